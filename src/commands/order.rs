@@ -1,0 +1,51 @@
+use super::flags::SuiteFlags;
+use super::output::Output;
+use super::project::{Project, ProjectFlags};
+use super::ranking::RankingFlags;
+use crate::error::{Exit, Result};
+use crate::model::Budget;
+use crate::report::selection;
+use crate::report::summary::Summary;
+
+/// Print the whole suite, best first, and why each test stands where it does
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  cargo covrel order --strategy greedy-additional --entity line")]
+pub struct Order {
+    /// Print only what `select` would keep for this budget
+    #[arg(long, allow_negative_numbers = true)]
+    budget: Option<Budget>,
+    /// How to print the order
+    #[arg(long, default_value = "table")]
+    format: Format,
+    #[command(flatten)]
+    ranking: RankingFlags,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    suite: SuiteFlags,
+    #[command(flatten)]
+    project: ProjectFlags,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Table,
+    List,
+    Json,
+}
+
+impl Order {
+    pub fn execute(self) -> Result<Exit> {
+        let budget = self.budget.unwrap_or(Budget::Everything);
+        let plan = self.ranking.prepare(&Project::new(self.project), &self.suite, budget)?.plan;
+        let picks = plan.select();
+        let summary = Summary::new(&plan, &picks);
+        self.output.write(|out| match self.format {
+            Format::Table => selection::table(out, &plan, &picks),
+            Format::List => selection::list(out, &plan, &picks),
+            Format::Json => selection::json(out, &plan, &picks, &summary),
+        })?;
+        summary.print();
+        Ok(Exit::Success)
+    }
+}

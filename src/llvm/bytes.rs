@@ -1,0 +1,76 @@
+//! A cursor over little-endian bytes that cannot read out of bounds.
+
+use std::borrow::Cow;
+
+use super::{Result, Unreadable};
+
+pub struct Bytes<'a> {
+    rest: &'a [u8],
+    total: usize,
+}
+
+impl<'a> Bytes<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { rest: bytes, total: bytes.len() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rest.is_empty()
+    }
+
+    pub fn take(&mut self, length: u64) -> Result<&'a [u8]> {
+        let taken = usize::try_from(length).ok().and_then(|length| self.rest.split_off(..length));
+        taken.ok_or_else(|| Unreadable::damaged("the data is cut short"))
+    }
+
+    fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
+        Ok(self.take(N as u64)?.try_into().expect("N bytes were taken"))
+    }
+
+    pub fn u32(&mut self) -> Result<u32> {
+        self.array().map(u32::from_le_bytes)
+    }
+
+    pub fn u64(&mut self) -> Result<u64> {
+        self.array().map(u64::from_le_bytes)
+    }
+
+    pub fn leb128(&mut self) -> Result<u64> {
+        let mut number = 0;
+        for shift in (0..64).step_by(7) {
+            let [byte] = self.array()?;
+            number |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Ok(number);
+            }
+        }
+        Err(Unreadable::damaged("a number is too long"))
+    }
+
+    pub fn leb128_u32(&mut self) -> Result<u32> {
+        self.leb128()?.try_into().map_err(|_| Unreadable::damaged("a number is too large"))
+    }
+
+    /// Moves to the next multiple of eight bytes, or to the end.
+    pub fn align(&mut self) {
+        let offset = self.total - self.rest.len();
+        self.rest = self.rest.get(offset.next_multiple_of(8) - offset..).unwrap_or_default();
+    }
+
+    pub fn skip_zeros(&mut self) {
+        self.rest = &self.rest[self.rest.iter().take_while(|&&byte| byte == 0).count()..];
+    }
+
+    /// A length, a compressed length that is 0 for plain data, and the data.
+    pub fn compressed_block(&mut self) -> Result<Cow<'a, [u8]>> {
+        const LARGEST: u64 = 1 << 30;
+        let (length, compressed) = (self.leb128()?, self.leb128()?);
+        if compressed == 0 {
+            return self.take(length).map(Cow::Borrowed);
+        }
+        let limit = length.min(LARGEST) as usize;
+        miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(self.take(compressed)?, limit)
+            .map(Cow::Owned)
+            .map_err(Unreadable::damaged)
+    }
+}

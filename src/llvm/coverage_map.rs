@@ -1,0 +1,226 @@
+//! The coverage map that rustc embeds in an instrumented binary, as described in LLVM's
+//! "Code Coverage Mapping Format".
+
+use std::sync::Arc;
+
+use camino::Utf8Path;
+use object::{Object, ObjectSection, ReadRef};
+use rustc_hash::FxHashMap;
+
+use super::bytes::Bytes;
+use super::{Branch, Formulas, FunctionKey, Mapping, Region, Result, Term, Unreadable, hash};
+use crate::model::Span;
+
+/// Formats 6 and 7, which the header counts from zero.
+const VERSIONS: [u32; 2] = [5, 6];
+
+/// Reads the mappings in an executable, skipping those that `wanted` declines.
+pub fn read<'a>(
+    binary: impl ReadRef<'a>,
+    wanted: impl FnMut(FunctionKey) -> bool,
+) -> Result<Vec<Mapping>> {
+    let file = object::File::parse(binary).map_err(Unreadable::damaged)?;
+    if !file.is_little_endian() {
+        return Err(Unreadable::Unsupported("a big-endian coverage map".to_owned()));
+    }
+    let section = |names: [&str; 2]| match names.iter().find_map(|name| file.section_by_name(name))
+    {
+        Some(section) => section.data().map_err(Unreadable::damaged),
+        None => Ok(&[][..]),
+    };
+    read_sections(
+        section(["__llvm_covmap", ".lcovmap"])?,
+        section(["__llvm_covfun", ".lcovfun"])?,
+        section(["__llvm_prf_names", ".lprfn"])?,
+        wanted,
+    )
+}
+
+fn read_sections(
+    files: &[u8],
+    functions: &[u8],
+    names: &[u8],
+    mut wanted: impl FnMut(FunctionKey) -> bool,
+) -> Result<Vec<Mapping>> {
+    let files = file_tables(files)?;
+    let mut symbols = symbols(names)?;
+    let mut functions = Bytes::new(functions);
+    let mut mappings = Vec::new();
+    while !functions.is_empty() {
+        let (name_hash, size) = (functions.u64()?, functions.u32()?);
+        let (body_hash, file_table) = (functions.u64()?, functions.u64()?);
+        let data = functions.take(size.into())?;
+        functions.align();
+        let key = FunctionKey { name_hash, body_hash };
+        if wanted(key) {
+            let files = files.get(&file_table).ok_or_else(no_such_file)?;
+            let symbol = symbols.entry(name_hash).or_default().clone();
+            mappings.push(mapping(key, symbol, files, data)?);
+        }
+    }
+    Ok(mappings)
+}
+
+/// Each compilation unit's source paths, by the hash that its functions refer to.
+fn file_tables(section: &[u8]) -> Result<FxHashMap<u64, Vec<Arc<str>>>> {
+    let mut section = Bytes::new(section);
+    let mut tables = FxHashMap::default();
+    while !section.is_empty() {
+        let (_, size, _, version) =
+            (section.u32()?, section.u32()?, section.u32()?, section.u32()?);
+        if !VERSIONS.contains(&version) {
+            let format = u64::from(version) + 1;
+            return Err(Unreadable::Unsupported(format!("coverage map format {format}")));
+        }
+        let encoded = section.take(size.into())?;
+        section.align();
+
+        let mut table = Bytes::new(encoded);
+        let count = table.leb128()?;
+        let block = table.compressed_block()?;
+        let mut block = Bytes::new(&block);
+        let mut paths: Vec<Arc<str>> = Vec::new();
+        for _ in 0..count {
+            let length = block.leb128()?;
+            let path = String::from_utf8_lossy(block.take(length)?);
+            // The first entry is the directory that the others are relative to.
+            paths.push(
+                Utf8Path::new(paths.first().map_or("", |dir| dir)).join(&*path).as_str().into(),
+            );
+        }
+        tables.insert(hash(encoded), paths);
+    }
+    Ok(tables)
+}
+
+fn symbols(section: &[u8]) -> Result<FxHashMap<u64, String>> {
+    let mut section = Bytes::new(section);
+    let mut symbols = FxHashMap::default();
+    loop {
+        section.skip_zeros();
+        if section.is_empty() {
+            return Ok(symbols);
+        }
+        for name in section.compressed_block()?.split(|&byte| byte == 1) {
+            symbols.insert(hash(name), String::from_utf8_lossy(name).into_owned());
+        }
+    }
+}
+
+fn mapping(key: FunctionKey, symbol: String, table: &[Arc<str>], data: &[u8]) -> Result<Mapping> {
+    let mut data = Bytes::new(data);
+    let files = (0..data.leb128()?)
+        .map(|_| table.get(data.leb128_u32()? as usize).ok_or_else(no_such_file))
+        .collect::<Result<Vec<_>>>()?;
+    let expressions = (0..data.leb128()?)
+        .map(|_| Ok([term(data.leb128_u32()?), term(data.leb128_u32()?)]))
+        .collect::<Result<Vec<_>>>()?;
+    let (mut regions, mut branches) = (Vec::new(), Vec::new());
+    for file in files {
+        let mut line = 0u32;
+        for _ in 0..data.leb128()? {
+            let counts = counts(&mut data)?;
+            line = line.saturating_add(data.leb128_u32()?);
+            let (column, height, end_column) =
+                (data.leb128_u32()?, data.leb128_u32()?, data.leb128_u32()?);
+            let is_gap = end_column >> 31 == 1;
+            let span = Span::new([line, column, line.saturating_add(height), end_column]);
+            let region = |count| Region { file: file.clone(), span, count };
+            match counts {
+                Counts::Code(count) if !is_gap => regions.push(region(count)),
+                Counts::Branch(taken, not_taken) => {
+                    branches.push(Branch { taken: region(taken), not_taken });
+                }
+                Counts::Code(_) | Counts::None => {}
+            }
+        }
+    }
+    Ok(Mapping { key, symbol, formulas: Formulas::new(&expressions)?, regions, branches })
+}
+
+enum Counts {
+    Code(Term),
+    Branch(Term, Term),
+    None,
+}
+
+/// A region starts with its counter. The zero counter has spare bits, which mark the other kinds.
+fn counts(data: &mut Bytes<'_>) -> Result<Counts> {
+    const EXPANSION_BIT: u32 = 4;
+    const SKIPPED: u32 = 2 << 3;
+    const BRANCH: u32 = 4 << 3;
+    match data.leb128_u32()? {
+        head if head == 0 || head & 3 != 0 => Ok(Counts::Code(term(head))),
+        head if head & EXPANSION_BIT != 0 || head == SKIPPED => Ok(Counts::None),
+        BRANCH => Ok(Counts::Branch(term(data.leb128_u32()?), term(data.leb128_u32()?))),
+        head => Err(Unreadable::Unsupported(format!("coverage region kind {}", head >> 3))),
+    }
+}
+
+fn term(encoded: u32) -> Term {
+    match encoded & 3 {
+        0 => Term::Zero,
+        1 => Term::Counter(encoded >> 2),
+        2 => Term::Difference(encoded >> 2),
+        _ => Term::Sum(encoded >> 2),
+    }
+}
+
+fn no_such_file() -> Unreadable {
+    Unreadable::damaged("a function refers to a file that the map lacks")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// One file table, and one function with an `if` in it.
+    fn sections(version: u8) -> (Vec<u8>, Vec<u8>) {
+        let table = b"\x02\x08\x00\x02/w\x04a.rs";
+        let files = [&[0, 0, 0, 0, 11, 0, 0, 0, 0, 0, 0, 0, version, 0, 0, 0], &table[..]].concat();
+        let data = [1, 1, 1, 1, 5, 3, 1, 3, 1, 4, 2, 32, 5, 2, 1, 8, 0, 9, 2, 1, 5, 0, 7];
+        let (name, size) = (hash(b"f").to_le_bytes(), (data.len() as u32).to_le_bytes());
+        (files, [&name[..], &size, &[9; 8], &hash(table).to_le_bytes(), &data].concat())
+    }
+
+    #[test]
+    fn regions_and_branches_are_decoded() {
+        let (files, functions) = sections(6);
+        let mappings = read_sections(&files, &functions, b"\x01\x00f\0\0", |_| true).unwrap();
+        let [Mapping { symbol, regions, branches, .. }] = &mappings[..] else { panic!() };
+        assert_eq!((&**symbol, Utf8Path::new(&*regions[0].file)), ("f", "/w/a.rs".into()));
+        assert_eq!(
+            (regions[0].span, regions[0].count),
+            (Span::new([3, 1, 7, 2]), Term::Counter(0))
+        );
+        assert_eq!(
+            (regions[1].span, regions[1].count),
+            (Span::new([5, 5, 5, 7]), Term::Difference(0))
+        );
+        assert_eq!(
+            (branches[0].taken.count, branches[0].not_taken),
+            (Term::Counter(1), Term::Difference(0))
+        );
+    }
+
+    #[test]
+    fn a_later_format_is_unsupported_rather_than_damaged() {
+        let (files, functions) = sections(7);
+        let error = read_sections(&files, &functions, &[], |_| true).unwrap_err();
+        assert_eq!(error, Unreadable::Unsupported("coverage map format 8".to_owned()));
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+        #[test]
+        fn a_damaged_map_yields_no_more_than_its_bytes_hold(at in 0..51usize, byte: u8) {
+            let (files, mut functions) = sections(6);
+            functions[at] = byte;
+            for mapping in read_sections(&files, &functions, &[], |_| true).unwrap_or_default() {
+                prop_assert!(mapping.regions.len() <= functions.len() / 5);
+            }
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Function paths as a person writes them, from mangled symbols.
+
+/// The path of a function without its generic arguments, so that all instances share it:
+/// `a::f`, `a::Type::method`, `<a::Type as b::Trait>::method`, `a::f::{closure#0}`.
+pub fn path(symbol: &str) -> String {
+    let demangled = format!("{:#}", rustc_demangle::demangle(symbol));
+    let mut path = String::new();
+    // How deep we are inside generic arguments that are being dropped.
+    let mut depth = 0;
+    let mut previous = ' ';
+    for c in demangled.chars() {
+        let follows_name = previous.is_alphanumeric() || matches!(previous, '_' | ':');
+        match c {
+            '<' if depth > 0 || follows_name => {
+                path.truncate(path.trim_end_matches(':').len());
+                depth += 1;
+            }
+            '>' if depth > 0 && previous != '-' => depth -= 1,
+            _ if depth == 0 => path.push(c),
+            _ => {}
+        }
+        previous = c;
+    }
+    match path.strip_prefix('<').and_then(|rest| rest.split_once(">::")) {
+        Some((owner, item)) if !owner.contains([' ', '<']) => format!("{owner}::{item}"),
+        _ => path,
+    }
+}
+
+/// Whether `wanted` is the end of `path`. A trait's method also goes by its type's and its trait's
+/// path: `Version::from_str` and `FromStr::from_str`.
+pub fn is_named(path: &str, wanted: &str) -> bool {
+    spellings(path).iter().any(|spelling| {
+        spelling.strip_suffix(wanted).is_some_and(|rest| rest.is_empty() || rest.ends_with("::"))
+    })
+}
+
+/// The ways to write a function's path.
+pub fn spellings(path: &str) -> Vec<String> {
+    let mut spellings = vec![path.to_owned()];
+    if let Some((qualified, item)) = path.strip_prefix('<').and_then(|rest| rest.rsplit_once(">::"))
+        && let Some((owner, implemented)) = qualified.rsplit_once(" as ")
+    {
+        let owner = owner.trim_start_matches('&').trim_start_matches("mut ");
+        spellings.extend([format!("{owner}::{item}"), format!("{implemented}::{item}")]);
+    }
+    spellings
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn generic_arguments_are_dropped() {
+        assert_eq!(path("_RINvCs1234_5crate3maxlEB2_"), "crate::max");
+        assert_eq!(path("a::f::<fn(u8) -> b::C<u8>>::{closure#0}"), "a::f::{closure#0}");
+        assert_eq!(path("<a::Stack<u8>>::push"), "a::Stack::push");
+        assert_eq!(path("<a::B<_> as c::From<&str>>::from"), "<a::B as c::From>::from");
+    }
+
+    #[test]
+    fn a_trait_method_has_three_spellings() {
+        let path = "<a::Version as core::FromStr>::from_str";
+        for wanted in [path, "from_str", "Version::from_str", "core::FromStr::from_str"] {
+            assert!(is_named(path, wanted), "{wanted}");
+        }
+        assert!(!is_named(path, "str"));
+    }
+}

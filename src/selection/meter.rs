@@ -1,0 +1,98 @@
+//! Spending a budget, one test at a time.
+
+use super::{Plan, Schedule};
+use crate::model::{Budget, Coverage, TestId};
+
+/// What starting nextest once more costs, with the build's metadata reused.
+const INVOCATION_SECONDS: f64 = 0.12;
+
+pub enum Meter<'a> {
+    Tests {
+        left: usize,
+    },
+    Time {
+        limit: f64,
+        seconds: &'a [f64],
+        shortest: f64,
+        schedule: Schedule,
+    },
+    /// A test whose coverage is unknown is never shown to be redundant, so those count as missing.
+    Adequate {
+        coverage: &'a Coverage,
+        missing: Vec<bool>,
+        left: usize,
+    },
+}
+
+impl<'a> Meter<'a> {
+    pub fn new(plan: &'a Plan) -> Self {
+        let candidates = || plan.candidates.iter().copied();
+        match (plan.budget, plan.seconds.as_deref()) {
+            (Budget::Time(limit), Some(seconds)) => Self::Time {
+                limit: limit.as_secs_f64(),
+                seconds,
+                shortest: candidates()
+                    .map(|test| seconds[test.index()])
+                    .fold(f64::INFINITY, f64::min),
+                schedule: Schedule::new(plan.threads),
+            },
+            (Budget::Adequate, _) => {
+                let missing = plan.coverage.covered_by(candidates());
+                let unknown =
+                    candidates().filter(|&test| plan.coverage.spectrum(test).is_none()).count();
+                let left = unknown + missing.iter().filter(|&&missing| missing).count();
+                // Coverage that tells no test from another is no reason to drop any.
+                if left == 0 {
+                    Self::Tests { left: usize::MAX }
+                } else {
+                    Self::Adequate { coverage: &plan.coverage, missing, left }
+                }
+            }
+            (budget, _) => {
+                Self::Tests { left: budget.test_limit(plan.candidates.len()).unwrap_or(usize::MAX) }
+            }
+        }
+    }
+
+    pub fn is_spent(&self) -> bool {
+        match self {
+            Self::Tests { left } | Self::Adequate { left, .. } => *left == 0,
+            Self::Time { limit, shortest, schedule, .. } => !schedule.fits(*shortest, *limit),
+        }
+    }
+
+    pub fn fits(&self, test: TestId) -> bool {
+        match self {
+            Self::Time { limit, seconds, schedule, .. } => {
+                schedule.fits(seconds[test.index()], *limit)
+            }
+            _ => !self.is_spent(),
+        }
+    }
+
+    /// Spends a test's cost, if it fits. After one that takes too long, a shorter one still can.
+    pub fn admit(&mut self, test: TestId) -> bool {
+        if !self.fits(test) {
+            return false;
+        }
+        match self {
+            Self::Tests { left } => *left -= 1,
+            Self::Time { seconds, schedule, .. } => schedule.add(seconds[test.index()]),
+            Self::Adequate { coverage, missing, left } => {
+                *left -= coverage.spectrum(test).map_or(1, |spectrum| {
+                    spectrum
+                        .entities()
+                        .filter(|entity| std::mem::take(&mut missing[entity.index()]))
+                        .count()
+                });
+            }
+        }
+        true
+    }
+
+    pub fn wait(&mut self) {
+        if let Self::Time { schedule, .. } = self {
+            schedule.pause(INVOCATION_SECONDS);
+        }
+    }
+}

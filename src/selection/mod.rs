@@ -1,0 +1,124 @@
+//! From a strategy's order to a selection: which tests take part, and where the budget ends.
+
+mod candidates;
+mod meter;
+mod priority;
+mod schedule;
+
+use std::collections::VecDeque;
+
+use crate::model::{Budget, Coverage, Profile, Suite, TestId, TestName};
+use crate::strategy::{CovrelSettings, Pick, Pool, Problem, Reason, Strategy, StrategyName};
+pub use candidates::candidates;
+use meter::Meter;
+pub use priority::priorities;
+pub use schedule::Schedule;
+
+/// Everything that decides a selection.
+pub struct Plan {
+    pub suite: Suite,
+    pub coverage: Coverage,
+    pub profile: Profile,
+    /// The tests that the command is about, by name.
+    pub candidates: Vec<TestId>,
+    /// See [`Suite::durations`].
+    pub seconds: Option<Vec<f64>>,
+    pub threads: usize,
+    pub strategy: StrategyName,
+    pub settings: CovrelSettings,
+    pub seed: u64,
+    pub budget: Budget,
+}
+
+impl Plan {
+    /// The whole selection, best first. A strategy that adapts sees the recorded outcomes.
+    pub fn select(&self) -> Vec<Pick> {
+        let (mut selector, mut picks) = (Selector::new(self), Vec::new());
+        while let Some(batch) = selector.next_batch() {
+            batch
+                .iter()
+                .for_each(|pick| selector.observe(pick.test, self.suite[pick.test].failed()));
+            picks.extend(batch);
+        }
+        picks
+    }
+
+    pub fn names(&self, picks: &[Pick]) -> Vec<&TestName> {
+        picks.iter().map(|pick| &self.suite[pick.test].name).collect()
+    }
+
+    /// The estimated wall time of running `tests` in this order.
+    pub fn wall_time(&self, tests: impl IntoIterator<Item = TestId>) -> Option<f64> {
+        let (seconds, mut schedule) = (self.seconds.as_ref()?, Schedule::new(self.threads));
+        tests.into_iter().for_each(|test| schedule.add(seconds[test.index()]));
+        Some(schedule.end())
+    }
+}
+
+/// Gives out a selection batch by batch, so that outcomes can steer what follows.
+pub struct Selector<'a> {
+    plan: &'a Plan,
+    meter: Meter<'a>,
+    strategy: Box<dyn Strategy + 'a>,
+    /// Each is ranked only when all before it have been given out.
+    later: VecDeque<Vec<Pool>>,
+}
+
+impl<'a> Selector<'a> {
+    pub fn new(plan: &'a Plan) -> Self {
+        let meter = Meter::new(plan);
+        let affordable = plan.candidates.iter().copied().filter(|&test| meter.fits(test));
+        // A test that may execute anything is not left out for seeming to execute nothing.
+        let (known, unknown): (Vec<_>, Vec<_>) =
+            affordable.partition(|&test| plan.coverage.spectrum(test).is_some());
+        let first = unknown.into_iter().map(|test| Pick { test, reason: Reason::UnknownCoverage });
+
+        let partitions =
+            plan.profile.partitions.iter().zip(plan.profile.members(known.iter().copied()));
+        let mut pools: Vec<_> =
+            partitions.map(|(partition, tests)| Pool { usage: partition.usage, tests }).collect();
+        pools.retain(|pool| !pool.tests.is_empty());
+        let mut later = VecDeque::from([pools]);
+        let unmatched: Vec<_> =
+            known.into_iter().filter(|&test| plan.profile.partition_of(test).is_none()).collect();
+        later.extend((!unmatched.is_empty()).then(|| vec![Pool { usage: 1.0, tests: unmatched }]));
+        Self { plan, meter, strategy: Box::new(first), later }
+    }
+
+    /// The next tests that fit the budget, or `None` when no more do.
+    pub fn next_batch(&mut self) -> Option<Vec<Pick>> {
+        while !self.meter.is_spent() {
+            let mut batch = self.strategy.next_batch();
+            if batch.is_empty() {
+                let pools = self.later.pop_front()?;
+                self.strategy = self.plan.strategy.start(self.problem(pools));
+            }
+            batch.retain(|pick| self.meter.admit(pick.test));
+            if !batch.is_empty() {
+                return Some(batch);
+            }
+        }
+        None
+    }
+
+    pub fn observe(&mut self, test: TestId, failed: bool) {
+        self.strategy.observe(test, failed);
+    }
+
+    /// Counts against a time budget that the next batch waits for this one, and for nextest.
+    pub fn wait_for_batch(&mut self) {
+        self.meter.wait();
+    }
+
+    fn problem(&self, pools: Vec<Pool>) -> Problem<'a> {
+        let Plan { coverage, seconds, budget, settings, seed, .. } = self.plan;
+        Problem {
+            pools,
+            coverage,
+            seconds: seconds.as_deref(),
+            charges_time: budget.charges_time(),
+            settings: *settings,
+            seed: *seed,
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Reading the text that users write, and the phrases that messages are made of.
+
+use std::fmt::Display;
+use std::io::{self, BufRead, BufReader, Read};
+
+use camino::Utf8Path;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::error::{Error, Result};
+
+/// Turns bytes into UTF-8, as their byte-order mark says if they have one.
+pub fn decode(bytes: impl Read) -> impl BufRead {
+    BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))
+}
+
+/// Reads a whole file that a person wrote.
+pub fn read(path: &Utf8Path) -> Result<String> {
+    let file = fs_err::File::open(path).map_err(Error::usage)?;
+    io::read_to_string(decode(file)).map_err(|error| unreadable(path, error))
+}
+
+/// Explains an error from reading what [`decode`] returned.
+pub fn unreadable(origin: impl Display, error: io::Error) -> Error {
+    if error.kind() == io::ErrorKind::InvalidData {
+        Error::usage(format!("{origin} is not UTF-8 text")).hint("save it as plain text in UTF-8")
+    } else {
+        error.into()
+    }
+}
+
+/// Whether `name` is `pattern`, or matches it as a glob.
+pub fn matches_glob(pattern: &str, name: &str) -> bool {
+    let is_glob = pattern.contains(['*', '?', '[']);
+    pattern == name
+        || is_glob
+            && globset::Glob::new(pattern).is_ok_and(|glob| glob.compile_matcher().is_match(name))
+}
+
+/// `1 test`, `2 tests`, `3 branches`.
+pub fn count(n: usize, noun: impl Display) -> String {
+    let noun = noun.to_string();
+    match (n, noun.strip_suffix('y')) {
+        (1, _) => format!("1 {noun}"),
+        (_, Some(stem)) => format!("{n} {stem}ies"),
+        _ if noun.ends_with("ch") => format!("{n} {noun}es"),
+        _ => format!("{n} {noun}s"),
+    }
+}
+
+/// A fraction as a percentage that is never rounded to all or to nothing.
+pub fn percent(fraction: f64) -> String {
+    let partial = fraction > 0.0 && fraction < 1.0;
+    let value = if partial { (fraction * 100.0).clamp(0.1, 99.9) } else { fraction * 100.0 };
+    format!("{value:.1}%")
+}
+
+pub fn duration(seconds: f64) -> String {
+    match seconds {
+        ..0.9995 => format!("{:.0}ms", seconds * 1000.0),
+        ..59.95 => format!("{seconds:.1}s"),
+        _ => format!("{}m {:02}s", seconds.round() as u64 / 60, seconds.round() as u64 % 60),
+    }
+}
+
+/// The first few items on indented lines, and how many are left out.
+pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
+    const SHOWN: usize = 10;
+    let mut items = items.into_iter();
+    let shown: String = items.by_ref().take(SHOWN).map(|item| format!("\n    {item}")).collect();
+    match items.count() {
+        0 => shown,
+        rest => format!("{shown}\n    and {rest} more"),
+    }
+}
+
+/// The few `known` names that are most like `wanted`, quoted, for a hint.
+pub fn nearest(wanted: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let mut scored: Vec<(f64, String)> = known
+        .into_iter()
+        .map(|name| (strsim::sorensen_dice(wanted, name.as_ref()), format!("`{}`", name.as_ref())))
+        .collect();
+    scored.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
+    scored.dedup();
+    scored.into_iter().take(4).map(|(_, name)| name).collect::<Vec<_>>().join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn percentages_do_not_flatter() {
+        assert_eq!(percent(0.99999), "99.9%");
+        assert_eq!(percent(0.00001), "0.1%");
+        assert_eq!([percent(0.0), percent(1.0)], ["0.0%", "100.0%"]);
+    }
+
+    #[test]
+    fn durations_change_unit_where_rounding_would() {
+        assert_eq!(
+            [0.004, 0.9999, 59.96, 125.0].map(duration),
+            ["4ms", "1.0s", "1m 00s", "2m 05s"]
+        );
+    }
+}

@@ -1,0 +1,72 @@
+//! `llvm-profdata` and `llvm-cov`: the slow way to read profiles, which knows every format.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::cargo_config::CargoConfig;
+use super::process;
+use crate::error::{Error, Exit, Result};
+
+pub struct LlvmTools {
+    profdata: PathBuf,
+    cov: PathBuf,
+}
+
+impl LlvmTools {
+    /// Finds the tools whose LLVM is the compiler's, since formats change between versions.
+    pub fn find(config: &CargoConfig) -> Result<Self> {
+        let rustc = |flag| {
+            let output =
+                process::stdout(Command::new(config.rustc()).arg(flag), "rustc", Exit::Unfinished)?;
+            Ok::<_, Error>(String::from_utf8_lossy(&output).into_owned())
+        };
+        let version = rustc("-vV")?;
+        let major = version
+            .split_once("LLVM version: ")
+            .and_then(|(_, rest)| rest.split('.').next())
+            .unwrap_or("");
+        let bundled = Path::new(rustc("--print=target-libdir")?.trim_end()).with_file_name("bin");
+        let find = |name: &str, variable| {
+            let is_matching = |tool: &PathBuf| {
+                let output = process::output(Command::new(tool).arg("--version"));
+                output.is_ok_and(|output| {
+                    String::from_utf8_lossy(&output.stdout).contains(&format!("version {major}."))
+                })
+            };
+            let candidates = [bundled.join(name), format!("{name}-{major}").into(), name.into()];
+            let found = std::env::var_os(variable)
+                .map(PathBuf::from)
+                .or_else(|| candidates.into_iter().find(is_matching));
+            found.ok_or_else(|| {
+                Error::unfinished(format!("`{name}` for LLVM {major} was not found")).hint(format!(
+                    "run `rustup component add llvm-tools`, or set {variable} to its path"
+                ))
+            })
+        };
+        Ok(Self {
+            profdata: find("llvm-profdata", "LLVM_PROFDATA")?,
+            cov: find("llvm-cov", "LLVM_COV")?,
+        })
+    }
+
+    /// The JSON export of `programs` under the sum of `profiles`. With none, every count is zero.
+    pub fn export(
+        &self,
+        profiles: &[PathBuf],
+        programs: &[Utf8PathBuf],
+        scratch: &Utf8Path,
+    ) -> Result<Vec<u8>> {
+        let (merged, empty) = (scratch.join("merged.profdata"), scratch.join("empty.proftext"));
+        fs_err::write(&empty, "")?;
+        let mut merge = Command::new(&self.profdata);
+        merge.args(["merge", "-sparse", "-o"]).arg(&merged).arg(empty).args(profiles);
+        process::stdout(&mut merge, "llvm-profdata", Exit::Unfinished)?;
+
+        let mut export = Command::new(&self.cov);
+        export.args(["export", "--skip-expansions", "--instr-profile"]).arg(merged);
+        export.args(programs.iter().flat_map(|program| ["--object", program.as_str()]));
+        process::stdout(&mut export, "llvm-cov", Exit::Unfinished)
+    }
+}

@@ -1,0 +1,11 @@
+//! The only code that starts cargo, nextest, rustc or LLVM's tools.
+
+pub mod cargo_config;
+mod junit;
+pub mod llvm_tools;
+pub mod nextest;
+pub mod nextest_config;
+mod process;
+pub mod shim;
+pub mod workspace;
+pub mod wrapper;

@@ -1,0 +1,230 @@
+//! Driving cargo-nextest: build once, then list and run from that build's metadata.
+
+use std::process::{Command, ExitStatus, Stdio};
+
+use camino::{Utf8Path, Utf8PathBuf};
+use cargo_metadata::semver::Version;
+use nextest_metadata::{BinaryListSummary, NextestExitCode, TestListSummary};
+use serde::de::DeserializeOwned;
+
+use super::junit::Junit;
+use super::nextest_config::NextestConfig;
+use super::process;
+use super::workspace::Workspace;
+use super::wrapper::Instrumentation;
+use crate::error::{Error, Exit, Result};
+use crate::model::{Request, Suite, Target, Test, TestName};
+
+/// The first release that tells a test its own name and attempt.
+const OLDEST: Version = Version::new(0, 9, 116);
+
+/// The user's nextest settings, apart from which tests they are about.
+pub struct NextestOptions {
+    pub config: NextestConfig,
+    /// How many tests run at once.
+    pub threads: usize,
+    pub build_jobs: Option<String>,
+    /// For `cargo nextest run`.
+    pub run_flags: Vec<String>,
+}
+
+/// Test binaries that are built and ready to run.
+pub struct Build<'a> {
+    workspace: &'a Workspace,
+    request: &'a Request,
+    options: &'a NextestOptions,
+    scratch: &'a Utf8Path,
+    binaries: BinaryListSummary,
+    /// The suite, but for its tests.
+    outline: Suite,
+    runner_flags: Vec<String>,
+    junit: Junit,
+}
+
+pub struct Run {
+    /// The tests that ran, with outcome and duration.
+    pub tests: Vec<Test>,
+    pub passed: bool,
+}
+
+impl<'a> Build<'a> {
+    pub fn new(
+        workspace: &'a Workspace,
+        request: &'a Request,
+        options: &'a NextestOptions,
+        instrumentation: Option<&Instrumentation>,
+        scratch: &'a Utf8Path,
+    ) -> Result<Self> {
+        check_version()?;
+        let mut command = nextest("list", &options.config, scratch)?;
+        workspace.options.apply(&mut command);
+        command.arg("--list-type=binaries-only").args(workspace.package_flags(&request.packages));
+        command.args(request.targets.iter().map(Target::flag)).args(&request.build_flags);
+        command.args(options.build_jobs.iter().map(|jobs| format!("--build-jobs={jobs}")));
+        if let Some(instrumentation) = instrumentation {
+            instrumentation.apply(&mut command, scratch)?;
+        }
+        let (binaries, json) = listing::<BinaryListSummary>(command)?;
+        fs_err::write(scratch.join("binaries.json"), json)?;
+
+        let resolved = workspace.resolve(&triples(&binaries))?;
+        fs_err::write(scratch.join("cargo.json"), resolved.json)?;
+        let outline = Suite::new(Vec::new(), workspace.binaries(), resolved.packages);
+        let (runner_flags, junit) = Default::default();
+        Ok(Self { workspace, request, options, scratch, binaries, outline, runner_flags, junit })
+    }
+
+    /// The platforms that test binaries are built for.
+    pub fn triples(&self) -> Vec<String> {
+        triples(&self.binaries)
+    }
+
+    /// The test binaries, and the workspace's programs and libraries that they can start or load.
+    pub fn programs(&self) -> Vec<Utf8PathBuf> {
+        let meta = &self.binaries.rust_build_meta;
+        let members = self.workspace.members().iter();
+        let others =
+            members.filter_map(|member| meta.non_test_binaries.get(&member.id.repr)).flatten();
+        let others = others.map(|binary| meta.target_directory.join(&binary.path));
+        let tests = self.binaries.rust_binaries.values().map(|binary| binary.binary_path.clone());
+        // Cargo reports the archive of a library that is also dynamic.
+        tests
+            .chain(
+                others.filter(|path| {
+                    !matches!(path.extension(), Some("rlib" | "rmeta" | "a" | "lib"))
+                }),
+            )
+            .collect()
+    }
+
+    pub fn set_runner(&mut self, triple: &str, runner: Vec<String>) {
+        self.runner_flags
+            .push(format!("--config=target.\"{triple}\".runner={}", toml::Value::from(runner)));
+    }
+
+    /// The tests that the request is about, not yet run.
+    pub fn list(&self, config: &NextestConfig) -> Result<Suite> {
+        let mut command = self.reusing("list", config)?;
+        command.args(self.filter_flags());
+        let (summary, _) = listing::<TestListSummary>(command)?;
+        let mut tests = Vec::new();
+        for (binary, suite) in &summary.rust_suites {
+            for (name, _) in
+                suite.test_cases.iter().filter(|(_, case)| case.filter_match.is_match())
+            {
+                tests.push(Test {
+                    name: TestName::new(binary.as_str(), name.as_str()),
+                    seconds: None,
+                    outcome: None,
+                });
+            }
+        }
+        Ok(Suite { tests, ..self.outline.clone() })
+    }
+
+    /// Runs every test that [`Self::list`] gives, to the end.
+    pub fn run_all(&mut self, config: &NextestConfig) -> Result<Run> {
+        let mut flags = self.filter_flags();
+        flags.push("--no-fail-fast".to_owned());
+        if !self.options.run_flags.iter().any(|flag| flag.starts_with("--status-level")) {
+            flags.push("--status-level=slow".to_owned());
+        }
+        self.run(config, &flags, std::io::stderr().into())
+    }
+
+    /// Runs exactly these tests, in this order.
+    pub fn run_selection(&mut self, tests: &[&TestName], flags: &[String]) -> Result<Run> {
+        self.run(&self.options.config.with_selection(tests), flags, Stdio::inherit())
+    }
+
+    fn run(&mut self, config: &NextestConfig, flags: &[String], stdout: Stdio) -> Result<Run> {
+        let report = self.scratch.join("junit.xml");
+        let mut command = self.reusing("run", &config.with_junit_at(&report))?;
+        command.env("NEXTEST_NO_TESTS", "pass").args(flags).args(&self.options.run_flags);
+        let status = process::output(command.stdin(Stdio::inherit()).stdout(stdout))?.status;
+        if !status.success() && status.code() != Some(NextestExitCode::TEST_RUN_FAILED) {
+            return Err(failure(status));
+        }
+        let tests = self.junit.add(&report)?;
+        fs_err::remove_file(report)?;
+        if let Some(path) = config.junit_path() {
+            self.junit.save(&path)?;
+        }
+        Ok(Run { tests, passed: status.success() })
+    }
+
+    fn reusing(&self, subcommand: &str, config: &NextestConfig) -> Result<Command> {
+        let mut command = nextest(subcommand, config, self.scratch)?;
+        command.arg("--binaries-metadata").arg(self.scratch.join("binaries.json"));
+        command.arg("--cargo-metadata").arg(self.scratch.join("cargo.json"));
+        command.args(self.request.run_ignored.iter().map(|which| format!("--run-ignored={which}")));
+        command.args(self.request.build_flags.iter().filter(|flag| flag.starts_with("--config=")));
+        command.args(&self.runner_flags);
+        Ok(command)
+    }
+
+    fn filter_flags(&self) -> Vec<String> {
+        let mut flags: Vec<_> =
+            self.request.filtersets.iter().map(|set| format!("--filterset={set}")).collect();
+        flags.extend(
+            self.request.default_filter.is_none().then(|| "--ignore-default-filter".to_owned()),
+        );
+        flags
+    }
+}
+
+fn nextest(subcommand: &str, config: &NextestConfig, scratch: &Utf8Path) -> Result<Command> {
+    let file = scratch.join("nextest.toml");
+    fs_err::write(&file, config.to_string())?;
+    let mut command = process::cargo();
+    command.args(["nextest", subcommand, "--profile", config.profile(), "--config-file"]).arg(file);
+    command.env("CARGO_TERM_COLOR", crate::console::color_choice()).stderr(Stdio::inherit());
+    Ok(command)
+}
+
+fn listing<T: DeserializeOwned>(mut command: Command) -> Result<(T, Vec<u8>)> {
+    let output = process::output(command.arg("--message-format=json"))?;
+    if !output.status.success() {
+        return Err(failure(output.status));
+    }
+    let parsed = serde_json::from_slice(&output.stdout).map_err(|error| {
+        Error::unfinished(format!("cannot read the output of `cargo nextest list`: {error}"))
+    })?;
+    Ok((parsed, output.stdout))
+}
+
+fn triples(binaries: &BinaryListSummary) -> Vec<String> {
+    let platforms = binaries.rust_build_meta.platforms.iter();
+    let all = platforms.flat_map(|all| {
+        all.targets.iter().map(|target| &target.platform).chain([&all.host.platform])
+    });
+    let mut triples: Vec<_> = all.map(|platform| platform.triple.clone()).collect();
+    triples.dedup();
+    triples
+}
+
+/// nextest has already printed the cause.
+fn failure(status: ExitStatus) -> Error {
+    const WRONG_FLAG: i32 = 2;
+    let error = match status.code() {
+        Some(NextestExitCode::BUILD_FAILED | NextestExitCode::CARGO_METADATA_FAILED) => {
+            Error::new(Exit::BuildFailed, "the tests could not be built")
+        }
+        Some(WRONG_FLAG | NextestExitCode::INVALID_FILTERSET | NextestExitCode::SETUP_ERROR) => {
+            Error::usage("nextest refused its flags or its configuration")
+        }
+        _ => Error::unfinished(format!("nextest could not finish ({status})")),
+    };
+    error.hint("mend what is reported above, then run this command again")
+}
+
+fn check_version() -> Result<()> {
+    let output = process::output(process::cargo().args(["nextest", "--version"]))?;
+    let text = String::from_utf8_lossy(&output.stdout);
+    let problem = match text.split_whitespace().find_map(|word| Version::parse(word).ok()) {
+        Some(version) if version >= OLDEST => return Ok(()),
+        Some(version) => format!("cargo-nextest {version} is too old; {OLDEST} or later is needed"),
+        None => "cargo-nextest is not installed".to_owned(),
+    };
+    Err(Error::unfinished(problem).hint("run `cargo install --locked cargo-nextest`"))
+}

@@ -1,0 +1,238 @@
+//! The user's nextest configuration, and copies of it with our additions.
+//!
+//! A tool config file loses to the user's settings without a word. So we copy their file, and put
+//! our overrides first in the active profile.
+
+use std::num::NonZeroUsize;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use target_spec::{Platform, TargetFeatures, TargetSpec};
+use toml::{Table, Value};
+
+use crate::error::{Error, Result};
+use crate::model::TestName;
+use crate::{filterset, selection, text};
+
+#[derive(Clone)]
+pub struct NextestConfig {
+    table: Table,
+    profile: String,
+    workspace_root: Utf8PathBuf,
+}
+
+impl NextestConfig {
+    pub fn load(
+        workspace_root: &Utf8Path,
+        file: Option<&Utf8Path>,
+        profile: Option<&str>,
+    ) -> Result<Self> {
+        let path =
+            file.map_or_else(|| workspace_root.join(".config/nextest.toml"), Utf8Path::to_owned);
+        let source =
+            if file.is_some() || path.exists() { text::read(&path)? } else { String::new() };
+        let table: Table =
+            toml::from_str(&source).map_err(|error| Error::toml(&path, &source, &error))?;
+
+        let profile = profile.unwrap_or("default");
+        let defined =
+            table.get("profile").and_then(Value::as_table).into_iter().flat_map(Table::keys);
+        let known: Vec<&str> = defined.map(String::as_str).chain(["default"]).collect();
+        if !known.contains(&profile) && profile != "default-miri" {
+            return Err(Error::usage(format!("nextest has no profile `{profile}` in `{path}`"))
+                .hint(format!(
+                    "the nearest are {}; for a cargo profile, use `--cargo-profile`",
+                    text::nearest(profile, known)
+                )));
+        }
+        Ok(Self { table, profile: profile.to_owned(), workspace_root: workspace_root.to_owned() })
+    }
+
+    pub fn profile(&self) -> &str {
+        &self.profile
+    }
+
+    /// The active profile, then those that it inherits from.
+    fn profiles(&self) -> impl Iterator<Item = &Value> {
+        let profiles = self.table.get("profile").and_then(Value::as_table);
+        let named = move |name: &str| profiles?.get(name);
+        std::iter::successors(named(&self.profile), move |profile| {
+            named(profile.get("inherits")?.as_str()?)
+        })
+        // nextest reports a cycle; we only must not follow it.
+        .take(profiles.map_or(0, Table::len))
+        .chain(named("default"))
+    }
+
+    /// The filterset that decides which tests run by default, when building for `target`.
+    pub fn default_filter(&self, target: Option<&str>) -> Option<&str> {
+        let overrides =
+            self.profiles().filter_map(|profile| profile.get("overrides")?.as_array()).flatten();
+        let applying = overrides
+            .filter(|entry| entry.get("platform").is_some_and(|spec| is_built_for(spec, target)));
+        let filter =
+            applying.chain(self.profiles()).find_map(|entry| entry.get("default-filter")?.as_str());
+        filter.filter(|filter| filter.trim() != "all()")
+    }
+
+    /// How many tests run at once, given the value of `--test-threads` if there is one.
+    pub fn threads(&self, flag: Option<Threads>) -> usize {
+        let configured = self
+            .profiles()
+            .find_map(|profile| profile.get("test-threads"))
+            .and_then(Value::as_integer);
+        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        match flag.or(configured.map(Threads::Count)) {
+            Some(Threads::Count(count)) if count > 0 => count as usize,
+            Some(Threads::Count(spare)) => {
+                cores.saturating_sub(spare.unsigned_abs() as usize).max(1)
+            }
+            Some(Threads::AllCores) | None => cores,
+        }
+    }
+
+    /// Where the user expects a JUnit report, if they do.
+    pub(super) fn junit_path(&self) -> Option<Utf8PathBuf> {
+        let path =
+            self.profiles().find_map(|profile| profile.get("junit")?.get("path")?.as_str())?;
+        let store = self.table.get("store").and_then(|store| store.get("dir")?.as_str());
+        Some(
+            self.workspace_root
+                .join(store.unwrap_or("target/nextest"))
+                .join(&self.profile)
+                .join(path),
+        )
+    }
+
+    pub(super) fn with_junit_at(&self, path: &Utf8Path) -> Self {
+        let mut copy = self.clone();
+        let junit = child(copy.active_profile(), "junit");
+        junit.insert("path".to_owned(), path.as_str().into());
+        if self.junit_path().is_none() {
+            junit.insert("store-failure-output".to_owned(), false.into());
+        }
+        copy
+    }
+
+    /// By default a wrapper script takes the place of the target runner, which is our shim.
+    pub fn with_runner_around_wrappers(&self) -> Self {
+        let mut copy = self.clone();
+        let wrappers = copy
+            .table
+            .get_mut("scripts")
+            .and_then(|scripts| scripts.get_mut("wrapper")?.as_table_mut());
+        for wrapper in
+            wrappers.into_iter().flatten().filter_map(|(_, wrapper)| wrapper.as_table_mut())
+        {
+            wrapper.insert("target-runner".to_owned(), "around-wrapper".into());
+        }
+        copy
+    }
+
+    /// Makes nextest run exactly these tests, and start them as nearly in this order as it can.
+    pub fn with_selection(&self, tests: &[&TestName]) -> Self {
+        let entry = |fields: [(&str, Value); 2]| {
+            Value::Table(fields.map(|(k, v)| (k.to_owned(), v)).into_iter().collect())
+        };
+        let filter = |tests: &[&TestName]| Value::from(filterset::write(tests.iter().copied()));
+        let mut overrides =
+            vec![entry([("platform", "cfg(all())".into()), ("default-filter", filter(tests))])];
+        for (priority, level) in selection::priorities(tests) {
+            overrides.push(entry([("filter", filter(level)), ("priority", priority.into())]));
+        }
+        let mut copy = self.clone();
+        let profile = copy.active_profile();
+        overrides.extend(
+            profile.get("overrides").and_then(Value::as_array).into_iter().flatten().cloned(),
+        );
+        profile.insert("overrides".to_owned(), overrides.into());
+        copy
+    }
+
+    fn active_profile(&mut self) -> &mut Table {
+        child(child(&mut self.table, "profile"), &self.profile)
+    }
+}
+
+impl std::fmt::Display for NextestConfig {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.table.fmt(f)
+    }
+}
+
+/// The value of nextest's `--test-threads`.
+#[derive(Clone, Copy, Debug)]
+pub enum Threads {
+    AllCores,
+    /// If negative, all cores but so many.
+    Count(i64),
+}
+
+impl std::str::FromStr for Threads {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.parse() {
+            Ok(count) if count != 0 => Ok(Self::Count(count)),
+            _ if text == "num-cpus" => Ok(Self::AllCores),
+            _ => Err("give a whole number other than 0, or `num-cpus`"),
+        }
+    }
+}
+
+fn child<'a>(table: &'a mut Table, key: &str) -> &'a mut Table {
+    let value = table.entry(key).or_insert_with(|| Table::new().into());
+    if !value.is_table() {
+        *value = Table::new().into();
+    }
+    value.as_table_mut().expect("it was just made a table")
+}
+
+/// Whether an override's `platform` holds. As in nextest, what cannot be decided holds.
+fn is_built_for(platform: &Value, target: Option<&str>) -> bool {
+    let holds = |spec: Option<&Value>, triple: Option<&str>| {
+        let platform = match triple {
+            Some(triple) => Platform::new(triple.to_owned(), TargetFeatures::Unknown),
+            None => Platform::build_target(),
+        };
+        let verdict = || TargetSpec::new(spec?.as_str()?.to_owned()).ok()?.eval(&platform.ok()?);
+        verdict().unwrap_or(true)
+    };
+    holds(platform.get("host"), None) && holds(platform.get("target").or(Some(platform)), target)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn config(source: &str, profile: &str) -> NextestConfig {
+        NextestConfig {
+            table: source.parse().unwrap(),
+            profile: profile.to_owned(),
+            workspace_root: "/w".into(),
+        }
+    }
+
+    #[test]
+    fn settings_are_inherited() {
+        let source = r#"
+            profile.default = { test-threads = 3, junit.path = "a.xml", default-filter = "test(a)" }
+            profile.ci = { test-threads = 5, default-filter = "all()" }
+            profile.nightly = { inherits = "ci" }"#;
+        let nightly = config(source, "nightly");
+        assert_eq!((nightly.threads(None), nightly.threads(Some(Threads::Count(-9999)))), (5, 1));
+        assert_eq!(nightly.junit_path().unwrap(), "/w/target/nextest/nightly/a.xml");
+        assert_eq!(nightly.default_filter(None), None);
+        assert_eq!(config(source, "default").default_filter(None), Some("test(a)"));
+    }
+
+    #[test]
+    fn an_override_for_the_platform_sets_the_default_filter() {
+        let source = r#"
+            [profile.default]
+            default-filter = "test(a)"
+            overrides = [{ platform = "cfg(windows)", default-filter = "test(w)" }]"#;
+        let config = config(source, "default");
+        assert_eq!(config.default_filter(Some("x86_64-pc-windows-msvc")), Some("test(w)"));
+        assert_eq!(config.default_filter(Some("x86_64-unknown-linux-gnu")), Some("test(a)"));
+    }
+}

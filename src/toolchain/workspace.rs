@@ -1,0 +1,189 @@
+//! The cargo workspace, as `cargo metadata` describes it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::process::Command;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use cargo_metadata::{Metadata, Package, Target, TargetKind};
+use nextest_metadata::{BuildPlatform, RustBinaryId, RustTestBinaryKind};
+
+use super::process;
+use crate::error::{Error, Exit, Result};
+use crate::model::Binary;
+
+/// The flags that every cargo command gets.
+#[derive(Clone, Debug, Default)]
+pub struct CargoOptions {
+    pub manifest_path: Option<Utf8PathBuf>,
+    pub target_dir: Option<Utf8PathBuf>,
+    /// `--locked`, `--offline` and `--frozen`.
+    pub lock_flags: Vec<&'static str>,
+}
+
+impl CargoOptions {
+    pub(super) fn apply(&self, command: &mut Command) {
+        command.args(self.manifest_path.iter().map(|path| format!("--manifest-path={path}")));
+        command.args(&self.lock_flags);
+        command.envs(self.target_dir.iter().map(|dir| ("CARGO_TARGET_DIR", dir)));
+    }
+
+    fn metadata(&self, flags: &[&str]) -> Result<(Metadata, Vec<u8>)> {
+        let mut command = process::cargo();
+        self.apply(command.args(["metadata", "--format-version=1"]).args(flags));
+        let json = process::stdout(&mut command, "`cargo metadata`", Exit::BuildFailed)?;
+        let metadata = serde_json::from_slice(&json).map_err(|error| {
+            Error::unfinished(format!("cannot read the output of `cargo metadata`: {error}"))
+        })?;
+        Ok((metadata, json))
+    }
+}
+
+pub struct Workspace {
+    pub options: CargoOptions,
+    /// The manifest that the command is run for, which may be a member's.
+    manifest: Utf8PathBuf,
+    metadata: Metadata,
+}
+
+/// The workspace with its dependencies resolved, which takes cargo longer.
+pub struct Resolved {
+    pub json: Vec<u8>,
+    /// Each member, with the other members that it depends on at any depth.
+    pub packages: BTreeMap<String, Vec<String>>,
+}
+
+impl Workspace {
+    /// Returns `None` if the current directory is in no workspace and none is named.
+    pub fn find(options: &CargoOptions) -> Result<Option<Self>> {
+        let manifest = match &options.manifest_path {
+            Some(path) if path.is_file() => Some(path.clone()),
+            Some(path) => {
+                return Err(Error::usage(format!("the manifest `{path}` does not exist"))
+                    .hint("give `--manifest-path` the path of a Cargo.toml"));
+            }
+            None => nearest_manifest(&Utf8Path::new(".").canonicalize_utf8()?),
+        };
+        let Some(manifest) = manifest else { return Ok(None) };
+        let (metadata, _) = options.metadata(&["--no-deps"])?;
+        Ok(Some(Self {
+            options: options.clone(),
+            manifest: manifest.canonicalize_utf8()?,
+            metadata,
+        }))
+    }
+
+    pub fn root(&self) -> &Utf8Path {
+        &self.metadata.workspace_root
+    }
+
+    pub fn target_dir(&self) -> &Utf8Path {
+        &self.metadata.target_directory
+    }
+
+    /// Where everything that we write goes.
+    pub fn own_dir(&self) -> Utf8PathBuf {
+        self.target_dir().join("covrel")
+    }
+
+    /// Whether the command is run for the whole workspace, rather than inside one member.
+    pub fn is_at_root(&self) -> bool {
+        self.root().canonicalize_utf8().is_ok_and(|root| self.manifest.parent() == Some(&root))
+    }
+
+    pub fn members(&self) -> &[Package] {
+        &self.metadata.packages
+    }
+
+    pub fn member_names(&self) -> BTreeSet<String> {
+        self.members().iter().map(|member| member.name.to_string()).collect()
+    }
+
+    /// The members that cargo picks when it is given no package flags.
+    pub fn default_members(&self) -> BTreeSet<String> {
+        self.metadata
+            .workspace_default_packages()
+            .iter()
+            .map(|member| member.name.to_string())
+            .collect()
+    }
+
+    /// The flags that make cargo pick exactly these members.
+    pub(super) fn package_flags(&self, packages: &BTreeSet<String>) -> Vec<String> {
+        if *packages == self.default_members() {
+            return Vec::new();
+        }
+        if *packages == self.member_names() {
+            return vec!["--workspace".to_owned()];
+        }
+        // A name alone is ambiguous when a member also depends on a release of itself.
+        let chosen = self.members().iter().filter(|member| packages.contains(member.name.as_str()));
+        chosen.map(|member| format!("--package={}", member.id)).collect()
+    }
+
+    /// Every target that could hold tests.
+    pub fn binaries(&self) -> BTreeMap<RustBinaryId, Binary> {
+        let mut binaries = BTreeMap::new();
+        for member in self.members() {
+            for target in &member.targets {
+                let Some(kind) = binary_kind(target) else { continue };
+                let id = RustBinaryId::from_parts(
+                    &member.name,
+                    &RustTestBinaryKind::new(kind),
+                    &target.name,
+                );
+                let platform =
+                    if kind == "proc-macro" { BuildPlatform::Host } else { BuildPlatform::Target };
+                binaries.insert(
+                    id,
+                    Binary { name: target.name.clone(), kind: kind.to_owned(), platform },
+                );
+            }
+        }
+        binaries
+    }
+
+    /// Resolves as nextest does: with all features, for the platforms that are built.
+    pub(super) fn resolve(&self, triples: &[String]) -> Result<Resolved> {
+        let mut flags = vec!["--all-features"];
+        flags.extend(triples.iter().flat_map(|triple| ["--filter-platform", triple]));
+        let (metadata, json) = self.options.metadata(&flags)?;
+        let nodes = metadata.resolve.iter().flat_map(|resolve| &resolve.nodes);
+        let edges: BTreeMap<_, _> = nodes.map(|node| (&node.id, &node.dependencies)).collect();
+        let dependencies = |member: &Package| {
+            let (mut reached, mut pending) = (BTreeSet::new(), vec![&member.id]);
+            while let Some(id) = pending.pop() {
+                pending.extend(
+                    edges.get(id).copied().into_iter().flatten().filter(|&id| reached.insert(id)),
+                );
+            }
+            let others = self
+                .members()
+                .iter()
+                .filter(|other| other.id != member.id && reached.contains(&other.id));
+            others.map(|other| other.name.to_string()).collect()
+        };
+        let packages =
+            self.members().iter().map(|member| (member.name.to_string(), dependencies(member)));
+        Ok(Resolved { json, packages: packages.collect() })
+    }
+}
+
+/// The manifest of the package that holds `path`.
+pub fn nearest_manifest(path: &Utf8Path) -> Option<Utf8PathBuf> {
+    path.ancestors()
+        .map(|directory| directory.join("Cargo.toml"))
+        .find(|manifest| manifest.is_file())
+}
+
+/// A target's kind in nextest's words, or `None` for a build script.
+pub fn binary_kind(target: &Target) -> Option<&'static str> {
+    match target.kind.first()? {
+        TargetKind::CustomBuild => None,
+        TargetKind::Bin => Some("bin"),
+        TargetKind::Test => Some("test"),
+        TargetKind::Bench => Some("bench"),
+        TargetKind::Example => Some("example"),
+        TargetKind::ProcMacro => Some("proc-macro"),
+        _ => Some("lib"),
+    }
+}
