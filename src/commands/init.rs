@@ -38,7 +38,9 @@ impl Init {
         };
         super::output::Output::to(path.clone())
             .write(|out| out.write_all(draft(&suite).as_bytes()))?;
-        console::status("Drafted", format!("{path}; now set each partition's usage"));
+        if path != "-" {
+            console::status("Drafted", format!("{path}; now set each partition's usage"));
+        }
         Ok(Exit::Success)
     }
 }

@@ -50,11 +50,14 @@ impl<'a> Summary<'a> {
             tests_selected: selected.len(),
             tests_total: all.len(),
         });
+        let seconds_selected = plan.wall_time(selected.clone());
+        // A long test that starts last makes even a subset end later than the suite by name.
+        let seconds_total = plan.wall_time(all.clone()).zip(seconds_selected);
         Self {
             tests_selected: selected.len(),
             tests_total: all.len(),
-            seconds_selected: plan.wall_time(selected.clone()),
-            seconds_total: plan.wall_time(all.clone()),
+            seconds_selected,
+            seconds_total: seconds_total.map(|(total, selected)| total.max(selected)),
             entities_selected: plan.coverage.count_covered(selected),
             entities_covered: plan.coverage.count_covered(all),
             entities_total: plan.coverage.entities.len(),

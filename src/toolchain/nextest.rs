@@ -1,5 +1,6 @@
 //! Driving cargo-nextest: build once, then list and run from that build's metadata.
 
+use std::env;
 use std::process::{Command, ExitStatus, Stdio};
 
 use camino::{Utf8Path, Utf8PathBuf};
@@ -17,6 +18,15 @@ use crate::model::{Request, Suite, Target, Test, TestName};
 
 /// The first release that tells a test its own name and attempt.
 const OLDEST: Version = Version::new(0, 9, 116);
+
+/// nextest's settings when the shim is the runner, unless the user has set them.
+const SHIM_DEFAULTS: [(&str, &str); 2] = [
+    // nextest starts each test through a second copy of itself, to close a brief race with Ctrl-Z.
+    // That costs more than the shim and the instrumentation together.
+    ("NEXTEST_DOUBLE_SPAWN", "0"),
+    // It would announce the shim at each call.
+    ("NEXTEST_LOG", "warn"),
+];
 
 /// The user's nextest settings, apart from which tests they are about.
 pub struct NextestOptions {
@@ -160,6 +170,10 @@ impl<'a> Build<'a> {
         command.args(self.request.run_ignored.iter().map(|which| format!("--run-ignored={which}")));
         command.args(self.request.build_flags.iter().filter(|flag| flag.starts_with("--config=")));
         command.args(&self.runner_flags);
+        if !self.runner_flags.is_empty() {
+            let unset = SHIM_DEFAULTS.into_iter().filter(|(name, _)| env::var_os(name).is_none());
+            command.envs(unset);
+        }
         Ok(command)
     }
 

@@ -1,0 +1,82 @@
+"""What the benchmarks share: the release binary, crates to measure, and timing."""
+
+import functools
+import gzip
+import os
+import statistics
+import subprocess
+import tarfile
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+# Outside the repository, so that cargo and git do not take the crates for part of it.
+WORK = Path(os.environ.get("COVREL_BENCH_DIR", Path(tempfile.gettempdir()) / "covrel-bench"))
+CRATES = ["semver@1.0.28", "regex-syntax@0.8.12", "pulldown-cmark@0.13.6"]
+
+Command = Sequence[str | Path]
+
+
+def run(
+    command: Command,
+    cwd: Path = REPOSITORY,
+    env: Mapping[str, str] | None = None,
+    codes: Sequence[int] = (0,),
+) -> subprocess.CompletedProcess[str]:
+    """Run a command. Stop with its output unless it exits with one of `codes`."""
+    path = f"{WORK / 'tools/bin'}{os.pathsep}{os.environ['PATH']}"
+    full_env = {**os.environ, "PATH": path, "CARGO_TERM_COLOR": "never", **(env or {})}
+    done = subprocess.run(command, cwd=cwd, env=full_env, capture_output=True, text=True)
+    if done.returncode not in codes:
+        raise SystemExit(f"{command} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
+    return done
+
+
+@functools.cache
+def covrel() -> Path:
+    """The release binary: COVREL_BINARY if that is set, or else a fresh build."""
+    if given := os.environ.get("COVREL_BINARY"):
+        return Path(given).resolve()
+    run(["cargo", "build", "--release", "--locked", "--target-dir", "target"])
+    return REPOSITORY / "target/release/cargo-covrel"
+
+
+def unpack(spec: str) -> Path:
+    """The source of NAME@VERSION from crates.io."""
+    name = spec.replace("@", "-")
+    if not (WORK / name).exists():
+        WORK.mkdir(parents=True, exist_ok=True)
+        run(["cargo", "info", spec], WORK)
+        home = Path(os.environ.get("CARGO_HOME", Path.home() / ".cargo"))
+        with tarfile.open(next(home.glob(f"registry/cache/*/{name}.crate"))) as archive:
+            archive.extractall(WORK, filter="data")
+    return WORK / name
+
+
+def install(spec: str) -> None:
+    """Make the tool NAME@VERSION from crates.io available to `run`."""
+    run(["cargo", "install", "--locked", "--root", WORK / "tools", spec])
+
+
+def import_subject(spectra: Path) -> Path:
+    """Import a subject's ENTITY.jsonl.gz into a store of its own."""
+    store = WORK / "subjects" / f"{spectra.parent.name}-{spectra.name.split('.')[0]}.db"
+    store.parent.mkdir(parents=True, exist_ok=True)
+    store.unlink(missing_ok=True)
+    plain = store.with_suffix(".jsonl")
+    plain.write_bytes(gzip.decompress(spectra.read_bytes()))
+    run([covrel(), "import", plain, "--store", store], WORK)
+    return store
+
+
+def median_seconds(commands: Mapping[str, Command], cwd: Path, rounds: int) -> dict[str, float]:
+    """Time the commands in turn, so that all meet the same noise. The first round only warms up."""
+    times: dict[str, list[float]] = {name: [] for name in commands}
+    for _ in range(rounds + 1):
+        for name, command in commands.items():
+            start = time.perf_counter()
+            run(command, cwd)
+            times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}

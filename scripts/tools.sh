@@ -1,0 +1,35 @@
+# shellcheck shell=bash
+# Functions that install what the other scripts need, if it is missing.
+
+has() { command -v "$1" >/dev/null; }
+
+need_nextest() {
+    cargo nextest --version >/dev/null 2>&1 || cargo install --locked cargo-nextest
+}
+
+# Installs Debian packages. Fails where that is not possible.
+debian_install() {
+    has apt-get || return 1
+    local as_root=()
+    [ "$(id -u)" = 0 ] || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq && "${as_root[@]}" apt-get install -y -qq "$@"
+}
+
+# Sets LLVM_COV and LLVM_PROFDATA to tools of the compiler's LLVM version.
+need_llvm_tools() {
+    [ -z "${LLVM_COV:-}" ] || [ -z "${LLVM_PROFDATA:-}" ] || return 0
+    local major bundled
+    major=$(rustc -vV | sed -n 's/^LLVM version: \([0-9]*\).*/\1/p')
+    bundled=$(rustc --print target-libdir)/../bin
+    if ! has "$bundled/llvm-cov" && ! has "llvm-cov-$major"; then
+        rustup component add llvm-tools || debian_install "llvm-$major" || {
+            echo "error: install llvm-cov $major, and set LLVM_COV and LLVM_PROFDATA" >&2
+            return 1
+        }
+    fi
+    if has "$bundled/llvm-cov"; then
+        export LLVM_COV=$bundled/llvm-cov LLVM_PROFDATA=$bundled/llvm-profdata
+    else
+        export LLVM_COV=llvm-cov-$major LLVM_PROFDATA=llvm-profdata-$major
+    fi
+}

@@ -1,0 +1,192 @@
+//! `collect`, and `who` on what it stores.
+
+use crate::support::{Ran, Sandbox, manifest, test_name};
+
+const ADD: &str = "pub fn add(a: u32, b: u32) -> u32 {\n    a + b\n}\n";
+
+fn with_tests(tests: &str) -> Sandbox {
+    Sandbox::library(&format!("{ADD}#[cfg(test)] mod t {{ use super::add; {tests} }}"))
+}
+
+/// The tests that execute some code, each with its count.
+fn who(sandbox: &Sandbox, code: &str) -> Vec<String> {
+    let json = sandbox.covrel(&format!("who {code} --format json")).succeeds().json();
+    let tests = json["matches"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|found| found["tests"].as_array().unwrap());
+    tests.map(|test| format!("{} {}", test_name(test), test["count"])).collect()
+}
+
+#[test]
+fn who_counts_instances_expansions_and_child_processes() {
+    let sandbox = Sandbox::of("constructs");
+    sandbox.covrel("collect").succeeds().says("Stored 8 tests");
+    assert_eq!(
+        who(&sandbox, "largest"),
+        ["constructs tests::generic_twice 2", "constructs::outside generic_in_another_crate 1"]
+    );
+    assert_eq!(
+        who(&sandbox, "constructs::triple"),
+        ["constructs::outside spawns_three_times 6", "constructs::outside macro_expansions 3"]
+    );
+    assert_eq!(who(&sandbox, "./src/main.rs:3"), ["constructs::outside spawns_three_times 6"]);
+    assert_eq!(who(&sandbox, "main.rs:3"), who(&sandbox, "src/main.rs:3"));
+    assert!(
+        sandbox.covrel("who never_instantiated").succeeds().stdout.contains("no test executes it")
+    );
+    sandbox.covrel("who larges").exits(2).says("`constructs::largest`");
+    sandbox.covrel("who src/lib.rs:60").exits(2).says("test code");
+    sandbox.covrel("who src/lbi.rs:6").exits(2).says("`src/lib.rs`");
+    sandbox.covrel("export --entity branch").exits(2).says("collect --branch");
+}
+
+#[test]
+fn failing_tests_are_recorded_however_they_end() {
+    let sandbox = with_tests(
+        "#[test] fn aborts() { add(1, 1); add(1, 1); std::process::abort() }
+         #[test] fn fails() { assert_eq!(add(1, 1), 3) }
+         #[test] fn flakes() { for _ in 0..3 { add(1, 1); assert_eq!(std::env::var(\"NEXTEST_ATTEMPT\").unwrap(), \"2\") } }",
+    );
+    sandbox.covrel("select --retries 1").succeeds().says("2 tests failed");
+    sandbox.covrel("collect --retries 1").exits(100).says("one t::fails");
+    assert_eq!(who(&sandbox, "add"), ["one t::flakes 3", "one t::aborts 2", "one t::fails 1"]);
+    let json = sandbox.covrel("order --format json").succeeds().json();
+    let outcome = |name: &str| {
+        json["tests"].as_array().unwrap().iter().find(|test| test["test"] == name).unwrap()["outcome"].clone()
+    };
+    assert_eq!(["t::aborts", "t::fails", "t::flakes"].map(outcome), ["failed", "failed", "flaky"]);
+}
+
+#[test]
+fn a_spoiled_profile_makes_one_test_unknown_and_first() {
+    let sandbox = with_tests(
+        "#[test] fn sound() { add(1, 1); }
+         #[test] fn spoils() {
+             let pattern = std::path::PathBuf::from(std::env::var(\"LLVM_PROFILE_FILE\").unwrap());
+             std::fs::write(pattern.with_file_name(\"cut.profraw\"), \"\").unwrap();
+         }",
+    );
+    sandbox
+        .covrel("collect")
+        .succeeds()
+        .says("coverage is unknown for 1 test")
+        .says("one t::spoils");
+    assert_eq!(
+        sandbox.covrel("select --format list").succeeds().lines(),
+        ["one t::spoils", "one t::sound"]
+    );
+    sandbox.covrel("who add").succeeds().says("one t::spoils");
+}
+
+#[test]
+fn mistakes_leave_the_store_untouched() {
+    let mut sandbox = with_tests("#[test] fn a() { add(1, 1); }");
+    sandbox.covrel("collect").succeeds();
+    let before = sandbox.store_bytes();
+    sandbox.covrel("collect --no-such-flag").exits(2);
+    sandbox.covrel("collect -p ome").exits(2).says("`one`");
+    sandbox.covrel("collect --profile ci").exits(2).says("no profile `ci`");
+    sandbox.covrel("collect -E test(").exits(2);
+    sandbox.covrel("collect --manifest-path nowhere/Cargo.toml").exits(2).says("does not exist");
+    sandbox.write("covrel.toml", "[partition.a]").covrel("collect").exits(2).never_says("Building");
+    sandbox.write("covrel.toml", "").edit("src/lib.rs", "a + b", "a +");
+    sandbox.covrel("collect").exits(101).says("could not be built");
+    sandbox.covrel("run").exits(101);
+
+    let cargo = std::path::Path::new(env!("CARGO")).parent().unwrap();
+    sandbox.set("PATH", cargo.to_str().unwrap());
+    sandbox.set("CARGO_HOME", sandbox.path("home").to_str().unwrap());
+    if !cargo.join("cargo-nextest").exists() {
+        sandbox.covrel("collect").exits(1).says("cargo install --locked cargo-nextest");
+    }
+    assert_eq!(sandbox.store_bytes(), before);
+}
+
+#[cfg(unix)]
+#[test]
+fn the_users_flags_wrapper_and_runner_still_apply() {
+    use std::os::unix::fs::PermissionsExt;
+    let sandbox = with_tests("#[cfg(needed)] #[test] fn a() { add(1, 1); }");
+    for tool in ["wrapper", "runner"] {
+        let log = sandbox.path(&format!("{tool}.log"));
+        sandbox
+            .write(tool, format!("#!/bin/sh\necho \"$@\" >> '{}'\nexec \"$@\"\n", log.display()));
+        fs_err::set_permissions(sandbox.path(tool), std::fs::Permissions::from_mode(0o755))
+            .unwrap();
+    }
+    let config = "build = { rustflags = ['--cfg=needed'], rustc-wrapper = './wrapper' }\ntarget.'cfg(unix)'.runner = './runner'";
+    sandbox.write(".cargo/config.toml", config).covrel("collect").succeeds();
+    assert_eq!(who(&sandbox, "add"), ["one t::a 1"]);
+    assert!(sandbox.read("wrapper.log").contains("-Cinstrument-coverage"));
+    assert!(sandbox.read("runner.log").contains("t::a"));
+}
+
+#[test]
+fn a_wrapper_script_and_a_default_filter_still_apply() {
+    let sandbox = with_tests(
+        "#[test] fn a() { add(1, 1); std::env::var(\"WRAPPED\").unwrap(); } #[test] fn slow() {}",
+    );
+    let config = r#"
+        experimental = ["wrapper-scripts"]
+        scripts.wrapper.mark.command = "env WRAPPED=1"
+        profile.default.scripts = [{ filter = "all()", run-wrapper = "mark" }]
+        profile.default.default-filter = "not test(slow)"
+        profile.default.junit.path = "report.xml""#;
+    sandbox
+        .write(".config/nextest.toml", config)
+        .covrel("collect")
+        .succeeds()
+        .says("Stored 1 test");
+    assert_eq!(who(&sandbox, "add"), ["one t::a 1"]);
+    assert!(sandbox.read("target/nextest/default/report.xml").contains("t::a"));
+}
+
+#[test]
+fn members_are_collected_as_cargos_flags_say() {
+    let sandbox = Sandbox::empty();
+    sandbox.write("Cargo.toml", "workspace = { members = ['app', 'base'], resolver = '2' }");
+    sandbox.write("base/Cargo.toml", manifest("base") + "[features]\nmore = []");
+    sandbox.write(
+        "base/src/lib.rs",
+        format!("{ADD}#[test] fn same() {{}} #[cfg(feature = \"more\")] #[test] fn more() {{}}"),
+    );
+    let uses_base =
+        "dependencies.base.path = '../base'\nbuild-dependencies.base.path = '../base'\n";
+    sandbox.write("app/Cargo.toml", uses_base.to_owned() + &manifest("app"));
+    sandbox.write("app/build.rs", "fn main() { base::add(1, 1); }");
+    sandbox.write("app/src/lib.rs", "#[test] fn same() { base::add(1, 1); }");
+    let order = |flags: &str| sandbox.covrel(&format!("order --format list {flags}"));
+
+    assert_eq!(order("-p base").succeeds().lines(), ["base same"]);
+    assert_eq!(
+        order("").succeeds().says("without package `app`").lines(),
+        ["app same", "base same"]
+    );
+    assert_eq!(order("-E deps(base)").succeeds().never_says("Building").lines(), ["base same"]);
+    assert_eq!(order("-E rdeps(base)").succeeds().lines().len(), 2);
+    assert_eq!(order("--all-features").succeeds().says("Building").lines().len(), 3);
+    assert_eq!(who(&sandbox, "base/src/lib.rs:2"), ["app same 1"]);
+    assert!(
+        !fs_err::read_dir(sandbox.path("app")).unwrap().any(|file| file
+            .unwrap()
+            .path()
+            .extension()
+            == Some("profraw".as_ref()))
+    );
+
+    // A collection that was asked for by name is never replaced in passing.
+    sandbox.covrel("collect --all-features").succeeds();
+    assert_eq!(order("").succeeds().says("using `--all-features`").lines().len(), 3);
+    order("--release").exits(2).says("was collected with `--all-features`");
+    let mut inside = sandbox.command(env!("CARGO_BIN_EXE_cargo-covrel"));
+    inside.args(["order", "--format=list"]).current_dir(sandbox.path("app"));
+    assert_eq!(Ran::of(&mut inside).succeeds().lines(), ["app same"]);
+}
+
+#[test]
+fn a_crate_without_tests_selects_nothing() {
+    let selected = Sandbox::library(ADD).covrel("select");
+    assert_eq!(selected.succeeds().says("the selection is empty").stdout, "none()\n");
+}
