@@ -11,6 +11,7 @@ mod project;
 mod ranking;
 mod run;
 mod select;
+mod spectra;
 mod who;
 
 use std::ffi::OsString;

@@ -2,7 +2,7 @@
 
 pub mod selection;
 pub mod summary;
-mod table;
+pub mod table;
 pub mod who;
 
 use std::io::{self, Write};

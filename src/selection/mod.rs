@@ -15,9 +15,12 @@ pub use priority::priorities;
 pub use schedule::Schedule;
 
 /// Everything that decides a selection.
+#[derive(Clone)]
 pub struct Plan {
     pub suite: Suite,
     pub coverage: Coverage,
+    /// See [`Problem::outside_scope`].
+    pub outside_scope: Option<Vec<usize>>,
     pub profile: Profile,
     /// The tests that the command is about, by name.
     pub candidates: Vec<TestId>,
@@ -117,6 +120,7 @@ impl<'a> Selector<'a> {
             coverage,
             seconds: seconds.as_deref(),
             charges_time: budget.charges_time(),
+            outside_scope: self.plan.outside_scope.as_deref(),
             settings: *settings,
             seed: *seed,
         }

@@ -18,6 +18,7 @@ use serde::Serialize;
 
 use crate::model::{Coverage, Spectrum, TestId};
 pub use covrel::CovrelSettings;
+use greedy_additional::GreedyAdditional;
 pub use reason::Reason;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
@@ -78,6 +79,8 @@ pub struct Problem<'a> {
     pub seconds: Option<&'a [f64]>,
     /// Whether a test costs its duration, rather than one place.
     pub charges_time: bool,
+    /// For each test of the suite, how many entities it executes outside the scope, if there is one.
+    pub outside_scope: Option<&'a [usize]>,
     pub settings: CovrelSettings,
     pub seed: u64,
 }
@@ -114,10 +117,10 @@ impl StrategyName {
             Self::Covrel => Box::new(covrel::Covrel::new(problem)),
             Self::Operational => Box::new(operational::Operational::new(&problem)),
             Self::GreedyTotal => Box::new(greedy_total::order(&problem).into_iter()),
-            // Every entity is in scope, so no tie is broken by those outside it.
-            Self::GreedyAdditional | Self::Relevant => {
-                Box::new(greedy_additional::GreedyAdditional::new(problem))
+            Self::GreedyAdditional => {
+                Box::new(GreedyAdditional::new(Problem { outside_scope: None, ..problem }))
             }
+            Self::Relevant => Box::new(GreedyAdditional::new(problem)),
             Self::Fastest => Box::new(fastest::order(&problem).into_iter()),
             Self::Random => Box::new(random::order(&problem).into_iter()),
         }

@@ -17,6 +17,7 @@ pub fn problem<'a>(coverage: &'a Coverage, partitions: &[(f64, usize)]) -> Probl
         coverage,
         seconds: None,
         charges_time: false,
+        outside_scope: None,
         settings: CovrelSettings::default(),
         seed: 0,
     }
@@ -110,4 +111,12 @@ fn risk_follows_usage_counts_and_cost() {
 
     let looping = coverage(&[[1], [20]]);
     assert_eq!(order(Risk, problem(&looping, &[(1.0, 2)])), [1, 0]);
+}
+
+#[test]
+fn relevant_breaks_ties_by_what_lies_outside_the_scope() {
+    let coverage = coverage(&[[1], [1], [1]]);
+    let problem = || Problem { outside_scope: Some(&[5, 2, 2]), ..problem(&coverage, &[(1.0, 3)]) };
+    assert_eq!(order(Relevant, problem()), [1, 2, 0]);
+    assert_eq!(order(GreedyAdditional, problem()), [0, 1, 2]);
 }
