@@ -57,7 +57,8 @@ def unpack(spec: str) -> Path:
 
 def install(spec: str) -> None:
     """Make the tool NAME@VERSION from crates.io available to `run`."""
-    run(["cargo", "install", "--locked", "--root", WORK / "tools", spec])
+    if not (WORK / "tools/bin" / spec.split("@")[0]).exists():
+        run(["cargo", "install", "--locked", "--root", WORK / "tools", spec])
 
 
 def import_subject(spectra: Path) -> Path:

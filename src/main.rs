@@ -1,6 +1,7 @@
 //! `cargo covrel`. One binary plays three roles: the cargo subcommand, the rustc wrapper that
 //! instruments a build, and the shim that starts each instrumented test.
 
+mod changes;
 mod collect;
 mod commands;
 mod config;
@@ -13,6 +14,7 @@ mod report;
 mod selection;
 mod store;
 mod strategy;
+mod syntax;
 #[cfg(test)]
 mod testing;
 mod text;

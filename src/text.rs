@@ -36,6 +36,11 @@ pub fn matches_glob(pattern: &str, name: &str) -> bool {
             && globset::Glob::new(pattern).is_ok_and(|glob| glob.compile_matcher().is_match(name))
 }
 
+/// The runs of letters, digits and underscores in some text.
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+}
+
 /// `1 test`, `2 tests`, `3 branches`.
 pub fn count(n: usize, noun: impl Display) -> String {
     let noun = noun.to_string();
@@ -59,6 +64,17 @@ pub fn duration(seconds: f64) -> String {
         ..0.9995 => format!("{:.0}ms", seconds * 1000.0),
         ..59.95 => format!("{seconds:.1}s"),
         _ => format!("{}m {:02}s", seconds.round() as u64 / 60, seconds.round() as u64 % 60),
+    }
+}
+
+/// How long ago a time was, which is given in seconds since 1970.
+pub fn age(time: u64) -> String {
+    let now = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    match now.saturating_sub(time) as usize / 60 {
+        0 => "just now".to_owned(),
+        minutes @ ..120 => count(minutes, "minute") + " ago",
+        minutes @ ..2880 => count(minutes / 60, "hour") + " ago",
+        minutes => format!("{} days ago", minutes / 1440),
     }
 }
 

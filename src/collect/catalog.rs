@@ -14,9 +14,15 @@ use crate::model::{Coverage, Entity, EntityId, EntityKind, Place, Position, Spec
 const FUNCTIONS: usize = 0;
 const LINES: usize = 1;
 const REGIONS: usize = 2;
-const BRANCHES: usize = 3;
-const KINDS: [EntityKind; 4] =
-    [EntityKind::Function, EntityKind::Line, EntityKind::Region, EntityKind::Branch];
+const TEST_FUNCTIONS: usize = 3;
+const BRANCHES: usize = 4;
+const KINDS: [EntityKind; 5] = [
+    EntityKind::Function,
+    EntityKind::Line,
+    EntityKind::Region,
+    EntityKind::TestFunction,
+    EntityKind::Branch,
+];
 
 pub struct Catalog {
     /// In the order of [`KINDS`].
@@ -36,17 +42,25 @@ struct Compiled<E> {
 type Identity = (Place, &'static str);
 
 impl Catalog {
-    /// `place_of` returns `None` for regions that are not measured.
+    /// `place_of` returns `None` for regions that are not measured. A function that starts with one
+    /// is test code, if `test_place_of` has a place for it.
     pub fn new(
         mappings: Vec<Mapping>,
         branch: bool,
         mut place_of: impl FnMut(&Region) -> Option<Place>,
+        mut test_place_of: impl FnMut(&Region) -> Option<Place>,
     ) -> Self {
         let mut details: BTreeMap<Identity, (Position, BTreeSet<String>)> = BTreeMap::new();
         let mut compiled = Vec::new();
         for mapping in mappings {
             let Some(first) = mapping.regions.first() else { continue };
-            let Some(mut entry) = place_of(first) else { continue };
+            let Some(mut entry) = place_of(first) else {
+                let counts = Vec::from_iter(
+                    test_place_of(first).map(|place| (TEST_FUNCTIONS, (place, ""), first.count)),
+                );
+                compiled.push((mapping.key, Compiled { formulas: mapping.formulas, counts }));
+                continue;
+            };
             // Instances are one function if they start at one place, as in llvm-cov.
             entry.span.end = entry.span.start;
             let (end, paths) =
@@ -88,6 +102,14 @@ impl Catalog {
             .iter()
             .map(|all| Sums { counts: vec![0; all.len()], touched: Vec::new() });
         Tally { catalog: self, sums: sums.collect(), scratch: Vec::new() }
+    }
+
+    /// The entities of each kind that has counters of its own. Lines follow from regions.
+    pub fn counted(&self) -> impl Iterator<Item = (EntityKind, &[Entity])> {
+        KINDS
+            .into_iter()
+            .zip(self.entities.iter().map(Vec::as_slice))
+            .filter(|(kind, _)| *kind != EntityKind::Line)
     }
 
     /// Coverage without spectra, in the order that [`Tally::take`] gives them.
@@ -137,6 +159,15 @@ impl Tally<'_> {
         let count = function.formulas.evaluate(counters, &mut self.scratch);
         for &(kind, entity, term) in &function.counts {
             self.sums[kind].combine(entity, count(term), u64::saturating_add);
+        }
+    }
+
+    /// Adds counts that are known already, of one of the kinds that [`Catalog::counted`] gives.
+    pub fn add_known(&mut self, kind: EntityKind, counts: &[(EntityId, u64)]) {
+        for (_, sums) in KINDS.iter().zip(&mut self.sums).filter(|(own, _)| **own == kind) {
+            counts
+                .iter()
+                .for_each(|&(entity, count)| sums.combine(entity, count, u64::saturating_add));
         }
     }
 

@@ -1,101 +1,216 @@
 //! Collecting spectra: build with instrumentation, run under nextest, decode each test's profiles.
 
+mod archive;
 mod catalog;
+mod incremental;
 mod lines;
 mod reader;
+mod scratch;
 mod sources;
-mod test_code;
 mod watcher;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8Path;
+use rustc_hash::FxHashMap;
 
+use crate::changes::{self, Paths};
 use crate::error::{Error, Result};
-use crate::model::{Collection, Coverage, Origin, Request, Suite, TestName};
+use crate::llvm::{Mapping, Region};
+use crate::model::{
+    Collection, Coverage, Origin, Place, Request, Shard, Shards, Source, Spectrum, Suite, TestName,
+};
 use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::nextest::{Build, NextestOptions};
 use crate::toolchain::shim;
 use crate::toolchain::workspace::Workspace;
 use crate::toolchain::wrapper::Instrumentation;
 use crate::{console, text};
+pub use archive::{collect_from_archive, create_archive};
 use catalog::Catalog;
+pub use incremental::Earlier;
 use reader::Reader;
 pub use reader::ReaderChoice;
+use scratch::Scratch;
 use sources::Sources;
-use watcher::Decoded;
 
 #[derive(Clone, Copy, Default)]
-pub struct CollectOptions {
+pub struct CollectOptions<'a> {
     pub branch: bool,
     pub reader: ReaderChoice,
     /// See [`Origin::Collected`].
     pub on_demand: bool,
+    pub shard: Option<&'a Shard>,
+    /// Spectra to keep for the tests that no edit affects.
+    pub earlier: Option<&'a Earlier>,
 }
 
 pub struct Collected {
     pub collection: Collection,
-    /// Whether every test ran and passed.
+    /// Whether every test that was due to run ran and passed.
     pub passed: bool,
+}
+
+/// A collection's inputs, apart from the binaries.
+struct Job<'a> {
+    workspace: &'a Workspace,
+    request: &'a Request,
+    nextest: &'a NextestOptions,
+    options: CollectOptions<'a>,
+    cargo_config: &'a CargoConfig,
+    scratch: &'a Utf8Path,
+    /// The workspace root where the binaries were built.
+    built_in: &'a Utf8Path,
 }
 
 pub fn collect(
     workspace: &Workspace,
     request: &Request,
     nextest: &NextestOptions,
-    options: CollectOptions,
+    options: CollectOptions<'_>,
 ) -> Result<Collected> {
-    let cargo_config = CargoConfig::load()?;
-    let instrumentation = Instrumentation::new(workspace, &cargo_config, options.branch);
+    let cargo_config = &CargoConfig::load()?;
+    let instrumentation = Instrumentation::new(workspace, cargo_config, options.branch);
     let scratch = Scratch::claim(&instrumentation.target_dir)?;
-    let profiles = scratch.path.join("profiles");
-    fs_err::create_dir(&profiles)?;
+    let (build, source) = build(workspace, request, nextest, &instrumentation, &scratch.path)?;
+    let job = Job {
+        workspace,
+        request,
+        nextest,
+        options,
+        cargo_config,
+        scratch: &scratch.path,
+        built_in: workspace.root(),
+    };
+    job.measure(build, source)
+}
 
+fn build<'a>(
+    workspace: &'a Workspace,
+    request: &'a Request,
+    nextest: &'a NextestOptions,
+    instrumentation: &Instrumentation,
+    scratch: &'a Utf8Path,
+) -> Result<(Build<'a>, Source)> {
+    // Read first, so that an edit made during the build counts as one made after it.
+    let mut source = changes::scan(workspace)?;
     console::status("Building", "the tests with coverage instrumentation");
-    let mut build = Build::new(workspace, request, nextest, Some(&instrumentation), &scratch.path)?;
-    let mut config = nextest.config.with_runner_around_wrappers();
-    for triple in build.triples() {
-        let user_runner = cargo_config.runner(&triple)?;
-        if !user_runner.is_empty() {
-            // Their wrapper scripts already say how to combine with a runner.
-            config = nextest.config.clone();
-        }
-        build.set_runner(&triple, shim::runner(&profiles, user_runner)?);
-    }
-    let mut suite = build.list(&config)?;
+    let build = Build::new(workspace, request, nextest, Some(instrumentation), scratch)?;
+    // The build may have written this.
+    source.hashes.remove("Cargo.lock");
+    changes::add_files(&mut source, workspace, ["Cargo.lock"])?;
+    Ok((build, source))
+}
 
-    let samples = shim::listing_profiles(&profiles);
-    let (reader, mappings) =
-        Reader::new(options.reader, &cargo_config, build.programs(), &samples, &scratch.path)?;
-    let mut sources = Sources::scan(workspace);
-    let catalog = Catalog::new(mappings, options.branch, |region| sources.place_of(region));
-
-    console::status("Collecting", text::count(suite.tests.len(), "test"));
-    let (run, decoded) =
-        watcher::decode_during(&profiles, &reader, &catalog, suite.tests.len(), || {
-            build.run_all(&config)
-        })?;
-    for test in run.tests {
-        if let Some(id) = suite.find(&test.name) {
-            suite.tests[id.index()] = test;
+impl Job<'_> {
+    fn measure(&self, mut build: Build<'_>, mut source: Source) -> Result<Collected> {
+        let Self { request, options, .. } = *self;
+        let profiles = self.scratch.join("profiles");
+        fs_err::create_dir(&profiles)?;
+        let mut config = self.nextest.config.with_runner_around_wrappers();
+        for triple in build.triples() {
+            let user_runner = self.cargo_config.runner(&triple)?;
+            if !user_runner.is_empty() {
+                // Their wrapper scripts already say how to combine with a runner.
+                config = self.nextest.config.clone();
+            }
+            build.set_runner(&triple, shim::runner(&profiles, user_runner)?);
         }
+        build.set_shard(options.shard.cloned());
+        let mut suite = build.list(&config)?;
+
+        let samples = shim::listing_profiles(&profiles);
+        let (reader, mappings) = Reader::new(
+            options.reader,
+            self.cargo_config,
+            build.programs(),
+            &samples,
+            self.scratch,
+        )?;
+        let catalog = self.catalog(mappings);
+        // Git may ignore a file that is compiled all the same.
+        let places =
+            catalog.counted().flat_map(|(_, entities)| entities).flat_map(|entity| &entity.place);
+        let own: BTreeSet<_> = places.map(|place| &*place.path).collect();
+        changes::add_files(&mut source, self.workspace, own)?;
+
+        let mut spectra = match options.earlier {
+            Some(earlier) => earlier.carry_over(self.workspace, &source, &catalog, &mut suite),
+            None => BTreeMap::new(),
+        };
+        let due: Vec<_> = suite
+            .tests
+            .iter()
+            .map(|test| &test.name)
+            .filter(|name| !spectra.contains_key(name))
+            .collect();
+        let kept = if spectra.is_empty() {
+            String::new()
+        } else {
+            format!("; no edit affects the other {}", spectra.len())
+        };
+        console::status("Collecting", text::count(due.len(), "test") + &kept);
+        let mut passed = true;
+        if !due.is_empty() {
+            let only = (!spectra.is_empty()).then_some(&due[..]);
+            let (run, decoded) =
+                watcher::decode_during(&profiles, &reader, &catalog, due.len(), || {
+                    build.run_all(&config, only)
+                })?;
+            spectra.extend(decoded.into_iter().map(|(test, decoded)| (test, decoded.spectra)));
+            passed = run.passed;
+            for test in run.tests {
+                suite
+                    .find(&test.name)
+                    .into_iter()
+                    .for_each(|id| suite.tests[id.index()] = test.clone());
+            }
+        }
+        let coverage = assemble(&suite, catalog, spectra)?;
+        let shards = options.shard.and_then(|shard| Shards::only(shard).if_incomplete());
+        let origin = Origin::Collected {
+            request: request.clone().into(),
+            on_demand: options.on_demand,
+            shards,
+        };
+        Ok(Collected {
+            collection: Collection { origin, suite, coverage, source: Some(source) },
+            passed,
+        })
     }
-    let coverage = assemble(&suite, catalog, decoded)?;
-    let origin = Origin::Collected { request: request.clone(), on_demand: options.on_demand };
-    Ok(Collected { collection: Collection { origin, suite, coverage }, passed: run.passed })
+
+    fn catalog(&self, mut mappings: Vec<Mapping>) -> Catalog {
+        if self.built_in != self.workspace.root() {
+            archive::move_paths(&mut mappings, self.built_in, self.workspace.root());
+        }
+        let (mut sources, paths) = (Sources::scan(self.workspace), Paths::new(self.workspace));
+        let mut relative = FxHashMap::default();
+        let test_place_of = |region: &Region| {
+            let path = relative
+                .entry(region.file.clone())
+                .or_insert_with_key(|file| paths.of_local(Utf8Path::new(&**file)).map(Into::into));
+            Some(Place { path: path.clone()?, span: region.span })
+        };
+        Catalog::new(
+            mappings,
+            self.options.branch,
+            |region| sources.place_of(region),
+            test_place_of,
+        )
+    }
 }
 
 /// Puts spectra in the order of the suite, and names the tests that have none.
 fn assemble(
     suite: &Suite,
     catalog: Catalog,
-    mut decoded: BTreeMap<TestName, Decoded>,
+    mut decoded: BTreeMap<TestName, Result<Vec<Spectrum>, String>>,
 ) -> Result<Vec<Coverage>> {
     let mut coverage = catalog.into_coverage();
     let mut unknown = Vec::new();
     for test in &suite.tests {
         let spectra = match (decoded.remove(&test.name), test.outcome) {
-            (Some(decoded), _) => decoded.spectra,
+            (Some(spectra), _) => spectra,
             (None, None) => Err("it did not run".to_owned()),
             (None, Some(_)) => Err("a wrapper script replaced the target runner".to_owned()),
         };
@@ -103,6 +218,7 @@ fn assemble(
         let mut spectra = spectra.into_iter().flatten();
         coverage.iter_mut().for_each(|coverage| coverage.spectra.push(spectra.next()));
     }
+    coverage.sort_by_key(|coverage| coverage.kind);
     if unknown.is_empty() {
         return Ok(coverage);
     }
@@ -115,37 +231,4 @@ fn assemble(
         "coverage is unknown for {count}, which every selection will put first:{names}"
     ));
     Ok(coverage)
-}
-
-/// A directory for one collection's temporary files, and the sole use of its build directory.
-struct Scratch {
-    path: Utf8PathBuf,
-    _lock: fs_err::File,
-}
-
-impl Scratch {
-    fn claim(build_dir: &Utf8Path) -> Result<Self> {
-        fs_err::create_dir_all(build_dir)?;
-        let lock = fs_err::File::create(build_dir.join("collect.lock"))?;
-        if lock.try_lock().is_err() {
-            console::status("Blocking", "waiting for another collection in this workspace");
-            lock.lock()?;
-        }
-        let mut path = build_dir.join("scratch");
-        if path.as_str().contains('%') {
-            // The profile runtime would take it for a pattern.
-            path = Utf8PathBuf::try_from(tempfile::tempdir()?.keep()).map_err(Error::unfinished)?;
-        } else if path.exists() {
-            // Left by a collection that was killed.
-            fs_err::remove_dir_all(&path)?;
-        }
-        fs_err::create_dir_all(&path)?;
-        Ok(Self { path, _lock: lock })
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        let _ = fs_err::remove_dir_all(&self.path);
-    }
 }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use camino::{Utf8Path, Utf8PathBuf};
 use rustc_hash::FxHashMap;
 
-use super::test_code::{self, Module, Outline};
 use crate::llvm::Region;
 use crate::model::{Place, Span};
+use crate::syntax::{self, Outline};
 use crate::text;
-use crate::toolchain::workspace::{self, Workspace};
+use crate::toolchain::workspace::{self, Workspace, canonical};
 
 /// All paths in here are canonical, since the compiler's may go through links or `..`.
 pub struct Sources {
@@ -58,17 +58,10 @@ impl Sources {
         }
         let outline = outline_of(file);
         self.reached.insert(key, (!is_test).then_some(outline.test_spans));
-        let directory = file.parent().unwrap_or(file);
-        let children = if owns_directory { directory.to_owned() } else { file.with_extension("") };
-        for Module { within, name, paths, is_test: only_in_tests } in outline.modules {
-            let is_test = is_test || only_in_tests;
-            let children = children.join(&within);
-            for path in paths {
-                let base = if within.as_str().is_empty() { directory } else { &children };
-                self.walk(&base.join(path), true, is_test);
+        for module in outline.modules {
+            for (child, owns_directory) in module.files(file, owns_directory) {
+                self.walk(&child, owns_directory, is_test || module.is_test);
             }
-            self.walk(&children.join(format!("{name}.rs")), false, is_test);
-            self.walk(&children.join(name).join("mod.rs"), true, is_test);
         }
     }
 
@@ -108,9 +101,5 @@ impl Sources {
 }
 
 fn outline_of(file: &Utf8Path) -> Outline {
-    text::read(file).map(|source| test_code::outline(&source)).unwrap_or_default()
-}
-
-fn canonical(path: &Utf8Path) -> Utf8PathBuf {
-    path.canonicalize_utf8().unwrap_or_else(|_| path.to_owned())
+    text::read(file).map(|source| syntax::outline(&source)).unwrap_or_default()
 }

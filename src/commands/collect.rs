@@ -1,17 +1,27 @@
+use camino::Utf8PathBuf;
+
 use super::flags::SuiteFlags;
 use super::project::{Project, ProjectFlags};
-use crate::collect::{self, CollectOptions, Collected, ReaderChoice};
-use crate::error::{Exit, Result};
-use crate::model::Request;
-use crate::store::Store;
-use crate::toolchain::nextest::NextestOptions;
-use crate::toolchain::workspace::Workspace;
+use super::spectra::Spectra;
+use crate::collect::{self, CollectOptions, Collected, Earlier, ReaderChoice};
+use crate::error::{Error, Exit, Result};
+use crate::model::{Collection, EntityKind, Origin, Shard};
+use crate::store::{Store, merge};
 use crate::{console, report, text};
 
 /// Run the suite with instrumentation, and store what each test executes
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  cargo covrel collect --workspace --all-features")]
 pub struct Collect {
+    /// Run only the tests that edits can affect, and keep the spectra of the rest
+    #[arg(long, conflicts_with_all = ["partition", "archive_file"])]
+    changed: bool,
+    /// Collect only this one of nextest's shards, as in `hash:1/4`
+    #[arg(long, value_name = "SHARD")]
+    partition: Option<Shard>,
+    /// Take the binaries and their flags from a file that `cargo covrel archive` made
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["branch", "PackageFlags", "TargetFlags", "BuildFlags"])]
+    archive_file: Option<Utf8PathBuf>,
     /// Record branches too, with an unstable compiler option
     #[arg(long)]
     branch: bool,
@@ -35,30 +45,67 @@ impl Collect {
         let project = Project::new(self.project);
         let (workspace, store) = (project.workspace()?, project.store()?);
         // Mistakes should show before the suite has run, not after.
-        project.config()?;
-        store.open()?;
+        let config = project.config()?;
+        drop(store.open()?);
         let mut nextest = self.suite.nextest_options(&project)?;
         nextest.run_flags.extend(self.nextest_flags);
-        let request = self.suite.workspace_request(&project, &nextest.config)?;
-        let options = CollectOptions { branch: self.branch, reader: self.reader, on_demand: false };
-        let passed = collect_into(&store, workspace, &request, &nextest, options)?;
+        let mut request = self.suite.workspace_request(&project, &nextest.config)?;
+        let shard = self.partition.as_ref();
+        let mut options = CollectOptions {
+            branch: self.branch,
+            reader: self.reader,
+            shard,
+            ..Default::default()
+        };
+
+        let mut earlier = None;
+        if self.changed
+            && let Some(snapshot) = store.open()?
+        {
+            options.branch |= snapshot.kinds.contains(&EntityKind::Branch);
+            let rules = config.input_rules(&snapshot.suite, snapshot.is_partial())?;
+            let spectra = Spectra::new(snapshot, &project, &self.suite, &nextest)?;
+            if spectra.snapshot.origin != Origin::Imported {
+                request = spectra.request;
+            }
+            earlier = Earlier::new(spectra.snapshot.collection()?, rules, &request, options.branch);
+        }
+        if self.changed && earlier.is_none() {
+            console::note(
+                "the store has no spectra of a build with these flags, so the whole suite runs",
+            );
+        }
+        options.earlier = earlier.as_ref();
+
+        let collected = match &self.archive_file {
+            Some(archive) => {
+                collect::collect_from_archive(archive, workspace, request, &nextest, options)?
+            }
+            None => collect::collect(workspace, &request, &nextest, options)?,
+        };
+        let passed = keep(&store, collected, shard)?;
         Ok(if passed { Exit::Success } else { Exit::TestFailed })
     }
 }
 
-/// Collects, replaces what the store holds, and returns whether every test passed.
-pub fn collect_into(
+/// Stores a collection, and returns whether its tests passed.
+pub fn keep(
     store: &Store,
-    workspace: &Workspace,
-    request: &Request,
-    nextest: &NextestOptions,
-    options: CollectOptions,
+    Collected { collection, passed }: Collected,
+    shard: Option<&Shard>,
 ) -> Result<bool> {
-    let Collected { collection, passed } = collect::collect(workspace, request, nextest, options)?;
-    store.write(&collection)?;
+    let failed: Vec<_> = collection
+        .suite
+        .tests
+        .iter()
+        .filter(|test| test.failed())
+        .map(|test| test.name.clone())
+        .collect();
+    let collection = match shard {
+        Some(shard) => store.update(|held| add_shard(held, collection, shard))?,
+        None => store.write(&collection).map(|()| collection)?,
+    };
     report::summary::print_stored(&collection, store.path());
-    let failed: Vec<_> =
-        collection.suite.tests.iter().filter(|test| test.failed()).map(|test| &test.name).collect();
     if !failed.is_empty() {
         console::warn(format!(
             "{} failed:{}",
@@ -67,4 +114,24 @@ pub fn collect_into(
         ));
     }
     Ok(passed)
+}
+
+/// A shard joins the others of its build. It replaces anything but those of another build.
+fn add_shard(
+    held: Option<Collection>,
+    collection: Collection,
+    shard: &Shard,
+) -> Result<Collection> {
+    let Some(held) = held else { return Ok(collection) };
+    let has_others = matches!(&held.origin, Origin::Collected { shards: Some(shards), .. } if shards.present != [shard.number].into());
+    match merge::mismatch(&held, &collection) {
+        None => Ok(merge::join(held, collection)),
+        Some(reason) if has_others => {
+            Err(Error::unfinished(format!("the store holds shards of another build: {reason}"))
+                .hint(
+                    "give `--store` another path, or drop those shards with `cargo covrel clean`",
+                ))
+        }
+        Some(_) => Ok(collection),
+    }
 }

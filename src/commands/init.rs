@@ -1,12 +1,10 @@
-use camino::Utf8Path;
-
 use super::flags::SuiteFlags;
 use super::project::{Project, ProjectFlags};
 use crate::config::draft::draft;
 use crate::console;
 use crate::error::{Error, Exit, Result};
 use crate::model::Suite;
-use crate::toolchain::nextest::Build;
+use crate::toolchain::nextest;
 
 /// Draft a covrel.toml, with partitions from the suite's binaries and modules
 #[derive(clap::Args)]
@@ -49,7 +47,5 @@ impl Init {
 fn list(project: &Project, flags: &SuiteFlags) -> Result<Suite> {
     let nextest = flags.nextest_options(project)?;
     let request = flags.workspace_request(project, &nextest.config)?;
-    let scratch = tempfile::tempdir()?;
-    let scratch = <&Utf8Path>::try_from(scratch.path()).map_err(Error::unfinished)?;
-    Build::new(project.workspace()?, &request, &nextest, None, scratch)?.list(&nextest.config)
+    nextest::list(project.workspace()?, &request, &nextest)
 }

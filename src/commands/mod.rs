@@ -1,10 +1,14 @@
 //! The command line. Each command reads its arguments, calls the features and prints.
 
+mod archive;
+mod clean;
 mod collect;
+mod edits;
 mod export;
 mod flags;
 mod import;
 mod init;
+mod merge;
 mod order;
 mod output;
 mod project;
@@ -12,6 +16,7 @@ mod ranking;
 mod run;
 mod select;
 mod spectra;
+mod status;
 mod who;
 
 use std::ffi::OsString;
@@ -33,6 +38,10 @@ enum Command {
     Who(who::Who),
     Import(import::Import),
     Export(export::Export),
+    Archive(archive::Archive),
+    Merge(merge::Merge),
+    Status(status::Status),
+    Clean(clean::Clean),
 }
 
 pub fn main(args: Vec<OsString>) -> Result<Exit> {
@@ -47,5 +56,9 @@ pub fn main(args: Vec<OsString>) -> Result<Exit> {
         Command::Who(command) => command.execute(),
         Command::Import(command) => command.execute(),
         Command::Export(command) => command.execute(),
+        Command::Archive(command) => command.execute(),
+        Command::Merge(command) => command.execute(),
+        Command::Status(command) => command.execute(),
+        Command::Clean(command) => command.execute(),
     }
 }

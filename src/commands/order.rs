@@ -36,8 +36,9 @@ enum Format {
 
 impl Order {
     pub fn execute(self) -> Result<Exit> {
-        let budget = self.budget.unwrap_or(Budget::Everything);
-        let plan = self.ranking.prepare(&Project::new(self.project), &self.suite, budget)?.plan;
+        let project = Project::new(self.project);
+        let plan =
+            self.ranking.prepare(&project, &self.suite, self.budget, Budget::Everything)?.plan;
         let picks = plan.select();
         let summary = Summary::new(&plan, &picks);
         self.output.write(|out| match self.format {

@@ -35,3 +35,9 @@ impl Output {
         }
     }
 }
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum TextOrJson {
+    Text,
+    Json,
+}

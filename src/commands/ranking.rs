@@ -1,12 +1,13 @@
 //! What `order`, `select` and `run` share: from flags to a plan.
 
+use super::edits::{self, ChangeFlags};
 use super::flags::SuiteFlags;
 use super::project::Project;
 use super::spectra::Spectra;
 use crate::error::{Error, Result};
 use crate::filterset::Matcher;
 use crate::model::{Budget, EntityKind, Origin, Request};
-use crate::selection::{self, Plan};
+use crate::selection::{self, Plan, Refreshed};
 use crate::strategy::StrategyName;
 use crate::toolchain::nextest::NextestOptions;
 use crate::{console, text};
@@ -19,6 +20,8 @@ pub struct RankingFlags {
     strategy: StrategyName,
     #[command(flatten)]
     plan: PlanFlags,
+    #[command(flatten)]
+    changes: ChangeFlags,
 }
 
 /// The flags that hold for any strategy.
@@ -40,22 +43,28 @@ pub struct Prepared {
     pub nextest: NextestOptions,
     /// Flags that the store was collected with, and that this command took over.
     pub inherited: Vec<String>,
+    pub origin: Origin,
 }
 
 impl RankingFlags {
+    /// `usual` is the budget if none is given. With `--changed`, that is every affected test.
     pub fn prepare(
         &self,
         project: &Project,
         flags: &SuiteFlags,
-        budget: Budget,
+        budget: Option<Budget>,
+        usual: Budget,
     ) -> Result<Prepared> {
-        self.plan.prepare(project, flags, self.strategy, budget)
+        let budget =
+            budget.unwrap_or(if self.changes.narrows() { Budget::Everything } else { usual });
+        self.plan.prepare_for(&self.changes, project, flags, self.strategy, budget)
     }
 }
 
 impl PlanFlags {
-    pub fn prepare(
+    fn prepare_for(
         &self,
+        changes: &ChangeFlags,
         project: &Project,
         flags: &SuiteFlags,
         strategy: StrategyName,
@@ -63,10 +72,13 @@ impl PlanFlags {
     ) -> Result<Prepared> {
         let config = project.config()?;
         let nextest = flags.nextest_options(project)?;
-        let Spectra { snapshot, mut request, inherited, partial } =
-            Spectra::open(project, flags, &nextest, self.entity)?;
-        let coverage = snapshot.coverage(self.entity)?;
-        let (origin, suite) = snapshot.close();
+        let spectra = Spectra::open(project, flags, &nextest, self.entity)?;
+        let edits = changes.find(project, &config, &spectra)?;
+        let Spectra { snapshot, mut request, inherited, partial, .. } = spectra;
+        let mut coverage = snapshot.coverage(self.entity)?;
+        let (origin, mut suite) = snapshot.close();
+        let Refreshed { urgency, affected, is_gone } =
+            edits::apply(edits, project, &request, &nextest, &mut suite, &mut coverage)?;
 
         let mut matcher = Matcher::new(&suite)?;
         if let Some(filter) = &request.default_filter {
@@ -80,7 +92,8 @@ impl PlanFlags {
             }
         }
         let profile = config.profile(&suite, &matcher, partial)?;
-        let candidates = selection::candidates(&suite, &matcher, &request)?;
+        let mut candidates = selection::candidates(&suite, &matcher, &request)?;
+        candidates.retain(|test| !is_gone[test.index()]);
         let unmatched: Vec<_> =
             candidates.iter().filter(|&&test| profile.partition_of(test).is_none()).collect();
         if !unmatched.is_empty() {
@@ -110,6 +123,9 @@ impl PlanFlags {
             outside_scope: None,
             profile,
             candidates,
+            urgency,
+            allowed: changes.narrows().then_some(affected),
+            shard: None,
             seconds,
             threads,
             strategy,
@@ -117,6 +133,6 @@ impl PlanFlags {
             seed: self.seed,
             budget,
         };
-        Ok(Prepared { plan, request, nextest, inherited })
+        Ok(Prepared { plan, request, nextest, inherited, origin })
     }
 }

@@ -1,17 +1,15 @@
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 
-use camino::Utf8Path;
-
 use super::flags::SuiteFlags;
 use super::project::{Project, ProjectFlags};
 use super::ranking::{Prepared, RankingFlags};
-use crate::error::{Error, Exit, Result};
-use crate::model::Budget;
+use crate::error::{Exit, Result};
+use crate::model::{Budget, Origin, Shard};
 use crate::report::summary::Summary;
 use crate::selection::{Plan, Selector};
 use crate::strategy::Pick;
-use crate::toolchain::nextest::{self, Build};
+use crate::toolchain::nextest::{self, Build, Scratch};
 use crate::{console, text};
 
 /// Select tests, then run the ordinary build under nextest, best first
@@ -22,6 +20,9 @@ pub struct Run {
     /// every test]
     #[arg(long, allow_negative_numbers = true)]
     budget: Option<Budget>,
+    /// Only this one of several shards of even duration, as in `hash:1/4`
+    #[arg(long, value_name = "SHARD")]
+    partition: Option<Shard>,
     #[command(flatten)]
     stop: StopFlags,
     /// Run tests one at a time, and show their output
@@ -66,9 +67,9 @@ impl Run {
     pub fn execute(self) -> Result<Exit> {
         let project = Project::new(self.project);
         let workspace = project.workspace()?;
-        let budget = self.budget.unwrap_or(Budget::Everything);
-        let Prepared { mut plan, request, mut nextest, .. } =
-            self.ranking.prepare(&project, &self.suite, budget)?;
+        let Prepared { mut plan, request, mut nextest, origin, .. } =
+            self.ranking.prepare(&project, &self.suite, self.budget, Budget::Everything)?;
+        plan.shard = self.partition;
         if self.no_capture {
             plan.threads = 1;
             nextest.run_flags.retain(|flag| !flag.starts_with("--test-threads"));
@@ -76,47 +77,58 @@ impl Run {
         }
         nextest.run_flags.extend(self.nextest_flags);
 
-        let scratch = tempfile::Builder::new().prefix("covrel-run").tempdir()?;
-        let scratch = <&Utf8Path>::try_from(scratch.path()).map_err(Error::unfinished)?;
-        let mut build = Build::new(workspace, &request, &nextest, None, scratch)?;
-        let passed = if plan.strategy.adapts() {
+        let scratch = Scratch::new()?;
+        let mut build = Build::new(workspace, &request, &nextest, None, scratch.path()?)?;
+        // Shards cannot see each other's failures, and must agree on the selection.
+        let run = if plan.strategy.adapts() && plan.shard.is_none() {
             // The strategy learns from failures, so only a flag makes them end the run.
             run_in_batches(&plan, &mut build, self.stop.limit().unwrap_or(usize::MAX))?
         } else {
             let picks = plan.select();
             Summary::new(&plan, &picks).print();
-            picks.is_empty() || run_batch(&plan, &mut build, &picks, self.stop.limit())?.passed
+            run_batch(&plan, &mut build, &picks, self.stop.limit())?
         };
-        Ok(if passed { Exit::Success } else { Exit::TestFailed })
+        // For the same reason, a shard leaves the store as the next shard expects it.
+        if origin != Origin::Imported
+            && plan.shard.is_none()
+            && let Err(error) = project.store()?.record(&run.tests)
+        {
+            console::warn(format!("outcomes and durations were not recorded: {error}"));
+        }
+        Ok(if run.passed { Exit::Success } else { Exit::TestFailed })
     }
 }
 
-fn run_in_batches(plan: &Plan, build: &mut Build<'_>, mut failures_left: usize) -> Result<bool> {
-    let (mut selector, mut picks, mut passed) = (Selector::new(plan), Vec::new(), true);
+fn run_in_batches(
+    plan: &Plan,
+    build: &mut Build<'_>,
+    mut failures_left: usize,
+) -> Result<nextest::Run> {
+    let (mut selector, mut picks) = (Selector::new(plan), Vec::new());
+    let mut all = nextest::Run { tests: Vec::new(), passed: true };
     for number in 1.. {
         let Some(batch) = selector.next_batch() else { break };
         console::status("Batch", format!("{number}: {}", text::count(batch.len(), "test")));
         let run = run_batch(plan, build, &batch, Some(failures_left))?;
-        let mut failures = 0;
         for test in &run.tests {
             plan.suite
                 .find(&test.name)
                 .into_iter()
                 .for_each(|id| selector.observe(id, test.failed()));
-            failures += usize::from(test.failed());
+            failures_left = failures_left.saturating_sub(test.failed().into());
         }
         selector.wait_for_batch();
-        passed &= run.passed;
-        failures_left = failures_left.saturating_sub(failures);
         // A failed run that left tests out was cancelled, by a signal or a timeout.
         let was_cancelled = !run.passed && run.tests.len() < batch.len();
+        all.passed &= run.passed;
+        all.tests.extend(run.tests);
         picks.extend(batch);
         if failures_left == 0 || was_cancelled {
             break;
         }
     }
     Summary::new(plan, &picks).print();
-    Ok(passed)
+    Ok(all)
 }
 
 fn run_batch(
@@ -125,6 +137,9 @@ fn run_batch(
     picks: &[Pick],
     max_fail: Option<usize>,
 ) -> Result<nextest::Run> {
+    if picks.is_empty() {
+        return Ok(nextest::Run { tests: Vec::new(), passed: true });
+    }
     let stop = max_fail.map(|limit| {
         if limit < picks.len() {
             format!("--max-fail={limit}")

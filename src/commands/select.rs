@@ -3,7 +3,7 @@ use super::output::Output;
 use super::project::{Project, ProjectFlags};
 use super::ranking::{Prepared, RankingFlags};
 use crate::error::{Exit, Result};
-use crate::model::Budget;
+use crate::model::{Budget, Shard};
 use crate::report::selection;
 use crate::report::summary::Summary;
 use crate::{console, filterset};
@@ -16,9 +16,12 @@ const LONGEST_ARGUMENT: usize = if cfg!(windows) { 32_000 } else { 131_000 };
 #[command(after_help = "Example:\n  cargo nextest run -E \"$(cargo covrel select --budget 10%)\"")]
 pub struct Select {
     /// Tests (50), a share of them (10%), estimated wall time (30s, 2m), or `adequate`: until all
-    /// that the suite covers is covered
-    #[arg(long, default_value = "adequate", allow_negative_numbers = true)]
-    budget: Budget,
+    /// that the suite covers is covered [default: adequate, or with --changed every affected test]
+    #[arg(long, allow_negative_numbers = true)]
+    budget: Option<Budget>,
+    /// Only this one of several shards of even duration, as in `hash:1/4`
+    #[arg(long, value_name = "SHARD")]
+    partition: Option<Shard>,
     /// How to print the selection
     #[arg(long, default_value = "filterset")]
     format: Format,
@@ -46,8 +49,13 @@ enum Format {
 
 impl Select {
     pub fn execute(self) -> Result<Exit> {
-        let Prepared { plan, nextest, inherited, .. } =
-            self.ranking.prepare(&Project::new(self.project), &self.suite, self.budget)?;
+        let Prepared { mut plan, nextest, inherited, .. } = self.ranking.prepare(
+            &Project::new(self.project),
+            &self.suite,
+            self.budget,
+            Budget::Adequate,
+        )?;
+        plan.shard = self.partition;
         let picks = plan.select();
         let summary = Summary::new(&plan, &picks);
         summary.print();

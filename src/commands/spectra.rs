@@ -1,14 +1,15 @@
 //! Opening the store for a command's flags, and collecting first if it must.
 
-use super::collect::collect_into;
+use super::collect::keep;
 use super::flags::SuiteFlags;
 use super::project::Project;
-use crate::collect::CollectOptions;
+use crate::collect::{self, CollectOptions};
 use crate::console;
 use crate::error::{Error, Result};
 use crate::model::{EntityKind, Origin, Request};
 use crate::store::Snapshot;
 use crate::toolchain::nextest::NextestOptions;
+use crate::toolchain::workspace::Workspace;
 
 /// An open store, and what the command asks of it.
 pub struct Spectra {
@@ -18,6 +19,8 @@ pub struct Spectra {
     pub inherited: Vec<String>,
     /// Whether the workspace has tests that the collection left out.
     pub partial: bool,
+    /// Whether this command has just collected them.
+    pub is_new: bool,
 }
 
 impl Spectra {
@@ -47,11 +50,17 @@ impl Spectra {
             Some(snapshot) => {
                 options.branch |= snapshot.kinds.contains(&EntityKind::Branch);
                 let spectra = Self::new(snapshot, project, flags, nextest)?;
-                let Origin::Collected { request: stored, on_demand } = &spectra.snapshot.origin
+                let Origin::Collected { request: stored, on_demand, .. } = &spectra.snapshot.origin
                 else {
                     return Ok(spectra);
                 };
-                let Some(gap) = stored.lacks(&spectra.request) else { return Ok(spectra) };
+                // A package that has been added since is an edit, and its tests are new.
+                let mut wanted = spectra.request.clone();
+                let known = &spectra.snapshot.suite.packages;
+                if wanted.packages.iter().any(|package| known.contains_key(package)) {
+                    wanted.packages.retain(|package| known.contains_key(package));
+                }
+                let Some(gap) = stored.lacks(&wanted) else { return Ok(spectra) };
                 if !on_demand || project.find_workspace()?.is_none() {
                     return Err(Error::usage(format!("the store `{}` was collected {gap}", store.path()))
                         .hint("run `cargo covrel collect` with the flags of this command, or leave them out"));
@@ -62,20 +71,26 @@ impl Spectra {
                 spectra.request
             }
         };
-        collect_into(&store, project.workspace()?, &request, nextest, options)?;
-        Self::new(store.open_existing()?, project, flags, nextest)
+        keep(&store, collect::collect(project.workspace()?, &request, nextest, options)?, None)?;
+        Ok(Self { is_new: true, ..Self::new(store.open_existing()?, project, flags, nextest)? })
     }
 
-    fn new(
+    pub fn new(
         snapshot: Snapshot,
         project: &Project,
         flags: &SuiteFlags,
         nextest: &NextestOptions,
     ) -> Result<Self> {
         let known = snapshot.suite.packages.keys().cloned().collect();
-        let Origin::Collected { request: stored, on_demand } = &snapshot.origin else {
+        let Origin::Collected { request: stored, on_demand, .. } = &snapshot.origin else {
             let request = flags.request(&known, known.clone(), &nextest.config)?;
-            return Ok(Self { snapshot, request, inherited: Vec::new(), partial: false });
+            return Ok(Self {
+                snapshot,
+                request,
+                inherited: Vec::new(),
+                partial: false,
+                is_new: false,
+            });
         };
         let workspace = project.find_workspace()?;
         let mut request = match workspace {
@@ -95,7 +110,8 @@ impl Spectra {
         if !on_demand || workspace.is_none() {
             let keeps_packages = flags.names_packages()
                 || workspace.is_some_and(|workspace| !workspace.is_at_root());
-            inherited = request.inherit(stored, &known, keeps_packages);
+            let members = workspace.map_or_else(|| known.clone(), Workspace::member_names);
+            inherited = request.inherit(&stored.among(&known, &members), &members, keeps_packages);
             if !inherited.is_empty() {
                 console::note(format!(
                     "using `{}`, as the store was collected",
@@ -103,7 +119,7 @@ impl Spectra {
                 ));
             }
         }
-        let partial = stored.packages != known || !stored.is_whole();
-        Ok(Self { snapshot, request, inherited, partial })
+        let partial = snapshot.is_partial();
+        Ok(Self { snapshot, request, inherited, partial, is_new: false })
     }
 }

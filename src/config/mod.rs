@@ -1,6 +1,7 @@
 //! `covrel.toml` and its diagnostics. docs/configuration.md describes the keys.
 
 pub mod draft;
+mod inputs;
 mod partitions;
 mod strategies;
 
@@ -13,6 +14,8 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use crate::error::{Error, Result};
+use crate::filterset::{Matcher, Mistake};
+use crate::model::Suite;
 use crate::strategy::CovrelSettings;
 use crate::text;
 
@@ -20,6 +23,7 @@ use crate::text;
 #[serde(default, deny_unknown_fields)]
 struct File {
     partitions: BTreeMap<Spanned<String>, partitions::Entry>,
+    inputs: Vec<inputs::Entry>,
     strategies: strategies::Strategies,
 }
 
@@ -36,11 +40,34 @@ impl Config {
         let file = toml::from_str(&source).map_err(|error| Error::toml(path, &source, &error))?;
         let config = Self { path: path.to_owned(), source, file };
         config.check_partitions()?;
+        config.check_inputs()?;
         Ok(config)
     }
 
     pub fn covrel_settings(&self) -> CovrelSettings {
         self.file.strategies.covrel.settings()
+    }
+
+    /// Finds the mistakes in a filterset that show without a suite.
+    fn check_filterset(&self, filterset: &Spanned<String>) -> Result<()> {
+        match Matcher::new(&Suite::default())?.matches(filterset.get_ref()) {
+            Err(mistake) if !mistake.is_unknown_name => {
+                Err(self.filterset_error(filterset, mistake))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn filterset_error(&self, filterset: &Spanned<String>, mistake: Mistake) -> Error {
+        // The mistake's place carries over only if the string has no escapes.
+        let whole = filterset.span();
+        let span = match self.source[whole.clone()].find(filterset.get_ref()) {
+            Some(offset) => {
+                whole.start + offset + mistake.span.start..whole.start + offset + mistake.span.end
+            }
+            None => whole,
+        };
+        self.error(span, mistake.message).hint(Mistake::HINT)
     }
 
     fn error(&self, span: Range<usize>, message: impl Display) -> Error {

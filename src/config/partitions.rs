@@ -4,8 +4,8 @@ use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use super::Config;
-use crate::error::{Error, Result};
-use crate::filterset::{Matcher, Mistake};
+use crate::error::Result;
+use crate::filterset::Matcher;
 use crate::model::{Partition, PartitionId, Profile, Suite};
 use crate::{console, text};
 
@@ -78,17 +78,7 @@ impl Config {
                 self.error(usage.span(), "usage is given both as percentages and as plain numbers");
             return Err(error.hint("write every partition's usage in the same way"));
         }
-        let empty = Suite::default();
-        let matcher = Matcher::new(&empty)?;
-        for (_, entry) in entries {
-            match matcher.matches(entry.tests.get_ref()) {
-                Err(mistake) if !mistake.is_unknown_name => {
-                    return Err(self.filterset_error(entry, mistake));
-                }
-                _ => {}
-            }
-        }
-        Ok(())
+        entries.iter().try_for_each(|(_, entry)| self.check_filterset(&entry.tests))
     }
 
     /// Puts each test in the first partition that matches it. If the suite is only `partial`, a
@@ -102,7 +92,7 @@ impl Config {
         for (partition, entry) in self.entries() {
             let matches = matcher
                 .matches(entry.tests.get_ref())
-                .map_err(|mistake| self.filterset_error(entry, mistake))?;
+                .map_err(|mistake| self.filterset_error(&entry.tests, mistake))?;
             let id = Some(PartitionId::new(partitions.len()));
             let free = membership
                 .iter_mut()
@@ -131,18 +121,6 @@ impl Config {
             partitions.push(partition);
         }
         Ok(Profile::new(partitions, membership))
-    }
-
-    fn filterset_error(&self, entry: &Entry, mistake: Mistake) -> Error {
-        // The mistake's place carries over only if the string has no escapes.
-        let whole = entry.tests.span();
-        let span = match self.source[whole.clone()].find(entry.tests.get_ref()) {
-            Some(offset) => {
-                whole.start + offset + mistake.span.start..whole.start + offset + mistake.span.end
-            }
-            None => whole,
-        };
-        self.error(span, mistake.message).hint(Mistake::HINT)
     }
 }
 

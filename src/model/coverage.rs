@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Entity, EntityKind, Request, Spectrum, Suite, TestId};
+use super::{Entity, EntityKind, Request, Shards, Source, Spectrum, Suite, TestId};
 
 /// The spectra of a suite over one kind of entity.
 #[derive(Clone, Debug, PartialEq)]
@@ -41,9 +41,11 @@ impl Coverage {
 pub enum Origin {
     Imported,
     Collected {
-        request: Request,
+        request: Box<Request>,
         /// Another command needed the spectra; nobody asked for this collection by name.
         on_demand: bool,
+        /// `None` if every test of the request is there.
+        shards: Option<Shards>,
     },
 }
 
@@ -51,5 +53,18 @@ pub enum Origin {
 pub struct Collection {
     pub origin: Origin,
     pub suite: Suite,
+    /// Sorted by kind.
     pub coverage: Vec<Coverage>,
+    /// Imported spectra have none.
+    pub source: Option<Source>,
+}
+
+impl Origin {
+    /// The shards that a collection still lacks.
+    pub fn missing_shards(&self) -> Vec<String> {
+        match self {
+            Self::Collected { shards: Some(shards), .. } => shards.missing(),
+            _ => Vec::new(),
+        }
+    }
 }

@@ -22,6 +22,10 @@ pub enum EntityKind {
     Line,
     Region,
     Branch,
+    /// A function of test code. These tell which tests an edit touches, and count for nothing else.
+    #[value(skip)]
+    #[serde(rename = "test function")]
+    TestFunction,
 }
 
 impl Display for EntityKind {
@@ -31,6 +35,7 @@ impl Display for EntityKind {
             Self::Line => "line",
             Self::Region => "region",
             Self::Branch => "branch",
+            Self::TestFunction => "test function",
         })
     }
 }

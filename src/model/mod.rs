@@ -5,6 +5,8 @@ mod coverage;
 mod entity;
 mod partition;
 mod request;
+mod shard;
+mod source;
 mod spectrum;
 mod suite;
 
@@ -13,6 +15,8 @@ pub use coverage::{Collection, Coverage, Origin};
 pub use entity::{Entity, EntityId, EntityKind, Place, Position, Span};
 pub use partition::{Partition, PartitionId, Profile};
 pub use request::{Request, Target};
+pub use shard::{Shard, Shards};
+pub use source::{Source, Urgency};
 pub use spectrum::Spectrum;
 pub use suite::{Binary, Outcome, Suite, Test, TestId, TestName};
 

@@ -52,6 +52,11 @@ impl Request {
         has_all_targets && self.filtersets.is_empty() && self.default_filter.is_none()
     }
 
+    /// This request, for a workspace whose members were `before` and are `now`.
+    pub fn among(&self, before: &BTreeSet<String>, now: &BTreeSet<String>) -> Self {
+        Self { packages: &(&self.packages & now) | &(now - before), ..self.clone() }
+    }
+
     /// Takes from `stored` whatever no flag has decided here, and returns that as flags.
     pub fn inherit(
         &mut self,

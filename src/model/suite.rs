@@ -121,6 +121,12 @@ impl Suite {
         self.tests.binary_search_by(|test| test.name.cmp(name)).ok().map(TestId::new)
     }
 
+    /// Whether `user` is `package`, or depends on it at any depth.
+    pub fn depends_on(&self, user: &str, package: &str) -> bool {
+        user == package
+            || self.packages.get(user).is_some_and(|all| all.iter().any(|name| name == package))
+    }
+
     /// Each test's expected duration, or `None` if no test has one. A test without a duration is
     /// taken to last as long as the median test.
     pub fn durations(&self) -> Option<Vec<f64>> {

@@ -1,6 +1,7 @@
 //! What commands print: tables, summaries and JSON.
 
 pub mod selection;
+pub mod status;
 pub mod summary;
 pub mod table;
 pub mod who;

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::summary::Summary;
 use super::table::Table;
-use crate::model::{EntityKind, Outcome, TestName};
+use crate::model::{EntityKind, Outcome, TestName, Urgency};
 use crate::selection::Plan;
 use crate::strategy::{Pick, StrategyName};
 use crate::text;
@@ -68,8 +68,16 @@ struct Row<'a> {
 fn rows<'a>(plan: &'a Plan, picks: &'a [Pick]) -> impl Iterator<Item = Row<'a>> {
     (1..).zip(picks).map(|(rank, pick)| {
         let test = &plan.suite[pick.test];
-        let (partition, why) =
-            (plan.profile.name_of(pick.test), pick.reason.describe(plan.coverage.kind).to_string());
+        let (partition, why) = (plan.profile.name_of(pick.test), why(plan, pick));
         Row { rank, name: &test.name, partition, seconds: test.seconds, outcome: test.outcome, why }
     })
+}
+
+fn why(plan: &Plan, pick: &Pick) -> String {
+    let reason = pick.reason.describe(plan.coverage.kind);
+    match plan.urgency[pick.test.index()] {
+        Some(Urgency::New) => Urgency::New.to_string(),
+        Some(urgency) if plan.strategy == StrategyName::Risk => format!("{urgency}; {reason}"),
+        _ => reason.to_string(),
+    }
 }

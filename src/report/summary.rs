@@ -4,7 +4,7 @@ use camino::Utf8Path;
 use serde::Serialize;
 
 use super::table::Table;
-use crate::model::{Budget, Collection};
+use crate::model::{Budget, Collection, EntityKind, TestId, Urgency};
 use crate::selection::Plan;
 use crate::strategy::Pick;
 use crate::{console, text};
@@ -22,6 +22,8 @@ pub struct Summary<'a> {
     entities_covered: usize,
     entities_total: usize,
     partitions: Vec<PartitionShare<'a>>,
+    /// Tests that are new or that edits affect, and that the budget left out.
+    tests_affected_left_out: usize,
     #[serde(skip)]
     plan: &'a Plan,
 }
@@ -50,6 +52,9 @@ impl<'a> Summary<'a> {
             tests_selected: selected.len(),
             tests_total: all.len(),
         });
+        let is_affected = |test: &TestId| {
+            plan.urgency[test.index()].is_some_and(|urgency| urgency != Urgency::LastFailed)
+        };
         let seconds_selected = plan.wall_time(selected.clone());
         // A long test that starts last makes even a subset end later than the suite by name.
         let seconds_total = plan.wall_time(all.clone()).zip(seconds_selected);
@@ -58,10 +63,12 @@ impl<'a> Summary<'a> {
             tests_total: all.len(),
             seconds_selected,
             seconds_total: seconds_total.map(|(total, selected)| total.max(selected)),
-            entities_selected: plan.coverage.count_covered(selected),
-            entities_covered: plan.coverage.count_covered(all),
+            entities_selected: plan.coverage.count_covered(selected.clone()),
+            entities_covered: plan.coverage.count_covered(all.clone()),
             entities_total: plan.coverage.entities.len(),
             partitions: partitions.collect(),
+            tests_affected_left_out: all.filter(is_affected).count()
+                - selected.filter(is_affected).count(),
             plan,
         }
     }
@@ -128,14 +135,13 @@ impl<'a> Summary<'a> {
         let plan = self.plan;
         if let (Budget::Time(limit), Some(seconds)) = (plan.budget, &plan.seconds) {
             let slow: Vec<_> = plan
-                .candidates
-                .iter()
+                .eligible()
                 .filter(|test| seconds[test.index()] > limit.as_secs_f64())
                 .collect();
             if !slow.is_empty() {
                 let (count, names) = (
                     text::count(slow.len(), "test"),
-                    slow.iter().map(|&&test| &plan.suite[test].name),
+                    slow.iter().map(|&test| &plan.suite[test].name),
                 );
                 console::warn(format!(
                     "{count} would each take more than the whole budget:{}",
@@ -148,6 +154,12 @@ impl<'a> Summary<'a> {
                 "no test executes measured code, so coverage cannot tell the tests apart",
             );
         }
+        if self.tests_affected_left_out > 0 && plan.shard.is_none() {
+            let count = text::count(self.tests_affected_left_out, "test");
+            console::warn(format!(
+                "the budget leaves out {count} that the edits add or can affect"
+            ));
+        }
         if self.tests_selected == 0 {
             console::warn("the selection is empty");
         }
@@ -157,12 +169,20 @@ impl<'a> Summary<'a> {
 /// Says on stderr what has been written to the store at `path`.
 pub fn print_stored(collection: &Collection, path: &Utf8Path) {
     let Collection { suite, coverage, .. } = collection;
-    let covered = coverage.iter().map(|coverage| {
+    let shown = coverage.iter().filter(|coverage| coverage.kind != EntityKind::TestFunction);
+    let covered = shown.map(|coverage| {
         let all = text::count(coverage.entities.len(), coverage.kind);
         format!("{} of {all}", coverage.count_covered(suite.ids()))
     });
     console::status("Covered", covered.collect::<Vec<_>>().join(", "));
     console::status("Stored", format!("{} in {path}", text::count(suite.tests.len(), "test")));
+    let missing = collection.origin.missing_shards();
+    if !missing.is_empty() {
+        console::note(format!(
+            "the store does not have these shards yet:{}",
+            text::some_of(missing)
+        ));
+    }
 }
 
 fn share(part: usize, whole: usize) -> String {

@@ -26,7 +26,7 @@ pub enum Meter<'a> {
 
 impl<'a> Meter<'a> {
     pub fn new(plan: &'a Plan) -> Self {
-        let candidates = || plan.candidates.iter().copied();
+        let candidates = || plan.eligible();
         match (plan.budget, plan.seconds.as_deref()) {
             (Budget::Time(limit), Some(seconds)) => Self::Time {
                 limit: limit.as_secs_f64(),

@@ -3,16 +3,19 @@
 mod candidates;
 mod meter;
 mod priority;
+mod refresh;
 mod schedule;
+mod shard;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
-use crate::model::{Budget, Coverage, Profile, Suite, TestId, TestName};
+use crate::model::{Budget, Coverage, Profile, Shard, Suite, TestId, TestName, Urgency};
 use crate::strategy::{CovrelSettings, Pick, Pool, Problem, Reason, Strategy, StrategyName};
 pub use candidates::candidates;
 use meter::Meter;
 pub use priority::priorities;
-pub use schedule::Schedule;
+pub use refresh::{Refreshed, refresh};
+use schedule::Schedule;
 
 /// Everything that decides a selection.
 #[derive(Clone)]
@@ -24,6 +27,12 @@ pub struct Plan {
     pub profile: Profile,
     /// The tests that the command is about, by name.
     pub candidates: Vec<TestId>,
+    /// For each test, why it should run early, if it should.
+    pub urgency: Vec<Option<Urgency>>,
+    /// If only some candidates may be chosen: for each test, whether it may.
+    pub allowed: Option<Vec<bool>>,
+    /// The part of the selection that this machine runs.
+    pub shard: Option<Shard>,
     /// See [`Suite::durations`].
     pub seconds: Option<Vec<f64>>,
     pub threads: usize,
@@ -43,7 +52,45 @@ impl Plan {
                 .for_each(|pick| selector.observe(pick.test, self.suite[pick.test].failed()));
             picks.extend(batch);
         }
-        picks
+        match &self.shard {
+            Some(shard) => shard::take(picks, self.seconds.as_deref(), shard),
+            None => picks,
+        }
+    }
+
+    /// The candidates that may be chosen.
+    pub fn eligible(&self) -> impl Iterator<Item = TestId> + Clone {
+        self.candidates
+            .iter()
+            .copied()
+            .filter(|test| self.allowed.as_ref().is_none_or(|allowed| allowed[test.index()]))
+    }
+
+    /// Groups of pools, to be ranked one after another: under `risk` by urgency, and within that the
+    /// tests in a partition ahead of those in none.
+    fn tiers(&self, tests: Vec<TestId>) -> VecDeque<Vec<Pool>> {
+        let sizes: Vec<_> =
+            self.profile.members(tests.iter().copied()).iter().map(Vec::len).collect();
+        let mut tiers: BTreeMap<_, Vec<TestId>> = BTreeMap::new();
+        for test in tests {
+            let urgency =
+                self.urgency[test.index()].filter(|_| self.strategy == StrategyName::Risk);
+            let is_unmatched = self.profile.partition_of(test).is_none();
+            tiers.entry((urgency.is_none(), urgency, is_unmatched)).or_default().push(test);
+        }
+        let pools = tiers.into_iter().map(|((.., is_unmatched), tests)| {
+            if is_unmatched {
+                return vec![Pool { usage: 1.0, tests }];
+            }
+            let parts = self.profile.partitions.iter().zip(&sizes).zip(self.profile.members(tests));
+            // A test keeps its chance in use, whichever tier it is in.
+            let pools =
+                parts.filter(|(_, tests)| !tests.is_empty()).map(|((partition, &size), tests)| {
+                    Pool { usage: partition.usage * (tests.len() as f64 / size as f64), tests }
+                });
+            pools.collect()
+        });
+        pools.collect()
     }
 
     pub fn names(&self, picks: &[Pick]) -> Vec<&TestName> {
@@ -70,22 +117,13 @@ pub struct Selector<'a> {
 impl<'a> Selector<'a> {
     pub fn new(plan: &'a Plan) -> Self {
         let meter = Meter::new(plan);
-        let affordable = plan.candidates.iter().copied().filter(|&test| meter.fits(test));
+        let affordable = plan.eligible().filter(|&test| meter.fits(test));
         // A test that may execute anything is not left out for seeming to execute nothing.
         let (known, unknown): (Vec<_>, Vec<_>) =
             affordable.partition(|&test| plan.coverage.spectrum(test).is_some());
         let first = unknown.into_iter().map(|test| Pick { test, reason: Reason::UnknownCoverage });
 
-        let partitions =
-            plan.profile.partitions.iter().zip(plan.profile.members(known.iter().copied()));
-        let mut pools: Vec<_> =
-            partitions.map(|(partition, tests)| Pool { usage: partition.usage, tests }).collect();
-        pools.retain(|pool| !pool.tests.is_empty());
-        let mut later = VecDeque::from([pools]);
-        let unmatched: Vec<_> =
-            known.into_iter().filter(|&test| plan.profile.partition_of(test).is_none()).collect();
-        later.extend((!unmatched.is_empty()).then(|| vec![Pool { usage: 1.0, tests: unmatched }]));
-        Self { plan, meter, strategy: Box::new(first), later }
+        Self { plan, meter, strategy: Box::new(first), later: plan.tiers(known) }
     }
 
     /// The next tests that fit the budget, or `None` when no more do.

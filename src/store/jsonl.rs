@@ -101,6 +101,7 @@ pub fn read(origin: &str, input: impl BufRead) -> Result<Collection> {
     let (tests, spectra) = rows.into_values().unzip();
     Ok(Collection {
         origin: Origin::Imported,
+        source: None,
         suite: Suite::new(tests, header.binaries, header.packages),
         coverage: vec![Coverage {
             kind: header.entity,
@@ -154,6 +155,9 @@ impl Header<'_> {
                 "this release reads spectra of version {VERSION}, not {}",
                 self.covrel_spectra
             ));
+        }
+        if self.entity == EntityKind::TestFunction {
+            return Err("`entity` must be function, line, region or branch".to_owned());
         }
         let mut seen = FxHashSet::default();
         match self.entities.iter().find(|&entity| !seen.insert(entity)) {

@@ -2,6 +2,7 @@
 
 mod blob;
 pub mod jsonl;
+pub mod merge;
 mod read;
 mod write;
 
@@ -93,4 +94,10 @@ fn is_filled(connection: &Connection) -> Result<bool, Fault> {
         (0, 0) if pragma("schema_version")? == 0 => Ok(false),
         _ => Err(Fault::Foreign),
     }
+}
+
+/// Whether a file's bytes are a store's, by the application id in SQLite's header.
+pub fn is_store(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"SQLite format 3\0")
+        && bytes.get(68..72) == Some(&APPLICATION_ID.to_be_bytes())
 }

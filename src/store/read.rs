@@ -1,11 +1,13 @@
 //! Reading the store. A command loads only the kinds of entity that it needs.
 
+use std::collections::BTreeMap;
+
 use rusqlite::{Connection, OpenFlags};
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
 use super::{Fault, Store, blob, is_filled};
 use crate::error::{Error, Result};
-use crate::model::{Coverage, EntityKind, Origin, Suite, Test, TestName};
+use crate::model::{Collection, Coverage, EntityKind, Origin, Source, Suite, Test, TestName};
 
 /// One consistent view of a store. Writers wait while it lives, so close it before long work.
 pub struct Snapshot {
@@ -13,6 +15,7 @@ pub struct Snapshot {
     connection: Connection,
     pub origin: Origin,
     pub suite: Suite,
+    /// Those that a user can ask for.
     pub kinds: Vec<EntityKind>,
 }
 
@@ -40,16 +43,8 @@ impl Store {
         if !is_filled(&connection)? {
             return Ok(None);
         }
-        let suite = Suite::new(
-            tests(&connection)?,
-            fact(&connection, "binaries")?,
-            fact(&connection, "packages")?,
-        );
-        let mut kinds = connection
-            .prepare("SELECT kind FROM entities")?
-            .query_and_then([], |row| variant(row.get(0)?))?
-            .collect::<Result<Vec<_>, _>>()?;
-        kinds.sort();
+        let (suite, mut kinds) = (suite(&connection)?, kinds(&connection)?);
+        kinds.retain(|&kind| kind != EntityKind::TestFunction);
         let origin = fact(&connection, "origin")?;
         Ok(Some(Snapshot { store: self.clone(), connection, origin, suite, kinds }))
     }
@@ -72,7 +67,15 @@ impl Snapshot {
                 _ => error.hint("collect them with `cargo covrel collect --branch`"),
             });
         }
-        self.read_coverage(kind).map_err(|fault| self.store.explain(fault))
+        self.attach(coverage(&self.connection, kind, &self.suite))
+    }
+
+    /// Whether the workspace had tests that the collection left out.
+    pub fn is_partial(&self) -> bool {
+        let Origin::Collected { request, shards, .. } = &self.origin else { return false };
+        !request.packages.iter().eq(self.suite.packages.keys())
+            || !request.is_whole()
+            || shards.is_some()
     }
 
     /// Lets writers in again.
@@ -80,25 +83,67 @@ impl Snapshot {
         (self.origin, self.suite)
     }
 
-    fn read_coverage(&self, kind: EntityKind) -> Result<Coverage, Fault> {
-        let key = [kind.to_string()];
-        let names: Vec<u8> = self.connection.query_one(
-            "SELECT names FROM entities WHERE kind = ?",
-            key.clone(),
-            |row| row.get(0),
-        )?;
-        let entities: Vec<_> = blob::to_value(&names)?;
-        let mut spectra = Vec::with_capacity(self.suite.tests.len());
-        let mut blocks =
-            self.connection.prepare("SELECT data FROM spectra WHERE kind = ? ORDER BY block")?;
-        for block in blocks.query_map(key, |row| row.get::<_, Vec<u8>>(0))? {
-            spectra.extend(blob::to_spectra(&block?, entities.len())?);
-        }
-        if spectra.len() != self.suite.tests.len() {
-            return Err(Fault::damaged("its spectra do not match its tests"));
-        }
-        Ok(Coverage { kind, entities, spectra })
+    /// The source that the spectra describe, without its texts.
+    pub fn source(&self) -> Result<Option<Source>> {
+        self.attach(fact(&self.connection, "source"))
     }
+
+    /// What tells whom an edit affects: the source's texts, and the spectra of the product's
+    /// functions and of the tests' own.
+    pub fn functions(&self) -> Result<(BTreeMap<String, String>, [Coverage; 2])> {
+        let coverage = |kind| self.attach(coverage(&self.connection, kind, &self.suite));
+        let texts = self.attach(fact(&self.connection, "texts"))?;
+        Ok((texts, [coverage(EntityKind::Function)?, coverage(EntityKind::TestFunction)?]))
+    }
+
+    pub fn collection(self) -> Result<Collection> {
+        self.attach(collection(&self.connection))
+    }
+
+    fn attach<T>(&self, result: Result<T, Fault>) -> Result<T> {
+        result.map_err(|fault| self.store.explain(fault))
+    }
+}
+
+pub(super) fn collection(connection: &Connection) -> Result<Collection, Fault> {
+    let suite = suite(connection)?;
+    let coverage = kinds(connection)?.into_iter().map(|kind| coverage(connection, kind, &suite));
+    let coverage = coverage.collect::<Result<_, _>>()?;
+    let (source, texts): (Option<Source>, Option<_>) =
+        (fact(connection, "source")?, fact(connection, "texts")?);
+    let source = source.zip(texts).map(|(source, texts)| Source { texts, ..source });
+    Ok(Collection { origin: fact(connection, "origin")?, suite, coverage, source })
+}
+
+fn suite(connection: &Connection) -> Result<Suite, Fault> {
+    Ok(Suite::new(tests(connection)?, fact(connection, "binaries")?, fact(connection, "packages")?))
+}
+
+fn kinds(connection: &Connection) -> Result<Vec<EntityKind>, Fault> {
+    let mut query = connection.prepare("SELECT kind FROM entities")?;
+    let mut kinds =
+        query.query_and_then([], |row| variant(row.get(0)?))?.collect::<Result<Vec<_>, _>>()?;
+    kinds.sort();
+    Ok(kinds)
+}
+
+fn coverage(connection: &Connection, kind: EntityKind, suite: &Suite) -> Result<Coverage, Fault> {
+    let key = [kind.to_string()];
+    let names: Vec<u8> =
+        connection.query_one("SELECT names FROM entities WHERE kind = ?", key.clone(), |row| {
+            row.get(0)
+        })?;
+    let entities: Vec<_> = blob::to_value(&names)?;
+    let mut spectra = Vec::with_capacity(suite.tests.len());
+    let mut blocks =
+        connection.prepare("SELECT data FROM spectra WHERE kind = ? ORDER BY block")?;
+    for block in blocks.query_map(key, |row| row.get::<_, Vec<u8>>(0))? {
+        spectra.extend(blob::to_spectra(&block?, entities.len())?);
+    }
+    if spectra.len() != suite.tests.len() {
+        return Err(Fault::damaged("its spectra do not match its tests"));
+    }
+    Ok(Coverage { kind, entities, spectra })
 }
 
 fn fact<T: DeserializeOwned>(connection: &Connection, name: &str) -> Result<T, Fault> {
@@ -107,7 +152,7 @@ fn fact<T: DeserializeOwned>(connection: &Connection, name: &str) -> Result<T, F
     blob::to_value(&value)
 }
 
-fn tests(connection: &Connection) -> Result<Vec<Test>, Fault> {
+pub(super) fn tests(connection: &Connection) -> Result<Vec<Test>, Fault> {
     let tests = connection
         .prepare("SELECT binary, name, seconds, outcome FROM tests ORDER BY id")?
         .query_and_then([], |row| {

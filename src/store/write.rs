@@ -2,9 +2,9 @@
 
 use rusqlite::{Connection, OpenFlags, TransactionBehavior, params};
 
-use super::{APPLICATION_ID, FORMAT, Fault, Store, blob, is_filled};
+use super::{APPLICATION_ID, FORMAT, Fault, Store, blob, is_filled, read};
 use crate::error::Result;
-use crate::model::Collection;
+use crate::model::{Collection, Test};
 
 const SCHEMA: &str = "
     CREATE TABLE facts (name TEXT PRIMARY KEY, value BLOB NOT NULL) STRICT;
@@ -19,20 +19,64 @@ const SCHEMA: &str = "
 impl Store {
     /// Replaces what the store holds. Whatever happens, it holds the old collection or the new.
     pub fn write(&self, collection: &Collection) -> Result<()> {
+        self.transact(|connection| replace(connection, collection))
+    }
+
+    /// Replaces what the store holds by what `combine` makes of it, with no write in between.
+    pub fn update(
+        &self,
+        combine: impl FnOnce(Option<Collection>) -> Result<Collection>,
+    ) -> Result<Collection> {
+        self.transact(|connection| {
+            let held = is_filled(connection)?.then(|| read::collection(connection)).transpose()?;
+            let combined = combine(held);
+            combined.iter().try_for_each(|collection| replace(connection, collection))?;
+            Ok(combined)
+        })?
+    }
+
+    /// Keeps the outcomes and durations of those of `results` that the store has.
+    pub fn record(&self, results: &[Test]) -> Result<()> {
+        self.transact(|connection| {
+            let stored = read::tests(connection)?;
+            let mut update =
+                connection.prepare("UPDATE tests SET seconds = ?, outcome = ? WHERE id = ?")?;
+            for result in results {
+                if let Ok(id) = stored.binary_search_by(|test| test.name.cmp(&result.name)) {
+                    update.execute(params![
+                        result.seconds,
+                        serde_json::json!(result.outcome).as_str(),
+                        id as i64
+                    ])?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    pub(super) fn transact<T>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T, Fault>,
+    ) -> Result<T> {
         if let Some(directory) = self.path.parent() {
             fs_err::create_dir_all(directory)?;
         }
-        let write = || {
+        let transact = || {
             let mut connection = self.connect(OpenFlags::SQLITE_OPEN_CREATE)?;
             let transaction =
                 connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            replace(&transaction, collection)?;
+            let result = work(&transaction)?;
             transaction.commit()?;
-            // Only gives unused pages back, so the store is whole even if this fails.
-            let _ = connection.execute_batch("VACUUM");
-            Ok(())
+            if connection
+                .pragma_query_value(None, "freelist_count", |row| row.get::<_, i64>(0))
+                .is_ok_and(|free| free > 16)
+            {
+                // Only gives unused pages back, so the store is whole even if this fails.
+                let _ = connection.execute_batch("VACUUM");
+            }
+            Ok(result)
         };
-        write().map_err(|fault| self.explain(fault))
+        transact().map_err(|fault| self.explain(fault))
     }
 }
 
@@ -47,11 +91,13 @@ fn replace(connection: &Connection, collection: &Collection) -> Result<(), Fault
         connection.pragma_update(None, "user_version", FORMAT)?;
     }
 
-    let Collection { origin, suite, coverage } = collection;
+    let Collection { origin, suite, coverage, source } = collection;
     for (name, value) in [
         ("origin", blob::from_value(origin)),
         ("binaries", blob::from_value(&suite.binaries)),
         ("packages", blob::from_value(&suite.packages)),
+        ("source", blob::from_value(source)),
+        ("texts", blob::from_value(&source.as_ref().map(|source| &source.texts))),
     ] {
         connection.execute("INSERT INTO facts VALUES (?, ?)", params![name, value])?;
     }

@@ -1,8 +1,11 @@
 //! The user's cargo settings that we must chain to, because we set the same ones.
 
+use std::process::Command;
+
 use cargo_config2::Config;
 
-use crate::error::{Error, Result};
+use super::process;
+use crate::error::{Error, Exit, Result};
 
 pub struct CargoConfig(Config);
 
@@ -25,9 +28,30 @@ impl CargoConfig {
         Ok(words.map(|word| word.to_string_lossy().into_owned()).collect())
     }
 
-    /// The compiler, without any wrapper.
-    pub(super) fn rustc(&self) -> &std::path::Path {
-        self.0.build.rustc.as_deref().unwrap_or("rustc".as_ref())
+    /// What the compiler prints for one flag, without any wrapper.
+    pub(super) fn ask_rustc(&self, flag: &str) -> Result<String> {
+        let mut rustc = Command::new(self.0.build.rustc.as_deref().unwrap_or("rustc".as_ref()));
+        let output = process::stdout(rustc.arg(flag), "rustc", Exit::Unfinished)?;
+        Ok(String::from_utf8_lossy(&output).into_owned())
+    }
+
+    /// The compiler's version and host, and those of the user's flags for it that are not lints.
+    pub fn toolchain(&self) -> Result<String> {
+        let version = self.ask_rustc("-vV")?;
+        let mut words: Vec<_> = version
+            .lines()
+            .filter(|line| line.starts_with("rustc ") || line.starts_with("host"))
+            .collect();
+        let mut flags =
+            self.0.build.rustflags.iter().flat_map(|flags| &flags.flags).map(String::as_str);
+        while let Some(flag) = flags.next() {
+            match ["-A", "-W", "-D", "-F"].iter().find_map(|lint| flag.strip_prefix(lint)) {
+                Some("") => _ = flags.next(),
+                Some(_) => {}
+                None => words.push(flag),
+            }
+        }
+        Ok(words.join(" "))
     }
 }
 

@@ -17,17 +17,13 @@ pub struct LlvmTools {
 impl LlvmTools {
     /// Finds the tools whose LLVM is the compiler's, since formats change between versions.
     pub fn find(config: &CargoConfig) -> Result<Self> {
-        let rustc = |flag| {
-            let output =
-                process::stdout(Command::new(config.rustc()).arg(flag), "rustc", Exit::Unfinished)?;
-            Ok::<_, Error>(String::from_utf8_lossy(&output).into_owned())
-        };
-        let version = rustc("-vV")?;
+        let version = config.ask_rustc("-vV")?;
         let major = version
             .split_once("LLVM version: ")
             .and_then(|(_, rest)| rest.split('.').next())
             .unwrap_or("");
-        let bundled = Path::new(rustc("--print=target-libdir")?.trim_end()).with_file_name("bin");
+        let bundled =
+            Path::new(config.ask_rustc("--print=target-libdir")?.trim_end()).with_file_name("bin");
         let find = |name: &str, variable| {
             let is_matching = |tool: &PathBuf| {
                 let output = process::output(Command::new(tool).arg("--version"));

@@ -1,6 +1,8 @@
 //! The only code that starts cargo, nextest, rustc or LLVM's tools.
 
+pub mod archive;
 pub mod cargo_config;
+pub mod git;
 mod junit;
 pub mod llvm_tools;
 pub mod nextest;

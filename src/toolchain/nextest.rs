@@ -1,5 +1,6 @@
 //! Driving cargo-nextest: build once, then list and run from that build's metadata.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::process::{Command, ExitStatus, Stdio};
 
@@ -14,7 +15,7 @@ use super::process;
 use super::workspace::Workspace;
 use super::wrapper::Instrumentation;
 use crate::error::{Error, Exit, Result};
-use crate::model::{Request, Suite, Target, Test, TestName};
+use crate::model::{Request, Shard, Suite, Target, Test, TestName};
 
 /// The first release that tells a test its own name and attempt.
 const OLDEST: Version = Version::new(0, 9, 116);
@@ -40,14 +41,16 @@ pub struct NextestOptions {
 
 /// Test binaries that are built and ready to run.
 pub struct Build<'a> {
-    workspace: &'a Workspace,
     request: &'a Request,
     options: &'a NextestOptions,
     scratch: &'a Utf8Path,
     binaries: BinaryListSummary,
     /// The suite, but for its tests.
     outline: Suite,
+    /// Tell nextest where the binaries are.
+    reuse_flags: Vec<String>,
     runner_flags: Vec<String>,
+    shard: Option<Shard>,
     junit: Junit,
 }
 
@@ -67,21 +70,52 @@ impl<'a> Build<'a> {
     ) -> Result<Self> {
         check_version()?;
         let mut command = nextest("list", &options.config, scratch)?;
-        workspace.options.apply(&mut command);
-        command.arg("--list-type=binaries-only").args(workspace.package_flags(&request.packages));
-        command.args(request.targets.iter().map(Target::flag)).args(&request.build_flags);
-        command.args(options.build_jobs.iter().map(|jobs| format!("--build-jobs={jobs}")));
+        add_build_flags(&mut command, workspace, request, options);
         if let Some(instrumentation) = instrumentation {
             instrumentation.apply(&mut command, scratch)?;
         }
-        let (binaries, json) = listing::<BinaryListSummary>(command)?;
-        fs_err::write(scratch.join("binaries.json"), json)?;
-
+        let (binaries, json) =
+            listing::<BinaryListSummary>(command.arg("--list-type=binaries-only"))?;
         let resolved = workspace.resolve(&triples(&binaries))?;
-        fs_err::write(scratch.join("cargo.json"), resolved.json)?;
+        let mut reuse_flags = Vec::new();
+        for (name, json) in [("binaries-metadata", json), ("cargo-metadata", resolved.json)] {
+            let path = scratch.join(name).with_extension("json");
+            fs_err::write(&path, json)?;
+            reuse_flags.push(format!("--{name}={path}"));
+        }
         let outline = Suite::new(Vec::new(), workspace.binaries(), resolved.packages);
-        let (runner_flags, junit) = Default::default();
-        Ok(Self { workspace, request, options, scratch, binaries, outline, runner_flags, junit })
+        Ok(Self::existing(request, options, scratch, binaries, outline, reuse_flags))
+    }
+
+    pub(super) fn existing(
+        request: &'a Request,
+        options: &'a NextestOptions,
+        scratch: &'a Utf8Path,
+        binaries: BinaryListSummary,
+        outline: Suite,
+        reuse_flags: Vec<String>,
+    ) -> Self {
+        let (runner_flags, shard, junit) = Default::default();
+        Self {
+            request,
+            options,
+            scratch,
+            binaries,
+            outline,
+            reuse_flags,
+            runner_flags,
+            shard,
+            junit,
+        }
+    }
+
+    pub fn packages(&self) -> &BTreeMap<String, Vec<String>> {
+        &self.outline.packages
+    }
+
+    /// Narrows [`Self::list`] and [`Self::run_all`] to one of nextest's shards.
+    pub fn set_shard(&mut self, shard: Option<Shard>) {
+        self.shard = shard;
     }
 
     /// The platforms that test binaries are built for.
@@ -92,9 +126,7 @@ impl<'a> Build<'a> {
     /// The test binaries, and the workspace's programs and libraries that they can start or load.
     pub fn programs(&self) -> Vec<Utf8PathBuf> {
         let meta = &self.binaries.rust_build_meta;
-        let members = self.workspace.members().iter();
-        let others =
-            members.filter_map(|member| meta.non_test_binaries.get(&member.id.repr)).flatten();
+        let others = meta.non_test_binaries.values().flatten();
         let others = others.map(|binary| meta.target_directory.join(&binary.path));
         let tests = self.binaries.rust_binaries.values().map(|binary| binary.binary_path.clone());
         // Cargo reports the archive of a library that is also dynamic.
@@ -116,7 +148,7 @@ impl<'a> Build<'a> {
     pub fn list(&self, config: &NextestConfig) -> Result<Suite> {
         let mut command = self.reusing("list", config)?;
         command.args(self.filter_flags());
-        let (summary, _) = listing::<TestListSummary>(command)?;
+        let (summary, _) = listing::<TestListSummary>(&mut command)?;
         let mut tests = Vec::new();
         for (binary, suite) in &summary.rust_suites {
             for (name, _) in
@@ -132,9 +164,12 @@ impl<'a> Build<'a> {
         Ok(Suite { tests, ..self.outline.clone() })
     }
 
-    /// Runs every test that [`Self::list`] gives, to the end.
-    pub fn run_all(&mut self, config: &NextestConfig) -> Result<Run> {
-        let mut flags = self.filter_flags();
+    /// Runs to the end every test that [`Self::list`] gives, or `only` some of them.
+    pub fn run_all(&mut self, config: &NextestConfig, only: Option<&[&TestName]>) -> Result<Run> {
+        let (config, mut flags) = match only {
+            Some(tests) => (&config.with_selection(tests), Vec::new()),
+            None => (config, self.filter_flags()),
+        };
         flags.push("--no-fail-fast".to_owned());
         if !self.options.run_flags.iter().any(|flag| flag.starts_with("--status-level")) {
             flags.push("--status-level=slow".to_owned());
@@ -165,8 +200,7 @@ impl<'a> Build<'a> {
 
     fn reusing(&self, subcommand: &str, config: &NextestConfig) -> Result<Command> {
         let mut command = nextest(subcommand, config, self.scratch)?;
-        command.arg("--binaries-metadata").arg(self.scratch.join("binaries.json"));
-        command.arg("--cargo-metadata").arg(self.scratch.join("cargo.json"));
+        command.args(&self.reuse_flags);
         command.args(self.request.run_ignored.iter().map(|which| format!("--run-ignored={which}")));
         command.args(self.request.build_flags.iter().filter(|flag| flag.starts_with("--config=")));
         command.args(&self.runner_flags);
@@ -183,11 +217,28 @@ impl<'a> Build<'a> {
         flags.extend(
             self.request.default_filter.is_none().then(|| "--ignore-default-filter".to_owned()),
         );
+        flags.extend(self.shard.iter().map(|shard| format!("--partition={shard}")));
         flags
     }
 }
 
-fn nextest(subcommand: &str, config: &NextestConfig, scratch: &Utf8Path) -> Result<Command> {
+pub(super) fn add_build_flags(
+    command: &mut Command,
+    workspace: &Workspace,
+    request: &Request,
+    options: &NextestOptions,
+) {
+    workspace.options.apply(command);
+    command.args(workspace.package_flags(&request.packages));
+    command.args(request.targets.iter().map(Target::flag)).args(&request.build_flags);
+    command.args(options.build_jobs.iter().map(|jobs| format!("--build-jobs={jobs}")));
+}
+
+pub(super) fn nextest(
+    subcommand: &str,
+    config: &NextestConfig,
+    scratch: &Utf8Path,
+) -> Result<Command> {
     let file = scratch.join("nextest.toml");
     fs_err::write(&file, config.to_string())?;
     let mut command = process::cargo();
@@ -196,7 +247,7 @@ fn nextest(subcommand: &str, config: &NextestConfig, scratch: &Utf8Path) -> Resu
     Ok(command)
 }
 
-fn listing<T: DeserializeOwned>(mut command: Command) -> Result<(T, Vec<u8>)> {
+pub(super) fn listing<T: DeserializeOwned>(command: &mut Command) -> Result<(T, Vec<u8>)> {
     let output = process::output(command.arg("--message-format=json"))?;
     if !output.status.success() {
         return Err(failure(output.status));
@@ -218,7 +269,7 @@ fn triples(binaries: &BinaryListSummary) -> Vec<String> {
 }
 
 /// nextest has already printed the cause.
-fn failure(status: ExitStatus) -> Error {
+pub(super) fn failure(status: ExitStatus) -> Error {
     const WRONG_FLAG: i32 = 2;
     let error = match status.code() {
         Some(NextestExitCode::BUILD_FAILED | NextestExitCode::CARGO_METADATA_FAILED) => {
@@ -232,7 +283,7 @@ fn failure(status: ExitStatus) -> Error {
     error.hint("mend what is reported above, then run this command again")
 }
 
-fn check_version() -> Result<()> {
+pub(super) fn check_version() -> Result<()> {
     let output = process::output(process::cargo().args(["nextest", "--version"]))?;
     let text = String::from_utf8_lossy(&output.stdout);
     let problem = match text.split_whitespace().find_map(|word| Version::parse(word).ok()) {
@@ -241,4 +292,22 @@ fn check_version() -> Result<()> {
         None => "cargo-nextest is not installed".to_owned(),
     };
     Err(Error::unfinished(problem).hint("run `cargo install --locked cargo-nextest`"))
+}
+
+/// A directory for a [`Build`]'s files, which is removed when it is dropped.
+pub struct Scratch(tempfile::TempDir);
+
+impl Scratch {
+    pub fn new() -> Result<Self> {
+        Ok(Self(tempfile::Builder::new().prefix("covrel-").tempdir()?))
+    }
+
+    pub fn path(&self) -> Result<&Utf8Path> {
+        self.0.path().try_into().map_err(Error::unfinished)
+    }
+}
+
+/// Builds the tests as they are now, without instrumentation, and lists them.
+pub fn list(workspace: &Workspace, request: &Request, options: &NextestOptions) -> Result<Suite> {
+    Build::new(workspace, request, options, None, Scratch::new()?.path()?)?.list(&options.config)
 }

@@ -113,6 +113,17 @@ impl NextestConfig {
         copy
     }
 
+    /// Puts a file of the target directory in archives, beside those that the user wants there.
+    pub(super) fn with_archived(&self, file: &str) -> Self {
+        let included =
+            self.profiles().find_map(|profile| profile.get("archive")?.get("include")?.as_array());
+        let mut included = included.cloned().unwrap_or_default();
+        included.push(toml::toml! { path = file relative-to = "target" }.into());
+        let mut copy = self.clone();
+        child(copy.active_profile(), "archive").insert("include".to_owned(), included.into());
+        copy
+    }
+
     /// By default a wrapper script takes the place of the target runner, which is our shim.
     pub fn with_runner_around_wrappers(&self) -> Self {
         let mut copy = self.clone();

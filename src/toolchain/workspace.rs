@@ -187,3 +187,8 @@ pub fn binary_kind(target: &Target) -> Option<&'static str> {
         _ => Some("lib"),
     }
 }
+
+/// The path without links or `..`, if it exists.
+pub fn canonical(path: &Utf8Path) -> Utf8PathBuf {
+    path.canonicalize_utf8().unwrap_or_else(|_| path.to_owned())
+}

@@ -1,4 +1,5 @@
-//! Our counts beside llvm-cov's, from a build and runs that share nothing with ours.
+//! Our counts beside llvm-cov's, from the same profiles: a second run can count differently, as
+//! when a `HashMap` gets another seed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -14,44 +15,45 @@ fn tool(variable: &str) -> String {
     std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set; run scripts/test.sh"))
 }
 
+/// A target runner that keeps a copy of each test's profiles, with its stderr and its binary's path.
+const KEEPER: &str = r#"
+[ "$NEXTEST_TEST_PHASE" = run ] || exec "$@"
+kept="$NEXTEST_WORKSPACE_ROOT/target/kept/$NEXTEST_BINARY_ID $NEXTEST_TEST_NAME"
+mkdir -p "$kept/profiles" && printf %s "$1" > "$kept/program" && "$@" 2> "$kept/stderr" &&
+    cp "$(dirname "$LLVM_PROFILE_FILE")"/*.profraw "$kept/profiles"
+"#;
+
 struct Reference<'a> {
     sandbox: &'a Sandbox,
-    listing: Value,
 }
 
 impl<'a> Reference<'a> {
-    fn build(sandbox: &'a Sandbox) -> Self {
-        let mut list = sandbox.command("cargo");
-        list.args(["nextest", "list", "--message-format=json", "--target-dir=target/reference"]);
-        list.env("RUSTFLAGS", "-Cinstrument-coverage -Zcoverage-options=branch")
-            .env("RUSTC_BOOTSTRAP", "1");
-        list.env("LLVM_PROFILE_FILE", sandbox.path("target/discarded/%m.profraw"));
-        Self { sandbox, listing: Ran::of(&mut list).succeeds().json() }
+    fn collect(sandbox: &'a Sandbox) -> Self {
+        let runner = serde_json::json!(["bash", "-c", KEEPER, "keeper"]);
+        sandbox.write(".cargo/config.toml", format!("target.'cfg(unix)'.runner = {runner}"));
+        sandbox.covrel("collect --branch").succeeds();
+        Self { sandbox }
     }
 
     /// One test's counts by kind of entity, zeros included, or `None` if it panics.
     fn counts(&self, name: &str) -> Option<BTreeMap<&'static str, Counts>> {
-        let (binary, test) = name.split_once(' ').unwrap();
-        let program = self.listing["rust-suites"][binary]["binary-path"].as_str().unwrap();
-        let profiles = tempfile::tempdir().unwrap();
-        let mut run = self.sandbox.command(program);
-        run.args(["--exact", test, "--nocapture"])
-            .env("LLVM_PROFILE_FILE", profiles.path().join("%p.profraw"));
-        if Ran::of(&mut run).succeeds().stderr.contains("panicked at") {
+        let kept = format!("target/kept/{name}");
+        if self.sandbox.read(&format!("{kept}/stderr")).contains("panicked at") {
             return None;
         }
-        let merged = self.sandbox.path("target/merged.profdata");
+        let merged = "target/merged.profdata";
         let mut merge = self.sandbox.command(tool("LLVM_PROFDATA"));
-        Ran::of(merge.args(["merge", "-o"]).arg(&merged).arg(profiles.path())).succeeds();
+        Ran::of(merge.args(["merge", "-o", merged, &format!("{kept}/profiles")])).succeeds();
 
-        let packages =
-            self.listing["rust-build-meta"]["non-test-binaries"].as_object().unwrap().values();
-        let spawned = packages.flat_map(|binaries| binaries.as_array().unwrap());
-        let spawned = spawned.map(|binary| {
-            format!("--object=target/reference/{}", binary["path"].as_str().unwrap())
+        let program = self.sandbox.read(&format!("{kept}/program"));
+        let beside = fs_err::read_dir(Path::new(&program).ancestors().nth(2).unwrap()).unwrap();
+        let beside = beside.map(|entry| entry.unwrap().path());
+        let spawned = beside.filter(|path| {
+            path.is_file() && !path.file_name().unwrap().to_string_lossy().contains('.')
         });
         let mut export = self.sandbox.command(tool("LLVM_COV"));
-        export.args(["export", program, "--instr-profile"]).arg(merged).args(spawned);
+        export.args(["export", &program, "--instr-profile", merged]);
+        export.args(spawned.map(|path| format!("--object={}", path.display())));
         let mut counts = self.entities_of(&Ran::of(&mut export).succeeds().json());
         counts
             .insert("line", self.lines_of(&Ran::of(export.arg("--format=lcov")).succeeds().stdout));
@@ -106,8 +108,7 @@ fn start_of(function: &str) -> String {
 /// Compares every count of every test that does not panic. Returns how many tests that is, and the
 /// lines that llvm-cov measures and we do not.
 fn compare(sandbox: &Sandbox) -> (usize, BTreeSet<String>) {
-    sandbox.covrel("collect --branch").succeeds();
-    let reference = Reference::build(sandbox);
+    let reference = Reference::collect(sandbox);
     let kinds = ["function", "line", "region", "branch"].map(|kind| (kind, sandbox.export(kind)));
     let (mut compared, mut left_out) = (0, BTreeSet::new());
     for test in kinds[0].1.1.keys() {

@@ -1,9 +1,11 @@
 //! The binary as users run it, with the real cargo, nextest and llvm-cov.
 
+mod changes;
 mod collect;
 mod config;
 mod llvm_cov;
 mod run;
 mod select;
+mod shards;
 mod store;
 mod support;

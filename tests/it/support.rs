@@ -121,6 +121,12 @@ impl Sandbox {
         Ran::of(self.command("cargo").args(args))
     }
 
+    pub fn git(&self, args: &str) -> &Self {
+        let identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"];
+        Ran::of(self.command("git").args(identity).args(args.split(' '))).succeeds();
+        self
+    }
+
     /// The tests that nextest would run with these flags, sorted.
     pub fn nextest_list(&self, flags: &[&str]) -> Vec<String> {
         let args = [&["nextest", "list", "--message-format=oneline"], flags].concat();

@@ -3,10 +3,11 @@
 //! This works on tokens, not on a syntax tree, so it also sees inside macros such as `proptest!`
 //! and `cfg_if!`, and new syntax cannot stop it.
 
-use camino::Utf8PathBuf;
-use proc_macro2::{Delimiter, LineColumn, TokenStream, TokenTree};
+use camino::{Utf8Path, Utf8PathBuf};
+use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
-use crate::model::{Position, Span};
+use super::{Lines, arguments, is_punct, is_word};
+use crate::model::Span;
 
 #[derive(Debug, Default)]
 pub struct Outline {
@@ -25,19 +26,32 @@ pub struct Module {
     pub is_test: bool,
 }
 
+impl Module {
+    /// The files that may hold this module, which `file` declares. `owns_directory` is true of a
+    /// file that acts as a `mod.rs`, and is returned for each.
+    pub fn files(&self, file: &Utf8Path, owns_directory: bool) -> Vec<(Utf8PathBuf, bool)> {
+        let directory = file.parent().unwrap_or(file);
+        let children = if owns_directory { directory.to_owned() } else { file.with_extension("") };
+        let children = children.join(&self.within);
+        let base = if self.within.as_str().is_empty() { directory } else { &children };
+        let mut files: Vec<_> = self.paths.iter().map(|path| (base.join(path), true)).collect();
+        files.push((children.join(format!("{}.rs", self.name)), false));
+        files.push((children.join(&self.name).join("mod.rs"), true));
+        files
+    }
+}
+
 /// Text that is not made of Rust's tokens has an empty outline.
 pub fn outline(source: &str) -> Outline {
-    let mut scanner = Scanner { lines: source.lines().collect(), outline: Outline::default() };
+    let mut scanner = Scanner { lines: Lines::new(source), outline: Outline::default() };
     if let Ok(tokens) = source.parse() {
         scanner.scan(tokens, &Utf8PathBuf::new(), false);
     }
-    // Otherwise proc-macro2 keeps every file that it has seen.
-    proc_macro2::extra::invalidate_current_thread_spans();
     scanner.outline
 }
 
 struct Scanner<'a> {
-    lines: Vec<&'a str>,
+    lines: Lines<'a>,
     outline: Outline,
 }
 
@@ -90,13 +104,7 @@ impl Scanner<'_> {
     }
 
     fn add_span(&mut self, first: &TokenTree, last: &TokenTree) {
-        let position = |LineColumn { line, column }| {
-            let text: &str = self.lines.get(line - 1).unwrap_or(&"");
-            let bytes: usize = text.chars().take(column).map(char::len_utf8).sum();
-            Position { line: line as u32, column: bytes as u32 + 1 }
-        };
-        let span = Span { start: position(first.span().start()), end: position(last.span().end()) };
-        self.outline.test_spans.push(span);
+        self.outline.test_spans.push(self.lines.span(first.span(), last.span()));
     }
 }
 
@@ -126,7 +134,7 @@ fn item_length(tokens: &[TokenTree]) -> usize {
 }
 
 /// Whether an attribute's item exists only in tests: `cfg(test)`, `test`, `tokio::test` and so on.
-fn marks_test(attribute: TokenStream) -> bool {
+pub(super) fn marks_test(attribute: TokenStream) -> bool {
     const TEST_ATTRIBUTES: [&str; 7] =
         ["test", "bench", "rstest", "test_case", "quickcheck", "proptest", "wasm_bindgen_test"];
     let tokens: Vec<TokenTree> = attribute.into_iter().collect();
@@ -173,30 +181,14 @@ fn path_attributes(attribute: TokenStream) -> Vec<String> {
     paths.collect()
 }
 
-fn arguments(list: TokenStream) -> Vec<Vec<TokenTree>> {
-    let tokens: Vec<TokenTree> = list.into_iter().collect();
-    tokens
-        .split(|token| is_punct(token, ','))
-        .filter(|part| !part.is_empty())
-        .map(<[_]>::to_vec)
-        .collect()
-}
-
 fn file_stem(module: &proc_macro2::Ident) -> String {
     module.to_string().trim_start_matches("r#").to_owned()
-}
-
-fn is_punct(token: &TokenTree, wanted: char) -> bool {
-    matches!(token, TokenTree::Punct(punct) if punct.as_char() == wanted)
-}
-
-fn is_word(token: &TokenTree, wanted: &str) -> bool {
-    matches!(token, TokenTree::Ident(word) if word == wanted)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::Position;
 
     /// Checks that each `yes` in `source` is test code, and that no `no` is.
     #[track_caller]

@@ -1,0 +1,154 @@
+//! Reading the workspace's files as they are now.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::time::SystemTime;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use md5::{Digest, Md5};
+use toml::Value;
+
+use super::layout::{Paths, normalized};
+use crate::error::Result;
+use crate::model::Source;
+use crate::toolchain::cargo_config::CargoConfig;
+use crate::toolchain::workspace::Workspace;
+use crate::{store, text};
+
+/// Projects often keep these out of git, though they decide the build.
+const ALWAYS: [&str; 3] = ["Cargo.lock", ".cargo/config.toml", ".cargo/config"];
+
+/// Reads every file that git would not ignore, in the workspace and in its path dependencies.
+pub fn scan(workspace: &Workspace) -> Result<Source> {
+    let paths = Paths::new(workspace);
+    std::thread::scope(|scope| {
+        let toolchain = scope.spawn(|| CargoConfig::load()?.toolchain());
+        let read_at = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let mut source = Source { read_at, ..Source::default() };
+        let members = workspace
+            .members()
+            .iter()
+            .filter_map(|member| paths.relative(member.manifest_path.parent()?));
+        let mut pending: Vec<String> = members.chain([String::new()]).collect();
+        while let Some(directory) = pending.pop() {
+            if source
+                .hashes
+                .contains_key(&normalized(&Utf8Path::new(&directory).join("Cargo.toml")))
+            {
+                continue;
+            }
+            let files = files_under(&paths, &directory);
+            add_files(&mut source, workspace, &files)?;
+            for manifest in files.iter().filter(|file| Utf8Path::new(file).ends_with("Cargo.toml"))
+            {
+                let table = source.texts.get(manifest).and_then(|text| toml::from_str(text).ok());
+                let named = table.iter().flat_map(|table| path_dependencies(table, false));
+                let named = named.filter_map(|path| {
+                    paths.relative(&Utf8Path::new(manifest).with_file_name(path))
+                });
+                // A fixture's manifest may point anywhere, so only whole packages are followed, once.
+                pending.extend(named.filter(|path| {
+                    *path != directory && paths.root.join(path).join("Cargo.toml").is_file()
+                }));
+            }
+        }
+        add_files(&mut source, workspace, ALWAYS)?;
+        source.toolchain =
+            toolchain.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        Ok(source)
+    })
+}
+
+/// Like [`scan`], and also reads the files of `stored` that git ignores.
+pub fn scan_again(workspace: &Workspace, stored: &Source) -> Result<Source> {
+    let mut source = scan(workspace)?;
+    add_files(&mut source, workspace, stored.hashes.keys())?;
+    Ok(source)
+}
+
+/// Reads those of `files` that exist and that `source` lacks.
+pub fn add_files(
+    source: &mut Source,
+    workspace: &Workspace,
+    files: impl IntoIterator<Item = impl AsRef<str>>,
+) -> Result<()> {
+    for file in files {
+        let path = workspace.root().join(file.as_ref());
+        if !source.hashes.contains_key(file.as_ref()) && path.is_file() {
+            match fs_err::read(path) {
+                Ok(bytes) => insert(source, file.as_ref(), &bytes),
+                // It has just gone, or no test could read it either.
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied
+                    ) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+    Ok(())
+}
+
+/// `current`, but with other contents for some files, or without them.
+pub fn with_older_files(current: &Source, older: Vec<(String, Option<Vec<u8>>)>) -> Source {
+    let mut source = current.clone();
+    for (path, bytes) in older {
+        source.hashes.remove(&path);
+        source.texts.remove(&path);
+        bytes.into_iter().for_each(|bytes| insert(&mut source, &path, &bytes));
+    }
+    source
+}
+
+fn insert(source: &mut Source, path: &str, bytes: &[u8]) {
+    if store::is_store(bytes) {
+        return;
+    }
+    let is_parsed = matches!(Utf8Path::new(path).extension(), Some("rs" | "toml" | "lock"));
+    // Neither rustc nor TOML tells the two line endings apart.
+    let text = is_parsed.then(|| io::read_to_string(text::decode(bytes)).ok()).flatten();
+    source.texts.extend(text.map(|text| (path.to_owned(), text.replace("\r\n", "\n"))));
+    source.hashes.insert(
+        path.to_owned(),
+        format!("{:032x}", u128::from_le_bytes(Md5::digest(bytes).into())),
+    );
+}
+
+/// Only the `.gitignore` files inside count, so that every checkout gives the same list.
+fn files_under(paths: &Paths, directory: &str) -> BTreeSet<String> {
+    let (top, target_dir) = (paths.root.join(directory), paths.target_dir.clone());
+    let mut walker = ignore::WalkBuilder::new(&top);
+    walker.standard_filters(false).git_ignore(true).require_git(false).follow_links(true);
+    walker.filter_entry(move |entry| {
+        let is_generated =
+            || entry.path() == target_dir || entry.path().join("CACHEDIR.TAG").exists();
+        let is_tools = [".git", ".hg", ".jj", "mutants.out", "mutants.out.old"]
+            .iter()
+            .any(|name| entry.file_name() == *name);
+        !(is_tools || entry.file_type().is_some_and(|kind| kind.is_dir()) && is_generated())
+    });
+    let files = walker
+        .build()
+        .flatten()
+        .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
+    let files = files.filter_map(|entry| Utf8PathBuf::try_from(entry.into_path()).ok());
+    files
+        .filter_map(|file| {
+            Some(normalized(&Utf8Path::new(directory).join(file.strip_prefix(&top).ok()?)))
+        })
+        .collect()
+}
+
+/// The `path` of every dependency and patch in a manifest.
+fn path_dependencies(table: &toml::Table, in_dependencies: bool) -> Vec<&str> {
+    let paths = table.iter().flat_map(|(key, value)| match value {
+        Value::String(path) if in_dependencies && key == "path" => vec![path.as_str()],
+        Value::Table(inner) => path_dependencies(
+            inner,
+            in_dependencies || key.ends_with("dependencies") || key == "patch",
+        ),
+        _ => Vec::new(),
+    });
+    paths.collect()
+}

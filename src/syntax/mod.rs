@@ -1,0 +1,47 @@
+//! Reading Rust source: its test code and modules, and the items that an edit can touch.
+
+mod outline;
+mod tokens;
+mod unit;
+mod units;
+
+use proc_macro2::{LineColumn, TokenStream, TokenTree};
+
+use crate::model::{Position, Span};
+pub use outline::{Outline, outline};
+pub use unit::{Difference, Kind, Unit, differences};
+pub use units::units;
+
+/// The text of the one file that is being read, to turn its tokens' places into ours.
+struct Lines<'a>(Vec<&'a str>);
+
+impl<'a> Lines<'a> {
+    fn new(source: &'a str) -> Self {
+        // Otherwise proc-macro2 keeps every file that it has seen.
+        proc_macro2::extra::invalidate_current_thread_spans();
+        Self(source.lines().collect())
+    }
+
+    fn span(&self, first: proc_macro2::Span, last: proc_macro2::Span) -> Span {
+        let position = |LineColumn { line, column }| {
+            let text = self.0.get(line - 1).copied().unwrap_or_default();
+            let bytes: usize = text.chars().take(column).map(char::len_utf8).sum();
+            Position { line: line as u32, column: bytes as u32 + 1 }
+        };
+        Span { start: position(first.start()), end: position(last.end()) }
+    }
+}
+
+fn arguments(list: TokenStream) -> Vec<Vec<TokenTree>> {
+    let tokens: Vec<TokenTree> = list.into_iter().collect();
+    let parts = tokens.split(|token| is_punct(token, ','));
+    parts.filter(|part| !part.is_empty()).map(<[_]>::to_vec).collect()
+}
+
+fn is_punct(token: &TokenTree, wanted: char) -> bool {
+    matches!(token, TokenTree::Punct(punct) if punct.as_char() == wanted)
+}
+
+fn is_word(token: &TokenTree, wanted: &str) -> bool {
+    matches!(token, TokenTree::Ident(word) if word == wanted)
+}

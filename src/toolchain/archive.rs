@@ -1,0 +1,105 @@
+//! nextest archives of an instrumented build, with one file of ours inside.
+
+use std::collections::BTreeMap;
+use std::process::Stdio;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use nextest_metadata::BinaryListSummary;
+
+use super::nextest::{self, Build, NextestOptions};
+use super::process;
+use super::workspace::Workspace;
+use super::wrapper::Instrumentation;
+use crate::error::{Error, Result};
+use crate::model::{Request, Suite};
+
+const LABEL: &str = "covrel-archive.json";
+
+/// Archives a build that is up to date, with `label` for whoever extracts it.
+pub fn create(
+    file: &Utf8Path,
+    label: &[u8],
+    workspace: &Workspace,
+    request: &Request,
+    options: &NextestOptions,
+    instrumentation: &Instrumentation,
+    scratch: &Utf8Path,
+) -> Result<()> {
+    fs_err::write(instrumentation.target_dir.join(LABEL), label)?;
+    fs_err::create_dir_all(file.parent().unwrap_or(file))?;
+    let mut command = nextest::nextest("archive", &options.config.with_archived(LABEL), scratch)?;
+    nextest::add_build_flags(
+        command.arg(format!("--archive-file={file}")),
+        workspace,
+        request,
+        options,
+    );
+    instrumentation.apply(&mut command, scratch)?;
+    let status = process::output(command.stdout(Stdio::null()))?.status;
+    if status.success() { Ok(()) } else { Err(nextest::failure(status)) }
+}
+
+pub struct Extracted {
+    target_dir: Utf8PathBuf,
+    binaries: BinaryListSummary,
+    pub label: Vec<u8>,
+}
+
+impl Extracted {
+    pub fn new(
+        file: &Utf8Path,
+        workspace: &Workspace,
+        options: &NextestOptions,
+        scratch: &Utf8Path,
+    ) -> Result<Self> {
+        const HINT: &str = "make the archive with `cargo covrel archive`";
+        if !file.is_file() {
+            return Err(Error::usage(format!("the archive `{file}` does not exist")).hint(HINT));
+        }
+        nextest::check_version()?;
+        let mut command = nextest::nextest("list", &options.config, scratch)?;
+        command.arg("--list-type=binaries-only").arg(format!("--archive-file={file}"));
+        command
+            .arg(format!("--extract-to={scratch}"))
+            .arg(format!("--workspace-remap={}", workspace.root()));
+        let (mut binaries, _) = nextest::listing::<BinaryListSummary>(&mut command)?;
+
+        let target_dir = scratch.join("target");
+        let built_in =
+            std::mem::replace(&mut binaries.rust_build_meta.target_directory, target_dir.clone());
+        for binary in binaries.rust_binaries.values_mut() {
+            binary.binary_path = target_dir
+                .join(binary.binary_path.strip_prefix(&built_in).unwrap_or(&binary.binary_path));
+        }
+        let label = fs_err::read(target_dir.join(LABEL)).map_err(|_| {
+            Error::usage(format!("the archive `{file}` is not instrumented")).hint(HINT)
+        })?;
+        Ok(Self { target_dir, binaries, label })
+    }
+
+    /// `packages` are as [`Build::packages`] gave them when the archive was made.
+    pub fn into_build<'a>(
+        self,
+        workspace: &Workspace,
+        packages: BTreeMap<String, Vec<String>>,
+        request: &'a Request,
+        options: &'a NextestOptions,
+        scratch: &'a Utf8Path,
+    ) -> Build<'a> {
+        let Self { target_dir, binaries, .. } = self;
+        let reuse_flags = vec![
+            format!("--binaries-metadata={target_dir}/nextest/binaries-metadata.json"),
+            format!("--cargo-metadata={target_dir}/nextest/cargo-metadata.json"),
+            format!("--target-dir-remap={target_dir}"),
+            format!("--workspace-remap={}", workspace.root()),
+        ];
+        Build::existing(
+            request,
+            options,
+            scratch,
+            binaries,
+            Suite::new(Vec::new(), workspace.binaries(), packages),
+            reuse_flags,
+        )
+    }
+}
