@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TypedDict
 
 import edits
-from common import CRATES, WORK, covrel, install, run, unpack
+from common import CRATES, PATH, WORK, covrel, install, run, unpack
 
 # How many breaking edits to look for in each crate, and how many edits to try for one.
 WANTED = {"body": 42, "constant": 10, "macro": 10, "data file": 8, "type": 6}
@@ -147,6 +147,9 @@ def report_budgets(name: str, results: list[Result]) -> None:
 
 def main() -> None:
     install("cargo-affected@0.4.1")
+    # cargo-affected looks for LLVM's tools on PATH, by their plain names.
+    found = ["bash", "-c", 'source scripts/tools.sh; need_llvm_tools; which "$LLVM_COV"']
+    ENV["PATH"] = f"{Path(run(found).stdout.splitlines()[-1]).resolve().parent}:{PATH}"
     by_crate: dict[str, list[Result]] = {}
     for spec in CRATES:
         name = spec.split("@")[0]

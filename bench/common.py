@@ -14,6 +14,7 @@ from pathlib import Path
 REPOSITORY = Path(__file__).resolve().parent.parent
 # Outside the repository, so that cargo and git do not take the crates for part of it.
 WORK = Path(os.environ.get("COVREL_BENCH_DIR", Path(tempfile.gettempdir()) / "covrel-bench"))
+PATH = f"{WORK / 'tools/bin'}{os.pathsep}{os.environ['PATH']}"
 CRATES = ["semver@1.0.28", "regex-syntax@0.8.12", "pulldown-cmark@0.13.6"]
 
 Command = Sequence[str | Path]
@@ -26,8 +27,7 @@ def run(
     codes: Sequence[int] = (0,),
 ) -> subprocess.CompletedProcess[str]:
     """Run a command. Stop with its output unless it exits with one of `codes`."""
-    path = f"{WORK / 'tools/bin'}{os.pathsep}{os.environ['PATH']}"
-    full_env = {**os.environ, "PATH": path, "CARGO_TERM_COLOR": "never", **(env or {})}
+    full_env = {**os.environ, "PATH": PATH, "CARGO_TERM_COLOR": "never", **(env or {})}
     done = subprocess.run(command, cwd=cwd, env=full_env, capture_output=True, text=True)
     if done.returncode not in codes:
         raise SystemExit(f"{command} exited with {done.returncode}:\n{done.stdout}{done.stderr}")

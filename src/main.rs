@@ -23,12 +23,14 @@ mod toolchain;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use toolchain::{shim, wrapper};
+use toolchain::{process, shim, wrapper};
 
 fn main() -> ExitCode {
     let args: Vec<OsString> = std::env::args_os().skip(1).collect();
     let result = if args.first().is_some_and(|arg| arg == shim::ROLE) {
         shim::main(&args[1..])
+    } else if args.first().is_some_and(|arg| arg == process::TIED_ROLE) {
+        process::become_tied(&args[1..])
     } else if let Some(plan) = std::env::var_os(wrapper::PLAN_VARIABLE) {
         wrapper::main(plan.as_ref(), &args)
     } else {

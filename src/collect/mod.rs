@@ -7,6 +7,7 @@ mod lines;
 mod reader;
 mod scratch;
 mod sources;
+mod unmeasured;
 mod watcher;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -33,6 +34,7 @@ use reader::Reader;
 pub use reader::ReaderChoice;
 use scratch::Scratch;
 use sources::Sources;
+use unmeasured::Strays;
 
 #[derive(Clone, Copy, Default)]
 pub struct CollectOptions<'a> {
@@ -152,12 +154,14 @@ impl Job<'_> {
         console::status("Collecting", text::count(due.len(), "test") + &kept);
         let mut passed = true;
         if !due.is_empty() {
+            let strays = Strays::before(self.workspace, &source);
             let only = (!spectra.is_empty()).then_some(&due[..]);
             let (run, decoded) =
                 watcher::decode_during(&profiles, &reader, &catalog, due.len(), || {
                     build.run_all(&config, only)
                 })?;
             spectra.extend(decoded.into_iter().map(|(test, decoded)| (test, decoded.spectra)));
+            strays.remove()?;
             passed = run.passed;
             for test in run.tests {
                 suite
@@ -167,6 +171,7 @@ impl Job<'_> {
             }
         }
         let coverage = assemble(&suite, catalog, spectra)?;
+        unmeasured::note_doctests(self.workspace, request, &source);
         let shards = options.shard.and_then(|shard| Shards::only(shard).if_incomplete());
         let origin = Origin::Collected {
             request: request.clone().into(),

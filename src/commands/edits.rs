@@ -84,6 +84,7 @@ impl ChangeFlags {
         let workspace =
             if self.narrows() { Some(project.workspace()?) } else { project.find_workspace()? };
         let Some(workspace) = workspace else { return Ok(None) };
+        let rules = config.input_rules(&snapshot.suite, snapshot.is_partial())?;
         let current = changes::scan_again(workspace, &stored)?;
         let stale_files = stored.paths_that_differ(&current).len();
         let mut impact =
@@ -92,10 +93,7 @@ impl ChangeFlags {
         if stale_files > 0 || stored.toolchain != current.toolchain || self.since.is_some() {
             let (texts, functions) = snapshot.functions()?;
             stored.texts = texts;
-            let (layout, rules) = (
-                Layout::new(workspace),
-                config.input_rules(&snapshot.suite, snapshot.is_partial())?,
-            );
+            let layout = Layout::new(workspace);
             let analysis = Analysis::new(
                 [&stored, &current],
                 &layout,

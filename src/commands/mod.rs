@@ -3,6 +3,7 @@
 mod archive;
 mod clean;
 mod collect;
+mod completions;
 mod edits;
 mod export;
 mod flags;
@@ -42,6 +43,7 @@ enum Command {
     Merge(merge::Merge),
     Status(status::Status),
     Clean(clean::Clean),
+    Completions(completions::Completions),
 }
 
 pub fn main(args: Vec<OsString>) -> Result<Exit> {
@@ -60,5 +62,6 @@ pub fn main(args: Vec<OsString>) -> Result<Exit> {
         Command::Merge(command) => command.execute(),
         Command::Status(command) => command.execute(),
         Command::Clean(command) => command.execute(),
+        Command::Completions(command) => command.execute(),
     }
 }

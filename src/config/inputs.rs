@@ -6,6 +6,7 @@ use toml::Spanned;
 
 use super::Config;
 use crate::changes::InputRule;
+use crate::console;
 use crate::error::Result;
 use crate::filterset::Matcher;
 use crate::model::Suite;
@@ -33,9 +34,12 @@ impl Config {
                 .matches(source)
                 .map_err(|mistake| self.filterset_error(&entry.tests, mistake))?;
             let tests: Vec<_> = suite.ids().filter(|test| matches[test.index()]).collect();
-            if tests.is_empty() && source.trim() != "none()" && !partial {
-                let error = self.error(entry.tests.span(), "this rule matches no test");
-                return Err(error.hint("for files that no test reads, write `tests = \"none()\"`"));
+            if tests.is_empty() && source.trim() != "none()" {
+                if !partial {
+                    let error = self.error(entry.tests.span(), "this rule matches no test");
+                    return Err(error.hint("for files that no test reads, write `tests = \"none()\"`"));
+                }
+                console::warn(format!("the rule `{source}` matches no test in the part of the suite that was collected"));
             }
             Ok(InputRule { paths: self.globs(entry)?, tests })
         });

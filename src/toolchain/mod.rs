@@ -7,7 +7,7 @@ mod junit;
 pub mod llvm_tools;
 pub mod nextest;
 pub mod nextest_config;
-mod process;
+pub mod process;
 pub mod shim;
 pub mod workspace;
 pub mod wrapper;

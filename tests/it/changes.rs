@@ -120,17 +120,14 @@ fn a_data_file_selects_its_package_until_a_rule_says_who_reads_it() {
     };
     assert_eq!(affected(rule("test(reads)"), "--changed"), "reads");
     assert_eq!(affected(rule("none()"), "--changed"), "");
-    rule("test(raeds)")
-        .covrel("select --changed")
-        .exits(2)
-        .says("covrel.toml:3:")
-        .says("matches no test");
-
+    rule("test(absent)").covrel("status").succeeds().says("`test(absent)` matches no test");
     let status = rule("test(reads)").covrel("status --format json").succeeds().json();
     assert_eq!(
         (&status["tests_affected"], &status["changes"][1]["path"]),
         (&1.into(), &"tests/data/sum.txt".into())
     );
+    sandbox.covrel("collect --workspace").exits(100);
+    rule("test(absent)").covrel("select").exits(2).says("covrel.toml:3:");
 }
 
 #[test]

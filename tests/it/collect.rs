@@ -190,3 +190,34 @@ fn a_crate_without_tests_selects_nothing() {
     let selected = Sandbox::library(ADD).covrel("select");
     assert_eq!(selected.succeeds().says("the selection is empty").stdout, "none()\n");
 }
+
+#[test]
+fn what_cannot_be_measured_is_named_and_leaves_nothing_behind() {
+    let sandbox = Sandbox::library(&format!("/// ```text\n/// 1\n/// ```\n{ADD}"));
+    sandbox
+        .write("src/main.rs", "fn main() { one::add(1, 1); }")
+        .write("default_1_2.profraw", "theirs");
+    let test = r#"#[test] fn bare() { std::process::Command::new(env!("CARGO_BIN_EXE_one")).env_clear().status().unwrap(); }"#;
+    sandbox
+        .write("tests/cli.rs", test)
+        .covrel("collect")
+        .succeeds()
+        .says("environment cleared")
+        .never_says("doctests");
+    let files = fs_err::read_dir(sandbox.root())
+        .unwrap()
+        .map(|file| file.unwrap().file_name().into_string().unwrap());
+    assert_eq!(
+        Vec::from_iter(files.filter(|name| name.ends_with(".profraw"))),
+        ["default_1_2.profraw"]
+    );
+    assert_eq!(
+        sandbox
+            .edit("src/lib.rs", "a + b", "b + a")
+            .covrel("select --changed --format list")
+            .succeeds()
+            .lines(),
+        ["one::cli bare"]
+    );
+    sandbox.edit("src/lib.rs", "```text", "```").covrel("collect").succeeds().says("doctests");
+}

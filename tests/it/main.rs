@@ -3,6 +3,9 @@
 mod changes;
 mod collect;
 mod config;
+mod help;
+#[cfg(target_os = "linux")]
+mod interruptions;
 mod llvm_cov;
 mod run;
 mod select;
