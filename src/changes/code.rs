@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::layout::{Layout, Member, normalized};
 use crate::model::{Source, Span};
-use crate::syntax::{self, Difference, Unit};
+use crate::syntax::{self, Difference, Kind, Unit};
 use crate::text;
 
 pub struct Code<'a> {
@@ -165,6 +165,16 @@ impl<'a> Code<'a> {
             }
             files.into()
         })
+    }
+
+    /// Whether an inline module of a file, or the file itself for `""`, may have modules in files.
+    pub fn has_files_below(&self, path: &str, module: &str) -> bool {
+        let declares = |unit: &Unit| matches!(unit.kind, Kind::Structure | Kind::Invocation { .. });
+        module.is_empty()
+            || self
+                .units(path)
+                .iter()
+                .any(|Known { unit, .. }| unit.module.starts_with(module) && declares(unit))
     }
 
     /// The targets that compile a file, each as its package and kind. Other packages are searched

@@ -4,7 +4,8 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{Coverage, Position, Span, TestId};
+use super::layout::Layout;
+use crate::model::{Coverage, Position, Span, Suite, TestId};
 
 pub struct Executions<'a> {
     by_file: FxHashMap<&'a str, Vec<Function>>,
@@ -47,13 +48,21 @@ impl<'a> Executions<'a> {
         self.in_file(path).iter().filter(move |function| span.contains(function.start))
     }
 
-    pub fn in_files(&self, wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = TestId> {
-        let functions = self
+    /// The tests of a package and of those that depend on it, and any that start its programs.
+    pub fn users_of(&self, package: &str, suite: &Suite, layout: &Layout) -> Vec<TestId> {
+        let linked =
+            suite.ids().filter(|&test| suite.depends_on(suite[test].name.package(), package));
+        let own = self
             .by_file
             .iter()
-            .filter(move |(path, _)| wanted(path))
-            .flat_map(|(_, functions)| functions);
-        functions.flat_map(|function| &function.tests).copied()
+            .filter(|(path, _)| layout.owner(path).is_some_and(|owner| owner.name == package));
+        linked
+            .chain(
+                own.flat_map(|(_, functions)| functions)
+                    .flat_map(|function| &function.tests)
+                    .copied(),
+            )
+            .collect()
     }
 
     pub fn is_unknown(&self, test: TestId) -> bool {

@@ -139,6 +139,15 @@ fn rust(
                 .extend(seeds_where(code, word, |_, unit| unit.mentions.names.contains(word)));
         }
     }
+    if targets.iter().any(|(_, kind)| *kind == Some("example")) {
+        // An example's counters are not read, so take whatever looks for examples.
+        for word in ["example", "examples"] {
+            let names_it = |string: &String| text::words(string).any(|own| own == word);
+            effect.seeds.extend(seeds_where(code, word, |_, unit| {
+                unit.mentions.strings.iter().any(names_it)
+            }));
+        }
+    }
     effect
 }
 
@@ -247,28 +256,46 @@ fn data(code: &Code<'_>, base: &Source, path: &str, has_rule: bool) -> Effect {
         unit.mentions.includes.iter().any(|included| beside(file, included) == path)
     };
     let includers = seeds_where(code, first_word(path), includes);
-    // The build script may read any file, and need not name it.
-    let is_included =
-        !includers.is_empty() && !includers.iter().any(|seed| runs_at_build_time(code, &seed.path));
     // Output that lands at the top of the workspace, where no test lists the files.
     let is_stray = !path.contains('/') && !base.hashes.contains_key(path) && !path.starts_with('.');
-    let is_named_at_build_time =
-        units_that_read(code, path).iter().any(|seed| runs_at_build_time(code, &seed.path));
-    if is_named_at_build_time {
-        Effect::doubt(owner, "is named by a build script or a proc macro")
+    let builders = packages_that_build_with(code, &units_that_read(code, path));
+    if !builders.is_empty() {
+        Effect {
+            packages: builders,
+            ..Effect::nothing("is named by a build script or a proc macro")
+        }
     } else if has_rule {
         Effect::nothing("is under an `[[inputs]]` rule")
-    } else if is_included {
+    } else if !includers.is_empty() {
         Effect { seeds: includers, ..Effect::nothing("is included in the code") }
     } else if is_stray || is_paperwork(in_package) {
         Effect::nothing("is not named by any code")
     } else {
-        Effect::doubt(owner, "may be read by any test, as no `[[inputs]]` rule says otherwise")
+        // The root package's directory is every member's too.
+        let owner = owner.filter(|owner| owner.directory != "");
+        let mut effect =
+            Effect::doubt(owner, "may be read by any test, as no `[[inputs]]` rule says otherwise");
+        // Other packages reach it through a path such as `../other/data`.
+        for directory in Utf8Path::new(path).ancestors().skip(1).filter_map(Utf8Path::file_name) {
+            let leads_there = |string: &String| {
+                string.contains("..") && Utf8Path::new(string).iter().any(|part| part == directory)
+            };
+            effect.seeds.extend(seeds_where(code, first_word(directory), |_, unit| {
+                unit.mentions.strings.iter().any(leads_there)
+            }));
+        }
+        effect.packages.extend(packages_that_build_with(code, &effect.seeds));
+        effect
     }
 }
 
-fn runs_at_build_time(code: &Code<'_>, file: &str) -> bool {
-    code.targets_of(file).iter().any(|(_, kind)| matches!(kind, None | Some("proc-macro")))
+/// The packages whose build script or proc macro holds one of these units.
+fn packages_that_build_with(code: &Code<'_>, seeds: &[Seed]) -> Vec<String> {
+    let targets = seeds.iter().flat_map(|seed| code.targets_of(&seed.path));
+    targets
+        .filter(|(_, kind)| matches!(kind, None | Some("proc-macro")))
+        .map(|(member, _)| member.name.clone())
+        .collect()
 }
 
 /// Whether a file, by its path in its package, is there for people or for other tools.

@@ -10,6 +10,7 @@ mod files;
 mod layout;
 mod scan;
 mod spread;
+mod taint;
 
 use std::collections::BTreeSet;
 
@@ -162,7 +163,9 @@ impl<'a> Analysis<'a> {
             let found = spread.finish();
             let mut tests: BTreeSet<_> =
                 found.affected.union(&found.edited).chain(&effect.tests).copied().collect();
-            tests.extend(effect.packages.iter().flat_map(|package| self.tests_that_use(package)));
+            tests.extend(effect.packages.iter().flat_map(|package| {
+                self.executions.users_of(package, self.suite, self.code.layout)
+            }));
             tests.extend(
                 self.suite
                     .ids()
@@ -181,16 +184,5 @@ impl<'a> Analysis<'a> {
             impact.lines.extend(effect.lines);
         }
         impact
-    }
-
-    /// The tests of a package and of those that depend on it, and any that start its programs.
-    fn tests_that_use(&self, package: &str) -> impl Iterator<Item = TestId> {
-        let linked = self
-            .suite
-            .ids()
-            .filter(move |&test| self.suite.depends_on(self.suite[test].name.package(), package));
-        linked.chain(self.executions.in_files(move |file| {
-            self.code.layout.owner(file).is_some_and(|owner| owner.name == package)
-        }))
     }
 }

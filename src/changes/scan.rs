@@ -18,6 +18,10 @@ use crate::{store, text};
 /// Projects often keep these out of git, though they decide the build.
 const ALWAYS: [&str; 3] = ["Cargo.lock", ".cargo/config.toml", ".cargo/config"];
 
+/// What version control, editors and other tools keep among the source.
+const TOOLS_FILES: [&str; 6] =
+    [".git", ".hg", ".jj", ".DS_Store", "mutants.out", "mutants.out.old"];
+
 /// Reads every file that git would not ignore, in the workspace and in its path dependencies.
 pub fn scan(workspace: &Workspace) -> Result<Source> {
     let paths = Paths::new(workspace);
@@ -115,17 +119,23 @@ fn insert(source: &mut Source, path: &str, bytes: &[u8]) {
     );
 }
 
-/// Only the `.gitignore` files inside count, so that every checkout gives the same list.
+/// A `.gitignore` above the directory does not count: it may be another project's.
 fn files_under(paths: &Paths, directory: &str) -> BTreeSet<String> {
     let (top, target_dir) = (paths.root.join(directory), paths.target_dir.clone());
     let mut walker = ignore::WalkBuilder::new(&top);
-    walker.standard_filters(false).git_ignore(true).require_git(false).follow_links(true);
+    walker
+        .standard_filters(false)
+        .git_ignore(true)
+        .git_exclude(true)
+        .require_git(false)
+        .follow_links(true);
     walker.filter_entry(move |entry| {
         let is_generated =
             || entry.path() == target_dir || entry.path().join("CACHEDIR.TAG").exists();
-        let is_tools = [".git", ".hg", ".jj", "mutants.out", "mutants.out.old"]
-            .iter()
-            .any(|name| entry.file_name() == *name);
+        let name = entry.file_name().to_string_lossy();
+        let is_tools = TOOLS_FILES.contains(&&*name)
+            || name.starts_with(".#")
+            || ["~", ".swp", ".swo", ".profraw"].iter().any(|end| name.ends_with(end));
         !(is_tools || entry.file_type().is_some_and(|kind| kind.is_dir()) && is_generated())
     });
     let files = walker

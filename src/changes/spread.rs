@@ -1,17 +1,21 @@
 //! From edited units to tests.
 //!
 //! A function has counters, so its spectra say who is affected, and the search ends there. Anything
-//! else passes the edit on to every unit that mentions one of its names. Names are not resolved:
-//! two items of one name count as one, which can only add tests.
+//! else passes the edit on to every unit that mentions one of its names.
 
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashSet;
 
-use super::code::Code;
+use super::code::{Code, Known};
 use super::executions::{Executions, Function};
+use super::taint::{Role, Taint};
 use crate::model::{Span, Suite, TestId};
-use crate::syntax::{Kind, Unit};
+use crate::syntax::{Audience, Kind, Unit};
+
+/// Attributes of items that act on a whole program, though nothing names them.
+const GLOBAL: [&str; 5] =
+    ["global_allocator", "panic_handler", "no_mangle", "export_name", "link_section"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reach {
@@ -45,17 +49,6 @@ pub struct Found {
     pub affected: BTreeSet<TestId>,
 }
 
-/// A name whose meaning may have changed.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Taint {
-    name: String,
-    /// The file that defines it.
-    origin: String,
-    is_private: bool,
-    /// It is a `const fn`: counters see it run, except inside the compiler.
-    at_compile_time: bool,
-}
-
 pub struct Spread<'a, 's> {
     code: &'a Code<'s>,
     suite: &'a Suite,
@@ -86,11 +79,10 @@ impl<'a, 's> Spread<'a, 's> {
             return;
         }
         // A new or changed signature can change what a call resolves to, or a type is inferred as.
-        self.taint(path, unit, &unit.defines, false);
-        self.taint_implementor(path, unit);
+        self.pass_on(path, unit);
         let has = |word| unit.mentions.names.contains(word);
         match &unit.kind {
-            Kind::Import if self.may_act_unnamed(path, unit, *edit) => self.touch_subtree(path),
+            Kind::Import { .. } => self.import_changed(path, unit, *edit),
             Kind::Structure if has("mod") && !has("macro_use") => {
                 // The module's files are as they were, but now are compiled, or no longer are.
                 let is_its = |file: &&&str| {
@@ -109,32 +101,14 @@ impl<'a, 's> Spread<'a, 's> {
             Kind::Invocation { name } if has("mod") || has("use") || name == "include" => {
                 self.touch_subtree(path)
             }
-            // These act on a whole program, and nothing names them.
-            _ if [
-                "global_allocator",
-                "panic_handler",
-                "no_mangle",
-                "export_name",
-                "link_section",
-            ]
-            .into_iter()
-            .any(has) =>
-            {
-                let package = self.code.layout.owner(path).map(|owner| &owner.name);
-                let uses = |test: &TestId| {
-                    package.is_none_or(|package| {
-                        self.suite.depends_on(self.suite[*test].name.package(), package)
-                    })
-                };
-                self.found.affected.extend(self.suite.ids().filter(uses));
-            }
+            _ if GLOBAL.into_iter().any(has) => self.add_users_of(path),
             _ => {}
         }
     }
 
     pub fn finish(mut self) -> Found {
-        while let Some(taint) =
-            self.pending.pop().filter(|_| self.found.affected.len() < self.suite.tests.len())
+        while self.found.affected.len() < self.suite.tests.len()
+            && let Some(taint) = self.pending.pop()
         {
             for &file in self.code.files_with(&taint.name) {
                 let units = self.code.units(file);
@@ -142,38 +116,37 @@ impl<'a, 's> Spread<'a, 's> {
                     // It cannot be parsed, so any of its functions may be the one.
                     self.add(self.executions.in_file(file), Edit::Indirect);
                 }
-                let can_name = self.can_name(&taint, file);
                 for (index, known) in units.iter().enumerate() {
-                    let Unit { kind, mentions, .. } = &known.unit;
-                    // A macro's names are resolved where it is used.
-                    if !mentions.names.contains(&taint.name)
-                        || !(can_name || matches!(kind, Kind::Macro { .. }))
-                    {
-                        continue;
-                    }
-                    let runs_later =
-                        taint.at_compile_time && !mentions.at_compile_time.contains(&taint.name);
-                    match kind {
-                        Kind::Function { is_const: true, .. }
-                        | Kind::Macro { .. }
-                        | Kind::Import
-                            if runs_later =>
-                        {
-                            self.taint(file, &known.unit, &known.unit.defines, true);
-                        }
-                        Kind::Function { .. } if runs_later => {}
-                        _ if self.reached.insert((file, index)) => self.touch(
-                            file,
-                            &known.unit,
-                            known.stored_span.as_slice(),
-                            Edit::Indirect,
-                        ),
-                        _ => {}
+                    if taint.reaches(self.code, self.suite, file, &known.unit) {
+                        self.meet(&taint, file, index, known);
                     }
                 }
             }
         }
         self.found
+    }
+
+    fn meet(
+        &mut self,
+        taint: &Taint,
+        file: &'a str,
+        index: usize,
+        Known { unit, stored_span }: &Known,
+    ) {
+        let runs_later = taint.role == Role::AtCompileTime
+            && !unit.mentions.at_compile_time.contains(&taint.name);
+        match &unit.kind {
+            Kind::Function { is_const: true, .. } | Kind::Macro { .. } if runs_later => {
+                self.taint(file, unit, &unit.defines, taint.role)
+            }
+            Kind::Function { .. } if runs_later => {}
+            // An enum's variants are tainted with it; a module's items are not.
+            Kind::Import { source: None } if taint.name.starts_with(char::is_uppercase) => {}
+            Kind::Import { source: Some(_) } => self.taint(file, unit, &unit.defines, taint.role),
+            _ if !self.reached.insert((file, index)) => {}
+            Kind::Import { source: None } => self.import_changed(file, unit, Edit::Indirect),
+            _ => self.touch(file, unit, stored_span.as_slice(), Edit::Indirect),
+        }
     }
 
     /// Takes the tests that execute a unit, and passes the edit on if they may not be all.
@@ -183,23 +156,27 @@ impl<'a, 's> Spread<'a, 's> {
             stored_spans.iter().flat_map(|&span| executions.within(path, span)).collect();
         let is_counted = !functions.is_empty();
         self.add(functions, edit);
+        if !is_counted {
+            unit.wrappers.iter().for_each(|name| _ = self.expand(name));
+        }
         match &unit.kind {
             &Kind::Function { is_const, is_test } => {
-                if is_test && !is_counted {
+                // A macro can move a function's counters to its own source.
+                let may_be_hidden = is_test || !unit.wrappers.is_empty();
+                if may_be_hidden && !is_counted {
                     self.add_tests_named(path, &unit.defines);
                 }
                 let is_left_out = !stored_spans.is_empty()
+                    && !may_be_hidden
                     && (unit.is_conditional || executions.in_file(path).is_empty());
                 if self.reach == Reach::Possible || !is_counted && !is_left_out {
-                    self.taint(path, unit, &unit.defines, false);
-                    self.taint_implementor(path, unit);
+                    self.pass_on(path, unit);
                 } else if is_const {
-                    self.taint(path, unit, &unit.defines, true);
+                    self.taint(path, unit, &unit.defines, Role::AtCompileTime);
                 }
             }
             Kind::Invocation { name } => {
-                self.taint(path, unit, &unit.defines, false);
-                self.taint_implementor(path, unit);
+                self.pass_on(path, unit);
                 if !self.expand(name) && !is_counted {
                     // Nothing shows what a macro from elsewhere makes.
                     self.add(executions.in_file(path), Edit::Indirect);
@@ -207,8 +184,8 @@ impl<'a, 's> Spread<'a, 's> {
                 }
             }
             Kind::Structure => {}
-            Kind::Macro { .. } | Kind::Declaration | Kind::Import => {
-                self.taint(path, unit, &unit.defines, false)
+            Kind::Macro { .. } | Kind::Declaration | Kind::Import { .. } => {
+                self.pass_on(path, unit)
             }
         }
     }
@@ -231,7 +208,7 @@ impl<'a, 's> Spread<'a, 's> {
                         known.stored_span.iter().flat_map(|&span| executions.within(file, span)),
                         Edit::Indirect,
                     );
-                    self.taint(file, &known.unit, declares, false);
+                    self.taint(file, &known.unit, declares, Role::Any);
                     known.unit.mentions.names.iter().for_each(|inner| _ = self.expand(inner));
                 }
             }
@@ -248,61 +225,92 @@ impl<'a, 's> Spread<'a, 's> {
         }
     }
 
-    /// Whether an import may matter to code that never says its name: a glob, or a trait.
-    fn may_act_unnamed(&self, path: &str, import: &Unit, edit: Edit) -> bool {
-        let Some(name) = import.defines.first() else { return true };
+    /// A glob or a trait matters to code that never says its name.
+    fn import_changed(&mut self, path: &str, import: &Unit, edit: Edit) {
+        let (code, is_private) = (self.code, matches!(import.audience, Audience::Module(_)));
         let is_used =
-            || self.code.units(path).iter().any(|known| known.unit.mentions.names.contains(name));
-        !name.starts_with(char::is_lowercase)
-            && (edit != Edit::Added || import.is_private && !is_used())
-    }
-
-    fn can_name(&self, taint: &Taint, file: &str) -> bool {
-        let [user, origin] = [file, &taint.origin].map(|file| self.code.layout.owner(file));
-        if taint.is_private {
-            // An included file shares the module of the file that includes it.
-            let includes_origin = || {
-                self.code.files_with("include").contains(&file)
-                    && self.code.children(file).contains(&&*taint.origin)
-            };
-            return self.code.subtree(&taint.origin).contains(file) || includes_origin();
-        }
-        let shares_file = |user: &super::layout::Member| {
-            user.roots.iter().any(|(root, _)| self.code.subtree(root).contains(&*taint.origin))
+            |name| code.units(path).iter().any(|known| known.unit.mentions.names.contains(name));
+        let is_glob = match import.defines.first() {
+            None if !is_private => return self.add_users_of(path),
+            None => true,
+            Some(name) if name.starts_with(char::is_lowercase) => return,
+            Some(name) if edit == Edit::Added && (!is_private || is_used(name)) => return,
+            Some(_) => false,
         };
-        user.zip(origin).is_none_or(|(user, origin)| {
-            self.suite.depends_on(&user.name, &origin.name) || shares_file(user)
-        })
+        // Other modules get it through a glob of their own.
+        let is_inheriting = |file: &&str| {
+            let globs_parent = |known: &Known| {
+                let from = |name| known.unit.mentions.names.contains(name);
+                known.unit.kind == Kind::Import { source: None }
+                    && (from("super") || from("crate") || !is_private)
+            };
+            *file == path || code.units(file).iter().any(globs_parent)
+        };
+        let files: Vec<&str> = match (is_private, code.has_files_below(path, &import.module)) {
+            (false, _) => code.files_with("use").to_vec(),
+            (true, true) => code.subtree(path).iter().copied().collect(),
+            (true, false) => vec![path],
+        };
+        for file in files.into_iter().filter(is_inheriting) {
+            for Known { unit, stored_span } in code.units(file).iter() {
+                let is_inside = file != path || unit.module.starts_with(&import.module);
+                // A trait changes what a method call does, but not what a type is.
+                let has_calls = stored_span
+                    .is_some_and(|span| self.executions.within(file, span).next().is_some());
+                if is_inside
+                    && (is_glob
+                        || has_calls
+                        || matches!(unit.kind, Kind::Invocation { .. })
+                        || !unit.wrappers.is_empty())
+                {
+                    self.touch(file, unit, stored_span.as_slice(), Edit::Indirect);
+                }
+            }
+        }
     }
 
-    fn taint(&mut self, path: &str, unit: &Unit, names: &[String], at_compile_time: bool) {
+    /// Taints every name by which other code depends on a unit.
+    fn pass_on(&mut self, path: &str, unit: &Unit) {
+        let role =
+            if matches!(unit.kind, Kind::Function { .. }) { Role::Function } else { Role::Any };
+        self.taint(path, unit, &unit.defines, role);
+        for name in unit.implementor.iter().cloned() {
+            self.push(Taint {
+                name,
+                origin: path.to_owned(),
+                audience: Audience::Dependents,
+                role: Role::Any,
+            });
+        }
+    }
+
+    fn taint(&mut self, path: &str, unit: &Unit, names: &[String], role: Role) {
         let mut names = names.to_vec();
         if unit.coins_names {
-            let longer = self
-                .code
-                .files_by_word()
-                .keys()
-                .filter(|word| unit.defines.first().is_some_and(|name| word.contains(name)));
+            let words = self.code.files_by_word().keys();
+            let longer =
+                words.filter(|word| unit.defines.first().is_some_and(|name| word.contains(name)));
             names.extend(longer.map(ToString::to_string));
         }
         for name in names {
             self.push(Taint {
                 name,
                 origin: path.to_owned(),
-                is_private: unit.is_private,
-                at_compile_time,
+                audience: unit.audience.clone(),
+                role,
             });
         }
     }
 
-    fn taint_implementor(&mut self, path: &str, unit: &Unit) {
-        for name in unit.implementor.iter().cloned() {
-            self.push(Taint {
-                name,
-                origin: path.to_owned(),
-                is_private: false,
-                at_compile_time: false,
-            });
+    /// Takes every test that links a file's package, or that executes any of its code.
+    fn add_users_of(&mut self, path: &str) {
+        match self.code.layout.owner(path) {
+            Some(owner) => self.found.affected.extend(self.executions.users_of(
+                &owner.name,
+                self.suite,
+                self.code.layout,
+            )),
+            None => self.found.affected.extend(self.suite.ids()),
         }
     }
 

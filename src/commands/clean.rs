@@ -18,7 +18,7 @@ impl Clean {
         let project = Project::new(self.project);
         let store = project.store()?;
         // Opening refuses a file that is not ours to remove.
-        if !self.keep_store && store.open()?.is_some() {
+        if !self.keep_store && project.open_store()?.is_some() {
             fs_err::remove_file(store.path())?;
             console::status("Removed", store.path());
         }

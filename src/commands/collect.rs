@@ -5,7 +5,7 @@ use super::project::{Project, ProjectFlags};
 use super::spectra::Spectra;
 use crate::collect::{self, CollectOptions, Collected, Earlier, ReaderChoice};
 use crate::error::{Error, Exit, Result};
-use crate::model::{Collection, EntityKind, Origin, Shard};
+use crate::model::{Collection, EntityKind, Origin, Request, Shard};
 use crate::store::{Store, merge};
 use crate::{console, report, text};
 
@@ -65,8 +65,18 @@ impl Collect {
             options.branch |= snapshot.kinds.contains(&EntityKind::Branch);
             let rules = config.input_rules(&snapshot.suite, snapshot.is_partial())?;
             let spectra = Spectra::new(snapshot, &project, &self.suite, &nextest)?;
-            if spectra.snapshot.origin != Origin::Imported {
+            if let Origin::Collected { request: stored, .. } = &spectra.snapshot.origin {
                 request = spectra.request;
+                let members = workspace.member_names();
+                let still_there = Request {
+                    packages: &stored.packages & &members,
+                    build_flags: request.build_flags.clone(),
+                    ..(**stored).clone()
+                };
+                if let Some(gap) = request.lacks(&still_there) {
+                    return Err(Error::usage(format!("collecting {gap} would drop tests from the store"))
+                        .hint("`--changed` keeps the whole store up to date; leave out the flags that narrow it"));
+                }
             }
             earlier = Earlier::new(spectra.snapshot.collection()?, rules, &request, options.branch);
         }

@@ -15,7 +15,7 @@ use crate::{console, text};
 #[derive(Default, clap::Args)]
 #[command(next_help_heading = "Changes")]
 pub struct ChangeFlags {
-    /// Only the tests that edits since the collection can affect
+    /// Only the tests that edits since the collection can affect, and those that failed last time
     #[arg(long)]
     changed: bool,
     /// Only the tests that edits since this git revision can affect
@@ -47,13 +47,7 @@ impl ChangeFlags {
         config: &Config,
         spectra: &Spectra,
     ) -> Result<Option<Edits>> {
-        let missing = spectra.snapshot.origin.missing_shards();
-        if !missing.is_empty() {
-            console::warn(format!(
-                "the store lacks these shards; `cargo covrel merge` joins them:{}",
-                text::some_of(missing)
-            ));
-        }
+        warn_of_missing_shards(&spectra.snapshot);
         let mut edits = self.compare(project, config, &spectra.snapshot)?;
         if let Some(edits) =
             edits.as_mut().filter(|_| spectra.is_new && self.changed && self.since.is_none())
@@ -104,9 +98,15 @@ impl ChangeFlags {
             impact = analysis.since_collection();
             needs_listing |= impact.matters();
             if let Some(revision) = &self.since {
+                let packages: Vec<_> = current
+                    .hashes
+                    .keys()
+                    .filter_map(|path| path.strip_suffix("/Cargo.toml"))
+                    .map(Into::into)
+                    .collect();
                 let base = changes::with_older_files(
                     &current,
-                    git::older_files(workspace.root(), revision)?,
+                    git::older_files(workspace.root(), &packages, revision)?,
                 );
                 impact = analysis.since(&base, &impact);
             }
@@ -118,6 +118,33 @@ impl ChangeFlags {
             needs_listing,
             is_narrowing: self.narrows(),
         }))
+    }
+}
+
+/// Warns a command that only reads spectra if they may not be of the code that the user sees.
+pub fn warn_if_stale(project: &Project, snapshot: &Snapshot) -> Result<()> {
+    warn_of_missing_shards(snapshot);
+    let Some(stored) = snapshot.source()? else { return Ok(()) };
+    let Some(workspace) = project.find_workspace()? else { return Ok(()) };
+    let current = changes::scan_again(workspace, &stored)?;
+    let mut edited = stored.paths_that_differ(&current);
+    edited.retain(|path| path.ends_with(".rs"));
+    if !edited.is_empty() {
+        console::warn(format!(
+            "lines and counts are those of the last collection; `cargo covrel collect --changed` takes in the edits to:{}",
+            text::some_of(edited)
+        ));
+    }
+    Ok(())
+}
+
+pub fn warn_of_missing_shards(snapshot: &Snapshot) {
+    let missing = snapshot.origin.missing_shards();
+    if !missing.is_empty() {
+        console::warn(format!(
+            "the store lacks these shards; `cargo covrel merge` joins them:{}",
+            text::some_of(missing)
+        ));
     }
 }
 

@@ -19,7 +19,8 @@ pub struct Export {
 
 impl Export {
     pub fn execute(self) -> Result<Exit> {
-        let snapshot = Project::new(self.project).store()?.open_existing()?;
+        let snapshot = Project::new(self.project).existing_store()?;
+        super::edits::warn_of_missing_shards(&snapshot);
         let coverage = snapshot.coverage(self.entity)?;
         let (_, suite) = snapshot.close();
         self.output.write(|out| jsonl::write(&suite, &coverage, out))?;

@@ -30,7 +30,7 @@ impl Init {
             return Err(Error::usage(format!("`{path}` already exists"))
                 .hint("see a fresh draft with `--output -`, or replace the file with `--force`"));
         }
-        let suite = match project.store()?.open()? {
+        let suite = match project.open_store()? {
             Some(snapshot) => snapshot.close().1,
             None => list(&project, &self.suite)?,
         };

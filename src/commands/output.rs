@@ -1,10 +1,11 @@
 //! Where a command's result goes: stdout, or the file that `--output` names.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Write};
 
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::store;
 
 #[derive(clap::Args)]
 pub struct Output {
@@ -21,6 +22,10 @@ impl Output {
     pub fn write(&self, result: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         let mut out = BufWriter::<Box<dyn Write>>::new(
             match self.path.as_ref().filter(|path| *path != "-") {
+                Some(path) if is_store(path) => {
+                    return Err(Error::usage(format!("`{path}` is a covrel store"))
+                        .hint("give `--output` another path"));
+                }
                 Some(path) => {
                     fs_err::create_dir_all(path.parent().unwrap_or(path))?;
                     Box::new(fs_err::File::create(path)?)
@@ -34,6 +39,13 @@ impl Output {
             other => Ok(other?),
         }
     }
+}
+
+fn is_store(path: &Utf8Path) -> bool {
+    let mut header = [0; 100];
+    path.is_file()
+        && fs_err::File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok()
+        && store::is_store(&header)
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]

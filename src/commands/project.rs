@@ -8,7 +8,8 @@ use clap::ColorChoice;
 
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::store::Store;
+use crate::model::Origin;
+use crate::store::{Snapshot, Store};
 use crate::toolchain::workspace::{CargoOptions, Workspace};
 
 #[derive(clap::Args)]
@@ -109,6 +110,37 @@ impl Project {
         Ok(Store::new(
             target_dir.unwrap_or_else(|| "target".into()).join("covrel").join("store.db"),
         ))
+    }
+
+    /// Opens the store, unless it is that of another workspace which shares the target directory.
+    pub fn open_store(&self) -> Result<Option<Snapshot>> {
+        let snapshot = self.store()?.open()?;
+        match &snapshot {
+            Some(snapshot) if !self.names_store() && self.is_foreign(snapshot)? => {
+                Err(self.foreign()?)
+            }
+            _ => Ok(snapshot),
+        }
+    }
+
+    pub fn existing_store(&self) -> Result<Snapshot> {
+        self.open_store()?.map_or_else(|| Err(self.store()?.missing()), Ok)
+    }
+
+    /// Whether the spectra were collected from a workspace that has no package in common with ours.
+    pub fn is_foreign(&self, snapshot: &Snapshot) -> Result<bool> {
+        let is_other = |workspace: &Workspace| {
+            !workspace.member_names().iter().any(|name| snapshot.suite.packages.contains_key(name))
+        };
+        Ok(snapshot.origin != Origin::Imported && self.find_workspace()?.is_some_and(is_other))
+    }
+
+    pub fn foreign(&self) -> Result<Error> {
+        Ok(Error::unfinished(format!(
+            "the store `{}` describes another workspace",
+            self.store()?.path()
+        ))
+        .hint("give `--store` another path, or replace it with `cargo covrel collect`"))
     }
 
     pub fn config_path(&self) -> Result<Utf8PathBuf> {

@@ -77,7 +77,7 @@ impl PlanFlags {
         let Spectra { snapshot, mut request, inherited, partial, .. } = spectra;
         let mut coverage = snapshot.coverage(self.entity)?;
         let (origin, mut suite) = snapshot.close();
-        let Refreshed { urgency, affected, is_gone } =
+        let Refreshed { urgency, is_gone, .. } =
             edits::apply(edits, project, &request, &nextest, &mut suite, &mut coverage)?;
 
         let mut matcher = Matcher::new(&suite)?;
@@ -117,6 +117,8 @@ impl PlanFlags {
             .hint("import spectra that have `seconds`, or count tests, as in `--budget 10%`"));
         }
         let (threads, settings) = (nextest.threads, config.covrel_settings());
+        // A test that failed has not been mended by leaving the code alone.
+        let allowed = changes.narrows().then(|| urgency.iter().map(Option::is_some).collect());
         let plan = Plan {
             suite,
             coverage,
@@ -124,7 +126,7 @@ impl PlanFlags {
             profile,
             candidates,
             urgency,
-            allowed: changes.narrows().then_some(affected),
+            allowed,
             shard: None,
             seconds,
             threads,

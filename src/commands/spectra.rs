@@ -97,14 +97,8 @@ impl Spectra {
             Some(_) => flags.workspace_request(project, &nextest.config)?,
             None => flags.request(&known, stored.packages.clone(), &nextest.config)?,
         };
-        if workspace.is_some_and(|workspace| workspace.member_names().is_disjoint(&known))
-            && (!on_demand || project.names_store())
-        {
-            return Err(Error::unfinished(format!(
-                "the store `{}` describes another workspace",
-                project.store()?.path()
-            ))
-            .hint("give `--store` another path, or replace it with `cargo covrel collect`"));
+        if project.is_foreign(&snapshot)? && (!on_demand || project.names_store()) {
+            return Err(project.foreign()?);
         }
         let mut inherited = Vec::new();
         if !on_demand || workspace.is_none() {

@@ -23,7 +23,7 @@ impl Status {
     pub fn execute(self) -> Result<Exit> {
         let project = Project::new(self.project);
         let store = project.store()?;
-        let snapshot = store.open_existing()?;
+        let snapshot = project.existing_store()?;
         let edits = self.changes.compare(&project, &project.config()?, &snapshot)?;
         let status = report::status::Status {
             store: store.path(),

@@ -37,7 +37,8 @@ enum Format {
 impl Who {
     pub fn execute(self) -> Result<Exit> {
         let project = Project::new(self.project);
-        let snapshot = project.store()?.open_existing()?;
+        let snapshot = project.existing_store()?;
+        super::edits::warn_if_stale(&project, &snapshot)?;
         let line = Entity::from_name(&self.code).place;
         let natural = if line.is_some() { EntityKind::Line } else { EntityKind::Function };
         let coverage = snapshot

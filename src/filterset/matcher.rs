@@ -93,7 +93,9 @@ impl<'a> Matcher<'a> {
             let error = errors.errors.first().unwrap_or(&Unknown);
             let label = error.labels().and_then(|mut labels| labels.next());
             let message = match (error, label.as_ref().and_then(|label| label.label())) {
-                (BannedPredicate { .. }, _) => "this predicate is not available here".to_owned(),
+                (BannedPredicate { kind: FiltersetKind::OverrideFilter, .. }, _) => {
+                    "the store does not know test groups; use the group's own filter".to_owned()
+                }
                 (_, Some(detail)) => format!("{error} ({detail})"),
                 (_, None) => error.to_string(),
             };

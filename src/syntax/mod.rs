@@ -9,7 +9,7 @@ use proc_macro2::{LineColumn, TokenStream, TokenTree};
 
 use crate::model::{Position, Span};
 pub use outline::{Outline, outline};
-pub use unit::{Difference, Kind, Unit, differences};
+pub use unit::{Audience, Difference, Kind, Unit, differences};
 pub use units::units;
 
 /// The text of the one file that is being read, to turn its tokens' places into ours.

@@ -191,7 +191,9 @@ impl Mentions {
         for (index, token) in tokens.iter().enumerate() {
             let previous = |steps| index.checked_sub(steps).map_or("", text);
             match token.text.as_str() {
-                open @ ("(" | "[" | "{") => groups.push((open, open == "{" && previous(1) == "<")),
+                open @ ("(" | "[" | "{") => {
+                    groups.push((open, open == "{" && in_generics(&tokens[..index])))
+                }
                 ")" | "]" | "}" => {
                     groups.pop();
                     in_constant = in_constant.filter(|&depth| depth <= groups.len());
@@ -236,6 +238,17 @@ impl Mentions {
             }
         }
     }
+}
+
+/// Whether `before` ends inside generic arguments, where braces hold a constant.
+fn in_generics(before: &[Token]) -> bool {
+    let mut depth = 0;
+    let nearby = before.windows(2).rev().take(32).take_while(|pair| pair[1].text != ";");
+    nearby.into_iter().any(|pair| {
+        let follows_path = pair[0].text == ":" || pair[0].text.starts_with(char::is_uppercase);
+        depth += i32::from(pair[1].text == "<" && follows_path) - i32::from(pair[1].text == ">");
+        depth > 0
+    })
 }
 
 impl Token {
@@ -288,13 +301,13 @@ mod tests {
     fn names_hide_in_strings_and_in_constants() {
         let mut mentions = Mentions::default();
         mentions.add(&tokens(
-            r#"fn f() { const A: u8 = one(); two([0; three()], "{FOUR:WIDTH$} five", include_str!("a.txt")); }"#,
+            r#"fn f() { const A: u8 = zero(); two::<u8, { one() }>([0; three()], "{FOUR:WIDTH$} five", include_str!("a.txt")); }"#,
         ));
         let has = |set: &FxHashSet<String>| {
-            ["one", "two", "three", "FOUR", "WIDTH", "five"].map(|name| set.contains(name))
+            ["zero", "one", "two", "three", "FOUR", "WIDTH", "five"].map(|name| set.contains(name))
         };
-        assert_eq!(has(&mentions.names), [true, true, true, true, true, false]);
-        assert_eq!(has(&mentions.at_compile_time), [true, false, true, false, false, false]);
+        assert_eq!(has(&mentions.names), [true, true, true, true, true, true, false]);
+        assert_eq!(has(&mentions.at_compile_time), [true, true, false, true, false, false, false]);
         assert_eq!(mentions.includes, ["a.txt"]);
     }
 }

@@ -16,18 +16,31 @@ pub enum Kind {
     },
     /// A type, constant, static or trait, or the head of an impl.
     Declaration,
-    /// One name that a `use` brings in, or a glob.
-    Import,
+    /// One name that a `use` brings in, as its path ends; or a glob.
+    Import {
+        source: Option<String>,
+    },
     /// `mod name;`, `extern crate`, or a file's inner attributes: it bears on whole modules.
     Structure,
     /// A `macro_rules!`, with the names that its expansions declare.
     Macro {
         declares: Vec<String>,
     },
-    /// A macro in the place of items, whose input is not items.
+    /// A macro in the place of items. If its input is items, those are units too.
     Invocation {
         name: String,
     },
+}
+
+/// The code that can depend on a unit.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Audience {
+    /// This [`Unit::module`], and the modules below it.
+    Module(String),
+    /// Its package, and those that depend on it.
+    Dependents,
+    /// Generic code in a dependency too: it is part of a trait's impl.
+    Anyone,
 }
 
 #[derive(Clone, Debug)]
@@ -39,8 +52,11 @@ pub struct Unit {
     pub defines: Vec<String>,
     /// For a part of a trait's impl, the type: it is used by operators and std without being named.
     pub implementor: Vec<String>,
-    /// Only its module and those below can name it.
-    pub is_private: bool,
+    /// The inline modules around it, each followed by `::`.
+    pub module: String,
+    /// The macros that it is input to.
+    pub wrappers: Vec<String>,
+    pub audience: Audience,
     /// It is under a `cfg`, so it may not be compiled.
     pub is_conditional: bool,
     /// A macro may derive longer names from its own, as `FooBuilder` from `Foo`.

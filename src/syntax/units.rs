@@ -6,12 +6,17 @@ use syn::{Attribute, Ident, ImplItem, Item, Signature, TraitItem, UseTree, Visib
 
 use super::outline::marks_test;
 use super::tokens::{self, Mentions, Token};
-use super::{Kind, Lines, Unit};
+use super::{Audience, Kind, Lines, Unit};
+use crate::model::Span;
 
 /// Words that a macro's input is full of, and that it cannot be defining.
 const COMMON_WORDS: &str = "_ as async const crate dyn else enum extern false fn for if impl in let loop match mod move mut pub \
     ref return self Self static struct super trait true type unsafe use where while bool char str f32 f64 i8 i16 i32 i64 i128 isize \
     u8 u16 u32 u64 u128 usize Box Err None Ok Option Result Some String Vec assert assert_eq cfg derive std test";
+
+/// Macros that are known to make nothing of documentation. Any other may match on it.
+const DOCS_PASS_THROUGH: [&str; 5] =
+    ["bitflags", "lazy_static", "pin_project", "proptest", "thread_local"];
 
 /// Returns `None` for text that is not a file of Rust items.
 pub fn units(source: &str) -> Option<Vec<Unit>> {
@@ -30,7 +35,9 @@ struct Context {
     mentions: Mentions,
     implementor: Vec<String>,
     is_conditional: bool,
-    in_macro: bool,
+    module: String,
+    wrappers: Vec<String>,
+    in_trait_impl: bool,
 }
 
 impl Context {
@@ -80,6 +87,7 @@ impl Cutter<'_> {
                 }) => {
                     let mut inner = context.inside(quote!(#(#attrs)* #vis mod #ident));
                     inner.mentions.names.remove(&plain(ident));
+                    inner.module += &format!("{ident}::");
                     self.items(&inner, items);
                 }
                 Item::Mod(item) => {
@@ -98,6 +106,7 @@ impl Cutter<'_> {
         let head = syn::ItemImpl { items: Vec::new(), ..item.clone() }.into_token_stream();
         let mut inner = context.inside(head.clone());
         if item.trait_.is_some() {
+            inner.in_trait_impl = true;
             let parameters: Vec<_> =
                 item.generics.type_params().map(|parameter| plain(&parameter.ident)).collect();
             inner.implementor =
@@ -109,21 +118,16 @@ impl Cutter<'_> {
         }
         // The methods use an associated type by its own name, and generic code by the implementor's.
         let mut methods = inner.clone();
-        let has_methods = item.items.iter().any(|member| matches!(member, ImplItem::Fn(_)));
         for member in &item.items {
             let ImplItem::Type(alias) = member else { continue };
-            methods.mentions.add(&tokens::significant(alias.ty.to_token_stream(), false));
-            let unit = self.add(
-                &inner,
-                Kind::Declaration,
-                &plain(&alias.ident),
-                alias.to_token_stream(),
-                None,
-            );
-            unit.defines = vec![plain(&alias.ident)];
-            if has_methods {
-                unit.mentions = Mentions::default();
-            }
+            let target = tokens::significant(alias.ty.to_token_stream(), false);
+            methods.mentions.add(&target);
+            let name = plain(&alias.ident);
+            let unit = self.add(&inner, Kind::Declaration, &name, alias.to_token_stream(), None);
+            unit.mentions = Mentions::default();
+            unit.mentions.add(&target);
+            // Names such as `Item` and `Err` are everywhere, so they serve only if no other does.
+            unit.defines.extend(unit.implementor.is_empty().then_some(name));
         }
         for member in &item.items {
             let own = |visibility| item.trait_.is_none().then_some(visibility);
@@ -189,8 +193,12 @@ impl Cutter<'_> {
         match syn::parse2::<syn::File>(item.mac.tokens.clone()) {
             // Such as `thread_local!`, or a macro that puts a `cfg` on each item.
             Ok(file) if !file.items.is_empty() => {
-                let inner = context.inside(quote!(#(#attributes)* #path!));
-                self.items(&Context { in_macro: true, ..inner }, &file.items);
+                let mut inner = context.inside(quote!(#(#attributes)* #path!));
+                inner.wrappers.push(last_name(path));
+                self.items(&inner, &file.items);
+                // It stands for whatever else the macro makes of them, such as a table.
+                let unit = self.invocation(context, item, last_name(path));
+                (unit.span, unit.mentions) = (Span::line(0), Mentions::default());
             }
             _ => self.opaque(context, item, last_name(path)),
         }
@@ -198,6 +206,13 @@ impl Cutter<'_> {
 
     /// Tokens whose items cannot be told apart: any name in them may be one that they define.
     fn opaque(&mut self, context: &Context, item: &dyn ToTokens, name: String) {
+        let unit = self.invocation(context, item, name.clone());
+        unit.defines = own_names(&unit.head);
+        unit.defines.retain(|defined| *defined != name);
+    }
+
+    fn invocation(&mut self, context: &Context, item: &dyn ToTokens, name: String) -> &mut Unit {
+        let ignores_docs = name.starts_with("cfg_") || DOCS_PASS_THROUGH.contains(&&*name);
         let unit = self.add(
             context,
             Kind::Invocation { name: name.clone() },
@@ -205,8 +220,10 @@ impl Cutter<'_> {
             item.to_token_stream(),
             None,
         );
-        unit.defines = own_names(&unit.head);
-        unit.defines.retain(|defined| *defined != name);
+        if !ignores_docs {
+            unit.head = tokens::significant(item.to_token_stream(), true);
+        }
+        unit
     }
 
     fn imports(
@@ -234,12 +251,13 @@ impl Cutter<'_> {
         let source = source.map(|source| parent.filter(|_| source == "self").unwrap_or(source));
         let syn::ItemUse { attrs, vis, .. } = item;
         let key = quote!(use #prefix #tree).to_string();
-        let unit = self.add(context, Kind::Import, &key, quote!(#(#attrs)* #vis #tree), Some(vis));
+        let kind = Kind::Import { source: source.map(plain) };
+        let unit = self.add(context, kind, &key, quote!(#(#attrs)* #vis #tree), Some(vis));
         unit.defines = name.or(source).map(plain).into_iter().collect();
-        unit.mentions = Mentions {
-            names: name.and(source).map(plain).into_iter().collect(),
-            ..Mentions::default()
-        };
+        // Under its own name, the imported item is found without the import.
+        let renamed = name.and(source);
+        unit.mentions = Mentions::default();
+        unit.mentions.add(&tokens::significant(quote!(#prefix #renamed), false));
     }
 
     fn function(
@@ -282,7 +300,9 @@ impl Cutter<'_> {
             self.add(context, Kind::Declaration, &plain(name), item.to_token_stream(), visibility);
         // `const _` holds impls, for whatever it mentions.
         unit.defines = if name == "_" { own_names(&unit.head) } else { vec![plain(name)] };
-        unit.is_private &= name != "_";
+        if name == "_" {
+            unit.audience = Audience::Anyone;
+        }
         unit
     }
 
@@ -304,10 +324,18 @@ impl Cutter<'_> {
         self.units.push(Unit {
             key: format!("{}{key}", context.key),
             kind,
-            span: span.unwrap_or(crate::model::Span::line(0)),
+            span: span.unwrap_or(Span::line(0)),
             defines: Vec::new(),
             implementor: context.implementor.clone(),
-            is_private: matches!(visibility, Some(Visibility::Inherited)) && !context.in_macro,
+            module: context.module.clone(),
+            wrappers: context.wrappers.clone(),
+            audience: match visibility {
+                _ if context.in_trait_impl => Audience::Anyone,
+                Some(Visibility::Inherited) if context.wrappers.is_empty() => {
+                    Audience::Module(context.module.clone())
+                }
+                _ => Audience::Dependents,
+            },
             is_conditional: context.is_conditional,
             coins_names: has_custom_derive,
             mentions,

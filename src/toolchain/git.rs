@@ -7,12 +7,17 @@ use camino::Utf8Path;
 use super::process;
 use crate::error::{Error, Exit, Result};
 
-/// Each file under `root` that differs from `revision`, with its contents there if it had any.
-pub fn older_files(root: &Utf8Path, revision: &str) -> Result<Vec<(String, Option<Vec<u8>>)>> {
+/// Each file that differs from `revision`, with its contents there if it had any. Paths are relative
+/// to `root`; outside it, only the files under the `others` count.
+pub fn older_files(
+    root: &Utf8Path,
+    others: &[&Utf8Path],
+    revision: &str,
+) -> Result<Vec<(String, Option<Vec<u8>>)>> {
     let git = |args: &[&str]| {
         process::stdout(Command::new("git").current_dir(root).args(args), "git", Exit::Usage)
     };
-    git(&["rev-parse", "--git-dir"])
+    let prefix = git(&["rev-parse", "--show-prefix"])
         .map_err(|error| error.hint("`--since` needs a git repository; `--changed` does not"))?;
     let commit =
         git(&["rev-parse", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")])
@@ -24,13 +29,26 @@ pub fn older_files(root: &Utf8Path, revision: &str) -> Result<Vec<(String, Optio
     let paths = |args: &[&str]| -> Result<Vec<String>> {
         Ok(String::from_utf8_lossy(&git(args)?).split_terminator('\0').map(str::to_owned).collect())
     };
-    let mut files = Vec::new();
-    for path in paths(&["ls-files", "-z", "--others", "--exclude-standard"])? {
-        files.push((path, None));
-    }
-    for path in paths(&["diff", "-z", "--name-only", "--no-renames", "--relative", &commit, "--"])?
+    let prefix = String::from_utf8_lossy(&prefix);
+    let counts = |path: &Utf8Path| {
+        !path.starts_with("..") || others.iter().any(|other| path.starts_with(other))
+    };
+    let untracked = paths(&["ls-files", "-z", "--others", "--exclude-standard", "--", ":/"])?;
+    let mut files: Vec<_> = untracked
+        .into_iter()
+        .filter(|path| counts(path.as_ref()))
+        .map(|path| (path, None))
+        .collect();
+    for from_top in
+        paths(&["diff", "-z", "--name-only", "--no-renames", "--no-relative", &commit, "--"])?
     {
-        let contents = git(&["cat-file", "--filters", &format!("{commit}:./{path}")]).ok();
+        let Some(path) = pathdiff::diff_utf8_paths(&from_top, prefix.trim_end_matches('\n'))
+            .filter(|path| counts(path))
+        else {
+            continue;
+        };
+        let path = Vec::from_iter(path.iter()).join("/");
+        let contents = git(&["cat-file", "--filters", &format!("{commit}:{from_top}")]).ok();
         // Of a submodule git gives only the directory, so all that is in it counts as new.
         let is_submodule = root.join(&path).join(".git").exists();
         let inside = if is_submodule {

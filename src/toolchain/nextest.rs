@@ -190,6 +190,10 @@ impl<'a> Build<'a> {
         if !status.success() && status.code() != Some(NextestExitCode::TEST_RUN_FAILED) {
             return Err(failure(status));
         }
+        if !report.exists() {
+            return Err(Error::usage("nextest reported no run")
+                .hint("leave out the flags after `--` that keep it from running tests"));
+        }
         let tests = self.junit.add(&report)?;
         fs_err::remove_file(report)?;
         if let Some(path) = config.junit_path() {

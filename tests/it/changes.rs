@@ -21,8 +21,7 @@ fn affected(sandbox: &Sandbox, flag: &str) -> String {
 }
 
 /// Makes each edit alone, and checks the tests that `--changed` selects.
-fn check(edits: &[(&str, &str, &str, &str)]) {
-    let sandbox = collected();
+fn check(sandbox: &Sandbox, edits: &[(&str, &str, &str, &str)]) {
     for (file, old, new, expected) in edits {
         let before = sandbox.read(file);
         assert_eq!(
@@ -51,6 +50,7 @@ fn what_cannot_change_behaviour_selects_nothing_and_builds_nothing() {
         .edit("Cargo.toml", "publish = false", "keywords = ['a'] # Why.")
         .write("README.md", "# New")
         .write("chosen.txt", "");
+    sandbox.write("src/lib.rs~", "").write("src/.DS_Store", "");
     let selected = sandbox.covrel("select --changed");
     assert_eq!(
         selected.succeeds().says("Stale spectra: 6 files changed").never_says("Finished").stdout,
@@ -60,41 +60,55 @@ fn what_cannot_change_behaviour_selects_nothing_and_builds_nothing() {
 
 #[test]
 fn an_edit_to_a_function_selects_the_tests_that_execute_it() {
-    check(&[
-        ("src/lib.rs", "a + b", "a * b", "adds positive"),
-        ("src/lib.rs", "return -1", "return -2", "negative positive"),
-        ("src/limits.rs", "x * 2", "x * 3", "doubles shouts"),
-        ("tests/all.rs", "    3\n", "    4\n", "adds"),
-        ("tests/all.rs", "fn squares", "#[should_panic] fn squares", "squares"),
-        (
-            "src/shapes.rs",
-            "for Circle {}",
-            "for Circle { fn name(&self) -> &'static str { \"circle\" } }",
-            "names",
-        ),
-    ]);
+    check(
+        &collected(),
+        &[
+            ("src/lib.rs", "a + b", "a * b", "adds positive"),
+            ("src/lib.rs", "return -1", "return -2", "negative positive"),
+            ("src/limits.rs", "x * 2", "x * 3", "doubles shouts"),
+            ("tests/all.rs", "    3\n", "    4\n", "adds"),
+            ("tests/all.rs", "fn squares", "#[should_panic] fn squares", "squares"),
+            (
+                "src/shapes.rs",
+                "for Circle {}",
+                "for Circle { fn name(&self) -> &'static str { \"circle\" } }",
+                "names",
+            ),
+        ],
+    );
 }
 
 #[test]
 fn an_edit_to_code_without_counters_selects_the_tests_that_can_depend_on_it() {
-    check(&[
-        ("src/limits.rs", "= 10", "= 11", "describes shouts"),
-        ("src/words.rs", "= 1;", "= 2;", "shouts"),
-        ("src/shapes.rs", "Small,\n    Large", "Large,\n    Small", "compares"),
-        ("src/lib.rs", "$x * $x", "$x + $x", "squares"),
-        ("src/lib.rs", "seven = 7", "seven = 8", "generated"),
-        ("src/words.rs", "crate::limits::LIMIT", "std::u32::MIN", "greets shouts"),
-        ("src/greeting.txt", "hello", "bye", "greets"),
-    ]);
+    check(
+        &collected(),
+        &[
+            ("src/limits.rs", "= 10", "= 11", "describes shouts"),
+            ("src/words.rs", "= 1;", "= 2;", "shouts"),
+            ("src/shapes.rs", "Small,\n    Large", "Large,\n    Small", "compares"),
+            ("src/lib.rs", "$x * $x", "$x + $x", "squares"),
+            ("src/lib.rs", "seven = 7", "seven = 8", "generated"),
+            ("src/words.rs", "crate::limits::LIMIT", "std::u32::MIN", "greets shouts"),
+            ("src/greeting.txt", "hello", "bye", "greets"),
+        ],
+    );
 }
 
 #[test]
 fn an_edit_to_the_build_selects_everything() {
-    check(&[
-        ("build.rs", "{}", "{ println!(); }", ALL),
-        ("derive/src/lib.rs", "42", "43", ALL),
-        ("Cargo.toml", "[workspace]", "[workspace]\n[profile.test]\noverflow-checks = false", ALL),
-    ]);
+    check(
+        &collected(),
+        &[
+            ("build.rs", "{}", "{ println!(); }", ALL),
+            ("derive/src/lib.rs", "42", "43", ALL),
+            (
+                "Cargo.toml",
+                "[workspace]",
+                "[workspace]\n[profile.test]\noverflow-checks = false",
+                ALL,
+            ),
+        ],
+    );
     let mut sandbox = collected();
     sandbox.set("RUSTFLAGS", "-D unused");
     assert_eq!(affected(&sandbox, "--changed"), "");
@@ -144,12 +158,15 @@ fn new_edited_failed_and_affected_tests_come_first_and_deleted_ones_go() {
     let order = listed(&sandbox, "order");
     assert_eq!(order[..5], ["asks", "squares", "reads", "negative", "positive"]);
     assert_eq!(sorted(order).join(" "), ALL.replace("answers", "asks"));
-    assert_eq!(listed(&sandbox, "select --changed"), ["asks", "squares", "negative", "positive"]);
+    assert_eq!(
+        listed(&sandbox, "select --changed"),
+        ["asks", "squares", "reads", "negative", "positive"]
+    );
     sandbox
         .covrel("select --changed --budget 20%")
         .succeeds()
         .says("3 tests affected, 1 new")
-        .says("leaves out 1 test");
+        .says("leaves out 2 tests");
     for strategy in [
         "covrel",
         "operational",
@@ -201,7 +218,12 @@ fn since_counts_from_a_revision_wherever_the_store_was_collected() {
     assert_eq!(affected(&sandbox, "--since HEAD~"), "adds greets positive squares");
 
     sandbox.covrel("collect").exits(100);
-    assert_eq!(affected(&sandbox, "--changed"), "");
+    assert_eq!(affected(&sandbox, "--changed"), "greets");
+    sandbox
+        .write("src/greeting.txt", "hello")
+        .git("commit src/greeting.txt -m three")
+        .covrel("collect")
+        .succeeds();
     assert_eq!(affected(&sandbox, "--since HEAD"), "adds positive squares");
 
     let elsewhere = Sandbox::copy_of(sandbox.root());
@@ -240,6 +262,7 @@ fn collecting_only_what_changed_gives_a_full_collections_spectra() {
         .succeeds();
     assert_eq!(carried, export());
     sandbox.covrel("collect --changed").succeeds().says("Collecting 0 tests");
+    sandbox.covrel("collect --changed -E test(adds)").exits(2).says("would drop tests");
     sandbox.covrel("collect --changed --release").succeeds().says("the whole suite runs");
 }
 
@@ -247,9 +270,115 @@ fn collecting_only_what_changed_gives_a_full_collections_spectra() {
 fn clean_removes_only_what_is_ours() {
     let sandbox = collected();
     sandbox.covrel("clean --store README.md").exits(1).says("not a covrel store");
+    sandbox.covrel("export --output target/covrel/store.db").exits(2).says("is a covrel store");
+    let other = Sandbox::library("");
+    for command in ["clean", "status", "init", "export", "who add", "select"] {
+        let shared = format!("{command} --target-dir {}", sandbox.path("target").display());
+        other.covrel(&shared).exits(1).says("describes another workspace");
+    }
+    sandbox
+        .edit("src/lib.rs", "pub fn add", "\npub fn add")
+        .covrel("who add")
+        .succeeds()
+        .says("those of the last collection");
     sandbox.covrel("clean --keep-store").succeeds();
     assert_eq!(fs_err::read_dir(sandbox.path("target/covrel")).unwrap().count(), 1);
     sandbox.covrel("clean").succeeds();
     sandbox.covrel("status").exits(1).says("no store");
     assert_eq!(sandbox.read("README.md"), "# Edits\n");
+}
+
+#[test]
+fn edits_are_followed_through_aliases_macros_and_generic_code() {
+    let sandbox = Sandbox::library(
+        r#"pub mod wrapped;
+        pub mod v1 { pub fn rate() -> u8 { 1 } }
+        pub mod v2 { pub fn rate() -> u8 { 2 } }
+        pub mod aliased { use crate::v1 as chosen; pub use chosen::rate as speed; }
+        pub mod globbed { pub use crate::v1::*; }
+        macro_rules! table { ($(struct $n:ident;)*) => { pub const NAMES: &[&str] = &[$(stringify!($n)),*]; } }
+        table! { struct Get; struct Put; }
+        macro_rules! help { (#[doc = $text:literal] $n:ident) => { pub const $n: &str = $text; } }
+        help! { /** Go. */ HELP }
+        type Word = u16;
+        pub trait Codec { type Sample; fn label() {} }
+        pub struct Pcm;
+        impl Codec for Pcm { type Sample = Word; fn label() {} }
+        pub fn width<C: Codec>() -> usize { std::mem::size_of::<C::Sample>() }
+        pub const fn cap() -> usize { 4 }
+        pub fn get<T, const N: usize>() -> usize { N }"#,
+    );
+    sandbox.write("src/wrapped.rs", "macro_rules! wrap { ($v:vis fn $n:ident() { $b:expr }) => { $v fn $n() -> u8 { $b } } } wrap! { pub fn seven() { 7 } }");
+    sandbox.write("examples/demo.rs", "fn main() {}").write(
+        "tests/all.rs",
+        r#"macro_rules! cases { ($(fn $n:ident() { $($b:tt)* })*) => { $(#[test] fn $n() { $($b)* })* } }
+        cases! { fn cased() { assert_eq!(2, 2); } }
+        #[test] fn alias() { one::aliased::speed(); }
+        #[test] fn constant() { one::get::<u8, { one::cap() }>(); }
+        #[test] fn docs() { assert!(one::HELP.contains("Go")); }
+        #[test] fn example() { let _ = std::process::Command::new("target/debug/examples/demo"); }
+        #[test] fn table() { assert_eq!(one::NAMES.len(), 2); }
+        #[test] fn width() { one::width::<one::Pcm>(); }
+        #[test] fn wrapped() { one::wrapped::seven(); }"#,
+    );
+    sandbox.covrel("collect").succeeds();
+    let all = "alias cased constant docs example table width wrapped";
+    check(
+        &sandbox,
+        &[
+            ("src/lib.rs", "v1 as chosen", "v2 as chosen", "alias"),
+            ("src/lib.rs", "v1::*", "v2::*", all),
+            ("src/lib.rs", "struct Put;", "struct Put; struct Del;", "table"),
+            ("src/lib.rs", "Go.", "Stop.", "docs"),
+            ("src/lib.rs", "= u16", "= u32", "width"),
+            ("src/lib.rs", "{ 4 }", "{ 5 }", "constant"),
+            (
+                "src/lib.rs",
+                "type Word",
+                "#[cfg(test)] mod t { use super::*; #[test] fn get() { cap(); } } type Word",
+                "t::get",
+            ),
+            ("src/wrapped.rs", "{ 7 }", "{ 8 }", "wrapped"),
+            ("tests/all.rs", "2, 2", "2, 3", "cased"),
+            ("examples/demo.rs", "{}", "{ panic!() }", "example"),
+        ],
+    );
+}
+
+#[test]
+fn edits_are_followed_across_packages() {
+    let mut sandbox = Sandbox::empty();
+    let dependencies = "dependencies = { base.path = '../base', outer.path = '../../outer' }\n";
+    sandbox
+        .write("ws/Cargo.toml", "workspace = { members = ['app', 'base', 'gen'], resolver = '2' }");
+    sandbox.write("ws/app/Cargo.toml", dependencies.to_owned() + &manifest("app"));
+    for (directory, name) in [("ws/base", "base"), ("ws/gen", "maker"), ("outer", "outer")] {
+        sandbox.write(&format!("{directory}/Cargo.toml"), manifest(name));
+    }
+    sandbox
+        .write("outer/src/lib.rs", "pub const N: u8 = 1;")
+        .write("ws/base/data/a.txt", "a")
+        .write("ws/base/n.txt", "1");
+    sandbox.write(
+        "ws/base/src/lib.rs",
+        "pub trait Limits { const TOP: u8; } pub fn top<T: Limits>() -> u8 { T::TOP }",
+    );
+    sandbox.write("ws/app/src/lib.rs", "const LIMIT: u8 = 3; struct S; impl base::Limits for S { const TOP: u8 = LIMIT; } #[test] fn limit() { base::top::<S>(); }");
+    sandbox.write("ws/gen/build.rs", r#"fn main() { std::fs::read("../base/n.txt").unwrap(); }"#);
+    sandbox.write("ws/gen/src/lib.rs", r#"#[test] fn built() {} #[test] fn lists() { std::fs::read_dir("../base/data").unwrap(); }"#);
+    sandbox.run_in("ws");
+    sandbox.covrel("collect").succeeds();
+    check(
+        &sandbox,
+        &[
+            ("ws/app/src/lib.rs", "= 3", "= 4", "limit"),
+            ("ws/base/n.txt", "1", "2", "built lists"),
+            ("ws/base/data/a.txt", "a", "b", "built limit lists"),
+        ],
+    );
+    sandbox.write(".gitignore", "target").git("init ..").git("add ..").git("commit -m one");
+    assert_eq!(
+        affected(sandbox.edit("outer/src/lib.rs", "1", "2"), "--since HEAD"),
+        "built limit lists"
+    );
 }

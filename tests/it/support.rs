@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 
 pub struct Sandbox {
     directory: tempfile::TempDir,
+    /// Where commands run, relative to the sandbox.
+    current: PathBuf,
     variables: Vec<(String, String)>,
 }
 
@@ -16,7 +18,11 @@ pub type Spectra = BTreeMap<String, BTreeMap<String, u64>>;
 
 impl Sandbox {
     pub fn empty() -> Self {
-        Self { directory: tempfile::tempdir().unwrap(), variables: Vec::new() }
+        Self {
+            directory: tempfile::tempdir().unwrap(),
+            current: PathBuf::new(),
+            variables: Vec::new(),
+        }
     }
 
     /// A copy of a crate in testdata/, whose manifests are renamed there for `cargo package`.
@@ -86,6 +92,10 @@ impl Sandbox {
         fs_err::read(self.path("target/covrel/store.db")).unwrap()
     }
 
+    pub fn run_in(&mut self, directory: &str) {
+        self.current = directory.into();
+    }
+
     /// Sets a variable for every later command.
     pub fn set(&mut self, name: &str, value: &str) {
         self.variables.push((name.to_owned(), value.to_owned()));
@@ -102,7 +112,7 @@ impl Sandbox {
             }
         }
         command
-            .current_dir(self.root())
+            .current_dir(self.root().join(&self.current))
             .env("CARGO_TERM_COLOR", "never")
             .envs(self.variables.clone());
         command
