@@ -1,6 +1,6 @@
 """How safe and how small `--changed` is, beside cargo-affected, on edits that break tests.
 
-Usage: changes.py [CRATE_NAME...]. Results are kept, so the run can be resumed or split.
+Usage: changes.py [CRATE_NAME...]. Each crate's results are kept, so the run can be split.
 """
 
 import json
@@ -16,12 +16,16 @@ from typing import TypedDict
 import edits
 from common import CRATES, PATH, WORK, covrel, install, run, unpack
 
-# How many breaking edits to look for in each crate, and how many edits to try for one.
-WANTED = {"body": 42, "constant": 10, "macro": 10, "data file": 8, "type": 6}
+# How many breaking edits to look for in each crate, and how many edits to try for one. Crates that
+# build quickly get more.
+WANTED = {"constant": 10, "macro": 10, "data file": 6, "type": 4}
+BODIES = {"semver": 75, "regex-syntax": 35, "pulldown-cmark": 30}
 TRIES = 2
 ENV = {"CARGO_PROFILE_DEV_DEBUG": "0", "NEXTEST_DOUBLE_SPAWN": "0", "RUST_BACKTRACE": "0"}
 # An edit can make a test loop for ever.
-NEXTEST = 'profile.default.slow-timeout = { period = "2s", terminate-after = 1 }\n'
+NEXTEST = """profile.default.slow-timeout = { period = "2s", terminate-after = 1 }
+profile.patient.slow-timeout = { period = "30s", terminate-after = 1 }
+"""
 
 
 class Result(TypedDict):
@@ -75,27 +79,36 @@ def peer(crate: Path) -> list[str]:
     return [f"{test['binary_id']} {test['test_name']}" for test in tests]
 
 
+def failures(crate: Path, *flags: str) -> list[str]:
+    """The tests that fail; none if the build does, or if so many hang that the run does."""
+    # Memory is capped for tests that loop and allocate.
+    capped = 'ulimit -v 8000000; timeout -s INT 40 cargo nextest run "$@"'
+    quiet = ["--no-fail-fast", "--failure-output=never", "--status-level=none"]
+    command = ["bash", "-c", capped, "-", *quiet, "--final-status-level=fail", *flags]
+    done = run(command, crate, ENV, codes=(0, 100, 101, 124))
+    pattern = r"(?:FAIL|TIMEOUT|SIG\w+|ABORT) \[.*?\] \(.*?\) (.*)"
+    return sorted(set(re.findall(pattern, done.stderr))) if done.returncode == 100 else []
+
+
 def attempt(crate: Path, edit: edits.Edit, suite: int) -> Result | None:
-    """The result of one edit, or None if it breaks the build, hangs, or fails no test."""
+    """The result of one edit, or None if it fails no test."""
     before = edits.apply(edit)
     try:
-        # Memory is capped for tests that loop and allocate.
-        capped = "ulimit -v 4000000; timeout -s INT 20 cargo nextest run --no-fail-fast"
-        if run(["cargo", "nextest", "list"], crate, ENV, codes=(0, 101)).returncode:
+        failed = failures(crate)
+        if not failed:
             return None
-        done = run(["bash", "-c", f"{capped} --failure-output=never"], crate, ENV, (0, 100, 124))
-        if done.returncode != 100:
-            return None
-        failed = re.findall(r"(?:FAIL|TIMEOUT|SIG\w+|ABORT) \[.*?\] \(.*?\) (.*)", done.stderr)
+        ours, theirs = select(crate, "--changed"), peer(crate)
+        # On a busy machine a sound test can time out, so a miss by either tool must repeat.
+        if missed := [test for test in failed if test not in ours or test not in theirs]:
+            names = [test.split(" ")[1] for test in missed]
+            again = failures(crate, "--profile=patient", "--", "--exact", *names)
+            failed = [test for test in failed if test not in missed or test in again]
         line = before.count("\n", 0, edit.start) + 1
-        return {
-            "edit": f"{edit.path.relative_to(WORK)}:{line} to {edit.text!r}",
-            "kind": edit.kind,
-            "suite": suite,
-            "failed": sorted(set(failed)),
-            "ours": select(crate, "--changed", "--budget=100%"),
-            "theirs": peer(crate),
-        }
+        name = f"{edit.path.relative_to(crate)}:{line} to {edit.text!r}"
+        result = Result(
+            edit=name, kind=edit.kind, suite=suite, failed=failed, ours=ours, theirs=theirs
+        )
+        return result if failed else None
     finally:
         edit.path.write_text(before)
 
@@ -105,19 +118,20 @@ def measure(spec: str, saved: Path) -> None:
     possible = list(edits.candidates(crate, covered(crate)))
     random.Random(0).shuffle(possible)
     suite = len(select(crate, "--budget=100%"))
+    if crate.name == "pulldown-cmark":
+        path = crate / "src/firstpass.rs"
+        at = path.read_text().index("{\n", path.read_text().index("fn parse_block")) + 2
+        before = edits.apply(edits.Edit("", path, at, at, "// A comment.\n"))
+        print(f"a comment: {len(select(crate, '--changed'))} tests; peer {len(peer(crate))}")
+        path.write_text(before)
     results: list[Result] = []
-    for kind, wanted in WANTED.items():
+    for kind, wanted in {**WANTED, "body": BODIES[crate.name]}.items():
         enough = len(results) + wanted
         for edit in [edit for edit in possible if edit.kind == kind][: wanted * TRIES]:
             if len(results) < enough and (result := attempt(crate, edit, suite)):
                 results.append(result)
-                print(result["edit"], file=sys.stderr)
-    saved.write_text(json.dumps(results))
-    if spec.startswith("pulldown-cmark"):
-        path = crate / "src/firstpass.rs"
-        at = path.read_text().index("{\n", path.read_text().index("fn parse_block")) + 2
-        edits.apply(edits.Edit("", path, at, at, "// A comment.\n"))
-        print(f"a comment: {len(select(crate, '--changed'))} tests; peer {len(peer(crate))}")
+                saved.write_text(json.dumps(results))
+                print(crate.name, result["edit"], file=sys.stderr)
 
 
 def report(name: str, results: list[Result]) -> None:
@@ -159,7 +173,7 @@ def main() -> None:
         if saved.exists():
             by_crate[name] = json.loads(saved.read_text())
     results = [result for own in by_crate.values() for result in own]
-    for kind in WANTED:
+    for kind in sorted({result["kind"] for result in results}):
         report(kind, [result for result in results if result["kind"] == kind])
     for name, own in [*by_crate.items(), ("all", results)]:
         report(name, own)

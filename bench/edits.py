@@ -9,7 +9,7 @@ from pathlib import Path
 SWAPS = {" == ": " != ", " != ": " == ", " && ": " || ", " || ": " && ", " < ": " >= "}
 SWAPS |= {" >= ": " < ", " + 1": " + 2", " - 1": " - 0", "true": "false", "false": "true"}
 LITERAL = re.compile(r"b?'[^'\\]'|\b0x[0-9a-f]+\b|(?<![\w.{])\d+(?![\w.}])|(?<=\")[a-z]+(?=\")")
-COMPARED = re.compile(r"(?<=[=!]= )(b?)'[^'\\]'")
+COMPARED = re.compile(r"(?:(?<=[=!]= )|(?<=\())(b?)'[^'\\]'")
 WRITTEN = re.compile(r"(write(?:_str)?\()\"([^\"\\{]+)\"\)")
 
 
