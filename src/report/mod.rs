@@ -1,5 +1,7 @@
 //! What commands print: tables, summaries and JSON.
 
+mod html;
+mod plot;
 pub mod selection;
 pub mod summary;
 pub mod table;
