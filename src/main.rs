@@ -10,6 +10,7 @@ mod filterset;
 mod llvm;
 mod model;
 mod report;
+mod scope;
 mod selection;
 mod store;
 mod strategy;

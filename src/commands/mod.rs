@@ -9,6 +9,7 @@ mod order;
 mod output;
 mod project;
 mod ranking;
+mod report;
 mod run;
 mod select;
 mod spectra;
@@ -31,6 +32,7 @@ enum Command {
     Select(select::Select),
     Run(run::Run),
     Who(who::Who),
+    Report(report::Report),
     Import(import::Import),
     Export(export::Export),
 }
@@ -45,6 +47,7 @@ pub fn main(args: Vec<OsString>) -> Result<Exit> {
         Command::Select(command) => command.execute(),
         Command::Run(command) => command.execute(),
         Command::Who(command) => command.execute(),
+        Command::Report(command) => command.execute(),
         Command::Import(command) => command.execute(),
         Command::Export(command) => command.execute(),
     }

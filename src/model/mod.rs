@@ -5,6 +5,7 @@ mod coverage;
 mod entity;
 mod partition;
 mod request;
+pub mod scope;
 mod spectrum;
 mod suite;
 

@@ -7,5 +7,6 @@ pub mod nextest;
 pub mod nextest_config;
 mod process;
 pub mod shim;
+pub mod workload;
 pub mod workspace;
 pub mod wrapper;

@@ -2,8 +2,11 @@
 
 mod collect;
 mod config;
+mod html;
 mod llvm_cov;
+mod report;
 mod run;
+mod scope;
 mod select;
 mod store;
 mod support;
