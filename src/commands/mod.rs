@@ -11,6 +11,7 @@ mod project;
 mod ranking;
 mod report;
 mod run;
+mod scoping;
 mod select;
 mod spectra;
 mod who;

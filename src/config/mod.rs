@@ -2,6 +2,7 @@
 
 pub mod draft;
 mod partitions;
+mod scopes;
 mod strategies;
 
 use std::collections::BTreeMap;
@@ -15,11 +16,13 @@ use toml::Spanned;
 use crate::error::{Error, Result};
 use crate::strategy::CovrelSettings;
 use crate::text;
+pub use scopes::Definition;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct File {
     partitions: BTreeMap<Spanned<String>, partitions::Entry>,
+    scopes: BTreeMap<Spanned<String>, scopes::Keys>,
     strategies: strategies::Strategies,
 }
 
@@ -36,6 +39,7 @@ impl Config {
         let file = toml::from_str(&source).map_err(|error| Error::toml(path, &source, &error))?;
         let config = Self { path: path.to_owned(), source, file };
         config.check_partitions()?;
+        config.check_scopes()?;
         Ok(config)
     }
 
