@@ -12,7 +12,7 @@ use crate::{console, text};
 #[derive(clap::Args)]
 pub struct ScopeFlag {
     /// Count only the code in this scope of covrel.toml
-    #[arg(long = "scope", value_name = "NAME")]
+    #[arg(id = "scope", long = "scope", value_name = "NAME")]
     name: Option<String>,
 }
 

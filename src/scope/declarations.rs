@@ -11,6 +11,10 @@ use crate::model::Place;
 
 /// Stands among the traits for a function pointer type.
 pub const FUNCTION_POINTER: &str = "fn";
+/// Stands among the traits for `dyn Fn` and its kin.
+pub const CLOSURE_OBJECT: &str = "dyn Fn";
+/// Stands among the traits of a name that `use … as` gives to another.
+const RENAMING: &str = "as";
 
 /// std's traits whose bound lets code call another trait: supertraits and blanket implementations.
 const IMPLIED: [(&str, &[&str]); 17] = [
@@ -84,7 +88,7 @@ impl Declarations {
             for name in all.names.clone() {
                 let Some(parts) = self.definitions.get(&name) else { continue };
                 all.extend(parts);
-                if parts.traits.contains("as") && all.traits.contains(&name) {
+                if parts.traits.contains(RENAMING) && all.traits.contains(&name) {
                     all.traits.extend(parts.names.iter().cloned());
                 }
             }
@@ -95,6 +99,13 @@ impl Declarations {
             }
         }
         all
+    }
+
+    /// Adds the name behind each that an import has renamed.
+    pub fn with_originals(&self, names: &BTreeSet<String>) -> BTreeSet<String> {
+        let definitions = names.iter().filter_map(|name| self.definitions.get(name));
+        let renamed = definitions.filter(|parts| parts.traits.contains(RENAMING));
+        renamed.flat_map(|parts| &parts.names).chain(names).cloned().collect()
     }
 
     fn scan(&mut self, path: &str, tokens: TokenStream, context: &Mentions) {
@@ -121,14 +132,11 @@ impl Declarations {
                     parts.add(header, true);
                     parts.add(&Vec::from_iter(body.unwrap_or_default()), false);
                 }
-                ("as", Some(TokenTree::Ident(alias))) => {
-                    if let Some(TokenTree::Ident(original)) = before
-                        && original.to_string().starts_with(char::is_uppercase)
-                    {
-                        let parts = self.definitions.entry(alias.to_string()).or_default();
-                        parts.names.insert(original.to_string());
-                        parts.traits.insert(word);
-                    }
+                // `use<'a>` is a bound.
+                ("use", Some(next)) if !is_punct(next, '<') => {
+                    let import = rest.split(|token| is_punct(token, ';')).next().unwrap_or(rest);
+                    self.renamings(import);
+                    index += import.len();
                 }
                 (_, next) => {
                     let ends = |next: &TokenTree| {
@@ -139,6 +147,20 @@ impl Declarations {
                         self.values.insert(word);
                     }
                 }
+            }
+        }
+    }
+
+    fn renamings(&mut self, import: &[TokenTree]) {
+        for index in 0..import.len() {
+            match &import[index..] {
+                [TokenTree::Group(group), ..] => self.renamings(&Vec::from_iter(group.stream())),
+                [original, keyword, alias, ..] if is_word(keyword, "as") => {
+                    let parts = self.definitions.entry(alias.to_string()).or_default();
+                    parts.names.insert(original.to_string());
+                    parts.traits.insert(RENAMING.to_owned());
+                }
+                _ => {}
             }
         }
     }
@@ -202,6 +224,9 @@ impl Mentions {
                 TokenTree::Ident(word) => {
                     if word == "fn" && matches!(rest.first(), Some(TokenTree::Group(_))) {
                         self.traits.insert(FUNCTION_POINTER.to_owned());
+                    }
+                    if word == "dyn" && bound(rest).is_some_and(|name| name.starts_with("Fn")) {
+                        self.traits.insert(CLOSURE_OBJECT.to_owned());
                     }
                     self.names.insert(word.to_string().trim_start_matches("r#").to_owned());
                     word == "dyn" || word == "impl"

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 
 use super::call_sites::Site;
-use super::declarations::{Declarations, FUNCTION_POINTER, Mentions};
+use super::declarations::{CLOSURE_OBJECT, Declarations, FUNCTION_POINTER, Mentions};
 use super::graph::{Function, Graph, Role};
 use crate::llvm::symbol;
 
@@ -170,7 +170,8 @@ impl<'a> Search<'a> {
     /// Seeds the implementations that values of these types can bring along, and their `Drop`s.
     fn seed_arguments(&mut self, from: usize, Mentions { traits, names }: &Mentions) {
         let values = &self.declarations.values;
-        let takes_closure = ["Fn", "FnMut", "FnOnce"].iter().any(|name| traits.contains(*name));
+        // What is given for a bound such as `F: Fn()` shows in the instances, so needs no guess.
+        let takes_closure = traits.contains(CLOSURE_OBJECT);
         let takes_function = takes_closure || traits.contains(FUNCTION_POINTER);
         let given = self.graph.functions.iter().filter_map(|f| symbol::implementation(&f.path));
         let given: Vec<_> = given.filter(|(_, name)| traits.contains(*name)).collect();
@@ -195,7 +196,7 @@ impl<'a> Search<'a> {
     /// Seeds each function that a body names. Operators, loops and formatting name none, so it also
     /// seeds every trait method of the types that the body and those functions mention.
     fn seed_by_name(&mut self, from: usize, mut mentions: Mentions) {
-        let called = mentions.names.clone();
+        let called = self.declarations.with_originals(&mentions.names);
         for function in self.graph.functions.iter().filter(|f| called.contains(f.name())) {
             let declaration = self.declarations.of(&function.place, function.name());
             declaration.into_iter().for_each(|callee| mentions.extend(&callee.signature));

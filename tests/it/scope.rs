@@ -1,1 +1,203 @@
+//! Scopes: what entries reach, what workloads execute, and what both mean for a selection.
 
+use std::collections::BTreeSet;
+
+use crate::support::Sandbox;
+
+/// The paths of the functions in a scope, as its lcov has them.
+fn functions(sandbox: &Sandbox, flags: &str) -> BTreeSet<String> {
+    let lcov = sandbox.covrel(&format!("report --format lcov --scope {flags}")).succeeds().lines();
+    lcov.iter()
+        .filter_map(|line| Some(line.strip_prefix("FN:")?.split_once(',')?.1.into()))
+        .collect()
+}
+
+fn lines(sandbox: &Sandbox, scope: &str) -> BTreeSet<String> {
+    let lcov = sandbox.covrel(&format!("report --format lcov --scope {scope}"));
+    crate::report::lcov_lines(&lcov.succeeds().stdout, sandbox).into_keys().collect()
+}
+
+/// The paths of the functions that a test executes.
+fn executed(sandbox: &Sandbox, test: &str) -> BTreeSet<String> {
+    let (_, spectra) = sandbox.export("function");
+    spectra[test].keys().map(|name| name.split_once(' ').unwrap().1.to_owned()).collect()
+}
+
+fn only_in(a: &BTreeSet<String>, b: &BTreeSet<String>) -> Vec<String> {
+    a.difference(b).cloned().collect()
+}
+
+#[test]
+fn an_entry_reaches_all_that_it_can_run_and_nothing_else() {
+    let sandbox = Sandbox::of("reach");
+    let (scope, ran) = (functions(&sandbox, "run"), executed(&sandbox, "reach::uses run"));
+    assert_eq!(only_in(&ran, &scope), [""; 0]);
+    assert_eq!(only_in(&scope, &ran), ["reach::rare"]);
+    let lines = lines(&sandbox, "run");
+    assert!(sandbox.export("line").1["reach::uses run"].keys().all(|line| lines.contains(line)));
+
+    let why = sandbox.covrel("report --scope run --why behind_inlined");
+    let line_of =
+        |text| 1 + sandbox.read("src/lib.rs").lines().position(|l| l.contains(text)).unwrap();
+    assert_eq!(
+        why.succeeds().lines()[1..],
+        [
+            "     reach::run (an entry)".to_owned(),
+            format!("  -> reach::inlined (used at src/lib.rs:{})", line_of("+ inlined(n)")),
+            format!(
+                "  -> reach::behind_inlined (used at src/lib.rs:{})",
+                line_of("    behind_inlined")
+            ),
+        ]
+    );
+    let why = sandbox.covrel("report --scope run --why never_run --format json").succeeds().json();
+    assert_eq!(why["matches"][0]["standing"], "outside");
+    sandbox.covrel("who never_run --scope run").exits(2).says("is outside scope `run`");
+    assert!(sandbox.covrel("who shared --scope run").succeeds().stdout.contains("2 tests"));
+
+    let quiet = functions(&sandbox, "quiet");
+    assert_eq!(only_in(&scope, &quiet), ["reach::debug::dump", "reach::only_for_dump"]);
+    // Optimization would inline the calls away.
+    assert_eq!(functions(&sandbox, "run --release --test uses"), scope);
+}
+
+#[test]
+fn an_entry_reaches_what_it_could_be_given_and_what_it_hands_back() {
+    let sandbox = Sandbox::of("reach");
+    let (scope, ran) = (functions(&sandbox, "given"), executed(&sandbox, "reach::uses given"));
+    // The test calls these two itself.
+    assert_eq!(only_in(&ran, &scope), ["reach::block_on", "reach::given::never_called_maker"]);
+    for untested in
+        ["<reach::given::Untested as reach::given::Codec>::code", "reach::given::by_name"]
+    {
+        assert!(scope.contains(untested), "{untested} is not in {scope:#?}");
+    }
+    // Only a test's closure leads from an entry to this one.
+    assert!(!scope.contains("reach::never_run"));
+    sandbox.covrel("report --scope given").says("followed by name").says("entry_without_instance");
+}
+
+#[test]
+fn a_saved_scope_lasts_until_the_source_or_the_config_changes() {
+    let sandbox = Sandbox::of("reach");
+    sandbox.covrel("select --scope run").succeeds().says("call graph");
+    sandbox.covrel("collect").succeeds();
+    sandbox.covrel("select --scope run").succeeds().never_says("call graph");
+    let before = functions(&sandbox, "run");
+
+    // Every function moves, and the store still has them at their old places.
+    sandbox.edit("src/lib.rs", "pub mod debug;", "\n\n\n\npub mod debug;");
+    sandbox.edit("src/lib.rs", "    99\n", "    never_applied(1)\n");
+    assert_eq!(only_in(&functions(&sandbox, "run"), &before), ["reach::never_applied"]);
+    sandbox.edit("covrel.toml", "reach::run", "reach::rare");
+    assert_eq!(Vec::from_iter(functions(&sandbox, "run")), ["reach::never_applied", "reach::rare"]);
+
+    sandbox.edit("covrel.toml", "reach::rare", "reach::rnu");
+    let wrong = sandbox.covrel("report --scope run");
+    wrong
+        .exits(2)
+        .says("entry `reach::rnu` matches no function")
+        .says("covrel.toml:2")
+        .says("`reach::run`");
+    assert_eq!(wrong.stdout, "");
+}
+
+#[test]
+fn a_workload_puts_in_scope_what_it_executes() {
+    let sandbox = Sandbox::of("reach");
+    let (scope, ran) = (functions(&sandbox, "sample"), executed(&sandbox, "reach::uses run"));
+    assert_eq!(
+        (only_in(&scope, &ran), only_in(&ran, &scope)),
+        (vec!["reach::main".into()], vec![])
+    );
+    let quiet = functions(&sandbox, "quiet-sample");
+    assert_eq!(only_in(&scope, &quiet), ["reach::debug::dump", "reach::only_for_dump"]);
+    let (observed, reachable) = (lines(&sandbox, "sample"), lines(&sandbox, "run"));
+    let idle = only_in(&reachable, &observed);
+    assert_eq!(idle.len(), 5, "{idle:?} are not `unreachable!()`, the call of `rare` and its body");
+
+    sandbox.covrel("select --scope sample").succeeds().never_says("Running");
+    sandbox.write("sample.txt", "99");
+    assert!(functions(&sandbox, "sample").contains("reach::rare"));
+    sandbox.edit("src/lib.rs", "pub mod debug;", "\npub mod debug;");
+    sandbox.covrel("select --scope sample").exits(1).says("another version").says("covrel collect");
+
+    let with = |command: &str| {
+        sandbox.write("covrel.toml", format!("[scopes.a]\nworkload = [{command}]"));
+        sandbox.covrel("report --scope a")
+    };
+    with(r#"["cargo", "run", "fail"]"#)
+        .exits(1)
+        .says("`cargo run fail` failed")
+        .says("the sample is missing");
+    with(r#"["cargo", "--version"]"#).exits(2).says("ran no instrumented program");
+    with(r#"["no-such-program"]"#).exits(1).says("cannot start `no-such-program`");
+    with(r#""cargo run""#).exits(2).says("each command is a list of strings");
+}
+
+#[test]
+fn a_dependency_is_measured_only_in_the_scopes_that_name_it() {
+    let (sandbox, dependency) = (Sandbox::of("versions"), Sandbox::of("example"));
+    let report = sandbox.covrel("report --scope parse --format json");
+    let report = report.succeeds().says("in scope, and").json();
+    let (scope, regions) = (functions(&sandbox, "parse"), &report["totals"]["region"]);
+    for inside in ["semver::Version::parse", "<semver::parse::Error as core::fmt::Display>::fmt"] {
+        assert!(scope.contains(inside), "{inside} is not in {scope:#?}");
+    }
+    let others = ["VersionReq", "Comparator", "comparator", "eval", "versions::"];
+    assert!(
+        !scope.iter().any(|path| others.iter().any(|other| path.contains(other))),
+        "{scope:#?}"
+    );
+    assert_eq!(regions["relevant"]["covered"], regions["traditional"]["covered"]);
+    assert!(
+        regions["traditional"]["total"].as_u64()
+            > regions["relevant"]["total"].as_u64().map(|n| 2 * n)
+    );
+    assert!(sandbox.covrel("report --scope parse").stdout.contains("\nsemver/src/eval.rs "));
+    let unscoped = sandbox.covrel("report --format json").succeeds().json();
+    assert_eq!(unscoped["files"].as_array().unwrap().len(), 1);
+
+    // A path dependency outside the workspace, whose function is the entry.
+    let path = dependency.root().display();
+    sandbox.edit("Cargo.toml", "[dependencies]", &format!("[dependencies]\ncalc.path = '{path}'"));
+    sandbox.edit("src/main.rs", "fn plain() {", "fn plain() { calc::evaluate(\"1\").unwrap();");
+    sandbox.write("covrel.toml", "[scopes.a]\npackages = ['calc']\nentry = ['token::split']");
+    let scope = functions(&sandbox, "a");
+    assert!(
+        !scope.is_empty() && scope.iter().all(|path| path.contains("calc::token::")),
+        "{scope:#?}"
+    );
+    sandbox.edit("covrel.toml", "'calc'", "'clac'");
+    sandbox.covrel("collect").exits(2).says("`clac` is neither in the workspace nor a dependency");
+}
+
+#[test]
+fn relevant_prefers_the_test_that_strays_least() {
+    let sandbox = Sandbox::empty();
+    let header = r#"{"covrel_spectra":1,"entity":"line","entities":["src/a.rs:1","src/debug/b.rs:1","src/debug/b.rs:2"]}"#;
+    let tests = [("strays", "0,1"), ("tight", "0"), ("unrelated", "2")].map(|(test, covered)| {
+        format!(r#"{{"binary":"b","test":"{test}","covered":[{covered}]}}"#)
+    });
+    sandbox.write("in.jsonl", format!("{header}\n{}", tests.join("\n")));
+    sandbox.covrel("import in.jsonl").succeeds();
+    let with = |keys: &str, flags: &str| {
+        sandbox.write("covrel.toml", format!("[scopes.a]\n{keys}"));
+        sandbox.covrel(&format!("select --format list {flags}"))
+    };
+    let select = |flags| with("exclude = ['src/debug/**']", flags).succeeds().lines();
+    assert_eq!(select("--strategy greedy-additional"), ["b strays", "b unrelated"]);
+    assert_eq!(select("--strategy greedy-additional --scope a"), ["b strays"]);
+    assert_eq!(select("--strategy relevant --scope a"), ["b tight"]);
+
+    with("", "--scope b").exits(2).says("there is no scope `b`").says("`a`");
+    with("exclude = ['src/debgu']", "--scope a")
+        .succeeds()
+        .says("excludes nothing")
+        .says("`src/debug/b.rs`");
+    with("exclude = ['src']", "--scope a").exits(2).says("holds no measured code");
+    with("exclude = ['a::f']", "--scope a").exits(2).says("has no functions to exclude");
+    with("entry = ['a::f']", "--scope a").exits(2).says("needs collected spectra");
+    with("entry = []", "").exits(2).says("`entry` of scope `a` is empty");
+    with("entries = ['a']", "").exits(2).says("unknown field `entries`");
+}

@@ -78,6 +78,14 @@ fn pointed_at() -> u32 {
 
 pub const POINTER: fn() -> u32 = pointed_at;
 
+pub fn entry_boxed(f: &dyn Fn() -> u32) -> u32 {
+    f()
+}
+
+pub fn never_called_maker() -> (Box<dyn Fn() -> u32>, fn() -> u32) {
+    (Box::new(|| 7), || 8)
+}
+
 pub fn entry_callback(f: impl Fn() -> u32) -> u32 {
     f()
 }

@@ -1,5 +1,4 @@
-//! Each way in which Rust hides a call. The tests' scopes hold every function but those whose path
-//! has `never` in it.
+//! Each way in which Rust hides a call. No entry reaches a function with `never` in its name.
 
 pub mod debug;
 pub mod given;

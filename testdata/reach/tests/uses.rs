@@ -12,6 +12,8 @@ fn given() {
     assert_eq!(entry_generic(Tested), 2);
     assert_eq!(reach::block_on(entry_async()), 5);
     assert_eq!(entry_pointer(POINTER), 6);
+    let (boxed, pointer) = never_called_maker();
+    assert_eq!(entry_boxed(&boxed) + entry_pointer(pointer), 15);
 }
 
 #[test]

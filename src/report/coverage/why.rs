@@ -1,0 +1,65 @@
+//! `report --why`: the call path that puts a function in a scope.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use super::printable;
+use crate::model::scope::{Scope, Standing};
+use crate::model::{Coverage, Entity, EntityId};
+
+#[derive(Serialize)]
+pub struct Why<'a> {
+    scope: &'a str,
+    matches: Vec<Match<'a>>,
+}
+
+#[derive(Serialize)]
+struct Match<'a> {
+    name: &'a Entity,
+    standing: Standing,
+    /// From an entry to the function. Empty if no entry reaches it.
+    path: Vec<Call<'a>>,
+}
+
+#[derive(Serialize)]
+struct Call<'a> {
+    function: &'a str,
+    how: &'a str,
+}
+
+impl<'a> Why<'a> {
+    pub fn new(scope: &'a Scope, functions: &'a Coverage, wanted: &[EntityId]) -> Self {
+        let matches = wanted.iter().map(|id| {
+            let steps = scope.path_to(id.index()).into_iter();
+            Match {
+                name: &functions.entities[id.index()],
+                standing: scope.standing(functions.kind, id.index()),
+                path: steps
+                    .map(|step| Call { function: &step.function, how: &step.link })
+                    .collect(),
+            }
+        });
+        Self { scope: scope.name.as_deref().unwrap_or_default(), matches: matches.collect() }
+    }
+
+    pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
+        for (index, Match { name, standing, path }) in self.matches.iter().enumerate() {
+            let (gap, scope) = (if index > 0 { "\n" } else { "" }, self.scope);
+            let verdict = match standing {
+                Standing::Inside if path.is_empty() => format!(
+                    "is in scope `{scope}` with no call path: it was seen to run, or nothing rules it out"
+                ),
+                Standing::Inside => format!("is in scope `{scope}`"),
+                Standing::Unknown => format!("counts as in scope `{scope}`: it was not ruled out"),
+                Standing::Outside => format!("is outside scope `{scope}`"),
+                Standing::Unmeasured => format!("is in no package of scope `{scope}`"),
+            };
+            writeln!(out, "{gap}{} {verdict}", printable(&name.label))?;
+            for (depth, Call { function, how }) in path.iter().enumerate() {
+                writeln!(out, "  {} {function} ({how})", if depth == 0 { "  " } else { "->" })?;
+            }
+        }
+        Ok(())
+    }
+}
