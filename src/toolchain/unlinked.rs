@@ -6,7 +6,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use cargo_metadata::Message;
 
 use super::process;
-use super::workspace::{self, Workspace};
+use super::workspace::Workspace;
 use super::wrapper::Instrumentation;
 use crate::error::{Error, Exit, Result};
 use crate::model::{Request, Target};
@@ -52,10 +52,8 @@ pub fn build(
     let mut files = Vec::new();
     for message in Message::parse_stream(&output.stdout[..]) {
         let Message::CompilerArtifact(artifact) = message? else { continue };
-        if !matches!(workspace::binary_kind(&artifact.target), None | Some("proc-macro")) {
-            files.extend(artifact.executable);
-            files.extend(artifact.filenames.into_iter().filter(|f| f.extension() == Some("rlib")));
-        }
+        files.extend(artifact.executable);
+        files.extend(artifact.filenames.into_iter().filter(|f| f.extension() == Some("rlib")));
     }
     // Cargo reports them as they finish.
     files.sort();

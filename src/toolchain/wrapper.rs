@@ -28,6 +28,8 @@ pub const CONTINUOUS: bool = cfg!(target_os = "linux");
 #[derive(Serialize, Deserialize)]
 struct Plan {
     manifest_dirs: BTreeSet<Utf8PathBuf>,
+    /// Those of them that are dependencies.
+    reused_dirs: BTreeSet<Utf8PathBuf>,
     flags: Vec<String>,
     user_wrapper: Option<String>,
     is_for_call_graph: bool,
@@ -75,12 +77,10 @@ impl Instrumentation {
         purpose: Purpose,
     ) -> Self {
         let (flags, is_for_call_graph) = (purpose.flags(), purpose == Purpose::CallGraph);
-        let manifest_dirs: BTreeSet<_> = workspace
-            .members()
-            .iter()
-            .chain(reused.iter().copied())
-            .filter_map(|package| Some(package.manifest_path.parent()?.to_owned()))
-            .collect();
+        let directory = |package: &Package| Some(package.manifest_path.parent()?.to_owned());
+        let reused_dirs: BTreeSet<_> = reused.iter().copied().filter_map(directory).collect();
+        let mut manifest_dirs = reused_dirs.clone();
+        manifest_dirs.extend(workspace.members().iter().filter_map(directory));
         // Cargo does not rebuild when a wrapper's behaviour changes, nor when a workspace moves,
         // though coverage maps hold absolute paths. So each of those gets another directory.
         let key = Md5::digest(serde_json::json!([manifest_dirs, flags]).to_string());
@@ -90,6 +90,7 @@ impl Instrumentation {
         Self {
             plan: Plan {
                 manifest_dirs,
+                reused_dirs,
                 flags,
                 user_wrapper: config.rustc_wrapper(),
                 is_for_call_graph,
@@ -121,6 +122,10 @@ pub fn main(plan: &Path, rustc: &[OsString]) -> Result<Exit> {
     let mut command = process::command(plan.user_wrapper.iter().map(OsString::from).chain(own))?;
     if let Some(name) = measured_crate(&plan, rustc) {
         command.args(&plan.flags);
+        // A linker drops the units that nothing uses, and their code would go uncounted.
+        if is_in(&plan.reused_dirs) {
+            command.arg("-Ccodegen-units=1");
+        }
         let is_unstable = plan.flags.iter().any(|flag| flag.starts_with("-Z"));
         if is_unstable && std::env::var_os("RUSTC_BOOTSTRAP").is_none_or(|value| value != "1") {
             command.env("RUSTC_BOOTSTRAP", name);
@@ -132,8 +137,12 @@ pub fn main(plan: &Path, rustc: &[OsString]) -> Result<Exit> {
 /// The name of the crate being compiled, if it is to be instrumented.
 fn measured_crate(plan: &Plan, rustc: &[OsString]) -> Option<String> {
     let name = std::env::var("CARGO_CRATE_NAME").ok()?;
-    let manifest_dir = std::env::var("CARGO_MANIFEST_DIR").ok()?;
-    (is_product(rustc) && plan.manifest_dirs.contains(Utf8Path::new(&manifest_dir))).then_some(name)
+    (is_product(rustc) && is_in(&plan.manifest_dirs)).then_some(name)
+}
+
+/// Whether the package being compiled has one of these directories.
+fn is_in(directories: &BTreeSet<Utf8PathBuf>) -> bool {
+    std::env::var("CARGO_MANIFEST_DIR").is_ok_and(|own| directories.contains(Utf8Path::new(&own)))
 }
 
 /// Whether cargo is compiling a crate other than a build script or a proc macro.

@@ -159,6 +159,7 @@ fn a_dependency_is_measured_only_in_the_scopes_that_name_it() {
     assert_eq!(unscoped["files"].as_array().unwrap().len(), 1);
 
     // A path dependency outside the workspace, whose function is the entry.
+    dependency.edit("src/lib.rs", "mod parse;", "mod parse; pub mod unlinked { pub fn f() {} }");
     let path = dependency.root().display();
     sandbox.edit("Cargo.toml", "[dependencies]", &format!("[dependencies]\ncalc.path = '{path}'"));
     sandbox.edit("src/main.rs", "fn plain() {", "fn plain() { calc::evaluate(\"1\").unwrap();");
@@ -168,6 +169,8 @@ fn a_dependency_is_measured_only_in_the_scopes_that_name_it() {
         !scope.is_empty() && scope.iter().all(|path| path.contains("calc::token::")),
         "{scope:#?}"
     );
+    let report = sandbox.covrel("report --scope a --format json").succeeds().json();
+    assert_eq!(report["totals"]["function"]["traditional"]["total"], 9);
     sandbox.edit("covrel.toml", "'calc'", "'clac'");
     sandbox.covrel("collect").exits(2).says("`clac` is neither in the workspace nor a dependency");
 }
