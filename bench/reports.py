@@ -5,6 +5,7 @@ Needs chromium and genhtml, and LLVM_COV and LLVM_PROFDATA: see `scripts/tools.s
 
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 from common import CRATES, REPOSITORY, WORK, covrel, install, run, unpack
@@ -16,7 +17,7 @@ DRIVER = """<script>(async () => {
   const { files } = JSON.parse(document.getElementById("data").textContent);
   const shown = () => new Promise((done) =>
     new MutationObserver(done).observe(chosen, { childList: true }));
-  await shown();
+  if (!chosen.textContent) await shown();
   const times = { "load": performance.now() };
   const time = async (name, act) => {
     const start = performance.now();
@@ -33,7 +34,8 @@ DRIVER = """<script>(async () => {
   await time(more.textContent, () => more.click());
   const key = new KeyboardEvent("keydown", { key: "ArrowDown" });
   await time("move down", () => (list.dispatchEvent(key), shown()));
-  document.title = Object.entries(times).map(([n, t]) => `${n}: ${t.toFixed(0)} ms`).join(", ");
+  const phrases = Object.entries(times).map(([name, ms]) => `${name}: ${ms.toFixed(0)} ms`);
+  console.log("TIMES " + phrases.join(", "));
 })()</script></body>"""
 
 
@@ -100,8 +102,14 @@ def page(crate: Path) -> None:
     print(f"{crate.name}: the page has {path.stat().st_size / 1e6:.2f} MB")
     path.write_text(path.read_text().replace("</body>", DRIVER))
     browser = ["chromium", "--headless", "--no-sandbox", "--disable-background-networking"]
-    flags = [f"--user-data-dir={WORK / 'browser'}", "--timeout=15000", "--dump-dom"]
-    print(" ", re.findall("<title>(.*)</title>", run([*browser, *flags, path]).stdout)[0])
+    flags = [f"--user-data-dir={WORK / 'browser'}", "--enable-logging=stderr", path.as_uri()]
+    with subprocess.Popen(["timeout", "60", *browser, *flags], stderr=subprocess.PIPE) as shown:
+        logged = (re.search(r'"TIMES (.*)"', line.decode()) for line in shown.stderr or [])
+        times = next(filter(None, logged), None)
+        shown.terminate()
+    if not times:
+        raise SystemExit("the page did not respond")
+    print(" ", times[1])
 
 
 def main() -> None:
