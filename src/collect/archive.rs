@@ -14,7 +14,6 @@ use crate::toolchain::archive::{self, Extracted};
 use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::nextest::NextestOptions;
 use crate::toolchain::workspace::{self, Workspace};
-use crate::toolchain::wrapper::Instrumentation;
 
 /// What a collection needs to know of the build in an archive.
 #[derive(Serialize, Deserialize)]
@@ -34,7 +33,8 @@ pub fn create_archive(
     nextest: &NextestOptions,
     branch: bool,
 ) -> Result<()> {
-    let instrumentation = Instrumentation::new(workspace, &CargoConfig::load()?, branch);
+    let instrumentation =
+        super::instrumentation(workspace, request, &CargoConfig::load()?, branch)?;
     let scratch = Scratch::claim(&instrumentation.target_dir)?;
     let (build, mut source) =
         super::build(workspace, request, nextest, &instrumentation, &scratch.path)?;

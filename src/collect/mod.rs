@@ -1,12 +1,12 @@
 //! Collecting spectra: build with instrumentation, run under nextest, decode each test's profiles.
 
 mod archive;
-mod catalog;
+pub mod catalog;
 mod incremental;
-mod lines;
-mod reader;
+pub mod lines;
+pub mod reader;
 mod scratch;
-mod sources;
+pub mod sources;
 mod unmeasured;
 mod watcher;
 
@@ -25,14 +25,14 @@ use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::nextest::{Build, NextestOptions};
 use crate::toolchain::shim;
 use crate::toolchain::workspace::Workspace;
-use crate::toolchain::wrapper::Instrumentation;
+use crate::toolchain::wrapper::{Instrumentation, Purpose};
 use crate::{console, text};
 pub use archive::{collect_from_archive, create_archive};
 use catalog::Catalog;
 pub use incremental::Earlier;
 use reader::Reader;
 pub use reader::ReaderChoice;
-use scratch::Scratch;
+pub use scratch::Scratch;
 use sources::Sources;
 use unmeasured::Strays;
 
@@ -72,7 +72,7 @@ pub fn collect(
     options: CollectOptions<'_>,
 ) -> Result<Collected> {
     let cargo_config = &CargoConfig::load()?;
-    let instrumentation = Instrumentation::new(workspace, cargo_config, options.branch);
+    let instrumentation = instrumentation(workspace, request, cargo_config, options.branch)?;
     let scratch = Scratch::claim(&instrumentation.target_dir)?;
     let (build, source) = build(workspace, request, nextest, &instrumentation, &scratch.path)?;
     let job = Job {
@@ -85,6 +85,20 @@ pub fn collect(
         built_in: workspace.root(),
     };
     job.measure(build, source)
+}
+
+fn instrumentation(
+    workspace: &Workspace,
+    request: &Request,
+    config: &CargoConfig,
+    branch: bool,
+) -> Result<Instrumentation> {
+    Ok(Instrumentation::new(
+        workspace,
+        &workspace.reused(request)?,
+        config,
+        Purpose::Counts { branch },
+    ))
 }
 
 fn build<'a>(
@@ -129,7 +143,7 @@ impl Job<'_> {
             &samples,
             self.scratch,
         )?;
-        let catalog = self.catalog(mappings);
+        let catalog = self.catalog(mappings)?;
         // Git may ignore a file that is compiled all the same.
         let places =
             catalog.counted().flat_map(|(_, entities)| entities).flat_map(|entity| &entity.place);
@@ -184,11 +198,14 @@ impl Job<'_> {
         })
     }
 
-    fn catalog(&self, mut mappings: Vec<Mapping>) -> Catalog {
+    fn catalog(&self, mut mappings: Vec<Mapping>) -> Result<Catalog> {
         if self.built_in != self.workspace.root() {
             archive::move_paths(&mut mappings, self.built_in, self.workspace.root());
         }
-        let (mut sources, paths) = (Sources::scan(self.workspace), Paths::new(self.workspace));
+        let (mut sources, paths) = (
+            Sources::scan(self.workspace, &self.workspace.reused(self.request)?),
+            Paths::new(self.workspace),
+        );
         let mut relative = FxHashMap::default();
         let test_place_of = |region: &Region| {
             let path = relative
@@ -196,12 +213,12 @@ impl Job<'_> {
                 .or_insert_with_key(|file| paths.of_local(Utf8Path::new(&**file)).map(Into::into));
             Some(Place { path: path.clone()?, span: region.span })
         };
-        Catalog::new(
+        Ok(Catalog::new(
             mappings,
             self.options.branch,
             |region| sources.place_of(region),
             test_place_of,
-        )
+        ))
     }
 }
 

@@ -85,8 +85,8 @@ impl ChangeFlags {
             Impact { tests: vec![None; snapshot.suite.tests.len()], ..Impact::default() };
         let mut needs_listing = !snapshot.origin.missing_shards().is_empty();
         if stale_files > 0 || stored.toolchain != current.toolchain || self.since.is_some() {
-            let (texts, functions) = snapshot.functions()?;
-            stored.texts = texts;
+            let functions = snapshot.functions()?;
+            stored.texts = snapshot.texts()?;
             let layout = Layout::new(workspace);
             let analysis = Analysis::new(
                 [&stored, &current],
@@ -124,11 +124,7 @@ impl ChangeFlags {
 /// Warns a command that only reads spectra if they may not be of the code that the user sees.
 pub fn warn_if_stale(project: &Project, snapshot: &Snapshot) -> Result<()> {
     warn_of_missing_shards(snapshot);
-    let Some(stored) = snapshot.source()? else { return Ok(()) };
-    let Some(workspace) = project.find_workspace()? else { return Ok(()) };
-    let current = changes::scan_again(workspace, &stored)?;
-    let mut edited = stored.paths_that_differ(&current);
-    edited.retain(|path| path.ends_with(".rs"));
+    let edited = edited_code(project, snapshot)?;
     if !edited.is_empty() {
         console::warn(format!(
             "lines and counts are those of the last collection; `cargo covrel collect --changed` takes in the edits to:{}",
@@ -136,6 +132,15 @@ pub fn warn_if_stale(project: &Project, snapshot: &Snapshot) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// The Rust files that are not as the store has them.
+pub fn edited_code(project: &Project, snapshot: &Snapshot) -> Result<Vec<String>> {
+    let Some(stored) = snapshot.source()? else { return Ok(Vec::new()) };
+    let Some(workspace) = project.find_workspace()? else { return Ok(Vec::new()) };
+    let current = changes::scan_again(workspace, &stored)?;
+    let edited = stored.paths_that_differ(&current).into_iter();
+    Ok(edited.filter(|path| path.ends_with(".rs")).map(str::to_owned).collect())
 }
 
 pub fn warn_of_missing_shards(snapshot: &Snapshot) {

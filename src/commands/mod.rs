@@ -14,7 +14,9 @@ mod order;
 mod output;
 mod project;
 mod ranking;
+mod report;
 mod run;
+mod scoping;
 mod select;
 mod spectra;
 mod status;
@@ -37,6 +39,7 @@ enum Command {
     Select(select::Select),
     Run(run::Run),
     Who(who::Who),
+    Report(report::Report),
     Import(import::Import),
     Export(export::Export),
     Archive(archive::Archive),
@@ -56,6 +59,7 @@ pub fn main(args: Vec<OsString>) -> Result<Exit> {
         Command::Select(command) => command.execute(),
         Command::Run(command) => command.execute(),
         Command::Who(command) => command.execute(),
+        Command::Report(command) => command.execute(),
         Command::Import(command) => command.execute(),
         Command::Export(command) => command.execute(),
         Command::Archive(command) => command.execute(),

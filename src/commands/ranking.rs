@@ -3,9 +3,11 @@
 use super::edits::{self, ChangeFlags};
 use super::flags::SuiteFlags;
 use super::project::Project;
+use super::scoping::ScopeFlag;
 use super::spectra::Spectra;
 use crate::error::{Error, Result};
 use crate::filterset::Matcher;
+use crate::model::scope::Scope;
 use crate::model::{Budget, EntityKind, Origin, Request};
 use crate::selection::{self, Plan, Refreshed};
 use crate::strategy::StrategyName;
@@ -31,6 +33,8 @@ pub struct PlanFlags {
     /// What coverage is counted in [default: region, or an imported store's kind]
     #[arg(long)]
     entity: Option<EntityKind>,
+    #[command(flatten)]
+    scope: ScopeFlag,
     /// The only source of chance
     #[arg(long, value_name = "N", default_value = "0")]
     seed: u64,
@@ -44,6 +48,8 @@ pub struct Prepared {
     /// Flags that the store was collected with, and that this command took over.
     pub inherited: Vec<String>,
     pub origin: Origin,
+    /// What the plan's coverage has been restricted to.
+    pub scope: Scope,
 }
 
 impl RankingFlags {
@@ -57,28 +63,51 @@ impl RankingFlags {
     ) -> Result<Prepared> {
         let budget =
             budget.unwrap_or(if self.changes.narrows() { Budget::Everything } else { usual });
-        self.plan.prepare_for(&self.changes, project, flags, self.strategy, budget)
+        self.plan.prepare_for(Some(&self.changes), project, flags, self.strategy, budget)
     }
 }
 
 impl PlanFlags {
+    /// A plan of the suite as it is stored, for commands that describe it rather than run it.
+    pub fn prepare(
+        &self,
+        project: &Project,
+        flags: &SuiteFlags,
+        strategy: StrategyName,
+        budget: Budget,
+    ) -> Result<Prepared> {
+        self.prepare_for(None, project, flags, strategy, budget)
+    }
+
     fn prepare_for(
         &self,
-        changes: &ChangeFlags,
+        changes: Option<&ChangeFlags>,
         project: &Project,
         flags: &SuiteFlags,
         strategy: StrategyName,
         budget: Budget,
     ) -> Result<Prepared> {
         let config = project.config()?;
+        self.scope.check(&config)?;
         let nextest = flags.nextest_options(project)?;
         let spectra = Spectra::open(project, flags, &nextest, self.entity)?;
-        let edits = changes.find(project, &config, &spectra)?;
+        let (spectra, edits) = match changes {
+            Some(changes) => {
+                let edits = changes.find(project, &config, &spectra)?;
+                (spectra, edits)
+            }
+            None => (spectra.renewed(project, flags, &nextest)?, None),
+        };
         let Spectra { snapshot, mut request, inherited, partial, .. } = spectra;
         let mut coverage = snapshot.coverage(self.entity)?;
-        let (origin, mut suite) = snapshot.close();
-        let Refreshed { urgency, is_gone, .. } =
+        let (origin, mut suite, scope) = self.scope.resolve(project, snapshot)?;
+        let Refreshed { mut urgency, is_gone, .. } =
             edits::apply(edits, project, &request, &nextest, &mut suite, &mut coverage)?;
+        if changes.is_none() {
+            urgency.fill(None);
+        }
+        let outside_scope = scope.count_outside(&coverage);
+        let coverage = scope.restrict(coverage);
 
         let mut matcher = Matcher::new(&suite)?;
         if let Some(filter) = &request.default_filter {
@@ -118,11 +147,13 @@ impl PlanFlags {
         }
         let (threads, settings) = (nextest.threads, config.covrel_settings());
         // A test that failed has not been mended by leaving the code alone.
-        let allowed = changes.narrows().then(|| urgency.iter().map(Option::is_some).collect());
+        let allowed = changes
+            .is_some_and(ChangeFlags::narrows)
+            .then(|| urgency.iter().map(Option::is_some).collect());
         let plan = Plan {
             suite,
             coverage,
-            outside_scope: None,
+            outside_scope,
             profile,
             candidates,
             urgency,
@@ -135,6 +166,6 @@ impl PlanFlags {
             seed: self.seed,
             budget,
         };
-        Ok(Prepared { plan, request, nextest, inherited, origin })
+        Ok(Prepared { plan, request, nextest, inherited, origin, scope })
     }
 }

@@ -1,9 +1,10 @@
 //! Opening the store for a command's flags, and collecting first if it must.
 
 use super::collect::keep;
+use super::edits;
 use super::flags::SuiteFlags;
 use super::project::Project;
-use crate::collect::{self, CollectOptions};
+use crate::collect::{self, CollectOptions, Earlier};
 use crate::console;
 use crate::error::{Error, Result};
 use crate::model::{EntityKind, Origin, Request};
@@ -73,6 +74,39 @@ impl Spectra {
         };
         keep(&store, collect::collect(project.workspace()?, &request, nextest, options)?, None)?;
         Ok(Self { is_new: true, ..Self::new(store.open_existing()?, project, flags, nextest)? })
+    }
+
+    /// For a command that has no way to allow for edits: brings up to date the spectra that were
+    /// collected on demand, and warns of any others that are stale.
+    pub fn renewed(
+        self,
+        project: &Project,
+        flags: &SuiteFlags,
+        nextest: &NextestOptions,
+    ) -> Result<Self> {
+        let renewable = match &self.snapshot.origin {
+            Origin::Collected { request, on_demand: true, .. }
+                if !edits::edited_code(project, &self.snapshot)?.is_empty() =>
+            {
+                request
+            }
+            _ => return edits::warn_if_stale(project, &self.snapshot).map(|()| self),
+        };
+        console::note("the source has changed, so the tests that this can affect run again");
+        let (workspace, store) = (project.workspace()?, project.store()?);
+        let before = self.snapshot.suite.packages.keys().cloned().collect();
+        let request = renewable.among(&before, &workspace.member_names());
+        let branch = self.snapshot.kinds.contains(&EntityKind::Branch);
+        let rules = project.config()?.input_rules(&self.snapshot.suite, self.partial)?;
+        let earlier = Earlier::new(self.snapshot.collection()?, rules, &request, branch);
+        let options = CollectOptions {
+            branch,
+            on_demand: true,
+            earlier: earlier.as_ref(),
+            ..Default::default()
+        };
+        keep(&store, collect::collect(workspace, &request, nextest, options)?, None)?;
+        Self::new(store.open_existing()?, project, flags, nextest)
     }
 
     pub fn new(

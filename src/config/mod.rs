@@ -3,6 +3,7 @@
 pub mod draft;
 mod inputs;
 mod partitions;
+mod scopes;
 mod strategies;
 
 use std::collections::BTreeMap;
@@ -18,12 +19,14 @@ use crate::filterset::{Matcher, Mistake};
 use crate::model::Suite;
 use crate::strategy::CovrelSettings;
 use crate::text;
+pub use scopes::Definition;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct File {
     partitions: BTreeMap<Spanned<String>, partitions::Entry>,
     inputs: Vec<inputs::Entry>,
+    scopes: BTreeMap<Spanned<String>, scopes::Keys>,
     strategies: strategies::Strategies,
 }
 
@@ -41,6 +44,7 @@ impl Config {
         let config = Self { path: path.to_owned(), source, file };
         config.check_partitions()?;
         config.check_inputs()?;
+        config.check_scopes()?;
         Ok(config)
     }
 

@@ -1,5 +1,8 @@
 //! What commands print: tables, summaries and JSON.
 
+pub mod coverage;
+mod html;
+mod plot;
 pub mod selection;
 pub mod status;
 pub mod summary;

@@ -7,7 +7,9 @@ use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
 use super::{Fault, Store, blob, is_filled};
 use crate::error::{Error, Result};
-use crate::model::{Collection, Coverage, EntityKind, Origin, Source, Suite, Test, TestName};
+use crate::model::{
+    Collection, Coverage, Entity, EntityKind, Origin, Source, Suite, Test, TestName,
+};
 
 /// One consistent view of a store. Writers wait while it lives, so close it before long work.
 pub struct Snapshot {
@@ -83,17 +85,25 @@ impl Snapshot {
         (self.origin, self.suite)
     }
 
+    /// The entities of one of [`Self::kinds`], without their spectra.
+    pub fn entities(&self, kind: EntityKind) -> Result<Vec<Entity>> {
+        self.attach(entities(&self.connection, kind))
+    }
+
+    /// The text of the source's Rust files and manifests.
+    pub fn texts(&self) -> Result<BTreeMap<String, String>> {
+        self.attach(fact(&self.connection, "texts").map(Option::unwrap_or_default))
+    }
+
     /// The source that the spectra describe, without its texts.
     pub fn source(&self) -> Result<Option<Source>> {
         self.attach(fact(&self.connection, "source"))
     }
 
-    /// What tells whom an edit affects: the source's texts, and the spectra of the product's
-    /// functions and of the tests' own.
-    pub fn functions(&self) -> Result<(BTreeMap<String, String>, [Coverage; 2])> {
+    /// The spectra of the product's functions and of the tests' own.
+    pub fn functions(&self) -> Result<[Coverage; 2]> {
         let coverage = |kind| self.attach(coverage(&self.connection, kind, &self.suite));
-        let texts = self.attach(fact(&self.connection, "texts"))?;
-        Ok((texts, [coverage(EntityKind::Function)?, coverage(EntityKind::TestFunction)?]))
+        Ok([coverage(EntityKind::Function)?, coverage(EntityKind::TestFunction)?])
     }
 
     pub fn collection(self) -> Result<Collection> {
@@ -127,13 +137,15 @@ fn kinds(connection: &Connection) -> Result<Vec<EntityKind>, Fault> {
     Ok(kinds)
 }
 
+fn entities(connection: &Connection, kind: EntityKind) -> Result<Vec<Entity>, Fault> {
+    let query = "SELECT names FROM entities WHERE kind = ?";
+    blob::to_value(
+        &connection.query_one(query, [kind.to_string()], |row| row.get::<_, Vec<u8>>(0))?,
+    )
+}
+
 fn coverage(connection: &Connection, kind: EntityKind, suite: &Suite) -> Result<Coverage, Fault> {
-    let key = [kind.to_string()];
-    let names: Vec<u8> =
-        connection.query_one("SELECT names FROM entities WHERE kind = ?", key.clone(), |row| {
-            row.get(0)
-        })?;
-    let entities: Vec<_> = blob::to_value(&names)?;
+    let (key, entities) = ([kind.to_string()], entities(connection, kind)?);
     let mut spectra = Vec::with_capacity(suite.tests.len());
     let mut blocks =
         connection.prepare("SELECT data FROM spectra WHERE kind = ? ORDER BY block")?;

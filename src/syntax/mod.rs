@@ -38,10 +38,10 @@ fn arguments(list: TokenStream) -> Vec<Vec<TokenTree>> {
     parts.filter(|part| !part.is_empty()).map(<[_]>::to_vec).collect()
 }
 
-fn is_punct(token: &TokenTree, wanted: char) -> bool {
+pub fn is_punct(token: &TokenTree, wanted: char) -> bool {
     matches!(token, TokenTree::Punct(punct) if punct.as_char() == wanted)
 }
 
-fn is_word(token: &TokenTree, wanted: &str) -> bool {
+pub fn is_word(token: &TokenTree, wanted: &str) -> bool {
     matches!(token, TokenTree::Ident(word) if word == wanted)
 }

@@ -28,6 +28,10 @@ impl CargoConfig {
         Ok(words.map(|word| word.to_string_lossy().into_owned()).collect())
     }
 
+    pub(super) fn host_triple(&self) -> Result<&str> {
+        self.0.host_triple().map_err(broken)
+    }
+
     /// What the compiler prints for one flag, without any wrapper.
     pub(super) fn ask_rustc(&self, flag: &str) -> Result<String> {
         let mut rustc = Command::new(self.0.build.rustc.as_deref().unwrap_or("rustc".as_ref()));

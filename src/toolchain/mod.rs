@@ -9,5 +9,7 @@ pub mod nextest;
 pub mod nextest_config;
 pub mod process;
 pub mod shim;
+pub mod unlinked;
+pub mod workload;
 pub mod workspace;
 pub mod wrapper;

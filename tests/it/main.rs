@@ -4,10 +4,13 @@ mod changes;
 mod collect;
 mod config;
 mod help;
+mod html;
 #[cfg(target_os = "linux")]
 mod interruptions;
 mod llvm_cov;
+mod report;
 mod run;
+mod scope;
 mod select;
 mod shards;
 mod store;
