@@ -6,6 +6,7 @@ mod commands;
 mod config;
 mod console;
 mod error;
+mod evaluate;
 mod filterset;
 mod llvm;
 mod model;

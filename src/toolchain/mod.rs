@@ -3,6 +3,7 @@
 pub mod cargo_config;
 mod junit;
 pub mod llvm_tools;
+pub mod mutants;
 pub mod nextest;
 pub mod nextest_config;
 mod process;

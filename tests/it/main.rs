@@ -2,6 +2,7 @@
 
 mod collect;
 mod config;
+mod evaluate;
 mod llvm_cov;
 mod run;
 mod select;
