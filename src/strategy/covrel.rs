@@ -9,8 +9,9 @@ use rand_chacha::ChaCha8Rng;
 use rustc_hash::FxHashMap;
 use statrs::distribution::{ChiSquared, ContinuousCDF};
 
+use super::holders::Holders;
 use super::{Pick, Problem, Reason, Strategy, operational};
-use crate::model::TestId;
+use crate::model::{Spectrum, TestId};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct CovrelSettings {
@@ -40,6 +41,7 @@ pub struct Covrel<'a> {
     results: Vec<Results>,
     /// The cumulative count spectrum.
     counts: Vec<u64>,
+    tally: Tally,
     /// The pool of each test in the last batch.
     last_batch: FxHashMap<TestId, usize>,
     batches: usize,
@@ -51,6 +53,39 @@ struct Results {
     failed: u32,
 }
 
+/// How many entities of each third every test executes. Few entities change their third from one
+/// batch to the next, so only their tests are counted again.
+struct Tally {
+    holders: Holders,
+    thirds: Vec<u8>,
+    /// For each test of the suite.
+    sizes: Vec<[u32; 3]>,
+}
+
+impl Tally {
+    fn new(problem: &Problem<'_>) -> Self {
+        let (nothing, entities) = (Spectrum::default(), problem.coverage.entities.len());
+        let mut spectra = vec![&nothing; problem.coverage.spectra.len()];
+        problem.tests().into_iter().for_each(|test| spectra[test.index()] = problem.spectrum(test));
+        Self {
+            holders: Holders::new(&spectra, entities, |_| true),
+            thirds: vec![0; entities],
+            sizes: spectra.iter().map(|spectrum| [spectrum.len() as u32, 0, 0]).collect(),
+        }
+    }
+
+    fn update(&mut self, counts: &[u64]) {
+        let before = std::mem::replace(&mut self.thirds, thirds(counts));
+        let moves = before.into_iter().zip(&self.thirds).enumerate();
+        for (entity, (from, &to)) in moves.filter(|(_, (from, to))| from != *to) {
+            for test in self.holders.of(entity) {
+                self.sizes[test][usize::from(from)] -= 1;
+                self.sizes[test][usize::from(to)] += 1;
+            }
+        }
+    }
+}
+
 impl<'a> Covrel<'a> {
     pub fn new(problem: Problem<'a>) -> Self {
         Self {
@@ -58,6 +93,7 @@ impl<'a> Covrel<'a> {
             allocation: normalized(problem.pools.iter().map(|pool| pool.usage).collect()),
             results: vec![Results::default(); problem.pools.len()],
             counts: vec![0; problem.coverage.entities.len()],
+            tally: Tally::new(&problem),
             last_batch: FxHashMap::default(),
             batches: 0,
             problem,
@@ -80,11 +116,11 @@ impl<'a> Covrel<'a> {
         let room: Vec<_> = self.problem.pools.iter().map(|pool| pool.tests.len()).collect();
         let turns = share_out(size, &self.allocation, &room);
 
-        let thirds = thirds(&self.counts);
+        self.tally.update(&self.counts);
         let mut ranked = vec![None; room.len()];
         let mut batch = Vec::new();
         for pool in turns {
-            let ranked = ranked[pool].get_or_insert_with(|| self.rank(pool, &thirds));
+            let ranked = ranked[pool].get_or_insert_with(|| self.rank(pool));
             batch.extend(ranked.pop().map(|pick| (pool, pick)));
             self.problem.pools[pool].tests.pop();
         }
@@ -109,14 +145,10 @@ impl<'a> Covrel<'a> {
     }
 
     /// Sorts a pool by rank, best last, and returns its tests in that order.
-    fn rank(&mut self, pool: usize, thirds: &[u8]) -> Vec<Pick> {
+    fn rank(&mut self, pool: usize) -> Vec<Pick> {
         self.problem.pools[pool].tests.shuffle(&mut self.generator);
         let rank = |&test: &TestId| {
-            let mut sizes = [0; 3];
-            self.problem
-                .spectrum(test)
-                .entities()
-                .for_each(|entity| sizes[usize::from(thirds[entity.index()])] += 1);
+            let sizes = self.tally.sizes[test.index()].map(|size| size as usize);
             let rank: f64 = sizes
                 .iter()
                 .zip(self.problem.settings.weights)
@@ -181,9 +213,10 @@ fn share_out(size: usize, shares: &[f64], room: &[usize]) -> Vec<usize> {
 /// reach, so entities that never ran are always lowest.
 fn thirds(counts: &[u64]) -> Vec<u8> {
     let mut sorted = counts.to_vec();
-    sorted.sort_unstable();
-    let highest_in =
-        |thirds: usize| sorted.get((sorted.len() * thirds).div_ceil(3).saturating_sub(1)).copied();
+    let mut highest_in = |thirds: usize| {
+        let last = (counts.len() * thirds).div_ceil(3).checked_sub(1)?;
+        Some(*sorted.select_nth_unstable(last).1)
+    };
     let limits = [highest_in(1), highest_in(2)];
     counts
         .iter()

@@ -2,38 +2,80 @@
 //! remaining tests add nothing. `relevant` first breaks ties by fewest entities outside the scope
 //! (Miranda and Bertolino's relevant-coverage paper, section IV.C).
 //!
-//! Within a pass a test's gain only falls, so a gain is recounted only when it leads the queue.
+//! Covering an entity lowers the gain of just the tests that execute it, so a pass over the code
+//! reads each pair of a test and an entity once.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use super::holders::{Holders, group_sizes};
 use super::{Pick, Problem, Reason};
-use crate::model::TestId;
+use crate::model::{Spectrum, TestId};
 
 pub struct GreedyAdditional<'a> {
-    problem: Problem<'a>,
-    covered: Vec<bool>,
-    /// Each remaining test, under the gain that it had when last counted, and its tie-breaks.
-    queue: BinaryHeap<(usize, Reverse<(usize, TestId)>)>,
+    /// In the order that breaks ties. All other lists of tests follow it.
+    tests: Vec<TestId>,
+    spectra: Vec<&'a Spectrum>,
+    /// How many entities each one stands for.
+    sizes: Vec<u32>,
+    holders: Holders,
+    /// The last pass in which each entity was covered.
+    covered_in: Vec<usize>,
+    gains: Vec<u32>,
+    /// Each remaining test, under a gain that it once had in this pass.
+    queue: BinaryHeap<(u32, Reverse<u32>)>,
     pass: usize,
+    /// Whether this pass has covered anything.
+    has_covered: bool,
 }
 
 impl<'a> GreedyAdditional<'a> {
-    pub fn new(problem: Problem<'a>) -> Self {
-        let (tests, covered) = (problem.tests(), vec![false; problem.coverage.entities.len()]);
-        let mut greedy = Self { problem, covered, queue: BinaryHeap::new(), pass: 0 };
-        greedy.start_pass(tests);
+    pub fn new(problem: &Problem<'a>) -> Self {
+        let (mut tests, entities) = (problem.tests(), problem.coverage.entities.len());
+        tests.sort_by_key(|test| problem.outside_scope.map(|outside| outside[test.index()]));
+        let spectra: Vec<_> = tests.iter().map(|&test| problem.spectrum(test)).collect();
+        let sizes = group_sizes(&spectra, entities);
+        let mut greedy = Self {
+            holders: Holders::new(&spectra, entities, |entity| sizes[entity] > 0),
+            covered_in: vec![0; entities],
+            gains: Vec::new(),
+            queue: (0..tests.len() as u32).map(|index| (0, Reverse(index))).collect(),
+            pass: 0,
+            has_covered: false,
+            tests,
+            spectra,
+            sizes,
+        };
+        greedy.start_pass();
         greedy
     }
 
-    fn start_pass(&mut self, tests: Vec<TestId>) {
-        self.covered.fill(false);
-        let outside = |test: TestId| self.problem.outside_scope.map_or(0, |all| all[test.index()]);
-        self.queue = tests
-            .into_iter()
-            .map(|test| (self.problem.spectrum(test).len(), Reverse((outside(test), test))))
-            .collect();
+    fn start_pass(&mut self) {
+        self.gains = self.spectra.iter().map(|spectrum| spectrum.len() as u32).collect();
+        let rest = self.queue.iter().map(|&(_, index)| (self.gains[index.0 as usize], index));
+        self.queue = rest.collect();
         self.pass += 1;
+        self.has_covered = false;
+    }
+
+    /// Brings the best test to the front of the queue, and returns its gain.
+    fn settle(&mut self) -> Option<u32> {
+        loop {
+            let mut front = self.queue.peek_mut()?;
+            let gain = self.gains[front.1.0 as usize];
+            if gain == front.0 {
+                return Some(gain);
+            }
+            front.0 = gain;
+        }
+    }
+
+    fn cover(&mut self, index: usize) {
+        for entity in self.spectra[index].entities().map(|entity| entity.index()) {
+            if std::mem::replace(&mut self.covered_in[entity], self.pass) != self.pass {
+                self.holders.of(entity).for_each(|test| self.gains[test] -= self.sizes[entity]);
+            }
+        }
     }
 }
 
@@ -41,26 +83,17 @@ impl Iterator for GreedyAdditional<'_> {
     type Item = Pick;
 
     fn next(&mut self) -> Option<Pick> {
-        loop {
-            let (bound, ties @ Reverse((_, test))) = self.queue.pop()?;
-            let spectrum = self.problem.spectrum(test);
-            let gain = spectrum.entities().filter(|entity| !self.covered[entity.index()]).count();
-            if gain < bound {
-                self.queue.push((gain, ties));
-            } else if gain == 0 && self.covered.contains(&true) {
-                let rest =
-                    self.queue.drain().map(|(_, Reverse((_, test)))| test).chain([test]).collect();
-                self.start_pass(rest);
-            } else {
-                spectrum.entities().for_each(|entity| self.covered[entity.index()] = true);
-                let is_first = self.pass == 1 || gain == 0;
-                let reason = if is_first {
-                    Reason::Adds(gain)
-                } else {
-                    Reason::AddsAgain { entities: gain, pass: self.pass }
-                };
-                return Some(Pick { test, reason });
-            }
+        if self.settle()? == 0 && self.has_covered {
+            self.start_pass();
         }
+        let (gain, Reverse(index)) = self.queue.pop()?;
+        self.cover(index as usize);
+        self.has_covered |= gain > 0;
+        let reason = if self.pass == 1 || gain == 0 {
+            Reason::Adds(gain as usize)
+        } else {
+            Reason::AddsAgain { entities: gain as usize, pass: self.pass }
+        };
+        Some(Pick { test: self.tests[index as usize], reason })
     }
 }

@@ -7,6 +7,7 @@ mod covrel;
 mod fastest;
 mod greedy_additional;
 mod greedy_total;
+mod holders;
 mod operational;
 mod random;
 mod reason;
@@ -118,9 +119,9 @@ impl StrategyName {
             Self::Operational => Box::new(operational::Operational::new(&problem)),
             Self::GreedyTotal => Box::new(greedy_total::order(&problem).into_iter()),
             Self::GreedyAdditional => {
-                Box::new(GreedyAdditional::new(Problem { outside_scope: None, ..problem }))
+                Box::new(GreedyAdditional::new(&Problem { outside_scope: None, ..problem }))
             }
-            Self::Relevant => Box::new(GreedyAdditional::new(problem)),
+            Self::Relevant => Box::new(GreedyAdditional::new(&problem)),
             Self::Fastest => Box::new(fastest::order(&problem).into_iter()),
             Self::Random => Box::new(random::order(&problem).into_iter()),
         }
@@ -129,6 +130,16 @@ impl StrategyName {
     /// Whether later batches depend on the outcomes of earlier ones.
     pub fn adapts(self) -> bool {
         self == Self::Covrel
+    }
+
+    /// Whether the order depends on the seed.
+    pub fn is_seeded(self) -> bool {
+        matches!(self, Self::Covrel | Self::Operational | Self::GreedyTotal | Self::Random)
+    }
+
+    /// Whether the order depends on [`Problem::charges_time`].
+    pub fn weighs_time(self) -> bool {
+        self == Self::Risk
     }
 }
 

@@ -15,6 +15,10 @@ pub enum Reason {
         entities: usize,
         pass: usize,
     },
+    /// Adds nothing, but is the first to run some entity so many times.
+    Repeats,
+    /// Adds nothing, but is the first to branch between some two entities as it does.
+    Turns,
     /// Adds nothing; the least tested code that it executes has been tested this many times.
     Retests(u32),
     Covers(usize),
@@ -38,7 +42,8 @@ impl Reason {
             Self::AddsAgain { entities: count, pass } => {
                 format!("adds {} on pass {pass}", entities(count))
             }
-            Self::Retests(0) => "runs covered code more times over".to_owned(),
+            Self::Repeats => "runs covered code more times over".to_owned(),
+            Self::Turns => "takes a new path through covered code".to_owned(),
             Self::Retests(times) => {
                 format!("retests code that has had {}", text::count(times as usize, "test"))
             }

@@ -120,3 +120,37 @@ fn relevant_breaks_ties_by_what_lies_outside_the_scope() {
     assert_eq!(order(Relevant, problem()), [1, 2, 0]);
     assert_eq!(order(GreedyAdditional, problem()), [0, 1, 2]);
 }
+
+#[test]
+fn risk_is_not_thrown_by_a_few_milliseconds() {
+    let coverage = coverage(&[[1, 0, 0, 0, 0], [0, 1, 1, 1, 1]]);
+    let timed =
+        |seconds| Problem { seconds, charges_time: true, ..problem(&coverage, &[(1.0, 2)]) };
+    assert_eq!(order(Risk, timed(Some(&[0.002, 0.009]))), [1, 0]);
+    assert_eq!(order(Risk, timed(Some(&[0.2, 0.9]))), [0, 1]);
+}
+
+#[test]
+fn risk_leaves_code_that_is_never_used_for_last() {
+    let coverage = coverage(&[[1, 1, 0], [0, 0, 1], [0, 0, 1], [0, 0, 1]]);
+    assert_eq!(order(Risk, problem(&coverage, &[(0.0, 1), (1.0, 3)])), [1, 2, 3, 0]);
+}
+
+#[test]
+fn risk_says_why() {
+    let coverage = coverage(&[[1, 1, 1], [1, 1, 1], [2, 2, 2], [1, 0, 1], [0, 0, 0], [4, 4, 0]]);
+    let picks = risk::Risk::new(&problem(&coverage, &[(1.0, 6)]));
+    let why =
+        picks.map(|pick| format!("{} {}", pick.test.index(), pick.reason.describe(coverage.kind)));
+    assert_eq!(
+        why.collect::<Vec<_>>(),
+        [
+            "2 adds 3 lines",
+            "5 runs covered code more times over",
+            "3 takes a new path through covered code",
+            "0 retests code that has had 2 tests",
+            "1 retests code that has had 3 tests",
+            "4 executes no measured code"
+        ]
+    );
+}
