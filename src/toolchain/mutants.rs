@@ -1,1 +1,132 @@
+//! Driving cargo-mutants, and reading the `mutants.out` that it leaves.
 
+mod log;
+mod outcomes;
+
+use std::process::{Command, Stdio};
+
+use camino::Utf8Path;
+use toml::Table;
+
+use super::nextest::NextestOptions;
+use super::process;
+use super::workspace::Workspace;
+use crate::error::{Error, Exit, Result};
+use crate::model::{Request, Target};
+use crate::{console, text};
+pub use outcomes::{Verdict, read};
+
+/// cargo-mutants' exit codes.
+const ALL_CAUGHT: i32 = 0;
+const SOME_MISSED: i32 = 2;
+const SOME_TIMED_OUT: i32 = 3;
+const BASELINE_FAILED: i32 = 4;
+
+/// Makes nextest run every test, and end with a list of those that failed.
+const FULL_REPORT: [&str; 3] = ["--no-fail-fast", "--final-status-level=fail", "--no-tests=pass"];
+
+pub struct CargoMutants<'a> {
+    pub workspace: &'a Workspace,
+    request: &'a Request,
+    nextest: &'a NextestOptions,
+    /// The user's `.cargo/mutants.toml`.
+    config: Table,
+}
+
+impl<'a> CargoMutants<'a> {
+    pub fn new(
+        workspace: &'a Workspace,
+        request: &'a Request,
+        nextest: &'a NextestOptions,
+    ) -> Result<Self> {
+        if !process::output(process::cargo().args(["mutants", "--version"]))?.status.success() {
+            return Err(Error::unfinished("cargo-mutants is not installed")
+                .hint("run `cargo install --locked cargo-mutants`"));
+        }
+        let path = workspace.root().join(".cargo/mutants.toml");
+        let source = if path.exists() { text::read(&path)? } else { String::new() };
+        let config =
+            toml::from_str(&source).map_err(|error| Error::toml(&path, &source, &error))?;
+        Ok(Self { workspace, request, nextest, config })
+    }
+
+    /// All that decides a mutant's verdict, apart from the source.
+    pub fn settings(&self) -> String {
+        format!("{:?}\n{}\n{}", self.test_flags(), self.config, self.nextest.config)
+    }
+
+    /// The names of the mutants of the requested packages.
+    pub fn list(&self) -> Result<Vec<String>> {
+        let mut command = self.command();
+        command.args(["--list", "--line-col=true", "--colors=never"]);
+        let names = process::stdout(&mut command, "`cargo mutants --list`", Exit::Unfinished)?;
+        Ok(String::from_utf8_lossy(&names).lines().map(str::to_owned).collect())
+    }
+
+    /// Tests these mutants, and leaves a `mutants.out` in the directory `output`.
+    pub fn test(&self, names: &[&String], output: &Utf8Path) -> Result<()> {
+        // On the command line, patterns would add to the user's and not narrow them.
+        let mut config = self.config.clone();
+        let patterns: Vec<_> = names.iter().map(|name| exactly(name)).collect();
+        config.insert("examine_re".to_owned(), patterns.into());
+        fs_err::create_dir_all(output)?;
+        let [own, nextest] = ["mutants.toml", "nextest.toml"].map(|file| output.join(file));
+        fs_err::write(&own, config.to_string())?;
+        fs_err::write(&nextest, self.nextest.config.to_string())?;
+
+        let mut command = self.command();
+        command.args([format!("--config={own}"), format!("--output={output}")]);
+        command.args(["--test-tool=nextest", "--caught", "--unviable", "--annotations=none"]);
+        command.args(self.test_flags()).arg(format!("--cargo-test-arg=--config-file={nextest}"));
+        let jobs = self.nextest.build_jobs.iter().map(|jobs| format!("--build-jobs={jobs}"));
+        let flags = self.workspace.options.lock_flags.iter().map(ToString::to_string).chain(jobs);
+        command.args(flags.map(|flag| format!("--cargo-arg={flag}")));
+        command.env("CARGO_TERM_COLOR", console::color_choice()).env("RUST_BACKTRACE", "0");
+        command.stdin(Stdio::null()).stdout(std::io::stderr()).stderr(Stdio::inherit());
+        let status = process::output(&mut command)?.status;
+        match status.code() {
+            Some(ALL_CAUGHT | SOME_MISSED | SOME_TIMED_OUT) => Ok(()),
+            Some(BASELINE_FAILED) => {
+                Err(Error::new(Exit::TestFailed, "the tests fail before any code is mutated")
+                    .hint("mend the tests that are reported above, or leave them out with `-E`"))
+            }
+            _ => Err(Error::unfinished(format!("cargo-mutants could not finish ({status})"))
+                .hint("run this command again to go on from where it stopped")),
+        }
+    }
+
+    fn command(&self) -> Command {
+        let mut command = process::cargo();
+        command.arg("mutants").arg(format!("--dir={}", self.workspace.root()));
+        command.args(self.request.packages.iter().map(|package| format!("--package={package}")));
+        // Mutated code is built in the copy of the tree, never among the user's own builds.
+        command.env("CARGO_TARGET_DIR", "target");
+        command
+    }
+
+    /// The flags that make each mutant meet the tests of the request, and no others.
+    fn test_flags(&self) -> Vec<String> {
+        let Request { packages, targets, build_flags, filtersets, default_filter, run_ignored } =
+            self.request;
+        let build = targets.iter().map(Target::flag).chain(build_flags.iter().cloned());
+        let mut run = Vec::from(FULL_REPORT.map(str::to_owned));
+        run.push(format!("--profile={}", self.nextest.config.profile()));
+        run.extend(filtersets.iter().map(|set| format!("--filterset={set}")));
+        run.extend(default_filter.is_none().then(|| "--ignore-default-filter".to_owned()));
+        run.extend(run_ignored.iter().map(|which| format!("--run-ignored={which}")));
+        run.extend_from_slice(&self.nextest.run_flags);
+        (packages.iter().map(|package| format!("--test-package={package}")))
+            .chain(build.map(|flag| format!("--cargo-arg={flag}")))
+            .chain(run.iter().map(|flag| format!("--cargo-test-arg={flag}")))
+            .collect()
+    }
+}
+
+/// A regular expression that matches only this text.
+fn exactly(text: &str) -> String {
+    let escaped = text.chars().map(|character| match character {
+        'a'..='z' | 'A'..='Z' | '0'..='9' | '_' | ' ' | ':' | '/' => character.to_string(),
+        _ => format!("\\x{{{:x}}}", u32::from(character)),
+    });
+    format!("^{}$", escaped.collect::<String>())
+}

@@ -1,0 +1,124 @@
+//! A fault matrix from cargo-mutants: each mutant that a test catches is a fault.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+
+use camino::{Utf8Path, Utf8PathBuf};
+use md5::{Digest, Md5};
+use serde::Serialize;
+
+use super::faults::{Matrix, distinct};
+use crate::error::{Error, Result};
+use crate::model::Suite;
+use crate::toolchain::mutants::{self, CargoMutants, Verdict};
+use crate::{console, text};
+
+/// The most mutants for one call of cargo-mutants, which compiles a pattern for each.
+const MUTANTS_PER_CALL: usize = 500;
+
+/// Verdicts by the mutant's name.
+pub type Verdicts = BTreeMap<String, Verdict>;
+
+/// What became of the mutants. Only those that were caught are faults.
+#[derive(Default, Serialize)]
+pub struct Census {
+    pub caught: usize,
+    pub missed: usize,
+    pub unviable: usize,
+    /// They hung or crashed the run, so it is not known which tests catch them.
+    pub unfinished: usize,
+}
+
+impl Display for Census {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { caught, missed, unviable, unfinished } = self;
+        let all = text::count(caught + missed + unviable + unfinished, "mutant");
+        write!(
+            f,
+            "{all}: {caught} caught, {missed} missed by the whole suite, {unviable} did not build, \
+             {unfinished} hung or crashed the run"
+        )
+    }
+}
+
+/// Tests `size` of the workspace's mutants, but for those that have been tested on the same source.
+pub fn sample(tool: &CargoMutants<'_>, size: usize, seed: u64, suite: &Suite) -> Result<Verdicts> {
+    let mut names = tool.list()?;
+    let all = text::count(names.len(), "mutant");
+    // A larger sample has the smaller one in it, so its work is not lost.
+    names.sort_by_cached_key(|name| Md5::digest(format!("{seed} {name}")).to_vec());
+    names.dedup();
+    names.truncate(size);
+
+    let (directory, mut verdicts) = (directory(tool)?, Verdicts::new());
+    let mut outputs = (0..).map(|call| directory.join(call.to_string())).peekable();
+    while let Some(output) = outputs.next_if(|output| output.exists()) {
+        // A call that was killed early left nothing to read. Its mutants are tested again.
+        verdicts.extend(mutants::read(&output, suite).unwrap_or_default());
+    }
+    let pending: Vec<_> = names.iter().filter(|name| !verdicts.contains_key(*name)).collect();
+    let done = names.len() - pending.len();
+    console::status("Sampled", format!("{} of {all}; {done} already tested", names.len()));
+    for (batch, output) in pending.chunks(MUTANTS_PER_CALL).zip(outputs) {
+        tool.test(batch, &output)?;
+        verdicts.extend(mutants::read(&output, suite)?);
+    }
+    let sampled = names.into_iter().map(|name| {
+        verdicts.remove_entry(&name).ok_or_else(|| {
+            Error::unfinished(format!("cargo-mutants did not test `{name}`"))
+                .hint("run this command again to go on from where it stopped")
+        })
+    });
+    sampled.collect()
+}
+
+pub fn matrix(verdicts: Verdicts, suite: &Suite) -> Result<(Matrix, Census)> {
+    let (mut matrix, mut census) = (Matrix::new(), Census::default());
+    for (mutant, verdict) in verdicts {
+        match verdict {
+            Verdict::Missed => census.missed += 1,
+            Verdict::Unviable => census.unviable += 1,
+            Verdict::Unfinished => census.unfinished += 1,
+            Verdict::Caught(names) => {
+                let tests = names.iter().map(|name| {
+                    suite.find(name).ok_or_else(|| {
+                        Error::usage(format!("`{name}` caught `{mutant}`, but is not in the store"))
+                            .hint(
+                                "run `cargo covrel collect` on the same source and the same tests",
+                            )
+                    })
+                });
+                matrix.push(distinct(tests.collect::<Result<_>>()?));
+                census.caught += 1;
+            }
+        }
+    }
+    Ok((matrix, census))
+}
+
+/// Where the results for this source and these flags are kept.
+fn directory(tool: &CargoMutants<'_>) -> Result<Utf8PathBuf> {
+    let mut digest = Md5::new_with_prefix(tool.settings());
+    add_sources(&mut digest, tool.workspace.root(), tool.workspace.target_dir())?;
+    let key: String = digest.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+    Ok(tool.workspace.own_dir().join("mutants").join(key))
+}
+
+fn add_sources(digest: &mut Md5, directory: &Utf8Path, target: &Utf8Path) -> Result<()> {
+    let mut entries = fs_err::read_dir(directory)?.collect::<Result<Vec<_>, _>>()?;
+    entries.sort_by_key(fs_err::DirEntry::file_name);
+    for entry in entries {
+        let Ok(path) = Utf8PathBuf::try_from(entry.path()) else { continue };
+        let name = path.file_name().unwrap_or_default();
+        let is_source = name.ends_with(".rs") || matches!(name, "Cargo.toml" | "Cargo.lock");
+        if entry.file_type()?.is_dir() {
+            if !name.starts_with('.') && path != target && !path.join("CACHEDIR.TAG").exists() {
+                add_sources(digest, &path, target)?;
+            }
+        } else if is_source && path.is_file() {
+            digest.update(path.as_str());
+            digest.update(Md5::digest(fs_err::read(&path)?));
+        }
+    }
+    Ok(())
+}
