@@ -1,7 +1,6 @@
 //! The features of tests: the places where `risk` supposes that a fault may hide.
 //!
-//! Features that the same tests have cannot fail apart, so only the first of them is kept. On real
-//! suites that leaves about one in ten.
+//! Features that the same tests have cannot fail apart, so only the first of them is kept.
 
 use std::collections::hash_map::Entry;
 use std::ops::Range;

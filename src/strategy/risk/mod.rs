@@ -79,17 +79,8 @@ impl<'a> Risk<'a> {
         let spectra: Vec<_> = tests.iter().map(|&test| problem.spectrum(test)).collect();
         let Features { weights, held } = Features::of(&spectra, entities);
 
-        let mut risks = chances(problem, &tests, &held, weights.len());
-        let usage: f64 = problem.pools.iter().map(|pool| pool.usage).sum();
-        let bonus = UNTESTED_BONUS * (usage / tests.len() as f64) as f32;
-        let mut stakes = weights;
-        for (stakes, Lanes(risks)) in stakes.iter_mut().zip(&mut risks) {
-            let is_used = f64::from(risks[RAN]) > LEAST_USAGE * 2.0 * problem.pools.len() as f64;
-            let bonus = if is_used { stakes[RAN] * bonus } else { 0.0 };
-            *stakes = std::array::from_fn(|lane| stakes[lane] * risks[lane]);
-            risks[..LANES].copy_from_slice(stakes);
-            risks[RAN] += bonus;
-        }
+        let chances = chances(problem, &tests, &held, weights.len());
+        let (stakes, risks) = untested(problem, tests.len(), weights, chances);
 
         let rows_per_test = held.iter().map(|held| held.len()).sum::<usize>() / tests.len().max(1);
         let recounts_left = FREE_ROWS / rows_per_test.max(1) + RECOUNTS_PER_TEST * tests.len();
@@ -190,6 +181,29 @@ fn chances(
         }
     }
     chances
+}
+
+/// Each row's stakes, and its risks before any test has run.
+fn untested(
+    problem: &Problem<'_>,
+    tests: usize,
+    weights: Vec<[f32; LANES]>,
+    chances: Vec<Lanes>,
+) -> (Vec<[f32; LANES]>, Vec<Lanes>) {
+    let usage: f64 = problem.pools.iter().map(|pool| pool.usage).sum();
+    let bonus = UNTESTED_BONUS * (usage / tests as f64) as f32;
+    // More than all the partitions that are never used can add up to.
+    let least_used = (2.0 * LEAST_USAGE * problem.pools.len() as f64) as f32;
+    let rows = weights.into_iter().zip(chances).map(|(weights, Lanes(chances))| {
+        let stakes: [f32; LANES] = std::array::from_fn(|lane| weights[lane] * chances[lane]);
+        let mut risks = Lanes::default();
+        risks.0[..LANES].copy_from_slice(&stakes);
+        if chances[RAN] > least_used {
+            risks.0[RAN] += weights[RAN] * bonus;
+        }
+        (stakes, risks)
+    });
+    rows.unzip()
 }
 
 #[cfg(test)]
