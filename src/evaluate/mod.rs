@@ -18,7 +18,7 @@ use faults::Faults;
 pub use measures::{BUDGETS, Caught, Measures};
 use measures::{Trial, mean};
 
-/// The most points that a curve has.
+/// The most points that a curve has after its start.
 const CURVE_POINTS: usize = 200;
 
 pub struct Experiment {

@@ -23,7 +23,8 @@ const SOME_TIMED_OUT: i32 = 3;
 const BASELINE_FAILED: i32 = 4;
 
 /// Makes nextest run every test, and end with a list of those that failed.
-const FULL_REPORT: [&str; 3] = ["--no-fail-fast", "--final-status-level=fail", "--no-tests=pass"];
+const FULL_REPORT: [&str; 4] =
+    ["--no-fail-fast", "--status-level=fail", "--final-status-level=fail", "--no-tests=pass"];
 
 pub struct CargoMutants<'a> {
     pub workspace: &'a Workspace,
@@ -86,10 +87,11 @@ impl<'a> CargoMutants<'a> {
         let status = process::output(&mut command)?.status;
         match status.code() {
             Some(ALL_CAUGHT | SOME_MISSED | SOME_TIMED_OUT) => Ok(()),
-            Some(BASELINE_FAILED) => {
-                Err(Error::new(Exit::TestFailed, "the tests fail before any code is mutated")
-                    .hint("mend the tests that are reported above, or leave them out with `-E`"))
-            }
+            Some(BASELINE_FAILED) => Err(Error::new(
+                Exit::TestFailed,
+                "the tests fail, or do not build, before any mutation",
+            )
+            .hint("mend what is reported above, or leave failing tests out with `-E`")),
             _ => Err(Error::unfinished(format!("cargo-mutants could not finish ({status})"))
                 .hint("run this command again to go on from where it stopped")),
         }
