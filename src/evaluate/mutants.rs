@@ -93,6 +93,14 @@ pub fn matrix(verdicts: Verdicts, suite: &Suite) -> Result<(Matrix, Census)> {
             }
         }
     }
+    let broken =
+        distinct(matrix.iter().flatten().copied().filter(|&test| suite[test].failed()).collect());
+    if !broken.is_empty() {
+        let names = text::some_of(broken.iter().map(|&test| &suite[test].name));
+        console::warn(format!(
+            "these tests failed when they were collected, so they may only seem to catch mutants:{names}"
+        ));
+    }
     Ok((matrix, census))
 }
 

@@ -110,7 +110,13 @@ impl<'a> CargoMutants<'a> {
     fn test_flags(&self) -> Vec<String> {
         let Request { packages, targets, build_flags, filtersets, default_filter, run_ignored } =
             self.request;
-        let build = targets.iter().map(Target::flag).chain(build_flags.iter().cloned());
+        // Left to itself, the run before any mutation tests only packages that have a mutant. A
+        // failing test elsewhere would then seem to catch them all.
+        let members = self.workspace.members().iter();
+        let chosen = members.filter(|member| packages.contains(member.name.as_str()));
+        let build = (chosen.map(|member| format!("--package={}@{}", member.name, member.version)))
+            .chain(targets.iter().map(Target::flag))
+            .chain(build_flags.iter().cloned());
         let mut run = Vec::from(FULL_REPORT.map(str::to_owned));
         run.push(format!("--profile={}", self.nextest.config.profile()));
         run.extend(filtersets.iter().map(|set| format!("--filterset={set}")));

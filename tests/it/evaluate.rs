@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, manifest};
 
 /// `greedy-additional` runs big, other, same, none. `fastest` runs them in reverse.
 fn four_tests() -> Sandbox {
@@ -239,4 +239,19 @@ fn a_mutants_out_is_read_only_if_every_test_ran() {
         // Two of the three tests catch it.
         assert_near(&mutate(flags).succeeds().json()["by_chance"][2]["share"], 2.0 / 3.0);
     }
+}
+
+#[test]
+fn a_test_that_already_fails_catches_nothing() {
+    let sandbox =
+        Sandbox::library("pub fn yes() -> bool { true }\n#[test] fn is_yes() { assert!(yes()) }");
+    sandbox.write("Cargo.toml", manifest("one") + "[workspace]\nmembers = ['two']");
+    sandbox.write("two/Cargo.toml", manifest("two"));
+    sandbox.write("two/src/lib.rs", "#[test] fn broken() { panic!() }");
+    sandbox.covrel("evaluate --mutants --workspace").exits(100).says("before any mutation");
+
+    let flags = "mutants --in-place --test-workspace=true --cargo-test-arg=--no-fail-fast";
+    sandbox.cargo(&Vec::from_iter(flags.split(' '))).succeeds();
+    let read = sandbox.covrel("evaluate --mutants mutants.out --workspace");
+    read.succeeds().says("may only seem to catch mutants:\n    two broken");
 }
