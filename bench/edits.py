@@ -65,7 +65,9 @@ def hoist(crate: Path, covered: set[str], each: int) -> None:
     (crate / "src/hoisted.rs").write_text(module)
     root = crate / "src/lib.rs"
     declaration = r"\n#[macro_use]\nmod hoisted;\n\1"
-    root.write_text(re.sub(r"\n\n((?:pub )?mod \w+;)", declaration, root.read_text(), count=1))
+    root.write_text(
+        re.sub(r"\n\n((?:#\[.*\]\n)*(?:pub )?mod \w+;)", declaration, root.read_text(), count=1)
+    )
 
 
 def apply(edit: Edit) -> str:

@@ -5,6 +5,7 @@ mod clean;
 mod collect;
 mod completions;
 mod edits;
+mod evaluate;
 mod export;
 mod flags;
 mod import;
@@ -40,6 +41,7 @@ enum Command {
     Run(run::Run),
     Who(who::Who),
     Report(report::Report),
+    Evaluate(evaluate::Evaluate),
     Import(import::Import),
     Export(export::Export),
     Archive(archive::Archive),
@@ -60,6 +62,7 @@ pub fn main(args: Vec<OsString>) -> Result<Exit> {
         Command::Run(command) => command.execute(),
         Command::Who(command) => command.execute(),
         Command::Report(command) => command.execute(),
+        Command::Evaluate(command) => command.execute(),
         Command::Import(command) => command.execute(),
         Command::Export(command) => command.execute(),
         Command::Archive(command) => command.execute(),

@@ -1,6 +1,7 @@
 //! What commands print: tables, summaries and JSON.
 
 pub mod coverage;
+pub mod evaluation;
 mod html;
 mod plot;
 pub mod selection;

@@ -5,6 +5,7 @@ pub mod cargo_config;
 pub mod git;
 mod junit;
 pub mod llvm_tools;
+pub mod mutants;
 pub mod nextest;
 pub mod nextest_config;
 pub mod process;

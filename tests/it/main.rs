@@ -7,6 +7,8 @@ mod help;
 mod html;
 #[cfg(target_os = "linux")]
 mod interruptions;
+
+mod evaluate;
 mod llvm_cov;
 mod report;
 mod run;
