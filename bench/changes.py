@@ -97,7 +97,7 @@ def attempt(crate: Path, edit: edits.Edit, suite: int) -> Result | None:
         failed = failures(crate)
         if not failed:
             return None
-        ours, theirs = select(crate, "--changed"), peer(crate)
+        ours, theirs = select(crate, "--changed", "--budget=100%"), peer(crate)
         # On a busy machine a sound test can time out, so a miss by either tool must repeat.
         if missed := [test for test in failed if test not in ours or test not in theirs]:
             names = [test.split(" ")[1] for test in missed]
