@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use camino::Utf8Path;
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use md5::{Digest, Md5};
 
 use crate::error::{Error, Result};
 
@@ -39,6 +40,11 @@ pub fn matches_glob(pattern: &str, name: &str) -> bool {
 /// The runs of letters, digits and underscores in some text.
 pub fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+}
+
+/// Thirty-two hexadecimal digits that tell contents apart. They are no defence against forgery.
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    format!("{:032x}", u128::from_be_bytes(Md5::digest(bytes).into()))
 }
 
 /// `1 test`, `2 tests`, `3 branches`.

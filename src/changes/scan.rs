@@ -5,7 +5,6 @@ use std::io;
 use std::time::SystemTime;
 
 use camino::{Utf8Path, Utf8PathBuf};
-use md5::{Digest, Md5};
 use toml::Value;
 
 use super::layout::{Paths, normalized};
@@ -113,10 +112,7 @@ fn insert(source: &mut Source, path: &str, bytes: &[u8]) {
     // Neither rustc nor TOML tells the two line endings apart.
     let text = is_parsed.then(|| io::read_to_string(text::decode(bytes)).ok()).flatten();
     source.texts.extend(text.map(|text| (path.to_owned(), text.replace("\r\n", "\n"))));
-    source.hashes.insert(
-        path.to_owned(),
-        format!("{:032x}", u128::from_le_bytes(Md5::digest(bytes).into())),
-    );
+    source.hashes.insert(path.to_owned(), text::digest(bytes));
 }
 
 /// A `.gitignore` above the directory does not count: it may be another project's.

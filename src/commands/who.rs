@@ -1,6 +1,6 @@
 use camino::Utf8Path;
 
-use super::output::Output;
+use super::output::{Output, TextOrJson};
 use super::project::{Project, ProjectFlags};
 use super::scoping::ScopeFlag;
 use crate::error::{Error, Exit, Result};
@@ -24,17 +24,11 @@ pub struct Who {
     scope: ScopeFlag,
     /// How to print the tests
     #[arg(long, default_value = "text")]
-    format: Format,
+    format: TextOrJson,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
     project: ProjectFlags,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 impl Who {
@@ -61,8 +55,8 @@ impl Who {
         }
         let who = report::who::Who::new(&suite, &coverage, &entities);
         self.output.write(|out| match self.format {
-            Format::Text => who.write_text(out),
-            Format::Json => report::write_json(out, &who),
+            TextOrJson::Text => who.write_text(out),
+            TextOrJson::Json => report::write_json(out, &who),
         })?;
         if !who.unknown.is_empty() {
             console::warn(format!(

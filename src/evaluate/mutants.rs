@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
-use camino::{Utf8Path, Utf8PathBuf};
-use md5::{Digest, Md5};
+use camino::Utf8PathBuf;
 use serde::Serialize;
 
 use super::faults::{Matrix, distinct};
 use crate::error::{Error, Result};
 use crate::model::Suite;
 use crate::toolchain::mutants::{self, CargoMutants, Verdict};
-use crate::{console, text};
+use crate::{changes, console, text};
 
 /// The most mutants for one call of cargo-mutants, which compiles a pattern for each.
 const MUTANTS_PER_CALL: usize = 500;
@@ -46,7 +45,7 @@ pub fn sample(tool: &CargoMutants<'_>, size: usize, seed: u64, suite: &Suite) ->
     let mut names = tool.list()?;
     let all = text::count(names.len(), "mutant");
     // A larger sample has the smaller one in it, so its work is not lost.
-    names.sort_by_cached_key(|name| Md5::digest(format!("{seed} {name}")).to_vec());
+    names.sort_by_cached_key(|name| text::digest(format!("{seed} {name}")));
     names.dedup();
     names.truncate(size);
 
@@ -106,27 +105,8 @@ pub fn matrix(verdicts: Verdicts, suite: &Suite) -> Result<(Matrix, Census)> {
 
 /// Where the results for this source and these flags are kept.
 fn directory(tool: &CargoMutants<'_>) -> Result<Utf8PathBuf> {
-    let mut digest = Md5::new_with_prefix(tool.settings());
-    add_sources(&mut digest, tool.workspace.root(), tool.workspace.target_dir())?;
-    let key: String = digest.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect();
-    Ok(tool.workspace.own_dir().join("mutants").join(key))
-}
-
-fn add_sources(digest: &mut Md5, directory: &Utf8Path, target: &Utf8Path) -> Result<()> {
-    let mut entries = fs_err::read_dir(directory)?.collect::<Result<Vec<_>, _>>()?;
-    entries.sort_by_key(fs_err::DirEntry::file_name);
-    for entry in entries {
-        let Ok(path) = Utf8PathBuf::try_from(entry.path()) else { continue };
-        let name = path.file_name().unwrap_or_default();
-        let is_source = name.ends_with(".rs") || matches!(name, "Cargo.toml" | "Cargo.lock");
-        if entry.file_type()?.is_dir() {
-            if !name.starts_with('.') && path != target && !path.join("CACHEDIR.TAG").exists() {
-                add_sources(digest, &path, target)?;
-            }
-        } else if is_source && path.is_file() {
-            digest.update(path.as_str());
-            digest.update(Md5::digest(fs_err::read(&path)?));
-        }
-    }
-    Ok(())
+    let mut code = changes::scan(tool.workspace)?.texts;
+    code.remove("covrel.toml");
+    let key = text::digest(serde_json::json!([tool.settings(), code]).to_string());
+    Ok(tool.workspace.own_dir().join("mutants").join(&key[..16]))
 }

@@ -1,10 +1,8 @@
 //! A digest of all that a scope is worked out from, so that a saved one is never out of date.
 
-use md5::{Digest, Md5};
-
 use super::Context;
-use crate::changes;
 use crate::error::Result;
+use crate::{changes, text};
 
 pub fn of(context: &Context<'_>) -> Result<String> {
     let Context { workspace, request, definition, entities, .. } = *context;
@@ -23,6 +21,5 @@ pub fn of(context: &Context<'_>) -> Result<String> {
     let (version, target) = (env!("CARGO_PKG_VERSION"), std::env::var("CARGO_BUILD_TARGET").ok());
     let inputs =
         (version, definition.keys, request, entities, target, source.toolchain, source.hashes);
-    let digest = Md5::digest(serde_json::to_vec(&inputs).expect("the model serializes"));
-    Ok(format!("{:032x}", u128::from_le_bytes(digest.into())))
+    Ok(text::digest(serde_json::to_vec(&inputs).expect("the model serializes")))
 }

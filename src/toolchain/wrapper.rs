@@ -10,13 +10,13 @@ use std::process::Command;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use cargo_metadata::Package;
-use md5::{Digest, Md5};
 use serde::{Deserialize, Serialize};
 
 use super::cargo_config::CargoConfig;
 use super::process;
-use super::workspace::Workspace;
+use super::workspace::{Workspace, binary_kind};
 use crate::error::{Error, Exit, Result};
+use crate::text;
 
 /// Names the file that holds the [`Plan`], and tells `main` to act as the wrapper.
 pub const PLAN_VARIABLE: &str = "COVREL_WRAPPER_PLAN";
@@ -28,8 +28,8 @@ pub const CONTINUOUS: bool = cfg!(target_os = "linux");
 #[derive(Serialize, Deserialize)]
 struct Plan {
     manifest_dirs: BTreeSet<Utf8PathBuf>,
-    /// Those of them that are dependencies.
-    reused_dirs: BTreeSet<Utf8PathBuf>,
+    /// Those of them whose library has no test binary of its own, which would hold all its code.
+    untested_dirs: BTreeSet<Utf8PathBuf>,
     flags: Vec<String>,
     user_wrapper: Option<String>,
     is_for_call_graph: bool,
@@ -78,19 +78,21 @@ impl Instrumentation {
     ) -> Self {
         let (flags, is_for_call_graph) = (purpose.flags(), purpose == Purpose::CallGraph);
         let directory = |package: &Package| Some(package.manifest_path.parent()?.to_owned());
-        let reused_dirs: BTreeSet<_> = reused.iter().copied().filter_map(directory).collect();
-        let mut manifest_dirs = reused_dirs.clone();
-        manifest_dirs.extend(workspace.members().iter().filter_map(directory));
+        let packages = || workspace.members().iter().chain(reused.iter().copied());
+        let manifest_dirs: BTreeSet<_> = packages().filter_map(directory).collect();
+        let untested = workspace.members().iter().filter(|member| {
+            member.targets.iter().any(|target| binary_kind(target) == Some("lib") && !target.test)
+        });
+        let untested_dirs = untested.chain(reused.iter().copied()).filter_map(directory).collect();
         // Cargo does not rebuild when a wrapper's behaviour changes, nor when a workspace moves,
         // though coverage maps hold absolute paths. So each of those gets another directory.
-        let key = Md5::digest(serde_json::json!([manifest_dirs, flags]).to_string());
-        let target_dir = workspace
-            .own_dir()
-            .join(format!("build-{:08x}", u128::from_le_bytes(key.into()) as u32));
+        let key =
+            text::digest(serde_json::json!([manifest_dirs, untested_dirs, flags]).to_string());
+        let target_dir = workspace.own_dir().join(format!("build-{}", &key[..8]));
         Self {
             plan: Plan {
                 manifest_dirs,
-                reused_dirs,
+                untested_dirs,
                 flags,
                 user_wrapper: config.rustc_wrapper(),
                 is_for_call_graph,
@@ -123,7 +125,7 @@ pub fn main(plan: &Path, rustc: &[OsString]) -> Result<Exit> {
     if let Some(name) = measured_crate(&plan, rustc) {
         command.args(&plan.flags);
         // A linker drops the units that nothing uses, and their code would go uncounted.
-        if is_in(&plan.reused_dirs) {
+        if is_in(&plan.untested_dirs) {
             command.arg("-Ccodegen-units=1");
         }
         let is_unstable = plan.flags.iter().any(|flag| flag.starts_with("-Z"));

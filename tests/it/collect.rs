@@ -221,3 +221,13 @@ fn what_cannot_be_measured_is_named_and_leaves_nothing_behind() {
     );
     sandbox.edit("src/lib.rs", "```text", "```").covrel("collect").succeeds().says("doctests");
 }
+
+#[test]
+fn a_library_without_unit_tests_still_counts_its_unused_code() {
+    let sandbox = Sandbox::library(&format!(
+        "pub mod used {{ {ADD} }} pub mod unused {{ pub fn never() {{}} }}"
+    ));
+    sandbox.write("Cargo.toml", manifest("one") + "[lib]\ntest = false");
+    sandbox.write("tests/t.rs", "#[test] fn adds() { one::used::add(1, 1); }");
+    sandbox.covrel("collect").succeeds().says("1 of 2 functions");
+}
