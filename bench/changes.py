@@ -178,6 +178,13 @@ def main() -> None:
     for name, own in [*by_crate.items(), ("all", results)]:
         report(name, own)
         report_budgets(name, own)
+    safe = [result for result in results if set(result["failed"]) <= set(result["theirs"])]
+    report("where cargo-affected misses nothing", safe)
+    excess = [len(result["ours"]) - len(result["theirs"]) for result in results]
+    fewer, same = sum(n < 0 for n in excess), excess.count(0)
+    print(
+        f"we select fewer on {fewer} edits, as many on {same}, more on {len(excess) - fewer - same}"
+    )
 
 
 if __name__ == "__main__":

@@ -99,3 +99,16 @@ fn a_store_that_cannot_be_used_is_named_and_left_alone() {
         .says("cargo covrel collect");
     assert!(!sandbox.path("absent.db").exists());
 }
+
+/// Never regenerate this store: it stands for those that users have.
+#[test]
+fn a_store_of_format_1_opens_whole() {
+    let sandbox = Sandbox::of("example");
+    sandbox.write("old.db", include_bytes!("../../testdata/stores/format-1.db"));
+    sandbox.covrel("merge old.db").succeeds().says("Stored 20 tests").says("9 of 9 functions, 73 of 79 lines, 147 of 165 regions, 16 of 16 branches");
+    let who = sandbox.covrel("who apply --store old.db");
+    assert_eq!(who.succeeds().lines()[2], "    4  calc::arithmetic adds_many");
+    let status = sandbox.edit("src/parse.rs", "right == 0", "right == 1").covrel("status --store old.db --format json").succeeds().json();
+    let edit = status["changes"].as_array().unwrap().iter().find(|change| change["path"] == "src/parse.rs");
+    assert_eq!(edit.unwrap()["tests"], 13);
+}
