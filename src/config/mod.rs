@@ -1,6 +1,8 @@
 //! `covrel.toml` and its diagnostics. docs/configuration.md describes the keys.
 
+pub mod assess;
 pub mod draft;
+pub mod operations;
 mod partitions;
 mod strategies;
 
@@ -21,6 +23,8 @@ use crate::text;
 struct File {
     partitions: BTreeMap<Spanned<String>, partitions::Entry>,
     strategies: strategies::Strategies,
+    operations: operations::Operations,
+    assess: assess::Assess,
 }
 
 #[derive(Default)]

@@ -3,6 +3,7 @@
 mod budget;
 mod coverage;
 mod entity;
+pub mod operation;
 mod partition;
 mod request;
 mod spectrum;

@@ -1,6 +1,7 @@
 //! The only code that starts cargo, nextest, rustc or LLVM's tools.
 
 pub mod cargo_config;
+pub mod driver;
 mod junit;
 pub mod llvm_tools;
 pub mod nextest;

@@ -1,0 +1,2 @@
+#[derive(Default, serde::Deserialize)]
+pub struct Assess {}
