@@ -15,6 +15,7 @@ mod report;
 mod selection;
 mod store;
 mod strategy;
+mod symbolic;
 #[cfg(test)]
 mod testing;
 mod text;

@@ -1,6 +1,7 @@
 //! The command line. Each command reads its arguments, calls the features and prints.
 
 mod collect;
+mod explore;
 mod export;
 mod flags;
 mod import;
@@ -31,6 +32,7 @@ enum Command {
     Select(select::Select),
     Run(run::Run),
     Who(who::Who),
+    Explore(explore::Explore),
     Import(import::Import),
     Export(export::Export),
 }
@@ -45,6 +47,7 @@ pub fn main(args: Vec<OsString>) -> Result<Exit> {
         Command::Select(command) => command.execute(),
         Command::Run(command) => command.execute(),
         Command::Who(command) => command.execute(),
+        Command::Explore(command) => command.execute(),
         Command::Import(command) => command.execute(),
         Command::Export(command) => command.execute(),
     }

@@ -2,6 +2,7 @@
 
 mod collect;
 mod config;
+mod explore;
 mod llvm_cov;
 mod run;
 mod select;
