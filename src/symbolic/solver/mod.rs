@@ -1,0 +1,172 @@
+//! Finds an input that meets conditions, or shows that there is none.
+//!
+//! Conditions on one byte are settled by truth tables, and the others by bit-blasting onto batsat.
+//! What that leaves open goes to a search by branch distance.
+
+mod blast;
+mod circuit;
+mod descent;
+#[cfg(test)]
+mod tests;
+
+use std::time::Instant;
+
+use batsat::{Lit, SolverInterface, lbool};
+use rand_chacha::ChaCha8Rng;
+use rustc_hash::FxHashMap;
+
+use super::layout::{Field, Layout};
+use super::term::{ByteSet, Cone, Gate, Term, Terms};
+use circuit::Circuit;
+use descent::Descent;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    /// The bytes to change, by offset.
+    Found(Vec<(usize, u8)>),
+    Impossible,
+    Undecided,
+}
+
+/// What a first attempt may spend, in conflicts and in evaluated gates.
+const CONFLICTS: u64 = 2_000;
+const EVALUATIONS: u64 = 2_000_000;
+/// The cache is emptied when it holds this many conditions.
+const CACHED_CONDITIONS: usize = 8_000_000;
+
+pub struct Solver<'a> {
+    layout: &'a Layout,
+    deadline: Instant,
+    rng: ChaCha8Rng,
+    /// With the attempt that gave the answer.
+    answers: FxHashMap<Vec<Term>, (Answer, u32)>,
+    cached: usize,
+    /// Grows roughly as the interpreter's steps would in the same time.
+    pub work: u64,
+}
+
+impl<'a> Solver<'a> {
+    pub fn new(layout: &'a Layout, deadline: Instant, rng: ChaCha8Rng) -> Self {
+        Self { layout, deadline, rng, answers: FxHashMap::default(), cached: 0, work: 0 }
+    }
+
+    /// Changes `input`, which meets `kept`, so that it also meets `wanted`. Each `attempt` after
+    /// the first, which is 0, may take four times as long as the one before.
+    pub fn solve(
+        &mut self,
+        terms: &mut Terms,
+        (kept, wanted): (&[Term], &[Term]),
+        input: &[u8],
+        attempt: u32,
+    ) -> Answer {
+        self.work += (kept.len() + wanted.len()) as u64 * 4;
+        let (conditions, fields) = related(terms, kept, wanted);
+        let only = conditions.first().and_then(|&first| terms.support(first).only);
+        if let Some(offset) = only
+            && conditions.iter().all(|&condition| terms.support(condition).only == only)
+        {
+            let tables = conditions.iter().map(|&condition| terms.truth_table(condition));
+            let allowed = tables.fold(ByteSet::ALL, ByteSet::intersection);
+            let byte = self.layout.plainest_byte(offset as usize, allowed);
+            return byte.map_or(Answer::Impossible, |b| Answer::Found(vec![(offset as usize, b)]));
+        }
+        match self.answers.get(&conditions) {
+            Some((Answer::Undecided, tried)) if *tried < attempt => {}
+            Some((answer, _)) => return answer.clone(),
+            None => {}
+        }
+        let answer = self.search(terms, &conditions, fields, input, 1 << (2 * attempt.min(16)));
+        self.cached += conditions.len();
+        if self.cached > CACHED_CONDITIONS {
+            (self.answers, self.cached) = Default::default();
+        }
+        self.answers.insert(conditions, (answer.clone(), attempt));
+        answer
+    }
+
+    fn search(
+        &mut self,
+        terms: &mut Terms,
+        conditions: &[Term],
+        fields: u64,
+        input: &[u8],
+        effort: u64,
+    ) -> Answer {
+        let cone = Cone::new(terms, conditions);
+        let fields: Vec<(usize, &Field)> = self.layout.fields_among(fields).collect();
+        let wishes = fields.iter().flat_map(|(number, field)| field.wishes(*number, terms));
+        let mut wishes: Vec<(u8, Term)> = wishes.collect();
+        wishes.sort_by_key(|&(rank, _)| rank);
+        let all = conditions.iter().copied().chain(wishes.iter().map(|&(_, wish)| wish));
+        let with_wishes = Cone::new(terms, &Vec::from_iter(all));
+
+        let mut descent = Descent::new(&cone);
+        let mut changed = input.to_vec();
+        match self.by_circuit(&with_wishes, conditions.len(), CONFLICTS * effort) {
+            Answer::Found(bytes) => bytes.iter().for_each(|&(at, byte)| changed[at] = byte),
+            Answer::Impossible => return Answer::Impossible,
+            Answer::Undecided => {}
+        }
+        if descent.distance(&changed) > 0.0 {
+            let fields = Vec::from_iter(fields.iter().map(|(_, field)| *field));
+            let limit = (EVALUATIONS * effort, self.deadline);
+            let found = descent.search(input, &fields, limit, &mut self.rng);
+            self.work += descent.work;
+            let Some(found) = found else { return Answer::Undecided };
+            changed = found;
+        }
+        Answer::Found(with_wishes.inputs().map(|offset| (offset, changed[offset])).collect())
+    }
+
+    /// The first `required` roots must hold. The others are wishes, the first to be given up first.
+    fn by_circuit(&mut self, cone: &Cone, required: usize, conflicts: u64) -> Answer {
+        let mut circuit = Circuit::new(self.deadline);
+        let words = circuit.blast(cone);
+        self.work += u64::from(circuit.sat.num_vars()) * 60;
+        let Some(words) = words else { return Answer::Undecided };
+        let mut wishes: Vec<Lit> = cone.roots.iter().map(|&root| words[root][0]).collect();
+        wishes.drain(..required).for_each(|condition| circuit.require(&[condition]));
+        let verdict = loop {
+            let verdict = circuit.solve(&wishes, conflicts);
+            let in_the_way = |wish: &Lit| circuit.sat.unsat_core_contains_var(wish.var());
+            if verdict == lbool::TRUE || wishes.is_empty() {
+                break verdict;
+            } else if let (true, Some(first)) =
+                (verdict == lbool::FALSE, wishes.iter().position(in_the_way))
+            {
+                wishes.remove(first);
+            } else {
+                wishes.clear();
+            }
+        };
+        self.work += circuit.sat.num_propagations() * 8;
+        if verdict != lbool::TRUE {
+            return if verdict == lbool::FALSE { Answer::Impossible } else { Answer::Undecided };
+        }
+        let is_set = |bit: &Lit| u8::from(circuit.sat.value_lit(*bit) == lbool::TRUE);
+        let bytes = cone.gates.iter().zip(&words).filter_map(|(gate, word)| match gate {
+            Gate::Input(offset) => {
+                Some((*offset as usize, word.iter().rfold(0, |byte, bit| byte << 1 | is_set(bit))))
+            }
+            _ => None,
+        });
+        Answer::Found(bytes.collect())
+    }
+}
+
+/// The wanted conditions and those that share a field with them, however indirectly, and the fields.
+fn related(terms: &Terms, kept: &[Term], wanted: &[Term]) -> (Vec<Term>, u64) {
+    let of = |term: &Term| terms.support(*term).fields;
+    let mut fields = wanted.iter().map(of).fold(0, |all, more| all | more);
+    loop {
+        let grow = |all: u64, more: u64| if all & more == 0 { all } else { all | more };
+        let grown = kept.iter().map(of).fold(fields, grow);
+        if std::mem::replace(&mut fields, grown) == grown {
+            break;
+        }
+    }
+    let sharing = kept.iter().filter(|term| of(term) & fields != 0);
+    let mut conditions: Vec<Term> = sharing.chain(wanted).copied().collect();
+    conditions.sort_unstable();
+    (conditions, fields)
+}
