@@ -12,6 +12,7 @@ mod ir;
 mod llvm;
 mod model;
 mod report;
+mod scope;
 mod selection;
 mod store;
 mod strategy;

@@ -3,7 +3,9 @@
 //!
 //! Which regions those are does not depend on the counts, so it is worked out once.
 
-use crate::model::{EntityId, Place, Span};
+use rustc_hash::FxHashMap;
+
+use crate::model::{Entity, EntityId, Place, Span};
 
 /// Takes sorted regions. Returns the lines that hold code, and each region's lines among them.
 pub fn of_regions(regions: &[&Place]) -> (Vec<Place>, Vec<Vec<EntityId>>) {
@@ -38,6 +40,28 @@ pub fn of_regions(regions: &[&Place]) -> (Vec<Place>, Vec<Vec<EntityId>>) {
         }
     }
     (lines, lines_of)
+}
+
+/// For each of `lines`, the greatest of the `values` of the regions that can set its count.
+pub fn from_regions<T: Copy + Ord>(
+    regions: &[Entity],
+    values: &[T],
+    lines: &[Entity],
+) -> Vec<Option<T>> {
+    let (regions, values): (Vec<&Place>, Vec<T>) = regions
+        .iter()
+        .zip(values)
+        .filter_map(|(r, value)| Some((r.place.as_ref()?, *value)))
+        .unzip();
+    let (places, lines_of) = of_regions(&regions);
+    let mut greatest = FxHashMap::<&Place, T>::default();
+    for (ids, value) in lines_of.iter().zip(values) {
+        for id in ids {
+            let known = greatest.entry(&places[id.index()]).or_insert(value);
+            *known = value.max(*known);
+        }
+    }
+    lines.iter().map(|line| greatest.get(line.place.as_ref()?).copied()).collect()
 }
 
 #[cfg(test)]

@@ -1,10 +1,10 @@
 //! Collecting spectra: build with instrumentation, run under nextest, decode each test's profiles.
 
-mod catalog;
-mod lines;
-mod reader;
-mod sources;
-mod test_code;
+pub mod catalog;
+pub mod lines;
+pub mod reader;
+pub mod sources;
+pub mod test_code;
 mod watcher;
 
 use std::collections::BTreeMap;
@@ -17,7 +17,7 @@ use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::nextest::{Build, NextestOptions};
 use crate::toolchain::shim;
 use crate::toolchain::workspace::Workspace;
-use crate::toolchain::wrapper::Instrumentation;
+use crate::toolchain::wrapper::{Instrumentation, Purpose};
 use crate::{console, text};
 use catalog::Catalog;
 use reader::Reader;
@@ -46,7 +46,9 @@ pub fn collect(
     options: CollectOptions,
 ) -> Result<Collected> {
     let cargo_config = CargoConfig::load()?;
-    let instrumentation = Instrumentation::new(workspace, &cargo_config, options.branch);
+    let (reused, purpose) =
+        (workspace.reused(request)?, Purpose::Counts { branch: options.branch });
+    let instrumentation = Instrumentation::new(workspace, &reused, &cargo_config, purpose);
     let scratch = Scratch::claim(&instrumentation.target_dir)?;
     let profiles = scratch.path.join("profiles");
     fs_err::create_dir(&profiles)?;
@@ -67,7 +69,7 @@ pub fn collect(
     let samples = shim::listing_profiles(&profiles);
     let (reader, mappings) =
         Reader::new(options.reader, &cargo_config, build.programs(), &samples, &scratch.path)?;
-    let mut sources = Sources::scan(workspace);
+    let mut sources = Sources::scan(workspace, &reused);
     let catalog = Catalog::new(mappings, options.branch, |region| sources.place_of(region));
 
     console::status("Collecting", text::count(suite.tests.len(), "test"));
@@ -118,13 +120,13 @@ fn assemble(
 }
 
 /// A directory for one collection's temporary files, and the sole use of its build directory.
-struct Scratch {
-    path: Utf8PathBuf,
+pub struct Scratch {
+    pub path: Utf8PathBuf,
     _lock: fs_err::File,
 }
 
 impl Scratch {
-    fn claim(build_dir: &Utf8Path) -> Result<Self> {
+    pub fn claim(build_dir: &Utf8Path) -> Result<Self> {
         fs_err::create_dir_all(build_dir)?;
         let lock = fs_err::File::create(build_dir.join("collect.lock"))?;
         if lock.try_lock().is_err() {

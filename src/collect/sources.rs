@@ -1,16 +1,18 @@
-//! Which source is measured: the libraries and programs of the workspace, less their test code.
+//! Which source is measured: the libraries and programs of the workspace, and the libraries that
+//! scopes name, less their test code.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use camino::{Utf8Path, Utf8PathBuf};
+use cargo_metadata::Package;
 use rustc_hash::FxHashMap;
 
 use super::test_code::{self, Module, Outline};
 use crate::llvm::Region;
-use crate::model::{Place, Span};
+use crate::model::{Place, Position, Span};
 use crate::text;
-use crate::toolchain::workspace::{self, Workspace};
+use crate::toolchain::workspace::{self, Workspace, canonical};
 
 /// All paths in here are canonical, since the compiler's may go through links or `..`.
 pub struct Sources {
@@ -29,15 +31,13 @@ struct Measured {
 }
 
 impl Sources {
-    pub fn scan(workspace: &Workspace) -> Self {
+    /// `reused` are the dependencies that are measured too.
+    pub fn scan(workspace: &Workspace, reused: &[&Package]) -> Self {
+        let packages = || workspace.members().iter().chain(reused.iter().copied());
         let mut sources = Self {
             root: canonical(workspace.root()),
             target_dir: canonical(workspace.target_dir()),
-            manifests: workspace
-                .members()
-                .iter()
-                .map(|member| canonical(&member.manifest_path))
-                .collect(),
+            manifests: packages().map(|package| canonical(&package.manifest_path)).collect(),
             reached: FxHashMap::default(),
             measured: FxHashMap::default(),
         };
@@ -46,7 +46,30 @@ impl Sources {
                 matches!(workspace::binary_kind(target), Some("lib" | "bin" | "proc-macro"));
             sources.walk(&target.src_path, true, !is_product);
         }
+        let targets = reused.iter().flat_map(|package| &package.targets);
+        for library in targets.filter(|target| workspace::binary_kind(target) == Some("lib")) {
+            sources.walk(&library.src_path, true, false);
+        }
         sources
+    }
+
+    /// Whether a region is in a file that a `mod` declares. If it is not measured, it is test code.
+    pub fn is_in_module_tree(&self, region: &Region) -> bool {
+        self.reached.contains_key(&canonical(&self.root.join(&*region.file)))
+    }
+
+    /// The path and the text, without test code, of each file of the product that has been seen.
+    pub fn product_texts(&self) -> impl Iterator<Item = (String, String)> {
+        let declared = self.reached.iter().filter_map(|(file, test_spans)| {
+            Some((workspace::relative(file, &self.root)?, test_spans.as_ref()?))
+        });
+        let included = self.measured.values().flatten();
+        let included = included.map(|file| (file.path.to_string(), &file.test_spans));
+        let files: BTreeMap<_, _> = declared.chain(included).collect();
+        files.into_iter().filter_map(|(path, test_spans)| {
+            let source = text::read(&self.root.join(&path)).ok()?;
+            Some((path, without(&source, test_spans)))
+        })
     }
 
     /// Follows module declarations. `owns_directory` is true of files that act as a `mod.rs`.
@@ -88,8 +111,7 @@ impl Sources {
             Some(test_spans) => test_spans.clone()?,
             None => self.is_included_by_product(file).then(|| outline_of(file).test_spans)?,
         };
-        let path = pathdiff::diff_utf8_paths(file, &self.root)?;
-        Some(Measured { path: path.iter().collect::<Vec<_>>().join("/").into(), test_spans })
+        Some(Measured { path: workspace::relative(file, &self.root)?.into(), test_spans })
     }
 
     /// Judges by its directory a file that came in through `include!` or a macro's `mod $name`.
@@ -107,10 +129,20 @@ impl Sources {
     }
 }
 
-fn outline_of(file: &Utf8Path) -> Outline {
-    text::read(file).map(|source| test_code::outline(&source)).unwrap_or_default()
+/// Leaves every line where it was.
+fn without(source: &str, spans: &[Span]) -> String {
+    let mut kept = String::with_capacity(source.len());
+    for (text, line) in source.lines().zip(1..) {
+        let spans: Vec<_> = spans.iter().filter(|span| span.lines().contains(&line)).collect();
+        let is_kept = |offset: usize| {
+            !spans.iter().any(|span| span.contains(Position { line, column: offset as u32 + 1 }))
+        };
+        kept.extend(text.char_indices().filter(|(offset, _)| is_kept(*offset)).map(|(_, c)| c));
+        kept.push('\n');
+    }
+    kept
 }
 
-fn canonical(path: &Utf8Path) -> Utf8PathBuf {
-    path.canonicalize_utf8().unwrap_or_else(|_| path.to_owned())
+fn outline_of(file: &Utf8Path) -> Outline {
+    text::read(file).map(|source| test_code::outline(&source)).unwrap_or_default()
 }

@@ -186,11 +186,11 @@ fn file_stem(module: &proc_macro2::Ident) -> String {
     module.to_string().trim_start_matches("r#").to_owned()
 }
 
-fn is_punct(token: &TokenTree, wanted: char) -> bool {
+pub fn is_punct(token: &TokenTree, wanted: char) -> bool {
     matches!(token, TokenTree::Punct(punct) if punct.as_char() == wanted)
 }
 
-fn is_word(token: &TokenTree, wanted: &str) -> bool {
+pub fn is_word(token: &TokenTree, wanted: &str) -> bool {
     matches!(token, TokenTree::Ident(word) if word == wanted)
 }
 

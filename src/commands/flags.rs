@@ -7,9 +7,9 @@ use camino::Utf8PathBuf;
 use super::project::Project;
 use crate::error::{Error, Result};
 use crate::model::{Request, Target};
-use crate::text;
 use crate::toolchain::nextest::NextestOptions;
 use crate::toolchain::nextest_config::{NextestConfig, Threads};
+use crate::{scope, text};
 
 #[derive(clap::Args)]
 pub struct SuiteFlags {
@@ -171,13 +171,16 @@ impl SuiteFlags {
                 .filter(|_| !self.nextest.ignore_default_filter)
                 .map(str::to_owned),
             run_ignored: self.nextest.run_ignored.clone().filter(|which| which != "default"),
+            reused: Default::default(),
         })
     }
 
     /// The request for the workspace that the command is run in.
     pub fn workspace_request(&self, project: &Project, config: &NextestConfig) -> Result<Request> {
         let workspace = project.workspace()?;
-        self.request(&workspace.member_names(), workspace.default_members(), config)
+        let request =
+            self.request(&workspace.member_names(), workspace.default_members(), config)?;
+        Ok(Request { reused: scope::packages::reused(&project.config()?, workspace)?, ..request })
     }
 }
 

@@ -10,7 +10,9 @@ mod order;
 mod output;
 mod project;
 mod ranking;
+mod report;
 mod run;
+mod scoping;
 mod select;
 mod spectra;
 mod who;
@@ -33,6 +35,7 @@ enum Command {
     Run(run::Run),
     Who(who::Who),
     Explore(explore::Explore),
+    Report(report::Report),
     Import(import::Import),
     Export(export::Export),
 }
@@ -48,6 +51,7 @@ pub fn main(args: Vec<OsString>) -> Result<Exit> {
         Command::Run(command) => command.execute(),
         Command::Who(command) => command.execute(),
         Command::Explore(command) => command.execute(),
+        Command::Report(command) => command.execute(),
         Command::Import(command) => command.execute(),
         Command::Export(command) => command.execute(),
     }

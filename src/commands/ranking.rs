@@ -2,9 +2,11 @@
 
 use super::flags::SuiteFlags;
 use super::project::Project;
+use super::scoping::ScopeFlag;
 use super::spectra::Spectra;
 use crate::error::{Error, Result};
 use crate::filterset::Matcher;
+use crate::model::scope::Scope;
 use crate::model::{Budget, EntityKind, Origin, Request};
 use crate::selection::{self, Plan};
 use crate::strategy::StrategyName;
@@ -28,6 +30,8 @@ pub struct PlanFlags {
     /// What coverage is counted in [default: region, or an imported store's kind]
     #[arg(long)]
     entity: Option<EntityKind>,
+    #[command(flatten)]
+    scope: ScopeFlag,
     /// The only source of chance
     #[arg(long, value_name = "N", default_value = "0")]
     seed: u64,
@@ -40,6 +44,8 @@ pub struct Prepared {
     pub nextest: NextestOptions,
     /// Flags that the store was collected with, and that this command took over.
     pub inherited: Vec<String>,
+    /// What the plan's coverage has been restricted to.
+    pub scope: Scope,
 }
 
 impl RankingFlags {
@@ -62,11 +68,14 @@ impl PlanFlags {
         budget: Budget,
     ) -> Result<Prepared> {
         let config = project.config()?;
+        self.scope.check(&config)?;
         let nextest = flags.nextest_options(project)?;
         let Spectra { snapshot, mut request, inherited, partial } =
             Spectra::open(project, flags, &nextest, self.entity)?;
         let coverage = snapshot.coverage(self.entity)?;
-        let (origin, suite) = snapshot.close();
+        let (origin, suite, scope) = self.scope.resolve(project, snapshot)?;
+        let outside_scope = scope.count_outside(&coverage);
+        let coverage = scope.restrict(coverage);
 
         let mut matcher = Matcher::new(&suite)?;
         if let Some(filter) = &request.default_filter {
@@ -107,7 +116,7 @@ impl PlanFlags {
         let plan = Plan {
             suite,
             coverage,
-            outside_scope: None,
+            outside_scope,
             profile,
             candidates,
             seconds,
@@ -117,6 +126,6 @@ impl PlanFlags {
             seed: self.seed,
             budget,
         };
-        Ok(Prepared { plan, request, nextest, inherited })
+        Ok(Prepared { plan, request, nextest, inherited, scope })
     }
 }

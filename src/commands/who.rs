@@ -2,6 +2,7 @@ use camino::Utf8Path;
 
 use super::output::Output;
 use super::project::{Project, ProjectFlags};
+use super::scoping::ScopeFlag;
 use crate::error::{Error, Exit, Result};
 use crate::llvm::symbol;
 use crate::model::{Coverage, Entity, EntityId, EntityKind, Place};
@@ -19,6 +20,8 @@ pub struct Who {
     /// What to look for there [default: the line, or the function]
     #[arg(long)]
     entity: Option<EntityKind>,
+    #[command(flatten)]
+    scope: ScopeFlag,
     /// How to print the tests
     #[arg(long, default_value = "text")]
     format: Format,
@@ -42,12 +45,19 @@ impl Who {
         let natural = if line.is_some() { EntityKind::Line } else { EntityKind::Function };
         let coverage = snapshot
             .coverage(self.entity.or(snapshot.kinds.contains(&natural).then_some(natural)))?;
-        let (_, suite) = snapshot.close();
-        let entities = match (find(&coverage, |entity| entity.to_string() == self.code), line) {
+        let (_, suite, scope) = self.scope.resolve(&project, snapshot)?;
+        let mut entities = match (find(&coverage, |entity| entity.to_string() == self.code), line) {
             (exact, _) if !exact.is_empty() => exact,
             (_, Some(line)) => on_line(&project, &coverage, &line)?,
             (_, None) => named(&coverage, &self.code)?,
         };
+        if let Some(name) = &scope.name {
+            entities.retain(|entity| scope.standing(coverage.kind, entity.index()).is_in_scope());
+            if entities.is_empty() {
+                return Err(Error::usage(format!("`{}` is outside scope `{name}`", self.code))
+                    .hint("leave out `--scope` to see the tests that execute it"));
+            }
+        }
         let who = report::who::Who::new(&suite, &coverage, &entities);
         self.output.write(|out| match self.format {
             Format::Text => who.write_text(out),
@@ -68,7 +78,7 @@ fn find(coverage: &Coverage, wanted: impl Fn(&Entity) -> bool) -> Vec<EntityId> 
     matching.map(|(index, _)| EntityId::new(index)).collect()
 }
 
-fn named(coverage: &Coverage, name: &str) -> Result<Vec<EntityId>> {
+pub(super) fn named(coverage: &Coverage, name: &str) -> Result<Vec<EntityId>> {
     let found = find(coverage, |entity| entity.paths().any(|path| symbol::is_named(path, name)));
     if !found.is_empty() {
         return Ok(found);

@@ -4,6 +4,7 @@ pub mod assess;
 pub mod draft;
 pub mod operations;
 mod partitions;
+mod scopes;
 mod strategies;
 
 use std::collections::BTreeMap;
@@ -17,11 +18,13 @@ use toml::Spanned;
 use crate::error::{Error, Result};
 use crate::strategy::CovrelSettings;
 use crate::text;
+pub use scopes::Definition;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct File {
     partitions: BTreeMap<Spanned<String>, partitions::Entry>,
+    scopes: BTreeMap<Spanned<String>, scopes::Keys>,
     strategies: strategies::Strategies,
     operations: operations::Operations,
     assess: assess::Assess,
@@ -40,6 +43,7 @@ impl Config {
         let file = toml::from_str(&source).map_err(|error| Error::toml(path, &source, &error))?;
         let config = Self { path: path.to_owned(), source, file };
         config.check_partitions()?;
+        config.check_scopes()?;
         Ok(config)
     }
 

@@ -36,7 +36,7 @@ pub fn read<'a>(
     )
 }
 
-fn read_sections(
+pub fn read_sections(
     files: &[u8],
     functions: &[u8],
     names: &[u8],

@@ -47,6 +47,25 @@ pub fn spellings(path: &str) -> Vec<String> {
     spellings
 }
 
+pub fn last_segment(path: &str) -> &str {
+    path.rsplit("::").next().unwrap_or(path)
+}
+
+/// The path of the named function that holds a closure, or `path` itself if it is no closure.
+pub fn outside_closures(mut path: &str) -> &str {
+    while let Some((parent, _)) = path.rsplit_once("::").filter(|(_, name)| name.starts_with('{')) {
+        path = parent;
+    }
+    path
+}
+
+/// The names of the type and the trait, if `path` is a method of an implementation.
+pub fn implementation(path: &str) -> Option<(&str, &str)> {
+    let (qualified, item) = path.strip_prefix('<')?.rsplit_once(">::")?;
+    let (owner, implemented) = qualified.rsplit_once(" as ")?;
+    (!item.contains("::")).then(|| (last_segment(owner), last_segment(implemented)))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

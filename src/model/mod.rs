@@ -6,6 +6,7 @@ mod entity;
 pub mod operation;
 mod partition;
 mod request;
+pub mod scope;
 mod spectrum;
 mod suite;
 

@@ -1,6 +1,6 @@
 //! Which tests a command is about and how they are built, as cargo's and nextest's flags put it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +18,9 @@ pub struct Request {
     pub default_filter: Option<String>,
     /// The value of nextest's `--run-ignored`.
     pub run_ignored: Option<String>,
+    /// The dependencies that are measured too: their names, by directory.
+    #[serde(default)]
+    pub reused: BTreeMap<String, String>,
 }
 
 /// One of cargo's target selection flags.
@@ -97,6 +100,10 @@ impl Request {
         };
         if let Some(package) = wanted.packages.difference(&self.packages).next() {
             Some(format!("without package `{package}`"))
+        } else if let Some(package) =
+            wanted.reused.values().find(|name| !self.reused.values().any(|own| own == *name))
+        {
+            Some(format!("without measuring `{package}`"))
         } else if self.build_flags != wanted.build_flags {
             Some(match self.build_flags.join(" ") {
                 flags if flags.is_empty() => format!("without `{}`", wanted.build_flags.join(" ")),

@@ -1,6 +1,7 @@
 //! What commands print: tables, summaries and JSON.
 
 pub mod exploration;
+pub mod coverage;
 mod html;
 mod plot;
 pub mod selection;

@@ -1,6 +1,7 @@
 //! The store: one SQLite file that holds one collection. docs/formats.md describes its tables.
 
 mod blob;
+pub mod findings;
 pub mod jsonl;
 mod read;
 mod write;

@@ -5,7 +5,7 @@ use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
 use super::{Fault, Store, blob, is_filled};
 use crate::error::{Error, Result};
-use crate::model::{Coverage, EntityKind, Origin, Suite, Test, TestName};
+use crate::model::{Coverage, Entity, EntityKind, Origin, Suite, Test, TestName};
 
 /// One consistent view of a store. Writers wait while it lives, so close it before long work.
 pub struct Snapshot {
@@ -80,14 +80,22 @@ impl Snapshot {
         (self.origin, self.suite)
     }
 
-    fn read_coverage(&self, kind: EntityKind) -> Result<Coverage, Fault> {
-        let key = [kind.to_string()];
+    /// The entities of one of [`Self::kinds`], without their spectra.
+    pub fn entities(&self, kind: EntityKind) -> Result<Vec<Entity>> {
+        self.read_entities(kind).map_err(|fault| self.store.explain(fault))
+    }
+
+    fn read_entities(&self, kind: EntityKind) -> Result<Vec<Entity>, Fault> {
         let names: Vec<u8> = self.connection.query_one(
             "SELECT names FROM entities WHERE kind = ?",
-            key.clone(),
+            [kind.to_string()],
             |row| row.get(0),
         )?;
-        let entities: Vec<_> = blob::to_value(&names)?;
+        blob::to_value(&names)
+    }
+
+    fn read_coverage(&self, kind: EntityKind) -> Result<Coverage, Fault> {
+        let (key, entities) = ([kind.to_string()], self.read_entities(kind)?);
         let mut spectra = Vec::with_capacity(self.suite.tests.len());
         let mut blocks =
             self.connection.prepare("SELECT data FROM spectra WHERE kind = ? ORDER BY block")?;

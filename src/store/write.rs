@@ -12,6 +12,9 @@ const SCHEMA: &str = "
         id INTEGER PRIMARY KEY, binary TEXT NOT NULL, name TEXT NOT NULL, seconds REAL, outcome TEXT
     ) STRICT;
     CREATE TABLE entities (kind TEXT PRIMARY KEY, names BLOB NOT NULL) STRICT;
+    CREATE TABLE findings (
+        name TEXT PRIMARY KEY, fingerprint TEXT NOT NULL, value BLOB NOT NULL
+    ) STRICT;
     CREATE TABLE spectra (
         kind TEXT NOT NULL, block INTEGER NOT NULL, data BLOB NOT NULL, PRIMARY KEY (kind, block)
     ) STRICT;";

@@ -25,6 +25,10 @@ impl CargoConfig {
         Ok(words.map(|word| word.to_string_lossy().into_owned()).collect())
     }
 
+    pub(super) fn host_triple(&self) -> Result<&str> {
+        self.0.host_triple().map_err(broken)
+    }
+
     /// The compiler, without any wrapper.
     pub(super) fn rustc(&self) -> &std::path::Path {
         self.0.build.rustc.as_deref().unwrap_or("rustc".as_ref())

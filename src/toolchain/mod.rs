@@ -8,5 +8,7 @@ pub mod nextest;
 pub mod nextest_config;
 mod process;
 pub mod shim;
+pub mod unlinked;
+pub mod workload;
 pub mod workspace;
 pub mod wrapper;

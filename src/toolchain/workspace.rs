@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
+use std::sync::OnceLock;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use cargo_metadata::{Metadata, Package, Target, TargetKind};
 use nextest_metadata::{BuildPlatform, RustBinaryId, RustTestBinaryKind};
 
+use super::cargo_config::CargoConfig;
 use super::process;
 use crate::error::{Error, Exit, Result};
-use crate::model::Binary;
+use crate::model::{Binary, Request};
 
 /// The flags that every cargo command gets.
 #[derive(Clone, Debug, Default)]
@@ -43,6 +45,8 @@ pub struct Workspace {
     /// The manifest that the command is run for, which may be a member's.
     manifest: Utf8PathBuf,
     metadata: Metadata,
+    /// See [`Self::all_packages`].
+    all_packages: OnceLock<Vec<Package>>,
 }
 
 /// The workspace with its dependencies resolved, which takes cargo longer.
@@ -69,6 +73,7 @@ impl Workspace {
             options: options.clone(),
             manifest: manifest.canonicalize_utf8()?,
             metadata,
+            all_packages: OnceLock::new(),
         }))
     }
 
@@ -96,6 +101,37 @@ impl Workspace {
 
     pub fn member_names(&self) -> BTreeSet<String> {
         self.members().iter().map(|member| member.name.to_string()).collect()
+    }
+
+    pub fn is_member(&self, package: &Package) -> bool {
+        self.metadata.workspace_members.contains(&package.id)
+    }
+
+    /// The members and all that they can depend on, on this platform.
+    pub fn all_packages(&self, config: &CargoConfig) -> Result<&[Package]> {
+        if let Some(packages) = self.all_packages.get() {
+            return Ok(packages);
+        }
+        let flags = ["--all-features", "--filter-platform", config.host_triple()?];
+        let (metadata, _) = self.options.metadata(&flags)?;
+        Ok(self.all_packages.get_or_init(|| metadata.packages))
+    }
+
+    /// The dependencies that a request measures beside the members.
+    pub fn reused(&self, request: &Request) -> Result<Vec<&Package>> {
+        if request.reused.is_empty() {
+            return Ok(Vec::new());
+        }
+        let is_reused = |package: &&Package| {
+            !self.is_member(package) && request.reused.values().any(|name| *name == *package.name)
+        };
+        Ok(self.all_packages(&CargoConfig::load()?)?.iter().filter(is_reused).collect())
+    }
+
+    /// A package's directory, written as the paths of its entities are.
+    pub fn directory_of(&self, package: &Package) -> String {
+        let directory = canonical(package.manifest_path.parent().unwrap_or(self.root()));
+        relative(&directory, &canonical(self.root())).unwrap_or_else(|| directory.into_string())
     }
 
     /// The members that cargo picks when it is given no package flags.
@@ -166,6 +202,16 @@ impl Workspace {
             self.members().iter().map(|member| (member.name.to_string(), dependencies(member)));
         Ok(Resolved { json, packages: packages.collect() })
     }
+}
+
+/// A path without links or `..`, if it exists.
+pub fn canonical(path: &Utf8Path) -> Utf8PathBuf {
+    path.canonicalize_utf8().unwrap_or_else(|_| path.to_owned())
+}
+
+/// The way from `root` to `path`, with forward slashes.
+pub fn relative(path: &Utf8Path, root: &Utf8Path) -> Option<String> {
+    Some(pathdiff::diff_utf8_paths(path, root)?.iter().collect::<Vec<_>>().join("/"))
 }
 
 /// The manifest of the package that holds `path`.

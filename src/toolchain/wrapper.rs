@@ -9,6 +9,7 @@ use std::path::Path;
 use std::process::Command;
 
 use camino::{Utf8Path, Utf8PathBuf};
+use cargo_metadata::Package;
 use md5::{Digest, Md5};
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +30,34 @@ struct Plan {
     manifest_dirs: BTreeSet<Utf8PathBuf>,
     flags: Vec<String>,
     user_wrapper: Option<String>,
+    is_for_call_graph: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// Programs that count what they execute.
+    Counts { branch: bool },
+    /// Object files in which every call in the source is a relocation. They are never run.
+    CallGraph,
+}
+
+impl Purpose {
+    fn flags(self) -> Vec<String> {
+        let mut flags = vec!["-Cinstrument-coverage"];
+        match self {
+            Self::Counts { branch } => {
+                flags.extend(CONTINUOUS.then_some("-Cllvm-args=-runtime-counter-relocation"));
+                flags.extend(branch.then_some("-Zcoverage-options=branch"));
+            }
+            // Without LLVM's passes, not even `#[inline(always)]` hides a call.
+            Self::CallGraph => flags.extend([
+                "-Cno-prepopulate-passes",
+                "-Clink-dead-code",
+                "-Cdebuginfo=line-tables-only",
+            ]),
+        }
+        flags.into_iter().map(str::to_owned).collect()
+    }
 }
 
 /// An instrumented build, in a target directory of its own.
@@ -38,14 +67,19 @@ pub struct Instrumentation {
 }
 
 impl Instrumentation {
-    pub fn new(workspace: &Workspace, config: &CargoConfig, branch: bool) -> Self {
-        let mut flags = vec!["-Cinstrument-coverage".to_owned()];
-        flags.extend(CONTINUOUS.then(|| "-Cllvm-args=-runtime-counter-relocation".to_owned()));
-        flags.extend(branch.then(|| "-Zcoverage-options=branch".to_owned()));
+    /// `reused` are the dependencies that are measured beside the members.
+    pub fn new(
+        workspace: &Workspace,
+        reused: &[&Package],
+        config: &CargoConfig,
+        purpose: Purpose,
+    ) -> Self {
+        let (flags, is_for_call_graph) = (purpose.flags(), purpose == Purpose::CallGraph);
         let manifest_dirs: BTreeSet<_> = workspace
             .members()
             .iter()
-            .filter_map(|member| Some(member.manifest_path.parent()?.to_owned()))
+            .chain(reused.iter().copied())
+            .filter_map(|package| Some(package.manifest_path.parent()?.to_owned()))
             .collect();
         // Cargo does not rebuild when a wrapper's behaviour changes, nor when a workspace moves,
         // though coverage maps hold absolute paths. So each of those gets another directory.
@@ -54,7 +88,12 @@ impl Instrumentation {
             .own_dir()
             .join(format!("build-{:08x}", u128::from_le_bytes(key.into()) as u32));
         Self {
-            plan: Plan { manifest_dirs, flags, user_wrapper: config.rustc_wrapper() },
+            plan: Plan {
+                manifest_dirs,
+                flags,
+                user_wrapper: config.rustc_wrapper(),
+                is_for_call_graph,
+            },
             target_dir,
         }
     }
@@ -77,9 +116,9 @@ impl Instrumentation {
 /// Runs the compiler command `rustc`, instrumented if the plan says so.
 pub fn main(plan: &Path, rustc: &[OsString]) -> Result<Exit> {
     let plan: Plan = serde_json::from_slice(&fs_err::read(plan)?).map_err(Error::unfinished)?;
-    let mut command = process::command(
-        plan.user_wrapper.iter().map(OsString::from).chain(rustc.iter().cloned()),
-    )?;
+    let own =
+        if plan.is_for_call_graph && is_product(rustc) { unlinked(rustc) } else { rustc.to_vec() };
+    let mut command = process::command(plan.user_wrapper.iter().map(OsString::from).chain(own))?;
     if let Some(name) = measured_crate(&plan, rustc) {
         command.args(&plan.flags);
         let is_unstable = plan.flags.iter().any(|flag| flag.starts_with("-Z"));
@@ -92,11 +131,44 @@ pub fn main(plan: &Path, rustc: &[OsString]) -> Result<Exit> {
 
 /// The name of the crate being compiled, if it is to be instrumented.
 fn measured_crate(plan: &Plan, rustc: &[OsString]) -> Option<String> {
-    // Cargo sets this for its own calls only, not for a build script that probes the compiler.
     let name = std::env::var("CARGO_CRATE_NAME").ok()?;
     let manifest_dir = std::env::var("CARGO_MANIFEST_DIR").ok()?;
+    (is_product(rustc) && plan.manifest_dirs.contains(Utf8Path::new(&manifest_dir))).then_some(name)
+}
+
+/// Whether cargo is compiling a crate other than a build script or a proc macro.
+fn is_product(rustc: &[OsString]) -> bool {
     let is_proc_macro = rustc.windows(2).any(|pair| pair == ["--crate-type", "proc-macro"]);
-    let runs_at_build_time = is_proc_macro || name.starts_with("build_script_");
-    (!runs_at_build_time && plan.manifest_dirs.contains(Utf8Path::new(&manifest_dir)))
-        .then_some(name)
+    // Cargo sets this for its own calls only, not for a build script that probes the compiler.
+    let name = std::env::var("CARGO_CRATE_NAME");
+    !is_proc_macro && name.is_ok_and(|name| !name.starts_with("build_script_"))
+}
+
+/// Turns optimization off, and has a program's object file written in the program's place.
+fn unlinked(rustc: &[OsString]) -> Vec<OsString> {
+    let words = || rustc.iter().filter_map(|word| word.to_str());
+    let after = |flag: &str| words().skip_while(|word| *word != flag).nth(1);
+    let setting = |name: &str| words().find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
+    let mut own = rustc.to_vec();
+    own.push("-Copt-level=0".into());
+    // Cargo leaves this to follow the level that it asked for.
+    if setting("opt-level").is_some_and(|level| level != "0")
+        && setting("debug-assertions").is_none()
+    {
+        own.push("-Cdebug-assertions=off".into());
+    }
+    if let (None | Some("bin"), Some(directory), Some(name)) =
+        (after("--crate-type"), after("--out-dir"), after("--crate-name"))
+    {
+        let program = format!("{name}{}", setting("extra-filename").unwrap_or_default());
+        own.retain(|word| word != "--emit=dep-info,link");
+        // rustc splits the value at commas, which the path above the workspace may hold.
+        let directory = std::env::current_dir()
+            .ok()
+            .and_then(|cwd| pathdiff::diff_paths(directory, cwd))
+            .unwrap_or_else(|| directory.into());
+        own.push(format!("--emit=dep-info,obj={}", directory.join(program).display()).into());
+        own.push("-Ccodegen-units=1".into());
+    }
+    own
 }

@@ -3,8 +3,11 @@
 mod collect;
 mod config;
 mod explore;
+mod html;
 mod llvm_cov;
+mod report;
 mod run;
+mod scope;
 mod select;
 mod store;
 mod support;

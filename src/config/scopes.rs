@@ -1,0 +1,113 @@
+//! The `[scopes]` table.
+
+use std::fmt::Display;
+
+use serde::{Deserialize, Serialize};
+use toml::Spanned;
+
+use super::Config;
+use crate::error::{Error, Result};
+use crate::text;
+
+/// A key that is left out differs from an empty list, which is refused.
+type List<T> = Option<Spanned<Vec<Spanned<T>>>>;
+
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields, expecting = "a table with keys such as `entry` and `exclude`")]
+pub struct Keys {
+    packages: List<String>,
+    entry: List<String>,
+    workload: List<Words>,
+    #[serde(default)]
+    exclude: Vec<Spanned<String>>,
+}
+
+/// A program and its arguments.
+#[derive(Deserialize, Serialize)]
+#[serde(try_from = "toml::Value")]
+pub struct Words(pub Vec<String>);
+
+impl TryFrom<toml::Value> for Words {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        let words = value.try_into().ok().filter(|words: &Vec<String>| !words.is_empty());
+        words.map(Self).ok_or(
+            r#"each command is a list of strings, as in `workload = [["cargo", "run", "--", "a.txt"]]`"#,
+        )
+    }
+}
+
+/// One scope, as the user wrote it.
+#[derive(Clone, Copy)]
+pub struct Definition<'a> {
+    pub name: &'a Spanned<String>,
+    pub keys: &'a Keys,
+    config: &'a Config,
+}
+
+impl<'a> Definition<'a> {
+    pub fn packages(&self) -> &'a [Spanned<String>] {
+        items(&self.keys.packages)
+    }
+
+    pub fn entry(&self) -> &'a [Spanned<String>] {
+        items(&self.keys.entry)
+    }
+
+    pub fn workload(&self) -> &'a [Spanned<Words>] {
+        items(&self.keys.workload)
+    }
+
+    pub fn exclude(&self) -> &'a [Spanned<String>] {
+        &self.keys.exclude
+    }
+
+    /// Whether code must run, or be built, to find the scope. Otherwise all that is not excluded
+    /// is in it.
+    pub fn has_sources(&self) -> bool {
+        !self.entry().is_empty() || !self.workload().is_empty()
+    }
+
+    /// An error that underlines `item`.
+    pub fn error<T>(&self, item: &Spanned<T>, message: impl Display) -> Error {
+        self.config.error(item.span(), message)
+    }
+
+    fn check_list<T>(&self, key: &str, list: &List<T>) -> Result<()> {
+        match list {
+            Some(list) if list.get_ref().is_empty() => Err(self
+                .error(list, format!("`{key}` of scope `{}` is empty", self.name))
+                .hint("fill the list, or leave the key out")),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn items<T>(list: &List<T>) -> &[Spanned<T>] {
+    list.as_ref().map_or(&[], |list| list.get_ref())
+}
+
+impl Config {
+    pub fn scopes(&self) -> impl Iterator<Item = Definition<'_>> {
+        self.file.scopes.iter().map(|(name, keys)| Definition { name, keys, config: self })
+    }
+
+    pub fn scope(&self, name: &str) -> Result<Definition<'_>> {
+        self.scopes().find(|scope| scope.name.get_ref() == name).ok_or_else(|| {
+            let known = text::nearest(name, self.scopes().map(|scope| scope.name.get_ref()));
+            Error::usage(format!("there is no scope `{name}`")).hint(match known.as_str() {
+                "" => format!("add `[scopes.{name}]` to covrel.toml, with `entry` or `workload`"),
+                _ => format!("the nearest in `{}` are {known}", self.path),
+            })
+        })
+    }
+
+    pub(super) fn check_scopes(&self) -> Result<()> {
+        self.scopes().try_for_each(|scope| {
+            scope.check_list("packages", &scope.keys.packages)?;
+            scope.check_list("entry", &scope.keys.entry)?;
+            scope.check_list("workload", &scope.keys.workload)
+        })
+    }
+}

@@ -1,0 +1,202 @@
+//! `entry`: building the call graph, searching it, and saying what that means for a store.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use camino::Utf8Path;
+use rayon::prelude::*;
+
+use super::declarations::Declarations;
+use super::exclusion::Exclusion;
+use super::graph::{Graph, Source};
+use super::reach::{Arrival, Link, Search};
+use super::{Context, objects, pattern};
+use crate::collect::Scratch;
+use crate::collect::sources::Sources;
+use crate::error::{Error, Result};
+use crate::llvm::symbol;
+use crate::model::Entity;
+use crate::model::scope::{Scope, Step};
+use crate::toolchain::cargo_config::CargoConfig;
+use crate::toolchain::unlinked;
+use crate::toolchain::wrapper::{Instrumentation, Purpose};
+use crate::{console, text};
+
+/// The call graph of the workspace as it is now, beside the functions of a store.
+pub struct Calls<'a> {
+    context: &'a Context<'a>,
+    graph: Graph,
+    declarations: Declarations,
+    /// For each of the store's functions, those of the graph that it stands for.
+    counterparts: Vec<Vec<usize>>,
+    /// For each of the graph's functions, whether it is excluded.
+    blocked: Vec<bool>,
+}
+
+impl<'a> Calls<'a> {
+    pub fn build(context: &'a Context<'a>, exclusion: &Exclusion<'_>) -> Result<Self> {
+        let Context { workspace, request, .. } = *context;
+        let (config, reused) = (CargoConfig::load()?, workspace.reused(request)?);
+        let instrumentation = Instrumentation::new(workspace, &reused, &config, Purpose::CallGraph);
+        let scratch = Scratch::claim(&instrumentation.target_dir)?;
+        console::status("Building", "the code for its call graph");
+        let files = unlinked::build(workspace, request, &instrumentation, &scratch.path)?;
+
+        let start = Instant::now();
+        let read = |file| {
+            objects::read(&fs_err::read(file)?).map_err(|problem| {
+                Error::unfinished(format!("cannot read the calls in `{file}`: {problem}"))
+                    .hint("define the scope by `workload`, which needs no call graph")
+            })
+        };
+        let units = files.par_iter().map(read).collect::<Result<Vec<_>>>()?;
+        let mut sources = Sources::scan(workspace, &reused);
+        let graph = Graph::link(units.into_iter().flatten().collect(), |region| {
+            match sources.place_of(region) {
+                Some(place) => Source::Measured(place),
+                None if sources.is_in_module_tree(region) => Source::Test,
+                None => Source::Other,
+            }
+        });
+        let mut declarations = Declarations::default();
+        for (path, source) in sources.product_texts() {
+            declarations.add_file(&path, &source);
+        }
+        let took = text::duration(start.elapsed().as_secs_f64());
+        let functions = text::count(graph.functions.len(), "function");
+        console::status("Read", format!("the calls of {functions} in {took}"));
+
+        let counterparts = context.functions().iter().map(|f| counterparts(&graph, f)).collect();
+        let blocked =
+            graph.functions.iter().map(|f| exclusion.has_function(&f.place.path, &f.path));
+        Ok(Self { context, blocked: blocked.collect(), graph, declarations, counterparts })
+    }
+
+    /// For each of the store's functions, whether the entries reach it. Adds paths and notes to
+    /// `scope`.
+    pub fn reach_from_entries(&self, scope: &mut Scope) -> Result<Vec<bool>> {
+        let search = self.search(&self.entries()?, &self.blocked);
+        scope.steps = self.steps(&search.arrivals);
+        let paths = search.uncompiled.iter().map(|&id| self.graph.functions[id].path.as_str());
+        scope.notes.extend(note(
+            "calls were followed by name, which takes in more, where generic code has no instance",
+            paths.map(symbol::outside_closures),
+        ));
+        let unstored = scope.steps.iter().filter(|step| step.entity.is_none());
+        scope.notes.extend(note(
+            "the store lacks code that is in scope, so no figure counts it",
+            unstored.map(|step| step.function.as_str()),
+        ));
+        let stored = self.context.functions().iter().zip(&self.counterparts);
+        scope.notes.extend(note(
+            "the store has code that is no longer compiled, which counts as in scope",
+            stored.filter(|(_, ids)| ids.is_empty()).flat_map(|(function, _)| function.paths()),
+        ));
+        let is_reached =
+            |ids: &Vec<usize>| ids.is_empty() || ids.iter().any(|&id| search.reached[id]);
+        Ok(self.counterparts.iter().map(is_reached).collect())
+    }
+
+    /// Of the store's functions that were seen to run, those that did not need excluded code to
+    /// get there.
+    pub fn reach_without_excluded(&self, ran: &[bool]) -> Vec<bool> {
+        let ids =
+            self.counterparts.iter().zip(ran).filter(|(_, ran)| **ran).flat_map(|(ids, _)| ids);
+        let (excluded, others): (Vec<usize>, Vec<usize>) = ids.partition(|&&id| self.blocked[id]);
+        let mut idle = vec![true; self.blocked.len()];
+        excluded.iter().chain(&others).for_each(|&id| idle[id] = false);
+        let behind = self.search(&excluded, &idle).reached;
+        let roots: Vec<usize> = others.into_iter().filter(|&id| !behind[id]).collect();
+        excluded.iter().for_each(|&id| idle[id] = true);
+        let kept = self.search(&roots, &idle).reached;
+        let is_kept = |ids: &Vec<usize>| ids.is_empty() || ids.iter().any(|&id| kept[id]);
+        self.counterparts.iter().map(is_kept).collect()
+    }
+
+    fn search<'s>(&'s self, entries: &[usize], blocked: &'s [bool]) -> Search<'s> {
+        Search::run(&self.graph, &self.declarations, entries, blocked)
+    }
+
+    fn entries(&self) -> Result<Vec<usize>> {
+        let (definition, functions) = (self.context.definition, &self.graph.functions);
+        let known: BTreeSet<&str> = functions.iter().map(|f| f.path.as_str()).collect();
+        let mut wanted = BTreeSet::new();
+        for entry in definition.entry() {
+            let found = pattern::functions(entry.get_ref(), &known);
+            if found.is_empty() {
+                let names = known.iter().map(|path| symbol::outside_closures(path));
+                let error = definition.error(entry, format!("entry `{entry}` matches no function"));
+                return Err(error.hint(format!(
+                    "the nearest are {}\n`::*` takes all of a module or a type; \
+                     a dependency must be named in `packages`",
+                    text::nearest(entry.get_ref(), names)
+                )));
+            }
+            wanted.extend(found);
+        }
+        Ok((0..functions.len())
+            .filter(|&id| wanted.contains(functions[id].path.as_str()))
+            .collect())
+    }
+
+    fn steps(&self, arrivals: &[Arrival]) -> Vec<Step> {
+        let mut entities = vec![None; self.graph.functions.len()];
+        let mut positions = entities.clone();
+        for (entity, ids) in self.counterparts.iter().enumerate() {
+            ids.iter().for_each(|&id| entities[id] = Some(entity));
+        }
+        let steps = arrivals.iter().enumerate().map(|(position, arrival)| {
+            positions[arrival.function] = Some(position);
+            Step {
+                function: self.graph.functions[arrival.function].path.clone(),
+                entity: entities[arrival.function],
+                previous: arrival.from.and_then(|from| positions[from]),
+                link: self.describe(arrival),
+            }
+        });
+        steps.collect()
+    }
+
+    fn describe(&self, arrival: &Arrival) -> String {
+        let (site, through) = match &arrival.link {
+            Link::Entry => return "an entry".to_owned(),
+            Link::Given => return "can come with its arguments or its result".to_owned(),
+            Link::Nested => return "defined in it".to_owned(),
+            Link::Named => return "named in it".to_owned(),
+            Link::Reference { site, through } => (site, through),
+        };
+        let mut text = "used".to_owned();
+        if let (Some(site), Some(from)) = (site, arrival.from) {
+            let path = &self.graph.functions[from].place.path;
+            let is_own =
+                Utf8Path::new(&**path).file_name() == Utf8Path::new(&*site.file).file_name();
+            let file = if is_own { &self.context.packages.shown(path) } else { &*site.file };
+            text += &format!(" at {file}:{}", site.line);
+        }
+        match through.map(|node| &self.graph.nodes[node].symbol) {
+            Some(Some(name)) => format!("{text}, through {}", symbol::path(name)),
+            Some(None) => format!("{text}, through a vtable or a table of functions"),
+            None => text,
+        }
+    }
+}
+
+/// Joins by place and name, or by name alone if an edit has moved the function since the collection.
+fn counterparts(graph: &Graph, function: &Entity) -> Vec<usize> {
+    let Some(place) = &function.place else { return Vec::new() };
+    let is_same = |id: &usize| {
+        let other = &graph.functions[*id];
+        other.place.path == place.path && function.paths().any(|path| path == other.path)
+    };
+    let in_place = graph.starting_at(place);
+    if in_place.clone().any(|id| is_same(&id)) {
+        return in_place.collect();
+    }
+    (0..graph.functions.len()).filter(is_same).collect()
+}
+
+/// A note that names a few functions, if there are any.
+pub fn note<'a>(text: &str, functions: impl Iterator<Item = &'a str>) -> Option<String> {
+    let functions: BTreeSet<_> = functions.collect();
+    (!functions.is_empty()).then(|| format!("{text}:{}", text::some_of(functions)))
+}

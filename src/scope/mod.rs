@@ -1,0 +1,155 @@
+//! Working out a scope: what its entries can reach and its workloads execute, less what it
+//! excludes, within its packages. docs/scopes.md has the rules.
+
+mod call_sites;
+mod declarations;
+mod entry;
+mod exclusion;
+mod fingerprint;
+mod graph;
+mod objects;
+mod owners;
+pub mod packages;
+mod pattern;
+mod reach;
+mod workload;
+
+use std::collections::BTreeMap;
+
+use crate::config::Definition;
+use crate::error::Result;
+use crate::model::scope::{Entities, Packages, Scope, Standing, Standings};
+use crate::model::{Entity, EntityKind, Origin, Request};
+use crate::store::Store;
+use crate::toolchain::workspace::Workspace;
+use entry::Calls;
+use exclusion::Exclusion;
+
+/// What each source of in-scope entities works from.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub definition: Definition<'a>,
+    pub workspace: &'a Workspace,
+    /// What the store was collected for.
+    pub request: &'a Request,
+    pub entities: &'a Entities,
+    pub packages: &'a Packages,
+}
+
+impl Context<'_> {
+    fn functions(&self) -> &[Entity] {
+        self.entities.get(&EntityKind::Function).map_or(&[], Vec::as_slice)
+    }
+}
+
+/// A store, and the workspace that it describes if that is at hand.
+pub struct Subject<'a> {
+    pub store: &'a Store,
+    pub origin: &'a Origin,
+    pub entities: &'a Entities,
+    pub packages: &'a Packages,
+    pub workspace: Option<&'a Workspace>,
+}
+
+impl Subject<'_> {
+    /// The workspace's own code.
+    pub fn default_scope(&self) -> Scope {
+        let mut standings = self.all(Standing::Inside);
+        packages::limit(&mut standings, self.entities, |path| !self.packages.is_reused(path));
+        Scope { standings, ..Scope::default() }
+    }
+
+    pub fn scope(&self, definition: Definition<'_>) -> Result<Scope> {
+        let (name, mut notes) = (definition.name, Vec::new());
+        let is_measured = packages::measured(definition, self.packages)?;
+        let exclusion = Exclusion::new(definition, self.entities, self.packages, &mut notes)?;
+        let mut scope = if definition.has_sources() {
+            let context = self.context(definition)?;
+            let fingerprint = fingerprint::of(&context, self.store.path().as_ref())?;
+            let work_out = || self.reach(&context, &exclusion);
+            self.store.remember(&format!("scope `{name}`"), &fingerprint, work_out)?
+        } else {
+            Scope { standings: self.all(Standing::Inside), ..Scope::default() }
+        };
+        scope.name = Some(name.to_string());
+        scope.notes.extend(notes);
+
+        let functions = self.entities.get(&EntityKind::Function).into_iter().flatten();
+        let kept: Vec<bool> = functions.map(|function| !exclusion.has_entity(function)).collect();
+        let mut kept = owners::spread(self.entities, &kept);
+        for (kept, entities) in kept.values_mut().zip(self.entities.values()) {
+            kept.iter_mut().zip(entities).for_each(|(kept, e)| *kept &= !exclusion.has_file_of(e));
+        }
+        narrow(&mut scope.standings, &kept);
+        packages::limit(&mut scope.standings, self.entities, is_measured);
+        if !scope.standings.values().flatten().any(|standing| standing.is_in_scope()) {
+            let error = definition.error(name, format!("scope `{name}` holds no measured code"));
+            return Err(error.hint("check that it reaches its `packages`, and what it excludes"));
+        }
+        Ok(scope)
+    }
+
+    /// Joins the sources of in-scope entities.
+    fn reach(&self, context: &Context<'_>, exclusion: &Exclusion<'_>) -> Result<Scope> {
+        let definition = context.definition;
+        let mut scope = Scope { standings: self.all(Standing::Outside), ..Scope::default() };
+        // Each source that runs code widens the scope here, before exclusions are traced.
+        if !definition.workload().is_empty() {
+            widen(&mut scope.standings, &workload::observe(context, &mut scope.notes)?);
+        }
+
+        let functions = scope.standings.get(&EntityKind::Function).into_iter().flatten();
+        let ran: Vec<bool> = functions.map(|standing| standing.is_in_scope()).collect();
+        let ran_excluded =
+            context.functions().iter().zip(&ran).any(|(f, ran)| *ran && exclusion.has_entity(f));
+        if definition.entry().is_empty() && !ran_excluded {
+            return Ok(scope);
+        }
+        let calls = Calls::build(context, exclusion)?;
+        if ran_excluded {
+            let kept = calls.reach_without_excluded(&ran);
+            narrow(&mut scope.standings, &owners::spread(self.entities, &kept));
+        }
+        if !definition.entry().is_empty() {
+            let (mut found, reached) =
+                (self.all(Standing::Inside), calls.reach_from_entries(&mut scope)?);
+            narrow(&mut found, &owners::spread(self.entities, &reached));
+            widen(&mut scope.standings, &found);
+        }
+        Ok(scope)
+    }
+
+    fn context<'a>(&'a self, definition: Definition<'a>) -> Result<Context<'a>> {
+        let (entities, packages, name) = (self.entities, self.packages, definition.name);
+        let error = |lack| definition.error(name, format!("scope `{name}` needs {lack}"));
+        match (self.origin, self.workspace) {
+            (Origin::Collected { request, .. }, Some(workspace)) => {
+                Ok(Context { definition, workspace, request, entities, packages })
+            }
+            (Origin::Collected { .. }, None) => Err(error("the workspace's source")
+                .hint("run this in the workspace, or name it with `--manifest-path`")),
+            _ => Err(error("collected spectra, and these were imported")
+                .hint("run `cargo covrel collect`, or define the scope by `exclude` alone")),
+        }
+    }
+
+    fn all(&self, standing: Standing) -> Standings {
+        self.entities.iter().map(|(&kind, all)| (kind, vec![standing; all.len()])).collect()
+    }
+}
+
+/// Adds what one more source has found.
+fn widen(standings: &mut Standings, found: &Standings) {
+    for (kind, standings) in standings {
+        let found = found.get(kind).into_iter().flatten();
+        standings.iter_mut().zip(found).for_each(|(own, found)| *own = (*own).max(*found));
+    }
+}
+
+/// Puts outside what is not `kept`.
+fn narrow(standings: &mut Standings, kept: &BTreeMap<EntityKind, Vec<bool>>) {
+    for (kind, standings) in standings {
+        let dropped = standings.iter_mut().zip(&kept[kind]).filter(|(_, kept)| !**kept);
+        dropped.for_each(|(standing, _)| *standing = Standing::Outside);
+    }
+}

@@ -1,0 +1,75 @@
+//! The function paths, file paths and globs in `entry` and `exclude`.
+
+use std::collections::BTreeSet;
+
+use globset::GlobBuilder;
+
+use crate::llvm::symbol;
+
+/// The function paths among `known` that `pattern` names. `*` stands for any text.
+///
+/// A whole path is tried first, then the end of one. Last, modules may be missing after the crate's
+/// name, because people know an item by the path that re-exports it.
+pub fn functions<'a>(pattern: &str, known: &BTreeSet<&'a str>) -> BTreeSet<&'a str> {
+    let pattern = symbol::path(pattern.trim().trim_end_matches("()"));
+    let (first, rest) = pattern.split_at(pattern.find("::").unwrap_or(0));
+    // Cargo turns a package's hyphens into underscores.
+    let first = first.replace('-', "_");
+    let mut forms = vec![format!("{first}{rest}"), format!("*::{first}{rest}")];
+    forms.extend((!first.is_empty()).then(|| format!("{first}::*{rest}")));
+    let matching = |form: &String| -> BTreeSet<&str> {
+        let matches = |path: &&str| symbol::spellings(path).iter().any(|s| is_match(form, s));
+        known.iter().copied().filter(matches).collect()
+    };
+    forms.iter().map(matching).find(|found| !found.is_empty()).unwrap_or_default()
+}
+
+/// Function paths hold brackets and braces, so only `*` is special.
+fn is_match(pattern: &str, text: &str) -> bool {
+    let Some((prefix, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, suffix) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let between = text.strip_prefix(prefix).and_then(|text| text.strip_suffix(suffix));
+    let after = |text, part| Some(str::split_once(text, part)?.1);
+    between.and_then(|text| middle.split('*').try_fold(text, after)).is_some()
+}
+
+/// Whether a file is the one that `pattern` names, or is under that directory. `*` stays within a
+/// directory, and `**` does not.
+pub fn files(pattern: &str) -> impl Fn(&str) -> bool + use<> {
+    let pattern = pattern.trim().replace('\\', "/");
+    let pattern = pattern.trim_start_matches("./").trim_end_matches('/').to_owned();
+    let glob = GlobBuilder::new(&pattern).literal_separator(true).build();
+    let glob = glob.ok().map(|glob| glob.compile_matcher());
+    move |path| {
+        let directories = path.match_indices('/').map(|(slash, _)| &path[..slash]);
+        directories
+            .chain([path])
+            .any(|path| path == pattern || glob.as_ref().is_some_and(|glob| glob.is_match(path)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_function_goes_by_its_path_its_end_or_its_reexport() {
+        let known = ["my_app::main", "my_app::io::Parser::new", "<my_app::io::Parser as a::B>::c"];
+        let found = |pattern| Vec::from_iter(functions(pattern, &known.into()));
+        assert_eq!(found("my-app::main"), [known[0]]);
+        for pattern in ["Parser::new", "my_app::Parser::new", "my_app::Parser<T>::new()"] {
+            assert_eq!(found(pattern), [known[1]], "{pattern}");
+        }
+        assert_eq!(found("my_app::io::*"), [known[2], known[1]]);
+        assert_eq!(found("*::P*r::c"), [known[2]]);
+        assert!(["ain", "my_app::io", "other::main", ""].iter().all(|p| found(p).is_empty()));
+    }
+
+    #[test]
+    fn a_file_goes_by_its_path_its_directory_or_a_glob() {
+        for pattern in ["src/debug/**", "./src/debug/", "src\\debug\\a.rs", "**/a.rs"] {
+            assert!(files(pattern)("src/debug/a.rs"), "{pattern}");
+        }
+        assert!(["src/*.rs", "src/deb", "debug", ""].iter().all(|p| !files(p)("src/debug/a.rs")));
+    }
+}

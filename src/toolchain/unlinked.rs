@@ -1,0 +1,63 @@
+//! The build that a call graph is read from: nothing is optimized, inlined or linked.
+
+use std::process::Stdio;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use cargo_metadata::Message;
+
+use super::process;
+use super::workspace::{self, Workspace};
+use super::wrapper::Instrumentation;
+use crate::error::{Error, Exit, Result};
+use crate::model::{Request, Target};
+
+/// Builds the request's programs and tests, and returns the object files and archives that hold
+/// their code. Tests count because they may hold the only instances of a generic function.
+pub fn build(
+    workspace: &Workspace,
+    request: &Request,
+    instrumentation: &Instrumentation,
+    scratch: &Utf8Path,
+) -> Result<Vec<Utf8PathBuf>> {
+    let mut command = process::cargo();
+    workspace.options.apply(command.args(["build", "--message-format=json-render-diagnostics"]));
+    command.args(workspace.package_flags(&request.packages));
+    let mut targets: Vec<_> = request.targets.iter().map(Target::flag).collect();
+    targets.extend(targets.is_empty().then(|| "--tests".to_owned()));
+    targets.extend((!targets.iter().any(|flag| flag == "--bins")).then(|| "--bins".to_owned()));
+    command.args(targets);
+
+    let mut profile = "test";
+    for flag in &request.build_flags {
+        match flag.strip_prefix("--cargo-profile=") {
+            Some(name) => profile = name,
+            None => drop(command.arg(flag)),
+        }
+    }
+    command.arg(format!("--profile={profile}"));
+    for setting in ["lto=false", "debug=false", "split-debuginfo='off'"] {
+        command.arg(format!("--config=profile.{profile}.{setting}"));
+    }
+    instrumentation.apply(&mut command, scratch)?;
+    command.env("CARGO_INCREMENTAL", "0").env("CARGO_TERM_COLOR", crate::console::color_choice());
+
+    let output = process::output(command.stderr(Stdio::inherit()))?;
+    if !output.status.success() {
+        return Err(Error::new(
+            Exit::BuildFailed,
+            "the code could not be built for its call graph",
+        )
+        .hint("mend what is reported above, then run this command again"));
+    }
+    let mut files = Vec::new();
+    for message in Message::parse_stream(&output.stdout[..]) {
+        let Message::CompilerArtifact(artifact) = message? else { continue };
+        if !matches!(workspace::binary_kind(&artifact.target), None | Some("proc-macro")) {
+            files.extend(artifact.executable);
+            files.extend(artifact.filenames.into_iter().filter(|f| f.extension() == Some("rlib")));
+        }
+    }
+    // Cargo reports them as they finish.
+    files.sort();
+    Ok(files)
+}

@@ -1,0 +1,83 @@
+//! Running a user's command so that whatever cargo builds for it is instrumented.
+
+use std::cmp::Reverse;
+use std::io::{Read, Seek};
+use std::path::PathBuf;
+use std::process::Stdio;
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::process;
+use super::workspace::Workspace;
+use super::wrapper::{CONTINUOUS, Instrumentation};
+use crate::error::{Error, Result};
+
+/// More would bury the error.
+const LINES_SHOWN: usize = 200;
+
+/// Runs a command in the workspace root, and returns the profiles that its programs left.
+pub fn run(
+    words: &[String],
+    workspace: &Workspace,
+    instrumentation: &Instrumentation,
+    scratch: &Utf8Path,
+) -> Result<Vec<PathBuf>> {
+    let profiles = tempfile::tempdir_in(scratch)?.keep();
+    let mut command = match words {
+        [program, rest @ ..] if program == "cargo" => {
+            // `cargo +nightly` is rustup's to read.
+            let names_toolchain = rest.first().is_some_and(|word| word.starts_with('+'));
+            if names_toolchain { process::command([program])? } else { process::cargo() }
+        }
+        [program, ..] if program.contains('/') => {
+            process::command([workspace.root().join(program)])?
+        }
+        _ => process::command(words.first())?,
+    };
+    instrumentation.apply(&mut command, scratch)?;
+    // One file keeps both streams in order, and a child that lives on cannot hold us up.
+    let mut log = tempfile::tempfile_in(scratch)?;
+    let pattern = if CONTINUOUS { "%m%c.profraw" } else { "%m.profraw" };
+    command.args(&words[1..]).current_dir(workspace.root());
+    command.env("LLVM_PROFILE_FILE", profiles.join(pattern));
+    command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
+    let status = process::output(&mut command)?.status;
+    if !status.success() {
+        let mut output = Vec::new();
+        log.rewind()?;
+        log.read_to_end(&mut output)?;
+        let output = String::from_utf8_lossy(&output);
+        let lines: Vec<_> = output.lines().collect();
+        let tail = lines[lines.len().saturating_sub(LINES_SHOWN)..].join("\n");
+        let message = format!("the workload `{}` failed ({status}):\n{tail}", words.join(" "));
+        return Err(Error::unfinished(message.trim_end_matches([':', '\n']))
+            .hint("make it succeed when run in the workspace root, with nothing on stdin"));
+    }
+    fs_err::read_dir(profiles)?.map(|entry| Ok(entry?.path())).collect()
+}
+
+/// The programs and dynamic libraries of an instrumented build, newest first. An older one may
+/// have been built from other source.
+pub fn programs(instrumentation: &Instrumentation) -> Result<Vec<Utf8PathBuf>> {
+    let (mut found, mut pending) = (Vec::new(), vec![instrumentation.target_dir.clone()]);
+    while let Some(directory) = pending.pop() {
+        for entry in directory.read_dir_utf8()? {
+            let entry = entry?;
+            let (name, metadata) = (entry.file_name(), entry.metadata()?);
+            let is_code = matches!(entry.path().extension(), None | Some("exe" | "so" | "dylib"));
+            if name.starts_with('.') || ["incremental", "scratch", "tmp"].contains(&name) {
+                continue;
+            } else if metadata.is_dir() {
+                pending.push(entry.into_path());
+            } else if metadata.is_file() && is_code && is_object(entry.path())? {
+                found.push((Reverse(metadata.modified()?), entry.into_path()));
+            }
+        }
+    }
+    found.sort();
+    Ok(found.into_iter().map(|(_, path)| path).collect())
+}
+
+fn is_object(path: &Utf8Path) -> Result<bool> {
+    Ok(object::FileKind::parse(&object::ReadCache::new(fs_err::File::open(path)?)).is_ok())
+}

@@ -1,0 +1,20 @@
+use reach::given::*;
+
+#[test]
+fn run() {
+    assert!(reach::run(2) > 0);
+}
+
+#[test]
+fn given() {
+    let _guard = entry_guard();
+    assert_eq!(entry_object(&Holder(Box::new(File))), 1);
+    assert_eq!(entry_generic(Tested), 2);
+    assert_eq!(reach::block_on(entry_async()), 5);
+    assert_eq!(entry_pointer(POINTER), 6);
+}
+
+#[test]
+fn other() {
+    assert!(entry_callback(|| reach::never_run(&[1])) > 0);
+}
