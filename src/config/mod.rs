@@ -44,6 +44,7 @@ impl Config {
         let config = Self { path: path.to_owned(), source, file };
         config.check_partitions()?;
         config.check_scopes()?;
+        config.operations()?;
         Ok(config)
     }
 

@@ -31,6 +31,8 @@ struct Plan {
     flags: Vec<String>,
     user_wrapper: Option<String>,
     is_for_call_graph: bool,
+    /// The build has `--target`, so a crate compiled without it only serves the build.
+    names_target: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -81,6 +83,19 @@ impl Instrumentation {
             .chain(reused.iter().copied())
             .filter_map(|package| Some(package.manifest_path.parent()?.to_owned()))
             .collect();
+        let mut instrumentation = Self::with_flags(workspace, config, manifest_dirs, flags, false);
+        instrumentation.plan.is_for_call_graph = is_for_call_graph;
+        instrumentation
+    }
+
+    /// Adds `flags` for the packages in `manifest_dirs`.
+    pub(super) fn with_flags(
+        workspace: &Workspace,
+        config: &CargoConfig,
+        manifest_dirs: BTreeSet<Utf8PathBuf>,
+        flags: Vec<String>,
+        names_target: bool,
+    ) -> Self {
         // Cargo does not rebuild when a wrapper's behaviour changes, nor when a workspace moves,
         // though coverage maps hold absolute paths. So each of those gets another directory.
         let key = Md5::digest(serde_json::json!([manifest_dirs, flags]).to_string());
@@ -92,7 +107,8 @@ impl Instrumentation {
                 manifest_dirs,
                 flags,
                 user_wrapper: config.rustc_wrapper(),
-                is_for_call_graph,
+                is_for_call_graph: false,
+                names_target,
             },
             target_dir,
         }
@@ -133,7 +149,9 @@ pub fn main(plan: &Path, rustc: &[OsString]) -> Result<Exit> {
 fn measured_crate(plan: &Plan, rustc: &[OsString]) -> Option<String> {
     let name = std::env::var("CARGO_CRATE_NAME").ok()?;
     let manifest_dir = std::env::var("CARGO_MANIFEST_DIR").ok()?;
-    (is_product(rustc) && plan.manifest_dirs.contains(Utf8Path::new(&manifest_dir))).then_some(name)
+    let is_for_host = plan.names_target && !rustc.iter().any(|arg| arg == "--target");
+    (is_product(rustc) && !is_for_host && plan.manifest_dirs.contains(Utf8Path::new(&manifest_dir)))
+        .then_some(name)
 }
 
 /// Whether cargo is compiling a crate other than a build script or a proc macro.
