@@ -90,6 +90,21 @@ impl Catalog {
         Tally { catalog: self, sums: sums.collect(), scratch: Vec::new() }
     }
 
+    /// In the order that [`Tally::take`] gives their spectra.
+    pub fn kinds(&self) -> impl Iterator<Item = EntityKind> {
+        KINDS.into_iter().take(self.entities.len())
+    }
+
+    pub fn entities(&self, kind: EntityKind) -> &[Entity] {
+        self.kinds().position(|own| own == kind).map_or(&[], |kind| &self.entities[kind])
+    }
+
+    /// All that a compiled function's counters can add to, other than lines.
+    pub fn entities_of(&self, key: FunctionKey) -> impl Iterator<Item = (EntityKind, EntityId)> {
+        let counts = self.functions.get(&key).into_iter().flat_map(|function| &function.counts);
+        counts.map(|&(kind, entity, _)| (KINDS[kind], entity))
+    }
+
     /// Coverage without spectra, in the order that [`Tally::take`] gives them.
     pub fn into_coverage(self) -> Vec<Coverage> {
         let kinds = KINDS.into_iter().zip(self.entities);
