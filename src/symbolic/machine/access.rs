@@ -7,7 +7,7 @@ use super::code::{Label, Switch};
 use super::memory::Segment;
 use super::path::{Decision, Outcome};
 use super::{Machine, Stop, Stopping};
-use crate::model::{Cause, Obstacle};
+use crate::symbolic::obstacle::{Cause, Obstacle};
 use crate::symbolic::term::{Bounds, Kind, Node, Operator, Scalar, Term};
 
 /// The most entries that a load with an index from the input chooses among at once.
@@ -16,8 +16,7 @@ const MOST_DECISIONS: usize = 10_000;
 
 impl Machine<'_> {
     fn decide(&mut self, subject: Term, condition: Term, outcome: Outcome) -> Stopping<()> {
-        let (site, after_call) = (self.site(), self.run.returned);
-        let decision = Decision { site, subject, condition, outcome, after_call };
+        let decision = Decision { site: self.site(), subject, condition, outcome };
         self.path.decide(&mut self.terms, decision);
         if self.path.decisions.len() > MOST_DECISIONS {
             return Err(self.too_long());
@@ -51,6 +50,7 @@ impl Machine<'_> {
         if !value.is_fixed() {
             let condition = self.terms.with_constant(Kind::Eq, value.term, value.bits);
             self.decide(value.term, condition, Outcome { number: 0, among: None })?;
+            self.path.pin(value.term);
         }
         Ok(value.bits as u64)
     }
@@ -116,7 +116,7 @@ impl Machine<'_> {
         };
         let from_first = self.terms.with_constant(Kind::Sub, index, first.into());
         let inside = self.terms.with_constant(Kind::Ult, from_first, (last - first + 1).into());
-        self.decide(pointer.term, inside, Outcome { number: 1, among: Some(u32::MAX) })?;
+        self.decide(pointer.term, inside, Outcome { number: 1, among: None })?;
 
         let mut chosen = Term::NONE;
         let mut above = None;

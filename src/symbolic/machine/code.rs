@@ -65,6 +65,12 @@ pub struct Routine {
     pub registers: u32,
     pub frame_size: u64,
     pub frame_align: u64,
-    /// Whether it has coverage counters.
-    pub measured: bool,
+    /// The first coverage counter of the function, and of each that was inlined into it.
+    pub counters: std::collections::BTreeSet<u32>,
+}
+
+impl Routine {
+    pub fn is_measured(&self) -> bool {
+        !self.counters.is_empty()
+    }
 }

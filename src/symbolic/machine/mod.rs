@@ -18,41 +18,17 @@ use rustc_hash::FxHashMap;
 use super::layout::Layout;
 use super::term::{Scalar, Terms};
 use crate::ir::{Module, SymbolId};
-use crate::llvm::symbol;
-use crate::model::{Cause, Obstacle};
+use crate::symbolic::obstacle::{Cause, Obstacle};
 use code::{Call, Routine, Source, Step};
 use memory::Segment;
 pub use path::Decision;
 use path::Path;
 use program::{Callable, Program};
-use system::System;
 
 /// The limits of one run.
 const MOST_STEPS: u64 = 30_000_000;
 const MOST_NEW_TERMS: usize = 200_000;
 const MOST_FRAMES: usize = 10_000;
-
-/// How to know the driver's own parts.
-#[derive(Clone, Copy)]
-pub struct Markers {
-    /// The functions that are called just before and just after the operation's call.
-    pub begins: &'static str,
-    pub ends: &'static str,
-    pub driver_crate: &'static str,
-}
-
-impl Markers {
-    fn replacing(&self, function: &str) -> Option<System> {
-        let prints_panic = function.contains("default_hook")
-            && symbol::path(function) == "std::panicking::default_hook";
-        let replacements = [
-            (function == self.begins, System::CallBegins),
-            (function == self.ends, System::CallEnds),
-            (prints_panic, System::Nothing),
-        ];
-        replacements.into_iter().find_map(|(applies, system)| applies.then_some(system))
-    }
-}
 
 #[derive(Default)]
 pub struct Run {
@@ -60,9 +36,9 @@ pub struct Run {
     pub result: Option<u128>,
     /// Whether the input was in the domain, so that the operation's call began.
     pub called: bool,
-    pub returned: bool,
-    /// Whether the call panicked, even if it caught the panic itself.
-    pub unwound: bool,
+    /// If the call panicked, even if it caught the panic itself: a counter of each function that
+    /// was running then.
+    pub interrupted: Option<Vec<u32>>,
     /// The coverage counters of the call.
     pub counts: FxHashMap<u32, u64>,
     /// Why this run does not speak for all inputs that decide as it did.
@@ -70,6 +46,7 @@ pub struct Run {
     /// Whether it was stopped before its end.
     pub stopped: bool,
     pub steps: u64,
+    returned: bool,
     read_a_static: bool,
 }
 
@@ -128,12 +105,11 @@ impl<'a> Machine<'a> {
     pub fn new(
         module: &'a Module<'a>,
         counters: &'a FxHashMap<SymbolId, u32>,
-        markers: Markers,
         deadline: Instant,
     ) -> Self {
         Self {
             terms: Terms::new(),
-            program: Program::new(module, counters, markers),
+            program: Program::new(module, counters),
             path: Path::default(),
             run: Run::default(),
             frames: Vec::new(),
@@ -295,7 +271,7 @@ impl<'a> Machine<'a> {
         };
         let (first_register, anchors) = self.frames.last().map_or((0, [0; 2]), |caller| {
             let own = [caller.position(), caller.anchors[0]];
-            let anchors = if caller.routine.measured { own } else { caller.anchors };
+            let anchors = if caller.routine.is_measured() { own } else { caller.anchors };
             (caller.first_register + caller.routine.registers as usize, anchors)
         });
         let needed = first_register + self.passing.len().max(routine.registers as usize);
@@ -356,16 +332,15 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// What happens once the call has returned cannot change what it reached.
     fn doubt(&mut self, obstacle: Obstacle) {
-        if !self.run.returned && !self.run.doubts.contains(&obstacle) {
+        if !self.run.doubts.contains(&obstacle) {
             self.run.doubts.push(obstacle);
         }
     }
 
     /// The innermost measured function, for a message.
     fn whereabouts(&self) -> String {
-        let frame = self.frames.iter().rfind(|frame| frame.routine.measured);
+        let frame = self.frames.iter().rfind(|frame| frame.routine.is_measured());
         frame.map(|frame| format!(", in `{}`", self.program.name(frame.symbol))).unwrap_or_default()
     }
 

@@ -14,8 +14,6 @@ pub struct Decision {
     /// What held in this run. The conditions of a subject's outcomes exclude each other.
     pub condition: Term,
     pub outcome: Outcome,
-    /// Whether the call had returned, so that this was part of the `check`.
-    pub after_call: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -58,10 +56,12 @@ impl Path {
                 return;
             }
         }
-        if decision.outcome.among.is_none() {
-            self.pinned.insert(decision.subject);
-        }
         self.decisions.push(decision);
+    }
+
+    /// Notes that a decision has held a term to one value.
+    pub fn pin(&mut self, term: Term) {
+        self.pinned.insert(term);
     }
 
     /// Drops the term of a value that the decisions so far leave no choice in.

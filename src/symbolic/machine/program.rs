@@ -7,12 +7,12 @@ use rustc_hash::FxHashMap;
 use super::code::Routine;
 use super::memory::{Memory, Segment};
 use super::system::System;
-use super::{Markers, lower};
+use super::lower;
 use crate::ir::{Module, SymbolId, SymbolKind, Type, Value};
 use crate::llvm::symbol;
 
 /// Crates whose statics are caches and bookkeeping, which do not change what a call computes.
-const RUNTIME_CRATES: [&str; 5] = ["std", "core", "alloc", "std_detect", "memchr"];
+const RUNTIME_CRATES: [&str; 6] = ["std", "core", "alloc", "std_detect", "memchr", "covrel_runtime"];
 
 #[derive(Clone)]
 pub enum Callable {
@@ -26,7 +26,6 @@ pub struct Program<'a> {
     /// For each array of coverage counters, the number of its first.
     pub counters: &'a FxHashMap<SymbolId, u32>,
     pub memory: Memory,
-    markers: Markers,
     callables: Vec<Option<Callable>>,
     addresses: FxHashMap<SymbolId, u64>,
     /// Where each global starts, with its end.
@@ -38,13 +37,11 @@ impl<'a> Program<'a> {
     pub fn new(
         module: &'a Module<'a>,
         counters: &'a FxHashMap<SymbolId, u32>,
-        markers: Markers,
     ) -> Self {
         Self {
             module,
             counters,
             memory: Memory::default(),
-            markers,
             callables: vec![None; module.symbols.len()],
             addresses: FxHashMap::default(),
             globals: Default::default(),
@@ -74,7 +71,7 @@ impl<'a> Program<'a> {
         }
         let symbol = &self.module[id];
         let system = match symbol.kind {
-            SymbolKind::Function => self.markers.replacing(symbol.name),
+            SymbolKind::Function => System::replacing(symbol.name),
             _ => System::named(symbol.name),
         };
         let callable = system.map(Callable::System).or_else(|| {
@@ -127,7 +124,7 @@ impl<'a> Program<'a> {
     fn is_runtime(&self, id: SymbolId) -> bool {
         let name = self.name(id);
         let owner = name.trim_start_matches('<').split("::").next().unwrap_or_default();
-        RUNTIME_CRATES.contains(&owner) || owner == self.markers.driver_crate
+        RUNTIME_CRATES.contains(&owner)
     }
 
     fn initialize(&mut self, address: u64, ty: &Type, value: &Value) -> Option<()> {

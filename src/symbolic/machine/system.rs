@@ -2,7 +2,8 @@
 
 use super::memory::Segment;
 use super::{Machine, Stop, Stopping};
-use crate::model::{Cause, Obstacle};
+use crate::llvm::symbol;
+use crate::symbolic::obstacle::{Cause, Obstacle};
 use crate::symbolic::term::{Float, Kind, Scalar};
 
 #[derive(Clone, Copy)]
@@ -28,6 +29,15 @@ pub enum System {
 }
 
 impl System {
+    /// For the driver's marks round the call, and for what prints a panic.
+    pub fn replacing(function: &str) -> Option<Self> {
+        match function {
+            "covrel_call_begins" => Some(Self::CallBegins),
+            "covrel_call_ends" => Some(Self::CallEnds),
+            _ => (symbol::path(function) == "std::panicking::default_hook").then_some(Self::Nothing),
+        }
+    }
+
     pub fn named(symbol: &str) -> Option<Self> {
         let intrinsic = symbol.strip_prefix("llvm.").and_then(|name| name.split('.').next());
         Some(match intrinsic.unwrap_or(symbol) {
@@ -62,7 +72,7 @@ impl Machine<'_> {
         let number = match system {
             System::CallBegins => {
                 self.run.counts.clear();
-                (self.run.called, self.run.unwound) = (true, false);
+                (self.run.called, self.run.interrupted) = (true, None);
                 0
             }
             System::CallEnds => {
@@ -105,7 +115,8 @@ impl Machine<'_> {
                 0
             }
             System::Raise => {
-                self.run.unwound |= !self.run.returned;
+                let running = self.frames.iter().flat_map(|frame| &frame.routine.counters);
+                self.run.interrupted.get_or_insert_default().extend(running);
                 return Err(Stop::Unwind(a));
             }
             System::Math(float, width) => {

@@ -9,13 +9,14 @@ mod descent;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use batsat::{Lit, SolverInterface, lbool};
 use rand_chacha::ChaCha8Rng;
 use rustc_hash::FxHashMap;
 
-use super::layout::{Field, Layout};
+use super::layout::Layout;
 use super::term::{ByteSet, Cone, Gate, Term, Terms};
 use circuit::Circuit;
 use descent::Descent;
@@ -60,7 +61,7 @@ impl<'a> Solver<'a> {
         attempt: u32,
     ) -> Answer {
         self.work += (kept.len() + wanted.len()) as u64 * 4;
-        let (conditions, fields) = related(terms, kept, wanted);
+        let conditions = related(terms, kept, wanted);
         let only = conditions.first().and_then(|&first| terms.support(first).only);
         if let Some(offset) = only
             && conditions.iter().all(|&condition| terms.support(condition).only == only)
@@ -75,7 +76,7 @@ impl<'a> Solver<'a> {
             Some((answer, _)) => return answer.clone(),
             None => {}
         }
-        let answer = self.search(terms, &conditions, fields, input, 1 << (2 * attempt.min(16)));
+        let answer = self.search(terms, &conditions, input, 1 << (2 * attempt.min(16)));
         self.cached += conditions.len();
         if self.cached > CACHED_CONDITIONS {
             (self.answers, self.cached) = Default::default();
@@ -88,12 +89,13 @@ impl<'a> Solver<'a> {
         &mut self,
         terms: &mut Terms,
         conditions: &[Term],
-        fields: u64,
         input: &[u8],
         effort: u64,
     ) -> Answer {
         let cone = Cone::new(terms, conditions);
-        let fields: Vec<(usize, &Field)> = self.layout.fields_among(fields).collect();
+        let layout = self.layout;
+        let numbers = BTreeSet::from_iter(cone.inputs().filter_map(|at| layout.field_at(at)));
+        let fields = Vec::from_iter(numbers.into_iter().map(|n| (n, &layout.fields[n])));
         let wishes = fields.iter().flat_map(|(number, field)| field.wishes(*number, terms));
         let mut wishes: Vec<(u8, Term)> = wishes.collect();
         wishes.sort_by_key(|&(rank, _)| rank);
@@ -154,8 +156,8 @@ impl<'a> Solver<'a> {
     }
 }
 
-/// The wanted conditions and those that share a field with them, however indirectly, and the fields.
-fn related(terms: &Terms, kept: &[Term], wanted: &[Term]) -> (Vec<Term>, u64) {
+/// The wanted conditions and those that share a field with them, however indirectly.
+fn related(terms: &Terms, kept: &[Term], wanted: &[Term]) -> Vec<Term> {
     let of = |term: &Term| terms.support(*term).fields;
     let mut fields = wanted.iter().map(of).fold(0, |all, more| all | more);
     loop {
@@ -168,5 +170,5 @@ fn related(terms: &Terms, kept: &[Term], wanted: &[Term]) -> (Vec<Term>, u64) {
     let sharing = kept.iter().filter(|term| of(term) & fields != 0);
     let mut conditions: Vec<Term> = sharing.chain(wanted).copied().collect();
     conditions.sort_unstable();
-    (conditions, fields)
+    conditions
 }

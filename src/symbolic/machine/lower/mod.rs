@@ -270,7 +270,7 @@ impl<'a> Lowering<'_, 'a> {
             (&pointer.value, how, &value.value)
             && let Some(first) = self.program.counters.get(id)
         {
-            self.routine.measured = true;
+            self.routine.counters.insert(*first);
             self.push(Step::Count(first + (offset / 8) as u32));
             return Some(vec![Source::ZERO]);
         }

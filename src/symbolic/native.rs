@@ -1,0 +1,55 @@
+//! Running inputs in the native driver.
+
+use std::time::Instant;
+
+use super::evidence::Replay;
+use super::target::Target;
+use crate::driver::{Ask, Outcome, Worker};
+use crate::error::{Error, Result};
+use crate::model::operation::Value;
+
+pub struct Native<'a> {
+    pub worker: Worker<'a>,
+    pub target: &'a Target<'a>,
+}
+
+impl Native<'_> {
+    /// Runs `inputs` in order. It stops after one that hangs, or that ends after the deadline.
+    pub fn run(
+        &mut self,
+        entry: usize,
+        inputs: &[impl AsRef<[u8]>],
+        deadline: Instant,
+    ) -> Result<Vec<Replay>> {
+        let (mut replays, mut cut_short) = (Vec::with_capacity(inputs.len()), false);
+        let ran = self.worker.run(entry, inputs, Ask::Run, |reply| {
+            cut_short = reply.outcome == Outcome::Hung || Instant::now() >= deadline;
+            let counts = self.target.counts(reply.counters());
+            replays.push(Replay { outcome: reply.outcome, counts });
+            // An error is the one way to end a batch early.
+            if cut_short { Err(Error::unfinished("the batch was cut short")) } else { Ok(()) }
+        });
+        if cut_short { Ok(replays) } else { ran.map(|()| replays) }
+    }
+
+    /// The values of an input's derived inputs.
+    pub fn derived(&mut self, entry: usize, input: &[u8]) -> Result<Vec<Value>> {
+        let mut derived = Vec::new();
+        self.worker.run(entry, &[input], Ask::Derive, |reply| {
+            derived = reply.derived;
+            Ok(())
+        })?;
+        Ok(derived)
+    }
+
+    /// The `Debug` text of the result, if it has one and it is the same each time.
+    pub fn describe(&mut self, entry: usize, input: &[u8]) -> Result<Option<String>> {
+        let mut texts = Vec::new();
+        self.worker.run(entry, &[input; 8], Ask::Describe, |reply| {
+            texts.push(reply.text);
+            Ok(())
+        })?;
+        texts.dedup();
+        Ok(texts.pop().flatten().filter(|_| texts.is_empty()))
+    }
+}

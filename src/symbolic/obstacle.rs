@@ -1,0 +1,36 @@
+//! What keeps a search from proving that the code it did not reach is unreachable.
+
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cause {
+    Time,
+    Solver,
+    Unsupported,
+    Environment,
+    State,
+    Limit,
+    Mismatch,
+    Panic,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Obstacle {
+    pub cause: Cause,
+    pub detail: String,
+}
+
+impl Obstacle {
+    pub fn new(cause: Cause, detail: impl Into<String>) -> Self {
+        Self { cause, detail: detail.into() }
+    }
+
+    pub fn out_of_time() -> Self {
+        Self::new(Cause::Time, "the time ran out with paths left to try")
+    }
+
+    pub fn mismatch() -> Self {
+        Self::new(Cause::Mismatch, "an input did not run as the interpreter predicted")
+    }
+}

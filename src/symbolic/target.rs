@@ -1,0 +1,153 @@
+//! The driver's code and its coverage counters, which tie the IR, the native program and the
+//! entities together.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::collect::catalog::{Catalog, Tally};
+use crate::error::{Error, Result};
+use crate::ir::{Module, SymbolId, SymbolKind, Value};
+use crate::llvm::{FunctionKey, raw_profile};
+use crate::model::{EntityId, EntityKind};
+
+/// A region or a function of the catalog. Regions are numbered first.
+pub type Mark = usize;
+
+/// The counters that a call moved, in order.
+pub type Counts = Vec<(u32, u64)>;
+
+/// The counters of one compiled function.
+#[derive(Clone, Copy)]
+struct Array {
+    key: FunctionKey,
+    first: u32,
+    len: u32,
+}
+
+pub struct Target<'a> {
+    pub module: &'a Module<'a>,
+    pub catalog: &'a Catalog,
+    /// For each array of counters in the IR, the number of its first.
+    pub first_counters: FxHashMap<SymbolId, u32>,
+    /// For each counter of the native program: its array, and its number. Copies of one function
+    /// share their numbers.
+    counters: FxHashMap<u32, (Array, u32)>,
+}
+
+impl<'a> Target<'a> {
+    /// `layout` is a raw profile in which each counter holds its index plus one.
+    pub fn new(module: &'a Module<'a>, catalog: &'a Catalog, layout: &[u8]) -> Result<Self> {
+        let (mut arrays, mut counters) = (FxHashMap::default(), FxHashMap::default());
+        let read = raw_profile::read(layout, |key, values| {
+            let indexes = values.iter().map(|value| value.saturating_sub(1) as u32);
+            let Some(first) = indexes.clone().next() else { return };
+            let array = *arrays.entry(key).or_insert(Array { key, first, len: values.len() as u32 });
+            counters.extend(indexes.zip((array.first..).map(|number| (array, number))));
+        });
+        read.map_err(|problem| {
+            Error::unfinished(format!("cannot read the driver's counters: {problem}"))
+                .hint("update cargo-covrel, or use an older toolchain")
+        })?;
+        let records = module.ids().filter(|&id| module[id].name.contains("__profd_"));
+        let first_counters = records.filter_map(|record| {
+            let array = module.references(record).find(|&id| module[id].name.contains("__profc_"));
+            Some((array?, arrays.get(&key_in(module, record)?)?.first))
+        });
+        Ok(Self { module, catalog, first_counters: first_counters.collect(), counters })
+    }
+
+    pub fn regions(&self) -> usize {
+        self.catalog.entities(EntityKind::Region).len()
+    }
+
+    pub fn marks(&self) -> usize {
+        self.regions() + self.catalog.entities(EntityKind::Function).len()
+    }
+
+    /// A native reply's counters, as the interpreter numbers them.
+    pub fn counts(&self, native: impl Iterator<Item = (usize, u64)>) -> Counts {
+        let known = native.filter_map(|(index, n)| Some((self.counters.get(&(index as u32))?.1, n)));
+        let mut counts = Counts::from_iter(known);
+        counts.sort_unstable();
+        counts.dedup_by(|later, earlier| {
+            earlier.1 += if later.0 == earlier.0 { later.1 } else { 0 };
+            later.0 == earlier.0
+        });
+        counts
+    }
+
+    /// What a call executed, if it did not panic.
+    pub fn executed(&self, counts: &Counts, tally: &mut Tally<'_>) -> Vec<Mark> {
+        let (mut rest, mut values) = (&counts[..], Vec::new());
+        while let Some((Array { key, first, len }, _)) = rest.first().map(|c| self.counters[&c.0]) {
+            values.clear();
+            values.resize(len as usize, 0);
+            let own = rest.iter().take_while(|(number, _)| *number < first + len).count();
+            rest[..own].iter().for_each(|&(number, n)| values[(number - first) as usize] = n);
+            tally.add(key, &values);
+            rest = &rest[own..];
+        }
+        let spectra = self.catalog.kinds().zip(tally.take());
+        let marks = spectra.flat_map(|(kind, spectrum)| {
+            Vec::from_iter(spectrum.entities().filter_map(|entity| self.mark(kind, entity)))
+        });
+        marks.collect()
+    }
+
+    fn mark(&self, kind: EntityKind, entity: EntityId) -> Option<Mark> {
+        match kind {
+            EntityKind::Region => Some(entity.index()),
+            EntityKind::Function => Some(self.regions() + entity.index()),
+            _ => None,
+        }
+    }
+
+    /// The function that a counter belongs to, and all its regions.
+    pub fn around(&self, counter: u32) -> impl Iterator<Item = Mark> {
+        let entities = self.catalog.entities_of(self.counters[&counter].0.key);
+        entities.filter_map(|(kind, entity)| self.mark(kind, entity))
+    }
+
+    /// All that any chain of references leads to from `entry`, through calls, vtables and statics.
+    /// Code outside the IR may call what is exported, and the linker keeps what is `#[used]`.
+    pub fn referenced_from(&self, entry: SymbolId) -> BTreeSet<SymbolId> {
+        let module = self.module;
+        let is_ours = |name: &str| {
+            name == "main" || ["covrel_", "__prof", "__cov"].iter().any(|part| name.contains(part))
+        };
+        let exported = module.ids().filter(|&id| {
+            module[id].kind == SymbolKind::Function
+                && rustc_demangle::try_demangle(module[id].name).is_err()
+        });
+        let lists = ["llvm.used", "llvm.compiler.used", "llvm.global_ctors"];
+        let used = lists.into_iter().filter_map(|list| module.symbol(list));
+        let roots = exported.chain(used.flat_map(|list| module.references(list)));
+        let mut pending = Vec::from_iter(roots.filter(|&id| !is_ours(module[id].name)));
+        pending.push(entry);
+        let mut seen = FxHashSet::default();
+        while let Some(id) = pending.pop() {
+            if seen.insert(id) {
+                pending.extend(module.references(id));
+            }
+        }
+        seen.into_iter().collect()
+    }
+
+    /// Every entity of the functions whose counters are among `symbols`.
+    pub fn marks_among(&self, symbols: &BTreeSet<SymbolId>) -> impl Iterator<Item = Mark> {
+        let counters = symbols.iter().filter_map(|symbol| self.first_counters.get(symbol));
+        counters.flat_map(|&counter| self.around(counter))
+    }
+}
+
+/// The two hashes at the start of a function's profile record.
+fn key_in(module: &Module<'_>, record: SymbolId) -> Option<FunctionKey> {
+    let Value::Aggregate(fields) = module.variable(record).ok()?.initializer? else { return None };
+    match (&fields.first()?.value, &fields.get(1)?.value) {
+        (&Value::Bits(name), &Value::Bits(body)) => {
+            Some(FunctionKey { name_hash: name as u64, body_hash: body as u64 })
+        }
+        _ => None,
+    }
+}
