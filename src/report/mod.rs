@@ -1,7 +1,7 @@
 //! What commands print: tables, summaries and JSON.
 
-pub mod exploration;
 pub mod coverage;
+pub mod exploration;
 mod html;
 mod plot;
 pub mod selection;

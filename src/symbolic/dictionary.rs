@@ -23,13 +23,15 @@ impl Dictionary {
                 && module.references(**id).any(|other| target.first_counters.contains_key(&other))
         };
         let mut dictionary = Self::default();
-        for function in symbols.iter().filter(is_measured).filter_map(|&f| module.function(f).ok()) {
+        for function in symbols.iter().filter(is_measured).filter_map(|&f| module.function(f).ok())
+        {
             for instruction in function.blocks.iter().flat_map(|block| &block.instructions) {
                 match &instruction.op {
                     Op::Compare(_, a, b) => [a, b].iter().for_each(|x| dictionary.add(module, x)),
                     Op::Call(call) => call.arguments.iter().for_each(|x| dictionary.add(module, x)),
                     Op::Switch { value, cases, .. } => cases.iter().for_each(|&(case, _)| {
-                        dictionary.add(module, &Operand { value: Value::Bits(case), ..value.clone() });
+                        dictionary
+                            .add(module, &Operand { value: Value::Bits(case), ..value.clone() });
                     }),
                     _ => {}
                 }
@@ -47,13 +49,19 @@ impl Dictionary {
             (&Value::Bits(bits), &Type::Int(width @ ..=64)) => {
                 self.integers.extend([bits as i128, signed(bits, width as u8)]);
             }
-            (&Value::Bits(bits), Type::Float(32)) => self.floats.push(f32::from_bits(bits as u32).into()),
+            (&Value::Bits(bits), Type::Float(32)) => {
+                self.floats.push(f32::from_bits(bits as u32).into())
+            }
             (&Value::Bits(bits), Type::Float(64)) => self.floats.push(f64::from_bits(bits as u64)),
             (Value::Bytes(word), _) if word.len() <= LONGEST_WORD => self.words.push(word.clone()),
-            (Value::Aggregate(members), _) => members.iter().take(1).for_each(|first| self.add(module, first)),
+            (Value::Aggregate(members), _) => {
+                members.iter().take(1).for_each(|first| self.add(module, first))
+            }
             (&Value::Symbol(id, _), _) if module[id].kind == SymbolKind::Variable => {
                 // A `&&str` leads to its text in two steps; a static could lead in a circle.
-                let Some(variable) = module.variable(id).ok().filter(|_| module[id].name.starts_with("alloc_")) else {
+                let Some(variable) =
+                    module.variable(id).ok().filter(|_| module[id].name.starts_with("alloc_"))
+                else {
                     return;
                 };
                 let value = variable.initializer.unwrap_or(Value::Opaque);
@@ -63,4 +71,3 @@ impl Dictionary {
         }
     }
 }
-

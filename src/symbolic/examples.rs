@@ -43,7 +43,11 @@ impl Session<'_> {
     }
 
     /// Few inputs that between them reach what they can of the `wanted` regions, and pass.
-    pub fn suggest(&mut self, explored: &[Explored], wanted: &BTreeSet<Mark>) -> Result<Vec<Suggestion>> {
+    pub fn suggest(
+        &mut self,
+        explored: &[Explored],
+        wanted: &BTreeSet<Mark>,
+    ) -> Result<Vec<Suggestion>> {
         let mut pool: Vec<(usize, &Witness)> = Vec::new();
         for (operation, explored) in explored.iter().enumerate() {
             pool.extend(explored.witnesses.iter().filter(|w| !w.panicked).map(|w| (operation, w)));
@@ -97,14 +101,17 @@ impl Session<'_> {
         let mut tally = target.catalog.tally();
         let mut reached = |replay: &Replay| {
             let marks = BTreeSet::from_iter(target.executed(&replay.counts, &mut tally));
-            Some(marks).filter(|marks| replay.outcome == Outcome::Passed && marks.is_superset(needed))
+            Some(marks)
+                .filter(|marks| replay.outcome == Outcome::Passed && marks.is_superset(needed))
         };
         let plain = self.plainest(operation, entry, input, |replay| reached(replay).is_some())?;
         for input in [plain, input.to_vec()] {
             let deadline = Instant::now() + SHRINKING;
             let checked = self.native.run(operation, &[&input], deadline)?;
             let marks = self.native.run(entry, &[&input], deadline)?.first().and_then(&mut reached);
-            if let Some(marks) = marks.filter(|_| checked.iter().all(|c| c.outcome == Outcome::Passed)) {
+            if let Some(marks) =
+                marks.filter(|_| checked.iter().all(|c| c.outcome == Outcome::Passed))
+            {
                 return Ok(Some((input, marks)));
             }
         }
@@ -120,7 +127,8 @@ impl Session<'_> {
                 if outcome != Outcome::Hung {
                     let same = |replay: &Replay| failure(&replay.outcome) == Some(way);
                     let plain = self.plainest(operation, operation, &input, same)?;
-                    let again = self.native.run(operation, &[&plain], Instant::now() + SHRINKING)?;
+                    let again =
+                        self.native.run(operation, &[&plain], Instant::now() + SHRINKING)?;
                     if let Some(replay) = again.into_iter().find(same) {
                         (input, outcome) = (plain, replay.outcome);
                     }

@@ -11,9 +11,18 @@ use crate::model::operation::{Domain, Input, Operation, Type};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shape {
     /// Also a `bool`, and the length of text.
-    Int { min: i128, max: i128 },
-    Char { min: i128, max: i128 },
-    Float { min: f64, max: f64 },
+    Int {
+        min: i128,
+        max: i128,
+    },
+    Char {
+        min: i128,
+        max: i128,
+    },
+    Float {
+        min: f64,
+        max: f64,
+    },
     /// One byte of text.
     Letter,
 }
@@ -115,7 +124,8 @@ impl Field {
     pub fn random(&self, rng: &mut ChaCha8Rng) -> u128 {
         match self.shape {
             Shape::Int { min, max } | Shape::Char { min, max } => {
-                let reach = if rng.random() { 1 << rng.random_range(0..self.width()) } else { 1 << 64 };
+                let reach =
+                    if rng.random() { 1 << rng.random_range(0..self.width()) } else { 1 << 64 };
                 let centre = 0.clamp(min, max);
                 rng.random_range(min.max(centre - reach)..=max.min(centre + reach)).cast_unsigned()
             }

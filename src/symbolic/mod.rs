@@ -7,11 +7,14 @@
 mod dictionary;
 mod evidence;
 mod examples;
+pub mod join;
 mod layout;
 mod machine;
 mod mutation;
 mod native;
 mod obstacle;
+#[path = "../scope/owners.rs"]
+mod owners;
 mod paths;
 mod search;
 mod shrink;
@@ -110,7 +113,11 @@ pub fn with_session<T>(
     })?;
     let worker = driver.worker()?;
     let target = &Target::new(&module, catalog, worker.layout())?;
-    work(&mut Session { file: operations, operations: &operations.list, native: Native { worker, target } })
+    work(&mut Session {
+        file: operations,
+        operations: &operations.list,
+        native: Native { worker, target },
+    })
 }
 
 /// The search for code gets this many times the time of the search for a false `check`.
@@ -122,7 +129,11 @@ impl Session<'_> {
     }
 
     /// Time that one search leaves goes to those after it.
-    pub fn explore(&mut self, settings: Settings, progress: &dyn Fn(Progress<'_>)) -> Result<Vec<Explored>> {
+    pub fn explore(
+        &mut self,
+        settings: Settings,
+        progress: &dyn Fn(Progress<'_>),
+    ) -> Result<Vec<Explored>> {
         let end = Instant::now() + settings.time;
         let checks = self.operations.iter().filter(|operation| operation.check.is_some());
         let mut shares = self.operations.len() as u32 * REACHING_SHARE + checks.count() as u32;
@@ -155,7 +166,8 @@ impl Session<'_> {
         let (target, is_reaching) = (self.native.target, entry >= self.operations.len());
         let operation = &self.operations[entry % self.operations.len()];
         let symbol = target.module.symbol(&driver::entry_symbol(entry));
-        let symbol = symbol.ok_or_else(|| Error::unfinished("the driver's IR lacks an operation"))?;
+        let symbol =
+            symbol.ok_or_else(|| Error::unfinished("the driver's IR lacks an operation"))?;
         let referenced = target.referenced_from(symbol);
         let goals = Vec::from_iter(target.marks_among(&referenced).filter(|_| is_reaching));
 
@@ -169,7 +181,11 @@ impl Session<'_> {
         search.run(&seeds, &goals, &|search| {
             let regions = search.evidence.witnessed[..target.regions()].iter();
             let regions_witnessed = regions.filter(|&&witnessed| witnessed).count();
-            progress(Progress { operation: &operation.name, statistics: search.statistics, regions_witnessed });
+            progress(Progress {
+                operation: &operation.name,
+                statistics: search.statistics,
+                regions_witnessed,
+            });
         })?;
         if is_reaching && search.evidence.corpus.is_empty() {
             check_domain(self.file, operation, &search)?;
@@ -182,13 +198,18 @@ impl Session<'_> {
 fn check_domain(file: &Operations, operation: &Operation, search: &Search<'_, '_>) -> Result<()> {
     let (name, obstacles) = (&operation.name, search.obstacles());
     let span = operation.assume.as_ref().map_or(&operation.span, |assume| &assume.span).clone();
-    let hint = "check `assume`, each `value` and the bounds; an input that makes one panic is outside";
+    let hint =
+        "check `assume`, each `value` and the bounds; an input that makes one panic is outside";
     match obstacles.first() {
-        None => Err(file.error(span, format!("no input meets the constraints of `{name}`")).hint(hint)),
+        None => {
+            Err(file.error(span, format!("no input meets the constraints of `{name}`")).hint(hint))
+        }
         Some(first) if first.cause == Cause::Time || search.has_untried_paths() => Ok(()),
         Some(Obstacle { detail, .. }) => Err(file
             .error(span, format!("found no input that meets the constraints of `{name}`: {detail}"))
-            .hint("if there is one, work it out with `value` rather than `assume`, or raise `--time`")),
+            .hint(
+                "if there is one, work it out with `value` rather than `assume`, or raise `--time`",
+            )),
     }
 }
 

@@ -34,7 +34,8 @@ impl<'a> Mutator<'a> {
                 Domain::OneOf(values) => {
                     let chosen = values.choose(&mut self.rng).cloned();
                     let mut all = self.operation.decode(&child);
-                    let position = self.slots.iter().position(|(other, _)| other.name == input.name);
+                    let position =
+                        self.slots.iter().position(|(other, _)| other.name == input.name);
                     position.zip(chosen).into_iter().for_each(|(at, value)| all[at] = value);
                     child[slot.clone()].copy_from_slice(&self.operation.encode(&all)[slot]);
                 }
@@ -81,7 +82,8 @@ impl<'a> Mutator<'a> {
                     0 => old + step * old.abs().max(1.0),
                     1 => known + step * known.abs(),
                     2 => known,
-                    _ => [min, max, 0.0, -old, old.round(), f64::NAN][rng.random_range(0..6_u8) as usize],
+                    _ => [min, max, 0.0, -old, old.round(), f64::NAN]
+                        [rng.random_range(0..6_u8) as usize],
                 };
                 field.bits_of(new.clamp(min, max))
             }

@@ -30,7 +30,12 @@ pub struct Paths<'a> {
 }
 
 impl<'a> Paths<'a> {
-    pub fn new(machine: Machine<'a>, solver: Solver<'a>, entry: SymbolId, layout: &'a Layout) -> Self {
+    pub fn new(
+        machine: Machine<'a>,
+        solver: Solver<'a>,
+        entry: SymbolId,
+        layout: &'a Layout,
+    ) -> Self {
         Self {
             machine,
             solver,

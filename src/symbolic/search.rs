@@ -19,6 +19,8 @@ const REPLAY_BATCH: usize = 64;
 const MUTATION_BATCH: usize = 256;
 /// The concolic loop does this many times the work of the native search, while it has any.
 const CONCOLIC_SHARE: u64 = 4;
+/// It goes first, since its inputs are the plainer.
+const HEAD_START: u64 = 5_000_000;
 /// Once there is no code left to reach, failures are looked for until this much work finds nothing.
 const PATIENCE: u64 = 100_000_000;
 const PROGRESS_EVERY: Duration = Duration::from_secs(3);
@@ -81,7 +83,9 @@ impl<'s, 'a> Search<'s, 'a> {
         while Instant::now() < self.deadline {
             if !self.paths.can_advance() && self.is_proof(seeds)? {
                 break;
-            } else if self.paths.can_advance() && self.paths.work() < CONCOLIC_SHARE * self.native_work {
+            } else if self.paths.can_advance()
+                && self.paths.work() < HEAD_START + CONCOLIC_SHARE * self.native_work
+            {
                 self.advance()?;
             } else {
                 self.mutate(seeds)?;

@@ -40,7 +40,8 @@ pub fn shrink(
             candidate[at] = value;
             candidate
         };
-        let each = (0..values.len()).flat_map(|at| variants(&values[at]).into_iter().zip(std::iter::repeat(at)));
+        let each = (0..values.len())
+            .flat_map(|at| variants(&values[at]).into_iter().zip(std::iter::repeat(at)));
         let limit = weight(&values);
         let mut candidates = Vec::from_iter(each.map(|(value, at)| replaced(at, value)));
         candidates.retain(|candidate| weight(candidate) < limit);
@@ -58,7 +59,8 @@ fn variants(value: &Value) -> Vec<Value> {
         &Value::Int(number) => {
             // Only numbers nearer to zero are sure to fit the type.
             let units = (0..20).map(|power| 10_i128.pow(power));
-            let rounded = units.flat_map(|unit| [unit * number.signum(), number / unit * unit, number / unit]);
+            let rounded = units
+                .flat_map(|unit| [unit * number.signum(), number / unit * unit, number / unit]);
             let all = (0..10).chain(rounded).chain([number / 2, -number - 1]);
             let fits = |new: &i128| new.abs() <= number.abs() && (*new >= 0 || number < 0);
             all.filter(fits).map(Value::Int).collect()
@@ -78,7 +80,12 @@ const LETTERS: [u8; 5] = *b"a01 !";
 fn floats(number: f64) -> impl Iterator<Item = f64> {
     let magnitudes = [0.0, 1.0, 2.0, 5.0, 0.5, 0.1, 10.0, 100.0, 1000.0, 1e6];
     let round = (0..16).filter_map(move |digits| format!("{number:.digits$e}").parse().ok());
-    let whole = [number.floor(), number.ceil(), (number * 10.0).floor() / 10.0, (number * 10.0).ceil() / 10.0];
+    let whole = [
+        number.floor(),
+        number.ceil(),
+        (number * 10.0).floor() / 10.0,
+        (number * 10.0).ceil() / 10.0,
+    ];
     magnitudes.into_iter().flat_map(|x| [x, -x]).chain(round).chain(whole)
 }
 
@@ -99,7 +106,11 @@ mod tests {
 
     #[test]
     fn values_become_as_plain_as_the_condition_allows() {
-        let start = vec![Value::Int(-77_123_456), Value::Str("\u{1}x-\u{7f}é".into()), Value::F64(2.731_945)];
+        let start = vec![
+            Value::Int(-77_123_456),
+            Value::Str("\u{1}x-\u{7f}é".into()),
+            Value::F64(2.731_945),
+        ];
         let fits = |values: &Vec<Value>| match &values[..] {
             [Value::Int(n), Value::Str(text), Value::F64(x)] => {
                 *n < -500 && text.contains('-') && text.len() > 1 && (2.7..2.8).contains(x)

@@ -42,7 +42,8 @@ impl<'a> Target<'a> {
         let read = raw_profile::read(layout, |key, values| {
             let indexes = values.iter().map(|value| value.saturating_sub(1) as u32);
             let Some(first) = indexes.clone().next() else { return };
-            let array = *arrays.entry(key).or_insert(Array { key, first, len: values.len() as u32 });
+            let array =
+                *arrays.entry(key).or_insert(Array { key, first, len: values.len() as u32 });
             counters.extend(indexes.zip((array.first..).map(|number| (array, number))));
         });
         read.map_err(|problem| {
@@ -67,7 +68,8 @@ impl<'a> Target<'a> {
 
     /// A native reply's counters, as the interpreter numbers them.
     pub fn counts(&self, native: impl Iterator<Item = (usize, u64)>) -> Counts {
-        let known = native.filter_map(|(index, n)| Some((self.counters.get(&(index as u32))?.1, n)));
+        let known =
+            native.filter_map(|(index, n)| Some((self.counters.get(&(index as u32))?.1, n)));
         let mut counts = Counts::from_iter(known);
         counts.sort_unstable();
         counts.dedup_by(|later, earlier| {

@@ -34,12 +34,18 @@ impl Machine<'_> {
         let taken = matching.map_or(switch.default, |&(_, label)| label);
         if !value.is_fixed() {
             let mut any = self.terms.constant(0, 1);
-            for (case, _) in switch.cases.iter().filter(|(_, to)| matching.is_none() || *to == taken) {
+            for (case, _) in
+                switch.cases.iter().filter(|(_, to)| matching.is_none() || *to == taken)
+            {
                 let equal = self.terms.with_constant(Kind::Eq, value.term, *case);
                 any = self.terms.binary(Kind::Or, any, equal);
             }
             let condition = if matching.is_some() { any } else { self.terms.not(any) };
-            self.decide(value.term, condition, Outcome { number: taken, among: Some(switch.ways) })?;
+            self.decide(
+                value.term,
+                condition,
+                Outcome { number: taken, among: Some(switch.ways) },
+            )?;
         }
         Ok(taken)
     }
@@ -122,12 +128,14 @@ impl Machine<'_> {
         let mut above = None;
         for position in (first..=last).rev() {
             let entry = self.load_at(base.wrapping_add(position.wrapping_mul(stride)), width)?;
-            let entry = if entry.is_fixed() { self.terms.constant(entry.bits, width) } else { entry.term };
+            let entry =
+                if entry.is_fixed() { self.terms.constant(entry.bits, width) } else { entry.term };
             chosen = match above.replace(entry) {
                 None => entry,
                 Some(same) if same == entry => chosen,
                 Some(_) => {
-                    let within = self.terms.with_constant(Kind::Ult, index, u128::from(position) + 1);
+                    let within =
+                        self.terms.with_constant(Kind::Ult, index, u128::from(position) + 1);
                     self.terms.apply(Kind::Select.at(width), [within, entry, chosen])
                 }
             };

@@ -20,18 +20,41 @@ impl Source {
 pub type Label = u32;
 
 pub enum Step {
-    Compute { operator: Operator, operands: [Source; 3], to: u32 },
-    Copy { from: Source, to: u32 },
-    Load { pointer: Source, offset: u32, width: u8, to: u32 },
-    Store { pointer: Source, offset: u32, width: u8, value: Source },
+    Compute {
+        operator: Operator,
+        operands: [Source; 3],
+        to: u32,
+    },
+    Copy {
+        from: Source,
+        to: u32,
+    },
+    Load {
+        pointer: Source,
+        offset: u32,
+        width: u8,
+        to: u32,
+    },
+    Store {
+        pointer: Source,
+        offset: u32,
+        width: u8,
+        value: Source,
+    },
     /// Adds one to a coverage counter.
     Count(u32),
     Jump(Label),
-    Branch { condition: Source, then: Label, otherwise: Label },
+    Branch {
+        condition: Source,
+        then: Label,
+        otherwise: Label,
+    },
     Switch(Box<Switch>),
     Call(Box<Call>),
     /// Takes the exception that is on its way up the stack.
-    Land { to: u32 },
+    Land {
+        to: u32,
+    },
     Return(Box<[Source]>),
     Resume(Source),
     /// An instruction without a model, as the report names it.

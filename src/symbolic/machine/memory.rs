@@ -122,7 +122,13 @@ impl Memory {
     }
 
     #[inline]
-    pub fn store(&mut self, terms: &mut Terms, address: u64, width: u8, value: Scalar) -> Option<()> {
+    pub fn store(
+        &mut self,
+        terms: &mut Terms,
+        address: u64,
+        width: u8,
+        value: Scalar,
+    ) -> Option<()> {
         let (bytes, shades) = self.view_mut(address, width.div_ceil(8).into())?;
         match <&mut [u8; 8]>::try_from(&mut *bytes) {
             Ok(word) => *word = (value.bits as u64).to_le_bytes(),

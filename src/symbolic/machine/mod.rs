@@ -229,7 +229,8 @@ impl<'a> Machine<'a> {
             }
             Step::Call(call) => {
                 let address = self.pin(get(self, call.callee))?;
-                let callee = self.program.function_at(address).ok_or_else(|| self.fault(address))?;
+                let callee =
+                    self.program.function_at(address).ok_or_else(|| self.fault(address))?;
                 self.pass(&call.arguments, get);
                 return self.enter(callee).map(|()| Flow::Leave);
             }
@@ -282,9 +283,18 @@ impl<'a> Machine<'a> {
         let memory = &mut self.program.memory;
         let stack_end = memory.end(Segment::Stack);
         let slots = memory.allocate(Segment::Stack, routine.frame_size, routine.frame_align);
-        let slots = slots.filter(|_| self.frames.len() < MOST_FRAMES).ok_or_else(|| self.too_long())?;
+        let slots =
+            slots.filter(|_| self.frames.len() < MOST_FRAMES).ok_or_else(|| self.too_long())?;
         self.run.steps += routine.frame_size / 64;
-        self.frames.push(Frame { symbol, routine, next: 0, first_register, slots, stack_end, anchors });
+        self.frames.push(Frame {
+            symbol,
+            routine,
+            next: 0,
+            first_register,
+            slots,
+            stack_end,
+            anchors,
+        });
         Ok(())
     }
 

@@ -5,14 +5,15 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::code::Routine;
+use super::lower;
 use super::memory::{Memory, Segment};
 use super::system::System;
-use super::lower;
 use crate::ir::{Module, SymbolId, SymbolKind, Type, Value};
 use crate::llvm::symbol;
 
 /// Crates whose statics are caches and bookkeeping, which do not change what a call computes.
-const RUNTIME_CRATES: [&str; 6] = ["std", "core", "alloc", "std_detect", "memchr", "covrel_runtime"];
+const RUNTIME_CRATES: [&str; 6] =
+    ["std", "core", "alloc", "std_detect", "memchr", "covrel_runtime"];
 
 #[derive(Clone)]
 pub enum Callable {
@@ -34,10 +35,7 @@ pub struct Program<'a> {
 }
 
 impl<'a> Program<'a> {
-    pub fn new(
-        module: &'a Module<'a>,
-        counters: &'a FxHashMap<SymbolId, u32>,
-    ) -> Self {
+    pub fn new(module: &'a Module<'a>, counters: &'a FxHashMap<SymbolId, u32>) -> Self {
         Self {
             module,
             counters,
@@ -106,7 +104,8 @@ impl<'a> Program<'a> {
     fn lay_out(&mut self, id: SymbolId) -> Option<u64> {
         let variable = self.module.variable(id).ok()?;
         let initializer = variable.initializer.filter(is_known)?;
-        if let (SymbolKind::Alias, &Value::Symbol(other, at)) = (self.module[id].kind, &initializer) {
+        if let (SymbolKind::Alias, &Value::Symbol(other, at)) = (self.module[id].kind, &initializer)
+        {
             return Some(self.address(other).wrapping_add(at));
         }
         let segment = match () {

@@ -18,7 +18,9 @@ pub enum System {
     Reallocate,
     Copy,
     Fill,
-    Compare { ordering: bool },
+    Compare {
+        ordering: bool,
+    },
     StringLength,
     Write,
     Random,
@@ -34,7 +36,9 @@ impl System {
         match function {
             "covrel_call_begins" => Some(Self::CallBegins),
             "covrel_call_ends" => Some(Self::CallEnds),
-            _ => (symbol::path(function) == "std::panicking::default_hook").then_some(Self::Nothing),
+            _ => {
+                (symbol::path(function) == "std::panicking::default_hook").then_some(Self::Nothing)
+            }
         }
     }
 

@@ -5,7 +5,10 @@ use rustc_hash::FxHashSet;
 use super::{Node, Operator, Term, Terms};
 
 pub enum Gate {
-    Constant { value: u128, width: u8 },
+    Constant {
+        value: u128,
+        width: u8,
+    },
     Input(u32),
     /// The operands are positions in [`Cone::gates`].
     Apply(Operator, [usize; 3]),

@@ -9,9 +9,13 @@ pub enum Float {
     /// `llvm.powi`, whose exponent has been extended to the width of the base.
     IntegerPower,
     Resize,
-    FromInteger { signed: bool },
+    FromInteger {
+        signed: bool,
+    },
     /// Saturates, as `as` does.
-    ToInteger { signed: bool },
+    ToInteger {
+        signed: bool,
+    },
 }
 
 struct Function {

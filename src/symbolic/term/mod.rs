@@ -42,7 +42,10 @@ impl Scalar {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Node {
     /// The value is in two halves, which keeps nodes small.
-    Constant { halves: [u64; 2], width: u8 },
+    Constant {
+        halves: [u64; 2],
+        width: u8,
+    },
     /// The byte of the input at this offset.
     Input(u32),
     Apply(Operator, [Term; 3]),

@@ -107,7 +107,13 @@ impl Operator {
             Kind::Mul => a.wrapping_mul(b),
             Kind::UDiv => a.checked_div(b).unwrap_or(u128::MAX),
             Kind::URem => a.checked_rem(b).unwrap_or(a),
-            Kind::SDiv if b == 0 => if sign(a) < 0 { 1 } else { u128::MAX },
+            Kind::SDiv if b == 0 => {
+                if sign(a) < 0 {
+                    1
+                } else {
+                    u128::MAX
+                }
+            }
             Kind::SRem if b == 0 => a,
             Kind::SDiv => sign(a).wrapping_div(sign(b)).cast_unsigned(),
             Kind::SRem => sign(a).wrapping_rem(sign(b)).cast_unsigned(),
@@ -133,7 +139,13 @@ impl Operator {
             Kind::SignExtend => sign(a).cast_unsigned(),
             Kind::Extract(lowest) => a >> lowest,
             Kind::Concat => a | b << from,
-            Kind::Select => if a == 1 { b } else { c },
+            Kind::Select => {
+                if a == 1 {
+                    b
+                } else {
+                    c
+                }
+            }
             Kind::Float(float) => float.evaluate(from, to, [a, b, c]),
         };
         result & ones(to)

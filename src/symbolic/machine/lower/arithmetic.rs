@@ -136,7 +136,9 @@ impl Lowering<'_, '_> {
 
     fn address(&mut self, Address { base, offset, scaled }: &Address) -> Option<Source> {
         let mut address = match self.scalar(base)? {
-            Source::Slot(slot) if *offset < 1 << 20 => Source::Slot(slot.checked_add(*offset as u32)?),
+            Source::Slot(slot) if *offset < 1 << 20 => {
+                Source::Slot(slot.checked_add(*offset as u32)?)
+            }
             base if *offset == 0 => base,
             base => self.with_constant(Kind::Add.at(64), base, (*offset).into()),
         };
@@ -177,7 +179,12 @@ impl Lowering<'_, '_> {
     }
 
     /// Floats compare as integers of their sign and magnitude, which the solver can reason about.
-    fn compare_floats(&mut self, predicate: Predicate, width: u8, pair: [Source; 2]) -> Option<Source> {
+    fn compare_floats(
+        &mut self,
+        predicate: Predicate,
+        width: u8,
+        pair: [Source; 2],
+    ) -> Option<Source> {
         let infinity = self.constant(match width {
             32 => f32::INFINITY.to_bits().into(),
             64 => f64::INFINITY.to_bits().into(),
@@ -232,7 +239,8 @@ impl Lowering<'_, '_> {
     pub(super) fn repack(&mut self, row: &[Source], from: u8, to: u8) -> Option<Row> {
         let mut packed = Row::new();
         if from.is_multiple_of(to) {
-            for (&lane, part) in row.iter().flat_map(|lane| (0..from / to).map(move |n| (lane, n))) {
+            for (&lane, part) in row.iter().flat_map(|lane| (0..from / to).map(move |n| (lane, n)))
+            {
                 packed.push(self.compute(Kind::Extract(part * to).between(from, to), &[lane]));
             }
         } else if to.is_multiple_of(from) {

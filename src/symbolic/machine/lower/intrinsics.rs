@@ -74,7 +74,12 @@ impl Lowering<'_, '_> {
         }
     }
 
-    fn on_one_lane(&mut self, name: &str, (width, to): (u8, u8), [a, b, c]: [Source; 3]) -> Option<Source> {
+    fn on_one_lane(
+        &mut self,
+        name: &str,
+        (width, to): (u8, u8),
+        [a, b, c]: [Source; 3],
+    ) -> Option<Source> {
         let sign = 1 << (width - 1);
         Some(match name {
             "ctpop" => self.compute(Kind::CountOnes.at(width), &[a]),
@@ -117,7 +122,13 @@ impl Lowering<'_, '_> {
     }
 
     /// The operations that `atomicrmw`, reductions and the minimum and maximum share.
-    pub(super) fn updated(&mut self, how: &str, width: u8, old: Source, x: Source) -> Option<Source> {
+    pub(super) fn updated(
+        &mut self,
+        how: &str,
+        width: u8,
+        old: Source,
+        x: Source,
+    ) -> Option<Source> {
         let kind = match how {
             "xchg" => return Some(x),
             "add" => Kind::Add,
@@ -140,7 +151,12 @@ impl Lowering<'_, '_> {
     }
 
     /// The wrapped result, and whether it wrapped.
-    fn with_overflow(&mut self, name: &str, width: u8, [a, b, _]: [Source; 3]) -> Option<[Source; 2]> {
+    fn with_overflow(
+        &mut self,
+        name: &str,
+        width: u8,
+        [a, b, _]: [Source; 3],
+    ) -> Option<[Source; 2]> {
         let kind = match name.get(1..)? {
             "add" => Kind::Add,
             "sub" => Kind::Sub,
@@ -155,7 +171,8 @@ impl Lowering<'_, '_> {
             "smul" => self.compute(Kind::SMulOverflows.at(width), &[a, b]),
             // A sum wrapped if its sign differs from those of both parts.
             _ => {
-                let (sum, parts) = if kind == Kind::Add { (result, [a, b]) } else { (a, [result, b]) };
+                let (sum, parts) =
+                    if kind == Kind::Add { (result, [a, b]) } else { (a, [result, b]) };
                 let differences = parts.map(|part| self.compute(Kind::Xor.at(width), &[sum, part]));
                 let both = self.compute(Kind::And.at(width), &differences);
                 self.compute(Kind::Extract(width - 1).between(width, 1), &[both])
@@ -170,7 +187,8 @@ impl Lowering<'_, '_> {
             "uadd" => self.constant(ones(width)),
             "usub" => Source::ZERO,
             "sadd" | "ssub" => {
-                let sign = self.with_constant(Kind::AShr.at(width), operands[0], (width - 1).into());
+                let sign =
+                    self.with_constant(Kind::AShr.at(width), operands[0], (width - 1).into());
                 self.with_constant(Kind::Xor.at(width), sign, ones(width) >> 1)
             }
             _ => return None,

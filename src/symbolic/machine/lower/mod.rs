@@ -93,7 +93,9 @@ impl<'a> Lowering<'_, 'a> {
                 match (self.instruction(&instruction.op, instruction.result), instruction.result) {
                     (Some(row), Some(local)) => self.define(local, row),
                     (Some(_), None) => {}
-                    (None, _) => self.push(Step::Unsupported(self.describe(&instruction.op).into())),
+                    (None, _) => {
+                        self.push(Step::Unsupported(self.describe(&instruction.op).into()))
+                    }
                 }
             }
         }
@@ -279,12 +281,22 @@ impl<'a> Lowering<'_, 'a> {
         self.store(&value.ty, pointer, &[new]).map(|_| vec![old])
     }
 
-    fn switch(&mut self, value: &Operand, cases: &[(u128, BlockId)], default: BlockId) -> Option<Step> {
+    fn switch(
+        &mut self,
+        value: &Operand,
+        cases: &[(u128, BlockId)],
+        default: BlockId,
+    ) -> Option<Step> {
         let cases = cases.iter().filter(|(_, to)| *to != default);
         let cases: Vec<(u128, Label)> = cases.map(|&(case, to)| (case, self.label(to))).collect();
         let labels = std::collections::BTreeSet::from_iter(cases.iter().map(|&(_, label)| label));
         let (value, default) = (self.scalar(value)?, self.label(default));
-        Some(Step::Switch(Box::new(Switch { value, ways: labels.len() as u32 + 1, cases, default })))
+        Some(Step::Switch(Box::new(Switch {
+            value,
+            ways: labels.len() as u32 + 1,
+            cases,
+            default,
+        })))
     }
 
     fn call(&mut self, call: &ir::Call<'a>, result: Option<Local>) -> Option<Row> {
@@ -319,7 +331,12 @@ impl<'a> Lowering<'_, 'a> {
         }
         let results = self.registers(scalars(&call.returns)?.len());
         let (arguments, unwind) = (arguments.concat(), call.continues.map(|to| self.label(to.1)));
-        self.push(Step::Call(Box::new(Call { callee, arguments, results: results.clone(), unwind })));
+        self.push(Step::Call(Box::new(Call {
+            callee,
+            arguments,
+            results: results.clone(),
+            unwind,
+        })));
         Some(results.map(Source::Register).collect())
     }
 
