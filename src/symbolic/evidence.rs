@@ -31,6 +31,8 @@ pub struct Evidence<'a> {
     pub failures: BTreeMap<String, (Rc<[u8]>, Outcome)>,
     /// For each counter, a bit for each magnitude that its count has had.
     magnitudes: rustc_hash::FxHashMap<u32, u64>,
+    /// The counts of calls that caught a panic, which look like news each time.
+    misleading: rustc_hash::FxHashSet<Counts>,
     /// The inputs in the domain that were new in any way.
     pub corpus: Vec<Rc<[u8]>>,
 }
@@ -60,6 +62,7 @@ impl<'a> Evidence<'a> {
             possible: vec![false; target.marks()],
             failures: BTreeMap::new(),
             magnitudes: Default::default(),
+            misleading: Default::default(),
             corpus: Vec::new(),
         }
     }
@@ -73,6 +76,7 @@ impl<'a> Evidence<'a> {
             (Outcome::Outside, _) => false,
             _ if self.corpus.is_empty() || counts.iter().any(is_new) => true,
             (_, Some(failure)) => !self.failures.contains_key(failure),
+            _ if self.misleading.contains(counts) => false,
             _ => {
                 let marks = self.target.executed(counts, &mut self.tally);
                 marks.iter().any(|&mark| !self.witnessed[mark])
@@ -91,6 +95,7 @@ impl<'a> Evidence<'a> {
         let mut marks = target.executed(&counts, &mut self.tally);
         let panicked = interrupted.is_some() || matches!(outcome, Outcome::Panicked(_));
         if panicked {
+            self.misleading.extend((outcome == Outcome::Passed).then(|| counts.clone()));
             // The counts of a function that a panic ended are wrong (rust-lang/rust#78544).
             let ended = interrupted.into_iter().flatten().flat_map(|&first| target.around(first));
             marks.iter().copied().chain(ended).for_each(|mark| self.possible[mark] = true);

@@ -76,12 +76,16 @@ impl Layout {
         input
     }
 
-    pub fn plainest_byte(&self, offset: usize, allowed: ByteSet) -> Option<u8> {
-        let field = &self.fields[self.field_at(offset)?];
-        let is_text = matches!(field.shape, Shape::Letter | Shape::Char { .. });
-        let letters = (b'a'..=b'z').chain(b'0'..=b'9').chain(b' '..=b'~');
-        let preferred = letters.filter(|_| is_text && offset == field.bytes.start);
-        preferred.chain(0..=u8::MAX).find(|&byte| allowed.contains(byte))
+    /// The `allowed` values of a byte, the plainest first.
+    pub fn plainest_bytes(&self, offset: usize, allowed: ByteSet) -> impl Iterator<Item = u8> {
+        let is_letter = self.field_at(offset).map(|number| &self.fields[number]).is_some_and(|f| {
+            matches!(f.shape, Shape::Letter | Shape::Char { .. }) && offset == f.bytes.start
+        });
+        let ranges: &[_] = match is_letter {
+            true => &[b'a'..=b'~', b'0'..=b'`', b' '..=b'/', 0..=0x1f, 0x7f..=0xff],
+            false => &[0..=0xff],
+        };
+        ranges.iter().cloned().flatten().filter(move |&byte| allowed.contains(byte))
     }
 }
 

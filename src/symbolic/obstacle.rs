@@ -30,6 +30,10 @@ impl Obstacle {
         Self::new(Cause::Time, "the time ran out with paths left to try")
     }
 
+    pub fn no_counts() -> Self {
+        Self::new(Cause::Panic, "an input aborts or hangs, which leaves no counts")
+    }
+
     pub fn mismatch() -> Self {
         Self::new(Cause::Mismatch, "an input did not run as the interpreter predicted")
     }

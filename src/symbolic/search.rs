@@ -9,7 +9,7 @@ use super::evidence::{Evidence, Replay};
 use super::machine::Run;
 use super::mutation::Mutator;
 use super::native::Native;
-use super::obstacle::{Cause, Obstacle};
+use super::obstacle::Obstacle;
 use super::paths::Paths;
 use super::target::{Counts, Mark};
 use crate::driver::Outcome;
@@ -187,8 +187,7 @@ impl<'s, 'a> Search<'s, 'a> {
             }
         }
         if matches!(replay.outcome, Outcome::Aborted(_) | Outcome::Hung) {
-            let detail = "an input aborted or hung, which leaves no counts";
-            self.doubts.insert(Obstacle::new(Cause::Panic, detail));
+            self.doubts.insert(Obstacle::no_counts());
         }
         self.evidence.record(input, replay, run.and_then(|run| run.interrupted).as_deref());
     }

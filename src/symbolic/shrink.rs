@@ -118,6 +118,6 @@ mod tests {
             _ => false,
         };
         let plain = shrink(start, |candidates| Ok(candidates.iter().position(fits))).unwrap();
-        assert_eq!(plain, [Value::Int(-700), Value::Str("a-".into()), Value::F64(2.7)]);
+        assert_eq!(plain, [Value::Int(-700), Value::Str("-a".into()), Value::F64(2.7)]);
     }
 }

@@ -111,7 +111,10 @@ impl Serialize for Call<'_> {
             Value::Int(number) => json!(number),
             Value::Bool(value) => json!(value),
             Value::Char(letter) => json!(letter),
-            Value::F32(number) if number.is_finite() => json!(number),
+            // Widening would add digits.
+            Value::F32(number) if number.is_finite() => {
+                json!(number.to_string().parse::<f64>().ok())
+            }
             Value::F64(number) if number.is_finite() => json!(number),
             Value::F32(number) => json!(number.to_string()),
             Value::F64(number) => json!(number.to_string()),

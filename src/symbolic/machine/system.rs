@@ -27,6 +27,7 @@ pub enum System {
     /// Asks the world something, and gets zero or null.
     Ask(&'static str),
     Raise,
+    End,
     Math(Float, u8),
 }
 
@@ -59,6 +60,7 @@ impl System {
             "getrandom" => Self::Random,
             "getenv" => Self::Ask("an environment variable"),
             "clock_gettime" => Self::Ask("the clock"),
+            "abort" | "exit" => Self::End,
             "_Unwind_RaiseException" => Self::Raise,
             name => match Float::named(name) {
                 Some(double) => Self::Math(double, 64),
@@ -123,6 +125,7 @@ impl Machine<'_> {
                 self.run.interrupted.get_or_insert_default().extend(running);
                 return Err(Stop::Unwind(a));
             }
+            System::End => return Err(Stop::Blocked(Obstacle::no_counts().into())),
             System::Math(float, width) => {
                 return Ok(self.terms.compute(Kind::Float(float).at(width), [a, b, c]));
             }

@@ -1,7 +1,7 @@
 //! Finds an input that meets conditions, or shows that there is none.
 //!
 //! Conditions on one byte are settled by truth tables, and the others by bit-blasting onto batsat.
-//! What that leaves open goes to a search by branch distance.
+//! What that leaves open is tried input by input, or goes to a search by branch distance.
 
 mod blast;
 mod circuit;
@@ -9,7 +9,7 @@ mod descent;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use batsat::{Lit, SolverInterface, lbool};
@@ -32,6 +32,8 @@ pub enum Answer {
 /// What a first attempt may spend, in conflicts and in evaluated gates.
 const CONFLICTS: u64 = 2_000;
 const EVALUATIONS: u64 = 2_000_000;
+/// So few take less time than building a circuit.
+const QUICK_EVALUATIONS: u64 = 5_000;
 /// The cache is emptied when it holds this many conditions.
 const CACHED_CONDITIONS: usize = 8_000_000;
 
@@ -66,9 +68,8 @@ impl<'a> Solver<'a> {
         if let Some(offset) = only
             && conditions.iter().all(|&condition| terms.support(condition).only == only)
         {
-            let tables = conditions.iter().map(|&condition| terms.truth_table(condition));
-            let allowed = tables.fold(ByteSet::ALL, ByteSet::intersection);
-            let byte = self.layout.plainest_byte(offset as usize, allowed);
+            let allowed = allowed_at(terms, &conditions, offset);
+            let byte = self.layout.plainest_bytes(offset as usize, allowed).next();
             return byte.map_or(Answer::Impossible, |b| Answer::Found(vec![(offset as usize, b)]));
         }
         match self.answers.get(&conditions) {
@@ -93,6 +94,9 @@ impl<'a> Solver<'a> {
         effort: u64,
     ) -> Answer {
         let cone = Cone::new(terms, conditions);
+        if let Some(answer) = self.by_trial(terms, conditions, &cone, QUICK_EVALUATIONS) {
+            return answer;
+        }
         let layout = self.layout;
         let numbers = BTreeSet::from_iter(cone.inputs().filter_map(|at| layout.field_at(at)));
         let fields = Vec::from_iter(numbers.into_iter().map(|n| (n, &layout.fields[n])));
@@ -110,6 +114,9 @@ impl<'a> Solver<'a> {
             Answer::Undecided => {}
         }
         if descent.distance(&changed) > 0.0 {
+            if let Some(answer) = self.by_trial(terms, conditions, &cone, EVALUATIONS * effort) {
+                return answer;
+            }
             let fields = Vec::from_iter(fields.iter().map(|(_, field)| *field));
             let limit = (EVALUATIONS * effort, self.deadline);
             let found = descent.search(input, &fields, limit, &mut self.rng);
@@ -118,6 +125,42 @@ impl<'a> Solver<'a> {
             changed = found;
         }
         Answer::Found(with_wishes.inputs().map(|offset| (offset, changed[offset])).collect())
+    }
+
+    /// Tries every input that the conditions on single bytes allow, if they are few enough. This
+    /// is exact for floats too.
+    fn by_trial(
+        &mut self,
+        terms: &mut Terms,
+        conditions: &[Term],
+        cone: &Cone,
+        evaluations: u64,
+    ) -> Option<Answer> {
+        let (mut choices, mut work) = (BTreeMap::new(), cone.gates.len() as u64);
+        for offset in cone.inputs() {
+            let allowed = allowed_at(terms, conditions, offset as u32);
+            let bytes = Vec::from_iter(self.layout.plainest_bytes(offset, allowed));
+            work = work.checked_mul(bytes.len() as u64).filter(|&work| work <= evaluations)?;
+            choices.insert(offset, bytes);
+        }
+        self.work += work;
+        let mut values = Vec::new();
+        let mut input = vec![0; choices.last_key_value()?.0 + 1];
+        for trial in 0..work / cone.gates.len() as u64 {
+            if trial % 1024 == 1023 && Instant::now() >= self.deadline {
+                return None;
+            }
+            let mut digits = trial as usize;
+            for (&offset, bytes) in &choices {
+                input[offset] = bytes[digits % bytes.len()];
+                digits /= bytes.len();
+            }
+            cone.evaluate(|offset| input[offset], &mut values);
+            if cone.holds(&values) {
+                return Some(Answer::Found(choices.keys().map(|&at| (at, input[at])).collect()));
+            }
+        }
+        Some(Answer::Impossible)
     }
 
     /// The first `required` roots must hold. The others are wishes, the first to be given up first.
@@ -154,6 +197,14 @@ impl<'a> Solver<'a> {
         });
         Answer::Found(bytes.collect())
     }
+}
+
+/// The values of a byte that the conditions on it alone allow.
+fn allowed_at(terms: &mut Terms, conditions: &[Term], offset: u32) -> ByteSet {
+    conditions.iter().fold(ByteSet::ALL, |allowed, &condition| {
+        let applies = terms.support(condition).only == Some(offset);
+        if applies { allowed.intersection(terms.truth_table(condition)) } else { allowed }
+    })
 }
 
 /// The wanted conditions and those that share a field with them, however indirectly.

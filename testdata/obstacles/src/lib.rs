@@ -1,0 +1,101 @@
+//! Code that the search cannot finish with. Some input, or some use, reaches each line marked
+//! `possible`, so none may be called unreachable.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+pub static CALLS: AtomicU64 = AtomicU64::new(0);
+
+pub fn stateful() -> bool {
+    if CALLS.fetch_add(1, Relaxed) == 1 << 40 {
+        return true; // possible
+    }
+    false
+}
+
+pub fn foreign(x: u64) -> u8 {
+    if std::process::id() == 0 {
+        return 0;
+    }
+    if x == 0x1234_5678_9abc {
+        return 1; // found
+    }
+    if x.wrapping_mul(0x9e37_79b9_7f4a_7c15) == 1 {
+        return 2; // possible
+    }
+    3
+}
+
+pub fn environment() -> bool {
+    if std::env::var_os("OBSTACLES_MODE").is_some() {
+        return true; // possible
+    }
+    false
+}
+
+pub fn hashed(x: u8) -> bool {
+    let map: HashMap<u8, u8> = (0..2).map(|key| (key, key)).collect();
+    if x == 9 && map.keys().next() == Some(&1) {
+        return true; // possible
+    }
+    false
+}
+
+pub fn factors(a: u32, b: u32) -> bool {
+    if u64::from(a) * u64::from(b) == 3_221_225_473 * 4_026_531_853 {
+        return true; // possible
+    }
+    false
+}
+
+pub fn long(n: u32) -> bool {
+    let mut sum = 0_u32;
+    for step in 0..n.min(20_000) {
+        sum = sum.wrapping_add(step);
+    }
+    if n.wrapping_mul(0x9e37_79b1) == sum.wrapping_add(1 << 31) {
+        return true; // possible
+    }
+    false
+}
+
+pub fn recovers(x: u8) -> u8 {
+    let risky = move || {
+        let half = 100 / x;
+        half + 1 // found
+    };
+    match std::panic::catch_unwind(risky) {
+        Ok(value) => value,
+        Err(_) => {
+            0 // possible
+        }
+    }
+}
+
+pub fn fails(x: i32) -> i32 {
+    if x == 7777 {
+        let message = "unlucky"; // possible
+        panic!("{message}");
+    }
+    x + 1
+}
+
+pub fn ends(x: u8) {
+    if x == 3 {
+        std::process::abort(); // possible
+    }
+    while x == 4 {
+        std::thread::yield_now(); // possible
+    }
+}
+
+pub fn halve(x: u32) -> u32 {
+    x / 2 + u32::from(x == 123_456)
+}
+
+pub fn unused() -> u8 {
+    0 // never
+}
+
+#[test]
+fn nothing_is_tested() {}
