@@ -49,7 +49,8 @@ fn random() {{
     let (letters, mut fed) = ({letters}, 0);
     while fed < 1_000_000 {{
         let len = if below(2) == 0 {{ {max_len} }} else {{ below({max_len} + 1) }};
-        let byte = |_| if fed % 2 == 0 {{ below(256) as u8 }} else {{ letters[below(letters.len())] }};
+        let any = fed % 2 == 0;
+        let byte = |_| if any {{ below(256) as u8 }} else {{ letters[below(letters.len())] }};
         let data: &[u8] = &Vec::from_iter((0..len).map(byte));
         if {is_in_domain} {{
             feed(data);
@@ -161,8 +162,9 @@ def measure(subject: Subject, seconds: int) -> bool:
     explore = [str(covrel()), "explore", "all", "--format=json"]
     # As for the fuzzer, the build does not count.
     run([*explore, "--time=1ms"], root)
+    # Each search ends by itself. A limit in wall time would depend on how busy the machine is.
     before = cpu_seconds()
-    result = json.loads(run([*explore, f"--time={seconds}s"], root).stdout)
+    result = json.loads(run([*explore, "--time=30m"], root).stdout)
     used = cpu_seconds() - before
 
     def judged(verdict: str) -> set[str]:
@@ -179,13 +181,14 @@ def measure(subject: Subject, seconds: int) -> bool:
     print(f"  {runs['confirmed']} of {runs['interpreted']} interpreted runs were the same natively")
     print(f"  cargo-fuzz: {len(theirs)} in {seconds} s of CPU, {len(theirs - ours)} not among ours")
     print(f"  a million random inputs: {len(drawn)}; proofs refuted: {len(refuted)}")
-    return not refuted and len(ours) >= len(theirs) and runs["confirmed"] == runs["interpreted"]
+    is_sound = not refuted and runs["confirmed"] == runs["interpreted"]
+    return is_sound and len(ours) >= len(theirs) and used <= seconds
 
 
 def main() -> None:
     if not (WORK / "tools/bin/cargo-fuzz").exists():
         install("cargo-fuzz@0.13.2")
-    seconds = int(sys.argv[1]) if sys.argv[1:] else 30
+    seconds = int(sys.argv[1]) if sys.argv[1:] else 20
     results = [measure(subject, seconds) for subject in SUBJECTS]
     sys.exit(not all(results))
 

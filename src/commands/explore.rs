@@ -93,7 +93,7 @@ impl Explore {
             Settings { time: self.time.unwrap_or(Settings::default().time), seed: self.seed };
         explorer.explore(settings, |session, explored| {
             let verdicts = Verdicts::new(&explorer.operations, explored);
-            let standings = explorer.standings(&verdicts);
+            let standings = explorer.standings(&verdicts, &mut Vec::new());
             let in_scope =
                 standings[&EntityKind::Region].iter().map(|standing| standing.is_in_scope());
             let missed =

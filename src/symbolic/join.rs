@@ -1,9 +1,10 @@
 //! `operations`: what the inputs of a scope's operations reach.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use md5::{Digest, Md5};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::owners;
@@ -16,7 +17,7 @@ use crate::driver::{Build, Driver, Features, Flavour};
 use crate::error::Result;
 use crate::model::operation::Operations;
 use crate::model::scope::{Entities, Standing, Standings};
-use crate::model::{Entity, EntityKind, Request};
+use crate::model::{Entity, EntityKind, Place, Request};
 use crate::symbolic::{self, Explored, Mark, Progress, Session, Settings};
 use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::workspace::Workspace;
@@ -31,6 +32,8 @@ pub struct Explorer<'a> {
     entities: &'a Entities,
     /// For each function and region of the store, its number in the driver if it is there.
     marks: [Vec<Option<Mark>>; 2],
+    /// The files whose functions are no longer where the store has them.
+    moved: BTreeSet<Arc<str>>,
 }
 
 /// What the store keeps of an exploration.
@@ -38,7 +41,7 @@ pub struct Explorer<'a> {
 pub struct Verdicts {
     /// By [`Mark`].
     standings: Vec<Standing>,
-    pub notes: Vec<String>,
+    notes: Vec<String>,
 }
 
 impl Verdicts {
@@ -74,16 +77,19 @@ impl<'a> Explorer<'a> {
         let mut sources = Sources::scan(workspace, &workspace.reused(request)?);
         let catalog = Catalog::new(mappings, false, |region| sources.place_of(region));
 
+        let functions = entities.get(&EntityKind::Function).map_or(&[][..], Vec::as_slice);
+        let moved = moved_files(catalog.entities(EntityKind::Function), functions);
         let regions = catalog.entities(EntityKind::Region).len();
         let marks =
             [(EntityKind::Function, regions), (EntityKind::Region, 0)].map(|(kind, first)| {
                 let own = catalog.entities(kind).iter().map(|entity| identity(kind, entity));
-                let own: FxHashMap<Entity, Mark> = own.zip(first..).collect();
+                let own = own.zip(first..).filter(|(entity, _)| !is_in(&moved, entity));
+                let own: FxHashMap<Entity, Mark> = own.collect();
                 let stored = entities.get(&kind).into_iter().flatten();
                 stored.map(|entity| own.get(&identity(kind, entity)).copied()).collect()
             });
         let ir = fs_err::read_to_string(&driver.ir[0])?;
-        Ok(Self { operations, catalog, driver, ir, entities, marks })
+        Ok(Self { operations, catalog, driver, ir, entities, marks, moved })
     }
 
     /// All that the verdicts depend on. Editing a test does not change it.
@@ -149,12 +155,26 @@ impl<'a> Explorer<'a> {
         }
     }
 
-    /// A function that the driver lacks is outside. Any other entity that it lacks, such as a branch
-    /// or code under `cfg(test)`, is unknown if its function is in scope.
-    pub fn standings(&self, verdicts: &Verdicts) -> Standings {
+    /// A function that the driver lacks is outside, unless it has only moved. Any other entity that
+    /// it lacks, such as a branch or code under `cfg(test)`, is unknown if its function is in scope.
+    pub fn standings(&self, verdicts: &Verdicts, notes: &mut Vec<String>) -> Standings {
+        let first = self.catalog.entities(EntityKind::Region).len();
+        let functions = self.catalog.entities(EntityKind::Function).iter();
+        let reached = functions.zip(&verdicts.standings[first..]).filter(|(_, s)| s.is_in_scope());
+        let files = reached.filter_map(|(function, _)| Some(function.place.as_ref()?.path.clone()));
+        let stale = &self.moved & &BTreeSet::from_iter(files);
+        notes.extend(verdicts.notes.iter().cloned());
+        notes.extend((!stale.is_empty()).then(|| {
+            let files = text::some_of(&stale);
+            format!("code has moved, and is unknown until `cargo covrel collect` has run:{files}")
+        }));
+
         let found = |kind| self.by_entity(kind, |mark| verdicts.standings.get(mark).copied());
-        let functions = found(EntityKind::Function).into_iter();
-        let in_scope = Vec::from_iter(functions.map(|own| own.is_some_and(Standing::is_in_scope)));
+        let stored = self.entities.get(&EntityKind::Function).into_iter().flatten();
+        let in_scope = stored
+            .zip(found(EntityKind::Function))
+            .map(|(function, own)| own.map_or(is_in(&stale, function), Standing::is_in_scope));
+        let in_scope = Vec::from_iter(in_scope);
         let mut all = Standings::new();
         for (kind, in_scope) in owners::spread(self.entities, &in_scope) {
             let guess = |in_scope| if in_scope { Standing::Unknown } else { Standing::Outside };
@@ -170,6 +190,25 @@ impl<'a> Explorer<'a> {
         }
         all
     }
+}
+
+fn is_in(files: &BTreeSet<Arc<str>>, entity: &Entity) -> bool {
+    entity.place.as_ref().is_some_and(|place| files.contains(&place.path))
+}
+
+/// The files with a function that the store knows by its name, but in another place.
+fn moved_files(built: &[Entity], stored: &[Entity]) -> BTreeSet<Arc<str>> {
+    /// The end of a function that a macro makes several times depends on the build.
+    fn named(function: &Entity) -> impl Iterator<Item = (&str, &Place)> {
+        let is_single = !function.label.contains(Entity::PATH_SEPARATOR);
+        function.place.iter().filter(move |_| is_single).map(|place| (&*function.label, place))
+    }
+    let places = FxHashSet::from_iter(stored.iter().flat_map(named));
+    let names = FxHashSet::from_iter(places.iter().map(|&(name, place)| (name, &place.path)));
+    let moved = built.iter().flat_map(named).filter(|&(name, place)| {
+        names.contains(&(name, &place.path)) && !places.contains(&(name, place))
+    });
+    moved.map(|(_, place)| place.path.clone()).collect()
 }
 
 /// The driver is built with the features that the tests were.

@@ -86,7 +86,7 @@ pub struct Progress<'a> {
 /// `check` and with its result dropped, since what a result's `Drop` runs is reached too.
 pub fn entries(operations: &Operations) -> Operations {
     let reaching = operations.list.iter().cloned().map(|mut operation| {
-        operation.call.text = format!("drop((|| {{\n{}\n}})())", operation.call.text);
+        operation.call.text = format!("::core::mem::drop((|| {{\n{}\n}})())", operation.call.text);
         Operation { check: None, ..operation }
     });
     let list = operations.list.iter().cloned().chain(reaching).collect();

@@ -27,7 +27,7 @@ impl Obstacle {
     }
 
     pub fn out_of_time() -> Self {
-        Self::new(Cause::Time, "the time ran out with paths left to try")
+        Self::new(Cause::Time, "the time ran out with paths left; `explore --time` gives more")
     }
 
     pub fn no_counts() -> Self {

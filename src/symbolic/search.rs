@@ -23,6 +23,8 @@ const CONCOLIC_SHARE: u64 = 4;
 const HEAD_START: u64 = 5_000_000;
 /// Once there is no code left to reach, failures are looked for until this much work finds nothing.
 const PATIENCE: u64 = 100_000_000;
+/// How long after the deadline the last inputs may still be replayed.
+const GRACE: Duration = Duration::from_secs(1);
 const PROGRESS_EVERY: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Default, serde::Serialize)]
@@ -192,9 +194,6 @@ impl<'s, 'a> Search<'s, 'a> {
         self.evidence.record(input, replay, run.and_then(|run| run.interrupted).as_deref());
     }
 }
-
-/// How long after the deadline the last inputs may still be replayed.
-const GRACE: Duration = Duration::from_secs(1);
 
 fn agree(run: &Run, Replay { outcome, counts }: &Replay) -> bool {
     let same_end = match outcome {

@@ -1,1 +1,191 @@
+//! `explore`, and scopes with `operations`.
 
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::support::Sandbox;
+
+/// Long enough for any machine. These searches end by themselves.
+const AMPLE: &str = "--time 10m";
+
+fn items<'a>(result: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> {
+    result[key].as_array().unwrap().iter()
+}
+
+/// Holds the verdict on each line of src/lib.rs against the word in its comment.
+#[track_caller]
+fn check_marked_lines(sandbox: &Sandbox, result: &Value, rules: &[(&str, &[&str])]) {
+    for (word, allowed) in rules {
+        let source = sandbox.read("src/lib.rs");
+        let marked =
+            (1..).zip(source.lines()).filter(|(_, line)| line.ends_with(&format!("// {word}")));
+        let marked = Vec::from_iter(marked);
+        assert!(!marked.is_empty(), "no line is marked {word}");
+        for (number, line) in marked {
+            let verdict = verdict(result, number);
+            assert!(allowed.contains(&verdict), "{verdict}: {line}\n{:#}", result["operations"]);
+        }
+    }
+}
+
+fn verdict(result: &Value, line: usize) -> &str {
+    let entity = items(result, "entities").find(|e| e["name"] == format!("src/lib.rs:{line}"));
+    entity.unwrap()["verdict"].as_str().unwrap()
+}
+
+fn relevant_lines(sandbox: &Sandbox, scope: &str) -> Value {
+    let report = sandbox.covrel(&format!("report --scope {scope} --format json"));
+    report.succeeds().json()["totals"]["line"]["relevant"].take()
+}
+
+#[test]
+fn the_papers_triangle_gets_its_missing_test() {
+    let sandbox = Sandbox::of("triangle");
+    let report = sandbox.covrel("report --scope gui --format json");
+    let lines = &report.succeeds().says("Exploring").json()["totals"]["line"];
+    assert_eq!(lines["traditional"], json!({ "covered": 7, "total": 9 }));
+    assert_eq!(lines["relevant"], json!({ "covered": 7, "total": 8 }));
+    assert_eq!(lines["unknown"]["total"], 0);
+    let lock_file = sandbox.read("Cargo.lock");
+
+    let result = sandbox.covrel("explore gui --entity line --format json").succeeds().json();
+    assert_eq!(verdict(&result, 13), "unreachable");
+    let equilateral = json!({ "a": 60, "b": 60, "c": 60 });
+    assert_eq!(Vec::from_iter(items(&result, "suggestions").map(|s| &s["inputs"])), [&equilateral]);
+    let line = items(&result, "entities").find(|entity| entity["name"] == "src/lib.rs:6").unwrap();
+    assert_eq!((&line["covered"], &line["witness"]["inputs"]), (&json!(false), &equilateral));
+    sandbox.covrel("select --scope gui").succeeds().never_says("Building a driver");
+
+    sandbox.covrel("explore gui --output tests/suggested.rs").succeeds();
+    assert!(sandbox.read("tests/suggested.rs").contains("REVIEW"));
+    sandbox.covrel("collect").succeeds();
+    sandbox.covrel("report --scope gui --fail-under 100").succeeds().never_says("Exploring");
+    assert_eq!(relevant_lines(&sandbox, "gui"), json!({ "covered": 8, "total": 8 }));
+    assert_eq!(sandbox.read("Cargo.lock"), lock_file);
+
+    sandbox.edit("covrel.toml", "== 180", "<= 180");
+    assert_eq!(relevant_lines(&sandbox, "gui"), json!({ "covered": 8, "total": 9 }));
+}
+
+#[test]
+fn code_that_has_moved_since_the_collection_is_unknown() {
+    let sandbox = Sandbox::of("triangle");
+    sandbox.covrel("collect").succeeds();
+    sandbox.edit("src/lib.rs", "pub fn", "\n\npub fn");
+    let report = sandbox.covrel("report --scope gui --format json");
+    let lines = &report.succeeds().says("`cargo covrel collect`").json()["totals"]["line"];
+    assert_eq!((&lines["relevant"]["total"], &lines["unknown"]["total"]), (&json!(9), &json!(9)));
+}
+
+#[test]
+fn guards_that_chance_does_not_pass_are_witnessed() {
+    let sandbox = Sandbox::of("guards");
+    let result = sandbox
+        .covrel(&format!("explore all --entity line --format json {AMPLE}"))
+        .succeeds()
+        .json();
+    check_marked_lines(
+        &sandbox,
+        &result,
+        &[("found", &["witnessed"]), ("never", &["unreachable"])],
+    );
+    let inputs =
+        Vec::from_iter(items(&result, "suggestions").map(|suggestion| &suggestion["inputs"]));
+    assert!(inputs.iter().any(|inputs| inputs["x"] == 142_856));
+    assert!(inputs.iter().any(|inputs| inputs["tag"] == json!(b"RIFF")));
+}
+
+#[test]
+fn ordinary_rust_is_decided_and_the_suggestions_cover_it() {
+    let sandbox = Sandbox::of("language");
+    let result = sandbox
+        .covrel(&format!("explore all --entity line --format json {AMPLE}"))
+        .succeeds()
+        .json();
+    check_marked_lines(
+        &sandbox,
+        &result,
+        &[("found", &["witnessed"]), ("never", &["unreachable"])],
+    );
+    assert_eq!(result["totals"]["region"]["unknown"], 0);
+    for runs in items(&result, "operations").map(|operation| &operation["runs"]) {
+        assert_eq!(runs["confirmed"], runs["interpreted"]);
+    }
+
+    let tests =
+        items(&result, "suggestions").map(|suggestion| suggestion["test"].as_str().unwrap());
+    sandbox
+        .write("tests/suggested.rs", format!("#![deny(warnings)]\n{}", String::from_iter(tests)));
+    sandbox.covrel("collect").succeeds();
+    sandbox.covrel("report --scope all --fail-under 100").succeeds().never_says("Exploring");
+}
+
+#[test]
+fn what_cannot_be_decided_is_never_unreachable() {
+    let sandbox = Sandbox::of("obstacles");
+    let ran = sandbox.covrel("explore endless --entity line --format json --time 8s");
+    let result = ran.succeeds().json();
+    check_marked_lines(
+        &sandbox,
+        &result,
+        &[("possible", &["unknown", "witnessed"]), ("never", &["unreachable"])],
+    );
+    let causes = items(&result, "operations").flat_map(|operation| items(operation, "obstacles"));
+    let causes = BTreeSet::from_iter(causes.map(|obstacle| obstacle["cause"].as_str().unwrap()));
+    assert!(causes.is_superset(&["state", "unsupported", "environment"].into()), "{causes:?}");
+
+    let report = sandbox.covrel("report --scope endless");
+    report.succeeds().never_says("Exploring").says("`obstacles::CALLS`").says("`getpid`");
+    assert!(report.stdout.contains("range"), "{}", report.stdout);
+
+    let result =
+        sandbox.covrel("explore foreign --entity line --format json --time 5s").succeeds().json();
+    check_marked_lines(&sandbox, &result, &[("fuzzed", &["witnessed"])]);
+}
+
+#[test]
+fn failures_are_findings_and_witness_no_regions() {
+    let sandbox = Sandbox::of("obstacles");
+    let result = sandbox
+        .covrel(&format!("explore failing --entity line --format json {AMPLE}"))
+        .exits(100)
+        .json();
+    check_marked_lines(&sandbox, &result, &[("panics", &["unknown"]), ("found", &["witnessed"])]);
+    let findings = |result: &Value| {
+        Vec::from_iter(
+            items(result, "findings").map(|found| json!([found["failure"], found["inputs"]["x"]])),
+        )
+    };
+    let expected = json!([["panic", 7777], ["panic", i32::MAX], ["check", 123_456]]);
+    assert_eq!(json!(findings(&result)), expected);
+    assert!(result["findings"][0]["message"].as_str().unwrap().ends_with(": unlucky"));
+
+    let ran = sandbox.covrel("explore ending --time 8s --output tests/suggested.rs");
+    ran.exits(100).says("2 findings");
+    let text = sandbox.read("tests/suggested.rs");
+    assert!(text.contains("ends(x = 3)") && text.contains("did not return within 1.0s"), "{text}");
+    sandbox.cargo(&["test", "--test=suggested"]).succeeds();
+}
+
+#[test]
+fn mistakes_are_shown_at_their_line() {
+    let sandbox = Sandbox::of("triangle");
+    let config = sandbox.read("covrel.toml");
+    let with = |old: &str, new: &str, command: &str| {
+        sandbox.write("covrel.toml", &config).edit("covrel.toml", old, new).covrel(command)
+    };
+    with("[\"classify\"]", "[\"clasify\"]", "explore gui")
+        .exits(2)
+        .says("covrel.toml:2")
+        .says("`classify`");
+    with("[\"classify\"]", "[]", "explore gui").exits(2).says("is empty");
+    with("operations = [\"classify\"]", "", "explore gui").exits(2).says("has no `operations`");
+    with("", "", "explore guy").exits(2).says("`gui`").never_says("Collecting");
+    with("", "", "explore gui --time 30").exits(2).says("30s");
+    with("kind(a, b, c)", "kind(a, b)", "explore gui")
+        .exits(2)
+        .says("covrel.toml:5")
+        .says("takes 3 arguments");
+    with("== 180", "== 2", "explore gui").exits(2).says("covrel.toml:6").says("no input meets");
+}

@@ -18,6 +18,7 @@ impl Machine<'_> {
     fn decide(&mut self, subject: Term, condition: Term, outcome: Outcome) -> Stopping<()> {
         let decision = Decision { site: self.site(), subject, condition, outcome };
         self.path.decide(&mut self.terms, decision);
+        self.run.steps += std::mem::take(&mut self.terms.work) / 4;
         if self.path.decisions.len() > MOST_DECISIONS {
             return Err(self.too_long());
         }

@@ -29,6 +29,8 @@ use program::{Callable, Program};
 const MOST_STEPS: u64 = 30_000_000;
 const MOST_NEW_TERMS: usize = 200_000;
 const MOST_FRAMES: usize = 10_000;
+/// A run of so few steps may end after the deadline, so that every search has its first.
+const SHORT_RUN: u64 = 500_000;
 
 #[derive(Default)]
 pub struct Run {
@@ -182,16 +184,16 @@ impl<'a> Machine<'a> {
             if self.run.steps >= self.next_check {
                 self.check_limits()?;
             }
-            let (to, value) = match step {
-                &Step::Compute { operator, operands: [a, b, c], to } => {
+            let (to, value) = match *step {
+                Step::Compute { operator, operands: [a, b, c], to } => {
                     let operands = [get(self, a), get(self, b), get(self, c)];
                     (to, self.terms.compute(operator, operands))
                 }
-                &Step::Copy { from, to } => (to, get(self, from)),
-                &Step::Load { pointer, offset, width, to } => {
+                Step::Copy { from, to } => (to, get(self, from)),
+                Step::Load { pointer, offset, width, to } => {
                     (to, self.load(get(self, pointer), offset, width)?)
                 }
-                &Step::Land { to } => (to, self.exception),
+                Step::Land { to } => (to, self.exception),
                 _ => match self.act(step, get)? {
                     Flow::Next => continue,
                     Flow::Jump(label) => {
@@ -335,7 +337,7 @@ impl<'a> Machine<'a> {
         self.next_check = self.run.steps + 4096;
         if self.run.steps > MOST_STEPS || self.terms.len() > self.most_terms {
             Err(self.too_long())
-        } else if Instant::now() >= self.deadline {
+        } else if self.run.steps > SHORT_RUN && Instant::now() >= self.deadline {
             Err(Stop::Blocked(Obstacle::out_of_time().into()))
         } else {
             Ok(())

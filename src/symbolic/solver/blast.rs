@@ -63,6 +63,14 @@ impl Circuit {
             }
             Kind::UMulOverflows => vec![self.product_and_overflow(a, b).1],
             Kind::SMulOverflows => vec![self.signed_product_overflows(a, b)],
+            Kind::SAddOverflows | Kind::SSubOverflows => {
+                let adds = operator.kind == Kind::SAddOverflows;
+                let (result, _) = if adds { self.add(a, b, no) } else { self.subtract(a, b) };
+                // Both parts of the sum have one sign, and the result has the other.
+                let parts = [sign(a), if adds { sign(b) } else { !sign(b) }];
+                let [first, second] = parts.map(|part| self.xor(part, sign(&result)));
+                vec![self.and(first, second)]
+            }
             Kind::CountOnes => self.count(a),
             Kind::LeadingZeros => self.trailing_zeros(&reversed(a)),
             Kind::TrailingZeros => self.trailing_zeros(a),

@@ -10,7 +10,7 @@ use crate::symbolic::layout::{Field, Shape};
 use crate::symbolic::term::Kind::*;
 use crate::symbolic::term::{Bounds, Float, Kind, Operator, Scalar, ones};
 
-const KINDS: [Kind; 26] = [
+const KINDS: [Kind; 28] = [
     Add,
     Sub,
     Mul,
@@ -29,6 +29,8 @@ const KINDS: [Kind; 26] = [
     Slt,
     UMulOverflows,
     SMulOverflows,
+    SAddOverflows,
+    SSubOverflows,
     CountOnes,
     LeadingZeros,
     TrailingZeros,
@@ -74,7 +76,11 @@ fn cook(
         values.push(Scalar::fixed(u128::from(constant) & ones(width)));
         let [a, b, c] = operands.map(|earlier| values[earlier % values.len()]);
         let (operator, operands) = match KINDS[kind] {
-            kind @ (ZeroExtend | SignExtend) => (kind.between(width, width + 2), [a, none, none]),
+            kind @ (ZeroExtend | SignExtend) => {
+                let narrow = 1 + constant % (width - 1);
+                let low = terms.compute(Operator::resize(width, narrow), [a, none, none]);
+                (kind.between(narrow, width), [low, none, none])
+            }
             kind @ Extract(_) => (kind.between(width, width - 1), [a, none, none]),
             kind @ (CountOnes | LeadingZeros | TrailingZeros) => (kind.at(width), [a, none, none]),
             Concat => (Concat.between(width, 2 * width), [a, b, none]),
@@ -96,7 +102,7 @@ proptest! {
 
     #[test]
     fn answers_agree_with_trying_every_input(
-        recipe in prop::collection::vec((0..KINDS.len(), any::<[usize; 3]>(), any::<u8>()), 1..7),
+        recipe in prop::collection::vec((0..KINDS.len(), any::<[usize; 3]>(), any::<u8>()), 1..10),
         width in 2..=4_u8,
     ) {
         let (mut terms, layout) = (Terms::new(), layout(2));
@@ -132,7 +138,7 @@ proptest! {
     /// With its inputs held, a circuit must allow the operator's result and no other.
     #[test]
     fn wide_circuits_compute_their_operator(
-        kind in 0..21_usize,
+        kind in 0..23_usize,
         bytes in prop::sample::select(&[1_u8, 2, 4, 8][..]),
         operands in any::<[(u64, u8, bool); 2]>(),
     ) {

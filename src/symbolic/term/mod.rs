@@ -63,6 +63,8 @@ pub struct Support {
 struct Entry {
     node: Node,
     bounds: Bounds,
+    /// The value is the same as that of this many of its bits, extended with their sign.
+    signed_bits: u8,
     support: Support,
 }
 
@@ -70,12 +72,18 @@ pub struct Terms {
     entries: Vec<Entry>,
     ids: FxHashMap<Node, Term>,
     truth_tables: FxHashMap<Term, ByteSet>,
+    /// How many gates have been evaluated for them.
+    pub work: u64,
 }
 
 impl Terms {
     pub fn new() -> Self {
-        let mut terms =
-            Self { entries: Vec::new(), ids: Default::default(), truth_tables: Default::default() };
+        let mut terms = Self {
+            entries: Vec::new(),
+            ids: Default::default(),
+            truth_tables: Default::default(),
+            work: 0,
+        };
         terms.constant(0, 0);
         terms
     }
@@ -110,22 +118,23 @@ impl Terms {
         (least == greatest).then_some(least)
     }
 
-    fn intern(&mut self, node: Node, bounds: Bounds, support: Support) -> Term {
+    fn intern(&mut self, node: Node, bounds: Bounds, signed_bits: u8, support: Support) -> Term {
         *self.ids.entry(node).or_insert_with(|| {
-            self.entries.push(Entry { node, bounds, support });
+            self.entries.push(Entry { node, bounds, signed_bits, support });
             Term(self.entries.len() as u32 - 1)
         })
     }
 
     pub fn constant(&mut self, value: u128, width: u8) -> Term {
         let node = Node::Constant { halves: [value as u64, (value >> 64) as u64], width };
-        self.intern(node, Bounds(value, value), Support::default())
+        let bounds = Bounds(value, value);
+        self.intern(node, bounds, bounds.signed_bits(width), Support::default())
     }
 
     /// The byte at `offset`, which belongs to the field with the number `field`.
     pub fn input(&mut self, offset: u32, field: usize) -> Term {
         let support = Support { fields: 1 << (field % 64), only: Some(offset) };
-        self.intern(Node::Input(offset), Bounds(0, 255), support)
+        self.intern(Node::Input(offset), Bounds(0, 255), 8, support)
     }
 
     /// Applies an operator to values, and to their terms if they have any.
@@ -172,6 +181,15 @@ impl Terms {
         if let Some(simpler) = self.simplify(operator, operands) {
             return simpler;
         }
+        let needed = operator.signed_bits(operands.map(|t| self.entries[t.0 as usize].signed_bits));
+        let needed = needed.and_then(|bits| u8::try_from(bits).ok()).unwrap_or(u8::MAX);
+        let tests_overflow = matches!(
+            operator.kind,
+            Kind::SAddOverflows | Kind::SSubOverflows | Kind::SMulOverflows
+        );
+        if tests_overflow && needed <= operator.from {
+            return self.constant(0, 1);
+        }
         let bounds = operator.bounds(operands.map(|term| self.bounds(term)));
         if bounds.0 == bounds.1 {
             return self.constant(bounds.0, operator.to);
@@ -181,7 +199,13 @@ impl Terms {
             fields: a.fields | b.fields,
             only: a.only.filter(|_| a.only == b.only),
         });
-        self.intern(Node::Apply(operator, operands), bounds, support.unwrap_or_default())
+        let signed_bits = bounds.signed_bits(operator.to).min(needed);
+        self.intern(
+            Node::Apply(operator, operands),
+            bounds,
+            signed_bits,
+            support.unwrap_or_default(),
+        )
     }
 
     fn simplify(&mut self, operator: Operator, [a, b, c]: [Term; 3]) -> Option<Term> {
@@ -231,6 +255,7 @@ impl Terms {
             return *table;
         }
         let cone = Cone::new(self, &[condition]);
+        self.work += 256 * cone.gates.len() as u64;
         let mut values = Vec::new();
         let table = ByteSet::of(|byte| {
             cone.evaluate(|_| byte, &mut values);

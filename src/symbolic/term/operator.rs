@@ -25,6 +25,8 @@ pub enum Kind {
     Slt,
     UMulOverflows,
     SMulOverflows,
+    SAddOverflows,
+    SSubOverflows,
     CountOnes,
     LeadingZeros,
     TrailingZeros,
@@ -63,7 +65,13 @@ impl Kind {
     pub fn at(self, width: u8) -> Operator {
         let is_test = matches!(
             self,
-            Self::Eq | Self::Ult | Self::Slt | Self::UMulOverflows | Self::SMulOverflows
+            Self::Eq
+                | Self::Ult
+                | Self::Slt
+                | Self::UMulOverflows
+                | Self::SMulOverflows
+                | Self::SAddOverflows
+                | Self::SSubOverflows
         );
         self.between(width, if is_test { 1 } else { width })
     }
@@ -100,6 +108,9 @@ impl Operator {
     pub fn evaluate(self, [a, b, c]: [u128; 3]) -> u128 {
         let Self { kind, from, to } = self;
         let sign = |bits| signed(bits, from);
+        let overflows = |exact: Option<i128>| {
+            exact.is_none_or(|exact| exact != sign(exact.cast_unsigned())).into()
+        };
         let shifts_out = || b >= u128::from(from);
         let result = match kind {
             Kind::Add => a.wrapping_add(b),
@@ -128,10 +139,9 @@ impl Operator {
             Kind::Ult => (a < b).into(),
             Kind::Slt => (sign(a) < sign(b)).into(),
             Kind::UMulOverflows => a.checked_mul(b).is_none_or(|wide| wide > ones(from)).into(),
-            Kind::SMulOverflows => {
-                let wide = sign(a).checked_mul(sign(b));
-                wide.is_none_or(|wide| wide != sign(wide.cast_unsigned())).into()
-            }
+            Kind::SMulOverflows => overflows(sign(a).checked_mul(sign(b))),
+            Kind::SAddOverflows => overflows(sign(a).checked_add(sign(b))),
+            Kind::SSubOverflows => overflows(sign(a).checked_sub(sign(b))),
             Kind::CountOnes => a.count_ones().into(),
             Kind::LeadingZeros => (a.leading_zeros() - (128 - u32::from(from))).into(),
             Kind::TrailingZeros => a.trailing_zeros().min(from.into()).into(),
@@ -162,7 +172,6 @@ impl Operator {
         };
         let test = |always: bool, never: bool| Bounds(always.into(), (!never).into());
         let positive = a.1.max(b.1) <= ones(from) >> 1;
-        let product_within = |most| a.1.checked_mul(b.1).is_some_and(|product| product <= most);
         let smear = |bits: u128| u128::MAX.checked_shr(bits.leading_zeros()).unwrap_or(0);
         match kind {
             Kind::Add => fitting(a.0.checked_add(b.0), a.1.checked_add(b.1)),
@@ -180,8 +189,9 @@ impl Operator {
             Kind::Eq => test(false, a.1 < b.0 || b.1 < a.0),
             Kind::Ult => test(a.1 < b.0, a.0 >= b.1),
             Kind::Slt if positive => test(a.1 < b.0, a.0 >= b.1),
-            Kind::UMulOverflows => test(false, product_within(ones(from))),
-            Kind::SMulOverflows => test(false, positive && product_within(ones(from) >> 1)),
+            Kind::UMulOverflows => {
+                test(false, a.1.checked_mul(b.1).is_some_and(|product| product <= ones(from)))
+            }
             Kind::CountOnes | Kind::LeadingZeros | Kind::TrailingZeros => Bounds(0, from.into()),
             Kind::ZeroExtend => a,
             Kind::SignExtend if positive => a,
@@ -190,6 +200,28 @@ impl Operator {
             Kind::Select => Bounds(b.0.min(c.0), b.1.max(c.1)),
             _ => any,
         }
+    }
+
+    /// How many bits the exact signed result can need, from how many the operands need. If that is
+    /// no more than their width, the operator cannot overflow.
+    pub fn signed_bits(self, [a, b, c]: [u8; 3]) -> Option<u16> {
+        let [a, b, c] = [a, b, c].map(u16::from);
+        match self.kind {
+            Kind::Add | Kind::Sub | Kind::SAddOverflows | Kind::SSubOverflows => Some(a.max(b) + 1),
+            Kind::Mul | Kind::SMulOverflows => Some(a + b),
+            Kind::SignExtend | Kind::AShr | Kind::Extract(0) => Some(a),
+            Kind::Select => Some(b.max(c)),
+            _ => None,
+        }
+    }
+}
+
+impl Bounds {
+    /// The bits that a signed number needs to hold any of these, which have `width` bits.
+    pub fn signed_bits(self, width: u8) -> u8 {
+        let digits = |bits: u128| (128 - bits.leading_zeros()) as u8 + 1;
+        let as_negative = digits(!self.0 & u128::MAX.unbounded_shr(128 - u32::from(width)));
+        digits(self.1).min(as_negative).min(width)
     }
 }
 

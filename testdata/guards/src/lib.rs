@@ -6,16 +6,16 @@ pub fn gate(a: i32, b: i32, c: i32, x: i32, tag: &[u8]) -> u8 {
         return 0;
     }
     if 7 * x + 13 == 1_000_005 {
-        return 1;
+        return 1; // found
     }
     if b * c == 1_022_117 {
-        return 2;
+        return 2; // found
     }
     if tag == b"RIFF" {
-        return 3;
+        return 3; // found
     }
     if x > 10 && x * x < 100 {
-        return 4;
+        return 4; // never
     }
     5
 }

@@ -1,5 +1,5 @@
 //! Code that the search cannot finish with. Some input, or some use, reaches each line marked
-//! `possible`, so none may be called unreachable.
+//! `possible`, and only a run that panics reaches one marked `panics`.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -18,7 +18,7 @@ pub fn foreign(x: u64) -> u8 {
         return 0;
     }
     if x == 0x1234_5678_9abc {
-        return 1; // found
+        return 1; // fuzzed
     }
     if x.wrapping_mul(0x9e37_79b9_7f4a_7c15) == 1 {
         return 2; // possible
@@ -67,14 +67,14 @@ pub fn recovers(x: u8) -> u8 {
     match std::panic::catch_unwind(risky) {
         Ok(value) => value,
         Err(_) => {
-            0 // possible
+            0 // panics
         }
     }
 }
 
 pub fn fails(x: i32) -> i32 {
     if x == 7777 {
-        let message = "unlucky"; // possible
+        let message = "unlucky"; // panics
         panic!("{message}");
     }
     x + 1
@@ -82,10 +82,10 @@ pub fn fails(x: i32) -> i32 {
 
 pub fn ends(x: u8) {
     if x == 3 {
-        std::process::abort(); // possible
+        std::process::abort();
     }
     while x == 4 {
-        std::thread::yield_now(); // possible
+        std::thread::yield_now();
     }
 }
 

@@ -169,14 +169,9 @@ impl Lowering<'_, '_> {
             "usub" => self.compute(Kind::Ult.at(width), &[a, b]),
             "umul" => self.compute(Kind::UMulOverflows.at(width), &[a, b]),
             "smul" => self.compute(Kind::SMulOverflows.at(width), &[a, b]),
-            // A sum wrapped if its sign differs from those of both parts.
-            _ => {
-                let (sum, parts) =
-                    if kind == Kind::Add { (result, [a, b]) } else { (a, [result, b]) };
-                let differences = parts.map(|part| self.compute(Kind::Xor.at(width), &[sum, part]));
-                let both = self.compute(Kind::And.at(width), &differences);
-                self.compute(Kind::Extract(width - 1).between(width, 1), &[both])
-            }
+            "sadd" => self.compute(Kind::SAddOverflows.at(width), &[a, b]),
+            "ssub" => self.compute(Kind::SSubOverflows.at(width), &[a, b]),
+            _ => return None,
         };
         Some([result, overflowed])
     }
