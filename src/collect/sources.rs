@@ -8,9 +8,9 @@ use camino::{Utf8Path, Utf8PathBuf};
 use cargo_metadata::Package;
 use rustc_hash::FxHashMap;
 
-use super::test_code::{self, Module, Outline};
 use crate::llvm::Region;
 use crate::model::{Place, Position, Span};
+use crate::syntax::{self, Outline};
 use crate::text;
 use crate::toolchain::workspace::{self, Workspace, canonical};
 
@@ -81,17 +81,10 @@ impl Sources {
         }
         let outline = outline_of(file);
         self.reached.insert(key, (!is_test).then_some(outline.test_spans));
-        let directory = file.parent().unwrap_or(file);
-        let children = if owns_directory { directory.to_owned() } else { file.with_extension("") };
-        for Module { within, name, paths, is_test: only_in_tests } in outline.modules {
-            let is_test = is_test || only_in_tests;
-            let children = children.join(&within);
-            for path in paths {
-                let base = if within.as_str().is_empty() { directory } else { &children };
-                self.walk(&base.join(path), true, is_test);
+        for module in outline.modules {
+            for (child, owns_directory) in module.files(file, owns_directory) {
+                self.walk(&child, owns_directory, is_test || module.is_test);
             }
-            self.walk(&children.join(format!("{name}.rs")), false, is_test);
-            self.walk(&children.join(name).join("mod.rs"), true, is_test);
         }
     }
 
@@ -144,5 +137,5 @@ fn without(source: &str, spans: &[Span]) -> String {
 }
 
 fn outline_of(file: &Utf8Path) -> Outline {
-    text::read(file).map(|source| test_code::outline(&source)).unwrap_or_default()
+    text::read(file).map(|source| syntax::outline(&source)).unwrap_or_default()
 }

@@ -1,11 +1,17 @@
 //! The command line. Each command reads its arguments, calls the features and prints.
 
+mod archive;
+mod clean;
 mod collect;
+mod completions;
+mod edits;
+mod evaluate;
 mod explore;
 mod export;
 mod flags;
 mod import;
 mod init;
+mod merge;
 mod order;
 mod output;
 mod project;
@@ -15,6 +21,7 @@ mod run;
 mod scoping;
 mod select;
 mod spectra;
+mod status;
 mod who;
 
 use std::ffi::OsString;
@@ -36,8 +43,14 @@ enum Command {
     Who(who::Who),
     Explore(explore::Explore),
     Report(report::Report),
+    Evaluate(evaluate::Evaluate),
     Import(import::Import),
     Export(export::Export),
+    Archive(archive::Archive),
+    Merge(merge::Merge),
+    Status(status::Status),
+    Clean(clean::Clean),
+    Completions(completions::Completions),
 }
 
 pub fn main(args: Vec<OsString>) -> Result<Exit> {
@@ -52,7 +65,13 @@ pub fn main(args: Vec<OsString>) -> Result<Exit> {
         Command::Who(command) => command.execute(),
         Command::Explore(command) => command.execute(),
         Command::Report(command) => command.execute(),
+        Command::Evaluate(command) => command.execute(),
         Command::Import(command) => command.execute(),
         Command::Export(command) => command.execute(),
+        Command::Archive(command) => command.execute(),
+        Command::Merge(command) => command.execute(),
+        Command::Status(command) => command.execute(),
+        Command::Clean(command) => command.execute(),
+        Command::Completions(command) => command.execute(),
     }
 }

@@ -1,5 +1,6 @@
 //! What `order`, `select` and `run` share: from flags to a plan.
 
+use super::edits::{self, ChangeFlags};
 use super::flags::SuiteFlags;
 use super::project::Project;
 use super::scoping::ScopeFlag;
@@ -8,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::filterset::Matcher;
 use crate::model::scope::Scope;
 use crate::model::{Budget, EntityKind, Origin, Request};
-use crate::selection::{self, Plan};
+use crate::selection::{self, Plan, Refreshed};
 use crate::strategy::StrategyName;
 use crate::toolchain::nextest::NextestOptions;
 use crate::{console, text};
@@ -21,6 +22,8 @@ pub struct RankingFlags {
     strategy: StrategyName,
     #[command(flatten)]
     plan: PlanFlags,
+    #[command(flatten)]
+    changes: ChangeFlags,
 }
 
 /// The flags that hold for any strategy.
@@ -44,24 +47,41 @@ pub struct Prepared {
     pub nextest: NextestOptions,
     /// Flags that the store was collected with, and that this command took over.
     pub inherited: Vec<String>,
+    pub origin: Origin,
     /// What the plan's coverage has been restricted to.
     pub scope: Scope,
 }
 
 impl RankingFlags {
+    /// `usual` is the budget if none is given. With `--changed`, that is every affected test.
     pub fn prepare(
         &self,
         project: &Project,
         flags: &SuiteFlags,
-        budget: Budget,
+        budget: Option<Budget>,
+        usual: Budget,
     ) -> Result<Prepared> {
-        self.plan.prepare(project, flags, self.strategy, budget)
+        let budget =
+            budget.unwrap_or(if self.changes.narrows() { Budget::Everything } else { usual });
+        self.plan.prepare_for(Some(&self.changes), project, flags, self.strategy, budget)
     }
 }
 
 impl PlanFlags {
+    /// A plan of the suite as it is stored, for commands that describe it rather than run it.
     pub fn prepare(
         &self,
+        project: &Project,
+        flags: &SuiteFlags,
+        strategy: StrategyName,
+        budget: Budget,
+    ) -> Result<Prepared> {
+        self.prepare_for(None, project, flags, strategy, budget)
+    }
+
+    fn prepare_for(
+        &self,
+        changes: Option<&ChangeFlags>,
         project: &Project,
         flags: &SuiteFlags,
         strategy: StrategyName,
@@ -70,10 +90,22 @@ impl PlanFlags {
         let config = project.config()?;
         self.scope.check(&config)?;
         let nextest = flags.nextest_options(project)?;
-        let Spectra { snapshot, mut request, inherited, partial } =
-            Spectra::open(project, flags, &nextest, self.entity)?;
-        let coverage = snapshot.coverage(self.entity)?;
-        let (origin, suite, scope) = self.scope.resolve(project, snapshot)?;
+        let spectra = Spectra::open(project, flags, &nextest, self.entity)?;
+        let (spectra, edits) = match changes {
+            Some(changes) => {
+                let edits = changes.find(project, &config, &spectra)?;
+                (spectra, edits)
+            }
+            None => (spectra.renewed(project, flags, &nextest)?, None),
+        };
+        let Spectra { snapshot, mut request, inherited, partial, .. } = spectra;
+        let mut coverage = snapshot.coverage(self.entity)?;
+        let (origin, mut suite, scope) = self.scope.resolve(project, snapshot)?;
+        let Refreshed { mut urgency, is_gone, .. } =
+            edits::apply(edits, project, &request, &nextest, &mut suite, &mut coverage)?;
+        if changes.is_none() {
+            urgency.fill(None);
+        }
         let outside_scope = scope.count_outside(&coverage);
         let coverage = scope.restrict(coverage);
 
@@ -89,7 +121,8 @@ impl PlanFlags {
             }
         }
         let profile = config.profile(&suite, &matcher, partial)?;
-        let candidates = selection::candidates(&suite, &matcher, &request)?;
+        let mut candidates = selection::candidates(&suite, &matcher, &request)?;
+        candidates.retain(|test| !is_gone[test.index()]);
         let unmatched: Vec<_> =
             candidates.iter().filter(|&&test| profile.partition_of(test).is_none()).collect();
         if !unmatched.is_empty() {
@@ -113,12 +146,19 @@ impl PlanFlags {
             .hint("import spectra that have `seconds`, or count tests, as in `--budget 10%`"));
         }
         let (threads, settings) = (nextest.threads, config.covrel_settings());
+        // A test that failed has not been mended by leaving the code alone.
+        let allowed = changes
+            .is_some_and(ChangeFlags::narrows)
+            .then(|| urgency.iter().map(Option::is_some).collect());
         let plan = Plan {
             suite,
             coverage,
             outside_scope,
             profile,
             candidates,
+            urgency,
+            allowed,
+            shard: None,
             seconds,
             threads,
             strategy,
@@ -126,6 +166,6 @@ impl PlanFlags {
             seed: self.seed,
             budget,
         };
-        Ok(Prepared { plan, request, nextest, inherited, scope })
+        Ok(Prepared { plan, request, nextest, inherited, origin, scope })
     }
 }

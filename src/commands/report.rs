@@ -54,6 +54,7 @@ enum Format {
 }
 
 type ByKind = BTreeMap<EntityKind, Coverage>;
+type Texts = BTreeMap<String, String>;
 
 impl Report {
     pub fn execute(self) -> Result<Exit> {
@@ -70,7 +71,7 @@ impl Report {
             StrategyName::default(),
             Budget::Everything,
         )?;
-        let (origin, all) = every_kind(&project, &plan, &scope)?;
+        let (origin, all, texts) = every_kind(&project, &plan, &scope)?;
         if let Some(name) = &self.why {
             let functions = needed(&all, EntityKind::Function, "`--why`")?;
             let why = Why::new(&scope, functions, &who::named(functions, name)?);
@@ -95,19 +96,19 @@ impl Report {
             Format::Lcov => lcov::write(out, &measurement, &root),
             Format::Cobertura => cobertura::write(out, &measurement, &root),
             Format::Markdown => sections::write_markdown(out, &figures),
-            Format::Html => {
-                out.write_all(page::render(&figures, &sources(&measurement, &root)).as_bytes())
-            }
+            Format::Html => out
+                .write_all(page::render(&figures, &sources(&measurement, texts, &root)).as_bytes()),
         })?;
         Ok(conclude(figures.entity, &figures.totals[&figures.entity], self.fail_under))
     }
 }
 
 /// The whole of each kind, where the plan has one kind and only its scope.
-fn every_kind(project: &Project, plan: &Plan, scope: &Scope) -> Result<(Origin, ByKind)> {
+fn every_kind(project: &Project, plan: &Plan, scope: &Scope) -> Result<(Origin, ByKind, Texts)> {
     let snapshot = project.store()?.open_existing()?;
     let all = snapshot.kinds.iter().map(|&kind| Ok((kind, snapshot.coverage(Some(kind))?)));
     let all = all.collect::<Result<ByKind>>()?;
+    let texts = snapshot.texts()?;
     let (origin, suite) = snapshot.close();
     let fits = |(kind, standings): (_, &Vec<_>)| {
         all.get(kind).is_some_and(|coverage| coverage.entities.len() == standings.len())
@@ -119,7 +120,7 @@ fn every_kind(project: &Project, plan: &Plan, scope: &Scope) -> Result<(Origin, 
         return Err(Error::unfinished("the store was replaced while it was being read")
             .hint("run this command again"));
     }
-    Ok((origin, all))
+    Ok((origin, all, texts))
 }
 
 fn needed<'a>(all: &'a ByKind, kind: EntityKind, what: &str) -> Result<&'a Coverage> {
@@ -138,15 +139,20 @@ fn check_lines(all: &ByKind) -> Result<()> {
     }
 }
 
-/// The text of each file that has lines in the store.
-fn sources<'a>(measurement: &'a Measurement<'_>, root: &Utf8Path) -> BTreeMap<&'a str, String> {
+/// The text of each file that has lines in the store, as it was collected if the store has it.
+fn sources<'a>(
+    measurement: &'a Measurement<'_>,
+    mut stored: Texts,
+    root: &Utf8Path,
+) -> BTreeMap<&'a str, String> {
     let (mut sources, mut unread) = (BTreeMap::new(), Vec::new());
     for path in measurement.files() {
         // An imported store can name any file, and the page may be published.
         let is_rust = Utf8Path::new(path).extension() == Some("rs");
         let is_inside =
             Utf8Path::new(path).is_relative() && !path.split(['/', '\\']).any(|part| part == "..");
-        match (is_rust || is_inside).then(|| text::read(&root.join(path))) {
+        let on_disk = || (is_rust || is_inside).then(|| text::read(&root.join(path)));
+        match stored.remove(path).map(Ok).or_else(on_disk) {
             Some(Ok(source)) => drop(sources.insert(path, source)),
             _ => unread.push(path),
         }

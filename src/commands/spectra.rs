@@ -1,14 +1,16 @@
 //! Opening the store for a command's flags, and collecting first if it must.
 
-use super::collect::collect_into;
+use super::collect::keep;
+use super::edits;
 use super::flags::SuiteFlags;
 use super::project::Project;
-use crate::collect::CollectOptions;
+use crate::collect::{self, CollectOptions, Earlier};
 use crate::console;
 use crate::error::{Error, Result};
 use crate::model::{EntityKind, Origin, Request};
 use crate::store::Snapshot;
 use crate::toolchain::nextest::NextestOptions;
+use crate::toolchain::workspace::Workspace;
 
 /// An open store, and what the command asks of it.
 pub struct Spectra {
@@ -18,6 +20,8 @@ pub struct Spectra {
     pub inherited: Vec<String>,
     /// Whether the workspace has tests that the collection left out.
     pub partial: bool,
+    /// Whether this command has just collected them.
+    pub is_new: bool,
 }
 
 impl Spectra {
@@ -47,11 +51,17 @@ impl Spectra {
             Some(snapshot) => {
                 options.branch |= snapshot.kinds.contains(&EntityKind::Branch);
                 let spectra = Self::new(snapshot, project, flags, nextest)?;
-                let Origin::Collected { request: stored, on_demand } = &spectra.snapshot.origin
+                let Origin::Collected { request: stored, on_demand, .. } = &spectra.snapshot.origin
                 else {
                     return Ok(spectra);
                 };
-                let Some(gap) = stored.lacks(&spectra.request) else { return Ok(spectra) };
+                // A package that has been added since is an edit, and its tests are new.
+                let mut wanted = spectra.request.clone();
+                let known = &spectra.snapshot.suite.packages;
+                if wanted.packages.iter().any(|package| known.contains_key(package)) {
+                    wanted.packages.retain(|package| known.contains_key(package));
+                }
+                let Some(gap) = stored.lacks(&wanted) else { return Ok(spectra) };
                 if !on_demand || project.find_workspace()?.is_none() {
                     return Err(Error::usage(format!("the store `{}` was collected {gap}", store.path()))
                         .hint("run `cargo covrel collect` with the flags of this command, or leave them out"));
@@ -62,40 +72,74 @@ impl Spectra {
                 spectra.request
             }
         };
-        collect_into(&store, project.workspace()?, &request, nextest, options)?;
+        keep(&store, collect::collect(project.workspace()?, &request, nextest, options)?, None)?;
+        Ok(Self { is_new: true, ..Self::new(store.open_existing()?, project, flags, nextest)? })
+    }
+
+    /// For a command that has no way to allow for edits: brings up to date the spectra that were
+    /// collected on demand, and warns of any others that are stale.
+    pub fn renewed(
+        self,
+        project: &Project,
+        flags: &SuiteFlags,
+        nextest: &NextestOptions,
+    ) -> Result<Self> {
+        let renewable = match &self.snapshot.origin {
+            Origin::Collected { request, on_demand: true, .. }
+                if !edits::edited_code(project, &self.snapshot)?.is_empty() =>
+            {
+                request
+            }
+            _ => return edits::warn_if_stale(project, &self.snapshot).map(|()| self),
+        };
+        console::note("the source has changed, so the tests that this can affect run again");
+        let (workspace, store) = (project.workspace()?, project.store()?);
+        let before = self.snapshot.suite.packages.keys().cloned().collect();
+        let request = renewable.among(&before, &workspace.member_names());
+        let branch = self.snapshot.kinds.contains(&EntityKind::Branch);
+        let rules = project.config()?.input_rules(&self.snapshot.suite, self.partial)?;
+        let earlier = Earlier::new(self.snapshot.collection()?, rules, &request, branch);
+        let options = CollectOptions {
+            branch,
+            on_demand: true,
+            earlier: earlier.as_ref(),
+            ..Default::default()
+        };
+        keep(&store, collect::collect(workspace, &request, nextest, options)?, None)?;
         Self::new(store.open_existing()?, project, flags, nextest)
     }
 
-    fn new(
+    pub fn new(
         snapshot: Snapshot,
         project: &Project,
         flags: &SuiteFlags,
         nextest: &NextestOptions,
     ) -> Result<Self> {
         let known = snapshot.suite.packages.keys().cloned().collect();
-        let Origin::Collected { request: stored, on_demand } = &snapshot.origin else {
+        let Origin::Collected { request: stored, on_demand, .. } = &snapshot.origin else {
             let request = flags.request(&known, known.clone(), &nextest.config)?;
-            return Ok(Self { snapshot, request, inherited: Vec::new(), partial: false });
+            return Ok(Self {
+                snapshot,
+                request,
+                inherited: Vec::new(),
+                partial: false,
+                is_new: false,
+            });
         };
         let workspace = project.find_workspace()?;
         let mut request = match workspace {
             Some(_) => flags.workspace_request(project, &nextest.config)?,
             None => flags.request(&known, stored.packages.clone(), &nextest.config)?,
         };
-        if workspace.is_some_and(|workspace| workspace.member_names().is_disjoint(&known))
-            && (!on_demand || project.names_store())
-        {
-            return Err(Error::unfinished(format!(
-                "the store `{}` describes another workspace",
-                project.store()?.path()
-            ))
-            .hint("give `--store` another path, or replace it with `cargo covrel collect`"));
+        if project.is_foreign(&snapshot)? && (!on_demand || project.names_store()) {
+            return Err(project.foreign()?);
         }
         let mut inherited = Vec::new();
         if !on_demand || workspace.is_none() {
             let keeps_packages = flags.names_packages()
                 || workspace.is_some_and(|workspace| !workspace.is_at_root());
-            inherited = request.inherit(stored, &known, keeps_packages);
+            let members = workspace.map_or_else(|| known.clone(), Workspace::member_names);
+            inherited = request.inherit(&stored.among(&known, &members), &members, keeps_packages);
             if !inherited.is_empty() {
                 console::note(format!(
                     "using `{}`, as the store was collected",
@@ -103,7 +147,7 @@ impl Spectra {
                 ));
             }
         }
-        let partial = stored.packages != known || !stored.is_whole();
-        Ok(Self { snapshot, request, inherited, partial })
+        let partial = snapshot.is_partial();
+        Ok(Self { snapshot, request, inherited, partial, is_new: false })
     }
 }

@@ -1,6 +1,6 @@
 use camino::Utf8Path;
 
-use super::output::Output;
+use super::output::{Output, TextOrJson};
 use super::project::{Project, ProjectFlags};
 use super::scoping::ScopeFlag;
 use crate::error::{Error, Exit, Result};
@@ -24,23 +24,18 @@ pub struct Who {
     scope: ScopeFlag,
     /// How to print the tests
     #[arg(long, default_value = "text")]
-    format: Format,
+    format: TextOrJson,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
     project: ProjectFlags,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-}
-
 impl Who {
     pub fn execute(self) -> Result<Exit> {
         let project = Project::new(self.project);
-        let snapshot = project.store()?.open_existing()?;
+        let snapshot = project.existing_store()?;
+        super::edits::warn_if_stale(&project, &snapshot)?;
         let line = Entity::from_name(&self.code).place;
         let natural = if line.is_some() { EntityKind::Line } else { EntityKind::Function };
         let coverage = snapshot
@@ -60,8 +55,8 @@ impl Who {
         }
         let who = report::who::Who::new(&suite, &coverage, &entities);
         self.output.write(|out| match self.format {
-            Format::Text => who.write_text(out),
-            Format::Json => report::write_json(out, &who),
+            TextOrJson::Text => who.write_text(out),
+            TextOrJson::Json => report::write_json(out, &who),
         })?;
         if !who.unknown.is_empty() {
             console::warn(format!(

@@ -2,6 +2,7 @@
 
 pub mod assess;
 pub mod draft;
+mod inputs;
 pub mod operations;
 mod partitions;
 mod scopes;
@@ -16,6 +17,8 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use crate::error::{Error, Result};
+use crate::filterset::{Matcher, Mistake};
+use crate::model::Suite;
 use crate::strategy::CovrelSettings;
 use crate::text;
 pub use scopes::Definition;
@@ -24,6 +27,7 @@ pub use scopes::Definition;
 #[serde(default, deny_unknown_fields)]
 struct File {
     partitions: BTreeMap<Spanned<String>, partitions::Entry>,
+    inputs: Vec<inputs::Entry>,
     scopes: BTreeMap<Spanned<String>, scopes::Keys>,
     strategies: strategies::Strategies,
     operations: operations::Operations,
@@ -43,6 +47,7 @@ impl Config {
         let file = toml::from_str(&source).map_err(|error| Error::toml(path, &source, &error))?;
         let config = Self { path: path.to_owned(), source, file };
         config.check_partitions()?;
+        config.check_inputs()?;
         config.check_scopes()?;
         config.operations()?;
         Ok(config)
@@ -50,6 +55,28 @@ impl Config {
 
     pub fn covrel_settings(&self) -> CovrelSettings {
         self.file.strategies.covrel.settings()
+    }
+
+    /// Finds the mistakes in a filterset that show without a suite.
+    fn check_filterset(&self, filterset: &Spanned<String>) -> Result<()> {
+        match Matcher::new(&Suite::default())?.matches(filterset.get_ref()) {
+            Err(mistake) if !mistake.is_unknown_name => {
+                Err(self.filterset_error(filterset, mistake))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn filterset_error(&self, filterset: &Spanned<String>, mistake: Mistake) -> Error {
+        // The mistake's place carries over only if the string has no escapes.
+        let whole = filterset.span();
+        let span = match self.source[whole.clone()].find(filterset.get_ref()) {
+            Some(offset) => {
+                whole.start + offset + mistake.span.start..whole.start + offset + mistake.span.end
+            }
+            None => whole,
+        };
+        self.error(span, mistake.message).hint(Mistake::HINT)
     }
 
     fn error(&self, span: Range<usize>, message: impl Display) -> Error {

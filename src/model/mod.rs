@@ -7,6 +7,8 @@ pub mod operation;
 mod partition;
 mod request;
 pub mod scope;
+mod shard;
+mod source;
 mod spectrum;
 mod suite;
 
@@ -15,6 +17,8 @@ pub use coverage::{Collection, Coverage, Origin};
 pub use entity::{Entity, EntityId, EntityKind, Place, Position, Span};
 pub use partition::{Partition, PartitionId, Profile};
 pub use request::{Request, Target};
+pub use shard::{Shard, Shards};
+pub use source::{Source, Urgency};
 pub use spectrum::Spectrum;
 pub use suite::{Binary, Outcome, Suite, Test, TestId, TestName};
 

@@ -1,10 +1,12 @@
 //! What commands print: tables, summaries and JSON.
 
 pub mod coverage;
+pub mod evaluation;
 pub mod exploration;
 mod html;
 mod plot;
 pub mod selection;
+pub mod status;
 pub mod summary;
 pub mod table;
 pub mod who;

@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use proc_macro2::{Delimiter, Spacing, TokenStream, TokenTree};
 use rustc_hash::FxHashMap;
 
-use crate::collect::test_code::{is_punct, is_word};
 use crate::model::Place;
+use crate::syntax::{is_punct, is_word};
 
 /// Stands among the traits for a function pointer type.
 pub const FUNCTION_POINTER: &str = "fn";

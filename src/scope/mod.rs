@@ -65,7 +65,7 @@ impl Subject<'_> {
         let exclusion = Exclusion::new(definition, self.entities, self.packages, &mut notes)?;
         let mut scope = if definition.has_sources() {
             let context = self.context(definition)?;
-            let fingerprint = fingerprint::of(&context, self.store.path().as_ref())?;
+            let fingerprint = fingerprint::of(&context)?;
             let work_out = || self.reach(&context, &exclusion);
             self.store.remember(&format!("scope `{name}`"), &fingerprint, work_out)?
         } else {

@@ -14,7 +14,7 @@ pub fn spread(entities: &Entities, chosen: &[bool]) -> BTreeMap<EntityKind, Vec<
         let flags = match kind {
             EntityKind::Function => chosen.to_vec(),
             EntityKind::Line => vec![true; of_kind.len()],
-            EntityKind::Region | EntityKind::Branch => within(functions, chosen, of_kind),
+            _ => within(functions, chosen, of_kind),
         };
         all.insert(kind, flags);
     }

@@ -49,7 +49,7 @@ pub fn observe(context: &Context<'_>, notes: &mut Vec<String>) -> Result<Standin
     let ran: FxHashSet<_> = counters.iter().map(|(key, _)| *key).collect();
     let mappings = mappings.into_iter().filter(|mapping| ran.contains(&mapping.key)).collect();
     let mut sources = Sources::scan(workspace, &reused);
-    let catalog = Catalog::new(mappings, branch, |region| sources.place_of(region));
+    let catalog = Catalog::new(mappings, branch, |region| sources.place_of(region), |_| None);
     let mut tally = catalog.tally();
     counters.iter().for_each(|(key, values)| tally.add(*key, values));
     let spectra = tally.take();

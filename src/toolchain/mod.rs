@@ -1,12 +1,15 @@
 //! The only code that starts cargo, nextest, rustc or LLVM's tools.
 
+pub mod archive;
 pub mod cargo_config;
 pub mod driver;
+pub mod git;
 mod junit;
 pub mod llvm_tools;
+pub mod mutants;
 pub mod nextest;
 pub mod nextest_config;
-mod process;
+pub mod process;
 pub mod shim;
 pub mod unlinked;
 pub mod workload;

@@ -10,13 +10,13 @@ use std::process::Command;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use cargo_metadata::Package;
-use md5::{Digest, Md5};
 use serde::{Deserialize, Serialize};
 
 use super::cargo_config::CargoConfig;
 use super::process;
-use super::workspace::Workspace;
+use super::workspace::{Workspace, binary_kind};
 use crate::error::{Error, Exit, Result};
+use crate::text;
 
 /// Names the file that holds the [`Plan`], and tells `main` to act as the wrapper.
 pub const PLAN_VARIABLE: &str = "COVREL_WRAPPER_PLAN";
@@ -28,6 +28,8 @@ pub const CONTINUOUS: bool = cfg!(target_os = "linux");
 #[derive(Serialize, Deserialize)]
 struct Plan {
     manifest_dirs: BTreeSet<Utf8PathBuf>,
+    /// Those of them whose library has no test binary of its own, which would hold all its code.
+    untested_dirs: BTreeSet<Utf8PathBuf>,
     flags: Vec<String>,
     user_wrapper: Option<String>,
     is_for_call_graph: bool,
@@ -77,13 +79,15 @@ impl Instrumentation {
         purpose: Purpose,
     ) -> Self {
         let (flags, is_for_call_graph) = (purpose.flags(), purpose == Purpose::CallGraph);
-        let manifest_dirs: BTreeSet<_> = workspace
-            .members()
-            .iter()
-            .chain(reused.iter().copied())
-            .filter_map(|package| Some(package.manifest_path.parent()?.to_owned()))
-            .collect();
-        let mut instrumentation = Self::with_flags(workspace, config, manifest_dirs, flags, false);
+        let directory = |package: &Package| Some(package.manifest_path.parent()?.to_owned());
+        let packages = || workspace.members().iter().chain(reused.iter().copied());
+        let manifest_dirs: BTreeSet<_> = packages().filter_map(directory).collect();
+        let untested = workspace.members().iter().filter(|member| {
+            member.targets.iter().any(|target| binary_kind(target) == Some("lib") && !target.test)
+        });
+        let untested_dirs = untested.chain(reused.iter().copied()).filter_map(directory).collect();
+        let directories = [manifest_dirs, untested_dirs];
+        let mut instrumentation = Self::of_plan(workspace, config, directories, flags);
         instrumentation.plan.is_for_call_graph = is_for_call_graph;
         instrumentation
     }
@@ -96,19 +100,31 @@ impl Instrumentation {
         flags: Vec<String>,
         names_target: bool,
     ) -> Self {
+        let directories = [manifest_dirs, BTreeSet::new()];
+        let mut instrumentation = Self::of_plan(workspace, config, directories, flags);
+        instrumentation.plan.names_target = names_target;
+        instrumentation
+    }
+
+    fn of_plan(
+        workspace: &Workspace,
+        config: &CargoConfig,
+        [manifest_dirs, untested_dirs]: [BTreeSet<Utf8PathBuf>; 2],
+        flags: Vec<String>,
+    ) -> Self {
         // Cargo does not rebuild when a wrapper's behaviour changes, nor when a workspace moves,
         // though coverage maps hold absolute paths. So each of those gets another directory.
-        let key = Md5::digest(serde_json::json!([manifest_dirs, flags]).to_string());
-        let target_dir = workspace
-            .own_dir()
-            .join(format!("build-{:08x}", u128::from_le_bytes(key.into()) as u32));
+        let key =
+            text::digest(serde_json::json!([manifest_dirs, untested_dirs, flags]).to_string());
+        let target_dir = workspace.own_dir().join(format!("build-{}", &key[..8]));
         Self {
             plan: Plan {
                 manifest_dirs,
+                untested_dirs,
                 flags,
                 user_wrapper: config.rustc_wrapper(),
                 is_for_call_graph: false,
-                names_target,
+                names_target: false,
             },
             target_dir,
         }
@@ -137,6 +153,10 @@ pub fn main(plan: &Path, rustc: &[OsString]) -> Result<Exit> {
     let mut command = process::command(plan.user_wrapper.iter().map(OsString::from).chain(own))?;
     if let Some(name) = measured_crate(&plan, rustc) {
         command.args(&plan.flags);
+        // A linker drops the units that nothing uses, and their code would go uncounted.
+        if is_in(&plan.untested_dirs) {
+            command.arg("-Ccodegen-units=1");
+        }
         let is_unstable = plan.flags.iter().any(|flag| flag.starts_with("-Z"));
         if is_unstable && std::env::var_os("RUSTC_BOOTSTRAP").is_none_or(|value| value != "1") {
             command.env("RUSTC_BOOTSTRAP", name);
@@ -148,10 +168,13 @@ pub fn main(plan: &Path, rustc: &[OsString]) -> Result<Exit> {
 /// The name of the crate being compiled, if it is to be instrumented.
 fn measured_crate(plan: &Plan, rustc: &[OsString]) -> Option<String> {
     let name = std::env::var("CARGO_CRATE_NAME").ok()?;
-    let manifest_dir = std::env::var("CARGO_MANIFEST_DIR").ok()?;
     let is_for_host = plan.names_target && !rustc.iter().any(|arg| arg == "--target");
-    (is_product(rustc) && !is_for_host && plan.manifest_dirs.contains(Utf8Path::new(&manifest_dir)))
-        .then_some(name)
+    (is_product(rustc) && !is_for_host && is_in(&plan.manifest_dirs)).then_some(name)
+}
+
+/// Whether the package being compiled has one of these directories.
+fn is_in(directories: &BTreeSet<Utf8PathBuf>) -> bool {
+    std::env::var("CARGO_MANIFEST_DIR").is_ok_and(|own| directories.contains(Utf8Path::new(&own)))
 }
 
 /// Whether cargo is compiling a crate other than a build script or a proc macro.

@@ -1,13 +1,20 @@
 //! The binary as users run it, with the real cargo, nextest and llvm-cov.
 
+mod changes;
 mod collect;
 mod config;
 mod explore;
+mod help;
 mod html;
+#[cfg(target_os = "linux")]
+mod interruptions;
+
+mod evaluate;
 mod llvm_cov;
 mod report;
 mod run;
 mod scope;
 mod select;
+mod shards;
 mod store;
 mod support;
