@@ -22,11 +22,15 @@ impl Store {
             return Ok(found);
         }
         let found = work_out()?;
-        // A store that may only be read is no reason to throw the result away.
-        if let Err(fault) = self.save_finding(name, fingerprint, &found) {
+        self.keep(name, fingerprint, &found);
+        Ok(found)
+    }
+
+    /// Replaces the finding `name`. A store that may only be read is no reason to fail.
+    pub fn keep(&self, name: &str, fingerprint: &str, found: &impl Serialize) {
+        if let Err(fault) = self.save_finding(name, fingerprint, found) {
             console::warn(format!("{name} will be worked out again: {}", self.explain(fault)));
         }
-        Ok(found)
     }
 
     fn finding<T: DeserializeOwned>(
