@@ -57,6 +57,11 @@ impl CargoConfig {
         }
         Ok(words.join(" "))
     }
+
+    /// The compiler, without any wrapper.
+    pub(super) fn rustc(&self) -> &std::path::Path {
+        self.0.build.rustc.as_deref().unwrap_or("rustc".as_ref())
+    }
 }
 
 fn broken(error: cargo_config2::Error) -> Error {
