@@ -3,20 +3,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::flags::SuiteFlags;
-use super::output::Output;
+use super::output::{Output, TextOrJson};
 use super::project::{Project, ProjectFlags};
 use super::spectra::Spectra;
 use crate::error::{Error, Exit, Result};
 use crate::filterset::Matcher;
 use crate::model::EntityKind;
-use crate::model::operation::Operation;
-use crate::model::scope::{Entities, Packages, Standing, Standings};
+use crate::model::scope::{Entities, Scope, Standing, Standings};
 use crate::report::exploration::{
     self, Call, Exploration, Finding, Judged, Searched, Totals, Verdict,
 };
-use crate::symbolic::join::{Explorer, Verdicts};
-use crate::symbolic::{Explored, Session, Settings};
-use crate::{console, report, scope, selection, text};
+use crate::scope::operations::{Explorer, Reach};
+use crate::scope::{self, Context, Subject};
+use crate::symbolic::{Explored, Mark, Session, Settings};
+use crate::{console, report, selection, text};
 
 /// Find what a scope's operations can reach, and suggest tests for what the suite misses
 #[derive(clap::Args)]
@@ -39,7 +39,7 @@ pub struct Explore {
     entity: Option<EntityKind>,
     /// How to print the result. The text is a Rust file
     #[arg(long, default_value = "text")]
-    format: Format,
+    format: TextOrJson,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -48,28 +48,29 @@ pub struct Explore {
     project: ProjectFlags,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-}
-
 /// What the search is held against.
 struct Background<'a> {
+    context: Context<'a>,
+    explorer: &'a Explorer<'a>,
     kind: EntityKind,
-    entities: &'a Entities,
-    packages: &'a Packages,
     /// Whether a test executes each entity.
-    covered: &'a BTreeMap<EntityKind, Vec<bool>>,
+    covered: BTreeMap<EntityKind, Vec<bool>>,
 }
 
 impl Explore {
     pub fn execute(self) -> Result<Exit> {
         let project = Project::new(self.project);
         let config = project.config()?;
+        let definition = config.scope(&self.scope)?;
+        if !definition.has_operations() {
+            let message = format!("scope `{}` has no `operations` to explore", self.scope);
+            let hint =
+                r#"describe a call under `[operations.NAME]`, and add `operations = ["NAME"]`"#;
+            return Err(definition.error(definition.name, message).hint(hint));
+        }
         let nextest = self.suite.nextest_options(&project)?;
-        let Spectra { snapshot, request, .. } =
-            Spectra::open(&project, &self.suite, &nextest, self.entity)?;
+        let spectra = Spectra::open(&project, &self.suite, &nextest, self.entity)?;
+        let Spectra { snapshot, request, .. } = spectra.renewed(&project, &self.suite, &nextest)?;
         let tests =
             selection::candidates(&snapshot.suite, &Matcher::new(&snapshot.suite)?, &request)?;
         let kind = snapshot.coverage(self.entity)?.kind;
@@ -80,54 +81,20 @@ impl Explore {
             entities.insert(kind, coverage.entities);
         }
         let (origin, _) = snapshot.close();
-        let workspace = project.workspace()?;
-        let packages = &scope::packages::of(&origin, Some(workspace));
-        // TEMPORARY
-        let mut operations = config.operations()?;
-        operations.list.retain(|o| o.name == self.scope || self.scope == "all");
-        let measured = packages.members.values().chain(packages.reused.values()).cloned().collect();
-        let explorer = Explorer::build(workspace, &request, &entities, operations, measured)?;
+        let (store, workspace) = (&project.store()?, project.find_workspace()?);
+        let packages = &scope::packages::of(&origin, workspace);
+        let subject = Subject { store, origin: &origin, entities: &entities, packages, workspace };
+        let context = subject.context(definition)?;
+        let explorer = &Explorer::build(context, store)?;
+        let background = Background { context, explorer, kind, covered };
 
-        let background = Background { kind, entities: &entities, packages, covered: &covered };
-        let settings =
-            Settings { time: self.time.unwrap_or(Settings::default().time), seed: self.seed };
-        explorer.explore(settings, |session, explored| {
-            let verdicts = Verdicts::new(&explorer.operations, explored);
-            let standings = explorer.standings(&verdicts, &mut Vec::new());
-            let in_scope =
-                standings[&EntityKind::Region].iter().map(|standing| standing.is_in_scope());
-            let missed =
-                in_scope.zip(&covered[&EntityKind::Region]).map(|(is, covered)| is && !covered);
-            let wanted = missed.enumerate().filter(|(_, missed)| *missed);
-            let wanted =
-                BTreeSet::from_iter(wanted.filter_map(|(region, _)| explorer.region_mark(region)));
-            let (operations, regions) =
-                (&explorer.operations.list, explorer.catalog.entities(EntityKind::Region));
-            let findings = session.findings(explored)?.into_iter();
-            let result = Exploration {
-                scope: &self.scope,
-                entity: kind,
-                totals: standings.iter().map(|(&kind, all)| (kind, Totals::of(all))).collect(),
-                operations: operations
-                    .iter()
-                    .zip(explored)
-                    .map(|(o, e)| Searched::new(o, e))
-                    .collect(),
-                entities: background.judge(&explorer, session, explored, &standings)?,
-                suggestions: exploration::suggestions(
-                    session.suggest(explored, &wanted)?,
-                    operations,
-                    regions,
-                    packages,
-                ),
-                findings: findings
-                    .map(|found| Finding::new(found, operations, workspace.root().as_str()))
-                    .collect(),
-                packages,
-            };
+        let time = self.time.unwrap_or(Settings::default().time);
+        explorer.explore(Settings { time, seed: self.seed }, |session, explored, reach| {
+            let scope = subject.scope_with(definition, Some(&reach))?;
+            let result = background.result(session, explored, reach, &scope)?;
             self.output.write(|out| match self.format {
-                Format::Text => result.write_text(out),
-                Format::Json => report::write_json(out, &result),
+                TextOrJson::Text => result.write_text(out),
+                TextOrJson::Json => report::write_json(out, &result),
             })?;
             Ok(conclude(&result))
         })
@@ -135,30 +102,76 @@ impl Explore {
 }
 
 impl<'a> Background<'a> {
+    fn result<'r>(
+        &'r self,
+        session: &mut Session<'_>,
+        explored: &'r [Explored],
+        Reach { mut standings, .. }: Reach,
+        scope: &Scope,
+    ) -> Result<Exploration<'r>> {
+        for (&kind, standings) in &mut standings {
+            for (index, standing) in standings.iter_mut().enumerate() {
+                if scope.standing(kind, index) == Standing::Unmeasured {
+                    *standing = Standing::Unmeasured;
+                }
+            }
+        }
+        let Context { definition, workspace, packages, .. } = self.context;
+        let operations = &self.explorer.operations.list;
+        // Covering every region covers every line and function.
+        let added = if self.kind == EntityKind::Branch { self.kind } else { EntityKind::Region };
+        let suggested = session.suggest(explored, &self.missed(added, scope))?;
+        let findings = session.findings(explored)?.into_iter();
+        let findings =
+            findings.map(|found| Finding::new(found, operations, workspace.root().as_str()));
+        Ok(Exploration {
+            scope: definition.name.get_ref(),
+            entity: self.kind,
+            totals: standings.iter().map(|(&kind, all)| (kind, Totals::of(all))).collect(),
+            operations: operations.iter().zip(explored).map(|(o, e)| Searched::new(o, e)).collect(),
+            entities: self.judge(session, explored, &standings)?,
+            suggestions: exploration::suggestions(
+                suggested,
+                operations,
+                (&self.explorer.catalog, added),
+                packages,
+            ),
+            findings: findings.collect(),
+            packages,
+        })
+    }
+
+    /// What is in scope and no test executes.
+    fn missed(&self, kind: EntityKind, scope: &Scope) -> BTreeSet<Mark> {
+        let is_missed =
+            |index: usize| scope.standing(kind, index).is_in_scope() && !self.covered[&kind][index];
+        let marks = self.explorer.by_entity(kind, Some).into_iter().enumerate();
+        marks.filter_map(|(index, mark)| mark.filter(|_| is_missed(index))).collect()
+    }
+
     /// The verdict on each measured entity, with the first input that reached it.
     fn judge(
         &self,
-        explorer: &'a Explorer<'_>,
         session: &mut Session<'_>,
         explored: &[Explored],
         standings: &Standings,
     ) -> Result<Vec<Judged<'a>>> {
-        let operations: &[Operation] = &explorer.operations.list;
         let (mut calls, mut first) = (Vec::new(), BTreeMap::new());
         for (operation, explored) in explored.iter().enumerate() {
             for witness in &explored.witnesses {
                 for &mark in &witness.marks {
                     first.entry(mark).or_insert(Reverse(calls.len()));
                 }
-                calls.push(Call::new(operations, session.example(operation, &witness.input)?));
+                let example = session.example(operation, &witness.input)?;
+                calls.push(Call::new(&self.explorer.operations.list, example));
             }
         }
-        let witnesses = explorer.by_entity(self.kind, |mark| first.get(&mark).copied());
-        let judged = self.entities[&self.kind].iter().enumerate().filter_map(|(index, name)| {
-            let standing: Standing = standings[&self.kind][index];
+        let witnesses = self.explorer.by_entity(self.kind, |mark| first.get(&mark).copied());
+        let entities = self.context.entities[&self.kind].iter().enumerate();
+        let judged = entities.filter_map(|(index, name)| {
             Some(Judged {
                 name,
-                verdict: Verdict::of(standing)?,
+                verdict: Verdict::of(standings[&self.kind][index])?,
                 covered: self.covered[&self.kind][index],
                 witness: witnesses[index].map(|Reverse(call)| calls[call].clone()),
             })

@@ -7,6 +7,7 @@ use toml::Spanned;
 
 use super::Config;
 use crate::error::{Error, Result};
+use crate::model::operation::Operations;
 use crate::text;
 
 /// A key that is left out differs from an empty list, which is refused.
@@ -18,6 +19,7 @@ pub struct Keys {
     packages: List<String>,
     entry: List<String>,
     workload: List<Words>,
+    operations: List<String>,
     #[serde(default)]
     exclude: Vec<Spanned<String>>,
 }
@@ -59,6 +61,25 @@ impl<'a> Definition<'a> {
         items(&self.keys.workload)
     }
 
+    /// The operations that the scope names, in the order of the file.
+    pub fn operations(&self) -> Result<Operations> {
+        let (mut all, names) = (self.config.operations()?, items(&self.keys.operations));
+        let known = || all.list.iter().map(|operation| &operation.name);
+        if let Some(name) = names.iter().find(|name| known().all(|own| own != name.get_ref())) {
+            let error = self.error(name, format!("there is no operation `{name}`"));
+            return Err(error.hint(match text::nearest(name.get_ref(), known()).as_str() {
+                "" => format!("add `[operations.{name}]`, with a `call` and its `inputs`"),
+                nearest => format!("the nearest are {nearest}"),
+            }));
+        }
+        all.list.retain(|operation| names.iter().any(|name| *name.get_ref() == operation.name));
+        Ok(all)
+    }
+
+    pub fn has_operations(&self) -> bool {
+        self.keys.operations.is_some()
+    }
+
     pub fn exclude(&self) -> &'a [Spanned<String>] {
         &self.keys.exclude
     }
@@ -66,7 +87,7 @@ impl<'a> Definition<'a> {
     /// Whether code must run, or be built, to find the scope. Otherwise all that is not excluded
     /// is in it.
     pub fn has_sources(&self) -> bool {
-        !self.entry().is_empty() || !self.workload().is_empty()
+        !self.entry().is_empty() || !self.workload().is_empty() || self.has_operations()
     }
 
     /// An error that underlines `item`.
@@ -97,7 +118,9 @@ impl Config {
         self.scopes().find(|scope| scope.name.get_ref() == name).ok_or_else(|| {
             let known = text::nearest(name, self.scopes().map(|scope| scope.name.get_ref()));
             Error::usage(format!("there is no scope `{name}`")).hint(match known.as_str() {
-                "" => format!("add `[scopes.{name}]` to covrel.toml, with `entry` or `workload`"),
+                "" => format!(
+                    "add `[scopes.{name}]` to covrel.toml, with `entry`, `workload` or `operations`"
+                ),
                 _ => format!("the nearest in `{}` are {known}", self.path),
             })
         })
@@ -107,6 +130,8 @@ impl Config {
         self.scopes().try_for_each(|scope| {
             scope.check_list("packages", &scope.keys.packages)?;
             scope.check_list("entry", &scope.keys.entry)?;
+            scope.check_list("operations", &scope.keys.operations)?;
+            scope.operations()?;
             scope.check_list("workload", &scope.keys.workload)
         })
     }

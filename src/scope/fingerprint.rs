@@ -19,7 +19,7 @@ pub fn of(context: &Context<'_>) -> Result<String> {
         source.hashes.retain(|path, _| source.texts.contains_key(path));
     }
     let (version, target) = (env!("CARGO_PKG_VERSION"), std::env::var("CARGO_BUILD_TARGET").ok());
-    let inputs =
-        (version, definition.keys, request, entities, target, source.toolchain, source.hashes);
+    let keys = (definition.keys, format!("{:?}", definition.operations()?.list));
+    let inputs = (version, keys, request, entities, target, source.toolchain, source.hashes);
     Ok(text::digest(serde_json::to_vec(&inputs).expect("the model serializes")))
 }

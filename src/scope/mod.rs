@@ -1,5 +1,5 @@
-//! Working out a scope: what its entries can reach and its workloads execute, less what it
-//! excludes, within its packages. docs/scopes.md has the rules.
+//! Working out a scope: what its entries and operations can reach and its workloads execute, less
+//! what it excludes, within its packages. docs/scopes.md has the rules.
 
 mod call_sites;
 mod declarations;
@@ -8,6 +8,7 @@ mod exclusion;
 mod fingerprint;
 mod graph;
 mod objects;
+pub mod operations;
 mod owners;
 pub mod packages;
 mod pattern;
@@ -24,6 +25,7 @@ use crate::store::Store;
 use crate::toolchain::workspace::Workspace;
 use entry::Calls;
 use exclusion::Exclusion;
+use operations::{Explorer, Reach};
 
 /// What each source of in-scope entities works from.
 #[derive(Clone, Copy)]
@@ -60,14 +62,29 @@ impl Subject<'_> {
     }
 
     pub fn scope(&self, definition: Definition<'_>) -> Result<Scope> {
+        self.scope_with(definition, None)
+    }
+
+    /// What the operations have just been found to reach replaces what the store holds.
+    pub fn scope_with(
+        &self,
+        definition: Definition<'_>,
+        explored: Option<&Reach>,
+    ) -> Result<Scope> {
         let (name, mut notes) = (definition.name, Vec::new());
         let is_measured = packages::measured(definition, self.packages)?;
         let exclusion = Exclusion::new(definition, self.entities, self.packages, &mut notes)?;
         let mut scope = if definition.has_sources() {
             let context = self.context(definition)?;
             let fingerprint = fingerprint::of(&context)?;
-            let work_out = || self.reach(&context, &exclusion);
-            self.store.remember(&format!("scope `{name}`"), &fingerprint, work_out)?
+            let (name, work_out) =
+                (format!("scope `{name}`"), || self.reach(&context, &exclusion, explored));
+            match explored {
+                Some(_) => {
+                    work_out().inspect(|scope| self.store.keep(&name, &fingerprint, scope))?
+                }
+                None => self.store.remember(&name, &fingerprint, work_out)?,
+            }
         } else {
             Scope { standings: self.all(Standing::Inside), ..Scope::default() }
         };
@@ -90,12 +107,23 @@ impl Subject<'_> {
     }
 
     /// Joins the sources of in-scope entities.
-    fn reach(&self, context: &Context<'_>, exclusion: &Exclusion<'_>) -> Result<Scope> {
+    fn reach(
+        &self,
+        context: &Context<'_>,
+        exclusion: &Exclusion<'_>,
+        explored: Option<&Reach>,
+    ) -> Result<Scope> {
         let definition = context.definition;
         let mut scope = Scope { standings: self.all(Standing::Outside), ..Scope::default() };
         // Each source that runs code widens the scope here, before exclusions are traced.
         if !definition.workload().is_empty() {
             widen(&mut scope.standings, &workload::observe(context, &mut scope.notes)?);
+        }
+        if definition.has_operations() {
+            let recall = || Explorer::build(*context, self.store)?.recall();
+            let reach = explored.cloned().map_or_else(recall, Ok)?;
+            widen(&mut scope.standings, &reach.standings);
+            scope.notes.extend(reach.notes);
         }
 
         let functions = scope.standings.get(&EntityKind::Function).into_iter().flatten();
@@ -119,7 +147,7 @@ impl Subject<'_> {
         Ok(scope)
     }
 
-    fn context<'a>(&'a self, definition: Definition<'a>) -> Result<Context<'a>> {
+    pub fn context<'a>(&'a self, definition: Definition<'a>) -> Result<Context<'a>> {
         let (entities, packages, name) = (self.entities, self.packages, definition.name);
         let error = |lack| definition.error(name, format!("scope `{name}` needs {lack}"));
         match (self.origin, self.workspace) {

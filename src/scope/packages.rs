@@ -45,11 +45,11 @@ pub fn of(origin: &Origin, workspace: Option<&Workspace>) -> Packages {
     packages
 }
 
-/// Whether a scope counts a file.
-pub(super) fn measured<'a>(
+/// The packages that a scope's `packages` matches. None stands for the workspace.
+pub(super) fn named<'a>(
     definition: Definition<'_>,
     packages: &'a Packages,
-) -> Result<impl Fn(&str) -> bool + use<'a>> {
+) -> Result<BTreeSet<&'a str>> {
     let mut names = BTreeSet::new();
     for item in definition.packages() {
         let known = packages.members.values().chain(packages.reused.values());
@@ -60,6 +60,15 @@ pub(super) fn measured<'a>(
         }
         names.extend(named.into_iter().map(String::as_str));
     }
+    Ok(names)
+}
+
+/// Whether a scope counts a file.
+pub(super) fn measured<'a>(
+    definition: Definition<'_>,
+    packages: &'a Packages,
+) -> Result<impl Fn(&str) -> bool + use<'a>> {
+    let names = named(definition, packages)?;
     Ok(move |path: &str| match names.is_empty() {
         true => !packages.is_reused(path),
         false => packages.name_of(path).is_some_and(|name| names.contains(name)),

@@ -73,7 +73,7 @@ pub fn observe(context: &Context<'_>, notes: &mut Vec<String>) -> Result<Standin
 }
 
 /// A function's label and its end depend on which instances a build has.
-fn identity(kind: EntityKind, entity: &Entity) -> Entity {
+pub(super) fn identity(kind: EntityKind, entity: &Entity) -> Entity {
     let mut entity = entity.clone();
     if let (EntityKind::Function, Some(place)) = (kind, &mut entity.place) {
         (place.span.end, entity.label) = (place.span.start, "".into());

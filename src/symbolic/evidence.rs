@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::target::{Counts, Mark, Target};
+use super::target::{Counts, Mark, Target, marks_of};
 use crate::collect::catalog::Tally;
 use crate::driver::Outcome;
+use crate::model::EntityKind;
 
 /// An input that was the first to reach something.
 pub struct Witness {
@@ -100,7 +101,8 @@ impl<'a> Evidence<'a> {
             let ended = interrupted.into_iter().flatten().flat_map(|&first| target.around(first));
             marks.iter().copied().chain(ended).for_each(|mark| self.possible[mark] = true);
             let entered = counts.iter().flat_map(|&(counter, _)| target.around(counter));
-            marks = entered.filter(|&mark| mark >= target.regions()).collect();
+            let functions = marks_of(target.catalog, EntityKind::Function);
+            marks = entered.filter(|mark| functions.contains(mark)).collect();
         }
         if marks.iter().any(|&mark| !self.witnessed[mark]) {
             marks.iter().for_each(|&mark| self.witnessed[mark] = true);

@@ -24,7 +24,7 @@ pub struct Example {
 
 pub struct Suggestion {
     pub example: Example,
-    /// The wanted regions that it reaches and no earlier suggestion does.
+    /// The wanted entities that it reaches and no earlier suggestion does.
     pub adds: Vec<Mark>,
     /// The `Debug` text of the result.
     pub observed: Option<String>,
@@ -42,7 +42,7 @@ impl Session<'_> {
         Ok(Example { operation, values })
     }
 
-    /// Few inputs that between them reach what they can of the `wanted` regions, and pass.
+    /// Few inputs that between them reach what they can of the `wanted` entities, and pass.
     pub fn suggest(
         &mut self,
         explored: &[Explored],

@@ -7,14 +7,11 @@
 mod dictionary;
 mod evidence;
 mod examples;
-pub mod join;
 mod layout;
 mod machine;
 mod mutation;
 mod native;
 mod obstacle;
-#[path = "../scope/owners.rs"]
-mod owners;
 mod paths;
 mod search;
 mod shrink;
@@ -34,6 +31,7 @@ use crate::collect::catalog::Catalog;
 use crate::driver::{self, Driver, Outcome};
 use crate::error::{Error, Result};
 use crate::ir::Module;
+use crate::model::EntityKind;
 use crate::model::operation::{Operation, Operations};
 use crate::model::scope::Standing;
 use dictionary::Dictionary;
@@ -49,8 +47,8 @@ use paths::Paths;
 use search::Search;
 pub use search::Statistics;
 use solver::Solver;
-pub use target::Mark;
 use target::Target;
+pub use target::{Mark, marks_of};
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -179,7 +177,8 @@ impl Session<'_> {
         let mut seeds = vec![Rc::from(layout.plainest())];
         seeds.extend(known.iter().map(|witness| Rc::clone(&witness.input)));
         search.run(&seeds, &goals, &|search| {
-            let regions = search.evidence.witnessed[..target.regions()].iter();
+            let regions =
+                search.evidence.witnessed[marks_of(target.catalog, EntityKind::Region)].iter();
             let regions_witnessed = regions.filter(|&&witnessed| witnessed).count();
             progress(Progress {
                 operation: &operation.name,

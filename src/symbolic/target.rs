@@ -9,10 +9,19 @@ use crate::collect::catalog::{Catalog, Tally};
 use crate::error::{Error, Result};
 use crate::ir::{Module, SymbolId, SymbolKind, Value};
 use crate::llvm::{FunctionKey, raw_profile};
-use crate::model::{EntityId, EntityKind};
+use crate::model::EntityKind;
 
-/// A region or a function of the catalog. Regions are numbered first.
+/// An entity of the catalog, other than a line. One numbering runs through the [`KINDS`].
 pub type Mark = usize;
+
+const KINDS: [EntityKind; 3] = [EntityKind::Region, EntityKind::Function, EntityKind::Branch];
+
+/// Empty for a kind that has no marks.
+pub fn marks_of(catalog: &Catalog, kind: EntityKind) -> std::ops::Range<Mark> {
+    let count = |kind: &EntityKind| catalog.entities(*kind).len();
+    let first = KINDS.iter().take_while(|earlier| **earlier != kind).map(count).sum();
+    first..first + KINDS.iter().find(|own| **own == kind).map_or(0, count)
+}
 
 /// The counters that a call moved, in order.
 pub type Counts = Vec<(u32, u64)>;
@@ -58,12 +67,8 @@ impl<'a> Target<'a> {
         Ok(Self { module, catalog, first_counters: first_counters.collect(), counters })
     }
 
-    pub fn regions(&self) -> usize {
-        self.catalog.entities(EntityKind::Region).len()
-    }
-
     pub fn marks(&self) -> usize {
-        self.regions() + self.catalog.entities(EntityKind::Function).len()
+        KINDS.iter().map(|&kind| self.catalog.entities(kind).len()).sum()
     }
 
     /// A native reply's counters, as the interpreter numbers them.
@@ -91,24 +96,18 @@ impl<'a> Target<'a> {
             rest = &rest[own..];
         }
         let spectra = self.catalog.kinds().zip(tally.take());
-        let marks = spectra.flat_map(|(kind, spectrum)| {
-            Vec::from_iter(spectrum.entities().filter_map(|entity| self.mark(kind, entity)))
-        });
-        marks.collect()
-    }
-
-    fn mark(&self, kind: EntityKind, entity: EntityId) -> Option<Mark> {
-        match kind {
-            EntityKind::Region => Some(entity.index()),
-            EntityKind::Function => Some(self.regions() + entity.index()),
-            _ => None,
+        let mut marks = Vec::new();
+        for (kind, spectrum) in spectra.filter(|(kind, _)| KINDS.contains(kind)) {
+            let first = marks_of(self.catalog, kind).start;
+            marks.extend(spectrum.entities().map(|entity| first + entity.index()));
         }
+        marks
     }
 
-    /// The function that a counter belongs to, and all its regions.
+    /// The function that a counter belongs to, and all its regions and branches.
     pub fn around(&self, counter: u32) -> impl Iterator<Item = Mark> {
         let entities = self.catalog.entities_of(self.counters[&counter].0.key);
-        entities.filter_map(|(kind, entity)| self.mark(kind, entity))
+        entities.filter_map(|(kind, entity)| marks_of(self.catalog, kind).nth(entity.index()))
     }
 
     /// All that any chain of references leads to from `entry`, through calls, vtables and statics.

@@ -55,7 +55,7 @@ fn the_papers_triangle_gets_its_missing_test() {
     assert_eq!(Vec::from_iter(items(&result, "suggestions").map(|s| &s["inputs"])), [&equilateral]);
     let line = items(&result, "entities").find(|entity| entity["name"] == "src/lib.rs:6").unwrap();
     assert_eq!((&line["covered"], &line["witness"]["inputs"]), (&json!(false), &equilateral));
-    sandbox.covrel("select --scope gui").succeeds().never_says("Building a driver");
+    sandbox.covrel("select --scope gui").succeeds().never_says("the driver");
 
     sandbox.covrel("explore gui --output tests/suggested.rs").succeeds();
     assert!(sandbox.read("tests/suggested.rs").contains("REVIEW"));
@@ -76,6 +76,19 @@ fn code_that_has_moved_since_the_collection_is_unknown() {
     let report = sandbox.covrel("report --scope gui --format json");
     let lines = &report.succeeds().says("`cargo covrel collect`").json()["totals"]["line"];
     assert_eq!((&lines["relevant"]["total"], &lines["unknown"]["total"]), (&json!(9), &json!(9)));
+}
+
+#[test]
+fn branches_are_decided_too() {
+    let result = Sandbox::of("triangle")
+        .covrel("explore gui --entity branch --format json")
+        .succeeds()
+        .json();
+    assert_eq!(
+        result["totals"]["branch"],
+        json!({ "witnessed": 11, "unreachable": 1, "unknown": 0 })
+    );
+    assert_eq!(result["suggestions"][0]["adds"], json!(["src/lib.rs:5:22-5:28 true"]));
 }
 
 #[test]

@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::json;
 
+use crate::collect::catalog::Catalog;
 use crate::driver::Outcome;
 use crate::model::operation::{Operation, Value};
 use crate::model::scope::{Packages, Standing};
@@ -130,27 +131,28 @@ impl Serialize for Call<'_> {
 pub struct Suggestion<'a> {
     #[serde(flatten)]
     call: Call<'a>,
-    /// The regions that it adds.
+    /// The regions or branches that it adds.
     adds: Vec<&'a Entity>,
     /// Its source.
     test: String,
 }
 
-/// Writes each suggestion as a test with a name of its own. `regions` are the driver's.
+/// Writes each suggestion as a test with a name of its own. They add entities of `kind`.
 pub fn suggestions<'a>(
     found: Vec<symbolic::Suggestion>,
     operations: &'a [Operation],
-    regions: &'a [Entity],
+    (catalog, kind): (&'a Catalog, EntityKind),
     packages: &Packages,
 ) -> Vec<Suggestion<'a>> {
-    let mut names = BTreeSet::new();
+    let (mut names, first) = (BTreeSet::new(), symbolic::marks_of(catalog, kind).start);
     let written = found.into_iter().map(|found| {
         let call = Call::new(operations, found.example);
-        let adds = Vec::from_iter(found.adds.iter().map(|&mark| &regions[mark]));
+        let adds =
+            Vec::from_iter(found.adds.iter().map(|&mark| &catalog.entities(kind)[mark - first]));
         let name = test_source::name(&call.operation.name, &adds, &mut names);
         let purpose = format!(
             "Adds {}: {}",
-            crate::text::count(adds.len(), "region"),
+            crate::text::count(adds.len(), kind),
             text::places(adds.iter().copied(), packages).join("; ")
         );
         let test = test_source::test(&name, &purpose, &call, found.observed.as_deref());
