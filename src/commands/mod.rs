@@ -6,6 +6,7 @@ mod collect;
 mod completions;
 mod edits;
 mod evaluate;
+mod explore;
 mod export;
 mod flags;
 mod import;
@@ -40,6 +41,7 @@ enum Command {
     Select(select::Select),
     Run(run::Run),
     Who(who::Who),
+    Explore(explore::Explore),
     Report(report::Report),
     Evaluate(evaluate::Evaluate),
     Import(import::Import),
@@ -61,6 +63,7 @@ pub fn main(args: Vec<OsString>) -> Result<Exit> {
         Command::Select(command) => command.execute(),
         Command::Run(command) => command.execute(),
         Command::Who(command) => command.execute(),
+        Command::Explore(command) => command.execute(),
         Command::Report(command) => command.execute(),
         Command::Evaluate(command) => command.execute(),
         Command::Import(command) => command.execute(),

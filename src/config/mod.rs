@@ -1,7 +1,9 @@
 //! `covrel.toml` and its diagnostics. docs/configuration.md describes the keys.
 
+pub mod assess;
 pub mod draft;
 mod inputs;
+pub mod operations;
 mod partitions;
 mod scopes;
 mod strategies;
@@ -28,6 +30,8 @@ struct File {
     inputs: Vec<inputs::Entry>,
     scopes: BTreeMap<Spanned<String>, scopes::Keys>,
     strategies: strategies::Strategies,
+    operations: operations::Operations,
+    assess: assess::Assess,
 }
 
 #[derive(Default)]
@@ -45,6 +49,7 @@ impl Config {
         config.check_partitions()?;
         config.check_inputs()?;
         config.check_scopes()?;
+        config.operations()?;
         Ok(config)
     }
 

@@ -2,6 +2,7 @@
 
 pub mod coverage;
 pub mod evaluation;
+pub mod exploration;
 mod html;
 mod plot;
 pub mod selection;

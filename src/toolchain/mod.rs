@@ -2,6 +2,7 @@
 
 pub mod archive;
 pub mod cargo_config;
+pub mod driver;
 pub mod git;
 mod junit;
 pub mod llvm_tools;

@@ -33,6 +33,8 @@ struct Plan {
     flags: Vec<String>,
     user_wrapper: Option<String>,
     is_for_call_graph: bool,
+    /// The build has `--target`, so a crate compiled without it only serves the build.
+    names_target: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -84,6 +86,32 @@ impl Instrumentation {
             member.targets.iter().any(|target| binary_kind(target) == Some("lib") && !target.test)
         });
         let untested_dirs = untested.chain(reused.iter().copied()).filter_map(directory).collect();
+        let directories = [manifest_dirs, untested_dirs];
+        let mut instrumentation = Self::of_plan(workspace, config, directories, flags);
+        instrumentation.plan.is_for_call_graph = is_for_call_graph;
+        instrumentation
+    }
+
+    /// Adds `flags` for the packages in `manifest_dirs`.
+    pub(super) fn with_flags(
+        workspace: &Workspace,
+        config: &CargoConfig,
+        manifest_dirs: BTreeSet<Utf8PathBuf>,
+        flags: Vec<String>,
+        names_target: bool,
+    ) -> Self {
+        let directories = [manifest_dirs, BTreeSet::new()];
+        let mut instrumentation = Self::of_plan(workspace, config, directories, flags);
+        instrumentation.plan.names_target = names_target;
+        instrumentation
+    }
+
+    fn of_plan(
+        workspace: &Workspace,
+        config: &CargoConfig,
+        [manifest_dirs, untested_dirs]: [BTreeSet<Utf8PathBuf>; 2],
+        flags: Vec<String>,
+    ) -> Self {
         // Cargo does not rebuild when a wrapper's behaviour changes, nor when a workspace moves,
         // though coverage maps hold absolute paths. So each of those gets another directory.
         let key =
@@ -95,7 +123,8 @@ impl Instrumentation {
                 untested_dirs,
                 flags,
                 user_wrapper: config.rustc_wrapper(),
-                is_for_call_graph,
+                is_for_call_graph: false,
+                names_target: false,
             },
             target_dir,
         }
@@ -139,7 +168,8 @@ pub fn main(plan: &Path, rustc: &[OsString]) -> Result<Exit> {
 /// The name of the crate being compiled, if it is to be instrumented.
 fn measured_crate(plan: &Plan, rustc: &[OsString]) -> Option<String> {
     let name = std::env::var("CARGO_CRATE_NAME").ok()?;
-    (is_product(rustc) && is_in(&plan.manifest_dirs)).then_some(name)
+    let is_for_host = plan.names_target && !rustc.iter().any(|arg| arg == "--target");
+    (is_product(rustc) && !is_for_host && is_in(&plan.manifest_dirs)).then_some(name)
 }
 
 /// Whether the package being compiled has one of these directories.

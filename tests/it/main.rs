@@ -3,6 +3,7 @@
 mod changes;
 mod collect;
 mod config;
+mod explore;
 mod help;
 mod html;
 #[cfg(target_os = "linux")]
