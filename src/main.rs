@@ -1,10 +1,12 @@
 //! `cargo covrel`. One binary plays three roles: the cargo subcommand, the rustc wrapper that
 //! instruments a build, and the shim that starts each instrumented test.
 
+mod assess;
 mod collect;
 mod commands;
 mod config;
 mod console;
+mod coupling;
 mod driver;
 mod error;
 mod filterset;

@@ -1,5 +1,6 @@
 //! The command line. Each command reads its arguments, calls the features and prints.
 
+mod assess;
 mod collect;
 mod export;
 mod flags;
@@ -31,6 +32,7 @@ enum Command {
     Select(select::Select),
     Run(run::Run),
     Who(who::Who),
+    Assess(assess::Assess),
     Import(import::Import),
     Export(export::Export),
 }
@@ -45,6 +47,7 @@ pub fn main(args: Vec<OsString>) -> Result<Exit> {
         Command::Select(command) => command.execute(),
         Command::Run(command) => command.execute(),
         Command::Who(command) => command.execute(),
+        Command::Assess(command) => command.execute(),
         Command::Import(command) => command.execute(),
         Command::Export(command) => command.execute(),
     }

@@ -1,5 +1,6 @@
 //! What commands print: tables, summaries and JSON.
 
+pub mod assessment;
 mod html;
 mod plot;
 pub mod selection;
