@@ -40,6 +40,7 @@ impl Config {
         let file = toml::from_str(&source).map_err(|error| Error::toml(path, &source, &error))?;
         let config = Self { path: path.to_owned(), source, file };
         config.check_partitions()?;
+        config.operations()?;
         Ok(config)
     }
 

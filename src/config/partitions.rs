@@ -17,11 +17,11 @@ pub struct Entry {
 }
 
 /// `70`, `0.7` or `"70%"`.
-#[derive(Deserialize)]
+#[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "Value")]
-struct Usage {
-    amount: f64,
-    is_percentage: bool,
+pub struct Usage {
+    pub amount: f64,
+    pub is_percentage: bool,
 }
 
 impl TryFrom<Value> for Usage {

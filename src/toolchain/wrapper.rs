@@ -29,6 +29,8 @@ struct Plan {
     manifest_dirs: BTreeSet<Utf8PathBuf>,
     flags: Vec<String>,
     user_wrapper: Option<String>,
+    /// The build has `--target`, so a crate compiled without it only serves the build.
+    names_target: bool,
 }
 
 /// An instrumented build, in a target directory of its own.
@@ -47,6 +49,17 @@ impl Instrumentation {
             .iter()
             .filter_map(|member| Some(member.manifest_path.parent()?.to_owned()))
             .collect();
+        Self::with_flags(workspace, config, manifest_dirs, flags, false)
+    }
+
+    /// Adds `flags` for the packages in `manifest_dirs`.
+    pub(super) fn with_flags(
+        workspace: &Workspace,
+        config: &CargoConfig,
+        manifest_dirs: BTreeSet<Utf8PathBuf>,
+        flags: Vec<String>,
+        names_target: bool,
+    ) -> Self {
         // Cargo does not rebuild when a wrapper's behaviour changes, nor when a workspace moves,
         // though coverage maps hold absolute paths. So each of those gets another directory.
         let key = Md5::digest(serde_json::json!([manifest_dirs, flags]).to_string());
@@ -54,7 +67,7 @@ impl Instrumentation {
             .own_dir()
             .join(format!("build-{:08x}", u128::from_le_bytes(key.into()) as u32));
         Self {
-            plan: Plan { manifest_dirs, flags, user_wrapper: config.rustc_wrapper() },
+            plan: Plan { manifest_dirs, flags, user_wrapper: config.rustc_wrapper(), names_target },
             target_dir,
         }
     }
@@ -96,7 +109,8 @@ fn measured_crate(plan: &Plan, rustc: &[OsString]) -> Option<String> {
     let name = std::env::var("CARGO_CRATE_NAME").ok()?;
     let manifest_dir = std::env::var("CARGO_MANIFEST_DIR").ok()?;
     let is_proc_macro = rustc.windows(2).any(|pair| pair == ["--crate-type", "proc-macro"]);
-    let runs_at_build_time = is_proc_macro || name.starts_with("build_script_");
+    let is_for_host = plan.names_target && !rustc.iter().any(|arg| arg == "--target");
+    let runs_at_build_time = is_proc_macro || is_for_host || name.starts_with("build_script_");
     (!runs_at_build_time && plan.manifest_dirs.contains(Utf8Path::new(&manifest_dir)))
         .then_some(name)
 }
