@@ -1,0 +1,16 @@
+//! The numbers that `cargo covrel` and its driver agree on. Both compile this file.
+//!
+//! A request is four `u32`: what is asked, the operation, the number of buffers and their length.
+//! The buffers follow. A reply is three `u32`: the status, and the lengths of the detail and the
+//! evidence that follow. A worker starts with one reply, whose evidence is its layout.
+
+pub const RUN: u8 = 0;
+pub const DESCRIBE: u8 = 1;
+pub const DERIVE: u8 = 2;
+/// One buffer, with the `u32` that each block is to be traced as; 0 leaves it out. No reply.
+pub const FILTER: u8 = 3;
+
+pub const PASSED: u8 = 0;
+pub const OUTSIDE: u8 = 1;
+pub const CHECK_FAILED: u8 = 2;
+pub const PANICKED: u8 = 3;

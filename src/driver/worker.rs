@@ -1,0 +1,193 @@
+//! Running inputs in the driver. Its process is started again after an abort or a hang.
+
+use std::io::{self, BufReader, Read, Write};
+use std::time::Duration;
+
+use super::{Driver, wire};
+use crate::error::{Error, Result};
+use crate::model::operation::Value;
+use crate::toolchain::driver::{Process, Socket};
+
+/// How long a worker may take to start, which no operation's timeout should have to cover.
+const STARTUP: Duration = Duration::from_secs(60);
+/// No honest reply is this long.
+const LONGEST_REPLY: usize = 1 << 30;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Ask {
+    Run = wire::RUN,
+    /// Run, and return the result's `Debug` text too.
+    Describe = wire::DESCRIBE,
+    /// Stop before the call, and return the derived values.
+    Derive = wire::DERIVE,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Passed,
+    /// A bound, a derived value or `assume` rejected the input, so there was no call.
+    Outside,
+    CheckFailed,
+    /// In the call or in `check`.
+    Panicked(String),
+    Aborted(String),
+    Hung,
+}
+
+pub struct Reply<'a> {
+    pub outcome: Outcome,
+    /// What the flavour recorded of the call alone. Empty after an abort or a hang.
+    pub evidence: &'a [u8],
+    pub text: Option<String>,
+    pub derived: Vec<Value>,
+}
+
+impl Reply<'_> {
+    /// The index and count of each counter that moved.
+    pub fn counters(&self) -> impl Iterator<Item = (usize, u64)> {
+        self.evidence.as_chunks::<12>().0.iter().map(|&[a, b, c, d, count @ ..]| {
+            (u32::from_le_bytes([a, b, c, d]) as usize, u64::from_le_bytes(count))
+        })
+    }
+}
+
+pub struct Worker<'a> {
+    driver: &'a Driver,
+    running: Option<Running>,
+    layout: Vec<u8>,
+    filter: Vec<u8>,
+}
+
+struct Running {
+    process: Process,
+    socket: BufReader<Socket>,
+    /// The last reply's detail and evidence.
+    body: Vec<u8>,
+}
+
+impl Driver {
+    pub fn worker(&self) -> Result<Worker<'_>> {
+        let running = Running::start(self, &[])?;
+        let layout = running.body.clone();
+        Ok(Worker { driver: self, running: Some(running), layout, filter: Vec::new() })
+    }
+}
+
+impl Worker<'_> {
+    /// For counters, a raw profile in which each counter holds its index plus one. For a trace, an
+    /// `i64` for each block: 0, or if it starts a function, its distance from `covrel_call_begins`.
+    pub fn layout(&self) -> &[u8] {
+        &self.layout
+    }
+
+    /// Sets the number that each block of the layout is traced as. 0 leaves it out.
+    pub fn trace_as(&mut self, numbers: &[u32]) {
+        self.filter = numbers.iter().flat_map(|number| number.to_le_bytes()).collect();
+        self.running = None;
+    }
+
+    /// Runs each buffer once, in order, until `each` returns an error.
+    pub fn run(
+        &mut self,
+        operation: usize,
+        mut buffers: &[impl AsRef<[u8]>],
+        ask: Ask,
+        mut each: impl FnMut(Reply<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let (timeout, derived_types) = &self.driver.operations[operation];
+        while !buffers.is_empty() {
+            let mut running = match self.running.take() {
+                Some(running) => running,
+                None => Running::start(self.driver, &self.filter)?,
+            };
+            running.process.forget_stderr()?;
+            running.socket.get_ref().set_read_timeout(Some(*timeout))?;
+            // If the worker has died, the first reply says so.
+            let _ = running.send(ask as u8, operation, buffers);
+            while buffers.split_off_first().is_some() {
+                let mut reply = Reply {
+                    outcome: Outcome::Hung,
+                    evidence: &[],
+                    text: None,
+                    derived: Vec::new(),
+                };
+                let (status, detail_len) = match running.receive() {
+                    Ok(header) => header,
+                    Err(error) => {
+                        if !matches!(
+                            error.kind(),
+                            io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut
+                        ) {
+                            reply.outcome = Outcome::Aborted(running.process.end()?);
+                        }
+                        running.process.end()?;
+                        each(reply)?;
+                        break;
+                    }
+                };
+                let (mut detail, evidence) = running.body.split_at(detail_len);
+                let text = || String::from_utf8_lossy(detail).into_owned();
+                reply.evidence = evidence;
+                reply.outcome = match status {
+                    wire::PASSED => Outcome::Passed,
+                    wire::OUTSIDE => Outcome::Outside,
+                    wire::CHECK_FAILED => Outcome::CheckFailed,
+                    _ => Outcome::Panicked(text()),
+                };
+                if ask == Ask::Derive && status == wire::PASSED {
+                    reply.derived =
+                        derived_types.iter().map(|&ty| Value::decode(ty, &mut detail)).collect();
+                } else if status != wire::PANICKED && !detail.is_empty() {
+                    reply.text = Some(text());
+                }
+                each(reply)?;
+            }
+            self.running = running.process.is_running().then_some(running);
+        }
+        Ok(())
+    }
+}
+
+impl Running {
+    fn start(driver: &Driver, filter: &[u8]) -> Result<Self> {
+        let (process, socket) =
+            Process::start(&driver.executable, &driver.directory, driver.scratch.path())?;
+        socket.set_read_timeout(Some(STARTUP))?;
+        let socket = BufReader::with_capacity(1 << 16, socket);
+        let mut running = Self { process, socket, body: Vec::new() };
+        if running.receive().is_err() {
+            let end = running.process.end()?;
+            return Err(Error::unfinished(format!("the driver did not start: {end}"))
+                .hint("check that `cargo test` can run the same code"));
+        }
+        if !filter.is_empty() {
+            running.send(wire::FILTER, 0, &[filter])?;
+        }
+        Ok(running)
+    }
+
+    fn send(&mut self, ask: u8, operation: usize, buffers: &[impl AsRef<[u8]>]) -> io::Result<()> {
+        let len = buffers.first().map_or(0, |buffer| buffer.as_ref().len());
+        let header = [ask.into(), operation, buffers.len(), len];
+        let mut request = header.map(|word| (word as u32).to_le_bytes()).concat();
+        for buffer in buffers {
+            assert_eq!(buffer.as_ref().len(), len, "an operation's buffers have one length");
+            request.extend_from_slice(buffer.as_ref());
+        }
+        self.socket.get_mut().write_all(&request)
+    }
+
+    /// Reads a reply into `body`, and returns its status and the length of its detail.
+    fn receive(&mut self) -> io::Result<(u8, usize)> {
+        let mut header = [[0; 4]; 3];
+        self.socket.read_exact(header.as_flattened_mut())?;
+        let [status, detail, evidence] = header.map(|word| u32::from_le_bytes(word) as usize);
+        if status > wire::PANICKED.into() || detail.saturating_add(evidence) > LONGEST_REPLY {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        self.body.resize(detail + evidence, 0);
+        self.socket.read_exact(&mut self.body)?;
+        Ok((status as u8, detail))
+    }
+}
