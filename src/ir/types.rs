@@ -1,0 +1,136 @@
+//! Types and their layout on a 64-bit target.
+
+use std::sync::Arc;
+
+use super::cursor::Cursor;
+use super::{Module, Result};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Type {
+    /// Also `metadata`, `label` and `token`, which have no size either.
+    Void,
+    /// With its width in bits.
+    Int(u32),
+    /// An IEEE 754 number with this many bits.
+    Float(u32),
+    Pointer,
+    Vector(u64, Arc<Type>),
+    Array(u64, Arc<Type>),
+    Struct(Arc<Struct>),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Struct {
+    /// Each with its offset in bytes.
+    pub fields: Vec<(u64, Type)>,
+    size: u64,
+    align: u64,
+}
+
+impl Type {
+    /// The width of an integer, float or pointer.
+    pub fn bits(&self) -> Option<u32> {
+        match self {
+            Self::Int(bits) | Self::Float(bits) => Some(*bits),
+            Self::Pointer => Some(64),
+            _ => None,
+        }
+    }
+
+    /// The bytes that a load or a store touches.
+    pub fn stored_size(&self) -> u64 {
+        match self {
+            Self::Void => 0,
+            Self::Int(bits) | Self::Float(bits) => u64::from(bits.div_ceil(8)),
+            Self::Pointer => 8,
+            Self::Vector(lanes, lane) => (lanes * u64::from(lane.bits().unwrap_or(0))).div_ceil(8),
+            Self::Array(length, element) => length.saturating_mul(element.size()),
+            Self::Struct(layout) => layout.size,
+        }
+    }
+
+    /// The distance between neighbours in an array.
+    pub fn size(&self) -> u64 {
+        self.stored_size().next_multiple_of(self.align())
+    }
+
+    pub fn align(&self) -> u64 {
+        match self {
+            Self::Array(_, element) => element.align(),
+            Self::Struct(layout) => layout.align,
+            Self::Vector(..) => self.stored_size().next_power_of_two(),
+            _ => self.stored_size().next_power_of_two().min(16),
+        }
+    }
+
+    /// The offset and type of a field, element or lane.
+    pub fn member(&self, index: u64) -> Option<(u64, &Type)> {
+        match self {
+            Self::Struct(layout) => layout.fields.get(index as usize).map(|(at, ty)| (*at, ty)),
+            Self::Array(_, element) | Self::Vector(_, element) => {
+                Some((index.wrapping_mul(element.size()), element))
+            }
+            _ => None,
+        }
+    }
+
+    fn of_fields(types: Vec<Type>, packed: bool) -> Self {
+        let (mut end, mut align) = (0_u64, 1);
+        let fields = types.into_iter().map(|ty| {
+            let needed = if packed { 1 } else { ty.align() };
+            let offset = end.next_multiple_of(needed);
+            (end, align) = (offset + ty.size(), needed.max(align));
+            (offset, ty)
+        });
+        let fields = fields.collect();
+        Self::Struct(Arc::new(Struct { fields, size: end.next_multiple_of(align), align }))
+    }
+
+    fn of_word(word: &str) -> Option<Self> {
+        Some(match word {
+            "void" | "metadata" | "label" | "token" => Self::Void,
+            "ptr" => Self::Pointer,
+            "half" => Self::Float(16),
+            "float" => Self::Float(32),
+            "double" => Self::Float(64),
+            "fp128" => Self::Float(128),
+            _ => Self::Int(word.strip_prefix('i')?.parse().ok()?),
+        })
+    }
+}
+
+impl Module<'_> {
+    /// Reads a type, past any flags and attributes before it.
+    pub(super) fn ty(&self, cursor: &mut Cursor<'_>) -> Result<Type> {
+        loop {
+            match cursor.word() {
+                "" => return self.composite(cursor),
+                word => match Type::of_word(word) {
+                    Some(ty) => return Ok(ty),
+                    None => cursor.skip_parentheses(),
+                },
+            }
+        }
+    }
+
+    fn composite(&self, cursor: &mut Cursor<'_>) -> Result<Type> {
+        let sequence = |cursor: &mut Cursor<'_>, close| {
+            let length = cursor.number()?;
+            cursor.expect("x")?;
+            let element = Arc::new(self.ty(cursor)?);
+            cursor.expect(close).map(|()| (length, element))
+        };
+        if cursor.eat("<{") {
+            Ok(Type::of_fields(cursor.list("}>", |cursor| self.ty(cursor))?, true))
+        } else if cursor.eat("{") {
+            Ok(Type::of_fields(cursor.list("}", |cursor| self.ty(cursor))?, false))
+        } else if cursor.eat("[") {
+            sequence(cursor, "]").map(|(length, element)| Type::Array(length, element))
+        } else if cursor.eat("<") {
+            sequence(cursor, ">").map(|(lanes, lane)| Type::Vector(lanes, lane))
+        } else {
+            let unknown = cursor.unparsed();
+            self.ty(&mut Cursor::new(self.named_types.get(cursor.name('%')?).ok_or(unknown)?))
+        }
+    }
+}
