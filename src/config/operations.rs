@@ -30,7 +30,9 @@ pub struct Entry {
     inputs: BTreeMap<Spanned<String>, input::Entry>,
 }
 
-fn in_file_order<T>(table: &BTreeMap<Spanned<String>, T>) -> Vec<(&Spanned<String>, &T)> {
+pub(super) fn in_file_order<T>(
+    table: &BTreeMap<Spanned<String>, T>,
+) -> Vec<(&Spanned<String>, &T)> {
     let mut entries = Vec::from_iter(table);
     entries.sort_by_key(|(name, _)| name.span().start);
     entries

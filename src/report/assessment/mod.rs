@@ -1,1 +1,143 @@
+//! An assessment for people: what the text and the page both say.
 
+mod inputs;
+mod page;
+mod plain;
+
+pub use self::inputs::csv;
+pub use self::page::html;
+pub use self::plain::text;
+
+use crate::assess::{Assessment, Check, Failure, Objective, Sample, Tally};
+use crate::coupling::MOST_PATHS;
+use crate::{console, text as words};
+
+/// Three digits, rounded up, so that no bound reads better than it is.
+fn bound(value: f64) -> String {
+    let nearest = format!("{value:.2e}");
+    match nearest.parse::<f64>() {
+        Ok(shown) if shown < value => {
+            format!("{:.2e}", shown + 10f64.powf(value.log10().floor() - 2.0))
+        }
+        _ => nearest,
+    }
+}
+
+fn confidence(found: &Assessment) -> String {
+    format!("{}%", (found.confidence * 1e12).round() / 1e10)
+}
+
+pub fn verdict(found: &Assessment) -> String {
+    let mut verdict = format!(
+        "failure probability at most {} at {} confidence",
+        bound(found.chosen.bound),
+        confidence(found)
+    );
+    if let Some(target) = found.target {
+        let relation = if found.chosen.bound <= target { "meets" } else { "misses" };
+        verdict += &format!(", which {relation} the target of {target:e}");
+    }
+    if found.inputs_failed > 0 {
+        verdict += &format!("; {} failed", words::count(found.inputs_failed, "input"));
+    }
+    verdict
+}
+
+/// What undermines the figures, for those who read only JSON or the exit code.
+pub fn warn(found: &Assessment) {
+    warnings(found).iter().for_each(console::warn);
+}
+
+fn warnings(found: &Assessment) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if !found.carried_state.is_empty() {
+        let names = Vec::from_iter(found.carried_state.iter().map(String::as_str)).join(", ");
+        warnings.push(format!(
+            "Calls read what earlier calls left in {names}. If that can change an outcome, the runs are not \
+             independent and the bound does not hold. Reset it at the start of `call`."
+        ));
+    }
+    if found.optimized && found.chosen.tests.iter().any(|test| !test.passed) {
+        warnings.push("No set passed every knock-out test. Try more `--generations`, or rely on the plain sample.".to_owned());
+    }
+    if found.pairs_unforeseen > 0 {
+        let pairs = words::count(found.pairs_unforeseen, "pair");
+        warnings.push(format!("Runs showed {pairs} that the analysis had not found, so the total is too low. Please report this."));
+    }
+    warnings
+}
+
+fn notes(found: &Assessment) -> Vec<String> {
+    let plain = &found.plain_sample;
+    let notes = [
+        (found.optimized, "The plain sample is independent draws, so its bound is exact. The optimized set was chosen \
+             for coverage and is not; its bound counts every failing input of the whole search.".to_owned()),
+        (plain.tests.iter().any(|test| !test.passed), format!(
+            "A random sample misses each knock-out test with a chance of {}; that does not void its bound.", found.significance)),
+        (plain.distinct_inputs < plain.samples, "An input that is drawn again is not run again, so the bound assumes that it would end the same way.".to_owned()),
+        (!found.tied_inputs.is_empty(), format!(
+            "Tied by `value` or `assume`, and so not tested for fit or for independence of other inputs: {}.", found.tied_inputs.join(", "))),
+        (found.components.len() < 2, "The operations reach fewer than two components, so there is no coupling to cover. \
+             See `packages` and `components` under `[assess]`.".to_owned()),
+        (found.pairs_with_too_many_paths > 0, format!(
+            "All-coupling-paths leaves out {} with more than {MOST_PATHS} paths.", words::count(found.pairs_with_too_many_paths, "pair"))),
+        (found.traces_partly_followed > 0, format!(
+            "{} could be followed only in part, so coverage may be higher than shown.", words::count(found.traces_partly_followed, "trace"))),
+        (!found.pairs.is_empty(), "The analysis cannot see coupling through files, devices or other threads, nor through pointers \
+             that are kept in fields, captured by closures or returned.".to_owned()),
+    ];
+    notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
+}
+
+fn tally(Tally { covered, total }: Tally) -> String {
+    match total {
+        0 => "none to cover".to_owned(),
+        _ => format!("{covered} of {total} ({})", words::percent(covered as f64 / total as f64)),
+    }
+}
+
+/// The figures of one set, each with its name.
+fn figures(sample: &Sample) -> [(&'static str, String); 10] {
+    let passed = |objective| {
+        let tests = || sample.tests.iter().filter(|test| test.objective == objective);
+        format!("{} of {}", tests().filter(|test| test.passed).count(), tests().count())
+    };
+    [
+        ("samples", sample.samples.to_string()),
+        ("distinct inputs", sample.distinct_inputs.to_string()),
+        ("failures", sample.failures.to_string()),
+        ("bound", bound(sample.bound)),
+        ("fit tests passed", passed(Objective::Fit)),
+        ("independence tests passed", passed(Objective::Independence)),
+        ("call coupling", tally(sample.calls)),
+        ("all-coupling-defs", tally(sample.defs)),
+        (
+            "all-coupling-uses",
+            tally(Tally { covered: sample.pairs_covered, total: sample.pairs_total }),
+        ),
+        ("all-coupling-paths", tally(sample.paths)),
+    ]
+}
+
+/// What a test is about.
+fn subject(test: &Check) -> String {
+    let Some(operation) = &test.operation else { return "the mix of operations".to_owned() };
+    let lag = test.lag.map(|lag| format!(", lag {lag}")).unwrap_or_default();
+    format!("{operation}: {}{lag}", test.inputs.join(" and "))
+}
+
+fn headline(failure: &Failure) -> String {
+    let place = if failure.in_plain_sample { "the plain sample" } else { "the search" };
+    format!("{}: {} in {place}: {}", failure.operation, failure.kind, failure.message)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn bounds_are_rounded_up() {
+        assert_eq!(
+            [9.2099e-5, 1.231e-3, 9.991e-5, 1.0].map(super::bound),
+            ["9.21e-5", "1.24e-3", "1.00e-4", "1.00e0"]
+        );
+    }
+}

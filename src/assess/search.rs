@@ -1,0 +1,255 @@
+//! The genetic search (interaction-coverage paper, section 5.4). An individual is a set of cases.
+
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+use rand_chacha::ChaCha8Rng;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::Settings;
+use super::checks::{self, Check, Objective};
+use super::pool::{CaseId, Pool};
+use crate::error::Result;
+use crate::model::operation::Value;
+
+/// One case in this many is replaced by a new draw in each child.
+const RENEWED: usize = 20;
+/// One in this many has an input drawn again or swapped, and as many rare cases are varied.
+const VARIED: usize = 50;
+/// The paper's weight of coverage, and what a missed knock-out costs at the least.
+const COVERAGE_WEIGHT: f64 = 0.1;
+
+#[derive(Clone)]
+pub struct Individual {
+    pub cases: Vec<CaseId>,
+    pub checks: Vec<Check>,
+    pairs: usize,
+}
+
+/// The fittest set of a generation, and the population round it.
+#[derive(Serialize)]
+pub struct Generation {
+    pub generation: usize,
+    pub pairs_covered: usize,
+    /// The fewest and the most that any set covers.
+    pub pairs_least: usize,
+    pub pairs_most: usize,
+    pub tests_failed: usize,
+    pub fitness: f64,
+}
+
+pub struct Search<'p, 'a> {
+    pub pool: &'p mut Pool<'a>,
+    pub settings: &'p Settings,
+    pub random: ChaCha8Rng,
+}
+
+impl Search<'_, '_> {
+    /// Returns the fittest set of the last generation.
+    pub fn run(
+        &mut self,
+        plain: Individual,
+        mut progress: impl FnMut(Generation),
+    ) -> Result<Individual> {
+        let others = (1..self.settings.population)
+            .map(|_| self.pool.draw(plain.cases.len(), &mut self.random));
+        let others = others.collect::<Result<_>>()?;
+        let mut population = [vec![plain], self.judge(others)].concat();
+        for generation in 0.. {
+            let mut ranked = self.rank(population);
+            let (best, fitness) = &ranked[0];
+            let pairs = || ranked.iter().map(|(individual, _)| individual.pairs);
+            progress(Generation {
+                generation,
+                pairs_covered: best.pairs,
+                pairs_least: pairs().min().unwrap_or(0),
+                pairs_most: pairs().max().unwrap_or(0),
+                tests_failed: best.checks.iter().filter(|check| !check.passed).count(),
+                fitness: *fitness,
+            });
+            if generation == self.settings.generations {
+                return Ok(ranked.swap_remove(0).0);
+            }
+            population =
+                self.breed(ranked.into_iter().map(|(individual, _)| individual).collect())?;
+        }
+        unreachable!("the last generation returns")
+    }
+
+    pub fn judge(&self, sets: Vec<Vec<CaseId>>) -> Vec<Individual> {
+        let pairs: Vec<_> = sets
+            .iter()
+            .map(|set| self.counts(set).iter().filter(|&&count| count > 0).count())
+            .collect();
+        let (profile, all, thresholds) =
+            (self.pool.profile, &self.pool.cases, self.settings.thresholds);
+        let judge = |(cases, pairs): (Vec<CaseId>, usize)| Individual {
+            checks: checks::run(profile, all, &cases, thresholds),
+            cases,
+            pairs,
+        };
+        sets.into_par_iter().zip(pairs).map(judge).collect()
+    }
+
+    /// For each pair, how many of the set's cases cover it.
+    fn counts(&self, set: &[CaseId]) -> Vec<usize> {
+        let cases = &self.pool.cases;
+        let mut alike = vec![0; cases.coverages.items.len()];
+        set.iter().for_each(|&id| alike[cases[id].coverage as usize] += 1);
+        let mut counts = vec![0; self.pool.witnesses.len()];
+        for (covered, times) in
+            cases.coverages.items.iter().zip(alike).filter(|(_, times)| *times > 0)
+        {
+            covered.pairs.iter().for_each(|&pair| counts[pair as usize] += times);
+        }
+        counts
+    }
+
+    /// Fittest first. The paper's N falls from 1 at the threshold, so a near miss with more coverage
+    /// could win. Here it starts lower by the weight of coverage, and a miss always scores below 2.
+    fn rank(&self, population: Vec<Individual>) -> Vec<(Individual, f64)> {
+        let excess = |individual: &Individual, objective| {
+            let missed = individual
+                .checks
+                .iter()
+                .filter(|check| check.objective == objective && !check.passed);
+            missed.map(|check| 1.0 + check.excess).sum::<f64>()
+        };
+        let objectives = [Objective::Fit, Objective::Independence];
+        let worst = population
+            .iter()
+            .flat_map(|one| objectives.map(|objective| excess(one, objective)))
+            .fold(1.0, f64::max);
+        let fitness = |individual: &Individual| {
+            let normalized = objectives.map(|objective| match excess(individual, objective) {
+                0.0 => 1.0,
+                excess => (1.0 - COVERAGE_WEIGHT) * (1.0 - excess / worst),
+            });
+            let coverage = individual.pairs as f64 / self.pool.witnesses.len().max(1) as f64;
+            normalized[0] + normalized[1] + COVERAGE_WEIGHT * coverage
+        };
+        let scores: Vec<_> = population.iter().map(fitness).collect();
+        let mut ranked: Vec<_> = population.into_iter().zip(scores).collect();
+        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+        ranked
+    }
+
+    /// The fittest set stays as it is. One child is that set with nothing but the cases it lacks.
+    fn breed(&mut self, mut ranked: Vec<Individual>) -> Result<Vec<Individual>> {
+        let mut children = Vec::new();
+        for _ in 0..ranked.len().saturating_sub(2).max(1) {
+            let mut child = self.cross(&ranked);
+            self.renew(&mut child)?;
+            self.vary(&mut child)?;
+            self.probe(child.len().div_ceil(VARIED))?;
+            children.push(child);
+        }
+        children.extend((ranked.len() > 2).then(|| ranked[0].cases.clone()));
+        children.iter_mut().for_each(|child| self.adopt(child));
+        ranked.truncate(1);
+        ranked.extend(self.judge(children));
+        Ok(ranked)
+    }
+
+    /// Crossover of sets: a stretch of one parent's cases takes the place of the other's.
+    fn cross(&mut self, ranked: &[Individual]) -> Vec<CaseId> {
+        let mut winner = |rivals| {
+            (0..rivals).map(|_| self.random.random_range(0..ranked.len())).min().unwrap_or(0)
+        };
+        let (mut child, other) = (ranked[winner(4)].cases.clone(), &ranked[winner(2)].cases);
+        let len = self.random.random_range(0..=child.len() / 3);
+        let start = self.random.random_range(0..=child.len() - len);
+        child[start..start + len].copy_from_slice(&other[start..start + len]);
+        child
+    }
+
+    /// Mutation of a set: some cases make way for new draws.
+    fn renew(&mut self, set: &mut [CaseId]) -> Result<()> {
+        for id in self.pool.draw(set.len().div_ceil(RENEWED), &mut self.random)? {
+            set[self.random.random_range(0..set.len())] = id;
+        }
+        Ok(())
+    }
+
+    /// Crossover and mutation of single inputs, among cases picked at random.
+    fn vary(&mut self, set: &mut [CaseId]) -> Result<()> {
+        let (mut slots, mut variants) = (Vec::<usize>::new(), Vec::new());
+        for _ in 0..set.len().div_ceil(VARIED) {
+            let picked = [(); 2].map(|()| self.random.random_range(0..set.len()));
+            let made = self.variants(set[picked[0]], set[picked[1]]);
+            slots.extend(&picked[..made.len()]);
+            variants.extend(made);
+        }
+        for (slot, id) in slots.into_iter().zip(self.run_all(variants)?) {
+            set[slot] = id.unwrap_or(set[slot]);
+        }
+        Ok(())
+    }
+
+    /// The same, among the cases that cover rare pairs, as rarer ones tend to lie beside them. These
+    /// are far from the profile, so one enters a set only if it is the first to cover a pair.
+    fn probe(&mut self, count: usize) -> Result<()> {
+        let mut rare: Vec<_> = self.pool.witnesses.iter().flatten().copied().collect();
+        rare.sort_unstable_by_key(|&(id, hits)| (id, hits));
+        rare.dedup_by_key(|witness| witness.0);
+        let mut variants = Vec::new();
+        for _ in 0..count {
+            let mut pick = || {
+                (0..3).filter_map(|_| rare.choose(&mut self.random)).min_by_key(|witness| witness.1)
+            };
+            if let (Some(one), Some(other)) = (pick(), pick()) {
+                variants.extend(self.variants(one.0, other.0));
+            }
+        }
+        self.run_all(variants).map(drop)
+    }
+
+    /// Either both cases with one input swapped, or the first with one input drawn again.
+    fn variants(&mut self, one: CaseId, other: CaseId) -> Vec<(usize, Vec<Value>)> {
+        let operation = self.pool.cases[one].operation;
+        let mut values = self.pool.values(one);
+        if values.is_empty() {
+            return Vec::new();
+        }
+        let input = self.random.random_range(0..values.len());
+        if operation == self.pool.cases[other].operation && self.random.random_ratio(1, 3) {
+            let mut others = self.pool.values(other);
+            std::mem::swap(&mut values[input], &mut others[input]);
+            return vec![(operation, values), (operation, others)];
+        }
+        values[input] = self.pool.profile.inputs[operation][input].draw(&mut self.random);
+        vec![(operation, values)]
+    }
+
+    fn run_all(&mut self, variants: Vec<(usize, Vec<Value>)>) -> Result<Vec<Option<CaseId>>> {
+        let mut ids = vec![None; variants.len()];
+        for operation in 0..self.pool.profile.inputs.len() {
+            let own = variants.iter().enumerate().filter(|(_, variant)| variant.0 == operation);
+            let (positions, inputs): (Vec<_>, Vec<_>) =
+                own.map(|(at, variant)| (at, variant.1.clone())).unzip();
+            positions
+                .into_iter()
+                .zip(self.pool.run(operation, &inputs)?)
+                .for_each(|(at, id)| ids[at] = id);
+        }
+        Ok(ids)
+    }
+
+    /// Takes in a case for each pair that the set lacks and any run has covered, in the place of one
+    /// that the set can spare.
+    fn adopt(&mut self, set: &mut [CaseId]) {
+        let mut counts = self.counts(set);
+        let pairs = |id| self.pool.cases.covered(id).pairs.iter().map(|&pair| pair as usize);
+        for (pair, witness) in self.pool.witnesses.iter().enumerate() {
+            let Some((witness, _)) = witness.filter(|_| counts[pair] == 0) else { continue };
+            let mut slots = (0..100).map(|_| self.random.random_range(0..set.len()));
+            let Some(slot) = slots.find(|&slot| pairs(set[slot]).all(|pair| counts[pair] > 1))
+            else {
+                return;
+            };
+            pairs(set[slot]).for_each(|pair| counts[pair] -= 1);
+            pairs(witness).for_each(|pair| counts[pair] += 1);
+            set[slot] = witness;
+        }
+    }
+}

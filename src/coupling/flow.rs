@@ -1,0 +1,275 @@
+//! Reaching definitions. The static analysis applies these rules along every path and the replay
+//! along the one path of a run, so both mean the same by a pair.
+
+use super::paths::{PathTable, Paths};
+use super::program::{AccessId, Binding, Call, END, Edge, Event, Move, Place, Root, Routine};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Origin {
+    /// Whatever the caller left there.
+    Caller,
+    Own(AccessId),
+    /// Written by a routine that this one called.
+    Callee(AccessId),
+    /// The value that a call returned. It ends at its first use.
+    Returned(AccessId),
+}
+
+/// A definition that reaches this point.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Fact {
+    place: Place,
+    origin: Origin,
+    /// Whether this call of the routine has used it, so that no later use is the first.
+    is_used: bool,
+    paths: Paths,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct State(Vec<Fact>);
+
+/// What a call of a routine does, in terms of its arguments, its result and statics.
+#[derive(Clone, Default, PartialEq)]
+pub struct Summary {
+    pub returns: bool,
+    /// The uses of what the caller left, with the paths from the entry.
+    uses: Vec<(Place, AccessId, Paths)>,
+    exit: State,
+}
+
+/// Applies events within one call of a routine.
+pub struct Flow<'a> {
+    pub table: &'a mut PathTable,
+    /// Each definition with a use that it reached.
+    pub reached: &'a mut Vec<(AccessId, AccessId, Paths)>,
+    pub summary: &'a mut Summary,
+}
+
+impl Fact {
+    fn new(place: Place, origin: Origin) -> Self {
+        Self { place, origin, is_used: false, paths: Paths::STRAIGHT }
+    }
+
+    fn definition(&self) -> Option<AccessId> {
+        match self.origin {
+            Origin::Caller => None,
+            Origin::Own(access) | Origin::Callee(access) | Origin::Returned(access) => Some(access),
+        }
+    }
+
+    fn is_returned(&self) -> bool {
+        matches!(self.origin, Origin::Returned(_))
+    }
+}
+
+impl State {
+    pub fn at_entry(routine: &Routine, statics: usize) -> Self {
+        let arguments = (0..routine.parameters).flat_map(|at| [Root::Value(at), Root::Pointee(at)]);
+        let roots = arguments.chain((0..statics as u32).map(Root::Static));
+        Self(roots.map(|root| Fact::new(Place::whole(root), Origin::Caller)).collect())
+    }
+
+    pub fn follow(&mut self, edge: &Edge, table: &mut PathTable) {
+        if edge.decision.is_some() || edge.repeats.is_some() {
+            self.0.iter_mut().for_each(|fact| fact.paths = table.follow(fact.paths, edge));
+        }
+    }
+
+    /// Adds the facts of another way to the same point.
+    pub fn join(&mut self, other: &Self, table: &mut PathTable) {
+        self.0.extend(&other.0);
+        self.0.sort_unstable();
+        self.0.dedup_by(|next, kept| {
+            let is_same = Fact { paths: kept.paths, ..*next } == *kept;
+            if is_same {
+                kept.paths = table.or(kept.paths, next.paths);
+            }
+            is_same
+        });
+    }
+
+    pub fn forget(&mut self, place: Place) {
+        self.take(place, |_| true, |_| {});
+    }
+
+    /// Removes the parts inside `place` of the facts that are `wanted`.
+    fn take(&mut self, place: Place, wanted: impl Fn(&Fact) -> bool, mut taken: impl FnMut(Fact)) {
+        for at in (0..self.0.len()).rev() {
+            let fact = self.0[at];
+            let Some(inside) = fact.place.overlap(place).filter(|_| wanted(&fact)) else {
+                continue;
+            };
+            self.0.swap_remove(at);
+            for (start, end) in [(fact.place.start, inside.start), (inside.end, fact.place.end)] {
+                self.0.extend(
+                    (start < end).then_some(Fact { place: Place { start, end, ..inside }, ..fact }),
+                );
+            }
+            taken(Fact { place: inside, ..fact });
+        }
+    }
+
+    fn within(&self, place: Place) -> impl Iterator<Item = Fact> {
+        self.0
+            .iter()
+            .filter_map(move |fact| Some(Fact { place: fact.place.overlap(place)?, ..*fact }))
+    }
+
+    /// Applies a call that went to code that is not measured.
+    pub fn call_unseen(&mut self, call: &Call) {
+        if let Some((result, access)) = call.result {
+            self.define(result.place, access);
+        }
+    }
+
+    fn define(&mut self, place: Place, access: AccessId) {
+        self.forget(place);
+        self.0.push(Fact::new(place, Origin::Own(access)));
+    }
+
+    fn copy(&mut self, step: &Move) {
+        let mut copies = Vec::new();
+        for fact in self.within(step.from) {
+            let place =
+                step.to.map(fact.place.start - step.from.start, fact.place.end - step.from.start);
+            match fact.origin {
+                Origin::Returned(_) if step.keeps_returned => copies.push(Fact { place, ..fact }),
+                Origin::Returned(_) => {}
+                Origin::Own(_) if step.keeps_definitions => {
+                    copies.push(Fact { place, is_used: false, ..fact })
+                }
+                _ => copies.push(Fact::new(place, Origin::Own(step.definition))),
+            }
+        }
+        self.forget(step.to.place);
+        self.0.extend(copies.into_iter().filter(|copy| copy.place.start < copy.place.end));
+    }
+}
+
+impl Summary {
+    /// Takes in the state at a return.
+    pub fn finish(&mut self, mut state: State, table: &mut PathTable) {
+        state.0.retain(|fact| {
+            !fact.is_returned() && !matches!(fact.place.root, Root::Local(_) | Root::Value(_))
+        });
+        for fact in &mut state.0 {
+            fact.is_used = false;
+            if fact.origin == Origin::Caller {
+                fact.paths = Paths::STRAIGHT;
+            }
+        }
+        self.returns = true;
+        self.exit.join(&state, table);
+        self.uses.sort_unstable();
+        self.uses.dedup_by(|next, kept| {
+            let is_same = (next.0, next.1) == (kept.0, kept.1);
+            if is_same {
+                kept.2 = table.or(kept.2, next.2);
+            }
+            is_same
+        });
+    }
+
+    /// What the call read before it wrote there.
+    pub fn read(&self) -> impl Iterator<Item = Place> {
+        self.uses.iter().map(|used| used.0)
+    }
+
+    pub fn written(&self) -> impl Iterator<Item = Place> {
+        self.exit.0.iter().filter(|fact| fact.origin != Origin::Caller).map(|fact| fact.place)
+    }
+}
+
+impl Flow<'_> {
+    /// Applies any event but a call.
+    pub fn apply(&mut self, state: &mut State, event: &Event) {
+        match *event {
+            Event::Define(place, access) => state.define(place, access),
+            Event::Use(place @ Place { root: Root::Static(_), .. }, access) => {
+                state.within(place).for_each(|fact| self.reach(fact, access, Paths::STRAIGHT));
+            }
+            Event::Use(place, access) => {
+                let mut used = Vec::new();
+                state.take(
+                    place,
+                    |fact| !fact.is_used,
+                    |fact| {
+                        self.reach(fact, access, Paths::STRAIGHT);
+                        used.extend(
+                            (!fact.is_returned()).then_some(Fact { is_used: true, ..fact }),
+                        );
+                    },
+                );
+                state.0.append(&mut used);
+            }
+            Event::Lend(place, access) => {
+                state.take(place, Fact::is_returned, |fact| {
+                    self.reach(fact, access, Paths::STRAIGHT)
+                });
+            }
+            Event::Move(ref step) => state.copy(step),
+            Event::Call(_) => {}
+        }
+    }
+
+    fn reach(&mut self, fact: Fact, access: AccessId, onward: Paths) {
+        let paths = self.table.then(fact.paths, onward);
+        match fact.definition() {
+            Some(definition) => self.reached.push((definition, access, paths)),
+            None => self.summary.uses.push((fact.place, access, paths)),
+        }
+    }
+
+    /// Applies a call of a routine that does what `callee` says.
+    pub fn call(&mut self, state: &mut State, call: &Call, callee: &Summary) {
+        let binding = |root| match root {
+            Root::Static(_) => Some(Binding { place: Place::whole(root), is_exact: true }),
+            Root::Pointee(at) => call.arguments.get(at as usize).copied(),
+            Root::Value(at) => {
+                let argument = call.arguments.get(at as usize)?;
+                Some(Binding { is_exact: false, ..*argument })
+            }
+            Root::Local(_) | Root::Result => None,
+        };
+        for &(place, access, onward) in &callee.uses {
+            let Some(binding) = binding(place.root) else { continue };
+            let facts = state.within(binding.map(place.start, place.end));
+            facts
+                .filter(|fact| !fact.is_returned())
+                .for_each(|fact| self.reach(fact, access, onward));
+        }
+        for facts in callee.exit.0.chunk_by(|a, b| a.place.root == b.place.root) {
+            let Some(binding) = binding(facts[0].place.root) else { continue };
+            // What no path leaves as the caller had it is gone. The facts are sorted by start.
+            let mut kept_to = 0;
+            let kept = facts.iter().filter(|fact| fact.origin == Origin::Caller);
+            for (start, end) in
+                kept.map(|fact| (fact.place.start, fact.place.end)).chain([(END, END)])
+            {
+                if start > kept_to {
+                    state.forget(binding.map(kept_to, start));
+                }
+                kept_to = kept_to.max(end);
+            }
+            state.0.extend(carried(facts, binding, Origin::Callee));
+        }
+        if let Some((result, access)) = call.result {
+            state.define(result.place, access);
+            let returned: Vec<_> = callee.exit.within(Place::whole(Root::Result)).collect();
+            state.0.extend(carried(&returned, result, Origin::Returned));
+        }
+    }
+}
+
+/// A callee's definitions, as its caller sees them.
+fn carried(
+    facts: &[Fact],
+    binding: Binding,
+    origin: fn(AccessId) -> Origin,
+) -> impl Iterator<Item = Fact> {
+    facts.iter().filter_map(move |fact| {
+        let place = binding.map(fact.place.start, fact.place.end);
+        let origin = origin(fact.definition()?);
+        (place.start < place.end).then_some(Fact { place, origin, ..*fact })
+    })
+}
