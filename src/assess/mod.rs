@@ -18,7 +18,7 @@ pub use self::profile::Profile;
 pub use self::summary::{Assessment, Failure, Sample, Tally};
 
 use self::pool::Pool;
-use self::search::Search;
+use self::search::{Generation, Individual, Search};
 use crate::coupling::Coupling;
 use crate::driver::Worker;
 use crate::error::Result;
@@ -44,15 +44,47 @@ pub fn assess<'a>(
     settings: &Settings,
 ) -> Result<Assessment> {
     let mut pool = Pool::new(profile, worker, coupling);
+    let mut generations = Vec::new();
+    let sets = sample_and_search(&mut pool, settings, &mut generations);
+    let (plain, optimized) = sets.inspect_err(|_| warn_of_failures(&pool))?;
+    Assessment::new(pool, settings, plain, optimized, generations)
+}
+
+/// An error must not lose the failures that came before it.
+fn warn_of_failures(pool: &Pool<'_>) {
+    let inputs = pool.cases.failures.iter().map(|&(id, _)| {
+        let operation = &pool.profile.operations.list[pool.cases[id].operation];
+        format!("{}: {}", operation.name, bindings(operation, &pool.values(id)))
+    });
+    if inputs.len() > 0 {
+        console::warn(format!("these inputs failed:{}", text::some_of(inputs)));
+    }
+}
+
+/// The plain sample, and the optimized set if there is a search.
+fn sample_and_search(
+    pool: &mut Pool<'_>,
+    settings: &Settings,
+    generations: &mut Vec<Generation>,
+) -> Result<(Individual, Option<Individual>)> {
     let mut random = ChaCha8Rng::seed_from_u64(settings.seed);
     console::status("Sampling", text::count(settings.samples, "input"));
     // The plain sample comes first, so that nothing that the search learns can shape it.
     let plain = pool.draw(settings.samples, &mut random)?;
+    for (operation, &[kept, rejected]) in pool.profile.operations.list.iter().zip(&pool.cases.draws)
+    {
+        if rejected > 20 * kept {
+            console::warn(format!(
+                "`{}` keeps 1 draw in {}, which is slow; an input with `value` may do what `assume` does",
+                operation.name,
+                rejected / kept.max(1) + 1
+            ));
+        }
+    }
     let total = pool.coupling.pairs.len();
-    let mut search = Search { pool: &mut pool, settings, random };
+    let mut search = Search { pool, settings, random };
     let plain = search.judge(vec![plain]).swap_remove(0);
-    let mut generations = Vec::new();
-    let progress = |generation: search::Generation| {
+    let progress = |generation: Generation| {
         console::status(
             "Generation",
             format!(
@@ -66,9 +98,12 @@ pub fn assess<'a>(
         );
         generations.push(generation);
     };
-    let optimized =
-        (settings.generations > 0).then(|| search.run(plain.clone(), progress)).transpose()?;
-    Assessment::new(pool, settings, plain, optimized, generations)
+    if settings.generations == 0 {
+        return Ok((plain, None));
+    }
+    console::status("Searching", format!("from {} random sets", settings.population));
+    let optimized = search.run(plain.clone(), progress)?;
+    Ok((plain, Some(optimized)))
 }
 
 /// Rust statements that set the inputs to these values.

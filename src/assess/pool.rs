@@ -159,7 +159,7 @@ impl<'a> Pool<'a> {
         let (new, values): (Vec<_>, Vec<_>) =
             buffers.iter().cloned().zip(inputs).filter(|new| is_new(&new.0)).unzip();
         let mut ran = Vec::new();
-        self.worker.run(position, &new, Ask::Run, |reply| {
+        let ended = self.worker.run(position, &new, Ask::Run, |reply| {
             // Only a run that returned has a trace that ends where its effects do.
             let trace =
                 if matches!(reply.outcome, Outcome::Panicked(_)) { &[] } else { reply.evidence };
@@ -175,7 +175,7 @@ impl<'a> Pool<'a> {
             }
             ran.push((reply.outcome, coverage));
             Ok(())
-        })?;
+        });
         for ((buffer, values), (outcome, coverage)) in new.into_iter().zip(values).zip(ran) {
             if outcome == Outcome::Outside {
                 // Rejected inputs can far outnumber the others, and there was no call to repeat.
@@ -184,6 +184,7 @@ impl<'a> Pool<'a> {
                 self.add(position, buffer, values, outcome, coverage);
             }
         }
+        ended?;
         Ok(buffers.iter().map(|buffer| *self.known[position].get(buffer)?).collect())
     }
 

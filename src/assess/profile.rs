@@ -33,6 +33,18 @@ pub struct Source<'a> {
 impl<'a> Profile<'a> {
     pub fn new(operations: &'a Operations) -> Result<Self> {
         let list = &operations.list;
+        let used = || list.iter().filter(|operation| operation.usage > 0.0);
+        if let Some(first) = used().next()
+            && used().all(|operation| operation.buffer_len() == 0)
+        {
+            let error = operations.error(
+                first.span.clone(),
+                format!("operation `{}` has no inputs to draw", first.name),
+            );
+            return Err(
+                error.hint("a fixed call is no random sample, so it gives no bound; add `inputs`")
+            );
+        }
         let usage = Distribution::Weighted(list.iter().map(|operation| operation.usage).collect());
         let mix = Law::new(&usage, (0.0, list.len() as f64 - 1.0), true).ok_or_else(|| {
             let span = list.first().map(|first| first.span.clone()).unwrap_or_default();

@@ -4,6 +4,7 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use super::Settings;
@@ -159,7 +160,13 @@ impl Search<'_, '_> {
         let (mut child, other) = (ranked[winner(4)].cases.clone(), &ranked[winner(2)].cases);
         let len = self.random.random_range(0..=child.len() / 3);
         let start = self.random.random_range(0..=child.len() - len);
-        child[start..start + len].copy_from_slice(&other[start..start + len]);
+        // Parents hold the cases that they adopted in different places, and one copy is enough.
+        let adopted =
+            FxHashSet::from_iter(self.pool.witnesses.iter().flatten().map(|witness| witness.0));
+        let stretch = child.iter_mut().zip(other).skip(start).take(len);
+        stretch
+            .filter(|(_, other)| !adopted.contains(other))
+            .for_each(|(own, other)| *own = *other);
         child
     }
 

@@ -94,7 +94,9 @@ impl Assess {
         let coupling = analyze(workspace, &config, &driver, &worker)?;
         let found = assess::assess(&profile, worker, coupling, &settings)?;
 
-        assessment::warn(&found);
+        if self.format != Format::Text {
+            assessment::warn(&found);
+        }
         self.output.write(|out| match self.format {
             Format::Text => out.write_all(assessment::text(&found).as_bytes()),
             Format::Json => report::write_json(out, &found),

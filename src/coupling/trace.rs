@@ -36,7 +36,7 @@ impl Blocks {
             })
             .collect();
         let distances = layout.as_chunks::<8>().0;
-        // 0 ends a trace that was cut off, and is no block of any routine.
+        // 0 marks a panic, or the end of a trace that was cut off. It is no block of any routine.
         let mut blocks =
             Self { numbers: vec![0; distances.len()], meanings: vec![(RoutineId::MAX, u32::MAX)] };
         for (first, distance) in distances.iter().enumerate() {

@@ -3,7 +3,7 @@
 use super::variables::{Held, Target};
 use super::{Known, Lowerer};
 use crate::coupling::foreign::{self, Effect, Foreign, Touch};
-use crate::coupling::link::direct;
+use crate::coupling::link::{Measured, direct};
 use crate::coupling::program::{
     AccessId, Binding, Call, Dispatch, END, Event, Place, Root, RoutineId,
 };
@@ -114,9 +114,8 @@ impl Lowerer<'_, '_, '_> {
         let callee = &self.shared.linker.measured[routines[0] as usize];
         let in_place = callee.function.returns_in_place;
         let arguments = call.arguments.iter().enumerate();
-        let arguments: Vec<_> = arguments
-            .map(|(at, argument)| self.argument(at, argument, in_place && at == 0))
-            .collect();
+        let arguments: Vec<_> =
+            arguments.map(|(at, argument)| self.argument(callee, at, argument)).collect();
         let binding = match (result, arguments.first()) {
             (_, Some(&first)) if in_place => {
                 let bytes = foreign::result_size(callee.module, &callee.function);
@@ -141,7 +140,8 @@ impl Lowerer<'_, '_, '_> {
     }
 
     /// A reference is bound to its target. Anything else is copied into a root of its own.
-    fn argument(&mut self, position: usize, argument: &Operand, is_result: bool) -> Binding {
+    fn argument(&mut self, callee: &Measured<'_>, position: usize, argument: &Operand) -> Binding {
+        let is_result = callee.function.returns_in_place && position == 0;
         let known = self.know(&argument.value);
         if let Some(target) = known.points.filter(|_| argument.ty == Type::Pointer) {
             let place = self.variables.place(target, 1);
@@ -159,7 +159,14 @@ impl Lowerer<'_, '_, '_> {
         }
         let root = Root::Local(self.variables.locals + position as u32);
         let binding = Binding { place: Place::whole(root), is_exact: false };
-        self.assign(known, binding, &format!("argument {}", position + 1));
+        // The IR numbers a parameter that is `mut` or a pattern, and splits `x` into `x.0` and `x.1`.
+        let name = callee.function.locals.get(position).and_then(|name| name.split('.').next());
+        let name = name.filter(|name| name.starts_with(char::is_alphabetic));
+        self.assign(
+            known,
+            binding,
+            &name.map_or("an argument".to_owned(), |name| format!("argument {name}")),
+        );
         binding
     }
 

@@ -30,6 +30,8 @@ pub fn layout(out: &mut Vec<u8>) {
 
 pub fn filter(_: &[u8]) {}
 
+pub fn panicked() {}
+
 pub fn begin() {
     let counters = counters();
     // SAFETY: the range is the slice's own. Unoptimized, `fill` would take far longer.

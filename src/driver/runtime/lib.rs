@@ -38,6 +38,7 @@ pub fn serve(entries: &[Entry]) {
     let mut socket = take_stdin();
     end_with_parent();
     panic::set_hook(Box::new(|info| {
+        evidence::panicked();
         *lock(&PANIC) = info.to_string().replacen(":\n", ": ", 1);
     }));
     let mut reply = Vec::new();

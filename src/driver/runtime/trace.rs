@@ -31,11 +31,22 @@ extern "C" fn __sanitizer_cov_pcs_init(first: *mut [usize; 2], _end: *mut [usize
 
 #[no_mangle]
 extern "C" fn __sanitizer_cov_trace_pc_guard(guard: &u32) {
-    if *guard != 0 && NEXT.get() < LONGEST {
+    if *guard != 0 {
+        record(*guard);
+    }
+}
+
+fn record(number: u32) {
+    if NEXT.get() < LONGEST {
         // SAFETY: only the thread that makes the call gets here.
-        unsafe { TRACE[NEXT.get()] = *guard };
+        unsafe { TRACE[NEXT.get()] = number };
         NEXT.set(NEXT.get() + 1);
     }
+}
+
+/// A panic leaves a block halfway, which nothing else would show if it is then caught.
+pub fn panicked() {
+    record(0);
 }
 
 /// An `i64` for each block: 0, or if it starts a function, its distance from `covrel_call_begins`.

@@ -1,6 +1,6 @@
 //! An assessment as text.
 
-use super::{confidence, figures, headline, notes, subject, verdict};
+use super::{confidence, figures, headline, notes, subject, verdict, warnings};
 use crate::assess::Assessment;
 use crate::report::table::Table;
 use crate::text::count;
@@ -15,6 +15,7 @@ pub fn text(found: &Assessment) -> String {
         failures(found),
         missed_tests(found),
         missed_pairs(found),
+        warnings(found).iter().map(|warning| format!("Warning: {warning}\n")).collect(),
         notes(found).iter().map(|note| format!("- {note}\n")).collect(),
     ];
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")

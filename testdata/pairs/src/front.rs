@@ -28,7 +28,7 @@ fn statics(x: i32) -> i32 {
     if x == 3 {
         back::MODE.store(1, Relaxed); // set
     }
-    back::mode()
+    back::mode() // passed on
 }
 
 fn traits(x: i32) -> i32 {
