@@ -79,7 +79,10 @@ def main() -> None:
     for samples, seed in itertools.product((10_000, 50_000), range(seeds)):
         flags = [f"--samples={samples}", f"--seed={seed}", "--format=json", "--inputs=inputs.csv"]
         found = json.loads(run([covrel(), "assess", *flags], crate).stdout)
-        ours, theirs = [test["passed"] for test in found["tests"]], scipy_passes(crate / "inputs.csv")
+        ours, theirs = (
+            [test["passed"] for test in found["tests"]],
+            scipy_passes(crate / "inputs.csv"),
+        )
         print(
             f"{samples} samples, seed {seed}: of {found['pairs_total']} pairs,",
             f"the best random set covers {found['generations'][0]['pairs_most']}",

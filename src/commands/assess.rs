@@ -88,6 +88,7 @@ impl Assess {
             flavour: Flavour::Trace,
             measured: config.assessed_packages(),
             features: self.features,
+            branch: false,
         };
         let driver = Driver::build(workspace, &operations, &build)?;
         let worker = driver.worker()?;

@@ -51,6 +51,8 @@ pub struct Build {
     /// The packages to instrument, which may be dependencies. None means the workspace's.
     pub measured: BTreeSet<String>,
     pub features: Features,
+    /// Whether counters are to tell branches apart, with an unstable compiler option.
+    pub branch: bool,
 }
 
 pub struct Driver {
@@ -105,15 +107,14 @@ impl Driver {
         let _lock = lock(&directory)?;
         let source = Source::new(&operations.list);
         write_crate(&directory, workspace, operations, build, &source)?;
-        console::status(
-            "Building",
-            format!("a driver for {}", text::count(operations.list.len(), "operation")),
-        );
+        console::status("Building", "the driver that calls the operations");
         let scratch = tempfile::Builder::new().prefix("running-").tempdir_in(&directory)?;
         let copies = Utf8Path::from_path(scratch.path()).unwrap_or(&directory);
         let compiler = Compiler::new(workspace, &directory)?;
         let packages = measured(workspace, compiler.packages()?, &build.measured)?;
-        let built = compiler.build(&packages, build.flavour.flags(), copies)?;
+        let mut flags = build.flavour.flags();
+        flags.extend(build.branch.then(|| "-Zcoverage-options=branch".to_owned()));
+        let built = compiler.build(&packages, flags, copies)?;
         let built = built.map_err(|failed| explain(&failed, workspace, operations, &source))?;
         let copy = |path: &Utf8PathBuf| -> Result<Utf8PathBuf> {
             let copy = copies.join(path.file_name().unwrap_or_default());

@@ -92,7 +92,8 @@ impl<'a> Compiler<'a> {
         let mut command = self.cargo("rustc");
         command.args(["--profile=covrel", "--message-format=json", "--color=never"]);
         command.args(["--bin", NAME, "--target", &self.host, "--"]);
-        command.args(flags.iter().filter(|flag| !flag.starts_with("--emit")));
+        // Only the wrapper can pass unstable options, and `--emit` follows.
+        command.args(flags.iter().filter(|flag| flag.starts_with("-C")));
         // A path cannot follow `--emit` if it has a comma, unless it is relative to the crate.
         let relative = pathdiff::diff_utf8_paths(&ir, self.directory).unwrap_or_else(|| ir.clone());
         command.arg(format!("--emit=llvm-ir={relative}"));
