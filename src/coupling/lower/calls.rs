@@ -129,7 +129,9 @@ impl Lowerer<'_, '_, '_> {
         let result = binding.map(|binding| {
             let name = symbol::path(callee.symbol);
             let name = format!("{}(..)", name.rsplit("::").next().unwrap_or_default());
-            self.variables.results.insert(binding.place.root, name);
+            if !self.variables.is_result(binding.place.root) {
+                self.variables.results.insert(binding.place.root, name);
+            }
             self.variables.release(binding.place.root);
             (binding, self.access(self.variables.name(binding.place)))
         });

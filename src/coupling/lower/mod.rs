@@ -5,7 +5,7 @@ mod variables;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::variables::{Held, Target, Variables};
+use self::variables::{Held, RESULT, Target, Variables};
 use super::Sources;
 use super::foreign::Foreign;
 use super::graph::Graph;
@@ -172,6 +172,7 @@ impl Lowerer<'_, '_, '_> {
             Op::Cast(_, from, to) if from.ty == Type::Int(1) || *to == Type::Int(1) => {
                 result = self.know(&from.value)
             }
+            Op::Cast(_, from, _) if from.ty == Type::Pointer => {}
             Op::InsertValue { aggregate, member, .. } => {
                 result = self.combine(&aggregate.value, &member.value)
             }
@@ -200,7 +201,7 @@ impl Lowerer<'_, '_, '_> {
                 self.assign(
                     known,
                     Binding { place: Place::whole(Root::Result), is_exact: false },
-                    "the result",
+                    RESULT,
                 );
             }
             _ => {}
@@ -252,21 +253,23 @@ impl Lowerer<'_, '_, '_> {
 
     /// A value goes into a computation. A reference that escapes counts as a use of its target.
     fn consume(&mut self, value: &Value) {
-        let known = self.know(value);
-        self.consume_known(known);
+        // rustc's own checks compare the address of a static before each access.
+        if let Value::Local(local) = value {
+            self.consume_known(self.known[local.index()]);
+        }
     }
 
     fn consume_known(&mut self, known: Known) {
         let target = known.points.filter(|target| !target.is_guard);
         let target = target.map(|target| self.variables.place(target, 1));
         // A result without a name has no fields to tell apart.
-        let is_result = |place: Place| {
+        let is_nameless = |place: Place| {
             self.variables.is_temporary(place.root)
                 && self.variables.results.contains_key(&place.root)
         };
         let variable = known
             .variable
-            .map(|place| if is_result(place) { Place::whole(place.root) } else { place });
+            .map(|place| if is_nameless(place) { Place::whole(place.root) } else { place });
         variable.into_iter().chain(target).for_each(|place| self.emit(Event::Use, place));
     }
 
@@ -352,7 +355,13 @@ impl Lowerer<'_, '_, '_> {
     fn assign(&mut self, known: Known, to: Binding, name: &str) {
         let definition = self.access(name.to_owned());
         let from = known.variable.or(known.loaded);
-        let keeps_definitions = self.variables.is_temporary(to.place.root);
+        let is_part_of_result = |from: Place| {
+            self.variables.is_result(to.place.root)
+                && self.variables.is_temporary(from.root)
+                && !self.variables.is_result(from.root)
+        };
+        let keeps_definitions =
+            self.variables.is_temporary(to.place.root) && !from.is_some_and(is_part_of_result);
         let keeps_returned = matches!(to.place.root, Root::Local(_))
             && !self.variables.is_argument(to.place.root)
             && from.is_some_and(|from| self.variables.is_temporary(from.root));

@@ -9,6 +9,9 @@ use crate::coupling::program::{END, Place, Root};
 use crate::ir::{Instruction, Local, Module, Op, SymbolId, SymbolKind, Type, Value};
 use crate::llvm::symbol;
 
+/// What a routine's own result is called.
+pub const RESULT: &str = "the result";
+
 /// Where a pointer leads.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Target {
@@ -77,9 +80,9 @@ impl Variables {
                 known[local.index()].points = Some(Target::at(Root::Local(local.0)));
                 let name = function.locals[local.index()];
                 let is_spill = name.contains(".dbg.spill");
-                variables.results.extend(
-                    (name == "_0").then(|| (Root::Local(local.0), "the result".to_owned())),
-                );
+                variables
+                    .results
+                    .extend((name == "_0").then(|| (Root::Local(local.0), RESULT.to_owned())));
                 variables.spills.extend(is_spill.then_some(Root::Local(local.0)));
             }
         }
@@ -227,7 +230,7 @@ impl Variables {
     pub fn name(&self, place: Place) -> String {
         match (self.named.get(&place.root), place.root) {
             (Some(layout), _) => layout.widen(place.start, place.end).2,
-            (None, Root::Result) => "the result".to_owned(),
+            (None, Root::Result) => RESULT.to_owned(),
             (None, Root::Value(_) | Root::Pointee(_)) => "a parameter".to_owned(),
             (None, root) => {
                 self.results.get(&root).cloned().unwrap_or_else(|| "an expression".to_owned())
@@ -237,6 +240,10 @@ impl Variables {
 
     pub fn is_temporary(&self, root: Root) -> bool {
         matches!(root, Root::Local(_) | Root::Result) && !self.named.contains_key(&root)
+    }
+
+    pub fn is_result(&self, root: Root) -> bool {
+        root == Root::Result || self.results.get(&root).is_some_and(|name| name == RESULT)
     }
 
     pub fn is_argument(&self, root: Root) -> bool {
