@@ -4,6 +4,7 @@ import csv
 import itertools
 import json
 import math
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -14,7 +15,12 @@ from common import REPOSITORY, WORK, covrel, run
 try:
     from scipy import stats  # type: ignore[import-untyped, import-not-found, unused-ignore]
 except ImportError:
-    raise SystemExit("this benchmark needs SciPy: pip install scipy") from None
+    PYTHON = WORK / "scipy/bin/python"
+    if Path(sys.executable) == PYTHON:
+        raise
+    run([sys.executable, "-m", "venv", WORK / "scipy"])
+    run([PYTHON, "-m", "pip", "install", "--quiet", "scipy"])
+    os.execv(PYTHON, [str(PYTHON), *sys.argv])
 
 LAWS = {
     "load": stats.randint(0, 1000),
