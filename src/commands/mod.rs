@@ -1,6 +1,7 @@
 //! The command line. Each command reads its arguments, calls the features and prints.
 
 mod archive;
+mod assess;
 mod clean;
 mod collect;
 mod completions;
@@ -44,6 +45,7 @@ enum Command {
     Explore(explore::Explore),
     Report(report::Report),
     Evaluate(evaluate::Evaluate),
+    Assess(assess::Assess),
     Import(import::Import),
     Export(export::Export),
     Archive(archive::Archive),
@@ -66,6 +68,7 @@ pub fn main(args: Vec<OsString>) -> Result<Exit> {
         Command::Explore(command) => command.execute(),
         Command::Report(command) => command.execute(),
         Command::Evaluate(command) => command.execute(),
+        Command::Assess(command) => command.execute(),
         Command::Import(command) => command.execute(),
         Command::Export(command) => command.execute(),
         Command::Archive(command) => command.execute(),

@@ -14,7 +14,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use cargo_metadata::diagnostic::Diagnostic;
 use tempfile::TempDir;
 
-pub use worker::{Ask, Outcome, Reply, Worker};
+pub use worker::{Ask, Outcome, Worker};
 
 use self::source::Source;
 use crate::error::{Error, Exit, Result};

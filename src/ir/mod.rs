@@ -17,8 +17,8 @@ use std::fmt::{self, Display};
 use rustc_hash::FxHashMap;
 
 use cursor::Cursor;
-pub use debug::{Location, MetadataId, Node};
-pub use function::{Block, BlockId, Function, Instruction, Record};
+pub use debug::{MetadataId, Node};
+pub use function::{BlockId, Function, Instruction};
 pub use instruction::{Binary, Call, Callee, Cast, Op, Predicate};
 pub use types::Type;
 pub use value::{Address, Local, Operand, Value};

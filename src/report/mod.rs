@@ -1,5 +1,6 @@
 //! What commands print: tables, summaries and JSON.
 
+pub mod assessment;
 pub mod coverage;
 pub mod evaluation;
 pub mod exploration;

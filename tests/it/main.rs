@@ -1,15 +1,15 @@
 //! The binary as users run it, with the real cargo, nextest and llvm-cov.
 
+mod assess;
 mod changes;
 mod collect;
 mod config;
+mod evaluate;
 mod explore;
 mod help;
 mod html;
 #[cfg(target_os = "linux")]
 mod interruptions;
-
-mod evaluate;
 mod llvm_cov;
 mod report;
 mod run;
