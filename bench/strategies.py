@@ -47,7 +47,7 @@ def print_table(title: str, results: list[Result]) -> None:
 
 def main() -> None:
     groups: dict[str, list[Result]] = {}
-    for spectra in sorted(Path(sys.argv[1]).glob("*/*.jsonl.gz")):
+    for spectra in sorted(Path(sys.argv[1]).resolve().glob("*/*.jsonl.gz")):
         store, subject = import_subject(spectra), spectra.parent
         kind = "sir" if subject.name.startswith("sir-") else "Rust"
         config = f"--covrel-config={subject / 'covrel.toml'}"

@@ -34,7 +34,7 @@ impl CargoConfig {
 
     /// What the compiler prints for one flag, without any wrapper.
     pub(super) fn ask_rustc(&self, flag: &str) -> Result<String> {
-        let mut rustc = Command::new(self.0.build.rustc.as_deref().unwrap_or("rustc".as_ref()));
+        let mut rustc = Command::new(self.rustc());
         let output = process::stdout(rustc.arg(flag), "rustc", Exit::Unfinished)?;
         Ok(String::from_utf8_lossy(&output).into_owned())
     }

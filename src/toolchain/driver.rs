@@ -50,9 +50,7 @@ impl<'a> Compiler<'a> {
             process::stdout(&mut command, "checking Cargo.lock", Exit::BuildFailed)?;
         }
         let config = CargoConfig::load()?;
-        let mut rustc = Command::new(config.rustc());
-        let host = process::stdout(rustc.arg("-vV"), "`rustc -vV`", Exit::BuildFailed)?;
-        let host = String::from_utf8_lossy(&host);
+        let host = config.ask_rustc("-vV")?;
         let host = host.lines().find_map(|line| line.strip_prefix("host: ")).unwrap_or_default();
         Ok(Self { workspace, directory, config, host: host.to_owned() })
     }
