@@ -12,7 +12,7 @@ use crate::toolchain::git;
 use crate::toolchain::nextest::{self, NextestOptions};
 use crate::{console, text};
 
-#[derive(Default, clap::Args)]
+#[derive(clap::Args)]
 #[command(next_help_heading = "Changes")]
 pub struct ChangeFlags {
     /// Only the tests that edits since the collection can affect, and those that failed last time
@@ -122,16 +122,15 @@ impl ChangeFlags {
 }
 
 /// Warns a command that only reads spectra if they may not be of the code that the user sees.
-pub fn warn_if_stale(project: &Project, snapshot: &Snapshot) -> Result<()> {
+/// `edited` is what [`edited_code`] gives.
+pub fn warn_if_stale(snapshot: &Snapshot, edited: &[String]) {
     warn_of_missing_shards(snapshot);
-    let edited = edited_code(project, snapshot)?;
     if !edited.is_empty() {
         console::warn(format!(
             "lines and counts are those of the last collection; `cargo covrel collect --changed` takes in the edits to:{}",
             text::some_of(edited)
         ));
     }
-    Ok(())
 }
 
 /// The Rust files that are not as the store has them.

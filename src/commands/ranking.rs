@@ -98,7 +98,8 @@ impl PlanFlags {
             }
             None => (spectra.renewed(project, flags, &nextest)?, None),
         };
-        let Spectra { snapshot, mut request, inherited, partial, .. } = spectra;
+        let Spectra { snapshot, mut request, inherited, .. } = spectra;
+        let partial = snapshot.is_partial();
         let mut coverage = snapshot.coverage(self.entity)?;
         let (origin, mut suite, scope) = self.scope.resolve(project, snapshot)?;
         let Refreshed { mut urgency, is_gone, .. } =

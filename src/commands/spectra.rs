@@ -18,8 +18,6 @@ pub struct Spectra {
     pub request: Request,
     /// Flags that the store was collected with, and that this command took over.
     pub inherited: Vec<String>,
-    /// Whether the workspace has tests that the collection left out.
-    pub partial: bool,
     /// Whether this command has just collected them.
     pub is_new: bool,
 }
@@ -84,20 +82,21 @@ impl Spectra {
         flags: &SuiteFlags,
         nextest: &NextestOptions,
     ) -> Result<Self> {
+        let edited = edits::edited_code(project, &self.snapshot)?;
         let renewable = match &self.snapshot.origin {
-            Origin::Collected { request, on_demand: true, .. }
-                if !edits::edited_code(project, &self.snapshot)?.is_empty() =>
-            {
-                request
+            Origin::Collected { request, on_demand: true, .. } if !edited.is_empty() => request,
+            _ => {
+                edits::warn_if_stale(&self.snapshot, &edited);
+                return Ok(self);
             }
-            _ => return edits::warn_if_stale(project, &self.snapshot).map(|()| self),
         };
         console::note("the source has changed, so the tests that this can affect run again");
         let (workspace, store) = (project.workspace()?, project.store()?);
         let before = self.snapshot.suite.packages.keys().cloned().collect();
         let request = renewable.among(&before, &workspace.member_names());
         let branch = self.snapshot.kinds.contains(&EntityKind::Branch);
-        let rules = project.config()?.input_rules(&self.snapshot.suite, self.partial)?;
+        let rules =
+            project.config()?.input_rules(&self.snapshot.suite, self.snapshot.is_partial())?;
         let earlier = Earlier::new(self.snapshot.collection()?, rules, &request, branch);
         let options = CollectOptions {
             branch,
@@ -118,13 +117,7 @@ impl Spectra {
         let known = snapshot.suite.packages.keys().cloned().collect();
         let Origin::Collected { request: stored, on_demand, .. } = &snapshot.origin else {
             let request = flags.request(&known, known.clone(), &nextest.config)?;
-            return Ok(Self {
-                snapshot,
-                request,
-                inherited: Vec::new(),
-                partial: false,
-                is_new: false,
-            });
+            return Ok(Self { snapshot, request, inherited: Vec::new(), is_new: false });
         };
         let workspace = project.find_workspace()?;
         let mut request = match workspace {
@@ -147,7 +140,6 @@ impl Spectra {
                 ));
             }
         }
-        let partial = snapshot.is_partial();
-        Ok(Self { snapshot, request, inherited, partial, is_new: false })
+        Ok(Self { snapshot, request, inherited, is_new: false })
     }
 }

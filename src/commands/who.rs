@@ -1,5 +1,6 @@
 use camino::Utf8Path;
 
+use super::edits;
 use super::output::{Output, TextOrJson};
 use super::project::{Project, ProjectFlags};
 use super::scoping::ScopeFlag;
@@ -35,7 +36,7 @@ impl Who {
     pub fn execute(self) -> Result<Exit> {
         let project = Project::new(self.project);
         let snapshot = project.existing_store()?;
-        super::edits::warn_if_stale(&project, &snapshot)?;
+        edits::warn_if_stale(&snapshot, &edits::edited_code(&project, &snapshot)?);
         let line = Entity::from_name(&self.code).place;
         let natural = if line.is_some() { EntityKind::Line } else { EntityKind::Function };
         let coverage = snapshot
