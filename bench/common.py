@@ -72,12 +72,14 @@ def import_subject(spectra: Path) -> Path:
     return store
 
 
-def median_seconds(commands: Mapping[str, Command], cwd: Path, rounds: int) -> dict[str, float]:
+def median_seconds(
+    commands: Mapping[str, Command], cwd: Path, rounds: int, codes: Sequence[int] = (0,)
+) -> dict[str, float]:
     """Time the commands in turn, so that all meet the same noise. The first round only warms up."""
     times: dict[str, list[float]] = {name: [] for name in commands}
     for _ in range(rounds + 1):
         for name, command in commands.items():
             start = time.perf_counter()
-            run(command, cwd)
+            run(command, cwd, codes=codes)
             times[name].append(time.perf_counter() - start)
     return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}

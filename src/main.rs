@@ -1,5 +1,5 @@
-//! `cargo covrel`. One binary plays three roles: the cargo subcommand, the rustc wrapper that
-//! instruments a build, and the shim that starts each instrumented test.
+//! `cargo covrel`. One binary plays four roles: the cargo subcommand, the rustc wrapper that
+//! instruments a build, the shim that starts each instrumented test, and the watchdog.
 
 mod assess;
 mod changes;
@@ -13,6 +13,7 @@ mod error;
 mod evaluate;
 mod filterset;
 mod ir;
+mod limits;
 mod llvm;
 mod model;
 mod report;
@@ -30,18 +31,22 @@ mod toolchain;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use toolchain::{process, shim, wrapper};
+#[cfg(target_os = "linux")]
+use toolchain::watchdog;
+use toolchain::{shim, wrapper};
 
 fn main() -> ExitCode {
     let args: Vec<OsString> = std::env::args_os().skip(1).collect();
-    let result = if args.first().is_some_and(|arg| arg == shim::ROLE) {
-        shim::main(&args[1..])
-    } else if args.first().is_some_and(|arg| arg == process::TIED_ROLE) {
-        process::become_tied(&args[1..])
-    } else if let Some(plan) = std::env::var_os(wrapper::PLAN_VARIABLE) {
-        wrapper::main(plan.as_ref(), &args)
-    } else {
-        commands::main(args)
+    let result = match args.first().and_then(|role| role.to_str()) {
+        Some(shim::ROLE) => shim::main(&args[1..]),
+        #[cfg(target_os = "linux")]
+        Some(watchdog::ROLE) => watchdog::main(&args[1..]),
+        _ => match std::env::var_os(wrapper::PLAN_VARIABLE) {
+            Some(plan) => wrapper::main(plan.as_ref(), &args),
+            None => commands::main(args),
+        },
     };
+    #[cfg(target_os = "linux")]
+    watchdog::dismiss();
     result.unwrap_or_else(|error| error.report()).into()
 }

@@ -8,6 +8,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use md5::{Digest, Md5};
 
 use crate::error::{Error, Result};
+use crate::limits;
 
 /// Turns bytes into UTF-8, as their byte-order mark says if they have one.
 pub fn decode(bytes: impl Read) -> impl BufRead {
@@ -17,7 +18,12 @@ pub fn decode(bytes: impl Read) -> impl BufRead {
 /// Reads a whole file that a person wrote.
 pub fn read(path: &Utf8Path) -> Result<String> {
     let file = fs_err::File::open(path).map_err(Error::usage)?;
-    io::read_to_string(decode(file)).map_err(|error| unreadable(path, error))
+    let mut within = file.take(limits::FILE_BYTES + 1);
+    let text = io::read_to_string(decode(&mut within));
+    if within.limit() == 0 {
+        return Err(limits::too_large(path, limits::FILE_BYTES));
+    }
+    text.map_err(|error| unreadable(path, error))
 }
 
 /// Explains an error from reading what [`decode`] returned.

@@ -222,6 +222,9 @@ impl Job<'_> {
     }
 }
 
+const UNRECORDED: &str = "it was not recorded; the disk is full, or its wrapper script needs \
+    `target-runner = \"around-wrapper\"`";
+
 /// Puts spectra in the order of the suite, and names the tests that have none.
 fn assemble(
     suite: &Suite,
@@ -234,7 +237,7 @@ fn assemble(
         let spectra = match (decoded.remove(&test.name), test.outcome) {
             (Some(spectra), _) => spectra,
             (None, None) => Err("it did not run".to_owned()),
-            (None, Some(_)) => Err("a wrapper script replaced the target runner".to_owned()),
+            (None, Some(_)) => Err(UNRECORDED.to_owned()),
         };
         let spectra = spectra.map_err(|reason| unknown.push(format!("{}: {reason}", test.name)));
         let mut spectra = spectra.into_iter().flatten();

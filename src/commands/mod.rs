@@ -19,6 +19,7 @@ mod project;
 mod ranking;
 mod report;
 mod run;
+mod schema;
 mod scoping;
 mod select;
 mod spectra;
@@ -53,6 +54,7 @@ enum Command {
     Status(status::Status),
     Clean(clean::Clean),
     Completions(completions::Completions),
+    Schema(schema::Schema),
 }
 
 pub fn main(args: Vec<OsString>) -> Result<Exit> {
@@ -76,5 +78,6 @@ pub fn main(args: Vec<OsString>) -> Result<Exit> {
         Command::Status(command) => command.execute(),
         Command::Clean(command) => command.execute(),
         Command::Completions(command) => command.execute(),
+        Command::Schema(command) => command.execute(),
     }
 }

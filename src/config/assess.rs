@@ -2,22 +2,33 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::Config;
+use super::{Config, Named, in_file_order};
 use crate::assess::Thresholds;
 use crate::coupling::Group;
 use crate::error::Result;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Assess {
+    /// A knock-out test passes at this p-value or more. The default is 0.1.
+    #[schemars(with = "Option<f64>", range(min = 0, max = 1))]
     significance: Option<Spanned<f64>>,
+    /// Autocorrelation is tested at lags 1 to this. The default is 3.
+    #[schemars(with = "Option<usize>", range(max = 100))]
     lags: Option<Spanned<usize>>,
+    /// If given, independence is judged by the coefficient instead.
+    #[schemars(with = "Option<f64>", range(min = 0, max = 1))]
     max_correlation: Option<Spanned<f64>>,
+    /// Whose code is measured, dependencies too. The default is the workspace.
+    #[schemars(with = "Vec<String>")]
     packages: BTreeSet<String>,
-    components: BTreeMap<Spanned<String>, Vec<String>>,
+    /// Each component's files, directories, modules or globs. The first match wins.
+    #[schemars(with = "BTreeMap<String, Vec<String>>")]
+    components: Named<Vec<String>>,
 }
 
 impl Config {
@@ -45,7 +56,7 @@ impl Config {
 
     /// In file order.
     pub fn component_groups(&self) -> Vec<Group> {
-        let entries = super::operations::in_file_order(&self.file.assess.components).into_iter();
+        let entries = in_file_order(&self.file.assess.components).into_iter();
         entries
             .map(|(name, patterns)| Group {
                 name: name.get_ref().clone(),

@@ -1,6 +1,7 @@
 //! The `[[inputs]]` entries: which tests read which files as they run.
 
 use globset::{GlobBuilder, GlobSet};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -11,10 +12,14 @@ use crate::error::Result;
 use crate::filterset::Matcher;
 use crate::model::Suite;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with `paths` and `tests`")]
 pub struct Entry {
+    /// Files, directories or globs, from the workspace root.
+    #[schemars(with = "Vec<String>")]
     paths: Vec<Spanned<String>>,
+    /// A nextest filterset for the tests that read them, or `none()`.
+    #[schemars(with = "String")]
     tests: Spanned<String>,
 }
 

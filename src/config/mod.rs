@@ -1,10 +1,11 @@
 //! `covrel.toml` and its diagnostics. docs/configuration.md describes the keys.
 
-pub mod assess;
+mod assess;
 pub mod draft;
 mod inputs;
-pub mod operations;
+mod operations;
 mod partitions;
+mod schema;
 mod scopes;
 mod strategies;
 
@@ -13,6 +14,7 @@ use std::fmt::Display;
 use std::ops::Range;
 
 use camino::{Utf8Path, Utf8PathBuf};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -21,17 +23,38 @@ use crate::filterset::{Matcher, Mistake};
 use crate::model::Suite;
 use crate::strategy::CovrelSettings;
 use crate::text;
+pub use schema::schema;
 pub use scopes::Definition;
 
-#[derive(Default, Deserialize)]
+/// How this software is used, for `cargo covrel`.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(title = "covrel.toml")]
 struct File {
-    partitions: BTreeMap<Spanned<String>, partitions::Entry>,
+    /// Groups of tests that each stand for one kind of use. A test is in the first that matches it.
+    #[schemars(with = "BTreeMap<String, partitions::Entry>")]
+    partitions: Named<partitions::Entry>,
+    /// Which tests read which files as they run.
     inputs: Vec<inputs::Entry>,
-    scopes: BTreeMap<Spanned<String>, scopes::Keys>,
+    /// The code that each use can reach.
+    #[schemars(with = "BTreeMap<String, scopes::Keys>")]
+    scopes: Named<scopes::Keys>,
+    /// The settings of strategies.
     strategies: strategies::Strategies,
-    operations: operations::Operations,
+    /// Calls and the inputs that can occur, for `explore` and `assess`.
+    #[schemars(with = "BTreeMap<String, operations::Entry>")]
+    operations: Named<operations::Entry>,
+    /// The settings of `assess`.
     assess: assess::Assess,
+}
+
+/// A table whose keys the user chooses.
+type Named<T> = BTreeMap<Spanned<String>, T>;
+
+fn in_file_order<T>(table: &Named<T>) -> Vec<(&Spanned<String>, &T)> {
+    let mut entries = Vec::from_iter(table);
+    entries.sort_by_key(|(name, _)| name.span().start);
+    entries
 }
 
 #[derive(Default)]

@@ -6,36 +6,41 @@ mod input;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::Config;
 use super::partitions::Usage;
+use super::{Config, Named, in_file_order, schema};
 use crate::error::Result;
 use crate::model::operation::{self, Expression, Operation};
+pub(super) use distribution::OF_NUMBERS;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-pub type Operations = BTreeMap<Spanned<String>, Entry>;
-
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with `call` and `inputs`")]
 pub struct Entry {
+    /// A Rust expression over the inputs.
+    #[schemars(with = "String")]
     call: Spanned<String>,
+    /// Inputs that make this expression false, or panic, cannot occur.
+    #[schemars(with = "Option<String>")]
     assume: Option<Spanned<String>>,
+    /// An expression over the inputs and the call's `result`. False is a failure.
+    #[schemars(with = "Option<String>")]
     check: Option<Spanned<String>>,
-    usage: Option<Spanned<Usage>>,
-    timeout: Option<Spanned<String>>,
+    /// How often the operation occurs, on any scale: 70, 0.7 or "70%". The default is 1.
     #[serde(default)]
-    inputs: BTreeMap<Spanned<String>, input::Entry>,
-}
-
-pub(super) fn in_file_order<T>(
-    table: &BTreeMap<Spanned<String>, T>,
-) -> Vec<(&Spanned<String>, &T)> {
-    let mut entries = Vec::from_iter(table);
-    entries.sort_by_key(|(name, _)| name.span().start);
-    entries
+    #[schemars(schema_with = "schema::usage")]
+    usage: Option<Spanned<Usage>>,
+    /// A call that takes longer has hung. The default is "5s".
+    #[schemars(with = "Option<String>")]
+    timeout: Option<Spanned<String>>,
+    /// Each input, by its name in the expressions.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, schema::Input>")]
+    inputs: Named<input::Entry>,
 }
 
 impl Config {

@@ -1,18 +1,23 @@
 //! The `[partitions]` table, and sorting a suite's tests by it.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::Config;
+use super::{Config, in_file_order, schema};
 use crate::error::Result;
 use crate::filterset::Matcher;
 use crate::model::{Partition, PartitionId, Profile, Suite};
 use crate::{console, text};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with `usage` and `tests`")]
 pub struct Entry {
+    /// How often this use occurs, on any scale: 70, 0.7, a count of requests or "70%".
+    #[schemars(schema_with = "schema::usage")]
     usage: Spanned<Usage>,
+    /// A nextest filterset.
+    #[schemars(with = "String")]
     tests: Spanned<String>,
 }
 
@@ -48,8 +53,7 @@ impl TryFrom<Value> for Usage {
 impl Config {
     /// The partitions in file order, each with its usage.
     fn entries(&self) -> Vec<(Partition, &Entry)> {
-        let mut entries: Vec<_> = self.file.partitions.iter().collect();
-        entries.sort_by_key(|(name, _)| name.span().start);
+        let entries = in_file_order(&self.file.partitions);
         let partition = |name: &Spanned<String>, entry: &Entry| Partition {
             name: name.get_ref().clone(),
             usage: entry.usage.get_ref().amount,

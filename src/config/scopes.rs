@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
@@ -13,14 +14,24 @@ use crate::text;
 /// A key that is left out differs from an empty list, which is refused.
 type List<T> = Option<Spanned<Vec<Spanned<T>>>>;
 
-#[derive(Deserialize, Serialize)]
+#[derive(Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with keys such as `entry` and `exclude`")]
 pub struct Keys {
+    /// Whose code is counted: members or dependencies, by name or glob. The default is the workspace.
+    #[schemars(with = "Option<Vec<String>>", length(min = 1))]
     packages: List<String>,
+    /// Function paths or globs. What they can call is in scope.
+    #[schemars(with = "Option<Vec<String>>", length(min = 1))]
     entry: List<String>,
+    /// Commands, each a list of strings. What they execute is in scope.
+    #[schemars(with = "Option<Vec<Vec<String>>>", length(min = 1))]
     workload: List<Words>,
+    /// Names of operations. What their inputs can reach is in scope.
+    #[schemars(with = "Option<Vec<String>>", length(min = 1))]
     operations: List<String>,
+    /// Files, directories and functions to leave out.
     #[serde(default)]
+    #[schemars(with = "Vec<String>")]
     exclude: Vec<Spanned<String>>,
 }
 

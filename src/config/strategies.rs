@@ -1,36 +1,50 @@
 //! The `[strategies]` table.
 
+use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use crate::strategy::CovrelSettings;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Strategies {
     pub covrel: Covrel,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Covrel {
+    /// How much of the allocation carries over to the next batch. The default is 0.5.
     #[serde(deserialize_with = "fraction")]
+    #[schemars(range(min = 0, max = 1))]
     gamma: Option<f64>,
+    /// The tolerated error; a smaller one makes batches larger. The default is 0.2.
     #[serde(deserialize_with = "tolerance")]
+    #[schemars(range(min = 0.0001, max = 0.9999))]
     xi: Option<f64>,
+    /// One less the confidence. The default is 0.05.
     #[serde(deserialize_with = "tolerance")]
+    #[schemars(range(min = 0.0001, max = 0.9999))]
     delta: Option<f64>,
+    /// What an entity adds to the rank of a test.
     weights: Weights,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Weights {
+    /// Of the third that has run least. The default is 10.
     #[serde(deserialize_with = "weight")]
+    #[schemars(range(min = 0))]
     low: Option<f64>,
+    /// Of the middle third. The default is 1.
     #[serde(deserialize_with = "weight")]
+    #[schemars(range(min = 0))]
     medium: Option<f64>,
+    /// Of the third that has run most. The default is 0.1.
     #[serde(deserialize_with = "weight")]
+    #[schemars(range(min = 0))]
     high: Option<f64>,
 }
 

@@ -13,6 +13,7 @@ use nextest_metadata::{BuildPlatform, RustTestBinaryKind, TestCaseName};
 use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
+use crate::limits;
 use crate::model::Suite;
 
 pub struct Matcher<'a> {
@@ -83,6 +84,10 @@ impl<'a> Matcher<'a> {
 
     fn parse(&self, source: &str, kind: FiltersetKind) -> Result<Filterset, Mistake> {
         use nextest_filtering::errors::ParseSingleError::*;
+        if nesting(source) > limits::NESTING {
+            let message = format!("invalid filterset: it nests more than {} deep", limits::NESTING);
+            return Err(Mistake { message, span: 0..source.len(), is_unknown_name: false });
+        }
         let parsed = Filterset::parse(
             source.to_owned(),
             &ParseContext::new(&self.graph),
@@ -110,6 +115,31 @@ impl<'a> Matcher<'a> {
             }
         })
     }
+}
+
+/// How deep parentheses and negations go. nextest's parser recurses for each, without a limit.
+fn nesting(source: &str) -> usize {
+    let (mut open, mut depth, mut deepest) = (Vec::new(), 0, 0);
+    let mut rest = source.as_bytes();
+    while let [first, tail @ ..] = rest {
+        let inside = |open: &[usize]| open.last().copied().unwrap_or(0);
+        (depth, rest) = match (first, tail) {
+            (b'n', [b'o', b't', tail @ ..]) | (b'!', tail) => (depth + 1, tail),
+            (b'\\', [_, tail @ ..]) => (inside(&open), tail),
+            (b'(', _) => {
+                open.push(depth + 1);
+                (depth + 1, tail)
+            }
+            (b')', _) => {
+                open.pop();
+                (inside(&open), tail)
+            }
+            _ if first.is_ascii_whitespace() => (depth, tail),
+            _ => (inside(&open), tail),
+        };
+        deepest = deepest.max(depth);
+    }
+    deepest
 }
 
 /// What `cargo metadata` would say of a workspace with the suite's packages and binaries.
@@ -168,5 +198,18 @@ mod tests {
         }
         assert!(matcher.matches("package(absent)").unwrap_err().is_unknown_name);
         assert!(!matcher.matches("group(serial)").unwrap_err().is_unknown_name);
+    }
+
+    #[test]
+    fn nesting_is_limited_and_length_is_not() {
+        let suite = crate::testing::suite(["app a"]);
+        let matcher = Matcher::new(&suite).unwrap();
+        for (open, close) in [("(", ")"), ("not ", ""), ("!", ""), ("not (", ")")] {
+            let nested = |depth| format!("{}all(){}", open.repeat(depth), close.repeat(depth));
+            assert_eq!(matcher.matches(&nested(20)).unwrap(), [true]);
+            assert!(matcher.matches(&nested(9000)).unwrap_err().message.contains("nests more"));
+        }
+        let long = r"not test(/\(nothing/) & ".repeat(300) + "all()";
+        assert_eq!(matcher.matches(&long).unwrap(), [true]);
     }
 }

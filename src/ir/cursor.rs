@@ -3,11 +3,14 @@
 use std::str::FromStr;
 
 use super::{Result, Unparsed};
+use crate::limits;
 
 #[derive(Clone, Copy)]
 pub struct Cursor<'t> {
     /// Never starts with white space.
     rest: &'t str,
+    /// How many types and constants the one being read is inside.
+    depth: usize,
 }
 
 fn in_word(byte: u8) -> bool {
@@ -16,7 +19,23 @@ fn in_word(byte: u8) -> bool {
 
 impl<'t> Cursor<'t> {
     pub fn new(text: &'t str) -> Self {
-        Self { rest: text.trim_ascii_start() }
+        Self { rest: text.trim_ascii_start(), depth: 0 }
+    }
+
+    /// A cursor over the definition of a name that this one has read.
+    pub fn follow<'o>(&self, text: &'o str) -> Cursor<'o> {
+        Cursor { depth: self.depth, ..Cursor::new(text) }
+    }
+
+    /// Reads something that can hold more of its kind, unless that goes too deep for the stack.
+    pub fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if self.depth >= limits::NESTING {
+            return Err(self.unparsed());
+        }
+        self.depth += 1;
+        let result = read(self);
+        self.depth -= 1;
+        result
     }
 
     pub fn rest(&self) -> &'t str {
@@ -29,7 +48,7 @@ impl<'t> Cursor<'t> {
 
     fn take(&mut self, length: usize) -> &'t str {
         let (taken, rest) = self.rest.split_at(length);
-        *self = Self::new(rest);
+        *self = self.follow(rest);
         taken
     }
 
@@ -72,7 +91,7 @@ impl<'t> Cursor<'t> {
     pub fn quoted(&mut self) -> Result<&'t str> {
         let inner = self.rest.strip_prefix('"').and_then(|rest| rest.split_once('"'));
         let (inner, rest) = inner.ok_or_else(|| self.unparsed())?;
-        *self = Self::new(rest);
+        *self = self.follow(rest);
         Ok(inner)
     }
 

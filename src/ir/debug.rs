@@ -72,7 +72,9 @@ impl<'t> Module<'t> {
     pub fn location(&self, id: MetadataId) -> Option<Location> {
         let node = self.node(id);
         let scope = node.link("scope")?;
-        let mut scopes = std::iter::successors(Some(scope), |&id| self.node(id).link("scope"));
+        let scopes = std::iter::successors(Some(scope), |&id| self.node(id).link("scope"));
+        // A longer chain is a cycle.
+        let mut scopes = scopes.take(self.metadata.len());
         Some(Location {
             file: self.file(scope)?,
             line: node.number("line").unwrap_or(0),

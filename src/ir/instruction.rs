@@ -182,7 +182,7 @@ impl<'t> Body<'_, 't> {
             return Ok(Op::Cast(cast, self.scope.operand(cursor)?, self.ty(cursor)?));
         }
         Ok(match opcode {
-            "tail" | "musttail" | "notail" => self.op(cursor)?,
+            "tail" | "musttail" | "notail" => cursor.nested(|cursor| self.op(cursor))?,
             "call" | "invoke" => Op::Call(self.call(cursor, opcode == "invoke")?),
             "icmp" | "fcmp" => {
                 let words = std::iter::from_fn(|| Some(cursor.word()).filter(|w| !w.is_empty()));

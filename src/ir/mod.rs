@@ -93,13 +93,14 @@ impl<'t> Module<'t> {
         while !rest.is_empty() {
             let end = if rest.starts_with("define ") { rest.find("\n}") } else { rest.find('\n') };
             let item = &rest[..end.unwrap_or(rest.len())];
-            module.note(item)?;
+            module.note(item, text.len())?;
             rest = rest.get(item.len() + 1..).unwrap_or_default();
         }
         Ok(module)
     }
 
-    fn note(&mut self, item: &'t str) -> Result<()> {
+    /// `size` is that of the whole text, which cannot hold more nodes than it has bytes.
+    fn note(&mut self, item: &'t str, size: usize) -> Result<()> {
         let definition = |sigil| {
             let mut cursor = Cursor::new(item);
             let name = cursor.name(sigil)?;
@@ -109,7 +110,8 @@ impl<'t> Module<'t> {
         match item.as_bytes() {
             [b'!', b'0'..=b'9', ..] => {
                 let (number, node) = definition('!')?;
-                let number: usize = number.parse().map_err(|_| Cursor::new(item).unparsed())?;
+                let number = number.parse().ok().filter(|&number: &usize| number < size);
+                let number = number.ok_or_else(|| Cursor::new(item).unparsed())?;
                 self.metadata.resize(self.metadata.len().max(number + 1), "");
                 self.metadata[number] = node;
             }

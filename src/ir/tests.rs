@@ -90,3 +90,39 @@ fn debug_information_names_places_and_variables() {
 fn other_layouts_are_refused() {
     assert!(Module::new("target datalayout = \"e-m:e-p:32:32-i64:64\"\n").is_err());
 }
+
+#[test]
+fn what_would_exhaust_stack_or_memory_is_refused() {
+    let doubling: String =
+        (0..60).map(|n| format!("%t{n} = type {{ %t{0}, %t{0} }}\n", n + 1)).collect();
+    for text in [
+        format!("@v = global {}i8{} undef", "{".repeat(9000), "}".repeat(9000)),
+        format!("@v = global i8 {}0", "{ i8 ".repeat(9000)),
+        format!("{doubling}%t60 = type {{}}\n@v = global %t0 undef"),
+        "%t = type { %t }\n@v = global %t undef".to_owned(),
+        "@v = global <9999999999 x i8> splat (i8 1)".to_owned(),
+        "@v = global { [18446744073709551615 x i8], i64 } undef".to_owned(),
+    ] {
+        let module = Module::new(&text).unwrap();
+        assert!(module.variable(module.symbol("v").unwrap()).is_err(), "{text:.60}");
+    }
+    assert!(Module::new("!99999999999 = !{}").is_err());
+    let cycle = "!0 = !DILocation(scope: !0, file: !1)\n!1 = !DIFile(filename: \"a\")";
+    assert_eq!(Module::new(cycle).unwrap().location(MetadataId(0)), None);
+}
+
+proptest::proptest! {
+    #![proptest_config(crate::testing::seeded())]
+    #[test]
+    fn a_damaged_body_names_only_blocks_that_it_has(at in 0..TEXT.len(), length in 0..40usize) {
+        let text = [&TEXT[..at], TEXT.get(at + length..).unwrap_or_default()].concat();
+        let Ok(module) = Module::new(&text) else { return Ok(()) };
+        for function in module.ids().filter_map(|id| module.function(id).ok()) {
+            for instruction in function.blocks.iter().flat_map(|block| &block.instructions) {
+                if let Op::Call(Call { continues: Some((then, pad)), .. }) = instruction.op {
+                    proptest::prop_assert!(then.max(pad).index() < function.blocks.len());
+                }
+            }
+        }
+    }
+}

@@ -5,6 +5,13 @@ use std::sync::Arc;
 use super::cursor::Cursor;
 use super::{Module, Result};
 
+/// rustc allows no object to be larger, so sums and products of two sizes can be checked simply.
+const LARGEST: u64 = 1 << 61;
+/// More than any vector register holds, even in bits.
+const MOST_LANES: u64 = 1 << 10;
+/// How many named types one type may mention, at any depth. Each is read again where it is used.
+const MOST_NAMES: usize = 1 << 12;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Type {
     /// Also `metadata`, `label` and `token`, which have no size either.
@@ -74,16 +81,16 @@ impl Type {
         }
     }
 
-    fn of_fields(types: Vec<Type>, packed: bool) -> Self {
+    fn of_fields(types: Vec<Type>, packed: bool) -> Option<Self> {
         let (mut end, mut align) = (0_u64, 1);
         let fields = types.into_iter().map(|ty| {
             let needed = if packed { 1 } else { ty.align() };
             let offset = end.next_multiple_of(needed);
             (end, align) = (offset + ty.size(), needed.max(align));
-            (offset, ty)
+            (end <= LARGEST).then_some((offset, ty))
         });
-        let fields = fields.collect();
-        Self::Struct(Arc::new(Struct { fields, size: end.next_multiple_of(align), align }))
+        let fields = fields.collect::<Option<_>>()?;
+        Some(Self::Struct(Arc::new(Struct { fields, size: end.next_multiple_of(align), align })))
     }
 
     fn of_word(word: &str) -> Option<Self> {
@@ -102,9 +109,13 @@ impl Type {
 impl Module<'_> {
     /// Reads a type, past any flags and attributes before it.
     pub(super) fn ty(&self, cursor: &mut Cursor<'_>) -> Result<Type> {
+        self.ty_within(cursor, &mut { MOST_NAMES })
+    }
+
+    fn ty_within(&self, cursor: &mut Cursor<'_>, names_left: &mut usize) -> Result<Type> {
         loop {
             match cursor.word() {
-                "" => return self.composite(cursor),
+                "" => return cursor.nested(|cursor| self.composite(cursor, names_left)),
                 word => match Type::of_word(word) {
                     Some(ty) => return Ok(ty),
                     None => cursor.skip_parentheses(),
@@ -113,24 +124,31 @@ impl Module<'_> {
         }
     }
 
-    fn composite(&self, cursor: &mut Cursor<'_>) -> Result<Type> {
-        let sequence = |cursor: &mut Cursor<'_>, close| {
-            let length = cursor.number()?;
+    fn composite(&self, cursor: &mut Cursor<'_>, names_left: &mut usize) -> Result<Type> {
+        let start = *cursor;
+        let mut member = |cursor: &mut Cursor<'_>| self.ty_within(cursor, names_left);
+        let mut sequence = |cursor: &mut Cursor<'_>, close| {
+            let length: u64 = cursor.number()?;
             cursor.expect("x")?;
-            let element = Arc::new(self.ty(cursor)?);
+            let element = Arc::new(member(cursor)?);
             cursor.expect(close).map(|()| (length, element))
         };
-        if cursor.eat("<{") {
-            Ok(Type::of_fields(cursor.list("}>", |cursor| self.ty(cursor))?, true))
-        } else if cursor.eat("{") {
-            Ok(Type::of_fields(cursor.list("}", |cursor| self.ty(cursor))?, false))
-        } else if cursor.eat("[") {
-            sequence(cursor, "]").map(|(length, element)| Type::Array(length, element))
+        let ty = if cursor.eat("[") {
+            let (length, element) = sequence(cursor, "]")?;
+            Some(Type::Array(length, element)).filter(|array| array.stored_size() <= LARGEST)
+        } else if cursor.eat("<{") {
+            Type::of_fields(cursor.list("}>", member)?, true)
         } else if cursor.eat("<") {
-            sequence(cursor, ">").map(|(lanes, lane)| Type::Vector(lanes, lane))
+            let (lanes, lane) = sequence(cursor, ">")?;
+            (lanes <= MOST_LANES).then_some(Type::Vector(lanes, lane))
+        } else if cursor.eat("{") {
+            Type::of_fields(cursor.list("}", member)?, false)
         } else {
-            let unknown = cursor.unparsed();
-            self.ty(&mut Cursor::new(self.named_types.get(cursor.name('%')?).ok_or(unknown)?))
-        }
+            let definition = self.named_types.get(cursor.name('%')?).filter(|_| *names_left > 0);
+            let definition = definition.ok_or_else(|| start.unparsed())?;
+            *names_left -= 1;
+            Some(self.ty_within(&mut cursor.follow(definition), names_left)?)
+        };
+        ty.ok_or_else(|| start.unparsed())
     }
 }

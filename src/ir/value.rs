@@ -94,7 +94,7 @@ impl<'m, 't> Scope<'m, 't> {
             return Ok(Operand { ty, value: Value::Opaque });
         }
         skip_attributes(cursor);
-        Ok(Operand { value: self.value(cursor, &ty)?, ty })
+        Ok(Operand { value: cursor.nested(|cursor| self.value(cursor, &ty))?, ty })
     }
 
     pub fn value(&mut self, cursor: &mut Cursor<'t>, ty: &Type) -> Result<Value> {
@@ -128,9 +128,10 @@ impl<'m, 't> Scope<'m, 't> {
         cursor.skip_parentheses();
         inner.expect("(")?;
         Ok(match (opcode, ty) {
-            ("splat", Type::Vector(lanes, _)) => {
-                Value::Aggregate(vec![self.operand(&mut inner)?; *lanes as usize])
-            }
+            ("splat", Type::Vector(lanes, _)) => match self.operand(&mut inner)? {
+                Operand { value: Value::Aggregate(_) | Value::Bytes(_), .. } => Value::Opaque,
+                lane => Value::Aggregate(vec![lane; *lanes as usize]),
+            },
             ("getelementptr", _) => {
                 let Address { base, offset, scaled } = self.address(&mut inner)?;
                 match base.value {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Result, Unreadable};
+use crate::limits;
 
 pub struct Bytes<'a> {
     rest: &'a [u8],
@@ -62,15 +63,34 @@ impl<'a> Bytes<'a> {
     }
 
     /// A length, a compressed length that is 0 for plain data, and the data.
-    pub fn compressed_block(&mut self) -> Result<Cow<'a, [u8]>> {
-        const LARGEST: u64 = 1 << 30;
+    pub fn compressed_block(&mut self, room: &mut Room) -> Result<Cow<'a, [u8]>> {
         let (length, compressed) = (self.leb128()?, self.leb128()?);
+        room.claim(length)?;
         if compressed == 0 {
             return self.take(length).map(Cow::Borrowed);
         }
-        let limit = length.min(LARGEST) as usize;
-        miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(self.take(compressed)?, limit)
-            .map(Cow::Owned)
-            .map_err(Unreadable::damaged)
+        miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(
+            self.take(compressed)?,
+            length as usize,
+        )
+        .map(Cow::Owned)
+        .map_err(Unreadable::damaged)
+    }
+}
+
+/// The bytes that a reader may still allocate for what it expands or repeats.
+pub struct Room(u64);
+
+impl Room {
+    /// Names and paths take about ten times the bytes that they are compressed to. The first
+    /// mebibyte is for the paths of a small program, which all repeat its directory.
+    pub fn for_input(bytes: usize) -> Self {
+        Self((bytes as u64).saturating_mul(limits::MAP_EXPANSION).saturating_add(1 << 20))
+    }
+
+    pub fn claim(&mut self, bytes: u64) -> Result<()> {
+        let left = self.0.checked_sub(bytes);
+        self.0 = left.ok_or_else(|| Unreadable::damaged("its names expand beyond the limit"))?;
+        Ok(())
     }
 }

@@ -7,8 +7,9 @@ use camino::Utf8Path;
 use object::{Object, ObjectSection, ReadRef};
 use rustc_hash::FxHashMap;
 
-use super::bytes::Bytes;
+use super::bytes::{Bytes, Room};
 use super::{Branch, Formulas, FunctionKey, Mapping, Region, Result, Term, Unreadable, hash};
+use crate::limits;
 use crate::model::Span;
 
 /// Formats 6 and 7, which the header counts from zero.
@@ -42,8 +43,8 @@ pub fn read_sections(
     names: &[u8],
     mut wanted: impl FnMut(FunctionKey) -> bool,
 ) -> Result<Vec<Mapping>> {
-    let files = file_tables(files)?;
-    let mut symbols = symbols(names)?;
+    let room = &mut Room::for_input(files.len() + functions.len() + names.len());
+    let (files, symbols) = (file_tables(files, room)?, symbols(names, room)?);
     let mut functions = Bytes::new(functions);
     let mut mappings = Vec::new();
     while !functions.is_empty() {
@@ -54,7 +55,8 @@ pub fn read_sections(
         let key = FunctionKey { name_hash, body_hash };
         if wanted(key) {
             let files = files.get(&file_table).ok_or_else(no_such_file)?;
-            let symbol = symbols.entry(name_hash).or_default().clone();
+            let symbol = symbols.get(&name_hash).cloned().unwrap_or_default();
+            room.claim(symbol.len() as u64)?;
             mappings.push(mapping(key, symbol, files, data)?);
         }
     }
@@ -62,7 +64,7 @@ pub fn read_sections(
 }
 
 /// Each compilation unit's source paths, by the hash that its functions refer to.
-fn file_tables(section: &[u8]) -> Result<FxHashMap<u64, Vec<Arc<str>>>> {
+fn file_tables(section: &[u8], room: &mut Room) -> Result<FxHashMap<u64, Vec<Arc<str>>>> {
     let mut section = Bytes::new(section);
     let mut tables = FxHashMap::default();
     while !section.is_empty() {
@@ -77,23 +79,23 @@ fn file_tables(section: &[u8]) -> Result<FxHashMap<u64, Vec<Arc<str>>>> {
 
         let mut table = Bytes::new(encoded);
         let count = table.leb128()?;
-        let block = table.compressed_block()?;
+        let block = table.compressed_block(room)?;
         let mut block = Bytes::new(&block);
         let mut paths: Vec<Arc<str>> = Vec::new();
         for _ in 0..count {
             let length = block.leb128()?;
             let path = String::from_utf8_lossy(block.take(length)?);
             // The first entry is the directory that the others are relative to.
-            paths.push(
-                Utf8Path::new(paths.first().map_or("", |dir| dir)).join(&*path).as_str().into(),
-            );
+            let path = Utf8Path::new(paths.first().map_or("", |dir| dir)).join(&*path);
+            room.claim((path.as_str().len() + size_of::<Arc<str>>()) as u64)?;
+            paths.push(path.as_str().into());
         }
         tables.insert(hash(encoded), paths);
     }
     Ok(tables)
 }
 
-fn symbols(section: &[u8]) -> Result<FxHashMap<u64, String>> {
+fn symbols(section: &[u8], room: &mut Room) -> Result<FxHashMap<u64, String>> {
     let mut section = Bytes::new(section);
     let mut symbols = FxHashMap::default();
     loop {
@@ -101,7 +103,7 @@ fn symbols(section: &[u8]) -> Result<FxHashMap<u64, String>> {
         if section.is_empty() {
             return Ok(symbols);
         }
-        for name in section.compressed_block()?.split(|&byte| byte == 1) {
+        for name in section.compressed_block(room)?.split(|&byte| byte == 1) {
             symbols.insert(hash(name), String::from_utf8_lossy(name).into_owned());
         }
     }
@@ -125,6 +127,9 @@ fn mapping(key: FunctionKey, symbol: String, table: &[Arc<str>], data: &[u8]) ->
                 (data.leb128_u32()?, data.leb128_u32()?, data.leb128_u32()?);
             let is_gap = end_column >> 31 == 1;
             let span = Span::new([line, column, line.saturating_add(height), end_column]);
+            if span.end.line > limits::SOURCE_LINES {
+                return Err(Unreadable::damaged("a line number is beyond the limit"));
+            }
             let region = |count| Region { file: file.clone(), span, count };
             match counts {
                 Counts::Code(count) if !is_gap => regions.push(region(count)),
@@ -210,6 +215,13 @@ mod tests {
         let (files, functions) = sections(7);
         let error = read_sections(&files, &functions, &[], |_| true).unwrap_err();
         assert_eq!(error, Unreadable::Unsupported("coverage map format 8".to_owned()));
+    }
+
+    #[test]
+    fn a_small_map_cannot_claim_much_memory() {
+        let names = [0xff, 0xff, 0xff, 0xff, 0x0f, 1, 0];
+        let error = read_sections(&[], &[], &names, |_| true).unwrap_err();
+        assert_eq!(error, Unreadable::damaged("its names expand beyond the limit"));
     }
 
     proptest! {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
-use std::io::{self, BufRead, Write};
+use std::io::{self, BufRead, Read, Write};
 
 use nextest_metadata::RustBinaryId;
 use rustc_hash::FxHashSet;
@@ -15,7 +15,7 @@ use crate::model::{
     Binary, Collection, Coverage, Entity, EntityId, EntityKind, Origin, Outcome, Spectrum, Suite,
     Test, TestName,
 };
-use crate::{console, text};
+use crate::{console, limits, text};
 
 const VERSION: u64 = 1;
 const HEADER_HINT: &str =
@@ -93,6 +93,10 @@ pub fn read(origin: &str, input: impl BufRead) -> Result<Collection> {
             let error = lines.error(format!("the test `{}` comes a second time", test.name));
             return Err(error.hint("keep one line for each test"));
         }
+        if rows.len() > limits::TESTS {
+            let error = lines.error(format!("there are more than {} tests", limits::TESTS));
+            return Err(error.hint("import a part of the suite"));
+        }
     }
     for key in lines.ignored_keys {
         console::warn(format!("{origin}: the key `{key}` is unknown and was ignored"));
@@ -125,7 +129,11 @@ impl<R: BufRead> Lines<'_, R> {
         while line.trim().is_empty() {
             line.clear();
             self.number += 1;
-            let read = self.input.read_line(&mut line);
+            let mut within = self.input.by_ref().take(limits::LINE_BYTES + 1);
+            let read = within.read_line(&mut line);
+            if within.limit() == 0 {
+                return Err(limits::too_large(self.place(), limits::LINE_BYTES));
+            }
             if read.map_err(|error| text::unreadable(self.place(), error))? == 0 {
                 return Ok(None);
             }
@@ -158,6 +166,9 @@ impl Header<'_> {
         }
         if self.entity == EntityKind::TestFunction {
             return Err("`entity` must be function, line, region or branch".to_owned());
+        }
+        if self.entities.len() > limits::ENTITIES {
+            return Err(format!("there are more than {} entities", limits::ENTITIES));
         }
         let mut seen = FxHashSet::default();
         match self.entities.iter().find(|&entity| !seen.insert(entity)) {

@@ -1,4 +1,4 @@
-//! The only code that starts cargo, nextest, rustc or LLVM's tools.
+//! The only code that starts other programs.
 
 pub mod archive;
 pub mod cargo_config;
@@ -12,6 +12,8 @@ pub mod nextest_config;
 pub mod process;
 pub mod shim;
 pub mod unlinked;
+#[cfg(target_os = "linux")]
+pub mod watchdog;
 pub mod workload;
 pub mod workspace;
 pub mod wrapper;

@@ -245,7 +245,7 @@ pub(super) fn nextest(
 ) -> Result<Command> {
     let file = scratch.join("nextest.toml");
     fs_err::write(&file, config.to_string())?;
-    let mut command = process::tied(process::cargo().get_program())?;
+    let mut command = process::cargo();
     command.args(["nextest", subcommand, "--profile", config.profile(), "--config-file"]).arg(file);
     command.env("CARGO_TERM_COLOR", crate::console::color_choice()).stderr(Stdio::inherit());
     Ok(command)

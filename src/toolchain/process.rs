@@ -1,6 +1,6 @@
 //! Starting programs, with errors that name them.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io;
 use std::process::{Command, Output, Stdio};
 
@@ -11,37 +11,6 @@ use crate::error::{Error, Exit, Result};
 /// The cargo that started us, so that `cargo +nightly covrel` stays on nightly.
 pub fn cargo() -> Command {
     Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
-}
-
-/// The first argument that tells `main` to call [`become_tied`].
-pub const TIED_ROLE: &str = "__tied";
-
-/// A command for `program` that, on Linux, is told to end when we do, even if we are killed. The
-/// thread that starts it must outlive it.
-pub fn tied(program: impl AsRef<OsStr>) -> Result<Command> {
-    if !cfg!(target_os = "linux") {
-        return Ok(Command::new(program));
-    }
-    // Only the child itself can ask for that, and safe Rust cannot run code between fork and exec.
-    let mut command = Command::new(own_executable()?);
-    command.args([TIED_ROLE, &std::process::id().to_string()]).arg(program);
-    Ok(command)
-}
-
-/// Takes the parent's process id, then the command to become.
-pub fn become_tied(args: &[OsString]) -> Result<Exit> {
-    #[cfg(target_os = "linux")]
-    {
-        use rustix::process::{Signal, set_parent_process_death_signal};
-        set_parent_process_death_signal(Some(Signal::TERM)).map_err(io::Error::from)?;
-        if args
-            .first()
-            .is_none_or(|parent| *parent != *std::os::unix::process::parent_id().to_string())
-        {
-            return Ok(Exit::Unfinished);
-        }
-    }
-    replace_with(command(args.iter().skip(1))?, || ())
 }
 
 pub fn own_executable() -> Result<Utf8PathBuf> {
@@ -59,6 +28,8 @@ pub fn command(words: impl IntoIterator<Item = impl Into<OsString>>) -> Result<C
 
 /// Runs a command to its end, whatever its status. Streams that it has not set are captured.
 pub fn output(command: &mut Command) -> Result<Output> {
+    #[cfg(target_os = "linux")]
+    super::watchdog::watch(command);
     command.output().map_err(|error| not_started(command, &error))
 }
 

@@ -40,9 +40,10 @@ pub fn main(args: &[OsString]) -> Result<Exit> {
 
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
     let directory = Path::new(profiles).join(format!("{}-{now}", std::process::id()));
-    fs_err::create_dir(&directory)?;
     let label = ["NEXTEST_ATTEMPT", "NEXTEST_BINARY_ID", "NEXTEST_TEST_NAME"].map(variable);
-    fs_err::write(directory.join(LABEL), label.join("\n"))?;
+    // A full disk must not fail the test. Without a label, its coverage is reported as unknown.
+    let _ = fs_err::create_dir(&directory)
+        .and_then(|()| fs_err::write(directory.join(LABEL), label.join("\n")));
     // `%m` without `%p` makes all runs of one program add to one file.
     command.env(
         "LLVM_PROFILE_FILE",

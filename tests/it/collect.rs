@@ -1,38 +1,21 @@
 //! `collect`, and `who` on what it stores.
 
-use crate::support::{Ran, Sandbox, manifest, test_name};
-
-const ADD: &str = "pub fn add(a: u32, b: u32) -> u32 {\n    a + b\n}\n";
-
-fn with_tests(tests: &str) -> Sandbox {
-    Sandbox::library(&format!("{ADD}#[cfg(test)] mod t {{ use super::add; {tests} }}"))
-}
-
-/// The tests that execute some code, each with its count.
-fn who(sandbox: &Sandbox, code: &str) -> Vec<String> {
-    let json = sandbox.covrel(&format!("who {code} --format json")).succeeds().json();
-    let tests = json["matches"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .flat_map(|found| found["tests"].as_array().unwrap());
-    tests.map(|test| format!("{} {}", test_name(test), test["count"])).collect()
-}
+use crate::support::{ADD, COVREL, Ran, Sandbox, manifest};
 
 #[test]
 fn who_counts_instances_expansions_and_child_processes() {
     let sandbox = Sandbox::of("constructs");
     sandbox.covrel("collect").succeeds().says("Stored 8 tests");
     assert_eq!(
-        who(&sandbox, "largest"),
+        sandbox.who("largest"),
         ["constructs tests::generic_twice 2", "constructs::outside generic_in_another_crate 1"]
     );
     assert_eq!(
-        who(&sandbox, "constructs::triple"),
+        sandbox.who("constructs::triple"),
         ["constructs::outside spawns_three_times 6", "constructs::outside macro_expansions 3"]
     );
-    assert_eq!(who(&sandbox, "./src/main.rs:3"), ["constructs::outside spawns_three_times 6"]);
-    assert_eq!(who(&sandbox, "main.rs:3"), who(&sandbox, "src/main.rs:3"));
+    assert_eq!(sandbox.who("./src/main.rs:3"), ["constructs::outside spawns_three_times 6"]);
+    assert_eq!(sandbox.who("main.rs:3"), sandbox.who("src/main.rs:3"));
     assert!(
         sandbox.covrel("who never_instantiated").succeeds().stdout.contains("no test executes it")
     );
@@ -44,14 +27,14 @@ fn who_counts_instances_expansions_and_child_processes() {
 
 #[test]
 fn failing_tests_are_recorded_however_they_end() {
-    let sandbox = with_tests(
+    let sandbox = Sandbox::with_tests(
         "#[test] fn aborts() { add(1, 1); add(1, 1); std::process::abort() }
          #[test] fn fails() { assert_eq!(add(1, 1), 3) }
          #[test] fn flakes() { for _ in 0..3 { add(1, 1); assert_eq!(std::env::var(\"NEXTEST_ATTEMPT\").unwrap(), \"2\") } }",
     );
     sandbox.covrel("select --retries 1").succeeds().says("2 tests failed");
     sandbox.covrel("collect --retries 1").exits(100).says("one t::fails");
-    assert_eq!(who(&sandbox, "add"), ["one t::flakes 3", "one t::aborts 2", "one t::fails 1"]);
+    assert_eq!(sandbox.who("add"), ["one t::flakes 3", "one t::aborts 2", "one t::fails 1"]);
     let json = sandbox.covrel("order --format json").succeeds().json();
     let outcome = |name: &str| {
         json["tests"].as_array().unwrap().iter().find(|test| test["test"] == name).unwrap()["outcome"].clone()
@@ -61,7 +44,7 @@ fn failing_tests_are_recorded_however_they_end() {
 
 #[test]
 fn a_spoiled_profile_makes_one_test_unknown_and_first() {
-    let sandbox = with_tests(
+    let sandbox = Sandbox::with_tests(
         "#[test] fn sound() { add(1, 1); }
          #[test] fn spoils() {
              let pattern = std::path::PathBuf::from(std::env::var(\"LLVM_PROFILE_FILE\").unwrap());
@@ -82,7 +65,7 @@ fn a_spoiled_profile_makes_one_test_unknown_and_first() {
 
 #[test]
 fn mistakes_leave_the_store_untouched() {
-    let mut sandbox = with_tests("#[test] fn a() { add(1, 1); }");
+    let mut sandbox = Sandbox::with_tests("#[test] fn a() { add(1, 1); }");
     sandbox.covrel("collect").succeeds();
     let before = sandbox.store_bytes();
     sandbox.covrel("collect --no-such-flag").exits(2);
@@ -102,45 +85,6 @@ fn mistakes_leave_the_store_untouched() {
         sandbox.covrel("collect").exits(1).says("cargo install --locked cargo-nextest");
     }
     assert_eq!(sandbox.store_bytes(), before);
-}
-
-#[cfg(unix)]
-#[test]
-fn the_users_flags_wrapper_and_runner_still_apply() {
-    use std::os::unix::fs::PermissionsExt;
-    let sandbox = with_tests("#[cfg(needed)] #[test] fn a() { add(1, 1); }");
-    for tool in ["wrapper", "runner"] {
-        let log = sandbox.path(&format!("{tool}.log"));
-        sandbox
-            .write(tool, format!("#!/bin/sh\necho \"$@\" >> '{}'\nexec \"$@\"\n", log.display()));
-        fs_err::set_permissions(sandbox.path(tool), std::fs::Permissions::from_mode(0o755))
-            .unwrap();
-    }
-    let config = "build = { rustflags = ['--cfg=needed'], rustc-wrapper = './wrapper' }\ntarget.'cfg(unix)'.runner = './runner'";
-    sandbox.write(".cargo/config.toml", config).covrel("collect").succeeds();
-    assert_eq!(who(&sandbox, "add"), ["one t::a 1"]);
-    assert!(sandbox.read("wrapper.log").contains("-Cinstrument-coverage"));
-    assert!(sandbox.read("runner.log").contains("t::a"));
-}
-
-#[test]
-fn a_wrapper_script_and_a_default_filter_still_apply() {
-    let sandbox = with_tests(
-        "#[test] fn a() { add(1, 1); std::env::var(\"WRAPPED\").unwrap(); } #[test] fn slow() {}",
-    );
-    let config = r#"
-        experimental = ["wrapper-scripts"]
-        scripts.wrapper.mark.command = "env WRAPPED=1"
-        profile.default.scripts = [{ filter = "all()", run-wrapper = "mark" }]
-        profile.default.default-filter = "not test(slow)"
-        profile.default.junit.path = "report.xml""#;
-    sandbox
-        .write(".config/nextest.toml", config)
-        .covrel("collect")
-        .succeeds()
-        .says("Stored 1 test");
-    assert_eq!(who(&sandbox, "add"), ["one t::a 1"]);
-    assert!(sandbox.read("target/nextest/default/report.xml").contains("t::a"));
 }
 
 #[test]
@@ -167,20 +111,14 @@ fn members_are_collected_as_cargos_flags_say() {
     assert_eq!(order("-E deps(base)").succeeds().never_says("Building").lines(), ["base same"]);
     assert_eq!(order("-E rdeps(base)").succeeds().lines().len(), 2);
     assert_eq!(order("--all-features").succeeds().says("Building").lines().len(), 3);
-    assert_eq!(who(&sandbox, "base/src/lib.rs:2"), ["app same 1"]);
-    assert!(
-        !fs_err::read_dir(sandbox.path("app")).unwrap().any(|file| file
-            .unwrap()
-            .path()
-            .extension()
-            == Some("profraw".as_ref()))
-    );
+    assert_eq!(sandbox.who("base/src/lib.rs:2"), ["app same 1"]);
+    assert_eq!(sandbox.profiles(), Vec::<String>::new());
 
     // A collection that was asked for by name is never replaced in passing.
     sandbox.covrel("collect --all-features").succeeds();
     assert_eq!(order("").succeeds().says("using `--all-features`").lines().len(), 3);
     order("--release").exits(2).says("was collected with `--all-features`");
-    let mut inside = sandbox.command(env!("CARGO_BIN_EXE_cargo-covrel"));
+    let mut inside = sandbox.command(COVREL);
     inside.args(["order", "--format=list"]).current_dir(sandbox.path("app"));
     assert_eq!(Ran::of(&mut inside).succeeds().lines(), ["app same"]);
 }
@@ -204,13 +142,7 @@ fn what_cannot_be_measured_is_named_and_leaves_nothing_behind() {
         .succeeds()
         .says("environment cleared")
         .never_says("doctests");
-    let files = fs_err::read_dir(sandbox.root())
-        .unwrap()
-        .map(|file| file.unwrap().file_name().into_string().unwrap());
-    assert_eq!(
-        Vec::from_iter(files.filter(|name| name.ends_with(".profraw"))),
-        ["default_1_2.profraw"]
-    );
+    assert_eq!(sandbox.profiles(), ["default_1_2.profraw"]);
     assert_eq!(
         sandbox
             .edit("src/lib.rs", "a + b", "b + a")

@@ -110,3 +110,49 @@ fn a_draft_changes_no_order_and_replaces_no_file() {
         drafted
     );
 }
+
+const EVERY_INPUT_KEY: &str = r#"
+[operations.all]
+call = "()"
+timeout = "1s"
+usage = "70%"
+inputs.a = { type = "u64", min = 0, max = "18446744073709551615", distribution = "poisson", mean = 2 }
+inputs.b = { type = "f64", distribution = "log-normal", mu = 0, sigma = 1 }
+inputs.c = { type = "f32", distribution = "exponential", rate = 0.5 }
+inputs.d = { type = "f64", distribution = "gamma", shape = 1, scale = 2 }
+inputs.e = { type = "f64", distribution = "beta", alpha = 1, beta = 2 }
+inputs.f = { type = "i8", min = 0, max = 9, distribution = "triangular", mode = 2 }
+inputs.g = { type = "u8", distribution = "binomial", trials = 9, p = 0.5 }
+inputs.h = { type = "char", values = ["a", "b"], distribution = "weighted", weights = [1, 2] }
+inputs.i = { type = "str", min_len = 1, max_len = 4, alphabet = "ab" }
+inputs.j = { type = "bool", min = true }
+"#;
+
+#[test]
+fn the_schema_and_the_reader_agree() {
+    let sandbox = suite();
+    let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
+    compiler.add_resource("schema.json", sandbox.covrel("schema").succeeds().json()).unwrap();
+    let schema = compiler.compile("schema.json", &mut schemas).unwrap();
+    let verdicts = |config: &str| {
+        let is_valid = schemas.validate(&toml::from_str(config).unwrap(), schema).is_ok();
+        (is_valid, sandbox.write("covrel.toml", config).covrel("status").code == Some(0))
+    };
+
+    let mut sound = crate::manual::configurations();
+    sound.extend([CONFIG, EVERY_INPUT_KEY].map(str::to_owned));
+    for config in sound {
+        assert_eq!(verdicts(&config), (true, true), "{config}");
+    }
+    for config in [
+        CONFIG.replace("usage = 70", "usgae = 70"),
+        CONFIG.replace("70", "-1"),
+        CONFIG.replace("70", "'seventy'"),
+        EVERY_INPUT_KEY.replace("sigma", "sigm"),
+        EVERY_INPUT_KEY.replace("f32", "f16"),
+        "scopes.a.entry = []".to_owned(),
+        "strategies.covrel.gamma = 2".to_owned(),
+    ] {
+        assert_eq!(verdicts(&config), (false, false), "{config}");
+    }
+}

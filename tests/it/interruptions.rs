@@ -1,10 +1,20 @@
-//! What a killed command leaves behind.
+//! What a command leaves behind when it is killed, runs out of disk, or meets another.
 
+use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use crate::support::Sandbox;
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+
+use crate::support::{COVREL, Ran, Sandbox};
+
+/// Rust that starts a child with no environment, writes the child's id and its own, and waits for it.
+const WAIT: &str = r#"if std::path::Path::new("target/wait").exists() {
+    let mut child = std::process::Command::new("/bin/sleep").arg("300").env_clear().spawn().unwrap();
+    std::fs::write("target/ids", format!("{} {}", child.id(), std::process::id())).unwrap();
+    child.wait().unwrap();
+}"#;
 
 #[track_caller]
 fn wait_until(condition: impl Fn() -> bool) {
@@ -12,28 +22,71 @@ fn wait_until(condition: impl Fn() -> bool) {
     assert!(tries.any(|_| condition()));
 }
 
+fn start(sandbox: &Sandbox, args: &str) -> Child {
+    let mut command = sandbox.command(COVREL);
+    command.args(args.split(' ')).process_group(0).stdin(Stdio::null());
+    command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
+}
+
+/// Runs a command until [`WAIT`] is reached, ends it with `kill`, and waits for those two to end.
+fn interrupt(sandbox: &Sandbox, args: &str, kill: impl Fn(Pid) -> rustix::io::Result<()>) {
+    sandbox.write("target/wait", "").write("target/ids", "");
+    let mut command = start(sandbox, args);
+    wait_until(|| !sandbox.read("target/ids").is_empty());
+    kill(Pid::from_child(&command)).unwrap();
+    assert!(!command.wait().unwrap().success());
+    for id in sandbox.read("target/ids").split(' ') {
+        // A process that has ended has no working directory, even before it is reaped.
+        wait_until(|| !Path::new("/proc").join(id).join("cwd").exists());
+    }
+    fs_err::remove_file(sandbox.path("target/wait")).unwrap();
+}
+
 #[test]
-fn a_killed_collection_leaves_the_old_store_and_no_test_running() {
-    let sandbox = Sandbox::library(
-        r#"pub fn f() {}
-        #[test] fn waits() {
-            f();
-            std::fs::write("target/pid", std::process::id().to_string()).unwrap();
-            while std::path::Path::new("target/wait").exists() { std::thread::sleep(std::time::Duration::from_millis(50)) }
-        }"#,
-    );
+fn a_killed_command_leaves_the_old_store_and_no_test_running() {
+    let sandbox = Sandbox::with_tests(&format!("#[test] fn waits() {{ add(1, 1); {WAIT} }}"));
     sandbox.covrel("collect").succeeds();
     let before = sandbox.store_bytes();
-    sandbox.write("target/wait", "").write("target/pid", "");
-    let mut collect = sandbox.command(env!("CARGO_BIN_EXE_cargo-covrel"));
-    let mut collect = collect.arg("collect").stderr(Stdio::null()).spawn().unwrap();
-    wait_until(|| !sandbox.read("target/pid").is_empty());
-    collect.kill().unwrap();
-    collect.wait().unwrap();
-    // A process that has ended has no working directory, even before it is reaped.
-    wait_until(|| !Path::new("/proc").join(sandbox.read("target/pid")).join("cwd").exists());
+    interrupt(&sandbox, "collect", |covrel| kill_process(covrel, Signal::KILL));
+    interrupt(&sandbox, "collect", |covrel| kill_process_group(covrel, Signal::INT));
+    interrupt(&sandbox, "run", |covrel| kill_process_group(covrel, Signal::KILL));
     assert_eq!(sandbox.store_bytes(), before);
-
-    fs_err::remove_file(sandbox.path("target/wait")).unwrap();
     sandbox.covrel("collect").succeeds().says("Stored 1 test");
+}
+
+#[test]
+fn a_killed_command_leaves_no_build_running() {
+    let sandbox = Sandbox::with_tests("#[test] fn a() { add(1, 1); }");
+    sandbox.write("build.rs", format!("fn main() {{ {WAIT} }}"));
+    interrupt(&sandbox, "collect", |covrel| kill_process(covrel, Signal::KILL));
+    sandbox.covrel("collect").succeeds().says("Stored 1 test");
+}
+
+#[test]
+fn a_write_that_finds_no_room_leaves_the_old_store() {
+    let sandbox = Sandbox::imported(1, &[("a old", 1.0, &[0])]);
+    let before = sandbox.export("line");
+    let rows = (0..9000).map(|n| format!(r#"{{"binary":"a","test":"new_{n}","covered":[0]}}"#));
+    let rows = rows.collect::<Vec<_>>().join("\n");
+    sandbox.write("more.jsonl", sandbox.read("spectra.jsonl") + "\n" + &rows);
+    // Past this many blocks a write fails, as on a full disk, or else the signal kills mid-write.
+    for (trap, code) in [("trap '' XFSZ", Some(1)), ("true", None)] {
+        let script = format!("{trap}; ulimit -c 0; ulimit -f 120; exec \"$0\" import more.jsonl");
+        let import = Ran::of(sandbox.command("sh").args(["-c", &script, COVREL]));
+        assert_eq!(import.code, code, "{import:?}");
+        assert_eq!(import.stderr.contains("a disk with room"), code.is_some());
+        assert_eq!(sandbox.export("line"), before);
+    }
+}
+
+#[test]
+fn commands_that_run_at_once_all_finish() {
+    let sandbox = Sandbox::of("example");
+    let commands = ["collect", "select", "run --budget 50%", "collect", "report"];
+    for mut command in commands.map(|args| start(&sandbox, args)) {
+        assert!(command.wait().unwrap().success());
+    }
+    let together = sandbox.export("region");
+    sandbox.covrel("collect").succeeds();
+    assert_eq!(sandbox.export("region"), together);
 }

@@ -11,6 +11,9 @@ mod html;
 #[cfg(target_os = "linux")]
 mod interruptions;
 mod llvm_cov;
+mod manual;
+#[cfg(target_os = "linux")]
+mod processes;
 mod report;
 mod run;
 mod scope;
@@ -18,3 +21,5 @@ mod select;
 mod shards;
 mod store;
 mod support;
+#[cfg(unix)]
+mod workspaces;

@@ -1,6 +1,6 @@
 //! The store, and spectra in and out of it.
 
-use crate::support::{Ran, Sandbox};
+use crate::support::{COVREL, Ran, Sandbox};
 
 const HEADER: &str =
     r#"{"covrel_spectra":1,"entity":"line","entities":["src/é.rs:1","line-2","src/é.rs:4"]}"#;
@@ -19,7 +19,7 @@ fn a_collection_survives_export_and_import_without_its_workspace() {
     for kind in ["function", "line", "region"] {
         let exported = collected.covrel(&format!("export --entity {kind}"));
         elsewhere.write("in.jsonl", &exported.succeeds().stdout);
-        let mut import = elsewhere.command(env!("CARGO_BIN_EXE_cargo-covrel"));
+        let mut import = elsewhere.command(COVREL);
         import
             .args(["import", "-"])
             .stdin(fs_err::File::open(elsewhere.path("in.jsonl")).unwrap().into_file());
@@ -123,4 +123,12 @@ fn a_store_of_format_1_opens_whole() {
         .iter()
         .find(|change| change["path"] == "src/parse.rs");
     assert_eq!(edit.unwrap()["tests"], 13);
+}
+
+#[cfg(unix)]
+#[test]
+fn an_endless_file_is_refused() {
+    let sandbox = Sandbox::imported(1, &[("a b", 1.0, &[0])]);
+    sandbox.covrel("select --covrel-config /dev/zero").exits(2).says("limit of 64 MiB");
+    sandbox.covrel("import /dev/zero").exits(2).says("line 1 is larger than the limit");
 }

@@ -6,6 +6,9 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+pub const COVREL: &str = env!("CARGO_BIN_EXE_cargo-covrel");
+pub const ADD: &str = "pub fn add(a: u32, b: u32) -> u32 {\n    a + b\n}\n";
+
 pub struct Sandbox {
     directory: tempfile::TempDir,
     /// Where commands run, relative to the sandbox.
@@ -43,6 +46,11 @@ impl Sandbox {
         sandbox
     }
 
+    /// A library of [`ADD`], with `tests` in its module `t`.
+    pub fn with_tests(tests: &str) -> Self {
+        Self::library(&format!("{ADD}#[cfg(test)] mod t {{ use super::add; {tests} }}"))
+    }
+
     /// A store imported from rows of test, seconds and covered lines, with no workspace.
     pub fn imported(lines: usize, tests: &[(&str, f64, &[usize])]) -> Self {
         let sandbox = Self::empty();
@@ -77,6 +85,14 @@ impl Sandbox {
         self
     }
 
+    /// Writes a shell script that can be run.
+    #[cfg(unix)]
+    pub fn script(&self, file: &str, body: &str) {
+        self.write(file, format!("#!/bin/sh\n{body}\n"));
+        let runnable = std::os::unix::fs::PermissionsExt::from_mode(0o755);
+        fs_err::set_permissions(self.path(file), runnable).unwrap();
+    }
+
     pub fn read(&self, file: &str) -> String {
         fs_err::read_to_string(self.path(file)).unwrap()
     }
@@ -90,6 +106,19 @@ impl Sandbox {
 
     pub fn store_bytes(&self) -> Vec<u8> {
         fs_err::read(self.path("target/covrel/store.db")).unwrap()
+    }
+
+    /// The names of the profiles anywhere in the sandbox.
+    pub fn profiles(&self) -> Vec<String> {
+        let files = ignore::WalkBuilder::new(self.root()).standard_filters(false).build();
+        let names = files.map(|file| file.unwrap().file_name().display().to_string());
+        names.filter(|name| name.ends_with(".profraw")).collect()
+    }
+
+    /// Puts the binary on PATH, where cargo looks for it.
+    pub fn install(&mut self) {
+        let directory = Path::new(COVREL).parent().unwrap().display();
+        self.set("PATH", &format!("{directory}:{}", std::env::var("PATH").unwrap()));
     }
 
     pub fn run_in(&mut self, directory: &str) {
@@ -124,7 +153,7 @@ impl Sandbox {
     }
 
     pub fn covrel_with(&self, args: &[&str]) -> Ran {
-        Ran::of(self.command(env!("CARGO_BIN_EXE_cargo-covrel")).arg("covrel").args(args))
+        Ran::of(self.command(COVREL).arg("covrel").args(args))
     }
 
     pub fn cargo(&self, args: &[&str]) -> Ran {
@@ -141,6 +170,14 @@ impl Sandbox {
     pub fn nextest_list(&self, flags: &[&str]) -> Vec<String> {
         let args = [&["nextest", "list", "--message-format=oneline"], flags].concat();
         sorted(self.cargo(&args).succeeds().lines())
+    }
+
+    /// The tests that execute some code, each with its count.
+    pub fn who(&self, code: &str) -> Vec<String> {
+        let json = self.covrel(&format!("who {code} --format json")).succeeds().json();
+        let matches = json["matches"].as_array().unwrap().iter();
+        let tests = matches.flat_map(|found| found["tests"].as_array().unwrap());
+        tests.map(|test| format!("{} {}", test_name(test), test["count"])).collect()
     }
 
     /// The stored entities of one kind, and the spectra over them.

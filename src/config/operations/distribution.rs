@@ -6,7 +6,7 @@ use super::input::{Keys, float};
 use crate::error::Result;
 use crate::model::operation::{Distribution, Domain, Type};
 
-const OF_NUMBERS: [&str; 10] = [
+pub const OF_NUMBERS: [&str; 10] = [
     "uniform",
     "normal",
     "log-normal",

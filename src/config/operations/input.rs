@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::Deserialize;
 use toml::{Spanned, Value as Toml};
 
-use crate::config::Config;
+use crate::config::{Config, Named};
 use crate::error::{Error, Result};
 use crate::model::operation::{Distribution, Domain, Input, Type, Value};
 use crate::text;
@@ -14,7 +14,7 @@ use crate::text;
 /// Every input is padded to its greatest length, so that length must stay modest.
 const LONGEST_TEXT: i64 = 1 << 16;
 
-pub type Entry = std::collections::BTreeMap<Spanned<String>, Spanned<Toml>>;
+pub type Entry = Named<Spanned<Toml>>;
 
 /// An input's keys. Each is taken at most once, and those that are left over are mistakes.
 pub struct Keys<'a> {

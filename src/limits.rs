@@ -1,0 +1,27 @@
+//! The sizes past which input is refused, all far above real use. docs/limits.md lists them.
+
+use std::fmt::Display;
+
+use crate::error::Error;
+
+const MIB: u64 = 1 << 20;
+
+/// Bytes in a file that is read whole, such as a configuration.
+pub const FILE_BYTES: u64 = 64 * MIB;
+/// Bytes in one line of JSON Lines. The header of a million regions has about 50 MB.
+pub const LINE_BYTES: u64 = 1024 * MIB;
+pub const TESTS: usize = 10_000_000;
+pub const ENTITIES: usize = 20_000_000;
+/// The highest line number in a source file.
+pub const SOURCE_LINES: u32 = 10_000_000;
+/// How many times its own size a coverage map's names and paths may take. zlib alone can reach
+/// about half of this.
+pub const MAP_EXPANSION: u64 = 2048;
+/// Brackets and negations inside each other, in a filterset or in LLVM IR.
+pub const NESTING: usize = 256;
+
+/// Refuses `what` for having more than `bytes` bytes.
+pub fn too_large(what: impl Display, bytes: u64) -> Error {
+    Error::usage(format!("{what} is larger than the limit of {} MiB", bytes / MIB))
+        .hint("check that this is the file that you meant")
+}
