@@ -344,6 +344,13 @@ impl Display for Value {
             Self::Char(value) => write!(f, "{value:?}"),
             Self::F32(value) if value.is_finite() => write!(f, "{value:?}"),
             Self::F64(value) if value.is_finite() => write!(f, "{value:?}"),
+            // Code can tell one NaN from another, as `total_cmp` does.
+            Self::F32(value) if value.is_nan() && value.to_bits() != f32::NAN.to_bits() => {
+                write!(f, "f32::from_bits({:#x})", value.to_bits())
+            }
+            Self::F64(value) if value.is_nan() && value.to_bits() != f64::NAN.to_bits() => {
+                write!(f, "f64::from_bits({:#x})", value.to_bits())
+            }
             Self::F32(value) => write!(f, "f32::{}", constant((*value).into())),
             Self::F64(value) => write!(f, "f64::{}", constant(*value)),
             Self::Str(text) => write!(f, "String::from({text:?})"),

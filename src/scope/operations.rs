@@ -72,8 +72,12 @@ impl<'a> Explorer<'a> {
         let Context { definition, workspace, request, entities, packages } = context;
         let (operations, branch) =
             (definition.operations()?, entities.contains_key(&EntityKind::Branch));
-        let measured =
-            packages::named(definition, packages)?.into_iter().map(str::to_owned).collect();
+        let named = packages::named(definition, packages)?;
+        let mut measured = BTreeSet::from_iter(named.into_iter().map(str::to_owned));
+        if !measured.is_empty() {
+            // A generic or inline function has counters only if the crate that calls it has.
+            measured.extend(workspace.member_names());
+        }
         let build =
             Build { flavour: Flavour::Counters, measured, features: features(request), branch };
         let driver = Driver::build(workspace, &symbolic::entries(&operations), &build)?;
@@ -81,7 +85,9 @@ impl<'a> Explorer<'a> {
         let scratch = driver.executable.parent().unwrap_or(&driver.executable);
         let (_, mappings) = Reader::new(ReaderChoice::Auto, &config, programs, &[], scratch)?;
         let mut sources = Sources::scan(workspace, &workspace.reused(request)?);
-        let catalog = Catalog::new(mappings, branch, |region| sources.place_of(region), |_| None);
+        let is_counted = packages::measured(definition, packages)?;
+        let place_of = |region: &_| sources.place_of(region).filter(|at| is_counted(&at.path));
+        let catalog = Catalog::new(mappings, branch, place_of, |_| None);
 
         let moved = moved_files(catalog.entities(EntityKind::Function), context.functions());
         let marks = entities.iter().map(|(&kind, stored)| {

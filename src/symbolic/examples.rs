@@ -14,6 +14,9 @@ use crate::model::operation::Value;
 
 /// The most time that making one input plainer may take.
 const SHRINKING: Duration = Duration::from_secs(2);
+/// How often suggestions are run in one process, if there is time. Even a `HashSet` of two then
+/// shows both its orders.
+const REHEARSALS: usize = 24;
 
 /// An input with the values that are derived from it.
 #[derive(Clone)]
@@ -26,13 +29,20 @@ pub struct Suggestion {
     pub example: Example,
     /// The wanted entities that it reaches and no earlier suggestion does.
     pub adds: Vec<Mark>,
-    /// The `Debug` text of the result.
+    /// The `Debug` text of the result, if it is the same each time.
     pub observed: Option<String>,
 }
 
 pub struct Finding {
     pub example: Example,
     pub outcome: Outcome,
+}
+
+/// An input to suggest, with the wanted entities that it reaches.
+struct Choice {
+    operation: usize,
+    input: Vec<u8>,
+    marks: BTreeSet<Mark>,
 }
 
 impl Session<'_> {
@@ -48,6 +58,22 @@ impl Session<'_> {
         explored: &[Explored],
         wanted: &BTreeSet<Mark>,
     ) -> Result<Vec<Suggestion>> {
+        let chosen = self.choose(explored, wanted)?;
+        let (mut added, mut suggestions) = (BTreeSet::new(), Vec::new());
+        for ((passes, observed), choice) in self.rehearse(&chosen)?.into_iter().zip(chosen) {
+            if passes {
+                suggestions.push(Suggestion {
+                    example: self.example(choice.operation, &choice.input)?,
+                    adds: choice.marks.into_iter().filter(|&mark| added.insert(mark)).collect(),
+                    observed: observed.filter(|_| !explored[choice.operation].reads_the_clock),
+                });
+            }
+        }
+        Ok(suggestions)
+    }
+
+    /// A greedy cover of `wanted`.
+    fn choose(&mut self, explored: &[Explored], wanted: &BTreeSet<Mark>) -> Result<Vec<Choice>> {
         let mut pool: Vec<(usize, &Witness)> = Vec::new();
         for (operation, explored) in explored.iter().enumerate() {
             pool.extend(explored.witnesses.iter().filter(|w| !w.panicked).map(|w| (operation, w)));
@@ -69,28 +95,42 @@ impl Session<'_> {
             }
             if let Some((input, marks)) = self.plain_witness(operation, &witness.input, &needed)? {
                 missing = &missing - &marks;
-                chosen.push((operation, input, &marks & wanted));
+                chosen.push(Choice { operation, input, marks: &marks & wanted });
             }
         }
         // Later choices may have made an earlier one needless.
         for at in (0..chosen.len()).rev() {
-            let elsewhere = |mark| (0..chosen.len()).any(|n| n != at && chosen[n].2.contains(mark));
-            if chosen[at].2.iter().all(elsewhere) {
+            let elsewhere =
+                |mark| (0..chosen.len()).any(|n| n != at && chosen[n].marks.contains(mark));
+            if chosen[at].marks.iter().all(elsewhere) {
                 chosen.remove(at);
             }
         }
-        let mut added = BTreeSet::new();
-        let suggestions = chosen.into_iter().map(|(operation, input, marks)| {
-            Ok(Suggestion {
-                example: self.example(operation, &input)?,
-                adds: marks.into_iter().filter(|&mark| added.insert(mark)).collect(),
-                observed: self.native.describe(operation, &input)?,
-            })
-        });
-        suggestions.collect()
+        Ok(chosen)
     }
 
-    /// The plainest variant of an input that reaches `needed` and passes, with all that it reaches.
+    /// Runs each input alone, as nextest will, and then all in one process, as `cargo test` will.
+    /// Gives whether it always passed, and the text of its result if that never changed.
+    fn rehearse(&mut self, chosen: &[Choice]) -> Result<Vec<(bool, Option<String>)>> {
+        let mut all = Vec::new();
+        for choice in chosen {
+            self.native.restart()?;
+            all.push(self.native.describe(choice.operation, &choice.input)?);
+        }
+        self.native.restart()?;
+        let deadline = Instant::now() + SHRINKING;
+        for _ in (0..REHEARSALS).take_while(|&round| round < 2 || Instant::now() < deadline) {
+            for (choice, (passes, text)) in chosen.iter().zip(&mut all) {
+                let again = self.native.describe(choice.operation, &choice.input)?;
+                *passes &= again.0;
+                text.take_if(|text| Some(&*text) != again.1.as_ref());
+            }
+        }
+        Ok(all)
+    }
+
+    /// The plainest variant of an input that passes, and reaches as much of `needed` as the input
+    /// does in a new process, with all that it reaches there.
     fn plain_witness(
         &mut self,
         operation: usize,
@@ -99,23 +139,35 @@ impl Session<'_> {
     ) -> Result<Option<(Vec<u8>, BTreeSet<Mark>)>> {
         let (target, entry) = (self.native.target, self.reaching_entry(operation));
         let mut tally = target.catalog.tally();
-        let mut reached = |replay: &Replay| {
-            let marks = BTreeSet::from_iter(target.executed(&replay.counts, &mut tally));
-            Some(marks)
-                .filter(|marks| replay.outcome == Outcome::Passed && marks.is_superset(needed))
+        let mut reached = |replay: Option<&Replay>| {
+            let passed = replay.filter(|replay| replay.outcome == Outcome::Passed);
+            BTreeSet::from_iter(
+                passed.into_iter().flat_map(|r| target.executed(&r.counts, &mut tally)),
+            )
         };
-        let plain = self.plainest(operation, entry, input, |replay| reached(replay).is_some())?;
-        for input in [plain, input.to_vec()] {
-            let deadline = Instant::now() + SHRINKING;
-            let checked = self.native.run(operation, &[&input], deadline)?;
-            let marks = self.native.run(entry, &[&input], deadline)?.first().and_then(&mut reached);
-            if let Some(marks) =
-                marks.filter(|_| checked.iter().all(|c| c.outcome == Outcome::Passed))
-            {
+        self.native.restart()?;
+        let first = reached(self.run_once(entry, input)?.as_ref());
+        let needed = needed & &first;
+        if needed.is_empty() {
+            return Ok(None);
+        }
+        // Variants share a process, in which code that runs once has run.
+        let lasting = &needed & &reached(self.run_once(entry, input)?.as_ref());
+        let plain = self.plainest(operation, entry, input, |replay| {
+            replay.outcome == Outcome::Passed && reached(Some(replay)).is_superset(&lasting)
+        })?;
+        self.native.restart()?;
+        let of_plain = reached(self.run_once(entry, &plain)?.as_ref());
+        for (input, marks) in [(plain, of_plain), (input.to_vec(), first)] {
+            if marks.is_superset(&needed) && self.native.describe(operation, &input)?.0 {
                 return Ok(Some((input, marks)));
             }
         }
         Ok(None)
+    }
+
+    fn run_once(&mut self, entry: usize, input: &[u8]) -> Result<Option<Replay>> {
+        Ok(self.native.run(entry, &[input], Instant::now() + SHRINKING)?.pop())
     }
 
     /// One plain input for each way in which an operation fails.
@@ -127,9 +179,7 @@ impl Session<'_> {
                 if outcome != Outcome::Hung {
                     let same = |replay: &Replay| failure(&replay.outcome) == Some(way);
                     let plain = self.plainest(operation, operation, &input, same)?;
-                    let again =
-                        self.native.run(operation, &[&plain], Instant::now() + SHRINKING)?;
-                    if let Some(replay) = again.into_iter().find(same) {
+                    if let Some(replay) = self.run_once(operation, &plain)?.filter(same) {
                         (input, outcome) = (plain, replay.outcome);
                     }
                 }

@@ -16,6 +16,7 @@ mod paths;
 mod search;
 mod shrink;
 mod solver;
+mod statics;
 mod target;
 mod term;
 mod tree;
@@ -30,7 +31,7 @@ use rand_chacha::ChaCha8Rng;
 use crate::collect::catalog::Catalog;
 use crate::driver::{self, Driver, Outcome};
 use crate::error::{Error, Result};
-use crate::ir::Module;
+use crate::ir::{Module, SymbolId};
 use crate::model::EntityKind;
 use crate::model::operation::{Operation, Operations};
 use crate::model::scope::Standing;
@@ -41,8 +42,8 @@ use layout::Layout;
 use machine::Machine;
 use mutation::Mutator;
 use native::Native;
-use obstacle::Cause;
 pub use obstacle::Obstacle;
+use obstacle::{CLOCK, Cause};
 use paths::Paths;
 use search::Search;
 pub use search::Statistics;
@@ -72,6 +73,7 @@ pub struct Explored {
     pub obstacles: BTreeSet<Obstacle>,
     pub statistics: Statistics,
     failures: BTreeMap<String, (Rc<[u8]>, Outcome)>,
+    reads_the_clock: bool,
 }
 
 pub struct Progress<'a> {
@@ -114,7 +116,7 @@ pub fn with_session<T>(
     work(&mut Session {
         file: operations,
         operations: &operations.list,
-        native: Native { worker, target },
+        native: Native { driver, worker, target },
     })
 }
 
@@ -126,12 +128,19 @@ impl Session<'_> {
         self.operations.len() + operation
     }
 
+    fn symbol(&self, entry: usize) -> Result<SymbolId> {
+        let symbol = self.native.target.module.symbol(&driver::entry_symbol(entry));
+        symbol.ok_or_else(|| Error::unfinished("the driver's IR lacks an operation"))
+    }
+
     /// Time that one search leaves goes to those after it.
     pub fn explore(
         &mut self,
         settings: Settings,
         progress: &dyn Fn(Progress<'_>),
     ) -> Result<Vec<Explored>> {
+        let entries = (0..self.operations.len()).map(|at| self.symbol(self.reaching_entry(at)));
+        let goals = self.native.target.within_reach(&entries.collect::<Result<Vec<_>>>()?);
         let end = Instant::now() + settings.time;
         let checks = self.operations.iter().filter(|operation| operation.check.is_some());
         let mut shares = self.operations.len() as u32 * REACHING_SHARE + checks.count() as u32;
@@ -143,10 +152,11 @@ impl Session<'_> {
         let mut all = Vec::new();
         for (index, operation) in self.operations.iter().enumerate() {
             let limits = (deadline(REACHING_SHARE), settings.seed);
-            let mut explored = self.search(self.reaching_entry(index), &[], limits, progress)?;
+            let entry = self.reaching_entry(index);
+            let mut explored = self.search(entry, &goals[index], &[], limits, progress)?;
             if operation.check.is_some() {
                 let limits = (deadline(1), settings.seed);
-                let checked = self.search(index, &explored.witnesses, limits, progress)?;
+                let checked = self.search(index, &[], &explored.witnesses, limits, progress)?;
                 explored.failures.extend(checked.failures);
             }
             all.push(explored);
@@ -157,26 +167,23 @@ impl Session<'_> {
     fn search(
         &mut self,
         entry: usize,
+        goals: &[Mark],
         known: &[Witness],
         (deadline, seed): (Instant, u64),
         progress: &dyn Fn(Progress<'_>),
     ) -> Result<Explored> {
         let (target, is_reaching) = (self.native.target, entry >= self.operations.len());
         let operation = &self.operations[entry % self.operations.len()];
-        let symbol = target.module.symbol(&driver::entry_symbol(entry));
-        let symbol =
-            symbol.ok_or_else(|| Error::unfinished("the driver's IR lacks an operation"))?;
-        let referenced = target.referenced_from(symbol);
-        let goals = Vec::from_iter(target.marks_among(&referenced).filter(|_| is_reaching));
-
+        let symbol = self.symbol(entry)?;
         let (layout, rng) = (&Layout::of(operation), || ChaCha8Rng::seed_from_u64(seed));
         let machine = Machine::new(target.module, &target.first_counters, deadline);
         let paths = Paths::new(machine, Solver::new(layout, deadline, rng()), symbol, layout);
-        let mutator = Mutator::new(operation, Dictionary::new(target, &referenced), rng());
+        let dictionary = Dictionary::new(target, &target.referenced_from(symbol));
+        let mutator = Mutator::new(operation, dictionary, rng());
         let mut search = Search::new(&mut self.native, entry, paths, mutator, deadline);
         let mut seeds = vec![Rc::from(layout.plainest())];
         seeds.extend(known.iter().map(|witness| Rc::clone(&witness.input)));
-        search.run(&seeds, &goals, &|search| {
+        search.run(&seeds, goals, &|search| {
             let regions =
                 search.evidence.witnessed[marks_of(target.catalog, EntityKind::Region)].iter();
             let regions_witnessed = regions.filter(|&&witnessed| witnessed).count();
@@ -189,7 +196,7 @@ impl Session<'_> {
         if is_reaching && search.evidence.corpus.is_empty() {
             check_domain(self.file, operation, &search)?;
         }
-        Ok(conclude(search, &goals))
+        Ok(conclude(search, goals))
     }
 }
 
@@ -212,12 +219,13 @@ fn check_domain(file: &Operations, operation: &Operation, search: &Search<'_, '_
     }
 }
 
-/// `referenced` is all that the operation could reach, whatever its inputs.
-fn conclude(search: Search<'_, '_>, referenced: &[Mark]) -> Explored {
+/// `goals` is all that the operation could reach, whatever its inputs.
+fn conclude(search: Search<'_, '_>, goals: &[Mark]) -> Explored {
     let (mut obstacles, evidence) = (search.obstacles(), search.evidence);
+    let reads_the_clock = obstacles.contains(&Obstacle::reading(CLOCK));
     let mut open = evidence.possible;
     if !obstacles.is_empty() {
-        referenced.iter().for_each(|&mark| open[mark] = true);
+        goals.iter().for_each(|&mark| open[mark] = true);
     }
     let standings = evidence.witnessed.iter().zip(open).map(|pair| match pair {
         (true, _) => Standing::Inside,
@@ -232,5 +240,12 @@ fn conclude(search: Search<'_, '_>, referenced: &[Mark]) -> Explored {
         obstacles.insert(Obstacle::new(Cause::Panic, detail));
     }
     let (witnesses, failures) = (evidence.witnesses, evidence.failures);
-    Explored { standings, witnesses, obstacles, statistics: search.statistics, failures }
+    Explored {
+        standings,
+        witnesses,
+        obstacles,
+        statistics: search.statistics,
+        failures,
+        reads_the_clock,
+    }
 }

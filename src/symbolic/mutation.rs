@@ -46,6 +46,10 @@ impl<'a> Mutator<'a> {
                     };
                     let mut text = text_of(&child);
                     self.edit(&mut text, &text_of(other), input.ty, alphabet.as_deref());
+                    if self.rng.random_ratio(1, 16) {
+                        let filler = alphabet.iter().flatten().find(|letter| letter.is_ascii());
+                        text.resize(self.length(*max_len), filler.map_or(b'a', |&c| c as u8));
+                    }
                     text.truncate(*max_len);
                     child[room][..text.len()].copy_from_slice(&text);
                     head.write(&mut child, text.len().max(*min_len) as u128);
@@ -91,6 +95,13 @@ impl<'a> Mutator<'a> {
         }
     }
 
+    /// Edits change a length by little, so they would not pass a limit on it.
+    fn length(&mut self, max_len: usize) -> usize {
+        let known = self.dictionary.integers.choose(&mut self.rng).copied().unwrap_or(0);
+        let near = usize::try_from(known + self.rng.random_range(0..=1));
+        near.map_or(max_len, |near| near.min(max_len))
+    }
+
     /// Replaces a stretch of text, which may be empty, with a letter, a word or nothing.
     fn edit(&mut self, text: &mut Vec<u8>, other: &[u8], ty: Type, alphabet: Option<&[char]>) {
         let rng = &mut self.rng;
@@ -117,4 +128,38 @@ impl<'a> Mutator<'a> {
 fn stretch(len: usize, longest: usize, rng: &mut ChaCha8Rng) -> Range<usize> {
     let start = rng.random_range(0..=len as u32) as usize;
     start..len.min(start + rng.random_range(0..=longest as u32) as usize)
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+
+    use super::*;
+    use crate::model::operation::{Distribution, Expression, Value};
+
+    #[test]
+    fn text_grows_at_once_to_a_length_that_the_code_names() {
+        let input = Input {
+            name: "text".to_owned(),
+            span: 0..0,
+            ty: Type::Str,
+            domain: Domain::Text { min_len: 0, max_len: 900, alphabet: Some(vec!['é', 'x']) },
+            distribution: Distribution::Uniform,
+        };
+        let operation = Operation {
+            name: "read".to_owned(),
+            span: 0..0,
+            call: Expression { text: String::new(), span: 0..0 },
+            assume: None,
+            check: None,
+            usage: 1.0,
+            timeout: Default::default(),
+            inputs: vec![input],
+        };
+        let dictionary = Dictionary { integers: vec![500], ..Dictionary::default() };
+        let mut mutator = Mutator::new(&operation, dictionary, ChaCha8Rng::seed_from_u64(0));
+        let empty = [operation.encode(&[Value::Str(String::new())])];
+        let mut children = (0..500).flat_map(|_| operation.decode(&mutator.next(&empty)));
+        assert!(children.any(|child| child == Value::Str("x".repeat(501))));
+    }
 }

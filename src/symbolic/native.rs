@@ -4,16 +4,23 @@ use std::time::Instant;
 
 use super::evidence::Replay;
 use super::target::Target;
-use crate::driver::{Ask, Outcome, Worker};
+use crate::driver::{Ask, Driver, Outcome, Worker};
 use crate::error::{Error, Result};
 use crate::model::operation::Value;
 
 pub struct Native<'a> {
+    pub driver: &'a Driver,
     pub worker: Worker<'a>,
     pub target: &'a Target<'a>,
 }
 
 impl Native<'_> {
+    /// The next call is the first of its process.
+    pub fn restart(&mut self) -> Result<()> {
+        self.worker = self.driver.worker()?;
+        Ok(())
+    }
+
     /// Runs `inputs` in order. It stops after one that hangs, or that ends after the deadline.
     pub fn run(
         &mut self,
@@ -42,15 +49,14 @@ impl Native<'_> {
         Ok(derived)
     }
 
-    /// The `Debug` text of the result, if it has one and it is the same each time.
-    pub fn describe(&mut self, entry: usize, input: &[u8]) -> Result<Option<String>> {
-        let mut texts = Vec::new();
-        self.worker.run(entry, &[input; 8], Ask::Describe, |reply| {
-            texts.push(reply.text);
+    /// Whether the call passes, and the `Debug` text of its result if it has one.
+    pub fn describe(&mut self, entry: usize, input: &[u8]) -> Result<(bool, Option<String>)> {
+        let mut described = (false, None);
+        self.worker.run(entry, &[input], Ask::Describe, |reply| {
+            described = (reply.outcome == Outcome::Passed, reply.text);
             Ok(())
         })?;
-        texts.dedup();
-        Ok(texts.pop().flatten().filter(|_| texts.is_empty()))
+        Ok(described)
     }
 }
 

@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+pub const CLOCK: &str = "the clock";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Cause {
@@ -28,6 +30,10 @@ impl Obstacle {
 
     pub fn out_of_time() -> Self {
         Self::new(Cause::Time, "the time ran out with paths left; `explore --time` gives more")
+    }
+
+    pub fn reading(what: &str) -> Self {
+        Self::new(Cause::Environment, format!("the code reads {what}"))
     }
 
     pub fn no_counts() -> Self {

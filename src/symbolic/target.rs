@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::statics;
 use crate::collect::catalog::{Catalog, Tally};
 use crate::error::{Error, Result};
 use crate::ir::{Module, SymbolId, SymbolKind, Value};
@@ -135,10 +136,22 @@ impl<'a> Target<'a> {
         seen.into_iter().collect()
     }
 
-    /// Every entity of the functions whose counters are among `symbols`.
-    pub fn marks_among(&self, symbols: &BTreeSet<SymbolId>) -> impl Iterator<Item = Mark> {
-        let counters = symbols.iter().filter_map(|symbol| self.first_counters.get(symbol));
-        counters.flat_map(|&counter| self.around(counter))
+    /// For each entry, every entity that it could reach whatever its inputs: those of the functions
+    /// that it refers to, and that an entry with which it shares a static could have left there.
+    pub fn within_reach(&self, entries: &[SymbolId]) -> Vec<Vec<Mark>> {
+        let each = entries.iter().map(|&entry| {
+            let symbols = self.referenced_from(entry);
+            let counters = symbols.iter().filter_map(|symbol| self.first_counters.get(symbol));
+            let marks = BTreeSet::from_iter(counters.flat_map(|&counter| self.around(counter)));
+            let statics = symbols.into_iter().filter(|&id| statics::is_state(self.module, id));
+            (BTreeSet::from_iter(statics), marks)
+        });
+        let each = Vec::from_iter(each);
+        let with_shared = each.iter().map(|(statics, own)| {
+            let sharing = each.iter().filter(|(other, _)| !other.is_disjoint(statics));
+            Vec::from_iter(sharing.fold(own.clone(), |all, (_, marks)| &all | marks))
+        });
+        with_shared.collect()
     }
 }
 

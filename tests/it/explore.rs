@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, manifest};
 
 /// Long enough for any machine. These searches end by themselves.
 const AMPLE: &str = "--time 10m";
@@ -155,6 +155,39 @@ fn what_cannot_be_decided_is_never_unreachable() {
     let result =
         sandbox.covrel("explore foreign --entity line --format json --time 5s").succeeds().json();
     check_marked_lines(&sandbox, &result, &[("fuzzed", &["witnessed"])]);
+}
+
+#[test]
+fn suggestions_assert_only_what_a_new_process_repeats() {
+    let sandbox = Sandbox::of("obstacles");
+    let result = sandbox.covrel("explore fickle --format json --time 1s").succeeds().json();
+    let test = |suggestion: &Value| suggestion["test"].as_str().unwrap().to_owned();
+    let operations = |asserts: bool| {
+        let chosen = items(&result, "suggestions").filter(|s| test(s).contains("_eq!") == asserts);
+        BTreeSet::from_iter(chosen.map(|suggestion| suggestion["operation"].as_str().unwrap()))
+    };
+    assert_eq!(operations(true), ["lazy"].into());
+    assert_eq!(operations(false), ["address", "day", "is_warm"].into());
+    sandbox.write("tests/suggested.rs", String::from_iter(items(&result, "suggestions").map(test)));
+    sandbox.covrel("collect").succeeds();
+    sandbox.covrel("report --scope fickle --fail-under 100").succeeds();
+}
+
+#[test]
+fn generic_code_is_followed_into_the_package_that_calls_it() {
+    let sandbox = Sandbox::library("pub fn run(x: u8) -> u8 { inner::size(x) }\n#[test] fn a() {}");
+    let generic = "pub fn size<T: Into<u32>>(x: T) -> u8 { if x.into() > 255 { 1 } else { 0 } }";
+    let config = r#"scopes.all = { packages = ["inner"], operations = ["run"] }
+        operations.run = { call = "one::run(x)", inputs.x.type = "u8" }"#;
+    sandbox
+        .write("Cargo.toml", manifest("one") + "[workspace]\n[dependencies]\ninner.path = 'inner'")
+        .write("inner/Cargo.toml", manifest("inner"))
+        .write("inner/src/lib.rs", generic)
+        .write("covrel.toml", config);
+    let result = sandbox.covrel("explore all --workspace --format json").succeeds().json();
+    let totals = &result["totals"];
+    assert_eq!(totals["function"], json!({ "witnessed": 1, "unreachable": 0, "unknown": 0 }));
+    assert_eq!(totals["region"]["unreachable"], 1);
 }
 
 #[test]

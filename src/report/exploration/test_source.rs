@@ -8,6 +8,7 @@ use super::Call;
 use super::text::comment;
 use crate::model::Entity;
 use crate::model::operation::Expression;
+use crate::text;
 
 /// A longer result is too much to review.
 const LONGEST_OBSERVED: usize = 2000;
@@ -72,7 +73,7 @@ fn declarations(call: &Call<'_>, is_wanted: impl Fn(&str, bool) -> bool) -> Stri
 /// Strings count, since `format!` can name a variable in one.
 fn mentions(expression: &Expression, word: &str) -> bool {
     let word = word.trim_start_matches("r#");
-    expression.text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|own| own == word)
+    text::words(&expression.text).any(|own| own == word)
 }
 
 /// The user's code as one expression that means what it does in the driver, where it is a closure's body.

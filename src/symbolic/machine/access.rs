@@ -8,6 +8,7 @@ use super::memory::Segment;
 use super::path::{Decision, Outcome};
 use super::{Machine, Stop, Stopping};
 use crate::symbolic::obstacle::{Cause, Obstacle};
+use crate::symbolic::statics::Content;
 use crate::symbolic::term::{Bounds, Kind, Node, Operator, Scalar, Term};
 
 /// The most entries that a load with an index from the input chooses among at once.
@@ -18,7 +19,8 @@ impl Machine<'_> {
     fn decide(&mut self, subject: Term, condition: Term, outcome: Outcome) -> Stopping<()> {
         let decision = Decision { site: self.site(), subject, condition, outcome };
         self.path.decide(&mut self.terms, decision);
-        self.run.steps += std::mem::take(&mut self.terms.work) / 4;
+        let work = std::mem::take(&mut self.terms.work);
+        self.spend(work / 4)?;
         if self.path.decisions.len() > MOST_DECISIONS {
             return Err(self.too_long());
         }
@@ -93,10 +95,18 @@ impl Machine<'_> {
     pub(super) fn note_read(&mut self, address: u64) {
         if Segment::Statics.holds(address) && !self.run.read_a_static {
             self.run.read_a_static = true;
-            let name = self.global_name(address).unwrap_or_default();
-            let detail = format!("other calls may change the static `{name}`");
-            self.doubt(Obstacle::new(Cause::State, detail));
+            self.doubt(self.static_at(address));
         }
+    }
+
+    #[cold]
+    fn static_at(&self, address: u64) -> Obstacle {
+        let symbol = self.program.global_at(address).map(|(_, id)| &self.program.module[id]);
+        if let Some(Content::Environment(what)) = symbol.map(|symbol| Content::of(symbol.name)) {
+            return Obstacle::reading(what);
+        }
+        let name = self.global_name(address).unwrap_or_default();
+        Obstacle::new(Cause::State, format!("other calls may change the static `{name}`"))
     }
 
     fn global_name(&self, address: u64) -> Option<String> {
@@ -124,6 +134,7 @@ impl Machine<'_> {
         let from_first = self.terms.with_constant(Kind::Sub, index, first.into());
         let inside = self.terms.with_constant(Kind::Ult, from_first, (last - first + 1).into());
         self.decide(pointer.term, inside, Outcome { number: 1, among: None })?;
+        self.spend(last - first)?;
 
         let mut chosen = Term::NONE;
         let mut above = None;

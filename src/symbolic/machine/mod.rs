@@ -180,10 +180,7 @@ impl<'a> Machine<'a> {
             let step = &routine.steps[next];
             next += 1;
             self.frames[top].next = next;
-            self.run.steps += 1;
-            if self.run.steps >= self.next_check {
-                self.check_limits()?;
-            }
+            self.spend(1)?;
             let (to, value) = match *step {
                 Step::Compute { operator, operands: [a, b, c], to } => {
                     let operands = [get(self, a), get(self, b), get(self, c)];
@@ -287,7 +284,7 @@ impl<'a> Machine<'a> {
         let slots = memory.allocate(Segment::Stack, routine.frame_size, routine.frame_align);
         let slots =
             slots.filter(|_| self.frames.len() < MOST_FRAMES).ok_or_else(|| self.too_long())?;
-        self.run.steps += routine.frame_size / 64;
+        self.spend(routine.frame_size / 64)?;
         self.frames.push(Frame {
             symbol,
             routine,
@@ -331,6 +328,13 @@ impl<'a> Machine<'a> {
     fn site(&self) -> u64 {
         let parts = self.frames.last().map(|frame| (frame.position(), frame.anchors));
         std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, parts)
+    }
+
+    /// Counts work, and stops the run if that takes it past a limit.
+    #[inline]
+    fn spend(&mut self, steps: u64) -> Stopping<()> {
+        self.run.steps += steps;
+        if self.run.steps >= self.next_check { self.check_limits() } else { Ok(()) }
     }
 
     fn check_limits(&mut self) -> Stopping<()> {

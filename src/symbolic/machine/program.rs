@@ -10,10 +10,7 @@ use super::memory::{Memory, Segment};
 use super::system::System;
 use crate::ir::{Module, SymbolId, SymbolKind, Type, Value};
 use crate::llvm::symbol;
-
-/// Crates whose statics are caches and bookkeeping, which do not change what a call computes.
-const RUNTIME_CRATES: [&str; 6] =
-    ["std", "core", "alloc", "std_detect", "memchr", "covrel_runtime"];
+use crate::symbolic::statics::Content;
 
 #[derive(Clone)]
 pub enum Callable {
@@ -110,7 +107,7 @@ impl<'a> Program<'a> {
         }
         let segment = match () {
             () if variable.constant => Segment::Constants,
-            () if self.is_runtime(id) => Segment::Runtime,
+            () if Content::of(self.module[id].name) == Content::Bookkeeping => Segment::Runtime,
             () => Segment::Statics,
         };
         let size = variable.ty.size().max(1);
@@ -118,12 +115,6 @@ impl<'a> Program<'a> {
         self.globals.insert(address, (address + size, id));
         self.uninitialized.push((address, variable.ty, initializer));
         Some(address)
-    }
-
-    fn is_runtime(&self, id: SymbolId) -> bool {
-        let name = self.name(id);
-        let owner = name.trim_start_matches('<').split("::").next().unwrap_or_default();
-        RUNTIME_CRATES.contains(&owner)
     }
 
     fn initialize(&mut self, address: u64, ty: &Type, value: &Value) -> Option<()> {

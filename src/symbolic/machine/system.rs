@@ -3,7 +3,7 @@
 use super::memory::Segment;
 use super::{Machine, Stop, Stopping};
 use crate::llvm::symbol;
-use crate::symbolic::obstacle::{Cause, Obstacle};
+use crate::symbolic::obstacle::{CLOCK, Obstacle};
 use crate::symbolic::term::{Float, Kind, Scalar};
 
 #[derive(Clone, Copy)]
@@ -59,7 +59,7 @@ impl System {
             "write" => Self::Write,
             "getrandom" => Self::Random,
             "getenv" => Self::Ask("an environment variable"),
-            "clock_gettime" => Self::Ask("the clock"),
+            "clock_gettime" => Self::Ask(CLOCK),
             "abort" | "exit" => Self::End,
             "_Unwind_RaiseException" => Self::Raise,
             name => match Float::named(name) {
@@ -113,11 +113,11 @@ impl Machine<'_> {
             System::Write if matches!(self.pin(a)?, 1 | 2) => return Ok(c),
             System::Write => return Err(self.unsupported("a call of `write`")),
             System::Random => {
-                self.depends_on("random numbers, as a `HashMap` does");
+                self.doubt(Obstacle::reading("random numbers, as a `HashMap` does"));
                 return Ok(b);
             }
             System::Ask(what) => {
-                self.depends_on(what);
+                self.doubt(Obstacle::reading(what));
                 0
             }
             System::Raise => {
@@ -133,16 +133,12 @@ impl Machine<'_> {
         Ok(Scalar::fixed(number))
     }
 
-    fn depends_on(&mut self, what: &str) {
-        self.doubt(Obstacle::new(Cause::Environment, format!("the code reads {what}")));
-    }
-
     pub(super) fn allocate(&mut self, size: u64, align: u64) -> Stopping<u64> {
         let memory = &mut self.program.memory;
         let address = memory.allocate(Segment::Heap, HEADER, HEADER);
         let address = address.and_then(|_| memory.allocate(Segment::Heap, size, align));
         let address = address.ok_or_else(|| self.too_long())?;
-        self.run.steps += size / 16;
+        self.spend(size / 16)?;
         self.store_at(address - HEADER, 64, Scalar::fixed(size)).map(|()| address)
     }
 
@@ -151,7 +147,7 @@ impl Machine<'_> {
             return Ok(());
         }
         self.note_read(from);
-        self.run.steps += size / 16;
+        self.spend(size / 16)?;
         self.program.memory.copy(to, from, size).ok_or_else(|| self.fault(from))
     }
 
@@ -160,7 +156,7 @@ impl Machine<'_> {
         if !byte.is_fixed() {
             byte.term = self.terms.extract(byte.term, 0, 8);
         }
-        self.run.steps += size / 16;
+        self.spend(size / 16)?;
         if size > 0 {
             self.program.memory.fill(to, size, byte).ok_or_else(|| self.fault(to))?;
         }
@@ -173,6 +169,7 @@ impl Machine<'_> {
         let (none, minus_one, one) = (Scalar::NONE, Scalar::fixed(u32::MAX), Scalar::fixed(1_u8));
         let mut result = Scalar::fixed(0_u8);
         for offset in (0..size).rev() {
+            self.spend(1)?;
             let [a, b] = [left, right].map(|start| Scalar::fixed(start.wrapping_add(offset)));
             let (a, b) = (self.load(a, 0, 8)?, self.load(b, 0, 8)?);
             let mut different = one;
@@ -183,7 +180,6 @@ impl Machine<'_> {
             let same = self.terms.compute(Kind::Eq.at(8), [a, b, none]);
             result = self.terms.compute(Kind::Select.at(32), [same, result, different]);
         }
-        self.run.steps += size;
         Ok(result)
     }
 
@@ -191,6 +187,7 @@ impl Machine<'_> {
         let start = self.pin(string)?;
         let mut end = start;
         loop {
+            self.spend(1)?;
             let byte = self.load_at(end, 8)?;
             let is_end = self.terms.compute(Kind::Eq.at(8), [byte, Scalar::NONE, Scalar::NONE]);
             if !is_end.is_fixed() {

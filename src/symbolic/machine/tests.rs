@@ -345,3 +345,26 @@ fn phis_of_one_block_read_their_operands_at_once() {
         switch i8 %i, label %again [ i8 0, label %done ]; done:";
     check(("i8", "i8"), body, number, |[a, b, c]| Some(if c % 2 == 0 { a } else { b } & 0xff));
 }
+
+#[test]
+fn one_long_comparison_stops_at_the_limit_on_terms() {
+    let text = "define i32 @f(ptr %p) {
+start:
+  %a = call ptr @malloc(i64 2000000)
+  %x = load i8, ptr %p
+  call void @memset(ptr %a, i8 %x, i64 1000000)
+  %b = getelementptr i8, ptr %a, i64 1000000
+  %r = call i32 @memcmp(ptr %a, ptr %b, i64 1000000)
+  ret i32 %r
+}
+declare void @malloc()
+declare void @memset()
+declare void @memcmp()
+";
+    let (module, counters) = (Module::new(text).unwrap(), FxHashMap::default());
+    let mut machine = Machine::new(&module, &counters, Instant::now() + Duration::from_secs(3600));
+    let layout = Layout::new(vec![Field { bytes: 0..1, shape: Shape::Letter }], 1);
+    let run = machine.run(module.symbol("f").unwrap(), &layout, &[1]);
+    assert_eq!(Vec::from_iter(run.doubts.iter().map(|doubt| doubt.cause)), [Cause::Limit]);
+    assert!(machine.terms.len() < 2 * MOST_NEW_TERMS);
+}

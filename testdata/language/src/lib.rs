@@ -97,6 +97,9 @@ pub fn floats(x: f64, y: f32, letter: char, flag: bool) -> u8 {
     if y.is_nan() && flag && letter == 'ß' {
         return 4; // found
     }
+    if y.is_nan() && y.is_sign_negative() {
+        return 5; // found
+    }
     0
 }
 

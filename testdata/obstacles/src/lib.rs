@@ -13,6 +13,66 @@ pub fn stateful() -> bool {
     false
 }
 
+pub trait Counted {
+    fn count(&self) -> bool;
+}
+
+impl Counted for String {
+    fn count(&self) -> bool {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        if COUNT.fetch_add(1, Relaxed) == 1 << 40 {
+            return true; // possible
+        }
+        false
+    }
+}
+
+static mut HANDLER: Option<fn() -> bool> = None;
+
+fn handler() -> bool {
+    true // possible
+}
+
+pub fn fire() -> bool {
+    unsafe { HANDLER }.is_some_and(|handler| handler())
+}
+
+pub fn register() {
+    unsafe { HANDLER = Some(handler) };
+}
+
+pub fn arguments() -> bool {
+    if std::env::args().nth(1).is_some() {
+        return true; // possible
+    }
+    false
+}
+
+pub fn decided(x: u8) -> bool {
+    if x / 2 > 127 {
+        return true; // never
+    }
+    false
+}
+
+pub fn is_warm() -> bool {
+    static WARM: AtomicU64 = AtomicU64::new(0);
+    WARM.swap(1, Relaxed) == 1
+}
+
+pub fn lazy() -> u8 {
+    static VALUE: std::sync::OnceLock<u8> = std::sync::OnceLock::new();
+    *VALUE.get_or_init(|| 7)
+}
+
+pub fn address() -> *const AtomicU64 {
+    &CALLS
+}
+
+pub fn day() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() / 86_400
+}
+
 pub fn foreign(x: u64) -> u8 {
     if std::process::id() == 0 {
         return 0;

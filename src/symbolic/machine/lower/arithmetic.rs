@@ -124,7 +124,7 @@ impl Lowering<'_, '_> {
         }
     }
 
-    pub(super) fn each_lane(&mut self, operator: Operator, operands: &[&Operand]) -> Option<Row> {
+    fn each_lane(&mut self, operator: Operator, operands: &[&Operand]) -> Option<Row> {
         let rows = operands.iter().map(|operand| self.operand(operand));
         let rows = rows.collect::<Option<Vec<Row>>>()?;
         let lanes = (0..rows.first()?.len()).map(|lane| {
