@@ -203,9 +203,10 @@ fn failures_are_findings_and_witness_no_regions() {
             items(result, "findings").map(|found| json!([found["failure"], found["inputs"]["x"]])),
         )
     };
-    let expected = json!([["panic", 7777], ["panic", i32::MAX], ["check", 123_456]]);
+    let expected = json!([["panic", 7777], ["panic", i32::MAX], ["panic", -5], ["check", 123_456]]);
     assert_eq!(json!(findings(&result)), expected);
     assert!(result["findings"][0]["message"].as_str().unwrap().ends_with(": unlucky"));
+    assert!(result["findings"][2]["message"].as_str().unwrap().contains("resume_unwind"));
 
     let ran = sandbox.covrel("explore ending --time 8s --output tests/suggested.rs");
     ran.exits(100).says("2 findings");

@@ -137,6 +137,9 @@ pub fn fails(x: i32) -> i32 {
         let message = "unlucky"; // panics
         panic!("{message}");
     }
+    if x == -5 {
+        std::panic::resume_unwind(Box::new(()));
+    }
     x + 1
 }
 
