@@ -91,6 +91,7 @@ impl Explore {
         let time = self.time.unwrap_or(Settings::default().time);
         explorer.explore(Settings { time, seed: self.seed }, |session, explored, reach| {
             let scope = subject.scope_with(definition, Some(&reach))?;
+            scope.notes.iter().for_each(console::warn);
             let result = background.result(session, explored, reach, &scope)?;
             self.output.write(|out| match self.format {
                 TextOrJson::Text => result.write_text(out),

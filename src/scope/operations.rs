@@ -1,5 +1,7 @@
 //! `operations`: what the inputs of a scope's operations reach.
 
+mod blind_spots;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -30,6 +32,7 @@ pub struct Explorer<'a> {
     store: &'a Store,
     driver: Driver,
     ir: String,
+    blind_spots: Vec<String>,
     /// For each entity of the store, other than lines, its number in the driver if it is there.
     marks: BTreeMap<EntityKind, Vec<Option<Mark>>>,
     /// The files whose functions are no longer where the store has them.
@@ -98,7 +101,15 @@ impl<'a> Explorer<'a> {
             (kind, stored.iter().map(|entity| own.get(&identity(kind, entity)).copied()).collect())
         });
         let (marks, ir) = (marks.collect(), fs_err::read_to_string(&driver.ir[0])?);
-        Ok(Self { operations, catalog, context, store, driver, ir, marks, moved })
+        let linked = driver.packages.iter().map(|(name, _)| name.as_str()).collect();
+        let (members, tested) = (workspace.members(), &request.packages);
+        let mut blind_spots =
+            Vec::from_iter(blind_spots::features(members, tested, &linked, &build.features));
+        if !build.measured.is_empty() {
+            let all = workspace.all_packages(&config)?;
+            blind_spots.extend(blind_spots::dependents(all, &build.measured, &ir));
+        }
+        Ok(Self { operations, catalog, context, store, driver, ir, blind_spots, marks, moved })
     }
 
     /// The name of the verdicts in the store, and all that they depend on. No test is part of that.
@@ -184,6 +195,7 @@ impl<'a> Explorer<'a> {
         let functions = functions.zip(&verdicts[marks_of(&self.catalog, EntityKind::Function)]);
         let reached = functions.filter(|(_, standing)| standing.is_in_scope());
         let files = reached.filter_map(|(function, _)| Some(function.place.as_ref()?.path.clone()));
+        notes.extend_from_slice(&self.blind_spots);
         let stale = &self.moved & &BTreeSet::from_iter(files);
         notes.extend((!stale.is_empty()).then(|| {
             let files = text::some_of(&stale);

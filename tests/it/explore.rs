@@ -174,18 +174,27 @@ fn suggestions_assert_only_what_a_new_process_repeats() {
 }
 
 #[test]
-fn generic_code_is_followed_into_the_package_that_calls_it() {
-    let sandbox = Sandbox::library("pub fn run(x: u8) -> u8 { inner::size(x) }\n#[test] fn a() {}");
+fn generic_code_is_followed_into_members_and_blind_spots_are_named() {
+    let sandbox = Sandbox::library("pub fn run(x: u8) -> u8 { inner::size(x) + between::two() }");
     let generic = "pub fn size<T: Into<u32>>(x: T) -> u8 { if x.into() > 255 { 1 } else { 0 } }";
     let config = r#"scopes.all = { packages = ["inner"], operations = ["run"] }
         operations.run = { call = "one::run(x)", inputs.x.type = "u8" }"#;
+    let outer = "[workspace]\nexclude = ['between']
+        [dependencies]\ninner = { path = 'inner', features = ['used'] }\nbetween.path = 'between'
+        [dev-dependencies]\ninner = { path = 'inner', features = ['used', 'tested'] }";
     sandbox
-        .write("Cargo.toml", manifest("one") + "[workspace]\n[dependencies]\ninner.path = 'inner'")
-        .write("inner/Cargo.toml", manifest("inner"))
-        .write("inner/src/lib.rs", generic)
+        .write("Cargo.toml", manifest("one") + outer)
+        .write("inner/Cargo.toml", manifest("inner") + "[features]\nused = []\ntested = []")
+        .write("inner/src/lib.rs", format!("{generic}\n#[test] fn nothing() {{}}"))
+        .write(
+            "between/Cargo.toml",
+            manifest("between") + "[dependencies]\ninner.path = '../inner'",
+        )
+        .write("between/src/lib.rs", "pub fn two() -> u8 { 2 }")
         .write("covrel.toml", config);
-    let result = sandbox.covrel("explore all --workspace --format json").succeeds().json();
-    let totals = &result["totals"];
+    let ran = sandbox.covrel("explore all --workspace --format json");
+    ran.succeeds().says("`--features inner/tested`").says("names them too:\n    between\n");
+    let totals = &ran.json()["totals"];
     assert_eq!(totals["function"], json!({ "witnessed": 1, "unreachable": 0, "unknown": 0 }));
     assert_eq!(totals["region"]["unreachable"], 1);
 }
