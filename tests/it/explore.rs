@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, manifest};
 
 /// Long enough for any machine. These searches end by themselves.
 const AMPLE: &str = "--time 10m";
@@ -158,6 +158,48 @@ fn what_cannot_be_decided_is_never_unreachable() {
 }
 
 #[test]
+fn suggestions_assert_only_what_a_new_process_repeats() {
+    let sandbox = Sandbox::of("obstacles");
+    let result = sandbox.covrel("explore fickle --format json --time 1s").succeeds().json();
+    let test = |suggestion: &Value| suggestion["test"].as_str().unwrap().to_owned();
+    let operations = |asserts: bool| {
+        let chosen = items(&result, "suggestions").filter(|s| test(s).contains("_eq!") == asserts);
+        BTreeSet::from_iter(chosen.map(|suggestion| suggestion["operation"].as_str().unwrap()))
+    };
+    assert_eq!(operations(true), ["lazy"].into());
+    assert_eq!(operations(false), ["address", "day", "is_warm"].into());
+    sandbox.write("tests/suggested.rs", String::from_iter(items(&result, "suggestions").map(test)));
+    sandbox.covrel("collect").succeeds();
+    sandbox.covrel("report --scope fickle --fail-under 100").succeeds();
+}
+
+#[test]
+fn generic_code_is_followed_into_members_and_blind_spots_are_named() {
+    let sandbox = Sandbox::library("pub fn run(x: u8) -> u8 { inner::size(x) + between::two() }");
+    let generic = "pub fn size<T: Into<u32>>(x: T) -> u8 { if x.into() > 255 { 1 } else { 0 } }";
+    let config = r#"scopes.all = { packages = ["inner"], operations = ["run"] }
+        operations.run = { call = "one::run(x)", inputs.x.type = "u8" }"#;
+    let outer = "[workspace]\nexclude = ['between']
+        [dependencies]\ninner = { path = 'inner', features = ['used'] }\nbetween.path = 'between'
+        [dev-dependencies]\ninner = { path = 'inner', features = ['used', 'tested'] }";
+    sandbox
+        .write("Cargo.toml", manifest("one") + outer)
+        .write("inner/Cargo.toml", manifest("inner") + "[features]\nused = []\ntested = []")
+        .write("inner/src/lib.rs", format!("{generic}\n#[test] fn nothing() {{}}"))
+        .write(
+            "between/Cargo.toml",
+            manifest("between") + "[dependencies]\ninner.path = '../inner'",
+        )
+        .write("between/src/lib.rs", "pub fn two() -> u8 { 2 }")
+        .write("covrel.toml", config);
+    let ran = sandbox.covrel("explore all --workspace --format json");
+    ran.succeeds().says("`--features inner/tested`").says("names them too:\n    between\n");
+    let totals = &ran.json()["totals"];
+    assert_eq!(totals["function"], json!({ "witnessed": 1, "unreachable": 0, "unknown": 0 }));
+    assert_eq!(totals["region"]["unreachable"], 1);
+}
+
+#[test]
 fn failures_are_findings_and_witness_no_regions() {
     let sandbox = Sandbox::of("obstacles");
     let result = sandbox
@@ -170,9 +212,10 @@ fn failures_are_findings_and_witness_no_regions() {
             items(result, "findings").map(|found| json!([found["failure"], found["inputs"]["x"]])),
         )
     };
-    let expected = json!([["panic", 7777], ["panic", i32::MAX], ["check", 123_456]]);
+    let expected = json!([["panic", 7777], ["panic", i32::MAX], ["panic", -5], ["check", 123_456]]);
     assert_eq!(json!(findings(&result)), expected);
     assert!(result["findings"][0]["message"].as_str().unwrap().ends_with(": unlucky"));
+    assert!(result["findings"][2]["message"].as_str().unwrap().contains("resume_unwind"));
 
     let ran = sandbox.covrel("explore ending --time 8s --output tests/suggested.rs");
     ran.exits(100).says("2 findings");
