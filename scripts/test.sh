@@ -8,5 +8,6 @@ need_llvm_tools
 cargo mutants --version >/dev/null 2>&1 || cargo install --locked cargo-mutants@27.1.0
 has chromium || debian_install chromium
 has genhtml || debian_install lcov
+has sccache || debian_install sccache
 has python3 || debian_install python3
 cargo nextest run --locked --no-fail-fast "$@"

@@ -33,3 +33,16 @@ need_llvm_tools() {
         export LLVM_COV=llvm-cov-$major LLVM_PROFDATA=llvm-profdata-$major
     fi
 }
+
+# Prints the directory with the cargo and rustc of a Rust release, from rustup or conda-forge.
+rust_release() {
+    local prefix=$PWD/target/rust-$1
+    if [ -x "$prefix/bin/rustc" ]; then
+        echo "$prefix/bin"
+    elif RUSTUP_MAX_RETRIES=0 rustup toolchain install --profile minimal --no-self-update "$1" &>/dev/null; then
+        dirname "$(rustup which --toolchain "$1" rustc)"
+    else
+        micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "rust=$1" >&2 &&
+            echo "$prefix/bin"
+    fi
+}

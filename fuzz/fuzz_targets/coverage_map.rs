@@ -12,7 +12,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let Some(files) = section(&mut rest, &lengths[..4]) else { return };
     let Some(functions) = section(&mut rest, &lengths[4..]) else { return };
     let mut scratch = Vec::new();
-    for mapping in coverage_map::read_sections(files, functions, rest, |_| true).unwrap_or_default() {
+    for mapping in coverage_map::read_sections(files, functions, rest, |_| true).unwrap_or_default()
+    {
         symbol::path(&mapping.symbol);
         let count = mapping.formulas.evaluate(&[1, u64::MAX, 7], &mut scratch);
         assert!(mapping.regions.iter().all(|region| count(region.count) <= i64::MAX as u64));

@@ -12,7 +12,13 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let mut written = Vec::new();
     jsonl::write(&read.suite, &read.coverage[0], &mut written).unwrap();
     let again = jsonl::read("export", &written[..]).unwrap();
-    assert!(again.suite.tests.iter().map(|test| &test.name).eq(read.suite.tests.iter().map(|test| &test.name)));
+    assert!(
+        again.suite.tests.iter().map(|test| &test.name).eq(read
+            .suite
+            .tests
+            .iter()
+            .map(|test| &test.name))
+    );
     assert_eq!(again.coverage[0].entities, read.coverage[0].entities);
     assert_eq!(again.coverage[0].spectra, read.coverage[0].spectra);
 });

@@ -106,8 +106,13 @@ fn groups_and_retries_still_apply_and_our_order_beats_priorities() {
 
 #[test]
 fn a_release_build_with_lto_counts_as_a_debug_build_does() {
-    let sandbox = Sandbox::of("constructs");
+    let sandbox = Sandbox::library(&format!(
+        "#[inline] {ADD} pub fn twice<T: Copy>(a: T) -> [T; 2] {{ [a, a] }}"
+    ));
+    sandbox.write("Cargo.toml", manifest("one") + "[lib]\ntest = false");
+    sandbox.write("tests/t.rs", "#[test] fn a() { one::twice(one::add(1, 1)); one::twice(()); }");
     sandbox.covrel("collect").succeeds();
+    assert_eq!(sandbox.who("twice"), ["one::t a 2"]);
     let debug = sandbox.export("function");
     for lto in ["thin", "fat"] {
         let profile = format!("profile.release = {{ lto = '{lto}', strip = true }}");
