@@ -4,23 +4,15 @@ import csv
 import itertools
 import json
 import math
-import os
 import shutil
 import sys
 from pathlib import Path
 from typing import Any
 
 from common import REPOSITORY, WORK, covrel, run
+from libraries import need
 
-try:
-    from scipy import stats  # type: ignore[import-untyped, import-not-found, unused-ignore]
-except ImportError:
-    PYTHON = WORK / "scipy/bin/python"
-    if Path(sys.executable) == PYTHON:
-        raise
-    run([sys.executable, "-m", "venv", WORK / "scipy"])
-    run([PYTHON, "-m", "pip", "install", "--quiet", "scipy"])
-    os.execv(PYTHON, [str(PYTHON), *sys.argv])
+stats = need("scipy.stats")
 
 LAWS = {
     "load": stats.randint(0, 1000),

@@ -9,7 +9,6 @@ lateness over `operational`'s, times the same ratio of the mean position of a fa
 import csv
 import gzip
 import heapq
-import importlib.util
 import itertools
 import json
 import sys
@@ -18,12 +17,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from common import WORK, covrel, import_subject, run
+from libraries import need
 
-if importlib.util.find_spec("numpy") is None:
-    sys.path.append(str(WORK / "python"))
-    if not (WORK / "python/numpy").exists():
-        run([sys.executable, "-m", "pip", "install", "--target", WORK / "python", "numpy"])
-np: Any = importlib.import_module("numpy")
+np = need("numpy")
 Array = Any
 
 PROFILES = 8

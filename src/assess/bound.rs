@@ -1,6 +1,6 @@
 //! Upper bounds on the probability of failure (interaction-coverage paper, section 2).
 
-use statrs::function::beta::beta_reg;
+use super::special;
 
 /// Clopper-Pearson's one-sided bound. Without failures it is the paper's equation 2.
 pub fn upper(samples: usize, failures: usize, confidence: f64) -> f64 {
@@ -16,9 +16,9 @@ pub fn upper(samples: usize, failures: usize, confidence: f64) -> f64 {
 
 /// The binomial distribution function.
 fn at_most(k: f64, n: f64, p: f64) -> f64 {
-    // statrs stops its continued fraction early, which shows only near the mean of a large sample.
+    // Few failures, as is usual, are summed exactly.
     if k > 1e5 || k >= n * p {
-        return 1.0 - beta_reg(k + 1.0, n - k, p);
+        return 1.0 - special::beta(k + 1.0, n - k, p);
     }
     let ln_last = statrs::function::factorial::ln_binomial(n as u64, k as u64)
         + k * p.ln()
@@ -59,6 +59,7 @@ mod tests {
             (690773, 3, 0.999, 1.8909461781e-05),
             (1000000, 40000, 0.99, 0.040458186261),
             (5000000, 2000000, 0.99, 0.40050985597),
+            (100000000, 50000000, 0.6, 0.50001267236),
         ];
         for (samples, failures, confidence, expected) in cases {
             let bound = upper(samples, failures, confidence);

@@ -1,7 +1,8 @@
 //! The distribution of one number, cut to a range: drawing from it, and its distribution function.
 
-use statrs::distribution::{self as laws, ContinuousCDF, DiscreteCDF};
+use statrs::distribution::{self as laws, ContinuousCDF};
 
+use super::special;
 use crate::model::operation::Distribution;
 
 /// With less probability than this inside the range, draws would be mostly rounding error.
@@ -16,7 +17,6 @@ pub struct Law {
     /// The uncut probability below the range, and inside it.
     below: f64,
     mass: f64,
-
     /// Whether the values are integers.
     pub is_whole: bool,
     knots: Vec<f64>,
@@ -100,37 +100,40 @@ pub fn bisect(low: f64, high: f64, holds: impl Fn(f64) -> bool) -> f64 {
 
 /// For integers, a value `k` has the probability between `k - margin` and `k + margin`.
 fn uncut(distribution: &Distribution, min: f64, max: f64, margin: f64) -> Option<Cdf> {
-    fn smooth(law: impl ContinuousCDF<f64, f64> + Send + Sync + 'static, scale: f64) -> Cdf {
+    fn smooth(cdf: impl Fn(f64) -> f64 + Send + Sync + 'static, scale: f64) -> Cdf {
         // statrs is not sure-footed at the very ends of the floats.
         Box::new(move |x| match x / scale {
             1e290.. => 1.0,
-            x if x.abs() < 1e-290 => law.cdf(0.0),
-            x => law.cdf(x.max(-1e290)),
+            x if x.abs() < 1e-290 => cdf(0.0),
+            x => cdf(x.max(-1e290)),
         })
     }
-    fn counted(law: impl DiscreteCDF<u64, f64> + Send + Sync + 'static) -> Cdf {
-        Box::new(move |x| if x < 0.0 { 0.0 } else { law.cdf((x as u64).min(1 << 62)) })
+    fn of(law: impl ContinuousCDF<f64, f64> + Send + Sync + 'static, scale: f64) -> Cdf {
+        smooth(move |x| law.cdf(x), scale)
     }
+    fn counted(cdf: impl Fn(f64) -> f64 + Send + Sync + 'static) -> Cdf {
+        smooth(move |x| if x < 0.0 { 0.0 } else { cdf(x.floor()) }, 1.0)
+    }
+    let poisson = |mean| counted(move |k| 1.0 - special::gamma(k + 1.0, mean));
     Some(match *distribution {
         Distribution::Uniform => {
             let (from, to) = (min - margin, max + margin);
             Box::new(move |x| ((x / 2.0 - from / 2.0) / (to / 2.0 - from / 2.0)).clamp(0.0, 1.0))
         }
-        Distribution::Normal { mean, std_dev } => {
-            smooth(laws::Normal::new(mean, std_dev).ok()?, 1.0)
+        Distribution::Normal { mean, std_dev } => of(laws::Normal::new(mean, std_dev).ok()?, 1.0),
+        Distribution::LogNormal { mu, sigma } => of(laws::LogNormal::new(mu, sigma).ok()?, 1.0),
+        Distribution::Exponential { rate } => of(laws::Exp::new(rate).ok()?, 1.0),
+        Distribution::Gamma { shape, scale } => smooth(move |x| special::gamma(shape, x), scale),
+        Distribution::Weibull { shape, scale } => of(laws::Weibull::new(shape, 1.0).ok()?, scale),
+        Distribution::Beta { alpha, beta } => smooth(move |x| special::beta(alpha, beta, x), 1.0),
+        Distribution::Triangular { mode } => of(laws::Triangular::new(min, max, mode).ok()?, 1.0),
+        Distribution::Poisson { mean } => poisson(mean),
+        // The two differ by less than `p`, and by less than beta's rounding with so many trials.
+        Distribution::Binomial { trials, p } if p < 1e-7 => poisson(trials as f64 * p),
+        Distribution::Binomial { trials, p } => {
+            let n = trials as f64;
+            counted(move |k| if k < n { special::beta(n - k, k + 1.0, 1.0 - p) } else { 1.0 })
         }
-        Distribution::LogNormal { mu, sigma } => smooth(laws::LogNormal::new(mu, sigma).ok()?, 1.0),
-        Distribution::Exponential { rate } => smooth(laws::Exp::new(rate).ok()?, 1.0),
-        Distribution::Gamma { shape, scale } => smooth(laws::Gamma::new(shape, 1.0).ok()?, scale),
-        Distribution::Weibull { shape, scale } => {
-            smooth(laws::Weibull::new(shape, 1.0).ok()?, scale)
-        }
-        Distribution::Beta { alpha, beta } => smooth(laws::Beta::new(alpha, beta).ok()?, 1.0),
-        Distribution::Triangular { mode } => {
-            smooth(laws::Triangular::new(min, max, mode).ok()?, 1.0)
-        }
-        Distribution::Poisson { mean } => counted(laws::Poisson::new(mean).ok()?),
-        Distribution::Binomial { trials, p } => counted(laws::Binomial::new(p, trials).ok()?),
         Distribution::Weighted(ref weights) => {
             let total: f64 = weights.iter().sum();
             let sums = weights.iter().scan(0.0, |sum, weight| {
@@ -205,6 +208,31 @@ mod tests {
                     (x - expected).abs() <= 1e-6 * expected.abs(),
                     "{distribution:?} at {u}: {x}"
                 );
+            }
+        }
+    }
+
+    /// SciPy's quantiles as above, and the standard deviation.
+    #[test]
+    fn large_parameters_agree_with_scipy() {
+        let cases = [
+            (
+                Binomial { trials: 1_000_000_000, p: 0.5 },
+                [499951139.0, 499991708.0, 500058803.0],
+                16000.0,
+            ),
+            (Binomial { trials: 1 << 50, p: 1e-14 }, [3.0, 9.0, 26.0], 3.4),
+            (Poisson { mean: 1e9 }, [999902280.0, 999983417.0, 1000117608.0], 32000.0),
+            (Poisson { mean: 2e4 }, [19564.0, 19926.0, 20528.0], 140.0),
+            (Gamma { shape: 1e9, scale: 2.0 }, [1999804562.0, 1999966834.0, 2000235220.0], 63000.0),
+            (Beta { alpha: 1e7, beta: 3e7 }, [0.2497884619, 0.2499640937, 0.2502546771], 6.8e-05),
+            (Beta { alpha: 9e3, beta: 9e3 }, [0.4884847516, 0.498045655, 0.5138574864], 0.0037),
+        ];
+        for (distribution, expected, deviation) in cases {
+            let law = Law::new(&distribution, (f64::MIN, f64::MAX), false).unwrap();
+            for (u, expected) in [0.001, 0.3, 0.9999].into_iter().zip::<[f64; 3]>(expected) {
+                let x = law.quantile(u);
+                assert!((x - expected).abs() < 1e-3 * deviation, "{distribution:?} at {u}: {x}");
             }
         }
     }

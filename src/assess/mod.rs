@@ -7,6 +7,7 @@ mod law;
 mod pool;
 mod profile;
 mod search;
+mod special;
 mod statistics;
 mod summary;
 

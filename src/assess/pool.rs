@@ -1,5 +1,6 @@
 //! Every input that has been run, with what came of it. None is run twice.
 
+use std::collections::hash_map::Entry;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,11 +12,16 @@ use super::profile::{Profile, Source};
 use crate::coupling::{Coupling, Covered, Interner};
 use crate::driver::{Ask, Outcome, Worker};
 use crate::error::{Error, Exit, Result};
-use crate::model::operation::Value;
+use crate::model::operation::{Operation, Value};
 use crate::{console, text};
 
 /// Inputs sent to the worker at once.
 const BATCH: usize = 2048;
+/// Fewer are sent if their buffers would be longer than this.
+const BATCH_BYTES: usize = 1 << 24;
+/// What is kept of an input beside its values, roughly, and the total at which to warn.
+const CASE_BYTES: usize = 150;
+const MUCH_MEMORY: usize = 2_000_000_000;
 /// An operation that keeps fewer than one draw in this many is an error.
 const MOST_DRAWS_EACH: usize = 2000;
 /// Rejections after which that is judged.
@@ -28,7 +34,8 @@ pub struct CaseId(u32);
 
 pub struct Case {
     pub operation: usize,
-    pub buffer: Arc<[u8]>,
+    /// See [`pack`].
+    packed: Arc<[u8]>,
     /// A position in [`Cases::coverages`].
     pub coverage: u32,
     pub failed: bool,
@@ -81,11 +88,12 @@ pub struct Pool<'a> {
     /// For each pair, the first case that covered it, and how many did.
     pub witnesses: Vec<Option<(CaseId, usize)>>,
     worker: Worker<'a>,
-    /// For each operation, its cases by buffer. Those that are being run have none yet.
+    /// For each operation, its cases by packed values. Those that are being run have none yet.
     known: Vec<FxHashMap<Arc<[u8]>, Option<CaseId>>>,
     /// Coverage by the hash and length of the trace, as many runs take the same way.
     traces: FxHashMap<(u64, usize), u32>,
     hangs: (usize, Duration),
+    bytes: usize,
 }
 
 impl<'a> Pool<'a> {
@@ -101,6 +109,7 @@ impl<'a> Pool<'a> {
             known: vec![FxHashMap::default(); operations],
             traces: FxHashMap::default(),
             hangs: (0, Duration::ZERO),
+            bytes: 0,
         }
     }
 
@@ -150,16 +159,28 @@ impl<'a> Pool<'a> {
     /// The case of each input, or `None` if it is outside the domain. Only new inputs are run.
     pub fn run(&mut self, position: usize, inputs: &[Vec<Value>]) -> Result<Vec<Option<CaseId>>> {
         let operation = &self.profile.operations.list[position];
-        let buffers: Vec<Arc<[u8]>> =
-            inputs.iter().map(|values| operation.encode(values).into()).collect();
-        let known = &mut self.known[position];
-        let mut is_new = |buffer: &Arc<[u8]>| {
-            !known.contains_key(buffer) && known.insert(buffer.clone(), None).is_none()
-        };
-        let (new, values): (Vec<_>, Vec<_>) =
-            buffers.iter().cloned().zip(inputs).filter(|new| is_new(&new.0)).unzip();
+        let mut ids = Vec::new();
+        for batch in inputs.chunks(batch_len(operation)) {
+            ids.extend(self.run_batch(position, batch)?);
+        }
+        Ok(ids)
+    }
+
+    fn run_batch(&mut self, position: usize, inputs: &[Vec<Value>]) -> Result<Vec<Option<CaseId>>> {
+        let operation = &self.profile.operations.list[position];
+        let (mut keys, mut new, mut buffers) = (Vec::new(), Vec::new(), Vec::new());
+        for values in inputs {
+            let buffer = operation.encode(values);
+            let packed = pack(operation, values, &buffer);
+            if let Entry::Vacant(entry) = self.known[position].entry(packed.clone()) {
+                entry.insert(None);
+                new.push((packed.clone(), values));
+                buffers.push(buffer);
+            }
+            keys.push(packed);
+        }
         let mut ran = Vec::new();
-        let ended = self.worker.run(position, &new, Ask::Run, |reply| {
+        let ended = self.worker.run(position, &buffers, Ask::Run, |reply| {
             // Only a run that returned has a trace that ends where its effects do.
             let trace =
                 if matches!(reply.outcome, Outcome::Panicked(_)) { &[] } else { reply.evidence };
@@ -169,39 +190,47 @@ impl<'a> Pool<'a> {
             let coverage = *self.traces.entry((hash, trace.len())).or_insert_with(follow);
             if reply.outcome == Outcome::Hung {
                 self.hangs = (self.hangs.0 + 1, self.hangs.1.saturating_add(operation.timeout));
-                let input = super::bindings(operation, values[ran.len()]);
+                let input = super::bindings(operation, new[ran.len()].1);
                 console::warn(format!("`{}` hung for {input}", operation.name));
                 give_up_on(self.hangs)?;
             }
             ran.push((reply.outcome, coverage));
             Ok(())
         });
-        for ((buffer, values), (outcome, coverage)) in new.into_iter().zip(values).zip(ran) {
+        for ((packed, values), (outcome, coverage)) in new.into_iter().zip(ran) {
             if outcome == Outcome::Outside {
                 // Rejected inputs can far outnumber the others, and there was no call to repeat.
-                self.known[position].remove(&buffer);
+                self.known[position].remove(&packed);
             } else {
-                self.add(position, buffer, values, outcome, coverage);
+                self.add(position, packed, values, outcome, coverage);
             }
         }
         ended?;
-        Ok(buffers.iter().map(|buffer| *self.known[position].get(buffer)?).collect())
+        Ok(keys.iter().map(|packed| *self.known[position].get(packed)?).collect())
     }
 
     fn add(
         &mut self,
         operation: usize,
-        buffer: Arc<[u8]>,
+        packed: Arc<[u8]>,
         values: &[Value],
         outcome: Outcome,
         coverage: u32,
     ) {
+        let before = self.bytes;
+        self.bytes += packed.len() + CASE_BYTES;
+        if before < MUCH_MEMORY && self.bytes >= MUCH_MEMORY {
+            console::warn(
+                "the inputs so far take 2 GB of memory, and all are kept; \
+                 `--generations 0` or a lower `max_len` needs less",
+            );
+        }
         let (cases, failed) = (&mut self.cases, outcome != Outcome::Passed);
         let id = CaseId(cases.list.len() as u32);
-        self.known[operation].insert(buffer.clone(), Some(id));
+        self.known[operation].insert(packed.clone(), Some(id));
         cases.list.push(Case {
             operation,
-            buffer,
+            packed,
             coverage,
             failed,
             first_number: cases.numbers.len(),
@@ -218,7 +247,9 @@ impl<'a> Pool<'a> {
     }
 
     pub fn values(&self, id: CaseId) -> Vec<Value> {
-        self.profile.operations.list[self.cases[id].operation].decode(&self.cases[id].buffer)
+        let (sources, mut rest) =
+            (&self.profile.inputs[self.cases[id].operation], &*self.cases[id].packed);
+        sources.iter().map(|source| Value::decode(source.input.ty, &mut rest)).collect()
     }
 
     /// Each case's values with the derived ones, which are worked out without the call.
@@ -228,11 +259,11 @@ impl<'a> Pool<'a> {
             let lacking = ids.iter().zip(&mut all).filter(|(id, values)| {
                 self.cases[**id].operation == position && values.len() < operation.inputs.len()
             });
-            let (buffers, mut rows): (Vec<_>, Vec<_>) =
-                lacking.map(|(&id, values)| (&self.cases[id].buffer, values)).unzip();
-            for (buffers, rows) in buffers.chunks(BATCH).zip(rows.chunks_mut(BATCH)) {
+            let mut rows: Vec<_> = lacking.map(|(_, values)| values).collect();
+            for rows in rows.chunks_mut(batch_len(operation)) {
+                let buffers: Vec<_> = rows.iter().map(|values| operation.encode(values)).collect();
                 let mut rows = rows.iter_mut();
-                self.worker.run(position, buffers, Ask::Derive, |reply| {
+                self.worker.run(position, &buffers, Ask::Derive, |reply| {
                     rows.next()
                         .into_iter()
                         .for_each(|row| row.extend(reply.derived.iter().cloned()));
@@ -242,6 +273,18 @@ impl<'a> Pool<'a> {
         }
         Ok(all)
     }
+}
+
+fn batch_len(operation: &Operation) -> usize {
+    (BATCH_BYTES / operation.buffer_len().max(1)).clamp(1, BATCH)
+}
+
+/// The `buffer` of these values, without the padding that gives each text its greatest length.
+fn pack(operation: &Operation, values: &[Value], buffer: &[u8]) -> Arc<[u8]> {
+    let parts = operation.slots().zip(values).map(|((input, slot), value)| {
+        &buffer[slot.start..][..input.ty.size() + value.text().map_or(0, <[u8]>::len)]
+    });
+    Vec::from_iter(parts).concat().into()
 }
 
 fn give_up_on((count, lost): (usize, Duration)) -> Result<()> {

@@ -8,6 +8,7 @@ use rand_chacha::ChaCha8Rng;
 use super::law::Law;
 use crate::error::Result;
 use crate::model::operation::{Distribution, Domain, Input, Operation, Operations, Type, Value};
+use crate::text::words;
 
 const SURROGATES: std::ops::Range<i128> = 0xD800..0xE000;
 
@@ -93,6 +94,7 @@ impl<'a> Source<'a> {
             return Err(error("has almost none of its distribution inside its range")
                 .hint("check the parameters against the bounds and the type"));
         }
+        // A name in a format string or a comment counts too, which can only drop a test.
         let mut assumed =
             BTreeSet::from_iter(operation.assume.iter().flat_map(|assume| words(&assume.text)));
         let mut read = BTreeSet::new();
@@ -176,11 +178,6 @@ impl<'a> Source<'a> {
 fn rank(ty: Type, first: i128, value: i128) -> i128 {
     let spans_gap = ty == Type::Char && first < SURROGATES.start && value >= SURROGATES.end;
     value - first - if spans_gap { SURROGATES.end - SURROGATES.start } else { 0 }
-}
-
-/// A name in a format string or a comment counts too, which can only drop a test.
-fn words(code: &str) -> impl Iterator<Item = &str> {
-    code.split(|c: char| !c.is_alphanumeric() && c != '_')
 }
 
 fn text(ty: Type, len: usize, alphabet: Option<&[char]>, random: &mut ChaCha8Rng) -> Value {

@@ -137,7 +137,7 @@ fn analyze(
     let sources = Sources {
         root: workspace.root(),
         packages: &driver.packages,
-        generated: &workspace.own_dir(),
+        unmeasured: &driver.unmeasured,
         groups: &config.component_groups(),
         read: &|path: &Utf8Path| text::read(path).ok(),
     };

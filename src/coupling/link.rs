@@ -220,19 +220,27 @@ pub fn direct(callee: &Callee<'_>) -> Option<SymbolId> {
     }
 }
 
-/// The namespaces round a function, up to any `impl` or closure.
+/// The namespaces round a function, up to any `impl`, closure, type or trait.
 fn namespace(module: &Module<'_>, subprogram: MetadataId, symbol: &str) -> String {
     // A method's scope is its type, which may be in another module than its `impl`.
     if let Some((home, _)) =
         format!("{:#}", rustc_demangle::demangle(symbol)).split_once("::<impl ")
         && !home.contains('<')
     {
-        return home.to_owned();
+        return modules(home.split("::"));
     }
     let scopes = std::iter::successors(module.node(subprogram).link("scope"), |&id| {
         module.node(id).link("scope")
     });
     let scopes = scopes.map(|id| module.node(id)).filter(|scope| scope.kind() == "DINamespace");
     let names: Vec<_> = scopes.filter_map(|scope| scope.string("name")).collect();
-    names.into_iter().rev().take_while(|name| !name.starts_with('{')).collect::<Vec<_>>().join("::")
+    modules(names.iter().rev().map(String::as_str))
+}
+
+/// Debug information does not tell a type or a trait from a module, but Rust's naming does.
+/// Derived code sits in a constant named `_`.
+fn modules<'a>(mut path: impl Iterator<Item = &'a str>) -> String {
+    let is_module =
+        |name: &&str| *name != "_" && !name.starts_with(|c: char| c == '{' || c.is_uppercase());
+    Vec::from_iter(path.next().into_iter().chain(path.take_while(is_module))).join("::")
 }

@@ -26,7 +26,7 @@ pub use self::sources::{Group, Sources};
 use self::link::Linker;
 use self::lower::Lowering;
 use self::paths::{PathTable, Paths};
-use self::program::{AccessId, Dispatch, Place, Program, Root};
+use self::program::{AccessId, Dispatch, Place, Program, Root, RoutineId};
 use self::trace::Blocks;
 use crate::error::{Error, Result};
 use crate::ir::Module;
@@ -101,20 +101,7 @@ impl Coupling {
             .filter(|((from, to), _)| couples(access(*from), access(*to)))
             .collect();
         pairs.sort_by_key(|((from, to), _)| (access(*from), access(*to)));
-        let component = |id: u32| sources.component(&linker.measured[id as usize]);
-        let calls = program
-            .routines
-            .iter()
-            .flat_map(|routine| routine.calls())
-            .filter(|call| call.dispatch != Dispatch::Callback);
-        let calls = calls.flat_map(|call| &call.targets).filter(|(target, call)| {
-            access(*call)
-                .component
-                .as_ref()
-                .zip(component(*target))
-                .is_some_and(|(from, to)| *from != to)
-        });
-        let calls = BTreeSet::from_iter(calls.map(|&(_, call)| (access(call), call)));
+        let calls = crossing_calls(&program, |id| sources.component(&linker.measured[id as usize]));
         let pair = |&((from, to), paths): &((AccessId, AccessId), Paths)| Pair {
             definition: access(from).clone(),
             usage: access(to).clone(),
@@ -127,13 +114,13 @@ impl Coupling {
                 .filter_map(|routine| sources.component(routine))
                 .collect(),
             pairs: pairs.iter().map(pair).collect(),
-            calls: calls.iter().map(|call| call.0.clone()).collect(),
+            calls: calls.iter().map(|&call| access(call).clone()).collect(),
             pair_numbers: pairs
                 .iter()
                 .zip(0..)
                 .map(|(&(key, paths), number)| (key, (number, paths)))
                 .collect(),
-            call_numbers: calls.iter().map(|call| call.1).zip(0..).collect(),
+            call_numbers: calls.into_iter().zip(0..).collect(),
             blocks: Blocks::new(&linker, executable, layout)?,
             partly_followed: 0,
             unforeseen: BTreeSet::new(),
@@ -191,6 +178,21 @@ impl Coupling {
         };
         carried.filter_map(name).collect()
     }
+}
+
+/// The calls of a routine in another component, in the order of the source.
+fn crossing_calls(
+    program: &Program,
+    component: impl Fn(RoutineId) -> Option<String>,
+) -> Vec<AccessId> {
+    let calls = program.routines.iter().flat_map(|routine| routine.calls());
+    let calls = calls.filter(|call| call.dispatch != Dispatch::Callback);
+    let crossing = calls.flat_map(|call| &call.targets).filter(|&&(target, call)| {
+        let from = program.accesses[call].component.as_ref();
+        from.zip(component(target)).is_some_and(|(from, to)| *from != to)
+    });
+    let sorted = BTreeSet::from_iter(crossing.map(|&(_, call)| (&program.accesses[call], call)));
+    sorted.into_iter().map(|(_, call)| call).collect()
 }
 
 fn couples(definition: &Access, usage: &Access) -> bool {

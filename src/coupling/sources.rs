@@ -16,8 +16,8 @@ pub struct Sources<'a> {
     pub root: &'a Utf8Path,
     /// The name and directory of each measured package.
     pub packages: &'a [(String, Utf8PathBuf)],
-    /// Our own directory, which may lie inside a package's.
-    pub generated: &'a Utf8Path,
+    /// The directories of the other packages, which may lie inside those.
+    pub unmeasured: &'a [Utf8PathBuf],
     pub groups: &'a [Group],
     /// Returns the text of a file.
     pub read: &'a dyn Fn(&Utf8Path) -> Option<String>,
@@ -26,12 +26,12 @@ pub struct Sources<'a> {
 impl Sources<'_> {
     /// The path of a measured file, as reports show it.
     pub(super) fn shown(&self, file: &Utf8Path) -> Option<String> {
-        let is_measured = self.packages.iter().any(|(_, directory)| file.starts_with(directory));
-        let is_driver = file
-            .strip_prefix(self.generated)
-            .is_ok_and(|rest| rest.as_str().starts_with("driver-"));
-        (is_measured && !is_driver)
-            .then(|| file.strip_prefix(self.root).unwrap_or(file).to_string())
+        let measured = self.packages.iter().map(|(_, directory)| (directory, true));
+        let all = measured.chain(self.unmeasured.iter().map(|directory| (directory, false)));
+        let (_, is_measured) = all
+            .filter(|(directory, _)| file.starts_with(directory))
+            .max_by_key(|(directory, _)| directory.as_str().len())?;
+        is_measured.then(|| file.strip_prefix(self.root).unwrap_or(file).to_string())
     }
 
     pub(super) fn line(&self, shown: &str, line: u32) -> String {

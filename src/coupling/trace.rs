@@ -28,7 +28,7 @@ impl Blocks {
         };
         let anchor = symbols().find(|symbol| symbol.0 == ANCHOR).ok_or_else(|| {
             Error::unfinished("the driver has no symbols")
-                .hint("remove any `strip` option from your rustflags")
+                .hint("remove the linker argument that strips them from your rustflags")
         })?;
         let routines: FxHashMap<_, _> = symbols()
             .filter_map(|(name, address)| {

@@ -4,21 +4,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use camino::Utf8Path;
-use cargo_metadata::{Dependency, DependencyKind, Package, TargetKind};
+use cargo_metadata::{Dependency, DependencyKind, Edition, Package, TargetKind};
 use proc_macro2::{TokenStream, TokenTree};
 use toml::{Table, Value, toml};
 
-use super::{Features, Flavour};
+use super::{Build, Features, Flavour};
 use crate::error::{Error, Result};
 use crate::model::operation::Operation;
 use crate::text;
 use crate::toolchain::workspace::Workspace;
 
+/// `linked` are the packages whose libraries' names are known.
 pub fn driver(
     workspace: &Workspace,
     operations: &[Operation],
-    features: &Features,
-    flavour: Flavour,
+    build: &Build,
+    linked: &[Package],
 ) -> Result<Table> {
     let path = workspace.root().join("Cargo.toml");
     let source = text::read(&path)?;
@@ -26,9 +27,11 @@ pub fn driver(
         toml::from_str(&source).map_err(|error| Error::toml(&path, &source, &error))?;
     let resolver =
         ["workspace", "package"].iter().find_map(|table| user.get(table)?.get("resolver"));
-    let resolver = resolver.cloned().unwrap_or("2".into());
-    let dependencies = dependencies(workspace.members(), &path_roots(operations), features)?;
-    let profile = profile(&user, flavour);
+    let resolver = resolver.cloned().unwrap_or_else(|| implied_resolver(workspace, &path).into());
+    let names = Names { roots: path_roots(operations), linked };
+    let dependencies = dependencies(workspace.members(), &names, &build.features)?;
+    let (profile, dev, test) =
+        (profile(build.flavour), checks(&user, "dev"), checks(&user, "test"));
     let mut manifest = toml! {
         [package]
         name = "covrel-driver"
@@ -38,6 +41,8 @@ pub fn driver(
         resolver = resolver
         [profile]
         covrel = profile
+        dev = dev
+        test = test
     };
     manifest.insert("dependencies".to_owned(), dependencies.into());
     for key in ["patch", "replace"] {
@@ -49,10 +54,19 @@ pub fn driver(
     Ok(manifest)
 }
 
+fn implied_resolver(workspace: &Workspace, root_manifest: &Utf8Path) -> &'static str {
+    let root = workspace.members().iter().find(|member| member.manifest_path == root_manifest);
+    match root.map(|package| package.edition) {
+        None | Some(Edition::E2015 | Edition::E2018) => "1",
+        Some(Edition::E2021) => "2",
+        Some(_) => "3",
+    }
+}
+
 /// A profile under a name of our own, which the user's `CARGO_PROFILE_DEV_*` cannot optimize.
-fn profile(user: &Value, flavour: Flavour) -> Table {
+fn profile(flavour: Flavour) -> Table {
     let mut profile = toml! {
-        inherits = "dev"
+        inherits = "test"
         opt-level = 0
         codegen-units = 1
         incremental = false
@@ -60,16 +74,24 @@ fn profile(user: &Value, flavour: Flavour) -> Table {
         strip = false
         split-debuginfo = "off"
     };
+    // To the driver the members are dependencies, which cargo's configuration may optimize.
     profile.extend(match flavour {
-        Flavour::Counters => toml! { lto = "fat" debug = 0 },
-        Flavour::Trace => toml! { lto = "off" debug = 0 package.covrel-runtime.opt-level = 2 },
+        Flavour::Counters => toml! { lto = "fat" debug = 0 package."*".opt-level = 0 },
+        Flavour::Trace => toml! {
+            lto = "off"
+            debug = 0
+            package."*".opt-level = 0
+            package.covrel-runtime.opt-level = 2
+        },
     });
-    // These two decide what panics.
-    for key in ["debug-assertions", "overflow-checks"] {
-        let set = ["test", "dev"].iter().find_map(|name| user.get("profile")?.get(name)?.get(key));
-        profile.extend(set.map(|value| (key.to_owned(), value.clone())));
-    }
     profile
+}
+
+/// The keys of one of the user's profiles that decide what panics.
+fn checks(user: &Value, profile: &str) -> Table {
+    let set =
+        |key: &str| Some((key.to_owned(), user.get("profile")?.get(profile)?.get(key)?.clone()));
+    ["debug-assertions", "overflow-checks"].into_iter().filter_map(set).collect()
 }
 
 fn anchor_paths(value: &mut Value, root: &Utf8Path) {
@@ -109,44 +131,60 @@ pub fn library(package: &Package) -> Option<String> {
     Some(target.name.replace('-', "_"))
 }
 
-fn dependencies(
-    members: &[Package],
-    roots: &BTreeSet<String>,
-    features: &Features,
-) -> Result<Table> {
+/// Which crates the operations name.
+struct Names<'a> {
+    roots: BTreeSet<String>,
+    linked: &'a [Package],
+}
+
+impl Names<'_> {
+    /// The name by which the operations refer to a dependency, if they do.
+    fn of(&self, dependency: &Dependency) -> Option<String> {
+        let packages = self.linked.iter().filter(|package| *package.name == dependency.name);
+        let libraries = packages.filter_map(library).filter(|_| dependency.rename.is_none());
+        let mut names = [key(dependency).replace('-', "_")].into_iter().chain(libraries);
+        names.find(|name| self.roots.contains(name))
+    }
+}
+
+/// What a dependency is called in its manifest, and so in `--features`.
+fn key(dependency: &Dependency) -> &str {
+    dependency.rename.as_ref().unwrap_or(&dependency.name)
+}
+
+fn dependencies(members: &[Package], names: &Names<'_>, features: &Features) -> Result<Table> {
     let mut table = toml! { covrel-runtime.path = "runtime" };
     let mut unused: BTreeSet<&str> = features.names().collect();
-    let is_member = |name: &String| members.iter().filter_map(library).any(|other| other == *name);
-    let mut outside: BTreeMap<String, &Dependency> = BTreeMap::new();
+    let is_member = |name: &str| members.iter().filter_map(library).any(|other| other == name);
     for member in members {
-        let mut is_needed = false;
-        for dependency in member.dependencies.iter().filter(|d| d.kind != DependencyKind::Build) {
-            let name = dependency.rename.as_ref().unwrap_or(&dependency.name);
-            let is_named = roots.contains(&name.replace('-', "_"))
-                || features
-                    .names()
-                    .any(|feature| feature.split_once('/').is_some_and(|(owner, _)| owner == name));
-            if is_named && !is_member(&name.replace('-', "_")) {
-                outside.entry(name.clone()).or_insert(dependency);
-                // The member's own features may turn on more of the dependency's.
-                is_needed = true;
-            }
-        }
         let mut chosen =
             features.of(&member.name, |name| member.features.contains_key(name), &mut unused);
-        let Some(name) = library(member) else { continue };
-        if is_needed || roots.contains(&name) || !chosen.is_empty() {
+        let mut outside: BTreeMap<String, Vec<&Dependency>> = BTreeMap::new();
+        for dependency in member.dependencies.iter().filter(|d| d.kind != DependencyKind::Build) {
+            let key = key(dependency);
+            let has_features = !features.of(key, |_| false, &mut BTreeSet::new()).is_empty();
+            // As in cargo, a feature of an optional dependency turns that dependency on.
+            if has_features && dependency.optional && member.features.contains_key(key) {
+                chosen.push(key.to_owned());
+            }
+            let name = names.of(dependency).or_else(|| has_features.then(|| key.replace('-', "_")));
+            if let Some(name) = name.filter(|name| !is_member(name)) {
+                outside.entry(name).or_default().push(dependency);
+            }
+        }
+        // The member's own features may turn on more of a dependency's.
+        let is_needed = !outside.is_empty() || !chosen.is_empty();
+        if let Some(name) = library(member).filter(|name| is_needed || names.roots.contains(name)) {
             chosen.extend(member.features.keys().filter(|_| features.all_features).cloned());
             let (package, defaults) = (member.name.as_str(), !features.no_default_features);
             let path = member.manifest_path.parent().map_or("", Utf8Path::as_str);
             let entry = toml! { package = package path = path features = chosen default-features = defaults };
             table.insert(name, entry.into());
         }
-    }
-    for (name, dependency) in outside {
-        let mut chosen = features.of(&name, |_| false, &mut unused);
-        chosen.extend(dependency.features.iter().cloned());
-        table.insert(name, declaration(dependency, chosen).into());
+        for (name, declared) in outside {
+            let chosen = features.of(key(declared[0]), |_| false, &mut unused);
+            table.entry(name).or_insert_with(|| declaration(&declared, chosen).into());
+        }
     }
     match unused.first() {
         None => Ok(table),
@@ -157,9 +195,15 @@ fn dependencies(
     }
 }
 
-/// A member's dependency, as the driver's own.
-fn declaration(dependency: &Dependency, features: Vec<String>) -> Table {
-    let (package, defaults) = (dependency.name.as_str(), dependency.uses_default_features);
+/// A member's dependency, as the driver's own. Like its tests, the driver gets the features of each
+/// declaration that holds on every platform.
+fn declaration(declared: &[&Dependency], mut features: Vec<String>) -> Table {
+    let general: Vec<_> = declared.iter().copied().filter(|one| one.target.is_none()).collect();
+    let declared = if general.is_empty() { &declared[..1] } else { &general };
+    features.extend(declared.iter().flat_map(|one| one.features.clone()));
+    let dependency = declared[0];
+    let (package, defaults) =
+        (dependency.name.as_str(), declared.iter().any(|one| one.uses_default_features));
     let mut table = toml! { package = package features = features default-features = defaults };
     let mut set = |key: &str, value: &str| table.insert(key.to_owned(), value.into());
     let git = dependency.source.as_ref().and_then(|source| source.repr.strip_prefix("git+"));

@@ -1,7 +1,9 @@
 //! The generated program that calls operations in process. It is a crate of its own in our target
 //! directory, so the user's sources, manifest and lock file are only read.
 
+mod complaints;
 mod manifest;
+mod scratch;
 mod source;
 #[path = "runtime/wire.rs"]
 mod wire;
@@ -11,15 +13,15 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use camino::{Utf8Path, Utf8PathBuf};
-use cargo_metadata::diagnostic::Diagnostic;
-use tempfile::TempDir;
+use cargo_metadata::Package;
 
 pub use worker::{Ask, Outcome, Worker};
 
+use self::scratch::Scratch;
 use self::source::Source;
-use crate::error::{Error, Exit, Result};
+use crate::error::{Error, Result};
 use crate::model::operation::{Operations, Type};
-use crate::toolchain::driver::{Compiler, Failed};
+use crate::toolchain::driver::{Compiler, Environment};
 use crate::toolchain::workspace::Workspace;
 use crate::{console, text};
 
@@ -61,12 +63,14 @@ pub struct Driver {
     pub ir: Vec<Utf8PathBuf>,
     /// The measured packages that the operations depend on, each with its directory.
     pub packages: Vec<(String, Utf8PathBuf)>,
+    /// The directories of the other packages, the driver's own among them.
+    pub unmeasured: Vec<Utf8PathBuf>,
     /// For each operation, its timeout and the types of its derived inputs.
     operations: Vec<(Duration, Vec<Type>)>,
     /// Where calls run: the root of the workspace.
     directory: Utf8PathBuf,
-    /// Holds copies of the files above, which a later build cannot change.
-    scratch: TempDir,
+    environment: Environment,
+    scratch: Scratch,
 }
 
 /// `extern "C-unwind" fn(buffer: *const u8) -> u8`, for the operation at `index`. It returns 0 if
@@ -82,8 +86,10 @@ impl Flavour {
         match self {
             Self::Counters => vec!["-Cinstrument-coverage".to_owned()],
             Self::Trace => ["-Cpasses=sancov-module", "-Cdebuginfo=2", "--emit=llvm-ir"]
-                .map(str::to_owned)
                 .into_iter()
+                // The last mapping wins, so files keep their real paths whatever the user's flags say.
+                .chain(["--remap-path-prefix=/=/"])
+                .map(str::to_owned)
                 .chain(sanitizer.map(|option| format!("-Cllvm-args=-sanitizer-coverage-{option}")))
                 .collect(),
         }
@@ -104,31 +110,38 @@ impl Driver {
             return Err(Error::unfinished("operations can be run on Unix systems only"));
         }
         let directory = workspace.own_dir().join(build.flavour.parts().0);
-        let _lock = lock(&directory)?;
+        let (_lock, scratch) = Scratch::claim(&directory)?;
         let source = Source::new(&operations.list);
-        write_crate(&directory, workspace, operations, build, &source)?;
+        write_sources(&directory, workspace, build.flavour, &source)?;
         console::status("Building", "the driver that calls the operations");
-        let scratch = tempfile::Builder::new().prefix("running-").tempdir_in(&directory)?;
-        let copies = Utf8Path::from_path(scratch.path()).unwrap_or(&directory);
         let compiler = Compiler::new(workspace, &directory)?;
-        let packages = measured(workspace, compiler.packages()?, &build.measured)?;
+        let write_manifest = |linked: &[Package]| {
+            let manifest = manifest::driver(workspace, &operations.list, build, linked)?;
+            write(&directory.join("Cargo.toml"), &manifest.to_string())
+        };
+        write_manifest(&[])?;
+        let mut linked = compiler.packages()?;
+        // Only now is it known which libraries are not named after their packages.
+        if write_manifest(&linked)? {
+            linked = compiler.packages()?;
+        }
+        let [packages, unmeasured] = measured(workspace, &linked, &build.measured, &directory)?;
         let mut flags = build.flavour.flags();
         flags.extend(build.branch.then(|| "-Zcoverage-options=branch".to_owned()));
-        let built = compiler.build(&packages, flags, copies)?;
-        let built = built.map_err(|failed| explain(&failed, workspace, operations, &source))?;
-        let copy = |path: &Utf8PathBuf| -> Result<Utf8PathBuf> {
-            let copy = copies.join(path.file_name().unwrap_or_default());
-            fs_err::copy(path, &copy)?;
-            Ok(copy)
-        };
+        let built = compiler.build(&packages, flags, scratch.path())?;
+        let built =
+            built.map_err(|failed| complaints::explain(&failed, workspace, operations, &source))?;
+        complaints::check_lazy(&built.unused, operations, &source)?;
         let operations = operations.list.iter().map(|operation| {
             let derived = operation.inputs.iter().filter(|input| input.derivation().is_some());
             (operation.timeout, derived.map(|input| input.ty).collect())
         });
         Ok(Self {
-            executable: copy(&built.executable)?,
-            ir: built.ir.iter().map(copy).collect::<Result<_>>()?,
+            executable: scratch.copy(&built.executable)?,
+            ir: built.ir.iter().map(|ir| scratch.copy(ir)).collect::<Result<_>>()?,
             packages,
+            unmeasured: unmeasured.into_iter().map(|(_, root)| root).collect(),
+            environment: compiler.environment(&built)?,
             operations: operations.collect(),
             directory: workspace.root().to_owned(),
             scratch,
@@ -136,38 +149,22 @@ impl Driver {
     }
 }
 
-/// Keeps other commands out of the crate until it is built.
-fn lock(directory: &Utf8Path) -> Result<fs_err::File> {
-    fs_err::create_dir_all(directory)?;
-    let file = fs_err::File::create(directory.join(".lock"))?;
-    file.file().lock()?;
-    Ok(file)
-}
-
-fn write_crate(
+fn write_sources(
     directory: &Utf8Path,
     workspace: &Workspace,
-    operations: &Operations,
-    build: &Build,
+    flavour: Flavour,
     source: &Source<'_>,
 ) -> Result<()> {
-    let manifest = manifest::driver(workspace, &operations.list, &build.features, build.flavour)?;
     let runtime = "[package]\nname = \"covrel-runtime\"\nversion = \"0.0.0\"\nedition = \"2021\"\n";
     let files = [
-        ("Cargo.toml", &*manifest.to_string()),
-        ("src/main.rs", &source.text),
+        ("src/main.rs", &*source.text),
         ("runtime/Cargo.toml", runtime),
         ("runtime/src/lib.rs", include_str!("runtime/lib.rs")),
         ("runtime/src/wire.rs", include_str!("runtime/wire.rs")),
-        ("runtime/src/evidence.rs", build.flavour.parts().1),
+        ("runtime/src/evidence.rs", flavour.parts().1),
     ];
     for (name, text) in files {
-        let path = directory.join(name);
-        // Cargo rebuilds whatever is newer.
-        if fs_err::read(&path).ok().as_deref() != Some(text.as_bytes()) {
-            fs_err::create_dir_all(path.parent().unwrap_or(directory))?;
-            fs_err::write(path, text)?;
-        }
+        write(&directory.join(name), text)?;
     }
     let lock_file = workspace.root().join("Cargo.lock");
     if lock_file.exists() {
@@ -176,13 +173,26 @@ fn write_crate(
     Ok(())
 }
 
+/// Returns whether the file changed. If not it is left alone, as cargo rebuilds whatever is newer.
+fn write(path: &Utf8Path, text: &str) -> Result<bool> {
+    let differs = fs_err::read(path).ok().as_deref() != Some(text.as_bytes());
+    if differs {
+        fs_err::create_dir_all(path.parent().unwrap_or(path))?;
+        fs_err::write(path, text)?;
+    }
+    Ok(differs)
+}
+
+/// The name and directory of each linked package that is measured, and of each that is not.
 fn measured(
     workspace: &Workspace,
-    mut linked: Vec<(String, Utf8PathBuf)>,
+    linked: &[Package],
     wanted: &BTreeSet<String>,
-) -> Result<Vec<(String, Utf8PathBuf)>> {
+    own: &Utf8Path,
+) -> Result<[Vec<(String, Utf8PathBuf)>; 2]> {
+    let theirs = linked.iter().filter(|package| !package.manifest_path.starts_with(own));
     let mut known = workspace.member_names();
-    known.extend(linked.iter().map(|(name, _)| name.clone()));
+    known.extend(theirs.map(|package| package.name.to_string()));
     if let Some(name) = wanted.difference(&known).next() {
         return Err(Error::usage(format!("the operations depend on no package `{name}`"))
             .hint(format!("the nearest are {}", text::nearest(name, &known))));
@@ -190,67 +200,11 @@ fn measured(
     let is_member = |root: &Utf8Path| {
         workspace.members().iter().any(|member| member.manifest_path.parent() == Some(root))
     };
-    linked.retain(
-        |(name, root)| if wanted.is_empty() { is_member(root) } else { wanted.contains(name) },
-    );
-    Ok(linked)
-}
-
-/// Shows rustc's first complaint about an expression against its line in the TOML file.
-fn explain(
-    failed: &Failed,
-    workspace: &Workspace,
-    operations: &Operations,
-    source: &Source<'_>,
-) -> Error {
-    let located = failed.in_driver.iter().find_map(|diagnostic| {
-        let primary = diagnostic.spans.iter().find(|span| span.is_primary)?;
-        let outward =
-            std::iter::successors(Some(primary), |span| Some(&span.expansion.as_ref()?.span));
-        let span = outward.last()?;
-        let origin = source.origin(span.byte_start as usize..span.byte_end as usize)?;
-        Some((diagnostic, origin))
+    let places = linked.iter().filter_map(|package| {
+        Some((package.name.to_string(), package.manifest_path.parent()?.to_owned()))
     });
-    let Some((diagnostic, (expression, part))) = located else {
-        return Error::new(
-            Exit::BuildFailed,
-            format!("the build failed:\n{}", failed.log.trim_end()),
-        );
+    let is_measured = |(name, root): &(String, Utf8PathBuf)| {
+        if wanted.is_empty() { is_member(root) } else { wanted.contains(name) }
     };
-    // The place inside the expression carries over only if the string has no escapes.
-    let whole = expression.span.clone();
-    let start = operations.source[whole.clone()].find(&expression.text).map(|at| whole.start + at);
-    let span = start.zip(part).map_or(whole, |(start, part)| start + part.start..start + part.end);
-    let labels = diagnostic.spans.iter().filter_map(|span| span.label.as_ref());
-    let message = labels.fold(diagnostic.message.clone(), |all, label| format!("{all}\n{label}"));
-    operations.error(span, message).hint(advice(diagnostic, workspace))
-}
-
-fn advice(diagnostic: &Diagnostic, workspace: &Workspace) -> String {
-    let libraries: Vec<_> = workspace.members().iter().filter_map(manifest::library).collect();
-    let help = diagnostic.children.iter().find_map(|child| {
-        let replacement = child.spans.iter().find_map(|span| span.suggested_replacement.as_ref());
-        match replacement {
-            Some(code) => Some(format!("{}: `{code}`", child.message)),
-            None => child.spans.is_empty().then(|| child.message.clone()),
-        }
-    });
-    match (diagnostic.code.as_ref().map(|code| code.code.as_str()), help) {
-        (Some("E0433"), _) if libraries.is_empty() => {
-            "operations call libraries, and the workspace has none; move the code to src/lib.rs"
-                .to_owned()
-        }
-        (Some("E0433"), _) => {
-            format!(
-                "start each path with a crate's name, such as {}",
-                text::nearest(&diagnostic.message, libraries)
-            )
-        }
-        (Some("E0596"), _) => {
-            "inputs are immutable; write `let mut x = x;` before the call".to_owned()
-        }
-        (_, Some(help)) => help,
-        _ => "an expression sees the inputs, and the public items of the workspace's libraries"
-            .to_owned(),
-    }
+    Ok(places.partition(is_measured).into())
 }

@@ -3,6 +3,8 @@
 use std::io::{self, BufReader, Read, Write};
 use std::time::Duration;
 
+use camino::Utf8Path;
+
 use super::{Driver, wire};
 use crate::error::{Error, Result};
 use crate::model::operation::Value;
@@ -133,7 +135,7 @@ impl Worker<'_> {
                     wire::PASSED => Outcome::Passed,
                     wire::OUTSIDE => Outcome::Outside,
                     wire::CHECK_FAILED => Outcome::CheckFailed,
-                    _ => Outcome::Panicked(text()),
+                    _ => Outcome::Panicked(as_the_user_sees(text(), &self.driver.directory)),
                 };
                 if ask == Ask::Derive && status == wire::PASSED {
                     reply.derived =
@@ -149,10 +151,19 @@ impl Worker<'_> {
     }
 }
 
+/// A panic's message without a place in the generated source, or the path of the workspace.
+fn as_the_user_sees(message: String, root: &Utf8Path) -> String {
+    let Some(place) = message.strip_prefix("panicked at ") else { return message };
+    match place.strip_prefix("src/main.rs:").and_then(|rest| rest.split_once(": ")) {
+        Some((_, text)) => format!("panicked in `call` or `check`: {text}"),
+        None => format!("panicked at {}", place.strip_prefix(&format!("{root}/")).unwrap_or(place)),
+    }
+}
+
 impl Running {
     fn start(driver: &Driver, filter: &[u8]) -> Result<Self> {
-        let (process, socket) =
-            Process::start(&driver.executable, &driver.directory, driver.scratch.path())?;
+        let Driver { executable, directory, environment, scratch, .. } = driver;
+        let (process, socket) = Process::start(executable, directory, environment, scratch.path())?;
         socket.set_read_timeout(Some(STARTUP))?;
         let socket = BufReader::with_capacity(1 << 16, socket);
         let mut running = Self { process, socket, body: Vec::new() };

@@ -22,7 +22,7 @@ pub struct Record {
     pub wins: usize,
     pub losses: usize,
     pub ties: usize,
-    /// Of the two-sided Wilcoxon signed-rank test. `None` if there is nothing to test.
+    /// Of the two-sided Wilcoxon signed-rank test. `None` if every repetition has the same lead.
     pub p_value: Option<f64>,
 }
 
@@ -36,11 +36,10 @@ pub struct Checkpoint {
 }
 
 impl Comparison {
-    /// `varies` is whether the repetitions are more than copies of one.
-    pub fn new(own: &[Trial], baseline: &[Trial], varies: bool) -> Self {
+    pub fn new(own: &[Trial], baseline: &[Trial]) -> Self {
         let pairs = || own.iter().zip(baseline);
         let higher_wins = |value: fn(&Trial) -> f64| {
-            Record::new(pairs().map(|(own, baseline)| value(own) - value(baseline)), varies)
+            Record::new(pairs().map(|(own, baseline)| value(own) - value(baseline)))
         };
         let checkpoint = |percent| {
             let reached = pairs().map(|(own, baseline)| {
@@ -54,7 +53,7 @@ impl Comparison {
                 percent,
                 reliability: mean(&reached, |pair| pair.0),
                 baseline_reliability: mean(&reached, |pair| pair.1),
-                record: Record::new(reached.iter().map(|pair| pair.0 - pair.1), varies),
+                record: Record::new(reached.iter().map(|pair| pair.0 - pair.1)),
             }
         };
         Self {
@@ -67,11 +66,13 @@ impl Comparison {
 }
 
 impl Record {
-    fn new(leads: impl Iterator<Item = f64>, varies: bool) -> Self {
+    fn new(leads: impl Iterator<Item = f64>) -> Self {
         // The order in which chances were summed must not decide a tie.
         let leads: Vec<f64> = leads.map(|lead| (lead * 1e10).round()).collect();
         let wins = leads.iter().filter(|&&lead| lead > 0.0).count();
         let losses = leads.iter().filter(|&&lead| lead < 0.0).count();
+        // Copies of one result are no evidence, however many there are.
+        let varies = leads.iter().any(|&lead| lead != leads[0]);
         let p_value = wilcoxon::p_value(&leads).filter(|_| varies);
         Self { wins, losses, ties: leads.len() - wins - losses, p_value }
     }
@@ -83,7 +84,7 @@ mod tests {
 
     #[test]
     fn rounding_noise_is_a_tie() {
-        let record = Record::new([0.1 + 0.2 - 0.3, 2.0, 1.0, -0.5].into_iter(), true);
+        let record = Record::new([0.1 + 0.2 - 0.3, 2.0, 1.0, -0.5].into_iter());
         assert_eq!(record, Record { wins: 2, losses: 1, ties: 1, p_value: Some(0.5) });
     }
 }

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use camino::Utf8Path;
-use csv::{ReaderBuilder, StringRecord, Trim};
+use csv::{Position, ReaderBuilder, StringRecord, Trim};
 
 use crate::error::{Error, Result};
 use crate::model::{Suite, TestId, TestName};
-use crate::text;
+use crate::{console, text};
 
 const COLUMNS: [&str; 3] = ["fault", "binary", "test"];
 const FORMAT: &str = "a fault matrix has the header `fault,binary,test`, then a row for each test that reveals a fault";
+const SEPARATE_ACCENT: &str = "has an accent as a character of its own";
 
 /// For each fault, the tests that reveal it: at least one, in ascending order.
 pub type Matrix = Vec<Vec<TestId>>;
@@ -51,12 +52,18 @@ pub fn parse(path: &Utf8Path, source: &str, suite: &Suite) -> Result<Matrix> {
     let reader = reader.has_headers(false).flexible(true).trim(Trim::All);
     let mut header = None;
     let mut faults: BTreeMap<String, Vec<TestId>> = BTreeMap::new();
-    for row in reader.from_reader(source.as_bytes()).records() {
+    let mut records = reader.from_reader(source.as_bytes()).into_records();
+    while let Some(row) = records.next() {
         let row = row.map_err(|error| Error::usage(format!("cannot read `{path}`: {error}")))?;
         if row.iter().all(str::is_empty) {
             continue;
         }
         let located = |mistake: Mistake| mistake.in_row(path, source, &row);
+        if has_open_quote(source, &row, records.reader().position()) {
+            let problem = "opens a double quote that is never closed".to_owned();
+            let hint = "close it, and write a double quote inside a cell twice".to_owned();
+            return Err(located(Mistake { problem, hint }));
+        }
         match &header {
             None => header = Some(Header::new(&row).map_err(located)?),
             Some(header) => {
@@ -69,7 +76,45 @@ pub fn parse(path: &Utf8Path, source: &str, suite: &Suite) -> Result<Matrix> {
         let lack = if header.is_some() { "has no row after its header" } else { "is empty" };
         return Err(Error::usage(format!("the fault matrix `{path}` {lack}")).hint(FORMAT));
     }
+    warn_of_twins(faults.keys());
     Ok(faults.into_values().map(distinct).collect())
+}
+
+/// Whether a row has swallowed all those below it. `end` is where the reader stands after it.
+fn has_open_quote(source: &str, row: &StringRecord, end: &Position) -> bool {
+    let written = source.get(start_of(row)..).unwrap_or_default();
+    end.byte() as usize == source.len()
+        && row.iter().any(|cell| cell.contains(['\r', '\n']))
+        && written.matches('"').count() % 2 == 1
+}
+
+fn start_of(row: &StringRecord) -> usize {
+    row.position().map_or(0, |position| position.byte() as usize)
+}
+
+/// Names are compared exactly, so one fault that is spelled in two ways counts twice.
+fn warn_of_twins<'a>(names: impl Iterator<Item = &'a String> + Clone) {
+    let mut seen = BTreeMap::new();
+    let twins =
+        names.clone().find_map(|name| Some((seen.insert(name.to_lowercase(), name)?, name)));
+    if let Some((one, other)) = twins {
+        console::warn(format!(
+            "`{one}` and `{other}` differ only in case, and count as two faults"
+        ));
+    }
+    let has_joined_accent = |name: &String| name.contains(|c| matches!(c, '\u{c0}'..='\u{24f}'));
+    if let Some(name) = names.clone().find(|name| has_separate_accent(name))
+        && names.into_iter().any(has_joined_accent)
+    {
+        console::warn(format!(
+            "the fault `{name}` {SEPARATE_ACCENT}, and others do not; a name that is written in \
+             both ways counts as two faults"
+        ));
+    }
+}
+
+fn has_separate_accent(name: &str) -> bool {
+    name.contains(|c| matches!(c, '\u{300}'..='\u{36f}'))
 }
 
 pub fn distinct(mut tests: Vec<TestId>) -> Vec<TestId> {
@@ -121,10 +166,14 @@ impl Header {
         let name = TestName::new(binary, test);
         let test = suite.find(&name).ok_or_else(|| {
             let known = suite.tests.iter().map(|test| test.name.to_string());
-            Mistake {
-                problem: format!("names the test `{name}`, which is not in the store"),
-                hint: format!("the nearest are {}", text::nearest(&name.to_string(), known)),
-            }
+            let hint = if has_separate_accent(test) {
+                format!(
+                    "the name {SEPARATE_ACCENT}, which Rust's do not; save the file in the form NFC"
+                )
+            } else {
+                format!("the nearest are {}", text::nearest(&name.to_string(), known))
+            };
+            Mistake { problem: format!("names the test `{name}`, which is not in the store"), hint }
         })?;
         Ok((fault, test))
     }
@@ -143,8 +192,7 @@ impl Mistake {
 
     fn in_row(self, path: &Utf8Path, source: &str, row: &StringRecord) -> Error {
         // A row's position is before the line ends that the reader skips to reach it.
-        let skipped = row.position().map_or(0, |position| position.byte() as usize);
-        let rest = source.get(skipped..).unwrap_or_default().trim_start_matches(['\r', '\n']);
+        let rest = source.get(start_of(row)..).unwrap_or_default().trim_start_matches(['\r', '\n']);
         let start = source.len() - rest.len();
         let end = start + rest.find(['\r', '\n']).unwrap_or(rest.len());
         let number = source[..start].replace("\r\n", "\n").split(['\r', '\n']).count();

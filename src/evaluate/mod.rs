@@ -77,13 +77,11 @@ impl Experiment {
             .expect("the baseline is one of the strategies");
         let strategies = by_strategy().map(|(strategy, trials)| {
             let repetitions: Vec<_> = trials.iter().map(|trial| trial.measures.clone()).collect();
-            // Copies of one result are no evidence, however many there are.
-            let varies = self.varies(strategy) || self.varies(self.baseline);
             Performance {
                 strategy,
                 measures: Measures::mean(&repetitions),
                 against_baseline: (strategy != self.baseline)
-                    .then(|| Comparison::new(trials, baseline, varies)),
+                    .then(|| Comparison::new(trials, baseline)),
                 curve: curve(trials, plan.candidates.len()),
                 repetitions,
             }
@@ -100,11 +98,6 @@ impl Experiment {
                 .map(|percent| Caught::by_chance(percent, faults, plan.candidates.len())),
             strategies: strategies.collect(),
         }
-    }
-
-    /// Whether a strategy's repetitions can differ.
-    fn varies(&self, strategy: StrategyName) -> bool {
-        self.random_profiles || strategy.is_seeded()
     }
 }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::faults::{Matrix, distinct};
 use crate::error::{Error, Result};
-use crate::model::Suite;
+use crate::model::{Source, Suite};
 use crate::toolchain::mutants::{self, CargoMutants, Verdict};
 use crate::{changes, console, text};
 
@@ -103,10 +103,10 @@ pub fn matrix(verdicts: Verdicts, suite: &Suite) -> Result<(Matrix, Census)> {
     Ok((matrix, census))
 }
 
-/// Where the results for this source and these flags are kept.
+/// Where the results for this source, compiler and flags are kept.
 fn directory(tool: &CargoMutants<'_>) -> Result<Utf8PathBuf> {
-    let mut code = changes::scan(tool.workspace)?.texts;
-    code.remove("covrel.toml");
-    let key = text::digest(serde_json::json!([tool.settings(), code]).to_string());
+    let Source { mut texts, toolchain, .. } = changes::scan(tool.workspace)?;
+    texts.remove("covrel.toml");
+    let key = text::digest(serde_json::json!([tool.settings(), toolchain, texts]).to_string());
     Ok(tool.workspace.own_dir().join("mutants").join(&key[..16]))
 }

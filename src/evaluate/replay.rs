@@ -16,7 +16,7 @@ use crate::selection::{Plan, Selector};
 pub fn all(experiment: &Experiment, plan: &Plan, faults: &Faults) -> Vec<Vec<Trial>> {
     let Experiment { strategies, repetitions, random_profiles, .. } = experiment;
     let by_strategy = strategies.iter().map(|&strategy| {
-        let distinct = if experiment.varies(strategy) { *repetitions } else { 1 };
+        let distinct = if *random_profiles || strategy.is_seeded() { *repetitions } else { 1 };
         let share = distinct.div_ceil(2 * rayon::current_num_threads());
         let trials = (0..distinct).into_par_iter().with_min_len(share).map_init(
             || Plan { strategy, ..plan.clone() },

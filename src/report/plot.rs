@@ -77,7 +77,7 @@ impl Axis {
         let range = values.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         let (least, most) = range.unwrap_or((0.0, 1.0));
         let most = if most > least { most } else { least + least.abs().max(1.0) };
-        let rough = (most - least) / 6.0;
+        let rough = ((most - least) / 6.0).max(1e-300);
         let power = 10f64.powf(rough.log10().floor());
         let step = [1.0, 2.0, 5.0]
             .map(|digit| digit * power)

@@ -1,16 +1,17 @@
-//! Building the generated driver with cargo, and starting it.
+//! Building the generated driver with cargo.
 
-use std::io::{Read, Seek, SeekFrom};
-#[cfg(not(unix))]
-pub use std::net::TcpStream as Socket;
-#[cfg(unix)]
-pub use std::os::unix::net::UnixStream as Socket;
-use std::path::Path;
-use std::process::{Child, Command, Stdio};
+mod running;
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::SystemTime;
 
 use camino::{Utf8Path, Utf8PathBuf};
+use cargo_config2::Config;
 use cargo_metadata::diagnostic::{Diagnostic, DiagnosticLevel};
-use cargo_metadata::{Message, Metadata};
+use cargo_metadata::{Message, Metadata, Package};
+
+pub use self::running::{Environment, Process, Socket};
 
 use super::cargo_config::CargoConfig;
 use super::process;
@@ -19,19 +20,30 @@ use super::wrapper::Instrumentation;
 use crate::error::{Error, Exit, Result};
 
 const NAME: &str = "covrel-driver";
+const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+/// A user's lints are not for generated code. A crate's IR must be one file, and keep its symbols.
+const OVERRULING: [&str; 3] = ["--cap-lints=allow", "-Ccodegen-units=1", "-Cstrip=none"];
 
 /// Cargo, for the driver's crate. It runs in the current directory, so the user's settings apply.
 pub struct Compiler<'a> {
     workspace: &'a Workspace,
     directory: &'a Utf8Path,
     config: CargoConfig,
-    host: String,
+    /// The user's, for the host.
+    rustflags: Vec<String>,
+    /// The user's `[env]` table.
+    environment: Environment,
 }
 
+#[derive(Default)]
 pub struct Built {
     pub executable: Utf8PathBuf,
     /// The driver's, then that of each library for which the flags asked for it.
     pub ir: Vec<Utf8PathBuf>,
+    /// What rustc says of values that the driver leaves unused.
+    pub unused: Vec<Diagnostic>,
+    /// Where the build left shared libraries.
+    libraries: Vec<Utf8PathBuf>,
 }
 
 #[derive(Default)]
@@ -49,10 +61,14 @@ impl<'a> Compiler<'a> {
             workspace.options.apply(command.args(["update", "--workspace"]));
             process::stdout(&mut command, "checking Cargo.lock", Exit::BuildFailed)?;
         }
-        let config = CargoConfig::load()?;
-        let host = config.ask_rustc("-vV")?;
-        let host = host.lines().find_map(|line| line.strip_prefix("host: ")).unwrap_or_default();
-        Ok(Self { workspace, directory, config, host: host.to_owned() })
+        let (config, settings) = (CargoConfig::load()?, Config::load().map_err(Error::usage)?);
+        let rustflags = settings.rustflags(config.host_triple()?).map_err(Error::usage)?;
+        let environment = (settings.env.into_iter())
+            .filter(|(name, set)| set.force || std::env::var_os(name).is_none())
+            .map(|(name, set)| (name, set.value))
+            .collect();
+        let rustflags = rustflags.unwrap_or_default().flags;
+        Ok(Self { workspace, directory, config, rustflags, environment })
     }
 
     fn cargo(&self, subcommand: &str) -> Command {
@@ -64,16 +80,13 @@ impl<'a> Compiler<'a> {
         command
     }
 
-    /// The name and directory of each package that the driver depends on.
-    pub fn packages(&self) -> Result<Vec<(String, Utf8PathBuf)>> {
+    /// The driver, and all that it depends on.
+    pub fn packages(&self) -> Result<Vec<Package>> {
         let mut command = self.cargo("metadata");
-        command.args(["--format-version=1", "--filter-platform", &self.host]);
+        command.args(["--format-version=1", "--filter-platform", self.config.host_triple()?]);
         let json = process::stdout(&mut command, "resolving dependencies", Exit::BuildFailed)?;
         let metadata: Metadata = serde_json::from_slice(&json).map_err(Error::unfinished)?;
-        let packages = metadata.packages.iter().filter_map(|package| {
-            Some((package.name.to_string(), package.manifest_path.parent()?.to_owned()))
-        });
-        Ok(packages.filter(|(_, root)| !root.starts_with(self.directory)).collect())
+        Ok(metadata.packages)
     }
 
     /// Builds with `flags` for the driver itself and the `measured` packages.
@@ -89,109 +102,102 @@ impl<'a> Compiler<'a> {
         let ir = instrumentation.target_dir.join("covrel-driver.ll");
         let mut command = self.cargo("rustc");
         command.args(["--profile=covrel", "--message-format=json", "--color=never"]);
-        command.args(["--bin", NAME, "--target", &self.host, "--"]);
+        command.args(["--bin", NAME, "--target", self.config.host_triple()?, "--"]);
         // Only the wrapper can pass unstable options, and `--emit` follows.
         command.args(flags.iter().filter(|flag| flag.starts_with("-C")));
         // A path cannot follow `--emit` if it has a comma, unless it is relative to the crate.
         let relative = pathdiff::diff_utf8_paths(&ir, self.directory).unwrap_or_else(|| ir.clone());
-        command.arg(format!("--emit=llvm-ir={relative}"));
+        command.args([&format!("--emit=llvm-ir={relative}"), "--force-warn=unused_must_use"]);
+        command.envs(self.overruled_rustflags().map(|flags| ("CARGO_ENCODED_RUSTFLAGS", flags)));
         instrumentation.apply(&mut command, scratch)?;
-        let output = process::output(command.stdin(Stdio::null()))?;
 
-        let (mut built, mut failed) =
-            (Built { executable: "".into(), ir: vec![ir] }, Failed::default());
-        for message in Message::parse_stream(output.stdout.as_slice()) {
-            match message? {
-                Message::CompilerArtifact(artifact) if artifact.target.name == NAME => {
-                    built.executable = artifact.executable.unwrap_or_default();
-                }
-                Message::CompilerArtifact(artifact) => {
-                    built.ir.extend(artifact.filenames.iter().find_map(|file| ir_beside(file)));
-                }
-                Message::CompilerMessage(said) if said.message.level == DiagnosticLevel::Error => {
-                    failed.log.extend(said.message.rendered.clone());
-                    failed.in_driver.extend((said.target.name == NAME).then_some(said.message));
-                }
-                _ => {}
-            }
+        let outcome = run(&mut command, &ir)?;
+        // Cargo keeps a program for each set of features or flags, but there is only one IR file.
+        // rustc writes it before it links, so one that is newer is another program's.
+        let modified = |path: &Utf8Path| fs_err::metadata(path)?.modified();
+        if let Ok(built) = &outcome
+            && (!ir.exists() || modified(&ir)? > modified(&built.executable)?)
+        {
+            let main =
+                fs_err::File::options().append(true).open(self.directory.join("src/main.rs"));
+            main?.file().set_modified(SystemTime::now())?;
+            return run(&mut command, &ir);
         }
-        let stderr = String::from_utf8_lossy(&output.stderr);
-        failed.log += &stderr[stderr.find("error").unwrap_or(0)..];
-        Ok(if output.status.success() { Ok(built) } else { Err(failed) })
+        Ok(outcome)
     }
+
+    /// The user's flags, if there are any, and then ours that must win over them.
+    fn overruled_rustflags(&self) -> Option<String> {
+        // The runtime is faster with the level that the profile gives it.
+        let optimizes =
+            self.rustflags.iter().any(|flag| flag == "-O" || flag.contains("opt-level"));
+        let ours = OVERRULING.into_iter().chain(optimizes.then_some("-Copt-level=0"));
+        let all: Vec<_> = self.rustflags.iter().map(String::as_str).chain(ours).collect();
+        (!self.rustflags.is_empty()).then(|| all.join("\x1f"))
+    }
+
+    /// For running what was built.
+    pub fn environment(&self, built: &Built) -> Result<Environment> {
+        let mut directories = Vec::from_iter(built.libraries.iter().map(PathBuf::from));
+        if self.rustflags.iter().any(|flag| flag.contains("prefer-dynamic")) {
+            directories.push(self.config.ask_rustc("--print=target-libdir")?.trim_end().into());
+        }
+        let mut environment = self.environment.clone();
+        if !directories.is_empty() {
+            directories
+                .extend(std::env::var_os(LIBRARY_PATH).iter().flat_map(std::env::split_paths));
+            // A directory with the separator in its name cannot be listed, by cargo either.
+            let joined = std::env::join_paths(directories).ok();
+            environment.extend(joined.map(|path| (LIBRARY_PATH.to_owned(), path)));
+        }
+        Ok(environment)
+    }
+}
+
+/// Runs a build that leaves the driver's IR at `ir`, in its target directory.
+fn run(command: &mut Command, ir: &Utf8Path) -> Result<Result<Built, Failed>> {
+    let output = process::output(command.stdin(Stdio::null()))?;
+    let mut built = Built { ir: vec![ir.to_owned()], ..Built::default() };
+    let mut failed = Failed::default();
+    for message in Message::parse_stream(output.stdout.as_slice()) {
+        match message? {
+            Message::CompilerArtifact(artifact) if artifact.target.name == NAME => {
+                built.executable = artifact.executable.unwrap_or_default();
+            }
+            Message::CompilerArtifact(artifact) => {
+                built.ir.extend(artifact.filenames.iter().find_map(|file| ir_beside(file)));
+            }
+            Message::BuildScriptExecuted(script) => {
+                let paths = script.linked_paths.iter().map(|path| without_kind(path));
+                let is_own =
+                    |path: &&Utf8Path| ir.parent().is_some_and(|own| path.starts_with(own));
+                built.libraries.extend(paths.filter(is_own).map(Utf8Path::to_owned));
+            }
+            Message::CompilerMessage(said) if said.message.level == DiagnosticLevel::Error => {
+                failed.log.extend(said.message.rendered.clone());
+                failed.in_driver.extend((said.target.name == NAME).then_some(said.message));
+            }
+            Message::CompilerMessage(said) if said.target.name == NAME => {
+                built.unused.push(said.message);
+            }
+            _ => {}
+        }
+    }
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    failed.log += &stderr[stderr.find("error").unwrap_or(0)..];
+    Ok(if output.status.success() { Ok(built) } else { Err(failed) })
+}
+
+/// `PATH` for a build script's `native=PATH`.
+fn without_kind(path: &Utf8Path) -> &Utf8Path {
+    path.as_str()
+        .split_once('=')
+        .filter(|_| path.is_relative())
+        .map_or(path, |(_, rest)| rest.into())
 }
 
 /// `deps/NAME-HASH.ll` for `deps/libNAME-HASH.rlib`, if it exists.
 fn ir_beside(library: &Utf8Path) -> Option<Utf8PathBuf> {
     let name = library.file_name()?.strip_prefix("lib")?.strip_suffix(".rlib")?;
     Some(library.with_file_name(format!("{name}.ll"))).filter(|path| path.exists())
-}
-
-/// A running driver, which is killed when this is dropped.
-pub struct Process {
-    child: Child,
-    stderr: tempfile::NamedTempFile,
-    has_ended: bool,
-}
-
-impl Process {
-    /// The driver talks through a socket, which leaves stdout to the code that it calls.
-    pub fn start(
-        executable: &Utf8Path,
-        directory: &Utf8Path,
-        scratch: &Path,
-    ) -> Result<(Self, Socket)> {
-        let stderr = tempfile::Builder::new().append(true).tempfile_in(scratch)?;
-        let (ours, theirs) = socket_pair()?;
-        let child = Command::new(executable)
-            .current_dir(directory)
-            .env("LLVM_PROFILE_FILE", "/dev/null")
-            .stdin(theirs)
-            .stdout(Stdio::null())
-            .stderr(stderr.as_file().try_clone()?)
-            .spawn()
-            .map_err(|error| Error::unfinished(format!("cannot start `{executable}`: {error}")))?;
-        Ok((Self { child, stderr, has_ended: false }, ours))
-    }
-
-    pub fn is_running(&self) -> bool {
-        !self.has_ended
-    }
-
-    /// Keeps talkative code from filling the disk.
-    pub fn forget_stderr(&self) -> Result<()> {
-        Ok(self.stderr.as_file().set_len(0)?)
-    }
-
-    /// Kills the process unless it has ended. Returns its status and its last line on stderr.
-    pub fn end(&mut self) -> Result<String> {
-        self.has_ended = true;
-        self.child.kill()?;
-        let status = self.child.wait()?;
-        let len = self.stderr.seek(SeekFrom::End(0))?;
-        self.stderr.seek(SeekFrom::Start(len.saturating_sub(500)))?;
-        let mut tail = Vec::new();
-        self.stderr.read_to_end(&mut tail)?;
-        Ok(match String::from_utf8_lossy(&tail).trim().lines().last() {
-            Some(line) => format!("{status}, after printing: {line}"),
-            None => status.to_string(),
-        })
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = self.end();
-    }
-}
-
-#[cfg(unix)]
-fn socket_pair() -> std::io::Result<(Socket, Stdio)> {
-    let (ours, theirs) = Socket::pair()?;
-    Ok((ours, std::os::fd::OwnedFd::from(theirs).into()))
-}
-
-#[cfg(not(unix))]
-fn socket_pair() -> std::io::Result<(Socket, Stdio)> {
-    Err(std::io::ErrorKind::Unsupported.into())
 }

@@ -6,7 +6,7 @@ mod outcomes;
 use std::process::{Command, Stdio};
 
 use camino::Utf8Path;
-use toml::Table;
+use toml::{Table, Value};
 
 use super::nextest::NextestOptions;
 use super::process;
@@ -25,6 +25,8 @@ const BASELINE_FAILED: i32 = 4;
 /// Makes nextest run every test, and end with a list of those that failed.
 const FULL_REPORT: [&str; 4] =
     ["--no-fail-fast", "--status-level=fail", "--final-status-level=fail", "--no-tests=pass"];
+
+const TEST_ARGUMENTS: &str = "additional_cargo_test_args";
 
 pub struct CargoMutants<'a> {
     pub workspace: &'a Workspace,
@@ -46,8 +48,18 @@ impl<'a> CargoMutants<'a> {
         }
         let path = workspace.root().join(".cargo/mutants.toml");
         let source = if path.exists() { text::read(&path)? } else { String::new() };
-        let config =
+        let mut config: Table =
             toml::from_str(&source).map_err(|error| Error::toml(&path, &source, &error))?;
+        if let Some(Value::Array(arguments)) = config.get_mut(TEST_ARGUMENTS) {
+            // nextest refuses a flag that is given twice.
+            arguments.retain(|word| word.as_str().is_none_or(|word| !FULL_REPORT.contains(&word)));
+            if !arguments.is_empty() {
+                console::warn(format!(
+                    "nextest gets the `{TEST_ARGUMENTS}` of .cargo/mutants.toml; tests that they \
+                     leave out will seem to catch nothing, unless `-E` leaves them out too"
+                ));
+            }
+        }
         Ok(Self { workspace, request, nextest, config })
     }
 
@@ -91,7 +103,9 @@ impl<'a> CargoMutants<'a> {
                 Exit::TestFailed,
                 "the tests fail, or do not build, before any mutation",
             )
-            .hint("mend what is reported above, or leave failing tests out with `-E`")),
+            .hint("mend what is reported above, or leave failing tests out with `-E`\n\
+                 they run in a copy of the workspace; if they need files outside it, run\n\
+                 `cargo mutants --in-place --cargo-test-arg=--no-fail-fast`, and pass `--mutants mutants.out`")),
             _ => Err(Error::unfinished(format!("cargo-mutants could not finish ({status})"))
                 .hint("run this command again to go on from where it stopped")),
         }

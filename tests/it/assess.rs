@@ -149,8 +149,8 @@ fn every_kind_of_failure_counts_and_no_input_runs_twice() {
     }"#;
     let operation = "call = 'one::f(x)'\ncheck = 'result != 5'\ntimeout = '2s'\ninputs.x = { type = 'u8', max = 9 }";
     let sandbox = with_operation(library, operation);
-    let found =
-        sandbox.covrel("assess --samples 300 --format json --inputs in.csv").exits(100).json();
+    let ran = sandbox.covrel("assess --samples 300 --format json --inputs in.csv");
+    let found = ran.exits(100).says("300 draws were only 10 distinct inputs").json();
     let kinds = list(&found, "failing_inputs")
         .iter()
         .map(|failure| format!("{} {}", failure["inputs"]["x"], failure["kind"]).replace('"', ""));
@@ -169,7 +169,7 @@ fn every_kind_of_failure_counts_and_no_input_runs_twice() {
     sandbox.edit("covrel.toml", "max = 9", "max = 1");
     let page = sandbox.covrel("assess --samples 50 --format html").exits(100).stdout.clone();
     assert!(
-        page.contains("&lt;b&gt;one")
+        page.contains("panicked at src/lib.rs:8:18: &lt;b&gt;one")
             && page.contains("Coverage by generation")
             && page.contains("let x: u8 = 1;")
     );
@@ -271,6 +271,119 @@ fn the_users_workspace_applies_and_is_left_alone() {
         .covrel("assess --offline")
         .exits(101)
         .says("src/lib.rs:1");
+}
+
+/// The number of pairs and the components, for operations that must pass.
+#[track_caller]
+fn coupling(sandbox: &Sandbox, flags: &str) -> String {
+    let ran = sandbox.covrel(&format!("assess --samples 9 --generations 0 --format json {flags}"));
+    let found = ran.succeeds().json();
+    format!("{} {}", found["pairs_covered"], found["components"]).replace('"', "")
+}
+
+const TWO_MODULES: &str = "pub mod a { pub fn f(x: u8) -> u8 { crate::b::g(x / 2) } }
+    pub mod b { pub fn g(x: u8) -> u8 { x + 1 } }";
+const CALL_OF_A: &str = "call = 'one::a::f(x)'\ninputs.x.type = 'u8'";
+
+#[test]
+fn a_build_that_cargo_kept_is_analyzed_as_itself() {
+    let sandbox = with_operation(TWO_MODULES, CALL_OF_A);
+    sandbox.write("Cargo.toml", manifest("one") + "[features]\nx = []");
+    // As a command that was killed leaves it.
+    let left = "target/covrel/driver-trace/running-killed/.lock";
+    sandbox.write(left, "");
+    for flags in ["", "-F x", ""] {
+        assert_eq!(coupling(&sandbox, flags), "2 [one::a,one::b]");
+    }
+    assert!(!sandbox.path(left).exists());
+}
+
+#[test]
+fn cargos_configuration_applies_but_hides_no_code() {
+    let check = r#"check = 'std::env::var("MODE").unwrap() == "on" && one::wrapped(x) < 255'"#;
+    let library = format!("{TWO_MODULES} #[cfg(mine)] pub fn wrapped(x: u8) -> u8 {{ x * 2 }}");
+    let sandbox = with_operation(&library, &format!("{CALL_OF_A}\n{check}"));
+    let root = sandbox.root().canonicalize().unwrap();
+    let rest = "[env]\nMODE = 'on'\n[profile.test]\noverflow-checks = false\n\
+                [profile.dev.package.'*']\nopt-level = 3";
+    let flags = format!(
+        "--cfg=mine -Dunsafe_code -Copt-level=2 -Ccodegen-units=4 -Cstrip=symbols -Cprefer-dynamic \
+         --remap-path-prefix={}=/elsewhere",
+        root.display()
+    );
+    for flags in ["--cfg=mine", &flags] {
+        sandbox.write(".cargo/config.toml", format!("build.rustflags = '{flags}'\n{rest}"));
+        assert_eq!(coupling(&sandbox, ""), "2 [one::a,one::b]");
+    }
+}
+
+#[test]
+fn dependencies_are_named_and_built_as_for_a_test() {
+    let check = "check = 'odd::more() && one::HAS_OPTIONAL'";
+    let library = "pub fn f(x: u8) -> u8 { inner::half(odd::same(x)) }
+        pub const HAS_OPTIONAL: bool = cfg!(feature = \"optional\");";
+    let sandbox =
+        with_operation(library, &format!("call = 'one::f(x)'\n{check}\ninputs.x.type = 'u8'"));
+    let root = "[package]\nname = 'one'\nedition.workspace = true\n\
+        [dependencies]\ninner.workspace = true\nodd-rs.path = 'vendor/odd'\n\
+        optional = { path = 'vendor/optional', optional = true }\n\
+        [dev-dependencies]\nodd-rs = { path = 'vendor/odd', features = ['more'] }\n\
+        [workspace]\nexclude = ['vendor']\npackage.edition = '2021'\ndependencies.inner.path = 'inner'";
+    sandbox.write("Cargo.toml", root).write("inner/Cargo.toml", manifest("inner"));
+    sandbox.write("inner/src/lib.rs", "pub fn half(x: u8) -> u8 { x / 2 }");
+    sandbox.write(
+        "vendor/odd/Cargo.toml",
+        manifest("odd-rs") + "[lib]\nname = 'odd'\n[features]\nmore = []",
+    );
+    sandbox.write(
+        "vendor/odd/src/lib.rs",
+        "pub fn same<T>(x: T) -> T { x } pub fn more() -> bool { cfg!(feature = \"more\") }",
+    );
+    sandbox.write("vendor/optional/Cargo.toml", manifest("optional") + "[features]\nf = []");
+    sandbox.write("vendor/optional/src/lib.rs", "");
+    // `odd` lies inside the root package's directory, but is not measured.
+    assert_eq!(coupling(&sandbox, "-F optional/f"), "2 [inner,one]");
+}
+
+#[test]
+fn a_library_that_a_build_script_made_is_found() {
+    let library = "extern \"C\" { fn made() -> u8; } pub fn f(_: u8) -> u8 { unsafe { made() } }";
+    let sandbox =
+        with_operation(library, "call = 'one::f(x)'\ncheck = 'result == 7'\ninputs.x.type = 'u8'");
+    sandbox.write("made.rs", "#[no_mangle] pub extern \"C\" fn made() -> u8 { 7 }");
+    let script = r#"fn main() {
+        let out = std::env::var("OUT_DIR").unwrap();
+        let mut rustc = std::process::Command::new(std::env::var("RUSTC").unwrap());
+        rustc.args(["made.rs", "--crate-type=cdylib", "--out-dir", &out]).status().unwrap();
+        println!("cargo:rustc-link-search=native={out}\ncargo:rustc-link-lib=dylib=made");
+    }"#;
+    assert_eq!(coupling(sandbox.write("build.rs", script), ""), "0 [one]");
+}
+
+#[test]
+fn types_and_traits_belong_to_their_module() {
+    let library = "pub struct Wrapped(u8);
+        pub enum Either { Left(u8) }
+        trait Halve { fn halve(&self, x: u8) -> u8 { x / 2 } }
+        impl Halve for () {}
+        pub fn f(x: u8) -> (Option<Wrapped>, Option<Either>) {
+            (Some(().halve(x)).map(Wrapped), Some(x).map(Either::Left))
+        }";
+    let sandbox = with_operation(library, "call = 'one::f(x)'\ninputs.x.type = 'u8'");
+    assert_eq!(coupling(&sandbox, ""), "0 [one]");
+}
+
+#[test]
+fn work_that_is_never_done_does_not_pass_unnoticed() {
+    let library = "pub async fn later(_: u8) { panic!() }
+        pub fn each(x: u8) -> impl Iterator<Item = u8> { (0..x).map(|_| panic!()) }";
+    let sandbox = with_operation(library, "call = 'one::later(x)'\ninputs.x.type = 'u8'");
+    let assess = || sandbox.covrel("assess --samples 9 --generations 0");
+    assess().exits(2).says("this future is never run").says("covrel.toml:2:8");
+    sandbox.edit("covrel.toml", "later", "each");
+    assess().succeeds().says("iterators are lazy");
+    sandbox.edit("covrel.toml", "inputs", "check = 'result.count() == 0'\ninputs");
+    assess().exits(100).never_says("lazy");
 }
 
 #[test]

@@ -83,6 +83,44 @@ fn hard_and_filtered_faults_are_left_out() {
         .says("no fault is hard");
 }
 
+#[test]
+fn a_scope_decides_what_counts_as_coverage() {
+    let sandbox = Sandbox::empty();
+    let entities = ["src/lib.rs:1", "src/lib.rs:2", "src/debug.rs:1", "src/debug.rs:2"];
+    let header = json!({ "covrel_spectra": 1, "entity": "line", "entities": entities });
+    let row = |test, covered: &[u8]| json!({ "binary": "a", "test": test, "covered": covered });
+    let rows = [header, row("big", &[0, 1, 2]), row("debug", &[3]), row("lean", &[0, 1])];
+    sandbox.write("spectra.jsonl", rows.map(|row| row.to_string()).join("\n"));
+    sandbox.covrel("import spectra.jsonl").succeeds();
+    sandbox.write("covrel.toml", "[scopes.core]\nexclude = ['src/debug.rs']");
+    sandbox.write("faults.csv", "fault,binary,test\nf,a,lean\n");
+    let figures = |report: &Value, name| {
+        let one = strategy(report, name);
+        [&one["tests_to_last_fault"], &one["adequate"]["tests"]].map(|n| n.as_f64().unwrap())
+    };
+
+    // big, debug, lean.
+    let whole = evaluate(&sandbox, "--faults faults.csv");
+    assert_eq!(figures(&whole, "greedy-additional"), [3.0, 2.0]);
+    assert!(!whole.to_string().contains("relevant"));
+    // In scope, big and lean are equal, and debug adds nothing. `relevant` starts with lean.
+    let scoped = evaluate(&sandbox, "--faults faults.csv --scope core");
+    assert_eq!(figures(&scoped, "greedy-additional"), [2.0, 1.0]);
+    assert_eq!(figures(&scoped, "relevant"), [1.0, 1.0]);
+    sandbox.covrel("evaluate --faults faults.csv --scope cor").exits(2).says("`core`");
+}
+
+#[test]
+fn copies_of_one_result_get_no_p_value() {
+    // `greedy-total` is seeded, but meets no tie here; and neither strategy reads the profile.
+    let flags = "--faults faults.csv --strategy greedy-total --baseline fastest";
+    for repeated in ["--repetitions 20", "--random-profiles 20"] {
+        let report = evaluate(&four_tests(), &format!("{flags} {repeated}"));
+        let record = &strategy(&report, "greedy-total")["against_baseline"]["apfd"];
+        assert_eq!(*record, json!({ "wins": 20, "losses": 0, "ties": 0, "p_value": null }));
+    }
+}
+
 /// 60 tests in three modules, and a fault for each seventh test.
 fn sixty_tests() -> Sandbox {
     let rows: Vec<_> = (0..60)
@@ -153,10 +191,18 @@ fn a_matrix_reads_the_same_as_a_spreadsheet_saves_it() {
         format!("\u{feff}{}", FAULTS.replace('\n', "\r\n\r\n,,\r\n")),
         FAULTS.replace('\n', ",\r").replace("fault,binary", "Fault, Binary "),
         FAULTS.replace("easy", "\"easy, \"\"very\"\"\"") + "deep,a,m::same",
+        FAULTS.replace("easy", "déjà").trim_end().to_owned(),
+        FAULTS.replace("easy", "de\u{301}ja\u{300}"),
+        FAULTS.replace("test\n", "test,note\n").replace("other\n", "other,\"two\nlines\""),
     ];
     for variant in variants {
         sandbox.write("saved.csv", &variant);
-        assert_eq!(evaluate(&sandbox, "--faults saved.csv"), expected, "{variant:?}");
+        let ran = sandbox.covrel("evaluate --format json --faults saved.csv");
+        assert_eq!(ran.succeeds().never_says("warning").json(), expected, "{variant:?}");
+    }
+    for (one, other, cause) in [("Easy", "easy", "only in case"), ("é", "e\u{301}", "an accent")] {
+        sandbox.write("saved.csv", FAULTS.replacen("easy", one, 1).replace("easy", other));
+        sandbox.covrel("evaluate --faults saved.csv").succeeds().says(cause).says("as two faults");
     }
 }
 
@@ -173,6 +219,11 @@ fn a_wrong_matrix_names_its_row() {
         (FAULTS.replace(',', ";"), "row 1 of the fault matrix is separated by semicolons"),
         (FAULTS.replace("deep", "deep,er"), "row 4 of the fault matrix has more cells"),
         (FAULTS.replace("deep", ""), "row 4 of the fault matrix has no `fault`"),
+        (FAULTS.replace("other", "cafe\u{301}"), "an accent as a character of its own"),
+        (
+            FAULTS.replace("test\n", "test,note\n").replace("big", "big,\"open"),
+            "row 2 of the fault matrix opens a double quote",
+        ),
         ("fault,binary,test\n".to_owned(), "has no row after its header"),
         (String::new(), "is empty"),
     ];
@@ -198,7 +249,8 @@ fn mutable() -> Sandbox {
     );
     sandbox
         .write("tests/out.rs", "#[test] fn both() { assert!(one::yes(true) && one::one() == 1) }");
-    sandbox.write(".cargo/mutants.toml", "examine_re = ['one|yes|unused']");
+    let config = "examine_re = ['one|yes|unused']\nadditional_cargo_test_args = ['--no-fail-fast']";
+    sandbox.write(".cargo/mutants.toml", config);
     sandbox
 }
 
@@ -248,7 +300,9 @@ fn a_test_that_already_fails_catches_nothing() {
     sandbox.write("Cargo.toml", manifest("one") + "[workspace]\nmembers = ['two']");
     sandbox.write("two/Cargo.toml", manifest("two"));
     sandbox.write("two/src/lib.rs", "#[test] fn broken() { panic!() }");
-    sandbox.covrel("evaluate --mutants --workspace").exits(100).says("before any mutation");
+    sandbox.write(".cargo/mutants.toml", "additional_cargo_test_args = ['--lib']");
+    let ran = sandbox.covrel("evaluate --mutants --workspace");
+    ran.exits(100).says("before any mutation").says("will seem to catch nothing");
 
     let flags = "mutants --in-place --test-workspace=true --cargo-test-arg=--no-fail-fast";
     sandbox.cargo(&Vec::from_iter(flags.split(' '))).succeeds();

@@ -9,6 +9,7 @@ use crate::coupling::program::{
 };
 use crate::ir::{self, Callee, Local, Op, Operand, SymbolId, Type, Value};
 use crate::llvm::symbol;
+use crate::text;
 
 /// Before a vtable's first method come its destructor, size and alignment.
 const FIRST_METHOD: u64 = 24;
@@ -89,8 +90,7 @@ impl Lowerer<'_, '_, '_> {
             .unwrap_or_default();
         let is_named = |id: &RoutineId| {
             let path = symbol::path(linker.measured[*id as usize].symbol);
-            line.split(|c: char| !c.is_alphanumeric() && c != '_')
-                .any(|word| path.rsplit("::").next() == Some(word))
+            text::words(&line).any(|word| path.rsplit("::").next() == Some(word))
         };
         let any_named = methods.iter().any(is_named);
         methods.into_iter().filter(|id| !any_named || is_named(id)).collect()

@@ -57,6 +57,14 @@ fn warnings(found: &Assessment) -> Vec<String> {
              independent and the bound does not hold. Reset it at the start of `call`."
         ));
     }
+    let Sample { samples, distinct_inputs, .. } = found.plain_sample;
+    if 2 * distinct_inputs < samples {
+        warnings.push(format!(
+            "The {samples} draws were only {}, each run once. If an outcome can vary, as with threads, \
+             clocks or a `HashMap`'s order, the bound does not hold.",
+            words::count(distinct_inputs, "distinct input")
+        ));
+    }
     if found.optimized && found.chosen.tests.iter().any(|test| !test.passed) {
         warnings.push("No set passed every knock-out test. Try more `--generations`, or rely on the plain sample.".to_owned());
     }
@@ -74,7 +82,9 @@ fn notes(found: &Assessment) -> Vec<String> {
              for coverage and is not; its bound counts every failing input of the whole search.".to_owned()),
         (plain.tests.iter().any(|test| !test.passed), format!(
             "A random sample misses each knock-out test with a chance of {}; that does not void its bound.", found.significance)),
-        (plain.distinct_inputs < plain.samples, "An input that is drawn again is not run again, so the bound assumes that it would end the same way.".to_owned()),
+        (plain.distinct_inputs < plain.samples && 2 * plain.distinct_inputs >= plain.samples, "An input that is drawn again is not run again, so the bound assumes that it would end the same way.".to_owned()),
+        (found.inputs_rejected > 0, format!(
+            "`assume` was false, or it or a `value` panicked, for {}. The bound says nothing of such inputs.", words::count(found.inputs_rejected, "draw"))),
         (!found.tied_inputs.is_empty(), format!(
             "Tied by `value` or `assume`, and so not tested for fit or for independence of other inputs: {}.", found.tied_inputs.join(", "))),
         (found.components.len() < 2, "The operations reach fewer than two components, so there is no coupling to cover. \

@@ -1,0 +1,87 @@
+//! Starting the driver, and ending it.
+
+use std::ffi::OsString;
+use std::io::{Read, Seek, SeekFrom};
+#[cfg(not(unix))]
+pub use std::net::TcpStream as Socket;
+#[cfg(unix)]
+pub use std::os::unix::net::UnixStream as Socket;
+use std::process::{Child, Command, Stdio};
+
+use camino::Utf8Path;
+
+use crate::error::{Error, Result};
+
+/// The variables that cargo would set for a test.
+pub type Environment = Vec<(String, OsString)>;
+
+/// A running driver, which is killed when this is dropped.
+pub struct Process {
+    child: Child,
+    stderr: tempfile::NamedTempFile,
+    has_ended: bool,
+}
+
+impl Process {
+    /// The driver talks through a socket, which leaves stdout to the code that it calls.
+    pub fn start(
+        executable: &Utf8Path,
+        directory: &Utf8Path,
+        environment: &Environment,
+        scratch: &Utf8Path,
+    ) -> Result<(Self, Socket)> {
+        let stderr = tempfile::Builder::new().append(true).tempfile_in(scratch)?;
+        let (ours, theirs) = socket_pair()?;
+        let child = Command::new(executable)
+            .current_dir(directory)
+            .envs(environment.iter().cloned())
+            .env("LLVM_PROFILE_FILE", "/dev/null")
+            .stdin(theirs)
+            .stdout(Stdio::null())
+            .stderr(stderr.as_file().try_clone()?)
+            .spawn()
+            .map_err(|error| Error::unfinished(format!("cannot start `{executable}`: {error}")))?;
+        Ok((Self { child, stderr, has_ended: false }, ours))
+    }
+
+    pub fn is_running(&self) -> bool {
+        !self.has_ended
+    }
+
+    /// Keeps talkative code from filling the disk.
+    pub fn forget_stderr(&self) -> Result<()> {
+        Ok(self.stderr.as_file().set_len(0)?)
+    }
+
+    /// Kills the process unless it has ended. Returns its status and its last line on stderr.
+    pub fn end(&mut self) -> Result<String> {
+        self.has_ended = true;
+        self.child.kill()?;
+        let status = self.child.wait()?;
+        let len = self.stderr.seek(SeekFrom::End(0))?;
+        self.stderr.seek(SeekFrom::Start(len.saturating_sub(500)))?;
+        let mut tail = Vec::new();
+        self.stderr.read_to_end(&mut tail)?;
+        Ok(match String::from_utf8_lossy(&tail).trim().lines().last() {
+            Some(line) => format!("{status}, after printing: {line}"),
+            None => status.to_string(),
+        })
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.end();
+    }
+}
+
+#[cfg(unix)]
+fn socket_pair() -> std::io::Result<(Socket, Stdio)> {
+    let (ours, theirs) = Socket::pair()?;
+    Ok((ours, std::os::fd::OwnedFd::from(theirs).into()))
+}
+
+#[cfg(not(unix))]
+fn socket_pair() -> std::io::Result<(Socket, Stdio)> {
+    Err(std::io::ErrorKind::Unsupported.into())
+}
