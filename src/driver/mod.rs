@@ -112,7 +112,7 @@ impl Driver {
         let directory = workspace.own_dir().join(build.flavour.parts().0);
         let (_lock, scratch) = Scratch::claim(&directory)?;
         let source = Source::new(&operations.list);
-        write_sources(&directory, workspace, build.flavour, &source)?;
+        write_sources(&directory, build.flavour, &source)?;
         console::status("Building", "the driver that calls the operations");
         let compiler = Compiler::new(workspace, &directory)?;
         let write_manifest = |linked: &[Package]| {
@@ -120,10 +120,10 @@ impl Driver {
             write(&directory.join("Cargo.toml"), &manifest.to_string())
         };
         write_manifest(&[])?;
-        let mut linked = compiler.packages()?;
+        let mut linked = resolve(&compiler, workspace, &directory)?;
         // Only now is it known which libraries are not named after their packages.
         if write_manifest(&linked)? {
-            linked = compiler.packages()?;
+            linked = resolve(&compiler, workspace, &directory)?;
         }
         let [packages, unmeasured] = measured(workspace, &linked, &build.measured, &directory)?;
         let mut flags = build.flavour.flags();
@@ -149,12 +149,7 @@ impl Driver {
     }
 }
 
-fn write_sources(
-    directory: &Utf8Path,
-    workspace: &Workspace,
-    flavour: Flavour,
-    source: &Source<'_>,
-) -> Result<()> {
+fn write_sources(directory: &Utf8Path, flavour: Flavour, source: &Source<'_>) -> Result<()> {
     let runtime = "[package]\nname = \"covrel-runtime\"\nversion = \"0.0.0\"\nedition = \"2021\"\n";
     let files = [
         ("src/main.rs", &*source.text),
@@ -166,11 +161,20 @@ fn write_sources(
     for (name, text) in files {
         write(&directory.join(name), text)?;
     }
+    Ok(())
+}
+
+/// Has cargo resolve the driver's manifest, from the user's locked versions.
+fn resolve(
+    compiler: &Compiler<'_>,
+    workspace: &Workspace,
+    directory: &Utf8Path,
+) -> Result<Vec<Package>> {
     let lock_file = workspace.root().join("Cargo.lock");
     if lock_file.exists() {
         fs_err::write(directory.join("Cargo.lock"), fs_err::read(lock_file)?)?;
     }
-    Ok(())
+    compiler.packages()
 }
 
 /// Returns whether the file changed. If not it is left alone, as cargo rebuilds whatever is newer.
