@@ -5,7 +5,6 @@ pub mod catalog;
 mod incremental;
 pub mod lines;
 pub mod reader;
-mod scratch;
 pub mod sources;
 mod unmeasured;
 mod watcher;
@@ -23,6 +22,7 @@ use crate::model::{
 };
 use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::nextest::{Build, NextestOptions};
+use crate::toolchain::scratch::Scratch;
 use crate::toolchain::shim;
 use crate::toolchain::workspace::Workspace;
 use crate::toolchain::wrapper::{Instrumentation, Purpose};
@@ -32,7 +32,6 @@ use catalog::Catalog;
 pub use incremental::Earlier;
 use reader::Reader;
 pub use reader::ReaderChoice;
-pub use scratch::Scratch;
 use sources::Sources;
 use unmeasured::Strays;
 
@@ -125,7 +124,7 @@ impl Job<'_> {
         fs_err::create_dir(&profiles)?;
         let mut config = self.nextest.config.with_runner_around_wrappers();
         for triple in build.triples() {
-            let user_runner = self.cargo_config.runner(&triple)?;
+            let user_runner = self.cargo_config.runner(&triple, request.cargo_settings())?;
             if !user_runner.is_empty() {
                 // Their wrapper scripts already say how to combine with a runner.
                 config = self.nextest.config.clone();
@@ -250,7 +249,8 @@ fn assemble(
     let (count, names) = (text::count(unknown.len(), "test"), text::some_of(&unknown));
     if unknown.len() == suite.tests.len() {
         return Err(Error::unfinished(format!("no test left a profile that can be read:{names}"))
-            .hint("tests must run on this machine, with LLVM_PROFILE_FILE left as it is set"));
+            .hint("tests must run on this machine, with LLVM_PROFILE_FILE left as it is set, \
+                and with no target runner from a file that `--config` names"));
     }
     console::warn(format!(
         "coverage is unknown for {count}, which every selection will put first:{names}"

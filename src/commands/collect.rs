@@ -3,7 +3,7 @@ use camino::Utf8PathBuf;
 use super::flags::SuiteFlags;
 use super::project::{Project, ProjectFlags};
 use super::spectra::Spectra;
-use crate::collect::{self, CollectOptions, Collected, Earlier, ReaderChoice};
+use crate::collect::{self, CollectOptions, Collected, ReaderChoice};
 use crate::error::{Error, Exit, Result};
 use crate::model::{Collection, EntityKind, Origin, Request, Shard};
 use crate::store::{Store, merge};
@@ -45,7 +45,7 @@ impl Collect {
         let project = Project::new(self.project);
         let (workspace, store) = (project.workspace()?, project.store()?);
         // Mistakes should show before the suite has run, not after.
-        let config = project.config()?;
+        project.config()?;
         drop(store.open()?);
         let mut nextest = self.suite.nextest_options(&project)?;
         nextest.run_flags.extend(self.nextest_flags);
@@ -63,10 +63,9 @@ impl Collect {
             && let Some(snapshot) = store.open()?
         {
             options.branch |= snapshot.kinds.contains(&EntityKind::Branch);
-            let rules = config.input_rules(&snapshot.suite, snapshot.is_partial())?;
             let spectra = Spectra::new(snapshot, &project, &self.suite, &nextest)?;
             if let Origin::Collected { request: stored, .. } = &spectra.snapshot.origin {
-                request = spectra.request;
+                request = spectra.request.clone();
                 let members = workspace.member_names();
                 let still_there = Request {
                     packages: &stored.packages & &members,
@@ -78,7 +77,7 @@ impl Collect {
                         .hint("`--changed` keeps the whole store up to date; leave out the flags that narrow it"));
                 }
             }
-            earlier = Earlier::new(spectra.snapshot.collection()?, rules, &request, options.branch);
+            earlier = spectra.into_earlier(&project, &request, options.branch)?;
         }
         if self.changed && earlier.is_none() {
             console::note(

@@ -9,7 +9,7 @@ use crate::model::{Budget, Origin, Shard};
 use crate::report::summary::Summary;
 use crate::selection::{Plan, Selector};
 use crate::strategy::Pick;
-use crate::toolchain::nextest::{self, Build, Scratch};
+use crate::toolchain::nextest::{self, Build};
 use crate::{console, text};
 
 /// Select tests, then run the ordinary build under nextest, best first
@@ -77,8 +77,8 @@ impl Run {
         }
         nextest.run_flags.extend(self.nextest_flags);
 
-        let scratch = Scratch::new()?;
-        let mut build = Build::new(workspace, &request, &nextest, None, scratch.path()?)?;
+        let scratch = nextest::scratch(workspace)?;
+        let mut build = Build::new(workspace, &request, &nextest, None, &scratch.path)?;
         // Shards cannot see each other's failures, and must agree on the selection.
         let run = if plan.strategy.adapts() && plan.shard.is_none() {
             // The strategy learns from failures, so only a flag makes them end the run.

@@ -95,9 +95,7 @@ impl Spectra {
         let before = self.snapshot.suite.packages.keys().cloned().collect();
         let request = renewable.among(&before, &workspace.member_names());
         let branch = self.snapshot.kinds.contains(&EntityKind::Branch);
-        let rules =
-            project.config()?.input_rules(&self.snapshot.suite, self.snapshot.is_partial())?;
-        let earlier = Earlier::new(self.snapshot.collection()?, rules, &request, branch);
+        let earlier = self.into_earlier(project, &request, branch)?;
         let options = CollectOptions {
             branch,
             on_demand: true,
@@ -106,6 +104,12 @@ impl Spectra {
         };
         keep(&store, collect::collect(workspace, &request, nextest, options)?, None)?;
         Self::new(store.open_existing()?, project, flags, nextest)
+    }
+
+    /// What a collection for `request` can keep of these spectra.
+    pub fn into_earlier(self, project: &Project, request: &Request, branch: bool) -> Result<Option<Earlier>> {
+        let rules = project.config()?.input_rules(&self.snapshot.suite, self.snapshot.is_partial())?;
+        Ok(Earlier::new(self.snapshot.collection()?, rules, request, branch))
     }
 
     pub fn new(

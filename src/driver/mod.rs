@@ -3,7 +3,6 @@
 
 mod complaints;
 mod manifest;
-mod scratch;
 mod source;
 #[path = "runtime/wire.rs"]
 mod wire;
@@ -17,11 +16,11 @@ use cargo_metadata::Package;
 
 pub use worker::{Ask, Outcome, Worker};
 
-use self::scratch::Scratch;
 use self::source::Source;
 use crate::error::{Error, Result};
 use crate::model::operation::{Operations, Type};
 use crate::toolchain::driver::{Compiler, Environment};
+use crate::toolchain::scratch::Scratch;
 use crate::toolchain::workspace::Workspace;
 use crate::{console, text};
 
@@ -110,7 +109,7 @@ impl Driver {
             return Err(Error::unfinished("operations can be run on Unix systems only"));
         }
         let directory = workspace.own_dir().join(build.flavour.parts().0);
-        let (_lock, scratch) = Scratch::claim(&directory)?;
+        let scratch = Scratch::claim(&directory)?;
         let source = Source::new(&operations.list);
         write_sources(&directory, build.flavour, &source)?;
         console::status("Building", "the driver that calls the operations");
@@ -128,7 +127,7 @@ impl Driver {
         let [packages, unmeasured] = measured(workspace, &linked, &build.measured, &directory)?;
         let mut flags = build.flavour.flags();
         flags.extend(build.branch.then(|| "-Zcoverage-options=branch".to_owned()));
-        let built = compiler.build(&packages, flags, scratch.path())?;
+        let built = compiler.build(&packages, flags, &scratch.path)?;
         let built =
             built.map_err(|failed| complaints::explain(&failed, workspace, operations, &source))?;
         complaints::check_lazy(&built.unused, operations, &source)?;
@@ -144,7 +143,7 @@ impl Driver {
             environment: compiler.environment(&built)?,
             operations: operations.collect(),
             directory: workspace.root().to_owned(),
-            scratch,
+            scratch: scratch.shared(),
         })
     }
 }

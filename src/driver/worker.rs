@@ -163,7 +163,7 @@ fn as_the_user_sees(message: String, root: &Utf8Path) -> String {
 impl Running {
     fn start(driver: &Driver, filter: &[u8]) -> Result<Self> {
         let Driver { executable, directory, environment, scratch, .. } = driver;
-        let (process, socket) = Process::start(executable, directory, environment, scratch.path())?;
+        let (process, socket) = Process::start(executable, directory, environment, &scratch.path)?;
         socket.set_read_timeout(Some(STARTUP))?;
         let socket = BufReader::with_capacity(1 << 16, socket);
         let mut running = Self { process, socket, body: Vec::new() };

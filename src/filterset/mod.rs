@@ -4,4 +4,4 @@ mod matcher;
 mod writer;
 
 pub use matcher::{Matcher, Mistake};
-pub use writer::{module_of, write};
+pub use writer::{module_of, regex_for, write};

@@ -42,7 +42,7 @@ pub fn write<'a>(tests: impl IntoIterator<Item = &'a TestName>) -> String {
 pub fn module_of(test: &TestName) -> String {
     let binary = escape(test.binary.as_str(), 'u');
     match test.module() {
-        Some(module) => format!("binary_id(={binary}) & test(/^{}::/)", escape(module, 'x')),
+        Some(module) => format!("binary_id(={binary}) & test(/^{}::/)", regex_for(module)),
         None => format!("binary_id(={binary}) - test(/::/)"),
     }
 }
@@ -57,15 +57,20 @@ fn pattern(names: &[&str], depth: usize) -> String {
     let choices = siblings.map(|names| match module(names[0]) {
         Some(length) => {
             let inner: Vec<_> = names.iter().map(|name| &name[length..]).collect();
-            escape(&names[0][..length], 'x') + &pattern(&inner, depth + 1)
+            regex_for(&names[0][..length]) + &pattern(&inner, depth + 1)
         }
-        None => escape(names[0], 'x'),
+        None => regex_for(names[0]),
     });
     grouped(choices.collect(), "(?:", "|")
 }
 
 fn grouped(parts: Vec<String>, open: &str, separator: &str) -> String {
     if parts.len() == 1 { parts.concat() } else { format!("{open}{})", parts.join(separator)) }
+}
+
+/// A regular expression that matches this text.
+pub fn regex_for(text: &str) -> String {
+    escape(text, 'x')
 }
 
 /// Leaves only what is text both to nextest and to a shell. Regexes escape with `x`, matchers `u`.

@@ -55,6 +55,11 @@ impl Request {
         has_all_targets && self.filtersets.is_empty() && self.default_filter.is_none()
     }
 
+    /// The values of cargo's `--config`.
+    pub fn cargo_settings(&self) -> impl Iterator<Item = &str> {
+        self.build_flags.iter().filter_map(|flag| flag.strip_prefix("--config="))
+    }
+
     /// This request, for a workspace whose members were `before` and are `now`.
     pub fn among(&self, before: &BTreeSet<String>, now: &BTreeSet<String>) -> Self {
         Self { packages: &(&self.packages & now) | &(now - before), ..self.clone() }

@@ -2,7 +2,6 @@
 
 mod candidates;
 mod meter;
-mod priority;
 mod refresh;
 mod schedule;
 mod shard;
@@ -13,7 +12,6 @@ use crate::model::{Budget, Coverage, Profile, Shard, Suite, TestId, TestName, Ur
 use crate::strategy::{CovrelSettings, Pick, Pool, Problem, Reason, Strategy, StrategyName};
 pub use candidates::candidates;
 use meter::Meter;
-pub use priority::priorities;
 pub use refresh::{Refreshed, refresh};
 use schedule::Schedule;
 

@@ -7,7 +7,6 @@ use std::process::{Command, Stdio};
 use std::time::SystemTime;
 
 use camino::{Utf8Path, Utf8PathBuf};
-use cargo_config2::Config;
 use cargo_metadata::diagnostic::{Diagnostic, DiagnosticLevel};
 use cargo_metadata::{Message, Metadata, Package};
 
@@ -31,8 +30,6 @@ pub struct Compiler<'a> {
     config: CargoConfig,
     /// The user's, for the host.
     rustflags: Vec<String>,
-    /// The user's `[env]` table.
-    environment: Environment,
 }
 
 #[derive(Default)]
@@ -61,14 +58,9 @@ impl<'a> Compiler<'a> {
             workspace.options.apply(command.args(["update", "--workspace"]));
             process::stdout(&mut command, "checking Cargo.lock", Exit::BuildFailed)?;
         }
-        let (config, settings) = (CargoConfig::load()?, Config::load().map_err(Error::usage)?);
-        let rustflags = settings.rustflags(config.host_triple()?).map_err(Error::usage)?;
-        let environment = (settings.env.into_iter())
-            .filter(|(name, set)| set.force || std::env::var_os(name).is_none())
-            .map(|(name, set)| (name, set.value))
-            .collect();
-        let rustflags = rustflags.unwrap_or_default().flags;
-        Ok(Self { workspace, directory, config, rustflags, environment })
+        let config = CargoConfig::load()?;
+        let rustflags = config.host_rustflags()?;
+        Ok(Self { workspace, directory, config, rustflags })
     }
 
     fn cargo(&self, subcommand: &str) -> Command {
@@ -142,7 +134,7 @@ impl<'a> Compiler<'a> {
         if self.rustflags.iter().any(|flag| flag.contains("prefer-dynamic")) {
             directories.push(self.config.ask_rustc("--print=target-libdir")?.trim_end().into());
         }
-        let mut environment = self.environment.clone();
+        let mut environment = self.config.environment();
         if !directories.is_empty() {
             directories
                 .extend(std::env::var_os(LIBRARY_PATH).iter().flat_map(std::env::split_paths));

@@ -9,7 +9,9 @@ pub mod llvm_tools;
 pub mod mutants;
 pub mod nextest;
 pub mod nextest_config;
+mod priority;
 pub mod process;
+pub mod scratch;
 pub mod shim;
 pub mod unlinked;
 #[cfg(target_os = "linux")]

@@ -11,6 +11,7 @@ use toml::{Table, Value};
 use super::nextest::NextestOptions;
 use super::process;
 use super::workspace::Workspace;
+use crate::filterset;
 use crate::error::{Error, Exit, Result};
 use crate::model::{Request, Target};
 use crate::{console, text};
@@ -80,7 +81,7 @@ impl<'a> CargoMutants<'a> {
     pub fn test(&self, names: &[&String], output: &Utf8Path) -> Result<()> {
         // On the command line, patterns would add to the user's and not narrow them.
         let mut config = self.config.clone();
-        let patterns: Vec<_> = names.iter().map(|name| exactly(name)).collect();
+        let patterns: Vec<_> = names.iter().map(|name| format!("^{}$", filterset::regex_for(name))).collect();
         config.insert("examine_re".to_owned(), patterns.into());
         fs_err::create_dir_all(output)?;
         let [own, nextest] = ["mutants.toml", "nextest.toml"].map(|file| output.join(file));
@@ -145,11 +146,3 @@ impl<'a> CargoMutants<'a> {
     }
 }
 
-/// A regular expression that matches only this text.
-fn exactly(text: &str) -> String {
-    let escaped = text.chars().map(|character| match character {
-        'a'..='z' | 'A'..='Z' | '0'..='9' | '_' | ' ' | ':' | '/' => character.to_string(),
-        _ => format!("\\x{{{:x}}}", u32::from(character)),
-    });
-    format!("^{}$", escaped.collect::<String>())
-}

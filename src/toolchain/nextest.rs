@@ -9,9 +9,11 @@ use cargo_metadata::semver::Version;
 use nextest_metadata::{BinaryListSummary, NextestExitCode, TestListSummary};
 use serde::de::DeserializeOwned;
 
+use super::cargo_config::runner_in;
 use super::junit::Junit;
 use super::nextest_config::NextestConfig;
 use super::process;
+use super::scratch::Scratch;
 use super::workspace::Workspace;
 use super::wrapper::Instrumentation;
 use crate::error::{Error, Exit, Result};
@@ -206,7 +208,10 @@ impl<'a> Build<'a> {
         let mut command = nextest(subcommand, config, self.scratch)?;
         command.args(&self.reuse_flags);
         command.args(self.request.run_ignored.iter().map(|which| format!("--run-ignored={which}")));
-        command.args(self.request.build_flags.iter().filter(|flag| flag.starts_with("--config=")));
+        // The shim calls the user's runner, which must not take its place.
+        let is_shimmed = |setting: &&str| !self.runner_flags.is_empty() && runner_in(setting).is_some();
+        let settings = self.request.cargo_settings().filter(|setting| !is_shimmed(setting));
+        command.args(settings.map(|setting| format!("--config={setting}")));
         command.args(&self.runner_flags);
         if !self.runner_flags.is_empty() {
             let unset = SHIM_DEFAULTS.into_iter().filter(|(name, _)| env::var_os(name).is_none());
@@ -298,20 +303,12 @@ pub(super) fn check_version() -> Result<()> {
     Err(Error::unfinished(problem).hint("run `cargo install --locked cargo-nextest`"))
 }
 
-/// A directory for a [`Build`]'s files, which is removed when it is dropped.
-pub struct Scratch(tempfile::TempDir);
-
-impl Scratch {
-    pub fn new() -> Result<Self> {
-        Ok(Self(tempfile::Builder::new().prefix("covrel-").tempdir()?))
-    }
-
-    pub fn path(&self) -> Result<&Utf8Path> {
-        self.0.path().try_into().map_err(Error::unfinished)
-    }
+/// For the files of a [`Build`] without instrumentation, whose directory cargo looks after.
+pub fn scratch(workspace: &Workspace) -> Result<Scratch> {
+    Scratch::claim(&workspace.own_dir().join("plain")).map(Scratch::shared)
 }
 
 /// Builds the tests as they are now, without instrumentation, and lists them.
 pub fn list(workspace: &Workspace, request: &Request, options: &NextestOptions) -> Result<Suite> {
-    Build::new(workspace, request, options, None, Scratch::new()?.path()?)?.list(&options.config)
+    Build::new(workspace, request, options, None, &scratch(workspace)?.path)?.list(&options.config)
 }

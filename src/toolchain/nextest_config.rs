@@ -6,12 +6,13 @@
 use std::num::NonZeroUsize;
 
 use camino::{Utf8Path, Utf8PathBuf};
-use target_spec::{Platform, TargetFeatures, TargetSpec};
 use toml::{Table, Value};
 
+use super::cargo_config::platform_is;
+use super::priority::priorities;
 use crate::error::{Error, Result};
 use crate::model::TestName;
-use crate::{filterset, selection, text};
+use crate::{filterset, text};
 
 #[derive(Clone)]
 pub struct NextestConfig {
@@ -147,7 +148,7 @@ impl NextestConfig {
         let filter = |tests: &[&TestName]| Value::from(filterset::write(tests.iter().copied()));
         let mut overrides =
             vec![entry([("platform", "cfg(all())".into()), ("default-filter", filter(tests))])];
-        for (priority, level) in selection::priorities(tests) {
+        for (priority, level) in priorities(tests) {
             overrides.push(entry([("filter", filter(level)), ("priority", priority.into())]));
         }
         let mut copy = self.clone();
@@ -200,13 +201,8 @@ fn child<'a>(table: &'a mut Table, key: &str) -> &'a mut Table {
 
 /// Whether an override's `platform` holds. As in nextest, what cannot be decided holds.
 fn is_built_for(platform: &Value, target: Option<&str>) -> bool {
-    let holds = |spec: Option<&Value>, triple: Option<&str>| {
-        let platform = match triple {
-            Some(triple) => Platform::new(triple.to_owned(), TargetFeatures::Unknown),
-            None => Platform::build_target(),
-        };
-        let verdict = || TargetSpec::new(spec?.as_str()?.to_owned()).ok()?.eval(&platform.ok()?);
-        verdict().unwrap_or(true)
+    let holds = |spec: Option<&Value>, triple| {
+        spec.and_then(Value::as_str).and_then(|spec| platform_is(spec, triple)).unwrap_or(true)
     };
     holds(platform.get("host"), None) && holds(platform.get("target").or(Some(platform)), target)
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::process::{Command, Output, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 
 use camino::Utf8PathBuf;
 
@@ -28,9 +28,17 @@ pub fn command(words: impl IntoIterator<Item = impl Into<OsString>>) -> Result<C
 
 /// Runs a command to its end, whatever its status. Streams that it has not set are captured.
 pub fn output(command: &mut Command) -> Result<Output> {
+    watched(command).output().map_err(|error| not_started(command, &error))
+}
+
+pub fn spawn(command: &mut Command) -> Result<Child> {
+    watched(command).spawn().map_err(|error| not_started(command, &error))
+}
+
+fn watched(command: &mut Command) -> &mut Command {
     #[cfg(target_os = "linux")]
     super::watchdog::watch(command);
-    command.output().map_err(|error| not_started(command, &error))
+    command
 }
 
 /// Returns a command's stdout. If it fails, the error has its stderr and the code `exit`.

@@ -69,6 +69,10 @@ impl Workspace {
         };
         let Some(manifest) = manifest else { return Ok(None) };
         let (metadata, _) = options.metadata(&["--no-deps"])?;
+        if metadata.workspace_default_members.is_missing() {
+            return Err(Error::unfinished("this cargo is too old; 1.71 or later is needed")
+                .hint("use a later toolchain, as in `cargo +stable covrel`"));
+        }
         Ok(Some(Self {
             options: options.clone(),
             manifest: manifest.canonicalize_utf8()?,

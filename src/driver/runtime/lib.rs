@@ -12,7 +12,6 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::panic;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 pub use wire::{CHECK_FAILED, OUTSIDE, PASSED};
 
@@ -36,7 +35,6 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 pub fn serve(entries: &[Entry]) {
     let mut socket = take_stdin();
-    end_with_parent();
     panic::set_hook(Box::new(|info| {
         evidence::panicked();
         *lock(&PANIC) = info.to_string().replacen(":\n", ": ", 1);
@@ -100,17 +98,6 @@ fn take_stdin() -> File {
     // SAFETY: both descriptors are open, and nothing holds data that was read from stdin.
     unsafe { dup2(nothing.as_raw_fd(), 0) };
     socket.into()
-}
-
-/// A call that hangs must not outlive a parent that was killed.
-fn end_with_parent() {
-    let parent = std::os::unix::process::parent_id();
-    std::thread::spawn(move || {
-        while std::os::unix::process::parent_id() == parent {
-            std::thread::sleep(Duration::from_secs(1));
-        }
-        std::process::exit(1);
-    });
 }
 
 #[no_mangle]

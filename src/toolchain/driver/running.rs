@@ -10,7 +10,8 @@ use std::process::{Child, Command, Stdio};
 
 use camino::Utf8Path;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::toolchain::process;
 
 /// The variables that cargo would set for a test.
 pub type Environment = Vec<(String, OsString)>;
@@ -32,15 +33,16 @@ impl Process {
     ) -> Result<(Self, Socket)> {
         let stderr = tempfile::Builder::new().append(true).tempfile_in(scratch)?;
         let (ours, theirs) = socket_pair()?;
-        let child = Command::new(executable)
+        let mut command = Command::new(executable);
+ command
             .current_dir(directory)
             .envs(environment.iter().cloned())
             .env("LLVM_PROFILE_FILE", "/dev/null")
             .stdin(theirs)
             .stdout(Stdio::null())
             .stderr(stderr.as_file().try_clone()?)
-            .spawn()
-            .map_err(|error| Error::unfinished(format!("cannot start `{executable}`: {error}")))?;
+;
+        let child = process::spawn(&mut command)?;
         Ok((Self { child, stderr, has_ended: false }, ours))
     }
 

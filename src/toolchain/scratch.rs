@@ -1,0 +1,68 @@
+//! Where a command keeps its temporary files: inside a build directory, which it can have to itself.
+
+use camino::{Utf8Path, Utf8PathBuf};
+use tempfile::TempDir;
+
+use crate::console;
+use crate::error::{Error, Result};
+
+const PREFIX: &str = "scratch-";
+const LOCK: &str = ".lock";
+
+/// Removed when it is dropped, or by the next command if this one is killed.
+pub struct Scratch {
+    pub path: Utf8PathBuf,
+    _directory: TempDir,
+    /// Tells other commands that the files are in use.
+    _in_use: fs_err::File,
+    build_lock: Option<fs_err::File>,
+}
+
+impl Scratch {
+    /// Waits for the sole use of `build_dir`.
+    pub fn claim(build_dir: &Utf8Path) -> Result<Self> {
+        fs_err::create_dir_all(build_dir)?;
+        let build_lock = fs_err::File::create(build_dir.join(LOCK))?;
+        if build_lock.try_lock().is_err() {
+            console::status("Blocking", "waiting for another command in this workspace");
+            build_lock.lock()?;
+        }
+        remove_abandoned(build_dir)?;
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(PREFIX);
+        // The profile runtime would take a `%` for a pattern.
+        let is_usable = !build_dir.as_str().contains('%');
+        let directory = if is_usable { builder.tempdir_in(build_dir) } else { builder.tempdir() }?;
+        let path = Utf8PathBuf::try_from(directory.path().to_owned()).map_err(Error::unfinished)?;
+        let in_use = fs_err::File::create(path.join(LOCK))?;
+        in_use.lock()?;
+        Ok(Self { path, _directory: directory, _in_use: in_use, build_lock: Some(build_lock) })
+    }
+
+    /// Lets other commands into the build directory.
+    pub fn shared(mut self) -> Self {
+        self.build_lock.take();
+        self
+    }
+
+    /// A copy of `file` that a later build cannot change.
+    pub fn copy(&self, file: &Utf8Path) -> Result<Utf8PathBuf> {
+        let copy = self.path.join(file.file_name().unwrap_or_default());
+        fs_err::copy(file, &copy)?;
+        Ok(copy)
+    }
+}
+
+fn remove_abandoned(build_dir: &Utf8Path) -> Result<()> {
+    for entry in fs_err::read_dir(build_dir)? {
+        let entry = entry?;
+        let is_in_use = || {
+            fs_err::File::open(entry.path().join(LOCK)).is_ok_and(|file| file.try_lock().is_err())
+        };
+        if entry.file_name().to_string_lossy().starts_with(PREFIX) && !is_in_use() {
+            // A test that outlived its command can be writing there. The next command tries again.
+            let _ = fs_err::remove_dir_all(entry.path());
+        }
+    }
+    Ok(())
+}
