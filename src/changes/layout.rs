@@ -32,8 +32,7 @@ impl Paths {
     /// Returns `None` for generated files.
     pub fn relative(&self, path: &Utf8Path) -> Option<String> {
         let path = workspace::canonical(&self.root.join(path));
-        let relative = pathdiff::diff_utf8_paths(&path, &self.root)?;
-        (!path.starts_with(&self.target_dir)).then(|| normalized(&relative))
+        workspace::relative(&path, &self.root).filter(|_| !path.starts_with(&self.target_dir))
     }
 }
 

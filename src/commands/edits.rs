@@ -124,32 +124,37 @@ impl ChangeFlags {
 /// Warns a command that only reads spectra if they may not be of the code that the user sees.
 /// `edited` is what [`edited_code`] gives.
 pub fn warn_if_stale(snapshot: &Snapshot, edited: &[String]) {
-    warn_of_missing_shards(snapshot);
-    if !edited.is_empty() {
-        console::warn(format!(
-            "lines and counts are those of the last collection; `cargo covrel collect --changed` takes in the edits to:{}",
-            text::some_of(edited)
-        ));
-    }
+    notes_on_store(snapshot, edited).into_iter().for_each(console::warn);
 }
 
-/// The Rust files that are not as the store has them.
+/// What [`warn_if_stale`] says.
+pub fn notes_on_store(snapshot: &Snapshot, edited: &[String]) -> Vec<String> {
+    let shards = text::some_of(snapshot.origin.missing_shards());
+    let notes = [
+        ("the store lacks these shards; `cargo covrel merge` joins them", shards),
+        (
+            "lines and counts are those of the last collection; \
+             `cargo covrel collect --changed` takes in the edits to",
+            text::some_of(edited),
+        ),
+    ];
+    let notes = notes.into_iter().filter(|(_, list)| !list.is_empty());
+    notes.map(|(text, list)| format!("{text}:{list}")).collect()
+}
+
+/// The Rust files, manifests and lock files that are not as the store has them.
 pub fn edited_code(project: &Project, snapshot: &Snapshot) -> Result<Vec<String>> {
     let Some(stored) = snapshot.source()? else { return Ok(Vec::new()) };
     let Some(workspace) = project.find_workspace()? else { return Ok(Vec::new()) };
     let current = changes::scan_again(workspace, &stored)?;
     let edited = stored.paths_that_differ(&current).into_iter();
-    Ok(edited.filter(|path| path.ends_with(".rs")).map(str::to_owned).collect())
+    let is_code =
+        |path: &&str| [".rs", "Cargo.toml", "Cargo.lock"].iter().any(|end| path.ends_with(end));
+    Ok(edited.filter(is_code).map(str::to_owned).collect())
 }
 
 pub fn warn_of_missing_shards(snapshot: &Snapshot) {
-    let missing = snapshot.origin.missing_shards();
-    if !missing.is_empty() {
-        console::warn(format!(
-            "the store lacks these shards; `cargo covrel merge` joins them:{}",
-            text::some_of(missing)
-        ));
-    }
+    warn_if_stale(snapshot, &[]);
 }
 
 /// Brings the suite up to date with the edits, and says how stale the spectra are.

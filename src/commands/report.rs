@@ -6,7 +6,7 @@ use super::flags::SuiteFlags;
 use super::output::Output;
 use super::project::{Project, ProjectFlags};
 use super::ranking::{PlanFlags, Prepared};
-use super::who;
+use super::{edits, who};
 use crate::error::{Error, Exit, Result};
 use crate::model::scope::Scope;
 use crate::model::{Budget, Coverage, EntityKind, Origin};
@@ -65,13 +65,13 @@ impl Report {
             );
         }
         let project = Project::new(self.project);
-        let Prepared { plan, scope, .. } = self.plan.prepare(
+        let Prepared { plan, scope, origin, .. } = self.plan.prepare(
             &project,
             &self.suite,
             StrategyName::default(),
             Budget::Everything,
         )?;
-        let (origin, all, texts) = every_kind(&project, &plan, &scope)?;
+        let Stored { all, texts, notes } = Stored::read(&project, &plan, &scope)?;
         if let Some(name) = &self.why {
             let functions = needed(&all, EntityKind::Function, "`--why`")?;
             let why = Why::new(&scope, functions, &who::named(functions, name)?);
@@ -88,7 +88,7 @@ impl Report {
         let packages = scope::packages::of(&origin, project.find_workspace()?);
         let root = workspace::canonical(project.root()?);
         let measurement = Measurement::new(&plan, &scope, &packages, all);
-        let figures = coverage::Report::new(&measurement);
+        let figures = coverage::Report::new(&measurement, notes);
         coverage::notes_on_tests(&plan).for_each(console::warn);
         output.write(|out| match format {
             Format::Text => sections::write_text(out, &figures),
@@ -103,24 +103,37 @@ impl Report {
     }
 }
 
-/// The whole of each kind, where the plan has one kind and only its scope.
-fn every_kind(project: &Project, plan: &Plan, scope: &Scope) -> Result<(Origin, ByKind, Texts)> {
-    let snapshot = project.store()?.open_existing()?;
-    let all = snapshot.kinds.iter().map(|&kind| Ok((kind, snapshot.coverage(Some(kind))?)));
-    let all = all.collect::<Result<ByKind>>()?;
-    let texts = snapshot.texts()?;
-    let (origin, suite) = snapshot.close();
-    let fits = |(kind, standings): (_, &Vec<_>)| {
-        all.get(kind).is_some_and(|coverage| coverage.entities.len() == standings.len())
-    };
-    if suite != plan.suite
-        || !all.contains_key(&plan.coverage.kind)
-        || !scope.standings.iter().all(fits)
-    {
-        return Err(Error::unfinished("the store was replaced while it was being read")
-            .hint("run this command again"));
+/// What a report needs of the store, beyond the plan.
+struct Stored {
+    /// The whole of each kind, where the plan has one kind and only its scope.
+    all: ByKind,
+    texts: Texts,
+    /// A report is read by people who never see stderr, so it says itself if it is stale.
+    notes: Vec<String>,
+}
+
+impl Stored {
+    fn read(project: &Project, plan: &Plan, scope: &Scope) -> Result<Self> {
+        let snapshot = project.store()?.open_existing()?;
+        let all = snapshot.kinds.iter().map(|&kind| Ok((kind, snapshot.coverage(Some(kind))?)));
+        let all = all.collect::<Result<ByKind>>()?;
+        let fits = |(kind, standings): (_, &Vec<_>)| {
+            all.get(kind).is_some_and(|coverage| coverage.entities.len() == standings.len())
+        };
+        if snapshot.suite != plan.suite
+            || !all.contains_key(&plan.coverage.kind)
+            || !scope.standings.iter().all(fits)
+        {
+            return Err(Error::unfinished("the store was replaced while it was being read")
+                .hint("run this command again"));
+        }
+        let edited = match snapshot.origin {
+            // It has just been brought up to date.
+            Origin::Collected { on_demand: true, .. } => Vec::new(),
+            _ => edits::edited_code(project, &snapshot)?,
+        };
+        Ok(Self { all, texts: snapshot.texts()?, notes: edits::notes_on_store(&snapshot, &edited) })
     }
-    Ok((origin, all, texts))
 }
 
 fn needed<'a>(all: &'a ByKind, kind: EntityKind, what: &str) -> Result<&'a Coverage> {

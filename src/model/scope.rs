@@ -124,17 +124,18 @@ impl Packages {
         self.holding(path).is_some_and(|(directory, _)| self.reused.contains_key(directory))
     }
 
+    /// A dependency's file, from the package's name. Two versions of one go by their directories.
+    pub fn by_name(&self, path: &str) -> Option<String> {
+        let (directory, name) = self.holding(path).filter(|_| self.is_reused(path))?;
+        let is_unique = self.reused.values().filter(|other| *other == name).count() == 1;
+        let versioned = directory.rsplit('/').next().unwrap_or(name);
+        Some(format!("{}{}", if is_unique { name } else { versioned }, &path[directory.len()..]))
+    }
+
     /// A path as reports show it. For a dependency outside the workspace, it starts at the
     /// package's name rather than somewhere in cargo's cache.
     pub fn shown(&self, path: &str) -> String {
-        match self.holding(path) {
-            Some((directory, name)) if self.is_reused(path) && directory.starts_with("../") => {
-                let is_unique = self.reused.values().filter(|other| *other == name).count() == 1;
-                let versioned = directory.rsplit('/').next().unwrap_or(name);
-                format!("{}{}", if is_unique { name } else { versioned }, &path[directory.len()..])
-            }
-            _ => path.to_owned(),
-        }
+        self.by_name(path).filter(|_| path.starts_with("../")).unwrap_or_else(|| path.to_owned())
     }
 }
 
@@ -161,10 +162,12 @@ mod tests {
         };
         let packages = Packages {
             members: map(&[("", "app"), ("core", "app-core")]),
-            reused: map(&[("../cache/dep-1.0.0", "dep")]),
+            reused: map(&[("../cache/dep-1.0.0", "dep"), ("vendor/near", "near")]),
         };
         let names = ["core/a.rs", "core2/a.rs", "../b.rs"].map(|path| packages.name_of(path));
         assert_eq!(names, [Some("app-core"), Some("app"), None]);
         assert_eq!(packages.shown("../cache/dep-1.0.0/src/a.rs"), "dep/src/a.rs");
+        assert_eq!(packages.shown("vendor/near/a.rs"), "vendor/near/a.rs");
+        assert_eq!(packages.by_name("vendor/near/a.rs").unwrap(), "near/a.rs");
     }
 }

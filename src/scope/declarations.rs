@@ -4,24 +4,26 @@
 use std::collections::BTreeSet;
 
 use proc_macro2::{Delimiter, Spacing, TokenStream, TokenTree};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::Place;
-use crate::syntax::{is_punct, is_word};
+use crate::syntax::{self, is_punct, is_word};
 
 /// Stands among the traits for a function pointer type.
 pub const FUNCTION_POINTER: &str = "fn";
 /// Stands among the traits for `dyn Fn` and its kin.
 pub const CLOSURE_OBJECT: &str = "dyn Fn";
-/// Stands among the traits of a name that `use … as` gives to another.
-const RENAMING: &str = "as";
+/// Stands among the traits for a const parameter or an associated constant.
+const CONSTANT: &str = "const";
 
-/// std's traits whose bound lets code call another trait: supertraits and blanket implementations.
-const IMPLIED: [(&str, &[&str]); 17] = [
+/// std's and serde's traits whose bound lets code call another trait: supertraits, at any depth,
+/// and blanket implementations.
+const IMPLIED: [(&str, &[&str]); 18] = [
     ("BufRead", &["Read"]),
     ("BorrowMut", &["Borrow"]),
     ("Copy", &["Clone"]),
     ("DerefMut", &["Deref"]),
+    ("DeserializeOwned", &["Deserialize"]),
     ("DoubleEndedIterator", &["Iterator"]),
     ("Eq", &["PartialEq"]),
     ("Error", &["Debug", "Display"]),
@@ -30,11 +32,20 @@ const IMPLIED: [(&str, &[&str]); 17] = [
     ("Into", &["From"]),
     ("IntoFuture", &["Future"]),
     ("IntoIterator", &["Iterator"]),
-    ("Ord", &["Eq", "PartialOrd"]),
+    ("Ord", &["Eq", "PartialEq", "PartialOrd"]),
     ("PartialOrd", &["PartialEq"]),
     ("ToOwned", &["Clone"]),
     ("ToString", &["Display"]),
     ("TryInto", &["TryFrom", "From"]),
+];
+
+/// std's functions that only call a trait's method of another name.
+const FORWARDED: [(&str, &str); 5] = [
+    ("into", "from"),
+    ("parse", "from_str"),
+    ("to_owned", "clone"),
+    ("to_string", "fmt"),
+    ("try_into", "try_from"),
 ];
 
 /// Names, each the last segment of its path.
@@ -52,6 +63,10 @@ pub struct Declaration {
     /// With the header of the `impl` or `trait` around it.
     pub signature: Mentions,
     pub body: Mentions,
+    /// Its body's part of [`Declarations::values`].
+    pub values: BTreeSet<String>,
+    /// Whether its result has an `impl Trait`.
+    pub is_opaque: bool,
 }
 
 #[derive(Default)]
@@ -59,17 +74,19 @@ pub struct Declarations {
     functions: FxHashMap<String, Vec<Declaration>>,
     /// What each type, trait and renaming import is made of. Those of one name are merged.
     definitions: FxHashMap<String, Mentions>,
+    /// The names in what each `use … as` and `type` gives another name to.
+    originals: FxHashMap<String, BTreeSet<String>>,
     /// Names that stand as a whole expression somewhere, as a function does to become a pointer.
     pub values: BTreeSet<String>,
 }
 
 impl Declarations {
     pub fn add_file(&mut self, path: &str, source: &str) {
-        if let Ok(tokens) = source.parse() {
-            self.scan(path, tokens, &Mentions::default());
-        }
-        // Otherwise proc-macro2 keeps every file that it has seen.
-        proc_macro2::extra::invalidate_current_thread_spans();
+        syntax::isolated(|| {
+            if let Ok(tokens) = source.parse() {
+                self.scan(path, tokens, &Mentions::default());
+            }
+        });
     }
 
     /// The declaration of the function `name` whose first region is `place`.
@@ -80,32 +97,41 @@ impl Declarations {
         named.min_by_key(|function| function.line.abs_diff(place.span.start.line))
     }
 
-    /// Adds what the mentioned types and traits are made of, to any depth.
-    pub fn expand(&self, mut all: Mentions) -> Mentions {
-        let mut size = 0;
-        while size < all.names.len() + all.traits.len() {
-            size = all.names.len() + all.traits.len();
-            for name in all.names.clone() {
-                let Some(parts) = self.definitions.get(&name) else { continue };
-                all.extend(parts);
-                if parts.traits.contains(RENAMING) && all.traits.contains(&name) {
-                    all.traits.extend(parts.names.iter().cloned());
-                }
-            }
-            for (bound, implied) in IMPLIED {
-                if all.traits.contains(bound) {
-                    all.traits.extend(implied.iter().map(ToString::to_string));
-                }
+    /// Adds what the mentioned types and traits are made of, to any depth. Those that have been
+    /// `seen` are passed over, and the others join them.
+    pub fn expand(&self, mentions: &Mentions, seen: &mut FxHashSet<String>) -> Mentions {
+        let mut traits = mentions.traits.clone();
+        let names = transitive(&mentions.names, |name| {
+            let parts = self.definitions.get(name).filter(|_| seen.insert(name.to_owned()))?;
+            traits.extend(parts.traits.iter().cloned());
+            Some(&parts.names)
+        });
+        let mut traits = self.with_originals(&traits);
+        for (bound, implied) in IMPLIED {
+            if traits.contains(bound) {
+                traits.extend(implied.iter().map(ToString::to_string));
             }
         }
-        all
+        Mentions { traits, names }
     }
 
-    /// Adds the name behind each that an import has renamed.
+    /// Whether a caller chooses constants for a function: as parameters, or through its bounds.
+    pub fn takes_constants(&self, declaration: &Declaration) -> bool {
+        let bounds = self.with_originals(&declaration.signature.traits);
+        transitive(&bounds, |name| Some(&self.definitions.get(name)?.traits)).contains(CONSTANT)
+    }
+
+    /// Adds the names behind each that an import or an alias has renamed.
     pub fn with_originals(&self, names: &BTreeSet<String>) -> BTreeSet<String> {
-        let definitions = names.iter().filter_map(|name| self.definitions.get(name));
-        let renamed = definitions.filter(|parts| parts.traits.contains(RENAMING));
-        renamed.flat_map(|parts| &parts.names).chain(names).cloned().collect()
+        transitive(names, |name| self.originals.get(name))
+    }
+
+    /// The names of the functions that run when these values are called.
+    pub fn behind_values(&self, values: &BTreeSet<String>) -> BTreeSet<String> {
+        let mut names = self.with_originals(values);
+        let forwarded = FORWARDED.iter().filter(|(name, _)| values.contains(*name));
+        names.extend(forwarded.map(|(_, method)| method.to_string()));
+        names
     }
 
     fn scan(&mut self, path: &str, tokens: TokenStream, context: &Mentions) {
@@ -131,6 +157,9 @@ impl Declarations {
                     let parts = self.definitions.entry(name.to_string()).or_default();
                     parts.add(header, true);
                     parts.add(&Vec::from_iter(body.unwrap_or_default()), false);
+                    if word == "type" {
+                        self.originals.insert(name.to_string(), parts.names.clone());
+                    }
                 }
                 // `use<'a>` is a bound.
                 ("use", Some(next)) if !is_punct(next, '<') => {
@@ -142,9 +171,12 @@ impl Declarations {
                     let ends = |next: &TokenTree| {
                         is_punct(next, ',') || is_punct(next, ';') || is_word(next, "as")
                     };
-                    if next.is_none_or(ends) && !before.is_some_and(|before| is_punct(before, '.'))
+                    let has_arguments =
+                        matches!(rest, [a, _, b, ..] if is_punct(a, ':') && is_punct(b, '<'));
+                    if (has_arguments || next.is_none_or(ends))
+                        && !before.is_some_and(|before| is_punct(before, '.'))
                     {
-                        self.values.insert(word);
+                        self.values.insert(word.trim_start_matches("r#").to_owned());
                     }
                 }
             }
@@ -158,7 +190,8 @@ impl Declarations {
                 [original, keyword, alias, ..] if is_word(keyword, "as") => {
                     let parts = self.definitions.entry(alias.to_string()).or_default();
                     parts.names.insert(original.to_string());
-                    parts.traits.insert(RENAMING.to_owned());
+                    let originals = self.originals.entry(alias.to_string()).or_default();
+                    originals.insert(original.to_string());
                 }
                 _ => {}
             }
@@ -183,9 +216,17 @@ impl Declarations {
             _ => String::new(),
         };
         let line = keyword.span().start().line as u32;
-        let declaration = Declaration { line, name, signature, body };
-        self.functions.entry(path.to_owned()).or_default().push(declaration);
+        let arrow = header.windows(2).position(|w| is_punct(&w[0], '-') && is_punct(&w[1], '>'));
+        let mut result = Mentions::default();
+        result.add(&header[arrow.unwrap_or(header.len())..], false);
+        let is_opaque = result.names.contains("impl");
+
+        let outer = std::mem::take(&mut self.values);
         self.scan(path, tokens, &Mentions::default());
+        let values = std::mem::replace(&mut self.values, outer);
+        self.values.extend(values.iter().cloned());
+        let declaration = Declaration { line, name, signature, body, values, is_opaque };
+        self.functions.entry(path.to_owned()).or_default().push(declaration);
         header.len() + 1
     }
 
@@ -228,6 +269,14 @@ impl Mentions {
                     if word == "dyn" && bound(rest).is_some_and(|name| name.starts_with("Fn")) {
                         self.traits.insert(CLOSURE_OBJECT.to_owned());
                     }
+                    // Neither `*const a::B` nor `const fn`.
+                    if let [TokenTree::Ident(_), colon, next, ..] = rest
+                        && word == "const"
+                        && is_punct(colon, ':')
+                        && !is_punct(next, ':')
+                    {
+                        self.traits.insert(CONSTANT.to_owned());
+                    }
                     self.names.insert(word.to_string().trim_start_matches("r#").to_owned());
                     word == "dyn" || word == "impl"
                 }
@@ -242,6 +291,20 @@ impl Mentions {
             self.traits.extend(starts_bound.then(|| bound(rest)).flatten());
         }
     }
+}
+
+/// `names`, and all that `next` leads to from them.
+fn transitive<'a>(
+    names: &'a BTreeSet<String>,
+    mut next: impl FnMut(&str) -> Option<&'a BTreeSet<String>>,
+) -> BTreeSet<String> {
+    let (mut all, mut pending) = (BTreeSet::new(), Vec::from_iter(names));
+    while let Some(name) = pending.pop() {
+        if all.insert(name.clone()) {
+            pending.extend(next(name).into_iter().flatten());
+        }
+    }
+    all
 }
 
 /// The last segment of the path that `tokens` start with.
@@ -282,7 +345,7 @@ mod tests {
         let mut declarations = Declarations::default();
         declarations.add_file("a.rs", source);
         let entry = declarations.of(&Place { path: "a.rs".into(), span: Span::line(1) }, "f");
-        let all = declarations.expand(entry.unwrap().signature.clone());
+        let all = declarations.expand(&entry.unwrap().signature, &mut FxHashSet::default());
         all.traits.into_iter().filter(|name| name.starts_with(char::is_uppercase)).collect()
     }
 
@@ -302,5 +365,6 @@ mod tests {
             impl S { fn f(&self) {} }";
         assert_eq!(traits_of(source), ["A", "B", "Eq", "Ord", "PartialEq", "PartialOrd"]);
         assert_eq!(traits_of("use a::Write as W; fn f(x: impl W) {}"), ["W", "Write"]);
+        assert_eq!(traits_of("use a::A as B; use b::B as C; fn f(x: impl C) {}"), ["A", "B", "C"]);
     }
 }

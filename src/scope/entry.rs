@@ -10,7 +10,7 @@ use super::declarations::Declarations;
 use super::exclusion::Exclusion;
 use super::graph::{Graph, Source};
 use super::reach::{Arrival, Link, Search};
-use super::{Context, objects, pattern};
+use super::{Context, note, objects, pattern};
 use crate::collect::Scratch;
 use crate::collect::sources::Sources;
 use crate::error::{Error, Result};
@@ -77,9 +77,10 @@ impl<'a> Calls<'a> {
     pub fn reach_from_entries(&self, scope: &mut Scope) -> Result<Vec<bool>> {
         let search = self.search(&self.entries()?, &self.blocked);
         scope.steps = self.steps(&search.arrivals);
-        let paths = search.uncompiled.iter().map(|&id| self.graph.functions[id].path.as_str());
+        let paths = search.by_name.iter().map(|&id| self.graph.functions[id].path.as_str());
         scope.notes.extend(note(
-            "calls were followed by name, which takes in more, where generic code has no instance",
+            "calls were followed by name, which takes in more, where generic code has no instance \
+             or its caller chooses constants",
             paths.map(symbol::outside_closures),
         ));
         let unstored = scope.steps.iter().filter(|step| step.entity.is_none());
@@ -92,25 +93,38 @@ impl<'a> Calls<'a> {
             "the store has code that is no longer compiled, which counts as in scope",
             stored.filter(|(_, ids)| ids.is_empty()).flat_map(|(function, _)| function.paths()),
         ));
-        let is_reached =
-            |ids: &Vec<usize>| ids.is_empty() || ids.iter().any(|&id| search.reached[id]);
-        Ok(self.counterparts.iter().map(is_reached).collect())
+        Ok(self.stored(&search.reached))
     }
 
     /// Of the store's functions that were seen to run, those that did not need excluded code to
-    /// get there.
-    pub fn reach_without_excluded(&self, ran: &[bool]) -> Vec<bool> {
-        let ids =
-            self.counterparts.iter().zip(ran).filter(|(_, ran)| **ran).flat_map(|(ids, _)| ids);
-        let (excluded, others): (Vec<usize>, Vec<usize>) = ids.partition(|&&id| self.blocked[id]);
-        let mut idle = vec![true; self.blocked.len()];
-        excluded.iter().chain(&others).for_each(|&id| idle[id] = false);
+    /// get there. `outside` are the words of the code that ran and is not in the graph.
+    pub fn reach_without_excluded(&self, ran: &[bool], outside: &BTreeSet<String>) -> Vec<bool> {
+        // What the store lacks may have run.
+        let mut idle = vec![false; self.blocked.len()];
+        for (ids, _) in self.counterparts.iter().zip(ran).filter(|(_, ran)| !**ran) {
+            ids.iter().for_each(|&id| idle[id] = true);
+        }
+        let (excluded, mut roots): (Vec<usize>, Vec<usize>) =
+            (0..idle.len()).filter(|&id| !idle[id]).partition(|&id| self.blocked[id]);
         let behind = self.search(&excluded, &idle).reached;
-        let roots: Vec<usize> = others.into_iter().filter(|&id| !behind[id]).collect();
+        roots.retain(|&id| {
+            let function = &self.graph.functions[id];
+            // Operators and formatting call a trait's methods without naming them.
+            let is_unnamed =
+                !outside.is_empty() && symbol::implementation(&function.path).is_some();
+            !behind[id]
+                || function.name() == "main"
+                || outside.contains(function.name())
+                || is_unnamed
+        });
         excluded.iter().for_each(|&id| idle[id] = true);
-        let kept = self.search(&roots, &idle).reached;
-        let is_kept = |ids: &Vec<usize>| ids.is_empty() || ids.iter().any(|&id| kept[id]);
-        self.counterparts.iter().map(is_kept).collect()
+        self.stored(&self.search(&roots, &idle).reached)
+    }
+
+    /// For each of the store's functions, whether it is among those `reached`, or not compiled.
+    fn stored(&self, reached: &[bool]) -> Vec<bool> {
+        let is_reached = |ids: &Vec<usize>| ids.is_empty() || ids.iter().any(|&id| reached[id]);
+        self.counterparts.iter().map(is_reached).collect()
     }
 
     fn search<'s>(&'s self, entries: &[usize], blocked: &'s [bool]) -> Search<'s> {
@@ -128,7 +142,8 @@ impl<'a> Calls<'a> {
                 let error = definition.error(entry, format!("entry `{entry}` matches no function"));
                 return Err(error.hint(format!(
                     "the nearest are {}\n`::*` takes all of a module or a type; \
-                     a dependency must be named in `packages`",
+                     a dependency must be named in `packages`\n\
+                     only the packages and features of the collection are built",
                     text::nearest(entry.get_ref(), names)
                 )));
             }
@@ -160,6 +175,8 @@ impl<'a> Calls<'a> {
     fn describe(&self, arrival: &Arrival) -> String {
         let (site, through) = match &arrival.link {
             Link::Entry => return "an entry".to_owned(),
+            Link::Hook => return "called by the runtime".to_owned(),
+            Link::Handed => return "its type is handed to the caller's code".to_owned(),
             Link::Given => return "can come with its arguments or its result".to_owned(),
             Link::Nested => return "defined in it".to_owned(),
             Link::Named => return "named in it".to_owned(),
@@ -189,14 +206,20 @@ fn counterparts(graph: &Graph, function: &Entity) -> Vec<usize> {
         other.place.path == place.path && function.paths().any(|path| path == other.path)
     };
     let in_place = graph.starting_at(place);
-    if in_place.clone().any(|id| is_same(&id)) {
+    // One build can have `<_ as Trait>::method` where the other names each type.
+    let is_twin = |id: usize| {
+        let other = &graph.functions[id].path;
+        function.paths().any(|path| {
+            path == other || without_type(path).is_some_and(|own| without_type(other) == Some(own))
+        })
+    };
+    if in_place.clone().any(is_twin) {
         return in_place.collect();
     }
     (0..graph.functions.len()).filter(is_same).collect()
 }
 
-/// A note that names a few functions, if there are any.
-pub fn note<'a>(text: &str, functions: impl Iterator<Item = &'a str>) -> Option<String> {
-    let functions: BTreeSet<_> = functions.collect();
-    (!functions.is_empty()).then(|| format!("{text}:{}", text::some_of(functions)))
+/// The trait and the item in the path of a trait's method.
+fn without_type(path: &str) -> Option<&str> {
+    Some(path.rsplit_once(" as ")?.1)
 }

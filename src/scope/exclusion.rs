@@ -36,7 +36,9 @@ impl<'a> Exclusion<'a> {
                 return Err(error.hint("exclude the file by its path, or collect the spectra here"));
             }
             let is_match = pattern::files(text);
-            let named = files.iter().filter(|f| is_match(f) || is_match(&packages.shown(f)));
+            let named = files.iter().filter(|file| {
+                is_match(file) || packages.by_name(file).is_some_and(|path| is_match(&path))
+            });
             let named: Vec<&str> = named.copied().collect();
             let is_file = !named.is_empty() || text.contains(['/', '\\', '.']);
             let found = if is_file { BTreeSet::new() } else { pattern::functions(text, &paths) };

@@ -10,13 +10,18 @@ use super::objects::{Referent, Unit};
 use crate::llvm::{Region, symbol};
 use crate::model::Place;
 
+/// In the symbols that a global allocator or a panic handler defines, and that std calls.
+const HOOKS: [&str; 4] = ["__rust_alloc", "__rust_dealloc", "__rust_realloc", "rust_begin_unwind"];
+
 #[derive(Default)]
 pub struct Graph {
     pub nodes: Vec<Node>,
     /// In source order.
     pub functions: Vec<Function>,
-    /// The nodes that list what runs before `main`.
-    pub constructors: Vec<usize>,
+    /// The nodes by which the runtime calls code that nothing else need refer to.
+    pub hooks: Vec<usize>,
+    /// The node of each program that the system starts, and that calls Rust's `main`.
+    pub starts: Vec<usize>,
 }
 
 /// A compiled function, or data such as a vtable.
@@ -51,6 +56,11 @@ impl Function {
     pub fn name(&self) -> &str {
         symbol::last_segment(&self.path)
     }
+
+    /// An async block is one too.
+    pub fn is_closure(&self) -> bool {
+        self.name().starts_with('{')
+    }
 }
 
 /// What the coverage map says of a region.
@@ -76,8 +86,11 @@ impl Graph {
                 if let Role::Instance(function) = role {
                     graph.functions[function].instances.push(id);
                 }
-                graph.constructors.extend(section.is_constructor.then_some(id));
                 let symbol = section.symbols.first().cloned();
+                let name = symbol.as_deref().unwrap_or_default();
+                let is_hook = section.is_constructor || HOOKS.iter().any(|h| name.contains(h));
+                graph.hooks.extend(is_hook.then_some(id));
+                graph.starts.extend((name == "main").then_some(id));
                 for symbol in section.symbols.drain(..).filter(|_| section.is_shared) {
                     definitions.entry(symbol).or_default().push(id);
                 }
@@ -129,6 +142,18 @@ impl Graph {
             self.functions.push(Function { path, place, instances: Vec::new() });
         }
         roles
+    }
+
+    /// A blanket implementation is compiled under the name of each type that uses it, so a function
+    /// with no instance of its own takes theirs.
+    pub fn instances_of(&self, id: usize) -> Vec<usize> {
+        let function = &self.functions[id];
+        if !function.instances.is_empty() {
+            return function.instances.clone();
+        }
+        let twins = self.functions[self.starting_at(&function.place)].iter();
+        let twins = twins.filter(|twin| twin.name() == function.name());
+        twins.flat_map(|twin| twin.instances.clone()).collect()
     }
 
     /// The functions that start where `place` does: one, or a macro's expansions, or a blanket

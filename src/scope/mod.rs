@@ -15,13 +15,14 @@ mod pattern;
 mod reach;
 mod workload;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::config::Definition;
 use crate::error::Result;
 use crate::model::scope::{Entities, Packages, Scope, Standing, Standings};
 use crate::model::{Entity, EntityKind, Origin, Request};
 use crate::store::Store;
+use crate::text;
 use crate::toolchain::workspace::Workspace;
 use entry::Calls;
 use exclusion::Exclusion;
@@ -90,6 +91,7 @@ impl Subject<'_> {
         };
         scope.name = Some(name.to_string());
         scope.notes.extend(notes);
+        scope.notes.extend(packages::note_on_absent(definition, self.packages, self.entities)?);
 
         let functions = self.entities.get(&EntityKind::Function).into_iter().flatten();
         let kept: Vec<bool> = functions.map(|function| !exclusion.has_entity(function)).collect();
@@ -116,14 +118,22 @@ impl Subject<'_> {
         let definition = context.definition;
         let mut scope = Scope { standings: self.all(Standing::Outside), ..Scope::default() };
         // Each source that runs code widens the scope here, before exclusions are traced.
+        let mut outside = BTreeSet::new();
         if !definition.workload().is_empty() {
-            widen(&mut scope.standings, &workload::observe(context, &mut scope.notes)?);
+            let observed = workload::observe(context)?;
+            widen(&mut scope.standings, &observed.standings);
+            scope.notes.extend(observed.note);
+            outside = observed.unmeasured_words;
         }
         if definition.has_operations() {
             let recall = || Explorer::build(*context, self.store)?.recall();
             let reach = explored.cloned().map_or_else(recall, Ok)?;
             widen(&mut scope.standings, &reach.standings);
             scope.notes.extend(reach.notes);
+            for operation in definition.operations()?.list {
+                let code = operation.assume.iter().chain(&operation.check).chain([&operation.call]);
+                outside.extend(code.flat_map(|code| text::words(&code.text)).map(str::to_owned));
+            }
         }
 
         let functions = scope.standings.get(&EntityKind::Function).into_iter().flatten();
@@ -135,7 +145,7 @@ impl Subject<'_> {
         }
         let calls = Calls::build(context, exclusion)?;
         if ran_excluded {
-            let kept = calls.reach_without_excluded(&ran);
+            let kept = calls.reach_without_excluded(&ran, &outside);
             narrow(&mut scope.standings, &owners::spread(self.entities, &kept));
         }
         if !definition.entry().is_empty() {
@@ -180,4 +190,10 @@ fn narrow(standings: &mut Standings, kept: &BTreeMap<EntityKind, Vec<bool>>) {
         let dropped = standings.iter_mut().zip(&kept[kind]).filter(|(_, kept)| !**kept);
         dropped.for_each(|(standing, _)| *standing = Standing::Outside);
     }
+}
+
+/// A note that gives a few names, if there are any.
+fn note<'a>(text: &str, names: impl Iterator<Item = &'a str>) -> Option<String> {
+    let names: BTreeSet<_> = names.collect();
+    (!names.is_empty()).then(|| format!("{text}:{}", text::some_of(names)))
 }

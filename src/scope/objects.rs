@@ -24,7 +24,7 @@ pub struct Section {
     pub symbols: Vec<String>,
     /// Whether other object files can refer to those.
     pub is_shared: bool,
-    /// Whether it lists functions that run before `main`.
+    /// Whether it lists functions that run before or after `main`.
     pub is_constructor: bool,
     pub references: Vec<(Referent, Option<Site>)>,
 }
@@ -78,7 +78,8 @@ fn unit(file: &File<'_>) -> Result<Unit> {
             continue;
         }
         let own = &mut sections[section.index().0];
-        own.is_constructor = name.starts_with(".init_array") || name.starts_with(".ctors");
+        own.is_constructor =
+            [".init_array", ".ctors", ".fini_array", ".dtors"].iter().any(|s| name.starts_with(s));
         if !name.starts_with('.') {
             // The linker defines this symbol, by which crates such as linkme find their tables.
             own.symbols.push(format!("__start_{name}"));

@@ -71,8 +71,25 @@ pub(super) fn measured<'a>(
     let names = named(definition, packages)?;
     Ok(move |path: &str| match names.is_empty() {
         true => !packages.is_reused(path),
-        false => packages.name_of(path).is_some_and(|name| names.contains(name)),
+        // A `#[path]` can lead out of every package's directory.
+        false => packages.name_of(path).is_none_or(|name| names.contains(name)),
     })
+}
+
+/// Names the packages of a scope that have no code in the store, as the figures say nothing of them.
+pub(super) fn note_on_absent(
+    definition: Definition<'_>,
+    packages: &Packages,
+    entities: &Entities,
+) -> Result<Option<String>> {
+    let mut absent = named(definition, packages)?;
+    let places = entities.values().next().into_iter().flatten().flat_map(|entity| &entity.place);
+    let files: BTreeSet<&str> = places.map(|place| &*place.path).collect();
+    for name in files.into_iter().filter_map(|file| packages.name_of(file)) {
+        absent.remove(name);
+    }
+    let text = "no collected test links code of these packages, so no figure counts them";
+    Ok(super::note(text, absent.into_iter()))
 }
 
 /// Marks the entities of files that are not measured.

@@ -1,20 +1,20 @@
 //! What a set of entries can reach in a call graph. Where the compiled code leaves that open, the
 //! search errs toward reaching more.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::call_sites::Site;
-use super::declarations::{CLOSURE_OBJECT, Declarations, FUNCTION_POINTER, Mentions};
+use super::declarations::{CLOSURE_OBJECT, Declaration, Declarations, FUNCTION_POINTER, Mentions};
 use super::graph::{Function, Graph, Role};
 use crate::llvm::symbol;
+use crate::text;
 
 /// How a function was first reached.
-#[derive(Clone)]
 pub struct Arrival {
     pub function: usize,
-    /// The function that leads here. An entry has none.
+    /// The function that leads here. An entry has none, nor has what the runtime calls.
     pub from: Option<usize>,
     pub link: Link,
 }
@@ -22,6 +22,8 @@ pub struct Arrival {
 #[derive(Clone)]
 pub enum Link {
     Entry,
+    /// The runtime calls it, whatever the entries are.
+    Hook,
     /// `through` is the first node of unmeasured code on the way, if there is any.
     Reference {
         site: Option<Site>,
@@ -29,10 +31,29 @@ pub enum Link {
     },
     /// The caller can pass it in, or gets it back.
     Given,
+    /// The caller's code is handed a value of its type, as `Hash::hash` is a hasher.
+    Handed,
     /// A closure or an async block that escapes the function that defines it.
     Nested,
-    /// Named in the source of a generic function that has no instance.
+    /// Named in the source of a function whose instances do not show all that it can call.
     Named,
+}
+
+/// What a name is to the functions that are looked up by it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum By {
+    /// Their own.
+    Name,
+    /// Their own, and they return an `impl Trait`.
+    OpaqueName,
+    /// The trait that they belong to.
+    Trait,
+    /// The type that they implement a trait for.
+    Type,
+    /// The same, for [`Link::Handed`], which goes on from them to other types.
+    HandedType,
+    /// The type that they drop.
+    DroppedType,
 }
 
 pub struct Search<'a> {
@@ -44,13 +65,22 @@ pub struct Search<'a> {
     /// Each node with the way that leads to it.
     pending: VecDeque<(usize, Option<usize>, Link)>,
     /// Functions to enter with all their instances, once no node is pending.
-    seeds: VecDeque<Arrival>,
+    seeds: Vec<Arrival>,
     seeded: Vec<bool>,
+    /// A key goes once it is used, so that many entries take no longer than one that reaches as far.
+    index: FxHashMap<(By, String), Vec<usize>>,
+    /// The traits that a caller can bring an implementation of.
+    bounds: FxHashSet<String>,
+    /// The types whose parts have been followed for arguments, and for calls by name.
+    given_types: FxHashSet<String>,
+    named_types: FxHashSet<String>,
+    /// By trait, the generic arguments that its methods are called with, and by which function.
+    handed: FxHashMap<String, Vec<(usize, String)>>,
     pub reached: Vec<bool>,
     /// Callers come before their callees.
     pub arrivals: Vec<Arrival>,
     /// The functions whose calls were followed by name.
-    pub uncompiled: Vec<usize>,
+    pub by_name: Vec<usize>,
 }
 
 impl<'a> Search<'a> {
@@ -66,30 +96,28 @@ impl<'a> Search<'a> {
             blocked,
             visited: vec![false; graph.nodes.len()],
             pending: VecDeque::new(),
-            seeds: VecDeque::new(),
+            seeds: Vec::new(),
             seeded: vec![false; blocked.len()],
+            index: index(graph, declarations),
+            bounds: FxHashSet::default(),
+            given_types: FxHashSet::default(),
+            named_types: FxHashSet::default(),
+            handed: FxHashMap::default(),
             reached: vec![false; blocked.len()],
             arrivals: Vec::new(),
-            uncompiled: Vec::new(),
+            by_name: Vec::new(),
         };
         for &function in entries {
             search.enter(Arrival { function, from: None, link: Link::Entry });
         }
+        search.follow_references();
+        search.pending.extend(graph.hooks.iter().map(|&node| (node, None, Link::Hook)));
         let closures = closures(graph);
         loop {
             search.follow_references();
             if search.seeds.is_empty() {
-                let escaped = closures.iter().filter(|&&(parent, closure)| {
-                    // Any instance of a seed may hand its closure out, not just the one seen.
-                    let is_done =
-                        if search.seeded[parent] { &search.seeded } else { &search.reached };
-                    search.reached[parent] && !is_done[closure] && !blocked[closure]
-                });
-                search.seeds.extend(escaped.map(|&(parent, function)| Arrival {
-                    function,
-                    from: Some(parent),
-                    link: Link::Nested,
-                }));
+                search.seed_closures(&closures);
+                search.seed_handed_types();
             }
             if search.seeds.is_empty() {
                 return search;
@@ -109,6 +137,11 @@ impl<'a> Search<'a> {
             let node = &self.graph.nodes[id];
             if std::mem::replace(&mut self.visited[id], true) {
                 continue;
+            }
+            if let Some((from, symbol)) = from.zip(node.symbol.as_deref())
+                && let Some((implemented, arguments)) = generic_trait_method(symbol)
+            {
+                self.handed.entry(implemented).or_default().push((from, arguments));
             }
             let onward = match (node.role, link) {
                 (Role::TestCode, _) => continue,
@@ -134,92 +167,160 @@ impl<'a> Search<'a> {
 
     /// Enters a function as an unknown caller would: with any arguments that its signature allows.
     fn enter(&mut self, arrival: Arrival) {
-        let (graph, id) = (self.graph, arrival.function);
+        let (graph, declarations, id) = (self.graph, self.declarations, arrival.function);
         if self.blocked[id] || std::mem::replace(&mut self.seeded[id], true) {
             return;
         }
-        let (function, is_entry) = (&graph.functions[id], arrival.from.is_none());
-        let mut instances = function.instances.clone();
-        if instances.is_empty() {
-            // A blanket implementation is compiled under the name of each type that uses it.
-            let twins = &graph.functions[graph.starting_at(&function.place)];
-            let twins = twins.iter().filter(|twin| twin.name() == function.name());
-            instances.extend(twins.flat_map(|twin| &twin.instances));
-        }
         self.arrive(arrival);
-        let is_compiled = !instances.is_empty();
-        if is_entry && function.name() == "main" {
-            instances.extend(&graph.constructors);
-        }
+        let (function, instances) = (&graph.functions[id], graph.instances_of(id));
+        // What starts a `main` also reports its result.
+        let starts = graph.starts.iter().filter(|&&start| {
+            graph.nodes[start].edges.iter().any(|(to, _)| instances.contains(to))
+        });
         let link = Link::Reference { site: None, through: None };
-        self.pending.extend(instances.into_iter().map(|node| (node, Some(id), link.clone())));
+        let nodes = instances.iter().chain(starts);
+        self.pending.extend(nodes.map(|&node| (node, Some(id), link.clone())));
 
-        let name = symbol::last_segment(symbol::outside_closures(&function.path));
-        let Some(declaration) = self.declarations.of(&function.place, name) else { return };
-        if name == function.name() {
-            self.seed_arguments(id, &self.declarations.expand(declaration.signature.clone()));
+        let Some(declaration) = declaration_of(function, declarations) else { return };
+        let is_named = !function.is_closure();
+        if is_named {
+            self.seed_arguments(id, &declaration.signature);
         }
-        if !is_compiled {
-            self.uncompiled.push(id);
-            let mut mentions = declaration.body.clone();
-            mentions.extend(&declaration.signature);
-            self.seed_by_name(id, mentions);
+        // The compiler leaves out of an instance what its constants rule out.
+        if instances.is_empty() || is_named && declarations.takes_constants(declaration) {
+            self.by_name.push(id);
+            self.seed_by_name(id, declaration);
+        } else if is_named && declaration.is_opaque {
+            // A function in the result's type is called only from the caller's instances.
+            self.seed(id, Link::Given, By::Name, declarations.behind_values(&declaration.values));
+            let called = declarations.with_originals(&declaration.body.names);
+            self.seed(id, Link::Given, By::OpaqueName, called);
         }
     }
 
     /// Seeds the implementations that values of these types can bring along, and their `Drop`s.
-    fn seed_arguments(&mut self, from: usize, Mentions { traits, names }: &Mentions) {
-        let values = &self.declarations.values;
+    fn seed_arguments(&mut self, from: usize, signature: &Mentions) {
+        let (graph, declarations) = (self.graph, self.declarations);
+        let Mentions { mut traits, mut names } =
+            declarations.expand(signature, &mut self.given_types);
+        traits.retain(|bound| self.bounds.insert(bound.clone()));
         // What is given for a bound such as `F: Fn()` shows in the instances, so needs no guess.
-        let takes_closure = traits.contains(CLOSURE_OBJECT);
-        let takes_function = takes_closure || traits.contains(FUNCTION_POINTER);
-        let given = self.graph.functions.iter().filter_map(|f| symbol::implementation(&f.path));
-        let given: Vec<_> = given.filter(|(_, name)| traits.contains(*name)).collect();
-        self.seed(from, Link::Given, |function| match symbol::implementation(&function.path) {
-            Some((owner, "Drop")) => names.contains(owner) || given.iter().any(|g| g.0 == owner),
-            Some((_, implemented)) => traits.contains(implemented),
-            None => {
-                let owner = function.path.rsplit("::").nth(1).unwrap_or_default();
-                traits.contains(owner) || takes_function && values.contains(function.name())
-            }
-        });
         // A closure becomes a trait object or a pointer through a shim that the compiler writes.
-        let shims = [("6vtable", takes_closure), ("9call_once", traits.contains(FUNCTION_POINTER))];
-        for (suffix, _) in shims.into_iter().filter(|(_, is_wanted)| *is_wanted) {
-            let nodes = self.graph.nodes.iter().enumerate().filter(|(_, node)| {
-                node.symbol.as_ref().is_some_and(|s| s.contains("6FnOnce") && s.contains(suffix))
-            });
-            self.pending.extend(nodes.map(|(node, _)| (node, Some(from), Link::Given)));
+        for (bound, suffix) in [(CLOSURE_OBJECT, "6vtable"), (FUNCTION_POINTER, "9call_once")] {
+            if traits.contains(bound) {
+                let values = declarations.behind_values(&declarations.values);
+                self.seed(from, Link::Given, By::Name, values);
+                let shims = graph.nodes.iter().enumerate().filter(|(_, node)| {
+                    let symbol = node.symbol.as_deref().unwrap_or_default();
+                    symbol.contains("6FnOnce") && symbol.contains(suffix)
+                });
+                self.pending.extend(shims.map(|(node, _)| (node, Some(from), Link::Given)));
+            }
         }
+        let given = self.seed(from, Link::Given, By::Trait, traits).into_iter();
+        let given = given.filter_map(|function| symbol::implementation(&function.path));
+        names.extend(given.map(|(owner, _)| owner.to_owned()));
+        self.seed(from, Link::Given, By::DroppedType, names);
     }
 
     /// Seeds each function that a body names. Operators, loops and formatting name none, so it also
     /// seeds every trait method of the types that the body and those functions mention.
-    fn seed_by_name(&mut self, from: usize, mut mentions: Mentions) {
-        let called = self.declarations.with_originals(&mentions.names);
-        for function in self.graph.functions.iter().filter(|f| called.contains(f.name())) {
-            let declaration = self.declarations.of(&function.place, function.name());
-            declaration.into_iter().for_each(|callee| mentions.extend(&callee.signature));
+    fn seed_by_name(&mut self, from: usize, declaration: &Declaration) {
+        let (declarations, mut mentions) = (self.declarations, declaration.body.clone());
+        mentions.extend(&declaration.signature);
+        let names = declarations.with_originals(&mentions.names);
+        for callee in self.seed(from, Link::Named, By::Name, names) {
+            declaration_of(callee, declarations).inspect(|own| mentions.extend(&own.signature));
         }
-        let types = self.declarations.expand(mentions).names;
-        self.seed(from, Link::Named, |function| {
-            called.contains(function.name())
-                || symbol::implementation(&function.path).is_some_and(|(t, _)| types.contains(t))
-        });
+        let types = declarations.expand(&mentions, &mut self.named_types).names;
+        self.seed(from, Link::Named, By::Type, types);
     }
 
-    fn seed(&mut self, from: usize, link: Link, wanted: impl Fn(&Function) -> bool) {
-        for (id, function) in self.graph.functions.iter().enumerate() {
-            let is_closure = function.name().starts_with('{');
-            if !self.seeded[id] && !is_closure && wanted(function) {
-                self.seeds.push_back(Arrival {
-                    function: id,
-                    from: Some(from),
-                    link: link.clone(),
-                });
+    /// The implementations at hand may use little of what they are handed, and a caller's own all
+    /// of it: each trait method of those types, and of the types that these lead to.
+    fn seed_handed_types(&mut self) {
+        let open = self.handed.extract_if(|implemented, _| self.bounds.contains(implemented));
+        let mut calls: Vec<_> = open.flat_map(|(_, calls)| calls).collect();
+        calls.sort();
+        for (from, arguments) in calls {
+            let mut types: BTreeSet<_> = text::words(&arguments).map(str::to_owned).collect();
+            while !types.is_empty() {
+                let mut onward = Mentions::default();
+                for method in self.seed(from, Link::Handed, By::HandedType, types) {
+                    declaration_of(method, self.declarations)
+                        .inspect(|own| onward.extend(&own.signature));
+                }
+                types = self.declarations.with_originals(&onward.names);
             }
         }
     }
+
+    fn seed_closures(&mut self, closures: &[(usize, usize)]) {
+        for &(parent, function) in closures {
+            // Any instance of a seed may hand its closure out, not just the one seen.
+            let is_done = if self.seeded[parent] { &self.seeded } else { &self.reached };
+            if self.reached[parent] && !is_done[function] && !self.blocked[function] {
+                self.seeds.push(Arrival { function, from: Some(parent), link: Link::Nested });
+            }
+        }
+    }
+
+    /// Returns the functions that no earlier call has found in the same way.
+    fn seed(
+        &mut self,
+        from: usize,
+        link: Link,
+        by: By,
+        names: BTreeSet<String>,
+    ) -> Vec<&'a Function> {
+        let found = names.into_iter().filter_map(|name| self.index.remove(&(by, name))).flatten();
+        let found = found.map(|function| {
+            self.seeds.push(Arrival { function, from: Some(from), link: link.clone() });
+            &self.graph.functions[function]
+        });
+        found.collect()
+    }
+}
+
+fn index(graph: &Graph, declarations: &Declarations) -> FxHashMap<(By, String), Vec<usize>> {
+    let mut index = FxHashMap::<_, Vec<_>>::default();
+    for (id, function) in graph.functions.iter().enumerate().filter(|(_, f)| !f.is_closure()) {
+        let mut add = |by, name: &str| index.entry((by, name.to_owned())).or_default().push(id);
+        add(By::Name, function.name());
+        if declaration_of(function, declarations).is_some_and(|own| own.is_opaque) {
+            add(By::OpaqueName, function.name());
+        }
+        match symbol::implementation(&function.path) {
+            Some((owner, implemented)) => {
+                add(By::Trait, implemented);
+                add(By::Type, owner);
+                add(By::HandedType, owner);
+                if implemented == "Drop" {
+                    add(By::DroppedType, owner);
+                }
+            }
+            None => add(By::Trait, function.path.rsplit("::").nth(1).unwrap_or_default()),
+        }
+    }
+    index
+}
+
+/// For a closure, that of the function around it.
+fn declaration_of<'a>(function: &Function, all: &'a Declarations) -> Option<&'a Declaration> {
+    all.of(&function.place, symbol::last_segment(symbol::outside_closures(&function.path)))
+}
+
+/// The trait and the arguments of an instance such as `<u8 as Hash>::hash::<Hasher>`. Those of an
+/// iterator's methods are closures, which the search has seen.
+fn generic_trait_method(mangled: &str) -> Option<(String, String)> {
+    // This spares demangling all the others.
+    mangled.strip_prefix("_RINv")?.strip_prefix(['X', 'Y'])?;
+    let path = symbol::path(mangled);
+    let (_, implemented) =
+        symbol::implementation(&path).filter(|_| !path.contains(" as core::iter::"))?;
+    let whole = format!("{:#}", rustc_demangle::demangle(mangled));
+    let (_, arguments) = whole.split_once(&format!(">::{}::<", symbol::last_segment(&path)))?;
+    Some((implemented.to_owned(), arguments.to_owned()))
 }
 
 /// Each closure and async block, after the function that defines it.
@@ -228,7 +329,7 @@ fn closures(graph: &Graph) -> Vec<(usize, usize)> {
     let mut latest = FxHashMap::default();
     let mut pairs = Vec::new();
     for (id, function) in graph.functions.iter().enumerate() {
-        let parent = function.path.rsplit_once("::").filter(|(_, name)| name.starts_with('{'));
+        let parent = function.path.rsplit_once("::").filter(|_| function.is_closure());
         pairs.extend(parent.map(|(parent, _)| (parent, latest.get(parent).copied(), id)));
         latest.insert(function.path.as_str(), id);
     }

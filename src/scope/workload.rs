@@ -1,75 +1,113 @@
 //! `workload`: what the user's commands execute.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use rustc_hash::FxHashSet;
 
-use super::{Context, entry};
+use super::{Context, note};
 use crate::collect::catalog::Catalog;
 use crate::collect::reader::Reader;
 use crate::collect::sources::Sources;
 use crate::collect::{ReaderChoice, Scratch};
-use crate::console;
 use crate::error::{Error, Result};
+use crate::llvm::{FunctionKey, Mapping};
 use crate::model::scope::{Standing, Standings};
 use crate::model::{Entity, EntityKind};
 use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::workload;
 use crate::toolchain::wrapper::{Instrumentation, Purpose};
+use crate::{console, text};
 
-pub fn observe(context: &Context<'_>, notes: &mut Vec<String>) -> Result<Standings> {
-    let Context { workspace, request, definition, entities, .. } = *context;
+#[derive(Default)]
+pub struct Observed {
+    pub standings: Standings,
+    pub note: Option<String>,
+    /// The words of the examples and tests that ran, whose calls no call graph has.
+    pub unmeasured_words: BTreeSet<String>,
+}
+
+pub fn observe(context: &Context<'_>) -> Result<Observed> {
+    let Context { workspace, request, entities, .. } = *context;
     let branch = entities.contains_key(&EntityKind::Branch);
     let (config, reused) = (CargoConfig::load()?, workspace.reused(request)?);
     let instrumentation =
         Instrumentation::new(workspace, &reused, &config, Purpose::Counts { branch });
     let scratch = Scratch::claim(&instrumentation.target_dir)?;
-    let mut profiles = Vec::new();
-    for command in definition.workload() {
-        let words = &command.get_ref().0;
-        console::status("Running", format!("`{}`", words.join(" ")));
-        let left = workload::run(words, workspace, &instrumentation, &scratch.path)?;
-        if left.is_empty() {
-            return Err(definition
-                .error(command, "this workload ran no instrumented program")
-                .hint(
-                    "start the program with `cargo run`, directly or from a script, \
-                 and leave CARGO_TARGET_DIR and LLVM_PROFILE_FILE as they are set",
-                ));
-        }
-        profiles.extend(left);
-    }
+    let profiles = run(context, &instrumentation, &scratch)?;
 
     let programs = workload::programs(&instrumentation)?;
-    let (reader, mappings) =
+    let (reader, mut mappings) =
         Reader::new(ReaderChoice::Auto, &config, programs, &profiles, &scratch.path)?;
     // Old builds linger, and their functions must not shape the lines of this one.
     let mut counters = Vec::new();
     reader.counters(&profiles, |key, values| counters.push((key, values.to_vec())))?;
     let ran: FxHashSet<_> = counters.iter().map(|(key, _)| *key).collect();
-    let mappings = mappings.into_iter().filter(|mapping| ran.contains(&mapping.key)).collect();
+    mappings.retain(|mapping| ran.contains(&mapping.key));
     let mut sources = Sources::scan(workspace, &reused);
+    let mut observed = Observed::default();
+    for file in unmeasured_files(&mappings, &counters, &mut sources) {
+        let source = text::read(&workspace.root().join(file))?;
+        observed.unmeasured_words.extend(text::words(&source).map(str::to_owned));
+    }
     let catalog = Catalog::new(mappings, branch, |region| sources.place_of(region), |_| None);
     let mut tally = catalog.tally();
     counters.iter().for_each(|(key, values)| tally.add(*key, values));
     let spectra = tally.take();
 
-    let mut standings = Standings::new();
     for (coverage, spectrum) in catalog.into_coverage().into_iter().zip(spectra) {
         let Some(stored) = entities.get(&coverage.kind) else { continue };
         let executed: Vec<_> =
             spectrum.entities().map(|id| &coverage.entities[id.index()]).collect();
         if coverage.kind == EntityKind::Function {
-            notes.extend(check_functions(&executed, stored)?);
+            observed.note = check_functions(&executed, stored)?;
         }
         let executed: FxHashSet<_> = executed.iter().map(|e| identity(coverage.kind, e)).collect();
         let standing = |entity| match executed.contains(&identity(coverage.kind, entity)) {
             true => Standing::Inside,
             false => Standing::Outside,
         };
-        standings.insert(coverage.kind, stored.iter().map(standing).collect());
+        observed.standings.insert(coverage.kind, stored.iter().map(standing).collect());
     }
-    Ok(standings)
+    Ok(observed)
+}
+
+/// Runs each command, and returns the profiles that they left.
+fn run(
+    context: &Context<'_>,
+    instrumentation: &Instrumentation,
+    scratch: &Scratch,
+) -> Result<Vec<PathBuf>> {
+    let mut profiles = Vec::new();
+    for command in context.definition.workload() {
+        let words = &command.get_ref().0;
+        console::status("Running", format!("`{}`", words.join(" ")));
+        let left = workload::run(words, context.workspace, instrumentation, &scratch.path)?;
+        if left.is_empty() {
+            let error =
+                context.definition.error(command, "this workload ran no instrumented program");
+            return Err(error.hint(
+                "start the program with `cargo run`, directly or from a script, \
+                 and leave CARGO_TARGET_DIR and LLVM_PROFILE_FILE as they are set",
+            ));
+        }
+        profiles.extend(left);
+    }
+    Ok(profiles)
+}
+
+/// The files in which an example, a benchmark or test code ran.
+fn unmeasured_files<'a>(
+    mappings: &'a [Mapping],
+    counters: &[(FunctionKey, Vec<u64>)],
+    sources: &mut Sources,
+) -> BTreeSet<&'a str> {
+    let executed = counters.iter().filter(|(_, values)| values.iter().any(|&value| value > 0));
+    let executed: FxHashSet<_> = executed.map(|(key, _)| *key).collect();
+    let executed = mappings.iter().filter(|mapping| executed.contains(&mapping.key));
+    let regions = executed.filter_map(|mapping| mapping.regions.first());
+    let regions = regions.filter(|r| sources.place_of(r).is_none() && sources.is_in_module_tree(r));
+    regions.map(|region| &*region.file).collect()
 }
 
 /// A function's label and its end depend on which instances a build has.
@@ -101,5 +139,5 @@ fn check_functions(executed: &[&Entity], stored: &[Entity]) -> Result<Option<Str
         }
     }
     let text = "the store lacks code that the workload ran, so no figure counts it";
-    Ok(entry::note(text, absent.into_iter()))
+    Ok(note(text, absent.into_iter()))
 }

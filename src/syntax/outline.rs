@@ -6,7 +6,7 @@
 use camino::{Utf8Path, Utf8PathBuf};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
-use super::{Lines, arguments, is_punct, is_word};
+use super::{Lines, arguments, is_punct, is_word, isolated};
 use crate::model::Span;
 
 #[derive(Debug, Default)]
@@ -44,9 +44,11 @@ impl Module {
 /// Text that is not made of Rust's tokens has an empty outline.
 pub fn outline(source: &str) -> Outline {
     let mut scanner = Scanner { lines: Lines::new(source), outline: Outline::default() };
-    if let Ok(tokens) = source.parse() {
-        scanner.scan(tokens, &Utf8PathBuf::new(), false);
-    }
+    isolated(|| {
+        if let Ok(tokens) = source.parse() {
+            scanner.scan(tokens, &Utf8PathBuf::new(), false);
+        }
+    });
     scanner.outline
 }
 

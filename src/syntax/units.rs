@@ -6,7 +6,7 @@ use syn::{Attribute, Ident, ImplItem, Item, Signature, TraitItem, UseTree, Visib
 
 use super::outline::marks_test;
 use super::tokens::{self, Mentions, Token};
-use super::{Audience, Kind, Lines, Unit};
+use super::{Audience, Kind, Lines, Unit, isolated};
 use crate::model::Span;
 
 /// Words that a macro's input is full of, and that it cannot be defining.
@@ -20,12 +20,14 @@ const DOCS_PASS_THROUGH: [&str; 5] =
 
 /// Returns `None` for text that is not a file of Rust items.
 pub fn units(source: &str) -> Option<Vec<Unit>> {
-    let mut cutter = Cutter { lines: Lines::new(source), units: Vec::new() };
-    let file = syn::parse_file(source).ok()?;
-    let attributes = &file.attrs;
-    cutter.add(&Context::default(), Kind::Structure, "#!", quote!(#(#attributes)*), None);
-    cutter.items(&Context::default(), &file.items);
-    Some(cutter.units)
+    isolated(|| {
+        let mut cutter = Cutter { lines: Lines::new(source), units: Vec::new() };
+        let file = syn::parse_file(source).ok()?;
+        let attributes = &file.attrs;
+        cutter.add(&Context::default(), Kind::Structure, "#!", quote!(#(#attributes)*), None);
+        cutter.items(&Context::default(), &file.items);
+        Some(cutter.units)
+    })
 }
 
 /// What surrounds an item: modules, an impl or a trait, macros that take items.
@@ -393,6 +395,15 @@ mod tests {
             edits(old, &old.replace("fn g", "fn h")),
             [Difference::Removed(2), Difference::Added(2)]
         );
+    }
+
+    #[test]
+    fn generated_code_may_nest_deeply() {
+        let nested = format!("{}1{}", "(".repeat(2_000), ")".repeat(2_000));
+        for body in [nested, format!("1{}", " + x".repeat(20_000))] {
+            let old = format!("fn f(x: u32) -> u32 {{ {body} }}");
+            assert_eq!(edits(&old, &old.replace('1', "7")), [Difference::Body(1, 1)]);
+        }
     }
 
     #[test]

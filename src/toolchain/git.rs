@@ -4,7 +4,7 @@ use std::process::Command;
 
 use camino::Utf8Path;
 
-use super::process;
+use super::{process, workspace};
 use crate::error::{Error, Exit, Result};
 
 /// Each file that differs from `revision`, with its contents there if it had any. Paths are relative
@@ -42,12 +42,8 @@ pub fn older_files(
     for from_top in
         paths(&["diff", "-z", "--name-only", "--no-renames", "--no-relative", &commit, "--"])?
     {
-        let Some(path) = pathdiff::diff_utf8_paths(&from_top, prefix.trim_end_matches('\n'))
-            .filter(|path| counts(path))
-        else {
-            continue;
-        };
-        let path = Vec::from_iter(path.iter()).join("/");
+        let path = workspace::relative(from_top.as_ref(), prefix.trim_end_matches('\n').as_ref());
+        let Some(path) = path.filter(|path| counts(path.as_ref())) else { continue };
         let contents = git(&["cat-file", "--filters", &format!("{commit}:{from_top}")]).ok();
         // Of a submodule git gives only the directory, so all that is in it counts as new.
         let is_submodule = root.join(&path).join(".git").exists();

@@ -84,6 +84,36 @@ fn the_threshold_is_held_against_relevant_coverage() {
 }
 
 #[test]
+fn every_missed_region_is_listed_and_a_stale_report_says_so() {
+    let sandbox = Sandbox::library(
+        "pub fn next(text: &str) -> Option<u8> {
+            let number = text.parse::<u8>().ok()?;
+            Some(number + 1)
+        }
+        #[cfg(feature = \"extra\")] pub fn extra() {}
+        #[test] fn t() { next(\"1\"); }",
+    );
+    let report = |flags| sandbox.covrel(&format!("report --format json {flags}")).succeeds().json();
+    let line =
+        json!({ "path": "src/lib.rs", "first_line": 2, "last_line": 2, "function": "one::next" });
+    assert_eq!((&report("")["missed"], &report("")["partly_run"]), (&json!([]), &json!([line])));
+    assert_eq!(report("--entity line")["partly_run"], json!([]));
+
+    let features = "[features]\ndefault = ['extra']\nextra = []\n[package]";
+    sandbox.edit("Cargo.toml", "[package]", features);
+    let renewed = report("");
+    assert_eq!(
+        (&renewed["missed"][0]["function"], &renewed["notes"]),
+        (&json!("one::extra"), &json!([]))
+    );
+
+    sandbox.covrel("collect").succeeds();
+    sandbox.edit("src/lib.rs", "+ 1", "+ 2");
+    let markdown = sandbox.covrel("report --format markdown").succeeds().stdout.clone();
+    assert!(markdown.contains("takes in the edits to:\n        src/lib.rs\n"), "{markdown}");
+}
+
+#[test]
 fn a_files_name_stays_text_in_every_format() {
     let sandbox = triangle("a|`<b>\"&\nDA:9,9.rs");
     let format = |name| {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, manifest};
 
 /// The paths of the functions in a scope, as its lcov has them.
 fn functions(sandbox: &Sandbox, flags: &str) -> BTreeSet<String> {
@@ -78,6 +78,66 @@ fn an_entry_reaches_what_it_could_be_given_and_what_it_hands_back() {
 }
 
 #[test]
+fn an_entry_reaches_what_only_other_callers_would_make_it_run() {
+    let sandbox = Sandbox::of("reach");
+    let holds = |scope: &str| {
+        let paths = functions(&sandbox, scope).into_iter();
+        Vec::from_iter(paths.map(|path| path.rsplit("::").next().unwrap().to_owned()))
+    };
+    assert_eq!(
+        holds("constants"),
+        ["by_associated_constant", "by_constant", "choose", "padding", "slow"]
+    );
+    assert_eq!(holds("digest"), ["finish", "write", "write_u8", "digest"]);
+    assert_eq!(holds("lazily"), ["from", "double", "doubles", "lazily"]);
+}
+
+#[test]
+fn a_program_reaches_what_the_runtime_calls() {
+    let sandbox = Sandbox::library(
+        "pub trait Unused { fn provided(&self) {} }
+        impl Unused for u8 {}
+        pub struct Count;
+        impl std::str::FromStr for Count { type Err = (); fn from_str(_: &str) -> Result<Self, ()> { Ok(Count) } }
+        fn generic<T>(_: &str) -> Result<Count, ()> { Err(()) }
+        fn original(_: &str) -> Result<Count, ()> { Err(()) }
+        use original as renamed;
+        type Reader = fn(&str) -> Result<Count, ()>;
+        pub static READERS: [Reader; 3] = [str::parse, generic::<u8>, renamed];
+        pub fn read(reader: Reader) -> bool { reader(\"\").is_ok() }",
+    );
+    sandbox.write(
+        "src/main.rs",
+        "use std::{alloc::*, fmt};
+        struct Own;
+        impl fmt::Debug for Own { fn fmt(&self, _: &mut fmt::Formatter) -> fmt::Result { Ok(()) } }
+        unsafe impl GlobalAlloc for Own {
+            unsafe fn alloc(&self, layout: Layout) -> *mut u8 { System.alloc(layout) }
+            unsafe fn dealloc(&self, at: *mut u8, layout: Layout) { System.dealloc(at, layout) }
+        }
+        #[global_allocator] static ALLOCATOR: Own = Own;
+        fn main() -> Result<(), Own> { Err(Own) }
+        #[test] fn t() {}",
+    );
+    sandbox.write("covrel.toml", "scopes.main.entry = ['main']\nscopes.read.entry = ['read']");
+    let mut scope = functions(&sandbox, "main");
+    scope.retain(|path| !path.starts_with("__rustc"));
+    assert_eq!(
+        Vec::from_iter(scope),
+        [
+            "<one::Own as core::alloc::global::GlobalAlloc>::alloc",
+            "<one::Own as core::alloc::global::GlobalAlloc>::dealloc",
+            "<one::Own as core::fmt::Debug>::fmt",
+            "one::main"
+        ]
+    );
+    let scope = functions(&sandbox, "read");
+    for given in ["::from_str", "::generic", "::original"] {
+        assert!(scope.iter().any(|path| path.ends_with(given)), "{given} is not in {scope:#?}");
+    }
+}
+
+#[test]
 fn a_saved_scope_lasts_until_the_source_or_the_config_changes() {
     let sandbox = Sandbox::of("reach");
     sandbox.covrel("select --scope run").succeeds().says("call graph");
@@ -112,6 +172,7 @@ fn a_workload_puts_in_scope_what_it_executes() {
     );
     let quiet = functions(&sandbox, "quiet-sample");
     assert_eq!(only_in(&scope, &quiet), ["reach::debug::dump", "reach::only_for_dump"]);
+    assert_eq!(Vec::from_iter(functions(&sandbox, "quiet-example")), ["reach::shared"]);
     let (observed, reachable) = (lines(&sandbox, "sample"), lines(&sandbox, "run"));
     let idle = only_in(&reachable, &observed);
     assert_eq!(idle.len(), 5, "{idle:?} are not `unreachable!()`, the call of `rare` and its body");
@@ -171,6 +232,10 @@ fn a_dependency_is_measured_only_in_the_scopes_that_name_it() {
     );
     let report = sandbox.covrel("report --scope a --format json").succeeds().json();
     assert_eq!(report["totals"]["function"]["traditional"]["total"], 9);
+    sandbox.edit("Cargo.toml", "[dependencies]", "[dependencies]\nidle.path = 'idle'");
+    sandbox.write("idle/Cargo.toml", manifest("idle")).write("idle/src/lib.rs", "pub fn f() {}");
+    sandbox.write("covrel.toml", "[scopes.a]\npackages = ['calc', 'idle']");
+    sandbox.covrel("report --scope a").succeeds().says("no figure counts them:\n    idle\n");
     sandbox.edit("covrel.toml", "'calc'", "'clac'");
     sandbox.covrel("collect").exits(2).says("`clac` is neither in the workspace nor a dependency");
 }

@@ -1,6 +1,7 @@
 //! Where more tests would help: in-scope code that none runs, and code that is used more than it
 //! is tested.
 
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use super::{Item, Measurement};
@@ -29,10 +30,42 @@ pub struct Thin {
     pub effort: f64,
 }
 
-/// A range runs on over comments and blank lines, up to the end of its function.
+impl Item<'_> {
+    fn is_missed(&self) -> bool {
+        self.standing.is_in_scope() && self.count == 0
+    }
+}
+
 pub fn missed<'a>(measurement: &'a Measurement<'_>) -> Vec<Missed<'a>> {
     let kind = kind_or_own(measurement, EntityKind::Line);
-    let is_missed = |item: &Item<'_>| item.standing.is_in_scope() && item.count == 0;
+    let mut ranges = ranges(measurement, kind, |_, item| item.is_missed());
+    let placeless = measurement.items(kind).filter(|item| item.entity.place.is_none());
+    ranges.extend(placeless.filter(Item::is_missed).map(|item| Missed {
+        path: &item.entity.label,
+        first_line: None,
+        last_line: None,
+        function: None,
+    }));
+    ranges
+}
+
+/// The lines that ran, and on which a missed entity of the report's own kind starts: the error path
+/// of a `?`, say. Without them, a figure could be short of 100% with nothing listed.
+pub fn partly_run<'a>(measurement: &'a Measurement<'_>) -> Vec<Missed<'a>> {
+    let start = |place: &'a Place| (&*place.path, place.span.start.line);
+    let missed = measurement.items(measurement.plan.coverage.kind).filter(Item::is_missed);
+    let starts: FxHashSet<_> = missed.flat_map(|item| &item.entity.place).map(start).collect();
+    ranges(measurement, EntityKind::Line, |place, line| {
+        line.count > 0 && starts.contains(&start(place))
+    })
+}
+
+/// A range runs on over comments and blank lines, up to the end of its function.
+fn ranges<'a>(
+    measurement: &'a Measurement<'_>,
+    kind: EntityKind,
+    is_wanted: impl Fn(&'a Place, &Item<'_>) -> bool,
+) -> Vec<Missed<'a>> {
     let functions = measurement.by_file(EntityKind::Function, |_| true);
     let mut ranges = Vec::new();
     for (path, items) in measurement.by_file(kind, |_| true) {
@@ -44,20 +77,13 @@ pub fn missed<'a>(measurement: &'a Measurement<'_>) -> Vec<Missed<'a>> {
             innermost.entity.paths().next().map(symbol::outside_closures)
         };
         let marked =
-            items.iter().map(|(p, item)| (p.span, is_missed(item).then(|| function_at(p))));
+            items.iter().map(|(p, item)| (p.span, is_wanted(p, item).then(|| function_at(p))));
         for run in Vec::from_iter(marked).chunk_by(|a, b| a.1 == b.1) {
             let (first, Some(function)) = run[0] else { continue };
             let last_line = run.iter().map(|(span, _)| span.end.line).max();
             ranges.push(Missed { path, first_line: Some(first.start.line), last_line, function });
         }
     }
-    let placeless = measurement.items(kind).filter(|item| item.entity.place.is_none());
-    ranges.extend(placeless.filter(is_missed).map(|item| Missed {
-        path: &item.entity.label,
-        first_line: None,
-        last_line: None,
-        function: None,
-    }));
     ranges
 }
 

@@ -104,11 +104,11 @@ impl<'a> Measurement<'a> {
         &'s self,
         group_of: impl Fn(&'s str) -> Option<&'s str>,
     ) -> BTreeMap<&'s str, ByKind> {
-        let mut groups = BTreeMap::<_, ByKind>::new();
+        let (mut groups, none) = (BTreeMap::<_, ByKind>::new(), self.figures(|_, _| None));
         for &kind in self.coverage.keys() {
             for (path, items) in self.by_file(kind, |_| true) {
                 let Some(group) = group_of(path) else { continue };
-                let all = groups.entry(group).or_insert_with(|| self.figures(|_, _| None));
+                let all = groups.entry(group).or_insert_with(|| none.clone());
                 let figures = all.entry(kind).or_default();
                 items.iter().for_each(|(_, item)| figures.add(item.standing, item.count > 0));
             }
@@ -151,6 +151,7 @@ pub struct Report<'a> {
     files: Vec<File<'a>>,
     partitions: Vec<Partition<'a>>,
     missed: Vec<Missed<'a>>,
+    partly_run: Vec<Missed<'a>>,
     thinly_tested: Vec<Thin>,
     notes: Vec<String>,
     #[serde(skip)]
@@ -181,12 +182,14 @@ struct Partition<'a> {
 }
 
 impl<'a> Report<'a> {
-    pub fn new(measurement: &'a Measurement<'a>) -> Self {
+    /// `notes` are those on the store, which come before the report's own.
+    pub fn new(measurement: &'a Measurement<'a>, mut notes: Vec<String>) -> Self {
         let Measurement { plan, scope, packages, .. } = *measurement;
         let files = measurement.grouped(Some).into_iter();
         let files =
             files.map(|(path, coverage)| File { path, package: packages.name_of(path), coverage });
         let by_package = measurement.grouped(|path| packages.name_of(path));
+        notes.extend(scope.notes.iter().cloned().chain(notes_on_tests(plan)));
         Self {
             scope: scope.name.as_deref(),
             entity: plan.coverage.kind,
@@ -199,8 +202,9 @@ impl<'a> Report<'a> {
             files: files.collect(),
             partitions: partitions(measurement),
             missed: gaps::missed(measurement),
+            partly_run: gaps::partly_run(measurement),
             thinly_tested: gaps::thinly_tested(measurement),
-            notes: scope.notes.iter().cloned().chain(notes_on_tests(plan)).collect(),
+            notes,
             measurement,
         }
     }

@@ -42,6 +42,7 @@ pub fn render(report: &Report<'_>, sources: &BTreeMap<&str, String>) -> String {
         (section(report.files_section()))
         (section(report.packages_section()))
         (section(report.missed_section()))
+        (section(report.partly_run_section()))
         (section(report.thin_section()))
         h2 { "Usage beside test effort" }
         (bars(report))

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use super::gaps::Missed;
 use super::{ByKind, Report, printable};
 use crate::model::EntityKind;
 use crate::report::table::Table;
@@ -95,8 +96,17 @@ impl Report<'_> {
     pub(super) fn missed_section(&self) -> Section {
         let title =
             if self.scope.is_some() { "In scope, and run by no test" } else { "Run by no test" };
+        self.ranges_section(title, &self.missed)
+    }
+
+    pub(super) fn partly_run_section(&self) -> Section {
+        let title = format!("Run in part: lines with a {} that no test runs", self.entity);
+        self.ranges_section(&title, &self.partly_run)
+    }
+
+    fn ranges_section(&self, title: &str, ranges: &[Missed<'_>]) -> Section {
         let mut section = Section::new(title, &["lines", "function"]);
-        for missed in &self.missed {
+        for missed in ranges {
             let path = self.measurement.packages.shown(missed.path);
             let lines = match missed.first_line.zip(missed.last_line) {
                 Some((first, last)) if first < last => format!("{path}:{first}-{last}"),
@@ -143,6 +153,7 @@ impl Report<'_> {
             self.packages_section(),
             self.files_section(),
             self.partitions_section(),
+            self.partly_run_section(),
             self.missed_section(),
             self.thin_section(),
         ];

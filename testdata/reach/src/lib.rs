@@ -2,6 +2,7 @@
 
 pub mod debug;
 pub mod given;
+pub mod open;
 
 use std::fmt;
 use std::future::Future;
@@ -119,7 +120,7 @@ fn rare() -> u32 {
     99
 }
 
-fn shared() -> u32 {
+pub fn shared() -> u32 {
     8
 }
 

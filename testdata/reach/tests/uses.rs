@@ -20,3 +20,11 @@ fn given() {
 fn other() {
     assert!(entry_callback(|| reach::never_run(&[1])) > 0);
 }
+
+#[test]
+fn open() {
+    use reach::open::*;
+    assert_eq!(by_constant::<true>() + by_associated_constant::<Plain>(), 4);
+    assert_eq!(digest(5u8), 5);
+    assert_eq!(lazily().map(|token| token.0).sum::<u32>(), 6);
+}
