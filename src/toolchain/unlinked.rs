@@ -1,17 +1,18 @@
 //! The build that a call graph is read from: nothing is optimized, inlined or linked.
 
+use std::collections::BTreeSet;
 use std::process::Stdio;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use cargo_metadata::Message;
 
 use super::process;
-use super::workspace::Workspace;
+use super::workspace::{Workspace, binary_kind};
 use super::wrapper::Instrumentation;
 use crate::error::{Error, Exit, Result};
 use crate::model::{Request, Target};
 
-/// Builds the request's programs and tests, and returns the object files and archives that hold
+/// Builds the request's libraries, programs and tests, and returns the object files and archives that hold
 /// their code. Tests count because they may hold the only instances of a generic function.
 pub fn build(
     workspace: &Workspace,
@@ -22,10 +23,7 @@ pub fn build(
     let mut command = process::cargo();
     workspace.options.apply(command.args(["build", "--message-format=json-render-diagnostics"]));
     command.args(workspace.package_flags(&request.packages));
-    let mut targets: Vec<_> = request.targets.iter().map(Target::flag).collect();
-    targets.extend(targets.is_empty().then(|| "--tests".to_owned()));
-    targets.extend((!targets.iter().any(|flag| flag == "--bins")).then(|| "--bins".to_owned()));
-    command.args(targets);
+    command.args(target_flags(workspace, request));
 
     let mut profile = "test";
     for flag in &request.build_flags {
@@ -47,7 +45,10 @@ pub fn build(
             Exit::BuildFailed,
             "the code could not be built for its call graph",
         )
-        .hint("mend what is reported above, then run this command again"));
+        .hint(
+            "mend what is reported above; this build also compiles code that nothing uses\n\
+             a scope of `workload` alone needs no call graph",
+        ));
     }
     let mut files = Vec::new();
     for message in Message::parse_stream(&output.stdout[..]) {
@@ -58,4 +59,20 @@ pub fn build(
     // Cargo reports them as they finish.
     files.sort();
     Ok(files)
+}
+
+/// A library's unit tests alone would lack the calls that `cfg(test)` turns off.
+fn target_flags(workspace: &Workspace, request: &Request) -> BTreeSet<String> {
+    let mut flags: BTreeSet<_> = request.targets.iter().map(Target::flag).collect();
+    flags.extend(flags.is_empty().then(|| "--tests".to_owned()));
+    flags.insert("--bins".to_owned());
+    let members = workspace.members().iter().filter(|m| request.packages.contains(m.name.as_str()));
+    let targets = || members.clone().flat_map(|member| &member.targets);
+    // A static library is often firmware, which builds for this machine only as a test.
+    if targets().any(|target| binary_kind(target) == Some("lib"))
+        && !targets().any(|target| target.is_staticlib())
+    {
+        flags.insert("--lib".to_owned());
+    }
+    flags
 }

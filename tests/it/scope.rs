@@ -93,10 +93,21 @@ fn an_entry_reaches_what_only_other_callers_would_make_it_run() {
 }
 
 #[test]
+fn a_library_with_only_unit_tests_reaches_what_they_turn_off() {
+    let sandbox = Sandbox::library(
+        "pub fn now() -> u8 { if cfg!(test) { 0 } else { clock() } }
+        fn clock() -> u8 { 1 }
+        #[test] fn t() { now(); }",
+    );
+    sandbox.write("covrel.toml", "scopes.a.entry = ['now']");
+    assert_eq!(Vec::from_iter(functions(&sandbox, "a")), ["one::clock", "one::now"]);
+}
+
+#[test]
 fn a_program_reaches_what_the_runtime_calls() {
     let sandbox = Sandbox::library(
         "pub trait Unused { fn provided(&self) {} }
-        impl Unused for u8 {}
+        impl Unused for Count {}
         pub struct Count;
         impl std::str::FromStr for Count { type Err = (); fn from_str(_: &str) -> Result<Self, ()> { Ok(Count) } }
         fn generic<T>(_: &str) -> Result<Count, ()> { Err(()) }
