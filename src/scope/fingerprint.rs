@@ -4,6 +4,9 @@ use super::Context;
 use crate::error::Result;
 use crate::{changes, text};
 
+/// Raised when the same source comes to give another scope, so that saved ones are worked out again.
+const RULES: u32 = 2;
+
 pub fn of(context: &Context<'_>) -> Result<String> {
     let Context { workspace, request, definition, entities, .. } = *context;
     // Cargo.lock stands for the packages that come from a registry or from git.
@@ -18,7 +21,8 @@ pub fn of(context: &Context<'_>) -> Result<String> {
     if definition.workload().is_empty() && !targets.any(|target| target.is_custom_build()) {
         source.hashes.retain(|path, _| source.texts.contains_key(path));
     }
-    let (version, target) = (env!("CARGO_PKG_VERSION"), std::env::var("CARGO_BUILD_TARGET").ok());
+    let version = (env!("CARGO_PKG_VERSION"), RULES);
+    let target = std::env::var("CARGO_BUILD_TARGET").ok();
     let keys = (definition.keys, format!("{:?}", definition.operations()?.list));
     let inputs = (version, keys, request, entities, target, source.toolchain, source.hashes);
     Ok(text::digest(serde_json::to_vec(&inputs).expect("the model serializes")))
