@@ -249,8 +249,10 @@ fn assemble(
     let (count, names) = (text::count(unknown.len(), "test"), text::some_of(&unknown));
     if unknown.len() == suite.tests.len() {
         return Err(Error::unfinished(format!("no test left a profile that can be read:{names}"))
-            .hint("tests must run on this machine, with LLVM_PROFILE_FILE left as it is set, \
-                and with no target runner from a file that `--config` names"));
+            .hint(
+                "tests must run on this machine, with LLVM_PROFILE_FILE left as it is set, \
+                and with no target runner from a file that `--config` names",
+            ));
     }
     console::warn(format!(
         "coverage is unknown for {count}, which every selection will put first:{names}"

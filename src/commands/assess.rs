@@ -92,7 +92,7 @@ impl Assess {
         };
         let driver = Driver::build(workspace, &operations, &build)?;
         let worker = driver.worker()?;
-        let coupling = analyze(workspace, &config, &driver, &worker)?;
+        let coupling = analyze(workspace, config, &driver, &worker)?;
         let found = assess::assess(&profile, worker, coupling, &settings)?;
 
         if self.format != Format::Text {

@@ -180,7 +180,7 @@ impl SuiteFlags {
         let workspace = project.workspace()?;
         let request =
             self.request(&workspace.member_names(), workspace.default_members(), config)?;
-        Ok(Request { reused: scope::packages::reused(&project.config()?, workspace)?, ..request })
+        Ok(Request { reused: scope::packages::reused(project.config()?, workspace)?, ..request })
     }
 }
 

@@ -51,6 +51,7 @@ pub struct ProjectFlags {
 pub struct Project {
     flags: ProjectFlags,
     workspace: OnceCell<Option<Workspace>>,
+    config: OnceCell<Config>,
 }
 
 impl Project {
@@ -60,7 +61,7 @@ impl Project {
             ColorChoice::Always => anstream::ColorChoice::Always.write_global(),
             ColorChoice::Never => anstream::ColorChoice::Never.write_global(),
         }
-        Self { flags, workspace: OnceCell::new() }
+        Self { flags, workspace: OnceCell::new(), config: OnceCell::new() }
     }
 
     pub fn find_workspace(&self) -> Result<Option<&Workspace>> {
@@ -147,8 +148,15 @@ impl Project {
         self.flags.covrel_config.clone().map_or_else(|| Ok(self.root()?.join("covrel.toml")), Ok)
     }
 
+    pub fn config(&self) -> Result<&Config> {
+        match self.config.get() {
+            Some(config) => Ok(config),
+            None => self.load_config().map(|config| self.config.get_or_init(|| config)),
+        }
+    }
+
     /// Only a file that was named must exist.
-    pub fn config(&self) -> Result<Config> {
+    fn load_config(&self) -> Result<Config> {
         let path = self.config_path()?;
         match (path.exists(), &self.flags.covrel_config) {
             (true, _) => Config::load(&path),

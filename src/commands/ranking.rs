@@ -88,12 +88,12 @@ impl PlanFlags {
         budget: Budget,
     ) -> Result<Prepared> {
         let config = project.config()?;
-        self.scope.check(&config)?;
+        self.scope.check(config)?;
         let nextest = flags.nextest_options(project)?;
         let spectra = Spectra::open(project, flags, &nextest, self.entity)?;
         let (spectra, edits) = match changes {
             Some(changes) => {
-                let edits = changes.find(project, &config, &spectra)?;
+                let edits = changes.find(project, config, &spectra)?;
                 (spectra, edits)
             }
             None => (spectra.renewed(project, flags, &nextest)?, None),

@@ -107,8 +107,14 @@ impl Spectra {
     }
 
     /// What a collection for `request` can keep of these spectra.
-    pub fn into_earlier(self, project: &Project, request: &Request, branch: bool) -> Result<Option<Earlier>> {
-        let rules = project.config()?.input_rules(&self.snapshot.suite, self.snapshot.is_partial())?;
+    pub fn into_earlier(
+        self,
+        project: &Project,
+        request: &Request,
+        branch: bool,
+    ) -> Result<Option<Earlier>> {
+        let rules =
+            project.config()?.input_rules(&self.snapshot.suite, self.snapshot.is_partial())?;
         Ok(Earlier::new(self.snapshot.collection()?, rules, request, branch))
     }
 

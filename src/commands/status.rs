@@ -24,7 +24,7 @@ impl Status {
         let project = Project::new(self.project);
         let store = project.store()?;
         let snapshot = project.existing_store()?;
-        let edits = self.changes.compare(&project, &project.config()?, &snapshot)?;
+        let edits = self.changes.compare(&project, project.config()?, &snapshot)?;
         let status = report::status::Status {
             store: store.path(),
             bytes: fs_err::metadata(store.path())?.len(),

@@ -153,6 +153,9 @@ impl Worker<'_> {
 
 /// A panic's message without a place in the generated source, or the path of the workspace.
 fn as_the_user_sees(message: String, root: &Utf8Path) -> String {
+    if message.is_empty() {
+        return "unwound without a message, as `resume_unwind` does".to_owned();
+    }
     let Some(place) = message.strip_prefix("panicked at ") else { return message };
     match place.strip_prefix("src/main.rs:").and_then(|rest| rest.split_once(": ")) {
         Some((_, text)) => format!("panicked in `call` or `check`: {text}"),

@@ -6,15 +6,16 @@ use std::path::PathBuf;
 use rustc_hash::FxHashSet;
 
 use super::{Context, note};
+use crate::collect::ReaderChoice;
 use crate::collect::catalog::Catalog;
 use crate::collect::reader::Reader;
 use crate::collect::sources::Sources;
-use crate::collect::{ReaderChoice, Scratch};
 use crate::error::{Error, Result};
 use crate::llvm::{FunctionKey, Mapping};
 use crate::model::scope::{Standing, Standings};
 use crate::model::{Entity, EntityKind};
 use crate::toolchain::cargo_config::CargoConfig;
+use crate::toolchain::scratch::Scratch;
 use crate::toolchain::workload;
 use crate::toolchain::wrapper::{Instrumentation, Purpose};
 use crate::{console, text};

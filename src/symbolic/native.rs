@@ -32,7 +32,7 @@ impl Native<'_> {
         let ran = self.worker.run(entry, inputs, Ask::Run, |reply| {
             cut_short = reply.outcome == Outcome::Hung || Instant::now() >= deadline;
             let counts = self.target.counts(reply.counters());
-            replays.push(Replay { outcome: readable(reply.outcome), counts });
+            replays.push(Replay { outcome: reply.outcome, counts });
             // An error is the one way to end a batch early.
             if cut_short { Err(Error::unfinished("the batch was cut short")) } else { Ok(()) }
         });
@@ -57,17 +57,5 @@ impl Native<'_> {
             Ok(())
         })?;
         Ok(described)
-    }
-}
-
-/// A place in the generated source means nothing to a reader, and differs between two entries.
-fn readable(outcome: Outcome) -> Outcome {
-    let Outcome::Panicked(message) = &outcome else { return outcome };
-    if message.is_empty() {
-        return Outcome::Panicked("unwound without a message, as `resume_unwind` does".to_owned());
-    }
-    match message.strip_prefix("panicked at src/main.rs:").and_then(|rest| rest.split_once(": ")) {
-        Some((_, text)) => Outcome::Panicked(format!("panicked in `call` or `check`: {text}")),
-        None => outcome,
     }
 }

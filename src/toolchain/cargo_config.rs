@@ -24,9 +24,15 @@ impl CargoConfig {
 
     /// The program and arguments of the target runner; empty if there is none. `settings` are the
     /// values of `--config`.
-    pub fn runner<'a>(&self, triple: &str, settings: impl Iterator<Item = &'a str>) -> Result<Vec<String>> {
+    pub fn runner<'a>(
+        &self,
+        triple: &str,
+        settings: impl Iterator<Item = &'a str>,
+    ) -> Result<Vec<String>> {
         let mut given = settings.filter_map(runner_in);
-        if let Some((_, mut words)) = given.find(|(spec, _)| platform_is(spec, Some(triple)) == Some(true)) {
+        if let Some((_, mut words)) =
+            given.find(|(spec, _)| platform_is(spec, Some(triple)) == Some(true))
+        {
             // nextest starts each test in its package's directory.
             if let Some(program) = words.first_mut().filter(|program| program.contains('/')) {
                 *program = camino::absolute_utf8(&*program)?.into_string();
@@ -46,7 +52,8 @@ impl CargoConfig {
 
     /// The variables of the `[env]` table that cargo would set.
     pub(super) fn environment(&self) -> Vec<(String, OsString)> {
-        let set = self.0.env.iter().filter(|(name, set)| set.force || std::env::var_os(name).is_none());
+        let set =
+            self.0.env.iter().filter(|(name, set)| set.force || std::env::var_os(name).is_none());
         set.map(|(name, set)| (name.clone(), set.value.clone())).collect()
     }
 

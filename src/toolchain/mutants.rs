@@ -11,8 +11,8 @@ use toml::{Table, Value};
 use super::nextest::NextestOptions;
 use super::process;
 use super::workspace::Workspace;
-use crate::filterset;
 use crate::error::{Error, Exit, Result};
+use crate::filterset;
 use crate::model::{Request, Target};
 use crate::{console, text};
 pub use outcomes::{Verdict, read};
@@ -81,7 +81,8 @@ impl<'a> CargoMutants<'a> {
     pub fn test(&self, names: &[&String], output: &Utf8Path) -> Result<()> {
         // On the command line, patterns would add to the user's and not narrow them.
         let mut config = self.config.clone();
-        let patterns: Vec<_> = names.iter().map(|name| format!("^{}$", filterset::regex_for(name))).collect();
+        let patterns: Vec<_> =
+            names.iter().map(|name| format!("^{}$", filterset::regex_for(name))).collect();
         config.insert("examine_re".to_owned(), patterns.into());
         fs_err::create_dir_all(output)?;
         let [own, nextest] = ["mutants.toml", "nextest.toml"].map(|file| output.join(file));
@@ -145,4 +146,3 @@ impl<'a> CargoMutants<'a> {
             .collect()
     }
 }
-

@@ -209,7 +209,8 @@ impl<'a> Build<'a> {
         command.args(&self.reuse_flags);
         command.args(self.request.run_ignored.iter().map(|which| format!("--run-ignored={which}")));
         // The shim calls the user's runner, which must not take its place.
-        let is_shimmed = |setting: &&str| !self.runner_flags.is_empty() && runner_in(setting).is_some();
+        let is_shimmed =
+            |setting: &&str| !self.runner_flags.is_empty() && runner_in(setting).is_some();
         let settings = self.request.cargo_settings().filter(|setting| !is_shimmed(setting));
         command.args(settings.map(|setting| format!("--config={setting}")));
         command.args(&self.runner_flags);

@@ -6,7 +6,7 @@ use tempfile::TempDir;
 use crate::console;
 use crate::error::{Error, Result};
 
-const PREFIX: &str = "scratch-";
+const PREFIX: &str = ".scratch-";
 const LOCK: &str = ".lock";
 
 /// Removed when it is dropped, or by the next command if this one is killed.

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use camino::Utf8Path;
 
 use super::process;
-use super::wrapper::CONTINUOUS;
+use super::wrapper::PROFILE_NAME;
 use crate::error::{Error, Exit, Result};
 use crate::model::TestName;
 
@@ -44,11 +44,7 @@ pub fn main(args: &[OsString]) -> Result<Exit> {
     // A full disk must not fail the test. Without a label, its coverage is reported as unknown.
     let _ = fs_err::create_dir(&directory)
         .and_then(|()| fs_err::write(directory.join(LABEL), label.join("\n")));
-    // `%m` without `%p` makes all runs of one program add to one file.
-    command.env(
-        "LLVM_PROFILE_FILE",
-        directory.join(if CONTINUOUS { "%m%c.profraw" } else { "%m.profraw" }),
-    );
+    command.env("LLVM_PROFILE_FILE", directory.join(PROFILE_NAME));
     process::replace_with(command, || drop(fs_err::write(directory.join(FINISHED), "")))
 }
 

@@ -9,7 +9,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use super::process;
 use super::workspace::Workspace;
-use super::wrapper::{CONTINUOUS, Instrumentation};
+use super::wrapper::{Instrumentation, PROFILE_NAME};
 use crate::error::{Error, Result};
 
 /// More would bury the error.
@@ -37,9 +37,8 @@ pub fn run(
     instrumentation.apply(&mut command, scratch)?;
     // One file keeps both streams in order, and a child that lives on cannot hold us up.
     let mut log = tempfile::tempfile_in(scratch)?;
-    let pattern = if CONTINUOUS { "%m%c.profraw" } else { "%m.profraw" };
     command.args(&words[1..]).current_dir(workspace.root());
-    command.env("LLVM_PROFILE_FILE", profiles.join(pattern));
+    command.env("LLVM_PROFILE_FILE", profiles.join(PROFILE_NAME));
     command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
     let status = process::output(&mut command)?.status;
     if !status.success() {
@@ -65,7 +64,7 @@ pub fn programs(instrumentation: &Instrumentation) -> Result<Vec<Utf8PathBuf>> {
             let entry = entry?;
             let (name, metadata) = (entry.file_name(), entry.metadata()?);
             let is_code = matches!(entry.path().extension(), None | Some("exe" | "so" | "dylib"));
-            if name.starts_with('.') || ["incremental", "scratch", "tmp"].contains(&name) {
+            if name.starts_with('.') || ["incremental", "tmp"].contains(&name) {
                 continue;
             } else if metadata.is_dir() {
                 pending.push(entry.into_path());

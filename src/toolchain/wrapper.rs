@@ -23,7 +23,9 @@ pub const PLAN_VARIABLE: &str = "COVREL_WRAPPER_PLAN";
 
 /// Whether counters live in the profile itself, which keeps them exact through aborts, kills and
 /// forks. Elsewhere a program writes its profile as it exits.
-pub const CONTINUOUS: bool = cfg!(target_os = "linux");
+const CONTINUOUS: bool = cfg!(target_os = "linux");
+/// `%m` without `%p` makes all runs of one program add to one file.
+pub const PROFILE_NAME: &str = if CONTINUOUS { "%m%c.profraw" } else { "%m.profraw" };
 
 #[derive(Serialize, Deserialize)]
 struct Plan {

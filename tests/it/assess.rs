@@ -290,7 +290,7 @@ fn a_build_that_cargo_kept_is_analyzed_as_itself() {
     let sandbox = with_operation(TWO_MODULES, CALL_OF_A);
     sandbox.write("Cargo.toml", manifest("one") + "[features]\nx = []");
     // As a command that was killed leaves it.
-    let left = "target/covrel/driver-trace/scratch-killed/.lock";
+    let left = "target/covrel/driver-trace/.scratch-killed/.lock";
     sandbox.write(left, "");
     for flags in ["", "-F x", ""] {
         assert_eq!(coupling(&sandbox, flags), "2 [one::a,one::b]");

@@ -17,7 +17,9 @@ fn the_users_flags_wrapper_and_runner_still_apply() {
     assert!(sandbox.read("wrapper.log").contains("-Cinstrument-coverage"));
     assert!(sandbox.read("runner.log").contains("t::a"));
 
-    sandbox.write(".cargo/config.toml", "build.rustflags = ['--cfg=needed']").write("runner.log", "");
+    sandbox
+        .write(".cargo/config.toml", "build.rustflags = ['--cfg=needed']")
+        .write("runner.log", "");
     sandbox.covrel("collect --config target.'cfg(unix)'.runner='./runner'").succeeds();
     assert_eq!(sandbox.who("add"), ["one t::a 1"]);
     assert!(sandbox.read("runner.log").contains("t::a"));

@@ -34,14 +34,13 @@ impl Process {
         let stderr = tempfile::Builder::new().append(true).tempfile_in(scratch)?;
         let (ours, theirs) = socket_pair()?;
         let mut command = Command::new(executable);
- command
+        command
             .current_dir(directory)
             .envs(environment.iter().cloned())
             .env("LLVM_PROFILE_FILE", "/dev/null")
             .stdin(theirs)
             .stdout(Stdio::null())
-            .stderr(stderr.as_file().try_clone()?)
-;
+            .stderr(stderr.as_file().try_clone()?);
         let child = process::spawn(&mut command)?;
         Ok((Self { child, stderr, has_ended: false }, ours))
     }
