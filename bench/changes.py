@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TypedDict
 
 import edits
-from common import CRATES, PATH, WORK, covrel, install, run, unpack
+from common import CRATES, WORK, commit, covrel, install, llvm_tools, run, unpack
 
 # How many breaking edits to look for in each crate, and how many edits to try for one. Crates that
 # build quickly get more.
@@ -59,9 +59,7 @@ def prepare(spec: str) -> Path:
     (crate / ".config").mkdir(exist_ok=True)
     (crate / ".config/nextest.toml").write_text(NEXTEST)
     edits.hoist(crate, covered(crate), each=10)
-    git = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.com"]
-    for command in [["init"], ["add", "."], ["commit", "--allow-empty", "-m", "base"]]:
-        run([*git, *command], crate)
+    commit(crate)
     run(["cargo", "affected", "collect"], crate, ENV)
     return crate
 
@@ -161,9 +159,7 @@ def report_budgets(name: str, results: list[Result]) -> None:
 
 def main() -> None:
     install("cargo-affected@0.4.1")
-    # cargo-affected looks for LLVM's tools on PATH, by their plain names.
-    found = ["bash", "-c", 'source scripts/tools.sh; need_llvm_tools; which "$LLVM_COV"']
-    ENV["PATH"] = f"{Path(run(found).stdout.splitlines()[-1]).resolve().parent}:{PATH}"
+    ENV.update(llvm_tools())
     by_crate: dict[str, list[Result]] = {}
     for spec in CRATES:
         name = spec.split("@")[0]

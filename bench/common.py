@@ -61,6 +61,26 @@ def install(spec: str) -> None:
         run(["cargo", "install", "--locked", "--root", WORK / "tools", spec])
 
 
+@functools.cache
+def llvm_tools() -> dict[str, str]:
+    """The variables by which cargo-affected and cargo-llvm-cov find the compiler's LLVM tools."""
+    found = ["bash", "-c", 'source scripts/tools.sh; need_llvm_tools; which "$LLVM_COV"']
+    directory = Path(run(found).stdout.splitlines()[-1]).resolve().parent
+    return {
+        "PATH": f"{directory}{os.pathsep}{PATH}",
+        "LLVM_COV": str(directory / "llvm-cov"),
+        "LLVM_PROFDATA": str(directory / "llvm-profdata"),
+    }
+
+
+def commit(crate: Path) -> None:
+    """Give the crate the clean git tree that cargo-affected needs."""
+    (crate / ".gitignore").write_text("target\n")
+    git = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.com"]
+    for command in [["init"], ["add", "."], ["commit", "--allow-empty", "-m", "base"]]:
+        run([*git, *command], crate)
+
+
 def import_subject(spectra: Path) -> Path:
     """Import a subject's ENTITY.jsonl.gz into a store of its own."""
     store = WORK / "subjects" / f"{spectra.parent.name}-{spectra.name.split('.')[0]}.db"

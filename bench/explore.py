@@ -186,8 +186,7 @@ def measure(subject: Subject, seconds: int) -> bool:
 
 
 def main() -> None:
-    if not (WORK / "tools/bin/cargo-fuzz").exists():
-        install("cargo-fuzz@0.13.2")
+    install("cargo-fuzz@0.13.2")
     seconds = int(sys.argv[1]) if sys.argv[1:] else 20
     results = [measure(subject, seconds) for subject in SUBJECTS]
     sys.exit(not all(results))

@@ -1,14 +1,11 @@
-"""Reports on published crates: lcov beside cargo-llvm-cov's, and the page's size and speed.
-
-Needs chromium and genhtml, and LLVM_COV and LLVM_PROFDATA: see `scripts/tools.sh`.
-"""
+"""Reports on published crates: lcov beside cargo-llvm-cov's, and the page's size and speed."""
 
 import re
 import shutil
 import subprocess
 from pathlib import Path
 
-from common import CRATES, REPOSITORY, WORK, covrel, install, run, unpack
+from common import CRATES, REPOSITORY, WORK, covrel, install, llvm_tools, run, unpack
 
 # Times each step up to its layout, on the largest file and the line that most tests run.
 DRIVER = """<script>(async () => {
@@ -77,7 +74,9 @@ def compare(crate: Path) -> int:
 
     ours = collect()
     run(["genhtml", tracefile, "-o", crate / "target/genhtml"], WORK)
-    theirs = counts(run(["cargo", "llvm-cov", "nextest", "--lcov", *tests], crate).stdout)
+    theirs = counts(
+        run(["cargo", "llvm-cov", "nextest", "--lcov", *tests], crate, llvm_tools()).stdout
+    )
     differing = [line for line in ours if ours[line] != theirs.get(line)]
     # A hash map's random keys change how often some lines run, whatever measures them.
     varying: set[tuple[str, int]] = set()
@@ -116,8 +115,7 @@ def main() -> None:
     for tool, package in [("chromium", "chromium"), ("genhtml", "lcov")]:
         if not shutil.which(tool):
             run(["bash", "-c", f"source scripts/tools.sh && debian_install {package}"], REPOSITORY)
-    if not (WORK / "tools/bin/cargo-llvm-cov").exists():
-        install("cargo-llvm-cov")
+    install("cargo-llvm-cov@0.9.4")
     differences = sum(compare(unpack(spec)) for spec in CRATES)
     page(unpack(CRATES[-1]))
     if differences:

@@ -1,0 +1,76 @@
+"""Reproduce every figure in the manual, page by page."""
+
+import argparse
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from common import CRATES, REPOSITORY, Command, covrel, unpack
+
+
+def script(name: str, *arguments: str | Path) -> Command:
+    return [sys.executable, REPOSITORY / "bench" / f"{name}.py", *arguments]
+
+
+def benchmarks(subjects: Path | None) -> dict[str, list[Command]]:
+    """The commands for each page of docs/."""
+
+    def on_subjects(name: str) -> list[Command]:
+        return [script(name, subjects.resolve())] if subjects else []
+
+    compare = [
+        REPOSITORY / "scripts/test.sh",
+        "--run-ignored=only",
+        "--no-capture",
+        "another_crate",
+    ]
+    semver = f"--manifest-path={unpack(CRATES[0]) / 'Cargo.toml'}"
+    return {
+        "benchmarks": [
+            *map(script, ["collect", "crates", "exactness"]),
+            *(["env", f"COVREL_COMPARE={unpack(spec)}", *map(str, compare)] for spec in CRATES),
+            *map(script, ["kills", "fuzz"]),
+            *on_subjects("papers"),
+        ],
+        "strategies": [
+            *on_subjects("strategies"),
+            *on_subjects("risk_constants"),
+            script("scale", "clustered"),
+            script("scale", "scattered", "risk"),
+        ],
+        "evaluate": [[covrel(), "collect", semver], [covrel(), "evaluate", "--mutants", semver]],
+        "changes": [script("changes")],
+        "scopes": [script("scopes")],
+        "reports": [script("reports")],
+        "explore": [script("explore")],
+        "assess": [script("assess_search", "3"), script("assess_bounds"), script("assess_speed")],
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pages", nargs="*", help="such as `scopes`; the default is all")
+    parser.add_argument("--subjects", type=Path, help="a directory of spectra with known faults")
+    options = parser.parse_args()
+    by_page, failed = benchmarks(options.subjects), []
+    if unknown := set(options.pages) - set(by_page):
+        parser.error(f"{', '.join(sorted(unknown))}: the pages are {', '.join(by_page)}")
+    if not options.subjects:
+        print("Without --subjects, the figures from spectra with known faults are left out.")
+    for page in options.pages or by_page:
+        for command in by_page[page]:
+            words, started = " ".join(map(str, command)), time.monotonic()
+            print(f"\n## docs/{page}.md: {words}", flush=True)
+            if subprocess.run(
+                command, env={**os.environ, "COVREL_BINARY": str(covrel())}
+            ).returncode:
+                failed.append(words)
+            print(f"({time.monotonic() - started:.0f} s)", flush=True)
+    if failed:
+        raise SystemExit("these failed:\n" + "\n".join(failed))
+
+
+if __name__ == "__main__":
+    main()
