@@ -3,6 +3,7 @@
 Usage: changes.py [CRATE_NAME...]. Each crate's results are kept, so the run can be split.
 """
 
+import hashlib
 import json
 import math
 import random
@@ -47,7 +48,7 @@ def covered(crate: Path) -> set[str]:
 def prepare(spec: str) -> Path:
     """A copy of the crate in git, with both tools' coverage collected."""
     crate = WORK / "changes" / spec.split("@")[0]
-    ignore = shutil.ignore_patterns("target", "benches", "examples")
+    ignore = shutil.ignore_patterns(".git", "target", "benches", "examples")
     shutil.copytree(
         unpack(spec), crate, dirs_exist_ok=True, ignore=ignore, copy_function=shutil.copy
     )
@@ -160,10 +161,12 @@ def report_budgets(name: str, results: list[Result]) -> None:
 def main() -> None:
     install("cargo-affected@0.4.1")
     ENV.update(llvm_tools())
+    # Results are kept, as each crate takes long, but only for the binary that gave them.
+    binary = hashlib.sha256(covrel().read_bytes()).hexdigest()[:8]
     by_crate: dict[str, list[Result]] = {}
     for spec in CRATES:
         name = spec.split("@")[0]
-        saved = WORK / f"changes-{name}.json"
+        saved = WORK / f"changes-{name}-{binary}.json"
         if not saved.exists() and name in (sys.argv[1:] or [name]):
             measure(spec, saved)
         if saved.exists():

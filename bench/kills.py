@@ -1,4 +1,4 @@
-"""Kill commands at random moments. The store must hold the old data or the new, and no child live."""
+"""Kill commands at random moments: the store must be whole, and no child may live on."""
 
 import collections
 import json

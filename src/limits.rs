@@ -6,10 +6,10 @@ use crate::error::Error;
 
 const MIB: u64 = 1 << 20;
 
-/// Bytes in a file that is read whole, such as a configuration.
+/// Bytes in a file that a person writes, such as a configuration.
 pub const FILE_BYTES: u64 = 64 * MIB;
-/// Bytes in one line of JSON Lines. The header of a million regions has about 50 MB.
-pub const LINE_BYTES: u64 = 1024 * MIB;
+/// Bytes in a fault matrix, or in one line of spectra. A million regions' names take about 50 MB.
+pub const DATA_BYTES: u64 = 1024 * MIB;
 pub const TESTS: usize = 10_000_000;
 pub const ENTITIES: usize = 20_000_000;
 /// The highest line number in a source file.

@@ -17,11 +17,15 @@ pub fn decode(bytes: impl Read) -> impl BufRead {
 
 /// Reads a whole file that a person wrote.
 pub fn read(path: &Utf8Path) -> Result<String> {
+    read_at_most(path, limits::FILE_BYTES)
+}
+
+pub fn read_at_most(path: &Utf8Path, bytes: u64) -> Result<String> {
     let file = fs_err::File::open(path).map_err(Error::usage)?;
-    let mut within = file.take(limits::FILE_BYTES + 1);
+    let mut within = file.take(bytes + 1);
     let text = io::read_to_string(decode(&mut within));
     if within.limit() == 0 {
-        return Err(limits::too_large(path, limits::FILE_BYTES));
+        return Err(limits::too_large(path, bytes));
     }
     text.map_err(|error| unreadable(path, error))
 }

@@ -137,7 +137,9 @@ impl Source {
         sample: Option<usize>,
     ) -> Result<Self> {
         match (csv, out, sample) {
-            (Some(path), ..) => Ok(Self::Csv { text: text::read(&path)?, path }),
+            (Some(path), ..) => {
+                Ok(Self::Csv { text: text::read_at_most(&path, crate::limits::DATA_BYTES)?, path })
+            }
             (_, Some(_), Some(_)) => {
                 Err(Error::usage("`--sample` does not apply to mutants that are already tested")
                     .hint("leave out either `--sample` or the directory"))

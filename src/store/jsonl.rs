@@ -129,10 +129,10 @@ impl<R: BufRead> Lines<'_, R> {
         while line.trim().is_empty() {
             line.clear();
             self.number += 1;
-            let mut within = self.input.by_ref().take(limits::LINE_BYTES + 1);
+            let mut within = self.input.by_ref().take(limits::DATA_BYTES + 1);
             let read = within.read_line(&mut line);
             if within.limit() == 0 {
-                return Err(limits::too_large(self.place(), limits::LINE_BYTES));
+                return Err(limits::too_large(self.place(), limits::DATA_BYTES));
             }
             if read.map_err(|error| text::unreadable(self.place(), error))? == 0 {
                 return Ok(None);
