@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 from common import WORK, Command, covrel, median_seconds, run, unpack
 
 CRATES = [
+    "aho-corasick@1.1.3",
     "async-lock@3.5.0",
     "bitflags@2.9.4",
     "csv@1.4.0",
@@ -16,7 +17,6 @@ CRATES = [
     "indexmap@2.15.0",
     "itertools@0.16.0",
     "just@1.59.0",
-    "nom@8.0.0",
     "thiserror@2.0.24",
     "walkdir@3.1.1",
 ]

@@ -54,7 +54,27 @@ pub fn words(text: &str) -> impl Iterator<Item = &str> {
 
 /// Thirty-two hexadecimal digits that tell contents apart. They are no defence against forgery.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
-    format!("{:032x}", u128::from_be_bytes(Md5::digest(bytes).into()))
+    hexadecimal(Md5::new_with_prefix(bytes))
+}
+
+/// The [`digest`] of all that is left to read.
+pub fn digest_all(mut bytes: impl BufRead) -> io::Result<String> {
+    let mut hasher = Md5::new();
+    while let some @ [_, ..] = bytes.fill_buf()? {
+        let length = some.len();
+        hasher.update(some);
+        bytes.consume(length);
+    }
+    Ok(hexadecimal(hasher))
+}
+
+fn hexadecimal(hasher: Md5) -> String {
+    format!("{:032x}", u128::from_be_bytes(hasher.finalize().into()))
+}
+
+/// A path from the system as text. One that is not UTF-8 has its bytes escaped.
+pub fn name_of(path: &[u8]) -> String {
+    str::from_utf8(path).map_or_else(|_| path.escape_ascii().to_string(), str::to_owned)
 }
 
 /// `1 test`, `2 tests`, `3 branches`.

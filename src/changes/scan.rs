@@ -1,10 +1,11 @@
 //! Reading the workspace's files as they are now.
 
-use std::collections::BTreeSet;
-use std::io;
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8Path;
 use toml::Value;
 
 use super::layout::{Paths, normalized};
@@ -41,8 +42,10 @@ pub fn scan(workspace: &Workspace) -> Result<Source> {
                 continue;
             }
             let files = files_under(&paths, &directory);
-            add_files(&mut source, workspace, &files)?;
-            for manifest in files.iter().filter(|file| Utf8Path::new(file).ends_with("Cargo.toml"))
+            for (name, path) in &files {
+                add_file(&mut source, name, path)?;
+            }
+            for manifest in files.keys().filter(|file| Utf8Path::new(file).ends_with("Cargo.toml"))
             {
                 let table = source.texts.get(manifest).and_then(|text| toml::from_str(text).ok());
                 let named = table.iter().flat_map(|table| path_dependencies(table, false));
@@ -75,48 +78,54 @@ pub fn add_files(
     workspace: &Workspace,
     files: impl IntoIterator<Item = impl AsRef<str>>,
 ) -> Result<()> {
-    for file in files {
-        let path = workspace.root().join(file.as_ref());
-        if !source.hashes.contains_key(file.as_ref()) && path.is_file() {
-            match fs_err::read(path) {
-                Ok(bytes) => insert(source, file.as_ref(), &bytes),
-                // It has just gone, or no test could read it either.
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied
-                    ) => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
+    let root = workspace.root().as_std_path();
+    files
+        .into_iter()
+        .try_for_each(|file| add_file(source, file.as_ref(), &root.join(file.as_ref())))
+}
+
+fn add_file(source: &mut Source, name: &str, path: &Path) -> Result<()> {
+    if source.hashes.contains_key(name) || !path.is_file() {
+        return Ok(());
     }
-    Ok(())
+    match fs_err::File::open(path).and_then(|file| insert(source, name, BufReader::new(file))) {
+        // It has just gone, or no test could read it either.
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => {
+            Ok(())
+        }
+        other => Ok(other?),
+    }
 }
 
 /// `current`, but with other contents for some files, or without them.
-pub fn with_older_files(current: &Source, older: Vec<(String, Option<Vec<u8>>)>) -> Source {
+pub fn with_older_files(current: &Source, older: Vec<(String, Option<Vec<u8>>)>) -> Result<Source> {
     let mut source = current.clone();
     for (path, bytes) in older {
         source.hashes.remove(&path);
         source.texts.remove(&path);
-        bytes.into_iter().for_each(|bytes| insert(&mut source, &path, &bytes));
+        bytes.into_iter().try_for_each(|bytes| insert(&mut source, &path, &bytes[..]))?;
     }
-    source
+    Ok(source)
 }
 
-fn insert(source: &mut Source, path: &str, bytes: &[u8]) {
-    if store::is_store(bytes) {
-        return;
+/// Only what is parsed is held in memory, as a data file can be of any size.
+fn insert(source: &mut Source, path: &str, mut contents: impl BufRead) -> io::Result<()> {
+    if store::is_store(contents.fill_buf()?) {
+        return Ok(());
     }
-    let is_parsed = matches!(Utf8Path::new(path).extension(), Some("rs" | "toml" | "lock"));
-    // Neither rustc nor TOML tells the two line endings apart.
-    let text = is_parsed.then(|| io::read_to_string(text::decode(bytes)).ok()).flatten();
-    source.texts.extend(text.map(|text| (path.to_owned(), text.replace("\r\n", "\n"))));
-    source.hashes.insert(path.to_owned(), text::digest(bytes));
+    let mut bytes = Vec::new();
+    if matches!(Utf8Path::new(path).extension(), Some("rs" | "toml" | "lock")) {
+        contents.read_to_end(&mut bytes)?;
+        // Neither rustc nor TOML tells the two line endings apart.
+        let text = io::read_to_string(text::decode(&bytes[..])).ok();
+        source.texts.extend(text.map(|text| (path.to_owned(), text.replace("\r\n", "\n"))));
+    }
+    source.hashes.insert(path.to_owned(), text::digest_all(bytes.chain(contents))?);
+    Ok(())
 }
 
-/// A `.gitignore` above the directory does not count: it may be another project's.
-fn files_under(paths: &Paths, directory: &str) -> BTreeSet<String> {
+/// The files by name. A `.gitignore` above the directory does not count: it may be another project's.
+fn files_under(paths: &Paths, directory: &str) -> BTreeMap<String, PathBuf> {
     let (top, target_dir) = (paths.root.join(directory), paths.target_dir.clone());
     let mut walker = ignore::WalkBuilder::new(&top);
     walker
@@ -138,12 +147,12 @@ fn files_under(paths: &Paths, directory: &str) -> BTreeSet<String> {
         .build()
         .flatten()
         .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
-    let files = files.filter_map(|entry| Utf8PathBuf::try_from(entry.into_path()).ok());
-    files
-        .filter_map(|file| {
-            Some(normalized(&Utf8Path::new(directory).join(file.strip_prefix(&top).ok()?)))
-        })
-        .collect()
+    let named = files.filter_map(|entry| {
+        let name =
+            text::name_of(entry.path().strip_prefix(&top).ok()?.as_os_str().as_encoded_bytes());
+        Some((normalized(&Utf8Path::new(directory).join(name)), entry.into_path()))
+    });
+    named.collect()
 }
 
 /// The `path` of every dependency and patch in a manifest.

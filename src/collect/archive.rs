@@ -34,7 +34,7 @@ pub fn create_archive(
     branch: bool,
 ) -> Result<()> {
     let instrumentation =
-        super::instrumentation(workspace, request, &CargoConfig::load()?, branch)?;
+        super::instrumentation(workspace, request, &CargoConfig::for_request(request)?, branch)?;
     let scratch = Scratch::claim(&instrumentation.target_dir)?;
     let (build, mut source) =
         super::build(workspace, request, nextest, &instrumentation, &scratch.path)?;
@@ -89,7 +89,8 @@ pub fn collect_from_archive(
     }
     let Request { filtersets, default_filter, run_ignored, .. } = wanted;
     let request = &Request { filtersets, default_filter, run_ignored, ..request };
-    let (options, cargo_config) = (CollectOptions { branch, ..options }, &CargoConfig::load()?);
+    let (options, cargo_config) =
+        (CollectOptions { branch, ..options }, &CargoConfig::for_request(request)?);
     let build = extracted.into_build(workspace, packages, request, nextest, scratch);
     Job { workspace, request, nextest, options, cargo_config, scratch, built_in: &root }
         .measure(build, source)

@@ -70,7 +70,7 @@ pub fn collect(
     nextest: &NextestOptions,
     options: CollectOptions<'_>,
 ) -> Result<Collected> {
-    let cargo_config = &CargoConfig::load()?;
+    let cargo_config = &CargoConfig::for_request(request)?;
     let instrumentation = instrumentation(workspace, request, cargo_config, options.branch)?;
     let scratch = Scratch::claim(&instrumentation.target_dir)?;
     let (build, source) = build(workspace, request, nextest, &instrumentation, &scratch.path)?;
@@ -124,7 +124,7 @@ impl Job<'_> {
         fs_err::create_dir(&profiles)?;
         let mut config = self.nextest.config.with_runner_around_wrappers();
         for triple in build.triples() {
-            let user_runner = self.cargo_config.runner(&triple, request.cargo_settings())?;
+            let user_runner = self.cargo_config.runner(&triple)?;
             if !user_runner.is_empty() {
                 // Their wrapper scripts already say how to combine with a runner.
                 config = self.nextest.config.clone();
@@ -249,10 +249,7 @@ fn assemble(
     let (count, names) = (text::count(unknown.len(), "test"), text::some_of(&unknown));
     if unknown.len() == suite.tests.len() {
         return Err(Error::unfinished(format!("no test left a profile that can be read:{names}"))
-            .hint(
-                "tests must run on this machine, with LLVM_PROFILE_FILE left as it is set, \
-                and with no target runner from a file that `--config` names",
-            ));
+            .hint("tests must run on this machine, with LLVM_PROFILE_FILE left as it is set"));
     }
     console::warn(format!(
         "coverage is unknown for {count}, which every selection will put first:{names}"

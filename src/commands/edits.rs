@@ -107,7 +107,7 @@ impl ChangeFlags {
                 let base = changes::with_older_files(
                     &current,
                     git::older_files(workspace.root(), &packages, revision)?,
-                );
+                )?;
                 impact = analysis.since(&base, &impact);
             }
         }

@@ -36,7 +36,7 @@ pub struct Calls<'a> {
 impl<'a> Calls<'a> {
     pub fn build(context: &'a Context<'a>, exclusion: &Exclusion<'_>) -> Result<Self> {
         let Context { workspace, request, .. } = *context;
-        let (config, reused) = (CargoConfig::load()?, workspace.reused(request)?);
+        let (config, reused) = (CargoConfig::for_request(request)?, workspace.reused(request)?);
         let instrumentation = Instrumentation::new(workspace, &reused, &config, Purpose::CallGraph);
         let scratch = Scratch::claim(&instrumentation.target_dir)?;
         console::status("Building", "the code for its call graph");

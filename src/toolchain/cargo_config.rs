@@ -3,43 +3,73 @@
 use std::ffi::OsString;
 use std::process::Command;
 
+use camino::{Utf8Path, Utf8PathBuf};
 use cargo_config2::Config;
 use target_spec::{Platform, TargetFeatures, TargetSpec};
 use toml::{Table, Value};
 
 use super::process;
+use super::workspace::canonical;
 use crate::error::{Error, Exit, Result};
+use crate::model::Request;
+use crate::text;
 
-pub struct CargoConfig(Config);
+pub struct CargoConfig {
+    config: Config,
+    /// The values of `--config`, each with the directory that its paths start from.
+    given: Vec<(Table, Utf8PathBuf)>,
+}
 
 impl CargoConfig {
     pub fn load() -> Result<Self> {
-        Config::load().map(Self).map_err(broken)
+        Ok(Self { config: Config::load().map_err(broken)?, given: Vec::new() })
+    }
+
+    /// For a cargo command that gets the request's flags.
+    pub fn for_request(request: &Request) -> Result<Self> {
+        // Cargo itself reports a value that is neither a file nor TOML.
+        let given = request.cargo_settings().filter_map(|setting| {
+            let file = canonical(setting.as_ref());
+            match text::read(&file) {
+                Ok(text) => Some((text.parse().ok()?, file.parent()?.parent()?.to_owned())),
+                Err(_) => Some((setting.parse().ok()?, canonical(".".as_ref()))),
+            }
+        });
+        Ok(Self { given: given.collect(), ..Self::load()? })
+    }
+
+    fn given_for_build(&self, key: &str) -> Option<(&str, &Utf8Path)> {
+        let mut latest_first = self.given.iter().rev();
+        latest_first
+            .find_map(|(table, base)| Some((table.get("build")?.get(key)?.as_str()?, &**base)))
+    }
+
+    /// Whether `--config` sets `build.build-dir`, which then beats the environment.
+    pub(super) fn flags_name_build_dir(&self) -> bool {
+        self.given_for_build("build-dir").is_some()
     }
 
     pub fn rustc_wrapper(&self) -> Option<String> {
-        let wrapper = self.0.build.rustc_wrapper.as_ref()?.to_string_lossy();
-        (!wrapper.is_empty()).then(|| wrapper.into_owned())
+        let given = self.given_for_build("rustc-wrapper");
+        let wrapper = match given.filter(|_| std::env::var_os("RUSTC_WRAPPER").is_none()) {
+            Some((program, base)) => anchored(program, base),
+            None => self.config.build.rustc_wrapper.as_ref()?.to_string_lossy().into_owned(),
+        };
+        (!wrapper.is_empty()).then_some(wrapper)
     }
 
-    /// The program and arguments of the target runner; empty if there is none. `settings` are the
-    /// values of `--config`.
-    pub fn runner<'a>(
-        &self,
-        triple: &str,
-        settings: impl Iterator<Item = &'a str>,
-    ) -> Result<Vec<String>> {
-        let mut given = settings.filter_map(runner_in);
-        if let Some((_, mut words)) =
-            given.find(|(spec, _)| platform_is(spec, Some(triple)) == Some(true))
-        {
-            // nextest starts each test in its package's directory.
-            if let Some(program) = words.first_mut().filter(|program| program.contains('/')) {
-                *program = camino::absolute_utf8(&*program)?.into_string();
-            }
+    /// The program and arguments of the target runner; empty if there is none.
+    pub fn runner(&self, triple: &str) -> Result<Vec<String>> {
+        let given = self.given.iter().find_map(|(table, base)| {
+            let applies = |(spec, _): &(&str, _)| platform_is(spec, Some(triple)) == Some(true);
+            let (_, mut words) = runners_in(table).find(applies)?;
+            words[0] = anchored(words.first()?, base);
+            Some(words)
+        });
+        if let Some(words) = given {
             return Ok(words);
         }
-        let runner = self.0.runner(triple).map_err(broken)?;
+        let runner = self.config.runner(triple).map_err(broken)?;
         let words = runner
             .into_iter()
             .flat_map(|runner| std::iter::once(runner.path.into()).chain(runner.args));
@@ -47,18 +77,21 @@ impl CargoConfig {
     }
 
     pub(super) fn host_rustflags(&self) -> Result<Vec<String>> {
-        Ok(self.0.rustflags(self.host_triple()?).map_err(broken)?.unwrap_or_default().flags)
+        Ok(self.config.rustflags(self.host_triple()?).map_err(broken)?.unwrap_or_default().flags)
     }
 
     /// The variables of the `[env]` table that cargo would set.
     pub(super) fn environment(&self) -> Vec<(String, OsString)> {
-        let set =
-            self.0.env.iter().filter(|(name, set)| set.force || std::env::var_os(name).is_none());
+        let set = self
+            .config
+            .env
+            .iter()
+            .filter(|(name, set)| set.force || std::env::var_os(name).is_none());
         set.map(|(name, set)| (name.clone(), set.value.clone())).collect()
     }
 
     pub(super) fn host_triple(&self) -> Result<&str> {
-        self.0.host_triple().map_err(broken)
+        self.config.host_triple().map_err(broken)
     }
 
     /// What the compiler prints for one flag, without any wrapper.
@@ -76,7 +109,7 @@ impl CargoConfig {
             .filter(|line| line.starts_with("rustc ") || line.starts_with("host"))
             .collect();
         let mut flags =
-            self.0.build.rustflags.iter().flat_map(|flags| &flags.flags).map(String::as_str);
+            self.config.build.rustflags.iter().flat_map(|flags| &flags.flags).map(String::as_str);
         while let Some(flag) = flags.next() {
             match ["-A", "-W", "-D", "-F"].iter().find_map(|lint| flag.strip_prefix(lint)) {
                 Some("") => _ = flags.next(),
@@ -89,19 +122,30 @@ impl CargoConfig {
 
     /// The compiler, without any wrapper.
     pub(super) fn rustc(&self) -> &std::path::Path {
-        self.0.build.rustc.as_deref().unwrap_or("rustc".as_ref())
+        self.config.build.rustc.as_deref().unwrap_or("rustc".as_ref())
     }
 }
 
-/// The platform and the command in a `--config` of the form `target.PLATFORM.runner=COMMAND`.
-pub(super) fn runner_in(setting: &str) -> Option<(String, Vec<String>)> {
-    let table: Table = setting.parse().ok()?;
-    let (platform, keys) = table.get("target")?.as_table()?.iter().next()?;
-    let words = match keys.get("runner")? {
-        Value::String(line) => line.split_whitespace().map(str::to_owned).collect(),
-        words => words.clone().try_into().ok()?,
-    };
-    Some((platform.clone(), words))
+/// Whether a value of `--config` has the form `target.PLATFORM.runner=COMMAND`.
+pub(super) fn sets_runner(setting: &str) -> bool {
+    setting.parse().is_ok_and(|table| runners_in(&table).next().is_some())
+}
+
+/// Each platform that has a runner, with the runner's words.
+fn runners_in(table: &Table) -> impl Iterator<Item = (&str, Vec<String>)> {
+    let platforms = table.get("target").and_then(Value::as_table).into_iter().flatten();
+    platforms.filter_map(|(platform, keys)| {
+        let words = match keys.get("runner")? {
+            Value::String(line) => line.split_whitespace().map(str::to_owned).collect(),
+            words => words.clone().try_into().ok()?,
+        };
+        Some((platform.as_str(), words))
+    })
+}
+
+/// A program's bare name is looked for on PATH; any other path starts at `base`.
+fn anchored(program: &str, base: &Utf8Path) -> String {
+    if program.contains('/') { base.join(program).into_string() } else { program.to_owned() }
 }
 
 /// Whether a triple or a `cfg(…)` describes `triple`, or else the host, if that can be decided.

@@ -6,6 +6,7 @@ use camino::Utf8Path;
 
 use super::{process, workspace};
 use crate::error::{Error, Exit, Result};
+use crate::text;
 
 /// Each file that differs from `revision`, with its contents there if it had any. Paths are relative
 /// to `root`; outside it, only the files under the `others` count.
@@ -27,7 +28,12 @@ pub fn older_files(
             })?;
     let commit = String::from_utf8_lossy(&commit).trim().to_owned();
     let paths = |args: &[&str]| -> Result<Vec<String>> {
-        Ok(String::from_utf8_lossy(&git(args)?).split_terminator('\0').map(str::to_owned).collect())
+        let listed = git(args)?;
+        Ok(listed
+            .split(|&byte| byte == 0)
+            .filter(|path| !path.is_empty())
+            .map(text::name_of)
+            .collect())
     };
     let prefix = String::from_utf8_lossy(&prefix);
     let counts = |path: &Utf8Path| {

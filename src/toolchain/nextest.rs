@@ -9,7 +9,7 @@ use cargo_metadata::semver::Version;
 use nextest_metadata::{BinaryListSummary, NextestExitCode, TestListSummary};
 use serde::de::DeserializeOwned;
 
-use super::cargo_config::runner_in;
+use super::cargo_config::sets_runner;
 use super::junit::Junit;
 use super::nextest_config::NextestConfig;
 use super::process;
@@ -70,14 +70,14 @@ impl<'a> Build<'a> {
         instrumentation: Option<&Instrumentation>,
         scratch: &'a Utf8Path,
     ) -> Result<Self> {
-        check_version()?;
         let mut command = nextest("list", &options.config, scratch)?;
         add_build_flags(&mut command, workspace, request, options);
         if let Some(instrumentation) = instrumentation {
             instrumentation.apply(&mut command, scratch)?;
         }
-        let (binaries, json) =
-            listing::<BinaryListSummary>(command.arg("--list-type=binaries-only"))?;
+        let build = || listing::<BinaryListSummary>(command.arg("--list-type=binaries-only"));
+        let (version, built) = rayon::join(check_version, build);
+        let (binaries, json) = version.and(built)?;
         let resolved = workspace.resolve(&triples(&binaries))?;
         let mut reuse_flags = Vec::new();
         for (name, json) in [("binaries-metadata", json), ("cargo-metadata", resolved.json)] {
@@ -209,8 +209,7 @@ impl<'a> Build<'a> {
         command.args(&self.reuse_flags);
         command.args(self.request.run_ignored.iter().map(|which| format!("--run-ignored={which}")));
         // The shim calls the user's runner, which must not take its place.
-        let is_shimmed =
-            |setting: &&str| !self.runner_flags.is_empty() && runner_in(setting).is_some();
+        let is_shimmed = |setting: &&str| !self.runner_flags.is_empty() && sets_runner(setting);
         let settings = self.request.cargo_settings().filter(|setting| !is_shimmed(setting));
         command.args(settings.map(|setting| format!("--config={setting}")));
         command.args(&self.runner_flags);

@@ -110,6 +110,9 @@ impl NextestConfig {
         junit.insert("path".to_owned(), path.as_str().into());
         if self.junit_path().is_none() {
             junit.insert("store-failure-output".to_owned(), false.into());
+            // A report makes nextest create its store, which by default is in the workspace.
+            child(&mut copy.table, "store")
+                .insert("dir".to_owned(), path.with_file_name("store").as_str().into());
         }
         copy
     }

@@ -70,6 +70,8 @@ impl Purpose {
 pub struct Instrumentation {
     plan: Plan,
     pub target_dir: Utf8PathBuf,
+    /// See [`CargoConfig::flags_name_build_dir`].
+    overrules_build_dir: bool,
 }
 
 impl Instrumentation {
@@ -129,6 +131,7 @@ impl Instrumentation {
                 names_target: false,
             },
             target_dir,
+            overrules_build_dir: config.flags_name_build_dir(),
         }
     }
 
@@ -136,6 +139,10 @@ impl Instrumentation {
     pub(super) fn apply(&self, command: &mut Command, scratch: &Utf8Path) -> Result<()> {
         let plan = scratch.join("wrapper.json");
         fs_err::write(&plan, serde_json::json!(self.plan).to_string())?;
+        if self.overrules_build_dir {
+            let own = toml::Value::from(self.target_dir.as_str());
+            command.arg(format!("--config=build.build-dir={own}"));
+        }
         command
             .env("RUSTC_WRAPPER", process::own_executable()?)
             .env(PLAN_VARIABLE, plan)
@@ -181,10 +188,13 @@ fn is_in(directories: &BTreeSet<Utf8PathBuf>) -> bool {
 
 /// Whether cargo is compiling a crate other than a build script or a proc macro.
 fn is_product(rustc: &[OsString]) -> bool {
-    let is_proc_macro = rustc.windows(2).any(|pair| pair == ["--crate-type", "proc-macro"]);
+    let has_type = |wanted| rustc.windows(2).any(|pair| pair == ["--crate-type", wanted]);
     // Cargo sets this for its own calls only, not for a build script that probes the compiler.
-    let name = std::env::var("CARGO_CRATE_NAME");
-    !is_proc_macro && name.is_ok_and(|name| !name.starts_with("build_script_"))
+    let Ok(name) = std::env::var("CARGO_CRATE_NAME") else { return false };
+    let is_build_script = name.starts_with("build_script_")
+        && has_type("bin")
+        && std::env::var_os("CARGO_BIN_NAME").is_none();
+    !has_type("proc-macro") && !is_build_script
 }
 
 /// Turns optimization off, and has a program's object file written in the program's place.

@@ -382,3 +382,31 @@ fn edits_are_followed_across_packages() {
         "built limit lists"
     );
 }
+
+#[test]
+fn a_test_that_starts_cargo_goes_with_any_edit() {
+    let sandbox = Sandbox::with_tests(
+        r#"#[test] fn builds() { std::process::Command::new(env!("CARGO")).arg("-V").output().unwrap(); }
+        #[test] fn idle() {}"#,
+    );
+    sandbox.covrel("collect").succeeds();
+    let selected =
+        sandbox.edit("src/lib.rs", "a + b", "b + a").covrel("select --changed --format list");
+    assert_eq!(selected.succeeds().lines(), ["one t::builds"]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_file_whose_name_is_not_utf_8_is_followed() {
+    use std::os::unix::ffi::OsStrExt;
+    let sandbox = Sandbox::with_tests("#[test] fn a() { add(1, 1); }");
+    let file = sandbox.path("src").join(std::ffi::OsStr::from_bytes(b"caf\xe9.txt"));
+    fs_err::write(&file, "old").unwrap();
+    sandbox.write(".gitignore", "target").covrel("collect").succeeds();
+    sandbox.git("init").git("add .").git("commit --message=first");
+    let selected =
+        |flag| sandbox.covrel(&format!("select --format list {flag}")).succeeds().lines().len();
+    assert_eq!(["--changed", "--since HEAD"].map(selected), [0, 0]);
+    fs_err::write(&file, "new").unwrap();
+    assert_eq!(["--changed", "--since HEAD"].map(selected), [1, 1]);
+}

@@ -90,3 +90,17 @@ fn commands_that_run_at_once_all_finish() {
     sandbox.covrel("collect").succeeds();
     assert_eq!(sandbox.export("region"), together);
 }
+
+#[test]
+fn ctrl_c_lets_a_test_clean_up() {
+    let script = "trap 'sleep 1; echo > target/cleaned; exit' INT; echo > target/ready; while :; do sleep 0.1; done";
+    let sandbox = Sandbox::with_tests(&format!(
+        r#"#[test] fn a() {{ add(1, 1); panic!("{{}}", std::os::unix::process::CommandExt::exec(std::process::Command::new("sh").args(["-c", "{script}"]))) }}"#
+    ));
+    let mut collect = start(&sandbox, "collect");
+    wait_until(|| sandbox.path("target/ready").exists());
+    kill_process_group(Pid::from_child(&collect), Signal::INT).unwrap();
+    assert!(!collect.wait().unwrap().success());
+    wait_until(|| sandbox.path("target/cleaned").exists());
+    assert!(!sandbox.path("target/covrel/store.db").exists());
+}

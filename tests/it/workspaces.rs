@@ -16,13 +16,35 @@ fn the_users_flags_wrapper_and_runner_still_apply() {
     assert_eq!(sandbox.who("add"), ["one t::a 1"]);
     assert!(sandbox.read("wrapper.log").contains("-Cinstrument-coverage"));
     assert!(sandbox.read("runner.log").contains("t::a"));
+}
 
-    sandbox
-        .write(".cargo/config.toml", "build.rustflags = ['--cfg=needed']")
-        .write("runner.log", "");
-    sandbox.covrel("collect --config target.'cfg(unix)'.runner='./runner'").succeeds();
-    assert_eq!(sandbox.who("add"), ["one t::a 1"]);
-    assert!(sandbox.read("runner.log").contains("t::a"));
+#[test]
+fn a_wrapper_a_runner_and_a_build_directory_can_come_from_flags() {
+    let mut sandbox = Sandbox::with_tests(
+        r#"#[cfg(needed)] #[test] fn a() { add(1, 1); std::env::var("RUN").unwrap(); }"#,
+    );
+    sandbox.script("wrapper", r#"exec "$@" --cfg=needed"#);
+    sandbox.script("runner", r#"RUN=1 exec "$@""#);
+    let runner = "target.'cfg(unix)'.runner='./runner'";
+    sandbox.write("settings/run.toml", runner);
+    sandbox.set("CARGO_TARGET_DIR", "elsewhere");
+    for runner in [runner, "settings/run.toml"] {
+        let flags = format!(
+            "--config build.rustc-wrapper='./wrapper' --config build.build-dir='elsewhere/b' --config {runner}"
+        );
+        sandbox.covrel(&format!("collect {flags}")).succeeds();
+        assert_eq!(sandbox.who("add"), ["one t::a 1"]);
+        sandbox.covrel("run").succeeds().says("1 passed");
+    }
+    assert_eq!(sandbox.profiles(), Vec::<String>::new());
+    assert!(!sandbox.path("target").exists());
+}
+
+#[test]
+fn a_package_may_be_named_like_a_build_script() {
+    let sandbox = Sandbox::with_tests(TEST);
+    sandbox.write("Cargo.toml", manifest("build-script-tools")).covrel("collect").succeeds();
+    assert_eq!(sandbox.who("add"), ["build-script-tools t::a 1"]);
 }
 
 #[test]
