@@ -138,12 +138,13 @@ fn rust(
                 .seeds
                 .extend(seeds_where(code, word, |_, unit| unit.mentions.names.contains(word)));
         }
-        let starts_cargo = |string: &String| {
-            string == "CARGO" || string == "cargo" || string.starts_with("cargo run")
-        };
-        effect.seeds.extend(seeds_where(code, "cargo", |_, unit| {
-            unit.mentions.strings.iter().any(starts_cargo)
-        }));
+        // The variable that holds its path, and its name.
+        for word in ["CARGO", "cargo"] {
+            let starts_cargo = |string: &String| string == word || string.starts_with("cargo run");
+            effect.seeds.extend(seeds_where(code, word, |_, unit| {
+                unit.mentions.strings.iter().any(starts_cargo)
+            }));
+        }
     }
     if targets.iter().any(|(_, kind)| *kind == Some("example")) {
         // An example's counters are not read, so take whatever looks for examples.

@@ -385,14 +385,16 @@ fn edits_are_followed_across_packages() {
 
 #[test]
 fn a_test_that_starts_cargo_goes_with_any_edit() {
-    let sandbox = Sandbox::with_tests(
-        r#"#[test] fn builds() { std::process::Command::new(env!("CARGO")).arg("-V").output().unwrap(); }
-        #[test] fn idle() {}"#,
-    );
-    sandbox.covrel("collect").succeeds();
-    let selected =
-        sandbox.edit("src/lib.rs", "a + b", "b + a").covrel("select --changed --format list");
-    assert_eq!(selected.succeeds().lines(), ["one t::builds"]);
+    for cargo in [r#"env!("CARGO")"#, r#""cargo""#] {
+        let sandbox = Sandbox::with_tests(&format!(
+            r#"#[test] fn builds() {{ std::process::Command::new({cargo}).arg("-V").output().unwrap(); }}
+            #[test] fn idle() {{}}"#,
+        ));
+        sandbox.covrel("collect").succeeds();
+        let selected =
+            sandbox.edit("src/lib.rs", "a + b", "b + a").covrel("select --changed --format list");
+        assert_eq!(selected.succeeds().lines(), ["one t::builds"]);
+    }
 }
 
 #[cfg(target_os = "linux")]
