@@ -132,7 +132,10 @@ impl Job<'_> {
             build.set_runner(&triple, shim::runner(&profiles, user_runner)?);
         }
         build.set_shard(options.shard.cloned());
-        let mut suite = build.list(&config)?;
+        let reused = self.workspace.reused(request)?;
+        let (suite, sources) =
+            rayon::join(|| build.list(&config), || Sources::scan(self.workspace, &reused));
+        let mut suite = suite?;
 
         let samples = shim::listing_profiles(&profiles);
         let (reader, mappings) = Reader::new(
@@ -142,7 +145,7 @@ impl Job<'_> {
             &samples,
             self.scratch,
         )?;
-        let catalog = self.catalog(mappings)?;
+        let catalog = self.catalog(mappings, sources);
         // Git may ignore a file that is compiled all the same.
         let places =
             catalog.counted().flat_map(|(_, entities)| entities).flat_map(|entity| &entity.place);
@@ -197,14 +200,11 @@ impl Job<'_> {
         })
     }
 
-    fn catalog(&self, mut mappings: Vec<Mapping>) -> Result<Catalog> {
+    fn catalog(&self, mut mappings: Vec<Mapping>, mut sources: Sources) -> Catalog {
         if self.built_in != self.workspace.root() {
             archive::move_paths(&mut mappings, self.built_in, self.workspace.root());
         }
-        let (mut sources, paths) = (
-            Sources::scan(self.workspace, &self.workspace.reused(self.request)?),
-            Paths::new(self.workspace),
-        );
+        let paths = Paths::new(self.workspace);
         let mut relative = FxHashMap::default();
         let test_place_of = |region: &Region| {
             let path = relative
@@ -212,12 +212,12 @@ impl Job<'_> {
                 .or_insert_with_key(|file| paths.of_local(Utf8Path::new(&**file)).map(Into::into));
             Some(Place { path: path.clone()?, span: region.span })
         };
-        Ok(Catalog::new(
+        Catalog::new(
             mappings,
             self.options.branch,
             |region| sources.place_of(region),
             test_place_of,
-        ))
+        )
     }
 }
 
