@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from common import CRATES, covrel, run, unpack
 
@@ -21,6 +22,16 @@ KILLS: dict[str, Callable[[int], None]] = {
     "Ctrl-C": lambda pid: os.killpg(pid, signal.SIGINT),
 }
 COMMANDS = [["collect"], ["run"], ["import", "target/many.jsonl"], ["merge", "target/many.db"]]
+
+
+class Case(NamedTuple):
+    """A command, and what it does when it is left alone."""
+
+    command: list[str]
+    rebuild: bool
+    seconds: float
+    seconds_writing: float
+    contents: list[dict[str, object]]
 
 
 def survivors() -> list[str]:
@@ -51,6 +62,7 @@ class Subject:
         return [{**row, "seconds": None} for row in rows]
 
     def reset(self, rebuild: bool) -> None:
+        self.journal.unlink(missing_ok=True)
         shutil.copy(self.crate / "target/old.db", self.store)
         if rebuild:
             (self.crate / "src/lib.rs").touch()
@@ -66,42 +78,62 @@ class Subject:
             stderr=subprocess.DEVNULL,
         )
 
+    def wait_for_write(self, child: subprocess.Popen[bytes]) -> None:
+        while not self.journal.exists() and child.poll() is None:
+            time.sleep(0.0002)
 
-def main() -> None:
-    subject, chance = Subject(), random.Random(0)
-    old, cases = subject.contents(), []
-    for command, rebuild in [(c, False) for c in COMMANDS] + [(c, True) for c in COMMANDS[:2]]:
-        for _ in range(2):
-            subject.reset(rebuild)
-            started = time.monotonic()
-            run([covrel(), *command], subject.crate)
-        cases.append((command, rebuild, time.monotonic() - started, subject.contents()))
+    def rehearse(self, command: list[str], rebuild: bool) -> Case:
+        self.reset(rebuild)
+        run([covrel(), *command], self.crate)
+        self.reset(rebuild)
+        started, child = time.monotonic(), self.start(command)
+        self.wait_for_write(child)
+        writing = time.monotonic()
+        child.wait()
+        ended = time.monotonic()
+        return Case(command, rebuild, ended - started, ended - writing, self.contents())
 
+
+def kill(subject: Subject, cases: list[Case], kills: int, while_writing: bool) -> None:
+    subject.reset(rebuild=False)
+    old, chance = subject.contents(), random.Random(0)
     tally, slowest = collections.Counter[str](), 0.0
-    while tally["kills"] < (int(sys.argv[1]) if sys.argv[1:] else 100):
-        (command, rebuild, seconds, new), how = chance.choice(cases), chance.choice(list(KILLS))
-        subject.reset(rebuild)
-        child = subject.start(command)
-        time.sleep(chance.uniform(0, seconds))
-        KILLS[how](child.pid)
+    while tally["kills"] < kills:
+        case, how = chance.choice(cases), chance.choice(list(KILLS))
+        subject.reset(case.rebuild)
+        child = subject.start(case.command)
+        if while_writing:
+            subject.wait_for_write(child)
+        time.sleep(chance.uniform(0, case.seconds_writing if while_writing else case.seconds))
+        if child.poll() is None:
+            KILLS[how](child.pid)
         if child.wait() == 0:
             continue
-        ended = time.monotonic()
+        ended, after = time.monotonic(), f"after {how} of {case.command}"
         while left := survivors():
             if time.monotonic() - ended > 5:
-                raise SystemExit(f"after {how} of {command}, these live on: {left}")
+                raise SystemExit(f"{after}, these live on: {left}")
         slowest = max(slowest, time.monotonic() - ended)
         tally["inside a transaction"] += subject.journal.exists()
         held = subject.contents()
-        if held not in (old, new):
-            raise SystemExit(f"after {how} of {command}, the store holds neither old nor new")
-        strays = [p for p in subject.crate.rglob("*.profraw") if "target" not in p.parts]
-        if strays:
-            raise SystemExit(f"after {how} of {command}, profiles are left: {strays}")
-        tally.update(["kills", how, command[0], "old data" if held == old else "new data"])
+        if held not in (old, case.contents):
+            raise SystemExit(f"{after}, the store holds neither old nor new")
+        if strays := [p for p in subject.crate.rglob("*.profraw") if "target" not in p.parts]:
+            raise SystemExit(f"{after}, profiles are left: {strays}")
+        tally.update(["kills", how, case.command[0], "old data" if held == old else "new data"])
     run([covrel(), "collect"], subject.crate)
+    print("From the start of the write:" if while_writing else "At any moment:")
     print(", ".join(f"{name}: {count}" for name, count in sorted(tally.items())))
     print(f"nothing was lost; the last child ended within {slowest:.2f} s")
+
+
+def main() -> None:
+    subject, kills = Subject(), int(sys.argv[1]) if sys.argv[1:] else 100
+    cases = [subject.rehearse(command, rebuild=False) for command in COMMANDS]
+    rebuilding = [subject.rehearse(command, rebuild=True) for command in COMMANDS[:2]]
+    kill(subject, cases + rebuilding, kills, while_writing=False)
+    # Few of those land in the moment in which data could be lost.
+    kill(subject, cases, kills, while_writing=True)
 
 
 if __name__ == "__main__":
