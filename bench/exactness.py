@@ -7,6 +7,12 @@ import shutil
 from common import CRATES, REPOSITORY, WORK, covrel, run, unpack
 
 
+def compare(label: str, chosen: list[str], ran: list[str]) -> None:
+    if sorted(ran) != sorted(chosen):
+        raise SystemExit(f"{label}: {len(chosen)} selected, but {len(ran)} ran, and not the same")
+    print(f"{label}: nextest ran exactly the {len(chosen)} selected")
+
+
 def published(spec: str) -> None:
     crate = unpack(spec)
     run([covrel(), "collect"], crate)
@@ -14,7 +20,7 @@ def published(spec: str) -> None:
     chosen = run([*select, "--format=list"], crate).stdout.splitlines()
     log = run(["cargo", "nextest", "run", "-E", run(select, crate).stdout], crate).stderr
     ran = re.findall(r"PASS \[.*?\] \(.*?\) (.*)", log)
-    print(f"{spec}: {len(chosen)} selected, same as ran: {sorted(ran) == sorted(chosen)}")
+    compare(spec, chosen, ran)
 
 
 def many() -> None:
@@ -38,8 +44,7 @@ def many() -> None:
     }.items():
         (crate / "started.txt").write_text("")
         run(command, crate, {"NEXTEST_DOUBLE_SPAWN": "0"})
-        ran = (crate / "started.txt").read_text().splitlines()
-        print(f"{way}: {len(chosen)} selected, same as ran: {sorted(ran) == sorted(chosen)}")
+        compare(way, chosen, (crate / "started.txt").read_text().splitlines())
 
 
 if __name__ == "__main__":
