@@ -129,8 +129,8 @@ def measure(spec: str, saved: Path) -> None:
         for edit in [edit for edit in possible if edit.kind == kind][: wanted * TRIES]:
             if len(results) < enough and (result := attempt(crate, edit, suite)):
                 results.append(result)
-                saved.write_text(json.dumps(results))
                 print(crate.name, result["edit"], file=sys.stderr)
+    saved.write_text(json.dumps(results))
 
 
 def report(name: str, results: list[Result]) -> None:
