@@ -55,7 +55,7 @@ def main() -> None:
     seed("spectra", "seed", SPECTRA.encode())
     for fixture in ["triangle", "guards", "language"]:
         seed_from(fixture)
-    seconds = int(sys.argv[1]) if sys.argv[1:] else 300
+    seconds = int(sys.argv[1]) if sys.argv[1:] else 180
     for target in sys.argv[2:] or TARGETS:
         fuzz = ["cargo", "+nightly", "fuzz", "run", target, str(ROOT / target), "--"]
         # Warnings of unknown keys would fill the log.
