@@ -89,7 +89,8 @@ class Subject:
         started, child = time.monotonic(), self.start(command)
         self.wait_for_write(child)
         writing = time.monotonic()
-        child.wait()
+        if child.wait() != 0:
+            raise SystemExit(f"{command} exited with {child.returncode} though it was left alone")
         ended = time.monotonic()
         return Case(command, rebuild, ended - started, ended - writing, self.contents())
 
