@@ -14,7 +14,9 @@ def script(name: str, *arguments: str | Path) -> Command:
     return [sys.executable, REPOSITORY / "bench" / f"{name}.py", *arguments]
 
 
-def benchmarks(subjects: Path | None) -> dict[str, list[Command]]:
+def benchmarks(
+    subjects: Path | None, earlier: Path | None, clone: Path | None
+) -> dict[str, list[Command]]:
     """The commands for each page of docs/."""
 
     def on_subjects(name: str) -> list[Command]:
@@ -32,6 +34,7 @@ def benchmarks(subjects: Path | None) -> dict[str, list[Command]]:
             *map(script, ["collect", "crates", "exactness"]),
             *(["env", f"COVREL_COMPARE={unpack(spec)}", *map(str, compare)] for spec in CRATES),
             *map(script, ["kills", "fuzz"]),
+            *([script("upgrade", earlier.resolve())] if earlier else []),
             *on_subjects("papers"),
         ],
         "strategies": [
@@ -40,11 +43,27 @@ def benchmarks(subjects: Path | None) -> dict[str, list[Command]]:
             script("scale", "clustered"),
             script("scale", "scattered", "risk"),
         ],
+        "usage": [
+            *([script("usage", "lateness", subjects.resolve())] if subjects else []),
+            script("usage", "workloads"),
+            script("usage", "scale"),
+        ],
         "evaluate": [[covrel(), "collect", semver], [covrel(), "evaluate", "--mutants", semver]],
-        "changes": [script("changes")],
+        "daily-loop": [
+            *(script("watching", part) for part in ["latency", "soak"]),
+            *map(script, ["suspects", "doctests"]),
+        ],
+        "changes": [
+            *map(script, ["changes", "saves"]),
+            *([script("saves", clone.resolve())] if clone else []),
+        ],
         "scopes": [script("scopes")],
-        "reports": [script("reports")],
-        "explore": [script("explore")],
+        "reports": [
+            *map(script, ["reports", "report_flags", "report_edits", "report_scale"]),
+            script("report_scale", "collected"),
+            *([script("report_commits", clone.resolve())] if clone else []),
+        ],
+        "explore": [*map(script, ["explore_bugs", "explore_parsers", "explore"])],
         "assess": [script("assess_search", "3"), script("assess_bounds"), script("assess_speed")],
     }
 
@@ -53,12 +72,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pages", nargs="*", help="such as `scopes`; the default is all")
     parser.add_argument("--subjects", type=Path, help="a directory of spectra with known faults")
+    parser.add_argument("--earlier", type=Path, help="the binary of release 0.2.0")
+    parser.add_argument("--clone", type=Path, help="a git clone of a crate, for its commits")
     options = parser.parse_args()
-    by_page, failed = benchmarks(options.subjects), []
+    by_page, failed = benchmarks(options.subjects, options.earlier, options.clone), []
     if unknown := set(options.pages) - set(by_page):
         parser.error(f"{', '.join(sorted(unknown))}: the pages are {', '.join(by_page)}")
     if not options.subjects:
         print("Without --subjects, the figures from spectra with known faults are left out.")
+    if not options.earlier:
+        print("Without --earlier, the comparison with an earlier release is left out.")
+    if not options.clone:
+        print("Without --clone, the comparison on real commits is left out.")
     for page in options.pages or by_page:
         for command in by_page[page]:
             words, started = " ".join(map(str, command)), time.monotonic()

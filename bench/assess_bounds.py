@@ -1,4 +1,4 @@
-"""How often each of `assess`'s two bounds holds, with failure rates that are planted and known."""
+"""How often `assess`'s leading bound holds, with failure rates that are planted and known."""
 
 import json
 import statistics
@@ -6,9 +6,10 @@ import sys
 
 from common import WORK, covrel, run
 
-SAMPLES, CONFIDENCE = 1000, 0.9
-# The first is just above the bound without failures, where a bound is most often wrong.
-RATES = [0.0025, 0.02]
+CONFIDENCE = 0.9
+# Each rate, with a sample whose bound without failures is just below it. There a bound is most
+# often wrong.
+SAMPLES = {1e-4: 24_000, 1e-3: 2400, 1e-2: 240, 0.1: 24}
 
 LIBRARY = """
 pub mod front {
@@ -44,19 +45,16 @@ def main() -> None:
     (crate / "src").mkdir(parents=True, exist_ok=True)
     (crate / "Cargo.toml").write_text('[package]\nname = "planted"\nedition = "2021"\n')
     (crate / "src/lib.rs").write_text(LIBRARY)
-    flags = [f"--samples={SAMPLES}", f"--confidence={CONFIDENCE}", "--format=json"]
-    for rate in RATES:
+    flags = [f"--confidence={CONFIDENCE}", "--generations=0", "--format=json"]
+    for rate, samples in SAMPLES.items():
         (crate / "covrel.toml").write_text(CONFIG.replace("RATE", str(rate)))
-        bounds: dict[str, list[float]] = {"plain sample": [], "optimized set": []}
+        bounds = []
         for seed in range(seeds):
-            done = run([covrel(), "assess", *flags, f"--seed={seed}"], crate, codes=(0, 100))
-            found = json.loads(done.stdout)
-            bounds["plain sample"].append(found["plain_sample"]["bound"])
-            bounds["optimized set"].append(found["bound"])
-        for name, values in bounds.items():
-            held = sum(value >= rate for value in values)
-            median = statistics.median(values)
-            print(f"rate {rate}, {name}: held {held} of {seeds}, median {median:.4f}", flush=True)
+            command = [str(covrel()), "assess", *flags, f"--samples={samples}", f"--seed={seed}"]
+            found = json.loads(run(command, crate, codes=(0, 100)).stdout)
+            bounds.append(found["plain_sample"]["bound"])
+        held, median = sum(bound >= rate for bound in bounds), statistics.median(bounds)
+        print(f"rate {rate}: held {held} of {seeds}, median {median:.2g}", flush=True)
 
 
 if __name__ == "__main__":

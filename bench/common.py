@@ -2,6 +2,7 @@
 
 import functools
 import gzip
+import json
 import os
 import statistics
 import subprocess
@@ -79,6 +80,19 @@ def commit(crate: Path) -> None:
     git = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.com"]
     for command in [["init"], ["add", "."], ["commit", "--allow-empty", "-m", "base"]]:
         run([*git, *command], crate)
+
+
+def covered_lines(crate: Path) -> set[str]:
+    """Each line that a test executes, as PATH:NUMBER."""
+    lines = run([covrel(), "export", "--entity=line"], crate).stdout.splitlines()
+    header, *rows = map(json.loads, lines)
+    return {header["entities"][index] for row in rows for index in row["covered"]}
+
+
+def spectra_of_tests(subjects: Path) -> list[Path]:
+    """Each subject's ENTITY.jsonl.gz."""
+    kinds = ["function", "line", "region", "branch"]
+    return sorted(path for kind in kinds for path in subjects.resolve().glob(f"*/{kind}.jsonl.gz"))
 
 
 def import_subject(spectra: Path) -> Path:

@@ -8,7 +8,7 @@ from pathlib import Path
 from common import CRATES, REPOSITORY, WORK, covrel, install, llvm_tools, run, unpack
 
 # Times each step up to its layout, on the largest file and the line that most tests run.
-DRIVER = """<script>(async () => {
+DRIVER = """<script type="module">(async () => {
   const [menu, list, chosen, more] =
     ["file", "lines", "chosen", "more"].map((id) => document.getElementById(id));
   const { files } = JSON.parse(document.getElementById("data").textContent);
@@ -26,10 +26,11 @@ DRIVER = """<script>(async () => {
   const largest = most(files, (file) => file.lines.length);
   menu.selectedIndex = files.indexOf(largest);
   await time("open the largest file", () => (menu.dispatchEvent(new Event("change")), shown()));
-  const row = document.getElementById("line-" + most(largest.lines, (line) => line[2])[0]);
+  const [busiest] = most(largest.lines, (line) => largest.tests[line[3]]);
+  const row = document.getElementById("line-" + busiest);
   await time("choose its busiest line", () => (row.click(), shown()));
   await time(more.textContent, () => more.click());
-  const key = new KeyboardEvent("keydown", { key: "ArrowDown" });
+  const key = new KeyboardEvent("keydown", { key: "ArrowDown", bubbles: true });
   await time("move down", () => (list.dispatchEvent(key), shown()));
   const phrases = Object.entries(times).map(([name, ms]) => `${name}: ${ms.toFixed(0)} ms`);
   console.log("TIMES " + phrases.join(", "));

@@ -16,7 +16,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from common import WORK, covrel, import_subject, run
+from common import WORK, covrel, import_subject, run, spectra_of_tests
 from libraries import need
 
 np = need("numpy")
@@ -132,7 +132,7 @@ def operational(usage: Array, partition: Array, generator: Any) -> Array:
 
 
 def main() -> None:
-    subjects = [Subject(path) for path in sorted(Path(sys.argv[1]).glob("*/*.jsonl.gz"))]
+    subjects = [Subject(path) for path in spectra_of_tests(Path(sys.argv[1]))]
     names = np.array([subject.name for subject in subjects])
     logs = np.log([[subject.score(constants) for constants in GRID] for subject in subjects])
     # Each program has one vote, however many kinds of entity it comes in.

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-from common import WORK, covrel, import_subject, run
+from common import WORK, covrel, import_subject, run, spectra_of_tests
 
 # For each strategy, its part of `evaluate`'s JSON.
 Result = dict[str, Any]
@@ -47,7 +47,7 @@ def print_table(title: str, results: list[Result]) -> None:
 
 def main() -> None:
     groups: dict[str, list[Result]] = {}
-    for spectra in sorted(Path(sys.argv[1]).resolve().glob("*/*.jsonl.gz")):
+    for spectra in spectra_of_tests(Path(sys.argv[1])):
         store, subject = import_subject(spectra), spectra.parent
         kind = "sir" if subject.name.startswith("sir-") else "Rust"
         config = f"--covrel-config={subject / 'covrel.toml'}"

@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 source scripts/tools.sh
 need_nextest
 need_llvm_tools
-cargo mutants --version >/dev/null 2>&1 || cargo install --locked cargo-mutants@27.1.0
+cargo mutants --version >/dev/null 2>&1 || cargo install --locked --debug cargo-mutants@27.1.0
 has chromium || debian_install chromium
 has genhtml || debian_install lcov
 has sccache || debian_install sccache

@@ -21,6 +21,12 @@ pub enum Exit {
     BuildFailed = 101,
 }
 
+impl Exit {
+    pub fn of_tests(passed: bool) -> Self {
+        if passed { Self::Success } else { Self::TestFailed }
+    }
+}
+
 impl From<Exit> for std::process::ExitCode {
     fn from(exit: Exit) -> Self {
         Self::from(exit as u8)
@@ -61,6 +67,12 @@ impl Error {
         Self::usage(error.message().trim_end()).at(path, source, error.span().unwrap_or_default())
     }
 
+    /// Adds a clause to the message.
+    pub fn and(mut self, clause: impl Display) -> Self {
+        self.message += &format!(", {clause}");
+        self
+    }
+
     /// Says what to do next.
     pub fn hint(mut self, hint: impl Display) -> Self {
         self.hint = Some(hint.to_string());
@@ -75,13 +87,12 @@ impl Error {
         self
     }
 
-    /// Prints the error on stderr.
-    pub fn report(&self) -> Exit {
-        anstream::eprintln!("{}", self.render(&Renderer::styled()));
+    pub fn exit(&self) -> Exit {
         self.exit
     }
 
-    fn render(&self, renderer: &Renderer) -> String {
+    /// The message, the excerpt and the hint, with the codes for colour.
+    pub fn render(&self) -> String {
         let mut group = Group::with_title(Level::ERROR.secondary_title(&self.message));
         if let Some(excerpt) = &self.excerpt {
             let underline = AnnotationKind::Primary.span(excerpt.span.clone());
@@ -92,7 +103,7 @@ impl Error {
         if let Some(hint) = &self.hint {
             group = group.element(Level::HELP.message(hint));
         }
-        renderer.render(&[group])
+        Renderer::styled().render(&[group])
     }
 }
 

@@ -17,6 +17,11 @@ pub const SOURCE_LINES: u32 = 10_000_000;
 /// How many times its own size a coverage map's names and paths may take. zlib alone can reach
 /// about half of this.
 pub const MAP_EXPANSION: u64 = 2048;
+/// A store may unpack to this many bytes, and [`STORE_EXPANSION`] times its own size.
+pub const STORE_ALLOWANCE: u64 = 32 * MIB;
+pub const STORE_EXPANSION: u64 = 1024;
+/// The builds that one store holds.
+pub const COLLECTIONS: usize = 32;
 /// Brackets and negations inside each other, in a filterset or in LLVM IR.
 pub const NESTING: usize = 256;
 

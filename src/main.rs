@@ -1,28 +1,19 @@
-//! `cargo covrel`. One binary plays four roles: the cargo subcommand, the rustc wrapper that
-//! instruments a build, the shim that starts each instrumented test, and the watchdog.
+//! `cargo covrel`. Beside the cargo subcommand, this binary plays the programs that it has others
+//! start: the rustc wrapper, the linker, rustdoc, the test shim, the observer and the watchdog.
 
-mod assess;
-mod changes;
-mod collect;
 mod commands;
 mod config;
-mod console;
-mod coupling;
-mod driver;
 mod error;
-mod evaluate;
-mod filterset;
-mod ir;
+mod events;
 mod limits;
 mod llvm;
+mod measuring;
 mod model;
-mod report;
-mod scope;
-mod selection;
+mod pipeline;
+mod platform;
+mod probing;
+mod selecting;
 mod store;
-mod strategy;
-mod symbolic;
-mod syntax;
 #[cfg(test)]
 mod testing;
 mod text;
@@ -31,22 +22,26 @@ mod toolchain;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-#[cfg(target_os = "linux")]
-use toolchain::watchdog;
-use toolchain::{shim, wrapper};
+use platform::watchdog;
+use toolchain::{doctests, linker, observer, shim, wrapper};
 
 fn main() -> ExitCode {
-    let args: Vec<OsString> = std::env::args_os().skip(1).collect();
+    let mut words = std::env::args_os();
+    let (name, args): (_, Vec<OsString>) = (words.next().unwrap_or_default(), words.collect());
     let result = match args.first().and_then(|role| role.to_str()) {
-        Some(shim::ROLE) => shim::main(&args[1..]),
-        #[cfg(target_os = "linux")]
+        Some(shim::ROLE) => return platform::shim::main(&args[1..]),
+        Some(observer::ROLE) => observer::main(&args[1..]),
+        Some(platform::LINGER_ROLE) => {
+            platform::linger().map(|()| error::Exit::Success).map_err(Into::into)
+        }
         Some(watchdog::ROLE) => watchdog::main(&args[1..]),
-        _ => match std::env::var_os(wrapper::PLAN_VARIABLE) {
-            Some(plan) => wrapper::main(plan.as_ref(), &args),
-            None => commands::main(args),
-        },
+        _ => (linker::main(&name, &args)).or_else(|| doctests::main(&name, &args)).unwrap_or_else(
+            || match std::env::var_os(wrapper::PLAN_VARIABLE) {
+                Some(plan) => wrapper::main(plan.as_ref(), &args),
+                None => commands::main(args),
+            },
+        ),
     };
-    #[cfg(target_os = "linux")]
     watchdog::dismiss();
-    result.unwrap_or_else(|error| error.report()).into()
+    result.unwrap_or_else(|error| commands::reporter::fail(&error)).into()
 }

@@ -13,7 +13,7 @@ pub fn seeded() -> Config {
 pub fn suite(names: impl IntoIterator<Item = impl AsRef<str>>) -> Suite {
     let tests = names.into_iter().map(|name| {
         let (binary, test) = name.as_ref().split_once(' ').unwrap();
-        Test { name: TestName::new(binary, test), seconds: Some(1.0), outcome: None }
+        Test { seconds: Some(1.0), ..Test::new(TestName::new(binary, test)) }
     });
     Suite::new(tests.collect(), Default::default(), Default::default())
 }

@@ -2,11 +2,11 @@
 
 #![expect(clippy::len_without_is_empty, reason = "these modules are private in the package")]
 
-#[path = "../../src/console.rs"]
-pub mod console;
 #[path = "../../src/error.rs"]
 pub mod error;
-#[path = "../../src/ir/mod.rs"]
+#[path = "../../src/events.rs"]
+pub mod events;
+#[path = "../../src/probing/ir/mod.rs"]
 pub mod ir;
 #[path = "../../src/store/jsonl.rs"]
 pub mod jsonl;
@@ -16,5 +16,5 @@ pub mod limits;
 pub mod llvm;
 #[path = "../../src/model/mod.rs"]
 pub mod model;
-#[path = "../../src/text.rs"]
+#[path = "../../src/text/mod.rs"]
 pub mod text;

@@ -1,9 +1,9 @@
 use camino::Utf8PathBuf;
 
-use super::flags::SuiteFlags;
-use super::project::{Project, ProjectFlags};
-use crate::collect;
+use super::flags::{BranchFlag, ProjectFlags, SuiteFlags};
 use crate::error::{Exit, Result};
+use crate::pipeline::Wanted;
+use crate::pipeline::tasks::collect;
 
 /// Build the tests with instrumentation, into a nextest archive that other machines collect from
 #[derive(clap::Args)]
@@ -14,9 +14,8 @@ pub struct Archive {
     /// The file to write; its name ends in .tar.zst
     #[arg(long, value_name = "PATH")]
     archive_file: Utf8PathBuf,
-    /// Record branches too, with an unstable compiler option
-    #[arg(long)]
-    branch: bool,
+    #[command(flatten)]
+    branch: BranchFlag,
     #[command(flatten)]
     suite: SuiteFlags,
     #[command(flatten)]
@@ -25,16 +24,8 @@ pub struct Archive {
 
 impl Archive {
     pub fn execute(self) -> Result<Exit> {
-        let project = Project::new(self.project);
-        let nextest = self.suite.nextest_options(&project)?;
-        let request = self.suite.workspace_request(&project, &nextest.config)?;
-        collect::create_archive(
-            &self.archive_file,
-            project.workspace()?,
-            &request,
-            &nextest,
-            self.branch,
-        )?;
+        let wanted = Wanted { branch: self.branch.branch, ..self.suite.into() };
+        collect::archive(&self.project.into(), &wanted, &self.archive_file)?;
         Ok(Exit::Success)
     }
 }

@@ -1,18 +1,16 @@
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8PathBuf;
 use clap::ValueEnum;
 
+use super::flags::{FeatureFlags, ProjectFlags, SeedFlag};
 use super::output::Output;
-use super::project::{Project, ProjectFlags};
-use crate::assess::{self, Profile, Settings, bound};
-use crate::config::Config;
-use crate::coupling::{Coupling, Sources};
-use crate::driver::{Build, Driver, Features, Flavour, Worker};
 use crate::error::{Error, Exit, Result};
-use crate::report::{self, assessment};
-use crate::toolchain::workspace::Workspace;
-use crate::{console, text};
+use crate::pipeline::tasks::assess::{self, Assessing};
+use crate::probing::assess::{bound, report as assessment};
+use crate::{events, text};
 
 const DEFAULT_SAMPLES: usize = 10_000;
+/// With `--allow-failures`, the sample is large enough to meet the target despite this many.
+const SPARE_FAILURES: usize = 2;
 /// Every input that is run stays in memory, at 100 bytes or more.
 const MOST_INPUTS: f64 = 1e8;
 
@@ -29,15 +27,20 @@ pub struct Assess {
     /// Fail unless the bound is this probability of failure or less
     #[arg(long, value_name = "P", value_parser = probability)]
     target: Option<f64>,
+    /// Do not fail for a failing input: with --target, the bound alone decides
+    #[arg(long)]
+    allow_failures: bool,
+    /// Fail if the sample runs less than this share of the regions that the operations can reach
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    fail_under: Option<f64>,
     /// Generations of the genetic search; 0 gives a plain random sample
     #[arg(long, value_name = "N", default_value = "10")]
     generations: usize,
     /// Sets of inputs in each generation
     #[arg(long, value_name = "N", default_value = "10", value_parser = at_least::<2>)]
     population: usize,
-    /// The only source of chance
-    #[arg(long, value_name = "N", default_value = "0")]
-    seed: u64,
+    #[command(flatten)]
+    seed: SeedFlag,
     /// What to print
     #[arg(long, default_value = "text", help_heading = "Output")]
     format: Format,
@@ -47,7 +50,7 @@ pub struct Assess {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    features: Features,
+    features: FeatureFlags,
     #[command(flatten)]
     project: ProjectFlags,
 }
@@ -61,57 +64,38 @@ enum Format {
 
 impl Assess {
     pub fn execute(self) -> Result<Exit> {
-        let samples = self.samples()?;
-        let project = Project::new(self.project);
-        let (workspace, config) = (project.workspace()?, project.config()?);
-        let operations = config.operations()?;
-        if operations.list.is_empty() {
-            let message =
-                format!("`{}` has no `[operations]` to draw inputs for", project.config_path()?);
-            return Err(Error::usage(message).hint(
-                "a written test suite is no random sample, so it gives no bound; describe a use, as in\n\
-                 [operations.parse]\ncall = \"app::parse(&text)\"\ninputs.text = { type = \"str\", max_len = 20 }",
-            ));
-        }
-        let settings = Settings {
-            samples,
+        let asked = Assessing {
+            features: self.features.features(),
+            samples: self.samples()?,
             confidence: self.confidence,
             target: self.target,
+            allows_failures: self.allow_failures,
+            fail_under: self.fail_under,
             generations: self.generations,
             population: self.population,
-            seed: self.seed,
-            thresholds: config.thresholds()?,
+            seed: self.seed.seed,
             lists_inputs: self.inputs.is_some(),
         };
-        let profile = Profile::new(&operations)?;
-        let build = Build {
-            flavour: Flavour::Trace,
-            measured: config.assessed_packages(),
-            features: self.features,
-            branch: false,
-        };
-        let driver = Driver::build(workspace, &operations, &build)?;
-        let worker = driver.worker()?;
-        let coupling = analyze(workspace, config, &driver, &worker)?;
-        let found = assess::assess(&profile, worker, coupling, &settings)?;
-
+        let (found, operations) = assess::assess(&self.project.into(), asked)?;
         if self.format != Format::Text {
             assessment::warn(&found);
         }
         self.output.write(|out| match self.format {
             Format::Text => out.write_all(assessment::text(&found).as_bytes()),
-            Format::Json => report::write_json(out, &found),
+            Format::Json => text::write_json(out, &found),
             Format::Html => out.write_all(assessment::html(&found).as_bytes()),
         })?;
         if let Some(path) = self.inputs {
-            Output::to(path).write(|out| assessment::csv(out, &operations.list, &found))?;
+            Output::to(path).write(|out| assessment::csv(out, &operations, &found))?;
         }
-        console::status("Assessed", assessment::verdict(&found));
-        Ok(if found.passed() { Exit::Success } else { Exit::TestFailed })
+        events::conclude("Assessed", assessment::verdict(&found));
+        Ok(Exit::of_tests(found.passed()))
     }
 
     fn samples(&self) -> Result<usize> {
-        let needed = self.target.map(|target| bound::samples_for(target, self.confidence));
+        let spare = if self.allow_failures { SPARE_FAILURES } else { 0 };
+        let needed =
+            self.target.map(|target| bound::samples_despite(spare, target, self.confidence));
         let samples = self.samples.or(needed).unwrap_or(DEFAULT_SAMPLES);
         let sets = match self.generations {
             0 => 1.0,
@@ -128,34 +112,14 @@ impl Assess {
     }
 }
 
-fn analyze(
-    workspace: &Workspace,
-    config: &Config,
-    driver: &Driver,
-    worker: &Worker<'_>,
-) -> Result<Coupling> {
-    let sources = Sources {
-        root: workspace.root(),
-        packages: &driver.packages,
-        unmeasured: &driver.unmeasured,
-        groups: &config.component_groups(),
-        read: &|path: &Utf8Path| text::read(path).ok(),
-    };
-    let ir = driver.ir.iter().map(fs_err::read_to_string).collect::<Result<Vec<_>, _>>()?;
-    let coupling =
-        Coupling::new(&ir, &fs_err::read(&driver.executable)?, worker.layout(), &sources)?;
-    config.check_groups(&coupling.components)?;
-    let (pairs, components) = (
-        text::count(coupling.pairs.len(), "def-use pair"),
-        text::count(coupling.components.len(), "component"),
-    );
-    console::status("Found", format!("{pairs} between {components}"));
-    Ok(coupling)
-}
-
 fn probability(text: &str) -> Result<f64, &'static str> {
     let number = text.parse().ok().filter(|number| *number > 0.0 && *number < 1.0);
     number.ok_or("expected a number between 0 and 1, such as 0.99 or 1e-4")
+}
+
+fn percentage(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim_end_matches('%').parse().ok();
+    number.filter(|number| (0.0..=100.0).contains(number)).ok_or("expected a number from 0 to 100")
 }
 
 fn at_least<const LEAST: usize>(text: &str) -> Result<usize, String> {

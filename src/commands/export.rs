@@ -1,7 +1,8 @@
+use super::flags::{BuildFlags, ProjectFlags};
 use super::output::Output;
-use super::project::{Project, ProjectFlags};
 use crate::error::{Exit, Result};
 use crate::model::EntityKind;
+use crate::pipeline::tasks::transfer;
 use crate::store::jsonl;
 
 /// Print the store's spectra as JSON Lines
@@ -14,15 +15,15 @@ pub struct Export {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
+    build: BuildFlags,
+    #[command(flatten)]
     project: ProjectFlags,
 }
 
 impl Export {
     pub fn execute(self) -> Result<Exit> {
-        let snapshot = Project::new(self.project).existing_store()?;
-        super::edits::warn_of_missing_shards(&snapshot);
-        let coverage = snapshot.coverage(self.entity)?;
-        let (_, suite) = snapshot.close();
+        let (suite, coverage) =
+            transfer::export(&self.project.into(), self.build.named().as_ref(), self.entity)?;
         self.output.write(|out| jsonl::write(&suite, &coverage, out))?;
         Ok(Exit::Success)
     }

@@ -1,9 +1,8 @@
 use camino::Utf8PathBuf;
 
-use super::project::{Project, ProjectFlags};
-use crate::error::{Error, Exit, Result};
-use crate::store::jsonl;
-use crate::{report, text};
+use super::flags::ProjectFlags;
+use crate::error::{Exit, Result};
+use crate::pipeline::tasks::transfer;
 
 /// Replace the store's spectra with those of a JSON Lines file
 #[derive(clap::Args)]
@@ -19,17 +18,7 @@ pub struct Import {
 
 impl Import {
     pub fn execute(self) -> Result<Exit> {
-        let store = Project::new(self.project).store()?;
-        let collection = if self.file == "-" {
-            jsonl::read("stdin", text::decode(std::io::stdin()))?
-        } else {
-            jsonl::read(
-                self.file.as_str(),
-                text::decode(fs_err::File::open(&self.file).map_err(Error::usage)?),
-            )?
-        };
-        store.write(&collection)?;
-        report::summary::print_stored(&collection, store.path());
+        transfer::import(&self.project.into(), &self.file)?;
         Ok(Exit::Success)
     }
 }

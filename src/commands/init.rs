@@ -1,10 +1,11 @@
-use super::flags::SuiteFlags;
-use super::project::{Project, ProjectFlags};
-use crate::config::draft::draft;
-use crate::console;
+use camino::Utf8PathBuf;
+
+use super::flags::{ProjectFlags, SuiteFlags, UsageFlags};
+use super::output::Output;
 use crate::error::{Error, Exit, Result};
-use crate::model::Suite;
-use crate::toolchain::nextest;
+use crate::events;
+use crate::pipeline::Project;
+use crate::pipeline::tasks::housekeeping;
 
 /// Draft a covrel.toml, with partitions from the suite's binaries and modules
 #[derive(clap::Args)]
@@ -15,7 +16,9 @@ pub struct Init {
     force: bool,
     /// Write the draft here instead, or to stdout for `-`
     #[arg(long, short, value_name = "PATH")]
-    output: Option<camino::Utf8PathBuf>,
+    output: Option<Utf8PathBuf>,
+    #[command(flatten)]
+    usage: UsageFlags,
     #[command(flatten)]
     suite: SuiteFlags,
     #[command(flatten)]
@@ -24,28 +27,23 @@ pub struct Init {
 
 impl Init {
     pub fn execute(self) -> Result<Exit> {
-        let project = Project::new(self.project);
+        let project = Project::from(self.project);
         let path = self.output.map_or_else(|| project.config_path(), Ok)?;
         if path.exists() && !self.force {
             return Err(Error::usage(format!("`{path}` already exists"))
                 .hint("see a fresh draft with `--output -`, or replace the file with `--force`"));
         }
-        let suite = match project.open_store()? {
-            Some(snapshot) => snapshot.close().1,
-            None => list(&project, &self.suite)?,
-        };
-        super::output::Output::to(path.clone())
-            .write(|out| out.write_all(draft(&suite).as_bytes()))?;
+        let (draft, is_fitted) =
+            housekeeping::draft(&project, &self.suite.into(), &self.usage.into())?;
+        Output::to(path.clone()).write(|out| out.write_all(draft.as_bytes()))?;
         if path != "-" {
-            console::status("Drafted", format!("{path}; now set each partition's usage"));
+            let next = if is_fitted {
+                ", with the learned usage"
+            } else {
+                "; now set each partition's usage"
+            };
+            events::conclude("Drafted", format!("{path}{next}"));
         }
         Ok(Exit::Success)
     }
-}
-
-/// Asks nextest for the tests, without running them.
-fn list(project: &Project, flags: &SuiteFlags) -> Result<Suite> {
-    let nextest = flags.nextest_options(project)?;
-    let request = flags.workspace_request(project, &nextest.config)?;
-    nextest::list(project.workspace()?, &request, &nextest)
 }

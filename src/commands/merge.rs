@@ -1,11 +1,10 @@
 use camino::Utf8PathBuf;
 
-use super::project::{Project, ProjectFlags};
-use crate::error::{Error, Exit, Result};
-use crate::store::{Store, merge};
-use crate::{report, text};
+use super::flags::ProjectFlags;
+use crate::error::{Exit, Result};
+use crate::pipeline::tasks::transfer;
 
-/// Join the stores of a collection's shards, in place of what the store holds
+/// Join the stores of a collection's shards, into the store
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  cargo covrel merge target/shards/*.db")]
 pub struct Merge {
@@ -21,30 +20,8 @@ pub struct Merge {
 
 impl Merge {
     pub fn execute(self) -> Result<Exit> {
-        let store = Project::new(self.project).store()?;
-        let read = |path: &Utf8PathBuf| Store::new(path.clone()).open_existing()?.collection();
         let (first, others) = self.stores.split_first().expect("clap requires one");
-        let mut joined = read(first)?;
-        for path in others {
-            let shard = read(path)?;
-            if let Some(reason) = merge::mismatch(&joined, &shard) {
-                return Err(Error::unfinished(format!(
-                    "`{first}` and `{path}` are from different builds: {reason}"
-                ))
-                .hint("collect every shard from one `cargo covrel archive`, with the same flags"));
-            }
-            joined = merge::join(joined, shard);
-        }
-        let missing = joined.origin.missing_shards();
-        if !missing.is_empty() && !self.allow_missing {
-            return Err(Error::unfinished(format!(
-                "these shards are missing:{}",
-                text::some_of(missing)
-            ))
-            .hint("name their stores too, or go on without them with `--allow-missing`"));
-        }
-        store.write(&joined)?;
-        report::summary::print_stored(&joined, store.path());
+        transfer::merge(&self.project.into(), first, others, self.allow_missing)?;
         Ok(Exit::Success)
     }
 }

@@ -1,50 +1,94 @@
-//! The command line. Each command reads its arguments, calls the features and prints.
+//! The command line. Each command turns its flags into a request, gives it to the pipeline and prints.
 
 mod archive;
 mod assess;
 mod clean;
 mod collect;
 mod completions;
-mod edits;
 mod evaluate;
 mod explore;
 mod export;
 mod flags;
+mod history;
 mod import;
 mod init;
+mod learn;
 mod merge;
 mod order;
 mod output;
-mod project;
-mod ranking;
 mod report;
+pub mod reporter;
 mod run;
 mod schema;
-mod scoping;
 mod select;
-mod spectra;
 mod status;
+mod watch;
 mod who;
+mod why;
 
 use std::ffi::OsString;
 
-use clap::Parser;
+use clap::{ArgAction, ColorChoice, Parser};
+use reporter::{Reporter, Verbosity};
 
 use crate::error::{Exit, Result};
+use crate::events;
 
 /// Run the tests that buy the most reliability for a budget
 #[derive(Parser)]
 #[command(name = "cargo-covrel", bin_name = "cargo covrel", version, max_term_width = 100)]
 #[command(after_help = "Example:\n  cargo nextest run -E \"$(cargo covrel select --budget 10%)\"")]
+struct Line {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    messages: MessageFlags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Messages")]
+struct MessageFlags {
+    /// Print only results and errors
+    #[arg(long, short, global = true, conflicts_with = "verbose")]
+    quiet: bool,
+    /// Also print each command that is started, and each stage's time
+    #[arg(long, short, global = true, action = ArgAction::Count)]
+    verbose: u8,
+    /// When to use colour
+    #[arg(long, global = true, value_name = "WHEN", default_value = "auto")]
+    #[arg(env = "CARGO_TERM_COLOR", hide_env_values = true)]
+    color: ColorChoice,
+}
+
+impl MessageFlags {
+    fn reporter(&self) -> Reporter {
+        match self.color {
+            ColorChoice::Auto => {}
+            ColorChoice::Always => anstream::ColorChoice::Always.write_global(),
+            ColorChoice::Never => anstream::ColorChoice::Never.write_global(),
+        }
+        Reporter::new(match (self.quiet, self.verbose) {
+            (true, _) => Verbosity::Quiet,
+            (_, 0) => Verbosity::Normal,
+            _ => Verbosity::Verbose,
+        })
+    }
+}
+
+#[derive(clap::Subcommand)]
 enum Command {
     Init(init::Init),
     Collect(collect::Collect),
+    Learn(learn::Learn),
     Order(order::Order),
     Select(select::Select),
     Run(run::Run),
+    Watch(watch::Watch),
+    History(history::History),
     Who(who::Who),
+    Why(why::Why),
     Explore(explore::Explore),
-    Report(report::Report),
+    Report(Box<report::Report>),
     Evaluate(evaluate::Evaluate),
     Assess(assess::Assess),
     Import(import::Import),
@@ -60,13 +104,19 @@ enum Command {
 pub fn main(args: Vec<OsString>) -> Result<Exit> {
     // Cargo passes the subcommand's name first; a direct call need not.
     let own = args.strip_prefix(&["covrel".into()]).unwrap_or(&args);
-    match Command::parse_from(["cargo-covrel".into()].iter().chain(own)) {
+    let line = Line::parse_from(["cargo-covrel".into()].iter().chain(own));
+    events::listen(line.messages.reporter());
+    match line.command {
         Command::Init(command) => command.execute(),
         Command::Collect(command) => command.execute(),
+        Command::Learn(command) => command.execute(),
         Command::Order(command) => command.execute(),
         Command::Select(command) => command.execute(),
         Command::Run(command) => command.execute(),
+        Command::Watch(command) => command.execute(),
+        Command::History(command) => command.execute(),
         Command::Who(command) => command.execute(),
+        Command::Why(command) => command.execute(),
         Command::Explore(command) => command.execute(),
         Command::Report(command) => command.execute(),
         Command::Evaluate(command) => command.execute(),

@@ -1,11 +1,9 @@
-use super::flags::SuiteFlags;
+use super::flags::{ProjectFlags, RankingFlags, SuiteFlags};
 use super::output::Output;
-use super::project::{Project, ProjectFlags};
-use super::ranking::RankingFlags;
 use crate::error::{Exit, Result};
 use crate::model::Budget;
-use crate::report::selection;
-use crate::report::summary::Summary;
+use crate::pipeline::tasks::select;
+use crate::selecting::report;
 
 /// Print the whole suite, best first, and why each test stands where it does
 #[derive(clap::Args)]
@@ -36,17 +34,16 @@ enum Format {
 
 impl Order {
     pub fn execute(self) -> Result<Exit> {
-        let project = Project::new(self.project);
-        let plan =
-            self.ranking.prepare(&project, &self.suite, self.budget, Budget::Everything)?.plan;
+        let selection = self.ranking.selection(self.suite, self.budget, Budget::Everything);
+        let plan = select::plan(&self.project.into(), selection)?.plan;
         let picks = plan.select();
-        let summary = Summary::new(&plan, &picks);
+        let summary = plan.summary(&picks);
         self.output.write(|out| match self.format {
-            Format::Table => selection::table(out, &plan, &picks),
-            Format::List => selection::list(out, &plan, &picks),
-            Format::Json => selection::json(out, &plan, &picks, &summary),
+            Format::Table => report::table(out, &plan, &picks),
+            Format::List => report::list(out, &plan, &picks),
+            Format::Json => report::json(out, &plan, &picks, &summary),
         })?;
-        summary.print();
+        plan.announce(&summary);
         Ok(Exit::Success)
     }
 }

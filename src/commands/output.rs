@@ -7,7 +7,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use crate::error::{Error, Result};
 use crate::store;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Output {
     /// Write the result to this file instead of stdout
     #[arg(long = "output", short = 'o', value_name = "PATH", help_heading = "Output")]

@@ -1,15 +1,13 @@
-use super::flags::SuiteFlags;
+use super::flags::{ProjectFlags, RankingFlags, ShardFlag, SuiteFlags};
 use super::output::Output;
-use super::project::{Project, ProjectFlags};
-use super::ranking::{Prepared, RankingFlags};
 use crate::error::{Exit, Result};
-use crate::model::{Budget, Shard};
-use crate::report::selection;
-use crate::report::summary::Summary;
-use crate::{console, filterset};
-
-/// The longest single argument that the platform passes to a program, less some room to spare.
-const LONGEST_ARGUMENT: usize = if cfg!(windows) { 32_000 } else { 131_000 };
+use crate::events;
+use crate::model::Budget;
+use crate::pipeline::Planned;
+use crate::pipeline::tasks::select::{self, Selection};
+use crate::platform::LONGEST_ARGUMENT;
+use crate::selecting::report;
+use crate::toolchain::filterset;
 
 /// Print the best subset of the suite for a budget
 #[derive(clap::Args)]
@@ -19,9 +17,8 @@ pub struct Select {
     /// that the suite covers is covered [default: adequate, or with --changed every affected test]
     #[arg(long, allow_negative_numbers = true)]
     budget: Option<Budget>,
-    /// Only this one of several shards of even duration, as in `hash:1/4`
-    #[arg(long, value_name = "SHARD")]
-    partition: Option<Shard>,
+    #[command(flatten)]
+    shard: ShardFlag,
     /// How to print the selection
     #[arg(long, default_value = "filterset")]
     format: Format,
@@ -49,33 +46,39 @@ enum Format {
 
 impl Select {
     pub fn execute(self) -> Result<Exit> {
-        let Prepared { mut plan, nextest, inherited, .. } = self.ranking.prepare(
-            &Project::new(self.project),
-            &self.suite,
-            self.budget,
-            Budget::Adequate,
-        )?;
-        plan.shard = self.partition;
+        let selection = self.ranking.selection(self.suite, self.budget, Budget::Adequate);
+        let selection = Selection { shard: self.shard.partition, ..selection };
+        let Planned { plan, asked, .. } = select::plan(&self.project.into(), selection)?;
         let picks = plan.select();
-        let summary = Summary::new(&plan, &picks);
-        summary.print();
-        let names = plan.names(&picks);
+        let summary = plan.summary(&picks);
+        plan.announce(&summary);
+        let mut names = plan.names(&picks);
         if matches!(self.format, Format::Filterset | Format::NextestConfig) {
-            if picks.is_empty() {
-                console::note(
+            names.retain(|name| !name.is_doctest());
+            if names.len() < picks.len() {
+                events::warn(format!(
+                    "nextest alone cannot run doctests, so this leaves out {}; `cargo covrel run` runs them",
+                    crate::text::count(picks.len() - names.len(), "selected doctest")
+                ));
+            }
+            if names.is_empty() {
+                events::note(
                     "nextest exits with 4 when no test runs, unless it is given `--no-tests=pass`",
                 );
-            } else if !inherited.is_empty() {
-                console::note(
+            } else if !asked.inherited.is_empty() {
+                events::note(
                     "give nextest the same flags, or it may not build every selected test",
                 );
             }
         }
         self.output.write(|out| match self.format {
             Format::Filterset => writeln!(out, "{}", checked(filterset::write(names))),
-            Format::List => selection::list(out, &plan, &picks),
-            Format::NextestConfig => write!(out, "{}", nextest.config.with_selection(&names)),
-            Format::Json => selection::json(out, &plan, &picks, &summary),
+            Format::List => report::list(out, &plan, &picks),
+            Format::NextestConfig => {
+                let target = asked.request.build.compilation.target.as_deref();
+                write!(out, "{}", asked.nextest.config.with_selection(&names, target))
+            }
+            Format::Json => report::json(out, &plan, &picks, &summary),
         })?;
         Ok(Exit::Success)
     }
@@ -83,7 +86,7 @@ impl Select {
 
 fn checked(filterset: String) -> String {
     if filterset.len() > LONGEST_ARGUMENT {
-        console::warn(format!(
+        events::warn(format!(
             "this filterset has {} bytes, which is too long for a command line; use `cargo covrel run`, or \
              `--format nextest-config` with nextest's `--config-file`",
             filterset.len()

@@ -7,9 +7,8 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::{Config, Named, in_file_order};
-use crate::assess::Thresholds;
-use crate::coupling::Group;
 use crate::error::Result;
+use crate::model::settings::{ComponentGroup, Thresholds};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -55,10 +54,10 @@ impl Config {
     }
 
     /// In file order.
-    pub fn component_groups(&self) -> Vec<Group> {
+    pub fn component_groups(&self) -> Vec<ComponentGroup> {
         let entries = in_file_order(&self.file.assess.components).into_iter();
         entries
-            .map(|(name, patterns)| Group {
+            .map(|(name, patterns)| ComponentGroup {
                 name: name.get_ref().clone(),
                 patterns: patterns.clone(),
             })
@@ -79,5 +78,66 @@ impl Config {
             "name files from the workspace root, or modules; the nearest components are {}",
             crate::text::nearest(name.get_ref(), reached)
         )))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::testing::{check_error, check_refused, parsed};
+
+    #[test]
+    fn thresholds_have_defaults() {
+        let read = |keys: &str| {
+            let Thresholds { significance, lags, max_correlation } =
+                parsed(&format!("[assess]\n{keys}")).thresholds().unwrap();
+            (significance, lags, max_correlation)
+        };
+        assert_eq!(read(""), (0.1, 3, None));
+        assert_eq!(read("significance = 0.05\nlags = 0"), (0.05, 0, None));
+        assert_eq!(read("max_correlation = 0.02\nlags = 100"), (0.1, 100, Some(0.02)));
+    }
+
+    #[test]
+    fn thresholds_are_checked_when_they_are_asked_for() {
+        let fraction = "expected a number between 0 and 1";
+        for (marked, expected) in [
+            ("assess.significance = «0»", fraction),
+            ("assess.significance = «nan»", fraction),
+            ("assess.max_correlation = «1»", fraction),
+            ("assess.lags = «101»", "expected a number from 0 to 100"),
+        ] {
+            check_error(&parsed(marked).thresholds().err().unwrap(), marked, expected);
+        }
+    }
+
+    #[test]
+    fn an_unknown_key_is_refused() {
+        check_refused(&[(
+            "assess.«lag» = 1",
+            "unknown field `lag`, expected one of `significance`, `lags`, `max_correlation`, \
+             `packages`, `components`",
+        )]);
+    }
+
+    #[test]
+    fn components_keep_their_order_and_must_be_reached() {
+        let marked = "[assess]\npackages = ['b', 'a', 'b']\n\
+                      [assess.components]\n«pumps» = ['src/p.rs', 'app::p*']\ncooling = ['src']";
+        let config = parsed(marked);
+        assert_eq!(Vec::from_iter(config.assessed_packages()), ["a", "b"]);
+        let groups = config.component_groups().into_iter();
+        let groups = groups.map(|group| format!("{}: {}", group.name, group.patterns.join(" ")));
+        assert_eq!(Vec::from_iter(groups), ["pumps: src/p.rs app::p*", "cooling: src"]);
+
+        let check = |reached: [&str; 2]| config.check_groups(&reached.map(String::from).into());
+        check(["cooling", "pumps"]).unwrap();
+        check_error(
+            &check(["cooling", "pump"]).unwrap_err(),
+            marked,
+            "component `pumps` has no code that the operations reach\n\
+             name files from the workspace root, or modules; \
+             the nearest components are `pump`, `cooling`",
+        );
     }
 }

@@ -5,12 +5,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::Config;
-use crate::changes::InputRule;
-use crate::console;
+use super::{Config, Filterset};
 use crate::error::Result;
-use crate::filterset::Matcher;
-use crate::model::Suite;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with `paths` and `tests`")]
@@ -24,37 +20,23 @@ pub struct Entry {
 }
 
 impl Config {
-    pub(super) fn check_inputs(&self) -> Result<()> {
-        self.file.inputs.iter().try_for_each(|entry| {
-            self.globs(entry).and_then(|_| self.check_filterset(&entry.tests))
-        })
+    /// The files of each entry, and the tests that read them.
+    pub fn inputs(&self) -> Result<Vec<(GlobSet, Filterset<'_>)>> {
+        let entries = self.file.inputs.iter();
+        entries
+            .map(|entry| {
+                Ok((self.globs(&entry.paths)?, Filterset { text: &entry.tests, config: self }))
+            })
+            .collect()
     }
 
-    /// If the suite is only `partial`, a rule may have all its tests elsewhere.
-    pub fn input_rules(&self, suite: &Suite, partial: bool) -> Result<Vec<InputRule>> {
-        let matcher = Matcher::new(suite)?;
-        let rules = self.file.inputs.iter().map(|entry| {
-            let source = entry.tests.get_ref();
-            let matches = matcher
-                .matches(source)
-                .map_err(|mistake| self.filterset_error(&entry.tests, mistake))?;
-            let tests: Vec<_> = suite.ids().filter(|test| matches[test.index()]).collect();
-            if tests.is_empty() && source.trim() != "none()" {
-                if !partial {
-                    let error = self.error(entry.tests.span(), "this rule matches no test");
-                    return Err(error.hint("for files that no test reads, write `tests = \"none()\"`"));
-                }
-                console::warn(format!("the rule `{source}` matches no test in the part of the suite that was collected"));
-            }
-            Ok(InputRule { paths: self.globs(entry)?, tests })
-        });
-        rules.collect()
-    }
-
-    fn globs(&self, entry: &Entry) -> Result<GlobSet> {
+    pub(super) fn globs(&self, paths: &[Spanned<String>]) -> Result<GlobSet> {
         let mut set = GlobSet::builder();
-        for path in &entry.paths {
-            let pattern = path.get_ref().trim_start_matches("./").trim_end_matches('/');
+        for path in paths {
+            let pattern = match path.get_ref().as_str() {
+                "." | "./" => "**",
+                path => path.trim_start_matches("./").trim_end_matches('/'),
+            };
             // A directory stands for all that is in it.
             for pattern in [pattern, &format!("{pattern}/**")] {
                 let glob = GlobBuilder::new(pattern).literal_separator(true).build();
@@ -63,6 +45,60 @@ impl Config {
                 })?);
             }
         }
-        set.build().map_err(|error| self.error(entry.tests.span(), error))
+        set.build().map_err(|error| self.error(paths.first().map_or(0..0, Spanned::span), error))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::config::testing::{check_refused, parsed};
+
+    const FILES: [&str; 4] = ["a.snap", "data/b.snap", "data/deep/c.txt", "database.rs"];
+
+    fn matched(paths: &str) -> Vec<&'static str> {
+        let config = parsed(&format!("[[inputs]]\npaths = [{paths}]\ntests = 'all()'"));
+        let (globs, _) = &config.inputs().unwrap()[0];
+        FILES.into_iter().filter(|file| globs.is_match(file)).collect()
+    }
+
+    #[test]
+    fn a_directory_stands_for_all_that_is_in_it() {
+        for path in ["'data'", "'data/'", "'./data'", "'data/*'", "'data/**'"] {
+            assert_eq!(matched(path), ["data/b.snap", "data/deep/c.txt"], "{path}");
+        }
+    }
+
+    #[test]
+    fn the_workspace_root_is_a_directory_too() {
+        assert_eq!([matched("'.'"), matched("'./'")], [FILES, FILES]);
+    }
+
+    #[test]
+    fn only_two_stars_cross_directories() {
+        assert_eq!(matched("'*.snap'"), ["a.snap"]);
+        assert_eq!(matched("'**/*.snap'"), ["a.snap", "data/b.snap"]);
+        assert_eq!(matched("'a.snap', 'deep', 'database.rs'"), ["a.snap", "database.rs"]);
+    }
+
+    #[test]
+    fn each_entry_has_its_own_tests() {
+        let config =
+            parsed("inputs = [{ paths = ['b'], tests = 'y' }, { paths = ['a'], tests = 'x' }]");
+        let entries = config.inputs().unwrap();
+        let read = entries.iter().map(|(globs, tests)| (globs.is_match("a"), tests.source()));
+        assert_eq!(Vec::from_iter(read), [(false, "y"), (true, "x")]);
+    }
+
+    #[test]
+    fn mistakes_are_underlined() {
+        check_refused(&[
+            (
+                "[[inputs]]\npaths = ['a', «'b['»]\ntests = 'all()'",
+                "invalid glob: unclosed character class; missing ']'",
+            ),
+            ("«[[inputs]]»\npaths = ['a']", "missing field `tests`"),
+            ("[[inputs]]\n«path» = 'a'", "unknown field `path`, expected `paths` or `tests`"),
+            ("[[inputs]]\npaths = «'a'»", "invalid type: string \"a\", expected a sequence"),
+        ]);
     }
 }

@@ -1,36 +1,37 @@
-//! `covrel.toml` and its diagnostics. docs/configuration.md describes the keys.
+//! `covrel.toml` as plain data, and its diagnostics. docs/configuration.md describes the keys.
 
 mod assess;
-pub mod draft;
 mod inputs;
 mod operations;
 mod partitions;
+mod report;
 mod schema;
 mod scopes;
 mod strategies;
+#[cfg(test)]
+mod testing;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::Range;
 
 use camino::{Utf8Path, Utf8PathBuf};
+pub use schema::schema;
 use schemars::JsonSchema;
+pub use scopes::Definition;
 use serde::Deserialize;
 use toml::Spanned;
 
 use crate::error::{Error, Result};
-use crate::filterset::{Matcher, Mistake};
-use crate::model::Suite;
-use crate::strategy::CovrelSettings;
-use crate::text;
-pub use schema::schema;
-pub use scopes::Definition;
+use crate::model::settings::CovrelSettings;
 
 /// How this software is used, for `cargo covrel`.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(title = "covrel.toml")]
 struct File {
+    /// Whether doctests are part of the suite, as with `--doctests`.
+    doctests: bool,
     /// Groups of tests that each stand for one kind of use. A test is in the first that matches it.
     #[schemars(with = "BTreeMap<String, partitions::Entry>")]
     partitions: Named<partitions::Entry>,
@@ -46,6 +47,8 @@ struct File {
     operations: Named<operations::Entry>,
     /// The settings of `assess`.
     assess: assess::Assess,
+    /// The settings of `report`.
+    report: report::Report,
 }
 
 /// A table whose keys the user chooses.
@@ -65,44 +68,87 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn load(path: &Utf8Path) -> Result<Self> {
-        let source = text::read(path)?;
+    /// Reads the text of the file at `path`, and checks all but its filtersets.
+    pub fn parse(path: &Utf8Path, source: String) -> Result<Self> {
         let file = toml::from_str(&source).map_err(|error| Error::toml(path, &source, &error))?;
         let config = Self { path: path.to_owned(), source, file };
         config.check_partitions()?;
-        config.check_inputs()?;
+        config.inputs()?;
         config.check_scopes()?;
         config.operations()?;
+        config.excluded_from_reports()?;
         Ok(config)
+    }
+
+    pub fn has_doctests(&self) -> bool {
+        self.file.doctests
     }
 
     pub fn covrel_settings(&self) -> CovrelSettings {
         self.file.strategies.covrel.settings()
     }
 
-    /// Finds the mistakes in a filterset that show without a suite.
-    fn check_filterset(&self, filterset: &Spanned<String>) -> Result<()> {
-        match Matcher::new(&Suite::default())?.matches(filterset.get_ref()) {
-            Err(mistake) if !mistake.is_unknown_name => {
-                Err(self.filterset_error(filterset, mistake))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn filterset_error(&self, filterset: &Spanned<String>, mistake: Mistake) -> Error {
-        // The mistake's place carries over only if the string has no escapes.
-        let whole = filterset.span();
-        let span = match self.source[whole.clone()].find(filterset.get_ref()) {
-            Some(offset) => {
-                whole.start + offset + mistake.span.start..whole.start + offset + mistake.span.end
-            }
-            None => whole,
-        };
-        self.error(span, mistake.message).hint(Mistake::HINT)
-    }
-
     fn error(&self, span: Range<usize>, message: impl Display) -> Error {
         Error::usage(message).at(&self.path, &self.source, span)
+    }
+}
+
+/// A nextest filterset, as the user wrote it.
+#[derive(Clone, Copy)]
+pub struct Filterset<'a> {
+    text: &'a Spanned<String>,
+    config: &'a Config,
+}
+
+impl<'a> Filterset<'a> {
+    pub fn source(self) -> &'a str {
+        self.text.get_ref()
+    }
+
+    pub fn error(self, message: impl Display) -> Error {
+        self.config.error(self.text.span(), message)
+    }
+
+    /// An error that underlines `part` of [`Self::source`].
+    pub fn error_within(self, part: Range<usize>, message: impl Display) -> Error {
+        // The place carries over only if the string has no escapes.
+        let whole = self.text.span();
+        let start = self.config.source[whole.clone()].find(self.source());
+        let span = start.map(|offset| whole.start + offset);
+        self.config.error(span.map_or(whole, |start| start + part.start..start + part.end), message)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::testing::{check_error, check_refused, parsed};
+
+    #[test]
+    fn broken_toml_and_unknown_tables_are_refused() {
+        check_refused(&[
+            ("[assess]\nlags = 1\n«lags» = 2", "duplicate key"),
+            ("# é\r\n[partitions.a«»\r\n", "unclosed table, expected `]`"),
+            (
+                "[«partition».a]",
+                "unknown field `partition`, expected one of `doctests`, `partitions`, `inputs`, `scopes`, \
+                 `strategies`, `operations`, `assess`, `report`",
+            ),
+        ]);
+    }
+
+    #[test]
+    fn part_of_a_filterset_is_underlined_unless_it_has_escapes() {
+        for tests in [
+            r#""test(é) | «tset»(a)""#,
+            r"'test(é) | «tset»(/\d/)'",
+            "'''\ntest(é) |\n«tset»(a)'''",
+            r#"«"test(\u00e9) | tset(a)"»"#,
+        ] {
+            let marked = format!("[partitions.a]\nusage = 1\ntests = {tests}");
+            let config = parsed(&marked);
+            let filterset = config.partitions()[0].1;
+            assert_eq!(filterset.source().find("tset"), Some(11));
+            check_error(&filterset.error_within(11..15, "wrong"), &marked, "wrong");
+        }
     }
 }

@@ -1,29 +1,37 @@
 //! The `[operations]` table. docs/operations.md describes the keys.
 
+mod composite;
 mod distribution;
 mod input;
 
 use std::collections::BTreeMap;
+use std::num::{NonZeroU8, NonZeroU32};
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
+use self::composite::Inputs;
 use super::partitions::Usage;
 use super::{Config, Named, in_file_order, schema};
 use crate::error::Result;
-use crate::model::operation::{self, Expression, Operation};
-pub(super) use distribution::OF_NUMBERS;
+use crate::model::operation;
+use crate::model::operation::{Corpus, Domain, Expression, Input, Operation, Type};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
+const MEMORY_MIB: u32 = 2048;
+const MAX_STEPS: u8 = 8;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with `call` and `inputs`")]
 pub struct Entry {
     /// A Rust expression over the inputs.
-    #[schemars(with = "String")]
-    call: Spanned<String>,
+    #[schemars(with = "Option<String>")]
+    call: Option<Spanned<String>>,
+    /// In place of `call`: the path of a cargo-fuzz target's source.
+    #[schemars(with = "Option<String>")]
+    fuzz_target: Option<Spanned<String>>,
     /// Inputs that make this expression false, or panic, cannot occur.
     #[schemars(with = "Option<String>")]
     assume: Option<Spanned<String>>,
@@ -37,7 +45,27 @@ pub struct Entry {
     /// A call that takes longer has hung. The default is "5s".
     #[schemars(with = "Option<String>")]
     timeout: Option<Spanned<String>>,
+    /// How much the process of a call may allocate. The default is 2048.
+    memory_mib: Option<NonZeroU32>,
     /// Each input, by its name in the expressions.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, schema::Input>")]
+    inputs: Named<input::Entry>,
+    /// Calls on the `result` of `call`, which are made in any order and number.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Step>")]
+    steps: Named<Step>,
+    /// The most steps that follow one call. The default is 8.
+    max_steps: Option<NonZeroU8>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table with `call` and `inputs`")]
+struct Step {
+    /// A Rust expression over `result` and the step's own inputs.
+    #[schemars(with = "String")]
+    call: Spanned<String>,
+    /// Each input, by its name in the expression.
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, schema::Input>")]
     inputs: Named<input::Entry>,
@@ -72,19 +100,41 @@ impl Config {
 
     fn operation(&self, name: &Spanned<String>, entry: &Entry) -> Result<Operation> {
         let optional = |text: &Option<_>| text.as_ref().map(|text| self.expression(text));
-        let inputs = in_file_order(&entry.inputs).into_iter();
-        let mut inputs =
-            inputs.map(|(name, entry)| self.input(name, entry)).collect::<Result<Vec<_>>>()?;
-        inputs.sort_by_key(|input| input.derivation().is_some());
+        let mut inputs = Inputs::new(self);
+        for (name, entry) in in_file_order(&entry.inputs) {
+            inputs.add(name, entry)?;
+        }
+        let most = entry.max_steps.map_or(MAX_STEPS, NonZeroU8::get);
+        let steps = (0..most).filter(|_| !entry.steps.is_empty());
+        let steps = steps.map(|number| inputs.step(number, &entry.steps)).collect::<Result<_>>()?;
+        let (call, fuzz_target) = match (&entry.call, &entry.fuzz_target) {
+            (Some(call), None) => (self.expression(call)?, None),
+            (None, Some(path)) => {
+                let path = Expression { text: path.get_ref().clone(), span: path.span() };
+                inputs.free.extend(entry.inputs.is_empty().then(|| fuzzed_bytes(&path)));
+                (Expression { text: String::new(), span: path.span.clone() }, Some(path))
+            }
+            _ => {
+                let message = format!("operation `{name}` needs either `call` or `fuzz_target`");
+                return Err(self.error(name.span(), message));
+            }
+        };
+        let Inputs { free, derived, composites, warnings, .. } = inputs;
         Ok(Operation {
             name: name.get_ref().clone(),
             span: name.span(),
-            call: self.expression(&entry.call)?,
+            call,
             assume: optional(&entry.assume).transpose()?,
             check: optional(&entry.check).transpose()?,
             usage: entry.usage.as_ref().map_or(1.0, |usage| usage.get_ref().amount),
             timeout: entry.timeout.as_ref().map_or(Ok(TIMEOUT), |text| self.timeout(text))?,
-            inputs,
+            memory: u64::from(entry.memory_mib.map_or(MEMORY_MIB, NonZeroU32::get)) << 20,
+            inputs: [free, derived].concat(),
+            composites,
+            steps,
+            fuzz_target,
+            drops_result: false,
+            warnings,
         })
     }
 
@@ -106,5 +156,122 @@ impl Config {
         timeout.filter(|timeout| timeout.as_millis() > 0).ok_or_else(|| {
             self.error(text.span(), r#"expected a time of at least 1ms, such as "200ms" or "5s""#)
         })
+    }
+}
+
+/// The input of a cargo-fuzz target. Its corpus is found once the target is read.
+fn fuzzed_bytes(target: &Expression) -> Input {
+    let domain = Domain::Text { min_len: 0, max_len: Domain::USUAL_LEN, alphabet: None };
+    let path = Expression { text: String::new(), span: target.span.clone() };
+    let corpus = Some(Corpus { path, sets_max_len: true, entries: Vec::new() });
+    Input { corpus, ..Input::new("data".to_owned(), target.span.clone(), Type::Bytes, domain) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::testing::{check_refused, parsed};
+
+    fn table(keys: &str) -> String {
+        format!("[operations.go]\n{keys}")
+    }
+
+    fn with_usages(first: &str, second: &str) -> String {
+        format!("[operations.z]\ncall = 'z()'\n{first}\n[operations.a]\ncall = 'a()'\n{second}")
+    }
+
+    #[test]
+    fn only_the_call_is_needed() {
+        let go = parsed(&table("call = 'f()'")).operations().unwrap().list.remove(0);
+        assert_eq!((go.usage, go.timeout), (1.0, Duration::from_secs(5)));
+        assert_eq!((go.assume, go.check, go.inputs.len()), (None, None, 0));
+    }
+
+    #[test]
+    fn each_key_is_read_with_its_place() {
+        let source = table(
+            "call = 'let v = f(x); v'\nassume = 'x > 0'\ncheck = 'result == \"}\"'\n\
+             usage = 0.25\ntimeout = '1s 500ms'",
+        );
+        let go = parsed(&source).operations().unwrap().list.remove(0);
+        assert_eq!((&*go.name, &source[go.span]), ("go", "go"));
+        assert_eq!((go.usage, go.timeout), (0.25, Duration::from_millis(1500)));
+        let expressions = [go.call, go.assume.unwrap(), go.check.unwrap()];
+        for (read, text) in
+            expressions.into_iter().zip(["let v = f(x); v", "x > 0", "result == \"}\""])
+        {
+            assert_eq!((&*read.text, &source[read.span]), (text, &*format!("'{text}'")));
+        }
+    }
+
+    #[test]
+    fn free_inputs_come_before_derived_ones_and_otherwise_as_in_the_file() {
+        let source = table(
+            "call = 'f()'\ninputs.z = { type = 'u8', value = 'y' }\ninputs.y.type = 'u8'\n\
+             inputs.b = { type = 'u8', value = 'z' }\ninputs.a.type = 'u8'",
+        );
+        let inputs = parsed(&source).operations().unwrap().list.remove(0).inputs;
+        assert_eq!(Vec::from_iter(inputs.iter().map(|input| &input.name)), ["y", "a", "z", "b"]);
+    }
+
+    #[test]
+    fn percentages_go_only_with_percentages_and_zero() {
+        for (first, second, expected) in [
+            ("usage = 3", "", [3.0, 1.0]),
+            ("usage = '70%'", "usage = '30%'", [70.0, 30.0]),
+            ("usage = '70%'", "usage = 0", [70.0, 0.0]),
+            ("usage = '0%'", "", [0.0, 1.0]),
+        ] {
+            let list = parsed(&with_usages(first, second)).operations().unwrap().list;
+            assert_eq!(Vec::from_iter(list.iter().map(|one| one.usage)), expected);
+        }
+        let mixed = "usage is given as a percentage for some operations only\n\
+                     write every operation's usage in the same way";
+        check_refused(&[
+            (with_usages("usage = «30»", "usage = '70%'"), mixed),
+            (with_usages("usage = '70%'", "").replace(".a]", ".«a»]"), mixed),
+        ]);
+    }
+
+    #[test]
+    fn code_that_could_leave_its_block_is_refused() {
+        let expected = "this is not a Rust expression\n\
+                        check that it is not empty, and that its brackets and straight quotes pair up";
+        for code in ["", "// nothing", "f(", "1 } fn g() {", "f(\"a)", "f() /* open", "f(“a”)"]
+        {
+            check_refused(&[
+                (table(&format!("call = «'{code}'»")), expected),
+                (table(&format!("call = 'f()'\nassume = «'{code}'»")), expected),
+                (table(&format!("call = 'f()'\ncheck = «'{code}'»")), expected),
+                (
+                    table(&format!(
+                        "call = 'f()'\ninputs.x.type = 'u8'\ninputs.x.value = «'{code}'»"
+                    )),
+                    expected,
+                ),
+            ]);
+        }
+    }
+
+    #[test]
+    fn other_mistakes_are_underlined() {
+        let time = r#"expected a time of at least 1ms, such as "200ms" or "5s""#;
+        check_refused(&[
+            (table("call = 'f()'\ntimeout = «'5'»"), time),
+            (table("call = 'f()'\ntimeout = «'999us'»"), time),
+            (
+                table("call = 'f()'\nusage = «-1»"),
+                r#"usage must be a number that is not negative, such as 70, 0.7 or "70%""#,
+            ),
+            (
+                "[operations.«go»]\ncheck = 'true'".to_owned(),
+                "operation `go` needs either `call` or `fuzz_target`",
+            ),
+            (
+                table("«input».x.type = 'u8'"),
+                "unknown field `input`, expected one of `call`, `fuzz_target`, `assume`, `check`, \
+                 `usage`, `timeout`, `memory_mib`, `inputs`, `steps`, `max_steps`",
+            ),
+        ]);
     }
 }

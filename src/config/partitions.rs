@@ -1,21 +1,21 @@
-//! The `[partitions]` table, and sorting a suite's tests by it.
+//! The `[partitions]` table.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::{Config, in_file_order, schema};
+use super::{Config, Filterset, in_file_order, schema};
 use crate::error::Result;
-use crate::filterset::Matcher;
-use crate::model::{Partition, PartitionId, Profile, Suite};
-use crate::{console, text};
+use crate::model::Partition;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with `usage` and `tests`")]
 pub struct Entry {
-    /// How often this use occurs, on any scale: 70, 0.7, a count of requests or "70%".
+    /// How often this use occurs, on any scale: 70, 0.7, a count of requests or "70%". If no
+    /// partition has one, each is fitted to what `cargo covrel learn` wrote.
+    #[serde(default)]
     #[schemars(schema_with = "schema::usage")]
-    usage: Spanned<Usage>,
+    usage: Option<Spanned<Usage>>,
     /// A nextest filterset.
     #[schemars(with = "String")]
     tests: Spanned<String>,
@@ -51,30 +51,48 @@ impl TryFrom<Value> for Usage {
 }
 
 impl Config {
-    /// The partitions in file order, each with its usage.
-    fn entries(&self) -> Vec<(Partition, &Entry)> {
-        let entries = in_file_order(&self.file.partitions);
-        let partition = |name: &Spanned<String>, entry: &Entry| Partition {
-            name: name.get_ref().clone(),
-            usage: entry.usage.get_ref().amount,
-        };
-        entries.into_iter().map(|(name, entry)| (partition(name, entry), entry)).collect()
+    /// The partitions in file order, each with the tests that it asks for.
+    pub fn partitions(&self) -> Vec<(Partition, Filterset<'_>)> {
+        let partitions = in_file_order(&self.file.partitions).into_iter().map(|(name, entry)| {
+            let usage = entry.usage.as_ref().map_or(1.0, |usage| usage.get_ref().amount);
+            let name = name.get_ref().clone();
+            (Partition { name, usage }, Filterset { text: &entry.tests, config: self })
+        });
+        partitions.collect()
     }
 
-    /// Finds the mistakes that show without a suite, so that no collection is spent first.
+    pub fn has_written_usage(&self) -> bool {
+        self.file.partitions.values().any(|entry| entry.usage.is_some())
+    }
+
+    /// Partitions need a usage, written or learned.
+    pub fn check_usage_is_known(&self, is_learned: bool) -> Result<()> {
+        match in_file_order(&self.file.partitions).first() {
+            Some((name, _)) if !is_learned && !self.has_written_usage() => Err(self
+                .error(
+                    name.span(),
+                    format!("partition `{name}` has no `usage`, and none is learned"),
+                )
+                .hint("write one for every partition, or run `cargo covrel learn`")),
+            _ => Ok(()),
+        }
+    }
+
     pub(super) fn check_partitions(&self) -> Result<()> {
-        let entries = self.entries();
-        let Some((_, first)) = entries.first() else { return Ok(()) };
-        if entries.iter().all(|(partition, _)| partition.usage == 0.0) {
-            let error =
-                self.error(first.usage.span(), "the usage of all partitions adds up to zero");
+        let entries = in_file_order(&self.file.partitions);
+        let usages = Vec::from_iter(entries.iter().flat_map(|(_, entry)| &entry.usage));
+        let Some(first) = usages.first() else { return Ok(()) };
+        if let Some((name, _)) = entries.iter().find(|(_, entry)| entry.usage.is_none()) {
+            return Err(self
+                .error(name.span(), format!("partition `{name}` has no `usage`, and others have"))
+                .hint("write one for every partition, or for none to have them fitted to learned usage"));
+        }
+        if usages.iter().all(|usage| usage.get_ref().amount == 0.0) {
+            let error = self.error(first.span(), "the usage of all partitions adds up to zero");
             return Err(error.hint("give at least one partition a usage above zero"));
         }
         // Beside "70%", 30 and 0.3 could each mean 30%. Zero is the same on any scale.
-        let mut used = entries
-            .iter()
-            .map(|(_, entry)| &entry.usage)
-            .filter(|usage| usage.get_ref().amount > 0.0);
+        let mut used = usages.iter().filter(|usage| usage.get_ref().amount > 0.0);
         let is_percentage = used.next().map(|usage| usage.get_ref().is_percentage);
         if let Some(usage) = used.find(|usage| Some(usage.get_ref().is_percentage) != is_percentage)
         {
@@ -82,59 +100,79 @@ impl Config {
                 self.error(usage.span(), "usage is given both as percentages and as plain numbers");
             return Err(error.hint("write every partition's usage in the same way"));
         }
-        entries.iter().try_for_each(|(_, entry)| self.check_filterset(&entry.tests))
-    }
-
-    /// Puts each test in the first partition that matches it. If the suite is only `partial`, a
-    /// partition may have all its tests elsewhere.
-    pub fn profile(&self, suite: &Suite, matcher: &Matcher<'_>, partial: bool) -> Result<Profile> {
-        if self.file.partitions.is_empty() {
-            return Ok(Profile::by_module(suite));
-        }
-        let mut membership = vec![None; suite.tests.len()];
-        let mut partitions = Vec::new();
-        for (partition, entry) in self.entries() {
-            let matches = matcher
-                .matches(entry.tests.get_ref())
-                .map_err(|mistake| self.filterset_error(&entry.tests, mistake))?;
-            let id = Some(PartitionId::new(partitions.len()));
-            let free = membership
-                .iter_mut()
-                .zip(&matches)
-                .filter(|(owner, matches)| owner.is_none() && **matches);
-            free.for_each(|(owner, _)| *owner = id);
-            if !membership.contains(&id) {
-                let name = &partition.name;
-                if matches.contains(&true) && !partial {
-                    let error = self.error(
-                        entry.tests.span(),
-                        format!("partition `{name}` matches no test of its own"),
-                    );
-                    return Err(error.hint(
-                        "a test belongs to the first partition that matches it; move this one up",
-                    ));
-                } else if !partial {
-                    let error = self
-                        .error(entry.tests.span(), format!("partition `{name}` matches no test"));
-                    return Err(error.hint(nearest_modules(suite, entry)));
-                }
-                console::warn(format!(
-                    "partition `{name}` has no test in the part of the suite that was collected"
-                ));
-            }
-            partitions.push(partition);
-        }
-        Ok(Profile::new(partitions, membership))
+        Ok(())
     }
 }
 
-fn nearest_modules(suite: &Suite, entry: &Entry) -> String {
-    let wanted = entry.tests.get_ref().replace("test(", "").replace(['/', '^', '$', ')'], "");
-    let names = suite.tests.iter().map(|test| test.name.test.as_str());
-    let modules: std::collections::BTreeSet<_> =
-        names.map(|name| name.rsplit_once("::").map_or(name, |(module, _)| module)).collect();
-    if modules.is_empty() {
-        return "the suite has no tests".to_owned();
+#[cfg(test)]
+mod tests {
+    use crate::config::testing::{check_error, check_refused, parsed};
+
+    /// Their names descend, so that the order of the file is not that of the alphabet.
+    fn with_usages(usages: &[&str]) -> String {
+        let table =
+            |(name, usage)| format!("[partitions.{name}]\nusage = {usage}\ntests = 'all()'\n");
+        ('a'..='z').rev().zip(usages).map(table).collect()
     }
-    format!("the nearest modules and tests are {}", text::nearest(&wanted, modules))
+
+    #[test]
+    fn partitions_keep_the_order_of_the_file() {
+        let marked = "[partitions.z]\nusage = 1\ntests = 'test(a)'\n\
+                      [partitions.'a b']\nusage = 2\ntests = «'all()'»";
+        let config = parsed(marked);
+        let partitions = config.partitions();
+        let read = partitions.iter().map(|(one, tests)| (&*one.name, one.usage, tests.source()));
+        assert_eq!(Vec::from_iter(read), [("z", 1.0, "test(a)"), ("a b", 2.0, "all()")]);
+        check_error(&partitions[1].1.error("wrong"), marked, "wrong");
+        assert!(parsed("").partitions().is_empty());
+    }
+
+    #[test]
+    fn usage_is_on_any_one_scale_and_zero_is_on_all() {
+        let amounts = |usages: &[&str]| {
+            let config = parsed(&with_usages(usages));
+            Vec::from_iter(config.partitions().iter().map(|(partition, _)| partition.usage))
+        };
+        assert_eq!(amounts(&["70", "0.7", "1_000_000", "'0%'"]), [70.0, 0.7, 1e6, 0.0]);
+        assert_eq!(amounts(&["0", "'70%'", "' 0.5 % '", "'250%'"]), [0.0, 70.0, 0.5, 250.0]);
+    }
+
+    #[test]
+    fn a_usage_that_is_no_amount_is_refused() {
+        let message = r#"usage must be a number that is not negative, such as 70, 0.7 or "70%""#;
+        let wrong = ["-1", "nan", "inf", "'70'", "'%'", "'-1%'", "'inf%'", "'0,5%'", "true", "[1]"];
+        check_refused(&wrong.map(|usage| (with_usages(&["1", &format!("«{usage}»")]), message)));
+    }
+
+    #[test]
+    fn usages_that_give_no_shares_are_refused() {
+        let mixed = "usage is given both as percentages and as plain numbers\n\
+                     write every partition's usage in the same way";
+        check_refused(&[
+            (with_usages(&["'70%'", "«0.3»"]), mixed),
+            (with_usages(&["'0%'", "1", "2", "«'3%'»"]), mixed),
+            (
+                with_usages(&["«0»", "'0%'"]),
+                "the usage of all partitions adds up to zero\n\
+                 give at least one partition a usage above zero",
+            ),
+        ]);
+    }
+
+    #[test]
+    fn a_partition_has_exactly_its_two_keys() {
+        check_refused(&[
+            ("«[partitions.a]»\nusage = 1", "missing field `tests`"),
+            (
+                "[partitions.a]\nusage = 1\ntests = ''\n[partitions.«b»]\ntests = ''",
+                "partition `b` has no `usage`, and others have\n\
+                 write one for every partition, or for none to have them fitted to learned usage",
+            ),
+            ("[partitions.a]\n«test» = ''", "unknown field `test`, expected `usage` or `tests`"),
+            (
+                "[partitions]\na = «70»",
+                "invalid type: integer `70`, expected a table with `usage` and `tests`",
+            ),
+        ]);
+    }
 }

@@ -5,8 +5,20 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Map, Value, json};
 
-use super::operations::OF_NUMBERS;
 use crate::model::operation::Type;
+
+pub const OF_NUMBERS: [&str; 10] = [
+    "uniform",
+    "normal",
+    "log-normal",
+    "exponential",
+    "gamma",
+    "weibull",
+    "beta",
+    "triangular",
+    "poisson",
+    "binomial",
+];
 
 /// In draft 7, which editors' TOML plugins know best.
 pub fn schema() -> Schema {
@@ -59,6 +71,15 @@ impl JsonSchema for Input {
             ("min_len", json!("integer"), "The fewest bytes in a `str` or `bytes`."),
             ("max_len", json!("integer"), "The most bytes in a `str` or `bytes`."),
             ("alphabet", json!("string"), "The characters that can occur."),
+            ("pattern", json!("string"), "A regular expression that the whole text matches."),
+            (
+                "corpus",
+                json!("string"),
+                "A folder, or a file of lines, with texts that have occurred.",
+            ),
+            ("fields", json!(["object", "array"]), "The input for each field of a struct."),
+            ("variants", json!("object"), "The fields of each variant of an enum."),
+            ("item", json!(["object", "string"]), "The input that a `list` or an `option` holds."),
             ("values", json!("array"), "The values that can occur, in place of bounds."),
             ("weights", json!("array"), "How often each of `values` occurs."),
             ("value", json!("string"), "A Rust expression over other inputs, in place of bounds."),
@@ -69,7 +90,9 @@ impl JsonSchema for Input {
             .map(|(key, ty, about)| (key.to_owned(), json!({ "type": ty, "description": about })))
             .collect();
         let distributions = [&OF_NUMBERS[..], &["weighted"]].concat();
-        keys.insert("type".to_owned(), json!({ "enum": Type::ALL.map(Type::name) }));
+        let names = [&Type::ALL.map(Type::name)[..], &["list", "option"]].concat();
+        let path = json!({ "type": "string", "pattern": "::" });
+        keys.insert("type".to_owned(), json!({ "anyOf": [{ "enum": names }, path] }));
         keys.insert("distribution".to_owned(), json!({ "enum": distributions }));
         json_schema!({
             "type": "object", "properties": keys, "required": ["type"], "additionalProperties": false,

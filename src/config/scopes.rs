@@ -29,6 +29,9 @@ pub struct Keys {
     /// Names of operations. What their inputs can reach is in scope.
     #[schemars(with = "Option<Vec<String>>", length(min = 1))]
     operations: List<String>,
+    /// A file that `cargo covrel learn` wrote, from the workspace root. What it ran is in scope.
+    #[schemars(with = "Option<String>")]
+    usage: Option<Spanned<String>>,
     /// Files, directories and functions to leave out.
     #[serde(default)]
     #[schemars(with = "Vec<String>")]
@@ -91,12 +94,16 @@ impl<'a> Definition<'a> {
         self.keys.operations.is_some()
     }
 
+    pub fn usage(&self) -> Option<&'a Spanned<String>> {
+        self.keys.usage.as_ref()
+    }
+
     pub fn exclude(&self) -> &'a [Spanned<String>] {
         &self.keys.exclude
     }
 
-    /// Whether code must run, or be built, to find the scope. Otherwise all that is not excluded
-    /// is in it.
+    /// Whether code must run, or be built, to find the scope. Otherwise it is what its usage
+    /// ran or, without one, all that is not excluded.
     pub fn has_sources(&self) -> bool {
         !self.entry().is_empty() || !self.workload().is_empty() || self.has_operations()
     }
@@ -145,5 +152,95 @@ impl Config {
             scope.operations()?;
             scope.check_list("workload", &scope.keys.workload)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::testing::{check_error, check_refused, parsed};
+
+    const OPERATIONS: &str =
+        "operations = { write.call = 'w()', idle.call = 'i()', read.call = 'r()' }";
+
+    fn texts(items: &[Spanned<String>]) -> Vec<&str> {
+        items.iter().map(|item| item.get_ref().as_str()).collect()
+    }
+
+    #[test]
+    fn each_key_is_read_as_written() {
+        let marked = format!(
+            "{OPERATIONS}\n[scopes.a]\npackages = ['p*']\nentry = ['z::f', «'a::g'»]\n\
+             workload = [['cargo', 'run', 'a b'], ['./demo']]\nexclude = ['src/debug']\n\
+             operations = ['read', 'write', 'read']"
+        );
+        let config = parsed(&marked);
+        let scope = config.scope("a").unwrap();
+        assert_eq!(texts(scope.packages()), ["p*"]);
+        assert_eq!(texts(scope.entry()), ["z::f", "a::g"]);
+        assert_eq!(texts(scope.exclude()), ["src/debug"]);
+        let commands = scope.workload().iter().map(|words| words.get_ref().0.join("|"));
+        assert_eq!(Vec::from_iter(commands), ["cargo|run|a b", "./demo"]);
+        let operations = scope.operations().unwrap().list.into_iter().map(|one| one.name);
+        assert_eq!(Vec::from_iter(operations), ["write", "read"]);
+        check_error(&scope.error(&scope.entry()[1], "wrong"), &marked, "wrong");
+    }
+
+    #[test]
+    fn only_entries_workloads_and_operations_are_sources() {
+        for (keys, expected) in [
+            ("", (false, false)),
+            ("packages = ['a']\nexclude = []", (false, false)),
+            ("entry = ['f']", (true, false)),
+            ("workload = [['a']]", (true, false)),
+            ("operations = ['read']", (true, true)),
+        ] {
+            let config = parsed(&format!("{OPERATIONS}\n[scopes.a]\n{keys}"));
+            let scope = config.scope("a").unwrap();
+            assert_eq!((scope.has_sources(), scope.has_operations()), expected, "{keys}");
+        }
+    }
+
+    #[test]
+    fn an_empty_list_is_refused() {
+        for key in ["packages", "entry", "workload", "operations"] {
+            let expected =
+                format!("`{key}` of scope `a` is empty\nfill the list, or leave the key out");
+            check_refused(&[(format!("[scopes.a]\n{key} = «[]»"), &expected)]);
+        }
+    }
+
+    #[test]
+    fn mistakes_are_underlined() {
+        let words = r#"each command is a list of strings, as in `workload = [["cargo", "run", "--", "a.txt"]]`"#;
+        check_refused(&[
+            ("scopes.a.workload = «['cargo run']»", words),
+            ("scopes.a.workload = «[['a'], []]»", words),
+            ("scopes.a.workload = «[['sleep', 1]]»", words),
+            (
+                "scopes.a.operations = [«'read'»]",
+                "there is no operation `read`\nadd `[operations.read]`, with a `call` and its `inputs`",
+            ),
+            (
+                &format!("{OPERATIONS}\nscopes.a.operations = ['idle', «'reads'»]"),
+                "there is no operation `reads`\nthe nearest are `read`, `idle`, `write`",
+            ),
+            (
+                "scopes.a.«entries» = ['f']",
+                "unknown field `entries`, expected one of `packages`, `entry`, `workload`, \
+                 `operations`, `usage`, `exclude`",
+            ),
+        ]);
+    }
+
+    #[test]
+    fn an_unknown_scope_gets_the_nearest_or_how_to_add_it() {
+        for (source, hint) in [
+            ("", "add `[scopes.pars]` to covrel.toml, with `entry`, `workload` or `operations`"),
+            ("[scopes.gui]\n[scopes.parse]", "the nearest in `covrel.toml` are `parse`, `gui`"),
+        ] {
+            let error = parsed(source).scope("pars").err().unwrap();
+            check_error(&error, source, &format!("there is no scope `pars`\n{hint}"));
+        }
     }
 }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
-use crate::strategy::CovrelSettings;
+use crate::model::settings::CovrelSettings;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -83,5 +83,66 @@ fn within<'de, D: Deserializer<'de>>(
     match f64::deserialize(deserializer)? {
         value if (least..=most).contains(&value) => Ok(Some(value)),
         _ => Err(D::Error::custom(format!("expected a number from {least} to {most}"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::testing::{check_refused, parsed};
+
+    fn table(keys: &str) -> String {
+        format!("[strategies.covrel]\n{keys}")
+    }
+
+    #[test]
+    fn each_key_replaces_only_its_own_default() {
+        let (read, paper) =
+            (|keys| parsed(&table(keys)).covrel_settings(), CovrelSettings::default());
+        assert_eq!(read(""), paper);
+        assert_eq!(read("gamma = 1"), CovrelSettings { gamma: 1.0, ..paper });
+        assert_eq!(read("xi = 0.0001"), CovrelSettings { xi: 0.0001, ..paper });
+        assert_eq!(read("delta = 0.9999"), CovrelSettings { delta: 0.9999, ..paper });
+        assert_eq!(
+            read("weights.medium = 0"),
+            CovrelSettings { weights: [10.0, 0.0, 0.1], ..paper }
+        );
+        assert_eq!(read("weights = { high = 3, medium = 2, low = 1 }").weights, [1.0, 2.0, 3.0]);
+    }
+
+    #[test]
+    fn the_defaults_are_those_in_the_manual() {
+        let page = include_str!("../../docs/configuration.md");
+        let shown = page.split("```toml").find(|rest| rest.trim().starts_with("[strategies."));
+        let (shown, _) = shown.unwrap().split_once("```").unwrap();
+        assert_eq!(parsed(shown).covrel_settings(), CovrelSettings::default());
+    }
+
+    #[test]
+    fn mistakes_are_underlined() {
+        let (fraction, tolerance, weight) = (
+            "expected a number from 0 to 1",
+            "expected a number from 0.0001 to 0.9999",
+            "expected a number from 0 to 1000000000",
+        );
+        check_refused(&[
+            (table("gamma = «1.01»"), fraction),
+            (table("gamma = «-0.01»"), fraction),
+            (table("gamma = «nan»"), fraction),
+            (table("xi = «0»"), tolerance),
+            (table("delta = «1»"), tolerance),
+            (table("weights.low = «-1»"), weight),
+            (table("weights.medium = «inf»"), weight),
+            (table("weights = { low = 1, high = «2e9» }"), weight),
+            (
+                table("weights.«mid» = 1"),
+                "unknown field `mid`, expected one of `low`, `medium`, `high`",
+            ),
+            (
+                table("«gama» = 1"),
+                "unknown field `gama`, expected one of `gamma`, `xi`, `delta`, `weights`",
+            ),
+            ("[strategies.«risk»]".to_owned(), "unknown field `risk`, expected `covrel`"),
+        ]);
     }
 }

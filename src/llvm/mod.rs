@@ -1,6 +1,8 @@
 //! Readers for LLVM's coverage formats: bytes in, records out.
 
 mod bytes;
+pub mod catalog;
+pub mod code;
 pub mod coverage_map;
 pub mod export_json;
 mod formula;

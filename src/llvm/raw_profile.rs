@@ -8,7 +8,7 @@ const MAGIC: u64 = u64::from_be_bytes(*b"\xfflprofr\x81");
 const MAGIC_32_BIT: u64 = u64::from_be_bytes(*b"\xfflprofR\x81");
 
 /// Where the versions differ, for the fields that we read.
-struct Layout {
+struct VersionFields {
     /// Header words between the bitmap's padding and the size of the names.
     words_before_names: u64,
     /// Header words after the counters' delta.
@@ -18,7 +18,7 @@ struct Layout {
     pointers_before_count: u64,
 }
 
-impl Layout {
+impl VersionFields {
     fn of(version: u64) -> Result<Self> {
         let (words_before_names, last_words, record_size, pointers_before_count) = match version {
             9 => (0, 3, 64, 3),
@@ -41,7 +41,7 @@ pub fn read(profile: &[u8], mut visit: impl FnMut(FunctionKey, &[u64])) -> Resul
         }
         _ => return Err(Unreadable::damaged("it is not a raw profile")),
     }
-    let layout = Layout::of(bytes.u64()?)?;
+    let layout = VersionFields::of(bytes.u64()?)?;
     let (binary_ids_size, record_count) = (bytes.u64()?, bytes.u64()?);
     let (padding_before, counter_count, padding_after) = (bytes.u64()?, bytes.u64()?, bytes.u64()?);
     let (bitmap_size, _) = (bytes.u64()?, bytes.take(8 + 8 * layout.words_before_names)?);
@@ -51,7 +51,7 @@ pub fn read(profile: &[u8], mut visit: impl FnMut(FunctionKey, &[u64])) -> Resul
     bytes.take(binary_ids_size)?;
     let records = bytes.take(record_count.saturating_mul(layout.record_size))?;
     bytes.take(padding_before)?;
-    let (counters, _) = bytes.take(counter_count.saturating_mul(8))?.as_chunks::<8>();
+    let counters = bytes.take(counter_count.saturating_mul(8))?;
     // A program that cannot write its whole profile does not count into it either.
     bytes.take(padding_after.saturating_add(bitmap_size).saturating_add(names_size))?;
 
@@ -59,12 +59,14 @@ pub fn read(profile: &[u8], mut visit: impl FnMut(FunctionKey, &[u64])) -> Resul
     for record in records.chunks_exact(layout.record_size as usize) {
         let mut record = Bytes::new(record);
         let key = FunctionKey { name_hash: record.u64()?, body_hash: record.u64()? };
-        // The pointer is relative to its own record.
-        let first = record.u64()?.wrapping_sub(counters_delta) / 8;
+        // The pointer is relative to its own record. On Windows it need not be a multiple of 8.
+        let first = record.u64()?.wrapping_sub(counters_delta);
         counters_delta = counters_delta.wrapping_sub(layout.record_size);
         record.take(8 * layout.pointers_before_count)?;
         let count = record.u32()? as usize;
-        let own = usize::try_from(first).ok().and_then(|first| counters.get(first..)?.get(..count));
+        let own = usize::try_from(first)
+            .ok()
+            .and_then(|first| counters.get(first..)?.as_chunks::<8>().0.get(..count));
         let own = own.ok_or_else(|| Unreadable::damaged("a function's counters are missing"))?;
         if own.iter().any(|counter| *counter != [0; 8]) {
             values.clear();
@@ -83,7 +85,7 @@ mod tests {
 
     const FUNCTIONS: [(u64, &[u64]); 3] = [(11, &[3, 0]), (12, &[0]), (13, &[0, 7, 1])];
 
-    /// Writes every field by its name in LLVM's definition, independently of [`Layout`].
+    /// Writes every field by its name in LLVM's definition, independently of [`VersionFields`].
     fn profile(version: u64) -> Vec<u8> {
         const COUNTERS_AT: u64 = 0x4000;
         let header = [
@@ -148,6 +150,18 @@ mod tests {
                 Ok(vec![(11, vec![3, 0]), (13, vec![0, 7, 1])])
             );
         }
+    }
+
+    #[test]
+    fn counters_need_not_be_aligned() {
+        // Windows starts the section with a byte of its own.
+        let (mut shifted, [count_at, delta_at]) = (profile(10), [5 * 8, 10 * 8]);
+        shifted[count_at] += 1;
+        shifted[delta_at..][..8].copy_from_slice(&(0x4000_u64 - 1).to_le_bytes());
+        let (start, end) = (shifted.len() - 7 * 8, shifted.len() - 8);
+        shifted.splice(end..end, [0; 7]);
+        shifted.insert(start, 0);
+        assert_eq!(functions(&shifted), functions(&profile(10)));
     }
 
     #[test]

@@ -27,6 +27,24 @@ pub fn path(symbol: &str) -> String {
     }
 }
 
+/// Whether a function with a v0 symbol is written in the crate `name`, whatever its generic arguments.
+pub fn is_defined_in(symbol: &str, name: &str) -> bool {
+    /// Without the number that tells namesakes apart.
+    fn plain(text: &str) -> &str {
+        text.strip_prefix('s').and_then(|own| own.split_once('_')).map_or(text, |(_, rest)| rest)
+    }
+    // The first path in a symbol is that of the item or of its `impl`, but for a trait's own method.
+    let mut rest = symbol.trim_start_matches('_').get(1..).unwrap_or_default();
+    loop {
+        rest = match rest.split_at_checked(1) {
+            Some(("I" | "M" | "X", rest)) => plain(rest),
+            Some(("N", rest)) => rest.get(1..).unwrap_or_default(),
+            Some(("C", rest)) => return plain(rest).starts_with(&format!("{}{name}", name.len())),
+            _ => return path(symbol).contains(&format!(" as {name}::")),
+        };
+    }
+}
+
 /// Whether `wanted` is the end of `path`. A trait's method also goes by its type's and its trait's
 /// path: `Version::from_str` and `FromStr::from_str`.
 pub fn is_named(path: &str, wanted: &str) -> bool {

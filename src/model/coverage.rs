@@ -1,8 +1,6 @@
-//! What a collection holds: a suite, and its spectra for each kind of entity.
+//! Which entities each test of a suite executes.
 
-use serde::{Deserialize, Serialize};
-
-use super::{Entity, EntityKind, Request, Shards, Source, Spectrum, Suite, TestId};
+use super::{Entity, EntityKind, Spectrum, TestId};
 
 /// The spectra of a suite over one kind of entity.
 #[derive(Clone, Debug, PartialEq)]
@@ -32,39 +30,5 @@ impl Coverage {
     /// How many entities `tests` execute between them.
     pub fn count_covered(&self, tests: impl IntoIterator<Item = TestId>) -> usize {
         self.covered_by(tests).into_iter().filter(|&covered| covered).count()
-    }
-}
-
-/// Where a store's spectra came from.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "source", rename_all = "snake_case")]
-pub enum Origin {
-    Imported,
-    Collected {
-        request: Box<Request>,
-        /// Another command needed the spectra; nobody asked for this collection by name.
-        on_demand: bool,
-        /// `None` if every test of the request is there.
-        shards: Option<Shards>,
-    },
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Collection {
-    pub origin: Origin,
-    pub suite: Suite,
-    /// Sorted by kind.
-    pub coverage: Vec<Coverage>,
-    /// Imported spectra have none.
-    pub source: Option<Source>,
-}
-
-impl Origin {
-    /// The shards that a collection still lacks.
-    pub fn missing_shards(&self) -> Vec<String> {
-        match self {
-            Self::Collected { shards: Some(shards), .. } => shards.missing(),
-            _ => Vec::new(),
-        }
     }
 }

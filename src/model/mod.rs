@@ -1,26 +1,40 @@
 //! Plain data: tests, entities, spectra, partitions and budgets. Nothing here does I/O.
 
 mod budget;
+mod collection;
+mod compilation;
 mod coverage;
 mod entity;
+mod evidence;
+mod history;
+pub mod lines;
 pub mod operation;
 mod partition;
+mod prints;
 mod request;
 pub mod scope;
+pub mod settings;
 mod shard;
 mod source;
 mod spectrum;
 mod suite;
+mod summary;
 
 pub use budget::Budget;
-pub use coverage::{Collection, Coverage, Origin};
+pub use collection::{Collection, Covered, Label, Origin};
+pub use compilation::{Compilation, Features, without_secrets};
+pub use coverage::Coverage;
 pub use entity::{Entity, EntityId, EntityKind, Place, Position, Span};
+pub use evidence::{Access, BuildStamp, Evidence, Fact, Ground, Ledger, Part, Subject};
+pub use history::{Continuity, History, PastRun, TestResult};
 pub use partition::{Partition, PartitionId, Profile};
-pub use request::{Request, Target};
+pub use prints::{Print, Prints, digest};
+pub use request::{BuildSpec, Measures, Request, Target, TestFilter};
 pub use shard::{Shard, Shards};
-pub use source::{Source, Urgency};
+pub use source::{SourceTree, Urgency};
 pub use spectrum::Spectrum;
-pub use suite::{Binary, Outcome, Suite, Test, TestId, TestName};
+pub use suite::{Binary, Measured, Occasion, Outcome, Suite, Test, TestId, TestKind, TestName};
+pub use summary::{PartitionShare, Summary};
 
 /// Declares a position in one of the model's lists.
 macro_rules! index_type {

@@ -1,11 +1,16 @@
 //! Operations: the ways in which code is used, each a call and the inputs that can occur.
 
+mod form;
+mod pattern;
+
 use std::fmt::{self, Display};
 use std::ops::Range;
 use std::time::Duration;
 
 use camino::Utf8PathBuf;
 
+pub use self::form::{Argument, Composite, Form};
+pub use self::pattern::Pattern;
 use crate::error::Error;
 
 /// The operations of one file, with its text, so that later mistakes can point into it.
@@ -22,7 +27,7 @@ impl Operations {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Operation {
     pub name: String,
     pub span: Range<usize>,
@@ -32,12 +37,24 @@ pub struct Operation {
     pub usage: f64,
     /// A call that takes longer has hung.
     pub timeout: Duration,
+    /// The bytes that a call's process may allocate.
+    pub memory: u64,
     /// The free inputs, then the derived ones, each in file order.
     pub inputs: Vec<Input>,
+    /// The inputs that are put together from parts.
+    pub composites: Vec<Composite>,
+    /// The statements that follow the call and work on its `result`.
+    pub steps: Vec<Form>,
+    /// The path of a cargo-fuzz target. Until that is read, `call` is empty.
+    pub fuzz_target: Option<Expression>,
+    /// Whether dropping the result is part of the call.
+    pub drops_result: bool,
+    /// What the user may not have meant.
+    pub warnings: Vec<String>,
 }
 
 /// Rust code that a user wrote, and where its TOML string is.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Expression {
     pub text: String,
     pub span: Range<usize>,
@@ -51,6 +68,21 @@ pub struct Input {
     pub domain: Domain,
     /// Of the value, or of the length of text.
     pub distribution: Distribution,
+    /// Whether it is part of a composite or of a step, so that no expression knows it by its name.
+    pub is_part: bool,
+    pub pattern: Option<Pattern>,
+    pub corpus: Option<Corpus>,
+}
+
+/// Texts that have occurred.
+#[derive(Clone, Debug)]
+pub struct Corpus {
+    /// A folder, or a file of lines, from the root of the workspace.
+    pub path: Expression,
+    /// Whether the input has no `max_len` of its own, and is to hold the longest entry.
+    pub sets_max_len: bool,
+    /// Empty until the corpus is read.
+    pub entries: Vec<Vec<u8>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -145,6 +177,20 @@ impl Operation {
         values.chain(&self.assume).chain([&self.call]).chain(&self.check)
     }
 
+    /// All Rust code that the driver takes from the operation.
+    pub fn code(&self) -> Vec<&str> {
+        let mut code = Vec::from_iter(self.expressions().map(|expression| &*expression.text));
+        code.extend(self.composites.iter().map(|composite| &*composite.ty));
+        for form in self.forms() {
+            match form {
+                Form::Fixed(text) | Form::Written(Expression { text, .. }) => code.push(text),
+                Form::Arbitrary { ty, .. } => code.extend([ty, "arbitrary::Arbitrary"]),
+                _ => {}
+            }
+        }
+        code
+    }
+
     /// Each free input with its place in the flat buffer that the driver takes. Inputs are packed
     /// in order, little endian. Text is a `u32` length, then bytes, padded with zeros.
     pub fn slots(&self) -> impl Iterator<Item = (&Input, Range<usize>)> {
@@ -177,6 +223,27 @@ impl Operation {
 }
 
 impl Input {
+    /// A whole input that is drawn evenly.
+    pub fn new(name: String, span: Range<usize>, ty: Type, domain: Domain) -> Self {
+        let distribution = Distribution::Uniform;
+        Self { name, span, ty, domain, distribution, is_part: false, pattern: None, corpus: None }
+    }
+
+    /// The name by which expressions know it, or the composite that it is part of.
+    pub fn variable(&self) -> &str {
+        self.name.split('.').next().unwrap_or_default()
+    }
+
+    /// These bytes as the input's text, if they are text of its type and length.
+    pub fn text_value(&self, bytes: &[u8]) -> Option<Value> {
+        let Domain::Text { min_len, max_len, .. } = self.domain else { return None };
+        let bytes = Some(bytes).filter(|bytes| (min_len..=max_len).contains(&bytes.len()))?;
+        match self.ty {
+            Type::Str => Some(Value::Str(str::from_utf8(bytes).ok()?.to_owned())),
+            _ => Some(Value::Bytes(bytes.to_vec())),
+        }
+    }
+
     pub fn derivation(&self) -> Option<&Expression> {
         match &self.domain {
             Domain::Derived(expression) => Some(expression),
@@ -197,6 +264,11 @@ impl Input {
 }
 
 impl Domain {
+    /// Every input is padded to its greatest length, so that length must stay modest.
+    pub const LONGEST_TEXT: usize = 1 << 16;
+    /// The `max_len` of text for which neither the user nor its pattern gives one.
+    pub const USUAL_LEN: usize = 256;
+
     /// The ends of what a distribution is cut to: values, lengths, or positions in a list.
     pub fn ends(&self) -> (f64, f64) {
         match self {
@@ -301,7 +373,8 @@ impl Value {
         }
     }
 
-    fn encode(&self, ty: Type, out: &mut Vec<u8>) {
+    /// Adds the value to `out`, without padding.
+    pub fn encode(&self, ty: Type, out: &mut Vec<u8>) {
         let text = self.text().unwrap_or_default();
         let head = match self {
             Self::F32(value) => value.to_bits().into(),

@@ -19,6 +19,8 @@ pub struct Partition {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Profile {
     pub partitions: Vec<Partition>,
+    /// Whether the usage comes from the user, rather than from counting tests.
+    pub is_given: bool,
     /// For each test, its partition if it has one.
     membership: Vec<Option<PartitionId>>,
 }
@@ -28,7 +30,7 @@ impl Profile {
     pub fn new(mut partitions: Vec<Partition>, membership: Vec<Option<PartitionId>>) -> Self {
         let total: f64 = partitions.iter().map(|partition| partition.usage).sum();
         partitions.iter_mut().for_each(|partition| partition.usage /= total);
-        Self { partitions, membership }
+        Self { partitions, is_given: true, membership }
     }
 
     /// The profile of a suite that has none: each top-level module of each binary is a partition,
@@ -48,7 +50,7 @@ impl Profile {
                 module.map_or_else(|| binary.to_string(), |module| format!("{binary}/{module}"));
             partitions.push(Partition { name, usage: tests.len() as f64 });
         }
-        Self::new(partitions, membership)
+        Self { is_given: false, ..Self::new(partitions, membership) }
     }
 
     pub fn partition_of(&self, test: TestId) -> Option<PartitionId> {

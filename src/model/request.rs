@@ -1,26 +1,46 @@
-//! Which tests a command is about and how they are built, as cargo's and nextest's flags put it.
+//! What to build, which of its tests to run, and what to measure of them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::{Binary, Compilation, TestKind};
+use crate::text;
+
+/// What a command asks for, and what a collection answers.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Request {
+    pub build: BuildSpec,
+    pub filter: TestFilter,
+    pub measures: Measures,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct BuildSpec {
     /// Names of workspace members.
     pub packages: BTreeSet<String>,
     /// Empty for cargo's default targets.
     pub targets: BTreeSet<Target>,
-    /// Cargo flags that change what is compiled: features, profile, target triple, config.
-    pub build_flags: Vec<String>,
+    #[serde(default)]
+    pub doctests: bool,
+    pub compilation: Compilation,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TestFilter {
     /// A test must match one of these, if there are any.
     pub filtersets: Vec<String>,
     /// The default filter of the nextest profile, if it has one and it applies.
     pub default_filter: Option<String>,
     /// The value of nextest's `--run-ignored`.
     pub run_ignored: Option<String>,
-    /// The dependencies that are measured too: their names, by directory.
-    #[serde(default)]
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Measures {
+    /// The dependencies that are measured beside the members: their names, by directory.
     pub reused: BTreeMap<String, String>,
+    pub branch: bool,
 }
 
 /// One of cargo's target selection flags.
@@ -42,86 +62,99 @@ impl Target {
         }
     }
 
+    pub fn selects(&self, binary: &Binary) -> bool {
+        let kind = if binary.kind == "proc-macro" { "lib" } else { &binary.kind };
+        match (self.kind.as_str(), &self.name) {
+            ("all-targets", _) => kind != "test" || binary.is_tested(),
+            ("test", None) => binary.is_tested(),
+            // As in cargo, this takes in the unit tests too.
+            ("bench", None) => ["bench", "lib", "bin"].contains(&kind),
+            (wanted, name) => {
+                let is_named = |pattern: &String| text::matches_glob(pattern, &binary.name);
+                wanted == kind && name.as_ref().is_none_or(is_named)
+            }
+        }
+    }
+
     fn is_tested_by_default(&self) -> bool {
         matches!(self.kind.as_str(), "lib" | "bin" | "test")
     }
 }
 
-impl Request {
-    /// Whether no target flag or filter leaves out tests of the packages.
-    pub fn is_whole(&self) -> bool {
-        let has_all_targets = self.targets.is_empty()
-            || self.targets.iter().any(|target| target.kind == "all-targets");
-        has_all_targets && self.filtersets.is_empty() && self.default_filter.is_none()
-    }
-
-    /// The values of cargo's `--config`.
-    pub fn cargo_settings(&self) -> impl Iterator<Item = &str> {
-        self.build_flags.iter().filter_map(|flag| flag.strip_prefix("--config="))
-    }
-
-    /// This request, for a workspace whose members were `before` and are `now`.
+impl BuildSpec {
+    /// This build, for a workspace whose members were `before` and are `now`.
     pub fn among(&self, before: &BTreeSet<String>, now: &BTreeSet<String>) -> Self {
         Self { packages: &(&self.packages & now) | &(now - before), ..self.clone() }
     }
 
-    /// Takes from `stored` whatever no flag has decided here, and returns that as flags.
-    pub fn inherit(
-        &mut self,
-        stored: &Self,
-        members: &BTreeSet<String>,
-        keeps_packages: bool,
-    ) -> Vec<String> {
-        let mut flags = Vec::new();
-        if !keeps_packages && self.packages != stored.packages {
-            self.packages.clone_from(&stored.packages);
-            if stored.packages == *members {
-                flags.push("--workspace".to_owned());
-            } else {
-                flags.extend(stored.packages.iter().map(|package| format!("-p {package}")));
-            }
-        }
-        if self.targets.is_empty() {
-            self.targets.clone_from(&stored.targets);
-            flags.extend(stored.targets.iter().map(Target::flag));
-        }
-        if self.build_flags.is_empty() {
-            self.build_flags.clone_from(&stored.build_flags);
-            flags.extend_from_slice(&stored.build_flags);
-        }
-        if self.filtersets.is_empty() {
-            self.filtersets.clone_from(&stored.filtersets);
-            flags.extend(stored.filtersets.iter().map(|set| format!("-E '{set}'")));
-        }
-        if self.run_ignored.is_none() {
-            self.run_ignored.clone_from(&stored.run_ignored);
-            flags.extend(stored.run_ignored.iter().map(|which| format!("--run-ignored={which}")));
-        }
-        flags
+    /// Whether both compile the same code. Cargo unifies the features of the packages that it builds
+    /// together, so other packages can mean other code.
+    pub fn compiles_as(&self, other: &Self) -> bool {
+        self.packages == other.packages && self.compilation == other.compilation
     }
 
-    /// Why spectra collected for `self` cannot answer `wanted`, if they cannot.
-    pub fn lacks(&self, wanted: &Self) -> Option<String> {
+    /// The flags that choose these packages from a workspace of `members`, for people.
+    pub fn package_flags(&self, members: &BTreeSet<String>) -> Vec<String> {
+        match self.packages == *members {
+            true => vec!["--workspace".to_owned()],
+            false => self.packages.iter().map(|package| format!("-p {package}")).collect(),
+        }
+    }
+
+    /// The flags that ask for this build, for people.
+    pub fn shown(&self, members: &BTreeSet<String>) -> String {
+        let targets = self.targets.iter().map(Target::flag);
+        let targets = targets.chain(self.doctests.then(|| "--doctests".to_owned())).collect();
+        [self.package_flags(members), targets, self.compilation.shown()].concat().join(" ")
+    }
+
+    /// Whether it has the tests of this binary of one of its packages.
+    pub fn builds(&self, binary: &Binary) -> bool {
+        match binary.kind.as_str() {
+            TestKind::DOCTEST => self.doctests,
+            _ if self.targets.is_empty() => binary.is_tested(),
+            _ => self.targets.iter().any(|target| target.selects(binary)),
+        }
+    }
+
+    fn has_all_targets(&self) -> bool {
+        self.targets.iter().any(|target| target.kind == "all-targets")
+    }
+
+    fn lacks(&self, wanted: &Self) -> Option<String> {
         let has_targets = if self.targets.is_empty() {
             wanted.targets.iter().all(Target::is_tested_by_default)
         } else {
-            self.targets.iter().any(|target| target.kind == "all-targets")
+            self.has_all_targets()
                 || !wanted.targets.is_empty() && wanted.targets.is_subset(&self.targets)
         };
         if let Some(package) = wanted.packages.difference(&self.packages).next() {
             Some(format!("without package `{package}`"))
-        } else if let Some(package) =
-            wanted.reused.values().find(|name| !self.reused.values().any(|own| own == *name))
-        {
-            Some(format!("without measuring `{package}`"))
-        } else if self.build_flags != wanted.build_flags {
-            Some(match self.build_flags.join(" ") {
-                flags if flags.is_empty() => format!("without `{}`", wanted.build_flags.join(" ")),
-                flags => format!("with `{flags}`"),
-            })
-        } else if !has_targets {
-            Some("for other targets".to_owned())
-        } else if !self.filtersets.is_empty() && self.filtersets != wanted.filtersets {
+        } else if wanted.doctests && !self.doctests {
+            Some("without `--doctests`".to_owned())
+        } else if self.compilation == wanted.compilation {
+            (!has_targets).then(|| "for other targets".to_owned())
+        } else if self.compilation.is_default() {
+            Some(format!("without `{}`", wanted.compilation.shown().join(" ")))
+        } else {
+            Some(format!("with `{}`", self.compilation.shown().join(" ")))
+        }
+    }
+}
+
+impl TestFilter {
+    /// For nextest, but for `--run-ignored`.
+    pub fn flags(&self) -> impl Iterator<Item = String> {
+        let filtersets = self.filtersets.iter().map(|set| format!("--filterset={set}"));
+        filtersets.chain(self.default_filter.is_none().then(|| "--ignore-default-filter".into()))
+    }
+
+    pub fn ignored_flag(&self) -> Option<String> {
+        self.run_ignored.as_ref().map(|which| format!("--run-ignored={which}"))
+    }
+
+    fn lacks(&self, wanted: &Self) -> Option<String> {
+        if !self.filtersets.is_empty() && self.filtersets != wanted.filtersets {
             Some(format!("with the filterset `{}`", self.filtersets.join(" | ")))
         } else if self.run_ignored != wanted.run_ignored {
             Some("with another `--run-ignored`".to_owned())
@@ -130,5 +163,33 @@ impl Request {
             let other = filter.filter(|_| self.default_filter != wanted.default_filter);
             other.map(|filter| format!("under the default filter `{filter}`"))
         }
+    }
+}
+
+impl Measures {
+    pub fn lacks(&self, wanted: &Self) -> Option<String> {
+        let is_missing = |name: &&String| !self.reused.values().any(|own| own == *name);
+        match wanted.reused.values().find(is_missing) {
+            Some(package) => Some(format!("without measuring `{package}`")),
+            None => (wanted.branch && !self.branch).then(|| "without `--branch`".to_owned()),
+        }
+    }
+}
+
+impl Request {
+    /// Whether no target flag or filter leaves out tests of the packages.
+    pub fn is_whole(&self) -> bool {
+        let Self { build, filter, .. } = self;
+        (build.targets.is_empty() || build.has_all_targets())
+            && filter.filtersets.is_empty()
+            && filter.default_filter.is_none()
+    }
+
+    /// Why spectra collected for `self` cannot answer `wanted`, if they cannot. It completes the
+    /// words "they were collected".
+    pub fn lacks(&self, wanted: &Self) -> Option<String> {
+        (self.build.lacks(&wanted.build))
+            .or_else(|| self.measures.lacks(&wanted.measures))
+            .or_else(|| self.filter.lacks(&wanted.filter))
     }
 }

@@ -12,16 +12,38 @@ super::index_type! {
     TestId
 }
 
-/// What identifies a test to nextest. Names sort as nextest sorts them: by binary, then by test.
+/// A test's identity. Names sort as nextest sorts them: by binary, then by test.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct TestName {
     pub binary: RustBinaryId,
+    #[serde(skip)]
+    pub kind: TestKind,
     pub test: String,
+}
+
+/// What lists and runs a test. Two tests of different kinds can share a name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TestKind {
+    Nextest,
+    Doctest,
+}
+
+impl TestKind {
+    /// The kind of the binary that stands for a library's doctests, whose id is `PACKAGE::doctest/NAME`.
+    pub const DOCTEST: &str = "doctest";
 }
 
 impl TestName {
     pub fn new(binary: &str, test: &str) -> Self {
-        Self { binary: RustBinaryId::new(binary), test: test.to_owned() }
+        let kind = binary.split_once("::").and_then(|(_, rest)| Some(rest.split_once('/')?.0));
+        let kind =
+            if kind == Some(TestKind::DOCTEST) { TestKind::Doctest } else { TestKind::Nextest };
+        Self { binary: RustBinaryId::new(binary), kind, test: test.to_owned() }
+    }
+
+    pub fn is_doctest(&self) -> bool {
+        self.kind == TestKind::Doctest
     }
 
     pub fn package(&self) -> &str {
@@ -30,7 +52,7 @@ impl TestName {
 
     /// The top-level module that holds the test, if it is in one.
     pub fn module(&self) -> Option<&str> {
-        self.test.split_once("::").map(|(module, _)| module)
+        self.test.split_once("::").map(|(module, _)| module).filter(|_| !self.is_doctest())
     }
 }
 
@@ -54,9 +76,44 @@ pub struct Test {
     pub name: TestName,
     pub seconds: Option<f64>,
     pub outcome: Option<Outcome>,
+    /// `None` if it has no spectrum, or an imported one.
+    pub measured: Option<Measured>,
+}
+
+/// When some tests ran, and on what.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Occasion {
+    /// Milliseconds since 1970.
+    pub at: u64,
+    /// See [`super::SourceTree::version`].
+    pub version: String,
+}
+
+impl Occasion {
+    pub fn now(version: String) -> Self {
+        let at = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+        Self { at: at as u64, version }
+    }
+}
+
+/// The run that a test's spectrum comes from, which need not be its last.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Measured {
+    pub occasion: Occasion,
+    /// False if it may execute more by now: it failed and stopped short, or its code has changed.
+    pub is_whole: bool,
 }
 
 impl Test {
+    pub fn new(name: TestName) -> Self {
+        Self { name, seconds: None, outcome: None, measured: None }
+    }
+
+    /// Whether it may execute more than its spectrum says.
+    pub fn is_cut_short(&self) -> bool {
+        self.measured.as_ref().is_some_and(|measured| !measured.is_whole)
+    }
+
     pub fn failed(&self) -> bool {
         self.outcome == Some(Outcome::Failed)
     }
@@ -69,9 +126,17 @@ pub struct Binary {
     /// As in nextest's `kind()`.
     pub kind: String,
     pub platform: BuildPlatform,
+    /// The manifest's `test`, if that is not what is usual for the kind.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub test: Option<bool>,
 }
 
 impl Binary {
+    /// Whether cargo tests it when no flag names a target.
+    pub fn is_tested(&self) -> bool {
+        self.test.unwrap_or(!matches!(self.kind.as_str(), "example" | "bench"))
+    }
+
     /// What an id alone tells of its binary.
     fn implied_by(id: &RustBinaryId) -> Self {
         let parts = id.components();
@@ -80,10 +145,11 @@ impl Binary {
             RustBinaryIdNameAndKind::NameOnly { binary_name } => ("test", binary_name.to_owned()),
             RustBinaryIdNameAndKind::NameAndKind { kind, binary_name } => match kind {
                 "bin" | "bench" | "example" => (kind, binary_name.to_owned()),
+                TestKind::DOCTEST => (kind, format!("{kind}/{binary_name}")),
                 _ => ("test", format!("{kind}/{binary_name}")),
             },
         };
-        Self { name, kind: kind.to_owned(), platform: BuildPlatform::Target }
+        Self { name, kind: kind.to_owned(), platform: BuildPlatform::Target, test: None }
     }
 }
 

@@ -12,10 +12,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::model::{
-    Binary, Collection, Coverage, Entity, EntityId, EntityKind, Origin, Outcome, Spectrum, Suite,
-    Test, TestName,
+    Binary, Collection, Coverage, Entity, EntityId, EntityKind, Evidence, Origin, Outcome,
+    Spectrum, Suite, Test, TestName,
 };
-use crate::{console, limits, text};
+use crate::{events, limits, text};
 
 const VERSION: u64 = 1;
 const HEADER_HINT: &str =
@@ -88,7 +88,7 @@ pub fn read(origin: &str, input: impl BufRead) -> Result<Collection> {
             .check(header.entities.len())
             .map_err(|problem| lines.error(problem).hint(ROW_HINT))?;
         let name = TestName::new(&row.binary, &row.test);
-        let test = Test { name: name.clone(), seconds: row.seconds, outcome: row.outcome };
+        let test = Test { seconds: row.seconds, outcome: row.outcome, ..Test::new(name.clone()) };
         if let Some((test, ..)) = rows.insert(name, (test, spectrum)) {
             let error = lines.error(format!("the test `{}` comes a second time", test.name));
             return Err(error.hint("keep one line for each test"));
@@ -99,13 +99,15 @@ pub fn read(origin: &str, input: impl BufRead) -> Result<Collection> {
         }
     }
     for key in lines.ignored_keys {
-        console::warn(format!("{origin}: the key `{key}` is unknown and was ignored"));
+        events::warn(format!("{origin}: the key `{key}` is unknown and was ignored"));
     }
 
+    let evidence = Evidence::none(rows.len());
     let (tests, spectra) = rows.into_values().unzip();
     Ok(Collection {
         origin: Origin::Imported,
         source: None,
+        evidence,
         suite: Suite::new(tests, header.binaries, header.packages),
         coverage: vec![Coverage {
             kind: header.entity,

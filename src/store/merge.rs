@@ -1,8 +1,8 @@
 //! Joining the shards of one collection.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{Collection, Origin};
+use crate::model::{Collection, Evidence, Ledger, Origin};
 
 /// Why two collections are not parts of one, if they are not.
 pub fn mismatch(a: &Collection, b: &Collection) -> Option<String> {
@@ -42,19 +42,25 @@ pub fn join(mut earlier: Collection, mut later: Collection) -> Collection {
             all.if_incomplete()
         });
     }
-    let mut rows = BTreeMap::new();
+    let (mut rows, mut ledger, mut outdated) =
+        (BTreeMap::new(), Ledger::default(), BTreeSet::new());
     for part in [&mut earlier, &mut later] {
         let mut spectra: Vec<_> = part
             .coverage
             .iter_mut()
             .map(|coverage| std::mem::take(&mut coverage.spectra).into_iter())
             .collect();
-        for test in std::mem::take(&mut part.suite.tests) {
+        let Evidence { ground, of_tests } = &part.evidence;
+        let translate = ledger.adopt(ground);
+        outdated.extend(ground.outdated.iter().map(|&at| ground.facts[at].clone()));
+        for (test, facts) in std::mem::take(&mut part.suite.tests).into_iter().zip(of_tests) {
             let own: Vec<_> = spectra.iter_mut().map(|kind| kind.next().flatten()).collect();
-            rows.insert(test.name.clone(), (test, own));
+            rows.insert(test.name.clone(), (test, own, facts.as_ref().map(&translate)));
         }
     }
-    for (test, spectra) in rows.into_values() {
+    let mut sets = Vec::new();
+    for (test, spectra, facts) in rows.into_values() {
+        sets.push(facts);
         later.suite.tests.push(test);
         later
             .coverage
@@ -62,6 +68,9 @@ pub fn join(mut earlier: Collection, mut later: Collection) -> Collection {
             .zip(spectra)
             .for_each(|(coverage, spectrum)| coverage.spectra.push(spectrum));
     }
+    let mut stamp = later.evidence.ground.build;
+    stamp.is_settled &= earlier.evidence.ground.build == stamp;
+    later.evidence = ledger.finish(&sets, stamp, |fact| outdated.contains(fact));
     later.suite.binaries.extend(earlier.suite.binaries);
     later.suite.packages.extend(earlier.suite.packages);
     later

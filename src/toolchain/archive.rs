@@ -1,17 +1,16 @@
 //! nextest archives of an instrumented build, with one file of ours inside.
 
 use std::collections::BTreeMap;
-use std::process::Stdio;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use nextest_metadata::BinaryListSummary;
 
 use super::nextest::{self, Build, NextestOptions};
-use super::process;
+use super::process::{self, Stdout};
 use super::workspace::Workspace;
 use super::wrapper::Instrumentation;
 use crate::error::{Error, Result};
-use crate::model::{Request, Suite};
+use crate::model::{BuildSpec, Request, Suite};
 
 const LABEL: &str = "covrel-archive.json";
 
@@ -20,7 +19,7 @@ pub fn create(
     file: &Utf8Path,
     label: &[u8],
     workspace: &Workspace,
-    request: &Request,
+    build: &BuildSpec,
     options: &NextestOptions,
     instrumentation: &Instrumentation,
     scratch: &Utf8Path,
@@ -31,11 +30,11 @@ pub fn create(
     nextest::add_build_flags(
         command.arg(format!("--archive-file={file}")),
         workspace,
-        request,
+        build,
         options,
-    );
+    )?;
     instrumentation.apply(&mut command, scratch)?;
-    let status = process::output(command.stdout(Stdio::null()))?.status;
+    let status = process::relayed(&mut command, Stdout::Captured)?.status;
     if status.success() { Ok(()) } else { Err(nextest::failure(status)) }
 }
 
@@ -78,14 +77,14 @@ impl Extracted {
     }
 
     /// `packages` are as [`Build::packages`] gave them when the archive was made.
-    pub fn into_build<'a>(
+    pub fn into_build(
         self,
         workspace: &Workspace,
         packages: BTreeMap<String, Vec<String>>,
-        request: &'a Request,
-        options: &'a NextestOptions,
-        scratch: &'a Utf8Path,
-    ) -> Build<'a> {
+        request: &Request,
+        options: &NextestOptions,
+        scratch: &Utf8Path,
+    ) -> Build {
         let Self { target_dir, binaries, .. } = self;
         let reuse_flags = vec![
             format!("--binaries-metadata={target_dir}/nextest/binaries-metadata.json"),

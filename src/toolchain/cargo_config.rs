@@ -8,40 +8,43 @@ use cargo_config2::Config;
 use target_spec::{Platform, TargetFeatures, TargetSpec};
 use toml::{Table, Value};
 
+use super::paths::canonical;
 use super::process;
-use super::workspace::canonical;
 use crate::error::{Error, Exit, Result};
-use crate::model::Request;
+use crate::model::{self, Compilation};
 use crate::text;
 
 pub struct CargoConfig {
     config: Config,
     /// The values of `--config`, each with the directory that its paths start from.
     given: Vec<(Table, Utf8PathBuf)>,
+    /// The same for the files that others `include`, which [`Config`] does not follow.
+    included: Vec<(Table, Utf8PathBuf)>,
+    /// See [`Compilation::cfg_coverage`].
+    pub cfg_coverage: bool,
 }
 
 impl CargoConfig {
     pub fn load() -> Result<Self> {
-        Ok(Self { config: Config::load().map_err(broken)?, given: Vec::new() })
+        let included = included_by(files()).into_iter().filter_map(|file| table_in(&file));
+        let (config, included) = (Config::load().map_err(broken)?, included.collect());
+        Ok(Self { config, given: Vec::new(), included, cfg_coverage: false })
     }
 
-    /// For a cargo command that gets the request's flags.
-    pub fn for_request(request: &Request) -> Result<Self> {
+    /// For a cargo command that gets these flags.
+    pub fn with(compilation: &Compilation) -> Result<Self> {
         // Cargo itself reports a value that is neither a file nor TOML.
-        let given = request.cargo_settings().filter_map(|setting| {
+        let given = compilation.settings()?.into_iter().flat_map(|setting| {
             let file = canonical(setting.as_ref());
-            match text::read(&file) {
-                Ok(text) => Some((text.parse().ok()?, file.parent()?.parent()?.to_owned())),
-                Err(_) => Some((setting.parse().ok()?, canonical(".".as_ref()))),
-            }
+            let files = included_by(vec![file.clone()]).into_iter().rev().chain([file]);
+            let written = setting.parse().ok().map(|table| (table, canonical(".".as_ref())));
+            files.filter_map(|file| table_in(&file)).chain(written)
         });
-        Ok(Self { given: given.collect(), ..Self::load()? })
+        Ok(Self { given: given.collect(), cfg_coverage: compilation.cfg_coverage, ..Self::load()? })
     }
 
     fn given_for_build(&self, key: &str) -> Option<(&str, &Utf8Path)> {
-        let mut latest_first = self.given.iter().rev();
-        latest_first
-            .find_map(|(table, base)| Some((table.get("build")?.get(key)?.as_str()?, &**base)))
+        for_build(self.given.iter().rev(), key)
     }
 
     /// Whether `--config` sets `build.build-dir`, which then beats the environment.
@@ -53,26 +56,31 @@ impl CargoConfig {
         let given = self.given_for_build("rustc-wrapper");
         let wrapper = match given.filter(|_| std::env::var_os("RUSTC_WRAPPER").is_none()) {
             Some((program, base)) => anchored(program, base),
-            None => self.config.build.rustc_wrapper.as_ref()?.to_string_lossy().into_owned(),
+            None => match &self.config.build.rustc_wrapper {
+                Some(wrapper) => wrapper.to_string_lossy().into_owned(),
+                None if std::env::var_os("RUSTC_WRAPPER").is_some() => return None,
+                None => for_build(&self.included, "rustc-wrapper")
+                    .map(|(own, base)| anchored(own, base))?,
+            },
         };
         (!wrapper.is_empty()).then_some(wrapper)
     }
 
     /// The program and arguments of the target runner; empty if there is none.
     pub fn runner(&self, triple: &str) -> Result<Vec<String>> {
-        let given = self.given.iter().find_map(|(table, base)| {
+        let runner_in = |(table, base): &(Table, Utf8PathBuf)| {
             let applies = |(spec, _): &(&str, _)| platform_is(spec, Some(triple)) == Some(true);
             let (_, mut words) = runners_in(table).find(applies)?;
             words[0] = anchored(words.first()?, base);
             Some(words)
-        });
-        if let Some(words) = given {
+        };
+        if let Some(words) = self.given.iter().rev().find_map(runner_in) {
             return Ok(words);
         }
-        let runner = self.config.runner(triple).map_err(broken)?;
-        let words = runner
-            .into_iter()
-            .flat_map(|runner| std::iter::once(runner.path.into()).chain(runner.args));
+        let Some(runner) = self.config.runner(triple).map_err(broken)? else {
+            return Ok(self.included.iter().find_map(runner_in).unwrap_or_default());
+        };
+        let words = std::iter::once(runner.path.into()).chain(runner.args);
         Ok(words.map(|word| word.to_string_lossy().into_owned()).collect())
     }
 
@@ -90,6 +98,48 @@ impl CargoConfig {
         set.map(|(name, set)| (name.clone(), set.value.clone())).collect()
     }
 
+    /// Cargo's home.
+    pub fn home(&self) -> Utf8PathBuf {
+        let home = self.config.cargo_home().and_then(Utf8Path::from_path).map(Utf8Path::to_owned);
+        home.unwrap_or_else(|| "/.cargo".into())
+    }
+
+    /// Equal for two commands if cargo gets the same settings from its files and variables.
+    pub fn digest() -> u64 {
+        let files = files().into_iter().chain(included_by(files())).map(|file| {
+            let bytes = fs_err::read(file).unwrap_or_default();
+            toml::from_slice::<Table>(&bytes).map_or(bytes, |table| table.to_string().into_bytes())
+        });
+        let prefixes = [
+            "CARGO_PROFILE_",
+            "CARGO_BUILD_",
+            "CARGO_TARGET_",
+            "CARGO_ENCODED_",
+            "CARGO_INCREMENTAL",
+            "RUSTFLAGS",
+            "RUSTC",
+            "RUSTDOC",
+        ];
+        let variables = std::env::vars_os().filter_map(|(name, value)| {
+            let name = name.into_string().ok().filter(|name| name != "CARGO_TARGET_DIR")?;
+            prefixes
+                .iter()
+                .any(|own| name.starts_with(own))
+                .then(|| format!("{name}={}", value.display()))
+        });
+        let all = files.chain(variables.map(String::into_bytes));
+        all.fold(0, |sum, bytes| sum.wrapping_add(model::digest(bytes)))
+    }
+
+    pub(super) fn rustdoc(&self) -> std::path::PathBuf {
+        self.config.build.rustdoc.clone().unwrap_or_else(|| "rustdoc".into())
+    }
+
+    /// The 95 of Rust 1.95.
+    pub(super) fn rust_minor(&self) -> Option<u32> {
+        Some(self.config.rustc_version().ok()?.minor)
+    }
+
     pub(super) fn host_triple(&self) -> Result<&str> {
         self.config.host_triple().map_err(broken)
     }
@@ -101,7 +151,7 @@ impl CargoConfig {
         Ok(String::from_utf8_lossy(&output).into_owned())
     }
 
-    /// The compiler's version and host, and those of the user's flags for it that are not lints.
+    /// A digest of the compiler's version and host, and of the user's flags for it but for lints.
     pub fn toolchain(&self) -> Result<String> {
         let version = self.ask_rustc("-vV")?;
         let mut words: Vec<_> = version
@@ -117,13 +167,50 @@ impl CargoConfig {
                 None => words.push(flag),
             }
         }
-        Ok(words.join(" "))
+        Ok(text::digest(words.join(" ")))
     }
 
     /// The compiler, without any wrapper.
     pub(super) fn rustc(&self) -> &std::path::Path {
         self.config.build.rustc.as_deref().unwrap_or("rustc".as_ref())
     }
+}
+
+/// Those that cargo finds by itself, the strongest first.
+fn files() -> Vec<Utf8PathBuf> {
+    let here = std::env::current_dir().unwrap_or_default();
+    cargo_config2::Walk::new(&here).filter_map(|file| file.try_into().ok()).collect()
+}
+
+/// With the directory that its paths start from.
+fn table_in(file: &Utf8Path) -> Option<(Table, Utf8PathBuf)> {
+    Some((text::read(file).ok()?.parse().ok()?, file.parent()?.parent()?.to_owned()))
+}
+
+/// The files that these include at any depth, the strongest first.
+fn included_by(mut pending: Vec<Utf8PathBuf>) -> Vec<Utf8PathBuf> {
+    let (tops, mut found) = (pending.clone(), Vec::new());
+    pending.reverse();
+    while let Some(file) = pending.pop() {
+        if found.contains(&file) {
+            continue;
+        }
+        let list = table_in(&file).and_then(|(mut table, _)| table.remove("include"));
+        let list = list.iter().filter_map(Value::as_array).flatten();
+        let paths = list.filter_map(|entry| entry.get("path").unwrap_or(entry).as_str());
+        pending.extend(paths.map(|path| canonical(&file.with_file_name("").join(path))));
+        found.push(file);
+    }
+    found.retain(|file| !tops.contains(file));
+    found
+}
+
+fn for_build<'a>(
+    tables: impl IntoIterator<Item = &'a (Table, Utf8PathBuf)>,
+    key: &str,
+) -> Option<(&'a str, &'a Utf8Path)> {
+    let mut tables = tables.into_iter();
+    tables.find_map(|(table, base)| Some((table.get("build")?.get(key)?.as_str()?, &**base)))
 }
 
 /// Whether a value of `--config` has the form `target.PLATFORM.runner=COMMAND`.

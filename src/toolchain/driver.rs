@@ -10,8 +10,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use cargo_metadata::diagnostic::{Diagnostic, DiagnosticLevel};
 use cargo_metadata::{Message, Metadata, Package};
 
-pub use self::running::{Environment, Process, Socket};
-
+pub use self::running::{Environment, Process};
 use super::cargo_config::CargoConfig;
 use super::process;
 use super::workspace::Workspace;
@@ -30,6 +29,7 @@ pub struct Compiler<'a> {
     config: CargoConfig,
     /// The user's, for the host.
     rustflags: Vec<String>,
+    is_optimized: bool,
 }
 
 #[derive(Default)]
@@ -51,7 +51,11 @@ pub struct Failed {
 }
 
 impl<'a> Compiler<'a> {
-    pub fn new(workspace: &'a Workspace, directory: &'a Utf8Path) -> Result<Self> {
+    pub fn new(
+        workspace: &'a Workspace,
+        directory: &'a Utf8Path,
+        is_optimized: bool,
+    ) -> Result<Self> {
         // The driver's copy of the lock file must change, so the original is checked instead.
         if workspace.options.lock_flags.iter().any(|&flag| flag != "--offline") {
             let mut command = process::cargo();
@@ -60,7 +64,11 @@ impl<'a> Compiler<'a> {
         }
         let config = CargoConfig::load()?;
         let rustflags = config.host_rustflags()?;
-        Ok(Self { workspace, directory, config, rustflags })
+        Ok(Self { workspace, directory, config, rustflags, is_optimized })
+    }
+
+    pub fn host(&self) -> Result<&str> {
+        self.config.host_triple()
     }
 
     fn cargo(&self, subcommand: &str) -> Command {
@@ -84,6 +92,7 @@ impl<'a> Compiler<'a> {
     /// Builds with `flags` for the driver itself and the `measured` packages.
     pub fn build(
         &self,
+        profile: &str,
         measured: &[(String, Utf8PathBuf)],
         flags: Vec<String>,
         scratch: &Utf8Path,
@@ -91,9 +100,11 @@ impl<'a> Compiler<'a> {
         let roots = measured.iter().map(|(_, root)| root.clone()).collect();
         let instrumentation =
             Instrumentation::with_flags(self.workspace, &self.config, roots, flags.clone(), true);
-        let ir = instrumentation.target_dir.join("covrel-driver.ll");
+        // Drivers for two profiles have the same flags.
+        let own_name = self.directory.file_name().unwrap_or(NAME);
+        let ir = instrumentation.target_dir.join(format!("{own_name}.ll"));
         let mut command = self.cargo("rustc");
-        command.args(["--profile=covrel", "--message-format=json", "--color=never"]);
+        command.args(["--profile", profile, "--message-format=json", "--color=never"]);
         command.args(["--bin", NAME, "--target", self.config.host_triple()?, "--"]);
         // Only the wrapper can pass unstable options, and `--emit` follows.
         command.args(flags.iter().filter(|flag| flag.starts_with("-C")));
@@ -123,18 +134,28 @@ impl<'a> Compiler<'a> {
         // The runtime is faster with the level that the profile gives it.
         let optimizes =
             self.rustflags.iter().any(|flag| flag == "-O" || flag.contains("opt-level"));
-        let ours = OVERRULING.into_iter().chain(optimizes.then_some("-Copt-level=0"));
+        let level = if self.is_optimized { "-Copt-level=2" } else { "-Copt-level=0" };
+        let ours = OVERRULING.into_iter().chain(optimizes.then_some(level));
         let all: Vec<_> = self.rustflags.iter().map(String::as_str).chain(ours).collect();
         (!self.rustflags.is_empty()).then(|| all.join("\x1f"))
     }
 
-    /// For running what was built.
-    pub fn environment(&self, built: &Built) -> Result<Environment> {
+    /// For running what was built, as if it were a test of `package`.
+    pub fn environment(&self, built: &Built, package: Option<&Package>) -> Result<Environment> {
         let mut directories = Vec::from_iter(built.libraries.iter().map(PathBuf::from));
         if self.rustflags.iter().any(|flag| flag.contains("prefer-dynamic")) {
             directories.push(self.config.ask_rustc("--print=target-libdir")?.trim_end().into());
         }
         let mut environment = self.config.environment();
+        if let Some(Package { name, version, manifest_path, .. }) = package {
+            let variables = [
+                ("CARGO_MANIFEST_DIR", manifest_path.parent().unwrap_or(manifest_path).to_string()),
+                ("CARGO_MANIFEST_PATH", manifest_path.to_string()),
+                ("CARGO_PKG_NAME", name.to_string()),
+                ("CARGO_PKG_VERSION", version.to_string()),
+            ];
+            environment.extend(variables.map(|(name, value)| (name.to_owned(), value.into())));
+        }
         if !directories.is_empty() {
             directories
                 .extend(std::env::var_os(LIBRARY_PATH).iter().flat_map(std::env::split_paths));

@@ -1,64 +1,86 @@
-//! Files as an earlier git revision has them.
+//! What git knows of a workspace.
 
+use std::collections::BTreeSet;
 use std::process::Command;
 
 use camino::Utf8Path;
 
-use super::{process, workspace};
+use super::{paths, process};
 use crate::error::{Error, Exit, Result};
 use crate::text;
 
-/// Each file that differs from `revision`, with its contents there if it had any. Paths are relative
-/// to `root`; outside it, only the files under the `others` count.
-pub fn older_files(
-    root: &Utf8Path,
-    others: &[&Utf8Path],
-    revision: &str,
-) -> Result<Vec<(String, Option<Vec<u8>>)>> {
-    let git = |args: &[&str]| {
-        process::stdout(Command::new("git").current_dir(root).args(args), "git", Exit::Usage)
-    };
-    let prefix = git(&["rev-parse", "--show-prefix"])
+fn git(root: &Utf8Path, args: &[&str]) -> Result<Vec<u8>> {
+    let mut command = Command::new("git");
+    // `status` would write the index, where the user's own git may be at work.
+    command.current_dir(root).arg("--no-optional-locks").args(args);
+    process::stdout(&mut command, "git", Exit::Usage)
+}
+
+fn line(root: &Utf8Path, args: &[&str]) -> Result<String> {
+    Ok(String::from_utf8_lossy(&git(root, args)?).trim_end_matches('\n').to_owned())
+}
+
+fn listed(root: &Utf8Path, args: &[&str]) -> Result<Vec<String>> {
+    let listed = git(root, args)?;
+    Ok(listed.split(|&byte| byte == 0).filter(|path| !path.is_empty()).map(text::name_of).collect())
+}
+
+fn untracked(root: &Utf8Path) -> Result<Vec<String>> {
+    listed(root, &["ls-files", "-z", "--others", "--exclude-standard", "--", ":/"])
+}
+
+/// The top of the repository that `root` is in.
+pub fn top(root: &Utf8Path) -> Option<&Utf8Path> {
+    root.ancestors().find(|above| above.join(".git").exists())
+}
+
+/// The commit that a user means.
+pub fn commit(root: &Utf8Path, revision: &str) -> Result<String> {
+    git(root, &["rev-parse", "--show-prefix"])
         .map_err(|error| error.hint("`--since` needs a git repository; `--changed` does not"))?;
-    let commit =
-        git(&["rev-parse", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")])
-            .map_err(|_| {
-                Error::usage(format!("git does not know the revision `{revision}`"))
-                    .hint("a shallow clone must fetch it first; `--changed` needs no history")
-            })?;
-    let commit = String::from_utf8_lossy(&commit).trim().to_owned();
-    let paths = |args: &[&str]| -> Result<Vec<String>> {
-        let listed = git(args)?;
-        Ok(listed
-            .split(|&byte| byte == 0)
-            .filter(|path| !path.is_empty())
-            .map(text::name_of)
-            .collect())
-    };
-    let prefix = String::from_utf8_lossy(&prefix);
-    let counts = |path: &Utf8Path| {
-        !path.starts_with("..") || others.iter().any(|other| path.starts_with(other))
-    };
-    let untracked = paths(&["ls-files", "-z", "--others", "--exclude-standard", "--", ":/"])?;
-    let mut files: Vec<_> = untracked
-        .into_iter()
-        .filter(|path| counts(path.as_ref()))
-        .map(|path| (path, None))
-        .collect();
-    for from_top in
-        paths(&["diff", "-z", "--name-only", "--no-renames", "--no-relative", &commit, "--"])?
-    {
-        let path = workspace::relative(from_top.as_ref(), prefix.trim_end_matches('\n').as_ref());
-        let Some(path) = path.filter(|path| counts(path.as_ref())) else { continue };
-        let contents = git(&["cat-file", "--filters", &format!("{commit}:{from_top}")]).ok();
+    let name = format!("{revision}^{{commit}}");
+    line(root, &["rev-parse", "--verify", "--end-of-options", &name]).map_err(|_| {
+        Error::usage(format!("git does not know the revision `{revision}`"))
+            .hint("a shallow clone must fetch it first; `--changed` needs no history")
+    })
+}
+
+/// The commit that is checked out, if no file that git tracks differs from it.
+pub fn clean_commit(root: &Utf8Path) -> Option<String> {
+    top(root)?;
+    let status =
+        line(root, &["status", "--porcelain=v2", "--branch", "--untracked-files=no"]).ok()?;
+    let commit = status.lines().find_map(|line| line.strip_prefix("# branch.oid "))?;
+    let is_clean = status.lines().all(|line| line.starts_with('#')) && commit != "(initial)";
+    is_clean.then(|| commit.to_owned())
+}
+
+/// A commit is its own ancestor.
+pub fn is_ancestor(root: &Utf8Path, older: &str, newer: &str) -> bool {
+    git(root, &["merge-base", "--is-ancestor", "--end-of-options", older, newer]).is_ok()
+}
+
+/// All that the repository and its submodules track, and what else git does not ignore, from `root`.
+pub fn files(root: &Utf8Path) -> Result<BTreeSet<String>> {
+    let tracked = listed(root, &["ls-files", "-z", "--recurse-submodules", "--", ":/"])?;
+    Ok(tracked.into_iter().chain(untracked(root)?).collect())
+}
+
+/// Each file of the repository that differs from `commit`, with its contents there if it had any.
+/// Paths start at `root`.
+pub fn older_files(root: &Utf8Path, commit: &str) -> Result<Vec<(String, Option<Vec<u8>>)>> {
+    let prefix = line(root, &["rev-parse", "--show-prefix"])?;
+    let mut files = Vec::from_iter(untracked(root)?.into_iter().map(|path| (path, None)));
+    let diff = ["diff", "-z", "--name-only", "--no-renames", "--no-relative", commit, "--"];
+    for from_top in listed(root, &diff)? {
+        let Some(path) = paths::relative(from_top.as_ref(), prefix.as_ref()) else { continue };
+        let contents = git(root, &["cat-file", "--filters", &format!("{commit}:{from_top}")]).ok();
         // Of a submodule git gives only the directory, so all that is in it counts as new.
-        let is_submodule = root.join(&path).join(".git").exists();
-        let inside = if is_submodule {
-            paths(&["ls-files", "-z", "--recurse-submodules", "--", &path])?
-        } else {
-            Vec::new()
-        };
-        files.extend(inside.into_iter().map(|path| (path, None)).chain([(path, contents)]));
+        if root.join(&path).join(".git").exists() {
+            let inside = listed(root, &["ls-files", "-z", "--recurse-submodules", "--", &path])?;
+            files.extend(inside.into_iter().map(|path| (path, None)));
+        }
+        files.push((path, contents));
     }
     Ok(files)
 }

@@ -1,20 +1,25 @@
 //! nextest's JUnit report, its stable source of outcomes and durations.
 
+use std::collections::BTreeMap;
 use std::io::{BufReader, BufWriter};
 
 use camino::Utf8Path;
 use quick_junit::{Report, TestCaseStatus};
 
 use crate::error::{Error, Result};
-use crate::model::{Outcome, Test, TestName};
+use crate::model::{Outcome, TestName, TestResult};
 
 /// The reports of one or more nextest runs, as one.
 #[derive(Default)]
 pub struct Junit(Option<Report>);
 
 impl Junit {
+    pub fn empty() -> Self {
+        Self(Some(Report::new("nextest-run")))
+    }
+
     /// Adds the report at `path`, and returns the tests that ran in it.
-    pub fn add(&mut self, path: &Utf8Path) -> Result<Vec<Test>> {
+    pub fn add(&mut self, path: &Utf8Path) -> Result<Vec<TestResult>> {
         let report =
             Report::deserialize(BufReader::new(fs_err::File::open(path)?)).map_err(|error| {
                 Error::unfinished(format!("cannot read nextest's JUnit report: {error}"))
@@ -37,22 +42,33 @@ impl Junit {
     }
 }
 
-fn tests(report: &Report) -> Vec<Test> {
+fn tests(report: &Report) -> Vec<TestResult> {
     // Setup scripts are reported as suites too, under names that start with `@`.
     let suites = report.test_suites.iter().filter(|suite| !suite.name.starts_with('@'));
     let cases = suites.flat_map(|suite| suite.test_cases.iter().map(move |case| (suite, case)));
     let tests = cases.filter_map(|(suite, case)| {
-        let outcome = match &case.status {
-            TestCaseStatus::Success { flaky_runs } if flaky_runs.is_empty() => Outcome::Passed,
-            TestCaseStatus::Success { .. } => Outcome::Flaky,
-            TestCaseStatus::NonSuccess { .. } => Outcome::Failed,
+        let (outcome, retries) = match &case.status {
+            TestCaseStatus::Success { flaky_runs } if flaky_runs.is_empty() => (Outcome::Passed, 0),
+            TestCaseStatus::Success { flaky_runs } => (Outcome::Flaky, flaky_runs.len()),
+            TestCaseStatus::NonSuccess { reruns, .. } => (Outcome::Failed, reruns.runs.len()),
             TestCaseStatus::Skipped { .. } => return None,
         };
-        Some(Test {
-            name: TestName::new(&suite.name, &case.name),
+        let binary = suite.name.split_once("@stress-").map_or(suite.name.as_str(), |(id, _)| id);
+        Some(TestResult {
+            name: TestName::new(binary, &case.name),
             seconds: case.time.map(|time| (time.as_secs_f64() * 1000.0).round() / 1000.0),
-            outcome: Some(outcome),
+            outcome,
+            attempts: 1 + retries as u32,
         })
     });
-    tests.collect()
+    // A stress test has a result for each round. The first failure stands for them all.
+    let (mut results, mut places) = (Vec::<TestResult>::new(), BTreeMap::new());
+    for test in tests {
+        match *places.entry(test.name.clone()).or_insert(results.len()) {
+            new if new == results.len() => results.push(test),
+            old if test.outcome != Outcome::Passed && !results[old].failed() => results[old] = test,
+            _ => {}
+        }
+    }
+    results
 }

@@ -1,21 +1,32 @@
 //! The only code that starts other programs.
 
 pub mod archive;
+pub mod attended;
+pub mod browser;
+pub mod cancel;
 pub mod cargo_config;
+pub mod diff;
+pub mod doctests;
 pub mod driver;
+pub mod features;
+pub mod filterset;
 pub mod git;
+pub mod inputs;
 mod junit;
+pub mod linker;
 pub mod llvm_tools;
+mod macro_inputs;
 pub mod mutants;
 pub mod nextest;
 pub mod nextest_config;
+pub mod observer;
+pub mod paths;
 mod priority;
 pub mod process;
+pub mod programs;
 pub mod scratch;
 pub mod shim;
 pub mod unlinked;
-#[cfg(target_os = "linux")]
-pub mod watchdog;
 pub mod workload;
 pub mod workspace;
 pub mod wrapper;

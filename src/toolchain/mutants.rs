@@ -6,16 +6,16 @@ mod outcomes;
 use std::process::{Command, Stdio};
 
 use camino::Utf8Path;
+pub use outcomes::{MutantFate, read};
 use toml::{Table, Value};
 
 use super::nextest::NextestOptions;
-use super::process;
+use super::process::{self, Stdout};
 use super::workspace::Workspace;
 use crate::error::{Error, Exit, Result};
-use crate::filterset;
-use crate::model::{Request, Target};
-use crate::{console, text};
-pub use outcomes::{Verdict, read};
+use crate::model::{BuildSpec, Request, Target};
+use crate::toolchain::filterset;
+use crate::{events, text};
 
 /// cargo-mutants' exit codes.
 const ALL_CAUGHT: i32 = 0;
@@ -55,18 +55,19 @@ impl<'a> CargoMutants<'a> {
             // nextest refuses a flag that is given twice.
             arguments.retain(|word| word.as_str().is_none_or(|word| !FULL_REPORT.contains(&word)));
             if !arguments.is_empty() {
-                console::warn(format!(
+                events::warn(format!(
                     "nextest gets the `{TEST_ARGUMENTS}` of .cargo/mutants.toml; tests that they \
                      leave out will seem to catch nothing, unless `-E` leaves them out too"
                 ));
             }
         }
+        workspace.occupy()?;
         Ok(Self { workspace, request, nextest, config })
     }
 
     /// All that decides a mutant's verdict, apart from the source.
-    pub fn settings(&self) -> String {
-        format!("{:?}\n{}\n{}", self.test_flags(), self.config, self.nextest.config)
+    pub fn settings(&self) -> Result<String> {
+        Ok(format!("{:?}\n{}\n{}", self.test_flags()?, self.config, self.nextest.config))
     }
 
     /// The names of the mutants of the requested packages.
@@ -92,13 +93,12 @@ impl<'a> CargoMutants<'a> {
         let mut command = self.command();
         command.args([format!("--config={own}"), format!("--output={output}")]);
         command.args(["--test-tool=nextest", "--caught", "--unviable", "--annotations=none"]);
-        command.args(self.test_flags()).arg(format!("--cargo-test-arg=--config-file={nextest}"));
+        command.args(self.test_flags()?).arg(format!("--cargo-test-arg=--config-file={nextest}"));
         let jobs = self.nextest.build_jobs.iter().map(|jobs| format!("--build-jobs={jobs}"));
         let flags = self.workspace.options.lock_flags.iter().map(ToString::to_string).chain(jobs);
         command.args(flags.map(|flag| format!("--cargo-arg={flag}")));
-        command.env("CARGO_TERM_COLOR", console::color_choice()).env("RUST_BACKTRACE", "0");
-        command.stdin(Stdio::null()).stdout(std::io::stderr()).stderr(Stdio::inherit());
-        let status = process::output(&mut command)?.status;
+        command.env("RUST_BACKTRACE", "0").stdin(Stdio::null());
+        let status = process::relayed(&mut command, Stdout::Relayed)?.status;
         match status.code() {
             Some(ALL_CAUGHT | SOME_MISSED | SOME_TIMED_OUT) => Ok(()),
             Some(BASELINE_FAILED) => Err(Error::new(
@@ -116,33 +116,30 @@ impl<'a> CargoMutants<'a> {
     fn command(&self) -> Command {
         let mut command = process::cargo();
         command.arg("mutants").arg(format!("--dir={}", self.workspace.root()));
-        command.args(self.request.packages.iter().map(|package| format!("--package={package}")));
+        command
+            .args(self.request.build.packages.iter().map(|package| format!("--package={package}")));
         // Mutated code is built in the copy of the tree, never among the user's own builds.
         command.env("CARGO_TARGET_DIR", "target");
         command
     }
 
     /// The flags that make each mutant meet the tests of the request, and no others.
-    fn test_flags(&self) -> Vec<String> {
-        let Request {
-            packages, targets, build_flags, filtersets, default_filter, run_ignored, ..
-        } = self.request;
+    fn test_flags(&self) -> Result<Vec<String>> {
+        let BuildSpec { packages, targets, compilation, .. } = &self.request.build;
         // Left to itself, the run before any mutation tests only packages that have a mutant. A
         // failing test elsewhere would then seem to catch them all.
         let members = self.workspace.members().iter();
         let chosen = members.filter(|member| packages.contains(member.name.as_str()));
         let build = (chosen.map(|member| format!("--package={}@{}", member.name, member.version)))
             .chain(targets.iter().map(Target::flag))
-            .chain(build_flags.iter().cloned());
+            .chain(compilation.flags()?);
         let mut run = Vec::from(FULL_REPORT.map(str::to_owned));
         run.push(format!("--profile={}", self.nextest.config.profile()));
-        run.extend(filtersets.iter().map(|set| format!("--filterset={set}")));
-        run.extend(default_filter.is_none().then(|| "--ignore-default-filter".to_owned()));
-        run.extend(run_ignored.iter().map(|which| format!("--run-ignored={which}")));
+        run.extend(self.request.filter.flags().chain(self.request.filter.ignored_flag()));
         run.extend_from_slice(&self.nextest.run_flags);
-        (packages.iter().map(|package| format!("--test-package={package}")))
+        Ok((packages.iter().map(|package| format!("--test-package={package}")))
             .chain(build.map(|flag| format!("--cargo-arg={flag}")))
             .chain(run.iter().map(|flag| format!("--cargo-test-arg={flag}")))
-            .collect()
+            .collect())
     }
 }

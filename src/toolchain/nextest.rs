@@ -1,23 +1,33 @@
 //! Driving cargo-nextest: build once, then list and run from that build's metadata.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::env;
+use std::path::PathBuf;
 use std::process::{Command, ExitStatus, Stdio};
 
 use camino::{Utf8Path, Utf8PathBuf};
 use cargo_metadata::semver::Version;
-use nextest_metadata::{BinaryListSummary, NextestExitCode, TestListSummary};
+use nextest_metadata::{
+    BinaryListSummary, NextestExitCode, PlatformLibdirSummary, TestListSummary,
+};
 use serde::de::DeserializeOwned;
 
+use super::cancel;
 use super::cargo_config::sets_runner;
+use super::doctests::Doctests;
+use super::inputs::Inputs;
 use super::junit::Junit;
 use super::nextest_config::NextestConfig;
-use super::process;
+use super::observer::Bounds;
+use super::process::{self, Stdout};
 use super::scratch::Scratch;
 use super::workspace::Workspace;
 use super::wrapper::Instrumentation;
 use crate::error::{Error, Exit, Result};
-use crate::model::{Request, Shard, Suite, Target, Test, TestName};
+use crate::events;
+use crate::model::{
+    BuildSpec, Outcome, Request, Shard, Suite, Target, Test, TestKind, TestName, TestResult,
+};
 
 /// The first release that tells a test its own name and attempt.
 const OLDEST: Version = Version::new(0, 9, 116);
@@ -32,6 +42,7 @@ const SHIM_DEFAULTS: [(&str, &str); 2] = [
 ];
 
 /// The user's nextest settings, apart from which tests they are about.
+#[derive(Clone)]
 pub struct NextestOptions {
     pub config: NextestConfig,
     /// How many tests run at once.
@@ -42,43 +53,63 @@ pub struct NextestOptions {
 }
 
 /// Test binaries that are built and ready to run.
-pub struct Build<'a> {
-    request: &'a Request,
-    options: &'a NextestOptions,
-    scratch: &'a Utf8Path,
+pub struct Build {
+    request: Request,
+    options: NextestOptions,
+    scratch: Utf8PathBuf,
     binaries: BinaryListSummary,
+    doctests: Doctests,
     /// The suite, but for its tests.
     outline: Suite,
     /// Tell nextest where the binaries are.
     reuse_flags: Vec<String>,
     runner_flags: Vec<String>,
     shard: Option<Shard>,
+    observer: Option<Bounds>,
     junit: Junit,
 }
 
+/// What the user sees of a run.
+#[derive(Clone, Copy)]
+pub enum Showing<'a> {
+    /// It is a step on the way: it goes to the end, and only slow and failing tests show.
+    Slow,
+    /// It is the command's result. These flags go to nextest.
+    All(&'a [String]),
+}
+
 pub struct Run {
-    /// The tests that ran, with outcome and duration.
-    pub tests: Vec<Test>,
+    pub results: Vec<TestResult>,
     pub passed: bool,
 }
 
-impl<'a> Build<'a> {
+impl Build {
     pub fn new(
-        workspace: &'a Workspace,
-        request: &'a Request,
-        options: &'a NextestOptions,
+        workspace: &Workspace,
+        request: &Request,
+        options: &NextestOptions,
         instrumentation: Option<&Instrumentation>,
-        scratch: &'a Utf8Path,
+        scratch: &Utf8Path,
     ) -> Result<Self> {
         let mut command = nextest("list", &options.config, scratch)?;
-        add_build_flags(&mut command, workspace, request, options);
+        add_build_flags(&mut command, workspace, &request.build, options)?;
         if let Some(instrumentation) = instrumentation {
             instrumentation.apply(&mut command, scratch)?;
         }
         let build = || listing::<BinaryListSummary>(command.arg("--list-type=binaries-only"));
         let (version, built) = rayon::join(check_version, build);
-        let (binaries, json) = version.and(built)?;
-        let resolved = workspace.resolve(&triples(&binaries))?;
+        let (mut binaries, mut json) = version.and(built)?;
+        let mut resolved = workspace.resolve(&triples(&binaries), &request.build.compilation)?;
+        let mut doctests = Doctests::default();
+        if request.build.doctests {
+            let home =
+                instrumentation.map_or_else(|| workspace.own_dir(), |own| own.target_dir.clone());
+            let asked = (&request.build, options.build_jobs.as_deref());
+            doctests = Doctests::build(workspace, asked, instrumentation, (&home, scratch))?;
+            doctests
+                .introduce(&mut binaries, [&mut json, &mut resolved.json])
+                .map_err(Error::unfinished)?;
+        }
         let mut reuse_flags = Vec::new();
         for (name, json) in [("binaries-metadata", json), ("cargo-metadata", resolved.json)] {
             let path = scratch.join(name).with_extension("json");
@@ -86,23 +117,28 @@ impl<'a> Build<'a> {
             reuse_flags.push(format!("--{name}={path}"));
         }
         let outline = Suite::new(Vec::new(), workspace.binaries(), resolved.packages);
-        Ok(Self::existing(request, options, scratch, binaries, outline, reuse_flags))
+        Ok(Self {
+            doctests,
+            ..Self::existing(request, options, scratch, binaries, outline, reuse_flags)
+        })
     }
 
     pub(super) fn existing(
-        request: &'a Request,
-        options: &'a NextestOptions,
-        scratch: &'a Utf8Path,
+        request: &Request,
+        options: &NextestOptions,
+        scratch: &Utf8Path,
         binaries: BinaryListSummary,
         outline: Suite,
         reuse_flags: Vec<String>,
     ) -> Self {
-        let (runner_flags, shard, junit) = Default::default();
+        let (doctests, runner_flags, shard, observer, junit) = Default::default();
         Self {
-            request,
-            options,
-            scratch,
+            request: request.clone(),
+            options: options.clone(),
+            scratch: scratch.to_owned(),
+            observer,
             binaries,
+            doctests,
             outline,
             reuse_flags,
             runner_flags,
@@ -111,11 +147,51 @@ impl<'a> Build<'a> {
         }
     }
 
+    pub fn request(&self) -> &Request {
+        &self.request
+    }
+
+    pub fn options(&self) -> &NextestOptions {
+        &self.options
+    }
+
+    /// Cargo's target directory for this build.
+    pub fn directory(&self) -> &Utf8Path {
+        &self.binaries.rust_build_meta.target_directory
+    }
+
+    /// Those that cargo has built in: for the tests, and for build scripts and macros.
+    pub fn profile_directories(&self) -> BTreeSet<PathBuf> {
+        let own = self.binaries.rust_build_meta.base_output_directories.iter();
+        let with_hosts = own.flat_map(|own| [own.as_str(), own.file_name().unwrap_or_default()]);
+        with_hosts.map(|own| self.directory().join(own).into()).collect()
+    }
+
+    /// Where the compiler and its libraries are.
+    pub fn sysroot(&self) -> Option<Utf8PathBuf> {
+        match &self.binaries.rust_build_meta.platforms.as_ref()?.host.libdir {
+            // It ends in lib/rustlib/TRIPLE/lib.
+            PlatformLibdirSummary::Available { path } => path.ancestors().nth(4).map(Into::into),
+            _ => None,
+        }
+    }
+
+    /// By their ids.
+    pub fn test_binaries(&self) -> BTreeMap<String, Utf8PathBuf> {
+        let binaries = self.binaries.rust_binaries.iter();
+        binaries.map(|(id, binary)| (id.to_string(), binary.binary_path.clone())).collect()
+    }
+
+    /// Cargo keeps no record of these.
+    pub fn doctest_inputs(&self) -> &Inputs {
+        &self.doctests.inputs
+    }
+
     pub fn packages(&self) -> &BTreeMap<String, Vec<String>> {
         &self.outline.packages
     }
 
-    /// Narrows [`Self::list`] and [`Self::run_all`] to one of nextest's shards.
+    /// Narrows [`Self::list`] and [`Self::run`] to one of nextest's shards.
     pub fn set_shard(&mut self, shard: Option<Shard>) {
         self.shard = shard;
     }
@@ -130,7 +206,10 @@ impl<'a> Build<'a> {
         let meta = &self.binaries.rust_build_meta;
         let others = meta.non_test_binaries.values().flatten();
         let others = others.map(|binary| meta.target_directory.join(&binary.path));
-        let tests = self.binaries.rust_binaries.values().map(|binary| binary.binary_path.clone());
+        let tests = self.binaries.rust_binaries.values();
+        let tests = tests.filter(|binary| binary.kind.as_str() != TestKind::DOCTEST);
+        let tests =
+            tests.map(|binary| binary.binary_path.clone()).chain(self.doctests.programs.clone());
         // Cargo reports the archive of a library that is also dynamic.
         tests
             .chain(
@@ -141,54 +220,84 @@ impl<'a> Build<'a> {
             .collect()
     }
 
-    pub fn set_runner(&mut self, triple: &str, runner: Vec<String>) {
-        self.runner_flags
-            .push(format!("--config=target.\"{triple}\".runner={}", toml::Value::from(runner)));
+    /// Has each test started by `shim`, and by the user's runner for its platform.
+    pub fn set_runners(&mut self, shim: &[String], runners: &[(String, Vec<String>)]) {
+        let flags = runners.iter().map(|(triple, runner)| {
+            format!(
+                "--config=target.\"{triple}\".runner={}",
+                toml::Value::from([shim, runner].concat())
+            )
+        });
+        self.runner_flags = flags.collect();
+    }
+
+    /// For the next listing or run alone.
+    pub fn set_observer(&mut self, bounds: Bounds) {
+        self.observer = Some(bounds);
     }
 
     /// The tests that the request is about, not yet run.
-    pub fn list(&self, config: &NextestConfig) -> Result<Suite> {
+    pub fn list(&mut self, config: &NextestConfig) -> Result<Suite> {
         let mut command = self.reusing("list", config)?;
         command.args(self.filter_flags());
+        if let Some(bounds) = self.observer.take() {
+            command = bounds.around(&command)?;
+        }
         let (summary, _) = listing::<TestListSummary>(&mut command)?;
         let mut tests = Vec::new();
         for (binary, suite) in &summary.rust_suites {
             for (name, _) in
                 suite.test_cases.iter().filter(|(_, case)| case.filter_match.is_match())
             {
-                tests.push(Test {
-                    name: TestName::new(binary.as_str(), name.as_str()),
-                    seconds: None,
-                    outcome: None,
-                });
+                tests.push(Test::new(TestName::new(binary.as_str(), name.as_str())));
             }
         }
         Ok(Suite { tests, ..self.outline.clone() })
     }
 
-    /// Runs to the end every test that [`Self::list`] gives, or `only` some of them.
-    pub fn run_all(&mut self, config: &NextestConfig, only: Option<&[&TestName]>) -> Result<Run> {
-        let (config, mut flags) = match only {
-            Some(tests) => (&config.with_selection(tests), Vec::new()),
+    /// Runs every test that [`Self::list`] gives, or `only` some of them, in their order.
+    pub fn run(
+        &mut self,
+        config: &NextestConfig,
+        only: Option<&[&TestName]>,
+        showing: Showing<'_>,
+    ) -> Result<Run> {
+        let target = self.request.build.compilation.target.as_deref();
+        let (config, filters) = match only {
+            Some(tests) => (&config.with_selection(tests, target), Vec::new()),
             None => (config, self.filter_flags()),
         };
-        flags.push("--no-fail-fast".to_owned());
-        if !self.options.run_flags.iter().any(|flag| flag.starts_with("--status-level")) {
-            flags.push("--status-level=slow".to_owned());
-        }
-        self.run(config, &flags, std::io::stderr().into())
-    }
-
-    /// Runs exactly these tests, in this order.
-    pub fn run_selection(&mut self, tests: &[&TestName], flags: &[String]) -> Result<Run> {
-        self.run(&self.options.config.with_selection(tests), flags, Stdio::inherit())
-    }
-
-    fn run(&mut self, config: &NextestConfig, flags: &[String], stdout: Stdio) -> Result<Run> {
         let report = self.scratch.join("junit.xml");
         let mut command = self.reusing("run", &config.with_junit_at(&report))?;
-        command.env("NEXTEST_NO_TESTS", "pass").args(flags).args(&self.options.run_flags);
-        let status = process::output(command.stdin(Stdio::inherit()).stdout(stdout))?.status;
+        command.env("NEXTEST_NO_TESTS", "pass").args(filters);
+        let has_level =
+            self.options.run_flags.iter().any(|flag| flag.starts_with("--status-level"));
+        match showing {
+            Showing::Slow => {
+                command.arg("--no-fail-fast").args((!has_level).then_some("--status-level=slow"))
+            }
+            Showing::All(flags) => command.args(flags),
+        };
+        command.args(&self.options.run_flags);
+        if let Some(bounds) = self.observer.take() {
+            command = bounds.around(&command)?;
+        }
+        command.stdin(Stdio::inherit());
+        let status = match showing {
+            Showing::Slow => process::relayed(&mut command, Stdout::Relayed)?.status,
+            Showing::All(_) => {
+                // What nextest says of failures, and its last line, are this command's result.
+                command.envs(
+                    events::child_output().is_quiet.then_some(("NEXTEST_STATUS_LEVEL", "fail")),
+                );
+                process::output(
+                    process::colored(&mut command)
+                        .stdout(Stdio::inherit())
+                        .stderr(Stdio::inherit()),
+                )?
+                .status
+            }
+        };
         if !status.success() && status.code() != Some(NextestExitCode::TEST_RUN_FAILED) {
             return Err(failure(status));
         }
@@ -196,21 +305,35 @@ impl<'a> Build<'a> {
             return Err(Error::usage("nextest reported no run")
                 .hint("leave out the flags after `--` that keep it from running tests"));
         }
-        let tests = self.junit.add(&report)?;
+        let mut results = self.junit.add(&report)?;
+        // The configuration can count a flaky test as failed, and still have it reported as passed.
+        if !status.success() && !results.iter().any(TestResult::failed) {
+            let flaky = results.iter_mut().filter(|test| test.outcome == Outcome::Flaky);
+            flaky.for_each(|test| test.outcome = Outcome::Failed);
+        }
+        // A test that we have ended has not failed.
+        results.retain(|test| !test.failed() || !cancel::is_cancelled());
         fs_err::remove_file(report)?;
         if let Some(path) = config.junit_path() {
             self.junit.save(&path)?;
         }
-        Ok(Run { tests, passed: status.success() })
+        // After a stress test, nextest's status is that of the last round.
+        Ok(Run { passed: status.success() && !results.iter().any(TestResult::failed), results })
     }
 
     fn reusing(&self, subcommand: &str, config: &NextestConfig) -> Result<Command> {
-        let mut command = nextest(subcommand, config, self.scratch)?;
+        let mut command = nextest(subcommand, config, &self.scratch)?;
         command.args(&self.reuse_flags);
-        command.args(self.request.run_ignored.iter().map(|which| format!("--run-ignored={which}")));
+        command.args(self.request.filter.ignored_flag());
         // The shim calls the user's runner, which must not take its place.
         let is_shimmed = |setting: &&str| !self.runner_flags.is_empty() && sets_runner(setting);
-        let settings = self.request.cargo_settings().filter(|setting| !is_shimmed(setting));
+        let settings = self
+            .request
+            .build
+            .compilation
+            .settings()?
+            .into_iter()
+            .filter(|setting| !is_shimmed(setting));
         command.args(settings.map(|setting| format!("--config={setting}")));
         command.args(&self.runner_flags);
         if !self.runner_flags.is_empty() {
@@ -221,26 +344,22 @@ impl<'a> Build<'a> {
     }
 
     fn filter_flags(&self) -> Vec<String> {
-        let mut flags: Vec<_> =
-            self.request.filtersets.iter().map(|set| format!("--filterset={set}")).collect();
-        flags.extend(
-            self.request.default_filter.is_none().then(|| "--ignore-default-filter".to_owned()),
-        );
-        flags.extend(self.shard.iter().map(|shard| format!("--partition={shard}")));
-        flags
+        let shard = self.shard.iter().map(|shard| format!("--partition={shard}"));
+        self.request.filter.flags().chain(shard).collect()
     }
 }
 
 pub(super) fn add_build_flags(
     command: &mut Command,
     workspace: &Workspace,
-    request: &Request,
+    build: &BuildSpec,
     options: &NextestOptions,
-) {
+) -> Result<()> {
     workspace.options.apply(command);
-    command.args(workspace.package_flags(&request.packages));
-    command.args(request.targets.iter().map(Target::flag)).args(&request.build_flags);
+    command.args(workspace.package_flags(&build.packages));
+    command.args(build.targets.iter().map(Target::flag)).args(build.compilation.flags()?);
     command.args(options.build_jobs.iter().map(|jobs| format!("--build-jobs={jobs}")));
+    Ok(())
 }
 
 pub(super) fn nextest(
@@ -248,16 +367,16 @@ pub(super) fn nextest(
     config: &NextestConfig,
     scratch: &Utf8Path,
 ) -> Result<Command> {
+    cancel::check()?;
     let file = scratch.join("nextest.toml");
     fs_err::write(&file, config.to_string())?;
     let mut command = process::cargo();
     command.args(["nextest", subcommand, "--profile", config.profile(), "--config-file"]).arg(file);
-    command.env("CARGO_TERM_COLOR", crate::console::color_choice()).stderr(Stdio::inherit());
     Ok(command)
 }
 
 pub(super) fn listing<T: DeserializeOwned>(command: &mut Command) -> Result<(T, Vec<u8>)> {
-    let output = process::output(command.arg("--message-format=json"))?;
+    let output = process::relayed(command.arg("--message-format=json"), Stdout::Captured)?;
     if !output.status.success() {
         return Err(failure(output.status));
     }
@@ -305,7 +424,7 @@ pub(super) fn check_version() -> Result<()> {
 
 /// For the files of a [`Build`] without instrumentation, whose directory cargo looks after.
 pub fn scratch(workspace: &Workspace) -> Result<Scratch> {
-    Scratch::claim(&workspace.own_dir().join("plain")).map(Scratch::shared)
+    Scratch::claim(workspace, &workspace.own_dir().join("plain")).map(Scratch::shared)
 }
 
 /// Builds the tests as they are now, without instrumentation, and lists them.

@@ -9,10 +9,26 @@ use camino::{Utf8Path, Utf8PathBuf};
 use toml::{Table, Value};
 
 use super::cargo_config::platform_is;
+use super::junit::Junit;
 use super::priority::priorities;
 use crate::error::{Error, Result};
 use crate::model::TestName;
-use crate::{filterset, text};
+use crate::text;
+use crate::toolchain::filterset;
+
+/// A profile's keys that say which tests run and what is told of them.
+const WITHOUT_EFFECT: [&str; 10] = [
+    "archive",
+    "default-filter",
+    "fail-fast",
+    "failure-output",
+    "final-status-level",
+    "inherits",
+    "junit",
+    "status-level",
+    "success-output",
+    "test-threads",
+];
 
 #[derive(Clone)]
 pub struct NextestConfig {
@@ -66,13 +82,31 @@ impl NextestConfig {
 
     /// The filterset that decides which tests run by default, when building for `target`.
     pub fn default_filter(&self, target: Option<&str>) -> Option<&str> {
-        let overrides =
-            self.profiles().filter_map(|profile| profile.get("overrides")?.as_array()).flatten();
+        // nextest takes neither this nor any override from a profile that is inherited by name.
+        let named = |name: &str| self.table.get("profile")?.get(name);
+        let profiles = || [&*self.profile, "default"].into_iter().filter_map(named);
+        let overrides = profiles().filter_map(|own| own.get("overrides")?.as_array()).flatten();
         let applying = overrides
             .filter(|entry| entry.get("platform").is_some_and(|spec| is_built_for(spec, target)));
         let filter =
-            applying.chain(self.profiles()).find_map(|entry| entry.get("default-filter")?.as_str());
+            applying.chain(profiles()).find_map(|entry| entry.get("default-filter")?.as_str());
         filter.filter(|filter| filter.trim() != "all()")
+    }
+
+    /// All that it says which can decide how a test ends.
+    pub fn for_outcomes(&self) -> String {
+        let profiles = self.profiles().filter_map(Value::as_table).flatten();
+        let settings = profiles.filter(|(key, _)| !WITHOUT_EFFECT.contains(&key.as_str()));
+        let scripts = self.table.iter().filter(|(key, _)| key.starts_with("script"));
+        settings.chain(scripts).map(|(key, value)| format!("{key} = {value}\n")).collect()
+    }
+
+    /// The filtersets of the tests that a setup script runs for.
+    pub fn setup_filters(&self) -> impl Iterator<Item = &str> {
+        let rules =
+            self.profiles().filter_map(|profile| profile.get("scripts")?.as_array()).flatten();
+        let rules = rules.filter(|rule| rule.get("setup").is_some());
+        rules.map(|rule| rule.get("filter").and_then(Value::as_str).unwrap_or("all()"))
     }
 
     /// How many tests run at once, given the value of `--test-threads` if there is one.
@@ -102,6 +136,11 @@ impl NextestConfig {
                 .join(&self.profile)
                 .join(path),
         )
+    }
+
+    /// For a command that has run no test, after which the user's report would be an earlier run's.
+    pub fn report_no_tests(&self) -> Result<()> {
+        self.junit_path().map_or(Ok(()), |path| Junit::empty().save(&path))
     }
 
     pub(super) fn with_junit_at(&self, path: &Utf8Path) -> Self {
@@ -143,8 +182,45 @@ impl NextestConfig {
         copy
     }
 
+    /// For a build in `ours`: a script that is not there is looked for in the user's target directory.
+    pub fn with_scripts_from(&self, theirs: &Utf8Path, ours: &Utf8Path) -> Self {
+        let mut copy = self.clone();
+        let kinds =
+            copy.table.get_mut("scripts").and_then(Value::as_table_mut).into_iter().flatten();
+        let scripts = kinds.filter_map(|(_, all)| all.as_table_mut()).flatten();
+        for command in scripts.filter_map(|(_, script)| script.get_mut("command")) {
+            let words = match command.get("command-line") {
+                Some(Value::String(line)) => shell_words::split(line).ok(),
+                words => words.and_then(|words| words.clone().try_into().ok()),
+            };
+            if command.get("relative-to").and_then(Value::as_str) == Some("target")
+                && let Some(mut words) = words
+                && let Some(program) = words.first_mut().filter(|own| !ours.join(own).exists())
+            {
+                *program = theirs.join(&program).into_string();
+                command["command-line"] = words.into();
+            }
+        }
+        copy
+    }
+
+    /// Spells out each `default()` in the filters of overrides and scripts.
+    fn without_default(&self, target: Option<&str>) -> Self {
+        let meaning = format!("({})", self.default_filter(target).unwrap_or("all()"));
+        let mut copy = self.clone();
+        let profiles = child(&mut copy.table, "profile").iter_mut();
+        let lists = profiles.filter_map(|(_, profile)| profile.as_table_mut()).flatten();
+        let rules = lists.filter_map(|(_, list)| list.as_array_mut()).flatten();
+        for rule in rules {
+            if let Some(Value::String(filter)) = rule.get_mut("filter") {
+                *filter = filterset::with_default_as(filter, &meaning);
+            }
+        }
+        copy
+    }
+
     /// Makes nextest run exactly these tests, and start them as nearly in this order as it can.
-    pub fn with_selection(&self, tests: &[&TestName]) -> Self {
+    pub fn with_selection(&self, tests: &[&TestName], target: Option<&str>) -> Self {
         let entry = |fields: [(&str, Value); 2]| {
             Value::Table(fields.map(|(k, v)| (k.to_owned(), v)).into_iter().collect())
         };
@@ -154,7 +230,7 @@ impl NextestConfig {
         for (priority, level) in priorities(tests) {
             overrides.push(entry([("filter", filter(level)), ("priority", priority.into())]));
         }
-        let mut copy = self.clone();
+        let mut copy = self.without_default(target);
         let profile = copy.active_profile();
         overrides.extend(
             profile.get("overrides").and_then(Value::as_array).into_iter().flatten().cloned(),
@@ -231,8 +307,8 @@ mod tests {
         let nightly = config(source, "nightly");
         assert_eq!((nightly.threads(None), nightly.threads(Some(Threads::Count(-9999)))), (5, 1));
         assert_eq!(nightly.junit_path().unwrap(), "/w/target/nextest/nightly/a.xml");
-        assert_eq!(nightly.default_filter(None), None);
-        assert_eq!(config(source, "default").default_filter(None), Some("test(a)"));
+        assert_eq!(nightly.default_filter(None), Some("test(a)"));
+        assert_eq!(config(source, "ci").default_filter(None), None);
     }
 
     #[test]

@@ -1,16 +1,28 @@
 //! Starting programs, with errors that name them.
 
 use std::ffi::OsString;
-use std::io;
+use std::io::{self, Read, Seek};
 use std::process::{Child, Command, Output, Stdio};
 
 use camino::Utf8PathBuf;
 
 use crate::error::{Error, Exit, Result};
+use crate::events::{self, Event};
+use crate::platform;
 
 /// The cargo that started us, so that `cargo +nightly covrel` stays on nightly.
 pub fn cargo() -> Command {
     Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+}
+
+/// The cargo for a user's command with these arguments: `cargo +nightly` is rustup's to read.
+pub fn cargo_for(arguments: &[String]) -> Command {
+    let names_toolchain = arguments.first().is_some_and(|word| word.starts_with('+'));
+    if names_toolchain { Command::new("cargo") } else { cargo() }
+}
+
+pub fn own_stderr() -> Stdio {
+    io::stderr().into()
 }
 
 pub fn own_executable() -> Result<Utf8PathBuf> {
@@ -35,9 +47,44 @@ pub fn spawn(command: &mut Command) -> Result<Child> {
     watched(command).spawn().map_err(|error| not_started(command, &error))
 }
 
+/// Where the stdout of a [`relayed`] command goes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stdout {
+    /// It is data.
+    Captured,
+    /// It is progress, like the stderr.
+    Relayed,
+}
+
+/// Runs cargo or one of its like, whose progress and errors the user reads as they are. If the
+/// listener wants quiet, they are held back unless the command fails.
+pub fn relayed(command: &mut Command, stdout: Stdout) -> Result<Output> {
+    // Unlike a pipe, a file does not make us wait for a daemon that the command starts.
+    let mut held = events::child_output().is_quiet.then(tempfile::tempfile).transpose()?;
+    let stream =
+        || held.as_ref().map_or(Ok(io::stderr().into()), |f| f.try_clone().map(Stdio::from));
+    command.stderr(stream()?);
+    if stdout == Stdout::Relayed {
+        command.stdout(stream()?);
+    }
+    let output = output(colored(command))?;
+    if let Some(file) = held.as_mut().filter(|_| !output.status.success()) {
+        let mut printed = Vec::new();
+        file.rewind().and_then(|()| file.read_to_end(&mut printed))?;
+        events::emit(Event::ChildFailed(&printed));
+    }
+    Ok(output)
+}
+
+/// Gives cargo or one of its like our choice of colour.
+pub fn colored(command: &mut Command) -> &mut Command {
+    let choice = if events::child_output().has_color { "always" } else { "never" };
+    command.env("CARGO_TERM_COLOR", choice)
+}
+
 fn watched(command: &mut Command) -> &mut Command {
-    #[cfg(target_os = "linux")]
-    super::watchdog::watch(command);
+    events::emit(Event::Spawning(command));
+    platform::watchdog::watch(command);
     command
 }
 
@@ -51,21 +98,10 @@ pub fn stdout(command: &mut Command, what: &str, exit: Exit) -> Result<Vec<u8>> 
     Err(Error::new(exit, format!("{what} failed ({}):\n{}", output.status, stderr.trim_end())))
 }
 
-/// Becomes the command, so that signals and the exit status pass through untouched. `finished`
-/// is called only on platforms where this process must wait instead.
-pub fn replace_with(mut command: Command, finished: impl FnOnce()) -> Result<Exit> {
-    #[cfg(unix)]
-    {
-        drop(finished);
-        let error = std::os::unix::process::CommandExt::exec(&mut command);
-        Err(not_started(&command, &error))
-    }
-    #[cfg(not(unix))]
-    {
-        let status = command.status().map_err(|error| not_started(&command, &error))?;
-        finished();
-        std::process::exit(status.code().unwrap_or(1))
-    }
+/// See [`platform::replace_process`].
+pub fn replace_with(mut command: Command, ended: impl FnOnce()) -> Result<Exit> {
+    let error = platform::replace_process(&mut command, ended);
+    Err(not_started(&command, &error))
 }
 
 fn not_started(command: &Command, error: &io::Error) -> Error {

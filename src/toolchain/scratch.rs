@@ -3,8 +3,9 @@
 use camino::{Utf8Path, Utf8PathBuf};
 use tempfile::TempDir;
 
-use crate::console;
+use super::workspace::Workspace;
 use crate::error::{Error, Result};
+use crate::events::{self, Event};
 
 const PREFIX: &str = ".scratch-";
 const LOCK: &str = ".lock";
@@ -20,11 +21,12 @@ pub struct Scratch {
 
 impl Scratch {
     /// Waits for the sole use of `build_dir`.
-    pub fn claim(build_dir: &Utf8Path) -> Result<Self> {
+    pub fn claim(workspace: &Workspace, build_dir: &Utf8Path) -> Result<Self> {
+        workspace.occupy()?;
         fs_err::create_dir_all(build_dir)?;
         let build_lock = fs_err::File::create(build_dir.join(LOCK))?;
         if build_lock.try_lock().is_err() {
-            console::status("Blocking", "waiting for another command in this workspace");
+            events::emit(Event::Waiting);
             build_lock.lock()?;
         }
         remove_abandoned(build_dir)?;

@@ -1,81 +1,85 @@
-//! The test shim: nextest's target runner, which gives each test a directory for its profiles.
-//!
-//! The test's child processes inherit the directory, so their counts are the test's.
+//! Our side of the test shim: its command line, and the directories that it leaves.
 
-use std::ffi::OsString;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::process::Command;
+use std::time::Duration;
 
 use camino::Utf8Path;
 
-use super::process;
+use super::observer::{SEEN, Seen};
 use super::wrapper::PROFILE_NAME;
-use crate::error::{Error, Exit, Result};
+use super::{linker, process};
+use crate::error::Result;
 use crate::model::TestName;
+use crate::platform;
+use crate::platform::shim::{CALL, FINISHED, LABEL, LISTING, PROTOCOL, SPARED, UNWATCHED};
 
 /// The first argument that tells `main` to act as the shim.
 pub const ROLE: &str = "__shim";
+const IDLE: &str = "idle";
 
-const LISTING: &str = "listing";
-const LABEL: &str = "test";
-const FINISHED: &str = "finished";
-
-/// The runner's command line, for profiles under `profiles`, chained to the user's runner.
-pub fn runner(profiles: &Utf8Path, user_runner: Vec<String>) -> Result<Vec<String>> {
-    let mut words =
-        vec![process::own_executable()?.into_string(), ROLE.to_owned(), profiles.to_string()];
-    words.extend(user_runner);
-    Ok(words)
+/// The runner's command line, for attempts under `attempts`. The user's runner is to follow.
+pub fn runner(attempts: &Utf8Path, socket: Option<&Path>) -> Result<Vec<String>> {
+    let own = process::own_executable()?;
+    let small = own.with_file_name(format!("covrel-shim{}", std::env::consts::EXE_SUFFIX));
+    let fits =
+        Command::new(&small).status().is_ok_and(|status| status.code() == Some(PROTOCOL.into()));
+    let socket = socket.and_then(Path::to_str).unwrap_or_default();
+    let program = if fits { small } else { own };
+    Ok([program.as_str(), ROLE, attempts.as_str(), PROFILE_NAME, socket].map(str::to_owned).into())
 }
 
-pub fn main(args: &[OsString]) -> Result<Exit> {
-    let (profiles, test) =
-        args.split_first().ok_or_else(|| Error::usage("the shim is not for direct use"))?;
-    let variable = |name| std::env::var(name).unwrap_or_default();
-    let mut command = process::command(test)?;
-    if variable("NEXTEST_TEST_PHASE") != "run" {
-        command.env("LLVM_PROFILE_FILE", Path::new(profiles).join(LISTING).join("%m.profraw"));
-        return process::replace_with(command, || ());
+/// Has the shim start these tests without watching them.
+pub fn spare<'a>(attempts: &Utf8Path, tests: impl IntoIterator<Item = &'a TestName>) -> Result<()> {
+    let labels = tests.into_iter().map(|name| format!("\n{}\n{}\n", name.binary, name.test));
+    match String::from_iter(labels) {
+        labels if labels.is_empty() => Ok(()),
+        labels => Ok(fs_err::write(attempts.join(SPARED), labels)?),
     }
+}
 
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-    let directory = Path::new(profiles).join(format!("{}-{now}", std::process::id()));
-    let label = ["NEXTEST_ATTEMPT", "NEXTEST_BINARY_ID", "NEXTEST_TEST_NAME"].map(variable);
-    // A full disk must not fail the test. Without a label, its coverage is reported as unknown.
-    let _ = fs_err::create_dir(&directory)
-        .and_then(|()| fs_err::write(directory.join(LABEL), label.join("\n")));
-    command.env("LLVM_PROFILE_FILE", directory.join(PROFILE_NAME));
-    process::replace_with(command, || drop(fs_err::write(directory.join(FINISHED), "")))
+/// Called within an attempt that runs none of the user's code, and so leaves no profile.
+pub fn mark_idle() {
+    let profile = PathBuf::from(std::env::var_os("LLVM_PROFILE_FILE").unwrap_or_default());
+    if profile.with_file_name(LABEL).exists() && profile.ends_with(PROFILE_NAME) {
+        let _ = fs_err::write(profile.with_file_name(IDLE), "");
+    }
 }
 
 /// One attempt at one test, as the shim recorded it.
 pub struct Attempt {
     directory: PathBuf,
     process: i32,
+    /// Since 1970.
+    pub started: Duration,
 }
 
 impl Attempt {
     pub fn all(profiles: &Utf8Path) -> Result<Vec<Self>> {
         let attempts = entries(profiles.as_ref())?.into_iter().filter_map(|directory| {
-            let process = directory.file_name()?.to_str()?.split_once('-')?.0.parse().ok()?;
-            Some(Self { directory, process })
+            let (process, started) = directory.file_name()?.to_str()?.split_once('-')?;
+            let (process, started) =
+                (process.parse().ok()?, Duration::from_nanos(started.parse().ok()?));
+            Some(Self { directory, process, started })
         });
         Ok(attempts.collect())
     }
 
-    /// On Unix the shim has become the test, so the test ends when the shim's process does.
+    /// The observer's notes come once the test's children have ended too. Without them, the test has
+    /// ended when the shim's process has, as on Unix the shim becomes the test.
     pub fn is_finished(&self) -> bool {
-        #[cfg(unix)]
-        {
-            use rustix::process::{Pid, test_kill_process};
-            Pid::from_raw(self.process)
-                .is_some_and(|pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH))
-        }
-        #[cfg(not(unix))]
-        {
-            let _ = self.process;
-            self.directory.join(FINISHED).exists()
-        }
+        let has = |name| self.directory.join(name).exists();
+        has(SEEN)
+            || has(UNWATCHED) && platform::has_ended(self.process).unwrap_or_else(|| has(FINISHED))
+    }
+
+    pub fn seen(&self) -> Seen {
+        linker::load(&self.directory.join(SEEN)).unwrap_or_else(|| {
+            let reason = fs_err::read_to_string(self.directory.join(UNWATCHED));
+            let hidden = reason.unwrap_or_else(|_| "what they read was not recorded".to_owned());
+            Seen { hidden: Some(hidden), ..Seen::default() }
+        })
     }
 
     /// The test and the number of the attempt. A child that outlives its test can make the
@@ -87,14 +91,46 @@ impl Attempt {
         Some((TestName::new(lines.next()?, lines.next()?), number))
     }
 
+    /// See [`mark_idle`].
+    pub fn was_idle(&self) -> bool {
+        self.directory.join(IDLE).exists()
+    }
+
     pub fn profiles(&self) -> Result<Vec<PathBuf>> {
         profiles_in(&self.directory)
     }
 
     pub fn remove(self) {
-        // A child that outlives its test can be writing here. The next sweep tries again.
+        // A child that outlives its test can be writing here. The last sweep tries again.
         let _ = fs_err::remove_dir_all(self.directory);
     }
+}
+
+/// One call by which nextest has listed a binary's tests.
+pub struct Listing {
+    pub words: Vec<String>,
+    pub variables: BTreeMap<String, String>,
+}
+
+pub fn listings(attempts: &Utf8Path) -> Vec<Listing> {
+    let files = entries(attempts.join(LISTING).as_ref()).unwrap_or_default();
+    let calls = files.iter().filter(|file| file.extension().is_some_and(|own| own == CALL));
+    let listings = calls.filter_map(|file| {
+        let text = String::from_utf8_lossy(&fs_err::read(file).ok()?).into_owned();
+        let (variables, words) = text.split_once("\0\0")?;
+        let variables = variables.split('\0').filter_map(|pair| pair.split_once('='));
+        Some(Listing {
+            words: words.split('\0').map(str::to_owned).collect(),
+            variables: variables.map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
+        })
+    });
+    listings.collect()
+}
+
+/// What each listing has read, if it was watched.
+pub fn seen_by_listings(attempts: &Utf8Path) -> impl Iterator<Item = Seen> {
+    let directories = entries(attempts.join(LISTING).as_ref()).unwrap_or_default();
+    directories.into_iter().filter_map(|directory| linker::load(&directory.join(SEEN)))
 }
 
 /// The profiles that listing the tests left. They show the format before any test has run.

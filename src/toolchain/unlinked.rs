@@ -1,45 +1,40 @@
 //! The build that a call graph is read from: nothing is optimized, inlined or linked.
 
 use std::collections::BTreeSet;
-use std::process::Stdio;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use cargo_metadata::Message;
 
-use super::process;
+use super::process::{self, Stdout};
 use super::workspace::{Workspace, binary_kind};
 use super::wrapper::Instrumentation;
 use crate::error::{Error, Exit, Result};
-use crate::model::{Request, Target};
+use crate::model::{BuildSpec, Target};
 
-/// Builds the request's libraries, programs and tests, and returns the object files and archives that hold
+/// Builds the libraries, programs and tests, and returns the object files and archives that hold
 /// their code. Tests count because they may hold the only instances of a generic function.
 pub fn build(
     workspace: &Workspace,
-    request: &Request,
+    build: &BuildSpec,
     instrumentation: &Instrumentation,
     scratch: &Utf8Path,
 ) -> Result<Vec<Utf8PathBuf>> {
     let mut command = process::cargo();
     workspace.options.apply(command.args(["build", "--message-format=json-render-diagnostics"]));
-    command.args(workspace.package_flags(&request.packages));
-    command.args(target_flags(workspace, request));
+    command.args(workspace.package_flags(&build.packages));
+    command.args(target_flags(workspace, build));
 
-    let mut profile = "test";
-    for flag in &request.build_flags {
-        match flag.strip_prefix("--cargo-profile=") {
-            Some(name) => profile = name,
-            None => drop(command.arg(flag)),
-        }
-    }
+    let mut compilation = build.compilation.clone();
+    let profile = compilation.profile.take().unwrap_or_else(|| "test".to_owned());
+    command.args(compilation.flags()?);
     command.arg(format!("--profile={profile}"));
     for setting in ["lto=false", "debug=false", "split-debuginfo='off'"] {
         command.arg(format!("--config=profile.{profile}.{setting}"));
     }
     instrumentation.apply(&mut command, scratch)?;
-    command.env("CARGO_INCREMENTAL", "0").env("CARGO_TERM_COLOR", crate::console::color_choice());
+    command.env("CARGO_INCREMENTAL", "0");
 
-    let output = process::output(command.stderr(Stdio::inherit()))?;
+    let output = process::relayed(&mut command, Stdout::Captured)?;
     if !output.status.success() {
         return Err(Error::new(
             Exit::BuildFailed,
@@ -62,11 +57,11 @@ pub fn build(
 }
 
 /// A library's unit tests alone would lack the calls that `cfg(test)` turns off.
-fn target_flags(workspace: &Workspace, request: &Request) -> BTreeSet<String> {
-    let mut flags: BTreeSet<_> = request.targets.iter().map(Target::flag).collect();
+fn target_flags(workspace: &Workspace, build: &BuildSpec) -> BTreeSet<String> {
+    let mut flags: BTreeSet<_> = build.targets.iter().map(Target::flag).collect();
     flags.extend(flags.is_empty().then(|| "--tests".to_owned()));
     flags.insert("--bins".to_owned());
-    let members = workspace.members().iter().filter(|m| request.packages.contains(m.name.as_str()));
+    let members = workspace.members().iter().filter(|m| build.packages.contains(m.name.as_str()));
     let targets = || members.clone().flat_map(|member| &member.targets);
     // A static library is often firmware, which builds for this machine only as a test.
     if targets().any(|target| binary_kind(target) == Some("lib"))

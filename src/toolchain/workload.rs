@@ -24,11 +24,7 @@ pub fn run(
 ) -> Result<Vec<PathBuf>> {
     let profiles = tempfile::tempdir_in(scratch)?.keep();
     let mut command = match words {
-        [program, rest @ ..] if program == "cargo" => {
-            // `cargo +nightly` is rustup's to read.
-            let names_toolchain = rest.first().is_some_and(|word| word.starts_with('+'));
-            if names_toolchain { process::command([program])? } else { process::cargo() }
-        }
+        [program, rest @ ..] if program == "cargo" => process::cargo_for(rest),
         [program, ..] if program.contains('/') => {
             process::command([workspace.root().join(program)])?
         }

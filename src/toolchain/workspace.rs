@@ -9,9 +9,11 @@ use cargo_metadata::{Metadata, Package, Target, TargetKind};
 use nextest_metadata::{BuildPlatform, RustBinaryId, RustTestBinaryKind};
 
 use super::cargo_config::CargoConfig;
+use super::paths::{canonical, nearest_manifest, relative};
 use super::process;
 use crate::error::{Error, Exit, Result};
-use crate::model::{Binary, Request};
+use crate::events::{self, Event};
+use crate::model::{Binary, Compilation, Measures, TestKind};
 
 /// The flags that every cargo command gets.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +22,8 @@ pub struct CargoOptions {
     pub target_dir: Option<Utf8PathBuf>,
     /// `--locked`, `--offline` and `--frozen`.
     pub lock_flags: Vec<&'static str>,
+    /// The values of `--config`. A build gets them with its other flags.
+    pub settings: Vec<String>,
 }
 
 impl CargoOptions {
@@ -32,6 +36,7 @@ impl CargoOptions {
     fn metadata(&self, flags: &[&str]) -> Result<(Metadata, Vec<u8>)> {
         let mut command = process::cargo();
         self.apply(command.args(["metadata", "--format-version=1"]).args(flags));
+        command.args(self.settings.iter().map(|setting| format!("--config={setting}")));
         let json = process::stdout(&mut command, "`cargo metadata`", Exit::BuildFailed)?;
         let metadata = serde_json::from_slice(&json).map_err(|error| {
             Error::unfinished(format!("cannot read the output of `cargo metadata`: {error}"))
@@ -47,6 +52,8 @@ pub struct Workspace {
     metadata: Metadata,
     /// See [`Self::all_packages`].
     all_packages: OnceLock<Vec<Package>>,
+    /// See [`Self::occupy`].
+    occupation: OnceLock<fs_err::File>,
 }
 
 /// The workspace with its dependencies resolved, which takes cargo longer.
@@ -78,6 +85,7 @@ impl Workspace {
             manifest: manifest.canonicalize_utf8()?,
             metadata,
             all_packages: OnceLock::new(),
+            occupation: OnceLock::new(),
         }))
     }
 
@@ -94,9 +102,48 @@ impl Workspace {
         self.target_dir().join("covrel")
     }
 
+    /// Keeps `clean` out of [`Self::own_dir`] until this command ends.
+    pub fn occupy(&self) -> Result<()> {
+        if self.occupation.get().is_none() {
+            let file = self.lock_file()?;
+            if file.file().try_lock_shared().is_err() {
+                events::emit(Event::Waiting);
+                file.file().lock_shared()?;
+            }
+            self.occupation.get_or_init(|| file);
+        }
+        Ok(())
+    }
+
+    /// Waits for every command that [occupies](Self::occupy) the workspace, and keeps new ones out
+    /// for as long as the file is open.
+    pub fn vacate(&self) -> Result<fs_err::File> {
+        let file = self.lock_file()?;
+        if file.try_lock().is_err() {
+            events::emit(Event::Waiting);
+            file.lock()?;
+        }
+        Ok(file)
+    }
+
+    /// It is outside what `clean` removes.
+    fn lock_file(&self) -> Result<fs_err::File> {
+        fs_err::create_dir_all(self.target_dir())?;
+        Ok(fs_err::File::create(self.target_dir().join(".covrel-lock"))?)
+    }
+
     /// Whether the command is run for the whole workspace, rather than inside one member.
     pub fn is_at_root(&self) -> bool {
         self.root().canonicalize_utf8().is_ok_and(|root| self.manifest.parent() == Some(&root))
+    }
+
+    /// Whether a build would run a member's build script for the first time. It can then read a file
+    /// that it does not name, and that cargo otherwise ignores.
+    pub fn has_unrun_script(&self) -> bool {
+        let own = fs_err::read_dir(self.own_dir()).into_iter().flatten().flatten();
+        let mut names = own.map(|entry| entry.file_name());
+        self.members().iter().flat_map(|member| &member.targets).any(Target::is_custom_build)
+            && !names.any(|name| name.to_string_lossy().starts_with("build-"))
     }
 
     pub fn members(&self) -> &[Package] {
@@ -121,13 +168,13 @@ impl Workspace {
         Ok(self.all_packages.get_or_init(|| metadata.packages))
     }
 
-    /// The dependencies that a request measures beside the members.
-    pub fn reused(&self, request: &Request) -> Result<Vec<&Package>> {
-        if request.reused.is_empty() {
+    /// The dependencies that are measured beside the members.
+    pub fn reused(&self, measures: &Measures) -> Result<Vec<&Package>> {
+        if measures.reused.is_empty() {
             return Ok(Vec::new());
         }
         let is_reused = |package: &&Package| {
-            !self.is_member(package) && request.reused.values().any(|name| *name == *package.name)
+            !self.is_member(package) && measures.reused.values().any(|name| *name == *package.name)
         };
         Ok(self.all_packages(&CargoConfig::load()?)?.iter().filter(is_reused).collect())
     }
@@ -166,6 +213,7 @@ impl Workspace {
         for member in self.members() {
             for target in &member.targets {
                 let Some(kind) = binary_kind(target) else { continue };
+                binaries.extend(doctest_binary(member, target));
                 let id = RustBinaryId::from_parts(
                     &member.name,
                     &RustTestBinaryKind::new(kind),
@@ -173,18 +221,22 @@ impl Workspace {
                 );
                 let platform =
                     if kind == "proc-macro" { BuildPlatform::Host } else { BuildPlatform::Target };
-                binaries.insert(
-                    id,
-                    Binary { name: target.name.clone(), kind: kind.to_owned(), platform },
-                );
+                let (name, kind) = (target.name.clone(), kind.to_owned());
+                let usual = Binary { name, kind, platform, test: None };
+                let test = Some(target.test).filter(|&test| test != usual.is_tested());
+                binaries.insert(id, Binary { test, ..usual });
             }
         }
         binaries
     }
 
     /// Resolves as nextest does: with all features, for the platforms that are built.
-    pub(super) fn resolve(&self, triples: &[String]) -> Result<Resolved> {
+    pub(super) fn resolve(&self, triples: &[String], build: &Compilation) -> Result<Resolved> {
         let mut flags = vec!["--all-features"];
+        // Those taken over from the store. Cargo refuses a file that is named twice.
+        let is_new = |setting: &&str| !self.options.settings.iter().any(|own| own == setting);
+        let more = build.settings()?.into_iter().filter(is_new);
+        flags.extend(more.flat_map(|setting| ["--config", setting]));
         flags.extend(triples.iter().flat_map(|triple| ["--filter-platform", triple]));
         let (metadata, json) = self.options.metadata(&flags)?;
         let nodes = metadata.resolve.iter().flat_map(|resolve| &resolve.nodes);
@@ -208,23 +260,6 @@ impl Workspace {
     }
 }
 
-/// A path without links or `..`, if it exists.
-pub fn canonical(path: &Utf8Path) -> Utf8PathBuf {
-    path.canonicalize_utf8().unwrap_or_else(|_| path.to_owned())
-}
-
-/// The way from `root` to `path`, with forward slashes.
-pub fn relative(path: &Utf8Path, root: &Utf8Path) -> Option<String> {
-    Some(pathdiff::diff_utf8_paths(path, root)?.iter().collect::<Vec<_>>().join("/"))
-}
-
-/// The manifest of the package that holds `path`.
-pub fn nearest_manifest(path: &Utf8Path) -> Option<Utf8PathBuf> {
-    path.ancestors()
-        .map(|directory| directory.join("Cargo.toml"))
-        .find(|manifest| manifest.is_file())
-}
-
 /// A target's kind in nextest's words, or `None` for a build script.
 pub fn binary_kind(target: &Target) -> Option<&'static str> {
     match target.kind.first()? {
@@ -236,4 +271,12 @@ pub fn binary_kind(target: &Target) -> Option<&'static str> {
         TargetKind::ProcMacro => Some("proc-macro"),
         _ => Some("lib"),
     }
+}
+
+/// What stands for a library's doctests among the test binaries, if it can have any.
+pub fn doctest_binary(package: &Package, library: &Target) -> Option<(RustBinaryId, Binary)> {
+    let (kind, platform) = (TestKind::DOCTEST.to_owned(), BuildPlatform::Target);
+    let name = format!("{kind}/{}", library.name);
+    let id = RustBinaryId::new(&format!("{}::{name}", package.name));
+    library.doctest.then_some((id, Binary { name, kind, platform, test: None }))
 }

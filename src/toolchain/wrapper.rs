@@ -13,19 +13,24 @@ use cargo_metadata::Package;
 use serde::{Deserialize, Serialize};
 
 use super::cargo_config::CargoConfig;
-use super::process;
+use super::linker::Linking;
 use super::workspace::{Workspace, binary_kind};
+use super::{git, inputs, macro_inputs, paths, process};
 use crate::error::{Error, Exit, Result};
+use crate::model::Compilation;
+use crate::platform::{HAS_CONTINUOUS_PROFILES as CONTINUOUS, HAS_ELF};
 use crate::text;
 
 /// Names the file that holds the [`Plan`], and tells `main` to act as the wrapper.
 pub const PLAN_VARIABLE: &str = "COVREL_WRAPPER_PLAN";
 
-/// Whether counters live in the profile itself, which keeps them exact through aborts, kills and
-/// forks. Elsewhere a program writes its profile as it exits.
-const CONTINUOUS: bool = cfg!(target_os = "linux");
 /// `%m` without `%p` makes all runs of one program add to one file.
 pub const PROFILE_NAME: &str = if CONTINUOUS { "%m%c.profraw" } else { "%m.profraw" };
+
+/// Raised when the wrapper or the linker comes to do something else with the same plan.
+const REVISION: u32 = 2;
+
+const V0: &str = "-Csymbol-mangling-version=v0";
 
 #[derive(Serialize, Deserialize)]
 struct Plan {
@@ -37,6 +42,20 @@ struct Plan {
     is_for_call_graph: bool,
     /// The build has `--target`, so a crate compiled without it only serves the build.
     names_target: bool,
+    /// Whether the compiler knows `--remap-path-scope`.
+    has_remap_scope: bool,
+    /// For a build whose code is to be compared with another's.
+    comparable: Option<Comparable>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Comparable {
+    root: Utf8PathBuf,
+    /// See [`Linking::roots`].
+    roots: Vec<String>,
+    cache: Utf8PathBuf,
+    /// Whether the compiler knows `-C relro-level`.
+    has_relro: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -82,7 +101,8 @@ impl Instrumentation {
         config: &CargoConfig,
         purpose: Purpose,
     ) -> Self {
-        let (flags, is_for_call_graph) = (purpose.flags(), purpose == Purpose::CallGraph);
+        let (mut flags, is_for_call_graph) = (purpose.flags(), purpose == Purpose::CallGraph);
+        flags.extend(config.cfg_coverage.then(|| "--cfg=coverage".to_owned()));
         let directory = |package: &Package| Some(package.manifest_path.parent()?.to_owned());
         let packages = || workspace.members().iter().chain(reused.iter().copied());
         let manifest_dirs: BTreeSet<_> = packages().filter_map(directory).collect();
@@ -93,6 +113,13 @@ impl Instrumentation {
         let directories = [manifest_dirs, untested_dirs];
         let mut instrumentation = Self::of_plan(workspace, config, directories, flags);
         instrumentation.plan.is_for_call_graph = is_for_call_graph;
+        if HAS_ELF && !is_for_call_graph {
+            let (root, build) = (workspace.root(), &instrumentation.target_dir);
+            let roots = [build.to_string(), config.home().to_string(), root.to_string()].into();
+            let (root, cache) = (root.to_owned(), build.join("code"));
+            let has_relro = config.rust_minor().is_some_and(|minor| minor >= 79);
+            instrumentation.plan.comparable = Some(Comparable { root, roots, cache, has_relro });
+        }
         instrumentation
     }
 
@@ -118,8 +145,9 @@ impl Instrumentation {
     ) -> Self {
         // Cargo does not rebuild when a wrapper's behaviour changes, nor when a workspace moves,
         // though coverage maps hold absolute paths. So each of those gets another directory.
-        let key =
-            text::digest(serde_json::json!([manifest_dirs, untested_dirs, flags]).to_string());
+        let key = text::digest(
+            serde_json::json!([REVISION, manifest_dirs, untested_dirs, flags]).to_string(),
+        );
         let target_dir = workspace.own_dir().join(format!("build-{}", &key[..8]));
         Self {
             plan: Plan {
@@ -129,10 +157,50 @@ impl Instrumentation {
                 user_wrapper: config.rustc_wrapper(),
                 is_for_call_graph: false,
                 names_target: false,
+                has_remap_scope: config.rust_minor().is_some_and(|minor| minor >= 95),
+                comparable: None,
             },
             target_dir,
             overrules_build_dir: config.flags_name_build_dir(),
         }
+    }
+
+    /// `None` where code cannot be compared.
+    pub fn linking(&self, scratch: &Utf8Path) -> Option<Linking> {
+        Some(self.plan.comparable.as_ref()?.linking(scratch.as_ref()))
+    }
+
+    /// For rustdoc, which compiles without our wrapper. A doctest needs counters too, for the
+    /// instances of generic functions in it.
+    pub(super) fn doctest_flags(&self) -> Vec<String> {
+        let stable =
+            self.plan.flags.iter().map(String::as_str).filter(|own| !own.starts_with("-Z"));
+        let steady = self.plan.comparable.as_ref().map(|own| Vec::from_iter(own.flags()));
+        stable.chain(steady.unwrap_or(vec![V0])).map(str::to_owned).collect()
+    }
+
+    /// Removes what has been built of the packages that are not from a registry or from git.
+    pub fn clean(
+        &self,
+        workspace: &Workspace,
+        compilation: &Compilation,
+        config: &CargoConfig,
+        scratch: &Utf8Path,
+    ) -> Result<()> {
+        // Cargo cleans only a directory that has the tag, and writes it only if it makes the directory.
+        fs_err::write(
+            self.target_dir.join("CACHEDIR.TAG"),
+            "Signature: 8a477f597d28d172789f06886806bc55\n",
+        )?;
+        let mut command = process::cargo();
+        workspace.options.apply(command.arg("clean"));
+        let local = workspace.all_packages(config)?.iter().filter(|own| own.source.is_none());
+        command.args(local.map(|package| format!("--package={}", package.name)));
+        command.args(compilation.profile.iter().map(|profile| format!("--profile={profile}")));
+        command.args(compilation.target.iter().map(|triple| format!("--target={triple}")));
+        command.args(compilation.settings()?.iter().map(|setting| format!("--config={setting}")));
+        self.apply(&mut command, scratch)?;
+        process::stdout(&mut command, "`cargo clean`", Exit::BuildFailed).map(drop)
     }
 
     /// Makes a cargo command build with instrumentation. `scratch` takes the files that this needs.
@@ -154,14 +222,83 @@ impl Instrumentation {
     }
 }
 
+impl Comparable {
+    fn linking(&self, scratch: &Path) -> Linking {
+        Linking {
+            roots: self.roots.clone(),
+            cache: self.cache.clone().into(),
+            scratch: scratch.to_owned(),
+            fleeting: None,
+        }
+    }
+
+    /// Whether the package that is being compiled is not one that cargo has downloaded.
+    fn is_local(&self) -> bool {
+        let directory = std::env::var_os("CARGO_MANIFEST_DIR");
+        directory.is_some_and(|own| {
+            !self.roots.get(1).is_some_and(|home| Path::new(&own).starts_with(home))
+        })
+    }
+
+    /// Gives every symbol a name that says which instance it is, and each crate an identity that
+    /// lasts. Cargo's changes with any version or dependency, and with it every `TypeId`.
+    fn steadied(&self, rustc: &[OsString]) -> Vec<OsString> {
+        let variable = |name| std::env::var(name).unwrap_or_default();
+        let directory = Utf8PathBuf::from(variable("CARGO_MANIFEST_DIR"));
+        // A package from a registry or from git has its version in its path.
+        let home = self.roots.get(1).and_then(|home| directory.strip_prefix(home).ok());
+        let place =
+            home.map(ToString::to_string).or_else(|| paths::relative(&directory, &self.root));
+        let words = Vec::from_iter(rustc.iter().filter_map(|word| word.to_str()));
+        let keys = ["--crate-name", "--crate-type", "--cfg", "--target"];
+        let settings = words.windows(2).filter_map(|pair| {
+            let is_profile =
+                ["opt-level=", "panic=", "debuginfo="].iter().any(|own| pair[1].starts_with(own));
+            (keys.contains(&pair[0]) || is_profile || pair[1] == "--test").then_some(pair[1])
+        });
+        let source = words.iter().find(|word| word.ends_with(".rs")).filter(|_| home.is_none());
+        let source = source.map(|path| path.strip_prefix(directory.as_str()).unwrap_or(path));
+        let identity =
+            text::digest(serde_json::json!([place, source, Vec::from_iter(settings)]).to_string());
+        let own = rustc.iter().map(|word| match word.to_str() {
+            Some(word) if word.starts_with("metadata=") => format!("metadata={identity}").into(),
+            _ => word.clone(),
+        });
+        own.chain(self.flags().map(OsString::from)).collect()
+    }
+
+    fn flags(&self) -> impl Iterator<Item = &'static str> + use<> {
+        // With full RELRO, a call to another crate has other bytes than one within. Which crate has
+        // an instance of a generic function changes with unrelated code.
+        [V0].into_iter().chain(self.has_relro.then_some("-Crelro-level=partial"))
+    }
+}
+
 /// Runs the compiler command `rustc`, instrumented if the plan says so.
-pub fn main(plan: &Path, rustc: &[OsString]) -> Result<Exit> {
-    let plan: Plan = serde_json::from_slice(&fs_err::read(plan)?).map_err(Error::unfinished)?;
-    let own =
-        if plan.is_for_call_graph && is_product(rustc) { unlinked(rustc) } else { rustc.to_vec() };
+pub fn main(file: &Path, rustc: &[OsString]) -> Result<Exit> {
+    let plan: Plan = serde_json::from_slice(&fs_err::read(file)?).map_err(Error::unfinished)?;
+    let comparable = plan.comparable.as_ref().filter(|_| is_product(rustc));
+    let own = match comparable {
+        Some(comparable) => comparable.steadied(rustc),
+        None if plan.is_for_call_graph && is_product(rustc) => unlinked(rustc),
+        None => rustc.to_vec(),
+    };
     let mut command = process::command(plan.user_wrapper.iter().map(OsString::from).chain(own))?;
+    let is_program = rustc
+        .iter()
+        .skip_while(|word| *word != "--crate-type")
+        .nth(1)
+        .is_none_or(|kind| kind == "bin");
+    if let Some(comparable) = comparable.filter(|_| is_program) {
+        comparable.linking(file.parent().unwrap_or(file)).intercept(&mut command, rustc)?;
+    }
     if let Some(name) = measured_crate(&plan, rustc) {
         command.args(&plan.flags);
+        // The coverage map must have the real paths.
+        let has = |flag| rustc.iter().any(|word| word.to_string_lossy().starts_with(flag));
+        if plan.has_remap_scope && has("--remap-path-prefix") && !has("--remap-path-scope") {
+            command.arg("--remap-path-scope=macro,debuginfo,diagnostics");
+        }
         // A linker drops the units that nothing uses, and their code would go uncounted.
         if is_in(&plan.untested_dirs) {
             command.arg("-Ccodegen-units=1");
@@ -171,7 +308,26 @@ pub fn main(plan: &Path, rustc: &[OsString]) -> Result<Exit> {
             command.env("RUSTC_BOOTSTRAP", name);
         }
     }
-    process::replace_with(command, || ())
+    if let [Some(out), Some(package)] = ["OUT_DIR", "CARGO_MANIFEST_DIR"].map(std::env::var_os) {
+        // Nothing else says which package a build script's output is about.
+        let note = Path::new(&out).with_file_name(inputs::PACKAGE);
+        if note.starts_with(file.ancestors().nth(2).unwrap_or(file)) {
+            fs_err::write(note, package.as_encoded_bytes())?;
+        }
+    }
+    match plan.comparable.filter(|own| own.is_local() && macro_inputs::has_macros(rustc)) {
+        Some(Comparable { root, roots, .. }) => {
+            let root = paths::canonical(&root);
+            let top = git::top(&root).unwrap_or(&root);
+            std::process::exit(macro_inputs::compile(
+                command,
+                rustc,
+                top.as_ref(),
+                roots[0].as_ref(),
+            )?)
+        }
+        None => process::replace_with(command, || ()),
+    }
 }
 
 /// The name of the crate being compiled, if it is to be instrumented.

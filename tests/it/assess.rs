@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
+use statrs::distribution::{Binomial, DiscreteCDF};
 
 use crate::support::{Sandbox, manifest};
 
@@ -33,6 +34,14 @@ fn pairs(sandbox: &Sandbox, found: &Value) -> BTreeSet<String> {
 
 fn rows(sandbox: &Sandbox, file: &str) -> Vec<BTreeMap<String, String>> {
     csv::Reader::from_path(sandbox.path(file)).unwrap().deserialize().map(Result::unwrap).collect()
+}
+
+/// At Clopper-Pearson's bound, so few failures have a chance of one less the default confidence.
+#[track_caller]
+fn check_bound(set: &Value) {
+    let [draws, failures] = ["samples", "failures"].map(|key| set[key].as_u64().unwrap());
+    let chance = Binomial::new(set["bound"].as_f64().unwrap(), draws).unwrap().cdf(failures);
+    assert!((chance - 0.01).abs() < 1e-6, "{failures} of {draws} have a chance of {chance}");
 }
 
 #[test]
@@ -74,6 +83,15 @@ fn the_pairs_are_those_in_the_source() {
 
     let text = sandbox.covrel("assess --samples 500 --generations 0").succeeds().stdout.clone();
     assert!(text.contains("src/front.rs:10") && text.contains("src/back.rs:14"), "{text}");
+    let page = sandbox
+        .covrel("assess --samples 500 --generations 0 --format html")
+        .succeeds()
+        .stdout
+        .clone();
+    assert!(page.contains(r#"</h1><p class="bound">At most <strong>9.17e-3"#), "{page}");
+    let id = page.split_once(r#"">src/front.rs:10</a>"#).unwrap().0.rsplit('#').next().unwrap();
+    let quoted = page.split_once(&format!(r#"id="{id}""#)).unwrap().1.lines().next().unwrap();
+    assert!(quoted.ends_with(sandbox.read("src/front.rs").lines().nth(9).unwrap()), "{quoted}");
     let config = sandbox.read("covrel.toml")
         + "[assess.components]\nall = [\"src/front.rs\", \"pairs::b*\"]\n";
     let found = sandbox
@@ -111,6 +129,7 @@ fn a_loop_is_skipped_or_run_and_a_caught_panic_covers_nothing() {
         let found =
             sandbox.covrel("assess --samples 99 --generations 0 --format json").succeeds().json();
         assert!(!pairs(&sandbox, &found).contains("n > h: n"));
+        assert_eq!(Vec::from_iter(pairs(&sandbox, &found)), ["n > h: n, missed", "x > g: x"]);
         list(&found, "pairs")[0]["paths"].to_string()
     };
     assert_eq!(paths(), r#"{"covered":1,"total":2}"#);
@@ -124,8 +143,10 @@ fn the_search_covers_rare_pairs_and_repeats_itself() {
     let command = "assess --samples 2000 --format json --inputs inputs.csv";
     let first = sandbox.covrel(command);
     let found = first.succeeds().says("Generation 10 of 10").json();
+    assert_eq!(list(&found, "generations").len(), 11);
     assert!(found["generations"][0]["pairs_most"].as_u64().unwrap() < 110);
     assert_eq!([&found["pairs_total"], &found["pairs_covered"]], [129, 129]);
+    assert_eq!(list(&found, "tests").len(), 38);
     assert!(list(&found, "tests").iter().all(|test| test["p_value"].as_f64().unwrap() >= 0.1));
     assert_eq!(BTreeSet::from_iter(rows(&sandbox, "inputs.csv")).len(), 2000);
     assert_eq!(first.stdout, sandbox.covrel(command).succeeds().stdout);
@@ -151,6 +172,7 @@ fn every_kind_of_failure_counts_and_no_input_runs_twice() {
     let sandbox = with_operation(library, operation);
     let ran = sandbox.covrel("assess --samples 300 --format json --inputs in.csv");
     let found = ran.exits(100).says("300 draws were only 10 distinct inputs").json();
+    assert_eq!([&found["samples"], &found["distinct_inputs"]], [300, 10]);
     let kinds = list(&found, "failing_inputs")
         .iter()
         .map(|failure| format!("{} {}", failure["inputs"]["x"], failure["kind"]).replace('"', ""));
@@ -165,6 +187,12 @@ fn every_kind_of_failure_counts_and_no_input_runs_twice() {
     let failed = rows(&sandbox, "in.csv").iter().filter(|row| row["result"] == "failed").count();
     assert!(failed > 100 && found["failures"].as_u64().unwrap() >= failed as u64);
     assert!(found["plain_sample"]["bound"].as_f64().unwrap() > 0.5);
+    for row in rows(&sandbox, "in.csv") {
+        let fails = (1..=5).contains(&row["x"].parse::<u8>().unwrap());
+        assert_eq!(row["result"], if fails { "failed" } else { "passed" });
+    }
+    check_bound(&found);
+    check_bound(&found["plain_sample"]);
 
     sandbox.edit("covrel.toml", "max = 9", "max = 1");
     let page = sandbox.covrel("assess --samples 50 --format html").exits(100).stdout.clone();
@@ -193,7 +221,92 @@ fn a_failure_that_only_the_search_meets_is_not_bred_out() {
     assert_eq!(found["plain_sample"], plain["plain_sample"]);
     assert_eq!(found["failures"], found["inputs_failed"]);
     assert!(found["bound"].as_f64().unwrap() > 0.05);
+    check_bound(&found);
     assert_eq!(found["failing_inputs"][0]["in_plain_sample"], false);
+
+    // The plain sample's bound leads, and with this flag it alone decides.
+    let allowed = |samples: usize| {
+        sandbox.covrel(&format!(
+            "assess --target 0.05 --population 30 --allow-failures --samples {samples}"
+        ))
+    };
+    let text = allowed(90).succeeds().stdout.clone();
+    assert!(text.starts_with("Result: failure probability at most 4.99e-2 at 99%"), "{text}");
+    allowed(89).exits(100).says("misses the target");
+}
+
+#[test]
+fn a_sample_that_a_parser_refuses_says_little() {
+    let library = "pub fn date(text: &str) -> Result<(u32, u32), &'static str> {
+        let [year, month] = text.split('-').collect::<Vec<_>>()[..] else { return Err(\"form\") };
+        if year.len() != 4 || month.len() != 2 { return Err(\"length\") }
+        let (Ok(year), Ok(month)) = (year.parse::<u32>(), month.parse()) else { return Err(\"digits\") };
+        let days = match month {
+            1 | 3 | 5 | 7 | 8 | 10 | 12 => 31,
+            4 | 6 | 9 | 11 => 30,
+            2 if year % 4 == 0 && (year % 100 != 0 || year % 400 == 0) => 29,
+            2 => 28,
+            _ => return Err(\"month\"),
+        };
+        Ok((year, days))
+    }
+    pub fn unrelated(x: u8) -> u8 { if x > 1 { 1 } else { 0 } }";
+    let sandbox = Sandbox::library(library);
+    let assess = |keys: &str| {
+        let config = format!(
+            "[operations.go]\ncall = 'one::date(&t)'\ninputs.t = {{ type = 'str', {keys} }}"
+        );
+        sandbox.write("covrel.toml", config);
+        sandbox.covrel("assess --samples 3000 --generations 0 --fail-under 80 --format json")
+    };
+    let random = assess("max_len = 20");
+    let found = random.exits(100).says("`go` returned `Err` for 100").says("under 80%").json();
+    assert_eq!(found["returned"].to_string(), r#"[{"draws":3000,"operation":"go","value":"Err"}]"#);
+    assert_eq!(
+        Vec::from_iter(list(&found["regions"], "missed").iter().map(|own| &own["function"])),
+        ["one::date"]
+    );
+    assess(r"pattern = '\d{4}-(0[1-9]|1[0-2])'").succeeds().never_says("says little");
+
+    sandbox.write("dates.txt", "\u{feff}2024-02\r\n\r\n1999-12\r\n");
+    let found = assess("corpus = 'dates.txt'").exits(100).json();
+    assert_eq!(
+        (&found["distinct_inputs"], &found["returned"][0]["value"]),
+        (&2.into(), &"Ok".into())
+    );
+    assess("corpus = 'date.txt'").exits(2).says("does not exist").says("covrel.toml:3");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_call_runs_as_in_a_test_and_within_limits() {
+    let library = r#"pub fn f(x: u8) {
+        match x {
+            0 => assert!(std::path::Path::new(&std::env::var("CARGO_MANIFEST_DIR").unwrap()).join("src").exists()),
+            1 => assert_eq!(std::hint::black_box(255) + x, 0),
+            2 => drop(vec![1_u8; 200 << 20]),
+            _ => {
+                let mut child = std::process::Command::new("sleep").arg("600").spawn().unwrap();
+                std::fs::write("child", child.id().to_string()).unwrap();
+                child.wait().unwrap();
+            }
+        }
+    }"#;
+    let operation =
+        "call = 'one::f(x)'\ntimeout = '2s'\nmemory_mib = 100\ninputs.x = { type = 'u8', max = 3 }";
+    let sandbox = with_operation(library, operation);
+    sandbox.write(
+        "Cargo.toml",
+        manifest("one") + "[profile.dev.package.one]\noverflow-checks = false",
+    );
+    let found =
+        sandbox.covrel("assess --samples 50 --generations 0 --format json").exits(100).json();
+    let failures = list(&found, "failing_inputs").iter();
+    let kinds =
+        failures.map(|own| format!("{} {}", own["inputs"]["x"], own["kind"]).replace('"', ""));
+    assert_eq!(crate::support::sorted(kinds.collect()), ["2 abort", "3 hang"]);
+    let status = fs_err::read_to_string(format!("/proc/{}/stat", sandbox.read("child")));
+    assert!(!status.is_ok_and(|status| !status.contains(") Z ")), "the child lives on");
 }
 
 #[test]
@@ -220,6 +333,8 @@ fn inputs_follow_usage_and_their_ties() {
     let ran = sandbox.covrel("assess --samples 4000 --generations 0 --inputs in.csv --format json");
     let found = ran.succeeds().says("earlier calls left in one::N").json();
     assert_eq!(found["tied_inputs"].to_string(), r#"["go.a","go.k","go.c"]"#);
+    assert_eq!(list(&found, "carried_state"), ["one::N"]);
+    assert!(list(&found, "tests").iter().any(|test| list(test, "inputs") == ["a"]));
     for test in list(&found, "tests") {
         let is_tied = list(test, "inputs").iter().any(|name| name == "a" || name == "k");
         assert!(!is_tied || test["test"] == "autocorrelation", "{test}");
@@ -230,6 +345,11 @@ fn inputs_follow_usage_and_their_ties() {
     // `assume` rejects half of its draws, which must not make the operation rarer.
     assert!((2900..3100).contains(&own.len()), "{}", own.len());
     assert!(own.iter().all(|row| row["c"].parse::<i32>().unwrap() > 0 && row["t"].len() <= 5));
+    let letters = BTreeSet::from_iter(own.iter().flat_map(|row| row["t"].chars()));
+    assert_eq!(letters, ['é', '\\'].into());
+    // Four standard deviations.
+    let lighter = own.iter().filter(|row| row["s"] == "'=1+1").count();
+    assert!(lighter.abs_diff(own.len() / 4) < 95, "{lighter}");
     assert_eq!(
         BTreeSet::from_iter(own.iter().map(|row| &*row["s"])),
         ["'=1+1", "a,\"b\"\n"].into()
@@ -383,7 +503,8 @@ fn work_that_is_never_done_does_not_pass_unnoticed() {
     sandbox.edit("covrel.toml", "later", "each");
     assess().succeeds().says("iterators are lazy");
     sandbox.edit("covrel.toml", "inputs", "check = 'result.count() == 0'\ninputs");
-    assess().exits(100).never_says("lazy");
+    let consumed = assess();
+    assert!(consumed.exits(100).never_says("lazy").stdout.contains("panicked at src/lib.rs:2:"));
 }
 
 #[test]

@@ -117,7 +117,8 @@ fn members_are_collected_as_cargos_flags_say() {
     // A collection that was asked for by name is never replaced in passing.
     sandbox.covrel("collect --all-features").succeeds();
     assert_eq!(order("").succeeds().says("using `--all-features`").lines().len(), 3);
-    order("--release").exits(2).says("was collected with `--all-features`");
+    assert_eq!(order("--release").succeeds().says("with `--all-features`").lines().len(), 2);
+    assert_eq!(order("").succeeds().never_says("Building").lines().len(), 3);
     let mut inside = sandbox.command(COVREL);
     inside.args(["order", "--format=list"]).current_dir(sandbox.path("app"));
     assert_eq!(Ran::of(&mut inside).succeeds().lines(), ["app same"]);

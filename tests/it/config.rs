@@ -100,7 +100,9 @@ fn mistakes_point_at_their_line() {
 #[test]
 fn a_draft_changes_no_order_and_replaces_no_file() {
     let sandbox = Sandbox::of("example");
+    let written = sandbox.read("covrel.toml");
     sandbox.covrel("init").exits(2).says("--force");
+    assert_eq!(sandbox.read("covrel.toml"), written);
     assert!(sandbox.read("covrel.toml").contains("calculator"));
     sandbox.covrel("init --force").succeeds();
     assert!(sandbox.read("covrel.toml").contains("[partitions.\"calc/token\"]\nusage = 3"));
@@ -136,13 +138,14 @@ fn the_schema_and_the_reader_agree() {
     let schema = compiler.compile("schema.json", &mut schemas).unwrap();
     let verdicts = |config: &str| {
         let is_valid = schemas.validate(&toml::from_str(config).unwrap(), schema).is_ok();
-        (is_valid, sandbox.write("covrel.toml", config).covrel("status").code == Some(0))
+        (is_valid, sandbox.write("covrel.toml", config).covrel("status").code)
     };
 
     let mut sound = crate::manual::configurations();
+    assert!(!sound.is_empty());
     sound.extend([CONFIG, EVERY_INPUT_KEY].map(str::to_owned));
     for config in sound {
-        assert_eq!(verdicts(&config), (true, true), "{config}");
+        assert_eq!(verdicts(&config), (true, Some(0)), "{config}");
     }
     for config in [
         CONFIG.replace("usage = 70", "usgae = 70"),
@@ -153,6 +156,6 @@ fn the_schema_and_the_reader_agree() {
         "scopes.a.entry = []".to_owned(),
         "strategies.covrel.gamma = 2".to_owned(),
     ] {
-        assert_eq!(verdicts(&config), (false, false), "{config}");
+        assert_eq!(verdicts(&config), (false, Some(2)), "{config}");
     }
 }

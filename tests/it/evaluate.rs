@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, manifest};
+use crate::support::{Sandbox, manifest, sorted};
 
 /// `greedy-additional` runs big, other, same, none. `fastest` runs them in reverse.
 fn four_tests() -> Sandbox {
@@ -158,6 +158,13 @@ fn figures_do_not_depend_on_the_number_of_cores() {
     let risk = strategy(&one, "risk");
     assert_ne!(risk["repetitions"][0]["lateness"], risk["repetitions"][1]["lateness"]);
     assert!(risk["against_baseline"]["lateness"]["p_value"].is_f64());
+    let lateness = |name| {
+        let repetitions = strategy(&one, name)["repetitions"].as_array().unwrap().iter();
+        repetitions.map(|repetition| repetition["lateness"].as_f64().unwrap())
+    };
+    assert_near(&risk["lateness"], lateness("risk").sum::<f64>() / 20.0);
+    let wins = lateness("risk").zip(lateness("operational")).filter(|(own, other)| own < other);
+    assert_eq!(risk["against_baseline"]["lateness"]["wins"], wins.count());
 }
 
 #[test]
@@ -168,6 +175,11 @@ fn text_and_page_show_curves_and_one_conclusion() {
                       that the whole suite catches, against 33.3% for a random 10%.";
     let lines = sandbox.covrel(flags).succeeds().lines();
     assert_eq!(lines.last().unwrap(), conclusion);
+    // `fastest` starts with the test that catches nothing, so its figure is not that of chance.
+    let fastest =
+        sandbox.covrel("evaluate --faults faults.csv --strategy fastest --baseline fastest");
+    let expected = conclusion.replace("greedy-additional catches 33.3%", "fastest catches 0.0%");
+    assert_eq!(fastest.succeeds().lines().last(), Some(&expected));
     let row = lines.iter().find(|line| line.starts_with("greedy-additional")).unwrap();
     assert_eq!(
         Vec::from_iter(row.split_whitespace())[1..],
@@ -202,7 +214,30 @@ fn a_matrix_reads_the_same_as_a_spreadsheet_saves_it() {
     }
     for (one, other, cause) in [("Easy", "easy", "only in case"), ("é", "e\u{301}", "an accent")] {
         sandbox.write("saved.csv", FAULTS.replacen("easy", one, 1).replace("easy", other));
-        sandbox.covrel("evaluate --faults saved.csv").succeeds().says(cause).says("as two faults");
+        let ran = sandbox.covrel("evaluate --faults saved.csv --format json");
+        assert_eq!(ran.succeeds().says(cause).says("as two faults").json()["faults"], 4);
+    }
+}
+
+#[test]
+fn a_matrix_reads_the_same_as_spreadsheets_save_it() {
+    let sandbox = four_tests();
+    let result = |matrix: String| {
+        sandbox.write("saved.csv", matrix);
+        sandbox
+            .covrel("evaluate --faults saved.csv --strategy risk --format json")
+            .succeeds()
+            .json()
+    };
+    let clean = result(FAULTS.to_owned());
+    for (title, separator) in
+        [("", ";"), ("sep=\t\n", "\t"), ("Faults, so far\n\n", ","), ("A;B\n", ";")]
+    {
+        assert_eq!(
+            result(title.to_owned() + &FAULTS.replace(',', separator)),
+            clean,
+            "{separator}"
+        );
     }
 }
 
@@ -216,7 +251,6 @@ fn a_wrong_matrix_names_its_row() {
         (unknown, "the nearest are `a n::other`"),
         (FAULTS.replace("binary", "crate"), "row 1 of the fault matrix should be the header"),
         (FAULTS.replace("binary", "fault"), "has two columns `fault`"),
-        (FAULTS.replace(',', ";"), "row 1 of the fault matrix is separated by semicolons"),
         (FAULTS.replace("deep", "deep,er"), "row 4 of the fault matrix has more cells"),
         (FAULTS.replace("deep", ""), "row 4 of the fault matrix has no `fault`"),
         (FAULTS.replace("other", "cafe\u{301}"), "an accent as a character of its own"),
@@ -254,22 +288,47 @@ fn mutable() -> Sandbox {
     sandbox
 }
 
+/// Makes the test `idle` log the source that it runs against, wherever the workspace is copied.
+fn log_mutants(sandbox: &Sandbox) {
+    let log = sandbox.write("target/sources.log", "").path("target/sources.log");
+    let idle = format!(
+        r#"fn idle() {{
+            let mut log = std::fs::File::options().append(true).open({log:?}).unwrap();
+            std::io::Write::write_all(&mut log, include_bytes!("lib.rs")).unwrap();
+        }}"#
+    );
+    sandbox.edit("src/lib.rs", "fn idle() {}", &idle);
+}
+
+/// The replacement in each mutant that the tests have run against so far, sorted.
+fn tested_mutants(sandbox: &Sandbox) -> Vec<String> {
+    let log = sandbox.read("target/sources.log");
+    let changed = log.lines().filter_map(|line| line.split_once("/* ~ changed by cargo-mutants"));
+    sorted(changed.map(|(code, _)| code.split_whitespace().last().unwrap().to_owned()).collect())
+}
+
 #[test]
 fn mutants_are_sampled_and_never_tested_twice() {
-    let sandbox = mutable();
+    let (sandbox, each_once) = (mutable(), ["()", "0", "false", "true"]);
+    log_mutants(&sandbox);
     sandbox
         .covrel("evaluate --mutants --sample 2")
         .says("Sampled 2 of 4 mutants; 0 already tested");
+    assert_eq!(tested_mutants(&sandbox).len(), 2);
     let all = sandbox.covrel("evaluate --mutants --hard --format json");
     all.succeeds().says("4 of 4 mutants; 2 already tested").says("Found 2 mutants to test");
+    assert_eq!(tested_mutants(&sandbox), each_once);
     let census = json!({ "caught": 2, "missed": 2, "unviable": 0, "unfinished": 0 });
     assert_eq!([&all.json()["mutants"], &all.json()["faults"]], [&census, &json!(1)]);
 
     let again = sandbox.covrel("evaluate --mutants");
     again.succeeds().says("4 already tested").never_says("to test");
+    assert_eq!(tested_mutants(&sandbox), each_once);
     assert!(again.stdout.ends_with("catches 100.0% of the 2 mutants that the whole suite catches, against 50.0% for a random 10%.\n"));
+    crate::manual::check_quoted_conclusion(again.lines().last().unwrap());
     sandbox.edit("tests/out.rs", "== 1", "> 0");
     sandbox.covrel("evaluate --mutants --sample 1").says("0 already tested");
+    assert_eq!(tested_mutants(&sandbox).len(), 5);
 }
 
 #[test]
@@ -294,7 +353,7 @@ fn a_mutants_out_is_read_only_if_every_test_ran() {
 }
 
 #[test]
-fn a_test_that_already_fails_catches_nothing() {
+fn a_test_that_already_fails_ends_the_run_or_is_named() {
     let sandbox =
         Sandbox::library("pub fn yes() -> bool { true }\n#[test] fn is_yes() { assert!(yes()) }");
     sandbox.write("Cargo.toml", manifest("one") + "[workspace]\nmembers = ['two']");
@@ -303,9 +362,13 @@ fn a_test_that_already_fails_catches_nothing() {
     sandbox.write(".cargo/mutants.toml", "additional_cargo_test_args = ['--lib']");
     let ran = sandbox.covrel("evaluate --mutants --workspace");
     ran.exits(100).says("before any mutation").says("will seem to catch nothing");
+    assert_eq!(ran.stdout, "");
 
     let flags = "mutants --in-place --test-workspace=true --cargo-test-arg=--no-fail-fast";
     sandbox.cargo(&Vec::from_iter(flags.split(' '))).succeeds();
-    let read = sandbox.covrel("evaluate --mutants mutants.out --workspace");
+    let read = sandbox.covrel("evaluate --mutants mutants.out --workspace --format json");
     read.succeeds().says("may only seem to catch mutants:\n    two broken");
+    // The log cannot tell why a test failed, so both count as catching the one mutant.
+    assert_eq!([&read.json()["tests"], &read.json()["faults"]], [2, 1]);
+    assert_near(&read.json()["by_chance"][2]["share"], 1.0);
 }

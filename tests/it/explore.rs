@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use crate::select::from_the_store_alone;
 use crate::support::{Sandbox, manifest};
 
 /// Long enough for any machine. These searches end by themselves.
@@ -55,7 +56,7 @@ fn the_papers_triangle_gets_its_missing_test() {
     assert_eq!(Vec::from_iter(items(&result, "suggestions").map(|s| &s["inputs"])), [&equilateral]);
     let line = items(&result, "entities").find(|entity| entity["name"] == "src/lib.rs:6").unwrap();
     assert_eq!((&line["covered"], &line["witness"]["inputs"]), (&json!(false), &equilateral));
-    sandbox.covrel("select --scope gui").succeeds().never_says("the driver");
+    from_the_store_alone(&sandbox, "select --scope gui").succeeds().never_says("the driver");
 
     sandbox.covrel("explore gui --output tests/suggested.rs").succeeds();
     assert!(sandbox.read("tests/suggested.rs").contains("REVIEW"));
@@ -122,8 +123,13 @@ fn ordinary_rust_is_decided_and_the_suggestions_cover_it() {
         &[("found", &["witnessed"]), ("never", &["unreachable"])],
     );
     assert_eq!(result["totals"]["region"]["unknown"], 0);
+    assert_eq!(
+        items(&result, "operations").count(),
+        sandbox.read("covrel.toml").matches("call = ").count()
+    );
     for runs in items(&result, "operations").map(|operation| &operation["runs"]) {
         assert_eq!(runs["confirmed"], runs["interpreted"]);
+        assert!(runs["interpreted"].as_u64().unwrap() > 0);
     }
 
     let tests =
@@ -151,10 +157,19 @@ fn what_cannot_be_decided_is_never_unreachable() {
     let report = sandbox.covrel("report --scope endless");
     report.succeeds().never_says("Exploring").says("`obstacles::CALLS`").says("`getpid`");
     assert!(report.stdout.contains("range"), "{}", report.stdout);
+    let report = from_the_store_alone(&sandbox, "report --scope endless --format json");
+    let reported = &report.succeeds().json()["totals"]["line"];
+    let explored = |verdict: &str| result["totals"]["line"][verdict].as_u64().unwrap();
+    assert_eq!(reported["unknown"]["total"], explored("unknown"));
+    assert_eq!(reported["relevant"]["total"], explored("witnessed") + explored("unknown"));
 
     let result =
-        sandbox.covrel("explore foreign --entity line --format json --time 5s").succeeds().json();
-    check_marked_lines(&sandbox, &result, &[("fuzzed", &["witnessed"])]);
+        sandbox.covrel("explore foreign --entity line --format json --time 9s").succeeds().json();
+    check_marked_lines(
+        &sandbox,
+        &result,
+        &[("fuzzed", &["witnessed"]), ("follows", &["unknown"]), ("apart", &["unreachable"])],
+    );
 }
 
 #[test]
@@ -206,13 +221,27 @@ fn failures_are_findings_and_witness_no_regions() {
         .covrel(&format!("explore failing --entity line --format json {AMPLE}"))
         .exits(100)
         .json();
-    check_marked_lines(&sandbox, &result, &[("panics", &["unknown"]), ("found", &["witnessed"])]);
+    check_marked_lines(
+        &sandbox,
+        &result,
+        &[("panics", &["unknown"]), ("released", &["unknown"]), ("found", &["witnessed"])],
+    );
+    assert_eq!(result["build"]["profiles"], json!(["test", "release"]));
+    assert!(
+        items(&result["operations"][2], "obstacles").any(|obstacle| obstacle["cause"] == "build")
+    );
     let findings = |result: &Value| {
         Vec::from_iter(
             items(result, "findings").map(|found| json!([found["failure"], found["inputs"]["x"]])),
         )
     };
-    let expected = json!([["panic", 7777], ["panic", i32::MAX], ["panic", -5], ["check", 123_456]]);
+    let expected = json!([
+        ["panic", 7777],
+        ["panic", i32::MAX],
+        ["panic", -5],
+        ["panic", 255],
+        ["check", 123_456]
+    ]);
     assert_eq!(json!(findings(&result)), expected);
     assert!(result["findings"][0]["message"].as_str().unwrap().ends_with(": unlucky"));
     assert!(result["findings"][2]["message"].as_str().unwrap().contains("resume_unwind"));
@@ -221,7 +250,52 @@ fn failures_are_findings_and_witness_no_regions() {
     ran.exits(100).says("2 findings");
     let text = sandbox.read("tests/suggested.rs");
     assert!(text.contains("ends(x = 3)") && text.contains("did not return within 1.0s"), "{text}");
-    sandbox.cargo(&["test", "--test=suggested"]).succeeds();
+    let tested = sandbox.cargo(&["test", "--test=suggested"]);
+    assert!(tested.succeeds().stdout.contains("test ends_reaches_"), "{}", tested.stdout);
+    let hung = sandbox.cargo(&["test", "--test=suggested", "--", "--ignored", "hang"]);
+    assert!(hung.exits(101).stdout.contains("the call returns in time"), "{}", hung.stdout);
+}
+
+#[test]
+fn bugs_behind_a_corpus_a_struct_and_three_calls_each_get_a_test_that_fails() {
+    let sandbox = Sandbox::of("bugs");
+    let result = sandbox.covrel("explore all --format json --time 9s").exits(100).json();
+    let finding = |message: &str| {
+        let mut all = items(&result, "findings");
+        let found = all.find(|found| found["message"].as_str().unwrap().ends_with(message));
+        found.unwrap_or_else(|| panic!("no `{message}` in {:#}", result["findings"]))
+    };
+    for (message, expected) in [
+        ("emptied what was held", ["1; result.deposit", "result.hold", "result.empty"]),
+        ("saved after reopening", ["result.close", "result.reopen", "result.save"]),
+        ("restored over 77", ["result.save", "77; result.deposit", "result.restore"]),
+    ] {
+        let steps = Vec::from_iter(items(finding(message), "steps").filter_map(Value::as_str));
+        let agree = steps.iter().zip(expected).all(|(step, call)| step.contains(call));
+        assert!(steps.len() == 3 && agree, "{steps:?}");
+    }
+    assert_eq!(finding("frame")["inputs"]["data"], json!(b"FRAME FORMAT!"));
+    assert!(finding("drawing")["inputs"]["drawing"].as_str().unwrap().contains("\"b7\""));
+
+    let tests = |key| items(&result, key).map(|own| own["test"].as_str().unwrap());
+    sandbox
+        .write("tests/found.rs", String::from_iter(tests("findings").chain(tests("suggestions"))));
+    let tested = sandbox.cargo(&["test", "--test=found"]);
+    let expected = format!("{} passed; 5 failed", tests("suggestions").count());
+    assert!(tested.exits(101).stdout.contains(&expected), "{}{}", tested.stdout, tested.stderr);
+}
+
+#[test]
+fn a_function_needs_no_configuration_and_starts_from_its_tests() {
+    let sandbox = Sandbox::of("bugs");
+    sandbox.covrel("explore draw").exits(2).says("has no plain type").says("`[operations]`");
+    sandbox.covrel("explore digest").exits(2).says("nor a public function `digest`");
+    let ran = sandbox.covrel("explore seats --format json --time 3s");
+    let result = ran.exits(100).says("bugs::seats(&ticket, all)").json();
+    let inputs = &result["findings"][0]["inputs"];
+    let taken = inputs["ticket"].as_str().unwrap().strip_prefix("GALA-CONCERT:").unwrap();
+    assert_eq!((taken.len(), &inputs["all"]), (1, &json!(0)));
+    assert_eq!(result["findings"][0]["place"], "src/ticket.rs:7:10");
 }
 
 #[test]
@@ -238,6 +312,7 @@ fn mistakes_are_shown_at_their_line() {
     with("[\"classify\"]", "[]", "explore gui").exits(2).says("is empty");
     with("operations = [\"classify\"]", "", "explore gui").exits(2).says("has no `operations`");
     with("", "", "explore guy").exits(2).says("`gui`").never_says("Collecting");
+    assert!(!sandbox.path("target/covrel/store.db").exists());
     with("", "", "explore gui --time 30").exits(2).says("30s");
     with("kind(a, b, c)", "kind(a, b)", "explore gui")
         .exits(2)

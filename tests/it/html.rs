@@ -4,37 +4,25 @@ use serde_json::{Value, json};
 
 use crate::support::{Ran, Sandbox};
 
-const HOSTILE: &str = "</script><img src=x onerror=\"window.broken=1\"><!-- &amp;";
+const HOSTILE: &str = "</script><img src=x onerror=\"window.broken=1\"><!-- &amp; '$(touch x)' /|)";
 
-/// What a script in the page can use. `settled` waits for the list of tests to follow the cursor.
-const DRIVER: &str = r##"
-const all = (selector) => [...document.querySelectorAll(selector)];
-const texts = (selector) => all(selector).map((node) => node.textContent);
-const settled = async () => {
-  const wanted = () => new RegExp(":" + all("[aria-selected]")[0].id.slice(5) + "\\b");
-  do await new Response(new Blob(["a real task, which virtual time cannot skip"])).text();
-  while (!wanted().test(texts("#chosen")[0]));
-  return [...texts("#chosen"), ...texts("#tests td")];
-};
-const press = (key) => {
-  document.activeElement.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
-  return settled();
-};
-"##;
-
-/// Opens the report and returns what the async function `body` does. `flags` are Chromium's.
-fn in_browser(sandbox: &Sandbox, flags: &[&str], body: &str) -> Value {
-    let script = format!(
-        "<script>{DRIVER}(async () => {{ {body} }})().catch(String).then((result) => {{
+/// Opens page.html, and returns what the async function `body` does with the names of browser.js.
+/// `flags` are Chromium's.
+pub fn in_browser(sandbox: &Sandbox, flags: &[&str], body: &str) -> Value {
+    let (names, body) = (include_str!("browser.js"), body.replace("</", "<\\/"));
+    let driver = format!(
+        "<meta charset=utf-8><iframe width=1200 height=800></iframe><script>{names}
+        load('page.html').then(async () => {{ {body} }}).catch(String).then((result) => {{
             document.documentElement.textContent = 'RESULT' + encodeURIComponent(JSON.stringify(result)) + 'RESULT';
-        }})</script></body>"
+        }})</script>"
     );
-    sandbox.write("driven.html", sandbox.read("page.html").replace("</body>", &script));
+    sandbox.write("driver.html", driver);
     let mut browser = sandbox.command("chromium");
     // Containers run as root, where Chromium has no sandbox.
     browser.args(["--headless", "--no-sandbox", "--disable-background-networking"]);
-    browser.args(["--user-data-dir=browser", "--virtual-time-budget=600000", "--dump-dom"]);
-    let shown = Ran::of(browser.args(flags).arg(sandbox.path("driven.html")));
+    browser.args(["--user-data-dir=target/browser", "--allow-file-access-from-files"]);
+    browser.args(["--virtual-time-budget=600000", "--dump-dom"]);
+    let shown = Ran::of(browser.args(flags).arg(sandbox.path("driver.html")));
     let encoded = shown.succeeds().stdout.split("RESULT").nth(1).expect("the script has run");
     let mut parts = encoded.split('%');
     let mut bytes = parts.next().unwrap().as_bytes().to_vec();
@@ -47,18 +35,25 @@ fn in_browser(sandbox: &Sandbox, flags: &[&str], body: &str) -> Value {
 
 fn page() -> Sandbox {
     let sandbox = Sandbox::empty();
-    let entities =
-        ["src/<i>.rs:1", "src/<i>.rs:2", "src/<i>.rs:4", "src/other.rs:1", "src/gone.rs:7"];
+    let long = format!("src/{}.rs:1", "long".repeat(40));
+    let entities = [
+        "src/<i> #%.rs:1",
+        "src/<i> #%.rs:2",
+        "src/<i> #%.rs:4",
+        "src/other.rs:1",
+        "src/gone.rs:7",
+        &long,
+    ];
     let rows = [
         json!({ "covrel_spectra": 1, "entity": "line", "entities": entities }),
         json!({ "binary": "t", "test": HOSTILE, "covered": [0, 1], "counts": [1, 1200] }),
-        json!({ "binary": "t", "test": "idle", "covered": [3] }),
+        json!({ "binary": "t", "test": "plain_too", "covered": [3] }),
         json!({ "binary": "t", "test": "plain", "covered": [0, 4], "counts": [3, 1] }),
     ];
     sandbox.write("in.jsonl", rows.map(|row| row.to_string()).join("\n"));
     sandbox.covrel("import in.jsonl").succeeds();
     sandbox.write(
-        "src/<i>.rs",
+        "src/<i> #%.rs",
         format!("\u{feff}fn f() {{\r\n  // {HOSTILE}\r\n  \"two\r\nlines\" }}\r\n"),
     );
     sandbox.write("src/other.rs", "fn g() {}");
@@ -70,45 +65,151 @@ fn page() -> Sandbox {
 
 #[test]
 fn the_keyboard_finds_who_runs_a_line_and_all_text_stays_text() {
-    let seen = in_browser(
-        &page(),
+    let sandbox = page();
+    let mut seen = in_browser(
+        &sandbox,
         &[],
-        r##"all("#lines")[0].focus();
+        r##"one("#lines").focus();
         const seen = { start: await settled(), source: texts("#lines > div"), strings: texts(".string") };
         seen.states = all("#lines > div").map((row) => row.className);
-        seen.keys = [await press("Home"), await press("ArrowDown"), await press("ArrowDown"), await press("n")];
-        seen.links = [];
-        for (const name of ["src/gone.rs", "src/other.rs"]) {
-          const followed = new Promise((done) => addEventListener("hashchange", done));
-          all("a").find((link) => link.textContent === name).click();
-          await followed;
-          seen.links.push(await settled());
-        }
-        seen.foreign = all("img, i, b, [src], link").length + (window.broken ?? 0);
-        return { ...seen, title: texts("h1")[0], curves: texts(".plot li"), bars: texts(".bars div") };"##,
+        seen.gutter = [one("#gutter").textContent, one("#line-1").dataset.gutter];
+        seen.keys = [await press("Home")];
+        seen.command = one("#command").value;
+        seen.keys.push(await press("ArrowDown"), await press("ArrowDown"), await press("n"));
+        seen.foreign = all("img, i, b, [src], link").length + (page().broken ?? 0);
+        return { ...seen, curves: texts(".plot li"), bars: texts(".bars div") };"##,
     );
-    let (hostile, missed) = (format!("t {HOSTILE}"), ["src/<i>.rs:4: missed, run by no test"]);
+    let command = seen.as_object_mut().unwrap().remove("command").expect("a command");
+    let (hostile, missed) = (format!("t {HOSTILE}"), ["src/<i> #%.rs:4: missed, run by no test"]);
     let expected = json!({
         "start": missed,
         "source": ["fn f() {", format!("  // {HOSTILE}"), "  \"two", "lines\" }"],
         "strings": ["\"two", "lines\""],
         "states": ["covered", "covered", "", "missed"],
+        "gutter": [" line  runs tests", "    1     4     2"],
         "keys": [
-            ["src/<i>.rs:1: covered, run by 2 tests", "3×", "t plain", "1×", hostile],
-            ["src/<i>.rs:2: covered, run by 1 test", "1,200×", hostile],
-            ["src/<i>.rs:3 holds no measured code"],
+            ["src/<i> #%.rs:1: covered, 4 runs in 2 tests", "3", "t plain", "1", hostile],
+            ["src/<i> #%.rs:2: covered, 1,200 runs in 1 test", "1,200", hostile],
+            ["src/<i> #%.rs:3 holds no measured code"],
             missed,
         ],
-        "links": [
-            ["src/gone.rs:7: covered, run by 1 test", "1×", "t plain"],
-            ["src/other.rs:1: out of scope, run by 1 test", "1×", "t idle"],
-        ],
         "foreign": 0,
-        "title": "Coverage of scope <b>",
         "curves": ["risk", "covrel", "operational", "greedy-total", "greedy-additional", "relevant", "random"],
         "bars": ["100.0% usage", "100.0% effort"],
     });
     assert_eq!(seen, expected);
+
+    // There are no such tests to run, so the shell's words are read as a filterset instead.
+    let script = format!("cargo() {{ printf '%s\\n' \"$@\"; }}; {}", command.as_str().unwrap());
+    let words = Ran::of(sandbox.command("bash").args(["-c", &script])).succeeds().lines();
+    assert_eq!((&words[..3], words.len()), (&["nextest", "run", "-E"].map(String::from)[..], 4));
+    let chosen =
+        sandbox.covrel_with(&["order", "--format=json", "-E", &words[3]]).succeeds().json();
+    let names = chosen["tests"].as_array().unwrap().iter().map(crate::support::test_name);
+    assert_eq!(crate::support::sorted(names.collect()), [&hostile, "t plain"]);
+    assert!(!sandbox.path("x").exists());
+}
+
+#[test]
+fn a_link_back_and_reload_all_keep_the_place() {
+    let seen = in_browser(
+        &page(),
+        &[],
+        r##"await settled();
+        const steps = [await click("#line-2")];
+        const address = page().location.hash;
+        steps.push(await travel(() => named("a", "src/gone.rs").click()));
+        steps.push(await reload());
+        steps.push(await travel(() => page().history.back()));
+        await load("about:blank");
+        steps.push(await load("page.html" + address).then(settled));
+        steps.push(await travel(() => page().location.hash = "#%zz:9"));
+        return [address, ...steps.map(([heading]) => heading.split(": ")[0])];"##,
+    );
+    let (chosen, linked, first_miss) = ("src/<i> #%.rs:2", "src/gone.rs:7", "src/<i> #%.rs:4");
+    let address = "#src/%3Ci%3E%20%23%25.rs:2";
+    assert_eq!(seen, json!([address, chosen, linked, linked, chosen, chosen, first_miss]));
+}
+
+#[test]
+fn tables_sort_and_a_phone_has_buttons_for_misses_and_no_overflow() {
+    let seen = in_browser(
+        &page(),
+        &[],
+        r##"const table = named("summary", "By file").nextElementSibling;
+        const sortedBy = (column) => {
+          table.querySelectorAll("th button")[column].click();
+          return [...table.querySelectorAll("tbody tr")].map((row) => row.cells[column].textContent.slice(0, 8));
+        };
+        const seen = { up: sortedBy(2), down: sortedBy(2), names: sortedBy(0) };
+        frame.width = 320;
+        seen.misses = [];
+        for (const button of ["#next", "#next", "#previous"]) seen.misses.push((await click(button))[0].slice(0, 8));
+        await travel(() => named("a", "src/<i>").click());
+        await click("#line-1");
+        const { scrollWidth, clientWidth } = one("html");
+        return { ...seen, narrow: clientWidth <= 320, overflow: scrollWidth - clientWidth };"##,
+    );
+    let expected = json!({
+        "up": ["0.0%", "66.7%", "100.0%", "100.0%"],
+        "down": ["100.0%", "100.0%", "66.7%", "0.0%"],
+        "names": ["src/<i> ", "src/gone", "src/long", "src/othe"],
+        "misses": ["src/long", "src/<i> ", "src/long"],
+        "narrow": true,
+        "overflow": 0,
+    });
+    assert_eq!(seen, expected);
+}
+
+#[test]
+fn a_real_page_says_what_to_do_marks_what_did_not_run_and_gives_a_command() {
+    let sandbox = Sandbox::library(
+        "pub fn next(text: &str) -> Option<u8> {
+            let número = text.parse::<u8>().ok()?;
+            Some(número + 1)
+        }
+        pub fn never() {
+        }
+        pub fn sum(n: u32) -> u32 { let mut s = 0; for i in 0..n { s += i } s }
+        #[test] fn parses() { next(\"1\"); sum(5); }
+        #[test] fn r#match() { next(\"2\"); for _ in 0..3 { sum(0); } }
+        #[test] fn parses_not() {}",
+    );
+    sandbox.covrel("report --format html -o page.html").succeeds();
+    let seen = in_browser(
+        &sandbox,
+        &[],
+        r##"const seen = { title: page().document.title, headline: texts(".headline"), terms: texts(".terms dt") };
+        seen.axes = texts(".plot > p")[0];
+        seen.line = (await click("#line-2"))[0];
+        seen.marked = texts("#lines mark");
+        seen.command = one("#command").value;
+        seen.sums = [...await click("#line-7"), ...texts("#remark")];
+        one("#copy-filter").click();
+        seen.filter = one("#command").value;
+        type("#search", "LIB");
+        seen.found = texts("#found li");
+        type("#search", "one nev");
+        seen.found.push(...texts("#found li"));
+        seen.followed = await travel(() => press("Enter"));
+        return seen;"##,
+    );
+    let text = |key: &str| seen[key].as_str().unwrap_or_else(|| panic!("{seen}"));
+    let name = sandbox.root().file_name().unwrap().display();
+    assert!(text("title").starts_with(&format!("{name}: ")), "{seen}");
+    let headline = "Next, write a test for src/lib.rs:5-6 in one::never, the longest stretch that no test runs.";
+    assert_eq!(seen["headline"], json!([headline]));
+    assert!(seen["terms"][1] == "Region" && text("axes").contains("Across is"), "{seen}");
+    assert_eq!(text("line"), "src/lib.rs:2: run in part, 2 runs in 2 tests");
+    assert_eq!(seen["marked"], json!(["?"]));
+    assert_eq!(seen["sums"][0], "src/lib.rs:7: covered, 5 runs in 2 tests");
+    assert!(seen["sums"][5].as_str().unwrap().ends_with("add up to 8."), "{seen}");
+    assert_eq!(seen["found"], json!(["src/lib.rs file", "one::never never called"]));
+    assert_eq!(seen["followed"], json!(["src/lib.rs:5: missed, run by no test"]));
+
+    let ran = Ran::of(sandbox.command("bash").args(["-c", text("command")]));
+    ran.succeeds().says("2 tests run: 2 passed, 1 skipped").never_says("parses_not");
+    assert_eq!(sandbox.nextest_list(&["-E", text("filter")]), ["one parses", "one r#match"]);
 }
 
 #[test]
@@ -116,7 +217,25 @@ fn the_page_follows_the_colour_scheme() {
     let sandbox = page();
     let background = |scheme: u8| {
         let flag = format!("--blink-settings=preferredColorScheme={scheme}");
-        in_browser(&sandbox, &[&flag], "return getComputedStyle(document.body).backgroundColor")
+        in_browser(&sandbox, &[&flag], "return getComputedStyle(one('body')).backgroundColor")
     };
     assert_eq!([background(0), background(1)], ["rgb(20, 23, 28)", "rgb(255, 255, 255)"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn open_hands_the_page_to_the_browser() {
+    let mut sandbox = Sandbox::imported(1, &[("t a", 1.0, &[0])]);
+    sandbox.script("browser", "head -c 15 \"$1\" > part; mv part shown");
+    sandbox.set("BROWSER", "./browser");
+    sandbox.covrel("report --open").succeeds().says("html/index.html");
+    let deadline = std::time::Instant::now() + std::time::Duration::from_secs(60);
+    while !sandbox.path("shown").exists() && std::time::Instant::now() < deadline {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    assert_eq!(sandbox.read("shown"), "<!DOCTYPE html>");
+    sandbox.set("BROWSER", "./absent");
+    sandbox.covrel("report --open --output-dir pages").succeeds().says("set BROWSER");
+    assert!(sandbox.path("pages/html/index.html").exists());
+    sandbox.covrel("report --open --format json").exits(2).says("write a page");
 }

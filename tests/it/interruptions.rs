@@ -92,6 +92,44 @@ fn commands_that_run_at_once_all_finish() {
 }
 
 #[test]
+fn clean_waits_for_a_collection() {
+    let sandbox = Sandbox::with_tests(
+        r#"#[test] fn a() {
+            std::fs::write("target/ready", "").unwrap();
+            while !std::path::Path::new("target/go").exists() { std::thread::yield_now() }
+            add(1, 1);
+        }"#,
+    );
+    let mut collect = start(&sandbox, "collect");
+    wait_until(|| sandbox.path("target/ready").exists());
+    let log = fs_err::File::create(sandbox.path("target/log")).unwrap().into_file();
+    let mut clean =
+        sandbox.command(COVREL).args(["clean", "--keep-store"]).stderr(log).spawn().unwrap();
+    wait_until(|| !sandbox.read("target/log").is_empty());
+    sandbox.write("target/go", "");
+    assert!(collect.wait().unwrap().success() && clean.wait().unwrap().success());
+    assert_eq!(fs_err::read_dir(sandbox.path("target/covrel")).unwrap().count(), 1);
+    assert_eq!(sandbox.who("add"), ["one t::a 1"]);
+}
+
+#[test]
+fn a_migration_that_is_cut_at_any_size_loses_nothing() {
+    let (sandbox, old) = (Sandbox::empty(), include_bytes!("../../testdata/stores/format-1.db"));
+    let export = || sandbox.covrel("export --store old.db").succeeds().stdout.clone();
+    sandbox.write("old.db", old);
+    let (whole, mut killed) = (export(), 0);
+    // The signal kills at the first write past this many blocks, to the store or to its journal.
+    for blocks in (1..200).step_by(7) {
+        sandbox.write("old.db", old);
+        let script = format!("ulimit -c 0; ulimit -f {blocks}; exec \"$0\" export --store old.db");
+        killed +=
+            Ran::of(sandbox.command("sh").args(["-c", &script, COVREL])).code.is_none() as u32;
+        assert_eq!(export(), whole, "{blocks}");
+    }
+    assert!(killed > 5, "{killed}");
+}
+
+#[test]
 fn ctrl_c_lets_a_test_clean_up() {
     let script = "trap 'sleep 1; echo > target/cleaned; exit' INT; echo > target/ready; while :; do sleep 0.1; done";
     let sandbox = Sandbox::with_tests(&format!(

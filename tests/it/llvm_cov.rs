@@ -11,7 +11,7 @@ use crate::support::{Ran, Sandbox};
 type Counts = BTreeMap<String, u64>;
 
 /// `scripts/test.sh` sets these variables to tools that match the compiler.
-fn tool(variable: &str) -> String {
+pub fn tool(variable: &str) -> String {
     std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set; run scripts/test.sh"))
 }
 

@@ -1,5 +1,9 @@
 //! `report` in each format but HTML.
 
+mod builds;
+mod left_out;
+mod since;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -170,4 +174,52 @@ fn lcov_has_llvm_covs_counts_for_the_whole_suite_and_genhtml_reads_it() {
     for figure in ["(1 of 3 lines)", "(1 of 3 functions)", "(0 of 2 branches)"] {
         assert!(read.succeeds().stdout.contains(figure), "{figure} is not in {read:?}");
     }
+}
+
+#[test]
+fn cargo_llvm_covs_gates_and_formats_go_by_its_names() {
+    let sandbox = triangle("src/a.rs");
+    for (gate, passing, failing, message) in [
+        ("under-lines", 77, 78, "line coverage is under 78%: 7 of 9"),
+        ("uncovered-lines", 2, 1, "no test runs 2 lines, and the limit is 1"),
+        ("under-file-lines", 0, 1, "0 of 1 in src/impossible.rs"),
+    ] {
+        sandbox.covrel(&format!("report --fail-{gate} {passing}")).succeeds();
+        sandbox.covrel(&format!("report --fail-{gate} {failing}")).exits(100).says(message);
+    }
+    sandbox.covrel("report --fail-under-regions 1").exits(2).says("needs region spectra");
+    sandbox.covrel("report --lcov --codecov").exits(2).says("cannot be used with");
+    sandbox.covrel("report --codecov --remap-path-prefix --output-path c.json").succeeds();
+    let codecov: serde_json::Value = serde_json::from_str(&sandbox.read("c.json")).unwrap();
+    let lines = &codecov["coverage"]["src/a.rs"];
+    assert_eq!([&lines["2"], &lines["3"]], ["1/1", "0/1"]);
+    sandbox.write("src/a.rs", "a\n".repeat(9));
+    let source = sandbox.covrel("report --text").succeeds().lines();
+    assert_eq!(
+        [&source[0], &source[3], &source[9]],
+        ["src/a.rs:", "    3|      0|a", "    9|       |a"]
+    );
+}
+
+#[test]
+fn a_large_report_fits_a_comment_and_two_screens_with_the_worst_first() {
+    let path = |file: usize| format!("src/{}/{file}.rs", "deep/".repeat(70));
+    let lines = (0..400).flat_map(|file| (1..=2 + file / 399).map(move |line| (file, line)));
+    let entities = Vec::from_iter(lines.map(|(file, line)| format!("{}:{line}", path(file))));
+    let mut rows = vec![json!({ "covrel_spectra": 1, "entity": "line", "entities": entities })];
+    let test = |n: usize| json!({ "binary": "t", "test": format!("m{n}::t"), "covered": [2 * n] });
+    rows.extend((0..400).map(test));
+    let sandbox = Sandbox::empty();
+    sandbox.write("in.jsonl", String::from_iter(rows.iter().map(|row| format!("{row}\n"))));
+    sandbox.covrel("import in.jsonl").succeeds();
+    let report = |flags: &str| sandbox.covrel(&format!("report {flags}")).succeeds().stdout.clone();
+
+    let markdown = report("--format markdown");
+    assert!(markdown.chars().count() <= 65_536 && markdown.contains("--full"), "{markdown}");
+    assert!(report("--format markdown --full").len() > 65_536);
+    let text = report("");
+    assert!(text.lines().count() < 60 && text.contains("`--full` shows every row"), "{text}");
+    assert!(text.lines().nth(2).unwrap().starts_with(&path(399)), "{text}");
+    let rows = |flags| report(flags).lines().filter(|line| line.contains(".rs")).count();
+    assert_eq!(["--summary-only", "--show-missing-lines", "--full"].map(rows), [0, 410, 800]);
 }

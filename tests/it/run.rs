@@ -55,11 +55,14 @@ fn odd_names_reach_nextest_exactly_and_in_order() {
         .succeeds()
         .never_says("unknown");
     assert_eq!(started(&sandbox).len(), 20);
+    let exported = sandbox.covrel("export").succeeds().lines();
+    assert_eq!(exported[1..].iter().filter(|row| !row.contains(r#""unknown":true"#)).count(), 20);
     for seed in 0..3 {
         let covrel = |command: &str| {
             sandbox.covrel(&format!("{command} --strategy random --seed {seed} --budget 12 -P ci"))
         };
         let expected = covrel("select --format list").succeeds().lines();
+        assert_eq!(expected.len(), 12);
         covrel("run").succeeds();
         assert_eq!(started(&sandbox), expected);
         covrel("select --format nextest-config --output chosen.toml").succeeds();
@@ -95,16 +98,13 @@ fn twenty_thousand_tests_need_the_configuration_file() {
     let select = |format| {
         sandbox.covrel(&format!("select --strategy random --budget 20000 --format {format}"))
     };
-    select("filterset")
-        .succeeds()
-        .says("too long")
-        .says("cargo covrel run")
-        .says("--format nextest-config");
+    let filterset = select("filterset");
+    assert!(filterset.stdout.len() > 128 * 1024);
+    filterset.succeeds().says("too long").says("cargo covrel run").says("--format nextest-config");
     select("nextest-config -o chosen.toml").succeeds().never_says("too long");
-    assert_eq!(
-        sandbox.nextest_list(&["--config-file=chosen.toml"]),
-        sorted(select("list").succeeds().lines())
-    );
+    let listed = sandbox.nextest_list(&["--config-file=chosen.toml"]);
+    assert_eq!(listed.len(), 20_000);
+    assert_eq!(listed, sorted(select("list").succeeds().lines()));
 }
 
 #[test]
@@ -117,6 +117,7 @@ fn covrel_moves_away_from_the_partition_that_it_sees_failing() {
         |tests: &[String]| tests.iter().filter(|test| test.starts_with("harness::one")).count();
     run("").succeeds().says("Batch 4");
     let passing = started(&sandbox);
+    assert_eq!(passing.len(), 32);
     assert_eq!(
         passing,
         sandbox.covrel("select --strategy covrel --budget 32 --format list").succeeds().lines()
@@ -137,5 +138,7 @@ fn a_failure_exits_100_and_a_vanished_test_is_named() {
     let sandbox = harness(["a", "b"]);
     import(&sandbox);
     sandbox.write("names.txt", "a\n").covrel("run").succeeds().says("harness::one b");
+    assert_eq!(sorted(started(&sandbox)), ["harness::one a", "harness::two a"]);
     sandbox.write("failing.txt", "harness::two a").covrel("run").exits(100);
+    assert!(started(&sandbox).contains(&"harness::two a".to_owned()));
 }

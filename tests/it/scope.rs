@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::select::from_the_store_alone;
 use crate::support::{Sandbox, manifest};
 
 /// The paths of the functions in a scope, as its lcov has them.
@@ -35,6 +36,7 @@ fn an_entry_reaches_all_that_it_can_run_and_nothing_else() {
     assert_eq!(only_in(&scope, &ran), ["reach::rare"]);
     let lines = lines(&sandbox, "run");
     assert!(sandbox.export("line").1["reach::uses run"].keys().all(|line| lines.contains(line)));
+    assert!(!sandbox.export("line").1["reach::uses run"].is_empty());
 
     let why = sandbox.covrel("report --scope run --why behind_inlined");
     let line_of =
@@ -74,7 +76,11 @@ fn an_entry_reaches_what_it_could_be_given_and_what_it_hands_back() {
     }
     // Only a test's closure leads from an entry to this one.
     assert!(!scope.contains("reach::never_run"));
-    sandbox.covrel("report --scope given").says("followed by name").says("entry_without_instance");
+    sandbox
+        .covrel("report --scope given")
+        .succeeds()
+        .says("followed by name")
+        .says("entry_without_instance");
 }
 
 #[test]
@@ -153,7 +159,7 @@ fn a_saved_scope_lasts_until_the_source_or_the_config_changes() {
     let sandbox = Sandbox::of("reach");
     sandbox.covrel("select --scope run").succeeds().says("call graph");
     sandbox.covrel("collect").succeeds();
-    sandbox.covrel("select --scope run").succeeds().never_says("call graph");
+    from_the_store_alone(&sandbox, "select --scope run").succeeds().never_says("call graph");
     let before = functions(&sandbox, "run");
 
     // Every function moves, and the store still has them at their old places.
@@ -187,8 +193,18 @@ fn a_workload_puts_in_scope_what_it_executes() {
     let (observed, reachable) = (lines(&sandbox, "sample"), lines(&sandbox, "run"));
     let idle = only_in(&reachable, &observed);
     assert_eq!(idle.len(), 5, "{idle:?} are not `unreachable!()`, the call of `rare` and its body");
+    let source = sandbox.read("src/lib.rs");
+    let text = |name: &String| {
+        let number: usize = name.strip_prefix("src/lib.rs:").unwrap().parse().unwrap();
+        source.lines().nth(number - 1).unwrap().trim()
+    };
+    assert_eq!(
+        BTreeSet::from_iter(idle.iter().map(text)),
+        ["Poll::Pending => unreachable!(),", "return rare();", "fn rare() -> u32 {", "99", "}"]
+            .into()
+    );
 
-    sandbox.covrel("select --scope sample").succeeds().never_says("Running");
+    from_the_store_alone(&sandbox, "select --scope sample").succeeds().never_says("Running");
     sandbox.write("sample.txt", "99");
     assert!(functions(&sandbox, "sample").contains("reach::rare"));
     sandbox.edit("src/lib.rs", "pub mod debug;", "\npub mod debug;");
@@ -222,11 +238,15 @@ fn a_dependency_is_measured_only_in_the_scopes_that_name_it() {
         "{scope:#?}"
     );
     assert_eq!(regions["relevant"]["covered"], regions["traditional"]["covered"]);
+    let total = |kind: &str| regions[kind]["total"].as_u64().unwrap();
+    assert!(total("traditional") > 2 * total("relevant"));
     assert!(
-        regions["traditional"]["total"].as_u64()
-            > regions["relevant"]["total"].as_u64().map(|n| 2 * n)
+        sandbox
+            .covrel("report --scope parse --full")
+            .succeeds()
+            .stdout
+            .contains("\nsemver/src/eval.rs ")
     );
-    assert!(sandbox.covrel("report --scope parse").stdout.contains("\nsemver/src/eval.rs "));
     let unscoped = sandbox.covrel("report --format json").succeeds().json();
     assert_eq!(unscoped["files"].as_array().unwrap().len(), 1);
 
@@ -246,7 +266,9 @@ fn a_dependency_is_measured_only_in_the_scopes_that_name_it() {
     sandbox.edit("Cargo.toml", "[dependencies]", "[dependencies]\nidle.path = 'idle'");
     sandbox.write("idle/Cargo.toml", manifest("idle")).write("idle/src/lib.rs", "pub fn f() {}");
     sandbox.write("covrel.toml", "[scopes.a]\npackages = ['calc', 'idle']");
-    sandbox.covrel("report --scope a").succeeds().says("no figure counts them:\n    idle\n");
+    let report = sandbox.covrel("report --scope a --format json");
+    let report = report.succeeds().says("no figure counts them:\n    idle\n").json();
+    assert_eq!(report["totals"]["function"]["traditional"]["total"], 9);
     sandbox.edit("covrel.toml", "'calc'", "'clac'");
     sandbox.covrel("collect").exits(2).says("`clac` is neither in the workspace nor a dependency");
 }
@@ -270,10 +292,9 @@ fn relevant_prefers_the_test_that_strays_least() {
     assert_eq!(select("--strategy relevant --scope a"), ["b tight"]);
 
     with("", "--scope b").exits(2).says("there is no scope `b`").says("`a`");
-    with("exclude = ['src/debgu']", "--scope a")
-        .succeeds()
-        .says("excludes nothing")
-        .says("`src/debug/b.rs`");
+    let misspelt = with("exclude = ['src/debgu']", "--strategy greedy-additional --scope a");
+    misspelt.succeeds().says("excludes nothing").says("`src/debug/b.rs`");
+    assert_eq!(misspelt.lines(), ["b strays", "b unrelated"]);
     with("exclude = ['src']", "--scope a").exits(2).says("holds no measured code");
     with("exclude = ['a::f']", "--scope a").exits(2).says("has no functions to exclude");
     with("entry = ['a::f']", "--scope a").exits(2).says("needs collected spectra");

@@ -1,6 +1,6 @@
 //! `select` and `order`: budgets, formats and the summary.
 
-use crate::support::{Sandbox, sorted, test_name};
+use crate::support::{Ran, Sandbox, sorted, test_name};
 
 fn four_tests() -> Sandbox {
     Sandbox::imported(
@@ -12,6 +12,22 @@ fn four_tests() -> Sandbox {
             ("b idle", 1.0, &[]),
         ],
     )
+}
+
+/// Runs a command with only the store in the target directory, and checks that it built nothing.
+#[track_caller]
+pub fn from_the_store_alone(sandbox: &Sandbox, args: &str) -> Ran {
+    let (aside, target, store) = (Sandbox::empty(), sandbox.path("target"), sandbox.store_bytes());
+    fs_err::rename(&target, aside.path("target")).unwrap();
+    let ran = sandbox.write("target/covrel/store.db", &store).covrel(args);
+    // Every build goes into a directory of its own in there.
+    let entries = fs_err::read_dir(target.join("covrel")).unwrap().map(|e| e.unwrap().path());
+    let builds = Vec::from_iter(entries.filter(|path| path.is_dir() && !path.ends_with("cache")));
+    assert!(builds.is_empty(), "`{args}` made {builds:?}");
+    assert!(sandbox.store_bytes() == store, "`{args}` wrote to the store");
+    fs_err::remove_dir_all(&target).unwrap();
+    fs_err::rename(aside.path("target"), &target).unwrap();
+    ran
 }
 
 fn select(sandbox: &Sandbox, flags: &str) -> Vec<String> {
@@ -28,11 +44,19 @@ fn the_example_goes_from_nothing_to_nextest_running_the_selection() {
         sorted(select(&sandbox, "--budget 20%"))
     );
     assert_eq!(
-        sandbox.covrel("select --budget 20%").succeeds().never_says("Building").stdout,
+        from_the_store_alone(&sandbox, "select --budget 20%")
+            .succeeds()
+            .never_says("Building")
+            .stdout,
         first.stdout
     );
+    assert_eq!(select(&sandbox, "--budget 20%").len(), 4);
     assert_eq!(select(&sandbox, "--budget 100% --lib").len(), 3);
     assert_eq!(select(&sandbox, "--budget 100% --test sh* --test mistakes").len(), 7);
+    for flags in ["--lib", "--test sh* --test mistakes"] {
+        let listed = sandbox.nextest_list(&Vec::from_iter(flags.split(' ')));
+        assert_eq!(sorted(select(&sandbox, &format!("--budget 100% {flags}"))), listed);
+    }
 }
 
 #[test]
@@ -51,6 +75,7 @@ fn each_kind_of_budget_ends_where_it_should() {
         .succeeds()
         .says("more than the whole budget")
         .says("a m::big");
+    assert_eq!(sorted(greedy("--budget 3s -j 4")), ["a m::same", "a n::other", "b idle"]);
     sandbox.covrel("select --budget 150%").exits(2).says("from 0 to 100");
     sandbox.covrel("select --budget -1").exits(2).says("`adequate`");
 }

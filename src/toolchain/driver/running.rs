@@ -2,15 +2,12 @@
 
 use std::ffi::OsString;
 use std::io::{Read, Seek, SeekFrom};
-#[cfg(not(unix))]
-pub use std::net::TcpStream as Socket;
-#[cfg(unix)]
-pub use std::os::unix::net::UnixStream as Socket;
 use std::process::{Child, Command, Stdio};
 
 use camino::Utf8Path;
 
 use crate::error::Result;
+use crate::platform::{Socket, group, socket_pair};
 use crate::toolchain::process;
 
 /// The variables that cargo would set for a test.
@@ -38,10 +35,12 @@ impl Process {
             .current_dir(directory)
             .envs(environment.iter().cloned())
             .env("LLVM_PROFILE_FILE", "/dev/null")
+            // A backtrace would take the place of the reason for an abort.
+            .env("RUST_BACKTRACE", "0")
             .stdin(theirs)
             .stdout(Stdio::null())
             .stderr(stderr.as_file().try_clone()?);
-        let child = process::spawn(&mut command)?;
+        let child = process::spawn(group::lead(&mut command))?;
         Ok((Self { child, stderr, has_ended: false }, ours))
     }
 
@@ -54,16 +53,19 @@ impl Process {
         Ok(self.stderr.as_file().set_len(0)?)
     }
 
-    /// Kills the process unless it has ended. Returns its status and its last line on stderr.
+    /// Kills the process and what it has started. Returns its status and its last line on stderr.
     pub fn end(&mut self) -> Result<String> {
-        self.has_ended = true;
+        if !std::mem::replace(&mut self.has_ended, true) {
+            group::kill(&self.child);
+        }
         self.child.kill()?;
         let status = self.child.wait()?;
         let len = self.stderr.seek(SeekFrom::End(0))?;
         self.stderr.seek(SeekFrom::Start(len.saturating_sub(500)))?;
         let mut tail = Vec::new();
         self.stderr.read_to_end(&mut tail)?;
-        Ok(match String::from_utf8_lossy(&tail).trim().lines().last() {
+        let tail = String::from_utf8_lossy(&tail);
+        Ok(match tail.trim().lines().rfind(|line| !line.starts_with("note: ")) {
             Some(line) => format!("{status}, after printing: {line}"),
             None => status.to_string(),
         })
@@ -74,15 +76,4 @@ impl Drop for Process {
     fn drop(&mut self) {
         let _ = self.end();
     }
-}
-
-#[cfg(unix)]
-fn socket_pair() -> std::io::Result<(Socket, Stdio)> {
-    let (ours, theirs) = Socket::pair()?;
-    Ok((ours, std::os::fd::OwnedFd::from(theirs).into()))
-}
-
-#[cfg(not(unix))]
-fn socket_pair() -> std::io::Result<(Socket, Stdio)> {
-    Err(std::io::ErrorKind::Unsupported.into())
 }

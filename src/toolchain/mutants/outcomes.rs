@@ -11,7 +11,7 @@ use crate::model::{Suite, TestName};
 use crate::text;
 
 #[derive(Debug, PartialEq)]
-pub enum Verdict {
+pub enum MutantFate {
     /// By these tests, of which there is at least one, and by no others.
     Caught(Vec<TestName>),
     Missed,
@@ -50,7 +50,7 @@ struct Phase {
 }
 
 /// Each mutant's verdict by its name, from a `mutants.out` or the directory that holds one.
-pub fn read(directory: &Utf8Path, suite: &Suite) -> Result<BTreeMap<String, Verdict>> {
+pub fn read(directory: &Utf8Path, suite: &Suite) -> Result<BTreeMap<String, MutantFate>> {
     let places = [directory.to_owned(), directory.join("mutants.out")];
     let directory = places.iter().find(|place| place.join("outcomes.json").exists());
     let directory = directory.ok_or_else(|| {
@@ -70,9 +70,9 @@ pub fn read(directory: &Utf8Path, suite: &Suite) -> Result<BTreeMap<String, Verd
                     .hint("mend them, then run cargo-mutants again"));
             }
             (_, "CaughtMutant") => outcome.catchers(directory, suite)?,
-            (_, "MissedMutant") => Verdict::Missed,
-            (_, "Unviable") => Verdict::Unviable,
-            _ => Verdict::Unfinished,
+            (_, "MissedMutant") => MutantFate::Missed,
+            (_, "Unviable") => MutantFate::Unviable,
+            _ => MutantFate::Unfinished,
         };
         let name = match &outcome.scenario {
             Scenario::Mutant { name: Some(name) } => name,
@@ -84,7 +84,7 @@ pub fn read(directory: &Utf8Path, suite: &Suite) -> Result<BTreeMap<String, Verd
 }
 
 impl Outcome {
-    fn catchers(&self, directory: &Utf8Path, suite: &Suite) -> Result<Verdict> {
+    fn catchers(&self, directory: &Utf8Path, suite: &Suite) -> Result<MutantFate> {
         let path: Utf8PathBuf = directory.join(self.log_path.replace('\\', "/"));
         let bytes = fs_err::read(&path).map_err(Error::usage)?;
         // Tests may print anything, and cargo may have been told to use colour.
@@ -97,9 +97,9 @@ impl Outcome {
         };
         match failed {
             // Only a doctest caught it, and nextest does not run those.
-            Ok(tests) if tests.is_empty() => Ok(Verdict::Missed),
-            Ok(tests) => Ok(Verdict::Caught(tests)),
-            Err(Gap::Crashed) => Ok(Verdict::Unfinished),
+            Ok(tests) if tests.is_empty() => Ok(MutantFate::Missed),
+            Ok(tests) => Ok(MutantFate::Caught(tests)),
+            Err(Gap::Crashed) => Ok(MutantFate::Unfinished),
             Err(Gap::FailedFast) => Err(Error::usage(format!(
                 "the run in `{path}` stopped at its first failure, so other tests that catch the \
                  mutant are unknown"

@@ -1,5 +1,6 @@
 //! Code that the search cannot finish with. Some input, or some use, reaches each line marked
-//! `possible`, and only a run that panics reaches one marked `panics`.
+//! `possible`, only a run that panics reaches one marked `panics`, and only a release build one
+//! marked `released`.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -154,6 +155,67 @@ pub fn ends(x: u8) {
 
 pub fn halve(x: u32) -> u32 {
     x / 2 + u32::from(x == 123_456)
+}
+
+pub fn wraps(x: u8) -> u8 {
+    let next = x + 1;
+    if next < x {
+        return after_wrapping();
+    }
+    if !cfg!(debug_assertions) {
+        return 2; // released
+    }
+    next
+}
+
+fn after_wrapping() -> u8 {
+    1 // released
+}
+
+pub fn roomy(bytes: Vec<u8>) -> bool {
+    if bytes.capacity() > bytes.len() {
+        return true; // possible
+    }
+    false
+}
+
+// An obstacle leaves unknown each line that `follows` it, and none that stands `apart`.
+pub fn confined(x: u8, callback: fn() -> u8) -> u8 {
+    if x / 2 > 127 {
+        return 1; // apart
+    }
+    if x > 100 {
+        return helper(x);
+    }
+    let mut sum = 0;
+    while std::env::var_os("OBSTACLES_MODE").is_some() {
+        if sum > 9 {
+            panic!(); // follows
+        }
+        sum += callback(); // follows
+    }
+    sum
+}
+
+pub fn called_back() -> u8 {
+    1 // follows
+}
+
+fn helper(x: u8) -> u8 {
+    if x < 50 {
+        return 1; // apart
+    }
+    2
+}
+
+pub fn looked_up(x: u8) -> u8 {
+    let mut map = HashMap::from([(1, 10), (2, 20)]);
+    *map.entry(x).or_default() += 1;
+    match map.get(&2) {
+        Some(21) => 1,
+        Some(20) => 2,
+        _ => 3, // apart
+    }
 }
 
 pub fn unused() -> u8 {

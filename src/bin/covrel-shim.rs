@@ -1,0 +1,9 @@
+//! The test shim on its own. It starts once for each test, and in a fraction of the time that all
+//! of `cargo-covrel` takes, which plays this role too where this program is missing.
+
+#[path = "../platform/shim/mod.rs"]
+mod shim;
+
+fn main() -> std::process::ExitCode {
+    shim::main(&Vec::from_iter(std::env::args_os().skip(2)))
+}

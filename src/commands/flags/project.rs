@@ -1,0 +1,53 @@
+//! Where the workspace, the store and the configuration are.
+
+use camino::Utf8PathBuf;
+
+use super::build::Settings;
+use crate::pipeline::{Location, Project};
+use crate::toolchain::workspace::CargoOptions;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Workspace and files")]
+pub struct ProjectFlags {
+    /// The store [default: covrel/store.db in cargo's target directory]
+    #[arg(long, value_name = "PATH")]
+    store: Option<Utf8PathBuf>,
+    /// The configuration [default: covrel.toml at the workspace root]
+    #[arg(long, value_name = "PATH")]
+    covrel_config: Option<Utf8PathBuf>,
+    /// Path to Cargo.toml
+    #[arg(long, value_name = "PATH")]
+    manifest_path: Option<Utf8PathBuf>,
+    /// Cargo's target directory
+    #[arg(long, value_name = "DIR")]
+    target_dir: Option<Utf8PathBuf>,
+    /// Require Cargo.lock to be up to date
+    #[arg(long)]
+    locked: bool,
+    /// Run without accessing the network
+    #[arg(long)]
+    offline: bool,
+    /// Both --locked and --offline
+    #[arg(long)]
+    frozen: bool,
+    #[command(flatten)]
+    settings: Settings<false>,
+}
+
+impl From<ProjectFlags> for Project {
+    fn from(flags: ProjectFlags) -> Self {
+        Self::new(flags.into())
+    }
+}
+
+impl From<ProjectFlags> for Location {
+    fn from(flags: ProjectFlags) -> Self {
+        let ProjectFlags { manifest_path, target_dir, locked, offline, frozen, .. } = flags;
+        let all = [(locked, "--locked"), (offline, "--offline"), (frozen, "--frozen")];
+        let lock_flags =
+            all.into_iter().filter_map(|(given, flag)| given.then_some(flag)).collect();
+        let cargo =
+            CargoOptions { manifest_path, target_dir, lock_flags, settings: flags.settings.0 };
+        Self { store: flags.store, config: flags.covrel_config, cargo }
+    }
+}

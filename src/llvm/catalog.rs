@@ -1,0 +1,229 @@
+//! The entities of a build, and the translation of one test's counters into spectra over them.
+//!
+//! Compiled functions that share their source, such as the instances of a generic function or its
+//! copies in the library and in the unit tests, add to the same entities.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::FxHashMap;
+
+use crate::llvm::{Formulas, FunctionKey, Mapping, Region, Term, symbol};
+use crate::model::{
+    Coverage, Entity, EntityId, EntityKind, Place, Position, Span, Spectrum, lines,
+};
+
+const FUNCTIONS: usize = 0;
+const LINES: usize = 1;
+const REGIONS: usize = 2;
+const TEST_FUNCTIONS: usize = 3;
+const BRANCHES: usize = 4;
+const KINDS: [EntityKind; 5] = [
+    EntityKind::Function,
+    EntityKind::Line,
+    EntityKind::Region,
+    EntityKind::TestFunction,
+    EntityKind::Branch,
+];
+
+pub struct Catalog {
+    /// In the order of [`KINDS`].
+    entities: Vec<Vec<Entity>>,
+    functions: FxHashMap<FunctionKey, Compiled<EntityId>>,
+    /// For each region, the lines whose count it can set.
+    lines_of: Vec<Vec<EntityId>>,
+}
+
+/// A compiled function, and where each of its counts goes: to an entity of one of [`KINDS`].
+struct Compiled<E> {
+    formulas: Formulas,
+    counts: Vec<(usize, E, Term)>,
+}
+
+/// What makes two entities of one kind the same, before they are numbered.
+type Identity = (Place, &'static str);
+
+impl Catalog {
+    /// `place_of` returns `None` for regions that are not measured. A function that starts with one
+    /// is test code, if `test_place_of` has a place for it.
+    pub fn new(
+        mappings: Vec<Mapping>,
+        branch: bool,
+        mut place_of: impl FnMut(&Region) -> Option<Place>,
+        mut test_place_of: impl FnMut(&Region) -> Option<Place>,
+    ) -> Self {
+        let mut details: BTreeMap<Identity, (Position, BTreeSet<String>)> = BTreeMap::new();
+        let mut compiled = Vec::new();
+        for mapping in mappings {
+            let Some(first) = mapping.regions.first() else { continue };
+            let in_file = mapping.regions.iter().filter(|region| region.file == first.file);
+            let last = in_file.map(|region| region.span.end).fold(first.span.end, Position::max);
+            let Some(mut entry) = place_of(first) else {
+                let whole =
+                    |place: Place| Place { span: Span { end: last, ..place.span }, ..place };
+                let place = test_place_of(first).map(whole);
+                let counts =
+                    Vec::from_iter(place.map(|place| (TEST_FUNCTIONS, (place, ""), first.count)));
+                compiled.push((mapping.key, Compiled { formulas: mapping.formulas, counts }));
+                continue;
+            };
+            // Instances are one function if they start at one place, as in llvm-cov.
+            entry.span.end = entry.span.start;
+            let (end, paths) =
+                details.entry((entry.clone(), "")).or_insert((first.span.end, BTreeSet::new()));
+            *end = last.max(*end);
+            paths.insert(symbol::path(&mapping.symbol));
+
+            let mut counts = vec![(FUNCTIONS, (entry, ""), first.count)];
+            for region in &mapping.regions {
+                counts.extend(place_of(region).map(|place| (REGIONS, (place, ""), region.count)));
+            }
+            for outcomes in mapping.branches.iter().filter(|_| branch) {
+                let Some(place) = place_of(&outcomes.taken) else { continue };
+                counts.push((BRANCHES, (place.clone(), "true"), outcomes.taken.count));
+                counts.push((BRANCHES, (place, "false"), outcomes.not_taken));
+            }
+            compiled.push((mapping.key, Compiled { formulas: mapping.formulas, counts }));
+        }
+
+        let (mut entities, functions) =
+            number(compiled, if branch { BRANCHES + 1 } else { BRANCHES });
+        for (function, ((mut place, _), (end, paths))) in
+            entities[FUNCTIONS].iter_mut().zip(details)
+        {
+            place.span.end = end;
+            *function = Entity::new(place, &Vec::from_iter(paths).join(Entity::PATH_SEPARATOR));
+        }
+        let regions: Vec<&Place> =
+            entities[REGIONS].iter().flat_map(|region| &region.place).collect();
+        let (lines, lines_of) = lines::of_regions(&regions);
+        entities[LINES] = lines.into_iter().map(|line| Entity::new(line, "")).collect();
+        Self { entities, functions, lines_of }
+    }
+
+    pub fn tally(&self) -> Tally<'_> {
+        let sums = self
+            .entities
+            .iter()
+            .map(|all| Sums { counts: vec![0; all.len()], touched: Vec::new() });
+        Tally { catalog: self, sums: sums.collect(), scratch: Vec::new() }
+    }
+
+    /// In the order that [`Tally::take`] gives their spectra.
+    pub fn kinds(&self) -> impl Iterator<Item = EntityKind> {
+        KINDS.into_iter().take(self.entities.len())
+    }
+
+    pub fn entities(&self, kind: EntityKind) -> &[Entity] {
+        self.kinds().position(|own| own == kind).map_or(&[], |kind| &self.entities[kind])
+    }
+
+    /// All that a compiled function's counters can add to, other than lines.
+    pub fn entities_of(&self, key: FunctionKey) -> impl Iterator<Item = (EntityKind, EntityId)> {
+        let counts = self.functions.get(&key).into_iter().flat_map(|function| &function.counts);
+        counts.map(|&(kind, entity, _)| (KINDS[kind], entity))
+    }
+
+    /// The entities of each kind that has counters of its own. Lines follow from regions.
+    pub fn counted(&self) -> impl Iterator<Item = (EntityKind, &[Entity])> {
+        KINDS
+            .into_iter()
+            .zip(self.entities.iter().map(Vec::as_slice))
+            .filter(|(kind, _)| *kind != EntityKind::Line)
+    }
+
+    /// Coverage without spectra, in the order that [`Tally::take`] gives them.
+    pub fn into_coverage(self) -> Vec<Coverage> {
+        let kinds = KINDS.into_iter().zip(self.entities);
+        kinds.map(|(kind, entities)| Coverage { kind, entities, spectra: Vec::new() }).collect()
+    }
+}
+
+/// Numbers the entities of each kind in source order.
+fn number(
+    compiled: Vec<(FunctionKey, Compiled<Identity>)>,
+    kinds: usize,
+) -> (Vec<Vec<Entity>>, FxHashMap<FunctionKey, Compiled<EntityId>>) {
+    let mut ids = vec![FxHashMap::<Identity, EntityId>::default(); kinds];
+    for (kind, identity, _) in compiled.iter().flat_map(|(_, function)| &function.counts) {
+        ids[*kind].insert(identity.clone(), EntityId::new(0));
+    }
+    let entities = ids.iter_mut().map(|ids| {
+        let mut sorted: Vec<_> = ids.iter_mut().collect();
+        sorted.sort_unstable();
+        let entities = sorted.into_iter().enumerate().map(|(index, ((place, label), id))| {
+            *id = EntityId::new(index);
+            Entity::new(place.clone(), label)
+        });
+        entities.collect()
+    });
+    let entities = entities.collect();
+    let functions = compiled.into_iter().map(|(key, Compiled { formulas, counts })| {
+        let counts = counts.into_iter().filter(|(.., term)| *term != Term::Zero);
+        let counts = counts.map(|(kind, identity, term)| (kind, ids[kind][&identity], term));
+        (key, Compiled { formulas, counts: counts.collect() })
+    });
+    (entities, functions.collect())
+}
+
+/// Adds up one test at a time, at a cost that follows what the test executes.
+pub struct Tally<'a> {
+    catalog: &'a Catalog,
+    sums: Vec<Sums>,
+    scratch: Vec<[i64; 2]>,
+}
+
+impl Tally<'_> {
+    pub fn add(&mut self, key: FunctionKey, counters: &[u64]) {
+        let Some(function) = self.catalog.functions.get(&key) else { return };
+        let count = function.formulas.evaluate(counters, &mut self.scratch);
+        for &(kind, entity, term) in &function.counts {
+            self.sums[kind].combine(entity, count(term), u64::saturating_add);
+        }
+    }
+
+    /// Adds counts that are known already, of one of the kinds that [`Catalog::counted`] gives.
+    pub fn add_known(&mut self, kind: EntityKind, counts: &[(EntityId, u64)]) {
+        for (_, sums) in KINDS.iter().zip(&mut self.sums).filter(|(own, _)| **own == kind) {
+            counts
+                .iter()
+                .for_each(|&(entity, count)| sums.combine(entity, count, u64::saturating_add));
+        }
+    }
+
+    /// The spectra of what was added since the last call.
+    pub fn take(&mut self) -> Vec<Spectrum> {
+        let [lines, regions] =
+            self.sums.get_disjoint_mut([LINES, REGIONS]).expect("both are always collected");
+        for region in &regions.touched {
+            for &line in &self.catalog.lines_of[region.index()] {
+                lines.combine(line, regions.counts[region.index()], u64::max);
+            }
+        }
+        self.sums.iter_mut().map(Sums::take).collect()
+    }
+}
+
+struct Sums {
+    counts: Vec<u64>,
+    touched: Vec<EntityId>,
+}
+
+impl Sums {
+    fn combine(&mut self, entity: EntityId, count: u64, how: impl Fn(u64, u64) -> u64) {
+        let sum = &mut self.counts[entity.index()];
+        if *sum == 0 && count > 0 {
+            self.touched.push(entity);
+        }
+        *sum = how(*sum, count);
+    }
+
+    fn take(&mut self) -> Spectrum {
+        // Each function's entities are already in order, which the stable sort makes use of.
+        self.touched.sort();
+        Spectrum::new(
+            self.touched
+                .drain(..)
+                .map(|entity| (entity, std::mem::take(&mut self.counts[entity.index()]))),
+        )
+    }
+}

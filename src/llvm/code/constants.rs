@@ -1,0 +1,129 @@
+//! What a constant holds that says where the source is, and nothing of what it does.
+
+use std::borrow::Cow;
+
+use memchr::memmem;
+
+/// The directories whose paths differ from one checkout to the next, the innermost first.
+#[derive(Default)]
+pub struct Roots(Vec<memmem::Finder<'static>>);
+
+/// What a relocation of a constant points at.
+#[derive(Clone, Copy)]
+pub struct Pointer<'a> {
+    pub offset: usize,
+    pub is_to_code: bool,
+    /// The bytes there, if they are plain data.
+    pub bytes: Option<&'a [u8]>,
+}
+
+impl Roots {
+    pub fn new(directories: &[impl AsRef<str>]) -> Self {
+        let finder = |path: &str| memmem::Finder::new(path.as_bytes()).into_owned();
+        let paths = directories.iter().map(AsRef::as_ref).filter(|path| path.len() > 1);
+        Self(paths.map(finder).collect())
+    }
+
+    /// The same bytes in any checkout.
+    pub fn strip<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        let mut bytes = Cow::Borrowed(bytes);
+        for (number, root) in (b'0'..).zip(&self.0) {
+            let (mut stripped, mut rest) = (Vec::new(), 0);
+            for start in root.find_iter(&bytes) {
+                stripped.extend([&bytes[rest..start], &[b'$', number]].concat());
+                rest = start + root.needle().len();
+            }
+            if rest > 0 {
+                bytes = [&stripped, &bytes[rest..]].concat().into();
+            }
+        }
+        bytes
+    }
+}
+
+/// Blanks the `length` of a string wherever code or data may have it, as it depends on the checkout.
+pub fn blank_length(bytes: &mut [u8], length: usize) {
+    let length = (length as u32).to_le_bytes();
+    for at in Vec::from_iter(memmem::find_iter(bytes, &length)) {
+        bytes[at..at + 4].copy_from_slice(b"\xfe$\xfeL");
+    }
+}
+
+fn word(bytes: &[u8], at: usize) -> Option<u64> {
+    Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?))
+}
+
+pub fn is_source_path(bytes: &[u8]) -> bool {
+    bytes.strip_suffix(b"\0").unwrap_or(bytes).ends_with(b".rs")
+}
+
+/// Whether this is a panic's `Location`: a path, its length, a line and a column. Since Rust 1.89
+/// a NUL follows the path, which tells it from any constant of the user's.
+pub fn is_location(bytes: &[u8], pointers: &[Pointer<'_>], has_nul: bool) -> bool {
+    let [Pointer { offset: 0, bytes: Some(path), .. }] = pointers else { return false };
+    bytes.len() == 24
+        && is_source_path(path)
+        && word(bytes, 8) == Some(path.len() as u64 - u64::from(has_nul))
+        && word(bytes, 16).is_some_and(|place| place as u32 > 0 && place >> 32 > 0)
+}
+
+/// If this is an entry of the test harness, blanks the lines and columns in it. The order of its
+/// fields is not fixed, so they are known by their values.
+pub fn blank_test_entry(bytes: &mut [u8], pointers: &[Pointer<'_>]) -> bool {
+    let has_path = pointers.iter().any(|pointer| pointer.bytes.is_some_and(is_source_path));
+    let functions = pointers.iter().filter(|pointer| pointer.is_to_code).count();
+    if !has_path || functions != 1 || !(128..=160).contains(&bytes.len()) {
+        return false;
+    }
+    let is_span = |&at: &usize| {
+        let number =
+            |field: usize| word(bytes, at + 8 * field).filter(|n| (1..1 << 24).contains(n));
+        matches!([0, 1, 2, 3].map(number), [Some(first), Some(_), Some(last), Some(_)] if first <= last)
+    };
+    let spans = Vec::from_iter((0..bytes.len()).step_by(8).filter(is_span));
+    spans.iter().for_each(|&at| bytes[at..at + 32].fill(0));
+    !spans.is_empty()
+}
+
+/// Whether this is the static in which a macro of the `tracing` crate describes its own place.
+/// Nearly every function of some programs has one, so an added line would change them all.
+pub fn is_tracing_site(name: &str) -> bool {
+    name.ends_with("CALLSITE::META")
+}
+
+/// Blanks each `Some(u32)`, of which such a static has one: its line.
+pub fn blank_tracing_line(bytes: &mut [u8]) {
+    for field in bytes.as_chunks_mut::<8>().0 {
+        if field[..4] == 1u32.to_le_bytes() {
+            field[4..].fill(0);
+        }
+    }
+}
+
+/// Whether this is the name that `tracing` gives an event: `event src/lib.rs:12`.
+pub fn is_tracing_name(bytes: &[u8]) -> bool {
+    let path = bytes.iter().rposition(|byte| !byte.is_ascii_digit()).map(|last| &bytes[..=last]);
+    bytes.starts_with(b"event ") && path.is_some_and(|path| path.ends_with(b".rs:"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_innermost_root_is_stripped_first() {
+        let roots = Roots::new(&["/w/target/build", "/w", ""]);
+        assert_eq!(*roots.strip(b"/w/a:/w/target/build/b:/v"), *b"$1/a:$0/b:/v");
+    }
+
+    #[test]
+    fn a_users_pair_of_path_and_number_is_no_location() {
+        let constant = |length: u64, rest: u64| [0, length, rest].map(u64::to_le_bytes).concat();
+        let to = |path| [Pointer { offset: 0, is_to_code: false, bytes: Some(path) }];
+        let place = 5 << 32 | 12;
+        assert!(is_location(&constant(4, place), &to(b"a.rs\0"), true));
+        assert!(is_location(&constant(4, place), &to(b"a.rs"), false));
+        assert!(!is_location(&constant(4, place), &to(b"a.rs"), true));
+        assert!(!is_location(&constant(4, 12), &to(b"a.rs"), false));
+    }
+}

@@ -1,0 +1,74 @@
+//! Fingerprints of compiled code, from the object files that a linker gets.
+//!
+//! rustc gives each function and constant a section of its own, so every call and every address
+//! that is taken is a relocation. [`object`] turns those into a graph whose nodes are free of
+//! addresses, lines, checkout paths and crate hashes. [`graph`] joins one program's graphs.
+
+mod constants;
+mod graph;
+mod object;
+
+pub use constants::Roots;
+pub use graph::Graph;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+/// The code of a library, or of a program apart from its libraries.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Unit {
+    nodes: Vec<Node>,
+    /// Those of each node in turn, in the order of its relocations.
+    edges: Vec<Edge>,
+    /// What other object files can refer to, by the digest of its symbol.
+    exports: Vec<(u64, u32)>,
+    /// The hash in profiles of each function that has counters, and its node.
+    counted: Vec<(u64, u32)>,
+    /// The entries of the test harness, under the digest of each string that may be their name.
+    tests: Vec<(u64, u32)>,
+    /// What can run though nothing refers to it.
+    roots: Vec<u32>,
+    /// The symbols of the nodes in turn, to explain with.
+    symbols: String,
+    /// Of what could not be taken apart. It counts for every test.
+    opaque: u64,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Node {
+    /// Of its bytes, and the names of what it refers to.
+    #[serde(with = "postcard::fixint::le")]
+    own: u64,
+    /// Of its name without crate hashes; 0 if it has none.
+    name: u64,
+    edges_end: u32,
+    symbol_end: u32,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum Edge {
+    Node(u32),
+    Symbol(#[serde(with = "postcard::fixint::le")] u64),
+    /// To a function of std or of the C library that goes through all variables.
+    Environment,
+}
+
+impl Unit {
+    /// Adds something whose every change is to count for all of the program.
+    pub fn add_opaque(&mut self, bytes: &[u8]) {
+        self.opaque = self.opaque.wrapping_add(crate::model::digest(bytes));
+    }
+}
+
+fn mix(state: u64, value: u64) -> u64 {
+    xxh3_64_with_seed(&value.to_le_bytes(), state)
+}
+
+/// A symbol's name without crate hashes. The compiler's own constants have none that lasts.
+fn lasting_name(symbol: &str) -> Option<String> {
+    let made_up = [".L", "anon.", "alloc_", "vtable.", "str.", "switch.table.", "GCC_except"];
+    if symbol.is_empty() || made_up.iter().any(|prefix| symbol.starts_with(prefix)) {
+        return None;
+    }
+    let symbol = symbol.split_once(".llvm.").map_or(symbol, |(symbol, _)| symbol);
+    Some(format!("{:#}", rustc_demangle::demangle(symbol)))
+}

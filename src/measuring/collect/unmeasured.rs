@@ -1,0 +1,131 @@
+//! Telling the user what a collection could not measure.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use camino::Utf8PathBuf;
+
+use crate::error::{Error, Result};
+use crate::llvm::Mapping;
+use crate::llvm::catalog::Catalog;
+use crate::model::{BuildSpec, Coverage, SourceTree, Spectrum, Suite, TestName};
+use crate::selecting::changes::Paths;
+use crate::toolchain::workspace::Workspace;
+use crate::{events, text};
+
+/// The profiles that programs drop in their working directory when their environment is cleared.
+pub struct Strays {
+    directories: BTreeSet<Utf8PathBuf>,
+    earlier: BTreeSet<PathBuf>,
+}
+
+impl Strays {
+    /// Notes those that are there before the tests run, and so are not ours.
+    pub fn before(workspace: &Workspace, source: &SourceTree) -> Self {
+        let directories = source
+            .hashes
+            .keys()
+            .map(|file| workspace.root().join(file).with_file_name(""))
+            .collect();
+        Self { earlier: find(&directories), directories }
+    }
+
+    pub fn remove(self) -> Result<()> {
+        let strays = &find(&self.directories) - &self.earlier;
+        if !strays.is_empty() {
+            events::warn(format!(
+                "the counts of {} are lost: tests started them with the environment cleared; pass LLVM_PROFILE_FILE on",
+                text::count(strays.len(), "program run")
+            ));
+        }
+        Ok(strays.iter().try_for_each(fs_err::remove_file)?)
+    }
+}
+
+fn find(directories: &BTreeSet<Utf8PathBuf>) -> BTreeSet<PathBuf> {
+    let entries = directories.iter().flat_map(fs_err::read_dir).flatten().flatten();
+    let is_stray = |name: &str| name.starts_with("default_") && name.ends_with(".profraw");
+    entries
+        .filter(|entry| entry.file_name().to_str().is_some_and(is_stray))
+        .map(|entry| entry.path())
+        .collect()
+}
+
+/// Makes coverage of each test's `spectra`, and names the tests that lack them for a reason.
+pub fn assemble(
+    suite: &Suite,
+    catalog: Catalog,
+    spectra: Vec<Result<Vec<Spectrum>, Option<String>>>,
+) -> Result<Vec<Coverage>> {
+    let (mut coverage, mut unknown) = (catalog.into_coverage(), Vec::new());
+    for (test, spectra) in suite.tests.iter().zip(spectra) {
+        let spectra = spectra
+            .map_err(|reason| unknown.extend(reason.map(|why| format!("{}: {why}", test.name))));
+        let mut spectra = spectra.into_iter().flatten();
+        coverage.iter_mut().for_each(|coverage| coverage.spectra.push(spectra.next()));
+    }
+    coverage.sort_by_key(|coverage| coverage.kind);
+    if unknown.is_empty() {
+        return Ok(coverage);
+    }
+    let (count, names) = (text::count(unknown.len(), "test"), text::some_of(&unknown));
+    if unknown.len() == suite.tests.len() {
+        return Err(Error::unfinished(format!("no test left a profile that can be read:{names}"))
+            .hint("tests must run on this machine, with LLVM_PROFILE_FILE left as it is set"));
+    }
+    events::warn(format!(
+        "coverage is unknown for {count}, which every selection will put first:{names}"
+    ));
+    Ok(coverage)
+}
+
+/// A collection that has found none of its source must not pass for one of nothing.
+pub fn refuse_unknown_paths(mappings: &[Mapping], workspace: &Workspace) -> Result<()> {
+    let files = || mappings.iter().filter_map(|mapping| Some(&*mapping.regions.first()?.file));
+    match files().next() {
+        Some(file) if !files().any(|file| workspace.root().join(file).exists()) => {
+            Err(Error::usage(format!(
+                "the compiler names only files that do not exist, such as `{file}`"
+            ))
+            .hint("leave `--remap-path-prefix` and `--remap-path-scope` out of your rustflags"))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn warn_of_other_build<'a>(tests: impl Iterator<Item = &'a TestName>) {
+    let names = text::some_of(tests);
+    if !names.is_empty() {
+        events::warn(format!(
+            "these tests start a program from the ordinary target directory, which is neither rebuilt \
+             nor measured; have them use `env!(\"CARGO_BIN_EXE_NAME\")`:{names}"
+        ));
+    }
+}
+
+pub fn note_doctests(workspace: &Workspace, build: &BuildSpec, source: &SourceTree) {
+    let paths = Paths::new(workspace);
+    let members =
+        workspace.members().iter().filter(|member| build.packages.contains(member.name.as_str()));
+    let libraries = members.flat_map(|member| &member.targets).filter(|target| target.doctest);
+    let mut directories =
+        libraries.filter_map(|library| paths.relative(library.src_path.parent()?));
+    let files_in = |directory: String| {
+        source.texts.iter().filter(move |(path, _)| path.starts_with(&directory))
+    };
+    if directories.any(|directory| files_in(directory).any(|(_, text)| has_doctest(text))) {
+        events::note("doctests are left out, as in nextest; `--doctests` takes them in");
+    }
+}
+
+fn has_doctest(source: &str) -> bool {
+    let documentation = source
+        .lines()
+        .filter_map(|line| ["///", "//!"].iter().find_map(|mark| line.trim().strip_prefix(mark)));
+    let fences = documentation.filter_map(|line| line.trim().strip_prefix("```"));
+    let is_run = |word: &str| {
+        ["rust", "should_panic", "no_run", "compile_fail"].contains(&word)
+            || word.starts_with("edition")
+    };
+    fences.step_by(2).any(|opening| text::words(opening).all(is_run))
+}

@@ -1,0 +1,133 @@
+//! Decoding what each test has left while other tests run, so that few profiles are on disk at once.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use camino::Utf8Path;
+
+use super::facts::{FactFinder, Trail};
+use super::reader::Reader;
+use crate::error::Result;
+use crate::events::{self, Event};
+use crate::llvm::catalog::{Catalog, Tally};
+use crate::model::{Spectrum, TestName};
+use crate::selecting::changes::Present;
+use crate::toolchain::observer::Seen;
+use crate::toolchain::shim::Attempt;
+
+const SWEEP_INTERVAL: Duration = Duration::from_millis(50);
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
+
+pub struct Decoded {
+    attempt: u32,
+    /// One for each kind of entity, or the reason that there are none.
+    pub spectra: Result<Vec<Spectrum>, String>,
+    pub facts: Spectrum,
+    pub starts_other_build: bool,
+    /// These two are as in [`Seen`].
+    pub is_disturbed: bool,
+    pub was_interrupted: bool,
+}
+
+pub struct Decoder<'a> {
+    attempts: &'a Utf8Path,
+    reader: &'a Reader,
+    tally: Tally<'a>,
+    finder: &'a mut FactFinder,
+    present: &'a mut Present,
+    decoded: BTreeMap<TestName, Decoded>,
+    /// Time spent between profiles on disk and spectra in memory.
+    busy: Duration,
+}
+
+impl<'a> Decoder<'a> {
+    pub fn new(
+        attempts: &'a Utf8Path,
+        reader: &'a Reader,
+        catalog: &'a Catalog,
+        finder: &'a mut FactFinder,
+        present: &'a mut Present,
+    ) -> Self {
+        let (tally, decoded, busy) = (catalog.tally(), BTreeMap::new(), Duration::ZERO);
+        Self { attempts, reader, tally, finder, present, decoded, busy }
+    }
+
+    /// Calls `run`, and returns its result with each test's last attempt. Progress is told if the
+    /// number of tests that are `due` is given.
+    pub fn during<T>(
+        mut self,
+        due: Option<usize>,
+        run: impl FnOnce() -> Result<T>,
+    ) -> Result<(T, BTreeMap<TestName, Decoded>)> {
+        let (running, ended) = mpsc::channel::<()>();
+        let watch = move || {
+            let mut reported = Instant::now();
+            while ended.recv_timeout(SWEEP_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                self.sweep(Attempt::is_finished)?;
+                if let Some(due) = due.filter(|_| reported.elapsed() > PROGRESS_INTERVAL) {
+                    events::emit(Event::Collected { done: self.decoded.len(), due });
+                    reported = Instant::now();
+                }
+            }
+            self.sweep(|_| true).map(|()| self)
+        };
+        std::thread::scope(|scope| {
+            let watcher = scope.spawn(watch);
+            let result = run();
+            drop(running);
+            let watcher = watcher.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            let (result, Self { decoded, busy, .. }) = (result?, watcher?);
+            if due.is_some() {
+                events::emit(Event::Decoded { tests: decoded.len(), took: busy });
+            }
+            Ok((result, decoded))
+        })
+    }
+
+    fn sweep(&mut self, is_ready: impl Fn(&Attempt) -> bool) -> Result<()> {
+        for attempt in Attempt::all(self.attempts)?.into_iter().filter(is_ready) {
+            if let Some((test, number)) = attempt.label()
+                && self.decoded.get(&test).is_none_or(|earlier| earlier.attempt < number)
+            {
+                let decoded = self.decode(&attempt, &test, number)?;
+                self.decoded.insert(test, decoded);
+            }
+            attempt.remove();
+        }
+        Ok(())
+    }
+
+    /// Whether it starts what cargo has built for the user, and does not build that itself.
+    fn starts_other_build(&self, seen: &Seen) -> bool {
+        let Present { files, programs, .. } = &*self.present;
+        let is_ours =
+            |file: &Path| programs.as_ref().is_some_and(|own| file.starts_with(&own.directory));
+        let started = || seen.programs.keys();
+        started().any(|file| file.starts_with(&files.target_dir) && !is_ours(file))
+            && !started().any(|file| file.ends_with("cargo"))
+    }
+
+    fn decode(&mut self, attempt: &Attempt, test: &TestName, number: u32) -> Result<Decoded> {
+        let (profiles, started, mut executed) = (attempt.profiles()?, Instant::now(), Vec::new());
+        let read = self.reader.counters(&profiles, |key, counters| {
+            executed.extend(counters.iter().any(|&count| count > 0).then_some(key.name_hash));
+            self.tally.add(key, counters)
+        });
+        let read = read.or_else(|error| attempt.was_idle().then_some(()).ok_or(error));
+        let spectra = self.tally.take();
+        self.busy += started.elapsed();
+
+        let (seen, executed) = (&attempt.seen(), read.is_ok().then_some(&executed[..]));
+        let trail = Trail { test, executed, seen, started: attempt.started };
+        Ok(Decoded {
+            attempt: number,
+            spectra: read.map(|()| spectra).map_err(|error| error.to_string()),
+            facts: self.finder.facts(self.present, &trail),
+            starts_other_build: self.starts_other_build(seen),
+            is_disturbed: seen.is_disturbed,
+            was_interrupted: seen.was_interrupted,
+        })
+    }
+}

@@ -1,0 +1,108 @@
+//! Several builds of one source as one collection: all their tests, over all their entities.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::error::{Error, Result};
+use crate::model::{
+    Collection, Coverage, Entity, EntityId, EntityKind, Evidence, Place, Span, Spectrum, Suite,
+    Test,
+};
+
+/// Each build has a name for messages. A test that is in several has the sum of its counts.
+pub fn join(builds: Vec<(String, Collection)>) -> Result<Collection> {
+    check_sources(&builds)?;
+    let mut builds = Vec::from_iter(builds.into_iter().map(|(_, collection)| collection));
+    let suite = suite(&builds);
+    // A kind that only some builds have would give a figure for a part of the tests.
+    let coverage = builds[0].coverage.iter().filter_map(|Coverage { kind, .. }| {
+        let parts = builds.iter().map(|build| {
+            Some((&build.suite, build.coverage.iter().find(|own| own.kind == *kind)?))
+        });
+        Some(coverage(*kind, &parts.collect::<Option<Vec<_>>>()?, &suite))
+    });
+    let coverage = coverage.collect();
+    let mut first = builds.remove(0);
+    if let Some(source) = &mut first.source {
+        source
+            .texts
+            .extend(builds.into_iter().flat_map(|build| build.source).flat_map(|own| own.texts));
+    }
+    Ok(Collection { evidence: Evidence::none(suite.tests.len()), suite, coverage, ..first })
+}
+
+/// Places mean the same only in the same text.
+fn check_sources(builds: &[(String, Collection)]) -> Result<()> {
+    let mut seen = BTreeMap::new();
+    for (name, build) in builds {
+        let source = build.source.as_ref().ok_or_else(|| {
+            Error::usage(format!(
+                "{name} has imported spectra, which do not say which source they describe"
+            ))
+            .hint("join only builds that `cargo covrel collect` made")
+        })?;
+        for (path, text) in &source.texts {
+            let (other, theirs) = *seen.entry(path).or_insert((name, text));
+            if !text.lines().eq(theirs.lines()) {
+                return Err(Error::usage(format!("`{path}` differs between {other} and {name}"))
+                    .hint("collect every build from the same commit"));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn suite(builds: &[Collection]) -> Suite {
+    let mut tests = BTreeMap::<_, &Test>::new();
+    let mut suite = Suite::default();
+    for build in builds {
+        for test in &build.suite.tests {
+            let kept = tests.entry(&test.name).or_insert(test);
+            *kept = if test.failed() { test } else { kept };
+        }
+        suite.binaries.extend(build.suite.binaries.clone());
+        suite.packages.extend(build.suite.packages.clone());
+    }
+    Suite { tests: tests.into_values().cloned().collect(), ..suite }
+}
+
+fn coverage(kind: EntityKind, parts: &[(&Suite, &Coverage)], suite: &Suite) -> Coverage {
+    // A function is known by its start: its end and its paths depend on what is compiled.
+    let identity = |entity: &Entity| match (&entity.place, kind) {
+        (Some(Place { path, span }), EntityKind::Function) => {
+            let span = Span { end: span.start, ..*span };
+            Entity::new(Place { path: path.clone(), span }, "")
+        }
+        _ => entity.clone(),
+    };
+    let mut alike = BTreeMap::<Entity, Vec<(usize, usize)>>::new();
+    for (part, (_, own)) in parts.iter().enumerate() {
+        for (index, entity) in own.entities.iter().enumerate() {
+            alike.entry(identity(entity)).or_default().push((part, index));
+        }
+    }
+    let mut ids =
+        Vec::from_iter(parts.iter().map(|(_, own)| vec![EntityId::new(0); own.entities.len()]));
+    let entities = alike.values().enumerate().map(|(id, alike)| {
+        alike.iter().for_each(|&(part, index)| ids[part][index] = EntityId::new(id));
+        let alike = || alike.iter().map(|&(part, index)| &parts[part].1.entities[index]);
+        let paths = Vec::from_iter(BTreeSet::from_iter(alike().flat_map(Entity::paths)));
+        let place = alike().filter_map(|entity| entity.place.clone()).max();
+        Entity { place, label: paths.join(Entity::PATH_SEPARATOR).into() }
+    });
+    let entities = entities.collect();
+    let spectra = suite.tests.iter().map(|test| {
+        let known = parts.iter().zip(&ids).filter_map(|((suite, own), ids)| {
+            let counts = own.spectrum(suite.find(&test.name)?)?.counts();
+            Some(counts.map(|(entity, count)| (ids[entity.index()], count)))
+        });
+        let mut known = known.peekable();
+        known.peek()?;
+        let mut counts = Vec::from_iter(known.flatten());
+        counts.sort();
+        let sums = counts.chunk_by(|a, b| a.0 == b.0);
+        Some(Spectrum::new(
+            sums.map(|same| (same[0].0, same.iter().map(|own| own.1).fold(0, u64::saturating_add))),
+        ))
+    });
+    Coverage { kind, entities, spectra: spectra.collect() }
+}

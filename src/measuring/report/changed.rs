@@ -1,0 +1,64 @@
+//! Coverage of the lines that were added or edited since a revision.
+
+use serde::Serialize;
+
+use super::figures::Share;
+use super::gaps::{self, Missed};
+use super::measurement::{Item, Measurement};
+use crate::model::scope::Standing;
+use crate::model::{EntityKind, Place};
+use crate::toolchain::diff::Diff;
+
+#[derive(Serialize)]
+pub struct Changed<'a> {
+    /// As the user gave it.
+    pub since: &'a str,
+    /// The commit that the lines are new since.
+    base: &'a str,
+    #[serde(flatten)]
+    pub share: Share,
+    /// Every line of a range is changed, measured and missed.
+    missed: Vec<Missed<'a>>,
+    pub files: Vec<File<'a>>,
+    /// How many changed lines of code are left out, and so are not in the total.
+    pub excluded: usize,
+    /// For people: the same lines, in ranges that run on over comments and blank lines.
+    #[serde(skip)]
+    pub gaps: Vec<Missed<'a>>,
+    #[serde(skip)]
+    pub diff: &'a Diff,
+}
+
+#[derive(Serialize)]
+pub struct File<'a> {
+    pub path: &'a str,
+    #[serde(flatten)]
+    pub share: Share,
+}
+
+impl<'a> Changed<'a> {
+    pub fn new(measurement: &'a Measurement<'_>, diff: &'a Diff) -> Self {
+        let is_changed = |place: &Place| diff.has(&place.path, place.span.start.line);
+        let (mut all, mut files) = (Share::default(), Vec::new());
+        for (path, lines) in measurement.by_file(EntityKind::Line, Standing::is_in_scope) {
+            let mut share = Share::default();
+            for (_, line) in lines.iter().filter(|(place, _)| is_changed(place)) {
+                [&mut share, &mut all].into_iter().for_each(|share| share.add(line.count > 0));
+            }
+            files.extend((share.total > 0).then_some(File { path, share }));
+        }
+        let is_missed = |place: &Place, line: &Item<'_>| line.is_missed() && is_changed(place);
+        let excluded =
+            measurement.excluded(EntityKind::Line).flat_map(|(_, line)| &line.entity.place);
+        Self {
+            since: &diff.since,
+            base: &diff.base,
+            share: all,
+            missed: gaps::unbroken_lines(measurement, is_missed),
+            files,
+            excluded: excluded.filter(|place| is_changed(place)).count(),
+            gaps: gaps::ranges(measurement, EntityKind::Line, is_missed),
+            diff,
+        }
+    }
+}

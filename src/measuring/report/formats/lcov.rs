@@ -1,0 +1,71 @@
+//! lcov's tracefile format, as `man geninfo` describes it. It holds in-scope entities only.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+
+use camino::Utf8Path;
+
+use crate::measuring::report::measurement::Items;
+use crate::measuring::report::{Measurement, joined, printable};
+use crate::model::EntityKind;
+use crate::model::scope::Standing;
+
+/// Paths start at `root`, so that genhtml finds the sources from any directory. It makes a
+/// directory for each part of a path, so none may be `..`.
+pub fn write(
+    out: &mut dyn Write,
+    measurement: &Measurement<'_>,
+    root: &Utf8Path,
+) -> io::Result<()> {
+    let [functions, lines, branches] = [EntityKind::Function, EntityKind::Line, EntityKind::Branch]
+        .map(|kind| measurement.by_file(kind, Standing::is_in_scope));
+    for (path, lines) in lines {
+        writeln!(out, "SF:{}", printable(joined(root, path).as_str()))?;
+        if let Some(functions) = functions.get(path) {
+            write_functions(out, functions)?;
+        }
+        if let Some(branches) = branches.get(path) {
+            write_branches(out, branches)?;
+        }
+        for (place, line) in &lines {
+            writeln!(out, "DA:{},{}", place.span.start.line, line.count)?;
+        }
+        writeln!(out, "LF:{}\nLH:{}\nend_of_record", lines.len(), hit(&lines))?;
+    }
+    Ok(())
+}
+
+fn write_functions(out: &mut dyn Write, functions: &Items<'_>) -> io::Result<()> {
+    // A name ends at a comma, and lcov would merge two functions of one name.
+    let mut taken = BTreeSet::new();
+    let names = functions.iter().map(|(place, function)| {
+        let name = printable(function.entity.paths().next().unwrap_or_default()).replace(',', ";");
+        if taken.insert(name.clone()) { name } else { format!("{name} at {}", place.span) }
+    });
+    let named: Vec<_> = names.zip(functions).collect();
+    for (name, (place, _)) in &named {
+        writeln!(out, "FN:{},{name}", place.span.start.line)?;
+    }
+    for (name, (_, function)) in &named {
+        writeln!(out, "FNDA:{},{name}", function.count)?;
+    }
+    writeln!(out, "FNF:{}\nFNH:{}", functions.len(), hit(functions))
+}
+
+fn write_branches(out: &mut dyn Write, branches: &Items<'_>) -> io::Result<()> {
+    for on_line in branches.chunk_by(|a, b| a.0.span.start.line == b.0.span.start.line) {
+        for (block, outcomes) in on_line.chunk_by(|a, b| a.0 == b.0).enumerate() {
+            for (place, outcome) in outcomes.iter().rev() {
+                let side = usize::from(&*outcome.entity.label == "false");
+                // A dash says that the condition was never evaluated.
+                let count = if hit(outcomes) > 0 { outcome.count.to_string() } else { "-".into() };
+                writeln!(out, "BRDA:{},{block},{side},{count}", place.span.start.line)?;
+            }
+        }
+    }
+    writeln!(out, "BRF:{}\nBRH:{}", branches.len(), hit(branches))
+}
+
+pub(super) fn hit(items: &Items<'_>) -> usize {
+    items.iter().filter(|(_, item)| item.count > 0).count()
+}

@@ -1,0 +1,188 @@
+//! The data behind the page's source view: each file's text, and who runs each of its lines.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use base64::Engine;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::Setting;
+use crate::measuring::report::measurement::{Item, Items};
+use crate::measuring::report::{Measurement, Report};
+use crate::model::scope::Standing;
+use crate::model::{EntityKind, Place};
+use crate::text;
+use crate::toolchain::filterset;
+
+#[derive(Serialize)]
+pub struct Listing<'a> {
+    /// Runs tests once it is given filtersets.
+    command: String,
+    /// Each binary's id, and a filterset for it.
+    binaries: Vec<(&'a str, String)>,
+    /// Each test's position in `binaries`, its name, and a regex for the name if that differs.
+    tests: Vec<(usize, &'a str, Option<String>)>,
+    pub files: Vec<File<'a>>,
+}
+
+#[derive(Serialize)]
+pub struct File<'a> {
+    #[serde(skip)]
+    pub path: &'a str,
+    pub name: String,
+    /// `None` if the file cannot be read.
+    source: Option<&'a str>,
+    /// Each measured line's number, state and count, and its position in `runs`.
+    lines: Vec<(u32, &'static str, u64, usize)>,
+    /// The parts that no test runs of lines that ran: a line, and offsets in it as JavaScript
+    /// counts.
+    parts: Vec<(u32, usize, usize)>,
+    changed: Vec<u32>,
+    doubtful: Vec<u32>,
+    excluded: Vec<u32>,
+    /// Each function's name, first line and calls.
+    functions: Vec<(&'a str, u32, u64)>,
+    /// How many tests each item of `runs` has.
+    tests: Vec<usize>,
+    /// A JSON array, deflated and in base64, which the page opens only when the file is shown.
+    /// Each item lists tests, as pairs of the gap since the test before and a count. Most lines
+    /// share theirs with others.
+    runs: String,
+}
+
+impl<'a> Listing<'a> {
+    pub fn new(report: &'a Report<'_>, setting: &'a Setting<'_>) -> Self {
+        let measurement = report.measurement;
+        let runs = runs_by_line(measurement);
+        let [functions, regions] = [EntityKind::Function, EntityKind::Region]
+            .map(|kind| measurement.by_file(kind, |_| true));
+        let [mut doubtful, mut excluded] = [(); 2].map(|()| BTreeMap::<&str, Vec<u32>>::new());
+        for range in &report.doubtful {
+            let lines = range.first_line.zip(range.last_line).map(|(first, last)| first..=last);
+            doubtful.entry(range.path).or_default().extend(lines.into_iter().flatten());
+        }
+        for place in measurement.excluded(EntityKind::Line).flat_map(|(_, line)| &line.entity.place)
+        {
+            excluded.entry(&place.path).or_default().push(place.span.start.line);
+        }
+        let files = measurement.by_file(EntityKind::Line, |_| true).into_iter();
+        let files = files.map(|(path, items)| {
+            let (mut distinct, mut positions) = (Vec::new(), FxHashMap::default());
+            let lines = items.iter().map(|(place, line)| {
+                let position = *positions.entry(&runs[line.index]).or_insert_with_key(|own| {
+                    distinct.push(own.trim_end_matches(','));
+                    distinct.len() - 1
+                });
+                (place.span.start.line, state(line), line.count, position)
+            });
+            let lines = lines.collect();
+            let json = format!("[[{}]]", distinct.join("],["));
+            let deflated = miniz_oxide::deflate::compress_to_vec_zlib(json.as_bytes(), 6);
+            let source = setting.sources.get(path).map(String::as_str);
+            let is_changed =
+                |line: &u32| report.changed.as_ref().is_some_and(|own| own.diff.has(path, *line));
+            let functions =
+                functions.get(path).into_iter().flatten().flat_map(|(place, function)| {
+                    function
+                        .entity
+                        .paths()
+                        .map(|name| (name, place.span.start.line, function.count))
+                });
+            File {
+                path,
+                name: measurement.packages.shown(path),
+                source,
+                lines,
+                parts: source
+                    .zip(regions.get(path))
+                    .map(|(text, all)| parts(text, all, &items))
+                    .unwrap_or_default(),
+                changed: items
+                    .iter()
+                    .map(|(place, _)| place.span.start.line)
+                    .filter(is_changed)
+                    .collect(),
+                doubtful: doubtful.remove(path).unwrap_or_default(),
+                excluded: excluded.remove(path).unwrap_or_default(),
+                functions: functions.filter(|(name, ..)| !name.contains("{closure")).collect(),
+                tests: distinct.iter().map(|own| own.split_terminator(',').count() / 2).collect(),
+                runs: base64::prelude::BASE64_STANDARD.encode(deflated),
+            }
+        });
+        let files = files.collect();
+
+        let plan = measurement.plan;
+        let names = Vec::from_iter(plan.candidates.iter().map(|&test| &plan.suite[test].name));
+        let (mut binaries, mut tests) = (Vec::new(), Vec::new());
+        for names in names.chunk_by(|a, b| a.binary == b.binary) {
+            tests.extend(names.iter().map(|name| {
+                let regex =
+                    Some(filterset::regex_for(&name.test)).filter(|regex| *regex != name.test);
+                (binaries.len(), name.test.as_str(), regex)
+            }));
+            binaries.push((names[0].binary.as_str(), filterset::binary_of(names[0])));
+        }
+        let flags = setting.nextest_flags.iter().map(|flag| format!(" {}", text::for_shell(flag)));
+        let has_doctests = names.iter().any(|name| name.is_doctest());
+        let command =
+            if has_doctests { "cargo covrel run --doctests" } else { "cargo nextest run" };
+        Self { command: format!("{command}{}", String::from_iter(flags)), binaries, tests, files }
+    }
+
+    /// JSON in which no text can end the `script` element that holds it.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self)
+            .expect("it has no map, and so no key that is no string")
+            .replace('<', "\\u003c")
+    }
+}
+
+fn runs_by_line(measurement: &Measurement<'_>) -> Vec<String> {
+    let Some(coverage) = measurement.coverage.get(&EntityKind::Line) else { return Vec::new() };
+    let mut runs = vec![(0, String::new()); coverage.entities.len()];
+    for (position, &test) in measurement.plan.candidates.iter().enumerate() {
+        for (line, count) in coverage.spectrum(test).into_iter().flat_map(|all| all.counts()) {
+            let (last, text) = &mut runs[line.index()];
+            write!(text, "{},{count},", position - *last).expect("a string takes any text");
+            *last = position;
+        }
+    }
+    runs.into_iter().map(|(_, text)| text).collect()
+}
+
+/// See [`File::parts`].
+fn parts(source: &str, regions: &Items<'_>, lines: &Items<'_>) -> Vec<(u32, usize, usize)> {
+    let texts = Vec::from_iter(source.lines());
+    let from = |line| lines.partition_point(|(place, _)| place.span.start.line < line);
+    let mut parts = Vec::new();
+    for (Place { span, .. }, _) in regions.iter().filter(|(_, region)| region.is_missed()) {
+        let within = lines[from(span.start.line)..]
+            .iter()
+            .map(|(place, line)| (place.span.start.line, line));
+        for (line, _) in
+            within.take_while(|(line, _)| *line <= span.end.line).filter(|(_, own)| own.count > 0)
+        {
+            let Some(text) = texts.get((line as usize).wrapping_sub(1)) else { continue };
+            let offset = |column: u32| {
+                text[..text.floor_char_boundary(column.saturating_sub(1) as usize)]
+                    .encode_utf16()
+                    .count()
+            };
+            let start = if line == span.start.line { span.start.column } else { 1 };
+            let end = if line == span.end.line { span.end.column } else { u32::MAX };
+            // A region can be empty, as that of an `else` which is not written.
+            parts.push((line, offset(start).min(offset(end).saturating_sub(1)), offset(end)));
+        }
+    }
+    parts
+}
+
+fn state(line: &Item<'_>) -> &'static str {
+    match (line.standing, line.count) {
+        (Standing::Outside | Standing::Unmeasured, _) => "outside",
+        (_, 1..) => "covered",
+        (Standing::Unknown, 0) => "unknown",
+        (Standing::Inside, 0) => "missed",
+    }
+}

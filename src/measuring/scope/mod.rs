@@ -1,0 +1,211 @@
+//! Working out a scope: what its entries and operations can reach and its workloads and usage
+//! execute, less what it excludes, within its packages. docs/scopes.md has the rules.
+
+mod call_sites;
+mod declarations;
+mod entry;
+mod exclusion;
+mod fingerprint;
+mod graph;
+mod objects;
+pub mod operations;
+mod owners;
+pub mod packages;
+mod pattern;
+mod reach;
+mod workload;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use entry::Calls;
+use exclusion::Exclusion;
+use operations::{Explorer, Reach};
+
+use crate::config::Definition;
+use crate::error::Result;
+use crate::model::scope::{Entities, Packages, Scope, Standing, Standings};
+use crate::model::{Entity, EntityKind, Origin, Request};
+use crate::store::Store;
+use crate::text;
+use crate::toolchain::workspace::Workspace;
+
+/// What each source of in-scope entities works from.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub definition: Definition<'a>,
+    pub workspace: &'a Workspace,
+    /// What the store was collected for.
+    pub request: &'a Request,
+    pub entities: &'a Entities,
+    pub packages: &'a Packages,
+}
+
+impl Context<'_> {
+    fn functions(&self) -> &[Entity] {
+        self.entities.get(&EntityKind::Function).map_or(&[], Vec::as_slice)
+    }
+}
+
+/// A store, and the workspace that it describes if that is at hand.
+pub struct Subject<'a> {
+    pub store: &'a Store,
+    pub origin: &'a Origin,
+    pub entities: &'a Entities,
+    pub packages: &'a Packages,
+    pub workspace: Option<&'a Workspace>,
+    pub used: &'a Used<'a>,
+}
+
+/// Finds what the usage at a path from the workspace root executed, with a note if it is stale.
+pub type Used<'a> = dyn Fn(&str) -> Result<(Standings, Option<String>)> + 'a;
+
+impl Subject<'_> {
+    /// The workspace's own code.
+    pub fn default_scope(&self) -> Scope {
+        let mut standings = self.all(Standing::Inside);
+        packages::limit(&mut standings, self.entities, |path| !self.packages.is_reused(path));
+        Scope { standings, ..Scope::default() }
+    }
+
+    pub fn scope(&self, definition: Definition<'_>) -> Result<Scope> {
+        self.scope_with(definition, None)
+    }
+
+    /// What the operations have just been found to reach replaces what the store holds.
+    pub fn scope_with(
+        &self,
+        definition: Definition<'_>,
+        explored: Option<&Reach>,
+    ) -> Result<Scope> {
+        let (name, mut notes) = (definition.name, Vec::new());
+        let is_measured = packages::measured(definition, self.packages)?;
+        let exclusion = Exclusion::new(definition, self.entities, self.packages, &mut notes)?;
+        let mut scope = if definition.has_sources() {
+            let context = self.context(definition)?;
+            let fingerprint = fingerprint::of(&context)?;
+            let (name, work_out) =
+                (format!("scope `{name}`"), || self.reach(&context, &exclusion, explored));
+            match explored {
+                Some(_) => {
+                    work_out().inspect(|scope| self.store.keep(&name, &fingerprint, scope))?
+                }
+                None => self.store.remember(&name, &fingerprint, work_out)?,
+            }
+        } else {
+            let start =
+                if definition.usage().is_some() { Standing::Outside } else { Standing::Inside };
+            Scope { standings: self.all(start), ..Scope::default() }
+        };
+        if let Some(path) = definition.usage() {
+            let (used, note) = (self.used)(path.get_ref())?;
+            widen(&mut scope.standings, &used);
+            notes.extend(note);
+        }
+        scope.name = Some(name.to_string());
+        scope.notes.extend(notes);
+        scope.notes.extend(packages::note_on_absent(definition, self.packages, self.entities)?);
+
+        let functions = self.entities.get(&EntityKind::Function).into_iter().flatten();
+        let kept: Vec<bool> = functions.map(|function| !exclusion.has_entity(function)).collect();
+        let mut kept = owners::spread(self.entities, &kept);
+        for (kept, entities) in kept.values_mut().zip(self.entities.values()) {
+            kept.iter_mut().zip(entities).for_each(|(kept, e)| *kept &= !exclusion.has_file_of(e));
+        }
+        narrow(&mut scope.standings, &kept);
+        packages::limit(&mut scope.standings, self.entities, is_measured);
+        if !scope.standings.values().flatten().any(|standing| standing.is_in_scope()) {
+            let error = definition.error(name, format!("scope `{name}` holds no measured code"));
+            return Err(error.hint("check that it reaches its `packages`, and what it excludes"));
+        }
+        Ok(scope)
+    }
+
+    /// Joins the sources of in-scope entities.
+    fn reach(
+        &self,
+        context: &Context<'_>,
+        exclusion: &Exclusion<'_>,
+        explored: Option<&Reach>,
+    ) -> Result<Scope> {
+        let definition = context.definition;
+        let mut scope = Scope { standings: self.all(Standing::Outside), ..Scope::default() };
+        // Each source that runs code widens the scope here, before exclusions are traced.
+        let mut outside = BTreeSet::new();
+        if !definition.workload().is_empty() {
+            let observed = workload::observe(context)?;
+            widen(&mut scope.standings, &observed.standings);
+            scope.notes.extend(observed.note);
+            outside = observed.unmeasured_words;
+        }
+        if definition.has_operations() {
+            let recall = || Explorer::build(*context, self.store)?.recall();
+            let reach = explored.cloned().map_or_else(recall, Ok)?;
+            widen(&mut scope.standings, &reach.standings);
+            scope.notes.extend(reach.notes);
+            for operation in definition.operations()?.list {
+                let code = operation.assume.iter().chain(&operation.check).chain([&operation.call]);
+                outside.extend(code.flat_map(|code| text::words(&code.text)).map(str::to_owned));
+            }
+        }
+
+        let functions = scope.standings.get(&EntityKind::Function).into_iter().flatten();
+        let ran: Vec<bool> = functions.map(|standing| standing.is_in_scope()).collect();
+        let ran_excluded =
+            context.functions().iter().zip(&ran).any(|(f, ran)| *ran && exclusion.has_entity(f));
+        if definition.entry().is_empty() && !ran_excluded {
+            return Ok(scope);
+        }
+        let calls = Calls::build(context, exclusion)?;
+        if ran_excluded {
+            let kept = calls.reach_without_excluded(&ran, &outside);
+            narrow(&mut scope.standings, &owners::spread(self.entities, &kept));
+        }
+        if !definition.entry().is_empty() {
+            let (mut found, reached) =
+                (self.all(Standing::Inside), calls.reach_from_entries(&mut scope)?);
+            narrow(&mut found, &owners::spread(self.entities, &reached));
+            widen(&mut scope.standings, &found);
+        }
+        Ok(scope)
+    }
+
+    pub fn context<'a>(&'a self, definition: Definition<'a>) -> Result<Context<'a>> {
+        let (entities, packages, name) = (self.entities, self.packages, definition.name);
+        let error = |lack| definition.error(name, format!("scope `{name}` needs {lack}"));
+        match (self.origin, self.workspace) {
+            (Origin::Collected { request, .. }, Some(workspace)) => {
+                Ok(Context { definition, workspace, request, entities, packages })
+            }
+            (Origin::Collected { .. }, None) => Err(error("the workspace's source")
+                .hint("run this in the workspace, or name it with `--manifest-path`")),
+            _ => Err(error("collected spectra, and these were imported")
+                .hint("run `cargo covrel collect`, or define the scope by `exclude` alone")),
+        }
+    }
+
+    fn all(&self, standing: Standing) -> Standings {
+        self.entities.iter().map(|(&kind, all)| (kind, vec![standing; all.len()])).collect()
+    }
+}
+
+/// Adds what one more source has found.
+fn widen(standings: &mut Standings, found: &Standings) {
+    for (kind, standings) in standings {
+        let found = found.get(kind).into_iter().flatten();
+        standings.iter_mut().zip(found).for_each(|(own, found)| *own = (*own).max(*found));
+    }
+}
+
+/// Puts outside what is not `kept`.
+fn narrow(standings: &mut Standings, kept: &BTreeMap<EntityKind, Vec<bool>>) {
+    for (kind, standings) in standings {
+        let dropped = standings.iter_mut().zip(&kept[kind]).filter(|(_, kept)| !**kept);
+        dropped.for_each(|(standing, _)| *standing = Standing::Outside);
+    }
+}
+
+/// A note that gives a few names, if there are any.
+fn note<'a>(text: &str, names: impl Iterator<Item = &'a str>) -> Option<String> {
+    let names: BTreeSet<_> = names.collect();
+    (!names.is_empty()).then(|| format!("{text}:{}", text::some_of(names)))
+}

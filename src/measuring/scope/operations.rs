@@ -1,0 +1,209 @@
+//! `operations`: what the inputs of a scope's operations reach.
+//!
+//! The search runs in a build with the checks of `cargo test`. Code is outside only if it is also
+//! outside in a build with those of `--release`, where overflow wraps and debug assertions are off.
+
+mod blind_spots;
+mod probe;
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::probe::Probe;
+use super::{Context, packages};
+use crate::error::Result;
+use crate::events::{self, Event};
+use crate::model::EntityKind;
+use crate::model::operation::Operations;
+use crate::model::scope::{Standing, Standings};
+use crate::probing::driver::{Build, Checks, Driver, Flavour};
+use crate::probing::inputs::literals::Literals;
+use crate::probing::inputs::{self};
+use crate::probing::symbolic::{
+    self, Aids, Cause, Explored, Obstacle, Progress, Session, Settings,
+};
+use crate::store::Store;
+use crate::text;
+use crate::toolchain::cargo_config::CargoConfig;
+
+/// However long the search took, repeating its proofs for a release build gets this part of the time.
+const CONFIRMING_PART: u32 = 4;
+
+/// The drivers for a scope's operations.
+pub struct Explorer<'a> {
+    pub operations: Operations,
+    /// The build that is searched.
+    pub tested: Probe<'a>,
+    /// `None` if the operations do not compile in a release build.
+    pub released: Option<Probe<'a>>,
+    build: Build,
+    context: Context<'a>,
+    store: &'a Store,
+    blind_spots: Vec<String>,
+}
+
+/// What operations reach of the store's entities.
+#[derive(Clone)]
+pub struct Reach {
+    pub standings: Standings,
+    pub notes: Vec<String>,
+}
+
+/// What the store keeps of an exploration. It outlasts a new collection.
+#[derive(Serialize, Deserialize)]
+struct Verdicts {
+    /// For each build, by its own marks.
+    tested: Vec<Standing>,
+    released: Vec<Standing>,
+    notes: Vec<String>,
+}
+
+impl Verdicts {
+    fn new(operations: &Operations, explored: &[Explored], released: &[Vec<Standing>]) -> Self {
+        let tested = greatest(explored.iter().map(|own| &own.standings));
+        let notes = operations.list.iter().zip(explored).filter_map(|(operation, explored)| {
+            let mut pairs = explored.standings.iter().zip(&tested);
+            let matters = pairs.any(|pair| pair == (&Standing::Unknown, &Standing::Unknown))
+                || explored.obstacles.iter().any(|obstacle| obstacle.cause == Cause::Build);
+            matters.then(|| {
+                let reasons = text::some_of(explored.obstacles.iter().map(|o| &o.detail));
+                format!("it is unknown whether `{}` reaches some code:{reasons}", operation.name)
+            })
+        });
+        Self { notes: notes.collect(), tested, released: greatest(released.iter()) }
+    }
+}
+
+/// For each mark, its greatest standing with any operation.
+fn greatest<'a>(each: impl Iterator<Item = &'a Vec<Standing>>) -> Vec<Standing> {
+    let join =
+        |all: Vec<_>, own: Vec<_>| all.into_iter().zip(own).map(|(a, b)| Ord::max(a, b)).collect();
+    each.cloned().reduce(join).unwrap_or_default()
+}
+
+impl<'a> Explorer<'a> {
+    pub fn build(context: Context<'a>, store: &'a Store) -> Result<Self> {
+        let Context { definition, workspace, request, entities, packages } = context;
+        let operations = inputs::complete(&definition.operations()?, workspace.root())?;
+        let named = packages::named(definition, packages)?;
+        let mut measured = BTreeSet::from_iter(named.into_iter().map(str::to_owned));
+        if !measured.is_empty() {
+            // A generic or inline function has counters only if the crate that calls it has.
+            measured.extend(workspace.member_names());
+        }
+        let build = Build {
+            flavour: Flavour::Counters,
+            checks: Checks::Test,
+            measured,
+            features: request.build.compilation.features.clone(),
+            branch: entities.contains_key(&EntityKind::Branch),
+        };
+        let tested = Probe::build(context, &operations, &build)?;
+        let linked = tested.driver.packages.iter().map(|(name, _)| name.as_str()).collect();
+        let (members, built) = (workspace.members(), &request.build.packages);
+        let mut blind_spots =
+            Vec::from_iter(blind_spots::features(members, built, &linked, &build.features));
+        if !build.measured.is_empty() {
+            let all = workspace.all_packages(&CargoConfig::load()?)?;
+            blind_spots.extend(blind_spots::dependents(all, &build.measured, &tested.ir));
+        }
+        let released =
+            Probe::build(context, &operations, &Build { checks: Checks::Release, ..build.clone() });
+        blind_spots.extend(released.as_ref().err().map(|error| {
+            format!("verdicts hold for the test profile only, as a release build fails: {error}")
+        }));
+        let released = released.ok();
+        Ok(Self { operations, tested, released, build, context, store, blind_spots })
+    }
+
+    /// The name of the verdicts in the store, and all that they depend on. No test is part of that.
+    fn key(&self) -> (String, String) {
+        let timeouts = Vec::from_iter(self.operations.list.iter().map(|o| (&o.name, o.timeout)));
+        let builds = (self.tested.fingerprint(), self.released.as_ref().map(Probe::fingerprint));
+        let about = (env!("CARGO_PKG_VERSION"), timeouts, builds);
+        let name = format!("the exploration of scope `{}`", self.context.definition.name);
+        (name, text::digest(serde_json::json!(about).to_string()))
+    }
+
+    /// Explores only if the store has no verdicts on these builds.
+    pub(super) fn recall(&self) -> Result<Reach> {
+        let (name, fingerprint) = self.key();
+        let search = || self.search(Settings::default(), |_, _, verdicts| Ok(verdicts));
+        Ok(self.reach(self.store.remember(&name, &fingerprint, search)?))
+    }
+
+    /// Searches afresh, stores the verdicts, and calls `then` while the driver is still running.
+    pub fn explore<T>(
+        &self,
+        settings: Settings,
+        then: impl FnOnce(&mut Session<'_>, &[Explored], Reach) -> Result<T>,
+    ) -> Result<T> {
+        self.search(settings, |session, explored, verdicts| {
+            let (name, fingerprint) = self.key();
+            self.store.keep(&name, &fingerprint, &verdicts);
+            then(session, explored, self.reach(verdicts))
+        })
+    }
+
+    fn search<T>(
+        &self,
+        settings: Settings,
+        then: impl FnOnce(&mut Session<'_>, &[Explored], Verdicts) -> Result<T>,
+    ) -> Result<T> {
+        let operations = self.operations.list.len();
+        events::emit(Event::Exploring { operations, limit: settings.time });
+        let progress = |Progress { operation, statistics, regions_witnessed }: Progress<'_>| {
+            let (interpreted, native) = (statistics.interpreted, statistics.native);
+            events::emit(Event::Explored {
+                operation,
+                regions: regions_witnessed,
+                interpreted,
+                native,
+            });
+        };
+        let workspace = self.context.workspace;
+        let optimize = || {
+            let build = Build { flavour: Flavour::Edges, branch: false, ..self.build.clone() };
+            Driver::build(workspace, &symbolic::entries(&self.operations), &build)
+        };
+        let literals = &Literals::read(workspace.root());
+        let aids = Aids { literals, optimize: &optimize, progress: &progress };
+        self.tested.with_session(&self.operations, |session| {
+            let (mut explored, left) = session.explore(settings, &aids)?;
+            let time = left.max(settings.time / CONFIRMING_PART);
+            let released = self.confirm(&mut explored, Settings { time, ..settings })?;
+            then(session, &explored, Verdicts::new(&self.operations, &explored, &released))
+        })
+    }
+
+    /// Each operation's standings in the release build. One that may reach more there gets an obstacle.
+    fn confirm(&self, explored: &mut [Explored], settings: Settings) -> Result<Vec<Vec<Standing>>> {
+        let Some(probe) = &self.released else { return Ok(Vec::new()) };
+        let all = probe.with_session(&self.operations, |own| own.confirm(explored, settings))?;
+        for (explored, released) in explored.iter_mut().zip(&all) {
+            if allow_for(&mut self.tested.reach(&explored.standings).0, &probe.reach(released).0) {
+                let detail = "a release build, in which overflow wraps and debug assertions are off, \
+                              may reach more";
+                explored.obstacles.insert(Obstacle::new(Cause::Build, detail));
+            }
+        }
+        Ok(all)
+    }
+
+    fn reach(&self, Verdicts { tested, released, mut notes }: Verdicts) -> Reach {
+        let (mut standings, moved) = self.tested.reach(&tested);
+        if let Some(probe) = &self.released {
+            allow_for(&mut standings, &probe.reach(&released).0);
+        }
+        notes.extend(self.blind_spots.iter().cloned().chain(moved));
+        Reach { standings, notes }
+    }
+}
+
+/// Makes unknown what is outside only in the `tested` build. Returns whether there is any.
+fn allow_for(tested: &mut Standings, released: &Standings) -> bool {
+    let pairs = tested.values_mut().flatten().zip(released.values().flatten());
+    let opened = pairs.filter(|(own, other)| **own == Standing::Outside && other.is_in_scope());
+    opened.map(|(own, _)| *own = Standing::Unknown).count() > 0
+}

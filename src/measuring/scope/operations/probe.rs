@@ -1,0 +1,142 @@
+//! One build of a scope's operations, and how its entities relate to the store's.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::error::Result;
+use crate::llvm::catalog::Catalog;
+use crate::measuring::collect::ReaderChoice;
+use crate::measuring::collect::reader::Reader;
+use crate::measuring::collect::sources::MeasuredFiles;
+use crate::measuring::scope::workload::identity;
+use crate::measuring::scope::{Context, owners, packages};
+use crate::model::operation::Operations;
+use crate::model::scope::{Standing, Standings};
+use crate::model::{Entity, EntityKind, Place, lines};
+use crate::probing::driver::{Build, Driver};
+use crate::probing::symbolic::{self, Mark, Session, marks_of};
+use crate::text;
+use crate::toolchain::cargo_config::CargoConfig;
+
+pub struct Probe<'a> {
+    pub catalog: Catalog,
+    pub driver: Driver,
+    pub ir: String,
+    context: Context<'a>,
+    /// For each entity of the store, other than lines, its number in the driver if it is there.
+    marks: BTreeMap<EntityKind, Vec<Option<Mark>>>,
+    /// The files whose functions are no longer where the store has them.
+    moved: BTreeSet<Arc<str>>,
+}
+
+impl<'a> Probe<'a> {
+    pub fn build(context: Context<'a>, operations: &Operations, build: &Build) -> Result<Self> {
+        let Context { definition, workspace, request, entities, packages } = context;
+        let driver = Driver::build(workspace, &symbolic::entries(operations), build)?;
+        let (programs, config) = (vec![driver.executable.clone()], CargoConfig::load()?);
+        let scratch = driver.executable.parent().unwrap_or(&driver.executable);
+        let (_, mappings) = Reader::new(ReaderChoice::Auto, &config, programs, &[], scratch)?;
+        let mut sources = MeasuredFiles::scan(workspace, &workspace.reused(&request.measures)?);
+        let is_counted = packages::measured(definition, packages)?;
+        let place_of = |region: &_| sources.place_of(region).filter(|at| is_counted(&at.path));
+        let catalog = Catalog::new(mappings, build.branch, place_of, |_| None);
+
+        let moved = moved_files(catalog.entities(EntityKind::Function), context.functions());
+        let marks = entities.iter().map(|(&kind, stored)| {
+            let own = catalog.entities(kind).iter().zip(marks_of(&catalog, kind));
+            let own = own.filter(|(entity, _)| !is_in(&moved, entity));
+            let own =
+                FxHashMap::from_iter(own.map(|(entity, mark)| (identity(kind, entity), mark)));
+            (kind, stored.iter().map(|entity| own.get(&identity(kind, entity)).copied()).collect())
+        });
+        let (marks, ir) = (marks.collect(), fs_err::read_to_string(&driver.ir[0])?);
+        Ok(Self { catalog, driver, ir, context, marks, moved })
+    }
+
+    /// All that verdicts on this build depend on.
+    pub fn fingerprint(&self) -> serde_json::Value {
+        serde_json::json!((Vec::from_iter(self.catalog.counted()), text::digest(&self.ir)))
+    }
+
+    pub fn with_session<T>(
+        &self,
+        operations: &Operations,
+        work: impl FnOnce(&mut Session<'_>) -> Result<T>,
+    ) -> Result<T> {
+        symbolic::with_session(operations, &self.driver, (&self.ir, &self.catalog), work)
+    }
+
+    /// For each entity of the store, what `of_mark` gives. A line takes its regions' greatest.
+    pub fn by_entity<T: Copy + Ord>(
+        &self,
+        kind: EntityKind,
+        of_mark: impl Fn(Mark) -> Option<T>,
+    ) -> Vec<Option<T>> {
+        let of = |kind| {
+            Vec::from_iter(self.marks.get(&kind).into_iter().flatten().map(|&mark| of_mark(mark?)))
+        };
+        match kind {
+            EntityKind::Line => self.lines(&of(EntityKind::Region)).map(Option::flatten).collect(),
+            _ => of(kind),
+        }
+    }
+
+    fn lines<T: Copy + Ord>(&self, of_regions: &[T]) -> std::vec::IntoIter<Option<T>> {
+        let stored = |kind| self.context.entities.get(&kind).map_or(&[][..], Vec::as_slice);
+        lines::from_regions(stored(EntityKind::Region), of_regions, stored(EntityKind::Line))
+            .into_iter()
+    }
+
+    /// The standing of each entity of the store for `verdicts` by [`Mark`], and a note if code has moved.
+    ///
+    /// A function that the driver lacks is outside, unless it has only moved. A part of a function
+    /// that it lacks, such as code under `cfg(test)`, is unknown if the function is in scope.
+    pub fn reach(&self, verdicts: &[Standing]) -> (Standings, Option<String>) {
+        let functions = self.catalog.entities(EntityKind::Function).iter();
+        let functions = functions.zip(&verdicts[marks_of(&self.catalog, EntityKind::Function)]);
+        let reached = functions.filter(|(_, standing)| standing.is_in_scope());
+        let files = reached.filter_map(|(function, _)| Some(function.place.as_ref()?.path.clone()));
+        let stale = &self.moved & &BTreeSet::from_iter(files);
+        let note = (!stale.is_empty()).then(|| {
+            let files = text::some_of(&stale);
+            format!("code has moved, and is unknown until `cargo covrel collect` has run:{files}")
+        });
+
+        let found = |kind| self.by_entity(kind, |mark| Some(verdicts[mark]));
+        let functions = self.context.functions().iter().zip(found(EntityKind::Function));
+        let in_scope =
+            functions.map(|(f, own)| own.map_or(is_in(&stale, f), Standing::is_in_scope));
+        let mut standings = Standings::new();
+        for (kind, in_scope) in owners::spread(self.context.entities, &Vec::from_iter(in_scope)) {
+            let guess = |in_scope| if in_scope { Standing::Unknown } else { Standing::Outside };
+            let pairs = found(kind).into_iter().zip(in_scope);
+            standings.insert(kind, pairs.map(|(own, is)| own.unwrap_or(guess(is))).collect());
+        }
+        if let Some(regions) = standings.get(&EntityKind::Region) {
+            let lines = self.lines(regions).map(|own| own.unwrap_or(Standing::Unknown));
+            standings.insert(EntityKind::Line, lines.collect());
+        }
+        (standings, note)
+    }
+}
+
+fn is_in(files: &BTreeSet<Arc<str>>, entity: &Entity) -> bool {
+    entity.place.as_ref().is_some_and(|place| files.contains(&place.path))
+}
+
+/// The files with a function that the store knows by its name, but in another place.
+fn moved_files(built: &[Entity], stored: &[Entity]) -> BTreeSet<Arc<str>> {
+    /// The end of a function that a macro makes several times depends on the build.
+    fn named(function: &Entity) -> impl Iterator<Item = (&str, &Place)> {
+        let is_single = !function.label.contains(Entity::PATH_SEPARATOR);
+        function.place.iter().filter(move |_| is_single).map(|place| (&*function.label, place))
+    }
+    let places = FxHashSet::from_iter(stored.iter().flat_map(named));
+    let names = FxHashSet::from_iter(places.iter().map(|&(name, place)| (name, &place.path)));
+    let moved = built.iter().flat_map(named).filter(|&(name, place)| {
+        names.contains(&(name, &place.path)) && !places.contains(&(name, place))
+    });
+    moved.map(|(_, place)| place.path.clone()).collect()
+}

@@ -1,0 +1,204 @@
+//! Finding the code that a user names, and the tests that execute it.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+
+use camino::Utf8Path;
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+use crate::llvm::symbol;
+use crate::model::{
+    Coverage, Entity, EntityId, EntityKind, Evidence, Place, Spectrum, Subject, Suite, Test,
+    TestName,
+};
+use crate::text;
+use crate::text::table::Table;
+use crate::toolchain::paths;
+
+#[derive(Serialize)]
+pub struct Who<'a> {
+    entity: EntityKind,
+    matches: Vec<Match<'a>>,
+    #[serde(skip)]
+    pub verb: &'static str,
+    /// Tests whose coverage is unknown, which may execute any entity.
+    pub unknown: Vec<&'a TestName>,
+}
+
+#[derive(Serialize)]
+struct Match<'a> {
+    name: String,
+    tests: Vec<Execution<'a>>,
+}
+
+#[derive(Serialize)]
+struct Execution<'a> {
+    #[serde(flatten)]
+    name: &'a TestName,
+    count: u64,
+    /// Whether it opens or starts the file, or looks for it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    reads: bool,
+}
+
+impl<'a> Who<'a> {
+    pub fn new(suite: &'a Suite, coverage: &'a Coverage, entities: &[EntityId]) -> Self {
+        let spectra = || suite.tests.iter().map(|test| &test.name).zip(&coverage.spectra);
+        let matches = entities.iter().map(|&entity| {
+            let counts = spectra().filter_map(|(name, spectrum)| {
+                Some(Execution { name, count: spectrum.as_ref()?.count(entity), reads: false })
+            });
+            let mut tests: Vec<_> = counts.filter(|execution| execution.count > 0).collect();
+            tests.sort_by_key(|execution| Reverse(execution.count));
+            Match { name: coverage.entities[entity.index()].to_string(), tests }
+        });
+        let unknown =
+            spectra().filter(|(_, spectrum)| spectrum.is_none()).map(|(name, _)| name).collect();
+        Self { entity: coverage.kind, matches: matches.collect(), verb: "executes", unknown }
+    }
+
+    /// For a whole file or directory. A test's count is the sum over the entities in it.
+    pub fn of_file(suite: &'a Suite, coverage: &Coverage, evidence: &Evidence, path: &str) -> Self {
+        let is_within = |own: &str| Utf8Path::new(own).starts_with(path);
+        let places = coverage.entities.iter().map(|entity| entity.place.as_ref());
+        let is_in_file =
+            Vec::from_iter(places.map(|place| place.is_some_and(|own| is_within(&own.path))));
+        let subjects = || evidence.ground.facts.iter().map(|fact| &fact.subject);
+        let is_read =
+            subjects().map(|own| matches!(own, Subject::File { path, .. } if is_within(path)));
+        let is_read = Vec::from_iter(is_read);
+        let is_blind = Vec::from_iter(subjects().map(|own| matches!(own, Subject::Source(_))));
+        let (mut tests, mut unknown) = (Vec::new(), Vec::new());
+        for (at, (Test { name, .. }, spectrum)) in
+            suite.tests.iter().zip(&coverage.spectra).enumerate()
+        {
+            let counts = spectrum
+                .iter()
+                .flat_map(Spectrum::counts)
+                .filter(|(own, _)| is_in_file[own.index()]);
+            let count = counts.map(|(_, count)| count).fold(0, u64::saturating_add);
+            let reads = evidence.facts_of(at).any(|fact| is_read[fact]);
+            let is_unwatched =
+                !evidence.has_passed(at) || evidence.facts_of(at).any(|fact| is_blind[fact]);
+            if count > 0 || reads {
+                tests.push(Execution { name, count, reads });
+            } else if spectrum.is_none() || is_unwatched && !is_in_file.contains(&true) {
+                unknown.push(name);
+            }
+        }
+        tests.sort_by_key(|execution| Reverse(execution.count));
+        Self {
+            entity: coverage.kind,
+            matches: vec![Match { name: path.to_owned(), tests }],
+            verb: "executes or reads",
+            unknown,
+        }
+    }
+
+    pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
+        for (index, Match { name, tests }) in self.matches.iter().enumerate() {
+            let gap = if index > 0 { "\n" } else { "" };
+            if tests.is_empty() {
+                writeln!(out, "{gap}{name}: no test {} it", self.verb)?;
+                continue;
+            }
+            let mut table = Table::new([">count", "test"]);
+            for Execution { name, count, reads } in tests {
+                match count {
+                    0 if *reads => table.row([&"reads", name]),
+                    _ => table.row([count, name]),
+                }
+            }
+            write!(out, "{gap}{name}: {}\n{table}", text::count(tests.len(), "test"))?;
+        }
+        Ok(())
+    }
+}
+
+/// The store's path for `code`, if that names a file or a directory: from the current directory, from
+/// the workspace root, or by the end of a measured file's path.
+pub fn file_named(coverage: &Coverage, code: &str, root: &Utf8Path) -> Option<String> {
+    let on_disk =
+        [code.into(), root.join(code)].into_iter().find(|path| path.symlink_metadata().is_ok());
+    let on_disk = on_disk.and_then(|path| {
+        let directory =
+            path.parent().filter(|own| !own.as_str().is_empty()).unwrap_or(".".as_ref());
+        let path = paths::canonical(directory).join(path.file_name()?);
+        paths::relative(&path, &paths::canonical(root))
+    });
+    let places = coverage.entities.iter().flat_map(|entity| &entity.place);
+    let files = places.map(|place| &*place.path).filter(|path| Utf8Path::new(path).ends_with(code));
+    let files = Vec::from_iter(BTreeSet::from_iter(files));
+    on_disk.or_else(|| (files.len() == 1).then(|| files[0].to_owned()))
+}
+
+/// The entities that `code` names: by their whole name, a line, or the end of a function's path.
+/// `root` is only asked for if it takes the disk to tell.
+pub fn look_up<'r>(
+    coverage: &Coverage,
+    code: &str,
+    root: impl FnOnce() -> Result<&'r Utf8Path>,
+) -> Result<Vec<EntityId>> {
+    match (find(coverage, |entity| entity.to_string() == code), Entity::from_name(code).place) {
+        (exact, _) if !exact.is_empty() => Ok(exact),
+        (_, Some(line)) => on_line(root()?, coverage, &line),
+        (_, None) => named(coverage, code),
+    }
+}
+
+fn find(coverage: &Coverage, wanted: impl Fn(&Entity) -> bool) -> Vec<EntityId> {
+    let matching = coverage.entities.iter().enumerate().filter(|(_, entity)| wanted(entity));
+    matching.map(|(index, _)| EntityId::new(index)).collect()
+}
+
+pub fn named(coverage: &Coverage, name: &str) -> Result<Vec<EntityId>> {
+    let found = find(coverage, |entity| entity.paths().any(|path| symbol::is_named(path, name)));
+    if !found.is_empty() {
+        return Ok(found);
+    }
+    let hint = match coverage.kind {
+        EntityKind::Function => format!(
+            "the nearest are {}",
+            text::nearest(name, coverage.entities.iter().flat_map(Entity::paths))
+        ),
+        _ => "give a place, as in `src/lib.rs:12`".to_owned(),
+    };
+    Err(Error::usage(format!("no measured {} is named `{name}`", coverage.kind)).hint(hint))
+}
+
+fn on_line(root: &Utf8Path, coverage: &Coverage, wanted: &Place) -> Result<Vec<EntityId>> {
+    let places = || coverage.entities.iter().flat_map(|entity| &entity.place);
+    let files: BTreeSet<&Utf8Path> = places().map(|place| Utf8Path::new(&*place.path)).collect();
+    let given = Utf8Path::new(&*wanted.path);
+    // A path from the current directory names one file; the end of a path may name several.
+    let on_disk = given.canonicalize_utf8().ok();
+    let same = files
+        .iter()
+        .find(|file| on_disk.is_some() && root.join(file).canonicalize_utf8().ok() == on_disk);
+    let is_wanted = |file: &Utf8Path| {
+        same.or(files.get(given)).map_or_else(|| file.ends_with(given), |same| file == *same)
+    };
+
+    let line = wanted.span.start.line;
+    let holds_line = |place: &Place| {
+        is_wanted(Utf8Path::new(&*place.path)) && place.span.lines().contains(&line)
+    };
+    let found = find(coverage, |entity| entity.place.as_ref().is_some_and(holds_line));
+    if !found.is_empty() {
+        return Ok(found);
+    }
+    let in_file = places().filter(|place| is_wanted(Utf8Path::new(&*place.path)));
+    Err(match in_file.min_by_key(|place| place.span.start.line.abs_diff(line)) {
+        Some(nearest) => Error::usage(format!(
+            "there is no measured {} at `{wanted}`",
+            coverage.kind
+        ))
+        .hint(format!(
+            "the nearest is `{nearest}`; test code, comments and declarations are not measured"
+        )),
+        None => Error::usage(format!("`{given}` holds no measured code"))
+            .hint(format!("the nearest files are {}", text::nearest(given.as_str(), files))),
+    })
+}

@@ -1,0 +1,233 @@
+//! Cargo's flags that change what is compiled, with one spelling for each meaning.
+
+use std::collections::BTreeSet;
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::text;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Compilation {
+    pub features: Features,
+    pub profile: Option<String>,
+    /// A triple.
+    pub target: Option<String>,
+    /// Whether the measured packages are compiled with `cfg(coverage)`. Cargo has no flag for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cfg_coverage: bool,
+    settings: Vec<Setting>,
+    /// The values of `--config` that only say how to reach a registry. They are no part of a build.
+    #[serde(skip)]
+    access: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Features {
+    pub names: BTreeSet<String>,
+    pub all: bool,
+    pub no_default: bool,
+}
+
+/// A value of `--config`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Setting {
+    Open(String),
+    /// It may hold a secret, so only the command that was given it has the value.
+    Withheld {
+        table: String,
+        digest: String,
+        #[serde(skip)]
+        value: Option<String>,
+    },
+}
+
+/// The tables of cargo's configuration that hold no credentials.
+const OPEN_TABLES: [&str; 6] = ["build", "target", "host", "profile", "unstable", "resolver"];
+const ACCESS_TABLES: [&str; 5] = ["registry", "registries", "credential-alias", "http", "net"];
+
+impl Setting {
+    fn new(value: &str) -> Self {
+        match table_of(value) {
+            Some(table) if !OPEN_TABLES.contains(&table) => Self::Withheld {
+                table: table.to_owned(),
+                digest: text::digest(value),
+                value: Some(value.to_owned()),
+            },
+            _ => Self::Open(value.to_owned()),
+        }
+    }
+
+    fn value(&self) -> Result<&str> {
+        match self {
+            Self::Open(value) | Self::Withheld { value: Some(value), .. } => Ok(value),
+            Self::Withheld { table, .. } => Err(Error::usage(format!(
+                "this build needs a `--config {table}.…` whose value was not kept, as it may be a secret"
+            ))
+            .hint("give this command all the flags of that build")),
+        }
+    }
+}
+
+impl Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Open(value) => f.write_str(value),
+            Self::Withheld { table, digest, .. } => write!(f, "{table}.<withheld {digest:.8}>"),
+        }
+    }
+}
+
+/// The first key of `KEY=VALUE`, or `None` for the path of a file.
+fn table_of(setting: &str) -> Option<&str> {
+    let (key, _) = setting.split_once('=')?;
+    Some(key.split('.').next()?.trim_matches([' ', '"', '\'']))
+}
+
+/// A value of `--config` as it may be printed.
+pub fn without_secrets(setting: &str) -> String {
+    Setting::new(setting).to_string()
+}
+
+impl Features {
+    /// Each of `lists` has names between spaces or commas.
+    pub fn new(lists: &[impl AsRef<str>], all: bool, no_default: bool) -> Self {
+        let names = lists.iter().flat_map(|list| list.as_ref().split([' ', ',']));
+        let names = names.filter(|name| !name.is_empty()).map(str::to_owned).collect();
+        Self { names, all, no_default }
+    }
+
+    pub fn flags(&self) -> impl Iterator<Item = String> + use<> {
+        let names = Vec::from_iter(self.names.iter().cloned()).join(",");
+        let flags = [
+            (!names.is_empty()).then(|| format!("--features={names}")),
+            self.all.then(|| "--all-features".to_owned()),
+            self.no_default.then(|| "--no-default-features".to_owned()),
+        ];
+        flags.into_iter().flatten()
+    }
+}
+
+impl Compilation {
+    pub fn new(features: Features, profile: Option<String>, target: Option<String>) -> Self {
+        Self { features, profile, target, ..Self::default() }
+    }
+
+    /// Adds a value of `--config`.
+    pub fn configure(&mut self, setting: &str) {
+        match table_of(setting) {
+            Some(table) if ACCESS_TABLES.contains(&table) => self.access.push(setting.to_owned()),
+            _ => self.settings.push(Setting::new(setting)),
+        }
+    }
+
+    /// Becomes the build that `other` is, and keeps what only this command knows.
+    pub fn adopt(&mut self, other: &Self) {
+        let known = |setting: &Setting| {
+            let own = self.settings.iter().find(|own| own.to_string() == setting.to_string());
+            own.unwrap_or(setting).clone()
+        };
+        let settings = other.settings.iter().map(known).collect();
+        *self = Self { settings, access: std::mem::take(&mut self.access), ..other.clone() };
+    }
+
+    pub fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// The values of `--config`. Fails if one was withheld from the store that this comes from.
+    pub fn settings(&self) -> Result<Vec<&str>> {
+        let access = self.access.iter().map(|setting| Ok(setting.as_str()));
+        self.settings.iter().map(Setting::value).chain(access).collect()
+    }
+
+    /// For nextest. Fails as [`Self::settings`] does.
+    pub fn flags(&self) -> Result<Vec<String>> {
+        Ok(self.flags_with(self.settings()?))
+    }
+
+    /// As [`Self::flags`], for cargo itself.
+    pub fn cargo_flags(&self) -> Result<Vec<String>> {
+        let respelled = |flag: String| match flag.strip_prefix("--cargo-profile") {
+            Some(value) => format!("--profile{value}"),
+            None => flag,
+        };
+        Ok(self.flags()?.into_iter().map(respelled).collect())
+    }
+
+    /// For people: without secrets, and without what changes no build.
+    pub fn shown(&self) -> Vec<String> {
+        let mut flags = self.flags_with(&self.settings);
+        flags.extend(self.cfg_coverage.then(|| "--cfg-coverage".to_owned()));
+        flags
+    }
+
+    fn flags_with(&self, settings: impl IntoIterator<Item = impl Display>) -> Vec<String> {
+        (self.features.flags())
+            .chain(self.profile.iter().map(|profile| format!("--cargo-profile={profile}")))
+            .chain(self.target.iter().map(|triple| format!("--target={triple}")))
+            .chain(settings.into_iter().map(|setting| format!("--config={setting}")))
+            .collect()
+    }
+}
+
+impl PartialEq for Compilation {
+    fn eq(&self, other: &Self) -> bool {
+        self.shown() == other.shown()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn configured(settings: &[&str]) -> Compilation {
+        let mut compilation = Compilation::default();
+        settings.iter().for_each(|setting| compilation.configure(setting));
+        compilation
+    }
+
+    fn stored(compilation: &Compilation) -> Compilation {
+        serde_json::from_value(serde_json::json!(compilation)).unwrap()
+    }
+
+    #[test]
+    fn features_have_one_spelling() {
+        let flags = |lists: &[&str]| Vec::from_iter(Features::new(lists, false, false).flags());
+        assert_eq!(flags(&["b a", "c,,a"]), ["--features=a,b,c"]);
+        assert!(flags(&[""]).is_empty());
+    }
+
+    #[test]
+    fn a_secret_reaches_cargo_and_nothing_else() {
+        for setting in
+            ["registries.own.token='s3'", "\"env\" . KEY = 's3'", "source.own.git='https://a:s3@b'"]
+        {
+            let given = configured(&[setting]);
+            assert_eq!(given.flags().unwrap(), [format!("--config={setting}")]);
+            let kept = format!("{}{:?}", serde_json::json!(given), given.shown());
+            assert!(!(kept + &without_secrets(setting)).contains("s3"), "{setting}");
+        }
+    }
+
+    #[test]
+    fn a_withheld_value_tells_builds_apart_and_must_be_given_again() {
+        let mut given = configured(&["env.KEY='a'", "profile.dev.opt-level=1", "more.toml"]);
+        let (earlier, flags) = (stored(&given), given.flags().unwrap());
+        assert_eq!(earlier, given);
+        assert_ne!(earlier, configured(&["env.KEY='b'", "profile.dev.opt-level=1", "more.toml"]));
+        assert!(earlier.flags().unwrap_err().to_string().contains("`--config env.…`"));
+        given.adopt(&earlier);
+        assert_eq!(given.flags().unwrap(), flags);
+    }
+
+    #[test]
+    fn a_token_makes_no_other_build() {
+        let mut given = configured(&["registry.token='t'"]);
+        assert!(given.is_default());
+        given.adopt(&stored(&configured(&["build.jobs=1"])));
+        assert_eq!(given.settings().unwrap(), ["build.jobs=1", "registry.token='t'"]);
+    }
+}

@@ -1,0 +1,37 @@
+//! What a program's compiled code is, reduced to digests that outlive a rebuild.
+//!
+//! A *print* covers a piece of code, and all that it can reach without passing through a function
+//! that has counters. So a test runs the same code as before if the prints of the functions that it
+//! executed are as before, and those of its own entry and of its program's start.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// The digest that prints and facts are made of. It is part of the store's format.
+pub fn digest(bytes: impl AsRef<[u8]>) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(bytes.as_ref())
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Print {
+    pub digest: u64,
+    /// Whether the code can go through all the variables, so that we never see which it wants.
+    pub lists_variables: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Prints {
+    /// Of each function that has counters, by the digest of its name.
+    pub functions: BTreeMap<u64, Print>,
+    /// That digest, by the hash that profiles know the function by.
+    pub names: Vec<(u64, u64)>,
+    /// Of the harness's entry for each test, by the digest of the test's name.
+    pub tests: BTreeMap<u64, Print>,
+    /// Of what runs around any test: `main`, constructors, the allocator, linked libraries.
+    pub startup: Print,
+    /// Of all of it.
+    pub whole: u64,
+    /// Whether the program tells which variables it asks for.
+    pub has_probe: bool,
+}

@@ -1,0 +1,225 @@
+//! Execute: running tests under nextest, on the ordinary build or the instrumented one.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use camino::Utf8Path;
+use serde::Serialize;
+
+use super::load::Asked;
+use super::project::Project;
+use crate::error::Result;
+use crate::events::{self, Event, Stage};
+use crate::measuring::collect::{self, CollectOptions, Collected, Recording, Session};
+use crate::model::{Budget, Request, Test, TestName, TestResult, Urgency};
+use crate::selecting::budget::{Plan, Selector};
+use crate::selecting::strategy::Pick;
+use crate::selecting::suspects::Suspect;
+use crate::text;
+use crate::toolchain::nextest::{self, Build, NextestOptions, Showing};
+
+/// Which tests a run takes.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Taking {
+    #[default]
+    Chosen,
+    All,
+    Failed,
+}
+
+#[derive(Clone, Default)]
+pub struct RunSettings {
+    pub taking: Taking,
+    /// Whether those that failed last time come before even the new and the edited.
+    pub puts_failures_first: bool,
+    /// How many failures end the run, if nextest's profile is not to decide.
+    pub max_fail: Option<usize>,
+    pub no_capture: bool,
+    /// Whether to run the ordinary build, even where the instrumented one is at hand.
+    pub plain: bool,
+    /// For `cargo nextest run`, as they are.
+    pub flags: Vec<String>,
+}
+
+impl RunSettings {
+    pub fn adjust(&self, plan: &mut Plan) {
+        let failed = Vec::from_iter(plan.suite.tests.iter().map(Test::failed));
+        for (urgency, &has_failed) in plan.urgency.iter_mut().zip(&failed) {
+            if self.puts_failures_first {
+                let later = urgency.map(|own| own.max(Urgency::Edited));
+                *urgency = if has_failed { Some(Urgency::New) } else { later };
+            }
+        }
+        match self.taking {
+            Taking::Chosen => return,
+            Taking::All => plan.allowed = None,
+            Taking::Failed => plan.allowed = Some(failed),
+        }
+        plan.budget = Budget::Everything;
+    }
+
+    /// Adds what nextest needs to know before anything is built.
+    pub fn apply(&self, nextest: &mut NextestOptions) {
+        if self.no_capture {
+            nextest.threads = 1;
+            nextest.run_flags.retain(|flag| !flag.starts_with("--test-threads"));
+            nextest.run_flags.push("--no-capture".to_owned());
+        }
+        nextest.run_flags.extend(self.flags.iter().cloned());
+    }
+}
+
+/// What came of a run.
+#[derive(Serialize)]
+pub struct Ran {
+    pub passed: bool,
+    pub tests: Vec<TestResult>,
+    pub suspects: Vec<Suspect>,
+    /// See [`Collected::written`].
+    #[serde(skip)]
+    pub written: BTreeSet<PathBuf>,
+}
+
+impl Ran {
+    pub const NOTHING: Self =
+        Self { passed: true, tests: Vec::new(), suspects: Vec::new(), written: BTreeSet::new() };
+
+    pub fn of(Collected { passed, results, written, .. }: &Collected) -> Self {
+        Self { passed: *passed, tests: results.clone(), written: written.clone(), ..Self::NOTHING }
+    }
+
+    pub fn tell(&self) {
+        self.suspects.iter().for_each(|suspect| events::conclude("Suspect", suspect));
+    }
+}
+
+/// Runs these tests in their order, with these flags for nextest.
+type Runner<'a> = &'a mut dyn FnMut(&[&TestName], &[String]) -> Result<nextest::Run>;
+
+/// Builds with instrumentation, and runs each test that `options` do not spare.
+pub fn measured(
+    project: &Project,
+    request: &Request,
+    nextest: &NextestOptions,
+    options: CollectOptions<'_>,
+) -> Result<Collected> {
+    let _timer = Stage::Execute.start();
+    collect::collect(project.workspace()?, request, nextest, options)
+}
+
+/// Like [`measured`], with the build that an archive holds.
+pub fn archived(
+    project: &Project,
+    archive: &Utf8Path,
+    request: Request,
+    nextest: &NextestOptions,
+    options: CollectOptions<'_>,
+) -> Result<Collected> {
+    let _timer = Stage::Execute.start();
+    collect::collect_from_archive(archive, project.workspace()?, request, nextest, options)
+}
+
+/// Runs a plan's selection on the ordinary build, best first.
+pub fn plain(
+    project: &Project,
+    plan: &Plan,
+    asked: &Asked,
+    max_fail: Option<usize>,
+) -> Result<nextest::Run> {
+    let _timer = Stage::Execute.start();
+    let (workspace, config) = (project.workspace()?, &asked.nextest.config);
+    let scratch = nextest::scratch(workspace)?;
+    let mut build = Build::new(workspace, &asked.request, &asked.nextest, None, &scratch.path)?;
+    run_plan(
+        plan,
+        &mut |tests, flags| build.run(config, Some(tests), Showing::All(flags)),
+        max_fail,
+    )
+}
+
+/// Runs a plan's selection on the instrumented build, best first, and takes down what the tests do.
+pub fn recorded(
+    project: &Project,
+    plan: &Plan,
+    session: Session,
+    options: CollectOptions<'_>,
+    max_fail: Option<usize>,
+) -> Result<Collected> {
+    let _timer = Stage::Execute.start();
+    let mut recording = Recording::start(project.workspace()?, session, options)?;
+    let run =
+        run_plan(plan, &mut |tests, flags| recording.run(tests, Showing::All(flags)), max_fail)?;
+    recording.finish(run.passed)
+}
+
+fn run_plan(plan: &Plan, runner: Runner<'_>, max_fail: Option<usize>) -> Result<nextest::Run> {
+    // Shards cannot see each other's failures, and must agree on the selection.
+    if plan.strategy.adapts() && plan.shard.is_none() {
+        // The strategy learns from failures, so only a flag makes them end the run.
+        return run_in_batches(plan, runner, max_fail.unwrap_or(usize::MAX));
+    }
+    let picks = plan.select();
+    plan.announce(&plan.summary(&picks));
+    run_batch(plan, runner, &picks, max_fail)
+}
+
+fn run_in_batches(
+    plan: &Plan,
+    runner: Runner<'_>,
+    mut failures_left: usize,
+) -> Result<nextest::Run> {
+    let (mut selector, mut picks) = (Selector::new(plan), Vec::new());
+    let mut all = nextest::Run { results: Vec::new(), passed: true };
+    for number in 1.. {
+        let Some(batch) = selector.next_batch() else { break };
+        events::emit(Event::Batch { number, tests: batch.len() });
+        let run = run_batch(plan, runner, &batch, Some(failures_left))?;
+        for test in &run.results {
+            plan.suite
+                .find(&test.name)
+                .into_iter()
+                .for_each(|id| selector.observe(id, test.failed()));
+            failures_left = failures_left.saturating_sub(test.failed().into());
+        }
+        selector.wait_for_batch();
+        // A failed run that left tests out was cancelled, by a signal or a timeout.
+        let was_cancelled = !run.passed && run.results.len() < batch.len();
+        all.passed &= run.passed;
+        all.results.extend(run.results);
+        picks.extend(batch);
+        if failures_left == 0 || was_cancelled {
+            break;
+        }
+    }
+    plan.announce(&plan.summary(&picks));
+    Ok(all)
+}
+
+fn run_batch(
+    plan: &Plan,
+    runner: Runner<'_>,
+    picks: &[Pick],
+    max_fail: Option<usize>,
+) -> Result<nextest::Run> {
+    if picks.is_empty() {
+        return Ok(nextest::Run { results: Vec::new(), passed: true });
+    }
+    let stop = max_fail.map(|limit| {
+        if limit < picks.len() {
+            format!("--max-fail={limit}")
+        } else {
+            "--no-fail-fast".to_owned()
+        }
+    });
+    let mut names = plan.names(picks);
+    let run = runner(&names, stop.as_slice())?;
+    let ran: BTreeSet<_> = run.results.iter().map(|test| &test.name).collect();
+    names.retain(|name| !ran.contains(name));
+    if run.passed && !names.is_empty() {
+        let (count, names) = (text::count(names.len(), "selected test"), text::some_of(names));
+        events::warn(format!(
+            "{count} did not run; `cargo covrel collect` brings the store up to date:{names}"
+        ));
+    }
+    Ok(run)
+}

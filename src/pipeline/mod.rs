@@ -1,0 +1,32 @@
+//! The stages that every command walks, each from a plain request to plain data:
+//!
+//! | stage | gives |
+//! |---|---|
+//! | [`load`] | the stored collection that answers the request, or what is missing |
+//! | [`refresh`] | spectra that are as fresh as the command needs, and what has changed since |
+//! | [`plan`] | all that decides a selection |
+//! | [`execute`] | the results of running tests, with spectra if they are measured |
+//! | [`record`] | the store, with those results |
+//!
+//! [`tasks`] has one walk over them for each command. docs/architecture.md follows one.
+
+mod choice;
+mod edits;
+mod execute;
+mod load;
+mod plan;
+mod project;
+mod record;
+mod refresh;
+mod scope;
+mod suspects;
+pub mod tasks;
+mod usage;
+mod wanted;
+
+pub use edits::Changes;
+pub use execute::{RunSettings, Taking};
+pub use plan::{Counting, Planned};
+pub use project::{Location, Project};
+pub use usage::UsageChoice;
+pub use wanted::{PackageChoice, RunnerChoice, Wanted};

@@ -1,0 +1,133 @@
+//! Finding the workspace, the store and the configuration. With an imported store there need be no
+//! workspace, so cargo is asked only when something depends on it.
+
+use std::cell::OnceCell;
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::model::Label;
+use crate::selecting::rules;
+use crate::store::{Snapshot, Store};
+use crate::text;
+use crate::toolchain::workspace::{CargoOptions, Workspace};
+
+/// Where to look, if not in the usual places.
+#[derive(Clone)]
+pub struct Location {
+    pub store: Option<Utf8PathBuf>,
+    pub config: Option<Utf8PathBuf>,
+    pub cargo: CargoOptions,
+}
+
+/// Asks cargo once, and reads covrel.toml once.
+pub struct Project {
+    location: Location,
+    workspace: OnceCell<Option<Workspace>>,
+    config: OnceCell<Config>,
+}
+
+impl Project {
+    pub fn new(location: Location) -> Self {
+        Self { location, workspace: OnceCell::new(), config: OnceCell::new() }
+    }
+
+    pub fn find_workspace(&self) -> Result<Option<&Workspace>> {
+        if self.workspace.get().is_none() {
+            let found = Workspace::find(&self.location.cargo)?;
+            self.workspace.get_or_init(|| found);
+        }
+        Ok(self.workspace.get().and_then(Option::as_ref))
+    }
+
+    pub fn workspace(&self) -> Result<&Workspace> {
+        self.find_workspace()?.ok_or_else(|| {
+            Error::usage("there is no Cargo.toml in this directory or above it")
+                .hint("run this in a cargo workspace, or name one with `--manifest-path`")
+        })
+    }
+
+    /// The workspace root, or the current directory if there is no workspace.
+    pub fn root(&self) -> Result<&Utf8Path> {
+        Ok(self.find_workspace()?.map_or("".into(), Workspace::root))
+    }
+
+    pub fn names_store(&self) -> bool {
+        self.location.store.is_some()
+    }
+
+    pub fn store(&self) -> Result<Store> {
+        if let Some(path) = &self.location.store {
+            return Ok(Store::new(path.clone()));
+        }
+        let given = self
+            .location
+            .cargo
+            .target_dir
+            .clone()
+            .or_else(|| std::env::var("CARGO_TARGET_DIR").ok().map(Into::into));
+        let target_dir =
+            self.find_workspace()?.map(|workspace| workspace.target_dir().to_owned()).or(given);
+        Ok(Store::new(
+            target_dir.unwrap_or_else(|| "target".into()).join("covrel").join("store.db"),
+        ))
+    }
+
+    /// Opens the store, unless it is that of another workspace which shares the target directory.
+    pub fn open_store(&self) -> Result<Option<Snapshot>> {
+        let snapshot = self.store()?.open()?;
+        match &snapshot {
+            Some(snapshot) if !self.names_store() && self.is_foreign(&snapshot.labels[0])? => {
+                Err(self.foreign()?)
+            }
+            _ => Ok(snapshot),
+        }
+    }
+
+    pub fn existing_store(&self) -> Result<Snapshot> {
+        self.open_store()?.map_or_else(|| Err(self.store()?.missing()), Ok)
+    }
+
+    /// A store's collections are all of one workspace, as a new one replaces those of another.
+    pub fn is_foreign(&self, label: &Label) -> Result<bool> {
+        let is_other = |workspace: &Workspace| label.is_foreign_to(&workspace.member_names());
+        Ok(label.origin.request().is_some() && self.find_workspace()?.is_some_and(is_other))
+    }
+
+    pub fn foreign(&self) -> Result<Error> {
+        Ok(Error::unfinished(format!(
+            "the store `{}` describes another workspace",
+            self.store()?.path()
+        ))
+        .hint("give `--store` another path, or replace it with `cargo covrel collect`"))
+    }
+
+    pub fn config_path(&self) -> Result<Utf8PathBuf> {
+        self.location.config.clone().map_or_else(|| Ok(self.root()?.join("covrel.toml")), Ok)
+    }
+
+    pub fn config(&self) -> Result<&Config> {
+        match self.config.get() {
+            Some(config) => Ok(config),
+            None => self.load_config().map(|config| self.config.get_or_init(|| config)),
+        }
+    }
+
+    /// Only a file that was named must exist.
+    fn load_config(&self) -> Result<Config> {
+        let path = self.config_path()?;
+        match (path.exists(), &self.location.config) {
+            (true, _) => {
+                let config = Config::parse(&path, text::read(&path)?)?;
+                rules::check(&config)?;
+                Ok(config)
+            }
+            (false, None) => Ok(Config::default()),
+            (false, Some(_)) => {
+                Err(Error::usage(format!("the configuration `{path}` does not exist"))
+                    .hint("check the path, or draft one with `cargo covrel init`"))
+            }
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! The scope that a command counts coverage in.
+
+use super::project::Project;
+use super::usage::{Learned, UsageFile};
+use crate::error::Result;
+use crate::events::{self, Event};
+use crate::measuring::scope::{Subject, packages};
+use crate::model::scope::Scope;
+use crate::store::Stored;
+
+/// Without a `name`, the workspace's own code.
+pub fn resolve(project: &Project, stored: &Stored, name: Option<&str>) -> Result<Scope> {
+    let has_reused = stored.origin.request().is_some_and(|own| !own.measures.reused.is_empty());
+    match name {
+        None if !has_reused => Ok(Scope::default()),
+        None => with_subject(project, stored, |subject| Ok(subject.default_scope())),
+        Some(name) => {
+            let definition = project.config()?.scope(name)?;
+            let scope = with_subject(project, stored, |subject| subject.scope(definition))?;
+            events::emit(Event::Scoped(&scope));
+            scope.notes.iter().for_each(events::warn);
+            Ok(scope)
+        }
+    }
+}
+
+pub fn with_subject<T>(
+    project: &Project,
+    stored: &Stored,
+    work: impl FnOnce(Subject<'_>) -> Result<T>,
+) -> Result<T> {
+    let (store, workspace, origin) = (&project.store()?, project.find_workspace()?, &stored.origin);
+    let (entities, packages) = (&stored.entities()?, &packages::of(origin, workspace));
+    let used = &|path: &str| {
+        let file = UsageFile::named(project.root()?.join(path))?;
+        Ok(Learned::new(project, stored, file)?.standings(entities))
+    };
+    work(Subject { store, origin, entities, packages, workspace, used })
+}

@@ -1,0 +1,115 @@
+//! `assess`. It draws its own inputs, so it needs no store.
+
+use camino::Utf8Path;
+
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::events::{self, Event, Stage};
+use crate::llvm::Region;
+use crate::llvm::catalog::Catalog;
+use crate::measuring::collect::ReaderChoice;
+use crate::measuring::collect::reader::Reader;
+use crate::model::operation::Operation;
+use crate::model::{Features, Place};
+use crate::pipeline::Project;
+use crate::probing::assess::{self, Assessment, Profile, Regions, Settings};
+use crate::probing::coupling::{Attribution, Coupling};
+use crate::probing::driver::{self, Build, Checks, Driver, Flavour, Worker};
+use crate::probing::inputs;
+use crate::text;
+use crate::toolchain::cargo_config::CargoConfig;
+use crate::toolchain::workspace::Workspace;
+
+/// As in [`Settings`], to which covrel.toml adds the thresholds.
+pub struct Assessing {
+    pub features: Features,
+    pub samples: usize,
+    pub confidence: f64,
+    pub target: Option<f64>,
+    pub allows_failures: bool,
+    pub fail_under: Option<f64>,
+    pub generations: usize,
+    pub population: usize,
+    pub seed: u64,
+    pub lists_inputs: bool,
+}
+
+/// Also returns the operations that were assessed.
+pub fn assess(project: &Project, asked: Assessing) -> Result<(Assessment, Vec<Operation>)> {
+    let timer = Stage::Load.start();
+    let (workspace, config) = (project.workspace()?, project.config()?);
+    let operations = inputs::complete(&config.operations()?, workspace.root())?;
+    if operations.list.is_empty() {
+        let message =
+            format!("`{}` has no `[operations]` to draw inputs for", project.config_path()?);
+        return Err(Error::usage(message).hint(
+                "a written test suite is no random sample, so it gives no bound; describe a use, as in\n\
+                 [operations.parse]\ncall = \"app::parse(&text)\"\ninputs.text = { type = \"str\", max_len = 20 }",
+            ));
+    }
+    let settings = Settings {
+        samples: asked.samples,
+        confidence: asked.confidence,
+        target: asked.target,
+        allows_failures: asked.allows_failures,
+        fail_under: asked.fail_under,
+        generations: asked.generations,
+        population: asked.population,
+        seed: asked.seed,
+        thresholds: config.thresholds()?,
+        lists_inputs: asked.lists_inputs,
+    };
+    let profile = Profile::new(&operations)?;
+    drop(timer);
+
+    let _timer = Stage::Execute.start();
+    let measured = config.assessed_packages();
+    let build = Build {
+        flavour: Flavour::Trace,
+        checks: Checks::Test,
+        measured,
+        features: asked.features,
+        branch: false,
+    };
+    let driver = Driver::build(workspace, &operations, &build)?;
+    let worker = driver.worker()?;
+    let (coupling, regions) = analyze(workspace, config, &operations.list, &driver, &worker)?;
+    let mut found = assess::assess(&profile, worker, coupling, regions, &settings)?;
+    found.quote(|path| text::read(&workspace.root().join(path)).ok());
+    Ok((found, operations.list))
+}
+
+fn analyze(
+    workspace: &Workspace,
+    config: &Config,
+    operations: &[Operation],
+    driver: &Driver,
+    worker: &Worker<'_>,
+) -> Result<(Coupling, Regions)> {
+    let sources = Attribution {
+        root: workspace.root(),
+        packages: &driver.packages,
+        unmeasured: &driver.unmeasured,
+        groups: &config.component_groups(),
+        read: &|path: &Utf8Path| text::read(path).ok(),
+    };
+    let ir = driver.ir.iter().map(fs_err::read_to_string).collect::<Result<Vec<_>, _>>()?;
+    let coupling =
+        Coupling::new(&ir, &fs_err::read(&driver.executable)?, &worker.trace_layout, &sources)?;
+    config.check_groups(&coupling.components)?;
+    events::emit(Event::PairsFound {
+        pairs: coupling.pairs.len(),
+        components: coupling.components.len(),
+    });
+
+    let (programs, cargo) = (vec![driver.executable.clone()], CargoConfig::load()?);
+    let scratch = driver.executable.parent().unwrap_or(&driver.executable);
+    let (_, mappings) = Reader::new(ReaderChoice::Auto, &cargo, programs, &[], scratch)?;
+    let place_of = |region: &Region| {
+        Some(Place { path: sources.shown(Utf8Path::new(&*region.file))?.into(), span: region.span })
+    };
+    let catalog = Catalog::new(mappings, false, place_of, |_| None);
+    let used = operations.iter().enumerate().filter(|(_, operation)| operation.usage > 0.0);
+    let used = Vec::from_iter(used.map(|(index, _)| driver::entry_symbol(index)));
+    Ok((coupling, Regions::new(catalog, &ir, &worker.counter_layout, &used)?))
+}

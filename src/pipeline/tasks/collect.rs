@@ -1,0 +1,85 @@
+//! `collect` and `archive`.
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use crate::error::{Error, Result};
+use crate::events::{self, Stage};
+use crate::measuring::collect::{self, CollectOptions, Earlier, ReaderChoice};
+use crate::model::{Request, Shard};
+use crate::pipeline::load::{self, Asked};
+use crate::pipeline::{Project, Wanted, execute, record, refresh};
+use crate::store::Rank;
+
+pub struct Collecting {
+    pub wanted: Wanted,
+    /// Whether to keep the spectra of the tests that no edit affects.
+    pub changed: bool,
+    pub shard: Option<Shard>,
+    pub archive: Option<Utf8PathBuf>,
+    pub reader: ReaderChoice,
+    /// For `cargo nextest run`, as they are.
+    pub flags: Vec<String>,
+}
+
+/// Returns whether the tests passed.
+pub fn collect(project: &Project, collecting: Collecting) -> Result<bool> {
+    let Collecting { wanted, changed, shard, archive, reader, flags } = collecting;
+    // Mistakes should show before the suite has run, not after.
+    project.workspace()?;
+    let store = project.store()?;
+    if store.open()?.is_some() && !store.is_writable() {
+        return Err(store.unwritable());
+    }
+    let (Asked { request, mut nextest, .. }, earlier) = match changed {
+        true => with_earlier(project, &wanted)?,
+        false => (load::afresh(project, &wanted)?, None),
+    };
+    nextest.run_flags.extend(flags);
+
+    let (shard, earlier) = (shard.as_ref(), earlier.as_ref());
+    let options = CollectOptions { reader, shard, earlier, ..Default::default() };
+    let collected = match archive {
+        Some(archive) => execute::archived(project, &archive, request, &nextest, options)?,
+        None => execute::measured(project, &request, &nextest, options)?,
+    };
+    if collected.results.is_empty() {
+        nextest.config.report_no_tests()?;
+    }
+    let passed = collected.passed;
+    match shard {
+        Some(shard) => record::shard(project, collected, shard)?,
+        None => drop(record::collection(project, collected, Rank::Latest)?),
+    }
+    Ok(passed)
+}
+
+fn with_earlier<'a>(project: &'a Project, wanted: &Wanted) -> Result<(Asked, Option<Earlier<'a>>)> {
+    let (asked, stored) = load::to_update(project, wanted)?;
+    let mut earlier = None;
+    if let Some(stored) = stored
+        && let Some(held) = stored.origin.request()
+    {
+        let mut held = Request { measures: asked.request.measures.clone(), ..held.clone() };
+        held.build.packages = &held.build.packages & &project.workspace()?.member_names();
+        if let Some(gap) = asked.request.lacks(&held) {
+            return Err(Error::usage(format!("collecting {gap} would drop tests from the store"))
+                .hint("`--changed` keeps a whole build up to date; leave out the flags that narrow it"));
+        }
+        earlier = refresh::earlier(project, &stored, &asked.request)?;
+    }
+    if earlier.is_none() {
+        events::note(
+            "the store has no spectra of a build with these flags, so the whole suite runs",
+        );
+    }
+    Ok((asked, earlier))
+}
+
+pub fn archive(project: &Project, wanted: &Wanted, file: &Utf8Path) -> Result<()> {
+    let Asked { mut request, nextest, .. } = load::afresh(project, wanted)?;
+    if std::mem::take(&mut request.build.doctests) {
+        crate::events::warn("an archive cannot hold doctests, so its shards will run none");
+    }
+    let _timer = Stage::Execute.start();
+    collect::create_archive(file, project.workspace()?, &request, &nextest)
+}

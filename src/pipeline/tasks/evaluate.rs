@@ -1,0 +1,148 @@
+//! `evaluate`.
+
+use camino::Utf8PathBuf;
+
+use crate::error::{Error, Result};
+use crate::events::{self, Event};
+use crate::model::Budget;
+use crate::pipeline::plan::Ranking;
+use crate::pipeline::refresh::Freshness;
+use crate::pipeline::{Counting, Planned, Project, UsageChoice, Wanted};
+use crate::selecting::budget::Plan;
+use crate::selecting::evaluate::Experiment;
+use crate::selecting::evaluate::faults::{self, Faults, Matrix};
+use crate::selecting::evaluate::mutants::{self, Census};
+use crate::selecting::evaluate::report::Report;
+use crate::selecting::strategy::StrategyName;
+use crate::text;
+use crate::toolchain::mutants::{CargoMutants, read};
+
+pub struct Evaluating {
+    pub wanted: Wanted,
+    pub counting: Counting,
+    pub faults: FaultList,
+    /// Whether to keep only the faults that under half of the tests reveal.
+    pub hard: bool,
+    /// With no strategies, all that apply are compared.
+    pub experiment: Experiment,
+}
+
+/// Where the faults come from.
+pub enum FaultList {
+    Csv { matrix: Csv, rates: Option<Csv> },
+    MutantsOut(Utf8PathBuf),
+    Sample(usize),
+}
+
+/// A file that has been read.
+pub struct Csv {
+    pub path: Utf8PathBuf,
+    pub text: String,
+}
+
+/// The faults, before any is left out.
+struct Loaded {
+    matrix: Matrix,
+    rates: Option<Vec<f64>>,
+    mutants: Option<Census>,
+}
+
+pub fn evaluate(project: &Project, evaluating: Evaluating) -> Result<Report> {
+    let Evaluating { wanted, mut counting, faults, hard, mut experiment } = evaluating;
+    if experiment.random_profiles {
+        // Every strategy is to go by the usage that is drawn.
+        counting.usage = UsageChoice::Ignored;
+    }
+    // `fastest` is the one strategy that a store may be unable to serve.
+    let mut named = experiment.strategies.iter().copied().chain([experiment.baseline]);
+    let strategy = named.find(|&name| name == StrategyName::Fastest).unwrap_or_default();
+    let ranking = Ranking { counting, strategy, budget: Budget::Everything, narrows: false };
+    let planned = super::planned(project, &wanted, Freshness::Describing, &ranking)?;
+    let plan = &planned.plan;
+
+    let Loaded { matrix, rates, mutants } = faults.load(project, &planned)?;
+    let faults = faults_in_play(matrix, rates, plan, hard)?;
+    let is_compared = |strategy: &StrategyName| match &experiment.strategies[..] {
+        _ if *strategy == experiment.baseline => true,
+        [] => applies(*strategy, plan),
+        named => named.contains(strategy),
+    };
+    experiment.strategies = StrategyName::all().filter(is_compared).collect();
+    events::emit(Event::Replaying {
+        strategies: experiment.strategies.len(),
+        faults: faults.len(),
+    });
+    Ok(Report { hard, mutants, evaluation: experiment.run(plan, &faults) })
+}
+
+impl FaultList {
+    fn load(self, project: &Project, planned: &Planned) -> Result<Loaded> {
+        let Planned { plan: Plan { suite, seed, .. }, asked, .. } = planned;
+        let verdicts = match self {
+            Self::Csv { matrix, rates } => {
+                let named = faults::parse(&matrix.path, &matrix.text, suite)?;
+                let rates = rates.map(|csv| faults::rates(&csv.path, &csv.text, &named));
+                let (rates, matrix) = (rates.transpose()?, named.into_values().collect());
+                return Ok(Loaded { matrix, rates, mutants: None });
+            }
+            Self::MutantsOut(directory) => read(&directory, suite)?,
+            Self::Sample(size) => {
+                let tool = CargoMutants::new(project.workspace()?, &asked.request, &asked.nextest)?;
+                mutants::sample(&tool, size, *seed, suite)?
+            }
+        };
+        let (matrix, census) = mutants::matrix(verdicts, suite)?;
+        if matrix.is_empty() {
+            return Err(Error::unfinished(format!("there are no faults to find: {census}")).hint(
+                "test more mutants with `--mutants --sample N`, or add tests that catch them",
+            ));
+        }
+        Ok(Loaded { matrix, rates: None, mutants: Some(census) })
+    }
+}
+
+fn applies(strategy: StrategyName, plan: &Plan) -> bool {
+    match strategy {
+        StrategyName::Fastest => plan.seconds.is_some(),
+        // Without a scope it is `greedy-additional`.
+        StrategyName::Relevant => plan.outside_scope.is_some(),
+        _ => true,
+    }
+}
+
+/// The faults that the plan's tests can find, or the hard ones among them.
+fn faults_in_play(
+    matrix: Matrix,
+    rates: Option<Vec<f64>>,
+    plan: &Plan,
+    hard: bool,
+) -> Result<Faults> {
+    let all = matrix.len();
+    let mut matrix = Vec::from_iter(matrix.into_iter().enumerate());
+    for (_, tests) in &mut matrix {
+        tests.retain(|test| plan.candidates.binary_search(test).is_ok());
+    }
+    matrix.retain(|(_, tests)| !tests.is_empty());
+    if matrix.is_empty() {
+        return Err(Error::usage("no test that reveals a fault is among those chosen")
+            .hint("leave out the flags that choose packages, targets or tests"));
+    }
+    if matrix.len() < all {
+        let lost = text::count(all - matrix.len(), "fault");
+        events::warn(format!("leaving out {lost} that none of the chosen tests reveals"));
+    }
+    matrix.retain(|(_, tests)| !hard || 2 * tests.len() < plan.candidates.len());
+    if matrix.is_empty() {
+        return Err(Error::usage("no fault is hard: half of the tests or more reveal each one")
+            .hint("leave out `--hard`"));
+    }
+    let rates = rates.map(|all| Vec::from_iter(matrix.iter().map(|&(fault, _)| all[fault])));
+    if rates.as_ref().is_some_and(|rates| rates.iter().all(|&rate| rate == 0.0)) {
+        return Err(Error::usage("every fault that takes part has the rate 0")
+            .hint("give some a rate above 0, or leave out `--field-rates`"));
+    }
+    let mut faults =
+        Faults::new(matrix.into_iter().map(|(_, tests)| tests), plan.suite.tests.len());
+    faults.rates = rates;
+    Ok(faults)
+}

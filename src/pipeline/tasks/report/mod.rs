@@ -1,0 +1,247 @@
+//! `report`.
+
+mod builds;
+mod left_out;
+
+use std::cell::LazyCell;
+use std::collections::BTreeMap;
+use std::io::BufReader;
+
+pub use builds::Builds;
+use camino::{Utf8Path, Utf8PathBuf};
+pub use left_out::LeftOut;
+
+use crate::error::{Error, Exit, Result};
+use crate::measuring::collect::sources::MeasuredFiles;
+use crate::measuring::report::gates::Gate;
+use crate::measuring::report::page::Setting;
+use crate::measuring::report::panics::Expecting;
+use crate::measuring::report::why::Why;
+use crate::measuring::report::{self, Context, Measurement, Report};
+use crate::measuring::{scope, who};
+use crate::model::{Coverage, EntityKind, Request, TestId};
+use crate::pipeline::usage::Learned;
+use crate::pipeline::{Counting, Planned, Project, Wanted};
+use crate::store::Stored;
+use crate::toolchain::diff::Repository;
+use crate::toolchain::paths::canonical;
+use crate::{events, text};
+
+pub struct Reporting {
+    pub wanted: Wanted,
+    pub builds: Builds,
+    pub counting: Counting,
+    pub left_out: LeftOut,
+    /// The git revision that changed lines are counted from.
+    pub since: Option<String>,
+    pub gates: Vec<Gate>,
+    /// Whether the format names each line by its file and number.
+    pub needs_lines: bool,
+}
+
+/// What every format is written from.
+pub struct Reported<'a> {
+    pub measurement: &'a Measurement<'a>,
+    pub figures: &'a Report<'a>,
+    pub root: Utf8PathBuf,
+    project: &'a Project,
+    request: &'a Request,
+    stored: &'a Stored,
+    texts: &'a BTreeMap<String, String>,
+}
+
+/// Fails, once `print` has had the report, if a gate does.
+pub fn report(
+    project: &Project,
+    reporting: Reporting,
+    print: impl FnOnce(Reported<'_>) -> Result<()>,
+) -> Result<()> {
+    let root = canonical(project.root()?);
+    // A wrong revision should show before a collection is spent on it.
+    let since = reporting.since.as_deref().map(|revision| {
+        let repository = Repository::find(&root)
+            .map_err(|error| error.hint("`--since` needs a git repository"))?;
+        repository.since(revision).map(|diff| (repository, diff))
+    });
+    let mut since = since.transpose()?;
+    let (Planned { plan, asked, scope, stored, learned, mut caveats, .. }, builds) =
+        builds::planned(project, &reporting)?;
+    let all = stored.kinds().into_iter().map(|kind| Ok((kind, stored.coverage(kind)?)));
+    let all = all.collect::<Result<BTreeMap<_, _>>>()?;
+    check_kinds(&reporting, &all)?;
+
+    let (request, texts) = (&asked.request, &stored.texts()?);
+    let packages = scope::packages::of(&stored.origin, project.find_workspace()?);
+    let (exclusions, not_measured) =
+        left_out::find(project, &reporting, request, &packages, &all, texts)?;
+    exclusions.notes.iter().for_each(events::warn);
+    let mut measurement = Measurement::new(&plan, &scope, &packages, all, exclusions);
+    if builds.len() < 2 {
+        measurement.count_lines_by_regions();
+    }
+    let measurement = &measurement;
+    if let Some((repository, diff)) = &mut since {
+        repository.fill(diff, measurement.all_files())?;
+    }
+    let usage = learned.as_ref().map(Learned::applied);
+    caveats
+        .extend(learned.as_ref().zip(usage.as_ref()).and_then(|(own, usage)| own.staleness(usage)));
+    let context = Context {
+        usage: usage.as_ref(),
+        // A report is read by people who never see stderr, so it says itself if it is stale.
+        notes: caveats,
+        diff: since.as_ref().map(|(_, diff)| diff),
+        expecting_panic: expecting_panic(&stored, texts)?,
+        builds,
+        not_measured,
+    };
+    let figures = &Report::new(measurement, context);
+    report::notes_on_tests(&plan).for_each(events::warn);
+    print(Reported { measurement, figures, root, project, request, stored: &stored, texts })?;
+    conclude(figures, &reporting.gates)
+}
+
+/// A call path that puts `function` in the scope.
+pub fn why(
+    project: &Project,
+    reporting: Reporting,
+    function: &str,
+    print: impl FnOnce(&Why<'_>) -> Result<()>,
+) -> Result<()> {
+    let Planned { scope, stored, .. } = builds::planned(project, &reporting)?.0;
+    let kind = stored.kind(Some(EntityKind::Function));
+    let functions = stored.coverage(kind.map_err(|_| lacks(EntityKind::Function, "`--why`"))?)?;
+    print(&Why::new(&scope, &functions, &who::named(&functions, function)?))
+}
+
+fn check_kinds(reporting: &Reporting, all: &BTreeMap<EntityKind, Coverage>) -> Result<()> {
+    let of_kind = |kind, what| all.get(&kind).ok_or_else(|| lacks(kind, what));
+    for kind in reporting.gates.iter().filter_map(|gate| gate.kind()) {
+        of_kind(kind, "this threshold")?;
+    }
+    let needs = [(reporting.needs_lines, "this format"), (reporting.since.is_some(), "`--since`")];
+    let Some((_, what)) = needs.into_iter().find(|(needs_lines, _)| *needs_lines) else {
+        return Ok(());
+    };
+    match of_kind(EntityKind::Line, what)?.entities.iter().find(|line| line.place.is_none()) {
+        Some(line) => Err(Error::usage(format!("{what} needs a place for the line `{line}`"))
+            .hint("import spectra whose lines are named `PATH:LINE`")),
+        None => Ok(()),
+    }
+}
+
+fn lacks(kind: EntityKind, what: &str) -> Error {
+    Error::usage(format!("{what} needs {kind} spectra, and the store has none"))
+        .hint(format!("import {kind} spectra, or run `cargo covrel collect`"))
+}
+
+fn expecting_panic(stored: &Stored, texts: &BTreeMap<String, String>) -> Result<Vec<TestId>> {
+    let Some(expecting) = Expecting::find(texts) else { return Ok(Vec::new()) };
+    let mut tests = Vec::from_iter(stored.functions()?.iter().flat_map(|own| expecting.tests(own)));
+    tests.sort();
+    Ok(tests)
+}
+
+impl Reported<'_> {
+    /// The way from the top of the git repository to the workspace. It is empty without one.
+    pub fn prefix(&self) -> Utf8PathBuf {
+        Repository::find(&self.root).map(|repository| repository.prefix).unwrap_or_default()
+    }
+
+    /// Where a page goes if no path is given: beside the store.
+    pub fn directory(&self) -> Result<Utf8PathBuf> {
+        Ok(self.project.store()?.path().with_file_name(""))
+    }
+
+    /// What the page needs beside the figures.
+    pub fn setting(&self) -> Result<Setting<'_>> {
+        let Request { build, filter, .. } = self.request;
+        let mut nextest_flags = Vec::new();
+        if let Some(workspace) =
+            self.project.find_workspace()?.filter(|_| self.stored.source.is_some())
+        {
+            if build.packages != workspace.default_members() {
+                let flags = build.package_flags(&workspace.member_names());
+                nextest_flags
+                    .extend(flags.iter().flat_map(|flag| flag.split(' ')).map(str::to_owned));
+            }
+            nextest_flags.extend(build.targets.iter().map(|target| target.flag()));
+            let mut compilation = build.compilation.clone();
+            compilation.cfg_coverage = false;
+            nextest_flags.extend(compilation.shown());
+            nextest_flags.extend(filter.ignored_flag());
+        }
+        let name = self.absolute_root().file_name().unwrap_or("Workspace").to_owned();
+        Ok(Setting { name, nextest_flags, sources: self.sources()? })
+    }
+
+    /// Without a workspace, the current directory.
+    fn absolute_root(&self) -> Utf8PathBuf {
+        canonical(&Utf8Path::new(".").join(&self.root))
+    }
+
+    /// The text of each file that has lines in the store. A page may be published and a store can
+    /// name any file, so none is read but measured source.
+    pub fn sources(&self) -> Result<BTreeMap<&str, String>> {
+        let stored = self.texts;
+        let workspace = self.project.find_workspace()?;
+        let measured = LazyCell::new(|| workspace.map(|at| MeasuredFiles::scan(at, &[])));
+        let root = self.absolute_root();
+        let on_disk = |path: &str| {
+            let file = root.join(path).canonicalize_utf8().ok()?;
+            let is_source = match &self.stored.source {
+                Some(source) => {
+                    let digest = || text::digest_all(BufReader::new(fs_err::File::open(&file)?));
+                    measured.as_ref()?.is_measured(&file)
+                        && source.hashes.get(path) == Some(&digest().ok()?)
+                }
+                None if file.extension() != Some("rs") => false,
+                None => {
+                    measured.as_ref().map_or(file.starts_with(&root), |all| all.is_measured(&file))
+                }
+            };
+            is_source.then(|| text::read(&file).ok())?
+        };
+        let (mut sources, mut unread) = (BTreeMap::new(), Vec::new());
+        for path in self.measurement.files() {
+            match stored.get(path).cloned().or_else(|| on_disk(path)) {
+                Some(source) => drop(sources.insert(path, source)),
+                None => unread.push(path),
+            }
+        }
+        if !unread.is_empty() {
+            events::warn(format!(
+                "the report lacks the source of these files, which are not at hand or not \
+                 measured:{}",
+                text::some_of(unread)
+            ));
+        }
+        Ok(sources)
+    }
+}
+
+/// Tells the headline, and holds the report against each gate.
+fn conclude(report: &Report<'_>, gates: &[Gate]) -> Result<()> {
+    let (kind, figures) = (report.entity, &report.totals[&report.entity]);
+    let (share, all) = (figures.headline(), figures.traditional);
+    report.left_out().into_iter().for_each(|parts| events::conclude("Left out", parts));
+    let mut message = format!("{} of {}", share.percent(), text::count(share.total, kind));
+    if figures.relevant.is_some() {
+        message += &format!(" in scope, and {} of all {}", all.percent(), all.total);
+    }
+    match report.changed.as_ref().map(|changed| changed.share) {
+        Some(share) if share.total == 0 => message += "; no line that counts has changed",
+        Some(share) => {
+            message +=
+                &format!("; {} of {}", share.percent(), text::count(share.total, "changed line"))
+        }
+        None => {}
+    }
+    events::conclude("Covered", message);
+    let shortfalls = Vec::from_iter(gates.iter().filter_map(|gate| gate.shortfall(report)));
+    if shortfalls.is_empty() {
+        return Ok(());
+    }
+    Err(Error::new(Exit::TestFailed, shortfalls.join("\n"))
+        .hint("the text report lists the code that no test runs"))
+}

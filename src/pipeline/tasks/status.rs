@@ -1,0 +1,53 @@
+//! `status`.
+
+use crate::error::Result;
+use crate::events::Stage;
+use crate::model::{Compilation, Origin};
+use crate::pipeline::edits::Drift;
+use crate::pipeline::{Changes, Project, load};
+use crate::selecting::status::{Status, StoredBuild};
+
+pub fn status(
+    project: &Project,
+    compilation: Option<&Compilation>,
+    changes: &Changes,
+) -> Result<Status> {
+    let timer = Stage::Load.start();
+    project.config()?;
+    let (store, snapshot) = (project.store()?, project.existing_store()?);
+    let chosen = load::position(project, &snapshot, compilation)?;
+    let stored = snapshot.load(chosen)?;
+    let history = stored.origin.request().map(|own| snapshot.history(&own.build.compilation));
+    let history = history.transpose()?.unwrap_or_default();
+    let builds = snapshot.labels.iter().enumerate().filter_map(|(at, label)| {
+        Some(StoredBuild {
+            flags: label.origin.request()?.build.shown(&label.members),
+            on_demand: label.origin.is_on_demand(),
+            described: at == chosen,
+        })
+    });
+    let builds = builds.collect();
+    drop((snapshot, timer));
+
+    let _timer = Stage::Refresh.start();
+    let mut drift = Drift::find(project, &stored, changes, None)?;
+    let needs_build =
+        drift.as_mut().map(|drift| !drift.code().is_empty() || drift.builds_otherwise());
+    let edits = drift.map(|drift| drift.estimate(changes.since.as_deref())).transpose()?;
+    let tests = &stored.suite.tests;
+    Ok(Status {
+        store: store.path().to_owned(),
+        bytes: fs_err::metadata(store.path())?.len(),
+        imported: stored.origin == Origin::Imported,
+        entities: stored.kinds(),
+        tests: tests.len(),
+        tests_failed: tests.iter().filter(|test| test.failed()).count(),
+        missing_shards: stored.origin.missing_shards(),
+        collected_at: stored.collected_at(),
+        tests_affected: edits.as_ref().map(|edits| edits.impact.reach()),
+        needs_build,
+        changes: edits.map(|edits| edits.impact.causes),
+        builds,
+        runs: history.0.values().map(Vec::len).sum(),
+    })
+}

@@ -1,0 +1,63 @@
+//! `who`.
+
+use crate::error::{Error, Result};
+use crate::measuring::who::{self, Who};
+use crate::model::{Compilation, Entity, EntityKind};
+use crate::pipeline::{Project, load, refresh, scope};
+use crate::{events, text};
+
+pub struct Question {
+    /// A file, `PATH:LINE`, or the end of a function's path.
+    pub code: String,
+    pub entity: Option<EntityKind>,
+    pub scope: Option<String>,
+    pub compilation: Option<Compilation>,
+}
+
+pub fn who(
+    project: &Project,
+    question: &Question,
+    print: impl FnOnce(&Who<'_>) -> Result<()>,
+) -> Result<()> {
+    let Question { code, entity, scope, compilation } = question;
+    let stored = load::latest(project, compilation.as_ref())?;
+    refresh::warn_if_stale(project, &stored)?;
+    let is_line = Entity::from_name(code).place.is_some();
+    let natural = if is_line { EntityKind::Line } else { EntityKind::Function };
+    let kind = stored.kind(entity.or(stored.kinds().contains(&natural).then_some(natural)))?;
+    let coverage = stored.coverage(kind)?;
+    let scope = scope::resolve(project, &stored, scope.as_deref())?;
+    let mut entities = match who::look_up(&coverage, code, || project.root()) {
+        Ok(entities) => entities,
+        Err(error) => {
+            let Some(file) = who::file_named(&coverage, code, project.root()?) else {
+                return Err(error);
+            };
+            let evidence = stored.evidence(stored.ground()?)?;
+            if evidence.ground.build.files.contains(&file) {
+                events::note("the build reads it too, so an edit to it can affect other tests");
+            }
+            return tell(
+                &Who::of_file(&stored.suite, &scope.restrict(coverage), &evidence, &file),
+                print,
+            );
+        }
+    };
+    if let Some(name) = &scope.name {
+        entities.retain(|entity| scope.standing(kind, entity.index()).is_in_scope());
+        if entities.is_empty() {
+            return Err(Error::usage(format!("`{code}` is outside scope `{name}`"))
+                .hint("leave out `--scope` to see the tests that execute it"));
+        }
+    }
+    tell(&Who::new(&stored.suite, &coverage, &entities), print)
+}
+
+fn tell(who: &Who<'_>, print: impl FnOnce(&Who<'_>) -> Result<()>) -> Result<()> {
+    print(who)?;
+    if !who.unknown.is_empty() {
+        let (verb, names) = (who.verb, text::some_of(&who.unknown));
+        events::warn(format!("it is unknown whether each of these tests {verb} it too:{names}"));
+    }
+    Ok(())
+}

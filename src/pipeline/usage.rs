@@ -1,0 +1,199 @@
+//! The learned usage that a command goes by, and the code that it is held against.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::project::Project;
+use crate::error::{Error, Result};
+use crate::measuring::collect::sources::MeasuredFiles;
+use crate::model::scope::{Entities, Scope, Standings};
+use crate::model::{Coverage, Origin, Suite};
+use crate::selecting::usage::code::{Code, Package};
+use crate::selecting::usage::file::Usage;
+use crate::selecting::usage::{Applied, Drift, InUse};
+use crate::store::Stored;
+use crate::toolchain::paths;
+use crate::toolchain::workspace::{Workspace, binary_kind};
+use crate::{events, text};
+
+const FILE: &str = "covrel-usage.json";
+
+/// Which usage the flags ask for.
+#[derive(Clone, Default)]
+pub enum UsageChoice {
+    /// The usual file, if it exists.
+    #[default]
+    Usual,
+    Named(Utf8PathBuf),
+    Ignored,
+}
+
+pub struct UsageFile {
+    path: Utf8PathBuf,
+    usage: Usage,
+    /// Whether the user asked for it, rather than just having it.
+    is_named: bool,
+}
+
+/// A usage, and the source that a store's entities are in.
+pub struct Learned {
+    file: UsageFile,
+    code: Code,
+}
+
+pub fn usual_path(project: &Project) -> Result<Utf8PathBuf> {
+    Ok(project.root()?.join(FILE))
+}
+
+impl UsageChoice {
+    /// Reads the file, so that a mistake in it shows before a collection is spent.
+    pub fn read(&self, project: &Project) -> Result<Option<UsageFile>> {
+        match self {
+            Self::Named(path) => UsageFile::named(path.clone()).map(Some),
+            Self::Usual => {
+                let path = Some(usual_path(project)?).filter(|path| path.exists());
+                path.map(|path| Ok(UsageFile { is_named: false, ..UsageFile::named(path)? }))
+                    .transpose()
+            }
+            Self::Ignored => Ok(None),
+        }
+    }
+}
+
+impl UsageFile {
+    pub fn named(path: Utf8PathBuf) -> Result<Self> {
+        Ok(Self { usage: read(&path)?, path, is_named: true })
+    }
+}
+
+pub fn read(path: &Utf8Path) -> Result<Usage> {
+    if !path.exists() {
+        return Err(Error::usage(format!("the usage `{path}` does not exist"))
+            .hint("check the path, or write it with `cargo covrel learn`"));
+    }
+    Usage::parse(path, &text::read(path)?)
+}
+
+impl Learned {
+    pub fn new(project: &Project, stored: &Stored, file: UsageFile) -> Result<Self> {
+        let mut texts = match own_workspace(project, stored)? {
+            Some(workspace) if stored.origin == Origin::Imported => texts_of(workspace),
+            _ => BTreeMap::new(),
+        };
+        texts.extend(stored.texts()?);
+        // The store may be of some packages only, and the functions of the others are not gone.
+        let learned = file.usage.parts.iter().flat_map(|part| part.files.keys());
+        let lacking = BTreeSet::from_iter(learned.filter(|path| !texts.contains_key(*path)));
+        if let Some(workspace) = own_workspace(project, stored)?.filter(|_| !lacking.is_empty()) {
+            texts
+                .extend(texts_of(workspace).into_iter().filter(|(path, _)| lacking.contains(path)));
+        }
+        let code = code_of(&texts, stored)?;
+        Ok(Self { file, code })
+    }
+
+    pub fn applied(&self) -> Applied<'_> {
+        Applied::new(&self.file.usage, &self.code)
+    }
+
+    /// The chances of the entities that are in `scope`. Says how well the usage still fits.
+    pub fn in_use(&self, coverage: &Coverage, scope: &Scope) -> Result<Option<InUse>> {
+        let (applied, UsageFile { path, is_named, .. }) = (self.applied(), &self.file);
+        let Some(chances) = applied.chances(coverage) else {
+            let problem = format!("the usage `{path}` ran none of the code in the store");
+            if *is_named {
+                return Err(Error::usage(problem)
+                    .hint("run this in the workspace that it was learned in, or learn it again"));
+            }
+            events::warn(format!("{problem}, and is ignored; `cargo covrel learn` renews it"));
+            return Ok(None);
+        };
+        match (applied.drift(), self.staleness(&applied)) {
+            (_, Some(note)) => events::warn(note),
+            (Drift { edited: 0, gone: 0, .. }, _) => events::conclude("Using", self.name()),
+            (drift, _) => events::conclude("Using", format!("{}; {drift}", self.name())),
+        }
+        let kept =
+            (0..).zip(chances).filter(|(at, _)| scope.standing(coverage.kind, *at).is_in_scope());
+        Ok(Some(InUse::new(kept.map(|(_, chance)| chance).collect(), applied.drift())))
+    }
+
+    fn name(&self) -> &str {
+        self.file.path.file_name().unwrap_or_default()
+    }
+
+    /// A note, if much of the code that was used has changed since.
+    pub fn staleness(&self, applied: &Applied<'_>) -> Option<String> {
+        let (name, drift) = (self.name(), applied.drift());
+        drift.is_stale().then(|| {
+            format!("the usage `{name}` is stale: {drift}; `cargo covrel learn` renews it")
+        })
+    }
+
+    /// What the usage executed, as a scope's source, with a note if it is stale.
+    pub fn standings(&self, entities: &Entities) -> (Standings, Option<String>) {
+        let applied = self.applied();
+        let all = entities.iter().map(|(&kind, all)| (kind, applied.standings(kind, all)));
+        (all.collect(), self.staleness(&applied))
+    }
+}
+
+/// The workspace, unless the store was imported from some other.
+pub fn own_workspace<'a>(project: &'a Project, stored: &Stored) -> Result<Option<&'a Workspace>> {
+    let is_own = |workspace: &&Workspace| {
+        workspace.members().iter().any(|member| stored.suite.packages.contains_key(&*member.name))
+    };
+    Ok(project.find_workspace()?.filter(is_own))
+}
+
+/// The code that a store describes. It is known by its entities where there is no text.
+pub fn code_of(texts: &BTreeMap<String, String>, stored: &Stored) -> Result<Code> {
+    let mut code = Code { packages: vec![package_of(&stored.suite)], ..Code::of_texts(texts) };
+    if texts.is_empty() {
+        code.add_entities(&stored.entities()?);
+    }
+    Ok(code)
+}
+
+/// A store does not say which package a file is in, so they count as one.
+fn package_of(suite: &Suite) -> Package {
+    let names = suite.binaries.values().map(|binary| &binary.name).chain(suite.packages.keys());
+    Package {
+        name: suite.packages.keys().next().cloned().unwrap_or_default(),
+        directory: String::new(),
+        crates: names.map(|name| name.replace('-', "_")).collect(),
+    }
+}
+
+/// The workspace's libraries and programs, as they are now.
+pub fn code_now(workspace: &Workspace) -> Code {
+    let packages = workspace.members().iter().map(|member| Package {
+        name: member.name.to_string(),
+        directory: workspace.directory_of(member),
+        crates: products(member).map(|target| target.name.replace('-', "_")).collect(),
+    });
+    Code { packages: packages.collect(), ..Code::of_texts(&texts_of(workspace)) }
+}
+
+fn products(member: &cargo_metadata::Package) -> impl Iterator<Item = &cargo_metadata::Target> {
+    let targets = member.targets.iter();
+    targets.filter(|target| matches!(binary_kind(target), Some("lib" | "bin" | "proc-macro")))
+}
+
+fn texts_of(workspace: &Workspace) -> BTreeMap<String, String> {
+    let (measured, root) =
+        (MeasuredFiles::scan(workspace, &[]), paths::canonical(workspace.root()));
+    let mut files = measured.declared();
+    // No `mod` leads to a file that comes in through `include!` or a macro.
+    let roots = workspace.members().iter().flat_map(products);
+    let directories = BTreeSet::from_iter(roots.filter_map(|target| target.src_path.parent()));
+    for entry in directories.into_iter().flat_map(ignore::Walk::new).flatten() {
+        let file = Utf8Path::from_path(entry.path()).filter(|file| file.extension() == Some("rs"));
+        files.extend(file.and_then(|file| paths::relative(&paths::canonical(file), &root)));
+    }
+    let own = files.into_iter().filter(|path| measured.is_measured(&root.join(path)));
+    own.filter_map(|path| Some((text::read(&root.join(&path)).ok()?, path)))
+        .map(|(text, path)| (path, text))
+        .collect()
+}

@@ -1,0 +1,194 @@
+//! The tests that a command is about, as far as its flags say. The workspace and the store decide
+//! the rest.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use camino::Utf8PathBuf;
+use nextest_metadata::RustBinaryId;
+
+use super::project::Project;
+use crate::error::{Error, Result};
+use crate::measuring::scope;
+use crate::model::{Binary, BuildSpec, Compilation, Measures, Request, Target, TestFilter};
+use crate::text;
+use crate::toolchain::filterset;
+use crate::toolchain::nextest::NextestOptions;
+use crate::toolchain::nextest_config::{NextestConfig, Threads};
+
+#[derive(Clone, Default)]
+pub struct Wanted {
+    pub packages: PackageChoice,
+    pub targets: BTreeSet<Target>,
+    pub doctests: bool,
+    pub compilation: Compilation,
+    /// Whether a flag has chosen the compilation, if only the default one.
+    pub names_build: bool,
+    pub filtersets: Vec<String>,
+    /// See [`Self::narrow_to`].
+    pub names: Vec<String>,
+    pub ignores_default_filter: bool,
+    pub run_ignored: Option<String>,
+    pub branch: bool,
+    pub runner: RunnerChoice,
+}
+
+#[derive(Clone, Default)]
+pub struct PackageChoice {
+    /// Names or globs, as are `excluded`.
+    pub named: Vec<String>,
+    pub workspace: bool,
+    pub excluded: Vec<String>,
+}
+
+/// How nextest is to go about it.
+#[derive(Clone, Default)]
+pub struct RunnerChoice {
+    pub profile: Option<String>,
+    pub config_file: Option<Utf8PathBuf>,
+    pub threads: Option<Threads>,
+    pub retries: Option<u32>,
+    pub build_jobs: Option<String>,
+}
+
+/// What a workspace, or a store without one, adds to the flags.
+#[derive(Default)]
+pub struct Surroundings {
+    pub members: BTreeSet<String>,
+    /// Those that cargo picks when it is given no package flags.
+    pub default_members: BTreeSet<String>,
+    /// Whether the command is run inside one member, which chooses packages as a flag does.
+    pub is_in_member: bool,
+    pub measures: Measures,
+    pub binaries: BTreeMap<RustBinaryId, Binary>,
+    /// Whether `covrel.toml` asks for them.
+    pub doctests: bool,
+}
+
+impl Surroundings {
+    pub fn of(project: &Project) -> Result<Self> {
+        let workspace = project.workspace()?;
+        let reused = scope::packages::reused(project.config()?, workspace)?;
+        Ok(Self {
+            members: workspace.member_names(),
+            default_members: workspace.default_members(),
+            is_in_member: !workspace.is_at_root(),
+            measures: Measures { reused, branch: false },
+            binaries: workspace.binaries(),
+            doctests: project.config()?.has_doctests(),
+        })
+    }
+}
+
+impl Wanted {
+    /// Leaves only the tests whose names contain one of `names`, if there are any.
+    pub fn narrow_to(&mut self, names: &[String]) {
+        if names.is_empty() {
+            return;
+        }
+        self.names = names.to_vec();
+        let named = filterset::containing(names);
+        self.filtersets.iter_mut().for_each(|own| *own = format!("({own}) & ({named})"));
+        self.filtersets.extend(self.filtersets.is_empty().then_some(named));
+    }
+
+    pub fn nextest(&self, project: &Project) -> Result<NextestOptions> {
+        let RunnerChoice { profile, config_file, threads: given, retries, build_jobs } =
+            &self.runner;
+        let config =
+            NextestConfig::load(project.root()?, config_file.as_deref(), profile.as_deref())?;
+        let threads = config.threads(*given);
+        let mut run_flags = Vec::from_iter(given.map(|_| format!("--test-threads={threads}")));
+        run_flags.extend(retries.map(|retries| format!("--retries={retries}")));
+        Ok(NextestOptions { config, threads, build_jobs: build_jobs.clone(), run_flags })
+    }
+
+    /// What cargo and nextest would make of the flags.
+    pub fn request(&self, around: &Surroundings, config: &NextestConfig) -> Result<Request> {
+        let packages = self.packages.choose(&around.members)?;
+        Ok(Request {
+            build: BuildSpec {
+                packages: packages.unwrap_or_else(|| around.default_members.clone()),
+                targets: self.targets.clone(),
+                // As in cargo, a flag that names targets leaves them out.
+                doctests: self.doctests || around.doctests && self.targets.is_empty(),
+                compilation: self.compilation.clone(),
+            },
+            filter: TestFilter {
+                filtersets: self.filtersets.clone(),
+                default_filter: self.default_filter(config, &self.compilation),
+                run_ignored: self.run_ignored.clone(),
+            },
+            measures: Measures { branch: self.branch, ..around.measures.clone() },
+        })
+    }
+
+    /// Like [`Self::request`], but takes from `stored` whatever no flag has decided. Also returns
+    /// that as flags.
+    pub fn request_after(
+        &self,
+        stored: &Request,
+        around: &Surroundings,
+        config: &NextestConfig,
+    ) -> Result<(Request, Vec<String>)> {
+        let (mut request, mut flags) = (self.request(around, config)?, Vec::new());
+        let Request { build, filter, .. } = &mut request;
+        let names_packages = self.packages.is_given() || around.is_in_member;
+        if !names_packages && build.packages != stored.build.packages {
+            build.packages.clone_from(&stored.build.packages);
+            flags.extend(build.package_flags(&around.members));
+        }
+        if build.targets.is_empty() && stored.build.doctests && !build.doctests {
+            build.doctests = true;
+            flags.push("--doctests".to_owned());
+        }
+        if build.targets.is_empty() {
+            build.targets.clone_from(&stored.build.targets);
+            flags.extend(build.targets.iter().map(Target::flag));
+        }
+        if !self.names_build {
+            build.compilation.adopt(&stored.build.compilation);
+            flags.extend(build.compilation.shown());
+            filter.default_filter = self.default_filter(config, &build.compilation);
+        }
+        if filter.filtersets.is_empty() {
+            filter.filtersets.clone_from(&stored.filter.filtersets);
+            flags.extend(filter.filtersets.iter().map(|set| format!("-E '{set}'")));
+        }
+        if filter.run_ignored.is_none() {
+            filter.run_ignored.clone_from(&stored.filter.run_ignored);
+            flags.extend(filter.ignored_flag());
+        }
+        Ok((request, flags))
+    }
+
+    fn default_filter(&self, config: &NextestConfig, compilation: &Compilation) -> Option<String> {
+        let filter = config.default_filter(compilation.target.as_deref());
+        filter.filter(|_| !self.ignores_default_filter).map(str::to_owned)
+    }
+}
+
+impl PackageChoice {
+    fn is_given(&self) -> bool {
+        self.workspace || !self.named.is_empty()
+    }
+
+    /// `None` if no flag chooses packages.
+    pub fn choose(&self, members: &BTreeSet<String>) -> Result<Option<BTreeSet<String>>> {
+        let matching = |specs: &[String]| {
+            let mut chosen = BTreeSet::new();
+            for spec in specs {
+                let pattern = spec.split_once('@').map_or(spec.as_str(), |(name, _)| name);
+                let matches = members.iter().filter(|name| text::matches_glob(pattern, name));
+                let matches = Vec::from_iter(matches.cloned());
+                if matches.is_empty() {
+                    return Err(Error::usage(format!("the workspace has no package `{spec}`"))
+                        .hint(format!("the nearest are {}", text::nearest(spec, members))));
+                }
+                chosen.extend(matches);
+            }
+            Ok(chosen)
+        };
+        let (named, excluded) = (matching(&self.named)?, matching(&self.excluded)?);
+        Ok(self.is_given().then(|| if self.workspace { members - &excluded } else { named }))
+    }
+}

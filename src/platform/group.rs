@@ -1,0 +1,21 @@
+//! Ending a child together with all that it has started.
+
+use std::process::{Child, Command};
+
+/// Makes the command the leader of a process group, where there are those.
+pub fn lead(command: &mut Command) -> &mut Command {
+    #[cfg(unix)]
+    std::os::unix::process::CommandExt::process_group(command, 0);
+    command
+}
+
+/// Kills the group of a `leader` that has not been waited for, so that its id is still its own.
+#[cfg(unix)]
+pub fn kill(leader: &Child) {
+    use rustix::process::{Pid, Signal, kill_process_group};
+    // It fails only if nothing is left to kill.
+    let _ = kill_process_group(Pid::from_child(leader), Signal::KILL);
+}
+
+#[cfg(not(unix))]
+pub fn kill(_leader: &Child) {}

@@ -1,0 +1,128 @@
+//! All that differs between operating systems. No other module has a `cfg` for one.
+
+pub mod group;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod observe;
+pub mod shim;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(not(unix), path = "other.rs")]
+mod system;
+#[cfg(target_os = "linux")]
+pub mod watchdog;
+
+pub use observe::{LINGER_ROLE, is_possible as can_observe, linger, observe, observe_one};
+pub use system::{
+    SingleKeys, Socket, file_stamp, has_ended, owner_mode, replace_process, socket_pair, symlink,
+};
+
+/// Whether counters can live in the profile itself, which keeps them exact through aborts, kills
+/// and forks. Elsewhere a program writes its profile as it exits.
+pub const HAS_CONTINUOUS_PROFILES: bool = cfg!(target_os = "linux");
+/// Whether [`socket_pair`] works.
+pub const HAS_SOCKET_PAIRS: bool = cfg!(unix);
+/// The longest single argument that the system passes to a program, less some room to spare.
+pub const LONGEST_ARGUMENT: usize = if cfg!(windows) { 32_000 } else { 131_000 };
+/// The program that shows a file as a double click would.
+pub const OPENER: &str = if cfg!(windows) {
+    "explorer"
+} else if cfg!(target_os = "macos") {
+    "open"
+} else {
+    "xdg-open"
+};
+
+/// What the system knows of a file that no write can leave as it was.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct FileStamp {
+    /// Device and inode.
+    pub identity: (u64, u64),
+    pub bytes: u64,
+    /// Since 1970. Unlike the date of modification, no program can set this one.
+    pub changed: std::time::Duration,
+}
+
+/// Whether the linker gets ELF objects, whose code we can compare.
+pub const HAS_ELF: bool = cfg!(target_os = "linux");
+
+/// What a watched test is about to do.
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "nothing is watched here"))]
+pub enum Call {
+    /// The path is absolute, and otherwise as the test wrote it.
+    Names { thread: u32, path: std::path::PathBuf, how: Use },
+    /// Something after which we may not see all that it reads. The reason speaks of tests.
+    Hidden(&'static str),
+    /// Something that can fail just because it is watched.
+    Disturbed,
+    /// A signal came while a call was stopped, which can make that call fail.
+    Interrupted,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "nothing is watched here"))]
+pub enum Use {
+    Look,
+    Read,
+    /// Opens it for writing, with what it holds.
+    Update,
+    Start,
+    /// Gives it another name.
+    Move,
+    /// Fails if it is there.
+    Create,
+    Replace,
+    Append,
+    Remove,
+}
+
+/// Takes note of one attempt at one test.
+pub trait Witness {
+    fn see(&mut self, call: Call);
+
+    fn finish(self);
+}
+
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+mod observe {
+    use std::io;
+
+    pub const LINGER_ROLE: &str = "__linger";
+
+    pub fn is_possible() -> bool {
+        false
+    }
+
+    pub fn observe<W: super::Witness>(
+        _: &std::path::Path,
+        _: &mut std::process::Command,
+        _: impl Fn(&str) -> W,
+    ) -> io::Result<i32> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn observe_one(
+        command: &mut std::process::Command,
+        _: impl FnMut(super::Call),
+    ) -> io::Result<i32> {
+        Ok(command.status()?.code().unwrap_or(1))
+    }
+
+    pub fn linger() -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
+
+/// There is no list of processes to read here, so our children outlive a kill.
+#[cfg(not(target_os = "linux"))]
+pub mod watchdog {
+    pub const ROLE: &str = "__watchdog";
+
+    pub fn watch(_: &mut std::process::Command) {}
+
+    pub fn dismiss() {}
+
+    pub fn end_children() {}
+
+    pub fn main(_: &[std::ffi::OsString]) -> crate::error::Result<crate::error::Exit> {
+        Err(crate::error::Error::usage("the watchdog runs on Linux only"))
+    }
+}

@@ -1,0 +1,60 @@
+//! The observer's end of a filter: the kernel's interface, and nothing more.
+
+#![expect(unsafe_code, reason = "no crate wraps these calls, but through libseccomp")]
+
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+
+pub use libc::seccomp_notif as Stop;
+
+/// `SECCOMP_IOCTL_NOTIF_SET_FLAGS`, and its flag that makes a stop a direct switch of threads.
+const SET_FLAGS: libc::Ioctl = 0x4008_2104;
+const SYNC_WAKE_UP: u64 = 1;
+
+pub struct Listener(pub OwnedFd);
+
+impl Listener {
+    pub fn new(descriptor: OwnedFd) -> Self {
+        // SAFETY: the request takes a number. Before Linux 6.6 it fails, which only costs time.
+        unsafe { libc::ioctl(descriptor.as_raw_fd(), SET_FLAGS, SYNC_WAKE_UP) };
+        Self(descriptor)
+    }
+
+    /// Fails if a signal has ended the stop meanwhile.
+    pub fn receive(&self) -> io::Result<Stop> {
+        // SAFETY: it is all numbers, which must be zero for the kernel to fill them in.
+        let mut stop: Stop = unsafe { std::mem::zeroed() };
+        match unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut stop) }
+        {
+            0 => Ok(stop),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+
+    /// Lets the call go on as it was made.
+    pub fn resume(&self, stop: &Stop) {
+        let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+        let answer = libc::seccomp_notif_resp { id: stop.id, val: 0, error: 0, flags };
+        // SAFETY: the kernel only reads the answer. It fails only if nobody waits for it any more.
+        unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) };
+    }
+}
+
+/// Fills `buffer` from the memory of a stopped thread.
+pub fn read_memory(thread: u32, address: u64, buffer: &mut [u8]) -> io::Result<()> {
+    let ours = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+    let theirs = libc::iovec { iov_base: address as *mut _, iov_len: buffer.len() };
+    // SAFETY: the kernel writes only within `buffer`, and checks the other address itself.
+    match unsafe { libc::process_vm_readv(thread as i32, &ours, 1, &theirs, 1, 0) } {
+        ..0 => Err(io::Error::last_os_error()),
+        _ => Ok(()),
+    }
+}
+
+/// Leaves it to SIGKILL alone to end this process. Programs that it starts from now on do likewise.
+pub fn ignore_signals() {
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT] {
+        // SAFETY: no handler is involved.
+        unsafe { libc::signal(signal, libc::SIG_IGN) };
+    }
+}

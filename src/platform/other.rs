@@ -1,0 +1,48 @@
+//! What stands in for `unix.rs` on other systems.
+
+use std::fs::Metadata;
+use std::io;
+pub use std::net::TcpStream as Socket;
+use std::process::{Command, Stdio};
+
+use super::FileStamp;
+
+pub fn replace_process(command: &mut Command, ended: impl FnOnce()) -> io::Error {
+    match command.status() {
+        Ok(status) => {
+            ended();
+            std::process::exit(status.code().unwrap_or(1))
+        }
+        Err(error) => error,
+    }
+}
+
+pub fn has_ended(_process: i32) -> Option<bool> {
+    None
+}
+
+pub fn socket_pair() -> io::Result<(Socket, Stdio)> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// Every date that std gives here can be set.
+pub fn file_stamp(_: &Metadata) -> Option<FileStamp> {
+    None
+}
+
+pub fn symlink(_: &std::path::Path, _: &std::path::Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub fn owner_mode(file: &std::fs::Metadata) -> u32 {
+    file.permissions().readonly().into()
+}
+
+/// Here keys come with the end of their line.
+pub struct SingleKeys;
+
+impl SingleKeys {
+    pub fn start() -> Self {
+        Self
+    }
+}

@@ -1,0 +1,106 @@
+//! The test shim: nextest's target runner, which gives each test a directory for its profiles, hands
+//! it to the observer, and becomes it. Its children inherit all that.
+//!
+//! This is also the whole of `covrel-shim`, so it uses nothing else of ours.
+
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub mod filter;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+use std::time::SystemTime;
+
+/// Changes whenever the shim and its caller come to agree on something else.
+pub const PROTOCOL: u8 = 42;
+
+/// Where the profiles of listings go.
+pub const LISTING: &str = "listing";
+/// The extension of the file there that has a listing's variables, a gap, and its command.
+pub const CALL: &str = "call";
+/// In an attempt's directory: its number, binary and test, a line each.
+pub const LABEL: &str = "test";
+/// The same: why the test is not watched.
+pub const UNWATCHED: &str = "unwatched";
+/// The same, where the shim outlives the test.
+pub const FINISHED: &str = "finished";
+/// Beside the attempts: the tests that are not to be watched, each as in a label.
+pub const SPARED: &str = "spared";
+
+/// The arguments are a directory for attempts, the name of a profile, the observer's socket or
+/// nothing, and the test's command. Without any, the exit code is [`PROTOCOL`].
+pub fn main(args: &[OsString]) -> ExitCode {
+    let [attempts, profile, socket, program, arguments @ ..] = args else { return PROTOCOL.into() };
+    let variable = |name| std::env::var(name).unwrap_or_default();
+    let (attempts, mut command) = (Path::new(attempts), Command::new(program));
+    command.args(arguments);
+    if variable("NEXTEST_TEST_PHASE") != "run" {
+        let directory = attempts.join(LISTING);
+        let _ = note_call(&directory, &args[3..]);
+        // A harness of the user's can make a test of each file in a folder.
+        let name = format!("{LISTING}/{}", std::process::id());
+        let _ =
+            fs_err::create_dir(attempts.join(&name)).and_then(|()| watch(socket.as_ref(), &name));
+        return become_(command.env("LLVM_PROFILE_FILE", directory.join("%m.profraw")), None);
+    }
+
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+    let name = format!("{}-{now}", std::process::id());
+    let directory = attempts.join(&name);
+    let label = ["NEXTEST_ATTEMPT", "NEXTEST_BINARY_ID", "NEXTEST_TEST_NAME"].map(variable);
+    // A full disk must not fail the test. Without a label, its coverage is reported as unknown.
+    let _ = fs_err::create_dir(&directory)
+        .and_then(|()| fs_err::write(directory.join(LABEL), label.join("\n")));
+    let own = format!("\n{}\n{}\n", label[1], label[2]);
+    let is_spared =
+        fs_err::read_to_string(attempts.join(SPARED)).is_ok_and(|all| all.contains(&own));
+    let watched = match (socket.is_empty(), is_spared) {
+        (true, _) => Err("this system cannot show what a test reads".to_owned()),
+        (_, true) => Err(DISTURBED.to_owned()),
+        _ => watch(socket.as_ref(), &name)
+            .map_err(|error| format!("the system refuses to show what a test reads: {error}")),
+    };
+    if let Err(reason) = watched {
+        let _ = fs_err::write(directory.join(UNWATCHED), reason);
+    }
+    become_(command.env("LLVM_PROFILE_FILE", directory.join(profile)), Some(&directory))
+}
+
+/// A listing gets the variables that cargo and nextest set for the tests.
+fn note_call(directory: &Path, words: &[OsString]) -> std::io::Result<()> {
+    let pairs = std::env::vars_os().map(|(name, value)| [name, value].join("=".as_ref()));
+    let all = Vec::from_iter(pairs.chain([OsString::new()]).chain(words.iter().cloned()));
+    fs_err::create_dir_all(directory)?;
+    let file = directory.join(std::process::id().to_string()).with_extension(CALL);
+    fs_err::write(file, all.join("\0".as_ref()).as_encoded_bytes())
+}
+
+/// Why a test is [`SPARED`].
+pub const DISTURBED: &str = "watching what they read would change what they can do";
+
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+use filter::watch;
+
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+fn watch(_: &Path, _: &str) -> std::io::Result<()> {
+    Err(std::io::ErrorKind::Unsupported.into())
+}
+
+/// On Unix, signals and the exit status pass through untouched.
+fn become_(command: &mut Command, attempt: Option<&Path>) -> ExitCode {
+    #[cfg(unix)]
+    let status: std::io::Result<std::process::ExitStatus> =
+        Err(std::os::unix::process::CommandExt::exec(command));
+    #[cfg(not(unix))]
+    let status = command.status();
+    let _ = attempt.map(|directory| fs_err::write(directory.join(FINISHED), ""));
+    match status {
+        Ok(status) => std::process::exit(status.code().unwrap_or(1)),
+        Err(error) => {
+            let program = command.get_program().display();
+            let _ = writeln!(std::io::stderr(), "error: cannot start `{program}`: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Processes, sockets and files on Unix.
+
+use std::fs::Metadata;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
+pub use std::os::unix::net::UnixStream as Socket;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use rustix::process::{Pid, test_kill_process};
+use rustix::termios::{self, LocalModes, OptionalActions, Termios};
+
+use super::FileStamp;
+
+/// Becomes the command, so that signals and the exit status pass through untouched. Returns only if
+/// it cannot start. `ended` is for systems on which this process must wait instead.
+pub fn replace_process(command: &mut Command, _ended: impl FnOnce()) -> io::Error {
+    command.exec()
+}
+
+/// `None` if the system cannot say.
+pub fn has_ended(process: i32) -> Option<bool> {
+    Some(test_kill_process(Pid::from_raw(process)?) == Err(rustix::io::Errno::SRCH))
+}
+
+/// Our end, and a child's stdin.
+pub fn socket_pair() -> io::Result<(Socket, Stdio)> {
+    let (ours, theirs) = Socket::pair()?;
+    Ok((ours, OwnedFd::from(theirs).into()))
+}
+
+pub fn file_stamp(file: &Metadata) -> Option<FileStamp> {
+    let changed = Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?);
+    Some(FileStamp { identity: (file.dev(), file.ino()), bytes: file.len(), changed })
+}
+
+pub fn symlink(original: &std::path::Path, link: &std::path::Path) -> io::Result<()> {
+    std::os::unix::fs::symlink(original, link)
+}
+
+/// The other bits follow the umask of whoever made the checkout.
+pub fn owner_mode(file: &Metadata) -> u32 {
+    file.mode() & 0o700
+}
+
+/// While it lives, a terminal passes on each key as it is pressed, and does not show it.
+pub struct SingleKeys(Option<Termios>);
+
+impl SingleKeys {
+    pub fn start() -> Self {
+        let usual = termios::tcgetattr(io::stdin()).ok();
+        if let Some(mut mode) = usual.clone() {
+            mode.local_modes -= LocalModes::ICANON | LocalModes::ECHO;
+            // If the terminal refuses, keys still come with the end of their line.
+            let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &mode);
+        }
+        Self(usual)
+    }
+}
+
+impl Drop for SingleKeys {
+    fn drop(&mut self) {
+        if let Some(usual) = &self.0 {
+            let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, usual);
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! The watchdog: a process that ends all that we started, if we are killed before we can.
+//!
+//! It waits on a pipe that closes when we die. By then our descendants have other parents, and
+//! nextest's tests are in process groups of their own, so it knows them by a variable that they
+//! inherit. It reads that from /proc, and so works on Linux only.
+//!
+//! Ctrl-C reaches nextest too, which would take a second signal as the order to kill its tests at
+//! once. So the pipe goes through a relay in our process group, which writes a byte if it outlives us.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::io::{self, Read, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::error::{Exit, Result};
+
+/// The first argument that tells `main` to act as the watchdog.
+pub const ROLE: &str = "__watchdog";
+
+/// How long a process has to end by itself, once it has been asked to.
+const GRACE: Duration = Duration::from_secs(2);
+/// The same after a signal to our whole group. nextest gives its tests ten seconds by default.
+const GROUP_GRACE: Duration = Duration::from_secs(15);
+const INTERVAL: Duration = Duration::from_millis(50);
+
+/// The name of the variable is this run's own, so that a run inside another carries both.
+static MARK: LazyLock<String> = LazyLock::new(|| {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    format!("COVREL_RUN_{}_{}", std::process::id(), now.as_nanos())
+});
+
+/// The watchdog and the relay, once they are started.
+static GUARDS: Mutex<Vec<Child>> = Mutex::new(Vec::new());
+
+/// Makes `command`, and all that it starts, end if we are killed.
+pub fn watch(command: &mut Command) {
+    let mut guards = GUARDS.lock().unwrap_or_else(PoisonError::into_inner);
+    if guards.is_empty() {
+        // Without /proc they cannot start, and would have nothing to read.
+        let _ = start(&mut guards);
+    }
+    command.env(&*MARK, "");
+}
+
+fn start(guards: &mut Vec<Child>) -> io::Result<()> {
+    let guard = |stdin: Stdio, stdout: Stdio| {
+        let mut command = Command::new("/proc/self/exe");
+        // Under another name, it survives the `pkill` that ends us.
+        command.arg0("covrel-watchdog").arg(ROLE).stdin(stdin).stdout(stdout).stderr(Stdio::null());
+        command
+    };
+    let (reader, writer) = io::pipe()?;
+    guards.push(guard(Stdio::piped(), writer.into()).spawn()?);
+    let group = Process::read("self").map_or(0, |own| own.group).to_string();
+    let watchdog =
+        guard(reader.into(), Stdio::null()).args([&MARK, &group]).process_group(0).spawn();
+    guards.insert(0, watchdog?);
+    Ok(())
+}
+
+/// Ends the watchdog, so that what a finished command has left running on purpose stays.
+pub fn dismiss() {
+    for mut guard in GUARDS.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
+        let _ = guard.kill().and_then(|()| guard.wait());
+    }
+}
+
+/// Ends all that we have started, as the watchdog would.
+pub fn end_children() {
+    // Without /proc there is no finding them.
+    let _ = end_all(format!("{}=", *MARK).as_bytes());
+}
+
+/// The watchdog gets the name of the variable and our process group. The relay gets nothing.
+pub fn main(args: &[OsString]) -> Result<Exit> {
+    let mut relayed = Vec::new();
+    io::stdin().read_to_end(&mut relayed)?;
+    let [mark, group] = args else {
+        io::stdout().write_all(b"\n")?;
+        return Ok(Exit::Success);
+    };
+    let entry = [mark.as_encoded_bytes(), b"="].concat();
+    let is_in_group = |process: &Process| *group == *process.group.to_string();
+    let started = Instant::now();
+    while relayed.is_empty()
+        && started.elapsed() < GROUP_GRACE
+        && descendants(&entry, &BTreeSet::new())?.iter().any(is_in_group)
+    {
+        std::thread::sleep(INTERVAL);
+    }
+    end_all(&entry)
+}
+
+fn end_all(entry: &[u8]) -> Result<Exit> {
+    let (started, mut ours, mut quiet) = (Instant::now(), BTreeSet::new(), 0);
+    // A process shows no environment for a moment as it starts, so one look is not enough.
+    while quiet < 3 && started.elapsed() < 2 * GRACE {
+        let found =
+            BTreeSet::from_iter(descendants(entry, &ours)?.iter().map(|process| process.id));
+        let (signal, due) = if started.elapsed() > GRACE {
+            (Signal::KILL, found.clone())
+        } else {
+            (Signal::TERM, &found - &ours)
+        };
+        for process in due.into_iter().filter_map(Pid::from_raw) {
+            let _ = kill_process(process, signal);
+        }
+        (quiet, ours) = (if found.is_empty() { quiet + 1 } else { 0 }, found);
+        std::thread::sleep(INTERVAL);
+    }
+    Ok(Exit::Success)
+}
+
+/// The live processes that are `known`, have `entry` in their environment, or descend from one of
+/// those. A daemon, such as sccache's server, has left our session, and serves others too.
+fn descendants(entry: &[u8], known: &BTreeSet<i32>) -> io::Result<Vec<Process>> {
+    let session = Process::read("self").map(|own| own.session);
+    let names = fs_err::read_dir("/proc")?.flatten().map(|entry| entry.file_name());
+    let mut all: Vec<_> = names.filter_map(|name| Process::read(name.to_str()?)).collect();
+    all.retain(|process| Some(process.session) == session);
+    let mut found: Vec<Process> = Vec::new();
+    loop {
+        let is_ours = |process: &mut Process| {
+            known.contains(&process.id)
+                || found.iter().any(|other| other.id == process.parent)
+                || process.has(entry)
+        };
+        let more: Vec<_> = all.extract_if(.., is_ours).collect();
+        if more.is_empty() {
+            return Ok(found);
+        }
+        found.extend(more);
+    }
+}
+
+struct Process {
+    id: i32,
+    parent: i32,
+    group: i32,
+    session: i32,
+}
+
+impl Process {
+    /// `None` unless `name` is the directory in /proc of a process that has not ended.
+    fn read(name: &str) -> Option<Self> {
+        let status = fs_err::read(format!("/proc/{name}/stat")).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        // The program's name, in parentheses, can hold anything.
+        let (id, rest) = (status.split_once(' ')?.0, status.rsplit_once(") ")?.1);
+        let [state, parent, group, session, ..] = Vec::from_iter(rest.split(' '))[..] else {
+            return None;
+        };
+        let [id, parent, group, session] =
+            [id, parent, group, session].map(|number| number.parse().ok());
+        (state != "Z").then_some(Self {
+            id: id?,
+            parent: parent?,
+            group: group?,
+            session: session?,
+        })
+    }
+
+    fn has(&self, entry: &[u8]) -> bool {
+        let environment = fs_err::read(format!("/proc/{}/environ", self.id)).unwrap_or_default();
+        environment.split(|&byte| byte == 0).any(|own| own == entry)
+    }
+}

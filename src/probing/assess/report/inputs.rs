@@ -1,0 +1,62 @@
+//! The chosen inputs as CSV: a row for each, in the order of the set.
+
+use std::io::{self, Write};
+
+use crate::model::operation::{Operation, Value};
+use crate::probing::assess::Assessment;
+
+/// No input can have this name.
+const STEPS: &str = "(steps)";
+
+/// `operation` and `result`, then a column for each input name. A row leaves those of other
+/// operations empty.
+pub fn csv(out: &mut dyn Write, operations: &[Operation], found: &Assessment) -> io::Result<()> {
+    let mut names: Vec<&str> = Vec::new();
+    for operation in operations {
+        let whole =
+            operation.inputs.iter().filter(|input| !input.is_part).map(|input| &*input.name);
+        let built = operation.composites.iter().map(|composite| &*composite.name);
+        for name in whole.chain(built).chain((!operation.steps.is_empty()).then_some(STEPS)) {
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        }
+    }
+    let mut writer = ::csv::Writer::from_writer(out);
+    let headings =
+        names.iter().map(|&name| if name == "operation" { "inputs.operation" } else { name });
+    writer.write_record(["operation", "result"].into_iter().chain(headings))?;
+    for (operation, values, failed) in &found.inputs {
+        let operation = &operations[*operation];
+        let arguments = operation.arguments(values);
+        let cells = names.iter().map(|&name| match arguments.iter().find(|own| own.name == name) {
+            Some(argument) => argument.value.map_or_else(|| as_text(&argument.code), cell),
+            None if name == STEPS => operation.steps_taken(values).join(" "),
+            None => String::new(),
+        });
+        let result = if *failed { "failed" } else { "passed" };
+        writer
+            .write_record([as_text(&operation.name), result.to_owned()].into_iter().chain(cells))?;
+    }
+    writer.flush()
+}
+
+fn cell(value: &Value) -> String {
+    match value {
+        Value::F32(number) => format!("{number:?}"),
+        Value::F64(number) => format!("{number:?}"),
+        Value::Char(letter) => as_text(&letter.to_string()),
+        Value::Str(text) => as_text(text),
+        Value::Bytes(bytes) => {
+            bytes.iter().fold("0x".to_owned(), |hex, byte| format!("{hex}{byte:02x}"))
+        }
+        Value::Int(_) | Value::Bool(_) => value.to_string(),
+    }
+}
+
+/// A spreadsheet would run some text as a formula. One leading `'` is always ours.
+fn as_text(text: &str) -> String {
+    let guard =
+        if text.starts_with(['=', '+', '-', '@', '\t', '\r', '\n', '\'']) { "'" } else { "" };
+    format!("{guard}{text}")
+}

@@ -1,0 +1,214 @@
+//! An assessment for people: what the text and the page both say.
+
+mod inputs;
+mod page;
+mod plain;
+
+pub use self::inputs::csv;
+pub use self::page::html;
+pub use self::plain::text;
+use crate::probing::assess::{Assessment, Check, Failure, Objective, Returned, Sample, Tally};
+use crate::probing::coupling::MOST_PATHS;
+use crate::{events, text as words};
+
+/// A sample says little if it ran less than this share of the regions, or if more than that share
+/// of an operation's draws were refused.
+const FEW_REGIONS: f64 = 0.5;
+const MOSTLY_REFUSED: f64 = 0.9;
+
+/// Three digits, rounded up, so that no bound reads better than it is.
+fn bound(value: f64) -> String {
+    let nearest = format!("{value:.2e}");
+    match nearest.parse::<f64>() {
+        Ok(shown) if shown < value => {
+            format!("{:.2e}", shown + 10f64.powf(value.log10().floor() - 2.0))
+        }
+        _ => nearest,
+    }
+}
+
+fn confidence(found: &Assessment) -> String {
+    format!("{}%", (found.confidence * 1e12).round() / 1e10)
+}
+
+pub fn verdict(found: &Assessment) -> String {
+    let mut verdict = format!(
+        "failure probability at most {} at {} confidence",
+        bound(found.plain_sample.bound),
+        confidence(found)
+    );
+    if let Some(target) = found.target {
+        let relation = if found.meets_target == Some(true) { "meets" } else { "misses" };
+        verdict += &format!(", which {relation} the target of {target:e}");
+    }
+    if found.inputs_failed > 0 {
+        verdict += &format!("; {} failed", words::count(found.inputs_failed, "input"));
+    }
+    verdict += &match found.regions.total {
+        0 => "; no code was measured".to_owned(),
+        _ => format!(
+            "; the sample ran {} of the regions in reach",
+            words::percent(found.regions.share())
+        ),
+    };
+    if let Some(least) = found.fail_under.filter(|_| !found.ran_enough()) {
+        verdict += &format!(", which is under {least}%");
+    }
+    verdict
+}
+
+/// The kinds of result of each operation, and the draws that they add up to.
+fn results(found: &Assessment) -> impl Iterator<Item = (&[Returned], usize)> {
+    let operations = found.returned.chunk_by(|a, b| a.operation == b.operation);
+    operations.map(|kinds| (kinds, kinds.iter().map(|kind| kind.draws).sum()))
+}
+
+/// What the plain sample ran and returned.
+fn extent(found: &Assessment) -> Vec<String> {
+    let (covered, total) = (found.regions.covered, found.regions.total);
+    let mut lines = vec![format!("Regions run: {}", tally(Tally { covered, total }))];
+    lines.extend(results(found).map(|(kinds, all)| {
+        let share = |kind: &Returned| words::percent(kind.draws as f64 / all as f64);
+        let each =
+            Vec::from_iter(kinds.iter().map(|kind| format!("{} {}", share(kind), kind.value)));
+        format!("{} returned: {}", kinds[0].operation, each.join(", "))
+    }));
+    lines
+}
+
+/// Why the bound, though it holds for these draws, may say little about real use.
+fn shallowness(found: &Assessment) -> Vec<String> {
+    let advice = "Describe real inputs, as with a `pattern` or a `corpus`.";
+    let refused = results(found).filter_map(|(kinds, all)| {
+        let Returned { operation, value, draws } = kinds.first()?;
+        let share = *draws as f64 / all as f64;
+        (matches!(&**value, "Err" | "None") && share > MOSTLY_REFUSED).then(|| {
+            let share = words::percent(share);
+            format!("The bound says little: `{operation}` returned `{value}` for {share} of its draws. {advice}")
+        })
+    });
+    let mut warnings = Vec::from_iter(refused);
+    if found.regions.total == 0 {
+        warnings.push(
+            "The operations call no measured code, so it is unknown how much of it they ran. \
+             Name its package in `packages` under `[assess]`."
+                .to_owned(),
+        );
+    } else if found.regions.share() < FEW_REGIONS || !found.ran_enough() {
+        let share = words::percent(found.regions.share());
+        warnings.push(format!(
+            "The bound says little: the sample ran only {share} of the regions that the operations can reach. {advice}"
+        ));
+    }
+    warnings
+}
+
+/// What undermines the figures, for those who read only JSON or the exit code.
+pub fn warn(found: &Assessment) {
+    warnings(found).iter().for_each(events::warn);
+}
+
+fn warnings(found: &Assessment) -> Vec<String> {
+    let mut warnings = shallowness(found);
+    if !found.carried_state.is_empty() {
+        let names = Vec::from_iter(found.carried_state.iter().map(String::as_str)).join(", ");
+        warnings.push(format!(
+            "Calls read what earlier calls left in {names}. If that can change an outcome, the runs are not \
+             independent and the bound does not hold. Reset it at the start of `call`."
+        ));
+    }
+    let Sample { samples, distinct_inputs, .. } = found.plain_sample;
+    if 2 * distinct_inputs < samples {
+        warnings.push(format!(
+            "The {samples} draws were only {}, each run once. If an outcome can vary, as with threads, \
+             clocks or a `HashMap`'s order, the bound does not hold.",
+            words::count(distinct_inputs, "distinct input")
+        ));
+    }
+    if found.optimized && found.chosen.tests.iter().any(|test| !test.passed) {
+        warnings.push("No set passed every knock-out test. Try more `--generations`, or rely on the plain sample.".to_owned());
+    }
+    if found.pairs_unforeseen > 0 {
+        let pairs = words::count(found.pairs_unforeseen, "pair");
+        warnings.push(format!("Runs showed {pairs} that the analysis had not found, so the total is too low. Please report this."));
+    }
+    warnings
+}
+
+fn notes(found: &Assessment) -> Vec<String> {
+    let plain = &found.plain_sample;
+    let notes = [
+        (found.optimized, "The result is the plain sample's: it is independent draws, so its bound is exact. The optimized \
+             set was chosen for coverage. Every failing input of the whole search counts against it, so its \
+             bound is a worst case, not an estimate of the rate.".to_owned()),
+        (plain.tests.iter().any(|test| !test.passed), format!(
+            "A random sample misses each knock-out test with a chance of {}; that does not void its bound.", found.significance)),
+        (plain.distinct_inputs < plain.samples && 2 * plain.distinct_inputs >= plain.samples, "An input that is drawn again is not run again, so the bound assumes that it would end the same way.".to_owned()),
+        (found.inputs_rejected > 0, format!(
+            "`assume` was false, or it or a `value` panicked, for {}. The bound says nothing of such inputs.", words::count(found.inputs_rejected, "draw"))),
+        (!found.tied_inputs.is_empty(), format!(
+            "Tied by `value` or `assume`, and so not tested for fit or for independence of other inputs: {}.", found.tied_inputs.join(", "))),
+        (found.components.len() < 2, "The operations reach fewer than two components, so there is no coupling to cover. \
+             See `packages` and `components` under `[assess]`.".to_owned()),
+        (found.pairs_with_too_many_paths > 0, format!(
+            "All-coupling-paths leaves out {} with more than {MOST_PATHS} paths.", words::count(found.pairs_with_too_many_paths, "pair"))),
+        (found.traces_partly_followed > 0, format!(
+            "{} could be followed only in part, so coverage may be higher than shown.", words::count(found.traces_partly_followed, "trace"))),
+        (!found.pairs.is_empty(), "The analysis cannot see coupling through files, devices or other threads, nor through pointers \
+             that are kept in fields, captured by closures or returned.".to_owned()),
+    ];
+    notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
+}
+
+fn tally(Tally { covered, total }: Tally) -> String {
+    match total {
+        0 => "none to cover".to_owned(),
+        _ => format!("{covered} of {total} ({})", words::percent(covered as f64 / total as f64)),
+    }
+}
+
+/// The figures of one set, each with its name.
+fn figures(sample: &Sample) -> [(&'static str, String); 10] {
+    let passed = |objective| {
+        let tests = || sample.tests.iter().filter(|test| test.objective == objective);
+        format!("{} of {}", tests().filter(|test| test.passed).count(), tests().count())
+    };
+    [
+        ("samples", sample.samples.to_string()),
+        ("distinct inputs", sample.distinct_inputs.to_string()),
+        ("failures", sample.failures.to_string()),
+        ("bound", bound(sample.bound)),
+        ("fit tests passed", passed(Objective::Fit)),
+        ("independence tests passed", passed(Objective::Independence)),
+        ("call coupling", tally(sample.calls)),
+        ("all-coupling-defs", tally(sample.defs)),
+        (
+            "all-coupling-uses",
+            tally(Tally { covered: sample.pairs_covered, total: sample.pairs_total }),
+        ),
+        ("all-coupling-paths", tally(sample.paths)),
+    ]
+}
+
+/// What a test is about.
+fn subject(test: &Check) -> String {
+    let Some(operation) = &test.operation else { return "the mix of operations".to_owned() };
+    let lag = test.lag.map(|lag| format!(", lag {lag}")).unwrap_or_default();
+    format!("{operation}: {}{lag}", test.inputs.join(" and "))
+}
+
+fn headline(failure: &Failure) -> String {
+    let place = if failure.in_plain_sample { "the plain sample" } else { "the search" };
+    format!("{}: {} in {place}: {}", failure.operation, failure.kind, failure.message)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn bounds_are_rounded_up() {
+        assert_eq!(
+            [9.2099e-5, 1.231e-3, 9.991e-5, 1.0].map(super::bound),
+            ["9.21e-5", "1.24e-3", "1.00e-4", "1.00e0"]
+        );
+    }
+}

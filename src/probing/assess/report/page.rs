@@ -1,0 +1,143 @@
+//! An assessment as one HTML page.
+
+use maud::{Markup, html};
+
+use super::{bound, confidence, extent, figures, headline, notes, subject, verdict, warnings};
+use crate::probing::assess::Assessment;
+use crate::text::html::page;
+use crate::text::plot::{Plot, Series};
+
+const STYLE: &str = include_str!("page.css");
+
+pub fn html(found: &Assessment) -> String {
+    let body = html! {
+        p.bound { "At most " strong { (bound(found.plain_sample.bound)) } " of calls fail, at " (confidence(found)) " confidence" }
+        p class=(if found.passed() { "good" } else { "bad" }) { strong { "Result: " (verdict(found)) } }
+        @for warning in warnings(found) { p.bad { (warning) } }
+        ul { @for line in extent(found) { li { (line) } } }
+        table {
+            tr { td {} th { "Plain sample" } @if found.optimized { th { "Optimized set" } } }
+            @for ((name, plain), (_, chosen)) in figures(&found.plain_sample).into_iter().zip(figures(&found.chosen)) {
+                tr { th scope="row" { (name) } td { (plain) } @if found.optimized { td { (chosen) } } }
+            }
+        }
+        ul.muted { @for note in notes(found) { li { (note) } } }
+        @if found.inputs_failed > 0 {
+            h2 { "Failing inputs: " (found.failing_inputs.len()) " of " (found.inputs_failed) }
+            @for failure in &found.failing_inputs { p { (headline(failure)) } pre { (failure.reproduce) } }
+        }
+        @if found.optimized { h2 { "The search" } (search(found)) }
+        (missed(found))
+        h2 { "Fit and independence" }
+        p.muted { "Each plot holds what was drawn for an input against its stated distribution. Each test asks whether the set looks like independent draws." }
+        (fit(found))
+        (source(found))
+    };
+    page(&format!("Reliability assessment: bound {}", bound(found.plain_sample.bound)), STYLE, body)
+}
+
+fn search(found: &Assessment) -> Markup {
+    let generations = || found.generations.iter();
+    let series = |name: &str, pairs: Vec<usize>| Series {
+        name: name.to_owned(),
+        points: (0..)
+            .zip(pairs)
+            .map(|(generation, pairs)| (f64::from(generation), pairs as f64))
+            .collect(),
+    };
+    let series = vec![
+        series("fittest set", generations().map(|one| one.pairs_covered).collect()),
+        series("set that covers least", generations().map(|one| one.pairs_least).collect()),
+        series("all pairs", generations().map(|_| found.pairs.len()).collect()),
+    ];
+    Plot {
+        title: "Coverage by generation",
+        x_label: "generation",
+        y_label: "def-use pairs",
+        series,
+    }
+    .render("Across is each round of the search, and up is how many pairs of a definition and its use a set of inputs covers.")
+}
+
+fn missed(found: &Assessment) -> Markup {
+    html! {
+        @if !found.regions.missed.is_empty() {
+            h2 { "Code that the plain sample missed" }
+            table {
+                tr { th.number { "Regions" } th { "Function" } th { "From" } }
+                @for own in &found.regions.missed {
+                    tr { td.number { (own.regions) } td { code { (own.function) } } td { (link(found, &own.path, own.line)) } }
+                }
+            }
+        }
+        @if found.pairs.iter().any(|pair| !pair.covered) {
+            h2 { "Missed pairs" }
+            p.muted { "In no run did the value that the first line defines reach the second, which is in another component." }
+            table {
+                tr { th { "Definition" } th { "of" } th { "Use" } th { "as" } }
+                @for pair in found.pairs.iter().filter(|pair| !pair.covered) {
+                    tr { @for access in [&pair.def, &pair.usage] { td { (link(found, &access.path, access.line)) } td { code { (access.name) } } } }
+                }
+            }
+        }
+        @if !found.missed_calls.is_empty() {
+            h2 { "Missed calls" }
+            ul { @for call in &found.missed_calls { li { (link(found, &call.path, call.line)) " " code { (call.name) } } } }
+        }
+    }
+}
+
+/// The id of a quoted line. A path could hold anything, so its file goes by number.
+fn anchor(file: usize, line: u32) -> String {
+    format!("source-{file}-{line}")
+}
+
+fn link(found: &Assessment, path: &str, line: u32) -> Markup {
+    let mut files = found.excerpts.iter();
+    let file = files.position(|(own, lines)| own == path && lines.contains_key(&line));
+    html! { a href=[file.map(|file| format!("#{}", anchor(file, line)))] { (path) ":" (line) } }
+}
+
+fn source(found: &Assessment) -> Markup {
+    let missed = found.missed_places();
+    html! {
+        @if !found.excerpts.is_empty() { h2 { "Source" } }
+        @for (file, (path, lines)) in found.excerpts.iter().enumerate() {
+            h3 { (path) }
+            @for stretch in Vec::from_iter(lines).chunk_by(|a, b| a.0 + 1 == *b.0) {
+                pre.source {
+                    @for &(&number, text) in stretch {
+                        span.missed[missed.contains(&(path, number))] id=(anchor(file, number)) {
+                            span.muted { (format!("{number:>5}  ")) } (text) "\n"
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn fit(found: &Assessment) -> Markup {
+    let line = |name: &str, points: &[(f64, f64)]| Series {
+        name: name.to_owned(),
+        points: points.to_vec(),
+    };
+    html! {
+        div.plots {
+            @for curve in &found.curves {
+                @let series = vec![line("stated", &curve.stated), line("drawn", &curve.drawn)];
+                (Plot { title: &curve.name, x_label: "value, length or position in the list", y_label: "share at or below", series }.render("For each value across, up is the share of inputs at or below it. The lines coincide if the draws fit the stated distribution."))
+            }
+        }
+        table {
+            tr { th { "Test" } th { "of" } th.number { "Statistic" } th.number { "p-value" } th { "Result" } }
+            @for test in &found.chosen.tests {
+                tr {
+                    td { (test.test) } td { (subject(test)) }
+                    td.number { (format!("{:.4}", test.statistic)) } td.number { (format!("{:.4}", test.p_value)) }
+                    @if test.passed { td.good { "passed" } } @else { td.bad { "missed" } }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,366 @@
+//! What an assessment found. The field names are the JSON keys.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::checks::Check;
+use super::extent::{self, RegionsRun, Returned};
+use super::pool::{CaseId, Pool};
+use super::search::{Generation, Individual};
+use super::{Settings, bindings, bound};
+use crate::error::Result;
+use crate::model::operation::Value;
+use crate::probing::coupling::Access;
+use crate::probing::driver::Outcome;
+
+/// How many failing inputs are listed. All are counted.
+const LISTED_FAILURES: usize = 100;
+/// How many lines are quoted on each side of one that was missed.
+const CONTEXT_LINES: u32 = 3;
+const CURVE_POINTS: usize = 100;
+
+#[derive(Serialize)]
+pub struct Assessment {
+    pub confidence: f64,
+    pub target: Option<f64>,
+    /// Whether the plain sample's bound is at most the target.
+    pub meets_target: Option<bool>,
+    pub allow_failures: bool,
+    pub fail_under: Option<f64>,
+    /// These two are of the plain sample.
+    pub regions: RegionsRun,
+    pub returned: Vec<Returned>,
+    pub seed: u64,
+    pub significance: f64,
+    /// Whether `chosen` comes from the search. If not, it is the plain sample.
+    pub optimized: bool,
+    #[serde(flatten)]
+    pub chosen: Sample,
+    pub plain_sample: Sample,
+    pub inputs_run: usize,
+    pub inputs_failed: usize,
+    pub inputs_rejected: usize,
+    pub failing_inputs: Vec<Failure>,
+    /// Each as `OPERATION.INPUT`.
+    pub tied_inputs: Vec<String>,
+    pub carried_state: BTreeSet<String>,
+    pub components: BTreeSet<String>,
+    pub pairs: Vec<PairResult>,
+    pub missed_calls: Vec<Access>,
+    pub pairs_with_too_many_paths: usize,
+    pub pairs_unforeseen: usize,
+    pub traces_partly_followed: usize,
+    pub generations: Vec<Generation>,
+    /// The lines round each place that was missed, by path and number.
+    #[serde(skip)]
+    pub excerpts: BTreeMap<String, BTreeMap<u32, String>>,
+    #[serde(skip)]
+    pub curves: Vec<Curve>,
+    /// Each chosen case: its operation, its values, and whether it failed.
+    #[serde(skip)]
+    pub inputs: Vec<(usize, Vec<Value>, bool)>,
+}
+
+#[derive(Serialize)]
+pub struct Sample {
+    pub samples: usize,
+    pub distinct_inputs: usize,
+    pub failures: usize,
+    pub bound: f64,
+    pub pairs_total: usize,
+    pub pairs_covered: usize,
+    /// All-coupling-uses is the pairs.
+    pub calls: Tally,
+    pub defs: Tally,
+    pub paths: Tally,
+    pub tests: Vec<Check>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub struct Tally {
+    pub covered: usize,
+    pub total: usize,
+}
+
+#[derive(Serialize)]
+pub struct PairResult {
+    pub def: Access,
+    #[serde(rename = "use")]
+    pub usage: Access,
+    pub covered: bool,
+    pub paths: Option<Tally>,
+}
+
+#[derive(Serialize)]
+pub struct Failure {
+    pub operation: String,
+    pub kind: &'static str,
+    pub message: String,
+    /// A Rust expression for each input.
+    pub inputs: BTreeMap<String, String>,
+    /// Rust statements that make the call again.
+    pub reproduce: String,
+    pub in_plain_sample: bool,
+}
+
+/// An input's distribution function, as stated and as drawn.
+pub struct Curve {
+    pub name: String,
+    pub stated: Vec<(f64, f64)>,
+    pub drawn: Vec<(f64, f64)>,
+}
+
+/// All that a set covers.
+#[derive(Default)]
+struct Union {
+    pairs: BTreeSet<u32>,
+    calls: BTreeSet<u32>,
+    paths: BTreeSet<(u32, u32)>,
+}
+
+impl Assessment {
+    pub(super) fn new(
+        mut pool: Pool<'_>,
+        settings: &Settings,
+        plain: Individual,
+        optimized: Option<Individual>,
+        generations: Vec<Generation>,
+    ) -> Result<Self> {
+        let chosen = optimized.as_ref().unwrap_or(&plain);
+        let failed = |set: &[CaseId]| {
+            Vec::from_iter(set.iter().copied().filter(|&id| pool.cases[id].failed))
+        };
+        let (in_plain, in_chosen) = (failed(&plain.cases), failed(&chosen.cases));
+        // Every failing input counts against the optimized set, whichever set it was in. So its bound
+        // is never below the plain sample's.
+        let with_all =
+            |own: &[CaseId]| own.len() + pool.cases.failures.len() - BTreeSet::from_iter(own).len();
+        let failures = with_all(&in_plain).max(with_all(&in_chosen));
+        let covered = Union::of(&pool, &chosen.cases);
+        let failing_inputs =
+            failing_inputs(&mut pool, &BTreeSet::from_iter(in_plain.iter().copied()))?;
+        let listed = if settings.lists_inputs { &chosen.cases[..] } else { &[] };
+        let inputs = pool.all_values(listed)?.into_iter().zip(listed);
+        let inputs =
+            inputs.map(|(values, &id)| (pool.cases[id].operation, values, pool.cases[id].failed));
+        let coupling = &pool.coupling;
+        let missed_calls =
+            coupling.calls.iter().zip(0..).filter(|(_, call)| !covered.calls.contains(call));
+        let plain_sample = Sample::new(&pool, &plain, in_plain.len(), settings.confidence);
+        let returned =
+            pool.profile.operations.list.iter().enumerate().flat_map(|(at, operation)| {
+                let own = plain.cases.iter().filter(|&&id| pool.cases[id].operation == at);
+                extent::returned(
+                    &operation.name,
+                    own.filter_map(|id| Some(&**pool.returned.get(id)?)),
+                )
+            });
+        Ok(Self {
+            confidence: settings.confidence,
+            target: settings.target,
+            meets_target: settings.target.map(|target| plain_sample.bound <= target),
+            allow_failures: settings.allows_failures,
+            fail_under: settings.fail_under,
+            regions: pool.regions.run(),
+            returned: returned.collect(),
+            seed: settings.seed,
+            significance: settings.thresholds.significance,
+            optimized: optimized.is_some(),
+            chosen: Sample::new(&pool, chosen, failures, settings.confidence),
+            plain_sample,
+            inputs_run: pool.cases.count(),
+            inputs_failed: pool.cases.failures.len(),
+            inputs_rejected: pool.cases.draws.iter().map(|[_, rejected]| rejected).sum(),
+            failing_inputs,
+            tied_inputs: tied_inputs(&pool),
+            carried_state: coupling.carried_state(),
+            components: coupling.components.clone(),
+            pairs: covered.pair_results(&pool),
+            missed_calls: missed_calls.map(|(call, _)| call.clone()).collect(),
+            pairs_with_too_many_paths: coupling
+                .pairs
+                .iter()
+                .filter(|pair| pair.paths.is_none())
+                .count(),
+            pairs_unforeseen: coupling.unforeseen.len(),
+            traces_partly_followed: coupling.partly_followed,
+            generations,
+            excerpts: BTreeMap::new(),
+            curves: curves(&pool, &chosen.cases),
+            inputs: inputs.collect(),
+        })
+    }
+
+    /// The path and line of each end of a missed pair, each missed call, and each missed function.
+    pub fn missed_places(&self) -> BTreeSet<(&str, u32)> {
+        let pairs = self.pairs.iter().filter(|pair| !pair.covered);
+        let accesses = pairs.flat_map(|pair| [&pair.def, &pair.usage]).chain(&self.missed_calls);
+        let functions = self.regions.missed.iter().map(|own| (&*own.path, own.line));
+        accesses.map(|own| (&*own.path, own.line)).chain(functions).collect()
+    }
+
+    /// Fills `excerpts`. `read` gives the text of a file.
+    pub fn quote(&mut self, read: impl Fn(&str) -> Option<String>) {
+        let places = Vec::from_iter(self.missed_places());
+        let files = places.chunk_by(|a, b| a.0 == b.0).filter_map(|places| {
+            let (path, text) = (places[0].0, read(places[0].0)?);
+            let is_near =
+                |number: u32| places.iter().any(|own| own.1.abs_diff(number) <= CONTEXT_LINES);
+            let lines = (1..).zip(text.lines()).filter(|&(number, _)| is_near(number));
+            Some((path.to_owned(), lines.map(|(number, line)| (number, line.to_owned())).collect()))
+        });
+        self.excerpts = files.collect();
+    }
+
+    pub fn passed(&self) -> bool {
+        (self.allow_failures || self.inputs_failed == 0)
+            && self.meets_target != Some(false)
+            && self.ran_enough()
+    }
+
+    pub fn ran_enough(&self) -> bool {
+        let RegionsRun { covered, total, .. } = self.regions;
+        self.fail_under.is_none_or(|least| 100.0 * covered as f64 >= least * total.max(1) as f64)
+    }
+}
+
+impl Sample {
+    fn new(pool: &Pool<'_>, set: &Individual, failures: usize, confidence: f64) -> Self {
+        let (covered, pairs) = (Union::of(pool, &set.cases), &pool.coupling.pairs);
+        let covered_defs = covered.pairs.iter().map(|&pair| &pairs[pair as usize].definition);
+        Self {
+            samples: set.cases.len(),
+            distinct_inputs: BTreeSet::from_iter(&set.cases).len(),
+            failures,
+            bound: bound::upper(set.cases.len(), failures, confidence),
+            pairs_total: pairs.len(),
+            pairs_covered: covered.pairs.len(),
+            calls: Tally { covered: covered.calls.len(), total: pool.coupling.calls.len() },
+            defs: Tally {
+                covered: BTreeSet::from_iter(covered_defs).len(),
+                total: BTreeSet::from_iter(pairs.iter().map(|pair| &pair.definition)).len(),
+            },
+            paths: Tally {
+                covered: covered.paths.len(),
+                total: pairs.iter().filter_map(|pair| pair.paths).sum(),
+            },
+            tests: set.checks.clone(),
+        }
+    }
+}
+
+impl Union {
+    fn of(pool: &Pool<'_>, set: &[CaseId]) -> Self {
+        let mut union = Self::default();
+        for coverage in BTreeSet::from_iter(set.iter().map(|&id| pool.cases[id].coverage)) {
+            let covered = &pool.cases.coverages[coverage];
+            union.pairs.extend(&covered.pairs);
+            union.calls.extend(&covered.calls);
+            union.paths.extend(&covered.paths);
+        }
+        union
+    }
+
+    fn pair_results(&self, pool: &Pool<'_>) -> Vec<PairResult> {
+        let results = pool.coupling.pairs.iter().zip(0..).map(|(pair, number)| PairResult {
+            def: pair.definition.clone(),
+            usage: pair.usage.clone(),
+            covered: self.pairs.contains(&number),
+            paths: pair.paths.map(|total| Tally {
+                covered: self.paths.range((number, 0)..(number + 1, 0)).count(),
+                total,
+            }),
+        });
+        results.collect()
+    }
+}
+
+/// The first failure of each sort comes first, so that a frequent one cannot hide a rare one.
+fn failing_inputs(pool: &mut Pool<'_>, in_plain: &BTreeSet<CaseId>) -> Result<Vec<Failure>> {
+    let mut seen = BTreeMap::new();
+    let mut failures = pool.cases.failures.clone();
+    failures.sort_by_cached_key(|(id, outcome)| {
+        let (kind, message) = describe(outcome);
+        let place = message.split(": ").next().map(str::to_owned);
+        *seen
+            .entry((pool.cases[*id].operation, kind, place))
+            .and_modify(|times| *times += 1)
+            .or_insert(0)
+    });
+    failures.truncate(LISTED_FAILURES);
+    let values = pool.all_values(&Vec::from_iter(failures.iter().map(|failure| failure.0)))?;
+    let failures = failures.iter().zip(values).map(|((id, outcome), values)| {
+        let operation = &pool.profile.operations.list[pool.cases[*id].operation];
+        let (kind, message) = describe(outcome);
+        let arguments = operation.arguments(&values).into_iter();
+        let (call, steps) = (operation.call.text.trim(), operation.steps_taken(&values));
+        let call = match operation.steps.is_empty() {
+            true => call.to_owned(),
+            false => format!("let mut result = {{ {call} }};\n{}", steps.join("\n")),
+        };
+        Failure {
+            operation: operation.name.clone(),
+            kind,
+            message: message.to_owned(),
+            inputs: arguments.map(|argument| (argument.name.to_owned(), argument.code)).collect(),
+            reproduce: format!("{}\n{call}", bindings(operation, &values)),
+            in_plain_sample: in_plain.contains(id),
+        }
+    });
+    Ok(failures.collect())
+}
+
+fn describe(outcome: &Outcome) -> (&'static str, &str) {
+    match outcome {
+        Outcome::Panicked(message) => ("panic", message),
+        Outcome::Aborted(message) => ("abort", message),
+        Outcome::Hung => ("hang", "no result within the timeout"),
+        _ => ("check", "`check` is false"),
+    }
+}
+
+fn tied_inputs(pool: &Pool<'_>) -> Vec<String> {
+    let mut tied = Vec::new();
+    for (position, operation) in pool.profile.operations.list.iter().enumerate() {
+        for (at, input) in operation.inputs.iter().enumerate() {
+            let free = pool.profile.inputs[position].get(at);
+            if free.is_none_or(|free| pool.cases.is_tied(position, free)) {
+                tied.push(format!("{}.{}", operation.name, input.name));
+            }
+        }
+    }
+    tied
+}
+
+fn curves(pool: &Pool<'_>, set: &[CaseId]) -> Vec<Curve> {
+    let mut curves = Vec::new();
+    for (position, operation) in pool.profile.operations.list.iter().enumerate() {
+        for (at, free) in pool.profile.inputs[position].iter().enumerate() {
+            if free.input.is_part {
+                continue;
+            }
+            let own = set.iter().filter(|&&id| pool.cases[id].operation == position);
+            let mut numbers: Vec<f64> = own.map(|&id| pool.cases.number(id, at)[0]).collect();
+            let Some(law) = free.law.as_ref().filter(|_| !numbers.is_empty()) else { continue };
+            numbers.sort_by(f64::total_cmp);
+            let mut marks: Vec<_> = (0..=CURVE_POINTS)
+                .map(|mark| numbers[mark * (numbers.len() - 1) / CURVE_POINTS])
+                .collect();
+            marks.dedup();
+            // A plot's axis must be able to span them.
+            marks.retain(|x| x.abs() < 1e300);
+            let line = |share: &dyn Fn(f64) -> f64| {
+                marks.iter().map(|&x| (x + free.origin(), share(x))).collect()
+            };
+            curves.push(Curve {
+                name: format!("{}.{}", operation.name, free.input.name),
+                stated: line(&|x| law.cdf(x)),
+                drawn: line(&|x| {
+                    numbers.partition_point(|&number| number <= x) as f64 / numbers.len() as f64
+                }),
+            });
+        }
+    }
+    curves
+}

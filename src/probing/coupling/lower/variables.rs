@@ -1,0 +1,315 @@
+//! A routine's variables, and where its pointers lead.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Known, Lowering};
+use crate::llvm::symbol;
+use crate::probing::coupling::link::Measured;
+use crate::probing::coupling::program::{END, Place, Root};
+use crate::probing::coupling::variable_layout;
+use crate::probing::coupling::variable_layout::VariableLayout;
+use crate::probing::ir::{Instruction, Local, Module, Op, SymbolId, SymbolKind, Type, Value};
+
+/// What a routine's own result is called.
+pub const RESULT: &str = "the result";
+
+/// Where a pointer leads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Target {
+    pub root: Root,
+    pub offset: u32,
+    /// False inside an array or a collection, where `offset` stays at its start.
+    pub is_exact: bool,
+    /// Whether it comes from a lock, so that passing it round is no use of the contents.
+    pub is_guard: bool,
+}
+
+impl Target {
+    pub fn at(root: Root) -> Self {
+        Self { root, offset: 0, is_exact: true, is_guard: false }
+    }
+
+    /// `None` is a distance that only a run can tell.
+    pub fn moved(self, distance: Option<u32>) -> Self {
+        match distance.and_then(|distance| self.offset.checked_add(distance)) {
+            Some(offset) if self.is_exact && offset < END => Self { offset, ..self },
+            _ => Self { is_exact: false, ..self },
+        }
+    }
+}
+
+/// What a pointer in a local's memory leads to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Held {
+    Always(Target),
+    Various,
+}
+
+#[derive(Default)]
+pub struct Variables {
+    /// The roots that have a name in the source.
+    named: FxHashMap<Root, VariableLayout>,
+    /// What to call a temporary that holds a call's result.
+    pub results: FxHashMap<Root, String>,
+    spills: FxHashSet<Root>,
+    /// By offset; `None` for a lock's guard, wherever in the local it is.
+    held: FxHashMap<(Root, Option<u32>), Held>,
+    /// The locals that arguments pass through on their way into variables.
+    prologue: FxHashSet<Local>,
+    /// Roots from this number on stand for the arguments of calls.
+    pub locals: u32,
+}
+
+impl Variables {
+    /// Also returns what is known of each SSA value at the entry.
+    pub(super) fn new(routine: &Measured<'_>) -> (Self, Vec<Known>) {
+        let function = &routine.function;
+        let mut variables = Self { locals: function.locals.len() as u32, ..Self::default() };
+        let mut known = vec![Known::default(); function.locals.len()];
+        for (at, ty) in function.parameters.iter().enumerate() {
+            match ty {
+                _ if at == 0 && function.returns_in_place => {
+                    known[at].points = Some(Target::at(Root::Result))
+                }
+                Type::Pointer => known[at].points = Some(Target::at(Root::Pointee(at as u32))),
+                _ => known[at].variable = Some(Place::whole(Root::Value(at as u32))),
+            }
+        }
+        let entry = function.blocks.first().map_or(&[][..], |block| &block.instructions);
+        for instruction in entry {
+            if let (Op::Alloca { .. }, Some(local)) = (&instruction.op, instruction.result) {
+                known[local.index()].points = Some(Target::at(Root::Local(local.0)));
+                let name = function.locals[local.index()];
+                let is_spill = name.contains(".dbg.spill");
+                variables
+                    .results
+                    .extend((name == "_0").then(|| (Root::Local(local.0), RESULT.to_owned())));
+                variables.spills.extend(is_spill.then_some(Root::Local(local.0)));
+            }
+        }
+        let filled = variables.trace_arguments(routine, entry);
+        for record in &function.records {
+            let is_inlined = routine.module.node(record.location).field("inlinedAt").is_some();
+            if let (Value::Local(address), false) = (&record.address.value, is_inlined) {
+                let arguments = filled.get(address).map_or(&[][..], Vec::as_slice);
+                variables.declare(routine, record.variable, *address, arguments, &mut known);
+            }
+        }
+        (variables, known)
+    }
+
+    /// For each local that the prologue fills, the parameters that go into it.
+    fn trace_arguments(
+        &mut self,
+        routine: &Measured<'_>,
+        entry: &[Instruction<'_>],
+    ) -> FxHashMap<Local, Vec<usize>> {
+        let parameters = 0..routine.function.parameters.len();
+        let mut filled: FxHashMap<_, _> =
+            parameters.map(|at| (Local(at as u32), vec![at])).collect();
+        let mut bases = FxHashMap::default();
+        for instruction in entry.iter().filter(|instruction| instruction.location.is_none()) {
+            let (from, to) = match (&instruction.op, instruction.result) {
+                (Op::Address(address), Some(result)) => {
+                    bases.extend(local(&address.base.value).map(|base| (result, base)));
+                    continue;
+                }
+                (Op::Cast(_, from, _), result) => (local(&from.value), result),
+                (Op::Store { value, pointer }, _) => (local(&value.value), local(&pointer.value)),
+                (Op::Call(copy), _) if copy.arguments.len() == 4 => {
+                    (local(&copy.arguments[1].value), local(&copy.arguments[0].value))
+                }
+                _ => continue,
+            };
+            if let (Some(arguments), Some(to)) =
+                (from.and_then(|from| filled.get(&from).cloned()), to)
+            {
+                filled.entry(*bases.get(&to).unwrap_or(&to)).or_default().extend(arguments);
+                self.prologue.insert(to);
+            }
+        }
+        filled
+    }
+
+    /// Names the variable at `address`, which holds these IR parameters, if any.
+    fn declare(
+        &mut self,
+        routine: &Measured<'_>,
+        variable: crate::probing::ir::MetadataId,
+        address: Local,
+        arguments: &[usize],
+        known: &mut [Known],
+    ) {
+        let (module, function) = (routine.module, &routine.function);
+        let variable = module.node(variable);
+        let (Some(name), Some(ty)) = (variable.string("name"), variable.link("type")) else {
+            return;
+        };
+        let is_spill = self.is_spill(Root::Local(address.0));
+        let (root, ty) = match (arguments, known[address.index()].points) {
+            (_, None) => return,
+            (_, Some(target))
+                if arguments.is_empty() || address.index() < function.parameters.len() =>
+            {
+                (target.root, Some(ty))
+            }
+            (&[first, ref rest @ ..], _)
+                if is_spill && function.parameters[first] == Type::Pointer =>
+            {
+                let root = Root::Pointee(first as u32);
+                let is_object =
+                    module.node(ty).string("name").is_some_and(|name| name.contains("dyn "));
+                // A slice is one part, and its length is of that part.
+                for &length in rest {
+                    known[length] = Known {
+                        variable: (!is_object).then_some(Place { root, start: 0, end: 1 }),
+                        ..Known::default()
+                    };
+                    known[first].points = Some(Target { is_exact: is_object, ..Target::at(root) });
+                }
+                (root, variable_layout::pointee(module.node(ty)))
+            }
+            _ => {
+                let root = Root::Value(arguments[0] as u32);
+                known[address.index()].points =
+                    Some(Target { is_exact: false, ..Target::at(root) });
+                for &part in arguments {
+                    known[part] = Known { variable: Some(Place::whole(root)), ..Known::default() };
+                }
+                (root, None)
+            }
+        };
+        self.named.entry(root).or_insert_with(|| VariableLayout::new(module, name, ty));
+    }
+
+    pub fn is_prologue(&self, instruction: &Instruction<'_>) -> bool {
+        let to = match &instruction.op {
+            Op::Store { pointer, .. } => local(&pointer.value),
+            Op::Call(copy) => copy.arguments.first().and_then(|to| local(&to.value)),
+            _ => instruction.result,
+        };
+        to.is_some_and(|to| self.prologue.contains(&to))
+    }
+
+    /// The start of a symbol, if it is a static of the measured packages that can change.
+    pub fn of_static<'m>(
+        &mut self,
+        shared: &mut Lowering<'_, 'm>,
+        module: &'m Module<'m>,
+        id: SymbolId,
+    ) -> Option<Target> {
+        let (module, id) = shared.linker.definition(module, id);
+        if module[id].kind != SymbolKind::Variable || module[id].name.starts_with("__sancov") {
+            return None;
+        }
+        let variable = module.variable(id).ok().filter(|variable| !variable.constant)?;
+        let declaration = module.node(variable.debug?).link("var")?;
+        shared.attribution.shown(module.file(declaration)?.as_ref())?;
+        let root = Root::Static(shared.program.statics.add(symbol::path(module[id].name)));
+        let declaration = module.node(declaration);
+        let name = declaration.string("name")?;
+        self.named
+            .entry(root)
+            .or_insert_with(|| VariableLayout::new(module, name, declaration.link("type")));
+        Some(Target::at(root))
+    }
+
+    /// The whole parts that `bytes` at the target touch.
+    pub fn place(&self, target: Target, bytes: u32) -> Place {
+        let (root, start) = (target.root, target.offset);
+        let end = start.saturating_add(if target.is_exact { bytes.max(1) } else { 1 }).min(END);
+        match (root, self.named.get(&root)) {
+            (Root::Value(_), _) => Place::whole(root),
+            (_, None) => Place { root, start, end },
+            (_, Some(layout)) => {
+                let (start, end, _) = layout.widen(start, end);
+                Place { root, start, end }
+            }
+        }
+    }
+
+    pub fn name(&self, place: Place) -> String {
+        match (self.named.get(&place.root), place.root) {
+            (Some(layout), _) => layout.widen(place.start, place.end).2,
+            (None, Root::Result) => RESULT.to_owned(),
+            (None, Root::Value(_) | Root::Pointee(_)) => "a parameter".to_owned(),
+            (None, root) => {
+                self.results.get(&root).cloned().unwrap_or_else(|| "an expression".to_owned())
+            }
+        }
+    }
+
+    pub fn is_temporary(&self, root: Root) -> bool {
+        matches!(root, Root::Local(_) | Root::Result) && !self.named.contains_key(&root)
+    }
+
+    pub fn is_result(&self, root: Root) -> bool {
+        root == Root::Result || self.results.get(&root).is_some_and(|name| name == RESULT)
+    }
+
+    pub fn is_argument(&self, root: Root) -> bool {
+        matches!(root, Root::Local(number) if number >= self.locals)
+    }
+
+    pub fn is_spill(&self, root: Root) -> bool {
+        self.spills.contains(&root)
+    }
+
+    pub fn producer<'f, 't>(&self, routine: &'f Measured<'t>, local: Local) -> Option<&'f Op<'t>> {
+        let mut instructions = routine.function.blocks.iter().flat_map(|block| &block.instructions);
+        instructions.find(|instruction| instruction.result == Some(local)).map(|found| &found.op)
+    }
+
+    /// Where the pointer that is stored at `slot` leads.
+    pub fn held(&self, slot: Target) -> Option<Target> {
+        let exact = self.held.get(&(slot.root, Some(slot.offset))).filter(|_| slot.is_exact);
+        match exact.or(self.held.get(&(slot.root, None)))? {
+            Held::Always(target) => Some(*target),
+            Held::Various => None,
+        }
+    }
+
+    pub fn hold(&mut self, slot: Target, held: Held) {
+        self.hold_at(
+            slot.root,
+            Some(slot.offset),
+            if slot.is_exact { held } else { Held::Various },
+        );
+    }
+
+    pub fn hold_at(&mut self, root: Root, offset: Option<u32>, held: Held) {
+        if matches!(root, Root::Local(_)) {
+            let known = self.held.entry((root, offset)).or_insert(held);
+            *known = if *known == held { held } else { Held::Various };
+        }
+    }
+
+    /// After code that we do not follow has written there, its pointers can lead anywhere.
+    pub fn release(&mut self, root: Root) {
+        self.held
+            .iter_mut()
+            .filter(|(slot, _)| slot.0 == root && slot.1.is_some())
+            .for_each(|(_, held)| *held = Held::Various);
+    }
+
+    pub fn copy_held(&mut self, from: Target, to: Target, bytes: u32) {
+        let slots = self.held.iter().filter(|(slot, _)| slot.0 == from.root);
+        let copies: Vec<_> = slots
+            .filter_map(|(&(_, offset), &held)| match offset {
+                Some(offset) => offset
+                    .checked_sub(from.offset)
+                    .filter(|&at| at < bytes)
+                    .map(|at| (Some(to.offset + at), held)),
+                None => Some((None, held)),
+            })
+            .collect();
+        copies.into_iter().for_each(|(offset, held)| self.hold_at(to.root, offset, held));
+    }
+}
+
+fn local(value: &Value) -> Option<Local> {
+    match value {
+        Value::Local(local) => Some(*local),
+        _ => None,
+    }
+}

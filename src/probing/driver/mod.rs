@@ -1,0 +1,273 @@
+//! The generated program that calls operations in process. It is a crate of its own in our target
+//! directory, so the user's sources, manifest and lock file are only read.
+
+mod complaints;
+pub mod counters;
+mod generated_main;
+mod manifest;
+mod profile;
+#[path = "runtime/wire.rs"]
+mod wire;
+mod worker;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use cargo_metadata::Package;
+pub use manifest::library;
+pub use worker::{Ask, Novelty, Outcome, Sifted, Worker};
+
+use self::generated_main::{GeneratedMain, Parts};
+use crate::error::{Error, Result};
+use crate::events::{self, Event};
+use crate::model::Features;
+use crate::model::operation::{Operations, Type};
+use crate::text;
+use crate::toolchain::driver::{Compiler, Environment};
+use crate::toolchain::scratch::Scratch;
+use crate::toolchain::workspace::Workspace;
+
+/// The cargo profile whose `debug-assertions` and `overflow-checks` a driver has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Checks {
+    Test,
+    Release,
+}
+
+impl Checks {
+    /// The user's profile, and the driver's own.
+    fn profiles(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Test => ("test", "covrel"),
+            Self::Release => ("release", "covrel-release"),
+        }
+    }
+}
+
+/// What the driver records of each call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flavour {
+    /// Coverage counters. The IR is one file, std included.
+    Counters,
+    /// The blocks in order, and counters. The IR is a file for each crate, with debug information.
+    Trace,
+    /// Only whether the call took a new edge. It is optimized, and its IR is of no use.
+    Edges,
+}
+
+#[derive(Clone)]
+pub struct Build {
+    pub flavour: Flavour,
+    pub checks: Checks,
+    /// The packages to instrument, which may be dependencies. None means the workspace's.
+    pub measured: BTreeSet<String>,
+    pub features: Features,
+    /// Whether counters are to tell branches apart, with an unstable compiler option.
+    pub branch: bool,
+}
+
+pub struct Driver {
+    pub executable: Utf8PathBuf,
+    /// The driver's own IR comes first.
+    pub ir: Vec<Utf8PathBuf>,
+    /// The measured packages that the operations depend on, each with its directory.
+    pub packages: Vec<(String, Utf8PathBuf)>,
+    /// The directories of the other packages, the driver's own among them.
+    pub unmeasured: Vec<Utf8PathBuf>,
+    /// The triple of the host.
+    pub target: String,
+    /// For each operation, its timeout and the types of its derived inputs.
+    operations: Vec<(Duration, Vec<Type>)>,
+    /// Where calls run: the root of the workspace.
+    directory: Utf8PathBuf,
+    environment: Environment,
+    scratch: Scratch,
+}
+
+/// `extern "C-unwind" fn(buffer: *const u8) -> u8`, for the operation at `index`. It returns 0 if
+/// the call passed, 1 for a buffer outside the domain, and 2 if `check` is false. It calls
+/// `covrel_call_begins` and `covrel_call_ends` round the call; a panic before those means outside.
+pub fn entry_symbol(index: usize) -> String {
+    format!("covrel_operation_{index}")
+}
+
+impl Flavour {
+    fn flags(self) -> Vec<String> {
+        let (flags, sanitizer): (&[_], &[_]) = match self {
+            Self::Counters => (&["-Cinstrument-coverage"], &[]),
+            Self::Trace => (
+                &[
+                    "-Cinstrument-coverage",
+                    "-Cpasses=sancov-module",
+                    "-Cdebuginfo=2",
+                    "--emit=llvm-ir",
+                    // The last mapping wins, so files keep their real paths whatever the user's flags say.
+                    "--remap-path-prefix=/=/",
+                ],
+                &["level=3", "trace-pc-guard", "pc-table", "prune-blocks=0"],
+            ),
+            Self::Edges => (
+                // Conditions that are folded into one would be one edge.
+                &["-Cpasses=sancov-module", "-Cllvm-args=-simplifycfg-branch-fold-threshold=0"],
+                &["level=3", "inline-8bit-counters"],
+            ),
+        };
+        let sanitizer =
+            sanitizer.iter().map(|option| format!("-Cllvm-args=-sanitizer-coverage-{option}"));
+        flags.iter().map(|&flag| flag.to_owned()).chain(sanitizer).collect()
+    }
+
+    /// The features of the runtime that it needs. The first is its name.
+    fn features(self) -> &'static [&'static str] {
+        match self {
+            Self::Counters => &["counters"],
+            Self::Trace => &["trace", "counters"],
+            Self::Edges => &["edges"],
+        }
+    }
+}
+
+impl Driver {
+    pub fn build(workspace: &Workspace, operations: &Operations, build: &Build) -> Result<Self> {
+        if !crate::platform::HAS_SOCKET_PAIRS {
+            return Err(Error::unfinished("operations can be run on Unix systems only"));
+        }
+        let mut name = format!("driver-{}", build.flavour.features()[0]);
+        let purpose = match (build.flavour, build.checks) {
+            (Flavour::Edges, _) => "again, optimized for the random search",
+            (_, Checks::Release) => "again, with the checks of a release build",
+            (_, Checks::Test) => "that calls the operations",
+        };
+        name.extend((build.checks == Checks::Release).then_some("-release"));
+        let directory = workspace.own_dir().join(name);
+        let scratch = Scratch::claim(workspace, &directory)?;
+        let package = manifest::main_package(workspace, &operations.list);
+        let home = package.and_then(|package| package.manifest_path.parent());
+        let generated = |parts| {
+            GeneratedMain::new(&operations.list, home.unwrap_or(workspace.root()).as_str(), parts)
+        };
+        let domain = (build.checks == Checks::Release).then(|| directory.join("domain"));
+        let source = generated(if domain.is_some() { Parts::Guarded } else { Parts::All });
+        write_sources(&directory, &source)?;
+        events::emit(Event::BuildingDriver { purpose });
+        let compiler = Compiler::new(workspace, &directory, build.flavour == Flavour::Edges)?;
+        let write_manifest = |linked: &[Package]| {
+            let mut manifest = manifest::driver(workspace, &operations.list, build, linked)?;
+            if let Some(domain) = &domain {
+                write(&domain.join("src/lib.rs"), &generated(Parts::Domain).text)?;
+                write(
+                    &domain.join("Cargo.toml"),
+                    &manifest::add_domain(&mut manifest).to_string(),
+                )?;
+            }
+            write(&directory.join("Cargo.toml"), &manifest.to_string())
+        };
+        write_manifest(&[])?;
+        let mut linked = resolve(&compiler, workspace, &directory)?;
+        // Only now is it known which libraries are not named after their packages.
+        if write_manifest(&linked)? {
+            linked = resolve(&compiler, workspace, &directory)?;
+        }
+        let [mut packages, mut unmeasured] =
+            measured(workspace, &linked, &build.measured, &directory)?;
+        if build.flavour == Flavour::Edges {
+            // The way to a failure may lead through any dependency.
+            packages.extend(unmeasured.extract_if(.., |(_, root)| !root.starts_with(&directory)));
+        }
+        // The driver shares the instances of generic code that this crate has compiled.
+        packages.extend(unmeasured.extract_if(.., |(_, root)| Some(&*root) == domain.as_ref()));
+        let mut flags = build.flavour.flags();
+        flags.extend(build.branch.then(|| "-Zcoverage-options=branch".to_owned()));
+        let built = compiler.build(build.checks.profiles().1, &packages, flags, &scratch.path)?;
+        let built =
+            built.map_err(|failed| complaints::explain(&failed, workspace, operations, &source))?;
+        if build.flavour != Flavour::Edges && build.checks == Checks::Test {
+            complaints::check_lazy(&built.unused, operations, &source)?;
+        }
+        let operations = operations.list.iter().map(|operation| {
+            let derived = operation.inputs.iter().filter(|input| input.derivation().is_some());
+            (operation.timeout, derived.map(|input| input.ty).collect())
+        });
+        Ok(Self {
+            executable: scratch.copy(&built.executable)?,
+            ir: built.ir.iter().map(|ir| scratch.copy(ir)).collect::<Result<_>>()?,
+            packages,
+            unmeasured: unmeasured.into_iter().map(|(_, root)| root).collect(),
+            environment: compiler.environment(&built, package)?,
+            target: compiler.host()?.to_owned(),
+            operations: operations.collect(),
+            directory: workspace.root().to_owned(),
+            scratch: scratch.shared(),
+        })
+    }
+}
+
+fn write_sources(directory: &Utf8Path, source: &GeneratedMain) -> Result<()> {
+    let runtime = "[package]\nname = \"covrel-runtime\"\nversion = \"0.0.0\"\nedition = \"2021\"\n\
+                   [features]\ncounters = []\nedges = []\ntrace = []\n";
+    let files = [
+        ("src/main.rs", &*source.text),
+        ("runtime/Cargo.toml", runtime),
+        ("runtime/src/lib.rs", include_str!("runtime/lib.rs")),
+        ("runtime/src/wire.rs", include_str!("runtime/wire.rs")),
+        ("runtime/src/counters.rs", include_str!("runtime/counters.rs")),
+        ("runtime/src/edges.rs", include_str!("runtime/edges.rs")),
+        ("runtime/src/returned.rs", include_str!("runtime/returned.rs")),
+        ("runtime/src/trace.rs", include_str!("runtime/trace.rs")),
+    ];
+    for (name, text) in files {
+        write(&directory.join(name), text)?;
+    }
+    Ok(())
+}
+
+/// Has cargo resolve the driver's manifest, from the user's locked versions.
+fn resolve(
+    compiler: &Compiler<'_>,
+    workspace: &Workspace,
+    directory: &Utf8Path,
+) -> Result<Vec<Package>> {
+    let lock_file = workspace.root().join("Cargo.lock");
+    if lock_file.exists() {
+        fs_err::write(directory.join("Cargo.lock"), fs_err::read(lock_file)?)?;
+    }
+    compiler.packages()
+}
+
+/// Returns whether the file changed. If not it is left alone, as cargo rebuilds whatever is newer.
+fn write(path: &Utf8Path, text: &str) -> Result<bool> {
+    let differs = fs_err::read(path).ok().as_deref() != Some(text.as_bytes());
+    if differs {
+        fs_err::create_dir_all(path.parent().unwrap_or(path))?;
+        fs_err::write(path, text)?;
+    }
+    Ok(differs)
+}
+
+/// The name and directory of each linked package that is measured, and of each that is not.
+fn measured(
+    workspace: &Workspace,
+    linked: &[Package],
+    wanted: &BTreeSet<String>,
+    own: &Utf8Path,
+) -> Result<[Vec<(String, Utf8PathBuf)>; 2]> {
+    let theirs = linked.iter().filter(|package| !package.manifest_path.starts_with(own));
+    let mut known = workspace.member_names();
+    known.extend(theirs.map(|package| package.name.to_string()));
+    if let Some(name) = wanted.difference(&known).next() {
+        return Err(Error::usage(format!("the operations depend on no package `{name}`"))
+            .hint(format!("the nearest are {}", text::nearest(name, &known))));
+    }
+    let is_member = |root: &Utf8Path| {
+        workspace.members().iter().any(|member| member.manifest_path.parent() == Some(root))
+    };
+    let places = linked.iter().filter_map(|package| {
+        Some((package.name.to_string(), package.manifest_path.parent()?.to_owned()))
+    });
+    let is_measured = |(name, root): &(String, Utf8PathBuf)| {
+        if wanted.is_empty() { is_member(root) } else { wanted.contains(name) }
+    };
+    Ok(places.partition(is_measured).into())
+}

@@ -1,0 +1,79 @@
+//! Telling which calls did something new, by SanitizerCoverage's count of each edge.
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::Relaxed};
+
+use crate::{DETAIL, lock, wire};
+
+static FIRST: AtomicPtr<u8> = AtomicPtr::new(std::ptr::NonNull::dangling().as_ptr());
+static LEN: AtomicUsize = AtomicUsize::new(0);
+/// For each edge, a bit for each magnitude that its count has had.
+static MAGNITUDES: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+/// How many edges have been taken.
+static KNOWN: AtomicUsize = AtomicUsize::new(0);
+/// The status of each failure, and the place of a panic.
+static FAILURES: Mutex<BTreeSet<(u8, Vec<u8>)>> = Mutex::new(BTreeSet::new());
+
+/// Whether the last call has returned `Ok` or `Some`.
+pub static IS_ACCEPTED: AtomicBool = AtomicBool::new(false);
+
+#[no_mangle]
+extern "C" fn __sanitizer_cov_8bit_counters_init(first: *mut u8, end: *mut u8) {
+    FIRST.store(first, Relaxed);
+    LEN.store(end as usize - first as usize, Relaxed);
+}
+
+/// `statuses` makes each call as it is asked for it. Returns the detail of the reply: how many
+/// calls there were up to the last accepted one, then three words for each that was new.
+pub fn sift(statuses: impl Iterator<Item = u8>) -> Vec<u8> {
+    let (mut magnitudes, mut news) = (lock(&MAGNITUDES), vec![0; 4]);
+    magnitudes.resize(LEN.load(Relaxed), 0);
+    for (position, status) in (0_u32..).zip(statuses) {
+        if IS_ACCEPTED.swap(false, Relaxed) {
+            news[..4].copy_from_slice(&(position + 1).to_le_bytes());
+        }
+        // SAFETY: this is the counters' section, and the slice is dropped before the next call.
+        let counts = unsafe { std::slice::from_raw_parts_mut(FIRST.load(Relaxed), magnitudes.len()) };
+        let new_magnitudes = match status {
+            wire::OUTSIDE => 0,
+            wire::PASSED => note(counts, &mut magnitudes),
+            // What only a failing call has run is still to be reached by one that passes.
+            _ => {
+                let mut place = std::mem::take(&mut *lock(&DETAIL));
+                place.truncate(place.windows(2).position(|two| two == b": ").unwrap_or(0));
+                lock(&FAILURES).insert((status, place)).into()
+            }
+        };
+        if new_magnitudes != 0 {
+            let known = magnitudes.iter().filter(|&&seen| seen != 0).count();
+            let has_new_edge = KNOWN.swap(known, Relaxed) < known;
+            let edges = counts.iter().filter(|&&count| count != 0).count() as u32;
+            news.extend([position, edges, has_new_edge.into()].into_iter().flat_map(u32::to_le_bytes));
+        }
+        counts.fill(0);
+    }
+    news
+}
+
+/// Returns the bits of the magnitudes that were new.
+fn note(counts: &[u8], magnitudes: &mut [u8]) -> u8 {
+    let mut new = 0;
+    // Without a branch, so that it is compiled to vector instructions.
+    let magnitude = |count: u8| {
+        let above = |least: u8, bit: u8| if count >= least { bit } else { 0 };
+        let all = above(1, 1) | above(2, 2) | above(3, 4) | above(4, 8);
+        let all = all | above(8, 16) | above(16, 32) | above(32, 64) | above(128, 128);
+        all ^ (all >> 1)
+    };
+    for (counts, seen) in counts.chunks(64).zip(magnitudes.chunks_mut(64)) {
+        if <&[u8; 64]>::try_from(counts).is_ok_and(|all| all.iter().fold(0, |any, n| any | n) == 0) {
+            continue;
+        }
+        for (&count, seen) in counts.iter().zip(seen) {
+            new |= magnitude(count) & !*seen;
+            *seen |= magnitude(count);
+        }
+    }
+    new
+}

@@ -1,0 +1,20 @@
+//! The numbers that `cargo covrel` and its driver agree on. Both compile this file.
+//!
+//! A request is four `u32`: what is asked, the operation, the number of buffers and their length.
+//! The buffers follow. A reply is four `u32`: the status, and the lengths of the detail, the trace
+//! and the counters that follow. A worker starts with one reply, which holds its layouts.
+
+pub const RUN: u8 = 0;
+pub const DESCRIBE: u8 = 1;
+pub const DERIVE: u8 = 2;
+/// One buffer, with the `u32` that each block is to be traced as; 0 leaves it out. No reply.
+pub const FILTER: u8 = 3;
+pub const OBSERVE: u8 = 4;
+/// One reply for all buffers, whose detail has three `u32` for each that did something new: its
+/// position, the number of edges that it took, and 1 if one of those was new.
+pub const SIFT: u8 = 5;
+
+pub const PASSED: u8 = 0;
+pub const OUTSIDE: u8 = 1;
+pub const CHECK_FAILED: u8 = 2;
+pub const PANICKED: u8 = 3;

@@ -1,0 +1,148 @@
+//! The public functions of a library, as its source shows them.
+
+use camino::Utf8Path;
+use syn::{ImplItem, Item, Signature, UseTree, Visibility};
+
+use crate::text;
+
+/// Modules that lie deeper name each other in a circle.
+const DEEPEST: usize = 32;
+
+pub struct Function {
+    /// From the crate's name, as another crate writes it.
+    pub path: String,
+    /// Through the module that defines it.
+    pub defined_as: String,
+    /// The expression that names it in a call.
+    pub callee: String,
+    pub signature: Signature,
+}
+
+#[derive(Clone)]
+struct Module {
+    path: Vec<String>,
+    /// Whether it and all above it are.
+    is_public: bool,
+}
+
+#[derive(Default)]
+struct Library {
+    /// Each with its module, and the name of its type if it has one.
+    functions: Vec<(Module, Option<String>, Signature)>,
+    /// Each public type and free function, with its module.
+    items: Vec<(Module, String)>,
+    exports: Vec<Export>,
+}
+
+/// One name of a `pub use`, in a public module.
+struct Export {
+    module: String,
+    /// The last module in the path that is used.
+    from: String,
+    /// The item's name and its new one. `None` for a glob.
+    names: Option<(String, String)>,
+}
+
+/// Those that macros make are not found.
+pub fn functions(name: &str, root_file: &Utf8Path) -> Vec<Function> {
+    let (mut library, root) =
+        (Library::default(), Module { path: vec![name.to_owned()], is_public: true });
+    library.file(root_file, root_file.parent().unwrap_or(root_file), &root);
+    let functions = library.functions.iter().filter_map(|(module, owner, signature)| {
+        let name = signature.ident.to_string();
+        let (item, defined) = (owner.as_ref().unwrap_or(&name), module.path.join("::"));
+        let public = library.public_path(item, module)?;
+        let method = owner.as_ref().map(|_| format!("::{name}")).unwrap_or_default();
+        let callee = match &*method {
+            "::from_str" => format!("{{ use std::str::FromStr as _; {public}::from_str }}"),
+            _ => format!("{public}{method}"),
+        };
+        Some(Function {
+            path: format!("{public}{method}"),
+            defined_as: format!("{defined}::{item}{method}"),
+            callee,
+            signature: signature.clone(),
+        })
+    });
+    functions.collect()
+}
+
+impl Library {
+    /// `folder` holds the files of the module's own modules.
+    fn file(&mut self, file: &Utf8Path, folder: &Utf8Path, module: &Module) {
+        let parsed = text::read(file).ok().and_then(|source| syn::parse_file(&source).ok());
+        parsed.iter().for_each(|parsed| self.add(&parsed.items, folder, module));
+    }
+
+    fn add(&mut self, items: &[Item], folder: &Utf8Path, module: &Module) {
+        let is_public = |visibility: &Visibility| matches!(visibility, Visibility::Public(_));
+        for item in items {
+            match item {
+                Item::Fn(own) if is_public(&own.vis) => {
+                    self.functions.push((module.clone(), None, own.sig.clone()));
+                    self.items.push((module.clone(), own.sig.ident.to_string()));
+                }
+                Item::Struct(syn::ItemStruct { vis, ident, .. })
+                | Item::Enum(syn::ItemEnum { vis, ident, .. })
+                    if is_public(vis) =>
+                {
+                    self.items.push((module.clone(), ident.to_string()));
+                }
+                Item::Impl(block) => {
+                    let syn::Type::Path(ty) = &*block.self_ty else { continue };
+                    let owner = ty.path.segments.last().map(|last| last.ident.to_string());
+                    for item in &block.items {
+                        if let ImplItem::Fn(own) = item
+                            && (is_public(&own.vis)
+                                || block.trait_.is_some() && own.sig.ident == "from_str")
+                        {
+                            self.functions.push((module.clone(), owner.clone(), own.sig.clone()));
+                        }
+                    }
+                }
+                Item::Use(own) if is_public(&own.vis) && module.is_public => {
+                    self.export(&own.tree, &module.path.join("::"), "");
+                }
+                Item::Mod(own) if module.path.len() < DEEPEST => {
+                    let name = own.ident.to_string();
+                    let folder = folder.join(name.trim_start_matches("r#"));
+                    let path = [&module.path[..], &[name]].concat();
+                    let inner = Module { path, is_public: module.is_public && is_public(&own.vis) };
+                    match &own.content {
+                        Some((_, items)) => self.add(items, &folder, &inner),
+                        None => [folder.with_extension("rs"), folder.join("mod.rs")]
+                            .iter()
+                            .for_each(|file| self.file(file, &folder, &inner)),
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn export(&mut self, tree: &UseTree, module: &str, from: &str) {
+        let names = match tree {
+            UseTree::Path(path) => return self.export(&path.tree, module, &path.ident.to_string()),
+            UseTree::Group(all) => {
+                return all.items.iter().for_each(|own| self.export(own, module, from));
+            }
+            UseTree::Name(own) => Some((own.ident.to_string(), own.ident.to_string())),
+            UseTree::Rename(own) => Some((own.ident.to_string(), own.rename.to_string())),
+            UseTree::Glob(_) => None,
+        };
+        self.exports.push(Export { module: module.to_owned(), from: from.to_owned(), names });
+    }
+
+    /// The shortest path by which another crate names an item, as `user` knows it.
+    fn public_path(&self, item: &str, user: &Module) -> Option<String> {
+        let homes = self.items.iter().filter(|(_, name)| name == item).map(|(home, _)| home);
+        let home = homes.min_by_key(|home| home.path != user.path)?;
+        let exports = self.exports.iter().filter(|export| home.path.contains(&export.from));
+        let exported = exports.filter_map(|Export { module, names, .. }| match names {
+            Some((old, new)) => (old == item).then(|| format!("{module}::{new}")),
+            None => Some(format!("{module}::{item}")),
+        });
+        let direct = home.is_public.then(|| format!("{}::{item}", home.path.join("::")));
+        direct.into_iter().chain(exported).min_by_key(|path| path.matches("::").count())
+    }
+}

@@ -1,0 +1,230 @@
+//! What a person gets from the inputs that were found: tests to add, and failures to look at.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use super::evidence::{Replay, Witness, failure};
+use super::shrink::{shorten, shrink, weight};
+use super::target::Mark;
+use super::{Explored, Session};
+use crate::error::Result;
+use crate::model::operation::Value;
+use crate::probing::driver::Outcome;
+
+/// The most time that making one input plainer may take.
+const SHRINKING: Duration = Duration::from_secs(2);
+const SHRINKING_BATCH: usize = 64;
+/// How often suggestions are run in one process, if there is time. Even a `HashSet` of two then
+/// shows both its orders.
+const REHEARSALS: usize = 24;
+
+/// An input with the values that are derived from it.
+#[derive(Clone)]
+pub struct Example {
+    pub operation: usize,
+    pub values: Vec<Value>,
+}
+
+pub struct Suggestion {
+    pub example: Example,
+    /// The wanted entities that it reaches and no earlier suggestion does.
+    pub adds: Vec<Mark>,
+    /// The `Debug` text of the result, if it is the same each time.
+    pub observed: Option<String>,
+}
+
+pub struct Finding {
+    pub example: Example,
+    pub outcome: Outcome,
+    /// Whether it fails as the first call of a process, as its test will make it.
+    pub fails_alone: bool,
+}
+
+/// An input to suggest, with the wanted entities that it reaches.
+struct Choice {
+    operation: usize,
+    input: Vec<u8>,
+    marks: BTreeSet<Mark>,
+}
+
+impl Session<'_> {
+    pub fn example(&mut self, operation: usize, input: &[u8]) -> Result<Example> {
+        let mut values = self.operations[operation].decode(input);
+        values.extend(self.native.derived(operation, input)?);
+        Ok(Example { operation, values })
+    }
+
+    /// Few inputs that between them reach what they can of the `wanted` entities, and pass.
+    pub fn suggest(
+        &mut self,
+        explored: &[Explored],
+        wanted: &BTreeSet<Mark>,
+    ) -> Result<Vec<Suggestion>> {
+        let chosen = self.choose(explored, wanted)?;
+        let (mut added, mut suggestions) = (BTreeSet::new(), Vec::new());
+        for ((passes, observed), choice) in self.rehearse(&chosen)?.into_iter().zip(chosen) {
+            if passes {
+                suggestions.push(Suggestion {
+                    example: self.example(choice.operation, &choice.input)?,
+                    adds: choice.marks.into_iter().filter(|&mark| added.insert(mark)).collect(),
+                    observed: observed.filter(|_| !explored[choice.operation].reads_the_clock),
+                });
+            }
+        }
+        Ok(suggestions)
+    }
+
+    /// A greedy cover of `wanted`.
+    fn choose(&mut self, explored: &[Explored], wanted: &BTreeSet<Mark>) -> Result<Vec<Choice>> {
+        let mut pool: Vec<(usize, &Witness)> = Vec::new();
+        for (operation, explored) in explored.iter().enumerate() {
+            pool.extend(explored.witnesses.iter().filter(|w| !w.panicked).map(|w| (operation, w)));
+        }
+        let (mut missing, mut chosen) = (wanted.clone(), Vec::new());
+        loop {
+            let gain = |witness: &Witness| {
+                BTreeSet::from_iter(witness.marks.iter().copied().filter(|m| missing.contains(m)))
+            };
+            let best = (0..pool.len()).min_by_key(|&at| {
+                let (operation, witness) = pool[at];
+                let values = self.operations[operation].decode(&witness.input);
+                (Reverse(gain(witness).len()), weight(&values))
+            });
+            let Some((operation, witness)) = best.map(|at| pool.remove(at)) else { break };
+            let needed = gain(witness);
+            if needed.is_empty() {
+                break;
+            }
+            if let Some((input, marks)) = self.plain_witness(operation, &witness.input, &needed)? {
+                missing = &missing - &marks;
+                chosen.push(Choice { operation, input, marks: &marks & wanted });
+            }
+        }
+        // Later choices may have made an earlier one needless.
+        for at in (0..chosen.len()).rev() {
+            let elsewhere =
+                |mark| (0..chosen.len()).any(|n| n != at && chosen[n].marks.contains(mark));
+            if chosen[at].marks.iter().all(elsewhere) {
+                chosen.remove(at);
+            }
+        }
+        Ok(chosen)
+    }
+
+    /// Runs each input alone, as nextest will, and then all in one process, as `cargo test` will.
+    /// Gives whether it always passed, and the text of its result if that never changed.
+    fn rehearse(&mut self, chosen: &[Choice]) -> Result<Vec<(bool, Option<String>)>> {
+        let mut all = Vec::new();
+        for choice in chosen {
+            self.native.restart()?;
+            all.push(self.native.describe(choice.operation, &choice.input)?);
+        }
+        self.native.restart()?;
+        let deadline = Instant::now() + SHRINKING;
+        for _ in (0..REHEARSALS).take_while(|&round| round < 2 || Instant::now() < deadline) {
+            for (choice, (passes, text)) in chosen.iter().zip(&mut all) {
+                let again = self.native.describe(choice.operation, &choice.input)?;
+                *passes &= again.0;
+                text.take_if(|text| Some(&*text) != again.1.as_ref());
+            }
+        }
+        Ok(all)
+    }
+
+    /// The plainest variant of an input that passes, and reaches as much of `needed` as the input
+    /// does in a new process, with all that it reaches there.
+    fn plain_witness(
+        &mut self,
+        operation: usize,
+        input: &[u8],
+        needed: &BTreeSet<Mark>,
+    ) -> Result<Option<(Vec<u8>, BTreeSet<Mark>)>> {
+        let (target, entry) = (self.native.target, self.reaching_entry(operation));
+        let mut tally = target.catalog.tally();
+        let mut reached = |replay: Option<&Replay>| {
+            let passed = replay.filter(|replay| replay.outcome == Outcome::Passed);
+            BTreeSet::from_iter(
+                passed.into_iter().flat_map(|r| target.executed(&r.counts, &mut tally)),
+            )
+        };
+        self.native.restart()?;
+        let first = reached(self.run_once(entry, input)?.as_ref());
+        let needed = needed & &first;
+        if needed.is_empty() {
+            return Ok(None);
+        }
+        // Variants share a process, in which code that runs once has run.
+        let lasting = &needed & &reached(self.run_once(entry, input)?.as_ref());
+        let plain = self.plainest(operation, entry, input, |replay| {
+            replay.outcome == Outcome::Passed && reached(Some(replay)).is_superset(&lasting)
+        })?;
+        self.native.restart()?;
+        let of_plain = reached(self.run_once(entry, &plain)?.as_ref());
+        for (input, marks) in [(plain, of_plain), (input.to_vec(), first)] {
+            if marks.is_superset(&needed) && self.native.describe(operation, &input)?.0 {
+                return Ok(Some((input, marks)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn run_once(&mut self, entry: usize, input: &[u8]) -> Result<Option<Replay>> {
+        Ok(self.native.run(entry, &[input], Instant::now() + SHRINKING)?.pop())
+    }
+
+    /// One plain input for each way in which an operation fails.
+    pub fn findings(&mut self, explored: &[Explored]) -> Result<Vec<Finding>> {
+        let mut findings = Vec::new();
+        for (operation, explored) in explored.iter().enumerate() {
+            for (way, (input, first)) in &explored.failures {
+                let same = |replay: &Replay| failure(&replay.outcome) == Some(way);
+                let mut alone = None;
+                if *first != Outcome::Hung {
+                    for input in [self.plainest(operation, operation, input, same)?, input.to_vec()]
+                    {
+                        if alone.is_none() {
+                            self.native.restart()?;
+                            let replay = self.run_once(operation, &input)?.filter(same);
+                            alone = replay.map(|replay| (input, replay.outcome));
+                        }
+                    }
+                }
+                let fails_alone = alone.is_some() || *first == Outcome::Hung;
+                let (input, outcome) = alone.unwrap_or_else(|| (input.to_vec(), first.clone()));
+                findings.push(Finding {
+                    example: self.example(operation, &input)?,
+                    outcome,
+                    fails_alone,
+                });
+            }
+        }
+        Ok(findings)
+    }
+
+    fn plainest(
+        &mut self,
+        operation: usize,
+        entry: usize,
+        input: &[u8],
+        mut fits: impl FnMut(&Replay) -> bool,
+    ) -> Result<Vec<u8>> {
+        let (operation, deadline) = (&self.operations[operation], Instant::now() + SHRINKING);
+        let mut first_fit = |candidates: &[Vec<Value>]| {
+            let batches =
+                candidates.chunks(SHRINKING_BATCH).take_while(|_| Instant::now() < deadline);
+            for (number, batch) in batches.enumerate() {
+                let inputs = Vec::from_iter(batch.iter().map(|values| operation.encode(values)));
+                if let Some(fit) =
+                    self.native.run(entry, &inputs, deadline)?.iter().position(&mut fits)
+                {
+                    return Ok(Some(number * SHRINKING_BATCH + fit));
+                }
+            }
+            Ok(None)
+        };
+        let values = shorten(operation.decode(input), operation, &mut first_fit)?;
+        let values = shorten(shrink(values, &mut first_fit)?, operation, &mut first_fit)?;
+        Ok(operation.encode(&values))
+    }
+}

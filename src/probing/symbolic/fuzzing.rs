@@ -1,0 +1,268 @@
+//! The native search. Each of its threads changes inputs at random, runs them in an optimized
+//! driver of its own, and keeps those that take a new edge.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use rand::RngExt;
+
+use super::mutation::Mutator;
+use crate::error::{Error, Result};
+use crate::probing::driver::{Ask, Driver, Novelty, Outcome, Sifted, Worker};
+
+/// A batch grows or shrinks until it takes about this long.
+const BATCH_TIME: Duration = Duration::from_millis(10);
+const BATCH_BYTES: usize = 1 << 20;
+/// A call that takes longer is handed over as one that may hang.
+const LONGEST_CALL: Duration = Duration::from_secs(1);
+/// The children of one parent in a row.
+const LITTER: usize = 16;
+/// A climb changes so many tokens, with words from so many other inputs. One in so many moments goes to that.
+const CLIMB: (usize, usize, u32) = (40, 64, 5);
+/// How long a thread sleeps when it has nothing to do.
+pub const NAP: Duration = Duration::from_millis(5);
+
+/// An input that a thread found to be new.
+#[derive(Clone)]
+pub struct Find {
+    pub input: Arc<[u8]>,
+    /// Whether it took a new edge, rather than an old one a new number of times.
+    pub has_new_edge: bool,
+    /// Whether it ended its process, or took too long.
+    pub is_fatal: bool,
+}
+
+/// What the threads and the solver share.
+#[derive(Default)]
+pub struct Exchange {
+    /// Inputs from outside, which the first thread to see them tries.
+    offers: Mutex<Vec<Arc<[u8]>>>,
+    finds: Mutex<Vec<Find>>,
+    pub runs: AtomicUsize,
+    /// While it is not, one thread leaves its core to the solver.
+    pub is_solver_idle: AtomicBool,
+    is_over: AtomicBool,
+}
+
+/// Ends the search when it is dropped, however its own thread ends.
+pub struct Ending<'a>(&'a Exchange);
+
+impl Drop for Ending<'_> {
+    fn drop(&mut self) {
+        self.0.is_over.store(true, Relaxed);
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Exchange {
+    pub fn ending(&self) -> Ending<'_> {
+        Ending(self)
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.is_over.load(Relaxed)
+    }
+
+    pub fn offer(&self, input: &[u8]) {
+        lock(&self.offers).push(input.into());
+    }
+
+    /// The finds that follow the first `seen`, up to `most` of them.
+    pub fn finds(&self, seen: usize, most: usize) -> Vec<Find> {
+        lock(&self.finds)[seen..].iter().take(most).cloned().collect()
+    }
+}
+
+struct Parent {
+    input: Arc<[u8]>,
+    edges: u32,
+    litters: u32,
+}
+
+/// One thread of the search.
+pub struct Fuzzer<'a> {
+    worker: Worker<'a>,
+    entry: usize,
+    /// The same operation with its result kept, which tells whether an input was accepted.
+    whole_entry: usize,
+    mutator: Mutator<'a>,
+    exchange: &'a Exchange,
+    parents: Vec<Parent>,
+    /// The positions of the parents that took a new edge.
+    favourites: Vec<usize>,
+    /// How many of the exchange's finds it has taken.
+    seen: usize,
+    /// The parents that a new process has still to run, to know their edges.
+    forgotten: Vec<Arc<[u8]>>,
+}
+
+impl<'a> Fuzzer<'a> {
+    /// `first` is the parent until an input is found to be in the domain.
+    pub fn new(
+        driver: &'a Driver,
+        [entry, whole_entry]: [usize; 2],
+        (mutator, first): (Mutator<'a>, &[u8]),
+        exchange: &'a Exchange,
+    ) -> Result<Self> {
+        let mut worker = driver.worker()?;
+        worker.longest_call = LONGEST_CALL;
+        let parents = vec![Parent { input: first.into(), edges: 0, litters: 0 }];
+        let (favourites, forgotten) = (vec![0], Vec::new());
+        Ok(Self {
+            worker,
+            entry,
+            whole_entry,
+            mutator,
+            exchange,
+            parents,
+            favourites,
+            seen: 0,
+            forgotten,
+        })
+    }
+
+    /// Searches until the exchange is over. A thread that `yields` works while the solver does not.
+    pub fn run(mut self, yields: bool) -> Result<()> {
+        let len = self.parents[0].input.len();
+        let (mut count, mut batch) = (1, Vec::new());
+        let mut credit = 0.0;
+        while !self.exchange.is_over() {
+            if yields && !self.exchange.is_solver_idle.load(Relaxed) {
+                std::thread::sleep(NAP);
+                continue;
+            }
+            let started = Instant::now();
+            self.catch_up(count)?;
+            batch.clear();
+            for first in (0..count).step_by(LITTER) {
+                let parent = self.choose();
+                for _ in first..count.min(first + LITTER) {
+                    let other = self.favourite();
+                    let [parent, other] = [parent, other].map(|at| &*self.parents[at].input);
+                    self.mutator.append(parent, other, &mut batch);
+                }
+            }
+            self.try_out(self.entry, &batch, count)?;
+            count = if started.elapsed() < BATCH_TIME { 2 * count } else { count * 3 / 4 };
+            count = count.min(BATCH_BYTES / len.max(1)).max(1);
+            credit += started.elapsed().as_secs_f64() / f64::from(CLIMB.2 - 1);
+            while credit > 0.0 {
+                let started = Instant::now();
+                self.climb()?;
+                credit -= started.elapsed().as_secs_f64();
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes a parent that the operation accepts up a [ladder](super::ladder), token by token.
+    fn climb(&mut self) -> Result<()> {
+        let (start, (steps, lenders, _)) = (self.choose(), CLIMB);
+        let (mut input, mut batch) = (self.parents[start].input.to_vec(), Vec::new());
+        if input.is_empty() || self.try_out(self.whole_entry, &input, 1)?.is_none() {
+            return Ok(());
+        }
+        for step in (0..steps).take_while(|_| !self.exchange.is_over()) {
+            let others = Vec::from_iter((0..lenders).map(|_| self.favourite()));
+            let others = Vec::from_iter(others.iter().map(|&at| &*self.parents[at].input));
+            let omits = step < 2 && self.mutator.rng.random();
+            batch.clear();
+            self.mutator.append_ladder(&input, &others, omits, &mut batch);
+            let len = input.len();
+            if let Some(at) = self.try_out(self.whole_entry, &batch, batch.len() / len)? {
+                input.copy_from_slice(&batch[at * len..][..len]);
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs inputs, and shares the new ones. Returns the position of the last that was accepted.
+    fn try_out(&mut self, entry: usize, batch: &[u8], count: usize) -> Result<Option<usize>> {
+        let (news, last_accepted) = self.sift(entry, batch, count)?;
+        lock(&self.exchange.finds).extend(news);
+        Ok(last_accepted)
+    }
+
+    /// Runs up to `most` each of the inputs that its process has lost, that other threads have
+    /// found, and that are on offer.
+    fn catch_up(&mut self, most: usize) -> Result<()> {
+        let forgotten = self.forgotten.split_off(self.forgotten.len().saturating_sub(most));
+        if !forgotten.is_empty() {
+            self.worker.sift(self.entry, &forgotten.concat(), forgotten.len())?;
+        }
+        let finds = self.exchange.finds(self.seen, most);
+        self.seen += finds.len();
+        let finds = Vec::from_iter(finds.into_iter().filter(|f| !f.is_fatal).map(|f| f.input));
+        self.sift(self.entry, &finds.concat(), finds.len())?;
+        let mut waiting = lock(&self.exchange.offers);
+        let count = waiting.len().min(most);
+        let offers = Vec::from_iter(waiting.drain(..count));
+        drop(waiting);
+        self.try_out(self.entry, &offers.concat(), offers.len()).map(drop)
+    }
+
+    fn favourite(&mut self) -> usize {
+        self.favourites[self.mutator.rng.random_range(0..self.favourites.len())]
+    }
+
+    /// The better of two: mostly by how seldom each has had its turn, else by how deep it goes.
+    fn choose(&mut self) -> usize {
+        let pair = match self.mutator.rng.random_ratio(3, 4) {
+            true => [self.favourite(), self.favourite()],
+            false => [(); 2].map(|()| self.mutator.rng.random_range(0..self.parents.len())),
+        };
+        let [a, b] = pair.map(|at| &self.parents[at]);
+        let is_first =
+            if self.mutator.rng.random() { a.litters < b.litters } else { a.edges > b.edges };
+        let chosen = pair[usize::from(!is_first)];
+        self.parents[chosen].litters += 1;
+        chosen
+    }
+
+    /// Runs `count` inputs that stand end to end, and keeps the new ones as parents.
+    fn sift(
+        &mut self,
+        entry: usize,
+        batch: &[u8],
+        count: usize,
+    ) -> Result<(Vec<Find>, Option<usize>)> {
+        if count == 0 {
+            return Ok((Vec::new(), None));
+        }
+        let input =
+            |position: usize| &batch[position * (batch.len() / count)..][..batch.len() / count];
+        let Some(Sifted { news, last_accepted }) = self.worker.sift(entry, batch, count)? else {
+            self.forgotten = self.parents[1..].iter().map(|parent| parent.input.clone()).collect();
+            return Ok((self.culprit(&Vec::from_iter((0..count).map(input)))?, None));
+        };
+        self.exchange.runs.fetch_add(count, Relaxed);
+        let finds = news.into_iter().map(|Novelty { position, edges, has_new_edge }| {
+            let input = Arc::<[u8]>::from(input(position));
+            self.favourites.extend(has_new_edge.then_some(self.parents.len()));
+            self.parents.push(Parent { input: input.clone(), edges, litters: 0 });
+            Find { input, has_new_edge, is_fatal: false }
+        });
+        Ok((finds.collect(), last_accepted))
+    }
+
+    /// The first input that ends its process or hangs, found by running them one by one.
+    fn culprit(&mut self, inputs: &[&[u8]]) -> Result<Vec<Find>> {
+        let (mut passed, mut is_found, mut is_cut) = (0, false, false);
+        let ran = self.worker.run(self.entry, inputs, Ask::Run, |reply| {
+            is_found = matches!(reply.outcome, Outcome::Aborted(_) | Outcome::Hung);
+            is_cut = is_found || self.exchange.is_over();
+            passed += usize::from(!is_found);
+            if is_cut { Err(Error::unfinished("the batch was cut short")) } else { Ok(()) }
+        });
+        if !is_cut {
+            ran?;
+        }
+        let find = || Find { input: inputs[passed].into(), has_new_edge: false, is_fatal: true };
+        Ok(Vec::from_iter(is_found.then(find)))
+    }
+}

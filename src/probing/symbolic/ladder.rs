@@ -1,0 +1,90 @@
+//! All the ways to change one token of a text, for a search that keeps the last that is accepted.
+//!
+//! That takes each number of a valid input to its limit, one after another. Overflows lie where several
+//! limits meet, and no new edge marks the way there.
+
+use std::ops::Range;
+
+use rand::RngExt;
+use rand::seq::{IndexedRandom, SliceRandom};
+use rand_chacha::ChaCha8Rng;
+
+/// A part of a text, and what takes its place.
+pub type Rung = (Range<usize>, Vec<u8>);
+
+/// Runs of letters or of digits, and each other byte.
+fn tokens(text: &[u8]) -> Vec<Range<usize>> {
+    let is_alike = |a: &u8, b: &u8| {
+        a.is_ascii_digit() && b.is_ascii_digit()
+            || a.is_ascii_alphabetic() && b.is_ascii_alphabetic()
+    };
+    let ranges = text.chunk_by(is_alike).scan(0, |end, token| {
+        *end += token.len();
+        Some(*end - token.len()..*end)
+    });
+    ranges.collect()
+}
+
+/// For a number, larger and larger ones, or seldom smaller. For a word, those in `others`.
+pub fn replacements(text: &[u8], others: &[&[u8]], rng: &mut ChaCha8Rng) -> Vec<Rung> {
+    let mut all = tokens(text);
+    all.retain(|token| text[token.start] != b' ');
+    let Some(token) = all.choose(rng) else { return Vec::new() };
+    let own = &text[token.clone()];
+    let mut pieces = Vec::new();
+    if own[0].is_ascii_digit() {
+        let value = String::from_utf8_lossy(own).parse().unwrap_or(u64::MAX);
+        let width = if own[0] == b'0' { own.len() } else { 0 };
+        let numbers = numbers(value, rng.random_ratio(7, 8)).into_iter();
+        pieces.extend(numbers.map(|number| format!("{number:0width$}").into_bytes()));
+    } else {
+        if own[0].is_ascii_alphabetic() {
+            let words = others.iter().flat_map(|text| tokens(text).into_iter().map(|at| &text[at]));
+            pieces.extend(words.filter(|word| word[0].is_ascii_alphabetic()).map(<[u8]>::to_vec));
+            pieces.sort_unstable();
+            pieces.dedup();
+        } else {
+            pieces.extend((0..128).filter(u8::is_ascii_punctuation).map(|mark| vec![mark]));
+        }
+        pieces.shuffle(rng);
+    }
+    pieces.into_iter().map(|piece| (token.clone(), piece)).collect()
+}
+
+/// The ways to leave out up to three tokens in a row, such as an optional part that ties others down.
+pub fn omissions(text: &[u8], rng: &mut ChaCha8Rng) -> Vec<Rung> {
+    let all = tokens(text);
+    let stretches = (1..=3).flat_map(|count| all.windows(count));
+    let mut rungs =
+        Vec::from_iter(stretches.map(|own| (own[0].start..own[own.len() - 1].end, Vec::new())));
+    rungs.shuffle(rng);
+    rungs
+}
+
+/// Further and further from `value`: by powers of two, and to the usual limits.
+fn numbers(value: u64, is_upward: bool) -> Vec<u64> {
+    let powers = (0..64).map(|power| 1_u64 << power);
+    let limits = powers.clone().map(|power| power | (power - 1)).chain([0]);
+    let limits = limits.chain((1..20).flat_map(|power| [10_u64.pow(power) - 1, 10_u64.pow(power)]));
+    let step = |by| if is_upward { value.checked_add(by) } else { value.checked_sub(by) };
+    let mut all = Vec::from_iter(powers.filter_map(step).chain(limits));
+    all.retain(|&number| number != value && (number > value) == is_upward);
+    all.sort_unstable_by_key(|number| number.abs_diff(value));
+    all.dedup();
+    all
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_accepted_number_soon_is_the_limit() {
+        for (limit, most_steps) in [(31, 1), (23, 3), (262_143, 1), (86_400, 11), (u64::MAX, 1)] {
+            let next = |&value: &u64| numbers(value, true).into_iter().rfind(|&own| own <= limit);
+            let steps = Vec::from_iter(std::iter::successors(next(&1), next));
+            assert!(steps.len() <= most_steps && steps.last() == Some(&limit), "{steps:?}");
+        }
+        assert_eq!(numbers(5, false), [4, 3, 1, 0]);
+    }
+}

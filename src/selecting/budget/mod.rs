@@ -1,0 +1,171 @@
+//! From a strategy's order to a selection: which tests take part, and where the budget ends.
+
+mod candidates;
+mod meter;
+mod refresh;
+mod schedule;
+mod shard;
+mod summary;
+
+use std::collections::{BTreeMap, VecDeque};
+
+pub use candidates::candidates;
+use meter::Meter;
+pub use refresh::{Refreshed, refresh};
+use schedule::Schedule;
+
+use crate::model::settings::CovrelSettings;
+use crate::model::{Budget, Coverage, Profile, Shard, Suite, TestId, TestName, Urgency};
+use crate::selecting::strategy::{Pick, Pool, Problem, Reason, Strategy, StrategyName};
+use crate::selecting::usage::InUse;
+
+/// Everything that decides a selection.
+#[derive(Clone)]
+pub struct Plan {
+    pub suite: Suite,
+    pub coverage: Coverage,
+    /// See [`Problem::outside_scope`].
+    pub outside_scope: Option<Vec<usize>>,
+    pub profile: Profile,
+    /// What was learned of the entities, if anything was.
+    pub in_use: Option<InUse>,
+    /// The tests that the command is about, by name.
+    pub candidates: Vec<TestId>,
+    /// For each test, why it should run early, if it should.
+    pub urgency: Vec<Option<Urgency>>,
+    /// If only some candidates may be chosen: for each test, whether it may.
+    pub allowed: Option<Vec<bool>>,
+    /// The part of the selection that this machine runs.
+    pub shard: Option<Shard>,
+    /// See [`Suite::durations`].
+    pub seconds: Option<Vec<f64>>,
+    pub threads: usize,
+    pub strategy: StrategyName,
+    pub settings: CovrelSettings,
+    pub seed: u64,
+    pub budget: Budget,
+}
+
+impl Plan {
+    /// The whole selection, best first. A strategy that adapts sees the recorded outcomes.
+    pub fn select(&self) -> Vec<Pick> {
+        let (mut selector, mut picks) = (Selector::new(self), Vec::new());
+        while let Some(batch) = selector.next_batch() {
+            batch
+                .iter()
+                .for_each(|pick| selector.observe(pick.test, self.suite[pick.test].failed()));
+            picks.extend(batch);
+        }
+        match &self.shard {
+            Some(shard) => shard::take(picks, self.seconds.as_deref(), shard),
+            None => picks,
+        }
+    }
+
+    /// The candidates that may be chosen.
+    pub fn eligible(&self) -> impl Iterator<Item = TestId> + Clone {
+        self.candidates
+            .iter()
+            .copied()
+            .filter(|test| self.allowed.as_ref().is_none_or(|allowed| allowed[test.index()]))
+    }
+
+    /// Groups of pools, to be ranked one after another: under `risk` by urgency, and within that the
+    /// tests in a partition ahead of those in none.
+    fn tiers(&self, tests: Vec<TestId>) -> VecDeque<Vec<Pool>> {
+        let sizes: Vec<_> =
+            self.profile.members(tests.iter().copied()).iter().map(Vec::len).collect();
+        let mut tiers: BTreeMap<_, Vec<TestId>> = BTreeMap::new();
+        for test in tests {
+            let urgency =
+                self.urgency[test.index()].filter(|_| self.strategy == StrategyName::Risk);
+            let is_unmatched = self.profile.partition_of(test).is_none();
+            tiers.entry((urgency.is_none(), urgency, is_unmatched)).or_default().push(test);
+        }
+        let pools = tiers.into_iter().map(|((.., is_unmatched), tests)| {
+            if is_unmatched {
+                return vec![Pool { usage: 1.0, tests }];
+            }
+            let parts = self.profile.partitions.iter().zip(&sizes).zip(self.profile.members(tests));
+            // A test keeps its chance in use, whichever tier it is in.
+            let pools =
+                parts.filter(|(_, tests)| !tests.is_empty()).map(|((partition, &size), tests)| {
+                    Pool { usage: partition.usage * (tests.len() as f64 / size as f64), tests }
+                });
+            pools.collect()
+        });
+        pools.collect()
+    }
+
+    pub fn names(&self, picks: &[Pick]) -> Vec<&TestName> {
+        picks.iter().map(|pick| &self.suite[pick.test].name).collect()
+    }
+
+    /// The estimated wall time of running `tests` in this order.
+    pub fn wall_time(&self, tests: impl IntoIterator<Item = TestId>) -> Option<f64> {
+        let (seconds, mut schedule) = (self.seconds.as_ref()?, Schedule::new(self.threads));
+        tests.into_iter().for_each(|test| schedule.add(seconds[test.index()]));
+        Some(schedule.end())
+    }
+}
+
+/// Gives out a selection batch by batch, so that outcomes can steer what follows.
+pub struct Selector<'a> {
+    plan: &'a Plan,
+    meter: Meter<'a>,
+    strategy: Box<dyn Strategy + 'a>,
+    /// Each is ranked only when all before it have been given out.
+    later: VecDeque<Vec<Pool>>,
+}
+
+impl<'a> Selector<'a> {
+    pub fn new(plan: &'a Plan) -> Self {
+        let meter = Meter::new(plan);
+        let affordable = plan.eligible().filter(|&test| meter.fits(test));
+        // A test that may execute anything is not left out for seeming to execute nothing.
+        let (known, unknown): (Vec<_>, Vec<_>) =
+            affordable.partition(|&test| plan.coverage.spectrum(test).is_some());
+        let first = unknown.into_iter().map(|test| Pick { test, reason: Reason::UnknownCoverage });
+
+        Self { plan, meter, strategy: Box::new(first), later: plan.tiers(known) }
+    }
+
+    /// The next tests that fit the budget, or `None` when no more do.
+    pub fn next_batch(&mut self) -> Option<Vec<Pick>> {
+        while !self.meter.is_spent() {
+            let mut batch = self.strategy.next_batch();
+            if batch.is_empty() {
+                let pools = self.later.pop_front()?;
+                self.strategy = self.plan.strategy.start(self.problem(pools));
+            }
+            batch.retain(|pick| self.meter.admit(pick.test));
+            if !batch.is_empty() {
+                return Some(batch);
+            }
+        }
+        None
+    }
+
+    pub fn observe(&mut self, test: TestId, failed: bool) {
+        self.strategy.observe(test, failed);
+    }
+
+    /// Counts against a time budget that the next batch waits for this one, and for nextest.
+    pub fn wait_for_batch(&mut self) {
+        self.meter.wait();
+    }
+
+    fn problem(&self, pools: Vec<Pool>) -> Problem<'a> {
+        let Plan { coverage, seconds, budget, settings, seed, .. } = self.plan;
+        Problem {
+            pools,
+            coverage,
+            seconds: seconds.as_deref(),
+            charges_time: budget.charges_time(),
+            outside_scope: self.plan.outside_scope.as_deref(),
+            chances: self.plan.in_use.as_ref().map(|in_use| &in_use.chances[..]),
+            settings: *settings,
+            seed: *seed,
+        }
+    }
+}

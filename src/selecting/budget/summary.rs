@@ -1,0 +1,71 @@
+//! Summing a selection up, with what the user should know of it.
+
+use super::Plan;
+use crate::events::{self, Event};
+use crate::model::{Budget, PartitionShare, Summary, TestId, Urgency};
+use crate::selecting::strategy::Pick;
+use crate::text;
+
+impl Plan {
+    pub fn summary(&self, picks: &[Pick]) -> Summary {
+        let (selected, all) = (picks.iter().map(|pick| pick.test), self.candidates.iter().copied());
+        let members = self.profile.members(selected.clone()).into_iter();
+        let members = members.zip(self.profile.members(all.clone()));
+        let partitions =
+            self.profile.partitions.iter().zip(members).filter(|(_, (_, all))| !all.is_empty());
+        let partitions = partitions.map(|(partition, (selected, all))| PartitionShare {
+            name: partition.name.clone(),
+            usage: partition.usage,
+            tests_selected: selected.len(),
+            tests_total: all.len(),
+        });
+        let is_affected = |test: &TestId| {
+            self.urgency[test.index()].is_some_and(|urgency| urgency != Urgency::LastFailed)
+        };
+        let seconds_selected = self.wall_time(selected.clone());
+        // A long test that starts last makes even a subset end later than the suite by name.
+        let seconds_total = self.wall_time(all.clone()).zip(seconds_selected);
+        Summary {
+            tests_selected: selected.len(),
+            tests_total: all.len(),
+            seconds_selected,
+            seconds_total: seconds_total.map(|(total, selected)| total.max(selected)),
+            entities_selected: self.coverage.count_covered(selected.clone()),
+            entities_covered: self.coverage.count_covered(all.clone()),
+            entities_total: self.coverage.entities.len(),
+            partitions: partitions.collect(),
+            tests_affected_left_out: all.filter(is_affected).count()
+                - selected.filter(is_affected).count(),
+            strategy: self.strategy.to_string(),
+            threads: self.threads,
+            entity: self.coverage.kind,
+            has_profile: self.profile.is_given,
+        }
+    }
+
+    /// Emits the summary of a selection, and warns of what it leaves out.
+    pub fn announce(&self, summary: &Summary) {
+        events::emit(Event::Selected(summary));
+        if let (Budget::Time(limit), Some(seconds)) = (self.budget, &self.seconds) {
+            let slow = self.eligible().filter(|test| seconds[test.index()] > limit.as_secs_f64());
+            let names: Vec<_> = slow.map(|test| &self.suite[test].name).collect();
+            if !names.is_empty() {
+                let (count, names) = (text::count(names.len(), "test"), text::some_of(names));
+                events::warn(format!("{count} would each take more than the whole budget:{names}"));
+            }
+        }
+        if summary.tests_total > 0 && summary.entities_covered == 0 {
+            events::warn("no test executes measured code, so coverage cannot tell the tests apart");
+        }
+        if summary.tests_affected_left_out > 0 && self.shard.is_none() {
+            let count = text::count(summary.tests_affected_left_out, "test");
+            events::warn(format!("the budget leaves out {count} that the edits add or can affect"));
+        }
+        if summary.tests_selected == 0 && self.allowed.is_some() && self.eligible().next().is_none()
+        {
+            events::note("no test is affected, so the selection is empty");
+        } else if summary.tests_selected == 0 {
+            events::warn("the selection is empty");
+        }
+    }
+}

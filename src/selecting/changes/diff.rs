@@ -1,0 +1,57 @@
+//! Where Rust files were edited. That ranks tests and explains; it never rules one out.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use similar::{Algorithm, DiffTag};
+
+use crate::model::{Place, Span};
+use crate::selecting::syntax;
+
+/// Past this, the comparison of a rewritten file settles for larger hunks.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// The places in `old` of the tokens that differ in `new`. What is only added stands at the token
+/// that follows it. `None` if either is not Rust.
+pub fn hunks(path: &str, old: &str, new: &str) -> Option<Vec<Place>> {
+    let (old, new) = (syntax::tokens(old)?, syntax::tokens(new)?);
+    let [was, is] = [&old, &new].map(|all| Vec::from_iter(all.iter().map(|token| &token.text)));
+    let deadline = Some(Instant::now() + PATIENCE);
+    let steps = similar::capture_diff_slices_deadline(Algorithm::Myers, &was, &is, deadline);
+    let path = Arc::<str>::from(path);
+    let edits = steps.iter().filter(|step| step.tag() != DiffTag::Equal).map(|step| {
+        let range = step.old_range();
+        let span = match (old.get(range.start), old[range].last()) {
+            (Some(first), Some(last)) => Span { start: first.span.start, end: last.span.end },
+            (Some(next), None) => next.span,
+            (None, _) => NOWHERE,
+        };
+        Place { path: path.clone(), span }
+    });
+    Some(edits.collect())
+}
+
+/// For what is added at the end of a file.
+const NOWHERE: Span = {
+    let end = crate::model::Position { line: u32::MAX, column: 1 };
+    Span { start: end, end }
+};
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn edited(old: &str, new: &str) -> Vec<(u32, u32)> {
+        let hunks = hunks("a.rs", old, new).unwrap().into_iter();
+        hunks.map(|hunk| (hunk.span.start.line, hunk.span.start.column)).collect()
+    }
+
+    #[test]
+    fn hunks_are_where_the_old_text_has_them() {
+        let old = "fn f() {\n    a + b\n}";
+        assert_eq!(edited(old, "// Why.\nfn f() { a + b }"), []);
+        assert_eq!(edited(old, "\n\nfn f() { a - b }"), [(2, 7)]);
+        assert_eq!(edited(old, "fn f() { g(); a + b }"), [(2, 5)]);
+        assert_eq!(edited(old, "fn f() { a + b } struct S;"), [(u32::MAX, 1)]);
+    }
+}

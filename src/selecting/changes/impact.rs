@@ -1,0 +1,226 @@
+//! Which tests are affected, and by what.
+
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, BTreeSet};
+
+use globset::GlobSet;
+use serde::Serialize;
+
+use super::files::MISSING;
+use super::rank;
+use crate::model::{
+    Access, Coverage, Evidence, Fact, Part, Place, Subject, Suite, TestId, TestName, Urgency,
+};
+
+/// Stands for a path, where tests could not be followed.
+const ANY_EDIT: &str = "any edit";
+
+/// An `[[inputs]]` entry.
+pub struct InputRule {
+    pub paths: GlobSet,
+    pub tests: BTreeSet<TestName>,
+}
+
+pub struct Impact {
+    /// For each stored test, why it is affected, if it is.
+    pub tests: Vec<Option<Urgency>>,
+    pub causes: Vec<Cause>,
+    /// The edits to Rust files, as the stored source has them.
+    pub hunks: Vec<Place>,
+    /// See [`rank::edited_words`].
+    pub words: BTreeSet<String>,
+    /// Whether only a build can tell how far an edit reaches. Its words are then the one hint.
+    pub is_open: bool,
+    /// For each test, the sum of its broken facts, each divided among the tests that share it.
+    weights: Vec<f64>,
+}
+
+/// One change, and how far it reaches.
+#[derive(Serialize)]
+pub struct Cause {
+    pub path: String,
+    pub why: String,
+    pub tests: usize,
+    /// Nothing tells which tests depend on it, so more are taken.
+    pub widened: bool,
+    #[serde(skip)]
+    pub reached: BTreeSet<TestId>,
+}
+
+impl InputRule {
+    /// The first of the `changed` files that a rule gives to `test`.
+    pub fn first_for<'a>(rules: &[Self], test: &TestName, changed: &[&'a str]) -> Option<&'a str> {
+        let mut own = rules.iter().filter(|rule| rule.tests.contains(test));
+        own.find_map(|rule| changed.iter().copied().find(|path| rule.paths.is_match(path)))
+    }
+}
+
+impl Impact {
+    pub fn new(suite: &Suite) -> Self {
+        let tests = suite.tests.len();
+        let (causes, hunks, words, is_open) = Default::default();
+        Self { tests: vec![None; tests], causes, hunks, words, is_open, weights: vec![0.0; tests] }
+    }
+
+    /// Takes the tests that have a `broken` fact.
+    pub fn add_facts(&mut self, evidence: &Evidence, broken: &[bool]) {
+        let mut holders: BTreeMap<usize, Vec<TestId>> = BTreeMap::new();
+        for test in 0..self.tests.len() {
+            let own = evidence.facts_of(test).filter(|&fact| broken[fact]);
+            own.for_each(|fact| holders.entry(fact).or_default().push(TestId::new(test)));
+        }
+        for (fact, tests) in holders {
+            tests.iter().for_each(|test| self.weights[test.index()] += 1.0 / tests.len() as f64);
+            let Fact { subject, state } = &evidence.ground.facts[fact];
+            match subject {
+                Subject::Failure => {}
+                Subject::Code { part: Part::Test(_), .. } => self.mark(tests, Urgency::Edited),
+                Subject::Code { part: Part::Function(_), .. } | Subject::Repository => {
+                    self.mark(tests, Urgency::AFFECTED)
+                }
+                _ => {
+                    let (path, why) = describe(subject, *state);
+                    let widened = matches!(
+                        subject,
+                        Subject::Settings
+                            | Subject::Source(_)
+                            | Subject::Code { part: Part::Startup | Part::Whole, .. }
+                    );
+                    self.add(&path, &why, widened, tests);
+                }
+            }
+        }
+    }
+
+    /// Takes the tests that have not passed while they were measured.
+    pub fn add_unproven(&mut self, suite: &Suite, evidence: &Evidence) {
+        let is_unproven =
+            |test: &TestId| !evidence.has_passed(test.index()) && !suite[*test].failed();
+        self.mark(suite.ids().filter(is_unproven), Urgency::AFFECTED);
+    }
+
+    pub fn add_rules(&mut self, suite: &Suite, rules: &[InputRule], changed: &[&str]) {
+        for rule in rules {
+            let tests = Vec::from_iter(rule.tests.iter().filter_map(|test| suite.find(test)));
+            for path in changed.iter().filter(|path| rule.paths.is_match(path)) {
+                self.add(path, "is an input of tests, by covrel.toml", false, tests.clone());
+            }
+        }
+    }
+
+    /// Takes `tests`, because of `path`. A file has one cause, with the first reason that it got.
+    pub fn add(&mut self, path: &str, why: &str, widened: bool, tests: Vec<TestId>) {
+        self.mark(tests.iter().copied(), Urgency::AFFECTED);
+        self.explain(path, why, widened, tests);
+    }
+
+    /// Like [`Self::add`], but only counts the tests.
+    pub fn explain(&mut self, path: &str, why: &str, widened: bool, tests: Vec<TestId>) {
+        let at = self.causes.binary_search_by(|own| match own.path.as_str().cmp(path) {
+            Ordering::Equal if path == ANY_EDIT => own.why.as_str().cmp(why),
+            order => order,
+        });
+        let at = at.unwrap_or_else(|at| {
+            let (path, why, reached) = (path.to_owned(), why.to_owned(), BTreeSet::new());
+            self.causes.insert(at, Cause { path, why, tests: 0, widened, reached });
+            at
+        });
+        let cause = &mut self.causes[at];
+        cause.reached.extend(tests);
+        (cause.tests, cause.widened) = (cause.reached.len(), cause.widened || widened);
+    }
+
+    /// How many tests are taken, or counted for a cause.
+    pub fn reach(&self) -> usize {
+        let is_counted =
+            |test| self.causes.iter().any(|cause| cause.reached.contains(&TestId::new(test)));
+        (0..self.tests.len()).filter(|&test| self.tests[test].is_some() || is_counted(test)).count()
+    }
+
+    /// The tests that execute a function with one of `hunks` in it, and whether each is in one.
+    /// `functions` are the product's and the tests' own.
+    pub fn executing(functions: &[Coverage; 2], hunks: &[Place]) -> (Vec<TestId>, bool) {
+        let places = || functions.iter().flat_map(|kind| &kind.entities).flat_map(|own| &own.place);
+        let is_inside = |hunk: &Place| {
+            places().any(|own| {
+                own.path == hunk.path
+                    && own.span.start < hunk.span.start
+                    && hunk.span.end <= own.span.end
+            })
+        };
+        let scores = functions.each_ref().map(|coverage| rank::scores(coverage, hunks));
+        let tests = (0..scores[0].len()).filter(|&test| scores[0][test] + scores[1][test] > 0.0);
+        (tests.map(TestId::new).collect(), hunks.iter().all(is_inside))
+    }
+
+    /// Puts first the affected tests whose own code was edited.
+    pub fn mark_edited(&mut self, test_functions: &Coverage) {
+        let scores = rank::scores(test_functions, &self.hunks);
+        let edited = self.tests.iter_mut().zip(scores).filter(|(_, score)| *score > 0.0);
+        edited.for_each(|(urgency, _)| *urgency = urgency.map(|own| own.min(Urgency::Edited)));
+    }
+
+    /// Ranks the other affected tests, by how much of the edits they reach and how few others do.
+    pub fn sharpen(&mut self, suite: &Suite, coverage: &Coverage) {
+        let (scores, echoes) =
+            (rank::scores(coverage, &self.hunks), rank::echoes(suite, &self.words));
+        if self.is_open {
+            self.mark(suite.ids().filter(|test| echoes[test.index()] > 0.0), Urgency::AFFECTED);
+        }
+        let affected = self.tests.iter_mut().enumerate();
+        for (at, urgency) in affected.filter(|(_, own)| **own == Some(Urgency::AFFECTED)) {
+            let echo = rank::level(echoes[at]);
+            *urgency = Some(match scores[at] > 0.0 {
+                true => Urgency::RunsEdit(rank::level(scores[at]), echo),
+                false => Urgency::Affected(rank::level(self.weights[at]), echo),
+            });
+        }
+    }
+
+    fn mark(&mut self, tests: impl IntoIterator<Item = TestId>, urgency: Urgency) {
+        for test in tests {
+            let marked = &mut self.tests[test.index()];
+            *marked = Some(marked.map_or(urgency, |earlier| earlier.min(urgency)));
+        }
+    }
+}
+
+/// What a broken fact is about, and words to follow that. `state` is the one that it had.
+pub fn describe(subject: &Subject, state: u64) -> (String, String) {
+    let (what, why) = match subject {
+        Subject::File { path, access } | Subject::Built { path, access } => (
+            if path.is_empty() { ".".to_owned() } else { path.clone() },
+            match (state, access) {
+                (MISSING, _) => "was not there when tests looked for it",
+                (_, Access::Opened) => "has changed since tests read it",
+                (_, Access::LookedAt) => "has changed since tests used it",
+            },
+        ),
+        Subject::Variable(name) | Subject::Code { part: Part::Variable(Some(name)), .. } => {
+            (format!("${name}"), "has changed since tests read it")
+        }
+        Subject::Code { part: Part::Variable(None), .. } => (
+            "the variables that cargo sets".to_owned(),
+            "have changed, and tests can read them all",
+        ),
+        Subject::Code { program, part } => (
+            program.clone(),
+            match part {
+                Part::Startup => "starts or links differently",
+                Part::Whole => "has changed, and ran without leaving counts",
+                Part::Test(_) => "declares the test differently",
+                _ => "has other code",
+            },
+        ),
+        Subject::Settings => (
+            "the toolchain".to_owned(),
+            "has another version or other flags, or nextest other settings",
+        ),
+        Subject::Source(reason) => {
+            return (ANY_EDIT.to_owned(), format!("counts for some tests, as {reason}"));
+        }
+        Subject::Failure => ("its last recorded run".to_owned(), "has failed"),
+        Subject::Repository => ("the repository".to_owned(), "has changed"),
+    };
+    (what, why.to_owned())
+}

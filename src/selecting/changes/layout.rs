@@ -1,0 +1,52 @@
+//! The relative paths that the store uses.
+
+use camino::{Utf8Component, Utf8Path, Utf8PathBuf};
+
+use crate::toolchain::paths;
+use crate::toolchain::workspace::Workspace;
+
+/// Turns paths on this machine into the store's.
+pub struct Paths {
+    pub(super) root: Utf8PathBuf,
+    pub(super) target_dir: Utf8PathBuf,
+    members: Vec<Utf8PathBuf>,
+}
+
+impl Paths {
+    pub fn new(workspace: &Workspace) -> Self {
+        let members = workspace.members().iter().filter_map(|member| member.manifest_path.parent());
+        Self {
+            root: paths::canonical(workspace.root()),
+            target_dir: paths::canonical(workspace.target_dir()),
+            members: members.map(paths::canonical).collect(),
+        }
+    }
+
+    /// Like [`Self::relative`], for a file under the root or a member; `None` for any other.
+    pub fn of_local(&self, path: &Utf8Path) -> Option<String> {
+        let path = self.root.join(path).canonicalize_utf8().ok()?;
+        self.members.iter().chain([&self.root]).find(|directory| path.starts_with(directory))?;
+        self.relative(&path)
+    }
+
+    /// Returns `None` for generated files.
+    pub fn relative(&self, path: &Utf8Path) -> Option<String> {
+        let path = paths::canonical(&self.root.join(path));
+        paths::relative(&path, &self.root).filter(|_| !path.starts_with(&self.target_dir))
+    }
+}
+
+/// A relative path with forward slashes, and without `.` or any `..` that can be resolved.
+pub fn normalized(path: &Utf8Path) -> String {
+    let mut parts = Vec::new();
+    for part in path.components() {
+        match part {
+            Utf8Component::CurDir => {}
+            Utf8Component::ParentDir if parts.last().is_some_and(|last| *last != "..") => {
+                _ = parts.pop()
+            }
+            part => parts.push(part.as_str()),
+        }
+    }
+    parts.join("/")
+}

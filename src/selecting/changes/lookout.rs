@@ -1,0 +1,125 @@
+//! Noticing saves. It asks for dates in turn, and then goes by contents, so that a file written as it
+//! was is no save.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use globset::GlobSet;
+
+use super::files::{Files, is_written_since};
+use super::layout::Paths;
+use super::scan;
+use crate::model::{Access, BuildStamp, Ground, SourceTree, Subject};
+use crate::platform::{self, FileStamp};
+use crate::toolchain::workspace::Workspace;
+
+/// They change a run, though no build and no test reads them.
+const SETTINGS: [&str; 4] =
+    [".config/nextest.toml", ".cargo/config.toml", ".cargo/config", "covrel.toml"];
+
+type Stamp = Option<(Option<FileStamp>, Option<SystemTime>, u64)>;
+
+pub struct Lookout {
+    /// Whether every file counts. A build that has failed does not say which it lacks.
+    pub is_wary: bool,
+    paths: Paths,
+    /// The workspace, and the members' dependencies that are outside it.
+    trees: BTreeSet<String>,
+    files: Files,
+    build: BuildStamp,
+    /// Those of `[[inputs]]`.
+    rules: Vec<GlobSet>,
+    /// What is known to count, also where git ignores it or it is outside the workspace.
+    known: BTreeMap<String, Access>,
+    /// Those of all that counts, and of each folder in which a new file would.
+    stamps: Vec<(PathBuf, Stamp)>,
+    states: BTreeMap<String, u64>,
+}
+
+impl Lookout {
+    pub fn new(workspace: &Workspace) -> Self {
+        let (build, rules, known, stamps, states) = Default::default();
+        let (paths, files) = (Paths::new(workspace), Files::new(workspace));
+        let dependencies = workspace.members().iter().flat_map(|member| &member.dependencies);
+        let homes = dependencies.filter_map(|own| paths.relative(own.path.as_ref()?));
+        let trees = homes.filter(|path| path.starts_with("..")).chain([String::new()]).collect();
+        let mut lookout =
+            Self { is_wary: false, trees, paths, files, build, rules, known, stamps, states };
+        lookout.look();
+        lookout
+    }
+
+    /// Takes in what the last run has shown to count.
+    pub fn learn(&mut self, source: &SourceTree, ground: Ground, rules: Vec<GlobSet>) {
+        let built = source.hashes.keys().filter(|path| ground.build.depends_on(path));
+        let built = built.chain(ground.build.untold.keys());
+        self.known = built.map(|path| (path.clone(), Access::Opened)).collect();
+        for fact in ground.facts {
+            if let Subject::File { path, access } = fact.subject {
+                let known = self.known.entry(path).or_insert(access);
+                *known = access.max(*known);
+            }
+        }
+        (self.build, self.rules) = (ground.build, rules);
+    }
+
+    /// After more has come to count: those of the files that differ that were written since a run `started`.
+    pub fn look_since(&mut self, started: Duration) -> Vec<String> {
+        let mut changed = self.look();
+        changed.retain(|path| {
+            // What is not there has gone when its folder was written.
+            let path = self.paths.root.join(path);
+            let file = path.ancestors().find_map(|own| own.symlink_metadata().ok());
+            file.is_some_and(|file| is_written_since(&file, started))
+        });
+        changed
+    }
+
+    /// Quick. If so, [`Self::look`] may find something.
+    pub fn has_stirred(&self) -> bool {
+        self.stamps.iter().any(|(path, known)| stamp(path) != *known)
+    }
+
+    /// The files that have changed since the last look.
+    pub fn look(&mut self) -> Vec<String> {
+        let (files, folders): (Vec<_>, Vec<_>) =
+            self.trees.iter().map(|tree| scan::tree_under(&self.paths, tree)).unzip();
+        let counts = |path: &String| {
+            self.is_wary
+                || self.build.depends_on(path)
+                || self.rules.iter().any(|rule| rule.is_match(path))
+        };
+        let found = files
+            .into_iter()
+            .flat_map(BTreeMap::into_keys)
+            .filter(counts)
+            .chain(SETTINGS.map(str::to_owned));
+        let mut all = self.known.clone();
+        all.extend(found.map(|path| (path, Access::Opened)));
+
+        let own = all.keys().map(|path| self.paths.root.join(path).into_std_path_buf());
+        let stamped = BTreeSet::from_iter(own.chain(folders.into_iter().flatten()));
+        self.stamps = stamped.into_iter().map(|path| (path.clone(), stamp(&path))).collect();
+        let states =
+            all.into_iter().map(|(path, how)| (self.files.state(path.as_ref(), how), path));
+        let states = BTreeMap::from_iter(states.map(|(state, path)| (path, state)));
+        let before = std::mem::replace(&mut self.states, states);
+        let is_gone = |path: &&String| !self.paths.root.join(path).exists();
+        let gone = before.keys().filter(|path| !self.states.contains_key(*path)).filter(is_gone);
+        let changed = self.states.iter().filter(|(path, state)| before.get(*path) != Some(state));
+        changed.map(|(path, _)| path).chain(gone).cloned().collect()
+    }
+
+    /// Whether `path` is one of the files in `written`, or the folder of one.
+    pub fn is_among(&self, path: &str, written: &BTreeSet<PathBuf>) -> bool {
+        let path = self.paths.root.as_std_path().join(path);
+        let path = path.canonicalize().unwrap_or(path);
+        written.iter().any(|own| path.starts_with(own) || own.parent() == Some(&path))
+    }
+}
+
+fn stamp(path: &Path) -> Stamp {
+    let file = path.metadata().ok()?;
+    Some((platform::file_stamp(&file), file.modified().ok(), file.len()))
+}

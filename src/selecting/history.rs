@@ -1,0 +1,229 @@
+//! What past runs say of each test: whether it is flaky, failing, slow or slowing.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use crate::model::{Continuity, History, Outcome, PastRun, TestName};
+use crate::text;
+use crate::text::table::Table;
+
+/// Of each list. JSON has them whole, but for the slow tests, of which there is no end.
+const SHOWN: usize = 10;
+/// Less than this is within what starting a process varies by.
+const NOTICEABLE_SECONDS: f64 = 0.1;
+/// A test is slowing if its last passes take this many times as long as its first.
+const SLOWING: f64 = 1.5;
+/// How many passes at each end that takes.
+const ENDS: usize = 3;
+
+#[derive(Serialize)]
+pub struct Overview<'a> {
+    tests: usize,
+    flaky: Vec<Standing<'a>>,
+    failing: Vec<Standing<'a>>,
+    slow: Vec<Standing<'a>>,
+    slowing: Vec<Standing<'a>>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Standing<'a> {
+    #[serde(flatten)]
+    name: &'a TestName,
+    runs: usize,
+    /// Also those that a retry has made up for.
+    failures: usize,
+    failures_in_a_row: usize,
+    flaky: bool,
+    /// Medians of its last passes, and of its first if it has enough.
+    seconds: Option<f64>,
+    seconds_before: Option<f64>,
+}
+
+/// One test's runs, oldest first.
+#[derive(Serialize)]
+pub struct Record<'a> {
+    #[serde(flatten)]
+    standing: Standing<'a>,
+    history: Vec<Row<'a>>,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    /// In seconds since 1970.
+    at: u64,
+    outcome: Outcome,
+    seconds: Option<f64>,
+    attempts: u32,
+    /// A digest of the source.
+    version: &'a str,
+    /// Whether an earlier run of the same code and files ended otherwise.
+    flaky: bool,
+}
+
+impl<'a> Standing<'a> {
+    fn of(name: &'a TestName, runs: &[PastRun]) -> Self {
+        let passes = runs.iter().filter(|run| run.outcome == Outcome::Passed);
+        let times = Vec::from_iter(passes.filter_map(|run| run.seconds));
+        let (first, last) = times.split_at(times.len().saturating_sub(ENDS));
+        Self {
+            name,
+            runs: runs.len(),
+            failures: runs.iter().filter(|run| run.outcome != Outcome::Passed).count(),
+            failures_in_a_row: runs.iter().rev().take_while(|run| run.failed()).count(),
+            flaky: (0..runs.len()).any(|at| is_flaky(&runs[at], &runs[..at])),
+            seconds: median(last),
+            seconds_before: first.get(..ENDS).and_then(median),
+        }
+    }
+
+    fn seconds_gained(&self) -> Option<f64> {
+        let (now, before) = self.seconds.zip(self.seconds_before)?;
+        (now >= SLOWING * before && now - before >= NOTICEABLE_SECONDS).then_some(now - before)
+    }
+}
+
+fn is_flaky(run: &PastRun, earlier: &[PastRun]) -> bool {
+    let is_same = |other: &PastRun| match run.continuity {
+        Continuity::SameAs(at) if at == other.occasion.at => true,
+        Continuity::Changed => false,
+        _ => other.occasion.version == run.occasion.version,
+    };
+    run.outcome == Outcome::Flaky
+        || earlier.iter().any(|other| other.failed() != run.failed() && is_same(other))
+}
+
+fn median(seconds: &[f64]) -> Option<f64> {
+    let mut sorted = seconds.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted.get(sorted.len() / 2).copied()
+}
+
+fn time(seconds: Option<f64>) -> String {
+    seconds.map_or_else(|| "-".to_owned(), text::duration)
+}
+
+impl<'a> Overview<'a> {
+    pub fn new(history: &'a History) -> Self {
+        let all = Vec::from_iter(history.0.iter().map(|(name, runs)| Standing::of(name, runs)));
+        let worst_first = |score: fn(&Standing<'_>) -> Option<f64>| {
+            let mut scored = Vec::from_iter(all.iter().filter_map(|own| Some((score(own)?, own))));
+            scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+            Vec::from_iter(scored.into_iter().map(|(_, own)| own.clone()))
+        };
+        let mut slow = worst_first(|own| own.seconds.filter(|own| *own >= NOTICEABLE_SECONDS));
+        slow.truncate(SHOWN);
+        Self {
+            tests: all.len(),
+            flaky: worst_first(|own| own.flaky.then_some(own.failures as f64 / own.runs as f64)),
+            failing: worst_first(|own| Some(own.failures_in_a_row as f64).filter(|n| *n > 0.0)),
+            slowing: worst_first(|own| own.seconds_gained()),
+            slow,
+        }
+    }
+
+    pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
+        type Cell = fn(&Standing<'_>) -> String;
+        let lists: [(_, _, _, Cell); 4] = [
+            ("Flaky: passed and failed on the same code", &self.flaky, ">failed", |own| {
+                format!("{} of {}", own.failures, own.runs)
+            }),
+            ("Failing", &self.failing, ">in a row", |own| own.failures_in_a_row.to_string()),
+            ("Slowest", &self.slow, ">time", |own| time(own.seconds)),
+            ("Slowing", &self.slowing, ">time", |own| {
+                format!("{} to {}", time(own.seconds_before), time(own.seconds))
+            }),
+        ];
+        for (title, tests, heading, cell) in lists.iter().filter(|list| !list.1.is_empty()) {
+            let mut table = Table::new([heading, "test"]);
+            tests.iter().take(SHOWN).for_each(|own| table.row([&cell(own), &own.name]));
+            write!(out, "{title}\n{table}")?;
+            match tests.len().saturating_sub(SHOWN) {
+                0 => writeln!(out)?,
+                more => writeln!(out, "and {more} more; `--format json` has them all\n")?,
+            }
+        }
+        let (flaky, failing, slowing) = (self.flaky.len(), self.failing.len(), self.slowing.len());
+        let tests = text::count(self.tests, "test");
+        writeln!(out, "Of {tests}: {flaky} flaky, {failing} failing, {slowing} slowing.")
+    }
+}
+
+impl<'a> Record<'a> {
+    pub fn new(name: &'a TestName, runs: &'a [PastRun]) -> Self {
+        let rows = runs.iter().enumerate().map(|(at, run)| Row {
+            at: run.occasion.at / 1000,
+            outcome: run.outcome,
+            seconds: run.seconds,
+            attempts: run.attempts,
+            version: &run.occasion.version,
+            flaky: is_flaky(run, &runs[..at]),
+        });
+        Self { standing: Standing::of(name, runs), history: rows.collect() }
+    }
+
+    pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut table = Table::new(["when", "source", ">time", "outcome"]);
+        for row in &self.history {
+            let outcome = match (row.outcome, row.flaky) {
+                (Outcome::Flaky, _) => &format!("passed at attempt {}", row.attempts),
+                (Outcome::Passed, false) => "passed",
+                (Outcome::Failed, false) => "failed",
+                (Outcome::Passed, true) => "passed, on code that it had failed on",
+                (Outcome::Failed, true) => "failed, on code that it had passed on",
+            };
+            let version = row.version.get(..8).unwrap_or(row.version);
+            table.row([&text::age(row.at), &version, &time(row.seconds), &outcome]);
+        }
+        let Standing { name, flaky, .. } = self.standing;
+        write!(out, "{name}{}\n{table}", if flaky { " is flaky" } else { "" })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Occasion;
+
+    /// Each word is a run: `+` or `-` for its outcome, its version, and `=` or `!` if it is known to
+    /// have met the same as the run before, or not.
+    fn runs(words: &str) -> Vec<PastRun> {
+        let runs = (1..).zip(words.split(' ')).map(|(at, word)| PastRun {
+            occasion: Occasion { at, version: word[1..2].to_owned() },
+            outcome: if word.starts_with('+') { Outcome::Passed } else { Outcome::Failed },
+            seconds: None,
+            attempts: 1,
+            continuity: match &word[2..] {
+                "=" => Continuity::SameAs(at - 1),
+                "!" => Continuity::Changed,
+                _ => Continuity::Unknown,
+            },
+        });
+        runs.collect()
+    }
+
+    #[test]
+    fn only_two_outcomes_on_the_same_code_are_flaky() {
+        let name = TestName::new("a", "b");
+        let is_flaky = |words| Standing::of(&name, &runs(words)).flaky;
+        for words in ["+a +a -a +a", "+a -b +c -a", "+a -b! +c="] {
+            assert!(is_flaky(words), "{words}");
+        }
+        for words in ["+a -b +c", "+a -b -b +a", "+a -a! +a!", "-a -b= +c!"] {
+            assert!(!is_flaky(words), "{words}");
+        }
+    }
+
+    #[test]
+    fn a_test_is_slowing_only_if_that_lasts_and_matters() {
+        let name = TestName::new("a", "b");
+        let gained = |times: [f64; 6]| {
+            let mut runs = runs("+a +a +a +a +a +a");
+            runs.iter_mut().zip(times).for_each(|(run, time)| run.seconds = Some(time));
+            Standing::of(&name, &runs).seconds_gained()
+        };
+        assert_eq!(gained([1.0, 9.0, 1.0, 2.0, 1.0, 3.0]), Some(1.0));
+        assert_eq!(gained([1.0, 1.0, 1.0, 1.0, 1.0, 9.0]), None);
+        assert_eq!(gained([0.01, 0.01, 0.01, 0.05, 0.05, 0.05]), None);
+    }
+}

@@ -1,0 +1,97 @@
+//! What the filtersets of covrel.toml mean for a suite: its profile, and who reads which files.
+
+use std::collections::BTreeSet;
+
+use super::changes::InputRule;
+use super::filterset::{Matcher, Mistake};
+use crate::config::{Config, Filterset};
+use crate::error::{Error, Result};
+use crate::model::{PartitionId, Profile, Suite};
+use crate::{events, text};
+
+/// Finds the mistakes that show without a suite, so that no collection is spent first.
+pub fn check(config: &Config) -> Result<()> {
+    let partitions = config.partitions().into_iter().map(|(_, tests)| tests);
+    let mut all = partitions.chain(config.inputs()?.into_iter().map(|(_, tests)| tests));
+    all.try_for_each(|tests| match Matcher::new(&Suite::default())?.matches(tests.source()) {
+        Err(mistake) if !mistake.is_unknown_name => Err(explain(tests, mistake)),
+        _ => Ok(()),
+    })
+}
+
+/// Puts each test in the first partition that matches it. If the suite is only `partial`, a
+/// partition may have all its tests elsewhere.
+pub fn profile(
+    config: &Config,
+    suite: &Suite,
+    matcher: &Matcher<'_>,
+    partial: bool,
+) -> Result<Profile> {
+    let mut membership = vec![None; suite.tests.len()];
+    let mut partitions = Vec::new();
+    for (partition, tests) in config.partitions() {
+        let matches = matcher.matches(tests.source()).map_err(|mistake| explain(tests, mistake))?;
+        let (id, name) = (Some(PartitionId::new(partitions.len())), &partition.name);
+        let owners = membership.iter_mut().zip(&matches);
+        owners.filter(|(_, matches)| **matches).for_each(|(owner, _)| *owner = owner.or(id));
+        match (membership.contains(&id), partial, matches.contains(&true)) {
+            (true, ..) => {}
+            (false, true, _) => events::warn(format!(
+                "partition `{name}` has no test in the part of the suite that was collected"
+            )),
+            (false, false, true) => {
+                let error = tests.error(format!("partition `{name}` matches no test of its own"));
+                return Err(error.hint(
+                    "a test belongs to the first partition that matches it; move this one up",
+                ));
+            }
+            (false, false, false) => {
+                let error = tests.error(format!("partition `{name}` matches no test"));
+                return Err(error.hint(nearest_modules(suite, tests.source())));
+            }
+        }
+        partitions.push(partition);
+    }
+    Ok(if partitions.is_empty() {
+        Profile::by_module(suite)
+    } else {
+        Profile::new(partitions, membership)
+    })
+}
+
+/// If the suite is only `partial`, a rule may have all its tests elsewhere.
+pub fn inputs(config: &Config, suite: &Suite, partial: bool) -> Result<Vec<InputRule>> {
+    let rules = config.inputs()?.into_iter().map(|(paths, filterset)| {
+        let source = filterset.source();
+        let matches = Matcher::new(suite)?.matches(source);
+        let matches = matches.map_err(|mistake| explain(filterset, mistake))?;
+        let tests = suite.ids().filter(|test| matches[test.index()]);
+        let tests = BTreeSet::from_iter(tests.map(|test| suite[test].name.clone()));
+        if tests.is_empty() && source.trim() != "none()" {
+            if !partial {
+                let error = filterset.error("this rule matches no test");
+                return Err(error.hint("for files that no test reads, write `tests = \"none()\"`"));
+            }
+            events::warn(format!(
+                "the rule `{source}` matches no test in the part of the suite that was collected"
+            ));
+        }
+        Ok(InputRule { paths, tests })
+    });
+    rules.collect()
+}
+
+fn explain(filterset: Filterset<'_>, mistake: Mistake) -> Error {
+    filterset.error_within(mistake.span, mistake.message).hint(Mistake::HINT)
+}
+
+fn nearest_modules(suite: &Suite, filterset: &str) -> String {
+    let wanted = filterset.replace("test(", "").replace(['/', '^', '$', ')'], "");
+    let names = suite.tests.iter().map(|test| test.name.test.as_str());
+    let modules: BTreeSet<_> =
+        names.map(|name| name.rsplit_once("::").map_or(name, |(module, _)| module)).collect();
+    if modules.is_empty() {
+        return "the suite has no tests".to_owned();
+    }
+    format!("the nearest modules and tests are {}", text::nearest(&wanted, modules))
+}

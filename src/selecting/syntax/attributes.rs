@@ -1,0 +1,188 @@
+//! What a file's attributes and calls mean for a report: where `#[coverage(off)]` holds, and which
+//! functions expect a panic.
+
+use std::collections::BTreeMap;
+
+use proc_macro2::{Delimiter, TokenStream, TokenTree};
+
+use super::outline::item_length;
+use super::{Lines, arguments, is_punct, is_word, isolated};
+use crate::model::{Position, Span};
+
+#[derive(Default)]
+pub struct Attributes {
+    /// In source order: each place from which coverage is off, or on again.
+    switches: Vec<(Position, bool)>,
+    /// For each name in a `mod name;`, whether coverage is off in all its declarations.
+    pub modules: BTreeMap<String, bool>,
+    /// The functions that have `#[should_panic]`, or call `catch_unwind`.
+    pub expecting_panic: Vec<Span>,
+    /// In source order: literals, names and doc comments. All other words are in plain comments.
+    words: Vec<Span>,
+}
+
+impl Attributes {
+    /// `is_off` comes from the module that declares the file. Text that is not made of Rust's
+    /// tokens has no attributes.
+    pub fn of(source: &str, is_off: bool) -> Self {
+        let found = Self { switches: vec![(Span::line(0).start, is_off)], ..Self::default() };
+        let mut scanner = Scanner { lines: Lines::new(source), found };
+        isolated(|| {
+            if let Ok(tokens) = source.parse::<TokenStream>() {
+                scanner.scan(&Vec::from_iter(tokens), is_off);
+            }
+        });
+        scanner.found.words.sort();
+        scanner.found
+    }
+
+    pub fn is_off(&self, at: Position) -> bool {
+        self.switches[..self.switches.partition_point(|(from, _)| *from <= at)]
+            .last()
+            .is_some_and(|(_, is_off)| *is_off)
+    }
+
+    /// Whether it is off anywhere on a line.
+    pub fn is_off_on(&self, line: u32) -> bool {
+        let later = &self.switches[self.switches.partition_point(|(from, _)| from.line < line)..];
+        let mut on_line = later.iter().take_while(|(from, _)| from.line == line);
+        self.is_off(Span::line(line).start) || on_line.any(|(_, is_off)| *is_off)
+    }
+
+    /// Whether a word that starts here is in a comment that is no doc comment.
+    pub fn is_in_comment(&self, at: Position) -> bool {
+        let begun = &self.words[..self.words.partition_point(|word| word.start <= at)];
+        !begun.last().is_some_and(|word| word.contains(at))
+    }
+}
+
+struct Scanner<'a> {
+    lines: Lines<'a>,
+    found: Attributes,
+}
+
+impl Scanner<'_> {
+    /// Returns whether the tokens name `catch_unwind`.
+    fn scan(&mut self, mut tokens: &[TokenTree], around: bool) -> bool {
+        let Some(last) = tokens.last() else { return false };
+        let (mut is_off, mut catches, mut function) = (around, false, None);
+        while let [token, rest @ ..] = tokens {
+            match tokens {
+                [hash, TokenTree::Group(attribute), after @ ..] if is_punct(hash, '#') => {
+                    let item = || after.split_at(item_length(after));
+                    let span = |item: &[TokenTree]| self.span(hash, item.last().unwrap_or(hash));
+                    let meant = unconditional(attribute.stream());
+                    if meant.iter().any(|meant| is_word(&meant[0], "should_panic")) {
+                        self.found.expecting_panic.push(span(item().0));
+                    } else if let Some(inside) = turns_off(&meant) {
+                        let (item, after) = item();
+                        let Span { start, end } = span(item);
+                        self.found.switches.push((start, inside));
+                        catches |= self.scan(item, inside);
+                        self.found.switches.push((end, is_off));
+                        tokens = after;
+                        continue;
+                    }
+                }
+                [hash, bang, TokenTree::Group(attribute), ..]
+                    if is_punct(hash, '#') && is_punct(bang, '!') =>
+                {
+                    if let Some(inside) = turns_off(&unconditional(attribute.stream())) {
+                        is_off = inside;
+                        self.found.switches.push((self.span(hash, hash).start, is_off));
+                    }
+                }
+                [keyword, TokenTree::Ident(name), end, ..]
+                    if is_word(keyword, "mod") && is_punct(end, ';') =>
+                {
+                    let name = name.to_string().trim_start_matches("r#").to_owned();
+                    *self.found.modules.entry(name).or_insert(true) &= is_off;
+                }
+                [TokenTree::Group(group), ..] => {
+                    let inside = self.scan(&Vec::from_iter(group.stream()), is_off);
+                    let owner = function.take_if(|_| group.delimiter() == Delimiter::Brace);
+                    let body = owner.filter(|_| inside).map(|keyword| self.span(keyword, token));
+                    self.found.expecting_panic.extend(body);
+                    catches |= inside;
+                }
+                [TokenTree::Punct(_), ..] => {}
+                _ => {
+                    function = function.or(is_word(token, "fn").then_some(token));
+                    catches |= is_word(token, "catch_unwind");
+                    self.found.words.push(self.span(token, token));
+                }
+            }
+            tokens = rest;
+        }
+        if is_off != around {
+            self.found.switches.push((self.span(last, last).end, around));
+        }
+        catches
+    }
+
+    fn span(&self, first: &TokenTree, last: &TokenTree) -> Span {
+        self.lines.span(first.span(), last.span())
+    }
+}
+
+/// The attributes that this one stands for, if the condition of each `cfg_attr` holds.
+fn unconditional(attribute: TokenStream) -> Vec<Vec<TokenTree>> {
+    let each = arguments(attribute).into_iter().flat_map(|attribute| match &attribute[..] {
+        [name, TokenTree::Group(inner)] if is_word(name, "cfg_attr") => {
+            let guarded = inner.stream().into_iter().skip_while(|token| !is_punct(token, ','));
+            unconditional(guarded.collect())
+        }
+        _ => vec![attribute],
+    });
+    each.collect()
+}
+
+/// `None` if none of the attributes is `coverage`.
+fn turns_off(attributes: &[Vec<TokenTree>]) -> Option<bool> {
+    attributes.iter().find_map(|attribute| match &attribute[..] {
+        [name, TokenTree::Group(value)] if is_word(name, "coverage") => {
+            Some(value.stream().into_iter().any(|word| is_word(&word, "off")))
+        }
+        _ => None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn places<'a>(source: &'a str, word: &'a str) -> impl Iterator<Item = Position> + 'a {
+        source.match_indices(word).map(|(at, _)| Position { line: 1, column: at as u32 + 1 })
+    }
+
+    #[test]
+    fn coverage_is_off_to_the_end_of_the_item_unless_it_is_turned_on() {
+        for source in [
+            "#[cfg_attr(coverage_nightly, coverage(off))] #[inline] pub fn a() { OFF } fn b() { ON }",
+            "#[cfg_attr(all(a, b), inline, cfg_attr(c, coverage(off)))] impl<A, B> T for X { OFF } ON",
+            "#[coverage(off)] mod a { OFF #[coverage(on)] fn b() { ON } OFF } ON",
+            "mod a { #![cfg_attr(x, coverage(off))] fn b() { OFF } } ON",
+            "#![cfg_attr(coverage, feature(coverage_attribute))] #[cfg_attr(coverage, inline)] fn a() { ON }",
+            "const A: &str = \"é #[coverage(off)]\"; /* #[coverage(off)] */ fn a() { ON }",
+        ] {
+            let found = Attributes::of(source, false);
+            assert!(places(source, "OFF").all(|at| found.is_off(at)), "{source}");
+            assert!(places(source, "ON").all(|at| !found.is_off(at)), "{source}");
+        }
+    }
+
+    #[test]
+    fn modules_take_the_setting_around_them() {
+        let found = Attributes::of("mod a; #[coverage(on)] pub mod r#b;", true);
+        assert_eq!(found.modules, [("a".into(), true), ("b".into(), false)].into());
+    }
+
+    #[test]
+    fn functions_that_expect_a_panic_are_found() {
+        let source = "#[should_panic(expected = \"x\")] #[test] fn a() { YES } fn b() { NO } \
+            use std::panic::catch_unwind; mod m { fn c(f: fn()) { YES; m!(catch_unwind(f)) } fn d() { NO } }";
+        let spans = Attributes::of(source, false).expecting_panic;
+        let is_inside = |at| spans.iter().any(|span| span.contains(at));
+        assert!(places(source, "YES").all(is_inside) && !places(source, "NO").any(is_inside));
+    }
+}

@@ -1,0 +1,70 @@
+//! A file's tokens, which are what is left of it without comments, documentation and layout.
+
+use proc_macro2::{Delimiter, TokenStream, TokenTree};
+
+use super::{Lines, is_punct, is_word, isolated};
+use crate::model::Span;
+
+pub struct Token {
+    pub text: String,
+    pub span: Span,
+}
+
+/// In the order of the source. `None` if it is not Rust.
+pub fn tokens(source: &str) -> Option<Vec<Token>> {
+    isolated(|| {
+        let mut tokens = Vec::new();
+        flatten(source.parse().ok()?, &Lines::new(source), &mut tokens);
+        Some(tokens)
+    })
+}
+
+fn flatten(stream: TokenStream, lines: &Lines<'_>, out: &mut Vec<Token>) {
+    let token = |text: String, span| Token { text, span: lines.span(span, span) };
+    let trees = Vec::from_iter(stream);
+    let mut rest = &trees[..];
+    while let Some((tree, after)) = rest.split_first() {
+        rest = after;
+        match (tree, after) {
+            (_, [body, after @ ..] | [_, body, after @ ..])
+                if is_punct(tree, '#') && is_documentation(body) =>
+            {
+                rest = after
+            }
+            // rustfmt adds and removes these.
+            (_, []) if is_punct(tree, ',') => {}
+            (TokenTree::Group(group), _) => {
+                let [open, close] = match group.delimiter() {
+                    Delimiter::Parenthesis => ["(", ")"],
+                    Delimiter::Bracket => ["[", "]"],
+                    Delimiter::Brace | Delimiter::None => ["{", "}"],
+                };
+                out.push(token(open.to_owned(), group.span_open()));
+                flatten(group.stream(), lines, out);
+                out.push(token(close.to_owned(), group.span_close()));
+            }
+            _ => out.push(token(tree.to_string(), tree.span())),
+        }
+    }
+}
+
+fn is_documentation(body: &TokenTree) -> bool {
+    matches!(body, TokenTree::Group(body) if body.delimiter() == Delimiter::Bracket
+        && body.stream().into_iter().next().is_some_and(|name| is_word(&name, "doc")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn texts(source: &str) -> String {
+        Vec::from_iter(tokens(source).unwrap().into_iter().map(|token| token.text)).join(" ")
+    }
+
+    #[test]
+    fn comments_documentation_and_trailing_commas_are_no_tokens() {
+        let source = "//! A.\n/// B.\n#[test] fn f(\n    a: u8, // C.\n) {}";
+        assert_eq!(texts(source), "# [ test ] fn f ( a : u8 ) { }");
+        assert!(tokens("fn f( {").is_none());
+    }
+}

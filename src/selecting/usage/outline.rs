@@ -1,0 +1,401 @@
+//! A file as functions, and each function as a row of marks that formatting leaves alone.
+//!
+//! A mark is a word, a literal, a `?`, or a brace that rustfmt never adds or removes. Counts
+//! are kept by mark, so they do not depend on where the lines break.
+
+use std::collections::BTreeMap;
+
+use proc_macro2::{Delimiter, LineColumn, TokenStream, TokenTree};
+
+use crate::llvm::symbol;
+use crate::model::{Entity, Position, Span};
+use crate::text;
+
+/// The name of the one function of a file whose source is not at hand.
+pub const BY_LINE: &str = "(lines)";
+
+/// Words that come before an item's keyword, or between that and its name.
+const QUALIFIERS: [&str; 7] = ["pub", "unsafe", "async", "extern", "default", "mut", "auto"];
+
+#[derive(Default)]
+pub struct Outline {
+    /// Code outside any function, as in a macro or a `static`, counts as one for each item.
+    pub functions: Vec<Function>,
+    /// In source order.
+    pub marks: Vec<Mark>,
+    /// Whether each mark is a whole line.
+    is_by_line: bool,
+}
+
+#[derive(Default)]
+pub struct Function {
+    /// Its path within the file, which no other there has.
+    pub key: String,
+    pub name: String,
+    /// The type whose `impl` holds it, or the trait that does.
+    pub owner: Option<String>,
+    pub implemented: Option<String>,
+    /// Of its marks but for its name, which a renaming therefore keeps.
+    pub digest: String,
+    pub is_test: bool,
+    /// An attribute may be a macro, which makes the function seem to start on another line.
+    pub has_attribute: bool,
+    /// Positions in [`Outline::marks`].
+    pub marks: Vec<usize>,
+}
+
+pub struct Mark {
+    pub at: Position,
+    pub function: usize,
+    /// Its position among its function's marks.
+    pub offset: usize,
+    pub text: Box<str>,
+}
+
+impl Outline {
+    /// Source that is not made of Rust's tokens has no functions.
+    pub fn of_source(source: &str) -> Self {
+        let lines = source.lines().collect();
+        let mut walk = Walk { lines, is_test: false, outline: Self::default() };
+        walk.items(source.parse().unwrap_or_default(), &Holder::default(), None);
+        walk.outline.finish()
+    }
+
+    /// For a file of which only this many lines are known.
+    pub fn of_lines(lines: u32) -> Self {
+        let mut outline = Self { is_by_line: true, ..Self::default() };
+        outline.functions.push(Function { key: BY_LINE.to_owned(), ..Function::default() });
+        (1..=lines).for_each(|line| outline.mark(Position { line, column: 0 }, 0, ""));
+        outline
+    }
+
+    /// For a file of which only these functions are known. A closure's lines go to its function.
+    pub fn of_entities(functions: &[&Entity]) -> Self {
+        let mut outline = Self { is_by_line: true, ..Self::default() };
+        let mut owners = BTreeMap::new();
+        for (entity, place) in functions.iter().filter_map(|f| Some((f, f.place.as_ref()?))) {
+            let path = entity.paths().next().unwrap_or_default();
+            if symbol::outside_closures(path) == path {
+                owners.extend(place.span.lines().map(|line| (line, outline.functions.len())));
+                let (owner, implemented) = symbol::implementation(path).unzip();
+                let parent = path.rsplit("::").nth(1).filter(|p| p.starts_with(char::is_uppercase));
+                outline.functions.push(Function {
+                    key: path.to_owned(),
+                    name: symbol::last_segment(path).to_owned(),
+                    owner: owner.or(parent).map(str::to_owned),
+                    implemented: implemented.map(str::to_owned),
+                    ..Function::default()
+                });
+            }
+        }
+        for (line, function) in owners {
+            outline.mark(Position { line, column: 0 }, function, "");
+        }
+        outline.finish()
+    }
+
+    /// The marks in a span. One that has none, such as `()`, goes with the mark before it.
+    pub fn marks_in(&self, span: Span) -> std::ops::Range<usize> {
+        let before = |at: Position| self.marks.partition_point(|mark| mark.at < at);
+        let (first, end) = match self.is_by_line || span.start.column == 0 {
+            true => {
+                let start_of = |line| before(Position { line, column: 0 });
+                (start_of(span.start.line), start_of(span.end.line.saturating_add(1)))
+            }
+            false => (before(span.start), before(span.end)),
+        };
+        let is_within = |mark: &Mark| {
+            let last = self.functions[mark.function].marks.last();
+            !self.is_by_line && last.is_some_and(|&last| last >= first)
+        };
+        match first.checked_sub(1) {
+            Some(previous) if end <= first && is_within(&self.marks[previous]) => previous..first,
+            _ => first..end.max(first),
+        }
+    }
+
+    /// The function that holds the first mark of a span.
+    pub fn function_at(&self, span: Span) -> Option<usize> {
+        self.marks_in(span).next().map(|mark| self.marks[mark].function)
+    }
+
+    pub fn first_line(&self, function: usize) -> Option<u32> {
+        self.functions[function].marks.first().map(|&mark| self.marks[mark].at.line)
+    }
+
+    fn mark(&mut self, at: Position, function: usize, text: &str) {
+        let own = &mut self.functions[function].marks;
+        own.push(self.marks.len());
+        self.marks.push(Mark { at, function, offset: own.len() - 1, text: text.into() });
+    }
+
+    fn finish(mut self) -> Self {
+        let mut seen = BTreeMap::<String, usize>::new();
+        for function in &mut self.functions {
+            let texts = function.marks.iter().map(|&mark| &*self.marks[mark].text);
+            let texts = texts.map(|text| if text == function.name { "" } else { text });
+            function.digest = text::digest(Vec::from_iter(texts).join(" "))[..8].to_owned();
+            let earlier = seen.entry(function.key.clone()).or_default();
+            *earlier += 1;
+            if *earlier > 1 {
+                function.key += &format!(" #{earlier}");
+            }
+        }
+        self
+    }
+}
+
+/// A function's key, less the number that tells it from others of the same path.
+pub fn unnumbered(key: &str) -> &str {
+    key.split(" #").next().unwrap_or(key)
+}
+
+/// What the items of a block are in.
+#[derive(Clone, Default)]
+struct Holder {
+    prefix: String,
+    owner: Option<String>,
+    implemented: Option<String>,
+}
+
+struct Walk<'a> {
+    lines: Vec<&'a str>,
+    /// Whether the item that is being read is test code.
+    is_test: bool,
+    outline: Outline,
+}
+
+impl Walk<'_> {
+    /// `within` is the function that takes all that is not a function itself.
+    fn items(&mut self, stream: TokenStream, holder: &Holder, within: Option<usize>) {
+        let tokens = Vec::from_iter(stream);
+        let mut next = 0;
+        while next < tokens.len() {
+            let rest = &tokens[next..];
+            next += match within {
+                None => {
+                    let around = self.is_test;
+                    self.is_test |= rest
+                        .iter()
+                        .take_while(|t| !matches!(t, TokenTree::Ident(_)))
+                        .any(marks_test);
+                    let length = self.item(rest, holder);
+                    self.is_test = around;
+                    length
+                }
+                // rustfmt sorts and merges imports.
+                Some(_) if is_word(&rest[0], "use") && !rest.get(1).is_some_and(|t| is(t, '<')) => {
+                    rest.iter().position(|token| is(token, ';')).unwrap_or(0) + 1
+                }
+                Some(function) => self.function(rest, holder).unwrap_or_else(|| {
+                    self.token(&tokens[..=next], holder, function);
+                    1
+                }),
+            };
+        }
+    }
+
+    /// Reads the item that `tokens` start with, and returns its length.
+    fn item(&mut self, tokens: &[TokenTree], holder: &Holder) -> usize {
+        let length = tokens.iter().position(ends_item).map_or(tokens.len(), |end| end + 1);
+        let item = &tokens[..length];
+        let start = item.iter().position(|token| is_word(token, "fn"));
+        let next = self.outline.functions.len();
+        if let Some(start) = start
+            && let Some(length) = self.function(&tokens[start..], holder)
+        {
+            self.outline.functions[next].has_attribute = item[..start].iter().any(is_attribute);
+            return start + length;
+        }
+        let words = outer_words(item);
+        let named = |name: &str| format!("{}{name}::", holder.prefix);
+        let inner = match Vec::from_iter(words.iter().map(String::as_str))[..] {
+            [] | ["use", ..] => return length,
+            ["mod", name] => Holder { prefix: named(name), ..Holder::default() },
+            ["trait", name, ..] => {
+                Holder { prefix: named(name), owner: Some(name.to_owned()), implemented: None }
+            }
+            ["impl", ref rest @ ..] => {
+                let rest = rest.split(|word| *word == "where").next().unwrap_or_default();
+                let implemented = rest.windows(2).find(|pair| pair[1] == "for").map(|pair| pair[0]);
+                let owner = rest.last().copied().filter(|word| *word != "for");
+                let name = owner.unwrap_or("_");
+                Holder {
+                    prefix: named(&implemented.map_or(name.into(), |t| format!("<{name} as {t}>"))),
+                    owner: owner.map(str::to_owned),
+                    implemented: implemented.map(str::to_owned),
+                }
+            }
+            ref words => {
+                let key = format!("{}{}", holder.prefix, words[..words.len().min(2)].join(" "));
+                let holder = Holder { prefix: format!("{key}::"), ..Holder::default() };
+                let function = self.open(Function { key, ..Function::default() });
+                // The attributes before it hold its documentation.
+                let first = item.iter().position(|token| matches!(token, TokenTree::Ident(_)));
+                for at in first.unwrap_or(0)..length {
+                    self.token(&item[..=at], &holder, function);
+                }
+                return length;
+            }
+        };
+        if let Some(TokenTree::Group(body)) = item.last() {
+            self.items(body.stream(), &inner, None);
+        }
+        length
+    }
+
+    /// If `tokens` start with a function that has a body, reads it and returns its length.
+    fn function(&mut self, tokens: &[TokenTree], holder: &Holder) -> Option<usize> {
+        let name = match tokens {
+            [keyword, ..] if !is_word(keyword, "fn") => return None,
+            [_, TokenTree::Ident(name), ..] => name,
+            [_, dollar, TokenTree::Ident(name), ..] if is(dollar, '$') => name,
+            _ => return None,
+        };
+        let end = tokens.iter().position(ends_item).filter(|&end| !is(&tokens[end], ';'))?;
+        let name = name.to_string().trim_start_matches("r#").to_owned();
+        let key = format!("{}{name}", holder.prefix);
+        let inner = Holder { prefix: format!("{key}::"), ..Holder::default() };
+        let Holder { owner, implemented, .. } = holder.clone();
+        let function = self.open(Function { key, name, owner, implemented, ..Function::default() });
+        (0..=end).for_each(|at| self.token(&tokens[..=at], &inner, function));
+        Some(end + 1)
+    }
+
+    fn open(&mut self, function: Function) -> usize {
+        self.outline.functions.push(Function { is_test: self.is_test, ..function });
+        self.outline.functions.len() - 1
+    }
+
+    /// Marks the last of `tokens`.
+    fn token(&mut self, tokens: &[TokenTree], holder: &Holder, function: usize) {
+        match tokens {
+            // An attribute or a doc comment is not run.
+            [.., hash, TokenTree::Group(group)]
+                if is(hash, '#') && group.delimiter() == Delimiter::Bracket => {}
+            [before @ .., TokenTree::Group(group)] => {
+                // Those of a match arm, a closure and a macro's call come and go with the width.
+                let is_optional = match before {
+                    [.., equals, arrow] if is(equals, '=') && is(arrow, '>') => {
+                        !group.stream().is_empty()
+                    }
+                    _ => before.last().is_some_and(|token| is(token, '|') || is(token, '!')),
+                };
+                let is_block = group.delimiter() == Delimiter::Brace && !is_optional;
+                if is_block {
+                    self.mark(group.span_open().start(), function, "{");
+                }
+                self.items(group.stream(), holder, Some(function));
+                if is_block {
+                    self.mark(group.span_close().start(), function, "}");
+                }
+            }
+            [.., TokenTree::Punct(punct)] if punct.as_char() != '?' => {}
+            [.., token] => {
+                // A string that goes on over several lines may be indented anew.
+                let text = token.to_string();
+                let text = text.lines().next().unwrap_or_default().trim_start_matches("r#");
+                self.mark(token.span().start(), function, text);
+            }
+            [] => {}
+        }
+    }
+
+    fn mark(&mut self, LineColumn { line, column }: LineColumn, function: usize, text: &str) {
+        let written = self.lines.get(line.wrapping_sub(1)).copied().unwrap_or_default();
+        let bytes = match written.get(..column) {
+            Some(start) if start.is_ascii() => column,
+            _ => written.chars().take(column).map(char::len_utf8).sum(),
+        };
+        self.outline.mark(Position { line: line as u32, column: bytes as u32 + 1 }, function, text);
+    }
+}
+
+/// The words of an item's head that are outside all brackets.
+fn outer_words(item: &[TokenTree]) -> Vec<String> {
+    let (mut words, mut depth, mut previous) = (Vec::new(), 0, ' ');
+    for token in item {
+        match token {
+            TokenTree::Punct(_) if is(token, '<') => depth += 1,
+            TokenTree::Punct(_) if is(token, '>') && previous != '-' => depth -= 1,
+            TokenTree::Ident(word) if depth == 0 && previous != '\'' => {
+                words.push(word.to_string())
+            }
+            _ => {}
+        }
+        previous = if let TokenTree::Punct(punct) = token { punct.as_char() } else { ' ' };
+    }
+    words.retain(|word| !QUALIFIERS.contains(&word.as_str()));
+    words
+}
+
+/// Whether it is the body of an attribute other than a doc comment.
+fn is_attribute(token: &TokenTree) -> bool {
+    let TokenTree::Group(group) = token else { return false };
+    let first = group.stream().into_iter().next();
+    group.delimiter() == Delimiter::Bracket && first.is_some_and(|word| !is_word(&word, "doc"))
+}
+
+fn marks_test(attribute: &TokenTree) -> bool {
+    let TokenTree::Group(group) = attribute else { return false };
+    let is_about =
+        |word| group.stream().into_iter().next().is_some_and(|first| is_word(&first, word));
+    let text = || group.stream().to_string().replace(' ', "");
+    is_about("test")
+        || is_about("cfg") && (text() == "cfg(test)" || text().starts_with("cfg(all(test,"))
+}
+
+fn ends_item(token: &TokenTree) -> bool {
+    is(token, ';') || matches!(token, TokenTree::Group(g) if g.delimiter() == Delimiter::Brace)
+}
+
+fn is(token: &TokenTree, wanted: char) -> bool {
+    matches!(token, TokenTree::Punct(punct) if punct.as_char() == wanted)
+}
+
+fn is_word(token: &TokenTree, wanted: &str) -> bool {
+    matches!(token, TokenTree::Ident(word) if word == wanted)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn digests(source: &str) -> Vec<String> {
+        Outline::of_source(source).functions.into_iter().map(|function| function.digest).collect()
+    }
+
+    #[test]
+    fn functions_are_keyed_by_what_holds_them() {
+        let outline = Outline::of_source(
+            "use a::{b, c}; pub const fn free() { fn inner() {} }
+             impl<'a, F: Fn() -> u8> fmt::Display for &'a mut Wide<F> where F: Send { fn fmt() {} }
+             mod deep { impl T { fn a() {} #[cfg(x)] fn a() {} } trait U: V { fn b(); fn c() {} } }
+             macro_rules! make { ($n:ident) => { fn $n() {} } }
+             static HOOK: fn(u8) = |_| ();",
+        );
+        let keys = Vec::from_iter(outline.functions.iter().map(|function| &*function.key));
+        let expected = "free,free::inner,<Wide as Display>::fmt,deep::T::a,deep::T::a #2,\
+                        deep::U::fn b,deep::U::c,macro_rules make,macro_rules make::n,static HOOK";
+        assert_eq!(keys.join(","), expected);
+    }
+
+    #[test]
+    fn a_digest_outlives_formatting_and_renaming_but_no_edit() {
+        let wide = "fn f(a: u8) { use b::{y, x}; match a { 1 => g(|x| x + 1, (a)), _ => return } }";
+        let narrow = "/// Doc.\nfn renamed(\na: u8,\n) {\nuse b::{x, y};\n// Why.\nmatch a {\n\
+                      1 => {\ng(|x| { x + 1 }, a,)\n}\n_ => { return; }\n}\n}";
+        assert_eq!(digests(wide), digests(narrow));
+        assert_ne!(digests(wide), digests(&wide.replace("x + 1", "x + 2")));
+    }
+
+    #[test]
+    fn a_span_without_marks_goes_with_the_one_before() {
+        let outline = Outline::of_source("fn é() {\n    é(\n    );\n}\n\n");
+        let texts = |span| {
+            String::from_iter(outline.marks[outline.marks_in(span)].iter().map(|m| &*m.text))
+        };
+        assert_eq!(texts(Span::new([1, 4, 1, 6])), "é");
+        assert_eq!([1, 3, 4, 5].map(|line| texts(Span::line(line))), ["fné{", "é", "}", ""]);
+    }
+}

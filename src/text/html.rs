@@ -1,0 +1,45 @@
+//! The frame of every HTML page: one file that works offline, in light and dark.
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+/// Nothing may load from elsewhere, whatever a user's text manages to contain.
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
+
+/// `style` is our own CSS for this page, in addition to the shared sheet.
+pub fn page(title: &str, style: &'static str, body: Markup) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                title { (title) }
+                style { (PreEscaped(include_str!("page.css"))) (PreEscaped(style)) }
+            }
+            body {
+                main { h1 { (title) } (body) }
+                script type="module" { (PreEscaped(include_str!("page.js"))) }
+            }
+        }
+    };
+    page.into_string() + "\n"
+}
+
+/// A page's words, each with its meaning.
+pub fn terms(terms: &[(&str, &str)]) -> Markup {
+    html! {
+        h2 { "Terms" }
+        dl.terms { @for (term, meaning) in terms { dt { (term) } dd { (meaning) } } }
+    }
+}
+
+/// A path as it stands in an address, where none of it has a meaning but its slashes.
+pub fn for_address(path: &str) -> String {
+    let escaped =
+        path.bytes().map(|byte| match byte.is_ascii_alphanumeric() || b"/._-".contains(&byte) {
+            true => char::from(byte).to_string(),
+            false => format!("%{byte:02X}"),
+        });
+    escaped.collect()
+}

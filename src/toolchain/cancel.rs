@@ -1,0 +1,45 @@
+//! Cancelling a run from another thread, such that what has passed until then can be recorded.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
+
+use crate::error::{Error, Result};
+use crate::platform::watchdog;
+
+static IS_CANCELLED: AtomicBool = AtomicBool::new(false);
+static WAS_SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+/// Makes Ctrl-C cancel the run, where it would end us. A second one still does.
+pub fn on_signals() -> Result<()> {
+    for signal in [SIGINT, SIGTERM] {
+        flag::register_conditional_default(signal, WAS_SIGNALLED.clone())?;
+        flag::register(signal, WAS_SIGNALLED.clone())?;
+    }
+    Ok(())
+}
+
+pub fn was_signalled() -> bool {
+    WAS_SIGNALLED.load(Ordering::SeqCst)
+}
+
+/// Ends the build or the tests. Off Linux they go on, but nothing follows them.
+pub fn cancel() {
+    IS_CANCELLED.store(true, Ordering::SeqCst);
+    watchdog::end_children();
+}
+
+pub fn resume() {
+    IS_CANCELLED.store(false, Ordering::SeqCst);
+}
+
+pub fn is_cancelled() -> bool {
+    IS_CANCELLED.load(Ordering::SeqCst) || was_signalled()
+}
+
+/// Before a step that takes long.
+pub fn check() -> Result<()> {
+    if is_cancelled() { Err(Error::unfinished("the run was cancelled")) } else { Ok(()) }
+}

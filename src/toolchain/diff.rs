@@ -1,0 +1,226 @@
+//! The lines that git says were added or edited since a revision.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::process::Command;
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+use super::{paths, process};
+use crate::error::{Error, Exit, Result};
+use crate::text;
+
+/// Each undoes a setting of git's that would hide a change, or alter the form of the patch.
+const PATCH_FLAGS: [&str; 13] = [
+    "--unified=0",
+    "--diff-algorithm=default",
+    "--text",
+    "--find-renames",
+    "-l0",
+    "--ignore-cr-at-eol",
+    "--submodule=diff",
+    "--no-color",
+    "--no-ext-diff",
+    "--no-textconv",
+    "--no-relative",
+    "--src-prefix=a/",
+    "--dst-prefix=b/",
+];
+
+pub struct Diff {
+    /// The revision as the user gave it.
+    pub since: String,
+    /// The last commit that it shares with `HEAD`.
+    pub base: String,
+    /// Numbers in the work tree, sorted, by path from the root.
+    lines: BTreeMap<String, Vec<u32>>,
+}
+
+pub struct Repository {
+    root: Utf8PathBuf,
+    /// The way from the top of the repository to the root.
+    pub prefix: Utf8PathBuf,
+}
+
+impl Repository {
+    /// The one that holds `root`.
+    pub fn find(root: &Utf8Path) -> Result<Self> {
+        let mut found = Self { root: Utf8Path::new(".").join(root), prefix: Utf8PathBuf::new() };
+        found.prefix = found.line(&["rev-parse", "--show-prefix"])?.into();
+        Ok(found)
+    }
+
+    /// Starts where `HEAD` left the history of `revision`, as a pull request's diff does. It has no
+    /// lines yet.
+    pub fn since(&self, revision: &str) -> Result<Diff> {
+        let is_shallow = self.line(&["rev-parse", "--is-shallow-repository"])? == "true";
+        let mend = |otherwise| match is_shallow {
+            true => {
+                "this clone is shallow: run `git fetch --unshallow`, or clone with \
+                `fetch-depth: 0` on GitHub and `GIT_DEPTH: 0` on GitLab"
+            }
+            false => otherwise,
+        };
+        let commit = format!("{revision}^{{commit}}");
+        let commit =
+            self.line(&["rev-parse", "--verify", "--end-of-options", &commit]).map_err(|_| {
+                Error::usage(format!("git does not know the revision `{revision}`")).hint(mend(
+                    "fetch it first; a branch of the remote has a name such as `origin/main`",
+                ))
+            })?;
+        let base = self.line(&["merge-base", &commit, "HEAD"]).map_err(|_| {
+            Error::usage(format!("git finds no commit that `{revision}` and `HEAD` share"))
+                .hint(mend("name the branch that this one was started from"))
+        })?;
+        Ok(Diff { since: revision.to_owned(), base, lines: BTreeMap::new() })
+    }
+
+    /// Finds the changed lines of `files`, whether they are committed, staged or untracked.
+    pub fn fill(&self, diff: &mut Diff, mut files: BTreeSet<&str>) -> Result<()> {
+        let depth = self.prefix.components().count();
+        let is_inside = |file: &&str| {
+            Utf8Path::new(file).is_relative()
+                && file.split('/').take_while(|part| *part == "..").count() <= depth
+        };
+        files.retain(is_inside);
+        // A file may have been any Rust file before it was renamed.
+        let others = files.iter().map(Utf8Path::new).filter(|file| file.extension() != Some("rs"));
+        let folders = BTreeSet::from_iter(
+            files.iter().flat_map(|file| Utf8Path::new(file).ancestors().skip(1)),
+        );
+        let submodules = folders
+            .into_iter()
+            .filter(|at| at.file_name().is_some() && self.root.join(at).join(".git").exists());
+        let named = others.chain(submodules).map(|path| format!(":(literal){path}"));
+
+        let mut command = self.git(["diff"]);
+        command.args(PATCH_FLAGS).args([&diff.base, "--", ":(top)*.rs"]).args(named);
+        let scratch = tempfile::tempdir()?;
+        if let Some(index) = self.index_with_untracked(&files, scratch.path())? {
+            command.env("GIT_INDEX_FILE", index);
+        }
+        let added = added_lines(&process::stdout(&mut command, "git diff", Exit::Unfinished)?);
+        let from_root = |(path, lines): (String, _)| {
+            Some((paths::relative(path.as_ref(), &self.prefix)?, lines))
+        };
+        diff.lines = added.into_iter().filter_map(from_root).collect();
+        Ok(())
+    }
+
+    /// A copy of the index that also names the untracked among `files`, if there are any. With it,
+    /// git sees a file that was moved without `git mv` as renamed.
+    fn index_with_untracked(
+        &self,
+        files: &BTreeSet<&str>,
+        scratch: &std::path::Path,
+    ) -> Result<Option<std::path::PathBuf>> {
+        let mut list = self.git(["ls-files", "-z", "--others", "--exclude-standard", "--", ":/"]);
+        let listed = process::stdout(&mut list, "git ls-files", Exit::Unfinished)?;
+        let untracked = listed.split(|&byte| byte == 0).map(text::name_of);
+        let untracked = Vec::from_iter(untracked.filter(|path| files.contains(path.as_str())));
+        if untracked.is_empty() {
+            return Ok(None);
+        }
+        let own = self.root.join(self.line(&["rev-parse", "--git-path", "index"])?);
+        let [index, names, objects] = ["index", "names", "objects"].map(|name| scratch.join(name));
+        if own.exists() {
+            // By the index's date, git tells which files may have changed within the second.
+            fs_err::copy(&own, &index)?;
+            let copy = fs_err::OpenOptions::new().write(true).open(&index)?;
+            copy.file().set_modified(fs_err::metadata(&own)?.modified()?)?;
+        }
+        fs_err::write(&names, untracked.join("\0"))?;
+        fs_err::create_dir(&objects)?;
+        let mut add = self.git([
+            "--literal-pathspecs",
+            "-c",
+            "core.splitIndex=false",
+            "add",
+            "--intent-to-add",
+        ]);
+        add.args(["--pathspec-file-nul", "--pathspec-from-file"]).arg(names);
+        add.env("GIT_INDEX_FILE", &index).env("GIT_OBJECT_DIRECTORY", objects);
+        process::stdout(&mut add, "git add", Exit::Unfinished)?;
+        Ok(Some(index))
+    }
+
+    fn git(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
+        let mut command = Command::new("git");
+        command.current_dir(&self.root).args(args);
+        command
+    }
+
+    fn line(&self, args: &[&str]) -> Result<String> {
+        let printed = process::stdout(&mut self.git(args), "git", Exit::Usage)?;
+        Ok(text::name_of(&printed).trim_end_matches('\n').to_owned())
+    }
+}
+
+impl Diff {
+    pub fn has(&self, path: &str, line: u32) -> bool {
+        self.lines.get(path).is_some_and(|lines| lines.binary_search(&line).is_ok())
+    }
+}
+
+/// By the new path of each file of a patch.
+fn added_lines(patch: &[u8]) -> BTreeMap<String, Vec<u32>> {
+    let mut files = Vec::<(String, Vec<u32>)>::new();
+    // The new side's lines that the hunk has yet to show. One of them may look like a header.
+    let mut due = 0..0;
+    for line in patch.split(|&byte| byte == b'\n') {
+        if !due.is_empty() {
+            match (line.first(), files.last_mut()) {
+                (Some(b'-' | b'\\'), _) => {}
+                (Some(b'+'), Some((_, added))) => added.extend(due.next()),
+                _ => due.start += 1,
+            }
+        } else if let Some(name) = line.strip_prefix(b"+++ ") {
+            let name = unquoted(name.strip_suffix(b"\t").unwrap_or(name));
+            files.push((text::name_of(name.strip_prefix(b"b/").unwrap_or(&name)), Vec::new()));
+        } else if line.starts_with(b"@@ ") {
+            due = new_side(&String::from_utf8_lossy(line)).unwrap_or_default();
+        }
+    }
+    files.into_iter().collect()
+}
+
+/// Of a hunk's header, such as `@@ -7,2 +7,3 @@`.
+fn new_side(header: &str) -> Option<std::ops::Range<u32>> {
+    let side = header.split(' ').nth(2)?;
+    let (first, count) = side.split_once(',').unwrap_or((side, "1"));
+    let first: u32 = first.parse().ok()?;
+    Some(first..first.checked_add(count.parse().ok()?)?)
+}
+
+/// Git writes an unusual name as a string of C.
+fn unquoted(name: &[u8]) -> Vec<u8> {
+    let [b'"', inner @ .., b'"'] = name else { return name.to_vec() };
+    let mut bytes = inner.iter().copied();
+    let plain = std::iter::from_fn(|| match bytes.next()? {
+        b'\\' => Some(match bytes.next()? {
+            first @ b'0'..=b'3' => {
+                bytes.by_ref().take(2).fold(first & 7, |sum, digit| sum << 3 | digit & 7)
+            }
+            other => (7..)
+                .zip(b"abtnvfr")
+                .find(|(_, name)| **name == other)
+                .map_or(other, |(byte, _)| byte),
+        }),
+        byte => Some(byte),
+    });
+    plain.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_that_looks_like_a_header_is_a_line() {
+        let patch = "--- a/a.rs\n+++ b/a b.rs\t\n@@ -1 +1,2 @@ fn a()\n-x\n\\ No newline\n+++ b/c.rs\n+@@ -1 +9 @@\n\
+            @@ -5,2 +6,0 @@\n-y\n-z\n@@ -9,2 +8,3 @@\n one\n\n+two\n\
+            --- /dev/null\n+++ \"b/\\303\\251\\n\\\"\\\\.rs\"\n@@ -0,0 +1 @@\n+z\n";
+        let expected = [("a b.rs".to_owned(), vec![1, 2, 10]), ("é\n\"\\.rs".to_owned(), vec![1])];
+        assert_eq!(added_lines(patch.as_bytes()), expected.into());
+    }
+}

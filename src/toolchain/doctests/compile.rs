@@ -1,0 +1,195 @@
+//! Standing in for rustdoc, and for the tool by which rustdoc runs each program.
+//!
+//! Rustdoc does not tell that tool which doctest it has. So it runs them one at a time, and the last
+//! line of its log says. Several rustdocs share the work, by the last digit of each doctest's line.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use super::log::{self, Case, Ending};
+use super::records::{
+    COMPILED, Compiled, KEEPER, ORDERS, Orders, Script, executable, script_of, stem,
+};
+use crate::error::{Error, Exit, Result};
+use crate::model::digest;
+use crate::platform::{self, Call, Use};
+use crate::toolchain::linker::{self, Linking};
+use crate::toolchain::process;
+
+/// For the keeper: the path of its rustdoc's log, and the name of the merged program that has called it.
+const LOG: &str = "COVREL_DOCTEST_LOG";
+const MERGED: &str = "COVREL_DOCTEST_MERGED";
+/// Since edition 2024, one program has most doctests. It starts each by calling what this names, with
+/// more variables that begin alike.
+const OWN_PATH: &str = "RUSTDOC_DOCTEST_BIN_PATH";
+const RUSTDOCS_VARIABLES: &str = "RUSTDOC_DOCTEST_";
+/// They differ in each call, and change nothing.
+const INCIDENTAL: [&str; 5] =
+    ["COVREL_", "LLVM_PROFILE_FILE", "CARGO_MAKEFLAGS", "RUSTDOC", "CARGO_TERM"];
+
+pub fn main(own: &Path, args: &[OsString]) -> Result<Exit> {
+    let orders: Orders = serde_json::from_str(&env::var(ORDERS).unwrap_or_default())
+        .map_err(|_| Error::usage("this program is not for direct use"))?;
+    if !args.iter().any(|word| word == "--test") {
+        let mut rustdoc = Command::new(&orders.rustdoc);
+        rustdoc.args(args);
+        return process::replace_with(rustdoc, || ());
+    }
+    let package = env::var("CARGO_PKG_NAME").unwrap_or_default();
+    let Some(directory) = orders.directories.get(&package) else { return Ok(Exit::Success) };
+    let is_incidental =
+        |name: &OsString| INCIDENTAL.iter().any(|own| name.to_string_lossy().starts_with(own));
+    let variables = BTreeMap::from_iter(env::vars_os().filter(|(name, _)| !is_incidental(name)));
+    let call = digest(format!("{:?}", (&orders.rustdoc, &orders.flags, args, variables)));
+    let is_fresh = linker::load::<Compiled>(&directory.join(COMPILED)).is_some_and(|last| {
+        let is_same = |(path, then): (&PathBuf, &u64)| stamp(path) == *then;
+        last.call == call && !last.read.is_empty() && last.read.iter().all(is_same)
+    });
+    if !is_fresh {
+        let _ = fs_err::remove_dir_all(directory);
+        fs_err::create_dir_all(directory)?;
+        let (logs, read) =
+            run_all(&orders, &own.with_file_name(executable(KEEPER)), args, directory)?;
+        linker::save(
+            &directory.join(COMPILED),
+            &Compiled { call, read, ..settle(directory, &logs)? },
+        )?;
+    }
+    Ok(Exit::Success)
+}
+
+fn stamp(path: &Path) -> u64 {
+    digest(format!("{:?}", path.metadata().ok().map(|file| platform::file_stamp(&file))))
+}
+
+/// Returns the logs, and the stamp of each file that was read or missed, and each folder that was listed.
+fn run_all(
+    orders: &Orders,
+    keeper: &Path,
+    args: &[OsString],
+    directory: &Path,
+) -> Result<(Vec<String>, BTreeMap<PathBuf, u64>)> {
+    // Each would compile the whole of the merged program.
+    let is_merged = args.iter().any(|word| word == "--edition=2024");
+    let shares = if is_merged { 1 } else { orders.jobs.clamp(1, 10) };
+    let temporary = directory.join("tmp");
+    fs_err::create_dir(&temporary)?;
+    // In the target directory, each build changes what is there.
+    let counts = |path: &Path, how| match path.metadata() {
+        _ if path.starts_with(directory) || path.starts_with("/proc") => false,
+        Ok(file) if file.is_file() => how == Use::Read,
+        found => orders.is_source(path) && (found.is_err() || how == Use::Read),
+    };
+    let run = |share: usize| -> Result<_> {
+        let path = directory.join(format!("{share}.log"));
+        let mut command = Command::new(&orders.rustdoc);
+        command.args(without_runner(args)).args(&orders.flags).arg("--test-runtool").arg(keeper);
+        command.args(["-Cstrip=debuginfo", "--test-args=--test-threads=1 --color=never"]);
+        let digits = (share..10).step_by(shares).filter(|_| shares > 1);
+        command.args(digits.map(|digit| format!("--test-args={digit})")));
+        command.env(LOG, &path).env("TMPDIR", &temporary).env_remove("RUST_TEST_NOCAPTURE");
+        command.stdin(Stdio::null()).stdout(fs_err::File::create(&path)?.into_file());
+        if let Some(linking) = &orders.linking {
+            let rustc = orders.rustdoc.with_file_name(executable("rustc")).into_os_string();
+            let linking = Linking { fleeting: Some(temporary.clone()), ..linking.clone() };
+            linking.intercept(&mut command, &[&[rustc], args].concat())?;
+        }
+        let mut read = BTreeMap::new();
+        platform::observe_one(&mut command, |call| {
+            if let Call::Names { path, how: how @ (Use::Read | Use::Look), .. } = call
+                && !read.contains_key(&path)
+                && counts(&path, how)
+            {
+                let stamp = stamp(&path);
+                read.insert(path, stamp);
+            }
+        })?;
+        Ok((fs_err::read_to_string(path)?, read))
+    };
+    let results = std::thread::scope(|scope| {
+        let threads = Vec::from_iter((0..shares).map(|share| scope.spawn(move || run(share))));
+        let ended = threads.into_iter().map(|thread| thread.join());
+        Vec::from_iter(
+            ended.map(|own| own.unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
+        )
+    });
+    fs_err::remove_dir_all(temporary)?;
+    let (logs, read): (_, Vec<_>) = results.into_iter().collect::<Result<_>>()?;
+    Ok((logs, read.into_iter().flatten().collect()))
+}
+
+/// nextest gives the user's target runner the stand-in.
+fn without_runner(args: &[OsString]) -> impl Iterator<Item = &OsString> {
+    let is_flag = |at: usize| args[at] == "--test-runtool" || args[at] == "--test-runtool-arg";
+    let is_kept = move |&at: &usize| !is_flag(at) && !at.checked_sub(1).is_some_and(is_flag);
+    (0..args.len()).filter(is_kept).map(|at| &args[at])
+}
+
+/// The name under which the keeper leaves a doctest.
+fn draft(case: Case<'_>) -> String {
+    format!("{case:?}")
+}
+
+/// Files what the keeper has left under the doctests' lasting names.
+fn settle(directory: &Path, logs: &[String]) -> Result<Compiled> {
+    let mut endings = BTreeMap::new();
+    for log in logs {
+        endings.extend(log::endings(log).ok_or_else(|| {
+            Error::new(
+                Exit::BuildFailed,
+                format!("rustdoc did not get through the doctests:\n{log}"),
+            )
+        })?);
+    }
+    let (mut labels, mut programs) = (BTreeMap::new(), BTreeSet::new());
+    for (name, case) in log::names(endings.keys().copied()) {
+        let script = match (linker::load(&script_of(directory, &draft(case))), &endings[&case]) {
+            (_, Ending::Ignored) => continue,
+            (Some(Script::Start { mut program, variables, .. }), ending) => {
+                if program == executable(&stem(&draft(case))) {
+                    let from =
+                        directory.join(std::mem::replace(&mut program, executable(&stem(&name))));
+                    linker::rename(&from, &directory.join(&program))?;
+                }
+                programs.insert(program.clone());
+                // The keeper always succeeds, so only `should_panic` makes that a failure.
+                Script::Start { program, variables, must_fail: *ending != Ending::Passed }
+            }
+            (_, Ending::Passed) => Script::Pass,
+            (_, Ending::Failed(complaint)) => Script::Fail((*complaint).to_owned()),
+        };
+        linker::save(&script_of(directory, &name), &script)?;
+        labels.insert(name, case.label.to_owned());
+    }
+    Ok(Compiled { labels, programs: Vec::from_iter(programs), ..Compiled::default() })
+}
+
+/// Keeps the program that rustdoc wants to have run.
+pub fn keep(own: &Path, args: &[OsString]) -> Result<Exit> {
+    let path = PathBuf::from(env::var_os(LOG).unwrap_or_default());
+    let (log, directory) = (fs_err::read_to_string(&path)?, path.with_file_name(""));
+    let Some(case) = log::running(&log) else {
+        // The merged program, whose harness calls us again for each doctest.
+        let share = path.file_stem().unwrap_or_default().display();
+        let name = executable(&format!("merged-{share}-{}", log.matches("\nrunning ").count()));
+        linker::rename(process::command(args)?.get_program().as_ref(), &directory.join(&name))?;
+        let mut harness = Command::new(directory.join(&name));
+        harness.args(&args[1..]).env(OWN_PATH, own).env(MERGED, name);
+        return process::replace_with(harness, || ());
+    };
+    let program = env::var(MERGED).unwrap_or_else(|_| executable(&stem(&draft(case))));
+    if let Some(built) = args.first() {
+        linker::rename(built.as_ref(), &directory.join(&program))?;
+    }
+    let variables = env::vars_os().filter_map(|(name, value)| {
+        let name = name.into_string().ok()?;
+        (name.starts_with(RUSTDOCS_VARIABLES) && name != OWN_PATH)
+            .then_some((name, value.into_string().ok()?))
+    });
+    let script = Script::Start { program, variables: variables.collect(), must_fail: false };
+    linker::save(&script_of(&directory, &draft(case)), &script)?;
+    Ok(Exit::Success)
+}

@@ -1,0 +1,119 @@
+//! What rustdoc prints when it runs doctests one at a time.
+
+use std::collections::BTreeMap;
+
+#[derive(Debug, PartialEq)]
+pub enum Ending<'a> {
+    Passed,
+    Ignored,
+    /// With what rustdoc says of it.
+    Failed(&'a str),
+}
+
+/// One doctest. Those that a macro makes can share a label.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Case<'a> {
+    pub label: &'a str,
+    /// How many before it have that label.
+    twins: usize,
+}
+
+/// The doctest that has begun and not ended.
+pub fn running(log: &str) -> Option<Case<'_>> {
+    let (before, last) = log.rsplit_once('\n')?;
+    let own = label(last.strip_prefix("test ")?.strip_suffix(" ... ")?);
+    let earlier = before.lines().filter_map(result);
+    Some(Case { label: own, twins: earlier.filter(|&(label, _)| label == own).count() })
+}
+
+/// The label in a line, and the word for how it has ended.
+fn result(line: &str) -> Option<(&str, &str)> {
+    let (shown, word) = line.strip_prefix("test ")?.split_once(" ... ")?;
+    Some((label(shown), word))
+}
+
+/// Without the mode that can follow, as in `src/lib.rs - f (line 3) - should panic`.
+fn label(shown: &str) -> &str {
+    shown.rfind(") - ").filter(|_| !shown.ends_with(')')).map_or(shown, |end| &shown[..=end])
+}
+
+/// `None` if the log does not account for every doctest that it announces.
+pub fn endings(log: &str) -> Option<BTreeMap<Case<'_>, Ending<'_>>> {
+    let (mut endings, mut lines, mut has_begun) = (BTreeMap::new(), log.lines(), false);
+    let announced = |line: &str| line.strip_prefix("running ")?.split(' ').next()?.parse().ok();
+    while let Some(count) = lines.find_map(announced) {
+        has_begun = true;
+        for _ in 0..count {
+            let (label, word) = result(lines.next()?)?;
+            let ending = match word.split(',').next()? {
+                "ok" => Ending::Passed,
+                "ignored" => Ending::Ignored,
+                "FAILED" => Ending::Failed(complaint(log, label)),
+                _ => return None,
+            };
+            let free =
+                (0..).map(|twins| Case { label, twins }).find(|own| !endings.contains_key(own));
+            endings.insert(free?, ending);
+        }
+    }
+    has_begun.then_some(endings)
+}
+
+fn complaint<'a>(log: &'a str, label: &str) -> &'a str {
+    let (_, rest) = log.split_once(&format!("---- {label} stdout ----\n")).unwrap_or_default();
+    let ends = ["\n---- ", "\nfailures:\n"].into_iter().filter_map(|end| rest.find(end));
+    rest[..ends.min().unwrap_or(rest.len())].trim_end()
+}
+
+/// Each by a name that outlives an edit above it: its file and item, and for all but an item's
+/// first doctest its number there.
+pub fn names<'a>(cases: impl Iterator<Item = Case<'a>>) -> BTreeMap<String, Case<'a>> {
+    let mut placed = Vec::from_iter(cases.map(|case| {
+        let (item, line) = case.label.rsplit_once(" (line ").unwrap_or((case.label, ""));
+        (item.trim_end_matches(" -"), line.trim_end_matches(')').parse::<u32>().ok(), case)
+    }));
+    placed.sort_unstable();
+    let numbered = placed.chunk_by(|a, b| a.0 == b.0).flat_map(|all| all.iter().zip(1..));
+    let named = numbered.map(|(&(item, _, case), number)| match number {
+        1 => (item.to_owned(), case),
+        _ => (format!("{item} #{number}"), case),
+    });
+    named.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LOG: &str = "\nrunning 2 tests
+test a.md - (line 2) ... ignored, slow
+test a.rs - f (line 10) - should panic ... FAILED
+
+failures:
+
+---- a.rs - f (line 10) stdout ----
+did not panic
+
+failures:
+    a.rs - f (line 10)
+
+running 1 test
+test a.rs - f (line 9) - compile fail ... ";
+
+    #[test]
+    fn a_log_is_read_whole_or_not_at_all() {
+        assert_eq!(
+            (running(LOG), endings(LOG)),
+            (Some(Case { label: "a.rs - f (line 9)", twins: 0 }), None)
+        );
+        assert_eq!(endings("error: expected item"), None);
+        let log = format!("{LOG}ok\n");
+        let endings = endings(&log).unwrap();
+        let named = names(endings.keys().copied()).into_iter();
+        let named =
+            Vec::from_iter(named.map(|(name, label)| format!("{name}: {:?}", endings[&label])));
+        let expected =
+            ["a.md: Ignored", "a.rs - f: Passed", r#"a.rs - f #2: Failed("did not panic")"#];
+        assert_eq!((running(&log), named), (None, expected.map(str::to_owned).into()));
+    }
+}

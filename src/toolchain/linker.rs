@@ -1,0 +1,333 @@
+//! The linker's stand-in. Only a linker sees all of a program's object files, and rustc removes them
+//! afterwards. So this takes their prints while the real linker runs, and leaves those beside the
+//! program.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use object::read::archive::ArchiveFile;
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::process;
+use crate::error::{Error, Exit, Result};
+use crate::llvm::code::{Graph, Roots, Unit};
+use crate::model::{Part, Prints, digest};
+use crate::platform;
+
+/// Holds the [`Orders`], and tells `main` to act as the linker if it has that one's name.
+const VARIABLE: &str = "COVREL_LINKER";
+const PRINTS: &str = "prints";
+const OWN_CODE: &str = "code";
+/// See [`Graph::pieces`]; and those of the program as it was when its tests last passed.
+const PIECES: &str = "pieces";
+const PASSED: &str = "passed";
+
+/// What the wrapper knows of a whole build.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Linking {
+    /// See [`Roots`].
+    pub roots: Vec<String>,
+    /// For the probe, and the code of libraries.
+    pub cache: PathBuf,
+    /// Lasts as long as this command.
+    pub scratch: PathBuf,
+    /// A directory whose libraries will never be linked again.
+    pub fleeting: Option<PathBuf>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Orders {
+    linking: Linking,
+    linker: PathBuf,
+    probe: Option<PathBuf>,
+}
+
+/// A program's code apart from its libraries, and which those are.
+#[derive(Serialize, Deserialize)]
+struct OwnCode {
+    libraries: Vec<PathBuf>,
+    unit: Unit,
+}
+
+impl Linking {
+    /// Makes the compiler call us for its linker. We go by the linker's own name, from which rustc
+    /// tells what kind it is.
+    pub fn intercept(&self, rustc: &mut Command, words: &[OsString]) -> Result<()> {
+        let words = || words.iter().filter_map(|word| word.to_str());
+        let mut given =
+            words().filter_map(|word| word.trim_start_matches("-C").strip_prefix("linker="));
+        let linker = PathBuf::from(given.next_back().unwrap_or("cc"));
+        let (directory, name) =
+            (self.scratch.join("linker"), linker.file_name().unwrap_or_default());
+        fs_err::create_dir_all(&directory)?;
+        // Another crate's wrapper may have made it. If none can, the program has no prints.
+        let _ = platform::symlink(process::own_executable()?.as_ref(), &directory.join(name));
+        if linker == name {
+            let path = std::env::var_os("PATH").unwrap_or_default();
+            let path = [directory].into_iter().chain(std::env::split_paths(&path));
+            rustc.envs(std::env::join_paths(path).ok().map(|path| ("PATH", path)));
+        } else {
+            rustc.arg(format!("-Clinker={}", directory.join(name).display()));
+        }
+        let target = words().skip_while(|word| *word != "--target").nth(1);
+        let probe = words().next().and_then(|compiler| self.probe(compiler, target).ok());
+        let orders = Orders { linking: self.clone(), linker, probe };
+        rustc.env(VARIABLE, serde_json::to_string(&orders).map_err(Error::unfinished)?);
+        Ok(())
+    }
+
+    fn probe(&self, compiler: &str, target: Option<&str>) -> Result<PathBuf> {
+        let object = self.cache.join(format!("probe-{:x}.o", digest(target.unwrap_or_default())));
+        if !object.exists() {
+            fs_err::create_dir_all(&self.cache)?;
+            let directory = tempfile::tempdir_in(&self.cache)?;
+            fs_err::write(directory.path().join("probe.rs"), include_str!("getenv_probe.rs"))?;
+            let mut rustc = Command::new(compiler);
+            rustc.args(["--edition=2021", "--crate-type=lib", "--emit=obj", "-O", "--out-dir"]);
+            rustc.arg(directory.path()).arg(directory.path().join("probe.rs"));
+            rustc.args(target.map(|target| format!("--target={target}"))).output()?;
+            fs_err::rename(directory.path().join("probe.o"), &object)?;
+        }
+        Ok(object)
+    }
+
+    /// The code of a library, which is read once for each time that it is built.
+    fn library(&self, path: &Path, roots: &Roots) -> Result<Unit> {
+        let file = fs_err::metadata(path)?;
+        let version = (file.len(), file.modified()?);
+        let cached = self.cache.join(format!("{:x}", digest(path.as_os_str().as_encoded_bytes())));
+        if let Some((_, unit)) = load::<(_, Unit)>(&cached).filter(|(known, _)| version == *known) {
+            return Ok(unit);
+        }
+        let (bytes, mut unit) =
+            (object::ReadCache::new(fs_err::File::open(path)?), Unit::default());
+        let members = ArchiveFile::parse(&bytes).and_then(|archive| {
+            let code = archive.members().filter(|member| {
+                !member.as_ref().is_ok_and(|own| {
+                    own.name().starts_with(b"lib.rmeta") || own.name().ends_with(b".dwo")
+                })
+            });
+            code.map(|member| member?.data(&bytes)).collect::<Result<Vec<_>, _>>()
+        });
+        match members {
+            Ok(members) => unit.add_objects(members, roots),
+            Err(_) => unit.add_opaque(&fs_err::read(path)?),
+        }
+        if !self.fleeting.as_ref().is_some_and(|directory| path.starts_with(directory)) {
+            fs_err::create_dir_all(&self.cache)?;
+            save(&cached, &(version, &unit))?;
+        }
+        Ok(unit)
+    }
+
+    fn libraries(&self, paths: &[PathBuf]) -> Result<Vec<Unit>> {
+        let roots = Roots::new(&self.roots);
+        paths.par_iter().map(|path| self.library(path, &roots)).collect()
+    }
+
+    /// See [`Graph::trace`]. Code is new if the program lacked it when its tests last passed.
+    pub fn trace(&self, program: &Path, parts: &[&Part]) -> Vec<Vec<String>> {
+        let traced = || {
+            let record = record(program)?;
+            let OwnCode { libraries, unit } = load(&beside(&record, OWN_CODE))?;
+            let units = Vec::from_iter([unit].into_iter().chain(self.libraries(&libraries).ok()?));
+            let passed = fs_err::read(beside(&record, PASSED)).unwrap_or_default();
+            let passed =
+                FxHashSet::from_iter(passed.as_chunks().0.iter().copied().map(u32::from_le_bytes));
+            let (graph, is_new) =
+                (Graph::new(&units), |piece| !passed.is_empty() && !passed.contains(&piece));
+            Some(parts.iter().map(|part| graph.trace(part, is_new)).collect())
+        };
+        traced().unwrap_or_else(|| vec![Vec::new(); parts.len()])
+    }
+}
+
+/// `None` unless this process was started as the linker.
+pub fn main(own_name: &OsStr, args: &[OsString]) -> Option<Result<Exit>> {
+    let orders: Orders = serde_json::from_str(&std::env::var(VARIABLE).ok()?).ok()?;
+    (Path::new(own_name).file_name() == orders.linker.file_name()).then(|| orders.link(args))
+}
+
+impl Orders {
+    fn link(&self, args: &[OsString]) -> Result<Exit> {
+        let words = expanded(args);
+        let Some(output) = words.iter().skip_while(|word| *word != "-o").nth(1).map(Path::new)
+        else {
+            return process::replace_with(self.linker(args), || ());
+        };
+        let _ = fs_err::remove_file(beside(output, PRINTS));
+        // A std that is a shared library makes its calls past the probe.
+        let is_static =
+            words.iter().any(|word| word.contains("libstd-") && word.ends_with(".rlib"))
+                || !words.iter().any(|word| word.contains("std-"));
+        let is_driver = words.iter().any(|word| word.starts_with("-Wl,"));
+        let probe = self.probe.as_ref().filter(|_| is_static && is_driver);
+        let mut linker = self.linker(args);
+        linker
+            .args(probe.iter().flat_map(|probe| [probe.as_os_str(), "-Wl,--wrap=getenv".as_ref()]));
+        let linker = linker.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+
+        let prints = self.prints(&words, output);
+        let linked = linker.and_then(|linker| linker.wait_with_output());
+        let is_linked = linked.is_ok_and(|linked| linked.status.success());
+        if let Ok(prints) = prints {
+            save(
+                &beside(output, PRINTS),
+                &Prints { has_probe: is_linked && probe.is_some(), ..prints },
+            )?;
+        }
+        // The probe may be at fault. If not, the linker says what is.
+        if is_linked { Ok(Exit::Success) } else { process::replace_with(self.linker(args), || ()) }
+    }
+
+    fn linker(&self, args: &[OsString]) -> Command {
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let path =
+            std::env::split_paths(&path).filter(|own| !own.starts_with(&self.linking.scratch));
+        let mut command = Command::new(&self.linker);
+        command.args(args).env_remove(VARIABLE);
+        command.envs(std::env::join_paths(path).ok().map(|path| ("PATH", path)));
+        command
+    }
+
+    fn prints(&self, words: &[String], output: &Path) -> Result<Prints> {
+        let (mut objects, mut libraries, mut unit) = (Vec::new(), Vec::new(), Unit::default());
+        let roots = Roots::new(&self.linking.roots);
+        let after =
+            |flag| words.windows(2).filter(move |pair| pair[0] == flag).map(|pair| &*pair[1]);
+        let directories =
+            after("-L").chain(words.iter().filter_map(|word| word.strip_prefix("-L")));
+        let directories = Vec::from_iter(directories.filter(|own| !own.is_empty()).map(Path::new));
+        let mut others = Vec::from_iter(words.iter().filter(|word| Path::new(word) != output));
+        // The compiler's version stands for its own libraries.
+        others.retain(|word| {
+            !word.contains("/rustlib/")
+                && !word.contains("libstd-")
+                && !word.contains("libcompiler_builtins-")
+        });
+        let mut seen = std::collections::BTreeSet::new();
+        for word in others.into_iter().filter(|word| seen.insert(*word)) {
+            let files = match word.strip_prefix("-l") {
+                Some(name) => {
+                    let names = [
+                        format!("lib{name}.a"),
+                        format!("lib{name}.so"),
+                        name.replacen(':', "", 1),
+                    ];
+                    directories
+                        .iter()
+                        .flat_map(|at| names.iter().map(|name| at.join(name)))
+                        .collect()
+                }
+                None => Vec::from_iter(
+                    word.split([',', '=']).map(|part| PathBuf::from(part.trim_start_matches("-T"))),
+                ),
+            };
+            for file in
+                files.into_iter().chain([word.into()]).filter(|file: &PathBuf| file.is_file())
+            {
+                match file.extension().and_then(OsStr::to_str) {
+                    Some("o") if !objects.contains(&file) => objects.push(file),
+                    Some("rlib" | "a") if !libraries.contains(&file) => libraries.push(file),
+                    Some("o" | "rlib" | "a") => {}
+                    // Such as a shared library or a linker script.
+                    _ => unit.add_opaque(&fs_err::read(file)?),
+                }
+            }
+            if !word.contains('/') {
+                unit.add_opaque(word.as_bytes());
+            }
+        }
+        let read_own = || -> io::Result<_> {
+            let bytes = objects.iter().map(fs_err::read).collect::<io::Result<Vec<_>>>()?;
+            unit.add_objects(bytes.iter().map(Vec::as_slice), &roots);
+            Ok(unit)
+        };
+        let (unit, others) = rayon::join(read_own, || self.linking.libraries(&libraries));
+        let own = OwnCode { libraries, unit: unit? };
+        save(&beside(output, OWN_CODE), &own)?;
+        let units = Vec::from_iter([own.unit].into_iter().chain(others?));
+        let graph = Graph::new(&units);
+        replace(
+            &beside(output, PIECES),
+            &Vec::from_iter(graph.pieces().flat_map(u32::to_le_bytes)),
+        )?;
+        Ok(graph.prints())
+    }
+}
+
+/// The arguments, with those that rustc has put in a file because they are too many.
+fn expanded(args: &[OsString]) -> Vec<String> {
+    let words = args.iter().map(|word| word.to_string_lossy());
+    let words = words.flat_map(|word| match word.strip_prefix('@').map(fs_err::read_to_string) {
+        Some(Ok(text)) => {
+            text.lines().map(|line| line.replace("\\ ", " ").replace("\\\\", "\\")).collect()
+        }
+        _ => vec![word.into_owned()],
+    });
+    words.collect()
+}
+
+fn beside(program: &Path, extension: &str) -> PathBuf {
+    program.with_added_extension(extension)
+}
+
+/// The path that a program was linked under. Cargo gives it a second name, without a hash.
+fn record(program: &Path) -> Option<PathBuf> {
+    let version = |path: &Path| path.metadata().ok().map(|file| (file.len(), file.modified().ok()));
+    if beside(program, PRINTS).exists() {
+        return Some(program.to_owned());
+    }
+    let prefix = program.file_name()?.to_str()?.replace('-', "_") + "-";
+    version(program)?;
+    let directories = ["deps", ""].map(|name| fs_err::read_dir(program.with_file_name(name)));
+    let others = directories.into_iter().flatten().flatten().flatten();
+    let others = others.filter(|entry| entry.file_name().to_string_lossy().starts_with(&prefix));
+    others
+        .map(|entry| entry.path())
+        .find(|other| version(other) == version(program) && beside(other, PRINTS).exists())
+}
+
+/// `None` if the program was not linked through us.
+pub fn prints(program: &Path) -> Option<Prints> {
+    load(&beside(&record(program)?, PRINTS))
+}
+
+/// Moves a program, with its prints.
+pub fn rename(from: &Path, to: &Path) -> Result<()> {
+    let _ = fs_err::rename(beside(from, PRINTS), beside(to, PRINTS));
+    Ok(fs_err::rename(from, to)?)
+}
+
+/// For a program that only starts others, and has no code of the user's.
+pub fn mark_empty(program: &Path) -> Result<()> {
+    save(&beside(program, PRINTS), &Prints { has_probe: true, ..Prints::default() })
+}
+
+/// Keeps a note of a program's code, for [`Linking::trace`] to tell what is new. It only explains.
+pub fn mark_passed(program: &Path) {
+    if let Some(record) = record(program) {
+        let _ = fs_err::remove_file(beside(&record, PASSED));
+        let _ = fs_err::hard_link(beside(&record, PIECES), beside(&record, PASSED));
+    }
+}
+
+pub fn load<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    postcard::from_bytes(&fs_err::read(path).ok()?).ok()
+}
+
+pub fn save(path: &Path, value: &impl Serialize) -> Result<()> {
+    replace(path, &postcard::to_allocvec(value).map_err(Error::unfinished)?)
+}
+
+/// Whole or not at all, as other linkers run meanwhile.
+fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
+    file.write_all(bytes)?;
+    Ok(file.persist(path).map(drop).map_err(io::Error::from)?)
+}

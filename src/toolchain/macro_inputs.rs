@@ -1,0 +1,47 @@
+//! Watching the compiler where it runs procedural macros. On stable Rust they cannot tell cargo which
+//! files they read, so it takes their crate for fresh when those have changed.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::inputs::{Inputs, SEEN_BY_COMPILER};
+use super::linker;
+use crate::error::Result;
+use crate::platform::{self, Call, Use};
+
+/// Whether these arguments of rustc give it a procedural macro.
+pub fn has_macros(rustc: &[OsString]) -> bool {
+    let is_macro = |word: &OsString| {
+        Path::new(word).extension() == Some(std::env::consts::DLL_EXTENSION.as_ref())
+    };
+    rustc.windows(2).any(|pair| pair[0] == "--extern" && is_macro(&pair[1]))
+}
+
+/// Runs `command`, and notes what it reads under `top` that its dep-info lacks. Returns its exit code.
+pub fn compile(mut command: Command, rustc: &[OsString], top: &Path, build: &Path) -> Result<i32> {
+    let mut read = BTreeSet::new();
+    let code = platform::observe_one(&mut command, |call| match call {
+        Call::Names { path, how: Use::Read | Use::Update, .. } if !path.starts_with(build) => {
+            _ = read.insert(path)
+        }
+        _ => {}
+    })?;
+    if let Some(dep_info) = dep_info(rustc).filter(|_| code == 0) {
+        let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
+        let told = BTreeSet::from_iter(Inputs::of_crate(&dep_info).files.iter().map(real));
+        let untold =
+            read.iter().map(real).filter(|path| path.starts_with(top) && !told.contains(path));
+        let untold = Vec::from_iter(untold.filter(|path| path.to_str().is_some()));
+        linker::save(&dep_info.with_extension(SEEN_BY_COMPILER), &untold)?;
+    }
+    Ok(code)
+}
+
+fn dep_info(rustc: &[OsString]) -> Option<PathBuf> {
+    let words = || rustc.iter().filter_map(|word| word.to_str());
+    let after = |flag: &str| words().skip_while(|word| *word != flag).nth(1);
+    let suffix = words().find_map(|word| word.strip_prefix("extra-filename=")).unwrap_or_default();
+    Some(Path::new(after("--out-dir")?).join(format!("{}{suffix}.d", after("--crate-name")?)))
+}
