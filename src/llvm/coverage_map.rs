@@ -177,6 +177,9 @@ fn no_such_file() -> Unreadable {
 
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
+    use std::process::Command;
+
     use proptest::prelude::*;
 
     use super::*;
@@ -208,6 +211,60 @@ mod tests {
             (branches[0].taken.count, branches[0].not_taken),
             (Term::Counter(1), Term::Difference(0))
         );
+    }
+
+    /// It needs no standard library, so that any compiler can build it for any system.
+    const BARE: &str = r#"#![feature(no_core, lang_items)] #![no_core]
+        #[lang = "pointee_sized"] trait PointeeSized {}
+        #[lang = "meta_sized"] trait MetaSized: PointeeSized {}
+        #[lang = "sized"] trait Sized: MetaSized {}
+        #[lang = "copy"] trait Copy {}
+        impl Copy for bool {}
+        #[no_mangle] pub fn choose(first: bool) -> u8 { if first { 1 } else { 2 } }
+        #[no_mangle] pub fn second() -> u8 { choose(false) }
+        #[no_mangle] pub static __llvm_profile_runtime: u32 = 0;"#;
+
+    /// Compiles and links [`BARE`], and reads the program.
+    fn mappings_for(target: &str, linker_flags: &str, directory: &Path) -> Vec<Mapping> {
+        let run = |program: &Path, flags: &str| {
+            let mut command = Command::new(program);
+            command.args(flags.split(' ')).current_dir(directory).env("RUSTC_BOOTSTRAP", "1");
+            let output = command.output().unwrap();
+            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+            String::from_utf8(output.stdout).unwrap()
+        };
+        let flags = "--crate-type=lib --emit=obj -Cinstrument-coverage -Zno-profiler-runtime";
+        run("rustc".as_ref(), &format!("bare.rs {flags} --target={target}"));
+        let libraries = run("rustc".as_ref(), "--print=target-libdir");
+        let linker = Path::new(libraries.trim()).with_file_name("bin").join("rust-lld");
+        run(&linker, &format!("-flavor {linker_flags} bare.o"));
+        let mut all = read(&*fs_err::read(directory.join("out")).unwrap(), |_| true).unwrap();
+        all.sort_by(|a, b| a.symbol.cmp(&b.symbol));
+        all
+    }
+
+    #[test]
+    fn programs_of_the_three_systems_give_the_same_regions() {
+        let directory = tempfile::tempdir().unwrap();
+        fs_err::write(directory.path().join("bare.rs"), BARE).unwrap();
+        let systems = [
+            ("x86_64-unknown-linux-gnu", "gnu -shared -o out"),
+            (
+                "aarch64-apple-darwin",
+                "darwin -dylib -arch arm64 -platform_version macos 11 11 -o out",
+            ),
+            ("x86_64-pc-windows-msvc", "link /dll /noentry /nodefaultlib /out:out"),
+        ];
+        let [linux, macos, windows] = systems.map(|(target, flags)| {
+            let functions = mappings_for(target, flags, directory.path()).into_iter().map(|own| {
+                let regions = own.regions.iter().map(|at| (at.file.clone(), at.span, at.count));
+                (own.symbol.clone(), Vec::from_iter(regions))
+            });
+            Vec::from_iter(functions)
+        });
+        let sizes = Vec::from_iter(linux.iter().map(|(name, all)| (name.as_str(), all.len())));
+        assert_eq!(sizes, [("choose", 5), ("second", 3)]);
+        assert_eq!((&macos, &windows), (&linux, &linux));
     }
 
     #[test]

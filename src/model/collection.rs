@@ -1,10 +1,10 @@
 //! A collection: the spectra of one build's tests, and where they came from.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Coverage, EntityKind, Evidence, Request, Shards, SourceTree, Suite};
+use super::{Coverage, EntityKind, Evidence, Moves, Request, Shards, SourceTree, Suite};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Collection {
@@ -33,6 +33,18 @@ impl Collection {
             all: coverage.entities.len(),
         });
         covered.collect()
+    }
+
+    /// Puts the dependencies that it measures where another machine has them. `there` is as
+    /// [`Measures::reused`](super::Measures::reused).
+    pub fn move_dependencies(&mut self, there: &BTreeMap<String, String>) {
+        let Origin::Collected { request, .. } = &mut self.origin else { return };
+        let reused = &mut request.measures.reused;
+        let moves = Moves::of_packages(reused, there);
+        if !moves.changes_nothing() {
+            *reused = reused.iter().map(|(own, name)| (moves.apply(own), name.clone())).collect();
+            self.coverage.iter_mut().for_each(|coverage| coverage.move_files(&moves));
+        }
     }
 }
 

@@ -87,7 +87,10 @@ fn add_shard(
     collection: Collection,
     shard: &Shard,
 ) -> Result<Collection> {
-    let Some(held) = held else { return Ok(collection) };
+    let Some(mut held) = held else { return Ok(collection) };
+    if let Some(request) = collection.origin.request() {
+        held.move_dependencies(&request.measures.reused);
+    }
     let has_others = matches!(&held.origin, Origin::Collected { shards: Some(shards), .. } if shards.present != [shard.number].into());
     match merge::mismatch(&held, &collection) {
         None => Ok(merge::join(held, collection)),

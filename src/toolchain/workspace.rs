@@ -179,6 +179,12 @@ impl Workspace {
         Ok(self.all_packages(&CargoConfig::load()?)?.iter().filter(is_reused).collect())
     }
 
+    /// What [`Measures::reused`] is on this machine.
+    pub fn reused_here(&self, measures: &Measures) -> Result<BTreeMap<String, String>> {
+        let packages = self.reused(measures)?.into_iter();
+        Ok(packages.map(|own| (self.directory_of(own), own.name.to_string())).collect())
+    }
+
     /// A package's directory, written as the paths of its entities are.
     pub fn directory_of(&self, package: &Package) -> String {
         let directory = canonical(package.manifest_path.parent().unwrap_or(self.root()));

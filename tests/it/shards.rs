@@ -1,6 +1,6 @@
 //! Collecting and running on several machines.
 
-use crate::support::{Sandbox, sorted};
+use crate::support::{ADD, Sandbox, manifest, sorted};
 
 fn export(sandbox: &Sandbox) -> impl PartialEq + std::fmt::Debug + use<> {
     ["function", "line", "region"].map(|kind| sandbox.export(kind))
@@ -33,6 +33,37 @@ fn shards_from_one_archive_merge_into_a_full_collection() {
     let merged = export(&home);
     home.covrel("collect").succeeds();
     assert_eq!(merged, export(&home));
+}
+
+#[test]
+fn shards_that_measure_a_dependency_merge_across_cargo_homes() {
+    let dependency = Sandbox::library(ADD);
+    dependency.git("init --quiet").git("add .").git("commit --quiet --message=first");
+    let source = format!("[dependencies]\none.git = 'file://{}'", dependency.root().display());
+    let homes = Sandbox::empty();
+    let machine = |home: &str| {
+        let mut sandbox =
+            Sandbox::library("#[test] fn a() { one::add(1, 1); } #[test] fn b() { a(); a(); }");
+        sandbox.write("Cargo.toml", manifest("user") + &source);
+        sandbox.write("covrel.toml", "scopes.both.packages = ['user', 'one']");
+        sandbox.set("CARGO_HOME", &homes.path(home).display().to_string());
+        sandbox.cargo(&["generate-lockfile"]).succeeds();
+        sandbox
+    };
+    let (builder, merger) = (machine("builder"), machine("merger"));
+    builder.covrel("archive --archive-file target/tests.tar.zst").succeeds();
+    let archive = format!("--archive-file {}", builder.path("target/tests.tar.zst").display());
+    for (number, from) in [(1, archive.as_str()), (2, "")] {
+        let store = homes.path(&format!("{number}.db"));
+        let flags = format!("--partition count:{number}/2 --store {} {from}", store.display());
+        machine(&format!("shards/{number}")).covrel(&format!("collect {flags}")).succeeds();
+    }
+    merger.covrel(&format!("merge {0}/1.db {0}/2.db", homes.root().display())).succeeds();
+    assert_eq!(merger.who("one::add"), ["user b 2", "user a 1"]);
+    assert_eq!(merger.covrel("select --changed").succeeds().stdout, "none()\n");
+    let merged = export(&merger);
+    merger.covrel("collect").succeeds();
+    assert_eq!(merged, export(&merger));
 }
 
 #[test]

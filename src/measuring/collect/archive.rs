@@ -1,6 +1,7 @@
 //! Building once, and collecting on other machines from a nextest archive.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,7 @@ use super::built::{self, Built};
 use super::{CollectOptions, Collected};
 use crate::error::{Error, Result};
 use crate::llvm::Mapping;
-use crate::model::{BuildSpec, BuildStamp, Prints, Request, SourceTree};
+use crate::model::{BuildSpec, BuildStamp, Measures, Moves, Prints, Request, SourceTree};
 use crate::selecting::changes;
 use crate::toolchain::archive::Extracted;
 use crate::toolchain::cargo_config::CargoConfig;
@@ -24,6 +25,8 @@ use crate::toolchain::{archive, paths};
 struct Contents {
     request: Request,
     root: Utf8PathBuf,
+    /// See [`dependencies`].
+    dependencies: BTreeMap<String, String>,
     packages: BTreeMap<String, Vec<String>>,
     source: SourceTree,
     stamp: BuildStamp,
@@ -53,6 +56,7 @@ pub fn create_archive(
     let label = serde_json::json!(Contents {
         request: request.clone(),
         root,
+        dependencies: dependencies(workspace, request)?,
         packages,
         source,
         stamp,
@@ -80,7 +84,7 @@ pub fn collect_from_archive(
 ) -> Result<Collected> {
     let scratch = Scratch::claim(workspace, &workspace.own_dir().join("build-archived"))?;
     let extracted = Extracted::new(file, workspace, nextest, &scratch.path)?;
-    let Contents { request, root, packages, mut source, stamp, prints } =
+    let Contents { request, root, dependencies: built_with, packages, mut source, stamp, prints } =
         serde_json::from_slice(&extracted.label).map_err(|error| {
             Error::unfinished(format!("cannot read the archive `{file}`: {error}"))
                 .hint("make it with this release of cargo-covrel")
@@ -101,36 +105,32 @@ pub fn collect_from_archive(
     compilation.adopt(&request.build.compilation);
     let cargo_config = CargoConfig::with(&compilation)?;
     let build = BuildSpec { compilation, ..request.build };
-    let request = &Request { build, filter: wanted.filter, measures: request.measures };
+    let measures =
+        Measures { reused: workspace.reused_here(&request.measures)?, ..request.measures };
+    let request = &Request { build, filter: wanted.filter, measures };
+    let mut moves = Moves::of_packages(&built_with, &dependencies(workspace, request)?);
+    moves.add(&root, workspace.root());
     let build = extracted.into_build(workspace, packages, request, nextest, &scratch.path);
-    let built = Built {
-        build,
-        source,
-        stamp,
-        cargo_config,
-        prints,
-        linking: None,
-        built_in: root,
-        scratch,
-    };
+    let built = Built { build, source, stamp, cargo_config, prints, linking: None, moves, scratch };
     super::measure(workspace, built, options)
 }
 
-/// Points the mappings at this checkout, rather than the one that they were built in.
-pub(super) fn move_paths(mappings: &mut [Mapping], from: &Utf8Path, to: &Utf8Path) {
-    let mut moved = BTreeMap::new();
-    for mapping in mappings {
-        for region in mapping
-            .regions
-            .iter_mut()
-            .chain(mapping.branches.iter_mut().map(|branch| &mut branch.taken))
+/// The names of those that are measured, by their directories as the compiler is given them.
+fn dependencies(workspace: &Workspace, request: &Request) -> Result<BTreeMap<String, String>> {
+    let named = workspace.reused(&request.measures)?.into_iter().filter_map(|package| {
+        Some((package.manifest_path.parent()?.to_string(), package.name.to_string()))
+    });
+    Ok(named.collect())
+}
+
+/// Points the mappings at this machine's files, rather than those that they were built from.
+pub(super) fn move_paths(mappings: &mut [Mapping], moves: &Moves) {
+    let mut moved = BTreeMap::<_, Arc<str>>::new();
+    for Mapping { regions, branches, .. } in mappings {
+        for region in regions.iter_mut().chain(branches.iter_mut().map(|branch| &mut branch.taken))
         {
-            let file = moved.entry(region.file.clone()).or_insert_with_key(|file| {
-                Utf8Path::new(&**file)
-                    .strip_prefix(from)
-                    .map_or_else(|_| file.clone(), |within| to.join(within).as_str().into())
-            });
-            region.file = file.clone();
+            let file = moved.entry(region.file.clone());
+            region.file = file.or_insert_with_key(|file| moves.apply(file).into()).clone();
         }
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::events::{self, Event};
-use crate::model::{Access, BuildStamp, Compilation, Prints, Request, SourceTree, digest};
+use crate::model::{Access, BuildStamp, Compilation, Moves, Prints, Request, SourceTree, digest};
 use crate::selecting::changes::{self, Files, Paths, Present};
 use crate::text;
 use crate::toolchain::cargo_config::CargoConfig;
@@ -30,7 +30,8 @@ pub struct Built {
     /// Of programs that were built elsewhere.
     pub prints: BTreeMap<String, Prints>,
     pub linking: Option<Linking>,
-    pub built_in: Utf8PathBuf,
+    /// From where the programs were built to here.
+    pub moves: Moves,
     pub scratch: Scratch,
 }
 
@@ -131,15 +132,14 @@ impl Built {
         };
         stamp.is_settled = is_settled(root, &source, &stamp);
         linker::save(notes.as_ref(), &LastBuild { hashes: source.hashes.clone(), untold, ..last })?;
-        let (linking, built_in) = (instrumentation.linking(&scratch.path), root.to_owned());
         Ok(Self {
             build,
             source,
             stamp,
             cargo_config,
             prints: BTreeMap::new(),
-            linking,
-            built_in,
+            linking: instrumentation.linking(&scratch.path),
+            moves: Moves::default(),
             scratch,
         })
     }

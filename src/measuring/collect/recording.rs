@@ -66,8 +66,8 @@ impl<'a> Recording<'a> {
         if session.request.build.doctests {
             mappings.retain(|mapping| !doctests::is_test_code(&mapping.symbol));
         }
-        if session.built_in != workspace.root() {
-            archive::move_paths(&mut mappings, &session.built_in, workspace.root());
+        if !session.moves.changes_nothing() {
+            archive::move_paths(&mut mappings, &session.moves);
         }
         unmeasured::refuse_unknown_paths(&mappings, workspace)?;
         let (paths, mut relative) = (Paths::new(workspace), FxHashMap::default());

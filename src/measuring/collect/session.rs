@@ -6,7 +6,7 @@ use super::built::Built;
 use super::facts;
 use crate::error::Result;
 use crate::llvm::code::Roots;
-use crate::model::{Access, BuildStamp, Part, Request, Shard, SourceTree, Suite, digest};
+use crate::model::{Access, BuildStamp, Moves, Part, Request, Shard, SourceTree, Suite, digest};
 use crate::selecting::changes::{MISSING, Present};
 use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::linker::Linking;
@@ -31,8 +31,7 @@ pub struct Session {
     pub(super) config: NextestConfig,
     pub(super) cargo_config: CargoConfig,
     pub(super) linking: Option<Linking>,
-    /// The workspace root where the binaries were built.
-    pub(super) built_in: Utf8PathBuf,
+    pub(super) moves: Moves,
     pub(super) attempts: Utf8PathBuf,
     /// The user's, for each platform.
     runners: Vec<(String, Vec<String>)>,
@@ -51,7 +50,7 @@ impl Session {
     }
 
     pub(super) fn list(workspace: &Workspace, built: Built, shard: Option<&Shard>) -> Result<Self> {
-        let Built { mut build, source, stamp, cargo_config, prints, linking, built_in, scratch } =
+        let Built { mut build, source, stamp, cargo_config, prints, linking, moves, scratch } =
             built;
         let attempts = scratch.path.join("attempts");
         fs_err::create_dir(&attempts)?;
@@ -76,7 +75,7 @@ impl Session {
             config,
             cargo_config,
             linking,
-            built_in,
+            moves,
             attempts,
             runners,
             scratch,

@@ -35,8 +35,14 @@ pub fn merge(
     allows_missing: bool,
 ) -> Result<()> {
     let (mut joined, mut history) = read(first)?;
+    let measures = joined.origin.request().map(|own| own.measures.clone()).unwrap_or_default();
+    let workspace = if measures.reused.is_empty() { None } else { project.find_workspace()? };
+    let here = workspace.map(|own| own.reused_here(&measures)).transpose()?;
+    let here = here.unwrap_or(measures.reused);
+    joined.move_dependencies(&here);
     for path in others {
-        let (shard, runs) = read(path)?;
+        let (mut shard, runs) = read(path)?;
+        shard.move_dependencies(&here);
         if let Some(reason) = merge::mismatch(&joined, &shard) {
             return Err(Error::unfinished(format!(
                 "`{first}` and `{path}` are from different builds: {reason}"
