@@ -1,10 +1,11 @@
 use camino::Utf8PathBuf;
 use clap::ValueEnum;
 
-use super::flags::{FeatureFlags, ProjectFlags, SeedFlag};
+use super::flags::{FeatureFlags, ProjectFlags, SeedFlag, percentage};
 use super::output::Output;
 use crate::error::{Error, Exit, Result};
-use crate::pipeline::tasks::assess::{self, Assessing};
+use crate::pipeline::tasks::assess;
+use crate::probing::assess::Settings;
 use crate::probing::assess::{bound, report as assessment};
 use crate::{events, text};
 
@@ -64,8 +65,7 @@ enum Format {
 
 impl Assess {
     pub fn execute(self) -> Result<Exit> {
-        let asked = Assessing {
-            features: self.features.features(),
+        let settings = Settings {
             samples: self.samples()?,
             confidence: self.confidence,
             target: self.target,
@@ -74,9 +74,11 @@ impl Assess {
             generations: self.generations,
             population: self.population,
             seed: self.seed.seed,
+            thresholds: Default::default(),
             lists_inputs: self.inputs.is_some(),
         };
-        let (found, operations) = assess::assess(&self.project.into(), asked)?;
+        let (found, operations) =
+            assess::assess(&self.project.into(), self.features.features(), settings)?;
         if self.format != Format::Text {
             assessment::warn(&found);
         }
@@ -115,11 +117,6 @@ impl Assess {
 fn probability(text: &str) -> Result<f64, &'static str> {
     let number = text.parse().ok().filter(|number| *number > 0.0 && *number < 1.0);
     number.ok_or("expected a number between 0 and 1, such as 0.99 or 1e-4")
-}
-
-fn percentage(text: &str) -> Result<f64, &'static str> {
-    let number = text.trim_end_matches('%').parse().ok();
-    number.filter(|number| (0.0..=100.0).contains(number)).ok_or("expected a number from 0 to 100")
 }
 
 fn at_least<const LEAST: usize>(text: &str) -> Result<usize, String> {

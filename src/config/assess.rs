@@ -42,9 +42,10 @@ impl Config {
         if let Some(lags) = assess.lags.as_ref().filter(|lags| *lags.get_ref() > 100) {
             return Err(self.error(lags.span(), "expected a number from 0 to 100"));
         }
+        let usual = Thresholds::default();
         Ok(Thresholds {
-            significance: fraction(&assess.significance)?.unwrap_or(0.1),
-            lags: assess.lags.as_ref().map_or(3, |lags| *lags.get_ref()),
+            significance: fraction(&assess.significance)?.unwrap_or(usual.significance),
+            lags: assess.lags.as_ref().map_or(usual.lags, |lags| *lags.get_ref()),
             max_correlation: fraction(&assess.max_correlation)?,
         })
     }

@@ -1,12 +1,12 @@
 //! The `[[inputs]]` entries: which tests read which files as they run.
 
-use globset::{GlobBuilder, GlobSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::{Config, Filterset};
 use crate::error::Result;
+use crate::text::PathSet;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with `paths` and `tests`")]
@@ -21,7 +21,7 @@ pub struct Entry {
 
 impl Config {
     /// The files of each entry, and the tests that read them.
-    pub fn inputs(&self) -> Result<Vec<(GlobSet, Filterset<'_>)>> {
+    pub fn inputs(&self) -> Result<Vec<(PathSet, Filterset<'_>)>> {
         let entries = self.file.inputs.iter();
         entries
             .map(|entry| {
@@ -30,22 +30,19 @@ impl Config {
             .collect()
     }
 
-    pub(super) fn globs(&self, paths: &[Spanned<String>]) -> Result<GlobSet> {
-        let mut set = GlobSet::builder();
+    /// Those files alone.
+    pub fn input_paths(&self) -> Result<Vec<PathSet>> {
+        self.file.inputs.iter().map(|entry| self.globs(&entry.paths)).collect()
+    }
+
+    pub(super) fn globs(&self, paths: &[Spanned<String>]) -> Result<PathSet> {
+        let mut set = PathSet::default();
         for path in paths {
-            let pattern = match path.get_ref().as_str() {
-                "." | "./" => "**",
-                path => path.trim_start_matches("./").trim_end_matches('/'),
-            };
-            // A directory stands for all that is in it.
-            for pattern in [pattern, &format!("{pattern}/**")] {
-                let glob = GlobBuilder::new(pattern).literal_separator(true).build();
-                set.add(glob.map_err(|error| {
-                    self.error(path.span(), format!("invalid glob: {}", error.kind()))
-                })?);
-            }
+            set.add(path.get_ref()).map_err(|error| {
+                self.error(path.span(), format!("invalid glob: {}", error.kind()))
+            })?;
         }
-        set.build().map_err(|error| self.error(paths.first().map_or(0..0, Spanned::span), error))
+        Ok(set)
     }
 }
 

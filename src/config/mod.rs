@@ -68,7 +68,7 @@ pub struct Config {
 }
 
 impl Config {
-    /// Reads the text of the file at `path`, and checks all but its filtersets.
+    /// Reads the text of the file at `path`, and checks all but its filtersets and `[assess]`.
     pub fn parse(path: &Utf8Path, source: String) -> Result<Self> {
         let file = toml::from_str(&source).map_err(|error| Error::toml(path, &source, &error))?;
         let config = Self { path: path.to_owned(), source, file };

@@ -68,8 +68,16 @@ impl JsonSchema for Input {
         let others = [
             ("min", bound(), "The least value that can occur."),
             ("max", bound(), "The greatest value that can occur."),
-            ("min_len", json!("integer"), "The fewest bytes in a `str` or `bytes`."),
-            ("max_len", json!("integer"), "The most bytes in a `str` or `bytes`."),
+            (
+                "min_len",
+                json!("integer"),
+                "The fewest bytes in a `str` or `bytes`, or items in a `list`.",
+            ),
+            (
+                "max_len",
+                json!("integer"),
+                "The most bytes in a `str` or `bytes`, or items in a `list`.",
+            ),
             ("alphabet", json!("string"), "The characters that can occur."),
             ("pattern", json!("string"), "A regular expression that the whole text matches."),
             (

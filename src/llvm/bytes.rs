@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::{Result, Unreadable};
 use crate::limits;
+use crate::model::leb128;
 
 pub struct Bytes<'a> {
     rest: &'a [u8],
@@ -37,15 +38,8 @@ impl<'a> Bytes<'a> {
     }
 
     pub fn leb128(&mut self) -> Result<u64> {
-        let mut number = 0;
-        for shift in (0..64).step_by(7) {
-            let [byte] = self.array()?;
-            number |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Ok(number);
-            }
-        }
-        Err(Unreadable::damaged("a number is too long"))
+        leb128::read(&mut self.rest)
+            .ok_or_else(|| Unreadable::damaged("a number is cut short or too long"))
     }
 
     pub fn leb128_u32(&mut self) -> Result<u32> {

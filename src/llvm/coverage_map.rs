@@ -221,10 +221,9 @@ mod tests {
         #[lang = "copy"] trait Copy {}
         impl Copy for bool {}
         #[no_mangle] pub fn choose(first: bool) -> u8 { if first { 1 } else { 2 } }
-        #[no_mangle] pub fn second() -> u8 { choose(false) }
-        #[no_mangle] pub static __llvm_profile_runtime: u32 = 0;"#;
+        #[no_mangle] pub fn second() -> u8 { choose(false) }"#;
 
-    /// Compiles and links [`BARE`], and reads the program.
+    /// Compiles and links [`BARE`], without LLVM's runtime, and reads the program.
     fn mappings_for(target: &str, linker_flags: &str, directory: &Path) -> Vec<Mapping> {
         let run = |program: &Path, flags: &str| {
             let mut command = Command::new(program);
@@ -251,9 +250,9 @@ mod tests {
             ("x86_64-unknown-linux-gnu", "gnu -shared -o out"),
             (
                 "aarch64-apple-darwin",
-                "darwin -dylib -arch arm64 -platform_version macos 11 11 -o out",
+                "darwin -dylib -arch arm64 -platform_version macos 11 11 -undefined dynamic_lookup -o out",
             ),
-            ("x86_64-pc-windows-msvc", "link /dll /noentry /nodefaultlib /out:out"),
+            ("x86_64-pc-windows-msvc", "link /dll /noentry /force:unresolved /out:out"),
         ];
         let [linux, macos, windows] = systems.map(|(target, flags)| {
             let functions = mappings_for(target, flags, directory.path()).into_iter().map(|own| {

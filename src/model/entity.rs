@@ -138,6 +138,16 @@ impl Entity {
         located.unwrap_or_else(|| Self { place: None, label: name.into() })
     }
 
+    /// What is the same in every build. A function's label and its end depend on which instances
+    /// are compiled.
+    pub fn identity(&self, kind: EntityKind) -> Self {
+        let mut entity = self.clone();
+        if let (EntityKind::Function, Some(place)) = (kind, &mut entity.place) {
+            (place.span.end, entity.label) = (place.span.start, "".into());
+        }
+        entity
+    }
+
     /// The paths of a function.
     pub fn paths(&self) -> impl Iterator<Item = &str> {
         self.label.split(Self::PATH_SEPARATOR)

@@ -21,7 +21,7 @@ pub enum Subject {
     Variable(String),
     /// The compiler, and what nextest's configuration says of how tests run.
     Settings,
-    /// Every file of the workspace, for a test that could not be followed, and why not.
+    /// Every file of the [source](super::SourceTree), for a test that could not be followed, and why not.
     Source(String),
     /// With that: their modes, and all else that the repository tracks.
     Repository,

@@ -35,3 +35,9 @@ pub struct ComponentGroup {
     /// Each is a file, a directory or a module, or a glob for them.
     pub patterns: Vec<String>,
 }
+
+impl Default for Thresholds {
+    fn default() -> Self {
+        Self { significance: 0.1, lags: 3, max_correlation: None }
+    }
+}

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::text;
 
-/// Keys of a manifest, or of its `package` or `workspace` table, that never reach the compiler.
+/// Keys of a manifest, or of its `package` or `workspace` table, that change no compiled code.
 const INERT_KEYS: [&str; 9] = [
     "metadata",
     "lints",
@@ -56,7 +56,7 @@ impl SourceTree {
     }
 
     /// A digest of what a Rust or TOML file says to the build: free of line endings, and for TOML
-    /// of comments, layout and the keys of a manifest that never reach the compiler.
+    /// of comments, layout and the keys of a manifest that change no compiled code.
     pub fn meaning(&self, path: &str) -> Option<String> {
         let Some(text) = self.texts.get(path) else { return self.meanings.get(path).cloned() };
         let settings = (!path.ends_with(".rs")).then(|| settings(path, text)).flatten();

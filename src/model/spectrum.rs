@@ -4,7 +4,7 @@
 //! doubled, plus one if a new count follows. Neighbours mostly share their count. These bytes are
 //! part of the store's format.
 
-use super::EntityId;
+use super::{EntityId, leb128};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Spectrum {
@@ -19,9 +19,9 @@ impl Spectrum {
         let (mut next, mut previous) = (0, 1);
         for (entity, count) in counts.into_iter().filter(|&(_, count)| count > 0) {
             let gap = entity.index().checked_sub(next).expect("entities are in ascending order");
-            write_number(&mut packed, (gap as u64) << 1 | u64::from(count != previous));
+            leb128::write(&mut packed, (gap as u64) << 1 | u64::from(count != previous));
             if count != previous {
-                write_number(&mut packed, count);
+                leb128::write(&mut packed, count);
             }
             (next, previous, len) = (entity.index() + 1, count, len + 1);
         }
@@ -32,9 +32,9 @@ impl Spectrum {
     pub fn from_bytes(packed: &[u8], entities: usize) -> Option<Self> {
         let (mut rest, mut next, mut len) = (packed, 0u64, 0);
         while !rest.is_empty() {
-            let head = read_number(&mut rest)?;
+            let head = leb128::read(&mut rest)?;
             next = next.checked_add((head >> 1) + 1).filter(|&next| next <= entities as u64)?;
-            if head & 1 == 1 && read_number(&mut rest)? == 0 {
+            if head & 1 == 1 && leb128::read(&mut rest)? == 0 {
                 return None;
             }
             len += 1;
@@ -55,9 +55,9 @@ impl Spectrum {
     pub fn counts(&self) -> impl Iterator<Item = (EntityId, u64)> {
         let (mut rest, mut next, mut count) = (&*self.packed, 0, 1);
         std::iter::from_fn(move || {
-            let head = read_number(&mut rest)?;
+            let head = leb128::read(&mut rest)?;
             if head & 1 == 1 {
-                count = read_number(&mut rest)?;
+                count = leb128::read(&mut rest)?;
             }
             next += (head >> 1) as usize + 1;
             Some((EntityId::new(next - 1), count))
@@ -71,27 +71,6 @@ impl Spectrum {
     pub fn count(&self, wanted: EntityId) -> u64 {
         let found = self.counts().find(|&(entity, _)| entity >= wanted);
         found.filter(|&(entity, _)| entity == wanted).map_or(0, |(_, count)| count)
-    }
-}
-
-fn write_number(out: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
-}
-
-#[inline]
-fn read_number(bytes: &mut &[u8]) -> Option<u64> {
-    let (mut number, mut shift) = (0, 0);
-    loop {
-        let byte = *bytes.split_off_first()?;
-        number |= u64::from(byte & 0x7f).checked_shl(shift)?;
-        if byte < 0x80 {
-            return Some(number);
-        }
-        shift += 7;
     }
 }
 

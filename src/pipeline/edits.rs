@@ -85,9 +85,12 @@ impl<'a> Drift<'a> {
             false => project.find_workspace()?,
         };
         let Some(workspace) = workspace else { return Ok(None) };
+        let (now, ground) = std::thread::scope(|scope| {
+            let ground = scope.spawn(|| stored.ground());
+            (project.scan(Some(then)), ground.join())
+        });
         let (now, ground) =
-            rayon::join(|| changes::scan_again(workspace, then), || stored.ground());
-        let (now, ground) = (now?, ground?);
+            (now?, ground.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
         let present = match nextest {
             Some(config) => Present::new(workspace, &now, config),
             None => {
@@ -146,7 +149,11 @@ impl<'a> Drift<'a> {
 
         let mut hunks = self.hunks(&code, &mut impact)?;
         let functions = (!hunks.is_empty()).then(|| stored.functions()).transpose()?;
-        let mut needs_listing = !stored.origin.missing_shards().is_empty();
+        // A doc comment is no code, but can hold a new doctest.
+        let has_doctests = stored.origin.request().is_some_and(|own| own.build.doctests);
+        let mut needs_listing = !stored.origin.missing_shards().is_empty()
+            || self.then.toolchain != self.now.toolchain
+            || has_doctests && !code.is_empty();
         if !self.present.has_settings_of(&self.ground.build, CargoConfig::digest()) {
             needs_listing = true;
             let why = "are not those of the collection; it takes a build to tell what that changes";

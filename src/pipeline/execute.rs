@@ -104,7 +104,8 @@ pub fn measured(
     options: CollectOptions<'_>,
 ) -> Result<Collected> {
     let _timer = Stage::Execute.start();
-    collect::collect(project.workspace()?, request, nextest, options)
+    let source = project.scan(options.earlier.map(|earlier| &earlier.source))?;
+    collect::collect(project.workspace()?, request, nextest, source, options)
 }
 
 /// Like [`measured`], with the build that an archive holds.

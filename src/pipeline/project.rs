@@ -7,8 +7,8 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::model::Label;
-use crate::selecting::rules;
+use crate::model::{Label, SourceTree};
+use crate::selecting::{changes, rules};
 use crate::store::{Snapshot, Store};
 use crate::text;
 use crate::toolchain::workspace::{CargoOptions, Workspace};
@@ -51,6 +51,16 @@ impl Project {
     /// The workspace root, or the current directory if there is no workspace.
     pub fn root(&self) -> Result<&Utf8Path> {
         Ok(self.find_workspace()?.map_or("".into(), Workspace::root))
+    }
+
+    /// Every file that could bear on a test, as it is now. Those that `earlier` has are among them.
+    pub fn scan(&self, earlier: Option<&SourceTree>) -> Result<SourceTree> {
+        let workspace = self.workspace()?;
+        // A mistake in covrel.toml stops the commands that go by it, and no others.
+        let rules = self.config().and_then(Config::input_paths).unwrap_or_default();
+        let mut source = changes::scan_again(workspace, earlier.unwrap_or(&SourceTree::default()))?;
+        changes::add_named(&mut source, workspace, &rules)?;
+        Ok(source)
     }
 
     pub fn names_store(&self) -> bool {

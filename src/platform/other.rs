@@ -7,12 +7,9 @@ use std::process::{Command, Stdio};
 
 use super::FileStamp;
 
-pub fn replace_process(command: &mut Command, ended: impl FnOnce()) -> io::Error {
+pub fn replace_process(command: &mut Command) -> io::Error {
     match command.status() {
-        Ok(status) => {
-            ended();
-            std::process::exit(status.code().unwrap_or(1))
-        }
+        Ok(status) => std::process::exit(status.code().unwrap_or(1)),
         Err(error) => error,
     }
 }

@@ -15,8 +15,8 @@ use rustix::termios::{self, LocalModes, OptionalActions, Termios};
 use super::FileStamp;
 
 /// Becomes the command, so that signals and the exit status pass through untouched. Returns only if
-/// it cannot start. `ended` is for systems on which this process must wait instead.
-pub fn replace_process(command: &mut Command, _ended: impl FnOnce()) -> io::Error {
+/// it cannot start.
+pub fn replace_process(command: &mut Command) -> io::Error {
     command.exec()
 }
 

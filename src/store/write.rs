@@ -189,17 +189,17 @@ fn put(connection: &Connection, stored: &Stored, runs: History, rank: Rank) -> R
     }
     tables::insert(connection, id, stored)?;
 
-    if let Some(request) = stored.origin.request() {
-        let mut is_stored = connection.prepare(
-            "SELECT 1 FROM tests WHERE collection IN (SELECT id FROM collections)
+    // An import replaces spectra, and leaves the runs of every build.
+    let Some(request) = stored.origin.request() else { return Ok(()) };
+    let mut is_stored = connection.prepare(
+        "SELECT 1 FROM tests WHERE collection IN (SELECT id FROM collections)
             AND binary = ? AND kind = ? AND name = ?",
-        )?;
-        history::add(connection, &request.build.compilation, runs, |test| {
-            // Other shards may be still to come.
-            let key = params![test.binary.as_str(), name_of(test.kind), test.test];
-            Ok(stored.is_partial() || is_stored.exists(key)?)
-        })?;
-    }
+    )?;
+    history::add(connection, &request.build.compilation, runs, |test| {
+        // Other shards may be still to come.
+        let key = params![test.binary.as_str(), name_of(test.kind), test.test];
+        Ok(stored.is_partial() || is_stored.exists(key)?)
+    })?;
     let requests = others.iter().map(|(_, label)| label).chain([&new]);
     let requests = requests.filter_map(|label| label.origin.request());
     let builds = Vec::from_iter(requests.map(|request| history::key(&request.build.compilation)));

@@ -1,6 +1,7 @@
 //! Text in and out: reading what users write, and the phrases, tables and pages that they read.
 
 pub mod html;
+mod path_set;
 pub mod plot;
 pub mod table;
 
@@ -10,6 +11,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use camino::Utf8Path;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use md5::{Digest, Md5};
+pub use path_set::PathSet;
 use serde::Serialize;
 
 use crate::error::{Error, Result};

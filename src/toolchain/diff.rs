@@ -1,12 +1,10 @@
 //! The lines that git says were added or edited since a revision.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
-use std::process::Command;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::{paths, process};
+use super::{git, paths, process};
 use crate::error::{Error, Exit, Result};
 use crate::text;
 
@@ -45,15 +43,15 @@ pub struct Repository {
 impl Repository {
     /// The one that holds `root`.
     pub fn find(root: &Utf8Path) -> Result<Self> {
-        let mut found = Self { root: Utf8Path::new(".").join(root), prefix: Utf8PathBuf::new() };
-        found.prefix = found.line(&["rev-parse", "--show-prefix"])?.into();
-        Ok(found)
+        let root = Utf8Path::new(".").join(root);
+        Ok(Self { prefix: git::prefix(&root)?.into(), root })
     }
 
     /// Starts where `HEAD` left the history of `revision`, as a pull request's diff does. It has no
     /// lines yet.
     pub fn since(&self, revision: &str) -> Result<Diff> {
-        let is_shallow = self.line(&["rev-parse", "--is-shallow-repository"])? == "true";
+        let is_shallow =
+            git::line(&self.root, &["rev-parse", "--is-shallow-repository"])? == "true";
         let mend = |otherwise| match is_shallow {
             true => {
                 "this clone is shallow: run `git fetch --unshallow`, or clone with \
@@ -61,14 +59,9 @@ impl Repository {
             }
             false => otherwise,
         };
-        let commit = format!("{revision}^{{commit}}");
-        let commit =
-            self.line(&["rev-parse", "--verify", "--end-of-options", &commit]).map_err(|_| {
-                Error::usage(format!("git does not know the revision `{revision}`")).hint(mend(
-                    "fetch it first; a branch of the remote has a name such as `origin/main`",
-                ))
-            })?;
-        let base = self.line(&["merge-base", &commit, "HEAD"]).map_err(|_| {
+        let hint = mend("fetch it first; a branch of the remote has a name such as `origin/main`");
+        let commit = git::resolve(&self.root, revision).map_err(|error| error.hint(hint))?;
+        let base = git::line(&self.root, &["merge-base", &commit, "HEAD"]).map_err(|_| {
             Error::usage(format!("git finds no commit that `{revision}` and `HEAD` share"))
                 .hint(mend("name the branch that this one was started from"))
         })?;
@@ -93,7 +86,7 @@ impl Repository {
             .filter(|at| at.file_name().is_some() && self.root.join(at).join(".git").exists());
         let named = others.chain(submodules).map(|path| format!(":(literal){path}"));
 
-        let mut command = self.git(["diff"]);
+        let mut command = git::command(&self.root, &["diff"]);
         command.args(PATCH_FLAGS).args([&diff.base, "--", ":(top)*.rs"]).args(named);
         let scratch = tempfile::tempdir()?;
         if let Some(index) = self.index_with_untracked(&files, scratch.path())? {
@@ -114,14 +107,12 @@ impl Repository {
         files: &BTreeSet<&str>,
         scratch: &std::path::Path,
     ) -> Result<Option<std::path::PathBuf>> {
-        let mut list = self.git(["ls-files", "-z", "--others", "--exclude-standard", "--", ":/"]);
-        let listed = process::stdout(&mut list, "git ls-files", Exit::Unfinished)?;
-        let untracked = listed.split(|&byte| byte == 0).map(text::name_of);
-        let untracked = Vec::from_iter(untracked.filter(|path| files.contains(path.as_str())));
+        let mut untracked = git::untracked(&self.root)?;
+        untracked.retain(|path| files.contains(path.as_str()));
         if untracked.is_empty() {
             return Ok(None);
         }
-        let own = self.root.join(self.line(&["rev-parse", "--git-path", "index"])?);
+        let own = self.root.join(git::line(&self.root, &["rev-parse", "--git-path", "index"])?);
         let [index, names, objects] = ["index", "names", "objects"].map(|name| scratch.join(name));
         if own.exists() {
             // By the index's date, git tells which files may have changed within the second.
@@ -131,28 +122,14 @@ impl Repository {
         }
         fs_err::write(&names, untracked.join("\0"))?;
         fs_err::create_dir(&objects)?;
-        let mut add = self.git([
-            "--literal-pathspecs",
-            "-c",
-            "core.splitIndex=false",
-            "add",
-            "--intent-to-add",
-        ]);
+        let mut add = git::command(
+            &self.root,
+            &["--literal-pathspecs", "-c", "core.splitIndex=false", "add", "--intent-to-add"],
+        );
         add.args(["--pathspec-file-nul", "--pathspec-from-file"]).arg(names);
         add.env("GIT_INDEX_FILE", &index).env("GIT_OBJECT_DIRECTORY", objects);
         process::stdout(&mut add, "git add", Exit::Unfinished)?;
         Ok(Some(index))
-    }
-
-    fn git(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
-        let mut command = Command::new("git");
-        command.current_dir(&self.root).args(args);
-        command
-    }
-
-    fn line(&self, args: &[&str]) -> Result<String> {
-        let printed = process::stdout(&mut self.git(args), "git", Exit::Usage)?;
-        Ok(text::name_of(&printed).trim_end_matches('\n').to_owned())
     }
 }
 

@@ -7,17 +7,22 @@ use camino::Utf8Path;
 
 use super::{paths, process};
 use crate::error::{Error, Exit, Result};
+use crate::model::SourceTree;
 use crate::text;
 
-fn git(root: &Utf8Path, args: &[&str]) -> Result<Vec<u8>> {
+pub(super) fn command(root: &Utf8Path, args: &[&str]) -> Command {
     let mut command = Command::new("git");
     // `status` would write the index, where the user's own git may be at work.
     command.current_dir(root).arg("--no-optional-locks").args(args);
-    process::stdout(&mut command, "git", Exit::Usage)
+    command
 }
 
-fn line(root: &Utf8Path, args: &[&str]) -> Result<String> {
-    Ok(String::from_utf8_lossy(&git(root, args)?).trim_end_matches('\n').to_owned())
+fn git(root: &Utf8Path, args: &[&str]) -> Result<Vec<u8>> {
+    process::stdout(&mut command(root, args), "git", Exit::Usage)
+}
+
+pub(super) fn line(root: &Utf8Path, args: &[&str]) -> Result<String> {
+    Ok(text::name_of(&git(root, args)?).trim_end_matches('\n').to_owned())
 }
 
 fn listed(root: &Utf8Path, args: &[&str]) -> Result<Vec<String>> {
@@ -25,7 +30,7 @@ fn listed(root: &Utf8Path, args: &[&str]) -> Result<Vec<String>> {
     Ok(listed.split(|&byte| byte == 0).filter(|path| !path.is_empty()).map(text::name_of).collect())
 }
 
-fn untracked(root: &Utf8Path) -> Result<Vec<String>> {
+pub(super) fn untracked(root: &Utf8Path) -> Result<Vec<String>> {
     listed(root, &["ls-files", "-z", "--others", "--exclude-standard", "--", ":/"])
 }
 
@@ -34,25 +39,36 @@ pub fn top(root: &Utf8Path) -> Option<&Utf8Path> {
     root.ancestors().find(|above| above.join(".git").exists())
 }
 
+/// The way from the top of the repository to `root`.
+pub(super) fn prefix(root: &Utf8Path) -> Result<String> {
+    line(root, &["rev-parse", "--show-prefix"])
+}
+
+/// The caller's hint says how to come by a revision that git lacks.
+pub(super) fn resolve(root: &Utf8Path, revision: &str) -> Result<String> {
+    line(root, &["rev-parse", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")])
+        .map_err(|_| Error::usage(format!("git does not know the revision `{revision}`")))
+}
+
 /// The commit that a user means.
 pub fn commit(root: &Utf8Path, revision: &str) -> Result<String> {
-    git(root, &["rev-parse", "--show-prefix"])
+    prefix(root)
         .map_err(|error| error.hint("`--since` needs a git repository; `--changed` does not"))?;
-    let name = format!("{revision}^{{commit}}");
-    line(root, &["rev-parse", "--verify", "--end-of-options", &name]).map_err(|_| {
-        Error::usage(format!("git does not know the revision `{revision}`"))
-            .hint("a shallow clone must fetch it first; `--changed` needs no history")
+    resolve(root, revision).map_err(|error| {
+        error.hint("a shallow clone must fetch it first; `--changed` needs no history")
     })
 }
 
-/// The commit that is checked out, if no file that git tracks differs from it.
-pub fn clean_commit(root: &Utf8Path) -> Option<String> {
+/// The commit that is checked out, if no file that git tracks differs from it, and git tracks all
+/// Rust files of the `source`.
+pub fn clean_commit(root: &Utf8Path, source: &SourceTree) -> Option<String> {
     top(root)?;
     let status =
         line(root, &["status", "--porcelain=v2", "--branch", "--untracked-files=no"]).ok()?;
     let commit = status.lines().find_map(|line| line.strip_prefix("# branch.oid "))?;
     let is_clean = status.lines().all(|line| line.starts_with('#')) && commit != "(initial)";
-    is_clean.then(|| commit.to_owned())
+    let is_code = |path: &String| path.ends_with(".rs") && source.hashes.contains_key(path);
+    (is_clean && !untracked(root).ok()?.iter().any(is_code)).then(|| commit.to_owned())
 }
 
 /// A commit is its own ancestor.
@@ -69,7 +85,7 @@ pub fn files(root: &Utf8Path) -> Result<BTreeSet<String>> {
 /// Each file of the repository that differs from `commit`, with its contents there if it had any.
 /// Paths start at `root`.
 pub fn older_files(root: &Utf8Path, commit: &str) -> Result<Vec<(String, Option<Vec<u8>>)>> {
-    let prefix = line(root, &["rev-parse", "--show-prefix"])?;
+    let prefix = prefix(root)?;
     let mut files = Vec::from_iter(untracked(root)?.into_iter().map(|path| (path, None)));
     let diff = ["diff", "-z", "--name-only", "--no-renames", "--no-relative", commit, "--"];
     for from_top in listed(root, &diff)? {

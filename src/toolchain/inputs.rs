@@ -19,7 +19,7 @@ pub struct Inputs {
     pub files: BTreeSet<PathBuf>,
     /// Those of them that a build script has named. In a directory, cargo then ignores nothing.
     pub named: BTreeSet<PathBuf>,
-    /// What the compiler has read in crates that use procedural macros. Cargo may know nothing of it.
+    /// What the compiler has read in crates that may use procedural macros. Cargo may know nothing of it.
     pub untold: BTreeSet<PathBuf>,
     pub variables: BTreeSet<String>,
 }

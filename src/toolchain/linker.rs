@@ -13,7 +13,7 @@ use rustc_hash::FxHashSet;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::process;
+use super::{arguments, process};
 use crate::error::{Error, Exit, Result};
 use crate::llvm::code::{Graph, Roots, Unit};
 use crate::model::{Part, Prints, digest};
@@ -58,6 +58,7 @@ impl Linking {
     /// Makes the compiler call us for its linker. We go by the linker's own name, from which rustc
     /// tells what kind it is.
     pub fn intercept(&self, rustc: &mut Command, words: &[OsString]) -> Result<()> {
+        let target = arguments::after(words, "--target");
         let words = || words.iter().filter_map(|word| word.to_str());
         let mut given =
             words().filter_map(|word| word.trim_start_matches("-C").strip_prefix("linker="));
@@ -74,7 +75,6 @@ impl Linking {
         } else {
             rustc.arg(format!("-Clinker={}", directory.join(name).display()));
         }
-        let target = words().skip_while(|word| *word != "--target").nth(1);
         let probe = words().next().and_then(|compiler| self.probe(compiler, target).ok());
         let orders = Orders { linking: self.clone(), linker, probe };
         rustc.env(VARIABLE, serde_json::to_string(&orders).map_err(Error::unfinished)?);
@@ -156,9 +156,8 @@ pub fn main(own_name: &OsStr, args: &[OsString]) -> Option<Result<Exit>> {
 impl Orders {
     fn link(&self, args: &[OsString]) -> Result<Exit> {
         let words = expanded(args);
-        let Some(output) = words.iter().skip_while(|word| *word != "-o").nth(1).map(Path::new)
-        else {
-            return process::replace_with(self.linker(args), || ());
+        let Some(output) = arguments::after(&words, "-o").map(Path::new) else {
+            return process::replace_with(self.linker(args));
         };
         let _ = fs_err::remove_file(beside(output, PRINTS));
         // A std that is a shared library makes its calls past the probe.
@@ -182,7 +181,7 @@ impl Orders {
             )?;
         }
         // The probe may be at fault. If not, the linker says what is.
-        if is_linked { Ok(Exit::Success) } else { process::replace_with(self.linker(args), || ()) }
+        if is_linked { Ok(Exit::Success) } else { process::replace_with(self.linker(args)) }
     }
 
     fn linker(&self, args: &[OsString]) -> Command {
@@ -195,6 +194,14 @@ impl Orders {
         command
     }
 
+    /// Whether a word names a library or a tool that comes with the compiler.
+    fn is_compilers(&self, word: &str) -> bool {
+        let name = word.rsplit('/').next().unwrap_or(word);
+        let is_ours = || self.linking.roots.iter().any(|root| word.contains(&format!("{root}/")));
+        ["libstd-", "libcompiler_builtins-"].iter().any(|start| name.starts_with(start))
+            || word.contains("/rustlib/") && !is_ours()
+    }
+
     fn prints(&self, words: &[String], output: &Path) -> Result<Prints> {
         let (mut objects, mut libraries, mut unit) = (Vec::new(), Vec::new(), Unit::default());
         let roots = Roots::new(&self.linking.roots);
@@ -205,11 +212,7 @@ impl Orders {
         let directories = Vec::from_iter(directories.filter(|own| !own.is_empty()).map(Path::new));
         let mut others = Vec::from_iter(words.iter().filter(|word| Path::new(word) != output));
         // The compiler's version stands for its own libraries.
-        others.retain(|word| {
-            !word.contains("/rustlib/")
-                && !word.contains("libstd-")
-                && !word.contains("libcompiler_builtins-")
-        });
+        others.retain(|word| !self.is_compilers(word));
         let mut seen = std::collections::BTreeSet::new();
         for word in others.into_iter().filter(|word| seen.insert(*word)) {
             let files = match word.strip_prefix("-l") {
@@ -242,6 +245,9 @@ impl Orders {
             if !word.contains('/') {
                 unit.add_opaque(word.as_bytes());
             }
+        }
+        if objects.is_empty() {
+            return Err(Error::unfinished("the linker was given no object file"));
         }
         let read_own = || -> io::Result<_> {
             let bytes = objects.iter().map(fs_err::read).collect::<io::Result<Vec<_>>>()?;

@@ -7,16 +7,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::inputs::{Inputs, SEEN_BY_COMPILER};
-use super::linker;
+use super::{arguments, linker};
 use crate::error::Result;
 use crate::platform::{self, Call, Use};
 
-/// Whether these arguments of rustc give it a procedural macro.
-pub fn has_macros(rustc: &[OsString]) -> bool {
-    let is_macro = |word: &OsString| {
-        Path::new(word).extension() == Some(std::env::consts::DLL_EXTENSION.as_ref())
-    };
-    rustc.windows(2).any(|pair| pair[0] == "--extern" && is_macro(&pair[1]))
+/// Whether these arguments of rustc give it a dependency. Any can pass on a procedural macro.
+pub fn may_have_macros(rustc: &[OsString]) -> bool {
+    arguments::after(rustc, "--extern").is_some()
 }
 
 /// Runs `command`, and notes what it reads under `top` that its dep-info lacks. Returns its exit code.
@@ -28,7 +25,8 @@ pub fn compile(mut command: Command, rustc: &[OsString], top: &Path, build: &Pat
         }
         _ => {}
     })?;
-    if let Some(dep_info) = dep_info(rustc).filter(|_| code == 0) {
+    if let Some(output) = arguments::output(rustc).filter(|_| code == 0) {
+        let dep_info = output.with_added_extension("d");
         let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
         let told = BTreeSet::from_iter(Inputs::of_crate(&dep_info).files.iter().map(real));
         let untold =
@@ -37,11 +35,4 @@ pub fn compile(mut command: Command, rustc: &[OsString], top: &Path, build: &Pat
         linker::save(&dep_info.with_extension(SEEN_BY_COMPILER), &untold)?;
     }
     Ok(code)
-}
-
-fn dep_info(rustc: &[OsString]) -> Option<PathBuf> {
-    let words = || rustc.iter().filter_map(|word| word.to_str());
-    let after = |flag: &str| words().skip_while(|word| *word != flag).nth(1);
-    let suffix = words().find_map(|word| word.strip_prefix("extra-filename=")).unwrap_or_default();
-    Some(Path::new(after("--out-dir")?).join(format!("{}{suffix}.d", after("--crate-name")?)))
 }

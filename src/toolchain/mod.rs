@@ -1,6 +1,7 @@
-//! The only code that starts other programs.
+//! Cargo, nextest, git and LLVM's tools: starting them, and reading what they leave.
 
 pub mod archive;
+mod arguments;
 pub mod attended;
 pub mod browser;
 pub mod cancel;

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io::Read;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
+use super::paths::tidied;
 use super::process;
 use crate::error::{Error, Exit, Result};
 use crate::model::Access;
@@ -30,6 +31,9 @@ const SYSTEM: [&str; 14] = [
     "/proc", "/sys", "/dev", "/run", "/etc", "/usr", "/bin", "/sbin", "/lib", "/lib64", "/opt",
     "/var", "/nix", "/snap",
 ];
+
+/// Those of them in which users keep things, and so links to what we follow.
+const HOSTS: [&str; 3] = ["/run", "/opt", "/var"];
 
 /// Which paths are followed.
 #[derive(Clone, Serialize, Deserialize)]
@@ -155,10 +159,14 @@ impl Witness for Notes<'_> {
 
 impl Notes<'_> {
     fn note(&mut self, path: PathBuf, how: Use) {
-        if !self.bounds.follows(&path) || self.bounds.is_loaders_guess(&path) {
+        let may_lead_home = || HOSTS.iter().any(|host| is_under(&path, host.as_ref()));
+        if !(self.bounds.follows(&path) || may_lead_home()) || self.bounds.is_loaders_guess(&path) {
             return;
         }
-        if !self.noted.insert((path.clone(), how)) {
+        if matches!(how, Use::Create | Use::Replace | Use::Move) {
+            // Any path may lead elsewhere from now on.
+            self.noted.clear();
+        } else if !self.noted.insert((path.clone(), how)) {
             return;
         }
         // A link can be pointed elsewhere, and can be gone by the end, so both ends count.
@@ -289,13 +297,4 @@ fn resolved(path: &Path) -> PathBuf {
         .ancestors()
         .find_map(|above| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?)));
     tidied(found.as_deref().unwrap_or(path))
-}
-
-/// Without `.` and `..`, as if it had no links.
-fn tidied(path: &Path) -> PathBuf {
-    let mut tidy = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir { _ = tidy.pop() } else { tidy.push(part) }
-    }
-    tidy
 }

@@ -99,8 +99,8 @@ pub fn stdout(command: &mut Command, what: &str, exit: Exit) -> Result<Vec<u8>> 
 }
 
 /// See [`platform::replace_process`].
-pub fn replace_with(mut command: Command, ended: impl FnOnce()) -> Result<Exit> {
-    let error = platform::replace_process(&mut command, ended);
+pub fn replace_with(mut command: Command) -> Result<Exit> {
+    let error = platform::replace_process(&mut command);
     Err(not_started(&command, &error))
 }
 

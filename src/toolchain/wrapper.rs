@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::cargo_config::CargoConfig;
 use super::linker::Linking;
 use super::workspace::{Workspace, binary_kind};
-use super::{git, inputs, macro_inputs, paths, process};
+use super::{arguments, git, inputs, macro_inputs, paths, process};
 use crate::error::{Error, Exit, Result};
 use crate::model::Compilation;
 use crate::platform::{HAS_CONTINUOUS_PROFILES as CONTINUOUS, HAS_ELF};
@@ -28,12 +28,13 @@ pub const PLAN_VARIABLE: &str = "COVREL_WRAPPER_PLAN";
 pub const PROFILE_NAME: &str = if CONTINUOUS { "%m%c.profraw" } else { "%m.profraw" };
 
 /// Raised when the wrapper or the linker comes to do something else with the same plan.
-const REVISION: u32 = 2;
+const REVISION: u32 = 3;
 
 const V0: &str = "-Csymbol-mangling-version=v0";
 
 #[derive(Serialize, Deserialize)]
 struct Plan {
+    target_dir: Utf8PathBuf,
     manifest_dirs: BTreeSet<Utf8PathBuf>,
     /// Those of them whose library has no test binary of its own, which would hold all its code.
     untested_dirs: BTreeSet<Utf8PathBuf>,
@@ -151,6 +152,7 @@ impl Instrumentation {
         let target_dir = workspace.own_dir().join(format!("build-{}", &key[..8]));
         Self {
             plan: Plan {
+                target_dir: target_dir.clone(),
                 manifest_dirs,
                 untested_dirs,
                 flags,
@@ -284,12 +286,7 @@ pub fn main(file: &Path, rustc: &[OsString]) -> Result<Exit> {
         None => rustc.to_vec(),
     };
     let mut command = process::command(plan.user_wrapper.iter().map(OsString::from).chain(own))?;
-    let is_program = rustc
-        .iter()
-        .skip_while(|word| *word != "--crate-type")
-        .nth(1)
-        .is_none_or(|kind| kind == "bin");
-    if let Some(comparable) = comparable.filter(|_| is_program) {
+    if let Some(comparable) = comparable.filter(|_| is_program(rustc)) {
         comparable.linking(file.parent().unwrap_or(file)).intercept(&mut command, rustc)?;
     }
     if let Some(name) = measured_crate(&plan, rustc) {
@@ -311,11 +308,11 @@ pub fn main(file: &Path, rustc: &[OsString]) -> Result<Exit> {
     if let [Some(out), Some(package)] = ["OUT_DIR", "CARGO_MANIFEST_DIR"].map(std::env::var_os) {
         // Nothing else says which package a build script's output is about.
         let note = Path::new(&out).with_file_name(inputs::PACKAGE);
-        if note.starts_with(file.ancestors().nth(2).unwrap_or(file)) {
+        if note.starts_with(&plan.target_dir) {
             fs_err::write(note, package.as_encoded_bytes())?;
         }
     }
-    match plan.comparable.filter(|own| own.is_local() && macro_inputs::has_macros(rustc)) {
+    match plan.comparable.filter(|own| own.is_local() && macro_inputs::may_have_macros(rustc)) {
         Some(Comparable { root, roots, .. }) => {
             let root = paths::canonical(&root);
             let top = git::top(&root).unwrap_or(&root);
@@ -326,7 +323,7 @@ pub fn main(file: &Path, rustc: &[OsString]) -> Result<Exit> {
                 roots[0].as_ref(),
             )?)
         }
-        None => process::replace_with(command, || ()),
+        None => process::replace_with(command),
     }
 }
 
@@ -353,11 +350,14 @@ fn is_product(rustc: &[OsString]) -> bool {
     !has_type("proc-macro") && !is_build_script
 }
 
+/// A test binary has no type.
+fn is_program(rustc: &[OsString]) -> bool {
+    arguments::after(rustc, "--crate-type").is_none_or(|kind| kind == "bin")
+}
+
 /// Turns optimization off, and has a program's object file written in the program's place.
 fn unlinked(rustc: &[OsString]) -> Vec<OsString> {
-    let words = || rustc.iter().filter_map(|word| word.to_str());
-    let after = |flag: &str| words().skip_while(|word| *word != flag).nth(1);
-    let setting = |name: &str| words().find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
+    let setting = |name| arguments::setting(rustc, name);
     let mut own = rustc.to_vec();
     own.push("-Copt-level=0".into());
     // Cargo leaves this to follow the level that it asked for.
@@ -366,17 +366,11 @@ fn unlinked(rustc: &[OsString]) -> Vec<OsString> {
     {
         own.push("-Cdebug-assertions=off".into());
     }
-    if let (None | Some("bin"), Some(directory), Some(name)) =
-        (after("--crate-type"), after("--out-dir"), after("--crate-name"))
-    {
-        let program = format!("{name}{}", setting("extra-filename").unwrap_or_default());
+    if let Some(program) = arguments::output(rustc).filter(|_| is_program(rustc)) {
         own.retain(|word| word != "--emit=dep-info,link");
         // rustc splits the value at commas, which the path above the workspace may hold.
-        let directory = std::env::current_dir()
-            .ok()
-            .and_then(|cwd| pathdiff::diff_paths(directory, cwd))
-            .unwrap_or_else(|| directory.into());
-        own.push(format!("--emit=dep-info,obj={}", directory.join(program).display()).into());
+        let near = std::env::current_dir().ok().and_then(|cwd| pathdiff::diff_paths(&program, cwd));
+        own.push(format!("--emit=dep-info,obj={}", near.unwrap_or(program).display()).into());
         own.push("-Ccodegen-units=1".into());
     }
     own

@@ -142,3 +142,11 @@ fn twins_missing_files_and_variables_count() {
     sandbox.set("RUSTDOCFLAGS", "--cfg later");
     assert_eq!(failed(&sandbox), ["!S<u8>", "!f", "!f #2"]);
 }
+
+#[test]
+fn a_run_finds_a_doctest_that_is_all_that_is_new() {
+    let sandbox = Sandbox::library("/// Nothing.\npub fn f() {}\n#[test] fn unit() {}");
+    sandbox.covrel("collect --doctests").succeeds();
+    sandbox.edit("src/lib.rs", "/// Nothing.", "/// ```\n/// panic!();\n/// ```");
+    sandbox.covrel("run --doctests").exits(100);
+}

@@ -28,6 +28,18 @@ pub fn apart() -> u32 {
 ";
 
 #[test]
+fn an_import_leaves_the_history_of_runs() {
+    let sandbox = Sandbox::with_tests("#[test] fn adds() { add(1, 1); }");
+    sandbox.covrel("collect").succeeds();
+    sandbox.import(1, &[("other test", 1.0, &[0])]);
+    sandbox.covrel("collect").succeeds();
+    assert_eq!(
+        sandbox.covrel("history adds --format json").succeeds().json()["tests"][0]["runs"],
+        2
+    );
+}
+
+#[test]
 fn a_name_narrows_a_run_as_it_does_nextests() {
     let sandbox = Sandbox::library(SOURCE);
     sandbox.covrel("collect").succeeds();

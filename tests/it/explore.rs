@@ -299,6 +299,19 @@ fn a_function_needs_no_configuration_and_starts_from_its_tests() {
 }
 
 #[test]
+fn a_function_is_found_through_a_path_attribute_and_takes_optional_references() {
+    let sandbox = Sandbox::library("#[path = \"other/place.rs\"] pub mod m; #[test] fn t() {}");
+    let function = "pub fn f(a: Option<&String>, b: Option<&str>, c: Option<&Vec<u8>>) -> bool {
+        a.is_some() && b.is_some() && c.is_some()
+    }";
+    sandbox.write("src/other/place.rs", function);
+    sandbox
+        .covrel("explore f --time 1s")
+        .succeeds()
+        .says("one::m::f(a.as_ref(), b.as_deref(), c.as_ref())");
+}
+
+#[test]
 fn mistakes_are_shown_at_their_line() {
     let sandbox = Sandbox::of("triangle");
     let config = sandbox.read("covrel.toml");

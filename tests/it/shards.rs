@@ -130,3 +130,12 @@ fn a_selection_splits_into_shards_of_even_duration() {
     });
     assert_eq!(sorted(ran.collect()), sandbox.nextest_list(&[]));
 }
+
+#[test]
+fn a_shard_that_must_collect_for_itself_answers_for_every_test() {
+    let sandbox = Sandbox::library("#[test] fn fails() { panic!() } #[test] fn passes() {}");
+    for number in 1..=2 {
+        sandbox.covrel(&format!("run --partition hash:{number}/2")).exits(100);
+        fs_err::remove_file(sandbox.path("target/covrel/store.db")).unwrap();
+    }
+}

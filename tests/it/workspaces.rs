@@ -236,8 +236,19 @@ fn a_workspace_can_have_an_odd_path_and_can_move() {
         format!("#[path = \"ü b%.rs\"] pub mod m; use m::add; {TEST}"),
     );
     sandbox.write(&format!("{first}/src/ü b%.rs"), ADD);
+    let script = r#"fn main() {
+        println!("cargo:rerun-if-changed=mark");
+        println!("cargo:rustc-env=MARK={}", std::fs::read_to_string("mark").unwrap());
+    }"#;
+    let (mark, marked) =
+        (format!("{first}/mark"), r#"#[test] fn marked() { assert_eq!(env!("MARK"), "1"); }"#);
+    sandbox.write(&format!("{first}/build.rs"), script).write(&mark, "1");
+    sandbox.write(&format!("{first}/tests/mark.rs"), marked).write("temporary/keep", "");
+    sandbox.set("TMPDIR", &sandbox.path("temporary").display().to_string());
     sandbox.run_in(first);
-    sandbox.covrel("run").succeeds().says("1 passed");
+    sandbox.covrel("run").succeeds().says("2 passed");
+    sandbox.write(&mark, "2").covrel("run --changed").exits(100);
+    sandbox.write(&mark, "1").covrel("run --changed").succeeds();
     let before = sandbox.export("line");
     assert_eq!(before.1["one a"]["src/ü b%.rs:2"], 1);
 

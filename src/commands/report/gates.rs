@@ -1,5 +1,6 @@
 //! The flags that make a report pass or fail.
 
+use crate::commands::flags::percentage;
 use crate::measuring::report::gates::Gate;
 use crate::model::EntityKind;
 
@@ -52,11 +53,4 @@ impl From<GateFlags> for Vec<Gate> {
         gates.extend(flags.fail_under_file_lines.map(Gate::FileUnder));
         gates
     }
-}
-
-fn percentage(text: &str) -> Result<f64, &'static str> {
-    let number = text.trim().trim_end_matches('%').trim().parse().ok();
-    number
-        .filter(|n| (0.0..=100.0).contains(n))
-        .ok_or("expected a number from 0 to 100, as in 87.5")
 }

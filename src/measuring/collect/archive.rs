@@ -39,9 +39,10 @@ pub fn create_archive(
     workspace: &Workspace,
     request: &Request,
     nextest: &NextestOptions,
+    source: SourceTree,
 ) -> Result<()> {
     let Built { build, mut source, stamp, cargo_config, scratch, .. } =
-        Built::new(workspace, request, nextest, changes::scan(workspace)?)?;
+        Built::new(workspace, request, nextest, source)?;
     let instrumentation = built::instrumentation(workspace, request, &cargo_config)?;
     let mut programs = Programs::new(build.directory(), build.test_binaries());
     let prints = build.programs().into_iter().filter_map(|path| {

@@ -80,7 +80,7 @@ impl Built {
         events::emit(Event::BuildingTests);
         let root = workspace.root();
         let (build, commit) = std::thread::scope(|scope| {
-            let commit = scope.spawn(|| git::clean_commit(root));
+            let commit = scope.spawn(|| git::clean_commit(root, &source));
             let build =
                 Build::new(workspace, request, nextest, Some(&instrumentation), &scratch.path);
             (build, commit.join().ok().flatten())

@@ -11,12 +11,12 @@ use crate::model::{
     SourceTree, Spectrum, Subject, Suite, Test, TestName,
 };
 use crate::platform::shim::DISTURBED;
-use crate::selecting::changes::{Entities, InputRule, Renumbering};
+use crate::selecting::changes::{Entities, Renumbering};
 use crate::selecting::rules;
 
 pub struct Earlier<'a> {
     suite: Suite,
-    pub(super) source: SourceTree,
+    pub source: SourceTree,
     coverage: BTreeMap<EntityKind, Coverage>,
     evidence: Evidence,
     config: &'a Config,
@@ -94,7 +94,7 @@ impl<'a> Earlier<'a> {
         let kept = stored.map(|id| {
             let mut test = self.suite[id].clone();
             // Nothing else would remember that a rule has taken it.
-            let is_taken = InputRule::first_for(&rules, &test.name, &changed).is_some();
+            let is_taken = rules.iter().any(|rule| rule.takes(&test.name, &changed));
             let facts = self.evidence.of_tests[id.index()].as_ref().filter(|_| !is_taken);
             let differs = |at: usize| broken[at] && self.evidence.ground.facts[at] != Fact::FAILURE;
             let is_same = facts.is_some() && !self.evidence.facts_of(id.index()).any(differs);

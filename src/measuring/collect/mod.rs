@@ -24,8 +24,7 @@ pub use session::Session;
 
 use crate::error::Result;
 use crate::events::{self, Event};
-use crate::model::{Collection, History, Request, Shard, TestResult};
-use crate::selecting::changes;
+use crate::model::{Collection, History, Request, Shard, SourceTree, TestResult};
 use crate::toolchain::nextest::{NextestOptions, Showing};
 use crate::toolchain::workspace::Workspace;
 
@@ -56,12 +55,9 @@ pub fn collect(
     workspace: &Workspace,
     request: &Request,
     nextest: &NextestOptions,
+    source: SourceTree,
     options: CollectOptions<'_>,
 ) -> Result<Collected> {
-    let source = match options.earlier {
-        Some(earlier) => changes::scan_again(workspace, &earlier.source)?,
-        None => changes::scan(workspace)?,
-    };
     measure(workspace, Built::new(workspace, request, nextest, source)?, options)
 }
 

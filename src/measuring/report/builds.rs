@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::error::{Error, Result};
 use crate::model::{
-    Collection, Coverage, Entity, EntityId, EntityKind, Evidence, Place, Span, Spectrum, Suite,
-    Test,
+    Collection, Coverage, Entity, EntityId, EntityKind, Evidence, Spectrum, Suite, Test,
 };
 
 /// Each build has a name for messages. A test that is in several has the sum of its counts.
@@ -66,18 +65,10 @@ fn suite(builds: &[Collection]) -> Suite {
 }
 
 fn coverage(kind: EntityKind, parts: &[(&Suite, &Coverage)], suite: &Suite) -> Coverage {
-    // A function is known by its start: its end and its paths depend on what is compiled.
-    let identity = |entity: &Entity| match (&entity.place, kind) {
-        (Some(Place { path, span }), EntityKind::Function) => {
-            let span = Span { end: span.start, ..*span };
-            Entity::new(Place { path: path.clone(), span }, "")
-        }
-        _ => entity.clone(),
-    };
     let mut alike = BTreeMap::<Entity, Vec<(usize, usize)>>::new();
     for (part, (_, own)) in parts.iter().enumerate() {
         for (index, entity) in own.entities.iter().enumerate() {
-            alike.entry(identity(entity)).or_default().push((part, index));
+            alike.entry(entity.identity(kind)).or_default().push((part, index));
         }
     }
     let mut ids =

@@ -9,6 +9,7 @@ use super::markers::{self, Markers};
 use crate::model::{Coverage, EntityKind, Place};
 use crate::selecting::syntax::{self, Attributes};
 use crate::text;
+use crate::toolchain::paths::normalized;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -121,10 +122,8 @@ fn written(texts: &BTreeMap<String, String>) -> BTreeMap<&str, Written<'_>> {
                 // Any file can be a crate's root, whose modules are beside it.
                 let file = Utf8Path::new(path);
                 let places = [module.files(file, false), module.files(file, true)].concat();
-                let mut known =
-                    places.iter().map(|(child, _)| super::joined("".into(), child.as_str()));
                 let child =
-                    known.find_map(|child| texts.get_key_value(&child.as_str().replace('\\', "/")));
+                    places.iter().find_map(|(own, _)| texts.get_key_value(&normalized(own)));
                 due.extend(child.map(|(child, _)| (child.as_str(), true)));
             }
         }

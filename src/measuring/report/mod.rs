@@ -20,7 +20,6 @@ pub mod why;
 
 use std::collections::BTreeMap;
 
-use camino::{Utf8Component, Utf8Path, Utf8PathBuf};
 use changed::Changed;
 use exclusion::Cause;
 use figures::ByKind;
@@ -196,17 +195,4 @@ pub fn notes_on_tests(plan: &Plan) -> impl Iterator<Item = String> {
 /// For formats that cannot carry a control character, or would take it for the end of a record.
 fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), "\u{fffd}")
-}
-
-/// `path` from `root`, with no `..` that can be taken out.
-pub fn joined(root: &Utf8Path, path: &str) -> Utf8PathBuf {
-    let mut joined = root.to_owned();
-    for part in Utf8Path::new(path).components() {
-        if part == Utf8Component::ParentDir && joined.file_name().is_some() {
-            joined.pop();
-        } else {
-            joined.push(part);
-        }
-    }
-    joined
 }

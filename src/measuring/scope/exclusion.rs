@@ -35,9 +35,9 @@ impl<'a> Exclusion<'a> {
                 let error = definition.error(item, "this store has no functions to exclude");
                 return Err(error.hint("exclude the file by its path, or collect the spectra here"));
             }
-            let is_match = pattern::files(text);
+            let set = pattern::files(text);
             let named = files.iter().filter(|file| {
-                is_match(file) || packages.by_name(file).is_some_and(|path| is_match(&path))
+                set.is_match(file) || packages.by_name(file).is_some_and(|path| set.is_match(&path))
             });
             let named: Vec<&str> = named.copied().collect();
             let is_file = !named.is_empty() || text.contains(['/', '\\', '.']);

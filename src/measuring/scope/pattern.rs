@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use globset::GlobBuilder;
-
 use crate::llvm::symbol;
+use crate::text::PathSet;
 
 /// The function paths among `known` that `pattern` names. `*` stands for any text.
 ///
@@ -33,19 +32,9 @@ fn is_match(pattern: &str, text: &str) -> bool {
     between.and_then(|text| middle.split('*').try_fold(text, after)).is_some()
 }
 
-/// Whether a file is the one that `pattern` names, or is under that directory. `*` stays within a
-/// directory, and `**` does not.
-pub fn files(pattern: &str) -> impl Fn(&str) -> bool + use<> {
-    let pattern = pattern.trim().replace('\\', "/");
-    let pattern = pattern.trim_start_matches("./").trim_end_matches('/').to_owned();
-    let glob = GlobBuilder::new(&pattern).literal_separator(true).build();
-    let glob = glob.ok().map(|glob| glob.compile_matcher());
-    move |path| {
-        let directories = path.match_indices('/').map(|(slash, _)| &path[..slash]);
-        directories
-            .chain([path])
-            .any(|path| path == pattern || glob.as_ref().is_some_and(|glob| glob.is_match(path)))
-    }
+/// The files that `pattern` names, with slashes of either kind.
+pub fn files(pattern: &str) -> PathSet {
+    PathSet::of(&pattern.trim().replace('\\', "/"))
 }
 
 #[cfg(test)]
@@ -68,8 +57,12 @@ mod tests {
     #[test]
     fn a_file_goes_by_its_path_its_directory_or_a_glob() {
         for pattern in ["src/debug/**", "./src/debug/", "src\\debug\\a.rs", "**/a.rs"] {
-            assert!(files(pattern)("src/debug/a.rs"), "{pattern}");
+            assert!(files(pattern).is_match("src/debug/a.rs"), "{pattern}");
         }
-        assert!(["src/*.rs", "src/deb", "debug", ""].iter().all(|p| !files(p)("src/debug/a.rs")));
+        assert!(
+            ["src/*.rs", "src/deb", "debug", ""]
+                .iter()
+                .all(|p| !files(p).is_match("src/debug/a.rs"))
+        );
     }
 }

@@ -64,8 +64,8 @@ pub fn observe(context: &Context<'_>) -> Result<Observed> {
         if coverage.kind == EntityKind::Function {
             observed.note = check_functions(&executed, stored)?;
         }
-        let executed: FxHashSet<_> = executed.iter().map(|e| identity(coverage.kind, e)).collect();
-        let standing = |entity| match executed.contains(&identity(coverage.kind, entity)) {
+        let executed: FxHashSet<_> = executed.iter().map(|e| e.identity(coverage.kind)).collect();
+        let standing = |entity: &Entity| match executed.contains(&entity.identity(coverage.kind)) {
             true => Standing::Inside,
             false => Standing::Outside,
         };
@@ -112,23 +112,14 @@ fn unmeasured_files<'a>(
     regions.map(|region| &*region.file).collect()
 }
 
-/// A function's label and its end depend on which instances a build has.
-pub(super) fn identity(kind: EntityKind, entity: &Entity) -> Entity {
-    let mut entity = entity.clone();
-    if let (EntityKind::Function, Some(place)) = (kind, &mut entity.place) {
-        (place.span.end, entity.label) = (place.span.start, "".into());
-    }
-    entity
-}
-
 /// Entities are joined by place, so a function that has moved or grown would spoil the scope.
 fn check_functions(executed: &[&Entity], stored: &[Entity]) -> Result<Option<String>> {
     let places: FxHashSet<_> = stored.iter().map(|function| &function.place).collect();
-    let starts: FxHashSet<_> = stored.iter().map(|f| identity(EntityKind::Function, f)).collect();
+    let starts: FxHashSet<_> = stored.iter().map(|f| f.identity(EntityKind::Function)).collect();
     let paths: BTreeSet<_> = stored.iter().flat_map(Entity::paths).collect();
     let mut absent = Vec::new();
     for function in executed.iter().filter(|function| !places.contains(&function.place)) {
-        let has_start = starts.contains(&identity(EntityKind::Function, function));
+        let has_start = starts.contains(&function.identity(EntityKind::Function));
         let is_shared = function.paths().nth(1).is_some();
         match function.paths().find(|path| paths.contains(path)) {
             Some(path) if !(has_start && is_shared) => {

@@ -20,22 +20,12 @@ use crate::text;
 use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::workspace::Workspace;
 
-/// As in [`Settings`], to which covrel.toml adds the thresholds.
-pub struct Assessing {
-    pub features: Features,
-    pub samples: usize,
-    pub confidence: f64,
-    pub target: Option<f64>,
-    pub allows_failures: bool,
-    pub fail_under: Option<f64>,
-    pub generations: usize,
-    pub population: usize,
-    pub seed: u64,
-    pub lists_inputs: bool,
-}
-
-/// Also returns the operations that were assessed.
-pub fn assess(project: &Project, asked: Assessing) -> Result<(Assessment, Vec<Operation>)> {
+/// The thresholds are those of covrel.toml. Also returns the operations that were assessed.
+pub fn assess(
+    project: &Project,
+    features: Features,
+    settings: Settings,
+) -> Result<(Assessment, Vec<Operation>)> {
     let timer = Stage::Load.start();
     let (workspace, config) = (project.workspace()?, project.config()?);
     let operations = inputs::complete(&config.operations()?, workspace.root())?;
@@ -47,30 +37,14 @@ pub fn assess(project: &Project, asked: Assessing) -> Result<(Assessment, Vec<Op
                  [operations.parse]\ncall = \"app::parse(&text)\"\ninputs.text = { type = \"str\", max_len = 20 }",
             ));
     }
-    let settings = Settings {
-        samples: asked.samples,
-        confidence: asked.confidence,
-        target: asked.target,
-        allows_failures: asked.allows_failures,
-        fail_under: asked.fail_under,
-        generations: asked.generations,
-        population: asked.population,
-        seed: asked.seed,
-        thresholds: config.thresholds()?,
-        lists_inputs: asked.lists_inputs,
-    };
+    let settings = Settings { thresholds: config.thresholds()?, ..settings };
     let profile = Profile::new(&operations)?;
     drop(timer);
 
     let _timer = Stage::Execute.start();
     let measured = config.assessed_packages();
-    let build = Build {
-        flavour: Flavour::Trace,
-        checks: Checks::Test,
-        measured,
-        features: asked.features,
-        branch: false,
-    };
+    let build =
+        Build { flavour: Flavour::Trace, checks: Checks::Test, measured, features, branch: false };
     let driver = Driver::build(workspace, &operations, &build)?;
     let worker = driver.worker()?;
     let (coupling, regions) = analyze(workspace, config, &operations.list, &driver, &worker)?;

@@ -81,5 +81,5 @@ pub fn archive(project: &Project, wanted: &Wanted, file: &Utf8Path) -> Result<()
         crate::events::warn("an archive cannot hold doctests, so its shards will run none");
     }
     let _timer = Stage::Execute.start();
-    collect::create_archive(file, project.workspace()?, &request, &nextest)
+    collect::create_archive(file, project.workspace()?, &request, &nextest, project.scan(None)?)
 }

@@ -11,7 +11,6 @@ use crate::pipeline::{
     Changes, Counting, Planned, Project, RunSettings, Wanted, edits, execute, plan, record,
     refresh, suspects,
 };
-use crate::selecting::changes;
 use crate::selecting::strategy::StrategyName;
 use crate::store::Rank;
 use crate::text;
@@ -60,7 +59,11 @@ pub fn run(project: &Project, selection: Selection, settings: RunSettings) -> Re
     }
     let held = match held {
         Held::Found(stored) => Held::Found(stored),
-        missing => Held::New(refresh::complete(project, &asked, missing)?.0),
+        missing => match refresh::complete(project, &asked, missing)? {
+            // Each machine would deal by its own durations, and a failing test could fall to none.
+            (_, ran) if !ran.passed && selection.shard.is_some() => return Ok(ran),
+            (stored, _) => Held::New(stored),
+        },
     };
     settings.apply(&mut asked.nextest);
     let fresh = refresh::refresh(project, &asked, held, freshness)?;
@@ -110,12 +113,7 @@ fn run_measured(project: &Project, planned: Planned, max_fail: Option<usize>) ->
         (Some(session), _) => session,
         (None, Some(source)) if plan.eligible().next().is_some() => {
             let (workspace, request) = (project.workspace()?, edits::to_build(&stored, &asked));
-            Session::build(
-                workspace,
-                &request,
-                &asked.nextest,
-                changes::scan_again(workspace, source)?,
-            )?
+            Session::build(workspace, &request, &asked.nextest, project.scan(Some(source))?)?
         }
         (None, _) => {
             plan.announce(&plan.summary(&[]));

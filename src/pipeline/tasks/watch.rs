@@ -45,7 +45,8 @@ pub fn watch(
     keys: &Receiver<Key>,
 ) -> Result<Exit> {
     let project = || Project::new(location.clone());
-    let lookout = Lookout::new(project().workspace()?);
+    let named = location.config.iter().chain(&selection.wanted.runner.config_file);
+    let lookout = Lookout::new(project().workspace()?, named);
     let logs = ["/dev/stdout", "/dev/stderr"].map(|stream| Path::new(stream).canonicalize());
     let logs = BTreeSet::from_iter(logs.into_iter().flatten());
     let mut watch = Watch { lookout, keys, written: logs.clone(), deferred: Vec::new() };
@@ -120,7 +121,7 @@ impl Watch<'_> {
     }
 
     fn learn(&mut self, project: &Project, run: &Selection) -> Result<()> {
-        let rules = project.config()?.inputs()?.into_iter().map(|(paths, _)| paths).collect();
+        let rules = project.config()?.input_paths()?;
         if let (_, Held::Found(stored)) = load::load(project, &run.wanted, Preference::Default)?
             && let Some(source) = &stored.source
         {

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::llvm::catalog::Catalog;
 use crate::llvm::{FunctionKey, symbol};
 use crate::model::{EntityId, EntityKind};
-use crate::probing::driver::counters;
+use crate::probing::driver::{START, counters};
 use crate::probing::ir::{Module, SymbolId, SymbolKind};
 
 /// Results of more kinds than this are not told apart.
@@ -134,7 +134,7 @@ fn called(modules: &[Module<'_>], entries: &[String]) -> Vec<FunctionKey> {
     // `assume`, `value` and `check` do not count.
     let calls = closure(entries.copied().collect()).into_iter().filter(|&(at, id)| {
         let name = modules[at][id].name;
-        name.contains("measure") && symbol::path(name) == "covrel_runtime::measure"
+        name.contains("measure") && symbol::path(name) == START
     });
     let reached = closure(calls.collect());
     let arrays = modules.iter().enumerate().flat_map(|(at, module)| {

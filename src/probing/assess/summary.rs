@@ -8,11 +8,12 @@ use super::checks::Check;
 use super::extent::{self, RegionsRun, Returned};
 use super::pool::{CaseId, Pool};
 use super::search::{Generation, Individual};
-use super::{Settings, bindings, bound};
+use super::{Settings, bound};
 use crate::error::Result;
 use crate::model::operation::Value;
 use crate::probing::coupling::Access;
 use crate::probing::driver::Outcome;
+use crate::probing::exploration::{Call, test_source};
 
 /// How many failing inputs are listed. All are counted.
 const LISTED_FAILURES: usize = 100;
@@ -294,17 +295,16 @@ fn failing_inputs(pool: &mut Pool<'_>, in_plain: &BTreeSet<CaseId>) -> Result<Ve
         let operation = &pool.profile.operations.list[pool.cases[*id].operation];
         let (kind, message) = describe(outcome);
         let arguments = operation.arguments(&values).into_iter();
-        let (call, steps) = (operation.call.text.trim(), operation.steps_taken(&values));
-        let call = match operation.steps.is_empty() {
-            true => call.to_owned(),
-            false => format!("let mut result = {{ {call} }};\n{}", steps.join("\n")),
-        };
+        let statements = test_source::body(&Call { operation, values: values.clone() }, false);
         Failure {
             operation: operation.name.clone(),
             kind,
             message: message.to_owned(),
             inputs: arguments.map(|argument| (argument.name.to_owned(), argument.code)).collect(),
-            reproduce: format!("{}\n{call}", bindings(operation, &values)),
+            reproduce: Vec::from_iter(
+                statements.lines().map(|line| line.strip_prefix("    ").unwrap_or(line)),
+            )
+            .join("\n"),
             in_plain_sample: in_plain.contains(id),
         }
     });

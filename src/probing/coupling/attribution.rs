@@ -35,7 +35,7 @@ impl Attribution<'_> {
     /// The first group that matches, or else the module.
     pub(super) fn component(&self, path: &str, module: &str) -> String {
         let matches = |pattern: &String| {
-            Utf8Path::new(path).starts_with(pattern)
+            text::PathSet::of(pattern).is_match(path)
                 || module.strip_prefix(pattern).is_some_and(|rest| rest.starts_with("::"))
                 || [path, module].iter().any(|name| text::matches_glob(pattern, name))
         };

@@ -76,7 +76,7 @@ impl Foreign {
 }
 
 fn effect(path: &str, mut touches: Vec<Touch>) -> Effect {
-    let name = path.rsplit("::").next().unwrap_or_default();
+    let name = symbol::last_segment(path);
     let is_of = |types: &[&str]| types.iter().any(|ty| path.contains(ty));
     let is_std = is_of(&["core::", "alloc::", "std::"]);
     let is_lock = is_of(&["::Mutex::", "::RwLock::", "::RefCell::", "::LazyLock"]);

@@ -10,12 +10,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Attribution;
 use super::program::RoutineId;
 use crate::llvm::symbol;
+use crate::probing::driver::START;
 use crate::probing::ir::{
-    Callee, Function, MetadataId, Module, Op, SymbolId, SymbolKind, Type, Unparsed, Value,
+    Callee, Function, MetadataId, Module, SymbolId, SymbolKind, Type, Unparsed, Value,
 };
-
-/// The function of the driver's runtime that makes the call.
-const START: &str = "covrel_runtime::measure";
 
 /// A function of the measured packages, or the operation's own expression.
 pub struct Measured<'m> {
@@ -156,21 +154,8 @@ impl<'m> Linker<'m> {
     fn note_addresses(&mut self, module: &'m Module<'m>, id: SymbolId) {
         let name = module[id].name;
         let routine = |id: SymbolId| self.numbers.get(module[id].name).copied();
-        if let Some(&own) = self.numbers.get(name) {
-            // A symbol that is named more often than it is called has its address taken.
-            let mut named: Vec<_> = module.references(id).collect();
-            let blocks = &self.measured[own as usize].function.blocks;
-            let called =
-                blocks.iter().flat_map(|block| &block.instructions).filter_map(|instruction| {
-                    match &instruction.op {
-                        Op::Call(call) => direct(&call.callee),
-                        _ => None,
-                    }
-                });
-            for callee in called.chain([id]) {
-                named.iter().position(|&other| other == callee).map(|at| named.swap_remove(at));
-            }
-            self.pointed_to.extend(named.into_iter().filter_map(routine));
+        if self.numbers.contains_key(name) {
+            self.pointed_to.extend(module.addresses_taken(id).filter_map(routine));
         } else if module[id].kind == SymbolKind::Variable && !name.starts_with("vtable") {
             self.pointed_to.extend(module.references(id).filter_map(routine));
         } else if module[id].kind == SymbolKind::Variable

@@ -7,7 +7,7 @@ mod generated_main;
 mod manifest;
 mod profile;
 #[path = "runtime/wire.rs"]
-mod wire;
+pub mod wire;
 mod worker;
 
 use std::collections::BTreeSet;
@@ -27,6 +27,9 @@ use crate::text;
 use crate::toolchain::driver::{Compiler, Environment};
 use crate::toolchain::scratch::Scratch;
 use crate::toolchain::workspace::Workspace;
+
+/// The function of the runtime that makes the call.
+pub const START: &str = "covrel_runtime::measure";
 
 /// The cargo profile whose `debug-assertions` and `overflow-checks` a driver has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]

@@ -1,7 +1,7 @@
 //! `explore`: the verdict on each entity, suggested tests and findings. Serialized, [`Exploration`]
 //! is the JSON format.
 
-mod test_source;
+pub mod test_source;
 mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -104,8 +104,8 @@ pub struct Judged<'a> {
 /// An operation with a value for each of its inputs.
 #[derive(Clone)]
 pub struct Call<'a> {
-    operation: &'a Operation,
-    values: Vec<Value>,
+    pub operation: &'a Operation,
+    pub values: Vec<Value>,
 }
 
 impl<'a> Call<'a> {

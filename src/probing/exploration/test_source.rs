@@ -55,7 +55,7 @@ pub fn failing(name: &str, call: &Call<'_>, hangs: bool) -> String {
 }
 
 /// The inputs, the call, its steps and the check.
-fn body(call: &Call<'_>, reads_result: bool) -> String {
+pub fn body(call: &Call<'_>, reads_result: bool) -> String {
     let (operation, steps) = (call.operation, call.steps());
     let check = operation.check.as_ref().map(|check| &*check.text);
     let result = match reads_result || check.is_some_and(|check| mentions(check, "result")) {

@@ -1,8 +1,10 @@
 //! The public functions of a library, as its source shows them.
 
 use camino::Utf8Path;
-use syn::{ImplItem, Item, Signature, UseTree, Visibility};
+use syn::ext::IdentExt;
+use syn::{Attribute, Expr, ExprLit, ImplItem, Item, Lit, Signature, UseTree, Visibility};
 
+use crate::model::Declaration;
 use crate::text;
 
 /// Modules that lie deeper name each other in a circle.
@@ -47,7 +49,7 @@ struct Export {
 pub fn functions(name: &str, root_file: &Utf8Path) -> Vec<Function> {
     let (mut library, root) =
         (Library::default(), Module { path: vec![name.to_owned()], is_public: true });
-    library.file(root_file, root_file.parent().unwrap_or(root_file), &root);
+    library.file(root_file, true, &root);
     let functions = library.functions.iter().filter_map(|(module, owner, signature)| {
         let name = signature.ident.to_string();
         let (item, defined) = (owner.as_ref().unwrap_or(&name), module.path.join("::"));
@@ -67,14 +69,23 @@ pub fn functions(name: &str, root_file: &Utf8Path) -> Vec<Function> {
     functions.collect()
 }
 
+fn path_of(attribute: &Attribute) -> Option<String> {
+    let pair = attribute.meta.require_name_value().ok().filter(|own| own.path.is_ident("path"))?;
+    let Expr::Lit(ExprLit { lit: Lit::Str(path), .. }) = &pair.value else { return None };
+    Some(path.value())
+}
+
 impl Library {
-    /// `folder` holds the files of the module's own modules.
-    fn file(&mut self, file: &Utf8Path, folder: &Utf8Path, module: &Module) {
+    /// `owns_directory` is as in [`Declaration::files`].
+    fn file(&mut self, file: &Utf8Path, owns_directory: bool, module: &Module) {
         let parsed = text::read(file).ok().and_then(|source| syn::parse_file(&source).ok());
-        parsed.iter().for_each(|parsed| self.add(&parsed.items, folder, module));
+        let place = (file, owns_directory, "".as_ref());
+        parsed.iter().for_each(|parsed| self.add(&parsed.items, place, module));
     }
 
-    fn add(&mut self, items: &[Item], folder: &Utf8Path, module: &Module) {
+    /// The last of `place` is [`Declaration::within`].
+    fn add(&mut self, items: &[Item], place: (&Utf8Path, bool, &Utf8Path), module: &Module) {
+        let (file, owns_directory, within) = place;
         let is_public = |visibility: &Visibility| matches!(visibility, Visibility::Public(_));
         for item in items {
             match item {
@@ -104,15 +115,20 @@ impl Library {
                     self.export(&own.tree, &module.path.join("::"), "");
                 }
                 Item::Mod(own) if module.path.len() < DEEPEST => {
-                    let name = own.ident.to_string();
-                    let folder = folder.join(name.trim_start_matches("r#"));
-                    let path = [&module.path[..], &[name]].concat();
+                    let path = [&module.path[..], &[own.ident.to_string()]].concat();
                     let inner = Module { path, is_public: module.is_public && is_public(&own.vis) };
-                    match &own.content {
-                        Some((_, items)) => self.add(items, &folder, &inner),
-                        None => [folder.with_extension("rs"), folder.join("mod.rs")]
-                            .iter()
-                            .for_each(|file| self.file(file, &folder, &inner)),
+                    let name = own.ident.unraw().to_string();
+                    let paths = Vec::from_iter(own.attrs.iter().filter_map(path_of));
+                    if let Some((_, items)) = &own.content {
+                        let within = within.join(paths.first().unwrap_or(&name));
+                        self.add(items, (file, owns_directory, &within), &inner);
+                        continue;
+                    }
+                    let declared =
+                        Declaration { within: within.into(), name, paths, is_test: false };
+                    let mut files = declared.files(file, owns_directory).into_iter();
+                    if let Some((file, owns_directory)) = files.find(|(file, _)| file.is_file()) {
+                        self.file(&file, owns_directory, &inner);
                     }
                 }
                 _ => {}

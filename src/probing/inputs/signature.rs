@@ -81,7 +81,8 @@ fn passed(ty: &syn::Type, variable: &str) -> Option<(Table, String)> {
                 if name == "Option" && to.mutability.is_none() =>
             {
                 let item = keys(&to.elem)?;
-                let how = if item.contains_key("max_len") { "as_deref" } else { "as_ref" };
+                let is_unsized = named(&to.elem).is_none_or(|(name, _)| name == "str");
+                let how = if is_unsized { "as_deref" } else { "as_ref" };
                 Some((toml! { type = "option" item = item }, format!("{variable}.{how}()")))
             }
             _ => Some((keys(ty)?, variable.to_owned())),

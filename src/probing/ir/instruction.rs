@@ -68,10 +68,7 @@ pub enum Op<'t> {
     },
     /// `call`, or `invoke`, which ends its block.
     Call(Call<'t>),
-    /// `catches` is false if the pad only cleans up.
-    LandingPad {
-        catches: bool,
-    },
+    LandingPad,
     Jump(BlockId),
     Branch {
         condition: Operand,
@@ -200,7 +197,7 @@ impl<'t> Body<'_, 't> {
             "phi" => self.phi(cursor)?,
             "landingpad" => {
                 self.ty(cursor)?;
-                Op::LandingPad { catches: cursor.rest().contains("catch ") }
+                Op::LandingPad
             }
             "br" | "switch" | "ret" | "resume" | "unreachable" => {
                 self.terminator(opcode, cursor)?

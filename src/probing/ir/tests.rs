@@ -70,7 +70,7 @@ fn a_body_has_blocks_and_instructions() {
     assert_eq!(incoming[1], (BlockId(1), Value::Bits(u32::MAX.into())));
     assert_eq!(incoming[0].0, BlockId(0));
     assert!(matches!(op(1, 1), Op::Switch { cases, .. } if cases == &[(0xffff_fffe, BlockId(1))]));
-    assert_eq!(op(2, 0), &Op::LandingPad { catches: true });
+    assert_eq!(op(2, 0), &Op::LandingPad);
     assert!(matches!(op(2, 1), Op::Compare(Predicate { less: true, greater: false, .. }, ..)));
     assert_eq!(op(2, 2), &Op::Unknown("va_arg ptr %p, i32"));
 }

@@ -19,7 +19,7 @@ use super::obstacle::Obstacle;
 use super::paths::Paths;
 use super::target::{Counts, Mark};
 use crate::error::Result;
-use crate::probing::driver::{Driver, Outcome};
+use crate::probing::driver::{Driver, Outcome, wire};
 
 const REPLAY_BATCH: usize = 64;
 /// The random inputs that get a chance to refute a proof.
@@ -53,7 +53,7 @@ pub struct Search<'s, 'a> {
     pub evidence: Evidence<'a>,
     pub statistics: Statistics,
     /// Inputs to replay, with what the interpreter made of them.
-    unconfirmed: Vec<(Rc<[u8]>, Option<Run>)>,
+    unconfirmed: Vec<(Rc<[u8]>, Run)>,
     /// These may bear on any code that the entry refers to.
     doubts: BTreeSet<Obstacle>,
 }
@@ -82,7 +82,7 @@ impl<'s, 'a> Search<'s, 'a> {
     /// Takes in the seeds. The first, of which there must be one, need not be in the domain.
     pub fn start(&mut self, seeds: &[Rc<[u8]>]) -> Result<()> {
         let run = self.paths.follow(&seeds[0]);
-        self.unconfirmed.push((Rc::clone(&seeds[0]), Some(run)));
+        self.unconfirmed.push((Rc::clone(&seeds[0]), run));
         self.replay()?;
         self.try_natively(&seeds[1..], |_| false)
     }
@@ -232,7 +232,7 @@ impl<'s, 'a> Search<'s, 'a> {
     /// Returns the input that the solver has found, if any.
     fn advance(&mut self) -> Result<Option<Rc<[u8]>>> {
         let Some((input, run)) = self.paths.advance() else { return Ok(None) };
-        self.unconfirmed.push((Rc::clone(&input), Some(run)));
+        self.unconfirmed.push((Rc::clone(&input), run));
         if self.unconfirmed.len() >= REPLAY_BATCH {
             self.replay()?;
         }
@@ -272,7 +272,7 @@ impl<'s, 'a> Search<'s, 'a> {
             self.statistics.native += replays.len();
             let done = Vec::from_iter(self.unconfirmed.drain(..replays.len()));
             for ((input, run), replay) in done.into_iter().zip(replays) {
-                self.record(&input, run, replay);
+                self.record(&input, Some(run), replay);
             }
             if !self.unconfirmed.is_empty() && Instant::now() >= self.deadline + GRACE {
                 self.unconfirmed.clear();
@@ -303,8 +303,8 @@ impl<'s, 'a> Search<'s, 'a> {
 fn agree(run: &Run, Replay { outcome, counts }: &Replay) -> bool {
     let same_end = match outcome {
         Outcome::Outside => return !run.stopped && !run.called,
-        Outcome::Passed => run.result == Some(0),
-        Outcome::CheckFailed => run.result == Some(2),
+        Outcome::Passed => run.result == Some(wire::PASSED.into()),
+        Outcome::CheckFailed => run.result == Some(wire::CHECK_FAILED.into()),
         Outcome::Panicked(_) => run.result.is_none(),
         Outcome::Aborted(_) | Outcome::Hung => false,
     };

@@ -3,7 +3,6 @@
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
-use globset::GlobSet;
 use serde::Serialize;
 
 use super::files::MISSING;
@@ -11,13 +10,14 @@ use super::rank;
 use crate::model::{
     Access, Coverage, Evidence, Fact, Part, Place, Subject, Suite, TestId, TestName, Urgency,
 };
+use crate::text::PathSet;
 
 /// Stands for a path, where tests could not be followed.
 const ANY_EDIT: &str = "any edit";
 
 /// An `[[inputs]]` entry.
 pub struct InputRule {
-    pub paths: GlobSet,
+    pub paths: PathSet,
     pub tests: BTreeSet<TestName>,
 }
 
@@ -48,10 +48,9 @@ pub struct Cause {
 }
 
 impl InputRule {
-    /// The first of the `changed` files that a rule gives to `test`.
-    pub fn first_for<'a>(rules: &[Self], test: &TestName, changed: &[&'a str]) -> Option<&'a str> {
-        let mut own = rules.iter().filter(|rule| rule.tests.contains(test));
-        own.find_map(|rule| changed.iter().copied().find(|path| rule.paths.is_match(path)))
+    /// Whether it takes `test` for one of the `changed` files.
+    pub fn takes(&self, test: &TestName, changed: &[&str]) -> bool {
+        self.tests.contains(test) && changed.iter().any(|path| self.paths.is_match(path))
     }
 }
 

@@ -1,6 +1,6 @@
 //! The relative paths that the store uses.
 
-use camino::{Utf8Component, Utf8Path, Utf8PathBuf};
+use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::toolchain::paths;
 use crate::toolchain::workspace::Workspace;
@@ -34,19 +34,4 @@ impl Paths {
         let path = paths::canonical(&self.root.join(path));
         paths::relative(&path, &self.root).filter(|_| !path.starts_with(&self.target_dir))
     }
-}
-
-/// A relative path with forward slashes, and without `.` or any `..` that can be resolved.
-pub fn normalized(path: &Utf8Path) -> String {
-    let mut parts = Vec::new();
-    for part in path.components() {
-        match part {
-            Utf8Component::CurDir => {}
-            Utf8Component::ParentDir if parts.last().is_some_and(|last| *last != "..") => {
-                _ = parts.pop()
-            }
-            part => parts.push(part.as_str()),
-        }
-    }
-    parts.join("/")
 }

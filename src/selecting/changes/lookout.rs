@@ -5,13 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use globset::GlobSet;
+use camino::Utf8PathBuf;
 
 use super::files::{Files, is_written_since};
 use super::layout::Paths;
 use super::scan;
 use crate::model::{Access, BuildStamp, Ground, SourceTree, Subject};
 use crate::platform::{self, FileStamp};
+use crate::text::PathSet;
+use crate::toolchain::paths::canonical;
 use crate::toolchain::workspace::Workspace;
 
 /// They change a run, though no build and no test reads them.
@@ -26,10 +28,12 @@ pub struct Lookout {
     paths: Paths,
     /// The workspace, and the members' dependencies that are outside it.
     trees: BTreeSet<String>,
+    /// The [`SETTINGS`], and those that flags name.
+    settings: Vec<String>,
     files: Files,
     build: BuildStamp,
     /// Those of `[[inputs]]`.
-    rules: Vec<GlobSet>,
+    rules: Vec<PathSet>,
     /// What is known to count, also where git ignores it or it is outside the workspace.
     known: BTreeMap<String, Access>,
     /// Those of all that counts, and of each folder in which a new file would.
@@ -38,20 +42,32 @@ pub struct Lookout {
 }
 
 impl Lookout {
-    pub fn new(workspace: &Workspace) -> Self {
+    pub fn new<'a>(workspace: &Workspace, named: impl Iterator<Item = &'a Utf8PathBuf>) -> Self {
         let (build, rules, known, stamps, states) = Default::default();
         let (paths, files) = (Paths::new(workspace), Files::new(workspace));
         let dependencies = workspace.members().iter().flat_map(|member| &member.dependencies);
         let homes = dependencies.filter_map(|own| paths.relative(own.path.as_ref()?));
         let trees = homes.filter(|path| path.starts_with("..")).chain([String::new()]).collect();
-        let mut lookout =
-            Self { is_wary: false, trees, paths, files, build, rules, known, stamps, states };
+        let named = named.filter_map(|file| paths.relative(&canonical(file)));
+        let settings = named.chain(SETTINGS.map(str::to_owned)).collect();
+        let mut lookout = Self {
+            is_wary: false,
+            trees,
+            settings,
+            paths,
+            files,
+            build,
+            rules,
+            known,
+            stamps,
+            states,
+        };
         lookout.look();
         lookout
     }
 
     /// Takes in what the last run has shown to count.
-    pub fn learn(&mut self, source: &SourceTree, ground: Ground, rules: Vec<GlobSet>) {
+    pub fn learn(&mut self, source: &SourceTree, ground: Ground, rules: Vec<PathSet>) {
         let built = source.hashes.keys().filter(|path| ground.build.depends_on(path));
         let built = built.chain(ground.build.untold.keys());
         self.known = built.map(|path| (path.clone(), Access::Opened)).collect();
@@ -83,8 +99,10 @@ impl Lookout {
 
     /// The files that have changed since the last look.
     pub fn look(&mut self) -> Vec<String> {
+        let trees = self.trees.iter().map(String::as_str);
+        let trees = trees.chain(self.rules.iter().flat_map(PathSet::starts));
         let (files, folders): (Vec<_>, Vec<_>) =
-            self.trees.iter().map(|tree| scan::tree_under(&self.paths, tree)).unzip();
+            trees.map(|tree| scan::tree_under(&self.paths, tree)).unzip();
         let counts = |path: &String| {
             self.is_wary
                 || self.build.depends_on(path)
@@ -94,7 +112,7 @@ impl Lookout {
             .into_iter()
             .flat_map(BTreeMap::into_keys)
             .filter(counts)
-            .chain(SETTINGS.map(str::to_owned));
+            .chain(self.settings.iter().cloned());
         let mut all = self.known.clone();
         all.extend(found.map(|path| (path, Access::Opened)));
 

@@ -23,4 +23,4 @@ pub use layout::Paths;
 pub use lookout::Lookout;
 pub use present::Present;
 pub use rank::{edited_entities, edited_words};
-pub use scan::{add_files, scan, scan_again, with_older_files};
+pub use scan::{add_files, add_named, scan, scan_again, with_older_files};

@@ -9,10 +9,12 @@ use camino::Utf8Path;
 use toml::Value;
 
 use super::digests::Digests;
-use super::layout::{Paths, normalized};
+use super::layout::Paths;
 use crate::error::Result;
 use crate::model::SourceTree;
+use crate::text::PathSet;
 use crate::toolchain::cargo_config::CargoConfig;
+use crate::toolchain::paths::normalized;
 use crate::toolchain::workspace::Workspace;
 use crate::{store, text};
 
@@ -72,6 +74,16 @@ pub fn scan_again(workspace: &Workspace, stored: &SourceTree) -> Result<SourceTr
             toolchain.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
         Ok(source)
     })
+}
+
+/// Reads what `rules` name by a path, though git ignores it or it is outside the workspace.
+pub fn add_named(source: &mut SourceTree, workspace: &Workspace, rules: &[PathSet]) -> Result<()> {
+    let paths = &Paths::new(workspace);
+    let named = rules.iter().flat_map(|rule| {
+        let files = rule.starts().flat_map(|start| tree_under(paths, start).0.into_keys());
+        files.filter(|file| rule.is_match(file))
+    });
+    add_files(source, workspace, named)
 }
 
 /// Reads those of `files` that exist and that `source` lacks.

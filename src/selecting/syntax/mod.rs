@@ -5,7 +5,7 @@ mod outline;
 mod tokens;
 
 pub use attributes::Attributes;
-pub use outline::{Outline, outline};
+pub use outline::{Outline, marks_test, outline};
 use proc_macro2::{LineColumn, TokenStream, TokenTree};
 pub use tokens::{Token, tokens};
 

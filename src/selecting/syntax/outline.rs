@@ -3,42 +3,16 @@
 //! This works on tokens, not on a syntax tree, so it also sees inside macros such as `proptest!`
 //! and `cfg_if!`, and new syntax cannot stop it.
 
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8PathBuf;
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 use super::{Lines, arguments, is_punct, is_word, isolated};
-use crate::model::Span;
+use crate::model::{Declaration, Span};
 
 #[derive(Debug, Default)]
 pub struct Outline {
     pub test_spans: Vec<Span>,
-    pub modules: Vec<Module>,
-}
-
-/// A `mod name;` declaration.
-#[derive(Debug, PartialEq)]
-pub struct Module {
-    /// The inline modules around the declaration, as directories.
-    pub within: Utf8PathBuf,
-    pub name: String,
-    /// The values of its `path` attributes.
-    pub paths: Vec<String>,
-    pub is_test: bool,
-}
-
-impl Module {
-    /// The files that may hold this module, which `file` declares. `owns_directory` is true of a
-    /// file that acts as a `mod.rs`, and is returned for each.
-    pub fn files(&self, file: &Utf8Path, owns_directory: bool) -> Vec<(Utf8PathBuf, bool)> {
-        let directory = file.parent().unwrap_or(file);
-        let children = if owns_directory { directory.to_owned() } else { file.with_extension("") };
-        let children = children.join(&self.within);
-        let base = if self.within.as_str().is_empty() { directory } else { &children };
-        let mut files: Vec<_> = self.paths.iter().map(|path| (base.join(path), true)).collect();
-        files.push((children.join(format!("{}.rs", self.name)), false));
-        files.push((children.join(&self.name).join("mod.rs"), true));
-        files
-    }
+    pub modules: Vec<Declaration>,
 }
 
 /// Text that is not made of Rust's tokens has an empty outline.
@@ -84,7 +58,7 @@ impl Scanner<'_> {
                     if is_word(keyword, "mod") && is_punct(end, ';') =>
                 {
                     let (name, paths) = (file_stem(name), std::mem::take(&mut paths));
-                    self.outline.modules.push(Module {
+                    self.outline.modules.push(Declaration {
                         within: within.clone(),
                         name,
                         paths,
@@ -136,7 +110,7 @@ pub(super) fn item_length(tokens: &[TokenTree]) -> usize {
 }
 
 /// Whether an attribute's item exists only in tests: `cfg(test)`, `test`, `tokio::test` and so on.
-pub(super) fn marks_test(attribute: TokenStream) -> bool {
+pub fn marks_test(attribute: TokenStream) -> bool {
     const TEST_ATTRIBUTES: [&str; 7] =
         ["test", "bench", "rstest", "test_case", "quickcheck", "proptest", "wasm_bindgen_test"];
     let tokens: Vec<TokenTree> = attribute.into_iter().collect();
@@ -234,7 +208,7 @@ mod tests {
     #[test]
     fn module_declarations_are_found_in_macros_and_inline_modules() {
         let source = r#"mod a { #[cfg(test)] pub mod r#type; } cfg_if! { if x { #[path = "u.rs"] mod b; } }"#;
-        let module = |within: &str, name: &str, paths: &[&str], is_test| Module {
+        let module = |within: &str, name: &str, paths: &[&str], is_test| Declaration {
             within: within.into(),
             name: name.to_owned(),
             paths: paths.iter().map(ToString::to_string).collect(),

@@ -9,6 +9,7 @@ use proc_macro2::{Delimiter, LineColumn, TokenStream, TokenTree};
 
 use crate::llvm::symbol;
 use crate::model::{Entity, Position, Span};
+use crate::selecting::syntax::{self, is_punct, is_word};
 use crate::text;
 
 /// The name of the one function of a file whose source is not at hand.
@@ -184,8 +185,11 @@ impl Walk<'_> {
                     length
                 }
                 // rustfmt sorts and merges imports.
-                Some(_) if is_word(&rest[0], "use") && !rest.get(1).is_some_and(|t| is(t, '<')) => {
-                    rest.iter().position(|token| is(token, ';')).unwrap_or(0) + 1
+                Some(_)
+                    if is_word(&rest[0], "use")
+                        && !rest.get(1).is_some_and(|t| is_punct(t, '<')) =>
+                {
+                    rest.iter().position(|token| is_punct(token, ';')).unwrap_or(0) + 1
                 }
                 Some(function) => self.function(rest, holder).unwrap_or_else(|| {
                     self.token(&tokens[..=next], holder, function);
@@ -249,10 +253,10 @@ impl Walk<'_> {
         let name = match tokens {
             [keyword, ..] if !is_word(keyword, "fn") => return None,
             [_, TokenTree::Ident(name), ..] => name,
-            [_, dollar, TokenTree::Ident(name), ..] if is(dollar, '$') => name,
+            [_, dollar, TokenTree::Ident(name), ..] if is_punct(dollar, '$') => name,
             _ => return None,
         };
-        let end = tokens.iter().position(ends_item).filter(|&end| !is(&tokens[end], ';'))?;
+        let end = tokens.iter().position(ends_item).filter(|&end| !is_punct(&tokens[end], ';'))?;
         let name = name.to_string().trim_start_matches("r#").to_owned();
         let key = format!("{}{name}", holder.prefix);
         let inner = Holder { prefix: format!("{key}::"), ..Holder::default() };
@@ -272,14 +276,16 @@ impl Walk<'_> {
         match tokens {
             // An attribute or a doc comment is not run.
             [.., hash, TokenTree::Group(group)]
-                if is(hash, '#') && group.delimiter() == Delimiter::Bracket => {}
+                if is_punct(hash, '#') && group.delimiter() == Delimiter::Bracket => {}
             [before @ .., TokenTree::Group(group)] => {
                 // Those of a match arm, a closure and a macro's call come and go with the width.
                 let is_optional = match before {
-                    [.., equals, arrow] if is(equals, '=') && is(arrow, '>') => {
+                    [.., equals, arrow] if is_punct(equals, '=') && is_punct(arrow, '>') => {
                         !group.stream().is_empty()
                     }
-                    _ => before.last().is_some_and(|token| is(token, '|') || is(token, '!')),
+                    _ => before
+                        .last()
+                        .is_some_and(|token| is_punct(token, '|') || is_punct(token, '!')),
                 };
                 let is_block = group.delimiter() == Delimiter::Brace && !is_optional;
                 if is_block {
@@ -316,8 +322,8 @@ fn outer_words(item: &[TokenTree]) -> Vec<String> {
     let (mut words, mut depth, mut previous) = (Vec::new(), 0, ' ');
     for token in item {
         match token {
-            TokenTree::Punct(_) if is(token, '<') => depth += 1,
-            TokenTree::Punct(_) if is(token, '>') && previous != '-' => depth -= 1,
+            TokenTree::Punct(_) if is_punct(token, '<') => depth += 1,
+            TokenTree::Punct(_) if is_punct(token, '>') && previous != '-' => depth -= 1,
             TokenTree::Ident(word) if depth == 0 && previous != '\'' => {
                 words.push(word.to_string())
             }
@@ -337,24 +343,12 @@ fn is_attribute(token: &TokenTree) -> bool {
 }
 
 fn marks_test(attribute: &TokenTree) -> bool {
-    let TokenTree::Group(group) = attribute else { return false };
-    let is_about =
-        |word| group.stream().into_iter().next().is_some_and(|first| is_word(&first, word));
-    let text = || group.stream().to_string().replace(' ', "");
-    is_about("test")
-        || is_about("cfg") && (text() == "cfg(test)" || text().starts_with("cfg(all(test,"))
+    matches!(attribute, TokenTree::Group(group) if syntax::marks_test(group.stream()))
 }
 
 fn ends_item(token: &TokenTree) -> bool {
-    is(token, ';') || matches!(token, TokenTree::Group(g) if g.delimiter() == Delimiter::Brace)
-}
-
-fn is(token: &TokenTree, wanted: char) -> bool {
-    matches!(token, TokenTree::Punct(punct) if punct.as_char() == wanted)
-}
-
-fn is_word(token: &TokenTree, wanted: &str) -> bool {
-    matches!(token, TokenTree::Ident(word) if word == wanted)
+    is_punct(token, ';')
+        || matches!(token, TokenTree::Group(g) if g.delimiter() == Delimiter::Brace)
 }
 
 #[cfg(test)]

@@ -36,7 +36,7 @@ pub fn main(own: &Path, args: &[OsString]) -> Result<Exit> {
     if !args.iter().any(|word| word == "--test") {
         let mut rustdoc = Command::new(&orders.rustdoc);
         rustdoc.args(args);
-        return process::replace_with(rustdoc, || ());
+        return process::replace_with(rustdoc);
     }
     let package = env::var("CARGO_PKG_NAME").unwrap_or_default();
     let Some(directory) = orders.directories.get(&package) else { return Ok(Exit::Success) };
@@ -178,7 +178,7 @@ pub fn keep(own: &Path, args: &[OsString]) -> Result<Exit> {
         linker::rename(process::command(args)?.get_program().as_ref(), &directory.join(&name))?;
         let mut harness = Command::new(directory.join(&name));
         harness.args(&args[1..]).env(OWN_PATH, own).env(MERGED, name);
-        return process::replace_with(harness, || ());
+        return process::replace_with(harness);
     };
     let program = env::var(MERGED).unwrap_or_else(|_| executable(&stem(&draft(case))));
     if let Some(built) = args.first() {

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use super::records::{COMPILED, Compiled, Script, script_of};
 use crate::error::{Error, Exit, Result};
-use crate::toolchain::{linker, shim};
+use crate::toolchain::{arguments, linker, shim};
 
 pub fn main(directory: &Path, args: &[OsString]) -> Result<Exit> {
     let lost = || Error::unfinished("the doctests are not built").hint("run this command again");
@@ -19,8 +19,7 @@ pub fn main(directory: &Path, args: &[OsString]) -> Result<Exit> {
             .write_all(String::from_iter(names.map(|name| name + ": test\n")).as_bytes())?;
         return Ok(Exit::Success);
     }
-    let name = args.iter().skip_while(|word| *word != "--exact").nth(1);
-    let name = name.and_then(|name| name.to_str()).unwrap_or_default();
+    let name = arguments::after(args, "--exact").unwrap_or_default();
     let complaint = match linker::load(&script_of(directory, name)).ok_or_else(lost)? {
         Script::Start { program, variables, must_fail } => {
             let status = Command::new(directory.join(program)).envs(variables).status()?;

@@ -2,7 +2,7 @@
 //! can be made at once, and each must bring its own test and no other.
 
 use super::affected;
-use crate::support::{Sandbox, manifest};
+use crate::support::{ADD, Sandbox, manifest};
 
 /// A library with the procedural macros of [`MACROS`].
 fn with_macros(source: &str) -> Sandbox {
@@ -107,6 +107,33 @@ fn what_a_macro_reads_without_telling_cargo_is_built_again() {
         .says("without telling cargo");
     assert_eq!(affected(&sandbox, "--changed"), "counts");
     assert_eq!(affected(sandbox.write("size.txt", "more"), "--changed"), "counts sizes");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_macro_that_a_dependency_passes_on_is_watched_too() {
+    let sandbox = with_macros("#[test] fn counts() { assert_eq!(facade::count!(), 1); }");
+    sandbox.edit("Cargo.toml", "macros.path = 'macros'", "facade.path = 'facade'");
+    sandbox.write(
+        "facade/Cargo.toml",
+        manifest("facade") + "[dependencies]\nmacros.path = '../macros'",
+    );
+    sandbox.write("facade/src/lib.rs", "pub use macros::count;");
+    sandbox.write("pages/a", "").covrel("collect").succeeds();
+    assert_eq!(affected(sandbox.write("pages/b", ""), "--changed"), "counts");
+}
+
+#[test]
+fn a_workspace_in_folders_named_like_the_compilers_is_compared() {
+    let (mut sandbox, root) = (Sandbox::empty(), "libstd-mine/lib/rustlib");
+    let (source, tests) =
+        (format!("{root}/src/lib.rs"), "#[test] fn adds() { add(1, 1); } #[test] fn idle() {}");
+    sandbox
+        .write(&format!("{root}/Cargo.toml"), manifest("one"))
+        .write(&source, format!("{ADD}{tests}"));
+    sandbox.run_in(root);
+    sandbox.covrel("collect").succeeds();
+    assert_eq!(affected(sandbox.edit(&source, "a + b", "a * b"), "--changed"), "adds");
 }
 
 #[test]

@@ -143,6 +143,39 @@ fn a_data_file_selects_its_readers_and_a_rule_adds_to_them() {
 }
 
 #[test]
+fn a_rule_can_name_what_git_ignores_or_what_is_outside_the_workspace() {
+    let mut sandbox = Sandbox::empty();
+    let rules = "inputs = [{ paths = ['.env'], tests = 'test(secret)' },
+        { paths = ['../schema/*.sql'], tests = 'test(tables)' }]";
+    sandbox.write("ws/Cargo.toml", manifest("one")).write("ws/covrel.toml", rules);
+    sandbox.write(
+        "ws/src/lib.rs",
+        "#[test] fn secret() {} #[test] fn tables() {} #[test] fn idle() {}",
+    );
+    sandbox.write("ws/.gitignore", ".env").write("ws/.env", "").write("schema/a.sql", "");
+    sandbox.run_in("ws");
+    sandbox.covrel("collect").succeeds();
+    assert_eq!(affected(sandbox.write("schema/notes", ""), "--changed"), "");
+    assert_eq!(affected(sandbox.write("ws/.env", "A=1"), "--changed"), "secret");
+    assert_eq!(affected(sandbox.write("schema/b.sql", ""), "--changed"), "secret tables");
+    sandbox.covrel("run --changed").succeeds().says("2 tests run");
+    assert_eq!(affected(&sandbox, "--changed"), "");
+}
+
+#[test]
+fn an_untracked_test_is_an_edit_since_any_revision() {
+    let sandbox = Sandbox::library("#[test] fn old() {}");
+    sandbox
+        .write(".gitignore", "target\nCargo.lock")
+        .git("init")
+        .git("add .")
+        .git("commit -m first");
+    sandbox.covrel("collect").succeeds();
+    sandbox.write("tests/more.rs", "#[test] fn new() {}").covrel("run --changed").succeeds();
+    assert_eq!(affected(&sandbox, "--since HEAD"), "new");
+}
+
+#[test]
 fn new_edited_failed_and_affected_tests_come_first_and_deleted_ones_go() {
     let sandbox = collected();
     sandbox.write("tests/data/sum.txt", "4").covrel("run -E test(reads)").exits(100);

@@ -173,6 +173,28 @@ fn what_a_test_writes_or_clears_away_hides_nothing_that_it_reads() {
 }
 
 #[test]
+fn a_link_is_followed_wherever_it_lies_and_each_time_that_it_is_made() {
+    let mut sandbox = Sandbox::library(
+        r#"use std::{fs, os::unix::fs::symlink};
+        #[test] fn in_turn() {
+            for fixture in ["first", "second"] {
+                symlink(fixture, "current").unwrap();
+                fs::read("current").unwrap();
+                fs::remove_file("current").unwrap();
+            }
+        }
+        #[test] fn from_the_system() { fs::read(std::env::var("ONE_LINK").unwrap()).unwrap(); }
+        #[test] fn idle() {}"#,
+    );
+    let system = tempfile::tempdir_in("/var/tmp").unwrap();
+    let link = system.path().join("link");
+    symlink(sandbox.path("second"), &link).unwrap();
+    sandbox.set("ONE_LINK", link.to_str().unwrap());
+    sandbox.write("first", "").write("second", "").covrel("collect").succeeds();
+    assert_eq!(affected(sandbox.write("second", "new"), "--changed"), "from_the_system in_turn");
+}
+
+#[test]
 fn a_new_file_can_make_a_test_or_change_a_build_and_a_script_starts_its_interpreter() {
     let sandbox = Sandbox::library(r#"#[test] fn assets() { std::hint::black_box(env!("N")); }"#);
     sandbox.write("Cargo.toml", manifest("one") + "[[test]]\nname = 'cases'\nharness = false\n");

@@ -8,8 +8,9 @@ use camino::Utf8Path;
 use serde_json::json;
 
 use crate::measuring::report::gaps::Missed;
-use crate::measuring::report::{Report, joined, printable};
+use crate::measuring::report::{Report, printable};
 use crate::text;
+use crate::toolchain::paths::joined;
 
 struct Annotation<'a> {
     /// From the top of the repository.

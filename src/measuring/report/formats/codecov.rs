@@ -5,10 +5,11 @@ use std::io::{self, Write};
 
 use camino::Utf8Path;
 
+use crate::measuring::report::Measurement;
 use crate::measuring::report::figures::Share;
-use crate::measuring::report::{Measurement, joined};
 use crate::model::EntityKind;
 use crate::model::scope::Standing;
+use crate::toolchain::paths::joined;
 
 pub fn write(
     out: &mut dyn Write,

@@ -6,9 +6,10 @@ use std::io::{self, Write};
 use camino::Utf8Path;
 
 use crate::measuring::report::measurement::Items;
-use crate::measuring::report::{Measurement, joined, printable};
+use crate::measuring::report::{Measurement, printable};
 use crate::model::EntityKind;
 use crate::model::scope::Standing;
+use crate::toolchain::paths::joined;
 
 /// Paths start at `root`, so that genhtml finds the sources from any directory. It makes a
 /// directory for each part of a path, so none may be `..`.

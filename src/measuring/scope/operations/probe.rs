@@ -10,7 +10,6 @@ use crate::llvm::catalog::Catalog;
 use crate::measuring::collect::ReaderChoice;
 use crate::measuring::collect::reader::Reader;
 use crate::measuring::collect::sources::MeasuredFiles;
-use crate::measuring::scope::workload::identity;
 use crate::measuring::scope::{Context, owners, packages};
 use crate::model::operation::Operations;
 use crate::model::scope::{Standing, Standings};
@@ -47,9 +46,8 @@ impl<'a> Probe<'a> {
         let marks = entities.iter().map(|(&kind, stored)| {
             let own = catalog.entities(kind).iter().zip(marks_of(&catalog, kind));
             let own = own.filter(|(entity, _)| !is_in(&moved, entity));
-            let own =
-                FxHashMap::from_iter(own.map(|(entity, mark)| (identity(kind, entity), mark)));
-            (kind, stored.iter().map(|entity| own.get(&identity(kind, entity)).copied()).collect())
+            let own = FxHashMap::from_iter(own.map(|(entity, mark)| (entity.identity(kind), mark)));
+            (kind, stored.iter().map(|entity| own.get(&entity.identity(kind)).copied()).collect())
         });
         let (marks, ir) = (marks.collect(), fs_err::read_to_string(&driver.ir[0])?);
         Ok(Self { catalog, driver, ir, context, marks, moved })

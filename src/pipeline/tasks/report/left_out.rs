@@ -7,12 +7,12 @@ use regex::Regex;
 use super::Reporting;
 use crate::error::Result;
 use crate::measuring::report::exclusion::{Cause, Exclusions};
-use crate::measuring::report::joined;
 use crate::model::scope::Packages;
 use crate::model::{Coverage, EntityKind, Request};
 use crate::pipeline::{PackageChoice, Project};
 use crate::text;
 use crate::toolchain::paths::canonical;
+use crate::toolchain::paths::joined;
 use crate::toolchain::workspace::{Workspace, binary_kind};
 
 /// What flags say of the code that counts.
@@ -68,7 +68,7 @@ pub(super) fn find(
     );
     let idle = globs
         .iter()
-        .filter(|(_, glob)| !files.iter().any(|file| glob.is_match(packages.shown(file))));
+        .filter(|(_, glob)| !files.iter().any(|file| glob.is_match(&packages.shown(file))));
     exclusions.notes.extend(idle.map(|(written, _)| {
         format!(
             "`{written}` in `[report]` excludes nothing; the nearest are {}",

@@ -92,7 +92,7 @@ impl Lowerer<'_, '_, '_> {
             .unwrap_or_default();
         let is_named = |id: &RoutineId| {
             let path = symbol::path(linker.measured[*id as usize].symbol);
-            text::words(&line).any(|word| path.rsplit("::").next() == Some(word))
+            text::words(&line).any(|word| symbol::last_segment(&path) == word)
         };
         let any_named = methods.iter().any(is_named);
         methods.into_iter().filter(|id| !any_named || is_named(id)).collect()
@@ -130,7 +130,7 @@ impl Lowerer<'_, '_, '_> {
         };
         let result = binding.map(|binding| {
             let name = symbol::path(callee.symbol);
-            let name = format!("{}(..)", name.rsplit("::").next().unwrap_or_default());
+            let name = format!("{}(..)", symbol::last_segment(&name));
             if !self.variables.is_result(binding.place.root) {
                 self.variables.results.insert(binding.place.root, name);
             }

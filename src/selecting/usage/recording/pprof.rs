@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{Frame, Stacks};
+use crate::model::leb128;
 
 #[derive(Clone, Copy)]
 enum Value<'a> {
@@ -63,14 +64,14 @@ impl<'a> Message<'a> {
     fn read(mut bytes: &'a [u8]) -> Option<Self> {
         let mut fields = Vec::new();
         while !bytes.is_empty() {
-            let key = varint(&mut bytes)?;
+            let key = leb128::read(&mut bytes)?;
             let length = match key & 7 {
                 0 => {
-                    fields.push((key >> 3, Value::Number(varint(&mut bytes)?)));
+                    fields.push((key >> 3, Value::Number(leb128::read(&mut bytes)?)));
                     continue;
                 }
                 1 => 8,
-                2 => usize::try_from(varint(&mut bytes)?).ok()?,
+                2 => usize::try_from(leb128::read(&mut bytes)?).ok()?,
                 5 => 4,
                 _ => return None,
             };
@@ -110,25 +111,13 @@ impl<'a> Message<'a> {
                 Value::Number(number) => numbers.push(number),
                 Value::Bytes(mut packed) => {
                     while !packed.is_empty() {
-                        numbers.push(varint(&mut packed)?);
+                        numbers.push(leb128::read(&mut packed)?);
                     }
                 }
             }
         }
         Some(numbers)
     }
-}
-
-fn varint(bytes: &mut &[u8]) -> Option<u64> {
-    let mut number = 0;
-    for shift in (0..64).step_by(7) {
-        let byte = *bytes.split_off_first()?;
-        number |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(number);
-        }
-    }
-    None
 }
 
 #[cfg(test)]

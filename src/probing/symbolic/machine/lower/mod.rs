@@ -225,7 +225,7 @@ impl<'a> Lowering<'_, 'a> {
                 return Some(row);
             }
             Op::Call(call) => return self.call(call, result),
-            Op::LandingPad { .. } => {
+            Op::LandingPad => {
                 return Some(vec![self.produce(|to| Step::Land { to }), ScalarRef::ZERO]);
             }
             Op::Unreachable => Step::Unreachable,
