@@ -132,6 +132,14 @@ fn a_selection_splits_into_shards_of_even_duration() {
 }
 
 #[test]
+fn a_shard_that_must_collect_to_select_says_so() {
+    let sandbox = Sandbox::library("#[test] fn a() {} #[test] fn b() {}");
+    let select = || sandbox.covrel("select --partition hash:1/2");
+    select().succeeds().says("give every shard the same store");
+    select().succeeds().never_says("the same store");
+}
+
+#[test]
 fn a_shard_that_must_collect_for_itself_answers_for_every_test() {
     let sandbox = Sandbox::library("#[test] fn fails() { panic!() } #[test] fn passes() {}");
     for number in 1..=2 {

@@ -13,7 +13,7 @@ use crate::pipeline::{
 };
 use crate::selecting::strategy::StrategyName;
 use crate::store::Rank;
-use crate::text;
+use crate::{events, text};
 
 #[derive(Clone)]
 pub struct Selection {
@@ -39,8 +39,16 @@ impl Selection {
 }
 
 pub fn plan(project: &Project, selection: Selection) -> Result<Planned> {
-    let freshness = Freshness::Allowing(&selection.changes);
-    let mut planned = super::planned(project, &selection.wanted, freshness, &selection.ranking())?;
+    let (freshness, ranking) = (Freshness::Allowing(&selection.changes), selection.ranking());
+    let (asked, held, usage) = super::loaded(project, &selection.wanted, freshness, &ranking)?;
+    if selection.shard.is_some() && !matches!(held, Held::Found(_)) {
+        events::warn(
+            "this shard must collect for itself, so it may split the tests otherwise than the rest \
+             do, and a test may fall to none; give every shard the same store",
+        );
+    }
+    let fresh = refresh::refresh(project, &asked, held, freshness)?;
+    let mut planned = plan::plan(project, asked, fresh, usage, &ranking)?;
     planned.plan.shard = selection.shard;
     Ok(planned)
 }
