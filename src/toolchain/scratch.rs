@@ -53,6 +53,16 @@ impl Scratch {
         fs_err::copy(file, &copy)?;
         Ok(copy)
     }
+
+    /// With the `.pdb` beside it, if there is one: Windows looks there for a program's symbols.
+    pub fn copy_program(&self, program: &Utf8Path) -> Result<Utf8PathBuf> {
+        let name = program.file_stem().unwrap_or_default().replace('-', "_");
+        let symbols = program.with_file_name(format!("{name}.pdb"));
+        if symbols.exists() {
+            self.copy(&symbols)?;
+        }
+        self.copy(program)
+    }
 }
 
 fn remove_abandoned(build_dir: &Utf8Path) -> Result<()> {
@@ -67,4 +77,23 @@ fn remove_abandoned(build_dir: &Utf8Path) -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copied_program_keeps_its_symbols() {
+        let [built, own] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let [from, path] =
+            [&built, &own].map(|at| Utf8Path::from_path(at.path()).unwrap().to_owned());
+        let _in_use = fs_err::File::create(path.join(LOCK)).unwrap();
+        let scratch = Scratch { path, _directory: own, _in_use, build_lock: None };
+        for name in ["a-b.exe", "a_b.pdb"] {
+            fs_err::write(from.join(name), name).unwrap();
+        }
+        let copy = scratch.copy_program(&from.join("a-b.exe")).unwrap();
+        assert_eq!(fs_err::read_to_string(copy.with_file_name("a_b.pdb")).unwrap(), "a_b.pdb");
+    }
 }

@@ -194,7 +194,7 @@ impl Driver {
             (operation.timeout, derived.map(|input| input.ty).collect())
         });
         Ok(Self {
-            executable: scratch.copy(&built.executable)?,
+            executable: scratch.copy_program(&built.executable)?,
             ir: built.ir.iter().map(|ir| scratch.copy(ir)).collect::<Result<_>>()?,
             packages,
             unmeasured: unmeasured.into_iter().map(|(_, root)| root).collect(),
