@@ -11,7 +11,7 @@ from pathlib import Path
 from common import REPOSITORY, WORK, install, run
 
 ROOT = WORK / "fuzz"
-TARGETS = ["coverage_map", "raw_profile", "ir", "spectra"]
+TARGETS = ["coverage_map", "raw_profile", "object", "ir", "recording", "spectra"]
 LIMITS = ["-max_len=16384", "-malloc_limit_mb=256", "-rss_limit_mb=2048", "-timeout=10"]
 SPECTRA = """\
 {"covrel_spectra":1,"entity":"region","entities":["a.rs:1","a.rs:2:1-3:4 true","b"],\
@@ -19,6 +19,13 @@ SPECTRA = """\
 {"binary":"a::b","test":"m::t","seconds":0.5,"outcome":"flaky","covered":[2,0],"counts":[1,300]}
 {"binary":"a::bin/c","test":"t","unknown":true,"covered":[]}
 """
+RECORDINGS = {
+    "lcov": b"TN:\nSF:src/a.rs\nFN:1,4,f\nDA:1,2\nend_of_record\n",
+    "folded": b"main;<[u8; 4] as a::B>::f 3\nmain 1.5\n",
+    # A kind of value, a sample, its location, its function, and three strings.
+    "pprof": bytes.fromhex("0a021001 120408091003 2208080922040801 1007 2a0408011002")
+    + b"2\x002\x05count2\x01f",
+}
 
 
 def seed(target: str, name: str, data: bytes) -> None:
@@ -42,6 +49,9 @@ def seed_from(fixture: str) -> None:
     lengths = struct.pack("<II", len(files), len(functions))
     seed("coverage_map", fixture, lengths + files + functions + names)
 
+    run([*rustc, "--crate-type=lib", "--emit=obj"])
+    seed("object", fixture, program.read_bytes())
+
     run([*rustc, "--crate-type=lib", "--emit=llvm-ir", "-Cdebuginfo=1"])
     module = program.read_text()
     functions_and_rest = re.split(r"(?ms)^(define .*?^})", module)
@@ -53,6 +63,8 @@ def seed_from(fixture: str) -> None:
 def main() -> None:
     install("cargo-fuzz@0.13.2")
     seed("spectra", "seed", SPECTRA.encode())
+    for name, recording in RECORDINGS.items():
+        seed("recording", name, recording)
     for fixture in ["triangle", "guards", "language"]:
         seed_from(fixture)
     seconds = int(sys.argv[1]) if sys.argv[1:] else 180

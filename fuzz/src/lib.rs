@@ -16,5 +16,7 @@ pub mod limits;
 pub mod llvm;
 #[path = "../../src/model/mod.rs"]
 pub mod model;
+#[path = "../../src/selecting/usage/recording/mod.rs"]
+pub mod recording;
 #[path = "../../src/text/mod.rs"]
 pub mod text;

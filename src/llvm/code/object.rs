@@ -243,11 +243,10 @@ impl<'a> Object<'a> {
                 let stripped =
                     if is_place { Cow::Owned(Vec::new()) } else { self.roots.strip(text) };
                 if matches!(stripped, Cow::Owned(_)) {
-                    let field = pointer.offset + 8..pointer.offset + 12;
                     let within = if section.is_code {
                         Some(&mut bytes.to_mut()[..])
                     } else {
-                        bytes.to_mut().get_mut(field)
+                        bytes.to_mut().get_mut(pointer.offset..).and_then(|own| own.get_mut(8..12))
                     };
                     within
                         .into_iter()
@@ -287,7 +286,8 @@ impl<'a> Object<'a> {
         };
         pointer.is_to_code = home.is_code;
         let is_section = symbol.st_type() == elf::STT_SECTION;
-        let at = symbol.st_value(LE) as i64 + if is_section { addend } else { 0 };
+        let address = symbol.st_value(LE).wrapping_add_signed(addend);
+        let at = if is_section { address } else { symbol.st_value(LE) };
         let is_plain = !home.is_code && home.relocations.is_empty() && home.symbols.is_empty();
         let (identity, edge) = match (home.node, home.pooled) {
             (None, _) => (0, None),
@@ -310,13 +310,13 @@ impl<'a> Object<'a> {
                     && home.name.starts_with(b".rodata.") =>
             {
                 pointer.bytes = Some(home.bytes);
-                ((symbol.st_value(LE) as i64 + addend) as u64, None)
+                (address, None)
             }
             (Some(node), None) => {
                 let named = if is_section { home.symbols.first().copied() } else { Some(index) };
                 let identity = match named.and_then(|named| self.name(named)) {
                     Some(name) => mix(digest(name), addend as u64),
-                    None => mix(0, (symbol.st_value(LE) as i64 + addend) as u64),
+                    None => mix(0, address),
                 };
                 (identity, Some(node))
             }
@@ -331,4 +331,31 @@ struct Target<'a> {
     edge: Option<Edge>,
     /// Its name, and the place within it.
     identity: u64,
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_extreme_number_anywhere_leaves_no_edge_dangling() {
+        let directory = tempfile::tempdir().unwrap();
+        let source = r#"pub static PAIR: (&str, &u8) = ("/checkout/a", &LAST[1]);
+                        static LAST: [u8; 2] = [1, 2];"#;
+        fs_err::write(directory.path().join("a.rs"), source).unwrap();
+        let mut rustc = std::process::Command::new("rustc");
+        rustc.args(["a.rs", "--crate-type=lib", "--emit=obj"]).current_dir(&directory);
+        assert!(rustc.status().unwrap().success());
+        let whole = fs_err::read(directory.path().join("a.o")).unwrap();
+        let roots = Roots::new(&["/checkout"]);
+        for at in (0..whole.len() - 8).step_by(8) {
+            for extreme in [i64::MAX, i64::MIN, -1] {
+                let (mut damaged, mut unit) = (whole.clone(), Unit::default());
+                damaged[at..at + 8].copy_from_slice(&extreme.to_le_bytes());
+                unit.add_objects([&damaged[..]], &roots);
+                let is_dangling = |edge: &Edge| matches!(*edge, Edge::Node(to) if to as usize >= unit.nodes.len());
+                assert!(!unit.edges.iter().any(is_dangling), "{extreme} at {at}");
+            }
+        }
+    }
 }
