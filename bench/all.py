@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shlex
 import subprocess
 import sys
 import time
@@ -15,13 +16,17 @@ def script(name: str, *arguments: str | Path) -> Command:
 
 
 def benchmarks(
-    subjects: Path | None, earlier: Path | None, clone: Path | None
+    subjects: Path | None, earlier: Path | None, clone: Path | None, use: str | None
 ) -> dict[str, list[Command]]:
     """The commands for each page of docs/."""
 
     def on_subjects(name: str) -> list[Command]:
         return [script(name, subjects.resolve())] if subjects else []
 
+    def on_clone(name: str, *before: str) -> list[Command]:
+        return [script(name, *before, clone.resolve())] if clone else []
+
+    drift = [script("usage", "drift", clone.resolve(), *shlex.split(use))] if clone and use else []
     compare = [
         REPOSITORY / "scripts/test.sh",
         "--run-ignored=only",
@@ -32,6 +37,7 @@ def benchmarks(
     return {
         "benchmarks": [
             *map(script, ["collect", "crates", "exactness"]),
+            *on_clone("crates", "3"),
             *(["env", f"COVREL_COMPARE={unpack(spec)}", *map(str, compare)] for spec in CRATES),
             *map(script, ["kills", "fuzz"]),
             *([script("upgrade", earlier.resolve())] if earlier else []),
@@ -46,6 +52,7 @@ def benchmarks(
         "usage": [
             *([script("usage", "lateness", subjects.resolve())] if subjects else []),
             script("usage", "workloads"),
+            *drift,
             script("usage", "scale"),
         ],
         "evaluate": [[covrel(), "collect", semver], [covrel(), "evaluate", "--mutants", semver]],
@@ -55,15 +62,16 @@ def benchmarks(
         ],
         "changes": [
             *map(script, ["changes", "saves"]),
-            *([script("saves", clone.resolve())] if clone else []),
+            *on_clone("saves"),
+            *on_clone("commits"),
         ],
         "scopes": [script("scopes")],
         "reports": [
             *map(script, ["reports", "report_flags", "report_edits", "report_scale"]),
             script("report_scale", "collected"),
-            *([script("report_commits", clone.resolve())] if clone else []),
+            *on_clone("report_commits"),
         ],
-        "explore": [*map(script, ["explore_bugs", "explore_parsers", "explore"])],
+        "explore": [script("explore_bugs"), script("explore_parsers", "3"), script("explore", "5")],
         "assess": [script("assess_search", "3"), script("assess_bounds"), script("assess_speed")],
     }
 
@@ -74,8 +82,9 @@ def main() -> None:
     parser.add_argument("--subjects", type=Path, help="a directory of spectra with known faults")
     parser.add_argument("--earlier", type=Path, help="the binary of release 0.2.0")
     parser.add_argument("--clone", type=Path, help="a git clone of a crate, for its commits")
+    parser.add_argument("--use", help="a command that uses the clone's program, to learn from")
     options = parser.parse_args()
-    by_page, failed = benchmarks(options.subjects, options.earlier, options.clone), []
+    by_page, failed = benchmarks(options.subjects, options.earlier, options.clone, options.use), []
     if unknown := set(options.pages) - set(by_page):
         parser.error(f"{', '.join(sorted(unknown))}: the pages are {', '.join(by_page)}")
     if not options.subjects:
@@ -84,6 +93,8 @@ def main() -> None:
         print("Without --earlier, the comparison with an earlier release is left out.")
     if not options.clone:
         print("Without --clone, the comparison on real commits is left out.")
+    if not options.use:
+        print("Without --use, how long learned usage lasts is left out.")
     for page in options.pages or by_page:
         for command in by_page[page]:
             words, started = " ".join(map(str, command)), time.monotonic()

@@ -1,12 +1,18 @@
-"""Published crates with no configuration: the same outcomes as plain nextest, and at what cost."""
+"""Crates with no configuration: the outcomes of plain nextest, the cost, and one edit in each.
+
+Usage: crates.py [ROUNDS [NAME@VERSION | WORKSPACE]...]
+"""
 
 import json
+import random
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
-from common import WORK, Command, covrel, median_seconds, run, unpack
+from common import WORK, Command, covered_lines, covrel, median_seconds, run, unpack
+from edits import applied, harmless
 
 CRATES = [
     "aho-corasick@1.1.3",
@@ -22,7 +28,8 @@ CRATES = [
 ]
 # Some published crates lack files that their tests read.
 TESTS_MAY_FAIL = (0, 100)
-NEXTEST = ["cargo", "nextest", "run", "--no-fail-fast"]
+NEXTEST = ["cargo", "nextest", "run", "--workspace", "--no-fail-fast"]
+PANIC = " if std::hint::black_box(true) { panic!() }"
 
 Outcomes = dict[str, bool]
 
@@ -31,7 +38,11 @@ def reported(command: Command, crate: Path) -> Outcomes:
     """Whether each test passed, by nextest's own JUnit report."""
     report, config = WORK / "junit.xml", WORK / "junit.toml"
     report.unlink(missing_ok=True)
-    config.write_text(f"profile.default.junit.path = {json.dumps(str(report))}")
+    # An edit can make a test wait for ever.
+    config.write_text(
+        f"profile.default.junit.path = {json.dumps(str(report))}\n"
+        'profile.default.slow-timeout = { period = "60s", terminate-after = 1 }'
+    )
     run([*command, "--config-file", config], crate, codes=TESTS_MAY_FAIL)
     return {
         f"{case.get('classname')} {case.get('name')}": case.find("failure") is None
@@ -40,31 +51,57 @@ def reported(command: Command, crate: Path) -> Outcomes:
     }
 
 
+def failing(command: Command, crate: Path) -> set[str]:
+    return {name for name, passed in reported(command, crate).items() if not passed}
+
+
+def ours(*arguments: str) -> Command:
+    return [covrel(), *arguments, "--workspace"]
+
+
 def stored(crate: Path) -> Outcomes:
-    tests = json.loads(run([covrel(), "order", "--format=json"], crate).stdout)["tests"]
+    tests = json.loads(run(ours("order", "--format=json"), crate).stdout)["tests"]
     return {f"{test['binary']} {test['test']}": test["outcome"] == "passed" for test in tests}
 
 
-def differences(ours: Outcomes, theirs: Outcomes) -> list[str]:
-    return sorted({name for name, _ in ours.items() ^ theirs.items()})
+def differences(these: Outcomes, those: Outcomes) -> list[str]:
+    return sorted({name for name, _ in these.items() ^ those.items()})
+
+
+def after_an_edit(crate: Path, plain: Outcomes) -> tuple[set[str], set[str]]:
+    """The tests that fail when a function drawn at random panics, and those that are taken."""
+    possible = list(harmless(crate, covered_lines(crate)))
+    random.Random(0).shuffle(possible)
+    for place in possible:
+        # Which of the two a function can name depends on its crate.
+        for library in ["std", "core"]:
+            with applied(replace(place, text=PANIC.replace("std", library))):
+                taken = run(ours("select", "--changed", "--format=list"), crate, codes=range(256))
+                failed = set() if taken.returncode else failing(NEXTEST, crate)
+            if any(plain[name] for name in failed):
+                return failed, set(taken.stdout.splitlines())
+    raise SystemExit(f"no edit fails a test of {crate}")
 
 
 def measure(spec: str, rounds: int) -> list[str]:
-    """Print a row for the crate, and return the tests whose outcome differs."""
-    crate = unpack(spec)
+    """Print a row for the crate, and return the tests whose outcome differs or is missed."""
+    crate = Path(spec).resolve() if Path(spec).is_dir() else unpack(spec)
     plain = reported(NEXTEST, crate)
-    log = run([covrel(), "collect"], crate, codes=TESTS_MAY_FAIL).stderr
+    log = run(ours("collect"), crate, codes=TESTS_MAY_FAIL).stderr
     wrong = differences(stored(crate), plain)
-    wrong += differences(reported([covrel(), "run", "--no-fail-fast"], crate), plain)
+    wrong += differences(reported(ours("run", "--no-fail-fast"), crate), plain)
 
-    select: Command = [covrel(), "select", "--budget=10%"]
+    select = ours("select", "--budget=10%")
     chosen = run([*select, "--format=list"], crate).stdout.splitlines()
     ran = reported([*NEXTEST, "-E", run(select, crate).stdout], crate)
     wrong += differences(ran, {name: plain[name] for name in chosen})
-    run([covrel(), "report"], crate)
+    run(ours("report"), crate)
 
-    commands: dict[str, Command] = {"nextest": NEXTEST, "collect": [covrel(), "collect"]}
-    seconds = median_seconds({**commands, "select": select}, crate, rounds, TESTS_MAY_FAIL)
+    commands = {"nextest": NEXTEST, "collect": ours("collect"), "select": select}
+    seconds = median_seconds(commands, crate, rounds, TESTS_MAY_FAIL)
+    size = (crate / "target/covrel/store.db").stat().st_size
+    failed, taken = after_an_edit(crate, plain)
+    wrong += failed - taken
     cells = [
         spec.split("+")[0].replace("@", " "),
         f"{len(plain):,}",
@@ -73,7 +110,9 @@ def measure(spec: str, rounds: int) -> list[str]:
         f"{seconds['nextest']:.1f} s",
         f"{seconds['collect'] / seconds['nextest']:.2f}",
         f"{seconds['select'] / seconds['nextest']:.3f}",
-        f"{(crate / 'target/covrel/store.db').stat().st_size / 1e6:.2f} MB",
+        f"{size / 1e6:.2f} MB",
+        len(failed),
+        len(taken),
     ]
     print("|", " | ".join(map(str, cells)), "|", flush=True)
     for warning in re.findall(r"^warning: (?:coverage|the counts).*", log, re.MULTILINE):
@@ -83,10 +122,12 @@ def measure(spec: str, rounds: int) -> list[str]:
 
 def main() -> None:
     rounds = int(sys.argv[1]) if sys.argv[1:] else 3
-    print("| Crate | Tests | Fail | Differ | nextest | `collect` | `select` | Store |")
+    print(
+        "| Crate | Tests | Fail | Differ | nextest | `collect` | `select` | Store | Fail | Taken |"
+    )
     wrong = [test for spec in sys.argv[2:] or CRATES for test in measure(spec, rounds)]
     if wrong:
-        raise SystemExit("these outcomes differ from plain nextest's:\n" + "\n".join(wrong))
+        raise SystemExit("these differ from plain nextest, or are missed:\n" + "\n".join(wrong))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,86 @@
+"""What `--changed` takes for a clone's recent commits, and whether it misses a real fault.
+
+Usage: commits.py CLONE [COMMITS]
+
+It works in a copy of the clone, with a store of the head. Each commit is undone alone, if it still
+comes off and builds. One that also changed a `tests` folder is then undone without that folder: if
+its tests fail, that is a real fault.
+"""
+
+import json
+import shutil
+import statistics
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from common import WORK, covrel, run
+from crates import NEXTEST, TESTS_MAY_FAIL, failing
+
+COPY = WORK / "commits"
+TESTS = "**/tests/**"
+
+
+def ranked(*arguments: str) -> list[str] | None:
+    """None if the workspace does not build."""
+    done = run([covrel(), *arguments, "--workspace", "--format=json"], COPY, codes=range(256))
+    if done.returncode:
+        return None
+    return [f"{test['binary']} {test['test']}" for test in json.loads(done.stdout)["tests"]]
+
+
+def touches(commit: str, paths: str) -> bool:
+    return bool(run(["git", "diff", "--name-only", commit, f"{commit}~", paths], COPY).stdout)
+
+
+@contextmanager
+def undone(commit: str, paths: str) -> Iterator[bool]:
+    """Gives whether the commit's changes to those paths came off."""
+    patch = WORK / "commit.patch"
+    run(["git", "diff", "--binary", f"--output={patch}", commit, f"{commit}~", paths], COPY)
+    try:
+        refused = run(["git", "apply", "--3way", patch], COPY, codes=range(256)).returncode
+        yield not refused and bool(run(["git", "status", "--porcelain"], COPY).stdout)
+    finally:
+        run(["git", "reset", "--hard"], COPY)
+
+
+def fault(commit: str, broken: set[str]) -> tuple[set[str], float] | None:
+    """The failing tests that are left out, and how far down the order the first failure is."""
+    with undone(commit, f":(exclude,glob){TESTS}") as is_undone:
+        taken = ranked("select", "--changed") if is_undone else None
+        if taken is None or not (failed := failing([*NEXTEST, "--retries=2"], COPY) - broken):
+            return None
+        order = ranked("order") or []
+    return failed - set(taken), (1 + min(map(order.index, failed))) / len(order)
+
+
+def main() -> None:
+    if len(sys.argv) < 2:
+        raise SystemExit(__doc__)
+    shutil.rmtree(COPY, ignore_errors=True)
+    run(["git", "clone", Path(sys.argv[1]).resolve(), COPY])
+    run([covrel(), "collect", "--workspace"], COPY, codes=TESTS_MAY_FAIL)
+    suite, broken = len(ranked("order") or []), failing(NEXTEST, COPY)
+    recent = ["git", "rev-list", "--first-parent", "--min-parents=1", "--abbrev-commit", "HEAD"]
+    shares, firsts, misses = [], [], 0
+    for commit in run(recent, COPY).stdout.split()[: int((sys.argv[2:] or ["80"])[0])]:
+        with undone(commit, ".") as is_undone:
+            taken = ranked("select", "--changed") if is_undone else None
+        if taken is not None:
+            shares.append(len(taken) / suite)
+            print(f"{commit}: {shares[-1]:.0%} taken", flush=True)
+        if touches(commit, f":(glob){TESTS}") and (found := fault(commit, broken)):
+            missed, first = found
+            firsts.append(first)
+            misses += bool(missed)
+            print(f"{commit}: a fault, first met at {first:.1%}", *sorted(missed), flush=True)
+    print(f"{suite:,} tests; {len(shares)} commits, mean {statistics.mean(shares):.0%} taken")
+    if firsts:
+        print(f"{len(firsts)} faults, {misses} missed, first met at {statistics.mean(firsts):.1%}")
+    sys.exit(misses > 0)
+
+
+if __name__ == "__main__":
+    main()
