@@ -55,7 +55,7 @@ impl Extracted {
         if !file.is_file() {
             return Err(Error::usage(format!("the archive `{file}` does not exist")).hint(HINT));
         }
-        nextest::check_version()?;
+        super::nextest_version::check()?;
         let mut command = nextest::nextest("list", &options.config, scratch)?;
         command.arg("--list-type=binaries-only").arg(format!("--archive-file={file}"));
         command

@@ -20,6 +20,7 @@ mod macro_inputs;
 pub mod mutants;
 pub mod nextest;
 pub mod nextest_config;
+mod nextest_version;
 pub mod observer;
 pub mod paths;
 mod priority;

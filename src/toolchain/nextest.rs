@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::process::{Command, ExitStatus, Stdio};
 
 use camino::{Utf8Path, Utf8PathBuf};
-use cargo_metadata::semver::Version;
 use nextest_metadata::{
     BinaryListSummary, NextestExitCode, PlatformLibdirSummary, TestListSummary,
 };
@@ -18,6 +17,7 @@ use super::doctests::Doctests;
 use super::inputs::Inputs;
 use super::junit::Junit;
 use super::nextest_config::NextestConfig;
+use super::nextest_version;
 use super::observer::Bounds;
 use super::process::{self, Stdout};
 use super::scratch::Scratch;
@@ -28,9 +28,6 @@ use crate::events;
 use crate::model::{
     BuildSpec, Outcome, Request, Shard, Suite, Target, Test, TestKind, TestName, TestResult,
 };
-
-/// The first release that tells a test its own name and attempt.
-const OLDEST: Version = Version::new(0, 9, 116);
 
 /// nextest's settings when the shim is the runner, unless the user has set them.
 const SHIM_DEFAULTS: [(&str, &str); 2] = [
@@ -97,7 +94,7 @@ impl Build {
             instrumentation.apply(&mut command, scratch)?;
         }
         let build = || listing::<BinaryListSummary>(command.arg("--list-type=binaries-only"));
-        let (version, built) = rayon::join(check_version, build);
+        let (version, built) = rayon::join(nextest_version::check, build);
         let (mut binaries, mut json) = version.and(built)?;
         let mut resolved = workspace.resolve(&triples(&binaries), &request.build.compilation)?;
         let mut doctests = Doctests::default();
@@ -409,17 +406,6 @@ pub(super) fn failure(status: ExitStatus) -> Error {
         _ => Error::unfinished(format!("nextest could not finish ({status})")),
     };
     error.hint("mend what is reported above, then run this command again")
-}
-
-pub(super) fn check_version() -> Result<()> {
-    let output = process::output(process::cargo().args(["nextest", "--version"]))?;
-    let text = String::from_utf8_lossy(&output.stdout);
-    let problem = match text.split_whitespace().find_map(|word| Version::parse(word).ok()) {
-        Some(version) if version >= OLDEST => return Ok(()),
-        Some(version) => format!("cargo-nextest {version} is too old; {OLDEST} or later is needed"),
-        None => "cargo-nextest is not installed".to_owned(),
-    };
-    Err(Error::unfinished(problem).hint("run `cargo install --locked cargo-nextest`"))
 }
 
 /// For the files of a [`Build`] without instrumentation, whose directory cargo looks after.

@@ -10,6 +10,7 @@ use toml::{Table, Value};
 
 use super::cargo_config::platform_is;
 use super::junit::Junit;
+use super::nextest_version;
 use super::priority::priorities;
 use crate::error::{Error, Result};
 use crate::model::TestName;
@@ -35,6 +36,8 @@ pub struct NextestConfig {
     table: Table,
     profile: String,
     workspace_root: Utf8PathBuf,
+    /// Whether the default filter can come from a profile that is inherited by name.
+    inherits_filters: bool,
 }
 
 impl NextestConfig {
@@ -61,7 +64,13 @@ impl NextestConfig {
                     text::nearest(profile, known)
                 )));
         }
-        Ok(Self { table, profile: profile.to_owned(), workspace_root: workspace_root.to_owned() })
+        let parent = table.get("profile").and_then(|all| all.get(profile)?.get("inherits"));
+        Ok(Self {
+            inherits_filters: parent.is_some() && nextest_version::inherits_filters()?,
+            table,
+            profile: profile.to_owned(),
+            workspace_root: workspace_root.to_owned(),
+        })
     }
 
     pub fn profile(&self) -> &str {
@@ -82,9 +91,12 @@ impl NextestConfig {
 
     /// The filterset that decides which tests run by default, when building for `target`.
     pub fn default_filter(&self, target: Option<&str>) -> Option<&str> {
-        // nextest takes neither this nor any override from a profile that is inherited by name.
         let named = |name: &str| self.table.get("profile")?.get(name);
-        let profiles = || [&*self.profile, "default"].into_iter().filter_map(named);
+        let profiles: Vec<&Value> = match self.inherits_filters {
+            true => self.profiles().collect(),
+            false => [&*self.profile, "default"].into_iter().filter_map(named).collect(),
+        };
+        let profiles = || profiles.iter().copied();
         let overrides = profiles().filter_map(|own| own.get("overrides")?.as_array()).flatten();
         let applying = overrides
             .filter(|entry| entry.get("platform").is_some_and(|spec| is_built_for(spec, target)));
@@ -295,6 +307,7 @@ mod tests {
             table: source.parse().unwrap(),
             profile: profile.to_owned(),
             workspace_root: "/w".into(),
+            inherits_filters: false,
         }
     }
 
@@ -308,6 +321,7 @@ mod tests {
         assert_eq!((nightly.threads(None), nightly.threads(Some(Threads::Count(-9999)))), (5, 1));
         assert_eq!(nightly.junit_path().unwrap(), "/w/target/nextest/nightly/a.xml");
         assert_eq!(nightly.default_filter(None), Some("test(a)"));
+        assert_eq!(NextestConfig { inherits_filters: true, ..nightly }.default_filter(None), None);
         assert_eq!(config(source, "ci").default_filter(None), None);
     }
 

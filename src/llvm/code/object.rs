@@ -333,7 +333,7 @@ struct Target<'a> {
     identity: u64,
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
 mod tests {
     use super::*;
 
