@@ -15,8 +15,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from common import WORK, covrel, run
-from crates import NEXTEST, TESTS_MAY_FAIL, failing
+from common import WORK, run
+from crates import NEXTEST, TESTS_MAY_FAIL, failing, ours
 
 COPY = WORK / "commits"
 TESTS = "**/tests/**"
@@ -24,7 +24,7 @@ TESTS = "**/tests/**"
 
 def ranked(*arguments: str) -> list[str] | None:
     """None if the workspace does not build."""
-    done = run([covrel(), *arguments, "--workspace", "--format=json"], COPY, codes=range(256))
+    done = run(ours(*arguments, "--format=json"), COPY, codes=range(256))
     if done.returncode:
         return None
     return [f"{test['binary']} {test['test']}" for test in json.loads(done.stdout)["tests"]]
@@ -61,7 +61,7 @@ def main() -> None:
         raise SystemExit(__doc__)
     shutil.rmtree(COPY, ignore_errors=True)
     run(["git", "clone", Path(sys.argv[1]).resolve(), COPY])
-    run([covrel(), "collect", "--workspace"], COPY, codes=TESTS_MAY_FAIL)
+    run(ours("collect"), COPY, codes=TESTS_MAY_FAIL)
     suite, broken = len(ranked("order") or []), failing(NEXTEST, COPY)
     recent = ["git", "rev-list", "--first-parent", "--min-parents=1", "--abbrev-commit", "HEAD"]
     shares, firsts, misses = [], [], 0
