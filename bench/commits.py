@@ -7,7 +7,6 @@ comes off and builds. One that also changed a `tests` folder is then undone with
 its tests fail, that is a real fault.
 """
 
-import json
 import shutil
 import statistics
 import sys
@@ -16,18 +15,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from common import WORK, run
-from crates import NEXTEST, TESTS_MAY_FAIL, failing, ours
+from crates import NEXTEST, TESTS_MAY_FAIL, failing, ours, ranked
 
 COPY = WORK / "commits"
 TESTS = "**/tests/**"
-
-
-def ranked(*arguments: str) -> list[str] | None:
-    """None if the workspace does not build."""
-    done = run(ours(*arguments, "--format=json"), COPY, codes=range(256))
-    if done.returncode:
-        return None
-    return [f"{test['binary']} {test['test']}" for test in json.loads(done.stdout)["tests"]]
 
 
 def touches(commit: str, paths: str) -> bool:
@@ -49,10 +40,10 @@ def undone(commit: str, paths: str) -> Iterator[bool]:
 def fault(commit: str, broken: set[str]) -> tuple[set[str], float] | None:
     """The failing tests that are left out, and how far down the order the first failure is."""
     with undone(commit, f":(exclude,glob){TESTS}") as is_undone:
-        taken = ranked("select", "--changed") if is_undone else None
+        taken = ranked(COPY, "select", "--changed") if is_undone else None
         if taken is None or not (failed := failing([*NEXTEST, "--retries=2"], COPY) - broken):
             return None
-        order = ranked("order") or []
+        order = ranked(COPY, "order") or []
     return failed - set(taken), (1 + min(map(order.index, failed))) / len(order)
 
 
@@ -62,12 +53,12 @@ def main() -> None:
     shutil.rmtree(COPY, ignore_errors=True)
     run(["git", "clone", Path(sys.argv[1]).resolve(), COPY])
     run(ours("collect"), COPY, codes=TESTS_MAY_FAIL)
-    suite, broken = len(ranked("order") or []), failing(NEXTEST, COPY)
+    suite, broken = len(ranked(COPY, "order") or []), failing(NEXTEST, COPY)
     recent = ["git", "rev-list", "--first-parent", "--min-parents=1", "--abbrev-commit", "HEAD"]
     shares, firsts, misses = [], [], 0
     for commit in run(recent, COPY).stdout.split()[: int((sys.argv[2:] or ["80"])[0])]:
         with undone(commit, ".") as is_undone:
-            taken = ranked("select", "--changed") if is_undone else None
+            taken = ranked(COPY, "select", "--changed") if is_undone else None
         if taken is not None:
             shares.append(len(taken) / suite)
             print(f"{commit}: {shares[-1]:.0%} taken", flush=True)

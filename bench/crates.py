@@ -59,6 +59,17 @@ def ours(*arguments: str) -> Command:
     return [covrel(), *arguments, "--workspace"]
 
 
+def ranked(crate: Path, *arguments: str) -> list[str] | None:
+    """The tests that `select` or `order` gives. None if plain cargo cannot build them either."""
+    done = run(ours(*arguments, "--format=list"), crate, codes=range(256))
+    if not done.returncode:
+        return done.stdout.splitlines()
+    build = ["cargo", "test", "--workspace", "--no-run"]
+    if not run(build, crate, codes=(0, 101)).returncode:
+        raise SystemExit(f"{crate} builds, but {arguments} failed:\n{done.stderr}")
+    return None
+
+
 def stored(crate: Path) -> Outcomes:
     tests = json.loads(run(ours("order", "--format=json"), crate).stdout)["tests"]
     return {f"{test['binary']} {test['test']}": test["outcome"] == "passed" for test in tests}
@@ -76,10 +87,10 @@ def after_an_edit(crate: Path, plain: Outcomes) -> tuple[set[str], set[str]]:
         # Which of the two a function can name depends on its crate.
         for library in ["std", "core"]:
             with applied(replace(place, text=PANIC.replace("std", library))):
-                taken = run(ours("select", "--changed", "--format=list"), crate, codes=range(256))
-                failed = set() if taken.returncode else failing(NEXTEST, crate)
+                taken = ranked(crate, "select", "--changed")
+                failed = set() if taken is None else failing(NEXTEST, crate)
             if any(plain[name] for name in failed):
-                return failed, set(taken.stdout.splitlines())
+                return failed, set(taken or [])
     raise SystemExit(f"no edit fails a test of {crate}")
 
 
