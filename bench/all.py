@@ -1,6 +1,11 @@
-"""Reproduce every figure in the manual, page by page."""
+"""Reproduce every figure in the manual, page by page.
+
+That takes hours, so what each benchmark prints is kept, for the binary that it measured. A run that
+was stopped goes on from there.
+"""
 
 import argparse
+import hashlib
 import os
 import shlex
 import subprocess
@@ -8,7 +13,7 @@ import sys
 import time
 from pathlib import Path
 
-from common import CRATES, REPOSITORY, Command, covrel, unpack
+from common import CRATES, REPOSITORY, WORK, Command, covrel, unpack
 
 
 def script(name: str, *arguments: str | Path) -> Command:
@@ -76,6 +81,26 @@ def benchmarks(
     }
 
 
+def renew(command: Command) -> bool:
+    """Print the command's figures, and return whether it succeeded."""
+    key = hashlib.sha256(covrel().read_bytes() + shlex.join(map(str, command)).encode())
+    kept = WORK / "figures" / f"{key.hexdigest()[:16]}.txt"
+    if kept.exists():
+        print(f"{kept.read_text()}(kept in {kept}; delete that to measure again)", flush=True)
+        return True
+    env = {**os.environ, "COVREL_BINARY": str(covrel()), "PYTHONUNBUFFERED": "1"}
+    started, lines = time.monotonic(), []
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as child:
+        for line in child.stdout or []:
+            print(line, end="", flush=True)
+            lines.append(line)
+    print(f"({time.monotonic() - started:.0f} s)", flush=True)
+    if child.returncode == 0:
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        kept.write_text("".join(lines))
+    return child.returncode == 0
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pages", nargs="*", help="such as `scopes`; the default is all")
@@ -97,13 +122,10 @@ def main() -> None:
         print("Without --use, how long learned usage lasts is left out.")
     for page in options.pages or by_page:
         for command in by_page[page]:
-            words, started = " ".join(map(str, command)), time.monotonic()
+            words = shlex.join(map(str, command))
             print(f"\n## docs/{page}.md: {words}", flush=True)
-            if subprocess.run(
-                command, env={**os.environ, "COVREL_BINARY": str(covrel())}
-            ).returncode:
+            if not renew(command):
                 failed.append(words)
-            print(f"({time.monotonic() - started:.0f} s)", flush=True)
     if failed:
         raise SystemExit("these failed:\n" + "\n".join(failed))
 
