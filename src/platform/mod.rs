@@ -75,6 +75,7 @@ pub enum Use {
 }
 
 /// Takes note of one attempt at one test.
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "nothing is watched here"))]
 pub trait Witness {
     fn see(&mut self, call: Call);
 

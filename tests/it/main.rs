@@ -33,5 +33,7 @@ mod snapshots;
 mod store;
 mod support;
 mod usage;
+#[cfg(target_os = "linux")]
+mod watch;
 #[cfg(unix)]
 mod workspaces;

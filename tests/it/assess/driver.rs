@@ -1,6 +1,6 @@
 //! The driver is built and run as the workspace's tests are.
 
-use super::{coupling, list, with_operation};
+use super::{coupling, with_operation};
 use crate::support::{Sandbox, manifest};
 
 #[cfg(target_os = "linux")]
@@ -27,7 +27,7 @@ fn a_call_runs_as_in_a_test_and_within_limits() {
     );
     let found =
         sandbox.covrel("assess --samples 50 --generations 0 --format json").exits(100).json();
-    let failures = list(&found, "failing_inputs").iter();
+    let failures = super::list(&found, "failing_inputs").iter();
     let kinds =
         failures.map(|own| format!("{} {}", own["inputs"]["x"], own["kind"]).replace('"', ""));
     assert_eq!(crate::support::sorted(kinds.collect()), ["2 abort", "3 hang"]);

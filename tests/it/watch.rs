@@ -1,0 +1,98 @@
+//! `watch`, with saves and keys that come while it works.
+
+use std::io::Write;
+use std::process::{Child, Stdio};
+use std::time::Duration;
+
+use crate::support::{COVREL, Sandbox};
+
+struct Watching<'a> {
+    sandbox: &'a Sandbox,
+    child: Child,
+    read: usize,
+}
+
+impl<'a> Watching<'a> {
+    fn start(sandbox: &'a Sandbox) -> Self {
+        let log = fs_err::File::create(sandbox.path("log")).unwrap().into_file();
+        let mut command = sandbox.command(COVREL);
+        let child =
+            command.args(["watch", "-j1"]).stdin(Stdio::piped()).stderr(log).spawn().unwrap();
+        Self { sandbox, child, read: 0 }
+    }
+
+    /// What it has printed since the last call, once that has `text` in it.
+    #[track_caller]
+    fn until(&mut self, text: &str) -> String {
+        for _ in 0..2400 {
+            let log = self.sandbox.read("log").split_off(self.read);
+            if let Some(at) = log.find(text) {
+                self.read += at + text.len();
+                return log[..at].to_owned();
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        panic!("no {text:?} in:\n{}", self.sandbox.read("log"))
+    }
+
+    #[track_caller]
+    fn ends_with(&mut self, text: &str) {
+        let log = self.until("Watching");
+        assert!(log.contains(text), "no {text:?} in:\n{log}");
+    }
+
+    fn press(&mut self, key: &str) {
+        self.child.stdin.as_ref().unwrap().write_all(key.as_bytes()).unwrap();
+    }
+}
+
+impl Drop for Watching<'_> {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+#[test]
+fn a_watch_follows_saves_through_errors_renames_and_cancelled_runs() {
+    let sandbox = Sandbox::with_tests(
+        r#"#[test] fn adds() { assert_eq!(add(1, 1), 2); }
+        #[test] fn reads() { assert_eq!(std::fs::read("data").unwrap(), b"good"); }
+        #[test] fn waits() { while std::fs::read("gate").unwrap() == b"shut" { std::thread::yield_now() } }
+        #[test] fn writes() { let old = std::fs::read("count").unwrap_or_default(); std::fs::write("count", [&old[..], b"1"].concat()).unwrap(); }"#,
+    );
+    sandbox.write(".gitignore", "data").write("data", "good").write("gate", "open");
+    let mut watch = Watching::start(&sandbox);
+    watch.ends_with("4 tests run: 4 passed");
+    sandbox.edit("src/lib.rs", "a + b", "a +");
+    watch.ends_with("could not be built");
+    sandbox.edit("src/lib.rs", "a +", r#"a + include!("term.in")"#);
+    watch.ends_with("could not be built");
+    sandbox.write("src/term.in", "b");
+    watch.ends_with("Finished");
+    sandbox.write("new", sandbox.read("src/lib.rs").replace(r#"+ include!("term.in")"#, "* b"));
+    fs_err::rename(sandbox.path("new"), sandbox.path("src/lib.rs")).unwrap();
+    watch.ends_with("Suspect src/lib.rs:2 in one::add");
+    watch.press("f");
+    watch.ends_with("1 test run: 0 passed");
+    sandbox.edit("src/lib.rs", "a * b", "b + a").write("gate", "shut");
+    watch.until("t::adds");
+
+    // `adds` has passed, and `waits` is ended without having failed.
+    sandbox.edit("src/lib.rs", "shut", "barred");
+    watch.until("Changed src/lib.rs");
+    let last = watch.until("Watching");
+    assert!(
+        last.contains("t::waits") && !last.contains("t::adds") && !last.contains("FAIL"),
+        "{last}"
+    );
+    sandbox.write("data", "bad");
+    watch.ends_with("Changed data");
+    sandbox.write("data", "good");
+    watch.ends_with("t::reads");
+    watch.press("a");
+    watch.ends_with("4 tests run: 4 passed");
+    watch.press("q");
+    assert_eq!(watch.child.wait().unwrap().code(), Some(0));
+    let history = sandbox.covrel("history waits --format json").succeeds().json();
+    assert_eq!(history["tests"][0]["failures"], 0);
+}
