@@ -56,10 +56,11 @@ def unpack(spec: str) -> Path:
     return WORK / name
 
 
-def install(spec: str) -> None:
-    """Make the tool NAME@VERSION from crates.io available to `run`."""
-    if not (WORK / "tools/bin" / spec.split("@")[0]).exists():
-        run(["cargo", "install", "--locked", "--root", WORK / "tools", spec])
+def install(spec: str, program: str | None = None) -> None:
+    """Make the tool NAME@VERSION from crates.io, or one program of it, available to `run`."""
+    program = program or spec.split("@")[0]
+    if not (WORK / "tools/bin" / program).exists():
+        run(["cargo", "install", "--locked", "--root", WORK / "tools", f"--bin={program}", spec])
 
 
 @functools.cache

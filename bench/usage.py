@@ -11,7 +11,17 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-from common import CRATES, WORK, covrel, import_subject, llvm_tools, median_seconds, run, unpack
+from common import (
+    CRATES,
+    WORK,
+    covrel,
+    import_subject,
+    install,
+    llvm_tools,
+    median_seconds,
+    run,
+    unpack,
+)
 
 PROGRAM = "pulldown-cmark"
 # The modules of its tests that are about what only the second workload has.
@@ -111,7 +121,8 @@ def sampled(crate: Path, arguments: list[str], name: str) -> Path:
 
 
 def workloads() -> None:
-    """Two workloads of one program. Needs perf and inferno-collapse-perf."""
+    """Two workloads of one program. Needs perf."""
+    install("inferno@0.12.8", "inferno-collapse-perf")
     crate = unpack(next(spec for spec in CRATES if spec.startswith(PROGRAM)))
     run([covrel(), "collect"], crate)
     tested = llvm_cov_lines(crate, ["test", "--tests"])
