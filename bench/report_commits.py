@@ -14,10 +14,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from common import WORK, covrel, install, llvm_tools, run
+from crates import TESTS_MAY_FAIL, ours
 from reports import counts, is_test_code
 
 Line = tuple[str, int]
 DIFF_COVER = WORK / "diff-cover/bin/diff-cover"
+REPEATS = 4
 
 
 def commits(clone: Path) -> Iterator[str]:
@@ -50,7 +52,7 @@ def theirs(clone: Path) -> dict[Line, bool] | None:
     }
 
 
-def compare(clone: Path, commit: str, expected: dict[Line, bool]) -> int | None:
+def compare(clone: Path, commit: str, expected: dict[Line, bool]) -> set[str] | None:
     """The differences that test code does not explain. None if neither tool counts a line."""
     report = [str(covrel()), "report", "--since=HEAD~1"]
     changed = json.loads(run([*report, "--format=json"], clone).stdout)["changed"]
@@ -70,14 +72,24 @@ def compare(clone: Path, commit: str, expected: dict[Line, bool]) -> int | None:
     totals = {file["path"]: file["total"] for file in changed["files"]}
     files = {*totals, *(file for file, _ in product)}
     uneven = [f for f in files if totals.get(f, 0) != sum(file == f for file, _ in product)]
+    found = {f"{file}:{line} ran for them: {product.get((file, line))}" for file, line in differing}
+    found.update(uneven)
     print(
         f"{commit}: {changed['covered']} of {changed['total']}; diff-cover has "
         f"{sum(expected.values())} of {len(expected)}, {len(in_tests)} of them test code",
-        *sorted(differing),
-        *uneven,
+        *sorted(found),
         flush=True,
     )
-    return len(differing) + len(uneven) if expected or any(totals.values()) else None
+    return found if expected or any(totals.values()) else None
+
+
+def lasting(clone: Path, commit: str, found: set[str]) -> set[str]:
+    """The differences that every new run repeats. Tests with random inputs make others."""
+    for _ in range(REPEATS):
+        if found and (expected := theirs(clone)):
+            run(ours("collect"), clone, codes=TESTS_MAY_FAIL)
+            found = found & (compare(clone, commit, expected) or set())
+    return found
 
 
 def main() -> None:
@@ -97,7 +109,7 @@ def main() -> None:
         if (expected := theirs(clone)) is None:
             print(f"{commit}: does not build")
         elif (found := compare(clone, commit, expected)) is not None:
-            compared, differences = compared + 1, differences + found
+            compared, differences = compared + 1, differences + len(lasting(clone, commit, found))
         if compared == due:
             break
     print(f"{compared} commits with changed code, {differences} differences outside test code")
