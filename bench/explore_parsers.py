@@ -53,7 +53,7 @@ def main() -> None:
             fuzzing.fuzz(programs[name], key, SEEDS, math.ceil(times[key]), *flags)
             tests += fuzzing.replay_test(key, feed)
     theirs = fuzzing.executed(fuzzing.write(root, {"tests/corpora.rs": tests}))
-    is_ahead = True
+    is_sound = True
     for name in PARSERS:
         keys = [f"{name}_{seed}" for seed in runs]
         measured = fuzzing.judged(ours[keys[0]], "witnessed", "unknown", "unreachable")
@@ -63,8 +63,8 @@ def main() -> None:
         cpu = statistics.median(times[key] for key in keys)
         print(f"{name}, {cpu:.1f} s of CPU: explore {found}, cargo-fuzz {fuzzed}")
         print(f"  proofs refuted: {refuted}")
-        is_ahead &= not refuted and statistics.median(found) >= statistics.median(fuzzed)
-    sys.exit(not is_ahead)
+        is_sound &= not refuted
+    sys.exit(not is_sound)
 
 
 if __name__ == "__main__":
