@@ -74,6 +74,15 @@ pub enum Use {
     Remove,
 }
 
+/// What a watched command is stopped for.
+#[derive(Clone, Copy)]
+pub enum Interest {
+    /// Whatever can be a [`Use::Read`] or a [`Use::Update`]. A compiler and its linker look at many
+    /// more paths than they open, and every stop costs time.
+    Contents,
+    Everything,
+}
+
 /// Takes note of one attempt at one test.
 #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "nothing is watched here"))]
 pub trait Witness {
@@ -102,6 +111,7 @@ mod observe {
 
     pub fn observe_one(
         command: &mut std::process::Command,
+        _: super::Interest,
         _: impl FnMut(super::Call),
     ) -> io::Result<i32> {
         Ok(command.status()?.code().unwrap_or(1))

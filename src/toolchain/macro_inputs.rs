@@ -9,7 +9,7 @@ use std::process::Command;
 use super::inputs::{Inputs, SEEN_BY_COMPILER};
 use super::{arguments, linker};
 use crate::error::Result;
-use crate::platform::{self, Call, Use};
+use crate::platform::{self, Call, Interest, Use};
 
 /// Whether these arguments of rustc give it a dependency. Any can pass on a procedural macro.
 pub fn may_have_macros(rustc: &[OsString]) -> bool {
@@ -19,7 +19,7 @@ pub fn may_have_macros(rustc: &[OsString]) -> bool {
 /// Runs `command`, and notes what it reads under `top` that its dep-info lacks. Returns its exit code.
 pub fn compile(mut command: Command, rustc: &[OsString], top: &Path, build: &Path) -> Result<i32> {
     let mut read = BTreeSet::new();
-    let code = platform::observe_one(&mut command, |call| match call {
+    let code = platform::observe_one(&mut command, Interest::Contents, |call| match call {
         Call::Names { path, how: Use::Read | Use::Update, .. } if !path.starts_with(build) => {
             _ = read.insert(path)
         }

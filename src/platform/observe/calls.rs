@@ -15,6 +15,17 @@ type Operand = (Option<usize>, usize);
 const AT: Operand = (Some(0), 1);
 const SECOND_AT: Operand = (Some(2), 3);
 
+/// The calls in which [`decode`] can find a [`Use::Read`] or a [`Use::Update`].
+pub const READING: &[libc::c_long] = &[
+    libc::SYS_openat,
+    libc::SYS_openat2,
+    libc::SYS_linkat,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_open,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_link,
+];
+
 pub fn decode(stop: &Stop, tell: &mut dyn FnMut(Call)) {
     let (number, args) = (libc::c_long::from(stop.data.nr), stop.data.args);
     let mut uses = |list: &[(Operand, Use)]| {

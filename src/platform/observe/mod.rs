@@ -20,7 +20,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 
 use super::shim::filter;
-use super::{Call, Witness};
+use super::{Call, Interest, Witness};
 
 /// The first argument that tells `main` to call [`linger`].
 pub const LINGER_ROLE: &str = "__linger";
@@ -60,11 +60,19 @@ pub fn observe<W: Witness>(
 }
 
 /// Runs one command under a filter of its own, or without if the system refuses that.
-pub fn observe_one(command: &mut Command, mut see: impl FnMut(Call)) -> io::Result<i32> {
+pub fn observe_one(
+    command: &mut Command,
+    interest: Interest,
+    mut see: impl FnMut(Call),
+) -> io::Result<i32> {
+    let calls = match interest {
+        Interest::Contents => calls::READING.to_vec(),
+        Interest::Everything => filter::all_calls(),
+    };
     let ((ended, running), (sender, receiver)) = (io::pipe()?, std::sync::mpsc::channel());
     std::thread::scope(|scope| {
         let starter = scope.spawn(move || {
-            let _ = sender.send(is_possible().then(filter::install));
+            let _ = sender.send(is_possible().then(|| filter::install(&calls)));
             (command.status(), running).0
         });
         let listener = receiver.recv().ok().flatten().and_then(Result::ok).map(Listener::new);
@@ -148,4 +156,37 @@ pub fn linger() -> io::Result<()> {
     let (never, _open) = io::pipe()?;
     serve(&Listener::new(io::stdin().as_fd().try_clone_to_owned()?), &never, |_| ());
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::platform::Use;
+
+    #[test]
+    fn a_command_is_stopped_only_for_what_is_of_interest() {
+        let folder = tempfile::tempdir().unwrap();
+        let seen = |interest| {
+            let mut command = Command::new("sh");
+            let script = ": < read; test -e looked; ln -f linked other";
+            command.args(["-c", script]).current_dir(&folder);
+            let mut names = BTreeSet::<&str>::new();
+            let code = observe_one(&mut command, interest, |call| {
+                if let Call::Names { path, how: Use::Read | Use::Look, .. } = call {
+                    names.extend(
+                        ["read", "looked", "linked"].iter().find(|own| path.ends_with(own)),
+                    );
+                }
+            });
+            assert_eq!(code.unwrap(), 0);
+            Vec::from_iter(names)
+        };
+        for name in ["read", "looked", "linked"] {
+            fs_err::write(folder.path().join(name), "").unwrap();
+        }
+        assert_eq!(seen(Interest::Contents), ["linked", "read"]);
+        assert_eq!(seen(Interest::Everything), ["linked", "looked", "read"]);
+    }
 }

@@ -22,6 +22,8 @@ const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else {
 const CALLS: &[c_long] = &[
     libc::SYS_openat,
     libc::SYS_openat2,
+    libc::SYS_newfstatat,
+    libc::SYS_statx,
     libc::SYS_faccessat,
     libc::SYS_faccessat2,
     libc::SYS_readlinkat,
@@ -66,7 +68,7 @@ pub fn watch(socket: &Path, name: &str) -> io::Result<()> {
     // With a filter and no observer every such call would fail, so this comes first.
     let channel = UnixDatagram::unbound()?;
     channel.connect(socket)?;
-    let listener = install()?;
+    let listener = install(&all_calls())?;
     let (mut space, listeners) =
         ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [listener.as_fd()]);
     let mut attached = SendAncillaryBuffer::new(&mut space);
@@ -75,22 +77,26 @@ pub fn watch(socket: &Path, name: &str) -> io::Result<()> {
     Ok(())
 }
 
-/// Filters this thread, and all that it starts.
-pub fn install() -> io::Result<OwnedFd> {
-    load().or_else(|error| {
+pub fn all_calls() -> Vec<c_long> {
+    [CALLS, OLDER_CALLS].concat()
+}
+
+/// Stops this thread, and all that it starts, at these calls.
+pub fn install(calls: &[c_long]) -> io::Result<OwnedFd> {
+    load(calls).or_else(|error| {
         // Only root may filter a process that could gain rights.
         // SAFETY: this option takes only numbers.
         let renounce = || unsafe { libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1u64, 0u64, 0u64, 0u64) };
         if error.raw_os_error() == Some(libc::EACCES) && renounce() == 0 {
-            load()
+            load(calls)
         } else {
             Err(error)
         }
     })
 }
 
-fn load() -> io::Result<OwnedFd> {
-    let mut code = program();
+fn load(calls: &[c_long]) -> io::Result<OwnedFd> {
+    let mut code = program(calls);
     let program = libc::sock_fprog { len: code.len() as u16, filter: code.as_mut_ptr() };
     let with = |flags: libc::c_ulong| {
         // Without the last flag, older kernels would slow the test against speculative execution.
@@ -109,7 +115,7 @@ fn load() -> io::Result<OwnedFd> {
 }
 
 /// Classic BPF over `seccomp_data`: the call's number, its architecture, and from byte 16 its arguments.
-fn program() -> Vec<sock_filter> {
+fn program(calls: &[c_long]) -> Vec<sock_filter> {
     let step = |code: u32, k: u32, jt: usize, jf: usize| sock_filter {
         code: code as u16,
         jt: jt as u8,
@@ -125,13 +131,13 @@ fn program() -> Vec<sock_filter> {
     let mut code = vec![load(4), jump(libc::BPF_JEQ, ARCHITECTURE, 1, 0), notify, load(0)];
     code.extend([jump(libc::BPF_JGE, 0x4000_0000, 0, 1), notify]);
     // With `AT_EMPTY_PATH` and a descriptor, these ask about a file whose opening was seen.
-    for (call, flags) in [(libc::SYS_newfstatat, 3), (libc::SYS_statx, 2)] {
+    let asking = [(libc::SYS_newfstatat, 3), (libc::SYS_statx, 2)];
+    for (call, flags) in asking.into_iter().filter(|(call, _)| calls.contains(call)) {
         code.extend([jump(libc::BPF_JEQ, call as u32, 0, 6), load(16)]);
         code.extend([jump(libc::BPF_JEQ, libc::AT_FDCWD as u32, 3, 0), load(16 + 8 * flags)]);
         code.extend([jump(libc::BPF_JSET, libc::AT_EMPTY_PATH as u32, 0, 1), allow, notify]);
     }
-    let calls = [CALLS, OLDER_CALLS].concat();
-    let tests = (1..=calls.len()).rev().zip(&calls);
+    let tests = (1..=calls.len()).rev().zip(calls);
     code.extend(tests.map(|(to_end, &call)| jump(libc::BPF_JEQ, call as u32, to_end, 0)));
     code.extend([allow, notify]);
     code

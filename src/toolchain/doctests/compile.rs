@@ -15,7 +15,7 @@ use super::records::{
 };
 use crate::error::{Error, Exit, Result};
 use crate::model::digest;
-use crate::platform::{self, Call, Use};
+use crate::platform::{self, Call, Interest, Use};
 use crate::toolchain::linker::{self, Linking};
 use crate::toolchain::process;
 
@@ -98,7 +98,7 @@ fn run_all(
             linking.intercept(&mut command, &[&[rustc], args].concat())?;
         }
         let mut read = BTreeMap::new();
-        platform::observe_one(&mut command, |call| {
+        platform::observe_one(&mut command, Interest::Everything, |call| {
             if let Call::Names { path, how: how @ (Use::Read | Use::Look), .. } = call
                 && !read.contains_key(&path)
                 && counts(&path, how)
