@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::{git, paths, process};
-use crate::error::{Error, Exit, Result};
+use super::git::{self, Base, Checkout};
+use crate::error::{Error, Result};
 use crate::text;
 
 /// Each undoes a setting of git's that would hide a change, or alter the form of the patch.
@@ -16,11 +16,11 @@ const PATCH_FLAGS: [&str; 13] = [
     "--find-renames",
     "-l0",
     "--ignore-cr-at-eol",
-    "--submodule=diff",
+    "--ignore-submodules=all",
     "--no-color",
     "--no-ext-diff",
     "--no-textconv",
-    "--no-relative",
+    "--indent-heuristic",
     "--src-prefix=a/",
     "--dst-prefix=b/",
 ];
@@ -69,67 +69,46 @@ impl Repository {
     }
 
     /// Finds the changed lines of `files`, whether they are committed, staged or untracked.
-    pub fn fill(&self, diff: &mut Diff, mut files: BTreeSet<&str>) -> Result<()> {
-        let depth = self.prefix.components().count();
-        let is_inside = |file: &&str| {
-            Utf8Path::new(file).is_relative()
-                && file.split('/').take_while(|part| *part == "..").count() <= depth
-        };
-        files.retain(is_inside);
-        // A file may have been any Rust file before it was renamed.
-        let others = files.iter().map(Utf8Path::new).filter(|file| file.extension() != Some("rs"));
-        let folders = BTreeSet::from_iter(
-            files.iter().flat_map(|file| Utf8Path::new(file).ancestors().skip(1)),
-        );
-        let submodules = folders
-            .into_iter()
-            .filter(|at| at.file_name().is_some() && self.root.join(at).join(".git").exists());
-        let named = others.chain(submodules).map(|path| format!(":(literal){path}"));
-
-        let mut command = git::command(&self.root, &["diff"]);
-        command.args(PATCH_FLAGS).args([&diff.base, "--", ":(top)*.rs"]).args(named);
-        let scratch = tempfile::tempdir()?;
-        if let Some(index) = self.index_with_untracked(&files, scratch.path())? {
-            command.env("GIT_INDEX_FILE", index);
+    pub fn fill(&self, diff: &mut Diff, files: BTreeSet<&str>) -> Result<()> {
+        for checkout in Checkout::all(&self.root, Some(&diff.base))? {
+            let is_measured =
+                |path: &&String| files.contains(checkout.path_from_root(path).as_str());
+            let tracked: Vec<_> = checkout.tracked.iter().filter(is_measured).collect();
+            let untracked: Vec<_> = checkout.untracked.iter().filter(is_measured).collect();
+            if tracked.is_empty() && untracked.is_empty() {
+                continue;
+            }
+            let base = base_of(&checkout, &diff.since)?;
+            // A file may have been any Rust file before it was renamed.
+            let others = tracked.iter().chain(&untracked).filter(|path| !path.ends_with(".rs"));
+            let others: Vec<_> = others.map(|path| format!(":(literal){path}")).collect();
+            let mut args = PATCH_FLAGS.to_vec();
+            args.extend([&base, "--", "*.rs"]);
+            args.extend(others.iter().map(String::as_str));
+            for (path, lines) in added_lines(&checkout.diff(&args, &untracked)?) {
+                diff.lines.insert(checkout.path_from_root(&path), lines);
+            }
         }
-        let added = added_lines(&process::stdout(&mut command, "git diff", Exit::Unfinished)?);
-        let from_root = |(path, lines): (String, _)| {
-            Some((paths::relative(path.as_ref(), &self.prefix)?, lines))
-        };
-        diff.lines = added.into_iter().filter_map(from_root).collect();
         Ok(())
     }
+}
 
-    /// A copy of the index that also names the untracked among `files`, if there are any. With it,
-    /// git sees a file that was moved without `git mv` as renamed.
-    fn index_with_untracked(
-        &self,
-        files: &BTreeSet<&str>,
-        scratch: &std::path::Path,
-    ) -> Result<Option<std::path::PathBuf>> {
-        let mut untracked = git::untracked(&self.root)?;
-        untracked.retain(|path| files.contains(path.as_str()));
-        if untracked.is_empty() {
-            return Ok(None);
+/// The commit or tree that `checkout` is compared with.
+fn base_of(checkout: &Checkout, since: &str) -> Result<String> {
+    match &checkout.base {
+        Base::Commit(commit) => Ok(commit.clone()),
+        // The name of the empty tree depends on the repository's hash function.
+        Base::Absent => git::line(&checkout.top, &["hash-object", "-t", "tree", "--stdin"]),
+        Base::NotFetched(commit) => {
+            let top = &checkout.top;
+            Err(Error::usage(format!(
+                "the submodule `{top}` lacks the commit that it was at in `{since}`"
+            ))
+            .hint(format!(
+                "run `git -C {} fetch origin {commit}`",
+                shell_words::quote(top.as_str())
+            )))
         }
-        let own = self.root.join(git::line(&self.root, &["rev-parse", "--git-path", "index"])?);
-        let [index, names, objects] = ["index", "names", "objects"].map(|name| scratch.join(name));
-        if own.exists() {
-            // By the index's date, git tells which files may have changed within the second.
-            fs_err::copy(&own, &index)?;
-            let copy = fs_err::OpenOptions::new().write(true).open(&index)?;
-            copy.file().set_modified(fs_err::metadata(&own)?.modified()?)?;
-        }
-        fs_err::write(&names, untracked.join("\0"))?;
-        fs_err::create_dir(&objects)?;
-        let mut add = git::command(
-            &self.root,
-            &["--literal-pathspecs", "-c", "core.splitIndex=false", "add", "--intent-to-add"],
-        );
-        add.args(["--pathspec-file-nul", "--pathspec-from-file"]).arg(names);
-        add.env("GIT_INDEX_FILE", &index).env("GIT_OBJECT_DIRECTORY", objects);
-        process::stdout(&mut add, "git add", Exit::Unfinished)?;
-        Ok(Some(index))
     }
 }
 

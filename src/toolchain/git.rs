@@ -1,20 +1,72 @@
 //! What git knows of a workspace.
 
+mod checkout;
+
 use std::collections::BTreeSet;
+use std::env;
+use std::path::PathBuf;
 use std::process::Command;
 
 use camino::Utf8Path;
+pub(super) use checkout::{Base, Checkout};
 
 use super::{paths, process};
 use crate::error::{Error, Exit, Result};
 use crate::model::SourceTree;
 use crate::text;
 
-pub(super) fn command(root: &Utf8Path, args: &[&str]) -> Command {
+/// Git sets some of these for a hook, where they hold only at the top of that one work tree. In a
+/// subfolder, `GIT_DIR` makes git take the subfolder for the top.
+/// <https://git-scm.com/docs/githooks#_description>
+const LOCATION_VARIABLES: [&str; 6] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_COMMON_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+];
+
+/// Each changes which files our patterns match, or the form of a patch. An editor that runs
+/// `git --literal-pathspecs commit` passes the first on to the hooks.
+const SYNTAX_VARIABLES: [&str; 5] = [
+    "GIT_LITERAL_PATHSPECS",
+    "GIT_GLOB_PATHSPECS",
+    "GIT_NOGLOB_PATHSPECS",
+    "GIT_ICASE_PATHSPECS",
+    "GIT_DIFF_OPTS",
+];
+
+/// Git, for the repository that holds `directory`. Every call of git starts here.
+pub(super) fn command(directory: &Utf8Path, args: &[&str]) -> Command {
     let mut command = Command::new("git");
+    for name in LOCATION_VARIABLES.into_iter().chain(SYNTAX_VARIABLES) {
+        command.env_remove(name);
+    }
+    if is_found_by_variables(directory) {
+        for name in ["GIT_DIR", "GIT_WORK_TREE"] {
+            // A relative path starts where we were started, and git starts elsewhere.
+            let path = env::var_os(name).and_then(|path| std::path::absolute(path).ok());
+            command.envs(path.map(|path| (name, path)));
+        }
+    }
     // `status` would write the index, where the user's own git may be at work.
-    command.current_dir(root).arg("--no-optional-locks").args(args);
+    command.current_dir(directory).arg("--no-optional-locks").args(args);
     command
+}
+
+/// Whether `directory` is in a work tree that has no `.git`, so that only `GIT_DIR` leads to its
+/// repository.
+fn is_found_by_variables(directory: &Utf8Path) -> bool {
+    if env::var_os("GIT_DIR").is_none() {
+        return false;
+    }
+    let directory = paths::canonical(directory);
+    let Some(top) = top(&directory) else { return true };
+    // A hook gets `.`, which is wrong once the hook has changed its directory.
+    let named = env::var_os("GIT_WORK_TREE").map(PathBuf::from).filter(|path| path.is_absolute());
+    let named = named.and_then(|path| path.canonicalize().ok());
+    named.is_some_and(|named| directory.starts_with(&named) && !top.starts_with(&named))
 }
 
 fn git(root: &Utf8Path, args: &[&str]) -> Result<Vec<u8>> {
@@ -26,12 +78,12 @@ pub(super) fn line(root: &Utf8Path, args: &[&str]) -> Result<String> {
 }
 
 fn listed(root: &Utf8Path, args: &[&str]) -> Result<Vec<String>> {
-    let listed = git(root, args)?;
-    Ok(listed.split(|&byte| byte == 0).filter(|path| !path.is_empty()).map(text::name_of).collect())
+    Ok(entries(&git(root, args)?))
 }
 
-pub(super) fn untracked(root: &Utf8Path) -> Result<Vec<String>> {
-    listed(root, &["ls-files", "-z", "--others", "--exclude-standard", "--", ":/"])
+/// Splits what git prints under `-z`.
+fn entries(output: &[u8]) -> Vec<String> {
+    output.split(|&byte| byte == 0).filter(|entry| !entry.is_empty()).map(text::name_of).collect()
 }
 
 /// The top of the repository that `root` is in.
@@ -63,12 +115,20 @@ pub fn commit(root: &Utf8Path, revision: &str) -> Result<String> {
 /// Rust files of the `source`.
 pub fn clean_commit(root: &Utf8Path, source: &SourceTree) -> Option<String> {
     top(root)?;
-    let status =
-        line(root, &["status", "--porcelain=v2", "--branch", "--untracked-files=no"]).ok()?;
-    let commit = status.lines().find_map(|line| line.strip_prefix("# branch.oid "))?;
-    let is_clean = status.lines().all(|line| line.starts_with('#')) && commit != "(initial)";
+    let commit = resolve(root, "HEAD").ok()?;
     let is_code = |path: &String| path.ends_with(".rs") && source.hashes.contains_key(path);
-    (is_clean && !untracked(root).ok()?.iter().any(is_code)).then(|| commit.to_owned())
+    for checkout in Checkout::all(root, Some(&commit)).ok()? {
+        let mut new_files = checkout.untracked.clone();
+        match &checkout.base {
+            Base::Commit(base) if checkout.changed_since(base).ok()?.is_empty() => {}
+            Base::Absent => new_files.extend(checkout.tracked.iter().cloned()),
+            Base::Commit(_) | Base::NotFetched(_) => return None,
+        }
+        if new_files.iter().any(|path| is_code(&checkout.path_from_root(path))) {
+            return None;
+        }
+    }
+    Some(commit)
 }
 
 /// A commit is its own ancestor.
@@ -78,25 +138,31 @@ pub fn is_ancestor(root: &Utf8Path, older: &str, newer: &str) -> bool {
 
 /// All that the repository and its submodules track, and what else git does not ignore, from `root`.
 pub fn files(root: &Utf8Path) -> Result<BTreeSet<String>> {
-    let tracked = listed(root, &["ls-files", "-z", "--recurse-submodules", "--", ":/"])?;
-    Ok(tracked.into_iter().chain(untracked(root)?).collect())
+    let mut files = BTreeSet::new();
+    for checkout in Checkout::all(root, None)? {
+        let paths = checkout.tracked.iter().chain(&checkout.untracked);
+        files.extend(paths.map(|path| checkout.path_from_root(path)));
+    }
+    Ok(files)
 }
 
-/// Each file of the repository that differs from `commit`, with its contents there if it had any.
-/// Paths start at `root`.
+/// Each file of the repository and its submodules that differs from `commit`, with its contents
+/// there if it had any. Paths start at `root`.
 pub fn older_files(root: &Utf8Path, commit: &str) -> Result<Vec<(String, Option<Vec<u8>>)>> {
-    let prefix = prefix(root)?;
-    let mut files = Vec::from_iter(untracked(root)?.into_iter().map(|path| (path, None)));
-    let diff = ["diff", "-z", "--name-only", "--no-renames", "--no-relative", commit, "--"];
-    for from_top in listed(root, &diff)? {
-        let Some(path) = paths::relative(from_top.as_ref(), prefix.as_ref()) else { continue };
-        let contents = git(root, &["cat-file", "--filters", &format!("{commit}:{from_top}")]).ok();
-        // Of a submodule git gives only the directory, so all that is in it counts as new.
-        if root.join(&path).join(".git").exists() {
-            let inside = listed(root, &["ls-files", "-z", "--recurse-submodules", "--", &path])?;
-            files.extend(inside.into_iter().map(|path| (path, None)));
+    let mut files = Vec::new();
+    for checkout in Checkout::all(root, Some(commit))? {
+        let as_new = |path: &String| (checkout.path_from_root(path), None);
+        files.extend(checkout.untracked.iter().map(as_new));
+        let Base::Commit(base) = &checkout.base else {
+            // With nothing to compare them with, all files count as new.
+            files.extend(checkout.tracked.iter().map(as_new));
+            continue;
+        };
+        for path in checkout.changed_since(base)? {
+            let object = format!("{base}:{path}");
+            let contents = git(&checkout.top, &["cat-file", "--filters", &object]).ok();
+            files.push((checkout.path_from_root(&path), contents));
         }
-        files.push((path, contents));
     }
     Ok(files)
 }

@@ -90,7 +90,11 @@ fn watched(command: &mut Command) -> &mut Command {
 
 /// Returns a command's stdout. If it fails, the error has its stderr and the code `exit`.
 pub fn stdout(command: &mut Command, what: &str, exit: Exit) -> Result<Vec<u8>> {
-    let output = output(command.stdin(Stdio::null()))?;
+    checked(output(command.stdin(Stdio::null()))?, what, exit)
+}
+
+/// As [`stdout`], for a command that has ended.
+pub fn checked(output: Output, what: &str, exit: Exit) -> Result<Vec<u8>> {
     if output.status.success() {
         return Ok(output.stdout);
     }
