@@ -2,6 +2,7 @@ use camino::Utf8PathBuf;
 
 use super::flags::{BranchFlag, ProjectFlags, SuiteFlags};
 use crate::error::{Exit, Result};
+use crate::events;
 use crate::pipeline::Wanted;
 use crate::pipeline::tasks::collect;
 
@@ -26,6 +27,7 @@ impl Archive {
     pub fn execute(self) -> Result<Exit> {
         let wanted = Wanted { branch: self.branch.branch, ..self.suite.into() };
         collect::archive(&self.project.into(), &wanted, &self.archive_file)?;
+        events::conclude("Wrote", &self.archive_file);
         Ok(Exit::Success)
     }
 }

@@ -32,7 +32,7 @@ use clap::{ArgAction, ColorChoice, Parser};
 use reporter::{Reporter, Verbosity};
 
 use crate::error::{Exit, Result};
-use crate::events;
+use crate::{events, platform};
 
 /// Run the tests that buy the most reliability for a budget
 #[derive(Parser)]
@@ -106,6 +106,7 @@ pub fn main(args: Vec<OsString>) -> Result<Exit> {
     let own = args.strip_prefix(&["covrel".into()]).unwrap_or(&args);
     let line = Line::parse_from(["cargo-covrel".into()].iter().chain(own));
     events::listen(line.messages.reporter());
+    platform::files::survive_size_limit()?;
     match line.command {
         Command::Init(command) => command.execute(),
         Command::Collect(command) => command.execute(),

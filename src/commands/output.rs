@@ -1,11 +1,12 @@
 //! Where a command's result goes: stdout, or the file that `--output` names.
 
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, Read, Write};
 
 use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::error::{Error, Result};
 use crate::store;
+use crate::toolchain::output_file;
 
 #[derive(Default, clap::Args)]
 pub struct Output {
@@ -20,23 +21,13 @@ impl Output {
     }
 
     pub fn write(&self, result: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-        let mut out = BufWriter::<Box<dyn Write>>::new(
-            match self.path.as_ref().filter(|path| *path != "-") {
-                Some(path) if is_store(path) => {
-                    return Err(Error::usage(format!("`{path}` is a covrel store"))
-                        .hint("give `--output` another path"));
-                }
-                Some(path) => {
-                    fs_err::create_dir_all(path.parent().unwrap_or(path))?;
-                    Box::new(fs_err::File::create(path)?)
-                }
-                None => Box::new(io::stdout().lock()),
-            },
-        );
-        match result(&mut out).and_then(|()| out.flush()) {
-            // The reader, such as `head`, has all that it wants.
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-            other => Ok(other?),
+        match self.path.as_ref().filter(|path| *path != "-") {
+            Some(path) if is_store(path) => {
+                Err(Error::usage(format!("`{path}` is a covrel store"))
+                    .hint("give `--output` another path"))
+            }
+            Some(path) => output_file::replace(path, result),
+            None => Ok(output_file::stream(io::stdout().lock(), result)?),
         }
     }
 }

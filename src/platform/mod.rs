@@ -1,5 +1,6 @@
 //! All that differs between operating systems. No other module has a `cfg` for one.
 
+pub mod files;
 pub mod group;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod observe;

@@ -6,6 +6,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use nextest_metadata::BinaryListSummary;
 
 use super::nextest::{self, Build, NextestOptions};
+use super::output_file;
 use super::process::{self, Stdout};
 use super::workspace::Workspace;
 use super::wrapper::Instrumentation;
@@ -25,17 +26,23 @@ pub fn create(
     scratch: &Utf8Path,
 ) -> Result<()> {
     fs_err::write(instrumentation.target_dir.join(LABEL), label)?;
-    fs_err::create_dir_all(file.parent().unwrap_or(file))?;
+    // nextest would replace a link, and leave a part of the archive behind if it is killed. It takes
+    // the format from the name.
+    let draft = scratch.join(file.file_name().unwrap_or_default());
     let mut command = nextest::nextest("archive", &options.config.with_archived(LABEL), scratch)?;
     nextest::add_build_flags(
-        command.arg(format!("--archive-file={file}")),
+        command.arg(format!("--archive-file={draft}")),
         workspace,
         build,
         options,
     )?;
     instrumentation.apply(&mut command, scratch)?;
     let status = process::relayed(&mut command, Stdout::Captured)?.status;
-    if status.success() { Ok(()) } else { Err(nextest::failure(status)) }
+    if !status.success() {
+        return Err(nextest::failure(status));
+    }
+    let mut draft = fs_err::File::open(draft)?;
+    output_file::replace(file, |out| std::io::copy(&mut draft, out).map(drop))
 }
 
 pub struct Extracted {

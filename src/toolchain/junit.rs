@@ -1,11 +1,12 @@
 //! nextest's JUnit report, its stable source of outcomes and durations.
 
 use std::collections::BTreeMap;
-use std::io::{BufReader, BufWriter};
+use std::io::BufReader;
 
 use camino::Utf8Path;
 use quick_junit::{Report, TestCaseStatus};
 
+use super::output_file;
 use crate::error::{Error, Result};
 use crate::model::{Outcome, TestName, TestResult};
 
@@ -37,8 +38,8 @@ impl Junit {
 
     pub fn save(&self, path: &Utf8Path) -> Result<()> {
         let Some(report) = &self.0 else { return Ok(()) };
-        fs_err::create_dir_all(path.parent().unwrap_or(path))?;
-        report.serialize(BufWriter::new(fs_err::File::create(path)?)).map_err(Error::unfinished)
+        let xml = report.to_string().map_err(Error::unfinished)?;
+        output_file::replace(path, |out| out.write_all(xml.as_bytes()))
     }
 }
 

@@ -22,6 +22,7 @@ pub mod nextest;
 pub mod nextest_config;
 mod nextest_version;
 pub mod observer;
+pub mod output_file;
 pub mod paths;
 mod priority;
 pub mod process;

@@ -69,14 +69,10 @@ fn a_write_that_finds_no_room_leaves_the_old_store() {
     let rows = (0..9000).map(|n| format!(r#"{{"binary":"a","test":"new_{n}","covered":[0]}}"#));
     let rows = rows.collect::<Vec<_>>().join("\n");
     sandbox.write("more.jsonl", sandbox.read("spectra.jsonl") + "\n" + &rows);
-    // Past this many blocks a write fails, as on a full disk, or else the signal kills mid-write.
-    for (trap, code) in [("trap '' XFSZ", Some(1)), ("true", None)] {
-        let script = format!("{trap}; ulimit -c 0; ulimit -f 120; exec \"$0\" import more.jsonl");
-        let import = Ran::of(sandbox.command("sh").args(["-c", &script, COVREL]));
-        assert_eq!(import.code, code, "{import:?}");
-        assert_eq!(import.stderr.contains("a disk with room"), code.is_some());
-        assert_eq!(sandbox.export("line"), before);
-    }
+    // Past this many blocks a write fails, as on a full disk.
+    let script = "ulimit -f 120; exec \"$0\" import more.jsonl";
+    Ran::of(sandbox.command("sh").args(["-c", script, COVREL])).exits(1).says("a disk with room");
+    assert_eq!(sandbox.export("line"), before);
 }
 
 #[test]
@@ -117,16 +113,17 @@ fn a_migration_that_is_cut_at_any_size_loses_nothing() {
     let (sandbox, old) = (Sandbox::empty(), include_bytes!("../../testdata/stores/format-1.db"));
     let export = || sandbox.covrel("export --store old.db").succeeds().stdout.clone();
     sandbox.write("old.db", old);
-    let (whole, mut killed) = (export(), 0);
-    // The signal kills at the first write past this many blocks, to the store or to its journal.
+    let whole = export();
+    let mut cut = 0;
+    // The first write past this many blocks fails, to the store or to its journal.
     for blocks in (1..200).step_by(7) {
         sandbox.write("old.db", old);
-        let script = format!("ulimit -c 0; ulimit -f {blocks}; exec \"$0\" export --store old.db");
-        killed +=
-            Ran::of(sandbox.command("sh").args(["-c", &script, COVREL])).code.is_none() as u32;
+        let script = format!("ulimit -f {blocks}; exec \"$0\" export --store old.db");
+        let _ = Ran::of(sandbox.command("sh").args(["-c", &script, COVREL]));
+        cut += u32::from(fs_err::read(sandbox.path("old.db")).unwrap() == old);
         assert_eq!(export(), whole, "{blocks}");
     }
-    assert!(killed > 5, "{killed}");
+    assert!(cut > 5, "{cut}");
 }
 
 #[test]

@@ -11,6 +11,8 @@ mod doctests;
 mod evaluate;
 mod everyday;
 mod explore;
+#[cfg(unix)]
+mod git_setups;
 mod help;
 mod html;
 mod imports;
@@ -21,6 +23,8 @@ mod learn;
 mod llvm_cov;
 mod manual;
 mod messages;
+#[cfg(target_os = "linux")]
+mod output_files;
 #[cfg(target_os = "linux")]
 mod processes;
 mod report;
