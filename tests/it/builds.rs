@@ -116,7 +116,7 @@ fn a_gate_runs_what_an_edit_affects_or_fails() {
     fs_err::set_permissions(sandbox.path("old.db"), permissions).unwrap();
     let refused = sandbox.covrel("report --fail-under 50 --store old.db");
     refused.exits(1).says("cannot be written").says("lone/src/lib.rs");
-    sandbox.covrel("report").succeeds().says("those of the last collection");
+    sandbox.covrel("report --lcov --store old.db").exits(1).says("cannot be written");
     assert_eq!(ran(&sandbox), "");
 
     sandbox.covrel("report --fail-under 50").exits(100);

@@ -2,6 +2,7 @@
 
 mod builds;
 mod left_out;
+mod outcomes;
 mod since;
 
 use std::collections::BTreeMap;
@@ -88,7 +89,7 @@ fn the_threshold_is_held_against_relevant_coverage() {
 }
 
 #[test]
-fn every_missed_region_is_listed_and_a_stale_report_says_so() {
+fn every_missed_region_is_listed_and_a_new_feature_counts() {
     let sandbox = Sandbox::library(
         "pub fn next(text: &str) -> Option<u8> {
             let number = text.parse::<u8>().ok()?;
@@ -110,11 +111,6 @@ fn every_missed_region_is_listed_and_a_stale_report_says_so() {
         (&renewed["missed"][0]["function"], &renewed["notes"]),
         (&json!("one::extra"), &json!([]))
     );
-
-    sandbox.covrel("collect").succeeds();
-    sandbox.edit("src/lib.rs", "+ 1", "+ 2");
-    let markdown = sandbox.covrel("report --format markdown").succeeds().stdout.clone();
-    assert!(markdown.contains("takes in the edits to:\n        src/lib.rs\n"), "{markdown}");
 }
 
 #[test]

@@ -27,6 +27,9 @@ pub struct Report {
     #[arg(long, value_name = "FUNCTION", requires = "scope")]
     #[arg(conflicts_with_all = ["gates", "since"])]
     why: Option<String>,
+    /// Do not exit with 100 because a test has failed
+    #[arg(long)]
+    ignore_run_fail: bool,
     #[command(flatten)]
     branch: BranchFlag,
     #[command(flatten)]
@@ -80,6 +83,7 @@ impl Report {
             },
             since: self.since,
             gates: self.gates.into(),
+            ignores_failures: self.ignore_run_fail,
             needs_lines: format.needs_lines(),
         };
         match (self.why, format) {

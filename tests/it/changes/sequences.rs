@@ -34,7 +34,7 @@ fn tests_that_a_run_leaves_out_or_that_fail_stay_selected() {
     sandbox.write("covrel.toml", "inputs = [{ paths = ['README.md'], tests = 'test(names)' }]");
     sandbox.write("README.md", "").covrel("run --changed -E test(adds)").exits(100);
     assert_eq!(affected(&sandbox, "--changed"), "adds describes names positive");
-    sandbox.covrel("report").succeeds().says("have not run since edits that affect them");
+    sandbox.covrel("who add").succeeds().says("have not run since edits that affect them");
 
     // The others have passed on this code before.
     sandbox.edit("src/lib.rs", "a * b", "a + b").edit("src/limits.rs", "{BASE:?}", "{BASE}");

@@ -28,9 +28,8 @@ type Part = (Utf8PathBuf, Stored);
 /// Also returns the flags of each build.
 pub(super) fn planned(project: &Project, reporting: &Reporting) -> Result<(Planned, Vec<String>)> {
     let Reporting { wanted, builds, counting, .. } = reporting;
-    // A diff numbers the lines as they are now, so it needs fresh spectra as a gate does.
-    let is_gate = !reporting.gates.is_empty() || reporting.since.is_some();
-    let freshness = if is_gate { Freshness::Gating } else { Freshness::Describing };
+    // A report is laid over the present source, and lcov has no place for a warning that it is stale.
+    let freshness = Freshness::Gating;
     let ranking = Ranking {
         counting: counting.clone(),
         strategy: StrategyName::default(),

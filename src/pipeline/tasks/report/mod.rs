@@ -22,6 +22,7 @@ use crate::measuring::{scope, who};
 use crate::model::{Coverage, EntityKind, Request, TestId};
 use crate::pipeline::usage::Learned;
 use crate::pipeline::{Counting, Planned, Project, Wanted};
+use crate::selecting::budget::Plan;
 use crate::store::Stored;
 use crate::toolchain::diff::Repository;
 use crate::toolchain::paths::canonical;
@@ -35,6 +36,8 @@ pub struct Reporting {
     /// The git revision that changed lines are counted from.
     pub since: Option<String>,
     pub gates: Vec<Gate>,
+    /// Whether the command succeeds although a test that it counts has failed.
+    pub ignores_failures: bool,
     /// Whether the format names each line by its file and number.
     pub needs_lines: bool,
 }
@@ -50,7 +53,7 @@ pub struct Reported<'a> {
     texts: &'a BTreeMap<String, String>,
 }
 
-/// Fails, once `print` has had the report, if a gate does.
+/// Fails, once `print` has had the report, if a gate or a test does.
 pub fn report(
     project: &Project,
     reporting: Reporting,
@@ -98,7 +101,8 @@ pub fn report(
     let figures = &Report::new(measurement, context);
     report::notes_on_tests(&plan).for_each(events::warn);
     print(Reported { measurement, figures, root, project, request, stored: &stored, texts })?;
-    conclude(figures, &reporting.gates)
+    conclude(figures);
+    check(figures, &plan, &reporting)
 }
 
 /// A call path that puts `function` in the scope.
@@ -220,8 +224,8 @@ impl Reported<'_> {
     }
 }
 
-/// Tells the headline, and holds the report against each gate.
-fn conclude(report: &Report<'_>, gates: &[Gate]) -> Result<()> {
+/// Tells the headline.
+fn conclude(report: &Report<'_>) {
     let (kind, figures) = (report.entity, &report.totals[&report.entity]);
     let (share, all) = (figures.headline(), figures.traditional);
     report.left_out().into_iter().for_each(|parts| events::conclude("Left out", parts));
@@ -238,10 +242,21 @@ fn conclude(report: &Report<'_>, gates: &[Gate]) -> Result<()> {
         None => {}
     }
     events::conclude("Covered", message);
-    let shortfalls = Vec::from_iter(gates.iter().filter_map(|gate| gate.shortfall(report)));
-    if shortfalls.is_empty() {
+}
+
+/// Fails if a gate is missed, or a test that the report counts has failed.
+fn check(report: &Report<'_>, plan: &Plan, reporting: &Reporting) -> Result<()> {
+    let mut problems: Vec<_> =
+        reporting.gates.iter().filter_map(|gate| gate.shortfall(report)).collect();
+    let mut hint = "the text report lists the code that no test runs";
+    let failed = plan.candidates.iter().filter(|&&test| plan.suite[test].failed()).count();
+    if failed > 0 && !reporting.ignores_failures {
+        problems.insert(0, format!("{} failed", text::count(failed, "test")));
+        hint = "`cargo covrel collect --changed` runs failed tests again; \
+            `--ignore-run-fail` lets a report pass with them";
+    }
+    if problems.is_empty() {
         return Ok(());
     }
-    Err(Error::new(Exit::TestFailed, shortfalls.join("\n"))
-        .hint("the text report lists the code that no test runs"))
+    Err(Error::new(Exit::TestFailed, problems.join("\n")).hint(hint))
 }
