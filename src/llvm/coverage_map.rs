@@ -15,6 +15,8 @@ use crate::model::Span;
 /// Formats 6 and 7, which the header counts from zero.
 const VERSIONS: [u32; 2] = [5, 6];
 
+const NAME_SECTIONS: [&str; 2] = ["__llvm_prf_names", ".lprfn"];
+
 /// Reads the mappings in an executable, skipping those that `wanted` declines.
 pub fn read<'a>(
     binary: impl ReadRef<'a>,
@@ -32,9 +34,19 @@ pub fn read<'a>(
     read_sections(
         section(["__llvm_covmap", ".lcovmap"])?,
         section(["__llvm_covfun", ".lcovfun"])?,
-        section(["__llvm_prf_names", ".lprfn"])?,
+        section(NAME_SECTIONS)?,
         wanted,
     )
+}
+
+/// The symbols of an executable's counted functions, packed as they also are in its profiles.
+pub fn name_table<'a>(binary: impl ReadRef<'a>) -> Option<&'a [u8]> {
+    let file = object::File::parse(binary).ok()?;
+    let table = NAME_SECTIONS.iter().find_map(|name| file.section_by_name(name))?.data().ok()?;
+    // On Windows the section starts and ends with zeros, which a profile leaves out.
+    let first = table.iter().position(|&byte| byte != 0)?;
+    let last = table.iter().rposition(|&byte| byte != 0)?;
+    Some(&table[first..=last])
 }
 
 pub fn read_sections(

@@ -136,14 +136,22 @@ fn what_cannot_be_measured_is_named_and_leaves_nothing_behind() {
     sandbox
         .write("src/main.rs", "fn main() { one::add(1, 1); }")
         .write("default_1_2.profraw", "theirs");
-    let test = r#"#[test] fn bare() { std::process::Command::new(env!("CARGO_BIN_EXE_one")).env_clear().status().unwrap(); }"#;
+    // Another build of the same source writes a profile while the tests run.
+    let flags = ["rustc", "--bin=one", "--target-dir=target/other", "--", "-Cinstrument-coverage"];
+    sandbox.cargo(&flags).succeeds();
+    let test = r#"#[test] fn bare() {
+        std::process::Command::new(env!("CARGO_BIN_EXE_one")).env_clear().status().unwrap();
+        let mut other = std::process::Command::new("target/other/debug/one");
+        other.env("LLVM_PROFILE_FILE", "default_3_4.profraw").status().unwrap();
+    }"#;
     sandbox
         .write("tests/cli.rs", test)
         .covrel("collect")
         .succeeds()
-        .says("environment cleared")
+        .says("the counts of 1 program run are lost")
         .never_says("doctests");
-    assert_eq!(sandbox.profiles(), ["default_1_2.profraw"]);
+    let profiles = crate::support::sorted(sandbox.profiles());
+    assert_eq!(profiles, ["default_1_2.profraw", "default_3_4.profraw"]);
     assert_eq!(
         sandbox
             .edit("src/lib.rs", "a + b", "b + a")

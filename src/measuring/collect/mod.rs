@@ -9,6 +9,7 @@ pub mod reader;
 mod recording;
 mod session;
 pub mod sources;
+mod strays;
 mod unmeasured;
 mod watcher;
 

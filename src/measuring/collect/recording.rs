@@ -10,7 +10,8 @@ use super::facts::FactFinder;
 use super::reader::Reader;
 use super::session::Session;
 use super::sources::MeasuredFiles;
-use super::unmeasured::{self, Strays};
+use super::strays::Strays;
+use super::unmeasured;
 use super::watcher::{Decoded, Decoder};
 use super::{CollectOptions, Collected, archive};
 use crate::error::Result;
@@ -141,7 +142,7 @@ impl<'a> Recording<'a> {
             run.passed = again.passed && !has_failure;
             run.results.extend(again.results);
         }
-        strays.remove()?;
+        strays.remove(&self.session.build.programs())?;
         Ok(run)
     }
 

@@ -1,10 +1,5 @@
 //! Telling the user what a collection could not measure.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
-
-use camino::Utf8PathBuf;
-
 use crate::error::{Error, Result};
 use crate::llvm::Mapping;
 use crate::llvm::catalog::Catalog;
@@ -12,44 +7,6 @@ use crate::model::{BuildSpec, Coverage, SourceTree, Spectrum, Suite, TestName};
 use crate::selecting::changes::Paths;
 use crate::toolchain::workspace::Workspace;
 use crate::{events, text};
-
-/// The profiles that programs drop in their working directory when their environment is cleared.
-pub struct Strays {
-    directories: BTreeSet<Utf8PathBuf>,
-    earlier: BTreeSet<PathBuf>,
-}
-
-impl Strays {
-    /// Notes those that are there before the tests run, and so are not ours.
-    pub fn before(workspace: &Workspace, source: &SourceTree) -> Self {
-        let directories = source
-            .hashes
-            .keys()
-            .map(|file| workspace.root().join(file).with_file_name(""))
-            .collect();
-        Self { earlier: find(&directories), directories }
-    }
-
-    pub fn remove(self) -> Result<()> {
-        let strays = &find(&self.directories) - &self.earlier;
-        if !strays.is_empty() {
-            events::warn(format!(
-                "the counts of {} are lost: tests started them with the environment cleared; pass LLVM_PROFILE_FILE on",
-                text::count(strays.len(), "program run")
-            ));
-        }
-        Ok(strays.iter().try_for_each(fs_err::remove_file)?)
-    }
-}
-
-fn find(directories: &BTreeSet<Utf8PathBuf>) -> BTreeSet<PathBuf> {
-    let entries = directories.iter().flat_map(fs_err::read_dir).flatten().flatten();
-    let is_stray = |name: &str| name.starts_with("default_") && name.ends_with(".profraw");
-    entries
-        .filter(|entry| entry.file_name().to_str().is_some_and(is_stray))
-        .map(|entry| entry.path())
-        .collect()
-}
 
 /// Makes coverage of each test's `spectra`, and names the tests that lack them for a reason.
 pub fn assemble(
