@@ -1,12 +1,12 @@
 //! Driving cargo-mutants, and reading the `mutants.out` that it leaves.
 
 mod log;
-mod outcomes;
+pub mod outcomes;
 
 use std::process::{Command, Stdio};
 
 use camino::Utf8Path;
-pub use outcomes::{MutantFate, read};
+pub use outcomes::{MutantFate, MutantsOut, read};
 use toml::{Table, Value};
 
 use super::nextest::NextestOptions;

@@ -353,9 +353,10 @@ fn a_mutants_out_is_read_only_if_every_test_ran() {
 }
 
 #[test]
-fn a_test_that_already_fails_ends_the_run_or_is_named() {
-    let sandbox =
-        Sandbox::library("pub fn yes() -> bool { true }\n#[test] fn is_yes() { assert!(yes()) }");
+fn a_test_that_already_fails_ends_the_run_or_catches_nothing() {
+    let sandbox = Sandbox::library(
+        "pub fn yes() -> bool { true }\npub fn untested() { yes(); }\n#[test] fn is_yes() { assert!(yes()) }",
+    );
     sandbox.write("Cargo.toml", manifest("one") + "[workspace]\nmembers = ['two']");
     sandbox.write("two/Cargo.toml", manifest("two"));
     sandbox.write("two/src/lib.rs", "#[test] fn broken() { panic!() }");
@@ -367,8 +368,12 @@ fn a_test_that_already_fails_ends_the_run_or_is_named() {
     let flags = "mutants --in-place --test-workspace=true --cargo-test-arg=--no-fail-fast";
     sandbox.cargo(&Vec::from_iter(flags.split(' '))).succeeds();
     let read = sandbox.covrel("evaluate --mutants mutants.out --workspace --format json");
-    read.succeeds().says("may only seem to catch mutants:\n    two broken");
-    // The log cannot tell why a test failed, so both count as catching the one mutant.
-    assert_eq!([&read.json()["tests"], &read.json()["faults"]], [2, 1]);
-    assert_near(&read.json()["by_chance"][2]["share"], 1.0);
+    read.succeeds().says("so they catch no mutant:\n    two broken");
+    let census = json!({ "caught": 1, "missed": 1, "unviable": 0, "unfinished": 0 });
+    assert_eq!(read.json()["mutants"], census);
+    assert_near(&read.json()["by_chance"][2]["share"], 0.5);
+
+    let some = sandbox.covrel("evaluate --mutants mutants.out --workspace -E test(is_yes)");
+    assert!(some.succeeds().stdout.contains("1 mutant that the chosen tests catch,"), "{some:?}");
+    assert!(!some.stdout.contains("whole suite"));
 }

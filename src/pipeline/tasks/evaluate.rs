@@ -9,10 +9,10 @@ use crate::pipeline::plan::Ranking;
 use crate::pipeline::refresh::Freshness;
 use crate::pipeline::{Counting, Planned, Project, UsageChoice, Wanted};
 use crate::selecting::budget::Plan;
-use crate::selecting::evaluate::Experiment;
 use crate::selecting::evaluate::faults::{self, Faults, Matrix};
 use crate::selecting::evaluate::mutants::{self, Census};
 use crate::selecting::evaluate::report::Report;
+use crate::selecting::evaluate::{Experiment, broken};
 use crate::selecting::strategy::StrategyName;
 use crate::text;
 use crate::toolchain::mutants::{CargoMutants, read};
@@ -72,12 +72,22 @@ pub fn evaluate(project: &Project, evaluating: Evaluating) -> Result<Report> {
         strategies: experiment.strategies.len(),
         faults: faults.len(),
     });
-    Ok(Report { hard, mutants, evaluation: experiment.run(plan, &faults) })
+    // A store that was collected with the same flags holds only the chosen tests.
+    let is_whole_suite = plan.candidates.len() == plan.suite.tests.len() && !chooses_tests(&wanted);
+    Ok(Report { hard, mutants, is_whole_suite, evaluation: experiment.run(plan, &faults) })
+}
+
+fn chooses_tests(wanted: &Wanted) -> bool {
+    !wanted.filtersets.is_empty()
+        || !wanted.targets.is_empty()
+        || !wanted.packages.named.is_empty()
+        || !wanted.packages.excluded.is_empty()
+        || wanted.run_ignored.as_deref() == Some("only")
 }
 
 impl FaultList {
     fn load(self, project: &Project, planned: &Planned) -> Result<Loaded> {
-        let Planned { plan: Plan { suite, seed, .. }, asked, .. } = planned;
+        let Planned { plan: Plan { suite, coverage, seed, .. }, asked, .. } = planned;
         let verdicts = match self {
             Self::Csv { matrix, rates } => {
                 let named = faults::parse(&matrix.path, &matrix.text, suite)?;
@@ -85,7 +95,17 @@ impl FaultList {
                 let (rates, matrix) = (rates.transpose()?, named.into_values().collect());
                 return Ok(Loaded { matrix, rates, mutants: None });
             }
-            Self::MutantsOut(directory) => read(&directory, suite)?,
+            Self::MutantsOut(directory) => {
+                let mut out = read(&directory, suite)?;
+                let broken = broken::discard(&mut out, suite, coverage);
+                if !broken.is_empty() {
+                    events::warn(format!(
+                        "these tests fail without any mutation, so they catch no mutant:{}",
+                        text::some_of(broken)
+                    ));
+                }
+                out.fates
+            }
             Self::Sample(size) => {
                 let tool = CargoMutants::new(project.workspace()?, &asked.request, &asked.nextest)?;
                 mutants::sample(&tool, size, *seed, suite)?

@@ -1,6 +1,7 @@
 //! Replaying strategies against known faults, as in section IV of Bertolino, Miranda,
 //! Pietrantuono and Russo's covrel paper, and comparing them.
 
+pub mod broken;
 mod comparison;
 pub mod faults;
 mod measures;

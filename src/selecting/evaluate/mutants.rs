@@ -37,7 +37,7 @@ impl Display for Census {
         let all = text::count(caught + missed + unviable + unfinished, "mutant");
         write!(
             f,
-            "{all}: {caught} caught, {missed} missed by the whole suite, {unviable} did not build, \
+            "{all}: {caught} caught, {missed} missed, {unviable} did not build, \
              {unfinished} hung or crashed the run"
         )
     }
@@ -61,14 +61,14 @@ pub fn sample(
     let mut outputs = (0..).map(|call| directory.join(call.to_string())).peekable();
     while let Some(output) = outputs.next_if(|output| output.exists()) {
         // A call that was killed early left nothing to read. Its mutants are tested again.
-        verdicts.extend(mutants::read(&output, suite).unwrap_or_default());
+        verdicts.extend(mutants::read(&output, suite).unwrap_or_default().fates);
     }
     let pending: Vec<_> = names.iter().filter(|name| !verdicts.contains_key(*name)).collect();
     let tested = names.len() - pending.len();
     events::emit(Event::MutantsSampled { chosen: names.len(), all, tested });
     for (batch, output) in pending.chunks(MUTANTS_PER_CALL).zip(outputs) {
         tool.test(batch, &output)?;
-        verdicts.extend(mutants::read(&output, suite)?);
+        verdicts.extend(mutants::read(&output, suite)?.fates);
     }
     let sampled = names.into_iter().map(|name| {
         verdicts.remove_entry(&name).ok_or_else(|| {
@@ -99,14 +99,6 @@ pub fn matrix(verdicts: MutantFates, suite: &Suite) -> Result<(Matrix, Census)> 
                 census.caught += 1;
             }
         }
-    }
-    let broken =
-        distinct(matrix.iter().flatten().copied().filter(|&test| suite[test].failed()).collect());
-    if !broken.is_empty() {
-        let names = text::some_of(broken.iter().map(|&test| &suite[test].name));
-        events::warn(format!(
-            "these tests failed when they were collected, so they may only seem to catch mutants:{names}"
-        ));
     }
     Ok((matrix, census))
 }

@@ -1,14 +1,58 @@
 //! Reading a `mutants.out` directory.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::Deserialize;
 
 use super::log::{self, Gap};
 use crate::error::{Error, Result};
-use crate::model::{Suite, TestName};
+use crate::model::{Place, Span, Suite, TestName};
 use crate::text;
+
+/// Mutants go by their names.
+#[derive(Default)]
+pub struct MutantsOut {
+    pub fates: BTreeMap<String, MutantFate>,
+    pub sites: BTreeMap<String, Site>,
+    pub baseline: Baseline,
+}
+
+pub struct Site {
+    pub package: String,
+    /// `None` for a mutant of a constant.
+    pub function: Option<Place>,
+}
+
+/// Whose tests passed before any mutation.
+pub enum Baseline {
+    Workspace,
+    Packages(BTreeSet<String>),
+}
+
+impl Default for Baseline {
+    fn default() -> Self {
+        Self::Packages(BTreeSet::new())
+    }
+}
+
+impl Baseline {
+    /// From the command that ran the tests.
+    fn of(argv: &[String]) -> Self {
+        if argv.iter().any(|flag| flag == "--workspace") {
+            return Self::Workspace;
+        }
+        let packages = argv.iter().filter_map(|flag| flag.strip_prefix("--package="));
+        Self::Packages(packages.filter_map(|id| id.split('@').next()).map(str::to_owned).collect())
+    }
+
+    pub fn covers(&self, package: &str) -> bool {
+        match self {
+            Self::Workspace => true,
+            Self::Packages(packages) => packages.contains(package),
+        }
+    }
+}
 
 #[derive(Debug, PartialEq)]
 pub enum MutantFate {
@@ -19,6 +63,12 @@ pub enum MutantFate {
     Unviable,
     /// It hung or crashed the run, so some tests have no outcome.
     Unfinished,
+}
+
+impl MutantFate {
+    pub fn catchers(&self) -> &[TestName] {
+        if let Self::Caught(tests) = self { tests } else { &[] }
+    }
 }
 
 /// As much of `outcomes.json` as is needed.
@@ -38,10 +88,29 @@ struct Outcome {
 #[derive(Deserialize)]
 enum Scenario {
     Baseline,
-    Mutant {
-        /// Older releases give none.
-        name: Option<String>,
-    },
+    Mutant(Mutant),
+}
+
+/// Older releases give fewer of these.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Mutant {
+    name: Option<String>,
+    package: String,
+    file: String,
+    function: Option<serde_json::Value>,
+}
+
+impl Mutant {
+    fn site(&self) -> Site {
+        let line =
+            |end: &str| self.function.as_ref()?["span"][end]["line"].as_u64()?.try_into().ok();
+        let function = line("start").zip(line("end")).map(|(first, last)| Place {
+            path: self.file.as_str().into(),
+            span: Span::new([first, 0, last, 0]),
+        });
+        Site { package: self.package.clone(), function }
+    }
 }
 
 #[derive(Deserialize)]
@@ -49,8 +118,8 @@ struct Phase {
     argv: Vec<String>,
 }
 
-/// Each mutant's verdict by its name, from a `mutants.out` or the directory that holds one.
-pub fn read(directory: &Utf8Path, suite: &Suite) -> Result<BTreeMap<String, MutantFate>> {
+/// Takes a `mutants.out` or the directory that holds one.
+pub fn read(directory: &Utf8Path, suite: &Suite) -> Result<MutantsOut> {
     let places = [directory.to_owned(), directory.join("mutants.out")];
     let directory = places.iter().find(|place| place.join("outcomes.json").exists());
     let directory = directory.ok_or_else(|| {
@@ -61,35 +130,40 @@ pub fn read(directory: &Utf8Path, suite: &Suite) -> Result<BTreeMap<String, Muta
     let Outcomes { outcomes } = serde_json::from_str(&text::read(&path)?).map_err(|error| {
         Error::usage(format!("cannot read `{path}`: {error}")).hint("run cargo-mutants again")
     })?;
-    let mut verdicts = BTreeMap::new();
+    let mut out = MutantsOut::default();
     for outcome in &outcomes {
-        let verdict = match (&outcome.scenario, outcome.summary.as_str()) {
-            (Scenario::Baseline, "Success") => continue,
-            (Scenario::Baseline, _) => {
+        let Scenario::Mutant(mutant) = &outcome.scenario else {
+            if outcome.summary != "Success" {
                 return Err(Error::usage(format!("in `{directory}`, the unmutated tests failed"))
                     .hint("mend them, then run cargo-mutants again"));
             }
-            (_, "CaughtMutant") => outcome.catchers(directory, suite)?,
-            (_, "MissedMutant") => MutantFate::Missed,
-            (_, "Unviable") => MutantFate::Unviable,
+            out.baseline = Baseline::of(outcome.test_command());
+            continue;
+        };
+        let fate = match outcome.summary.as_str() {
+            "CaughtMutant" => outcome.catchers(directory, suite)?,
+            "MissedMutant" => MutantFate::Missed,
+            "Unviable" => MutantFate::Unviable,
             _ => MutantFate::Unfinished,
         };
-        let name = match &outcome.scenario {
-            Scenario::Mutant { name: Some(name) } => name,
-            _ => &outcome.log_path,
-        };
-        verdicts.insert(name.clone(), verdict);
+        let name = mutant.name.as_ref().unwrap_or(&outcome.log_path);
+        out.fates.insert(name.clone(), fate);
+        out.sites.insert(name.clone(), mutant.site());
     }
-    Ok(verdicts)
+    Ok(out)
 }
 
 impl Outcome {
+    fn test_command(&self) -> &[String] {
+        self.phase_results.last().map_or(&[], |phase| &phase.argv)
+    }
+
     fn catchers(&self, directory: &Utf8Path, suite: &Suite) -> Result<MutantFate> {
         let path: Utf8PathBuf = directory.join(self.log_path.replace('\\', "/"));
         let bytes = fs_err::read(&path).map_err(Error::usage)?;
         // Tests may print anything, and cargo may have been told to use colour.
         let log = anstream::adapter::strip_str(&String::from_utf8_lossy(&bytes)).to_string();
-        let argv = self.phase_results.last().map_or(&[][..], |phase| &phase.argv);
+        let argv = self.test_command();
         let failed = if argv.get(1).is_some_and(|subcommand| subcommand == "nextest") {
             log::of_nextest(&log)
         } else {

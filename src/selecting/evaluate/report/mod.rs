@@ -19,6 +19,8 @@ const HEADLINE_BUDGET: usize = 2;
 pub struct Report {
     pub hard: bool,
     pub mutants: Option<Census>,
+    #[serde(skip)]
+    pub is_whole_suite: bool,
     #[serde(flatten)]
     pub evaluation: Evaluation,
 }
@@ -62,9 +64,11 @@ impl Report {
         let caught = subject.measures.budgets[HEADLINE_BUDGET];
         let noun = if self.mutants.is_some() { "mutant" } else { "fault" };
         let faults = text::count(faults, format!("{}{noun}", if self.hard { "hard " } else { "" }));
+        let all =
+            if self.is_whole_suite { "the whole suite catches" } else { "the chosen tests catch" };
         format!(
-            "With a {percent}% budget ({} of {}), {} catches {} of the {faults} that the whole suite \
-             catches, against {} for a random {percent}%.",
+            "With a {percent}% budget ({} of {}), {} catches {} of the {faults} that {all}, \
+             against {} for a random {percent}%.",
             caught.tests,
             text::count(tests, "test"),
             subject.strategy,
