@@ -19,33 +19,37 @@ use crate::toolchain::workload;
 use crate::toolchain::workspace::Workspace;
 use crate::toolchain::wrapper::{Instrumentation, Purpose};
 
+pub struct Observed {
+    pub recording: Recording,
+    /// `None` if the command succeeded or was stopped.
+    pub failure: Option<ExitStatus>,
+}
+
 /// Runs a command on the instrumented workspace, until it ends or is interrupted.
-pub fn observe(workspace: &Workspace, attended: &Attended<'_>) -> Result<Recording> {
+pub fn observe(workspace: &Workspace, attended: &Attended<'_>) -> Result<Observed> {
     let (config, purpose) = (CargoConfig::load()?, Purpose::Counts { branch: false });
     let instrumentation = Instrumentation::new(workspace, &[], &config, purpose);
     let scratch = Scratch::claim(workspace, &instrumentation.target_dir)?;
     let command = attended.prepare(workspace, &instrumentation, &scratch.path)?;
     events::emit(Event::RunningWorkload(attended.words));
     let Ended { profiles, failure } = attended::run(command, &scratch.path)?;
-    let failed = |status: ExitStatus| format!("the command failed ({status})");
     if profiles.is_empty() {
         let error = "no program of this workspace ran";
         return Err(match failure {
-            Some(status) => Error::unfinished(format!("{}, and {error}", failed(status))),
+            Some(status) => {
+                Error::unfinished(format!("the command failed ({status}), and {error}"))
+            }
             None => Error::unfinished(error).hint(
                 "start one with `cargo run` or by its name alone, directly or from a script; \
                  a path in a script leads to the build without counters",
             ),
         });
     }
-    if let Some(status) = failure {
-        events::warn(format!("{}; what it ran until then counts", failed(status)));
-    }
     let programs = workload::programs(&instrumentation)?;
     let mut files = read(&profiles, programs, ReaderChoice::Auto, &scratch.path)?;
     // What ran has just been built, so no function has moved. Those of old builds could seem to.
     files.values_mut().for_each(|file| file.functions.clear());
-    Ok(Recording::Counted(files))
+    Ok(Observed { recording: Recording::Counted(files), failure })
 }
 
 /// The sum of `profiles`, which `programs` wrote, by each file's path.

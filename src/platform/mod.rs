@@ -13,7 +13,8 @@ pub mod watchdog;
 
 pub use observe::{LINGER_ROLE, is_possible as can_observe, linger, observe, observe_one};
 pub use system::{
-    SingleKeys, Socket, file_stamp, has_ended, owner_mode, replace_process, socket_pair, symlink,
+    SingleKeys, Socket, ending_signal, file_stamp, has_ended, owner_mode, replace_process,
+    socket_pair, symlink,
 };
 
 /// Whether counters can live in the profile itself, which keeps them exact through aborts, kills

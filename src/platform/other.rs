@@ -14,6 +14,10 @@ pub fn replace_process(command: &mut Command) -> io::Error {
     }
 }
 
+pub fn ending_signal(_: std::process::ExitStatus) -> Option<i32> {
+    None
+}
+
 pub fn has_ended(_process: i32) -> Option<bool> {
     None
 }

@@ -20,6 +20,10 @@ pub fn replace_process(command: &mut Command) -> io::Error {
     command.exec()
 }
 
+pub fn ending_signal(status: std::process::ExitStatus) -> Option<i32> {
+    std::os::unix::process::ExitStatusExt::signal(&status)
+}
+
 /// `None` if the system cannot say.
 pub fn has_ended(process: i32) -> Option<bool> {
     Some(test_kill_process(Pid::from_raw(process)?) == Err(rustix::io::Errno::SRCH))

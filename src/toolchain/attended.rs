@@ -17,7 +17,7 @@ use super::workspace::Workspace;
 use super::wrapper::{Instrumentation, PROFILE_NAME};
 use crate::error::{Error, Exit, Result};
 use crate::model::Features;
-use crate::platform::watchdog;
+use crate::platform::{ending_signal, watchdog};
 
 /// How long an interrupted command has to end by itself.
 const GRACE: Duration = Duration::from_secs(3);
@@ -122,8 +122,15 @@ pub fn run(mut command: Command, scratch: &Utf8Path) -> Result<Ended> {
     watchdog::dismiss();
     is_over.store(true, Ordering::SeqCst);
     let profiles = fs_err::read_dir(directory)?.map(|entry| Ok(entry?.path()));
-    let failure = (!status.success() && !is_interrupted).then_some(status);
+    let failure = (!status.success() && !is_interrupted && !was_stopped(status)).then_some(status);
     Ok(Ended { profiles: profiles.collect::<Result<_>>()?, failure })
+}
+
+/// Whether the command alone was told to stop, as with `kill`. A shell passes that on as the code
+/// 128 plus the signal.
+fn was_stopped(status: ExitStatus) -> bool {
+    let signal = ending_signal(status).or(status.code().and_then(|code| code.checked_sub(128)));
+    matches!(signal, Some(SIGINT | SIGTERM))
 }
 
 /// Ctrl-C reaches the child too. A signal to us alone does not, and a child may ignore it.

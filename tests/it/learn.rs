@@ -81,6 +81,25 @@ fn a_command_counts_however_it_starts_the_program() {
 }
 
 #[test]
+fn a_command_that_fails_leaves_the_old_usage() {
+    let sandbox = package();
+    let learn =
+        |flag: &str, script: &str| sandbox.covrel_with(&["learn", flag, "--", "sh", "-c", script]);
+    learn("--quiet", "one sum").succeeds();
+    let good = sandbox.read(FILE);
+    for flag in ["--quiet", "--add"] {
+        learn(flag, "one --hlep; exit 2").exits(1).says("(exit status: 2)").says("stays as it was");
+        assert_eq!(sandbox.read(FILE), good);
+    }
+    assert_eq!(calls(&sandbox.read("target/covrel/failed-usage.json")), [1, 1, 0]);
+    // A server may be stopped from another terminal.
+    for stop in ["kill -TERM $$", "exit 130"] {
+        learn("--add", &format!("one widest; {stop}")).succeeds().never_says("failed");
+    }
+    assert_eq!(calls(&sandbox.read(FILE)), [1, 0, 4]);
+}
+
+#[test]
 fn a_server_that_is_interrupted_counts() {
     let sandbox = package();
     let to_group = |covrel| kill_process_group(covrel, Signal::INT);

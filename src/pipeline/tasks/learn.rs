@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::io::Read;
+use std::process::ExitStatus;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::error::{Error, Exit, Result};
 use crate::llvm::{Unreadable, raw_profile};
 use crate::measuring::collect::ReaderChoice;
-use crate::measuring::learn::{self as instrumented};
+use crate::measuring::learn::{self as instrumented, Observed};
 use crate::model::Features;
 use crate::pipeline::{Project, load, usage};
 use crate::selecting::usage::code::Code;
@@ -17,6 +18,7 @@ use crate::selecting::usage::learn::{self, Learned, Mismatch};
 use crate::selecting::usage::recording::{Compiled, Recording};
 use crate::selecting::usage::{Applied, BY_LINE, Drift};
 use crate::toolchain::attended::Attended;
+use crate::toolchain::output_file;
 use crate::{events, limits, text};
 
 /// What to learn from, and where to keep it.
@@ -51,7 +53,7 @@ pub fn learn(project: &Project, learning: Learning) -> Result<(Usage, Utf8PathBu
 
     let (code, mut weights) = (code(project, !command.is_empty())?, weights.into_iter());
     let mut take = |name: &str, recording: Recording, weight| {
-        let Learned { mut part, matched, shifted } =
+        let Learned { mut part, matched, shifted, unclear } =
             learn::learn(&recording, &code).map_err(|mismatch| refusal(name, mismatch))?;
         events::conclude("Matched", format!("{name}: {matched}"));
         if !shifted.is_empty() {
@@ -59,6 +61,13 @@ pub fn learn(project: &Project, learning: Learning) -> Result<(Usage, Utf8PathBu
                 "{name} is of another version of these files, so counts within their functions \
                  may be out of place:{}",
                 text::some_of(shifted)
+            ));
+        }
+        if !unclear.is_empty() {
+            events::warn(format!(
+                "in {name}, no function could be told for these frames; record this version of the \
+                 code, built with `debug = \"limited\"`, which names inlined functions in full:{}",
+                text::some_of(unclear)
             ));
         }
         part.weight = weight;
@@ -79,10 +88,34 @@ pub fn learn(project: &Project, learning: Learning) -> Result<(Usage, Utf8PathBu
     if !command.is_empty() {
         let attended =
             Attended { words: &command, features: &features, spares_stdout: output == "-" };
-        let recording = instrumented::observe(project.workspace()?, &attended)?;
+        let Observed { recording, failure } =
+            instrumented::observe(project.workspace()?, &attended)?;
         take("the run", recording, weights.next())?;
+        if let Some(status) = failure {
+            let holds_usage = output != "-"
+                && output.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
+            if holds_usage {
+                return Err(set_aside(project, &usage, &output, status)?);
+            }
+            events::warn(format!("the command failed ({status}); what it ran until then counts"));
+        }
     }
     Ok((usage, output))
+}
+
+/// Keeps the usage of a command that failed away from `output`, and returns the error that says so.
+/// It may be that of a mistyped flag, or of a server that crashed after an hour of traffic.
+fn set_aside(
+    project: &Project,
+    usage: &Usage,
+    output: &Utf8Path,
+    status: ExitStatus,
+) -> Result<Error> {
+    let aside = project.workspace()?.own_dir().join("failed-usage.json");
+    output_file::replace(&aside, |out| text::write_json(out, usage))?;
+    let copy = shell_words::join(["cp", aside.as_str(), output.as_str()]);
+    Ok(Error::unfinished(format!("the command failed ({status}), so `{output}` stays as it was"))
+        .hint(format!("mend the command, or take what it ran until then with `{copy}`")))
 }
 
 /// How well the usage at `path`, or the usual one, fits the code as it is now. Fails if it is stale.
@@ -219,6 +252,11 @@ fn refusal(name: &str, mismatch: Mismatch) -> Error {
             text::some_of(names)
         ))
         .hint("check that it is of this workspace's code, and that the program was not stripped"),
+        Mismatch::Unclear(names) => Error::usage(format!(
+            "in {name}, no function of this code can be told from its namesakes, or it is gone:{}",
+            text::some_of(names)
+        ))
+        .hint("record this version of the code, built with `debug = \"limited\"`"),
         Mismatch::NothingRan => Error::usage(format!("in {name}, none of this code ran"))
             .hint("record a run that uses it; a profile needs the very build that wrote it"),
     }

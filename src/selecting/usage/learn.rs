@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
-use super::code::{Code, FunctionId};
+use super::code::Code;
 use super::file::{Counts, Kind, Part};
 use super::outline::{Function, Outline};
-use super::paths;
-use super::recording::{CountedFile, Frame, Recording, Stacks};
+use super::recording::{CountedFile, Recording, Stacks};
 use super::symbols::{Index, Name};
+use super::{paths, samples};
 use crate::model::Span;
 use crate::text;
 
@@ -19,12 +19,16 @@ pub struct Learned {
     pub matched: String,
     /// Files whose functions were elsewhere when they were recorded.
     pub shifted: Vec<String>,
+    /// Frames that may be ours, and were given to no function.
+    pub unclear: Vec<String>,
 }
 
 /// What keeps a recording from teaching anything.
 pub enum Mismatch {
     /// Some of the paths or functions that it has instead of ours.
     Foreign(Vec<String>),
+    /// It has only frames that may be ours.
+    Unclear(Vec<String>),
     NothingRan,
 }
 
@@ -44,8 +48,10 @@ fn counted(recorded: &BTreeMap<String, CountedFile>, code: &Code) -> Result<Lear
         let (file, outline) = (&recorded[written], &code.files[path]);
         let Some(shifts) = shifts(file, path, outline, &index) else { continue };
         let Some(counts) = marks(file, outline, &shifts) else { continue };
-        shifted.extend(shifts.values().any(|&by| by != 0).then(|| path.to_owned()));
-        found.push(lines_run(file));
+        if shifts.0.values().any(|&by| by != Some(0)) {
+            shifted.push(path.to_owned());
+        }
+        found.push(lines_run(file).into_iter().filter(|&line| shifts.of(line).is_some()).count());
         let sums = by_mark.entry(path).or_insert_with(|| vec![0; counts.len()]);
         sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum = sum.saturating_add(count));
     }
@@ -64,7 +70,8 @@ fn counted(recorded: &BTreeMap<String, CountedFile>, code: &Code) -> Result<Lear
     if !part.functions().any(|(.., counts)| counts.is_used()) {
         return Err(Mismatch::NothingRan);
     }
-    let run = Vec::from_iter(recorded.values().map(lines_run).filter(|&lines| lines > 0));
+    let run = recorded.values().map(|file| lines_run(file).len());
+    let run: Vec<_> = run.filter(|&lines| lines > 0).collect();
     let matched = format!(
         "{} of the {} that ran, in {} of {}",
         found.iter().sum::<usize>(),
@@ -72,58 +79,84 @@ fn counted(recorded: &BTreeMap<String, CountedFile>, code: &Code) -> Result<Lear
         found.iter().filter(|&&lines| lines > 0).count(),
         text::count(run.len(), "file")
     );
-    Ok(Learned { part, matched, shifted })
+    Ok(Learned { part, matched, shifted, unclear: Vec::new() })
 }
 
-fn lines_run(file: &CountedFile) -> usize {
+fn lines_run(file: &CountedFile) -> FxHashSet<u32> {
     let run = file.counts.iter().filter(|(_, count)| **count > 0);
-    run.map(|(span, _)| span.start.line).collect::<FxHashSet<_>>().len()
+    run.map(|(span, _)| span.start.line).collect()
 }
 
-/// By the line on which each function started, how far it has moved down since. `None` if the
-/// functions of the recording are all strangers here.
-fn shifts(
-    file: &CountedFile,
-    path: &str,
-    outline: &Outline,
-    index: &Index<'_>,
-) -> Option<BTreeMap<u32, i64>> {
-    let mut lines = BTreeMap::<usize, BTreeSet<u32>>::new();
-    let (mut shifts, mut is_familiar) = (BTreeMap::new(), file.functions.is_empty());
-    for (line, symbol) in &file.functions {
+/// By the line on which each function started, how far it has moved down since. `None` if it is
+/// gone, or cannot be told from another.
+struct Shifts(BTreeMap<u32, Option<i64>>);
+
+impl Shifts {
+    fn of(&self, line: u32) -> Option<i64> {
+        self.0.range(..=line).next_back().map_or(Some(0), |(_, &by)| by)
+    }
+}
+
+/// `None` if the functions of the recording are all strangers here.
+fn shifts(file: &CountedFile, path: &str, outline: &Outline, index: &Index<'_>) -> Option<Shifts> {
+    let mut shifts = BTreeMap::new();
+    // For each function that is found by its name, the lines on which it was recorded.
+    let mut found = BTreeMap::<usize, BTreeSet<u32>>::new();
+    let mut lost = Vec::new();
+    let mut is_familiar = file.functions.is_empty();
+    for &(line, ref symbol) in &file.functions {
         let name = Name::of(symbol);
-        let here = outline.function_at(Span::line(*line));
+        let here = outline.function_at(Span::line(line));
         // A macro can make a function of any name, and a file that is known by line has no names.
-        let may_be_any = |own: &Function| own.name.is_empty() || own.key.contains("macro_rules ");
-        is_familiar |= here.is_some_and(|at| may_be_any(&outline.functions[at]))
-            || index.named(&name.last).iter().any(|id| id.0 == path);
-        let is_in_place = |at: usize| {
-            outline.functions[at].name == name.last && outline.first_line(at) == Some(*line)
-        };
-        if here.is_some_and(is_in_place) {
-            shifts.insert(*line, 0);
+        let may_be_any =
+            |function: &Function| function.name.is_empty() || function.key.contains("macro_rules ");
+        let is_in_macro = here.is_some_and(|at| may_be_any(&outline.functions[at]));
+        is_familiar |= is_in_macro || index.named(&name.last).iter().any(|id| id.0 == path);
+        if name.is_closure || name.last.starts_with('{') {
+            continue;
         }
-        if let Some((own, function)) = index.find(&name).filter(|_| !name.is_closure)
-            && own == path
-            && !outline.functions[function].has_attribute
-        {
-            lines.entry(function).or_default().insert(*line);
+        let starting_here = here.filter(|&at| outline.first_line(at) == Some(line));
+        let starting_here = starting_here.map(|at| &outline.functions[at]);
+        match index.find_in(path, &name) {
+            Some((_, function)) => _ = found.entry(function).or_default().insert(line),
+            None if starting_here.is_some_and(|function| function.name == name.last) => {
+                shifts.insert(line, Some(0));
+            }
+            None => {
+                let is_replaced = !is_in_macro
+                    && starting_here.is_some_and(|other| other.rewritten_head.is_none());
+                lost.push((line, is_replaced));
+            }
         }
     }
-    for (function, lines) in lines {
-        let (now, first) = (outline.first_line(function)?, *lines.first()?);
-        if !lines.contains(&now) {
-            shifts.entry(first).or_insert(i64::from(now) - i64::from(first));
+    for (function, lines) in found {
+        let now = outline.first_line(function)?;
+        let first = *lines.first()?;
+        let head = outline.functions[function].rewritten_head.as_ref();
+        if lines.contains(&now) {
+            shifts.insert(now, Some(0));
+        } else if head.is_some_and(|head| head.contains(&first)) {
+            shifts.insert(first, Some(0));
+        } else {
+            shifts.entry(first).or_insert(Some(i64::from(now) - i64::from(first)));
         }
     }
-    is_familiar.then_some(shifts)
+    // In a file that is as it was, a function that we do not find was made by a macro. Otherwise its
+    // counts must not go to whatever has taken its place.
+    let has_moved = shifts.values().any(|&by| by != Some(0));
+    for (line, is_replaced) in lost {
+        if has_moved || is_replaced {
+            shifts.entry(line).or_insert(None);
+        }
+    }
+    is_familiar.then_some(Shifts(shifts))
 }
 
 /// The count of each mark. `None` if most of the places that ran hold no code here.
-fn marks(file: &CountedFile, outline: &Outline, shifts: &BTreeMap<u32, i64>) -> Option<Vec<u64>> {
+fn marks(file: &CountedFile, outline: &Outline, shifts: &Shifts) -> Option<Vec<u64>> {
     let (mut counts, mut astray) = (vec![None; outline.marks.len()], 0);
     for (&(mut span), &count) in &file.counts {
-        let by = shifts.range(..=span.start.line).next_back().map_or(0, |(_, &by)| by);
+        let Some(by) = shifts.of(span.start.line) else { continue };
         for line in [&mut span.start.line, &mut span.end.line] {
             *line = u32::try_from(i64::from(*line) + by).unwrap_or(0);
         }
@@ -147,106 +180,27 @@ fn marks(file: &CountedFile, outline: &Outline, shifts: &BTreeMap<u32, i64>) -> 
     (2 * astray <= ran).then(|| counts.collect())
 }
 
-/// A function's count is that of the samples in which it is on the stack.
 fn sampled(stacks: &Stacks, code: &Code) -> Result<Learned, Mismatch> {
-    let index = Index::new(code);
-    let places = stacks.frames.iter().flat_map(|frame| &frame.place);
-    let files = paths::resolve(places.map(|(path, _)| path.as_str()), code);
-    let frames = stacks.frames.iter().map(|frame| Found::of(frame, &files, code, &index));
-    let frames = Vec::from_iter(frames);
-
-    let (mut counts, mut calls) =
-        (FxHashMap::<FunctionId<'_>, u64>::default(), FxHashMap::default());
-    let (mut total, mut matched, mut seen) = (0u64, 0u64, Vec::new());
-    for (stack, count) in &stacks.samples {
-        seen.clear();
-        for &frame in stack {
-            match &frames[frame] {
-                Found::Surely(function) => seen.extend(function),
-                Found::Perhaps(functions) => {
-                    let caller = seen.last().copied();
-                    let callee = || callee(functions, caller, code);
-                    seen.extend(*calls.entry((caller, frame)).or_insert_with(callee));
-                }
-            }
-        }
-        seen.sort_unstable();
-        seen.dedup();
-        for &function in &seen {
-            let sum = counts.entry(function).or_default();
-            *sum = sum.saturating_add(*count);
-        }
-        total = total.saturating_add(*count);
-        matched = matched.saturating_add(if seen.is_empty() { 0 } else { *count });
-    }
-    counts.retain(|_, count| *count > 0);
-    if total == 0 {
+    let tally = samples::tally(stacks, code);
+    let unclear: Vec<_> = tally.unclear.into_iter().collect();
+    if tally.total == 0 {
         return Err(Mismatch::NothingRan);
-    } else if counts.is_empty() {
-        let names = BTreeSet::from_iter(stacks.frames.iter().map(|frame| frame.symbol.clone()));
+    } else if tally.counts.is_empty() && !unclear.is_empty() {
+        return Err(Mismatch::Unclear(unclear));
+    } else if tally.counts.is_empty() {
+        let names: BTreeSet<_> = stacks.frames.iter().map(|frame| frame.symbol.clone()).collect();
         return Err(Mismatch::Foreign(names.into_iter().collect()));
     }
-    let (share, functions) = (matched as f64 / total as f64, text::count(counts.len(), "function"));
+    let share = text::percent(tally.matched as f64 / tally.total as f64);
+    let matched =
+        format!("{share} of the samples, in {}", text::count(tally.counts.len(), "function"));
     let mut part = Part { kind: Kind::Sampled, weight: None, files: BTreeMap::new() };
-    for (id, count) in counts {
-        let (function, file) = (code.function(id), part.files.entry(id.0.to_owned()).or_default());
+    for (id, count) in tally.counts {
+        let function = code.function(id);
+        let file = part.files.entry(id.0.to_owned()).or_default();
         file.insert(function.key.clone(), Counts::new(&function.digest, [count]));
     }
-    let matched = format!("{} of the samples, in {functions}", text::percent(share));
-    Ok(Learned { part, matched, shifted: Vec::new() })
-}
-
-/// Which of our functions a frame stands for.
-enum Found<'a> {
-    Surely(Option<FunctionId<'a>>),
-    /// It has a bare name, which the standard library may use too.
-    Perhaps(Vec<FunctionId<'a>>),
-}
-
-impl<'a> Found<'a> {
-    fn of(
-        frame: &Frame,
-        files: &BTreeMap<&str, &'a str>,
-        code: &'a Code,
-        index: &Index<'a>,
-    ) -> Self {
-        let name = Name::of(&frame.symbol);
-        let by_place = frame.place.as_ref().and_then(|(path, line)| {
-            let path = *files.get(path.as_str())?;
-            Some((path, code.files[path].function_at(Span::line(*line))?))
-        });
-        // Lines move, and an inlined function's line can be filed under its caller.
-        let by_place = by_place.filter(|&id| {
-            let own = &code.function(id).name;
-            *own == name.last || own.is_empty() || name.last.starts_with('{')
-        });
-        let is_ours =
-            frame.place.as_ref().is_none_or(|(path, _)| files.contains_key(path.as_str()));
-        match by_place {
-            Some(function) => Self::Surely(Some(function)),
-            // Every program has a `main` of C's.
-            None if name.is_bare() && is_ours && name.last != "main" => {
-                Self::Perhaps(index.named(&name.last).to_vec())
-            }
-            None => Self::Surely(index.find(&name)),
-        }
-    }
-}
-
-/// The one of some functions of one name that `caller` can mean.
-fn callee<'a>(
-    functions: &[FunctionId<'a>],
-    caller: Option<FunctionId<'a>>,
-    code: &Code,
-) -> Option<FunctionId<'a>> {
-    let only = |all: &[FunctionId<'a>]| if let [only] = *all { Some(only) } else { None };
-    let Some(caller) = caller else {
-        return only(functions).filter(|&id| code.function(id).implemented.is_none());
-    };
-    let (name, marks) = (&code.function(*functions.first()?).name, &code.files[caller.0].marks);
-    let is_named = code.function(caller).marks.iter().any(|&mark| *marks[mark].text == *name);
-    let near = Vec::from_iter(functions.iter().copied().filter(|id| id.0 == caller.0));
-    only(functions).or(only(&near)).filter(|_| is_named)
+    Ok(Learned { part, matched, shifted: Vec::new(), unclear })
 }
 
 #[cfg(test)]
@@ -285,6 +239,30 @@ mod tests {
         assert_eq!(learned(source, lcov).ok().unwrap(), expected);
         let folded = "app::b;<app::A as app::At<u16>>::at 2";
         assert_eq!(learned(source, folded).ok().unwrap(), ["b 2"]);
+    }
+
+    #[test]
+    fn counts_follow_functions_that_have_changed_places() {
+        let free = "#[inline] fn cold() {}\n#[inline] fn hot() {}";
+        let methods = "impl B { fn parse() {} }\nimpl A { fn parse() {} }";
+        for (source, functions, expected) in [
+            (free, "FNL:0,1,1\nFNA:0,9,app::hot\nFNL:1,2\nFNA:1,0,app::cold", ["cold 0", "hot 9"]),
+            (free, "FN:1,hot\nFN:2,cold", ["cold 0", "hot 9"]),
+            (methods, "FN:1,<app::A>::parse\nFN:2,<app::B>::parse", ["A::parse 9", "B::parse 0"]),
+            (methods, "FN:1,A::parse\nFN:2,B::parse", ["A::parse 9", "B::parse 0"]),
+        ] {
+            let lcov = format!("SF:src/lib.rs\n{functions}\nDA:1,9\nDA:2,0\nend_of_record");
+            assert_eq!(learned(source, &lcov).ok().unwrap(), expected, "{functions}");
+        }
+    }
+
+    #[test]
+    fn the_counts_of_a_function_that_is_gone_go_to_no_other() {
+        let lcov = "SF:src/lib.rs\nFN:1,app::a\nFN:2,app::gone\nFN:3,app::b\n\
+                    DA:1,1\nDA:2,9\nDA:3,0\nend_of_record";
+        assert_eq!(learned("fn a() {}\nfn b() {}", lcov).ok().unwrap(), ["a 1", "b 0"]);
+        let replaced = learned("fn a() {}\nfn new() {}\nfn b() {}", lcov);
+        assert_eq!(replaced.ok().unwrap(), ["a 1", "b 0", "new 0"]);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 //! [`learn`] turns a [`recording`] into counts by function, which [`file`] keeps. Later they are
 //! followed into the code as it is then, and [`Applied`] tells what they mean for its entities.
 
+mod calls;
 mod chance;
 pub mod code;
 mod evidence;
@@ -13,6 +14,7 @@ pub mod learn;
 mod outline;
 mod paths;
 pub mod recording;
+mod samples;
 mod symbols;
 
 use code::{Code, FunctionId};

@@ -4,9 +4,11 @@
 //! are kept by mark, so they do not depend on where the lines break.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use proc_macro2::{Delimiter, LineColumn, TokenStream, TokenTree};
 
+use super::calls::Calls;
 use crate::llvm::symbol;
 use crate::model::{Entity, Position, Span};
 use crate::selecting::syntax::{self, is_punct, is_word};
@@ -17,6 +19,25 @@ pub const BY_LINE: &str = "(lines)";
 
 /// Words that come before an item's keyword, or between that and its name.
 const QUALIFIERS: [&str; 7] = ["pub", "unsafe", "async", "extern", "default", "mut", "auto"];
+
+/// The compiler's own attributes of functions and `impl`s, which leave the code as it is written.
+const INERT_ATTRIBUTES: [&str; 15] = [
+    "doc",
+    "inline",
+    "cold",
+    "must_use",
+    "track_caller",
+    "deprecated",
+    "no_mangle",
+    "unsafe",
+    "cfg",
+    "allow",
+    "expect",
+    "warn",
+    "deny",
+    "clippy",
+    "rustfmt",
+];
 
 #[derive(Default)]
 pub struct Outline {
@@ -36,11 +57,16 @@ pub struct Function {
     /// The type whose `impl` holds it, or the trait that does.
     pub owner: Option<String>,
     pub implemented: Option<String>,
+    /// The `N` of the `{impl#N}` that holds it, unless a macro or a `cfg` may have changed that.
+    pub impl_number: Option<u32>,
+    pub may_be_generic: bool,
+    pub calls: Calls,
     /// Of its marks but for its name, which a renaming therefore keeps.
     pub digest: String,
     pub is_test: bool,
-    /// An attribute may be a macro, which makes the function seem to start on another line.
-    pub has_attribute: bool,
+    /// If an attribute may be a macro, the lines from the attributes to the start of the body. The
+    /// macro can make the function seem to start on any of them.
+    pub rewritten_head: Option<RangeInclusive<u32>>,
     /// Positions in [`Outline::marks`].
     pub marks: Vec<usize>,
 }
@@ -85,6 +111,7 @@ impl Outline {
                     name: symbol::last_segment(path).to_owned(),
                     owner: owner.or(parent).map(str::to_owned),
                     implemented: implemented.map(str::to_owned),
+                    may_be_generic: true,
                     ..Function::default()
                 });
             }
@@ -157,6 +184,8 @@ struct Holder {
     prefix: String,
     owner: Option<String>,
     implemented: Option<String>,
+    impl_number: Option<u32>,
+    may_be_generic: bool,
 }
 
 struct Walk<'a> {
@@ -171,6 +200,7 @@ impl Walk<'_> {
     fn items(&mut self, stream: TokenStream, holder: &Holder, within: Option<usize>) {
         let tokens = Vec::from_iter(stream);
         let mut next = 0;
+        let mut next_impl = Some(0);
         while next < tokens.len() {
             let rest = &tokens[next..];
             next += match within {
@@ -180,7 +210,7 @@ impl Walk<'_> {
                         .iter()
                         .take_while(|t| !matches!(t, TokenTree::Ident(_)))
                         .any(marks_test);
-                    let length = self.item(rest, holder);
+                    let length = self.item(rest, holder, &mut next_impl);
                     self.is_test = around;
                     length
                 }
@@ -192,6 +222,7 @@ impl Walk<'_> {
                     rest.iter().position(|token| is_punct(token, ';')).unwrap_or(0) + 1
                 }
                 Some(function) => self.function(rest, holder).unwrap_or_else(|| {
+                    self.outline.functions[function].calls.see(&tokens, next);
                     self.token(&tokens[..=next], holder, function);
                     1
                 }),
@@ -199,8 +230,14 @@ impl Walk<'_> {
         }
     }
 
-    /// Reads the item that `tokens` start with, and returns its length.
-    fn item(&mut self, tokens: &[TokenTree], holder: &Holder) -> usize {
+    /// Reads the item that `tokens` start with, and returns its length. `next_impl` is the number
+    /// that the module's next `impl` has.
+    fn item(
+        &mut self,
+        tokens: &[TokenTree],
+        holder: &Holder,
+        next_impl: &mut Option<u32>,
+    ) -> usize {
         let length = tokens.iter().position(ends_item).map_or(tokens.len(), |end| end + 1);
         let item = &tokens[..length];
         let start = item.iter().position(|token| is_word(token, "fn"));
@@ -208,7 +245,11 @@ impl Walk<'_> {
         if let Some(start) = start
             && let Some(length) = self.function(&tokens[start..], holder)
         {
-            self.outline.functions[next].has_attribute = item[..start].iter().any(is_attribute);
+            if attributes(&item[..start]).any(|name| !is_inert(&name)) {
+                let line_of = |at: usize| tokens[at].span().start().line as u32;
+                let head = line_of(0)..=line_of(start + length - 1);
+                self.outline.functions[next].rewritten_head = Some(head);
+            }
             return start + length;
         }
         let words = outer_words(item);
@@ -216,18 +257,30 @@ impl Walk<'_> {
         let inner = match Vec::from_iter(words.iter().map(String::as_str))[..] {
             [] | ["use", ..] => return length,
             ["mod", name] => Holder { prefix: named(name), ..Holder::default() },
-            ["trait", name, ..] => {
-                Holder { prefix: named(name), owner: Some(name.to_owned()), implemented: None }
-            }
+            ["trait", name, ..] => Holder {
+                prefix: named(name),
+                owner: Some(name.to_owned()),
+                may_be_generic: true,
+                ..Holder::default()
+            },
             ["impl", ref rest @ ..] => {
                 let rest = rest.split(|word| *word == "where").next().unwrap_or_default();
                 let implemented = rest.windows(2).find(|pair| pair[1] == "for").map(|pair| pair[0]);
                 let owner = rest.last().copied().filter(|word| *word != "for");
                 let name = owner.unwrap_or("_");
+                // rustc counts those that are written out in their order, and then those that
+                // derives and other macros make. One that `cfg` leaves out has no number.
+                if attributes(item).any(|name| name == "cfg" || !is_inert(&name)) {
+                    *next_impl = None;
+                }
+                let impl_number = *next_impl;
+                *next_impl = impl_number.map(|number| number + 1);
                 Holder {
                     prefix: named(&implemented.map_or(name.into(), |t| format!("<{name} as {t}>"))),
                     owner: owner.map(str::to_owned),
                     implemented: implemented.map(str::to_owned),
+                    impl_number,
+                    may_be_generic: item.iter().any(|token| is_punct(token, '<')),
                 }
             }
             ref words => {
@@ -260,8 +313,15 @@ impl Walk<'_> {
         let name = name.to_string().trim_start_matches("r#").to_owned();
         let key = format!("{}{name}", holder.prefix);
         let inner = Holder { prefix: format!("{key}::"), ..Holder::default() };
-        let Holder { owner, implemented, .. } = holder.clone();
-        let function = self.open(Function { key, name, owner, implemented, ..Function::default() });
+        let function = self.open(Function {
+            key,
+            name,
+            owner: holder.owner.clone(),
+            implemented: holder.implemented.clone(),
+            impl_number: holder.impl_number,
+            may_be_generic: holder.may_be_generic || has_generics(&tokens[2..]),
+            ..Function::default()
+        });
         (0..=end).for_each(|at| self.token(&tokens[..=at], &inner, function));
         Some(end + 1)
     }
@@ -335,11 +395,29 @@ fn outer_words(item: &[TokenTree]) -> Vec<String> {
     words
 }
 
-/// Whether it is the body of an attribute other than a doc comment.
-fn is_attribute(token: &TokenTree) -> bool {
-    let TokenTree::Group(group) = token else { return false };
-    let first = group.stream().into_iter().next();
-    group.delimiter() == Delimiter::Bracket && first.is_some_and(|word| !is_word(&word, "doc"))
+/// The first word of each outer attribute that `item` starts with.
+fn attributes(item: &[TokenTree]) -> impl Iterator<Item = String> {
+    let head = item.iter().take_while(|token| !matches!(token, TokenTree::Ident(_)));
+    head.zip(item.iter().skip(1)).filter_map(|pair| match pair {
+        (hash, TokenTree::Group(body)) if is_punct(hash, '#') => {
+            body.stream().into_iter().next().map(|word| word.to_string())
+        }
+        _ => None,
+    })
+}
+
+fn is_inert(attribute: &str) -> bool {
+    INERT_ATTRIBUTES.contains(&attribute)
+}
+
+/// Whether a function has type parameters, from the tokens after its name.
+fn has_generics(tokens: &[TokenTree]) -> bool {
+    match tokens.first() {
+        Some(TokenTree::Group(parameters)) => {
+            parameters.stream().into_iter().any(|token| is_word(&token, "impl"))
+        }
+        _ => true,
+    }
 }
 
 fn marks_test(attribute: &TokenTree) -> bool {

@@ -173,6 +173,10 @@ mod tests {
         let folded = "# perf\nmain;<a as b>::f 3\nmain\t1.5\n";
         for (clean, expected) in [
             (lcov, r#"a b.rs {1: 12, 2: 0, 3: 0} {(1, "f")}"#),
+            (
+                "SF:a.rs\nFNL:0,4,6\nFNA:0,1,f<a, b>\nFNA:0,0,g\nFNL:1,9\nFNA:1,0,h\nend_of_record\n",
+                r#"a.rs {} {(4, "f<a, b>"), (4, "g"), (9, "h")}"#,
+            ),
             (folded, r#"["main", "<a as b>::f"] [([0, 1], 3), ([0], 2)]"#),
         ] {
             let mut packed = flate2::write::GzEncoder::new(Vec::new(), Default::default());
@@ -198,6 +202,7 @@ mod tests {
             (b"SF:a.rs\nDA:1,1\n", "`r`, line 2: the file ends in the middle of a record"),
             (b"TN:\nDA:1,1\n", "`r`, line 2: this count belongs to no `SF:` line"),
             (b"SF:a.rs\r\nDA:1;1\r\n", "`r`, line 2: expected `DA:LINE,COUNT`"),
+            (b"SF:a.rs\nFNA:0,1,f\n", "`r`, line 2: this name belongs to no `FNL:` line"),
             (b"a;b 1\n\na;b\n", "`r`, line 3: expected a stack and its count"),
         ] {
             assert!(shown(bytes).starts_with(message), "{}", shown(bytes));
