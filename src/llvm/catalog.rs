@@ -3,14 +3,15 @@
 //! Compiled functions that share their source, such as the instances of a generic function or its
 //! copies in the library and in the unit tests, add to the same entities.
 
+mod tally;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
+pub use tally::{Tally, UnfinishedCall};
 
 use crate::llvm::{Formulas, FunctionKey, Mapping, Region, Term, symbol};
-use crate::model::{
-    Coverage, Entity, EntityId, EntityKind, Place, Position, Span, Spectrum, lines,
-};
+use crate::model::{Coverage, Entity, EntityId, EntityKind, Place, Position, Span, lines};
 
 const FUNCTIONS: usize = 0;
 const LINES: usize = 1;
@@ -29,6 +30,8 @@ pub struct Catalog {
     /// In the order of [`KINDS`].
     entities: Vec<Vec<Entity>>,
     functions: FxHashMap<FunctionKey, Compiled<EntityId>>,
+    /// The entity of each measured function, by the hash of its name.
+    names: FxHashMap<u64, EntityId>,
     /// For each region, the lines whose count it can set.
     lines_of: Vec<Vec<EntityId>>,
 }
@@ -97,15 +100,25 @@ impl Catalog {
             entities[REGIONS].iter().flat_map(|region| &region.place).collect();
         let (lines, lines_of) = lines::of_regions(&regions);
         entities[LINES] = lines.into_iter().map(|line| Entity::new(line, "")).collect();
-        Self { entities, functions, lines_of }
+        let names =
+            functions.iter().filter_map(|(key, function)| match function.counts.first()? {
+                &(FUNCTIONS, entity, _) => Some((key.name_hash, entity)),
+                _ => None,
+            });
+        Self { entities, names: names.collect(), functions, lines_of }
     }
 
     pub fn tally(&self) -> Tally<'_> {
-        let sums = self
-            .entities
-            .iter()
-            .map(|all| Sums { counts: vec![0; all.len()], touched: Vec::new() });
-        Tally { catalog: self, sums: sums.collect(), scratch: Vec::new() }
+        Tally::new(self)
+    }
+
+    /// The source of a compiled function, by the hash of its name.
+    pub fn function_named(&self, name_hash: u64) -> Option<&Place> {
+        self.entities[FUNCTIONS][self.names.get(&name_hash)?.index()].place.as_ref()
+    }
+
+    fn span(&self, kind: usize, entity: EntityId) -> Span {
+        self.entities[kind][entity.index()].place.as_ref().map_or(Span::line(0), |place| place.span)
     }
 
     /// In the order that [`Tally::take`] gives their spectra.
@@ -163,67 +176,4 @@ fn number(
         (key, Compiled { formulas, counts: counts.collect() })
     });
     (entities, functions.collect())
-}
-
-/// Adds up one test at a time, at a cost that follows what the test executes.
-pub struct Tally<'a> {
-    catalog: &'a Catalog,
-    sums: Vec<Sums>,
-    scratch: Vec<[i64; 2]>,
-}
-
-impl Tally<'_> {
-    pub fn add(&mut self, key: FunctionKey, counters: &[u64]) {
-        let Some(function) = self.catalog.functions.get(&key) else { return };
-        let count = function.formulas.evaluate(counters, &mut self.scratch);
-        for &(kind, entity, term) in &function.counts {
-            self.sums[kind].combine(entity, count(term), u64::saturating_add);
-        }
-    }
-
-    /// Adds counts that are known already, of one of the kinds that [`Catalog::counted`] gives.
-    pub fn add_known(&mut self, kind: EntityKind, counts: &[(EntityId, u64)]) {
-        for (_, sums) in KINDS.iter().zip(&mut self.sums).filter(|(own, _)| **own == kind) {
-            counts
-                .iter()
-                .for_each(|&(entity, count)| sums.combine(entity, count, u64::saturating_add));
-        }
-    }
-
-    /// The spectra of what was added since the last call.
-    pub fn take(&mut self) -> Vec<Spectrum> {
-        let [lines, regions] =
-            self.sums.get_disjoint_mut([LINES, REGIONS]).expect("both are always collected");
-        for region in &regions.touched {
-            for &line in &self.catalog.lines_of[region.index()] {
-                lines.combine(line, regions.counts[region.index()], u64::max);
-            }
-        }
-        self.sums.iter_mut().map(Sums::take).collect()
-    }
-}
-
-struct Sums {
-    counts: Vec<u64>,
-    touched: Vec<EntityId>,
-}
-
-impl Sums {
-    fn combine(&mut self, entity: EntityId, count: u64, how: impl Fn(u64, u64) -> u64) {
-        let sum = &mut self.counts[entity.index()];
-        if *sum == 0 && count > 0 {
-            self.touched.push(entity);
-        }
-        *sum = how(*sum, count);
-    }
-
-    fn take(&mut self) -> Spectrum {
-        // Each function's entities are already in order, which the stable sort makes use of.
-        self.touched.sort();
-        Spectrum::new(
-            self.touched
-                .drain(..)
-                .map(|entity| (entity, std::mem::take(&mut self.counts[entity.index()]))),
-        )
-    }
 }

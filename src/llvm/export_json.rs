@@ -70,6 +70,6 @@ fn convert(function: Function) -> Result<(Mapping, Vec<u64>)> {
         BuildHasherDefault::<DefaultHasher>::default().hash_one((shape, branches.len()));
     let key = FunctionKey { name_hash: hash(function.name.as_bytes()), body_hash };
     let mapping =
-        Mapping { key, symbol: function.name, formulas: Formulas::default(), regions, branches };
+        Mapping { key, symbol: function.name, formulas: Formulas::hidden(), regions, branches };
     Ok((mapping, counters))
 }

@@ -1,5 +1,7 @@
 //! Counts that the compiler derives from counters by adding and subtracting.
 
+use std::collections::BTreeMap;
+
 use super::{Result, Unreadable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,12 +24,73 @@ impl Term {
 }
 
 /// A function's expressions, each after those that it refers to.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Formulas {
     steps: Vec<(usize, [Term; 2])>,
+    is_hidden: bool,
+}
+
+/// A term written out as a sum of counters, each with its factor.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Form(BTreeMap<u32, i64>);
+
+impl Form {
+    pub fn plus(&self, other: &Self, times: i64) -> Self {
+        let mut factors = self.0.clone();
+        for (counter, factor) in other.terms() {
+            let sum = factors.entry(counter).or_default();
+            *sum = sum.wrapping_add(factor.wrapping_mul(times));
+        }
+        factors.retain(|_, factor| *factor != 0);
+        Self(factors)
+    }
+
+    pub fn terms(&self) -> impl Iterator<Item = (u32, i64)> {
+        self.0.iter().map(|(&counter, &factor)| (counter, factor))
+    }
+
+    pub fn factor(&self, counter: u32) -> i64 {
+        self.0.get(&counter).copied().unwrap_or(0)
+    }
+
+    /// `None` unless it is just one counter.
+    pub fn counter(&self) -> Option<u32> {
+        self.terms()
+            .next()
+            .filter(|&(_, factor)| factor == 1 && self.0.len() == 1)
+            .map(|term| term.0)
+    }
+
+    pub fn is_never_negative(&self) -> bool {
+        self.terms().all(|(_, factor)| factor > 0)
+    }
 }
 
 impl Formulas {
+    /// For counts that llvm-cov has derived, and that only pose as counters.
+    pub(super) fn hidden() -> Self {
+        Self { steps: Vec::new(), is_hidden: true }
+    }
+
+    /// Returns the form of any term, unless the formulas are hidden.
+    pub(super) fn forms(&self) -> Option<impl Fn(Term) -> Form> {
+        let form = |term: Term, operands: &[[Form; 2]]| {
+            let known = term.expression().and_then(|index| operands.get(index));
+            let [first, second] = known.cloned().unwrap_or_default();
+            match term {
+                Term::Zero => Form::default(),
+                Term::Counter(index) => Form([(index, 1)].into()),
+                Term::Sum(_) => first.plus(&second, 1),
+                Term::Difference(_) => first.plus(&second, -1),
+            }
+        };
+        let mut operands = vec![<[Form; 2]>::default(); self.steps.len()];
+        for &(index, terms) in &self.steps {
+            operands[index] = terms.map(|term| form(term, &operands));
+        }
+        (!self.is_hidden).then_some(move |term| form(term, &operands))
+    }
+
     /// Takes the operands of each expression, in the order of their indexes.
     pub(super) fn new(expressions: &[[Term; 2]]) -> Result<Self> {
         let mut entered = vec![false; expressions.len()];
@@ -50,18 +113,26 @@ impl Formulas {
                 }
             }
         }
-        Ok(Self { steps })
+        Ok(Self { steps, is_hidden: false })
     }
 
     /// Returns the count of any term for these counters. `scratch` is reused between calls.
-    ///
-    /// After a panic, or an exit in the middle of a function, a derived count can be negative
-    /// (rust-lang/rust#78544), so the arithmetic is signed and the result is clamped.
     pub fn evaluate<'a>(
         &self,
         counters: &'a [u64],
         scratch: &'a mut Vec<[i64; 2]>,
     ) -> impl Fn(Term) -> u64 + use<'a> {
+        let count = self.evaluate_signed(counters, scratch);
+        move |term| count(term).max(0) as u64
+    }
+
+    /// After a panic, or an exit in the middle of a function, a derived count can be negative
+    /// (rust-lang/rust#78544).
+    pub(super) fn evaluate_signed<'a>(
+        &self,
+        counters: &'a [u64],
+        scratch: &'a mut Vec<[i64; 2]>,
+    ) -> impl Fn(Term) -> i64 + use<'a> {
         let value = move |term, operands: &[[i64; 2]]| match term {
             Term::Zero => 0,
             Term::Counter(index) => counters.get(index as usize).map_or(0, |&count| count as i64),
@@ -75,7 +146,7 @@ impl Formulas {
         for &(index, operands) in &self.steps {
             scratch[index] = operands.map(|term| value(term, scratch));
         }
-        move |term| value(term, scratch).max(0) as u64
+        move |term| value(term, scratch)
     }
 }
 
@@ -91,6 +162,8 @@ mod tests {
         let mut scratch = Vec::new();
         let count = formulas.evaluate(&[1, 2, 5], &mut scratch);
         assert_eq!([Difference(1), Sum(1), Sum(0), Zero].map(count), [0, 3, 4, 0]);
+        let form = formulas.forms().unwrap()(Sum(0));
+        assert_eq!(form.terms().collect::<Vec<_>>(), [(0, 1), (1, -1), (2, 1)]);
     }
 
     #[test]

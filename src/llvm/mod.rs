@@ -7,7 +7,9 @@ pub mod coverage_map;
 pub mod export_json;
 mod formula;
 pub mod raw_profile;
+pub mod stack;
 pub mod symbol;
+mod unfinished;
 
 use std::fmt::{self, Display};
 use std::sync::Arc;
@@ -17,7 +19,7 @@ pub use formula::{Formulas, Term};
 use crate::model::Span;
 
 /// Joins a function's counters to its mapping. Each instance of a generic function has its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FunctionKey {
     pub name_hash: u64,
     pub body_hash: u64,

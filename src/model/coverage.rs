@@ -1,7 +1,5 @@
 //! Which entities each test of a suite executes.
 
-use std::collections::BTreeMap;
-
 use super::{Entity, EntityId, EntityKind, Moves, Spectrum, TestId};
 
 /// The spectra of a suite over one kind of entity.
@@ -29,6 +27,19 @@ impl Coverage {
         covered
     }
 
+    /// For each entity, whether one of `tests` may have executed it, and none is known to.
+    pub fn in_doubt(&self, tests: &[TestId]) -> Vec<bool> {
+        let spectra = || tests.iter().filter_map(|&test| self.spectrum(test));
+        let mut in_doubt = vec![false; self.entities.len()];
+        spectra().flat_map(Spectrum::doubts).for_each(|entity| in_doubt[entity.index()] = true);
+        if in_doubt.contains(&true) {
+            spectra()
+                .flat_map(Spectrum::proven)
+                .for_each(|entity| in_doubt[entity.index()] = false);
+        }
+        in_doubt
+    }
+
     /// How many entities `tests` execute between them.
     pub fn count_covered(&self, tests: impl IntoIterator<Item = TestId>) -> usize {
         self.covered_by(tests).into_iter().filter(|&covered| covered).count()
@@ -47,8 +58,7 @@ impl Coverage {
             self.entities.push(entity);
         }
         for spectrum in self.spectra.iter_mut().flatten() {
-            let counts = spectrum.counts().map(|(old, count)| (new_ids[old.index()], count));
-            *spectrum = Spectrum::new(BTreeMap::from_iter(counts));
+            *spectrum = spectrum.renumbered(|old| Some(new_ids[old.index()]));
         }
     }
 }

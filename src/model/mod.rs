@@ -1,6 +1,8 @@
 //! Plain data: tests, entities, spectra, partitions and budgets. Nothing here does I/O.
 
 mod budget;
+mod call_site;
+mod caveat;
 mod collection;
 mod compilation;
 mod coverage;
@@ -24,6 +26,8 @@ mod suite;
 mod summary;
 
 pub use budget::Budget;
+pub use call_site::{CallKind, CallSite, Loop};
+pub use caveat::{Caveat, Stop};
 pub use collection::{Collection, Covered, Label, Origin};
 pub use compilation::{Compilation, Features, without_secrets};
 pub use coverage::Coverage;

@@ -1,20 +1,35 @@
 //! A test's count spectrum, packed to one or two bytes for each entity that it executes.
 //!
 //! Entities come in ascending order. Each is a LEB128 number: the gap since the entity before it,
-//! doubled, plus one if a new count follows. Neighbours mostly share their count. These bytes are
-//! part of the store's format.
+//! doubled, plus one if a new count follows. Neighbours mostly share their count. If there are
+//! [`Caveat`]s, a count of zero follows, and then each of them after the gap to its entity. These
+//! bytes are part of the store's format.
 
-use super::{EntityId, leb128};
+use std::collections::BTreeSet;
+
+use super::{Caveat, EntityId, leb128};
+
+const END_OF_COUNTS: [u8; 2] = [1, 0];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Spectrum {
     packed: Box<[u8]>,
+    /// How many of those bytes hold counts.
+    counts_size: usize,
     len: usize,
 }
 
 impl Spectrum {
     /// Packs counts that come in ascending order of entity. Zero counts are left out.
     pub fn new(counts: impl IntoIterator<Item = (EntityId, u64)>) -> Self {
+        Self::with_caveats(counts, Vec::new())
+    }
+
+    /// The caveats can come in any order.
+    pub fn with_caveats(
+        counts: impl IntoIterator<Item = (EntityId, u64)>,
+        mut caveats: Vec<(EntityId, Caveat)>,
+    ) -> Self {
         let (mut packed, mut len) = (Vec::new(), 0);
         let (mut next, mut previous) = (0, 1);
         for (entity, count) in counts.into_iter().filter(|&(_, count)| count > 0) {
@@ -25,13 +40,24 @@ impl Spectrum {
             }
             (next, previous, len) = (entity.index() + 1, count, len + 1);
         }
-        Self { packed: packed.into(), len }
+        let counts_size = packed.len();
+        if !caveats.is_empty() {
+            packed.extend(END_OF_COUNTS);
+        }
+        caveats.sort();
+        let mut last = 0;
+        for (entity, caveat) in caveats {
+            leb128::write(&mut packed, (entity.index() - last) as u64);
+            caveat.write(&mut packed);
+            last = entity.index();
+        }
+        Self { packed: packed.into(), counts_size, len }
     }
 
     /// Checks bytes that [`Self::as_bytes`] gave, for a list of `entities` entities.
     pub fn from_bytes(packed: &[u8], entities: usize) -> Option<Self> {
         let (mut rest, mut next, mut len) = (packed, 0u64, 0);
-        while !rest.is_empty() {
+        while !rest.is_empty() && !rest.starts_with(&END_OF_COUNTS) {
             let head = leb128::read(&mut rest)?;
             next = next.checked_add((head >> 1) + 1).filter(|&next| next <= entities as u64)?;
             if head & 1 == 1 && leb128::read(&mut rest)? == 0 {
@@ -39,7 +65,35 @@ impl Spectrum {
             }
             len += 1;
         }
-        Some(Self { packed: packed.into(), len })
+        let counts_size = packed.len() - rest.len();
+        if rest == END_OF_COUNTS {
+            return None;
+        }
+        let mut caveats = rest.get(END_OF_COUNTS.len()..).unwrap_or_default();
+        let mut last = 0u64;
+        while !caveats.is_empty() {
+            let gap = leb128::read(&mut caveats)?;
+            last = last.checked_add(gap).filter(|&last| last < entities as u64)?;
+            Caveat::read(&mut caveats)?;
+        }
+        Some(Self { packed: packed.into(), counts_size, len })
+    }
+
+    /// Under other numbers. An entity that has none is left out.
+    pub fn renumbered(&self, new_id: impl Fn(EntityId) -> Option<EntityId>) -> Self {
+        let counts = self.counts().filter_map(|(old, count)| Some((new_id(old)?, count)));
+        let caveats = self.caveats().filter_map(|(old, caveat)| Some((new_id(old)?, caveat)));
+        Self::with_caveats(summed(counts.collect()), caveats.collect())
+    }
+
+    /// Of several runs of one test. What one of them proves is in no doubt.
+    pub fn sum(runs: &[Self]) -> Self {
+        let mut caveats: Vec<_> = runs.iter().flat_map(Self::caveats).collect();
+        if !caveats.is_empty() {
+            let proven: BTreeSet<EntityId> = runs.iter().flat_map(Self::proven).collect();
+            caveats.retain(|(entity, caveat)| *caveat != Caveat::Doubt || !proven.contains(entity));
+        }
+        Self::with_caveats(summed(runs.iter().flat_map(Self::counts).collect()), caveats)
     }
 
     pub fn as_bytes(&self) -> &[u8] {
@@ -53,7 +107,7 @@ impl Spectrum {
 
     /// Each executed entity with its count, in ascending order of entity.
     pub fn counts(&self) -> impl Iterator<Item = (EntityId, u64)> {
-        let (mut rest, mut next, mut count) = (&*self.packed, 0, 1);
+        let (mut rest, mut next, mut count) = (&self.packed[..self.counts_size], 0, 1);
         std::iter::from_fn(move || {
             let head = leb128::read(&mut rest)?;
             if head & 1 == 1 {
@@ -68,10 +122,45 @@ impl Spectrum {
         self.counts().map(|(entity, _)| entity)
     }
 
+    /// In ascending order of entity.
+    pub fn caveats(&self) -> impl Iterator<Item = (EntityId, Caveat)> {
+        let mut rest =
+            self.packed.get(self.counts_size + END_OF_COUNTS.len()..).unwrap_or_default();
+        let mut last = 0;
+        std::iter::from_fn(move || {
+            last += leb128::read(&mut rest)? as usize;
+            Some((EntityId::new(last), Caveat::read(&mut rest)?))
+        })
+    }
+
+    /// The entities that the test may or may not have executed.
+    pub fn doubts(&self) -> impl Iterator<Item = EntityId> {
+        self.caveats().filter(|(_, caveat)| *caveat == Caveat::Doubt).map(|(entity, _)| entity)
+    }
+
+    /// Those that it has executed beyond doubt.
+    pub fn proven(&self) -> impl Iterator<Item = EntityId> {
+        let doubts: BTreeSet<EntityId> = self.doubts().collect();
+        self.entities().filter(move |entity| !doubts.contains(entity))
+    }
+
     pub fn count(&self, wanted: EntityId) -> u64 {
         let found = self.counts().find(|&(entity, _)| entity >= wanted);
         found.filter(|&(entity, _)| entity == wanted).map_or(0, |(_, count)| count)
     }
+}
+
+/// In ascending order, with one count for each entity.
+fn summed(mut counts: Vec<(EntityId, u64)>) -> Vec<(EntityId, u64)> {
+    counts.sort();
+    counts.dedup_by(|later, first| {
+        let is_same = later.0 == first.0;
+        if is_same {
+            first.1 = first.1.saturating_add(later.1);
+        }
+        is_same
+    });
+    counts
 }
 
 #[cfg(test)]
@@ -80,6 +169,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::model::Stop;
 
     #[test]
     fn the_packing_is_the_stored_format() {
@@ -87,6 +177,22 @@ mod tests {
         let spectrum = Spectrum::new(counts.map(|(entity, count)| (EntityId::new(entity), count)));
         assert_eq!(spectrum.as_bytes(), [0, 0, 3, 0xac, 2, 0xc0, 1]);
         assert_eq!([2, 3].map(|entity| spectrum.count(EntityId::new(entity))), [0, 300]);
+    }
+
+    #[test]
+    fn caveats_follow_the_counts_and_their_entities() {
+        let [one, two, three] = [1, 2, 3].map(EntityId::new);
+        let stop = Caveat::Stop(Stop { lines_run: 2, height: 4, is_exact: true, times: 5 });
+        let spectrum =
+            Spectrum::with_caveats([(one, 1)], vec![(three, Caveat::Doubt), (one, stop)]);
+        assert_eq!(spectrum.as_bytes(), [2, 1, 0, 1, 2, 2, 4, 5, 2, 0]);
+        assert_eq!(Spectrum::from_bytes(spectrum.as_bytes(), 4).as_ref(), Some(&spectrum));
+        assert_eq!(Spectrum::from_bytes(spectrum.as_bytes(), 3), None);
+
+        let moved = spectrum.renumbered(|old| (old == three).then_some(two));
+        assert_eq!(moved, Spectrum::with_caveats([], vec![(two, Caveat::Doubt)]));
+        let proof = Spectrum::new([(two, 7)]);
+        assert_eq!(Spectrum::sum(&[moved, proof.clone()]), proof);
     }
 
     proptest! {
@@ -104,6 +210,7 @@ mod tests {
             if let Some(spectrum) = Spectrum::from_bytes(&bytes, 200) {
                 prop_assert_eq!(spectrum.counts().count(), spectrum.len());
                 prop_assert!(spectrum.counts().all(|(entity, n)| entity.index() < 200 && n > 0));
+                prop_assert!(spectrum.caveats().all(|(entity, _)| entity.index() < 200));
             }
         }
     }

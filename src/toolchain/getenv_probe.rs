@@ -3,6 +3,8 @@
 
 #![no_std]
 
+mod unwind_probe;
+
 use core::ffi::{c_char, c_int};
 
 extern "C" {

@@ -21,6 +21,8 @@ use crate::platform;
 
 /// Holds the [`Orders`], and tells `main` to act as the linker if it has that one's name.
 const VARIABLE: &str = "COVREL_LINKER";
+/// The functions that the probe stands in front of.
+const WRAPPED: &str = "-Wl,--wrap=getenv,--wrap=_Unwind_RaiseException,--wrap=abort,--wrap=exit";
 const PRINTS: &str = "prints";
 const OWN_CODE: &str = "code";
 /// See [`Graph::pieces`]; and those of the program as it was when its tests last passed.
@@ -87,6 +89,10 @@ impl Linking {
             fs_err::create_dir_all(&self.cache)?;
             let directory = tempfile::tempdir_in(&self.cache)?;
             fs_err::write(directory.path().join("probe.rs"), include_str!("getenv_probe.rs"))?;
+            fs_err::write(
+                directory.path().join("unwind_probe.rs"),
+                include_str!("unwind_probe.rs"),
+            )?;
             let mut rustc = Command::new(compiler);
             rustc.args(["--edition=2021", "--crate-type=lib", "--emit=obj", "-O", "--out-dir"]);
             rustc.arg(directory.path()).arg(directory.path().join("probe.rs"));
@@ -167,8 +173,7 @@ impl Orders {
         let is_driver = words.iter().any(|word| word.starts_with("-Wl,"));
         let probe = self.probe.as_ref().filter(|_| is_static && is_driver);
         let mut linker = self.linker(args);
-        linker
-            .args(probe.iter().flat_map(|probe| [probe.as_os_str(), "-Wl,--wrap=getenv".as_ref()]));
+        linker.args(probe.iter().flat_map(|probe| [probe.as_os_str(), WRAPPED.as_ref()]));
         let linker = linker.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
 
         let prints = self.prints(&words, output);

@@ -10,7 +10,7 @@ use camino::Utf8Path;
 use super::observer::{SEEN, Seen};
 use super::wrapper::PROFILE_NAME;
 use super::{linker, process};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::TestName;
 use crate::platform;
 use crate::platform::shim::{CALL, FINISHED, LABEL, LISTING, PROTOCOL, SPARED, UNWATCHED};
@@ -18,6 +18,9 @@ use crate::platform::shim::{CALL, FINISHED, LABEL, LISTING, PROTOCOL, SPARED, UN
 /// The first argument that tells `main` to act as the shim.
 pub const ROLE: &str = "__shim";
 const IDLE: &str = "idle";
+/// What `unwind_probe.rs` leaves: its notes, and a directory if it could not write one.
+const UNFINISHED: &str = "unfinished";
+const UNFINISHED_LOST: &str = "unfinished-lost";
 
 /// The runner's command line, for attempts under `attempts`. The user's runner is to follow.
 pub fn runner(attempts: &Utf8Path, socket: Option<&Path>) -> Result<Vec<String>> {
@@ -94,6 +97,17 @@ impl Attempt {
     /// See [`mark_idle`].
     pub fn was_idle(&self) -> bool {
         self.directory.join(IDLE).exists()
+    }
+
+    /// The probe's notes of the calls that never returned. Most tests have none.
+    pub fn unfinished_calls(&self) -> Result<Vec<u8>> {
+        if self.directory.join(UNFINISHED_LOST).exists() {
+            return Err(Error::unfinished("it panicked or exited where that could not be noted"));
+        }
+        match fs_err::read(self.directory.join(UNFINISHED)) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Vec::new()),
+            notes => Ok(notes?),
+        }
     }
 
     pub fn profiles(&self) -> Result<Vec<PathBuf>> {

@@ -28,7 +28,7 @@ pub const PLAN_VARIABLE: &str = "COVREL_WRAPPER_PLAN";
 pub const PROFILE_NAME: &str = if CONTINUOUS { "%m%c.profraw" } else { "%m.profraw" };
 
 /// Raised when the wrapper or the linker comes to do something else with the same plan.
-const REVISION: u32 = 3;
+const REVISION: u32 = 4;
 
 const V0: &str = "-Csymbol-mangling-version=v0";
 
@@ -291,6 +291,9 @@ pub fn main(file: &Path, rustc: &[OsString]) -> Result<Exit> {
     }
     if let Some(name) = measured_crate(&plan, rustc) {
         command.args(&plan.flags);
+        if comparable.is_some() {
+            command.args(flags_for_panics(rustc));
+        }
         // The coverage map must have the real paths.
         let has = |flag| rustc.iter().any(|word| word.to_string_lossy().starts_with(flag));
         if plan.has_remap_scope && has("--remap-path-prefix") && !has("--remap-path-scope") {
@@ -325,6 +328,15 @@ pub fn main(file: &Path, rustc: &[OsString]) -> Result<Exit> {
         }
         None => process::replace_with(command),
     }
+}
+
+/// The probe notes a panic's calls by their addresses. Their lines are in the debug information,
+/// and below `limited` that does not say which function was inlined.
+fn flags_for_panics(rustc: &[OsString]) -> Vec<&'static str> {
+    let has_enough = matches!(arguments::setting(rustc, "debuginfo"), Some("2" | "full"));
+    let mut flags = vec!["-Cstrip=none", "-Csplit-debuginfo=off"];
+    flags.extend((!has_enough).then_some("-Cdebuginfo=limited"));
+    flags
 }
 
 /// The name of the crate being compiled, if it is to be instrumented.

@@ -11,6 +11,7 @@ mod session;
 pub mod sources;
 mod strays;
 mod unmeasured;
+mod unwinding;
 mod watcher;
 
 use std::collections::BTreeSet;

@@ -148,10 +148,10 @@ impl<'a> Recording<'a> {
 
     fn run_once(&mut self, tests: &[&TestName], showing: Showing<'_>) -> Result<Run> {
         self.session.watch(self.workspace)?;
-        let Session { build, config, present, attempts, suite, .. } = &mut self.session;
+        let Session { build, config, present, attempts, suite, source, .. } = &mut self.session;
         shim::spare(attempts, &self.spared)?;
         let decoder =
-            Decoder::new(attempts, &self.reader, &self.catalog, &mut self.finder, present);
+            Decoder::new(attempts, &self.reader, &self.catalog, source, &mut self.finder, present);
         let is_collection = matches!(showing, Showing::Slow);
         let only = (!is_collection || tests.len() < suite.tests.len()).then_some(tests);
         let due = is_collection.then_some(tests.len());

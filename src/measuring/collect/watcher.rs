@@ -9,10 +9,11 @@ use camino::Utf8Path;
 
 use super::facts::{FactFinder, Trail};
 use super::reader::Reader;
+use super::unwinding::Unwinding;
 use crate::error::Result;
 use crate::events::{self, Event};
 use crate::llvm::catalog::{Catalog, Tally};
-use crate::model::{Spectrum, TestName};
+use crate::model::{SourceTree, Spectrum, TestName};
 use crate::selecting::changes::Present;
 use crate::toolchain::observer::Seen;
 use crate::toolchain::shim::Attempt;
@@ -35,6 +36,7 @@ pub struct Decoder<'a> {
     attempts: &'a Utf8Path,
     reader: &'a Reader,
     tally: Tally<'a>,
+    unwinding: Unwinding<'a>,
     finder: &'a mut FactFinder,
     present: &'a mut Present,
     decoded: BTreeMap<TestName, Decoded>,
@@ -47,11 +49,13 @@ impl<'a> Decoder<'a> {
         attempts: &'a Utf8Path,
         reader: &'a Reader,
         catalog: &'a Catalog,
+        source: &'a SourceTree,
         finder: &'a mut FactFinder,
         present: &'a mut Present,
     ) -> Self {
         let (tally, decoded, busy) = (catalog.tally(), BTreeMap::new(), Duration::ZERO);
-        Self { attempts, reader, tally, finder, present, decoded, busy }
+        let unwinding = Unwinding::new(catalog, source);
+        Self { attempts, reader, tally, unwinding, finder, present, decoded, busy }
     }
 
     /// Calls `run`, and returns its result with each test's last attempt. Progress is told if the
@@ -111,6 +115,9 @@ impl<'a> Decoder<'a> {
 
     fn decode(&mut self, attempt: &Attempt, test: &TestName, number: u32) -> Result<Decoded> {
         let (profiles, started, mut executed) = (attempt.profiles()?, Instant::now(), Vec::new());
+        let prints = self.present.programs.as_mut().and_then(|all| all.prints(test.binary.as_str()));
+        let has_probe = prints.is_some_and(|prints| prints.has_probe);
+        self.unwinding.tell(&mut self.tally, attempt, test, has_probe);
         let read = self.reader.counters(&profiles, |key, counters| {
             executed.extend(counters.iter().any(|&count| count > 0).then_some(key.name_hash));
             self.tally.add(key, counters)

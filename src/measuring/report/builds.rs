@@ -82,18 +82,12 @@ fn coverage(kind: EntityKind, parts: &[(&Suite, &Coverage)], suite: &Suite) -> C
     });
     let entities = entities.collect();
     let spectra = suite.tests.iter().map(|test| {
-        let known = parts.iter().zip(&ids).filter_map(|((suite, own), ids)| {
-            let counts = own.spectrum(suite.find(&test.name)?)?.counts();
-            Some(counts.map(|(entity, count)| (ids[entity.index()], count)))
+        let runs = parts.iter().zip(&ids).filter_map(|((suite, coverage), ids)| {
+            let spectrum = coverage.spectrum(suite.find(&test.name)?)?;
+            Some(spectrum.renumbered(|old| Some(ids[old.index()])))
         });
-        let mut known = known.peekable();
-        known.peek()?;
-        let mut counts = Vec::from_iter(known.flatten());
-        counts.sort();
-        let sums = counts.chunk_by(|a, b| a.0 == b.0);
-        Some(Spectrum::new(
-            sums.map(|same| (same[0].0, same.iter().map(|own| own.1).fold(0, u64::saturating_add))),
-        ))
+        let runs: Vec<_> = runs.collect();
+        (!runs.is_empty()).then(|| Spectrum::sum(&runs))
     });
     Coverage { kind, entities, spectra: spectra.collect() }
 }

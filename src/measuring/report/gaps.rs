@@ -82,6 +82,14 @@ pub(super) fn ranges<'a>(
     runs(measurement, kind, is_wanted, joins)
 }
 
+/// The lines that a test which left calls unfinished may or may not have run, and that no test is
+/// known to run.
+pub fn doubtful<'a>(measurement: &'a Measurement<'_>) -> Vec<Missed<'a>> {
+    let Some(lines) = measurement.coverage.get(&EntityKind::Line) else { return Vec::new() };
+    let in_doubt = lines.in_doubt(&measurement.plan.candidates);
+    unbroken_lines(measurement, |_, line| line.standing.is_in_scope() && in_doubt[line.index])
+}
+
 /// Like [`ranges`], but every line of a range is a wanted one.
 pub(super) fn unbroken_lines<'a>(
     measurement: &'a Measurement<'_>,

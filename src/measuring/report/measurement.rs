@@ -64,10 +64,10 @@ impl<'a> Measurement<'a> {
             &self.counts[&EntityKind::Region],
             &all.entities,
         );
-        for (own, count) in
-            self.counts.entry(EntityKind::Line).or_default().iter_mut().zip(of_lines)
-        {
-            *own = count.unwrap_or(*own);
+        let sums = self.counts.entry(EntityKind::Line).or_default();
+        for (sum, of_regions) in sums.iter_mut().zip(of_lines) {
+            // A panic can leave a region before this line, which only the line's own count shows.
+            *sum = of_regions.map_or(*sum, |count| count.min(*sum));
         }
     }
 

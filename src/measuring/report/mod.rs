@@ -13,7 +13,6 @@ pub mod gates;
 mod markers;
 mod measurement;
 pub mod page;
-pub mod panics;
 mod real_use;
 mod sections;
 pub mod why;
@@ -41,8 +40,6 @@ pub struct Context<'a> {
     pub notes: Vec<String>,
     pub diff: Option<&'a Diff>,
     pub usage: Option<&'a Applied<'a>>,
-    /// The tests that expect a panic, sorted.
-    pub expecting_panic: Vec<TestId>,
     /// The flags of each build that is counted.
     pub builds: Vec<String>,
     /// The packages of which no figure can be given.
@@ -101,7 +98,7 @@ struct Partition<'a> {
 impl<'a> Report<'a> {
     pub fn new(measurement: &'a Measurement<'a>, context: Context<'a>) -> Self {
         let Measurement { plan, scope, packages, .. } = *measurement;
-        let Context { mut notes, diff, usage, expecting_panic, builds, not_measured } = context;
+        let Context { mut notes, diff, usage, builds, not_measured } = context;
         let files = measurement.grouped(Some).into_iter();
         let files =
             files.map(|(path, coverage)| File { path, package: packages.name_of(path), coverage });
@@ -126,7 +123,7 @@ impl<'a> Report<'a> {
             partitions: partitions(measurement),
             missed: gaps::missed(measurement),
             partly_run: gaps::partly_run(measurement),
-            doubtful: panics::doubtful(measurement, &expecting_panic),
+            doubtful: gaps::doubtful(measurement),
             real_use,
             used_but_untested: untested.unwrap_or_default(),
             thinly_tested: gaps::thinly_tested(measurement, usage),

@@ -97,7 +97,7 @@ impl Report<'_> {
             self.missed_section(missed, &self.missed),
             self.untested_section(),
             self.ranges_section(
-                "In doubt: a test that panics may have miscounted these",
+                "In doubt: these may or may not have run before a panic or an exit",
                 &self.doubtful,
             ),
             self.thin_section(),
@@ -138,7 +138,7 @@ impl Report<'_> {
         }
         if !self.doubtful.is_empty() {
             let lines = text::count(self.doubtful.iter().map(|range| range.size).sum(), "line");
-            remarks.push(format!("A test that panics may have miscounted {lines}."));
+            remarks.push(format!("In doubt after a panic or an exit: {lines}."));
         }
         remarks.extend(self.real_use.iter().map(ToString::to_string));
         if let Some(Changed { since, share, excluded, .. }) = &self.changed {

@@ -40,10 +40,9 @@ impl Renumbering {
     }
 
     /// The counts under their new numbers, and whether each of them has one.
-    pub fn apply(&self, kind: EntityKind, spectrum: &Spectrum) -> (Vec<(EntityId, u64)>, bool) {
+    pub fn apply(&self, kind: EntityKind, spectrum: &Spectrum) -> (Spectrum, bool) {
         let ids = &self.0[&kind];
-        let counts = spectrum.counts().filter_map(|(old, count)| Some((ids[old.index()]?, count)));
-        let counts = Vec::from_iter(counts);
+        let counts = spectrum.renumbered(|old| ids[old.index()]);
         let is_whole = counts.len() == spectrum.len();
         (counts, is_whole)
     }

@@ -1,9 +1,8 @@
-//! What a file's attributes and calls mean for a report: where `#[coverage(off)]` holds, and which
-//! functions expect a panic.
+//! What a file's attributes mean for a report: where `#[coverage(off)]` holds.
 
 use std::collections::BTreeMap;
 
-use proc_macro2::{Delimiter, TokenStream, TokenTree};
+use proc_macro2::{TokenStream, TokenTree};
 
 use super::outline::item_length;
 use super::{Lines, arguments, is_punct, is_word, isolated};
@@ -15,8 +14,6 @@ pub struct Attributes {
     switches: Vec<(Position, bool)>,
     /// For each name in a `mod name;`, whether coverage is off in all its declarations.
     pub modules: BTreeMap<String, bool>,
-    /// The functions that have `#[should_panic]`, or call `catch_unwind`.
-    pub expecting_panic: Vec<Span>,
     /// In source order: literals, names and doc comments. All other words are in plain comments.
     words: Vec<Span>,
 }
@@ -62,23 +59,17 @@ struct Scanner<'a> {
 }
 
 impl Scanner<'_> {
-    /// Returns whether the tokens name `catch_unwind`.
-    fn scan(&mut self, mut tokens: &[TokenTree], around: bool) -> bool {
-        let Some(last) = tokens.last() else { return false };
-        let (mut is_off, mut catches, mut function) = (around, false, None);
+    fn scan(&mut self, mut tokens: &[TokenTree], around: bool) {
+        let Some(last) = tokens.last() else { return };
+        let mut is_off = around;
         while let [token, rest @ ..] = tokens {
             match tokens {
                 [hash, TokenTree::Group(attribute), after @ ..] if is_punct(hash, '#') => {
-                    let item = || after.split_at(item_length(after));
-                    let span = |item: &[TokenTree]| self.span(hash, item.last().unwrap_or(hash));
-                    let meant = unconditional(attribute.stream());
-                    if meant.iter().any(|meant| is_word(&meant[0], "should_panic")) {
-                        self.found.expecting_panic.push(span(item().0));
-                    } else if let Some(inside) = turns_off(&meant) {
-                        let (item, after) = item();
-                        let Span { start, end } = span(item);
+                    if let Some(inside) = turns_off(&unconditional(attribute.stream())) {
+                        let (item, after) = after.split_at(item_length(after));
+                        let Span { start, end } = self.span(hash, item.last().unwrap_or(hash));
                         self.found.switches.push((start, inside));
-                        catches |= self.scan(item, inside);
+                        self.scan(item, inside);
                         self.found.switches.push((end, is_off));
                         tokens = after;
                         continue;
@@ -98,26 +89,15 @@ impl Scanner<'_> {
                     let name = name.to_string().trim_start_matches("r#").to_owned();
                     *self.found.modules.entry(name).or_insert(true) &= is_off;
                 }
-                [TokenTree::Group(group), ..] => {
-                    let inside = self.scan(&Vec::from_iter(group.stream()), is_off);
-                    let owner = function.take_if(|_| group.delimiter() == Delimiter::Brace);
-                    let body = owner.filter(|_| inside).map(|keyword| self.span(keyword, token));
-                    self.found.expecting_panic.extend(body);
-                    catches |= inside;
-                }
+                [TokenTree::Group(group), ..] => self.scan(&Vec::from_iter(group.stream()), is_off),
                 [TokenTree::Punct(_), ..] => {}
-                _ => {
-                    function = function.or(is_word(token, "fn").then_some(token));
-                    catches |= is_word(token, "catch_unwind");
-                    self.found.words.push(self.span(token, token));
-                }
+                _ => self.found.words.push(self.span(token, token)),
             }
             tokens = rest;
         }
         if is_off != around {
             self.found.switches.push((self.span(last, last).end, around));
         }
-        catches
     }
 
     fn span(&self, first: &TokenTree, last: &TokenTree) -> Span {
@@ -175,14 +155,5 @@ mod tests {
     fn modules_take_the_setting_around_them() {
         let found = Attributes::of("mod a; #[coverage(on)] pub mod r#b;", true);
         assert_eq!(found.modules, [("a".into(), true), ("b".into(), false)].into());
-    }
-
-    #[test]
-    fn functions_that_expect_a_panic_are_found() {
-        let source = "#[should_panic(expected = \"x\")] #[test] fn a() { YES } fn b() { NO } \
-            use std::panic::catch_unwind; mod m { fn c(f: fn()) { YES; m!(catch_unwind(f)) } fn d() { NO } }";
-        let spans = Attributes::of(source, false).expecting_panic;
-        let is_inside = |at| spans.iter().any(|span| span.contains(at));
-        assert!(places(source, "YES").all(is_inside) && !places(source, "NO").any(is_inside));
     }
 }

@@ -1,10 +1,12 @@
 //! Reading Rust source: its test code and modules, and its tokens.
 
 mod attributes;
+mod call_site;
 mod outline;
 mod tokens;
 
 pub use attributes::Attributes;
+pub use call_site::call_site;
 pub use outline::{Outline, marks_test, outline};
 use proc_macro2::{LineColumn, TokenStream, TokenTree};
 pub use tokens::{Token, tokens};

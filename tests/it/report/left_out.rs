@@ -1,4 +1,4 @@
-//! The code that a report does not count, or counts with a doubt.
+//! The code that a report does not count.
 
 use serde_json::{Value, json};
 
@@ -92,30 +92,4 @@ fn packages_narrow_the_code_and_a_proc_macro_is_not_measured() {
     );
     sandbox.run_in("app");
     assert_eq!(counted(&sandbox, "").0, "app 1/1");
-}
-
-#[test]
-fn lines_that_only_a_panicking_test_could_tell_of_are_in_doubt() {
-    let sandbox = Sandbox::library(
-        "pub fn pick(n: usize) -> u8 {
-            let first = [1][n];
-            if first > 1 {
-                return 3;
-            }
-            first
-        }
-        pub fn sure(n: usize) -> u8 {
-            [1][n]
-        }",
-    );
-    let tests = "#[test] #[should_panic] fn a() { one::pick(1); }
-        #[test] #[should_panic] fn b() { one::sure(1); }
-        #[test] fn c() { one::sure(0); }";
-    let report =
-        sandbox.write("tests/t.rs", tests).covrel("report --format json").succeeds().json();
-    let range =
-        json!({ "path": "src/lib.rs", "first_line": 2, "last_line": 7, "function": "one::pick" });
-    assert_eq!(report["doubtful"], json!([range]));
-    let text = sandbox.covrel("report --summary-only").succeeds().stdout.clone();
-    assert!(text.contains("may have miscounted 6 lines"), "{text}");
 }

@@ -30,6 +30,8 @@ pub fn write(
             let (number, alone) =
                 (place.span.start.line, Share { covered: usize::from(line.count > 0), total: 1 });
             let Share { covered, total } = shares.get(&number).copied().unwrap_or(alone);
+            // A panic can leave a region before this line.
+            let covered = if line.count > 0 { covered } else { 0 };
             (number, format!("{covered}/{total}"))
         });
         (joined(root, path).into_string(), BTreeMap::from_iter(lines))

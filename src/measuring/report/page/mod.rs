@@ -45,8 +45,8 @@ const TERMS: [(&str, &str); 8] = [
     ),
     (
         "In doubt",
-        "After a panic, the compiler's counts for the functions that were under way can be wrong. \
-         No test that ends without a panic runs these lines.",
+        "A test may or may not have run these lines before it panicked or exited, and no other test \
+         runs them.",
     ),
     (
         "Scope, relevant coverage",

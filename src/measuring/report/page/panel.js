@@ -32,7 +32,7 @@ function remarkOn(line, runs) {
   const sum = runs.reduce((sum, { count }) => sum + count, 0);
   return [
     line?.state === "partial" && "No test runs the underlined part.",
-    line?.isDoubtful && "A test that panics entered this function, so the count may be wrong.",
+    line?.isDoubtful && "A test may or may not have run this line before it panicked or exited.",
     runs.length && sum !== line.count &&
       `A line counts its busiest part. That differs from test to test, so the runs below add up to ${sum.toLocaleString("en")}.`,
   ].filter(Boolean).join(" ");

@@ -15,11 +15,10 @@ use crate::error::{Error, Exit, Result};
 use crate::measuring::collect::sources::MeasuredFiles;
 use crate::measuring::report::gates::Gate;
 use crate::measuring::report::page::Setting;
-use crate::measuring::report::panics::Expecting;
 use crate::measuring::report::why::Why;
 use crate::measuring::report::{self, Context, Measurement, Report};
 use crate::measuring::{scope, who};
-use crate::model::{Coverage, EntityKind, Request, TestId};
+use crate::model::{Coverage, EntityKind, Request};
 use crate::pipeline::usage::Learned;
 use crate::pipeline::{Counting, Planned, Project, Wanted};
 use crate::selecting::budget::Plan;
@@ -94,7 +93,6 @@ pub fn report(
         // A report is read by people who never see stderr, so it says itself if it is stale.
         notes: caveats,
         diff: since.as_ref().map(|(_, diff)| diff),
-        expecting_panic: expecting_panic(&stored, texts)?,
         builds,
         not_measured,
     };
@@ -137,13 +135,6 @@ fn check_kinds(reporting: &Reporting, all: &BTreeMap<EntityKind, Coverage>) -> R
 fn lacks(kind: EntityKind, what: &str) -> Error {
     Error::usage(format!("{what} needs {kind} spectra, and the store has none"))
         .hint(format!("import {kind} spectra, or run `cargo covrel collect`"))
-}
-
-fn expecting_panic(stored: &Stored, texts: &BTreeMap<String, String>) -> Result<Vec<TestId>> {
-    let Some(expecting) = Expecting::find(texts) else { return Ok(Vec::new()) };
-    let mut tests = Vec::from_iter(stored.functions()?.iter().flat_map(|own| expecting.tests(own)));
-    tests.sort();
-    Ok(tests)
 }
 
 impl Reported<'_> {
