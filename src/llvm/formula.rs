@@ -45,6 +45,10 @@ impl Form {
         Self(factors)
     }
 
+    pub fn only(&self, is_kept: impl Fn(u32) -> bool) -> Self {
+        Self(self.terms().filter(|&(counter, _)| is_kept(counter)).collect())
+    }
+
     pub fn terms(&self) -> impl Iterator<Item = (u32, i64)> {
         self.0.iter().map(|(&counter, &factor)| (counter, factor))
     }

@@ -1,17 +1,18 @@
 //! What a function's counters prove when some of its calls never returned.
 //!
 //! The compiler counts in a few places, and derives the other counts on the premise that what
-//! enters a block also leaves it (<https://github.com/rust-lang/rust/issues/78544>). A derived count
-//! is therefore off by at most one for each unfinished call, and the place of the panic tells which
-//! counts are. Earlier blocks get the real counters, so outside loops an error only ever affects
-//! later code:
+//! enters a block also leaves it (<https://github.com/rust-lang/rust/issues/78544>). An unfinished
+//! call raises the counters on its way, and each derived count takes what its formula makes of
+//! those. So it is off by at most one for that call, and the place of the panic mostly tells how.
+//!
+//! Earlier blocks get the real counters, so outside loops only later code is ever miscounted:
 //! <https://github.com/rust-lang/rust/blob/1.95.0/compiler/rustc_mir_transform/src/coverage/counters.rs>
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::formula::Form;
-use crate::model::{CallKind, CallSite, Position, Span};
+use crate::model::{CallKind, CallSite, Loop, Position, Span};
 
 /// A region or an outcome of a branch.
 pub struct Point {
@@ -32,23 +33,17 @@ pub struct Bounds {
     pub most: u64,
 }
 
-/// One compiled function in one test. The first point is its entry.
+/// One compiled function in one test. Its regions come first, in source order.
 pub struct Counted<'a> {
     pub points: &'a [Point],
     pub counters: &'a [u64],
 }
 
-/// What one unfinished call means for one point.
-#[derive(Clone, Copy)]
-struct Effect {
-    /// The least and the most that the true count is above the derived one.
-    correction: [i64; 2],
-    /// `None` if the call may or may not have come by.
-    is_reached: Option<bool>,
-}
+/// The least and the most that one unfinished call puts a true count above the derived one.
+type Correction = [i64; 2];
 
-const EXACT: [i64; 2] = [0, 0];
-const EITHER_WAY: [i64; 2] = [-1, 1];
+const EXACT: Correction = [0, 0];
+const EITHER_WAY: Correction = [-1, 1];
 
 impl Counted<'_> {
     /// For each point. `calls` says how many calls were left at each site.
@@ -60,19 +55,20 @@ impl Counted<'_> {
             let mut least = point.count;
             let mut most = point.count;
             let mut reached = 0;
-            let mut candidates = entries;
+            let mut may_have_come = entries;
+            // The entry has a real counter.
             for (reading, times) in readings.iter().filter(|_| index > 0) {
-                let Effect { correction, is_reached } = reading.effect(index);
+                let correction = reading.correction(index);
                 least = least.saturating_add(correction[0] * times);
                 most = most.saturating_add(correction[1] * times);
-                match is_reached {
-                    Some(true) => reached += times,
-                    Some(false) => candidates -= times,
-                    None => {}
+                if reading.on_the_way.contains(&index) {
+                    reached += times;
+                } else if reading.is_out_of_reach(point.at) {
+                    may_have_come -= times;
                 }
             }
             let least = least.max(reached);
-            let most = if candidates > 0 { most.max(least) } else { least };
+            let most = if may_have_come > 0 { most.max(least) } else { least };
             Bounds { least: least as u64, most: most as u64 }
         };
         self.points.iter().enumerate().map(of_point).collect()
@@ -80,6 +76,28 @@ impl Counted<'_> {
 
     fn count(&self, counter: u32) -> i64 {
         self.counters.get(counter as usize).map_or(0, |&count| count as i64)
+    }
+
+    fn forms(&self, is_wanted: impl Fn(Position) -> bool) -> impl Iterator<Item = &Form> {
+        self.points.iter().filter(move |point| is_wanted(point.at)).flat_map(|point| &point.form)
+    }
+
+    /// For each counter, the first region whose count it is.
+    fn homes(&self) -> BTreeMap<u32, usize> {
+        let regions = self.points.iter().enumerate().filter(|(_, point)| point.region.is_some());
+        let homes =
+            regions.filter_map(|(index, point)| Some((point.form.as_ref()?.counter()?, index)));
+        homes.rev().collect()
+    }
+
+    /// Whether the counter of a loop's entries has a region before the loop. If it has none, as in
+    /// `if a { loop { ... } }`, the loop's way out would pass for its home.
+    fn shows_entries(&self, around: &Loop, homes: &BTreeMap<u32, usize>) -> bool {
+        let is_earlier = |counter| {
+            homes.get(&counter).is_some_and(|&home| self.points[home].at < around.span.start)
+        };
+        let mut within = self.forms(|at| around.repeats(at)).flat_map(Form::terms);
+        around.iterated.is_some() || within.any(|(counter, _)| is_earlier(counter))
     }
 }
 
@@ -91,17 +109,25 @@ struct Reading<'a> {
     holder: Option<usize>,
     /// The regions that every way to the site passes.
     on_the_way: BTreeSet<usize>,
-    /// For each counter that we can place, the first region that it counts.
+    /// Empty if they cannot be trusted.
     homes: BTreeMap<u32, usize>,
     round: Option<Round>,
+    /// What is known of the counters that the call raised, in echelon form.
+    equations: Vec<Equation>,
 }
 
 /// The one loop around a site, whose last round was left half done.
 struct Round {
     /// The counters that tell how often the loop was entered.
     outer: BTreeSet<u32>,
-    /// Whether the site leads on to another round, rather than out of the loop.
+    /// Whether the site is known to lead on to another round, rather than out of the loop.
     would_repeat: bool,
+}
+
+/// A formula has this value for one unfinished call.
+struct Equation {
+    form: Form,
+    value: i64,
 }
 
 impl<'a> Reading<'a> {
@@ -110,88 +136,128 @@ impl<'a> Reading<'a> {
             matches!(site.kind, CallKind::Written | CallKind::Implied)
                 && point.region.is_some_and(|region| region.contains(site.start))
         });
-        let on_the_way = BTreeSet::new();
-        let homes = BTreeMap::new();
-        let mut reading = Self { function, site, holder, on_the_way, homes, round: None };
+        let mut reading = Self {
+            function,
+            site,
+            holder,
+            on_the_way: BTreeSet::new(),
+            homes: BTreeMap::new(),
+            round: None,
+            equations: Vec::new(),
+        };
         reading.on_the_way = reading.find_way();
-        reading.round = reading.find_round();
-        // The counter before a loop may have no region. What follows the loop would then pass for
-        // its home.
-        if site.loops.is_empty() || reading.round.is_some() {
-            for (index, point) in function.points.iter().enumerate().rev() {
-                let counter = point.form.as_ref().and_then(Form::counter);
-                reading.homes.extend(counter.filter(|_| point.region.is_some()).zip(Some(index)));
-            }
+        let homes = function.homes();
+        if site.loops.iter().all(|around| function.shows_entries(around, &homes)) {
+            reading.homes = homes;
+            reading.round = reading.find_round();
+        }
+        for index in reading.on_the_way.clone() {
+            reading.add_equation(index);
         }
         reading
     }
 
-    fn effect(&self, index: usize) -> Effect {
-        let point = &self.function.points[index];
-        let is_before = point.at < self.site.end;
-        let is_unordered = self.site.is_unordered(point.at);
-        let is_in_loop = self.site.loops.iter().any(|around| around.repeats(point.at));
-        let is_reached = match self.on_the_way.contains(&index) {
-            true => Some(true),
-            false => (!is_before && !is_unordered && !is_in_loop).then_some(false),
-        };
-        let correction = match (&point.form, &self.round) {
-            _ if is_before && !is_unordered && !is_in_loop => EXACT,
-            (None, _) => EITHER_WAY,
-            (Some(form), _) if self.home(form) == Some(index) => EXACT,
-            (Some(form), Some(round)) if is_in_loop && !is_unordered => {
-                self.in_round(round, form, is_before)
-            }
-            _ if is_reached == Some(true) && self.is_like_holder(index) => [0, is_in_loop.into()],
-            _ if is_before || is_unordered => EITHER_WAY,
-            _ if self.site.loops.is_empty() && self.is_like_holder(index) => [-1, -1],
-            (Some(form), _) => self.after_site(form.terms()),
-        };
-        Effect { correction, is_reached }
+    fn is_in_loop(&self, at: Position) -> bool {
+        self.site.loops.iter().any(|around| around.repeats(at))
     }
 
-    /// A later count is off by what its formula makes of the counters that the call has raised.
-    fn after_site(&self, terms: impl Iterator<Item = (u32, i64)>) -> [i64; 2] {
-        let is_later = |counter: &u32| {
-            let home = self.homes.get(counter).map(|&home| self.function.points[home].at);
-            home.is_some_and(|at| at >= self.site.end && !self.site.is_unordered(at))
-        };
-        let mut correction = EXACT;
-        for (counter, factor) in terms {
-            match factor > 0 {
-                _ if self.function.count(counter) == 0 || is_later(&counter) => {}
-                true => correction[0] = -1,
-                false => correction[1] = 1,
-            }
+    fn is_later(&self, at: Position) -> bool {
+        at >= self.site.end && !self.site.is_unordered(at)
+    }
+
+    fn is_out_of_reach(&self, at: Position) -> bool {
+        self.is_later(at) && !self.is_in_loop(at)
+    }
+
+    fn correction(&self, index: usize) -> Correction {
+        let Point { at, ref form, .. } = self.function.points[index];
+        let is_in_loop = self.is_in_loop(at);
+        let is_earlier = at < self.site.end && !self.site.is_unordered(at);
+        if is_earlier && !is_in_loop {
+            return EXACT;
         }
-        correction
+        let Some(form) = form else { return EITHER_WAY };
+        if form.counter().is_some_and(|counter| self.homes.get(&counter) == Some(&index)) {
+            return EXACT;
+        }
+        if self.is_later(at) {
+            return self.of_later(form);
+        }
+        let is_in_holders_block = self.on_the_way.contains(&index) && self.is_like_holder(index);
+        match &self.round {
+            Some(round) if is_in_loop && (is_earlier || is_in_holders_block) => {
+                self.of_earlier_in_round(round, form)
+            }
+            _ if is_in_holders_block => [0, is_in_loop.into()],
+            _ => EITHER_WAY,
+        }
+    }
+
+    /// The call did not come here, so all that the formula makes of its counters is too much.
+    fn of_later(&self, form: &Form) -> Correction {
+        let raised = self.raised(form);
+        let (unknown, value) = self.solve(&raised);
+        if unknown.terms().next().is_none() {
+            return [-value, -value];
+        }
+        let has = |sign| raised.terms().any(|(_, factor)| factor.signum() == sign);
+        let is_in_body = self
+            .round
+            .as_ref()
+            .is_some_and(|round| self.side(&round.outer, form) == Some(Ordering::Less));
+        [-i64::from(has(1) && !is_in_body), has(-1).into()]
     }
 
     /// A loop's body is derived as the visits to its head less its entries, which leaves out the
     /// unfinished round. A way out is derived from the entries, as if that round had taken it.
-    fn in_round(&self, round: &Round, form: &Form, is_before: bool) -> [i64; 2] {
-        match (self.side(&round.outer, form), is_before) {
-            (Some(Ordering::Less), true) => [round.would_repeat.into(), 1],
-            (Some(Ordering::Equal), true) => EXACT,
-            (Some(Ordering::Greater), true) => [-1, if round.would_repeat { -1 } else { 0 }],
-            (None, true) => EITHER_WAY,
-            (Some(Ordering::Less), false) => {
-                let inner = form.terms().filter(|(counter, _)| !round.outer.contains(counter));
-                [0, self.after_site(inner)[1]]
+    fn of_earlier_in_round(&self, round: &Round, form: &Form) -> Correction {
+        match self.side(&round.outer, form) {
+            Some(Ordering::Less) => [round.would_repeat.into(), 1],
+            Some(Ordering::Equal) => EXACT,
+            Some(Ordering::Greater) => [-1, -i64::from(round.would_repeat)],
+            None => EITHER_WAY,
+        }
+    }
+
+    /// The part of a formula whose counters can lie on the call's way.
+    fn raised(&self, form: &Form) -> Form {
+        form.only(|counter| {
+            let home = self.homes.get(&counter).map(|&home| self.function.points[home].at);
+            self.function.count(counter) > 0 && !home.is_some_and(|at| self.is_later(at))
+        })
+    }
+
+    /// Takes out what the equations know. Returns the rest, and the value of what was taken out.
+    fn solve(&self, form: &Form) -> (Form, i64) {
+        let mut rest = form.clone();
+        let mut value = 0i64;
+        for equation in &self.equations {
+            let Some((pivot, sign)) = equation.form.terms().next() else { continue };
+            let times = rest.factor(pivot).wrapping_mul(sign);
+            if times != 0 {
+                rest = rest.plus(&equation.form, times.wrapping_neg());
+                value = value.wrapping_add(times.wrapping_mul(equation.value));
             }
-            (_, false) => self.after_site(form.terms()),
+        }
+        (rest, value)
+    }
+
+    /// A region on the way was passed once, which its formula and its correction add up to.
+    fn add_equation(&mut self, index: usize) {
+        let Some(form) = &self.function.points[index].form else { return };
+        let [least, most] = if index == 0 { EXACT } else { self.correction(index) };
+        let (form, known) = self.solve(&self.raised(form));
+        if least == most && matches!(form.terms().next(), Some((_, 1 | -1))) {
+            self.equations.push(Equation { form, value: (1 - least).wrapping_sub(known) });
         }
     }
 
     /// Whether a formula subtracts a loop's entries, ignores them, or adds them.
     fn side(&self, outer: &BTreeSet<u32>, form: &Form) -> Option<Ordering> {
-        let mut terms = form.terms().filter(|(counter, _)| outer.contains(counter)).peekable();
-        if terms.peek().is_none() {
-            return Some(Ordering::Equal);
-        }
-        let values =
-            terms.map(|(counter, factor)| self.function.count(counter).saturating_mul(factor));
-        Some(values.fold(0, i64::saturating_add).cmp(&0)).filter(|side| side.is_ne())
+        let entries = form.only(|counter| outer.contains(&counter));
+        let value = |(counter, factor)| self.function.count(counter).saturating_mul(factor);
+        let side = entries.terms().map(value).fold(0, i64::saturating_add).cmp(&0);
+        (side.is_ne() || entries.terms().next().is_none()).then_some(side)
     }
 
     fn find_round(&self) -> Option<Round> {
@@ -199,65 +265,48 @@ impl<'a> Reading<'a> {
         if !around.repeats(self.site.start) || self.site.kind == CallKind::Unknown {
             return None;
         }
-        let forms = |is_wanted: &dyn Fn(Position) -> bool| -> Vec<&Form> {
-            let points = self.function.points.iter().filter(|point| is_wanted(point.at));
-            points.filter_map(|point| point.form.as_ref()).collect()
-        };
-        let earlier = forms(&|at| at < self.site.start && !around.repeats(at));
-        let outer =
-            earlier.iter().flat_map(|form| form.terms()).map(|(counter, _)| counter).collect();
+        let earlier = self.function.forms(|at| at < self.site.start && !around.repeats(at));
+        let outer = earlier.flat_map(Form::terms).map(|(counter, _)| counter).collect();
         let side = |form: &Form| self.side(&outer, form);
-        let within =
-            forms(&|at| around.span.start <= at && (around.repeats(at) || at >= around.span.end));
-        if !within.iter().any(|form| side(form).is_some_and(Ordering::is_ne)) {
-            return None;
-        }
 
         // The body's formula adds the counters of the ways out that follow it.
-        let body = forms(&|at| around.repeats(at) && at < self.site.end);
-        let is_way_out = |counter| {
-            body.iter().any(|form| side(form) == Some(Ordering::Less) && form.factor(counter) > 0)
+        let body = self.function.forms(|at| around.repeats(at) && at < self.site.end);
+        let body: Vec<&Form> = body.filter(|form| side(form) == Some(Ordering::Less)).collect();
+        let is_way_out = |(counter, factor): (u32, i64)| {
+            factor > 0 && body.iter().any(|form| form.factor(counter) > 0)
         };
         let holder = self.holder.and_then(|holder| self.function.points[holder].form.as_ref());
         let would_repeat = holder.is_some_and(|form| match side(form) {
             Some(Ordering::Less) => true,
-            Some(Ordering::Equal) => {
-                body.iter().any(|form| side(form) == Some(Ordering::Less))
-                    && !form.terms().any(|(counter, factor)| factor > 0 && is_way_out(counter))
-            }
+            Some(Ordering::Equal) => !body.is_empty() && !form.terms().any(is_way_out),
             Some(Ordering::Greater) | None => false,
         });
         Some(Round { outer, would_repeat })
     }
 
-    /// An earlier region is on the way if its formula is that of a later one on the way, plus that
-    /// of another arm.
+    /// An earlier region is on the way if its formula is at least that of a later one on the way,
+    /// as when it is that one's plus another arm's.
     fn find_way(&self) -> BTreeSet<usize> {
         let points = self.function.points;
-        let mut way: BTreeSet<usize> = self.holder.into_iter().collect();
+        let mut way: BTreeSet<usize> = points.first().map(|_| 0).into_iter().collect();
         let Some(holder) = self.holder else { return way };
+        way.insert(holder);
+        let arguments = (holder..points.len())
+            .filter(|&index| points[index].region.is_some() && points[index].at < self.site.end);
+        way.extend(arguments.filter(|&index| self.is_like_holder(index)));
+
         let Some(mut later) = points[holder].form.as_ref() else { return way };
-        let arms: BTreeSet<&Form> = points.iter().filter_map(|point| point.form.as_ref()).collect();
+        let arms: BTreeSet<&Form> = self.function.forms(|_| true).collect();
         for (index, point) in points[..holder].iter().enumerate().rev() {
-            let Some(form) = point.form.as_ref().filter(|_| point.region.is_some()) else {
-                continue;
-            };
+            let Some(form) = &point.form else { continue };
             let rest = form.plus(later, -1);
-            if rest.is_never_negative()
-                || arms.iter().any(|arm| rest.plus(arm, -1).is_never_negative())
-            {
+            let is_rest = |arm: &&Form| rest.plus(arm, -1).is_never_negative();
+            if rest.is_never_negative() || arms.iter().any(is_rest) {
                 way.insert(index);
                 later = form;
             }
         }
-        let is_argument = |index: &usize| points[*index].at < self.site.end;
-        let arguments = (holder..points.len()).take_while(is_argument);
-        way.extend(arguments.filter(|&index| self.is_like_holder(index)));
         way
-    }
-
-    fn home(&self, form: &Form) -> Option<usize> {
-        self.homes.get(&form.counter()?).copied()
     }
 
     fn is_like_holder(&self, index: usize) -> bool {

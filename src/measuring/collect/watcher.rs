@@ -115,7 +115,8 @@ impl<'a> Decoder<'a> {
 
     fn decode(&mut self, attempt: &Attempt, test: &TestName, number: u32) -> Result<Decoded> {
         let (profiles, started, mut executed) = (attempt.profiles()?, Instant::now(), Vec::new());
-        let prints = self.present.programs.as_mut().and_then(|all| all.prints(test.binary.as_str()));
+        let prints =
+            self.present.programs.as_mut().and_then(|all| all.prints(test.binary.as_str()));
         let has_probe = prints.is_some_and(|prints| prints.has_probe);
         self.unwinding.tell(&mut self.tally, attempt, test, has_probe);
         let read = self.reader.counters(&profiles, |key, counters| {
