@@ -270,7 +270,8 @@ impl<'a> Reading<'a> {
         let side = |form: &Form| self.side(&outer, form);
 
         // The body's formula adds the counters of the ways out that follow it.
-        let body = self.function.forms(|at| around.repeats(at) && at < self.site.end);
+        let passed = self.on_the_way.iter().map(|&index| &self.function.points[index]);
+        let body = passed.filter(|point| around.repeats(point.at)).flat_map(|point| &point.form);
         let body: Vec<&Form> = body.filter(|form| side(form) == Some(Ordering::Less)).collect();
         let is_way_out = |(counter, factor): (u32, i64)| {
             factor > 0 && body.iter().any(|form| form.factor(counter) > 0)

@@ -26,6 +26,8 @@ mod messages;
 #[cfg(target_os = "linux")]
 mod output_files;
 #[cfg(target_os = "linux")]
+mod panics;
+#[cfg(target_os = "linux")]
 mod processes;
 mod report;
 mod run;

@@ -45,7 +45,20 @@ impl Body<'_> {
         let mut loops = Vec::new();
         for index in self.first..call {
             match self.text(index) {
-                "loop" | "while" | "for" => loops.extend(self.loop_around(index, token.start)),
+                "loop" | "while" | "for" => {
+                    let Some(around) = self.loop_around(index, token.start) else { continue };
+                    unordered.extend(self.arms_above(index).filter(|_| around.iterated.is_none()));
+                    loops.push(around);
+                }
+                "if" if self.is_guard_around(index, call) => {
+                    // A guard is compiled once for each alternative, and only one copy is counted.
+                    let arms = self.opening(index);
+                    let mut pattern = (arms..index).rev().take_while(|&at| !self.is_arrow(at));
+                    if pattern.any(|at| self.text(at) == "|") {
+                        return None;
+                    }
+                    unordered.push(self.span(arms, index));
+                }
                 "let" => unordered.extend(self.pattern_that_waits(index, call)),
                 "macro_rules" if self.encloses(index + 3, call) => return None,
                 "!" | "$" if self.is_macro(index) && self.encloses(index + 1, call) => {
@@ -124,6 +137,39 @@ impl Body<'_> {
         self.text(group) == "{" && (owners > 0 || group == head + 1 || !follows_operand)
     }
 
+    /// If a loop is the first thing in an arm, the arms above it. The compiler's counts cannot tell
+    /// its head from the choice among them, as they cannot tell a guard's outcome from that choice.
+    fn arms_above(&self, keyword: usize) -> Option<Span> {
+        let mut first = keyword;
+        if self.text(first.wrapping_sub(3)) == "'" {
+            first -= 3;
+        }
+        while matches!(self.text(first.wrapping_sub(1)), "{" | "unsafe") {
+            first -= 1;
+        }
+        let before = first.checked_sub(1).filter(|&before| before > self.first)?;
+        match self.text(before) {
+            "else" => Some(self.span(self.opening(before - 1), before)),
+            _ if self.is_arrow(before) => Some(self.span(self.opening(before), before)),
+            _ => None,
+        }
+    }
+
+    fn is_guard_around(&self, keyword: usize, call: usize) -> bool {
+        let mut end = keyword;
+        loop {
+            end = self.find(end + 1, |text| matches!(text, ">" | "{" | ";"));
+            if self.text(end) != ">" || self.is_arrow(end) {
+                return self.is_arrow(end) && call < end;
+            }
+        }
+    }
+
+    /// Whether a `=>` ends here.
+    fn is_arrow(&self, index: usize) -> bool {
+        self.text(index) == ">" && self.text(index.wrapping_sub(1)) == "="
+    }
+
     /// The pattern of a `let`, if the call may be part of its value.
     fn pattern_that_waits(&self, keyword: usize, call: usize) -> Option<Span> {
         let equals = self.find(keyword, |text| matches!(text, "=" | ";"));
@@ -151,11 +197,28 @@ impl Body<'_> {
     fn closing(&self, opening: usize) -> usize {
         let mut depth = 0;
         let closing = (opening..self.tokens.len()).find(|&index| {
-            depth += i32::from(matches!(self.text(index), "(" | "[" | "{"));
-            depth -= i32::from(matches!(self.text(index), ")" | "]" | "}"));
+            depth += self.nesting(index);
             depth <= 0
         });
         closing.unwrap_or(opening)
+    }
+
+    /// The innermost opening bracket that is still open before `index`.
+    fn opening(&self, index: usize) -> usize {
+        let mut depth = 0;
+        let opening = (self.first..index).rev().find(|&index| {
+            depth -= self.nesting(index);
+            depth < 0
+        });
+        opening.unwrap_or(self.first)
+    }
+
+    fn nesting(&self, index: usize) -> i32 {
+        match self.text(index) {
+            "(" | "[" | "{" => 1,
+            ")" | "]" | "}" => -1,
+            _ => 0,
+        }
     }
 
     fn encloses(&self, opening: usize, index: usize) -> bool {
@@ -207,6 +270,15 @@ mod tests {
             (CallKind::Implied, "CALL", vec![], vec!["[b] + c", "(a, CALL[b] + c, d)"])
         );
         assert_eq!(described("macro_rules! m { () => { CALL() } } m!()").0, CallKind::Unknown);
+    }
+
+    #[test]
+    fn a_guard_or_a_loop_that_opens_an_arm_leaves_the_arms_above_open() {
+        let unordered = |source| described(source).3;
+        assert_eq!(unordered("a; match b { 0 => c, 1 if d > CALL() => e }"), ["{ 0 => c, 1 if"]);
+        assert_eq!(unordered("a; match b { 0 => c, _ => loop { CALL() } }"), ["{ 0 => c, _ =>"]);
+        assert_eq!(unordered("a; if b { c } else { 'd: while CALL() {} }"), ["{ c } else"]);
+        assert!(unordered("match b { 0 if c => d, _ => { e; loop { CALL() } } }").is_empty());
     }
 
     #[test]
