@@ -148,8 +148,8 @@ impl<'a> Reading<'a> {
         reading.on_the_way = reading.find_way();
         let homes = function.homes();
         if site.loops.iter().all(|around| function.shows_entries(around, &homes)) {
-            reading.homes = homes;
             reading.round = reading.find_round();
+            reading.homes = reading.without_false_homes(homes);
         }
         for index in reading.on_the_way.clone() {
             reading.add_equation(index);
@@ -201,11 +201,7 @@ impl<'a> Reading<'a> {
             return [-value, -value];
         }
         let has = |sign| raised.terms().any(|(_, factor)| factor.signum() == sign);
-        let is_in_body = self
-            .round
-            .as_ref()
-            .is_some_and(|round| self.side(&round.outer, form) == Some(Ordering::Less));
-        [-i64::from(has(1) && !is_in_body), has(-1).into()]
+        [-i64::from(has(1) && !self.is_body(form)), has(-1).into()]
     }
 
     /// A loop's body is derived as the visits to its head less its entries, which leaves out the
@@ -258,6 +254,29 @@ impl<'a> Reading<'a> {
         let value = |(counter, factor)| self.function.count(counter).saturating_mul(factor);
         let side = entries.terms().map(value).fold(0, i64::saturating_add).cmp(&0);
         (side.is_ne() || entries.terms().next().is_none()).then_some(side)
+    }
+
+    /// The test of a pattern can have a counter and no region. The code after the `match` would pass
+    /// for its home, were it not that an arm's formula adds the counter first.
+    fn without_false_homes(&self, mut homes: BTreeMap<u32, usize>) -> BTreeMap<u32, usize> {
+        for (index, point) in self.function.points.iter().enumerate() {
+            let Some(form) = point.form.as_ref().filter(|form| !self.is_body(form)) else {
+                continue;
+            };
+            for (counter, _) in form.terms().filter(|(_, factor)| *factor > 0) {
+                if homes.get(&counter).is_some_and(|&home| home > index) {
+                    homes.remove(&counter);
+                }
+            }
+        }
+        homes
+    }
+
+    /// Whether a formula is derived from the visits to the loop's head less its entries.
+    fn is_body(&self, form: &Form) -> bool {
+        self.round
+            .as_ref()
+            .is_some_and(|round| self.side(&round.outer, form) == Some(Ordering::Less))
     }
 
     fn find_round(&self) -> Option<Round> {

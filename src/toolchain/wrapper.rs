@@ -333,7 +333,10 @@ pub fn main(file: &Path, rustc: &[OsString]) -> Result<Exit> {
 /// The probe notes a panic's calls by their addresses. Their lines are in the debug information,
 /// and below `limited` that does not say which function was inlined.
 fn flags_for_panics(rustc: &[OsString]) -> Vec<&'static str> {
-    let has_enough = matches!(arguments::setting(rustc, "debuginfo"), Some("2" | "full"));
+    let words = rustc.iter().filter_map(|word| word.to_str());
+    let mut levels =
+        words.filter_map(|word| word.trim_start_matches("-C").strip_prefix("debuginfo="));
+    let has_enough = matches!(levels.next_back(), Some("2" | "full"));
     let mut flags = vec!["-Cstrip=none", "-Csplit-debuginfo=off"];
     flags.extend((!has_enough).then_some("-Cdebuginfo=limited"));
     flags

@@ -90,6 +90,7 @@ pub fn joins() {
     note(thread.join().is_err()); // 1
 }
 
+#[allow(unconditional_recursion)]
 pub fn recurses(depth: u32) {
     if depth == 0 {
         check(10); // 1

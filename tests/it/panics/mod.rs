@@ -45,7 +45,7 @@ fn only_the_lines_before_a_panic_count_wherever_it_is_caught() {
 
     // What the probe does is none of a test's inputs, and its findings move with their lines.
     sandbox.edit("src/lib.rs", "fn check", "pub fn unused() {}\nfn check");
-    sandbox.covrel("collect --changed").succeeds().never_says("Collecting");
+    sandbox.covrel("collect --changed").succeeds().says("Collecting 0 tests");
     assert_eq!(miscounted(&sandbox, ""), [""; 0]);
 }
 
