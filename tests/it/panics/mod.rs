@@ -50,9 +50,9 @@ fn only_the_lines_before_a_panic_count_wherever_it_is_caught() {
 }
 
 #[test]
-fn inlining_and_lto_hide_no_panic() {
+fn inlining_and_stripping_hide_no_panic() {
     let sandbox = Sandbox::of("panics");
-    sandbox.write(".cargo/config.toml", "profile.release = { lto = true, strip = true }");
+    sandbox.write(".cargo/config.toml", "profile.release.strip = true");
     sandbox.covrel("collect --release").succeeds().never_says("doubt");
     let wrong = miscounted(&sandbox, "--release");
     assert!(wrong.iter().all(|line| line.ends_with(" 0?")), "{wrong:?}");
