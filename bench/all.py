@@ -76,7 +76,12 @@ def benchmarks(
             script("report_scale", "collected"),
             *on_clone("report_commits"),
         ],
-        "explore": [script("explore_bugs"), script("explore_parsers", "3"), script("explore", "5")],
+        "explore": [
+            script("explore_bugs"),
+            script("explore_parsers", "3"),
+            script("explore", "5"),
+            script("explore_confined"),
+        ],
         "assess": [script("assess_search", "3"), script("assess_bounds"), script("assess_speed")],
     }
 

@@ -9,12 +9,14 @@ use crate::text;
 
 /// Find inputs that fail, and tests for reachable code that the suite misses
 #[derive(clap::Args)]
-#[command(after_help = "The operations run with your rights, on inputs that you have not seen.
+#[command(
+    after_help = "Calls can change only their temporary files and reach no network, unless you pass --unconfined.
 
 Examples:
   cargo covrel explore parse_duration
   cargo covrel explore gui
-  cargo covrel explore gui --time 5m --output tests/suggested.rs")]
+  cargo covrel explore gui --time 5m --output tests/suggested.rs"
+)]
 pub struct Explore {
     /// A scope of covrel.toml that has `operations`, or a public function with plain arguments
     #[arg(value_name = "SCOPE|FUNCTION")]

@@ -11,6 +11,7 @@ use crate::model::{Label, SourceTree};
 use crate::selecting::{changes, rules};
 use crate::store::{Snapshot, Store};
 use crate::text;
+use crate::toolchain::driver::Confinement;
 use crate::toolchain::workspace::{CargoOptions, Workspace};
 
 /// Where to look, if not in the usual places.
@@ -19,6 +20,8 @@ pub struct Location {
     pub store: Option<Utf8PathBuf>,
     pub config: Option<Utf8PathBuf>,
     pub cargo: CargoOptions,
+    /// Whether calls on made-up inputs are kept to a scratch folder.
+    pub confinement: Confinement,
 }
 
 /// Asks cargo once, and reads covrel.toml once.
@@ -61,6 +64,10 @@ impl Project {
         let mut source = changes::scan_again(workspace, earlier.unwrap_or(&SourceTree::default()))?;
         changes::add_named(&mut source, workspace, &rules)?;
         Ok(source)
+    }
+
+    pub fn confinement(&self) -> Confinement {
+        self.location.confinement
     }
 
     pub fn names_store(&self) -> bool {

@@ -35,5 +35,6 @@ pub fn with_subject<T>(
         let file = UsageFile::named(project.root()?.join(path))?;
         Ok(Learned::new(project, stored, file)?.standings(entities))
     };
-    work(Subject { store, origin, entities, packages, workspace, used })
+    let confinement = project.confinement();
+    work(Subject { store, origin, entities, packages, workspace, used, confinement })
 }

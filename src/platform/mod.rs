@@ -1,5 +1,7 @@
 //! All that differs between operating systems. No other module has a `cfg` for one.
 
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub mod confine;
 pub mod files;
 pub mod group;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
@@ -45,6 +47,14 @@ pub struct FileStamp {
 
 /// Whether the linker gets ELF objects, whose code we can compare.
 pub const HAS_ELF: bool = cfg!(target_os = "linux");
+
+/// Which of a confined program's refusals we learn of. What is refused is the same either way.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reporting {
+    Complete,
+    /// Not those of writing, making, renaming and removing files, which then cost next to no time.
+    Partial,
+}
 
 /// What a watched test is about to do.
 #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "nothing is watched here"))]
@@ -121,6 +131,23 @@ mod observe {
 
     pub fn linger() -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
+    }
+}
+
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+pub mod confine {
+    use std::io;
+    use std::path::Path;
+    use std::process::{Child, Command};
+
+    pub fn spawn(
+        _: &mut Command,
+        _: &Path,
+        _: &Path,
+        _: super::Reporting,
+        _: impl FnMut(String) + Send + 'static,
+    ) -> io::Result<io::Result<Child>> {
+        Err(io::Error::other("that takes Linux on x86-64 or AArch64"))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Building the generated driver with cargo.
 
+mod refusals;
 mod running;
 
 use std::path::PathBuf;
@@ -10,7 +11,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use cargo_metadata::diagnostic::{Diagnostic, DiagnosticLevel};
 use cargo_metadata::{Message, Metadata, Package};
 
-pub use self::running::{Environment, Process};
+pub use self::running::{Confinement, Environment, Process};
 use super::cargo_config::CargoConfig;
 use super::process;
 use super::workspace::Workspace;

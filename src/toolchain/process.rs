@@ -82,7 +82,7 @@ pub fn colored(command: &mut Command) -> &mut Command {
     command.env("CARGO_TERM_COLOR", choice)
 }
 
-fn watched(command: &mut Command) -> &mut Command {
+pub(super) fn watched(command: &mut Command) -> &mut Command {
     events::emit(Event::Spawning(command));
     platform::watchdog::watch(command);
     command
@@ -108,7 +108,7 @@ pub fn replace_with(mut command: Command) -> Result<Exit> {
     Err(not_started(&command, &error))
 }
 
-fn not_started(command: &Command, error: &io::Error) -> Error {
+pub(super) fn not_started(command: &Command, error: &io::Error) -> Error {
     Error::unfinished(format!("cannot start `{}`: {error}", command.get_program().display()))
         .hint("check that it is installed and on PATH")
 }

@@ -172,7 +172,7 @@ fn every_kind_of_failure_counts_and_no_input_runs_twice() {
     }"#;
     let operation = "call = 'one::f(x)'\ncheck = 'result != 5'\ntimeout = '2s'\ninputs.x = { type = 'u8', max = 9 }";
     let sandbox = with_operation(library, operation);
-    let ran = sandbox.covrel("assess --samples 300 --format json --inputs in.csv");
+    let ran = sandbox.covrel("assess --samples 300 --format json --inputs in.csv --unconfined");
     let found = ran.exits(100).says("300 draws were only 10 distinct inputs").json();
     assert_eq!([&found["samples"], &found["distinct_inputs"]], [300, 10]);
     let kinds = list(&found, "failing_inputs")
@@ -197,7 +197,8 @@ fn every_kind_of_failure_counts_and_no_input_runs_twice() {
     check_bound(&found["plain_sample"]);
 
     sandbox.edit("covrel.toml", "max = 9", "max = 1");
-    let page = sandbox.covrel("assess --samples 50 --format html").exits(100).stdout.clone();
+    let page =
+        sandbox.covrel("assess --samples 50 --format html --unconfined").exits(100).stdout.clone();
     assert!(
         page.contains("panicked at src/lib.rs:8:18: &lt;b&gt;one")
             && page.contains("Coverage by generation")

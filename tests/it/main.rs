@@ -7,6 +7,8 @@ mod builds;
 mod changes;
 mod collect;
 mod config;
+#[cfg(target_os = "linux")]
+mod confinement;
 mod doctests;
 mod evaluate;
 mod everyday;

@@ -4,6 +4,7 @@ use camino::Utf8PathBuf;
 
 use super::build::Settings;
 use crate::pipeline::{Location, Project};
+use crate::toolchain::driver::Confinement;
 use crate::toolchain::workspace::CargoOptions;
 
 #[derive(clap::Args)]
@@ -30,6 +31,9 @@ pub struct ProjectFlags {
     /// Both --locked and --offline
     #[arg(long)]
     frozen: bool,
+    /// Let operations change any file and use the network, on inputs that you have not seen
+    #[arg(long)]
+    unconfined: bool,
     #[command(flatten)]
     settings: Settings<false>,
 }
@@ -48,6 +52,8 @@ impl From<ProjectFlags> for Location {
             all.into_iter().filter_map(|(given, flag)| given.then_some(flag)).collect();
         let cargo =
             CargoOptions { manifest_path, target_dir, lock_flags, settings: flags.settings.0 };
-        Self { store: flags.store, config: flags.covrel_config, cargo }
+        let confinement =
+            if flags.unconfined { Confinement::Unconfined } else { Confinement::Confined };
+        Self { store: flags.store, config: flags.covrel_config, cargo, confinement }
     }
 }

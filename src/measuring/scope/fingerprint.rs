@@ -6,7 +6,7 @@ use crate::selecting::changes;
 use crate::text;
 
 /// Raised when the same source comes to give another scope, so that saved ones are worked out again.
-const RULES: u32 = 3;
+const RULES: u32 = 4;
 
 pub fn of(context: &Context<'_>) -> Result<String> {
     let Context { workspace, request, definition, entities, .. } = *context;

@@ -27,6 +27,7 @@ use crate::model::scope::{Entities, Packages, Scope, Standing, Standings};
 use crate::model::{Entity, EntityKind, Origin, Request};
 use crate::store::Store;
 use crate::text;
+use crate::toolchain::driver::Confinement;
 use crate::toolchain::workspace::Workspace;
 
 /// What each source of in-scope entities works from.
@@ -38,6 +39,7 @@ pub struct Context<'a> {
     pub request: &'a Request,
     pub entities: &'a Entities,
     pub packages: &'a Packages,
+    pub confinement: Confinement,
 }
 
 impl Context<'_> {
@@ -54,6 +56,8 @@ pub struct Subject<'a> {
     pub packages: &'a Packages,
     pub workspace: Option<&'a Workspace>,
     pub used: &'a Used<'a>,
+    /// For the calls of a scope's operations.
+    pub confinement: Confinement,
 }
 
 /// Finds what the usage at a path from the workspace root executed, with a note if it is stale.
@@ -174,7 +178,8 @@ impl Subject<'_> {
         let error = |lack| definition.error(name, format!("scope `{name}` needs {lack}"));
         match (self.origin, self.workspace) {
             (Origin::Collected { request, .. }, Some(workspace)) => {
-                Ok(Context { definition, workspace, request, entities, packages })
+                let confinement = self.confinement;
+                Ok(Context { definition, workspace, request, entities, packages, confinement })
             }
             (Origin::Collected { .. }, None) => Err(error("the workspace's source")
                 .hint("run this in the workspace, or name it with `--manifest-path`")),

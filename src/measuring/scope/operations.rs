@@ -5,6 +5,7 @@
 
 mod blind_spots;
 mod probe;
+mod programs;
 
 use std::collections::BTreeSet;
 
@@ -25,7 +26,6 @@ use crate::probing::symbolic::{
 };
 use crate::store::Store;
 use crate::text;
-use crate::toolchain::cargo_config::CargoConfig;
 
 /// However long the search took, repeating its proofs for a release build gets this part of the time.
 const CONFIRMING_PART: u32 = 4;
@@ -56,6 +56,7 @@ struct Verdicts {
     /// For each build, by its own marks.
     tested: Vec<Standing>,
     released: Vec<Standing>,
+    may_start_programs: bool,
     notes: Vec<String>,
 }
 
@@ -65,13 +66,22 @@ impl Verdicts {
         let notes = operations.list.iter().zip(explored).filter_map(|(operation, explored)| {
             let mut pairs = explored.standings.iter().zip(&tested);
             let matters = pairs.any(|pair| pair == (&Standing::Unknown, &Standing::Unknown))
-                || explored.obstacles.iter().any(|obstacle| obstacle.cause == Cause::Build);
+                || explored
+                    .obstacles
+                    .iter()
+                    .any(|obstacle| matches!(obstacle.cause, Cause::Build | Cause::Program));
             matters.then(|| {
                 let reasons = text::some_of(explored.obstacles.iter().map(|o| &o.detail));
                 format!("it is unknown whether `{}` reaches some code:{reasons}", operation.name)
             })
         });
-        Self { notes: notes.collect(), tested, released: greatest(released.iter()) }
+        let may_start_programs = explored.iter().any(|explored| explored.may_start_programs);
+        Self {
+            notes: notes.collect(),
+            tested,
+            released: greatest(released.iter()),
+            may_start_programs,
+        }
     }
 }
 
@@ -84,12 +94,12 @@ fn greatest<'a>(each: impl Iterator<Item = &'a Vec<Standing>>) -> Vec<Standing> 
 
 impl<'a> Explorer<'a> {
     pub fn build(context: Context<'a>, store: &'a Store) -> Result<Self> {
-        let Context { definition, workspace, request, entities, packages } = context;
+        let Context { definition, workspace, request, entities, packages, confinement } = context;
         let operations = inputs::complete(&definition.operations()?, workspace.root())?;
         let named = packages::named(definition, packages)?;
         let mut measured = BTreeSet::from_iter(named.into_iter().map(str::to_owned));
         if !measured.is_empty() {
-            // A generic or inline function has counters only if the crate that calls it has.
+            // The search is guided by the counters of the members too.
             measured.extend(workspace.member_names());
         }
         let build = Build {
@@ -98,16 +108,13 @@ impl<'a> Explorer<'a> {
             measured,
             features: request.build.compilation.features.clone(),
             branch: entities.contains_key(&EntityKind::Branch),
+            confinement,
         };
         let tested = Probe::build(context, &operations, &build)?;
         let linked = tested.driver.packages.iter().map(|(name, _)| name.as_str()).collect();
         let (members, built) = (workspace.members(), &request.build.packages);
         let mut blind_spots =
             Vec::from_iter(blind_spots::features(members, built, &linked, &build.features));
-        if !build.measured.is_empty() {
-            let all = workspace.all_packages(&CargoConfig::load()?)?;
-            blind_spots.extend(blind_spots::dependents(all, &build.measured, &tested.ir));
-        }
         let released =
             Probe::build(context, &operations, &Build { checks: Checks::Release, ..build.clone() });
         blind_spots.extend(released.as_ref().err().map(|error| {
@@ -130,7 +137,7 @@ impl<'a> Explorer<'a> {
     pub(super) fn recall(&self) -> Result<Reach> {
         let (name, fingerprint) = self.key();
         let search = || self.search(Settings::default(), |_, _, verdicts| Ok(verdicts));
-        Ok(self.reach(self.store.remember(&name, &fingerprint, search)?))
+        self.reach(self.store.remember(&name, &fingerprint, search)?)
     }
 
     /// Searches afresh, stores the verdicts, and calls `then` while the driver is still running.
@@ -142,7 +149,7 @@ impl<'a> Explorer<'a> {
         self.search(settings, |session, explored, verdicts| {
             let (name, fingerprint) = self.key();
             self.store.keep(&name, &fingerprint, &verdicts);
-            then(session, explored, self.reach(verdicts))
+            then(session, explored, self.reach(verdicts)?)
         })
     }
 
@@ -173,6 +180,7 @@ impl<'a> Explorer<'a> {
             let (mut explored, left) = session.explore(settings, &aids)?;
             let time = left.max(settings.time / CONFIRMING_PART);
             let released = self.confirm(&mut explored, Settings { time, ..settings })?;
+            self.note_programs(&mut explored)?;
             then(session, &explored, Verdicts::new(&self.operations, &explored, &released))
         })
     }
@@ -191,13 +199,29 @@ impl<'a> Explorer<'a> {
         Ok(all)
     }
 
-    fn reach(&self, Verdicts { tested, released, mut notes }: Verdicts) -> Reach {
+    /// Gives an obstacle to each operation that may start one of the workspace's programs.
+    fn note_programs(&self, explored: &mut [Explored]) -> Result<()> {
+        for explored in explored.iter_mut().filter(|explored| explored.may_start_programs) {
+            if !programs::packages(&self.context)?.is_empty() {
+                let detail =
+                    "the code starts a program or loads a library, which may be the workspace's";
+                explored.obstacles.insert(Obstacle::new(Cause::Program, detail));
+            }
+        }
+        Ok(())
+    }
+
+    fn reach(&self, verdicts: Verdicts) -> Result<Reach> {
+        let Verdicts { tested, released, may_start_programs, mut notes } = verdicts;
         let (mut standings, moved) = self.tested.reach(&tested);
         if let Some(probe) = &self.released {
             allow_for(&mut standings, &probe.reach(&released).0);
         }
+        if may_start_programs {
+            programs::allow_for(&mut standings, &self.context, &programs::packages(&self.context)?);
+        }
         notes.extend(self.blind_spots.iter().cloned().chain(moved));
-        Reach { standings, notes }
+        Ok(Reach { standings, notes })
     }
 }
 

@@ -43,8 +43,14 @@ pub fn assess(
 
     let _timer = Stage::Execute.start();
     let measured = config.assessed_packages();
-    let build =
-        Build { flavour: Flavour::Trace, checks: Checks::Test, measured, features, branch: false };
+    let build = Build {
+        flavour: Flavour::Trace,
+        checks: Checks::Test,
+        measured,
+        features,
+        branch: false,
+        confinement: project.confinement(),
+    };
     let driver = Driver::build(workspace, &operations, &build)?;
     let worker = driver.worker()?;
     let (coupling, regions) = analyze(workspace, config, &operations.list, &driver, &worker)?;

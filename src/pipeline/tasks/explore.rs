@@ -10,6 +10,7 @@ use crate::events::{self, Stage};
 use crate::measuring::scope::Context;
 use crate::measuring::scope::operations::{Explorer, Reach};
 use crate::model::EntityKind;
+use crate::model::operation::Operation;
 use crate::model::scope::{Scope, Standing, Standings};
 use crate::pipeline::choice::Preference;
 use crate::pipeline::refresh::{self, Freshness};
@@ -73,6 +74,7 @@ pub fn explore(
         explorer.explore(Settings { time, seed }, |session, explored, reach| {
             let scope = subject.scope_with(definition, Some(&reach))?;
             scope.notes.iter().for_each(events::warn);
+            warn_of_refusals(&explorer.operations.list, explored);
             let result = background.result(session, explored, reach, &scope)?;
             print(&result)?;
             conclude(&result)
@@ -170,6 +172,18 @@ impl<'a> Background<'a> {
             })
         });
         Ok(judged.collect())
+    }
+}
+
+fn warn_of_refusals(operations: &[Operation], explored: &[Explored]) {
+    for (operation, explored) in operations.iter().zip(explored) {
+        if let Some(attempt) = &explored.refusal {
+            events::warn(format!(
+                "a call of `{}` tried to {attempt}, and was refused. Such calls give neither findings \
+                 nor tests; keep to `std::env::temp_dir()`, or pass `--unconfined`",
+                operation.name
+            ));
+        }
     }
 }
 

@@ -18,6 +18,7 @@ use rand_chacha::ChaCha8Rng;
 
 pub use self::checks::{Check, Objective};
 pub use self::extent::{Regions, Returned};
+pub use self::pool::Ending;
 use self::pool::Pool;
 pub use self::profile::Profile;
 use self::search::{Generation, Individual, Search};

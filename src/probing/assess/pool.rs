@@ -33,13 +33,21 @@ const MOST_HANGS: (usize, Duration) = (10, Duration::from_secs(60));
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CaseId(u32);
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    Passed,
+    Failed,
+    /// Confinement stood in its way, so it may be either.
+    Refused,
+}
+
 pub struct Case {
     pub operation: usize,
     /// See [`pack`].
     packed: Arc<[u8]>,
     /// A position in [`Cases::coverages`].
     pub coverage: u32,
-    pub failed: bool,
+    pub ending: Ending,
     /// Where its inputs start in [`Cases::numbers`].
     first_number: usize,
 }
@@ -51,6 +59,8 @@ pub struct Cases {
     numbers: Vec<[f64; 2]>,
     pub coverages: Interner<Covered>,
     pub failures: Vec<(CaseId, Outcome)>,
+    /// What the first case that was refused tried to do.
+    pub refusal: Option<String>,
     /// For each operation, how many draws were kept and how many were outside its domain.
     pub draws: Vec<[usize; 2]>,
 }
@@ -66,6 +76,10 @@ impl std::ops::Index<CaseId> for Cases {
 impl Cases {
     pub fn count(&self) -> usize {
         self.list.len()
+    }
+
+    pub fn count_refused(&self) -> usize {
+        self.list.iter().filter(|case| case.ending == Ending::Refused).count()
     }
 
     pub fn number(&self, id: CaseId, input: usize) -> [f64; 2] {
@@ -195,19 +209,22 @@ impl<'a> Pool<'a> {
         }
         let mut ran = Vec::new();
         let ended = self.worker.run(position, &buffers, self.ask, |reply| {
-            // Only a run that returned has a trace that ends where its effects do.
-            let has_panicked = matches!(reply.outcome, Outcome::Panicked(_));
-            let trace = if has_panicked { &[] } else { reply.trace };
-            self.regions.add(reply.counters().filter(|_| !has_panicked));
+            // Only a run that returned has a trace that ends where its effects do. One that was
+            // refused went a way that real use would not.
+            let is_void = matches!(reply.outcome, Outcome::Panicked(_) | Outcome::Refused(_));
+            let trace = if is_void { &[] } else { reply.trace };
+            self.regions.add(reply.counters().filter(|_| !is_void));
             let hash = std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default()
                 .hash_one(trace);
             let follow = || self.cases.coverages.add(self.coupling.follow(trace));
             let coverage = *self.traces.entry((hash, trace.len())).or_insert_with(follow);
-            if reply.outcome == Outcome::Hung {
+            if reply.has_hung {
                 self.hangs = (self.hangs.0 + 1, self.hangs.1.saturating_add(operation.timeout));
                 let input = super::bindings(operation, new[ran.len()].1);
-                events::warn(format!("`{}` hung for {input}", operation.name));
-                give_up_on(self.hangs)?;
+                if reply.outcome == Outcome::Hung {
+                    events::warn(format!("`{}` hung for {input}", operation.name));
+                }
+                give_up_on(self.hangs, &reply.outcome)?;
             }
             ran.push((reply.outcome, coverage, reply.text));
             Ok(())
@@ -241,17 +258,25 @@ impl<'a> Pool<'a> {
                  `--generations 0` or a lower `max_len` needs less",
             );
         }
-        let (cases, failed) = (&mut self.cases, outcome != Outcome::Passed);
+        let cases = &mut self.cases;
+        let ending = match &outcome {
+            Outcome::Passed => Ending::Passed,
+            Outcome::Refused(attempt) => {
+                cases.refusal.get_or_insert_with(|| attempt.clone());
+                Ending::Refused
+            }
+            _ => Ending::Failed,
+        };
         let id = CaseId(cases.list.len() as u32);
         self.known[operation].insert(packed.clone(), Some(id));
         cases.list.push(Case {
             operation,
             packed,
             coverage,
-            failed,
+            ending,
             first_number: cases.numbers.len(),
         });
-        cases.failures.extend(failed.then_some((id, outcome)));
+        cases.failures.extend(outcome.is_failure().then_some((id, outcome)));
         for (free, value) in self.profile.inputs[operation].iter().zip(values) {
             let number = free.number(value);
             let law = free.law.as_ref().filter(|law| !law.is_whole);
@@ -303,11 +328,15 @@ fn pack(operation: &Operation, values: &[Value], buffer: &[u8]) -> Arc<[u8]> {
     Vec::from_iter(parts).concat().into()
 }
 
-fn give_up_on((count, lost): (usize, Duration)) -> Result<()> {
+fn give_up_on((count, lost): (usize, Duration), last: &Outcome) -> Result<()> {
     if count < MOST_HANGS.0 || lost < MOST_HANGS.1 {
         return Ok(());
     }
     let message = format!("stopped after {}, without a bound", text::count(count, "hang"));
+    if let Outcome::Refused(attempt) = last {
+        return Err(Error::unfinished(format!("{message}: a call was not allowed to {attempt}"))
+            .hint("pass `--unconfined` if the operations may do that"));
+    }
     Err(Error::new(Exit::TestFailed, message)
         .hint("mend the hang, or shorten the operation's `timeout`"))
 }

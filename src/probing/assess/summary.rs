@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::checks::Check;
 use super::extent::{self, RegionsRun, Returned};
-use super::pool::{CaseId, Pool};
+use super::pool::{CaseId, Ending, Pool};
 use super::search::{Generation, Individual};
 use super::{Settings, bound};
 use crate::error::Result;
@@ -42,6 +42,9 @@ pub struct Assessment {
     pub inputs_run: usize,
     pub inputs_failed: usize,
     pub inputs_rejected: usize,
+    pub inputs_refused: usize,
+    /// What the first of those tried to do.
+    pub refusal: Option<String>,
     pub failing_inputs: Vec<Failure>,
     /// Each as `OPERATION.INPUT`.
     pub tied_inputs: Vec<String>,
@@ -58,9 +61,9 @@ pub struct Assessment {
     pub excerpts: BTreeMap<String, BTreeMap<u32, String>>,
     #[serde(skip)]
     pub curves: Vec<Curve>,
-    /// Each chosen case: its operation, its values, and whether it failed.
+    /// Each chosen case: its operation, its values, and how it ended.
     #[serde(skip)]
-    pub inputs: Vec<(usize, Vec<Value>, bool)>,
+    pub inputs: Vec<(usize, Vec<Value>, Ending)>,
 }
 
 #[derive(Serialize)]
@@ -68,6 +71,8 @@ pub struct Sample {
     pub samples: usize,
     pub distinct_inputs: usize,
     pub failures: usize,
+    /// The bound allows for each of these to be a failure.
+    pub refused: usize,
     pub bound: f64,
     pub pairs_total: usize,
     pub pairs_covered: usize,
@@ -130,7 +135,9 @@ impl Assessment {
     ) -> Result<Self> {
         let chosen = optimized.as_ref().unwrap_or(&plain);
         let failed = |set: &[CaseId]| {
-            Vec::from_iter(set.iter().copied().filter(|&id| pool.cases[id].failed))
+            Vec::from_iter(
+                set.iter().copied().filter(|&id| pool.cases[id].ending == Ending::Failed),
+            )
         };
         let (in_plain, in_chosen) = (failed(&plain.cases), failed(&chosen.cases));
         // Every failing input counts against the optimized set, whichever set it was in. So its bound
@@ -144,11 +151,17 @@ impl Assessment {
         let listed = if settings.lists_inputs { &chosen.cases[..] } else { &[] };
         let inputs = pool.all_values(listed)?.into_iter().zip(listed);
         let inputs =
-            inputs.map(|(values, &id)| (pool.cases[id].operation, values, pool.cases[id].failed));
+            inputs.map(|(values, &id)| (pool.cases[id].operation, values, pool.cases[id].ending));
         let coupling = &pool.coupling;
         let missed_calls =
             coupling.calls.iter().zip(0..).filter(|(_, call)| !covered.calls.contains(call));
-        let plain_sample = Sample::new(&pool, &plain, in_plain.len(), settings.confidence);
+        let refused_in = |set: &Individual| {
+            set.cases.iter().filter(|&&id| pool.cases[id].ending == Ending::Refused).count()
+        };
+        let plain_sample =
+            Sample::new(&pool, &plain, in_plain.len(), refused_in(&plain), settings.confidence);
+        // The search shuns inputs that were refused, as they cover nothing.
+        let refused = refused_in(chosen).max(plain_sample.refused);
         let returned =
             pool.profile.operations.list.iter().enumerate().flat_map(|(at, operation)| {
                 let own = plain.cases.iter().filter(|&&id| pool.cases[id].operation == at);
@@ -168,11 +181,13 @@ impl Assessment {
             seed: settings.seed,
             significance: settings.thresholds.significance,
             optimized: optimized.is_some(),
-            chosen: Sample::new(&pool, chosen, failures, settings.confidence),
+            chosen: Sample::new(&pool, chosen, failures, refused, settings.confidence),
             plain_sample,
             inputs_run: pool.cases.count(),
             inputs_failed: pool.cases.failures.len(),
             inputs_rejected: pool.cases.draws.iter().map(|[_, rejected]| rejected).sum(),
+            inputs_refused: pool.cases.count_refused(),
+            refusal: pool.cases.refusal.clone(),
             failing_inputs,
             tied_inputs: tied_inputs(&pool),
             carried_state: coupling.carried_state(),
@@ -227,14 +242,21 @@ impl Assessment {
 }
 
 impl Sample {
-    fn new(pool: &Pool<'_>, set: &Individual, failures: usize, confidence: f64) -> Self {
+    fn new(
+        pool: &Pool<'_>,
+        set: &Individual,
+        failures: usize,
+        refused: usize,
+        confidence: f64,
+    ) -> Self {
         let (covered, pairs) = (Union::of(pool, &set.cases), &pool.coupling.pairs);
         let covered_defs = covered.pairs.iter().map(|&pair| &pairs[pair as usize].definition);
         Self {
             samples: set.cases.len(),
             distinct_inputs: BTreeSet::from_iter(&set.cases).len(),
             failures,
-            bound: bound::upper(set.cases.len(), failures, confidence),
+            refused,
+            bound: bound::upper(set.cases.len(), failures + refused, confidence),
             pairs_total: pairs.len(),
             pairs_covered: covered.pairs.len(),
             calls: Tally { covered: covered.calls.len(), total: pool.coupling.calls.len() },

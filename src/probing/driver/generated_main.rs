@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::entry_symbol;
+use super::{entry_symbol, wait_for_threads};
 use crate::model::operation::{Domain, Expression, Form, Input, Operation, Pattern, Type, Value};
 use crate::text;
 
@@ -40,7 +40,10 @@ impl GeneratedMain {
              ($($other:tt)*) => {{ ::core::env!($($other)*) }} }}"
         ));
         let table = entries.iter().zip(operations);
-        let table = table.map(|(symbol, operation)| format!("({symbol}, {}), ", operation.memory));
+        let table = table.map(|(symbol, operation)| {
+            let patience = wait_for_threads(operation).as_micros();
+            format!("({symbol}, {}, {patience}), ", operation.memory)
+        });
         if parts != Parts::Domain {
             source
                 .line(format!("fn main() {{ __runtime::serve(&[{}]) }}", String::from_iter(table)));

@@ -14,7 +14,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use camino::{Utf8Path, Utf8PathBuf};
-use cargo_metadata::Package;
+use cargo_metadata::{DependencyKind, Package};
 pub use manifest::library;
 pub use worker::{Ask, Novelty, Outcome, Sifted, Worker};
 
@@ -22,8 +22,10 @@ use self::generated_main::{GeneratedMain, Parts};
 use crate::error::{Error, Result};
 use crate::events::{self, Event};
 use crate::model::Features;
-use crate::model::operation::{Operations, Type};
+use crate::model::operation::{Operation, Operations, Type};
+use crate::platform::Reporting;
 use crate::text;
+pub use crate::toolchain::driver::Confinement;
 use crate::toolchain::driver::{Compiler, Environment};
 use crate::toolchain::scratch::Scratch;
 use crate::toolchain::workspace::Workspace;
@@ -69,6 +71,7 @@ pub struct Build {
     pub features: Features,
     /// Whether counters are to tell branches apart, with an unstable compiler option.
     pub branch: bool,
+    pub confinement: Confinement,
 }
 
 pub struct Driver {
@@ -86,6 +89,8 @@ pub struct Driver {
     /// Where calls run: the root of the workspace.
     directory: Utf8PathBuf,
     environment: Environment,
+    confinement: Confinement,
+    reporting: Reporting,
     scratch: Scratch,
 }
 
@@ -94,6 +99,11 @@ pub struct Driver {
 /// `covrel_call_begins` and `covrel_call_ends` round the call; a panic before those means outside.
 pub fn entry_symbol(index: usize) -> String {
     format!("covrel_operation_{index}")
+}
+
+/// How long a call's threads may go on after it, and still fail it. The wait is part of the timeout.
+pub fn wait_for_threads(operation: &Operation) -> Duration {
+    (operation.timeout / 10).min(Duration::from_millis(500))
 }
 
 impl Flavour {
@@ -120,6 +130,14 @@ impl Flavour {
         let sanitizer =
             sanitizer.iter().map(|option| format!("-Cllvm-args=-sanitizer-coverage-{option}"));
         flags.iter().map(|&flag| flag.to_owned()).chain(sanitizer).collect()
+    }
+
+    fn reporting(self) -> Reporting {
+        match self {
+            Self::Counters | Self::Trace => Reporting::Complete,
+            // It makes nearly all calls, and what it finds counts only once another driver has run it.
+            Self::Edges => Reporting::Partial,
+        }
     }
 
     /// The features of the runtime that it needs. The first is its name.
@@ -183,7 +201,15 @@ impl Driver {
         packages.extend(unmeasured.extract_if(.., |(_, root)| Some(&*root) == domain.as_ref()));
         let mut flags = build.flavour.flags();
         flags.extend(build.branch.then(|| "-Zcoverage-options=branch".to_owned()));
-        let built = compiler.build(build.checks.profiles().1, &packages, flags, &scratch.path)?;
+        let mut instrumented = packages.clone();
+        if build.flavour == Flavour::Counters {
+            // A generic or inline function has counters only if the crate that calls it has.
+            let users = dependents(&linked, &packages);
+            let outside = unmeasured.iter().filter(|(_, root)| !root.starts_with(&directory));
+            instrumented.extend(outside.filter(|(name, _)| users.contains(name.as_str())).cloned());
+        }
+        let built =
+            compiler.build(build.checks.profiles().1, &instrumented, flags, &scratch.path)?;
         let built =
             built.map_err(|failed| complaints::explain(&failed, workspace, operations, &source))?;
         if build.flavour != Flavour::Edges && build.checks == Checks::Test {
@@ -199,6 +225,8 @@ impl Driver {
             packages,
             unmeasured: unmeasured.into_iter().map(|(_, root)| root).collect(),
             environment: compiler.environment(&built, package)?,
+            confinement: build.confinement,
+            reporting: build.flavour.reporting(),
             target: compiler.host()?.to_owned(),
             operations: operations.collect(),
             directory: workspace.root().to_owned(),
@@ -217,6 +245,8 @@ fn write_sources(directory: &Utf8Path, source: &GeneratedMain) -> Result<()> {
         ("runtime/src/wire.rs", include_str!("runtime/wire.rs")),
         ("runtime/src/counters.rs", include_str!("runtime/counters.rs")),
         ("runtime/src/edges.rs", include_str!("runtime/edges.rs")),
+        ("runtime/src/refusals.rs", include_str!("runtime/refusals.rs")),
+        ("runtime/src/threads.rs", include_str!("runtime/threads.rs")),
         ("runtime/src/returned.rs", include_str!("runtime/returned.rs")),
         ("runtime/src/trace.rs", include_str!("runtime/trace.rs")),
     ];
@@ -247,6 +277,25 @@ fn write(path: &Utf8Path, text: &str) -> Result<bool> {
         fs_err::write(path, text)?;
     }
     Ok(differs)
+}
+
+/// The names of the `measured` packages, and of the `linked` ones that depend on them in any way.
+fn dependents<'a>(
+    linked: &'a [Package],
+    measured: &'a [(String, Utf8PathBuf)],
+) -> BTreeSet<&'a str> {
+    let mut found = BTreeSet::new();
+    let mut pending: Vec<&str> = measured.iter().map(|(name, _)| name.as_str()).collect();
+    while let Some(name) = pending.pop() {
+        if found.insert(name) {
+            let users = linked.iter().filter(|package| {
+                let mut dependencies = package.dependencies.iter();
+                dependencies.any(|used| used.kind == DependencyKind::Normal && used.name == name)
+            });
+            pending.extend(users.map(|package| package.name.as_str()));
+        }
+    }
+    found
 }
 
 /// The name and directory of each linked package that is measured, and of each that is not.

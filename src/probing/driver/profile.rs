@@ -108,6 +108,7 @@ mod tests {
             measured: BTreeSet::new(),
             features: Default::default(),
             branch: false,
+            confinement: crate::probing::driver::Confinement::Confined,
         };
         let expected = toml! {
             app = { overflow-checks = true, debug-assertions = false }

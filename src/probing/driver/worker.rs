@@ -34,14 +34,25 @@ pub enum Outcome {
     /// A bound, a derived value or `assume` rejected the input, so there was no call.
     Outside,
     CheckFailed,
-    /// In the call or in `check`.
+    /// In any thread of the call, or in `check`.
     Panicked(String),
     Aborted(String),
     Hung,
+    /// Confinement stood in its way, so how it ended says nothing of the code. The text follows
+    /// "tried to", and is of the first such call in its process.
+    Refused(String),
+}
+
+impl Outcome {
+    pub fn is_failure(&self) -> bool {
+        !matches!(self, Self::Passed | Self::Outside | Self::Refused(_))
+    }
 }
 
 pub struct Reply<'a> {
     pub outcome: Outcome,
+    /// Whether it took the whole timeout, as a call that was refused can too.
+    pub has_hung: bool,
     /// What the flavour recorded of the call alone. Empty after an abort or a hang.
     pub trace: &'a [u8],
     counters: &'a [u8],
@@ -90,6 +101,10 @@ struct Running {
     socket: BufReader<Socket>,
     /// The last reply's detail, trace and counters.
     body: [Vec<u8>; 3],
+    /// How many refusals there had been at the last reply.
+    refusals: u32,
+    /// Those that came before `main`, and so are no call's.
+    refusals_at_start: u32,
 }
 
 impl Driver {
@@ -132,42 +147,33 @@ impl Worker<'_> {
             running.socket.get_ref().set_read_timeout(Some(self.longest_call.min(*timeout)))?;
             // If the worker has died, the first reply says so.
             let _ = running.send(ask as u8, operation, buffers);
-            while buffers.split_off_first().is_some() {
-                let mut reply = Reply {
-                    outcome: Outcome::Hung,
-                    trace: &[],
-                    counters: &[],
-                    text: None,
-                    derived: Vec::new(),
-                };
-                let status = match running.receive() {
-                    Ok(status) => status,
-                    Err(error) => {
-                        if !matches!(
-                            error.kind(),
-                            io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut
-                        ) {
-                            reply.outcome = Outcome::Aborted(running.process.end()?);
-                        }
-                        running.process.end()?;
-                        each(reply)?;
-                        break;
-                    }
-                };
+            while !buffers.is_empty() && running.process.is_running() {
+                let refusals_before = running.refusals;
+                let outcome = running.next_outcome(&self.driver.directory)?;
+                let was_refused = running.refusals != refusals_before;
+                let follows_a_refusal = refusals_before != running.refusals_at_start;
+                if outcome.is_failure() && follows_a_refusal && !was_refused {
+                    // That refusal may have left a lock poisoned, or a file unopened. So the input
+                    // fails only if it does in a new process.
+                    running.process.end()?;
+                    break;
+                }
+                buffers = &buffers[1..];
+
                 let [mut detail, trace, counters] = running.body.each_ref().map(Vec::as_slice);
-                let text = || String::from_utf8_lossy(detail).into_owned();
-                (reply.trace, reply.counters) = (trace, counters);
-                reply.outcome = match status {
-                    wire::PASSED => Outcome::Passed,
-                    wire::OUTSIDE => Outcome::Outside,
-                    wire::CHECK_FAILED => Outcome::CheckFailed,
-                    _ => Outcome::Panicked(as_the_user_sees(text(), &self.driver.directory)),
-                };
-                if ask == Ask::Derive && status == wire::PASSED {
+                let has_hung = outcome == Outcome::Hung;
+                let mut reply =
+                    Reply { outcome, has_hung, trace, counters, text: None, derived: Vec::new() };
+                if ask == Ask::Derive && reply.outcome == Outcome::Passed {
                     reply.derived =
                         derived_types.iter().map(|&ty| Value::decode(ty, &mut detail)).collect();
-                } else if status != wire::PANICKED && !detail.is_empty() {
-                    reply.text = Some(text());
+                }
+                if was_refused {
+                    let attempt = running.process.refusals.first();
+                    let root = format!("`{}/", self.driver.directory);
+                    reply.outcome = Outcome::Refused(attempt.replacen(&root, "`", 1));
+                } else if !matches!(reply.outcome, Outcome::Panicked(_)) && !detail.is_empty() {
+                    reply.text = Some(String::from_utf8_lossy(detail).into_owned());
                 }
                 each(reply)?;
             }
@@ -229,20 +235,50 @@ fn as_the_user_sees(message: String, root: &Utf8Path) -> String {
 
 impl Running {
     fn start(driver: &Driver, filter: &[u8]) -> Result<Self> {
-        let Driver { executable, directory, environment, scratch, .. } = driver;
-        let (process, socket) = Process::start(executable, directory, environment, &scratch.path)?;
+        let (process, socket) = Process::start(
+            &driver.executable,
+            &driver.directory,
+            &driver.environment,
+            &driver.scratch.path,
+            driver.confinement,
+            driver.reporting,
+            wire::REFUSALS_VARIABLE,
+        )?;
         socket.set_read_timeout(Some(STARTUP))?;
         let socket = BufReader::with_capacity(1 << 16, socket);
-        let mut running = Self { process, socket, body: Default::default() };
+        let mut running =
+            Self { process, socket, body: Default::default(), refusals: 0, refusals_at_start: 0 };
         if running.receive().is_err() {
             let end = running.process.end()?;
             return Err(Error::unfinished(format!("the driver did not start: {end}"))
                 .hint("check that `cargo test` can run the same code"));
         }
+        running.refusals_at_start = running.refusals;
         if !filter.is_empty() {
             running.send(wire::FILTER, 0, &[filter])?;
         }
         Ok(running)
+    }
+
+    /// Waits for the end of the next call. The process is ended if the call has aborted or hung.
+    fn next_outcome(&mut self, root: &Utf8Path) -> Result<Outcome> {
+        let error = match self.receive() {
+            Ok(wire::PASSED) => return Ok(Outcome::Passed),
+            Ok(wire::OUTSIDE) => return Ok(Outcome::Outside),
+            Ok(wire::CHECK_FAILED) => return Ok(Outcome::CheckFailed),
+            Ok(_) => {
+                let message = String::from_utf8_lossy(&self.body[0]).into_owned();
+                return Ok(Outcome::Panicked(as_the_user_sees(message, root)));
+            }
+            Err(error) => error,
+        };
+        let end = self.process.end()?;
+        self.body = Default::default();
+        self.refusals = self.process.refusals.count();
+        Ok(match error.kind() {
+            io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => Outcome::Hung,
+            _ => Outcome::Aborted(end),
+        })
     }
 
     fn send(&mut self, ask: u8, operation: usize, buffers: &[impl AsRef<[u8]>]) -> io::Result<()> {
@@ -257,9 +293,9 @@ impl Running {
 
     /// Reads a reply into `body`, and returns its status.
     fn receive(&mut self) -> io::Result<u8> {
-        let mut header = [[0; 4]; 4];
+        let mut header = [[0; 4]; 5];
         self.socket.read_exact(header.as_flattened_mut())?;
-        let [status, lengths @ ..] = header.map(|word| u32::from_le_bytes(word) as usize);
+        let [status, refusals, lengths @ ..] = header.map(|word| u32::from_le_bytes(word) as usize);
         if status > wire::PANICKED.into() || lengths.iter().any(|&len| len > LONGEST_REPLY) {
             return Err(io::ErrorKind::InvalidData.into());
         }
@@ -267,6 +303,7 @@ impl Running {
             part.resize(len, 0);
             self.socket.read_exact(part)?;
         }
+        self.refusals = refusals as u32;
         Ok(status as u8)
     }
 }

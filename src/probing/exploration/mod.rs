@@ -14,7 +14,7 @@ use crate::llvm::catalog::Catalog;
 use crate::model::operation::{Argument, Operation, Value};
 use crate::model::scope::{Packages, Standing};
 use crate::model::{Entity, EntityKind, Place};
-use crate::probing::driver::{Checks, Outcome};
+use crate::probing::driver::{Checks, Outcome, wire};
 use crate::probing::symbolic;
 use crate::probing::symbolic::{Example, Explored, Obstacle, Statistics};
 
@@ -237,8 +237,12 @@ pub fn findings<'a>(
         let place = message.strip_prefix("panicked at ").and_then(|rest| rest.split(": ").next());
         let site = place.and_then(|place| place.rsplit('/').next()).unwrap_or_default();
         let wanted = format!("{} {failure} {}", call.operation.name, site.replace(".rs:", " "));
-        let test =
-            test_source::failing(&test_source::name(&wanted, &mut names), &call, failure == "hang");
+        let name = test_source::name(&wanted, &mut names);
+        let test = if message.ends_with(wire::IN_ANOTHER_THREAD) {
+            test_source::failing_in_a_thread(&name, &call)
+        } else {
+            test_source::failing(&name, &call, failure == "hang")
+        };
         Finding { place: place.map(str::to_owned), call, failure, message, test, caution }
     });
     written.collect()

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::Call;
 use super::text::comment;
 use crate::model::operation::{Argument, Value};
+use crate::probing::driver::wait_for_threads;
 use crate::text;
 
 /// A longer result is too much to review.
@@ -52,6 +53,30 @@ pub fn failing(name: &str, call: &Call<'_>, hangs: bool) -> String {
         );
     }
     format!("#[test]\nfn {name}() {{\n{body}}}\n")
+}
+
+/// For a call that returns although one of its threads panics, which by itself fails no test.
+pub fn failing_in_a_thread(name: &str, call: &Call<'_>) -> String {
+    // Not indented, as that would change a string of several lines in the user's code.
+    let body = body(call, false);
+    let wait = wait_for_threads(call.operation).as_millis();
+    format!(
+        "#[test]
+fn {name}() {{
+    // The hook sees the panics of every test in the process. nextest gives each test its own.
+    let (sender, panics) = std::sync::mpsc::channel();
+    let usual_hook = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {{
+        let _ = sender.send(panic.to_string());
+        usual_hook(panic);
+    }}));
+    {{
+{body}    }}
+    let panic = panics.recv_timeout(std::time::Duration::from_millis({wait}));
+    assert_eq!(panic.ok(), None, \"no thread of the call panics\");
+}}
+"
+    )
 }
 
 /// The inputs, the call, its steps and the check.

@@ -34,6 +34,8 @@ pub struct Evidence<'a> {
     pub callees: BTreeSet<SymbolId>,
     /// The first input for each way of failing.
     pub failures: BTreeMap<String, (Rc<[u8]>, Outcome)>,
+    /// What the first call that was refused tried to do.
+    pub refusal: Option<String>,
     /// For each counter, a bit for each magnitude that its count has had.
     magnitudes: rustc_hash::FxHashMap<u32, u64>,
     /// The counts of calls that caught a panic, which look like news each time.
@@ -45,7 +47,7 @@ pub struct Evidence<'a> {
 /// What tells one way of failing from another: for a panic, its place.
 pub fn failure(outcome: &Outcome) -> Option<&str> {
     match outcome {
-        Outcome::Passed | Outcome::Outside => None,
+        Outcome::Passed | Outcome::Outside | Outcome::Refused(_) => None,
         Outcome::Panicked(message) => message.split(": ").next(),
         Outcome::CheckFailed => Some("check"),
         Outcome::Aborted(_) => Some("abort"),
@@ -67,6 +69,7 @@ impl<'a> Evidence<'a> {
             possible: vec![false; target.marks()],
             callees: BTreeSet::new(),
             failures: BTreeMap::new(),
+            refusal: None,
             magnitudes: Default::default(),
             misleading: Default::default(),
             corpus: Vec::new(),
@@ -81,6 +84,7 @@ impl<'a> Evidence<'a> {
         match (outcome, failure(outcome)) {
             (Outcome::Outside, _) => false,
             _ if self.corpus.is_empty() || counts.iter().any(is_new) => true,
+            (Outcome::Refused(_), _) => self.refusal.is_none(),
             (_, Some(failure)) => !self.failures.contains_key(failure),
             _ if self.misleading.contains(counts) => false,
             _ => {
@@ -115,7 +119,11 @@ impl<'a> Evidence<'a> {
         let target = self.target;
         let mut marks = target.executed(&counts, &mut self.tally);
         let panicked = interrupted.is_some() || matches!(outcome, Outcome::Panicked(_));
-        if panicked {
+        if let Outcome::Refused(attempt) = &outcome {
+            // It went a way that we made for it, so it witnesses nothing, and must never become a test.
+            self.refusal.get_or_insert_with(|| attempt.clone());
+            marks.drain(..).for_each(|mark| self.possible[mark] = true);
+        } else if panicked {
             self.misleading.extend((outcome == Outcome::Passed).then(|| counts.clone()));
             // The counts of a function that a panic ended are wrong (rust-lang/rust#78544).
             let ended = interrupted.into_iter().flatten().flat_map(|&first| target.around(first));

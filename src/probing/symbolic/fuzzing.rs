@@ -254,7 +254,7 @@ impl<'a> Fuzzer<'a> {
     fn culprit(&mut self, inputs: &[&[u8]]) -> Result<Vec<Find>> {
         let (mut passed, mut is_found, mut is_cut) = (0, false, false);
         let ran = self.worker.run(self.entry, inputs, Ask::Run, |reply| {
-            is_found = matches!(reply.outcome, Outcome::Aborted(_) | Outcome::Hung);
+            is_found = reply.has_hung || matches!(reply.outcome, Outcome::Aborted(_));
             is_cut = is_found || self.exchange.is_over();
             passed += usize::from(!is_found);
             if is_cut { Err(Error::unfinished("the batch was cut short")) } else { Ok(()) }

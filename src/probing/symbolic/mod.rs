@@ -81,6 +81,10 @@ pub struct Explored {
     pub statistics: Statistics,
     /// Whether it has ruled out code that the operation refers to.
     pub has_proofs: bool,
+    /// Whether it is unproved that the operation starts no program.
+    pub may_start_programs: bool,
+    /// What the first call that was refused tried to do.
+    pub refusal: Option<String>,
     failures: BTreeMap<String, (Rc<[u8]>, Outcome)>,
     reads_the_clock: bool,
 }
@@ -197,12 +201,13 @@ impl Session<'_> {
             })?;
             if operation.check.is_some() {
                 seeds.splice(1..1, explored.witnesses.iter().map(|own| Rc::clone(&own.input)));
-                let failures =
+                let (failures, refusal) =
                     self.search(index, &seeds, (&mut budget, 1, settings.seed), |mut search| {
                         finish(&mut search, &seeds[0], &BTreeSet::new())?;
-                        Ok((search.deadline, search.evidence.failures))
+                        Ok((search.deadline, (search.evidence.failures, search.evidence.refusal)))
                     })?;
                 explored.failures.extend(failures);
+                explored.refusal = explored.refusal.or(refusal);
             }
             all.push(explored);
         }
@@ -212,14 +217,15 @@ impl Session<'_> {
     /// Tries to repeat the proofs that were found in another build. It looks for no failures.
     pub fn confirm(
         &mut self,
-        explored: &[Explored],
+        explored: &mut [Explored],
         settings: Settings,
     ) -> Result<Vec<Vec<Standing>>> {
         let (target, reach) = (self.native.target, self.within_reach()?);
         let shares = explored.iter().filter(|own| own.has_proofs).count() as u32;
         let mut budget = Budget { left: settings.time, shares };
-        let each = explored.iter().zip(&reach).enumerate().map(|(index, (explored, reach))| {
+        let each = explored.iter_mut().zip(&reach).enumerate().map(|(index, (explored, reach))| {
             if !explored.has_proofs {
+                explored.may_start_programs |= target.can_start_programs(reach);
                 let goals = target.marks_in(reach);
                 let standing = |mark| {
                     if goals.contains(&mark) { Standing::Unknown } else { Standing::Outside }
@@ -230,7 +236,10 @@ impl Session<'_> {
             let entry = self.reaching_entry(index);
             self.search(entry, &seeds, (&mut budget, 1, settings.seed), |mut search| {
                 search.solve(false)?;
-                Ok((search.deadline, conclude(search, target, reach).standings))
+                let deadline = search.deadline;
+                let confirmed = conclude(search, target, reach);
+                explored.may_start_programs |= confirmed.may_start_programs;
+                Ok((deadline, confirmed.standings))
             })
         });
         each.collect()
@@ -320,13 +329,14 @@ fn conclude(
         BTreeSet::new()
     } else if search.confine_obstacles() {
         let callees = search.evidence.callees.iter().copied().chain(target.pointed_at(reach));
-        target.marks_in(&target.referenced_from(callees))
+        target.referenced_from(callees)
     } else {
-        goals.clone()
+        reach.clone()
     };
     let evidence = search.evidence;
     let mut open = evidence.possible;
-    doubtful.into_iter().for_each(|mark| open[mark] = true);
+    obstacles.extend(evidence.refusal.as_deref().map(Obstacle::refused));
+    target.marks_in(&doubtful).into_iter().for_each(|mark| open[mark] = true);
     let standings = evidence.witnessed.iter().zip(open).map(|pair| match pair {
         (true, _) => Standing::Inside,
         (false, true) => Standing::Unknown,
@@ -342,6 +352,8 @@ fn conclude(
     let (witnesses, failures) = (evidence.witnesses, evidence.failures);
     Explored {
         has_proofs: goals.iter().any(|&goal| standings[goal] == Standing::Outside),
+        may_start_programs: target.can_start_programs(&doubtful),
+        refusal: evidence.refusal,
         standings,
         witnesses,
         obstacles,

@@ -30,7 +30,7 @@ impl Native<'_> {
     ) -> Result<Vec<Replay>> {
         let (mut replays, mut cut_short) = (Vec::with_capacity(inputs.len()), false);
         let ran = self.worker.run(entry, inputs, Ask::Run, |reply| {
-            cut_short = reply.outcome == Outcome::Hung || Instant::now() >= deadline;
+            cut_short = reply.has_hung || Instant::now() >= deadline;
             let counts = self.target.counts(reply.counters());
             replays.push(Replay { outcome: reply.outcome, counts });
             // An error is the one way to end a batch early.

@@ -16,6 +16,8 @@ pub enum Cause {
     Mismatch,
     Panic,
     Build,
+    Refused,
+    Program,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -39,6 +41,12 @@ impl Obstacle {
 
     pub fn no_counts() -> Self {
         Self::new(Cause::Panic, "an input aborts or hangs, which leaves no counts")
+    }
+
+    pub fn refused(attempt: &str) -> Self {
+        let detail =
+            format!("a call tried to {attempt}, which was refused; `--unconfined` allows it");
+        Self::new(Cause::Refused, detail)
     }
 
     pub fn mismatch() -> Self {

@@ -306,7 +306,7 @@ fn agree(run: &Run, Replay { outcome, counts }: &Replay) -> bool {
         Outcome::Passed => run.result == Some(wire::PASSED.into()),
         Outcome::CheckFailed => run.result == Some(wire::CHECK_FAILED.into()),
         Outcome::Panicked(_) => run.result.is_none(),
-        Outcome::Aborted(_) | Outcome::Hung => false,
+        Outcome::Aborted(_) | Outcome::Hung | Outcome::Refused(_) => false,
     };
     let mut interpreted = Counts::from_iter(run.counts.iter().map(|(&counter, &n)| (counter, n)));
     interpreted.sort_unstable();

@@ -18,6 +18,10 @@ pub type Mark = usize;
 
 const KINDS: [EntityKind; 3] = [EntityKind::Region, EntityKind::Function, EntityKind::Branch];
 
+/// The functions of the C library that run the code of another file.
+const STARTERS: &str = "execl execle execlp execv execve execveat execvp execvpe fexecve \
+    posix_spawn posix_spawnp system popen dlopen dlmopen";
+
 /// Empty for a kind that has no marks.
 pub fn marks_of(catalog: &Catalog, kind: EntityKind) -> std::ops::Range<Mark> {
     let count = |kind: &EntityKind| catalog.entities(*kind).len();
@@ -133,6 +137,12 @@ impl<'a> Target<'a> {
     pub fn marks_in(&self, symbols: &BTreeSet<SymbolId>) -> BTreeSet<Mark> {
         let counters = symbols.iter().filter_map(|symbol| self.first_counters.get(symbol));
         counters.flat_map(|&counter| self.around(counter)).collect()
+    }
+
+    /// Whether the code among `symbols` can start a program, or load a library.
+    pub fn can_start_programs(&self, symbols: &BTreeSet<SymbolId>) -> bool {
+        let mut starters = STARTERS.split(' ').filter_map(|name| self.module.symbol(name));
+        starters.any(|starter| symbols.contains(&starter))
     }
 
     /// The functions that the code among `symbols` can call through a pointer.

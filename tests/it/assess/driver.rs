@@ -25,8 +25,10 @@ fn a_call_runs_as_in_a_test_and_within_limits() {
         "Cargo.toml",
         manifest("one") + "[profile.dev.package.one]\noverflow-checks = false",
     );
-    let found =
-        sandbox.covrel("assess --samples 50 --generations 0 --format json").exits(100).json();
+    let found = sandbox
+        .covrel("assess --samples 50 --generations 0 --format json --unconfined")
+        .exits(100)
+        .json();
     let failures = super::list(&found, "failing_inputs").iter();
     let kinds =
         failures.map(|own| format!("{} {}", own["inputs"]["x"], own["kind"]).replace('"', ""));

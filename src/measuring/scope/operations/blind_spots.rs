@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use cargo_metadata::{Dependency, DependencyKind, Package};
 
 use crate::model::Features;
-use crate::text;
 
 /// Cargo unites the features that the `tested` members ask for. The driver has only those that
 /// `flags` and its `linked` members do.
@@ -46,29 +45,6 @@ pub fn features(
         format!(
             "the tests were built with features that the operations may lack, and code behind \
              those is called unreachable; pass `--features {off}`"
-        )
-    })
-}
-
-/// The packages in the driver's `ir` that use `measured` ones without being measured.
-pub fn dependents(all: &[Package], measured: &BTreeSet<String>, ir: &str) -> Option<String> {
-    let uses_measured = |package: &&Package| {
-        let mut dependencies = package.dependencies.iter();
-        dependencies.any(|d| d.kind == DependencyKind::Normal && measured.contains(&d.name))
-    };
-    // Each scheme of mangling writes a crate's name after its length.
-    let is_linked = |package: &&Package| {
-        let mut libraries = package.targets.iter().filter(|t| t.is_lib() || t.is_rlib());
-        libraries.any(|t| ir.contains(&format!("{}{}", t.name.len(), t.name.replace('-', "_"))))
-    };
-    let others = all.iter().filter(|package| !measured.contains(package.name.as_str()));
-    let names =
-        BTreeSet::from_iter(others.filter(uses_measured).filter(is_linked).map(|p| &p.name));
-    (!names.is_empty()).then(|| {
-        format!(
-            "generic and inline code is called unreachable if it is compiled only into these, \
-             unless `packages` names them too:{}",
-            text::some_of(names)
         )
     })
 }

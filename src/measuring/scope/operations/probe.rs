@@ -32,7 +32,7 @@ pub struct Probe<'a> {
 
 impl<'a> Probe<'a> {
     pub fn build(context: Context<'a>, operations: &Operations, build: &Build) -> Result<Self> {
-        let Context { definition, workspace, request, entities, packages } = context;
+        let Context { definition, workspace, request, entities, packages, .. } = context;
         let driver = Driver::build(workspace, &symbolic::entries(operations), build)?;
         let (programs, config) = (vec![driver.executable.clone()], CargoConfig::load()?);
         let scratch = driver.executable.parent().unwrap_or(&driver.executable);

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use crate::model::operation::{Operation, Value};
-use crate::probing::assess::Assessment;
+use crate::probing::assess::{Assessment, Ending};
 
 /// No input can have this name.
 const STEPS: &str = "(steps)";
@@ -26,7 +26,7 @@ pub fn csv(out: &mut dyn Write, operations: &[Operation], found: &Assessment) ->
     let headings =
         names.iter().map(|&name| if name == "operation" { "inputs.operation" } else { name });
     writer.write_record(["operation", "result"].into_iter().chain(headings))?;
-    for (operation, values, failed) in &found.inputs {
+    for (operation, values, ending) in &found.inputs {
         let operation = &operations[*operation];
         let arguments = operation.arguments(values);
         let cells = names.iter().map(|&name| match arguments.iter().find(|own| own.name == name) {
@@ -34,7 +34,11 @@ pub fn csv(out: &mut dyn Write, operations: &[Operation], found: &Assessment) ->
             None if name == STEPS => operation.steps_taken(values).join(" "),
             None => String::new(),
         });
-        let result = if *failed { "failed" } else { "passed" };
+        let result = match ending {
+            Ending::Passed => "passed",
+            Ending::Failed => "failed",
+            Ending::Refused => "refused",
+        };
         writer
             .write_record([as_text(&operation.name), result.to_owned()].into_iter().chain(cells))?;
     }

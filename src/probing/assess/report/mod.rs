@@ -44,6 +44,10 @@ pub fn verdict(found: &Assessment) -> String {
     if found.inputs_failed > 0 {
         verdict += &format!("; {} failed", words::count(found.inputs_failed, "input"));
     }
+    if found.plain_sample.refused > 0 {
+        verdict +=
+            &format!("; confinement refused {}", words::count(found.plain_sample.refused, "draw"));
+    }
     verdict += &match found.regions.total {
         0 => "; no code was measured".to_owned(),
         _ => format!(
@@ -110,6 +114,13 @@ pub fn warn(found: &Assessment) {
 
 fn warnings(found: &Assessment) -> Vec<String> {
     let mut warnings = shallowness(found);
+    if let Some(attempt) = &found.refusal {
+        let inputs = words::count(found.inputs_refused, "input");
+        warnings.push(format!(
+            "Confinement refused the calls of {inputs}; the first tried to {attempt}. They are no failures, but the \
+             bound allows for each to be one. Keep to `std::env::temp_dir()`, or pass `--unconfined`."
+        ));
+    }
     if !found.carried_state.is_empty() {
         let names = Vec::from_iter(found.carried_state.iter().map(String::as_str)).join(", ");
         warnings.push(format!(

@@ -1,10 +1,13 @@
 //! Telling which calls did something new, by SanitizerCoverage's count of each edge.
 
 use std::collections::BTreeSet;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::Relaxed};
+use std::sync::Mutex;
 
-use crate::{DETAIL, lock, wire};
+use crate::{lock, refusals, wire, DETAIL};
+
+/// Takes the place of the status of a call that was refused something.
+const REFUSED: u8 = u8::MAX;
 
 static FIRST: AtomicPtr<u8> = AtomicPtr::new(std::ptr::NonNull::dangling().as_ptr());
 static LEN: AtomicUsize = AtomicUsize::new(0);
@@ -29,18 +32,29 @@ extern "C" fn __sanitizer_cov_8bit_counters_init(first: *mut u8, end: *mut u8) {
 pub fn sift(statuses: impl Iterator<Item = u8>) -> Vec<u8> {
     let (mut magnitudes, mut news) = (lock(&MAGNITUDES), vec![0; 4]);
     magnitudes.resize(LEN.load(Relaxed), 0);
-    for (position, status) in (0_u32..).zip(statuses) {
+    let mut refused = refusals::count();
+    for (position, mut status) in (0_u32..).zip(statuses) {
+        let refused_before = std::mem::replace(&mut refused, refusals::count());
+        if refused != refused_before {
+            status = REFUSED;
+        }
         if IS_ACCEPTED.swap(false, Relaxed) {
             news[..4].copy_from_slice(&(position + 1).to_le_bytes());
         }
         // SAFETY: this is the counters' section, and the slice is dropped before the next call.
-        let counts = unsafe { std::slice::from_raw_parts_mut(FIRST.load(Relaxed), magnitudes.len()) };
+        let counts =
+            unsafe { std::slice::from_raw_parts_mut(FIRST.load(Relaxed), magnitudes.len()) };
         let new_magnitudes = match status {
             wire::OUTSIDE => 0,
             wire::PASSED => note(counts, &mut magnitudes),
             // What only a failing call has run is still to be reached by one that passes.
             _ => {
                 let mut place = std::mem::take(&mut *lock(&DETAIL));
+                // Not every refusal is counted here, and one must not hide a bug at the same place.
+                let text = String::from_utf8_lossy(&place);
+                if text.contains("PermissionDenied") || text.contains("Permission denied") {
+                    status = REFUSED;
+                }
                 place.truncate(place.windows(2).position(|two| two == b": ").unwrap_or(0));
                 lock(&FAILURES).insert((status, place)).into()
             }
@@ -49,7 +63,9 @@ pub fn sift(statuses: impl Iterator<Item = u8>) -> Vec<u8> {
             let known = magnitudes.iter().filter(|&&seen| seen != 0).count();
             let has_new_edge = KNOWN.swap(known, Relaxed) < known;
             let edges = counts.iter().filter(|&&count| count != 0).count() as u32;
-            news.extend([position, edges, has_new_edge.into()].into_iter().flat_map(u32::to_le_bytes));
+            news.extend(
+                [position, edges, has_new_edge.into()].into_iter().flat_map(u32::to_le_bytes),
+            );
         }
         counts.fill(0);
     }
@@ -67,7 +83,8 @@ fn note(counts: &[u8], magnitudes: &mut [u8]) -> u8 {
         all ^ (all >> 1)
     };
     for (counts, seen) in counts.chunks(64).zip(magnitudes.chunks_mut(64)) {
-        if <&[u8; 64]>::try_from(counts).is_ok_and(|all| all.iter().fold(0, |any, n| any | n) == 0) {
+        if <&[u8; 64]>::try_from(counts).is_ok_and(|all| all.iter().fold(0, |any, n| any | n) == 0)
+        {
             continue;
         }
         for (&count, seen) in counts.iter().zip(seen) {

@@ -6,7 +6,9 @@
 mod counters;
 #[cfg(feature = "edges")]
 mod edges;
+mod refusals;
 pub mod returned;
+mod threads;
 #[cfg(feature = "trace")]
 mod trace;
 mod wire;
@@ -18,6 +20,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::panic;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 pub use wire::{CHECK_FAILED, OUTSIDE, PASSED};
 
@@ -40,13 +43,21 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Each entry comes with the bytes that it may allocate.
-pub fn serve(entries: &[(Entry, u64)]) {
+/// Each entry comes with the bytes that it may allocate, and the microseconds for which its threads
+/// are waited for.
+pub fn serve(entries: &[(Entry, u64, u64)]) {
     let mut socket = take_stdin();
+    refusals::watch();
+    threads::MAKES_CALLS.set(true);
     panic::set_hook(Box::new(|info| {
         #[cfg(feature = "trace")]
         trace::panicked();
-        *lock(&PANIC) = info.to_string().replacen(":\n", ": ", 1);
+        let message = info.to_string().replacen(":\n", ": ", 1);
+        if threads::MAKES_CALLS.get() {
+            *lock(&PANIC) = message;
+        } else {
+            threads::panicked(message);
+        }
     }));
     let mut reply = Vec::new();
     let mut request = Vec::new();
@@ -54,7 +65,8 @@ pub fn serve(entries: &[(Entry, u64)]) {
         reply.clear();
         let (detail, trace, counters) =
             (&mut *lock(&DETAIL), &mut *lock(&TRACE), &mut *lock(&COUNTERS));
-        for word in [status.into(), detail.len(), trace.len(), counters.len()] {
+        let refusals = refusals::count() as usize;
+        for word in [status.into(), refusals, detail.len(), trace.len(), counters.len()] {
             reply.extend_from_slice(&(word as u32).to_le_bytes());
         }
         reply.append(detail);
@@ -79,23 +91,38 @@ pub fn serve(entries: &[(Entry, u64)]) {
             continue;
         }
         ASK.store(ask as u8, Relaxed);
-        let (entry, memory) = entries[operation];
+        let (entry, memory, patience) = entries[operation];
+        let patience = Duration::from_micros(patience);
         limit_memory(memory);
         #[cfg(feature = "edges")]
         if ask as u8 == wire::SIFT {
             let inputs = (0..count).map(|index| &request[index * len..][..len]);
-            *lock(&DETAIL) = edges::sift(inputs.map(|input| run(entry, input)));
+            *lock(&DETAIL) = edges::sift(inputs.map(|input| run(entry, input, patience)));
             send(&socket, PASSED);
             continue;
         }
         // Each reply is sent at once, so that a crash is blamed on the right input.
         for index in 0..count {
-            send(&socket, run(entry, &request[index * len..][..len]));
+            send(&socket, run(entry, &request[index * len..][..len], patience));
         }
     }
 }
 
-fn run(entry: Entry, input: &[u8]) -> u8 {
+fn run(entry: Entry, input: &[u8], patience: Duration) -> u8 {
+    let status = run_on_this_thread(entry, input);
+    let Some(mut message) = threads::settle(patience) else { return status };
+    if PHASE.load(Relaxed) == BEFORE_CALL {
+        return status;
+    }
+    // If this thread has panicked too, that is most likely from joining the other.
+    if status != wire::PANICKED {
+        message += wire::IN_ANOTHER_THREAD;
+    }
+    *lock(&DETAIL) = message.into_bytes();
+    wire::PANICKED
+}
+
+fn run_on_this_thread(entry: Entry, input: &[u8]) -> u8 {
     PHASE.store(BEFORE_CALL, Relaxed);
     // SAFETY: the parent sends buffers of the length that the entry was generated for.
     let ended = panic::catch_unwind(|| unsafe { entry(input.as_ptr()) });

@@ -1,8 +1,14 @@
 //! The numbers that `cargo covrel` and its driver agree on. Both compile this file.
 //!
 //! A request is four `u32`: what is asked, the operation, the number of buffers and their length.
-//! The buffers follow. A reply is four `u32`: the status, and the lengths of the detail, the trace
-//! and the counters that follow. A worker starts with one reply, which holds its layouts.
+//! The buffers follow. A reply is five `u32`: the status, the number of refusals so far, and the
+//! lengths of the detail, the trace and the counters that follow. A worker starts with one reply,
+//! which holds its layouts.
+
+/// Names the file whose `u32` counts the system calls that a confined worker has been refused.
+pub const REFUSALS_VARIABLE: &str = "COVREL_REFUSALS";
+/// Ends the message of a panic that did not keep the call from returning.
+pub const IN_ANOTHER_THREAD: &str = " (in another thread; the call returned)";
 
 pub const RUN: u8 = 0;
 pub const DESCRIBE: u8 = 1;
