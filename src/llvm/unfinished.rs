@@ -321,12 +321,21 @@ impl<'a> Reading<'a> {
             let Some(form) = &point.form else { continue };
             let rest = form.plus(later, -1);
             let is_rest = |arm: &&Form| rest.plus(arm, -1).is_never_negative();
-            if rest.is_never_negative() || arms.iter().any(is_rest) {
+            if self.starts_iterated(index) || rest.is_never_negative() || arms.iter().any(is_rest) {
                 way.insert(index);
                 later = form;
             }
         }
         way
+    }
+
+    /// Whether this is the first region after the `in` of a `for` around the site.
+    fn starts_iterated(&self, index: usize) -> bool {
+        let points = self.function.points;
+        let mut iterated = self.site.loops.iter().filter_map(|around| around.iterated);
+        iterated.any(|span| {
+            span.contains(points[index].at) && index > 0 && !span.contains(points[index - 1].at)
+        })
     }
 
     fn is_like_holder(&self, index: usize) -> bool {
