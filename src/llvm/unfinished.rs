@@ -344,3 +344,43 @@ impl<'a> Reading<'a> {
         form.is_some() && self.holder.is_some_and(|holder| points[holder].form.as_ref() == form)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::llvm::Formulas;
+    use crate::llvm::Term::{self, Counter, Difference};
+
+    /// Each line is one region, and `Difference(0)` is the second counter less the first.
+    fn bounds(lines: &[Term], counters: &[u64], site: &CallSite) -> Vec<[u64; 2]> {
+        let formulas = Formulas::new(&[[Counter(1), Counter(0)]]).unwrap();
+        let mut scratch = Vec::new();
+        let count = formulas.evaluate_signed(counters, &mut scratch);
+        let form = formulas.forms().unwrap();
+        let point = |(&term, line)| {
+            let region = Span::new([line, 1, line, 9]);
+            Point {
+                at: region.start,
+                region: Some(region),
+                count: count(term),
+                form: Some(form(term)),
+            }
+        };
+        let points: Vec<_> = lines.iter().zip(1..).map(point).collect();
+        let bounds = Counted { points: &points, counters }.bounds(&[(site, 1)]);
+        bounds.iter().map(|bounds| [bounds.least, bounds.most]).collect()
+    }
+
+    #[test]
+    fn a_round_that_panics_counts_up_to_its_call_unless_the_place_is_unknown() {
+        // The entry, three lines in a loop, and one after it. The third round panics.
+        let lines = [Counter(0), Difference(0), Difference(0), Difference(0), Counter(0)];
+        let Span { start, end } = Span::new([3, 1, 3, 9]);
+        let loops = vec![Loop { span: Span::new([2, 1, 4, 9]), iterated: None }];
+        let site = CallSite { kind: CallKind::Written, start, end, loops, unordered: Vec::new() };
+        assert_eq!(bounds(&lines, &[1, 3], &site), [[1, 1], [3, 3], [3, 3], [2, 2], [0, 0]]);
+
+        let anywhere = CallSite::unknown(Span::new([1, 1, 5, 9]), true);
+        assert_eq!(bounds(&lines, &[1, 3], &anywhere), [[1, 1], [1, 3], [1, 3], [1, 3], [0, 2]]);
+    }
+}
