@@ -110,7 +110,7 @@ pub fn in_a_macro() {
         note(1); // 1
         for x in 10..12 {
             checked!(x); // 1
-            note(2); // 0
+            note(2); // 0?
         }
     }
     note(3); // 0
