@@ -2,7 +2,6 @@
 //! `commands/reporter`, decides which are shown, and in which words.
 
 use std::fmt::Display;
-use std::path::Path;
 use std::process::Command;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
@@ -13,11 +12,18 @@ use crate::error::Error;
 use crate::model::scope::Scope;
 use crate::model::{Covered, Summary};
 
+/// The name of the debug log, in the directory that [`Event::Located`] gives.
+pub const DEBUG_LOG: &str = "debug.log";
+
 pub enum Event<'a> {
     /// A result may be worse than it looks.
     Warning(&'a str),
     /// Why a command does more than was asked, or something else.
     Note(&'a str),
+    /// For the debug log alone. It must not hold the value of a variable.
+    Debug(&'a str),
+    /// The debug log belongs in this directory.
+    Located(&'a Utf8Path),
     StageEnded {
         stage: Stage,
         took: Duration,
@@ -27,7 +33,6 @@ pub enum Event<'a> {
     ChildFailed(&'a [u8]),
     /// For another command in the same workspace.
     Waiting,
-    Removed(&'a Path),
     /// A command's result in one line, for those who do not read its output.
     Concluded {
         verb: &'a str,
@@ -130,6 +135,11 @@ pub enum Event<'a> {
 pub enum Stage {
     Load,
     Refresh,
+    /// These four are steps of other stages.
+    Build,
+    List,
+    Verdict,
+    Catalog,
     Plan,
     Execute,
     Record,
@@ -167,6 +177,15 @@ pub fn warn(message: impl Display) {
 
 pub fn note(message: impl Display) {
     emit(Event::Note(&message.to_string()));
+}
+
+pub fn debug(message: impl Display) {
+    emit(Event::Debug(&message.to_string()));
+}
+
+/// For an error that only costs time, or takes more tests: the debug log says what `attempt` failed.
+pub fn survive<T>(attempt: impl Display, result: Result<T, impl Display>) -> Option<T> {
+    result.inspect_err(|error| debug(format!("could not {attempt}: {error}"))).ok()
 }
 
 pub fn conclude(verb: &str, message: impl Display) {

@@ -9,6 +9,7 @@ mod limits;
 mod llvm;
 mod measuring;
 mod model;
+mod passes;
 mod pipeline;
 mod platform;
 mod probing;

@@ -77,8 +77,9 @@ impl Assess {
             thresholds: Default::default(),
             lists_inputs: self.inputs.is_some(),
         };
-        let (found, operations) =
-            assess::assess(&self.project.into(), self.features.features(), settings)?;
+        let project = self.project.into();
+        let features = self.features.or_usual(&project)?;
+        let (found, operations) = assess::assess(&project, features, settings)?;
         if self.format != Format::Text {
             assessment::warn(&found);
         }

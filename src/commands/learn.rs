@@ -45,18 +45,19 @@ pub struct Learn {
 
 impl Learn {
     pub fn execute(self) -> Result<Exit> {
+        let project = self.project.into();
         if self.check {
-            return learn::check(&self.project.into(), self.output).map(|()| Exit::Success);
+            return learn::check(&project, self.output).map(|()| Exit::Success);
         }
         let learning = Learning {
             files: self.files,
             command: self.command,
-            features: self.features.features(),
+            features: self.features.or_usual(&project)?,
             weights: self.weight,
             adds: self.add,
             output: self.output,
         };
-        let (usage, path) = learn::learn(&self.project.into(), learning)?;
+        let (usage, path) = learn::learn(&project, learning)?;
         Output::to(path.clone()).write(|out| text::write_json(out, &usage))?;
         if path != "-" {
             events::conclude("Learned", format!("{} in {path}", learn::summary(&usage)));

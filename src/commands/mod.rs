@@ -28,7 +28,7 @@ mod why;
 
 use std::ffi::OsString;
 
-use clap::{ArgAction, ColorChoice, Parser};
+use clap::{ArgAction, ColorChoice, Parser, Subcommand};
 use reporter::{Reporter, Verbosity};
 
 use crate::error::{Exit, Result};
@@ -106,6 +106,8 @@ pub fn main(args: Vec<OsString>) -> Result<Exit> {
     let own = args.strip_prefix(&["covrel".into()]).unwrap_or(&args);
     let line = Line::parse_from(["cargo-covrel".into()].iter().chain(own));
     events::listen(line.messages.reporter());
+    let mut words = own.iter().filter_map(|word| word.to_str());
+    reporter::start_log(words.find(|word| Command::has_subcommand(word)).unwrap_or_default());
     platform::files::survive_size_limit()?;
     match line.command {
         Command::Init(command) => command.execute(),

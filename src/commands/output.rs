@@ -1,11 +1,11 @@
 //! Where a command's result goes: stdout, or the file that `--output` names.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8PathBuf;
 
 use crate::error::{Error, Result};
-use crate::store;
+use crate::store::Store;
 use crate::toolchain::output_file;
 
 #[derive(Default, clap::Args)]
@@ -22,7 +22,7 @@ impl Output {
 
     pub fn write(&self, result: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         match self.path.as_ref().filter(|path| *path != "-") {
-            Some(path) if is_store(path) => {
+            Some(path) if Store::new(path.clone()).has_our_header() => {
                 Err(Error::usage(format!("`{path}` is a covrel store"))
                     .hint("give `--output` another path"))
             }
@@ -30,13 +30,6 @@ impl Output {
             None => Ok(output_file::stream(io::stdout().lock(), result)?),
         }
     }
-}
-
-fn is_store(path: &Utf8Path) -> bool {
-    let mut header = [0; 100];
-    path.is_file()
-        && fs_err::File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok()
-        && store::is_store(&header)
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]

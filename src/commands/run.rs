@@ -2,7 +2,8 @@ use super::flags::{ProjectFlags, RunFlags, ShardFlag};
 use super::output::{Output, TextOrJson};
 use crate::error::{Exit, Result};
 use crate::pipeline::RunSettings;
-use crate::pipeline::tasks::select::{self, Selection};
+use crate::pipeline::tasks::run;
+use crate::pipeline::tasks::select::Selection;
 use crate::text;
 
 /// Select tests, then run them under nextest, best first
@@ -30,7 +31,7 @@ impl Run {
         let (selection, settings) = self.run.request(false);
         let selection = Selection { shard: self.shard.partition, ..selection };
         let settings = RunSettings { plain: self.plain, ..settings };
-        let ran = select::run(&self.project.into(), selection, settings)?;
+        let ran = run::run(&self.project.into(), selection, settings)?;
         ran.tell();
         if matches!(self.format, TextOrJson::Json) {
             self.output.write(|out| text::write_json(out, &ran))?;

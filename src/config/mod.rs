@@ -30,6 +30,9 @@ use crate::model::settings::CovrelSettings;
 #[serde(default, deny_unknown_fields)]
 #[schemars(title = "covrel.toml")]
 struct File {
+    /// The package, target and feature flags for commands that are given none.
+    #[schemars(with = "Vec<String>")]
+    cargo_args: Option<Spanned<Vec<String>>>,
     /// Whether doctests are part of the suite, as with `--doctests`.
     doctests: bool,
     /// Groups of tests that each stand for one kind of use. A test is in the first that matches it.
@@ -78,6 +81,16 @@ impl Config {
         config.operations()?;
         config.excluded_from_reports()?;
         Ok(config)
+    }
+
+    /// What `parse` makes of `cargo_args`. Its error is a message.
+    pub fn cargo_args<T>(&self, parse: fn(&[String]) -> Result<T, String>) -> Result<Option<T>> {
+        let Some(words) = &self.file.cargo_args else { return Ok(None) };
+        parse(words.get_ref()).map(Some).map_err(|message| {
+            self.error(words.span(), format!("invalid `cargo_args`: {message}")).hint(
+                "write package, target and feature flags, a word each: `[\"--features\", \"full\"]`",
+            )
+        })
     }
 
     pub fn has_doctests(&self) -> bool {
@@ -130,7 +143,7 @@ mod tests {
             ("# é\r\n[partitions.a«»\r\n", "unclosed table, expected `]`"),
             (
                 "[«partition».a]",
-                "unknown field `partition`, expected one of `doctests`, `partitions`, `inputs`, `scopes`, \
+                "unknown field `partition`, expected one of `cargo_args`, `doctests`, `partitions`, `inputs`, `scopes`, \
                  `strategies`, `operations`, `assess`, `report`",
             ),
         ]);

@@ -108,6 +108,28 @@ impl Catalog {
         Self { entities, names: names.collect(), functions, lines_of }
     }
 
+    /// The coverage of lines that follows from that of regions.
+    pub fn lines_of(regions: Coverage) -> Coverage {
+        let places: Vec<&Place> =
+            regions.entities.iter().flat_map(|region| &region.place).collect();
+        let (lines, lines_of) = lines::of_regions(&places);
+        let lines = lines.into_iter().map(|line| Entity::new(line, "")).collect();
+        let entities = vec![Vec::new(), lines, regions.entities];
+        let mut catalog = Self {
+            entities,
+            functions: FxHashMap::default(),
+            names: FxHashMap::default(),
+            lines_of,
+        };
+        let mut tally = catalog.tally();
+        let spectra = regions.spectra.iter().map(|spectrum| {
+            tally.add_known(EntityKind::Region, spectrum.as_ref()?);
+            Some(tally.take().swap_remove(LINES))
+        });
+        let spectra = spectra.collect();
+        Coverage { kind: EntityKind::Line, entities: catalog.entities.swap_remove(LINES), spectra }
+    }
+
     pub fn tally(&self) -> Tally<'_> {
         Tally::new(self)
     }

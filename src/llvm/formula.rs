@@ -24,7 +24,7 @@ impl Term {
 }
 
 /// A function's expressions, each after those that it refers to.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Formulas {
     steps: Vec<(usize, [Term; 2])>,
     is_hidden: bool,

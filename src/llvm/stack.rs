@@ -56,21 +56,8 @@ pub struct Frame {
     pub name_hash: u64,
     /// As [`symbol::path`] gives it.
     pub path: String,
-    pub location: Option<Location>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Location {
-    /// Without its directory, which can be remapped.
-    file_name: String,
-    pub position: Position,
-}
-
-impl Location {
-    /// Files in other directories can have the same name.
-    pub fn is_in(&self, path: &str) -> bool {
-        Utf8Path::new(path).file_name() == Some(&self.file_name)
-    }
+    /// The file's name without its directory, which can be remapped, and the place in it.
+    pub location: Option<(String, Position)>,
 }
 
 /// What a program says of its own addresses.
@@ -136,9 +123,9 @@ impl DebugInfo {
         while let Some(addr2line::Frame { function, location, .. }) = found.next()? {
             let Some(function) = function else { continue };
             let location = location.and_then(|location| {
-                let file_name = Utf8Path::new(location.file?).file_name()?.to_owned();
+                let file = Utf8Path::new(location.file?).file_name()?.to_owned();
                 let column = location.column.filter(|&column| column > 0)?;
-                Some(Location { file_name, position: Position { line: location.line?, column } })
+                Some((file, Position { line: location.line?, column }))
             });
             frames.push(Frame::new(&function.raw_name()?, location));
         }
@@ -147,7 +134,7 @@ impl DebugInfo {
 }
 
 impl Frame {
-    fn new(symbol: &str, location: Option<Location>) -> Self {
+    fn new(symbol: &str, location: Option<(String, Position)>) -> Self {
         // ThinLTO adds a suffix to the symbols that it exports.
         let symbol = symbol.split_once(".llvm.").map_or(symbol, |(plain, _)| plain);
         Self { name_hash: hash(symbol.as_bytes()), path: symbol::path(symbol), location }

@@ -120,8 +120,6 @@ struct Reading<'a> {
 struct Round {
     /// The counters that tell how often the loop was entered.
     outer: BTreeSet<u32>,
-    /// Those that may tell so too, as the head of an earlier `for` does, which has no region.
-    unplaced: BTreeSet<u32>,
     /// Whether the site is known to lead on to another round, rather than out of the loop.
     would_repeat: bool,
 }
@@ -150,7 +148,7 @@ impl<'a> Reading<'a> {
         reading.on_the_way = reading.find_way();
         let homes = function.homes();
         if site.loops.iter().all(|around| function.shows_entries(around, &homes)) {
-            reading.round = reading.find_round(&homes);
+            reading.round = reading.find_round();
             reading.homes = reading.without_false_homes(homes);
         }
         for index in reading.on_the_way.clone() {
@@ -209,7 +207,7 @@ impl<'a> Reading<'a> {
     /// A loop's body is derived as the visits to its head less its entries, which leaves out the
     /// unfinished round. A way out is derived from the entries, as if that round had taken it.
     fn of_earlier_in_round(&self, round: &Round, form: &Form) -> Correction {
-        match self.side(round, form) {
+        match self.side(&round.outer, form) {
             Some(Ordering::Less) => [round.would_repeat.into(), 1],
             Some(Ordering::Equal) => EXACT,
             Some(Ordering::Greater) => [-1, -i64::from(round.would_repeat)],
@@ -251,15 +249,11 @@ impl<'a> Reading<'a> {
     }
 
     /// Whether a formula subtracts a loop's entries, ignores them, or adds them.
-    fn side(&self, round: &Round, form: &Form) -> Option<Ordering> {
-        let entries = form.only(|counter| round.outer.contains(&counter));
-        if entries.terms().next().is_none() {
-            return Some(Ordering::Equal);
-        }
+    fn side(&self, outer: &BTreeSet<u32>, form: &Form) -> Option<Ordering> {
+        let entries = form.only(|counter| outer.contains(&counter));
         let value = |(counter, factor)| self.function.count(counter).saturating_mul(factor);
         let side = entries.terms().map(value).fold(0, i64::saturating_add).cmp(&0);
-        let is_whole = !form.terms().any(|(counter, _)| round.unplaced.contains(&counter));
-        (side.is_ne() && is_whole).then_some(side)
+        (side.is_ne() || entries.terms().next().is_none()).then_some(side)
     }
 
     /// The test of a pattern can have a counter and no region. The code after the `match` would pass
@@ -280,25 +274,19 @@ impl<'a> Reading<'a> {
 
     /// Whether a formula is derived from the visits to the loop's head less its entries.
     fn is_body(&self, form: &Form) -> bool {
-        self.round.as_ref().is_some_and(|round| self.side(round, form) == Some(Ordering::Less))
+        self.round
+            .as_ref()
+            .is_some_and(|round| self.side(&round.outer, form) == Some(Ordering::Less))
     }
 
-    fn find_round(&self, homes: &BTreeMap<u32, usize>) -> Option<Round> {
+    fn find_round(&self) -> Option<Round> {
         let [around] = self.site.loops[..] else { return None };
         if !around.repeats(self.site.start) || self.site.kind == CallKind::Unknown {
             return None;
         }
         let earlier = self.function.forms(|at| at < self.site.start && !around.repeats(at));
-        let outer: BTreeSet<u32> =
-            earlier.flat_map(Form::terms).map(|(counter, _)| counter).collect();
-        // What a `for` iterates over has the whole formula of its entries.
-        let unplaced = (0..self.function.counters.len() as u32).filter(|counter| {
-            around.iterated.is_none()
-                && self.function.count(*counter) > 0
-                && !(outer.contains(counter) || homes.contains_key(counter))
-        });
-        let round = Round { unplaced: unplaced.collect(), outer, would_repeat: false };
-        let side = |form: &Form| self.side(&round, form);
+        let outer = earlier.flat_map(Form::terms).map(|(counter, _)| counter).collect();
+        let side = |form: &Form| self.side(&outer, form);
 
         // The body's formula adds the counters of the ways out that follow it.
         let passed = self.on_the_way.iter().map(|&index| &self.function.points[index]);
@@ -313,7 +301,7 @@ impl<'a> Reading<'a> {
             Some(Ordering::Equal) => !body.is_empty() && !form.terms().any(is_way_out),
             Some(Ordering::Greater) | None => false,
         });
-        Some(Round { would_repeat, ..round })
+        Some(Round { outer, would_repeat })
     }
 
     /// An earlier region is on the way if its formula is at least that of a later one on the way,
@@ -333,7 +321,7 @@ impl<'a> Reading<'a> {
             let Some(form) = &point.form else { continue };
             let rest = form.plus(later, -1);
             let is_rest = |arm: &&Form| rest.plus(arm, -1).is_never_negative();
-            if self.starts_iterated(index) || rest.is_never_negative() || arms.iter().any(is_rest) {
+            if rest.is_never_negative() || arms.iter().any(is_rest) {
                 way.insert(index);
                 later = form;
             }
@@ -341,59 +329,9 @@ impl<'a> Reading<'a> {
         way
     }
 
-    /// Whether this is the first region after the `in` of a `for` around the site.
-    fn starts_iterated(&self, index: usize) -> bool {
-        let points = self.function.points;
-        let mut iterated = self.site.loops.iter().filter_map(|around| around.iterated);
-        iterated.any(|span| {
-            span.contains(points[index].at) && index > 0 && !span.contains(points[index - 1].at)
-        })
-    }
-
     fn is_like_holder(&self, index: usize) -> bool {
         let points = self.function.points;
         let form = points[index].form.as_ref();
         form.is_some() && self.holder.is_some_and(|holder| points[holder].form.as_ref() == form)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::llvm::Formulas;
-    use crate::llvm::Term::{self, Counter, Difference};
-
-    /// Each line is one region, and `Difference(0)` is the second counter less the first.
-    fn bounds(lines: &[Term], counters: &[u64], site: &CallSite) -> Vec<[u64; 2]> {
-        let formulas = Formulas::new(&[[Counter(1), Counter(0)]]).unwrap();
-        let mut scratch = Vec::new();
-        let count = formulas.evaluate_signed(counters, &mut scratch);
-        let form = formulas.forms().unwrap();
-        let point = |(&term, line)| {
-            let region = Span::new([line, 1, line, 9]);
-            Point {
-                at: region.start,
-                region: Some(region),
-                count: count(term),
-                form: Some(form(term)),
-            }
-        };
-        let points: Vec<_> = lines.iter().zip(1..).map(point).collect();
-        let bounds = Counted { points: &points, counters }.bounds(&[(site, 1)]);
-        bounds.iter().map(|bounds| [bounds.least, bounds.most]).collect()
-    }
-
-    #[test]
-    fn a_round_that_panics_counts_up_to_its_call_unless_the_place_is_unknown() {
-        // The head of a `for`, three lines in it, and one after it. The third round panics.
-        let lines = [Counter(0), Difference(0), Difference(0), Difference(0), Counter(0)];
-        let Span { start, end } = Span::new([3, 1, 3, 9]);
-        let iterated = Some(Span::new([1, 1, 1, 9]));
-        let loops = vec![Loop { span: Span::new([1, 1, 4, 9]), iterated }];
-        let site = CallSite { kind: CallKind::Written, start, end, loops, unordered: Vec::new() };
-        assert_eq!(bounds(&lines, &[1, 3], &site), [[1, 1], [3, 3], [3, 3], [2, 2], [0, 0]]);
-
-        let anywhere = CallSite::unknown(Span::new([1, 1, 5, 9]), true);
-        assert_eq!(bounds(&lines, &[1, 3], &anywhere), [[1, 1], [1, 3], [1, 3], [1, 3], [0, 2]]);
     }
 }

@@ -10,9 +10,10 @@ use serde::Serialize;
 use crate::error::{Error, Result};
 use crate::llvm::symbol;
 use crate::model::{
-    Coverage, Entity, EntityId, EntityKind, Evidence, Place, Spectrum, Subject, Suite, Test,
-    TestName,
+    Coverage, Entity, EntityId, EntityKind, Place, Spectrum, Suite, Test, TestName,
 };
+use crate::passes::fact::Subject;
+use crate::passes::log::{self, Logs};
 use crate::text;
 use crate::text::table::Table;
 use crate::toolchain::paths;
@@ -60,28 +61,28 @@ impl<'a> Who<'a> {
     }
 
     /// For a whole file or directory. A test's count is the sum over the entities in it.
-    pub fn of_file(suite: &'a Suite, coverage: &Coverage, evidence: &Evidence, path: &str) -> Self {
-        let is_within = |own: &str| Utf8Path::new(own).starts_with(path);
+    pub fn of_file(suite: &'a Suite, coverage: &Coverage, logs: &Logs, path: &str) -> Self {
+        let is_within = |other: &str| Utf8Path::new(other).starts_with(path);
         let places = coverage.entities.iter().map(|entity| entity.place.as_ref());
-        let is_in_file =
-            Vec::from_iter(places.map(|place| place.is_some_and(|own| is_within(&own.path))));
-        let subjects = || evidence.ground.facts.iter().map(|fact| &fact.subject);
-        let is_read =
-            subjects().map(|own| matches!(own, Subject::File { path, .. } if is_within(path)));
-        let is_read = Vec::from_iter(is_read);
-        let is_blind = Vec::from_iter(subjects().map(|own| matches!(own, Subject::Source(_))));
-        let (mut tests, mut unknown) = (Vec::new(), Vec::new());
-        for (at, (Test { name, .. }, spectrum)) in
-            suite.tests.iter().zip(&coverage.spectra).enumerate()
+        let is_in_file: Vec<bool> =
+            places.map(|place| place.is_some_and(|place| is_within(&place.path))).collect();
+        let mut tests = Vec::new();
+        let mut unknown = Vec::new();
+        let records = log::measured_records(logs, &suite.tests);
+        for ((Test { name, .. }, spectrum), record) in
+            suite.tests.iter().zip(&coverage.spectra).zip(records)
         {
+            let subjects = || record.iter().flat_map(|(log, record)| log.facts_of(record));
             let counts = spectrum
                 .iter()
                 .flat_map(Spectrum::counts)
                 .filter(|(own, _)| is_in_file[own.index()]);
             let count = counts.map(|(_, count)| count).fold(0, u64::saturating_add);
-            let reads = evidence.facts_of(at).any(|fact| is_read[fact]);
-            let is_unwatched =
-                !evidence.has_passed(at) || evidence.facts_of(at).any(|fact| is_blind[fact]);
+            let reads = subjects().any(
+                |(subject, _)| matches!(subject, Subject::File { path, .. } if is_within(path)),
+            );
+            let is_unwatched = !record.is_some_and(|(_, record)| record.is_pass())
+                || subjects().any(|(subject, _)| subject.is_catch_all());
             if count > 0 || reads {
                 tests.push(Execution { name, count, reads });
             } else if spectrum.is_none() || is_unwatched && !is_in_file.contains(&true) {

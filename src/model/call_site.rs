@@ -24,7 +24,7 @@ pub enum CallKind {
     Implied,
     /// At a closing bracket, to which `return`, `break` and `?` jump.
     Drop,
-    /// It may be anywhere in the unordered code.
+    /// It may be anywhere in the function.
     Unknown,
 }
 
@@ -39,9 +39,6 @@ pub struct Loop {
 impl CallSite {
     /// Any place in `function`. `may_loop` can be false if it has no `loop` and no `while`.
     pub fn unknown(function: Span, may_loop: bool) -> Self {
-        // The last region of a function can be empty, and start at the function's end.
-        let end = Position { column: function.end.column + 1, ..function.end };
-        let function = Span { end, ..function };
         let whole = Loop { span: function, iterated: None };
         Self {
             kind: CallKind::Unknown,
@@ -52,17 +49,9 @@ impl CallSite {
         }
     }
 
-    /// One of these two, of which `later` is further down in the function.
-    pub fn or(mut self, later: Self) -> Self {
-        self.unordered.push(Span { start: self.start, end: later.end });
-        self.unordered.extend(later.unordered);
-        self.loops.retain(|around| !later.loops.contains(around));
-        self.loops.extend(later.loops);
-        Self { kind: CallKind::Unknown, end: self.start, ..self }
-    }
-
     pub fn is_unordered(&self, position: Position) -> bool {
-        self.unordered.iter().any(|span| span.contains(position))
+        // The last region of a function can be empty, and start at the function's end.
+        self.kind == CallKind::Unknown || self.unordered.iter().any(|span| span.contains(position))
     }
 }
 

@@ -1,10 +1,10 @@
 //! A collection: the spectra of one build's tests, and where they came from.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Coverage, EntityKind, Evidence, Moves, Request, Shards, SourceTree, Suite};
+use super::{Coverage, EntityKind, Request, Shards, SourceTree, Suite};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Collection {
@@ -14,7 +14,6 @@ pub struct Collection {
     pub coverage: Vec<Coverage>,
     /// Imported spectra have none.
     pub source: Option<SourceTree>,
-    pub evidence: Evidence,
 }
 
 /// How many of one kind of entity a suite executes.
@@ -22,30 +21,6 @@ pub struct Covered {
     pub kind: EntityKind,
     pub executed: usize,
     pub all: usize,
-}
-
-impl Collection {
-    pub fn covered(&self) -> Vec<Covered> {
-        let own = self.coverage.iter().filter(|coverage| coverage.kind != EntityKind::TestFunction);
-        let covered = own.map(|coverage| Covered {
-            kind: coverage.kind,
-            executed: coverage.count_covered(self.suite.ids()),
-            all: coverage.entities.len(),
-        });
-        covered.collect()
-    }
-
-    /// Puts the dependencies that it measures where another machine has them. `there` is as
-    /// [`Measures::reused`](super::Measures::reused).
-    pub fn move_dependencies(&mut self, there: &BTreeMap<String, String>) {
-        let Origin::Collected { request, .. } = &mut self.origin else { return };
-        let reused = &mut request.measures.reused;
-        let moves = Moves::of_packages(reused, there);
-        if !moves.changes_nothing() {
-            *reused = reused.iter().map(|(own, name)| (moves.apply(own), name.clone())).collect();
-            self.coverage.iter_mut().for_each(|coverage| coverage.move_files(&moves));
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,6 +46,14 @@ impl Origin {
 
     pub fn is_on_demand(&self) -> bool {
         matches!(self, Self::Collected { on_demand: true, .. })
+    }
+
+    /// Whether the workspace had tests that a collection of this `suite` left out.
+    pub fn is_partial(&self, suite: &Suite) -> bool {
+        let Self::Collected { request, shards, .. } = self else { return false };
+        !request.build.packages.iter().eq(suite.packages.keys())
+            || !request.is_whole()
+            || shards.is_some()
     }
 
     /// The shards that a collection still lacks.
@@ -118,4 +101,10 @@ impl Label {
         };
         older.is_foreign_to(&self.members) || new.build.compiles_as(&old.build) && is_covered()
     }
+}
+
+/// Whether a file's bytes are a store's, by the application id in SQLite's header.
+/// <https://www.sqlite.org/fileformat.html#application_id>
+pub fn is_store(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"SQLite format 3\0") && bytes.get(68..72) == Some(b"CVRL")
 }

@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
+use super::Key;
 use crate::error::{Error, Result};
 use crate::text;
 
@@ -38,6 +39,7 @@ enum Setting {
     /// It may hold a secret, so only the command that was given it has the value.
     Withheld {
         table: String,
+        /// It is sealed.
         digest: String,
         #[serde(skip)]
         value: Option<String>,
@@ -49,14 +51,14 @@ const OPEN_TABLES: [&str; 6] = ["build", "target", "host", "profile", "unstable"
 const ACCESS_TABLES: [&str; 5] = ["registry", "registries", "credential-alias", "http", "net"];
 
 impl Setting {
-    fn new(value: &str) -> Self {
-        match table_of(value) {
-            Some(table) if !OPEN_TABLES.contains(&table) => Self::Withheld {
+    fn new(value: &str, key: &Key) -> Self {
+        match secret_table(value) {
+            Some(table) => Self::Withheld {
                 table: table.to_owned(),
-                digest: text::digest(value),
+                digest: sealed(&text::digest(value), key),
                 value: Some(value.to_owned()),
             },
-            _ => Self::Open(value.to_owned()),
+            None => Self::Open(value.to_owned()),
         }
     }
 
@@ -86,9 +88,18 @@ fn table_of(setting: &str) -> Option<&str> {
     Some(key.split('.').next()?.trim_matches([' ', '"', '\'']))
 }
 
+/// The table that a setting is in, if that can hold a secret.
+fn secret_table(setting: &str) -> Option<&str> {
+    table_of(setting).filter(|table| !OPEN_TABLES.contains(table))
+}
+
+fn sealed(digest: &str, key: &Key) -> String {
+    format!("{:016x}", key.seal("a value of --config", super::digest(digest)))
+}
+
 /// A value of `--config` as it may be printed.
 pub fn without_secrets(setting: &str) -> String {
-    Setting::new(setting).to_string()
+    secret_table(setting).map_or_else(|| setting.to_owned(), |table| format!("{table}.<withheld>"))
 }
 
 impl Features {
@@ -116,10 +127,19 @@ impl Compilation {
     }
 
     /// Adds a value of `--config`.
-    pub fn configure(&mut self, setting: &str) {
+    pub fn configure(&mut self, setting: &str, key: &Key) {
         match table_of(setting) {
             Some(table) if ACCESS_TABLES.contains(&table) => self.access.push(setting.to_owned()),
-            _ => self.settings.push(Setting::new(setting)),
+            _ => self.settings.push(Setting::new(setting, key)),
+        }
+    }
+
+    /// For a build from a store of format 2, which had plain digests of the withheld values.
+    pub fn seal_withheld(&mut self, key: &Key) {
+        for setting in &mut self.settings {
+            if let Setting::Withheld { digest, .. } = setting {
+                *digest = sealed(digest, key);
+            }
         }
     }
 
@@ -131,6 +151,21 @@ impl Compilation {
         };
         let settings = other.settings.iter().map(known).collect();
         *self = Self { settings, access: std::mem::take(&mut self.access), ..other.clone() };
+    }
+
+    /// Takes from `usual` each group of flags of which it has none. `names_features` is true if it has
+    /// none of those by choice.
+    pub fn fill_from(&mut self, usual: &Self, names_features: bool) {
+        if !names_features && self.features.flags().next().is_none() {
+            self.features = usual.features.clone();
+        }
+        self.profile = self.profile.take().or(usual.profile.clone());
+        self.target = self.target.take().or(usual.target.clone());
+        self.cfg_coverage |= usual.cfg_coverage;
+        if self.settings.is_empty() {
+            self.settings.clone_from(&usual.settings);
+        }
+        self.access.extend_from_slice(&usual.access);
     }
 
     pub fn is_default(&self) -> bool {
@@ -185,7 +220,8 @@ mod tests {
 
     fn configured(settings: &[&str]) -> Compilation {
         let mut compilation = Compilation::default();
-        settings.iter().for_each(|setting| compilation.configure(setting));
+        let key = Key::from_secret(b"a key");
+        settings.iter().for_each(|setting| compilation.configure(setting, &key));
         compilation
     }
 

@@ -1,6 +1,6 @@
 //! Which entities each test of a suite executes.
 
-use super::{Entity, EntityId, EntityKind, Moves, Spectrum, TestId};
+use super::{Entity, EntityKind, Spectrum, TestId};
 
 /// The spectra of a suite over one kind of entity.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,40 +43,5 @@ impl Coverage {
     /// How many entities `tests` execute between them.
     pub fn count_covered(&self, tests: impl IntoIterator<Item = TestId>) -> usize {
         self.covered_by(tests).into_iter().filter(|&covered| covered).count()
-    }
-
-    /// Keeps the entities in the order of their places.
-    pub fn move_files(&mut self, moves: &Moves) {
-        for place in self.entities.iter_mut().flat_map(|entity| &mut entity.place) {
-            place.path = moves.apply(&place.path).into();
-        }
-        let mut sorted = Vec::from_iter(std::mem::take(&mut self.entities).into_iter().zip(0..));
-        sorted.sort();
-        let mut new_ids = vec![EntityId::new(0); sorted.len()];
-        for (new, (entity, old)) in sorted.into_iter().enumerate() {
-            new_ids[old] = EntityId::new(new);
-            self.entities.push(entity);
-        }
-        for spectrum in self.spectra.iter_mut().flatten() {
-            *spectrum = spectrum.renumbered(|old| Some(new_ids[old.index()]));
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn counts_follow_a_file_that_moves_past_another() {
-        let coverage = |names: [&str; 2], counts: [u64; 2]| Coverage {
-            kind: EntityKind::Line,
-            entities: names.map(Entity::from_name).into(),
-            spectra: vec![None, Some(Spectrum::new((0..).map(EntityId::new).zip(counts)))],
-        };
-        let (mut moved, mut moves) = (coverage(["a/x.rs:1", "b/x.rs:2"], [3, 4]), Moves::default());
-        moves.add("a".into(), "c".into());
-        moved.move_files(&moves);
-        assert_eq!(moved, coverage(["b/x.rs:2", "c/x.rs:1"], [4, 3]));
     }
 }

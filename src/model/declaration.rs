@@ -1,9 +1,10 @@
 //! Where the compiler looks for the file of a module.
 
 use camino::{Utf8Path, Utf8PathBuf};
+use serde::{Deserialize, Serialize};
 
 /// A `mod name;` declaration.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Declaration {
     /// The inline modules around the declaration, as directories.
     pub within: Utf8PathBuf,

@@ -1,5 +1,6 @@
 //! Plain data: tests, entities, spectra, partitions and budgets. Nothing here does I/O.
 
+mod access;
 mod budget;
 mod call_site;
 mod caveat;
@@ -8,8 +9,8 @@ mod compilation;
 mod coverage;
 mod declaration;
 mod entity;
-mod evidence;
 mod history;
+mod key;
 pub mod leb128;
 pub mod lines;
 mod moves;
@@ -25,24 +26,27 @@ mod spectrum;
 mod suite;
 mod summary;
 
+pub use access::Access;
 pub use budget::Budget;
 pub use call_site::{CallKind, CallSite, Loop};
 pub use caveat::{Caveat, Stop};
-pub use collection::{Collection, Covered, Label, Origin};
+pub use collection::{Collection, Covered, Label, Origin, is_store};
 pub use compilation::{Compilation, Features, without_secrets};
 pub use coverage::Coverage;
 pub use declaration::Declaration;
 pub use entity::{Entity, EntityId, EntityKind, Place, Position, Span};
-pub use evidence::{Access, BuildStamp, Evidence, Fact, Ground, Ledger, Part, Subject};
 pub use history::{Continuity, History, PastRun, TestResult};
+pub use key::Key;
 pub use moves::Moves;
 pub use partition::{Partition, PartitionId, Profile};
-pub use prints::{Print, Prints, digest};
+pub use prints::{Part, Print, Prints, digest};
 pub use request::{BuildSpec, Measures, Request, Target, TestFilter};
 pub use shard::{Shard, Shards};
 pub use source::{SourceTree, Urgency};
 pub use spectrum::Spectrum;
-pub use suite::{Binary, Measured, Occasion, Outcome, Suite, Test, TestId, TestKind, TestName};
+pub use suite::{
+    Binary, Measured, Occasion, Outcome, RunId, Suite, Test, TestId, TestKind, TestName,
+};
 pub use summary::{PartitionShare, Summary};
 
 /// Declares a position in one of the model's lists.
@@ -63,4 +67,4 @@ macro_rules! index_type {
         }
     };
 }
-use index_type;
+pub(crate) use index_type;

@@ -35,3 +35,17 @@ pub struct Prints {
     /// Whether the program tells which variables it asks for.
     pub has_probe: bool,
 }
+
+/// What a test can depend on in a program.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Part {
+    /// These three are as in [`Prints`].
+    Function(u64),
+    Test(u64),
+    Startup,
+    /// For a program that ran without leaving counts, or was read as a file.
+    Whole,
+    /// The value that cargo gives a variable for this program's tests, in the place of the user's.
+    /// Without a name, all such values.
+    Variable(Option<String>),
+}

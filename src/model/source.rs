@@ -1,12 +1,14 @@
 //! The source that spectra describe, by content, and what its having changed means for a test.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::text;
+use super::Key;
+use crate::text::{self, PathSet};
 
 /// Keys of a manifest, or of its `package` or `workspace` table, that change no compiled code.
 const INERT_KEYS: [&str; 9] = [
@@ -39,20 +41,105 @@ pub struct SourceTree {
     /// The text of the Rust and TOML files, as they are read.
     #[serde(skip)]
     pub texts: BTreeMap<String, String>,
+    /// The files that git tracks, for a tree that this command has read.
+    #[serde(skip)]
+    pub tracked: Arc<BTreeSet<String>>,
+    /// Whether the compiler's flags come from a variable or an untracked file, for such a tree.
+    #[serde(skip)]
+    pub has_private_flags: bool,
 }
 
 impl SourceTree {
-    /// Equal for two trees if their files and compilers are.
-    pub fn version(&self) -> String {
+    /// Equal for two trees if their files and compilers are. It can confirm a guess at a private file.
+    pub fn digest(&self) -> String {
         let mut digest =
             text::digest(serde_json::json!((&self.toolchain, &self.hashes)).to_string());
         digest.truncate(16);
         digest
     }
 
-    /// The same, as a fact has it.
-    pub fn state(&self) -> u64 {
-        super::digest(self.version())
+    /// The [`Self::digest`] in a form that may be stored and shown.
+    pub fn version(&self, key: &Key) -> String {
+        if self.has_private_part() {
+            Self::sealed_version(&self.digest(), key)
+        } else {
+            self.digest()
+        }
+    }
+
+    pub fn sealed_version(digest: &str, key: &Key) -> String {
+        format!("{:016x}", key.seal("a version of the source", super::digest(digest)))
+    }
+
+    /// Whether a file or a folder may hold a secret: git tracks nothing at that path. Cargo's own
+    /// files do not count, as libraries often keep the lock file out of git.
+    pub fn is_private(&self, path: &str) -> bool {
+        let folder = if path.is_empty() { String::new() } else { format!("{path}/") };
+        let next_tracked = self.tracked.range(folder.clone()..).next();
+        !(self.tracked.contains(path)
+            || next_tracked.is_some_and(|file| file.starts_with(&folder))
+            || matches!(path.rsplit('/').next(), Some("Cargo.toml" | "Cargo.lock")))
+    }
+
+    pub fn has_private_part(&self) -> bool {
+        self.has_private_flags || self.hashes.keys().any(|path| self.is_private(path))
+    }
+
+    /// The files that these paths or globs name.
+    pub fn named_by(&self, patterns: &[String]) -> impl Iterator<Item = &String> {
+        let sets: Vec<PathSet> = patterns.iter().map(|pattern| PathSet::of(pattern)).collect();
+        self.hashes.keys().filter(move |path| sets.iter().any(|set| set.is_match(path)))
+    }
+
+    /// Of the names and contents of the files that these paths or globs name.
+    pub fn digest_of(&self, patterns: &[String]) -> u64 {
+        let files = self.named_by(patterns).map(|path| format!("{path} {}\n", self.hashes[path]));
+        super::digest(files.collect::<String>())
+    }
+
+    /// Makes the tree fit to be stored or sent. Only the files that are `kept` keep their text, as any
+    /// other can hold a secret. The digests of the private ones among those others are sealed.
+    pub fn seal(&mut self, kept: impl Fn(&str) -> bool, key: &Key) {
+        let others: Vec<String> = self.hashes.keys().filter(|path| !kept(path)).cloned().collect();
+        for path in others {
+            self.meanings.extend(self.meaning(&path).map(|meaning| (path.clone(), meaning)));
+            if self.is_private(&path) {
+                let digests = [self.hashes.get_mut(&path), self.meanings.get_mut(&path)];
+                for digest in digests.into_iter().flatten().filter(|one| !Key::is_sealed(one)) {
+                    *digest = key.seal_text(&path, digest);
+                }
+            }
+        }
+        self.texts.retain(|path, _| kept(path));
+        if self.has_private_flags && !Key::is_sealed(&self.toolchain) {
+            self.toolchain = key.seal_text("", &self.toolchain);
+        }
+    }
+
+    /// Leaves only digests of the texts.
+    pub fn withhold_texts(&mut self) {
+        let meanings =
+            self.texts.keys().filter_map(|path| Some((path.clone(), self.meaning(path)?)));
+        self.meanings.extend(meanings.collect::<Vec<_>>());
+        self.texts.clear();
+    }
+
+    /// Undoes the sealing of each digest that is that of the same thing in the `present` tree.
+    pub fn unseal(&mut self, present: &Self, key: &Key) {
+        let unseal = |name: &str, digest: &mut String, plain: &dyn Fn() -> Option<String>| {
+            if Key::is_sealed(digest)
+                && let Some(plain) = plain().filter(|plain| key.seal_text(name, plain) == *digest)
+            {
+                *digest = plain;
+            }
+        };
+        for (path, digest) in &mut self.hashes {
+            unseal(path, digest, &|| present.hashes.get(path).cloned());
+        }
+        for (path, digest) in &mut self.meanings {
+            unseal(path, digest, &|| present.meaning(path));
+        }
+        unseal("", &mut self.toolchain, &|| Some(present.toolchain.clone()));
     }
 
     /// A digest of what a Rust or TOML file says to the build: free of line endings, and for TOML
@@ -61,15 +148,6 @@ impl SourceTree {
         let Some(text) = self.texts.get(path) else { return self.meanings.get(path).cloned() };
         let settings = (!path.ends_with(".rs")).then(|| settings(path, text)).flatten();
         Some(text::digest(settings.as_ref().unwrap_or(text)))
-    }
-
-    /// Leaves only digests of the files that are not `kept`, as any file can hold a secret.
-    pub fn withhold(&mut self, kept: impl Fn(&str) -> bool) {
-        let others = Vec::from_iter(self.texts.keys().filter(|path| !kept(path)).cloned());
-        for path in others {
-            self.meanings.extend(self.meaning(&path).map(|meaning| (path.clone(), meaning)));
-            self.texts.remove(&path);
-        }
     }
 
     /// Takes the withheld texts from `other`, where it has the same files.
@@ -96,17 +174,20 @@ impl SourceTree {
         paths
     }
 
-    /// Why a build of this source may not be a build of `other`, if it may not. Files that only one
-    /// has are taken for output, unless they are code.
+    /// Why a build of this source may not be a build of `other`, if it may not. Both are sealed. Files
+    /// that only one has are taken for output, unless they are code.
     pub fn mismatch(&self, other: &Self) -> Option<String> {
         let counts = |path: &&str| match (self.meaning(path), other.meaning(path)) {
-            (None, None) => self.hashes.contains_key(*path) && other.hashes.contains_key(*path),
-            (Some(a), Some(b)) => a != b,
+            (None, None) => {
+                let both = self.hashes.get(*path).zip(other.hashes.get(*path));
+                both.is_some_and(|(a, b)| Key::tells_apart(a, b))
+            }
+            (Some(a), Some(b)) => Key::tells_apart(&a, &b),
             _ => path.ends_with(".rs"),
         };
         let path = self.paths_that_differ(other).into_iter().find(counts);
         let compilers = || {
-            (self.toolchain != other.toolchain)
+            Key::tells_apart(&self.toolchain, &other.toolchain)
                 .then(|| "the compilers or their flags differ".to_owned())
         };
         path.map(|path| format!("`{path}` differs")).or_else(compilers)

@@ -80,10 +80,11 @@ impl Spectrum {
     }
 
     /// Under other numbers. An entity that has none is left out.
-    pub fn renumbered(&self, new_id: impl Fn(EntityId) -> Option<EntityId>) -> Self {
-        let counts = self.counts().filter_map(|(old, count)| Some((new_id(old)?, count)));
+    pub fn renumbered(&self, mut new_id: impl FnMut(EntityId) -> Option<EntityId>) -> Self {
+        let mut counts = Vec::with_capacity(self.len);
+        counts.extend(self.counts().filter_map(|(old, count)| Some((new_id(old)?, count))));
         let caveats = self.caveats().filter_map(|(old, caveat)| Some((new_id(old)?, caveat)));
-        Self::with_caveats(summed(counts.collect()), caveats.collect())
+        Self::with_caveats(summed(counts), caveats.collect())
     }
 
     /// Of several runs of one test. What one of them proves is in no doubt.

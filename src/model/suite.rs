@@ -97,21 +97,27 @@ impl Occasion {
 }
 
 /// The run that a test's spectrum comes from, which need not be its last.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Measured {
+    pub run: RunId,
     pub occasion: Occasion,
-    /// False if it may execute more by now: it failed and stopped short, or its code has changed.
-    pub is_whole: bool,
+    /// Whether that run met the code and files of the collection. If not, the spectrum is only the
+    /// nearest that there is.
+    pub is_current: bool,
 }
+
+/// Tells one command's run of tests from every other, on any machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RunId(#[serde(with = "postcard::fixint::le")] pub u64);
 
 impl Test {
     pub fn new(name: TestName) -> Self {
         Self { name, seconds: None, outcome: None, measured: None }
     }
 
-    /// Whether it may execute more than its spectrum says.
-    pub fn is_cut_short(&self) -> bool {
-        self.measured.as_ref().is_some_and(|measured| !measured.is_whole)
+    /// Whether its spectrum is of other code or files than the collection's.
+    pub fn is_outdated(&self) -> bool {
+        self.measured.as_ref().is_some_and(|measured| !measured.is_current)
     }
 
     pub fn failed(&self) -> bool {

@@ -3,18 +3,20 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use camino::Utf8Path;
 use serde::Serialize;
 
+use super::compare;
 use super::load::Asked;
 use super::project::Project;
 use crate::error::Result;
 use crate::events::{self, Event, Stage};
-use crate::measuring::collect::{self, CollectOptions, Collected, Recording, Session};
-use crate::model::{Budget, Request, Test, TestName, TestResult, Urgency};
+use crate::measuring::collect::{CollectOptions, Collected, Due, Recording, Session};
+use crate::model::{Budget, Test, TestName, TestResult, Urgency};
+use crate::passes::judgement::Judgement;
 use crate::selecting::budget::{Plan, Selector};
 use crate::selecting::strategy::Pick;
 use crate::selecting::suspects::Suspect;
+use crate::store::Stored;
 use crate::text;
 use crate::toolchain::nextest::{self, Build, NextestOptions, Showing};
 
@@ -47,7 +49,7 @@ impl RunSettings {
         for (urgency, &has_failed) in plan.urgency.iter_mut().zip(&failed) {
             if self.puts_failures_first {
                 let later = urgency.map(|own| own.max(Urgency::Edited));
-                *urgency = if has_failed { Some(Urgency::New) } else { later };
+                *urgency = if has_failed { later.and(Some(Urgency::New)) } else { later };
             }
         }
         match self.taking {
@@ -88,6 +90,10 @@ impl Ran {
         Self { passed: *passed, tests: results.clone(), written: written.clone(), ..Self::NOTHING }
     }
 
+    pub fn names(&self) -> BTreeSet<TestName> {
+        self.tests.iter().map(|test| test.name.clone()).collect()
+    }
+
     pub fn tell(&self) {
         self.suspects.iter().for_each(|suspect| events::conclude("Suspect", suspect));
     }
@@ -96,28 +102,42 @@ impl Ran {
 /// Runs these tests in their order, with these flags for nextest.
 type Runner<'a> = &'a mut dyn FnMut(&[&TestName], &[String]) -> Result<nextest::Run>;
 
-/// Builds with instrumentation, and runs each test that `options` do not spare.
-pub fn measured(
+/// The verdicts on a build that is about to be recorded. It may have only a part of the suite.
+pub fn judge(
     project: &Project,
-    request: &Request,
-    nextest: &NextestOptions,
-    options: CollectOptions<'_>,
-) -> Result<Collected> {
-    let _timer = Stage::Execute.start();
-    let source = project.scan(options.earlier.map(|earlier| &earlier.source))?;
-    collect::collect(project.workspace()?, request, nextest, source, options)
+    session: &mut Session,
+    stored: Option<&Stored>,
+) -> Result<Judgement> {
+    let rules = compare::input_rules(project, [&session.suite], true)?;
+    compare::judge(project, session, stored, &rules, None)
 }
 
-/// Like [`measured`], with the build that an archive holds.
-pub fn archived(
+/// Runs the tests of a build that are `due`. `earlier` is a collection of much the same build.
+pub fn collection<'a>(
+    project: &'a Project,
+    mut session: Session,
+    earlier: Option<&'a Stored>,
+    due: Due,
+    options: CollectOptions<'a>,
+) -> Result<Collected> {
+    let judgement = judge(project, &mut session, earlier)?;
+    let options = CollectOptions { known: earlier.map(|stored| &stored.suite), ..options };
+    judged_collection(project, session, judgement, due, options)
+}
+
+/// Like [`collection`], once there are verdicts on the build.
+pub fn judged_collection(
     project: &Project,
-    archive: &Utf8Path,
-    request: Request,
-    nextest: &NextestOptions,
+    session: Session,
+    judgement: Judgement,
+    due: Due,
     options: CollectOptions<'_>,
 ) -> Result<Collected> {
     let _timer = Stage::Execute.start();
-    collect::collect_from_archive(archive, project.workspace()?, request, nextest, options)
+    let expected =
+        judgement.cases().iter().filter(|case| due == Due::Everything || case.must_run());
+    let expected: Vec<TestName> = expected.map(|case| case.name.clone()).collect();
+    Recording::start(project.workspace()?, session, judgement, &expected, options)?.collect(due)
 }
 
 /// Runs a plan's selection on the ordinary build, best first.
@@ -143,11 +163,14 @@ pub fn recorded(
     project: &Project,
     plan: &Plan,
     session: Session,
+    judgement: Judgement,
     options: CollectOptions<'_>,
     max_fail: Option<usize>,
 ) -> Result<Collected> {
     let _timer = Stage::Execute.start();
-    let mut recording = Recording::start(project.workspace()?, session, options)?;
+    let expected = plan.eligible().map(|test| &plan.suite[test].name);
+    let mut recording =
+        Recording::start(project.workspace()?, session, judgement, expected, options)?;
     let run =
         run_plan(plan, &mut |tests, flags| recording.run(tests, Showing::All(flags)), max_fail)?;
     recording.finish(run.passed)

@@ -1,11 +1,13 @@
 //! Load: the stored collection that answers a command, or what is missing. Nothing is built here.
 
+use std::collections::BTreeSet;
+
 use super::choice::{self, Answer, Choice, Chooser, Preference};
 use super::project::Project;
 use super::wanted::{Surroundings, Wanted};
 use crate::error::{Error, Result};
 use crate::events::{self, Stage};
-use crate::model::{BuildSpec, Compilation, Label, Origin, Request};
+use crate::model::{BuildSpec, Compilation, Label, Origin, Request, TestName};
 use crate::store::{Snapshot, Stored};
 use crate::toolchain::features;
 use crate::toolchain::nextest::NextestOptions;
@@ -20,8 +22,8 @@ pub struct Asked {
 
 pub enum Held {
     Found(Stored),
-    /// This command has just collected it.
-    New(Stored),
+    /// This command has just collected it, and has run these tests for that.
+    New(Stored, BTreeSet<TestName>),
     /// The store has only other collections. See [`Answer::Missing`].
     Other {
         gap: String,
@@ -32,7 +34,8 @@ pub enum Held {
 
 pub fn load(project: &Project, wanted: &Wanted, preference: Preference) -> Result<(Asked, Held)> {
     let _timer = Stage::Load.start();
-    project.config()?;
+    let wanted = &wanted.with_cargo_args(project)?;
+    project.take_in_shared_passes()?;
     let nextest = wanted.nextest(project)?;
     let config = &nextest.config;
     let Some(snapshot) = project.store()?.open()? else {
@@ -78,6 +81,7 @@ pub fn load(project: &Project, wanted: &Wanted, preference: Preference) -> Resul
 /// For a command that takes nothing from the store.
 pub fn afresh(project: &Project, wanted: &Wanted) -> Result<Asked> {
     let _timer = Stage::Load.start();
+    let wanted = wanted.with_cargo_args(project)?;
     let nextest = wanted.nextest(project)?;
     let request = wanted.request(&Surroundings::of(project)?, &nextest.config)?;
     Ok(Asked { request, inherited: Vec::new(), nextest })
@@ -90,6 +94,7 @@ pub fn to_update(project: &Project, wanted: &Wanted) -> Result<(Asked, Option<St
         return Ok((afresh(project, wanted)?, None));
     };
     let _timer = Stage::Load.start();
+    let wanted = &wanted.with_cargo_args(project)?;
     let (labels, nextest) = (&snapshot.labels, wanted.nextest(project)?);
     refuse_foreign(project, labels)?;
     let (config, around) = (&nextest.config, Some(&Surroundings::of(project)?));
@@ -157,12 +162,21 @@ pub fn position(
     snapshot: &Snapshot,
     compilation: Option<&Compilation>,
 ) -> Result<usize> {
-    let fits = |&at: &usize| {
-        let own = snapshot.labels[at].origin.request().map(|own| &own.build.compilation);
-        own.zip(compilation).is_none_or(|(own, wanted)| own == wanted)
+    let find = |compilation: Option<&Compilation>| {
+        choice::in_order(&snapshot.labels, false).into_iter().find(|&at| {
+            let stored = snapshot.labels[at].origin.request().map(|one| &one.build.compilation);
+            stored.zip(compilation).is_none_or(|(stored, wanted)| stored == wanted)
+        })
     };
+    // A mistake in covrel.toml stops the commands that go by it, and these can do without.
+    let usual = (snapshot.labels.len() > 1).then(|| project.cargo_args().ok().flatten()).flatten();
+    let usual = usual.and_then(|args| {
+        let mut usual = compilation.cloned().unwrap_or_default();
+        usual.fill_from(&args.compilation, compilation.is_some_and(Compilation::is_default));
+        find(Some(&usual))
+    });
     let store = project.store()?;
-    choice::in_order(&snapshot.labels, false).into_iter().find(fits).ok_or_else(|| {
+    usual.or_else(|| find(compilation)).ok_or_else(|| {
         Error::usage(format!("the store `{}` has no build with these flags", store.path()))
             .hint("give them to `cargo covrel collect`; `cargo covrel status` lists the builds")
     })

@@ -3,30 +3,36 @@
 //! | stage | gives |
 //! |---|---|
 //! | [`load`] | the stored collection that answers the request, or what is missing |
-//! | [`refresh`] | spectra that are as fresh as the command needs, and what has changed since |
+//! | [`refresh`] | spectra that are as fresh as the command needs, and the verdict on each test |
 //! | [`plan`] | all that decides a selection |
 //! | [`execute`] | the results of running tests, with spectra if they are measured |
 //! | [`record`] | the store, with those results |
 //!
 //! [`tasks`] has one walk over them for each command. docs/architecture.md follows one.
 
+mod cargo_args;
 mod choice;
-mod edits;
+mod compare;
+mod estimate;
 mod execute;
 mod load;
+mod packages;
 mod plan;
 mod project;
 mod record;
 mod refresh;
 mod scope;
+mod since;
 mod suspects;
 pub mod tasks;
 mod usage;
 mod wanted;
 
-pub use edits::Changes;
+pub use cargo_args::CargoArgs;
+pub use compare::Changes;
 pub use execute::{RunSettings, Taking};
+pub use packages::PackageChoice;
 pub use plan::{Counting, Planned};
 pub use project::{Location, Project};
 pub use usage::UsageChoice;
-pub use wanted::{PackageChoice, RunnerChoice, Wanted};
+pub use wanted::{RunnerChoice, Wanted};

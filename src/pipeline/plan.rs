@@ -1,14 +1,13 @@
 //! Plan: from fresh spectra to all that decides a selection.
 
-use super::edits::Edits;
+use super::compare::Edits;
 use super::load::Asked;
 use super::project::Project;
-use super::refresh::Fresh;
+use super::refresh::{Fresh, Verdicts};
 use super::scope;
 use super::usage::{Learned, UsageChoice, UsageFile};
 use crate::error::{Error, Result};
 use crate::events::{self, Event, Stage};
-use crate::measuring::collect::Session;
 use crate::model::scope::Scope;
 use crate::model::{Budget, EntityKind, Origin, Urgency};
 use crate::selecting::budget::{self, Plan, Refreshed};
@@ -46,8 +45,7 @@ pub struct Planned {
     /// The usage that the plan goes by.
     pub learned: Option<Learned>,
     /// These are as in [`Fresh`].
-    pub session: Option<Session>,
-    pub version: Option<String>,
+    pub verdicts: Option<Verdicts>,
     pub caveats: Vec<String>,
 }
 
@@ -59,7 +57,7 @@ pub fn plan(
     ranking: &Ranking,
 ) -> Result<Planned> {
     let _timer = Stage::Plan.start();
-    let Fresh { stored, mut edits, listed, session, version, caveats } = fresh;
+    let Fresh { stored, mut edits, listed, verdicts, caveats } = fresh;
     let Ranking { ref counting, strategy, budget, narrows } = *ranking;
     let config = project.config()?;
     let (mut suite, mut coverage) =
@@ -71,7 +69,11 @@ pub fn plan(
         std::mem::take(&mut edits.impact.tests)
     });
     let impact = impact.unwrap_or_else(|| vec![None; suite.tests.len()]);
-    let refreshed = budget::refresh(&mut suite, &mut coverage, impact, listed);
+    let mut refreshed = budget::refresh(&mut suite, &mut coverage, impact, listed);
+    let allowed = verdicts.as_ref().filter(|_| narrows).map(|verdicts| verdicts.taken(&suite));
+    if let Some(allowed) = &allowed {
+        refreshed.keep_only(allowed);
+    }
     edits.iter().for_each(|edits| tell_of(edits, &refreshed, &stored, narrows));
     let Refreshed { urgency, is_gone, .. } = refreshed;
     let learned = usage.map(|file| Learned::new(project, &stored, file)).transpose()?;
@@ -126,8 +128,7 @@ pub fn plan(
         profile,
         in_use,
         candidates,
-        // A test that failed has not been mended by leaving the code alone.
-        allowed: narrows.then(|| urgency.iter().map(Option::is_some).collect()),
+        allowed,
         urgency,
         shard: None,
         seconds,
@@ -137,7 +138,7 @@ pub fn plan(
         seed: counting.seed,
         budget,
     };
-    Ok(Planned { plan, asked, stored, scope, learned, session, version, caveats })
+    Ok(Planned { plan, asked, stored, scope, learned, verdicts, caveats })
 }
 
 /// Says how stale the spectra are.

@@ -5,12 +5,15 @@ use std::cell::OnceCell;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
+use super::cargo_args::{CargoArgs, FlagParser};
 use crate::config::Config;
 use crate::error::{Error, Result};
+use crate::events::{self, Event};
 use crate::model::{Label, SourceTree};
-use crate::selecting::{changes, rules};
-use crate::store::{Snapshot, Store};
-use crate::text;
+use crate::passes::inputs;
+use crate::selecting::rules;
+use crate::store::{Sharing, Snapshot, Store};
+use crate::text::{self, PathSet};
 use crate::toolchain::driver::Confinement;
 use crate::toolchain::workspace::{CargoOptions, Workspace};
 
@@ -22,6 +25,8 @@ pub struct Location {
     pub cargo: CargoOptions,
     /// Whether calls on made-up inputs are kept to a scratch folder.
     pub confinement: Confinement,
+    /// For `cargo_args`.
+    pub parse_flags: FlagParser,
 }
 
 /// Asks cargo once, and reads covrel.toml once.
@@ -29,16 +34,25 @@ pub struct Project {
     location: Location,
     workspace: OnceCell<Option<Workspace>>,
     config: OnceCell<Config>,
+    sharing: OnceCell<Option<Sharing>>,
 }
 
 impl Project {
     pub fn new(location: Location) -> Self {
-        Self { location, workspace: OnceCell::new(), config: OnceCell::new() }
+        Self {
+            location,
+            workspace: OnceCell::new(),
+            config: OnceCell::new(),
+            sharing: OnceCell::new(),
+        }
     }
 
     pub fn find_workspace(&self) -> Result<Option<&Workspace>> {
         if self.workspace.get().is_none() {
             let found = Workspace::find(&self.location.cargo)?;
+            if let Some(workspace) = &found {
+                events::emit(Event::Located(&workspace.own_dir()));
+            }
             self.workspace.get_or_init(|| found);
         }
         Ok(self.workspace.get().and_then(Option::as_ref))
@@ -56,14 +70,22 @@ impl Project {
         Ok(self.find_workspace()?.map_or("".into(), Workspace::root))
     }
 
-    /// Every file that could bear on a test, as it is now. Those that `earlier` has are among them.
-    pub fn scan(&self, earlier: Option<&SourceTree>) -> Result<SourceTree> {
+    /// Every file that could bear on a test, as it is now. The known `inputs` of the build are among them.
+    pub fn scan<'a>(&self, inputs: impl IntoIterator<Item = &'a str>) -> Result<SourceTree> {
         let workspace = self.workspace()?;
-        // A mistake in covrel.toml stops the commands that go by it, and no others.
-        let rules = self.config().and_then(Config::input_paths).unwrap_or_default();
-        let mut source = changes::scan_again(workspace, earlier.unwrap_or(&SourceTree::default()))?;
-        changes::add_named(&mut source, workspace, &rules)?;
+        let mut source = inputs::scan(workspace, inputs)?;
+        inputs::add_named(&mut source, workspace, &self.rule_paths())?;
         Ok(source)
+    }
+
+    /// A mistake in covrel.toml stops the commands that go by it, and no others.
+    fn rule_paths(&self) -> Vec<PathSet> {
+        let paths = self.config().and_then(Config::input_paths);
+        events::survive("read the rules of covrel.toml", paths).unwrap_or_default()
+    }
+
+    pub fn cargo_args(&self) -> Result<Option<CargoArgs>> {
+        self.config()?.cargo_args(self.location.parse_flags)
     }
 
     pub fn confinement(&self) -> Confinement {
@@ -75,8 +97,34 @@ impl Project {
     }
 
     pub fn store(&self) -> Result<Store> {
+        let store = Store::new(self.store_path()?);
+        if store.needs_migration()
+            && let Ok(Some(workspace)) = self.find_workspace()
+        {
+            return Ok(store.of_workspace(workspace.root(), self.rule_paths()));
+        }
+        Ok(store)
+    }
+
+    /// `None` outside a repository, and for a store that `--store` names: that one stands alone.
+    pub fn sharing(&self) -> Result<Option<&Sharing>> {
+        if self.sharing.get().is_none() {
+            let workspace = if self.names_store() { None } else { self.find_workspace()? };
+            let store = self.store()?;
+            self.sharing.get_or_init(|| Sharing::find(workspace?.root(), store));
+        }
+        Ok(self.sharing.get().and_then(Option::as_ref))
+    }
+
+    /// Copies what other worktrees have learned into the store.
+    pub fn take_in_shared_passes(&self) -> Result<()> {
+        self.sharing()?.iter().for_each(|sharing| sharing.take_in());
+        Ok(())
+    }
+
+    fn store_path(&self) -> Result<Utf8PathBuf> {
         if let Some(path) = &self.location.store {
-            return Ok(Store::new(path.clone()));
+            return Ok(path.clone());
         }
         let given = self
             .location
@@ -86,9 +134,7 @@ impl Project {
             .or_else(|| std::env::var("CARGO_TARGET_DIR").ok().map(Into::into));
         let target_dir =
             self.find_workspace()?.map(|workspace| workspace.target_dir().to_owned()).or(given);
-        Ok(Store::new(
-            target_dir.unwrap_or_else(|| "target".into()).join("covrel").join("store.db"),
-        ))
+        Ok(target_dir.unwrap_or_else(|| "target".into()).join("covrel").join("store.db"))
     }
 
     /// Opens the store, unless it is that of another workspace which shares the target directory.

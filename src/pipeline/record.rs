@@ -3,68 +3,87 @@
 use super::project::Project;
 use crate::error::{Error, Result};
 use crate::events::{self, Event, Stage};
-use crate::measuring::collect::Collected;
-use crate::model::{BuildSpec, Collection, Covered, History, Occasion, Origin, Shard, TestResult};
-use crate::store::{Rank, Stored, merge};
+use crate::model::{BuildSpec, Collection, Origin, Shard, SourceTree, Test, TestResult};
+use crate::passes::inventory::Inventory;
+use crate::passes::judgement::Judgement;
+use crate::passes::log::Logs;
+use crate::store::{Rank, Stored, Update, merge};
 use crate::text;
 
-pub fn collection(project: &Project, collected: Collected, rank: Rank) -> Result<Stored> {
-    let stored = spectra(project, collected.collection, collected.runs, rank)?;
+/// For a command whose result is the collection.
+pub fn collection(project: &Project, update: &Update, rank: Rank) -> Result<Stored> {
+    let stored = run(project, update, rank)?;
+    tell_of(project, &stored)?;
     warn_of_failures(&stored);
     Ok(stored)
 }
 
-/// For spectra that come from elsewhere too.
-pub fn spectra(
-    project: &Project,
-    collection: Collection,
-    runs: History,
-    rank: Rank,
-) -> Result<Stored> {
+/// Adds the run's records to the log, and its build as a collection.
+pub fn run(project: &Project, update: &Update, rank: Rank) -> Result<Stored> {
     let _timer = Stage::Record.start();
-    let (store, covered) = (project.store()?, collection.covered());
-    let stored = store.pack(collection);
-    store.write(&stored, runs, rank)?;
-    tell_of(project, &stored, &covered)?;
+    let stored = project.store()?.write(update, rank)?;
+    share(project, &update.records)?;
     Ok(stored)
 }
 
-pub fn shard(project: &Project, collected: Collected, shard: &Shard) -> Result<()> {
+pub fn imported(project: &Project, collection: &Collection) -> Result<()> {
     let _timer = Stage::Record.start();
-    let Collected { collection, runs, .. } = collected;
-    let build = collection.origin.request().cloned().unwrap_or_default().build;
-    let mut covered = Vec::new();
-    let stored = project.store()?.update(&build, runs, |held| {
-        add_shard(held, collection, shard).inspect(|joined| covered = joined.covered())
+    tell_of(project, &project.store()?.import(collection)?)
+}
+
+pub fn shard(project: &Project, update: Update, shard: &Shard) -> Result<()> {
+    let _timer = Stage::Record.start();
+    let build = update.inventory.origin.request().cloned().unwrap_or_default().build;
+    let records = update.records.clone();
+    let stored = project.store()?.write_combined(&build, |held| {
+        Ok(Update { inventory: add_shard(held, update.inventory, shard)?, ..update })
     })?;
-    tell_of(project, &stored, &covered)?;
+    share(project, &records)?;
+    tell_of(project, &stored)?;
     warn_of_failures(&stored);
     Ok(())
 }
 
-/// The tests have run, so a store that cannot take their results is no reason to fail.
-pub fn results(project: &Project, build: &BuildSpec, results: &[TestResult], occasion: &Occasion) {
+/// For a run on the ordinary build. The tests have run, so a store that cannot take their results is no
+/// reason to fail.
+pub fn results(
+    project: &Project,
+    build: &BuildSpec,
+    results: &[TestResult],
+    judgement: &Judgement,
+    source: &SourceTree,
+) {
     let _timer = Stage::Record.start();
+    let (run, occasion) = judgement.new_run(source);
+    let failures = judgement.unwatched_failures(results, run, &occasion);
+    let write = || {
+        project.store()?.record(build, results, &occasion, &failures)?;
+        share(project, &failures)
+    };
     if !results.is_empty()
-        && let Err(error) = project.store().and_then(|store| store.record(build, results, occasion))
+        && let Err(error) = write()
     {
         events::warn(format!("outcomes and durations were not recorded: {error}"));
     }
 }
 
-/// Like [`results`], for a run that has measured.
-pub fn renewal(project: &Project, Collected { collection, runs, .. }: Collected, rank: Rank) {
-    let _timer = Stage::Record.start();
-    if let Err(error) =
-        project.store().and_then(|store| store.write(&store.pack(collection), runs, rank))
-    {
-        events::warn(format!("this run was not recorded, so its tests stay affected: {error}"));
+/// For a command that has built nothing, but has found that other records of the log hold by now.
+pub fn tests(project: &Project, stored: &Stored, tests: &[Test]) {
+    if tests != stored.suite.tests {
+        let written = project.store().and_then(|store| store.write_tests(stored, tests));
+        events::survive("point the collection to the passes that hold", written);
     }
 }
 
-fn tell_of(project: &Project, stored: &Stored, covered: &[Covered]) -> Result<()> {
-    let (tests, store) = (stored.suite.tests.len(), project.store()?);
-    events::emit(Event::Stored { tests, covered, store: store.path() });
+fn share(project: &Project, records: &Logs) -> Result<()> {
+    project.sharing()?.iter().for_each(|sharing| sharing.give_out(records));
+    Ok(())
+}
+
+fn tell_of(project: &Project, stored: &Stored) -> Result<()> {
+    let store = project.store()?;
+    let tests = stored.suite.tests.len();
+    events::emit(Event::Stored { tests, covered: &stored.covered()?, store: store.path() });
     let missing = text::some_of(stored.origin.missing_shards());
     if !missing.is_empty() {
         events::note(format!("the store does not have these shards yet:{missing}"));
@@ -74,7 +93,7 @@ fn tell_of(project: &Project, stored: &Stored, covered: &[Covered]) -> Result<()
 
 fn warn_of_failures(stored: &Stored) {
     let failed = stored.suite.tests.iter().filter(|test| test.failed());
-    let failed = Vec::from_iter(failed.map(|test| &test.name));
+    let failed: Vec<_> = failed.map(|test| &test.name).collect();
     if !failed.is_empty() {
         let count = text::count(failed.len(), "test");
         events::warn(format!("{count} failed:{}", text::some_of(failed)));
@@ -82,24 +101,23 @@ fn warn_of_failures(stored: &Stored) {
 }
 
 /// A shard joins the others of its build. It replaces anything but those of another build.
-fn add_shard(
-    held: Option<Collection>,
-    collection: Collection,
-    shard: &Shard,
-) -> Result<Collection> {
-    let Some(mut held) = held else { return Ok(collection) };
-    if let Some(request) = collection.origin.request() {
+fn add_shard(held: Option<Inventory>, new: Inventory, shard: &Shard) -> Result<Inventory> {
+    let Some(mut held) = held else { return Ok(new) };
+    if let Some(request) = new.origin.request() {
         held.move_dependencies(&request.measures.reused);
     }
-    let has_others = matches!(&held.origin, Origin::Collected { shards: Some(shards), .. } if shards.present != [shard.number].into());
-    match merge::mismatch(&held, &collection) {
-        None => Ok(merge::join(held, collection)),
+    let has_others = match &held.origin {
+        Origin::Collected { shards: Some(shards), .. } => shards.present != [shard.number].into(),
+        _ => false,
+    };
+    match merge::mismatch(&held, &new) {
+        None => Ok(merge::join(held, new)),
         Some(reason) if has_others => {
             Err(Error::unfinished(format!("the store holds shards of another build: {reason}"))
                 .hint(
                     "give `--store` another path, or drop those shards with `cargo covrel clean`",
                 ))
         }
-        Some(_) => Ok(collection),
+        Some(_) => Ok(new),
     }
 }

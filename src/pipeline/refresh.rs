@@ -1,14 +1,20 @@
 //! Refresh: collecting what is missing, and dealing with edits as the command needs.
 
-use super::edits::{BUILD_SETTINGS, Changes, Drift, Edits};
-use super::execute::Ran;
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::sync::Arc;
+
+use super::compare::{self, Changes, Comparison, Edits, SourceDiff};
+use super::estimate::estimate;
+use super::execute::{self, Ran};
 use super::load::{Asked, Held};
 use super::project::Project;
-use super::{execute, record};
+use super::record;
 use crate::error::{Error, Result};
 use crate::events::{self, Stage};
-use crate::measuring::collect::{CollectOptions, Earlier, Session};
-use crate::model::{Request, Suite, Urgency};
+use crate::measuring::collect::{CollectOptions, Due, Session};
+use crate::model::{SourceTree, Suite, TestName, Urgency};
+use crate::passes::judgement::{Case, Judgement};
 use crate::store::{Rank, Stored};
 use crate::text;
 use crate::toolchain::nextest;
@@ -20,8 +26,8 @@ pub enum Freshness<'a> {
     Allowing(&'a Changes),
     /// It describes the suite. What was collected on demand is renewed, and of the rest it warns.
     Describing,
-    /// It passes or fails, so it must not rest on stale spectra.
-    Gating,
+    /// It reports on the present source, so it runs the tests that have no spectrum of that.
+    Reporting,
 }
 
 pub struct Fresh {
@@ -30,12 +36,31 @@ pub struct Fresh {
     pub edits: Option<Edits>,
     /// The tests that exist now, if they may be others than the stored ones.
     pub listed: Option<Suite>,
-    /// The instrumented build, if it took one to find the edits.
-    pub session: Option<Session>,
-    /// Of the source as it is now, if that has been read.
-    pub version: Option<String>,
+    /// Only if the command allows for edits.
+    pub verdicts: Option<Verdicts>,
     /// Why the spectra may not be of the code that the user sees.
     pub caveats: Vec<String>,
+}
+
+/// What a command that may run tests has found out about them.
+pub struct Verdicts {
+    pub judgement: Judgement,
+    /// The instrumented build, if it took one.
+    pub session: Option<Session>,
+    pub source: Arc<SourceTree>,
+    /// The tests that had no pass until this command collected them. `--changed` takes those too.
+    pub just_collected: BTreeSet<TestName>,
+}
+
+impl Verdicts {
+    /// For each test of a suite, whether `--changed` takes it.
+    pub fn taken(&self, suite: &Suite) -> Vec<bool> {
+        let is_taken = |name| {
+            self.judgement.find(name).is_some_and(Case::must_run)
+                || self.just_collected.contains(name)
+        };
+        suite.tests.iter().map(|test| is_taken(&test.name)).collect()
+    }
 }
 
 pub fn refresh(
@@ -45,12 +70,20 @@ pub fn refresh(
     freshness: Freshness<'_>,
 ) -> Result<Fresh> {
     let _timer = Stage::Refresh.start();
-    let is_new = !matches!(held, Held::Found(_));
-    let (stored, _) = complete(project, asked, held)?;
+    let (stored, just_collected) = match held {
+        Held::Found(stored) => (stored, None),
+        Held::New(stored, tests) => (stored, Some(tests)),
+        missing => {
+            let (stored, ran) = complete(project, asked, missing, Due::WithoutPassOrSpectrum)?;
+            (stored, Some(ran.names()))
+        }
+    };
     let fresh = match freshness {
-        Freshness::Allowing(changes) => allow_for_edits(project, asked, stored, changes, is_new)?,
-        _ if is_new => Fresh::new(stored, &[]),
-        _ => renew(project, asked, stored, matches!(freshness, Freshness::Gating))?,
+        Freshness::Allowing(changes) => {
+            allow_for_edits(project, asked, stored, changes, just_collected)?
+        }
+        _ if just_collected.is_some() => Fresh::new(stored, &[]),
+        _ => renew(project, asked, stored, matches!(freshness, Freshness::Reporting))?,
     };
     fresh.caveats.iter().for_each(events::warn);
     Ok(fresh)
@@ -59,28 +92,28 @@ pub fn refresh(
 /// Warns a command that only reads of what [`Fresh::caveats`] would hold.
 pub fn warn_if_stale(project: &Project, stored: &Stored) -> Result<()> {
     let _timer = Stage::Refresh.start();
-    let edited =
-        Drift::find(project, stored, &Changes::default(), None)?.map(|mut drift| drift.code());
-    caveats(stored, &edited.unwrap_or_default()).iter().for_each(events::warn);
+    let diff = SourceDiff::find(project, stored, &Changes::default(), None)?;
+    let edited = diff.map(|diff| diff.changed_inputs).unwrap_or_default();
+    caveats(stored, &edited).iter().for_each(events::warn);
     Ok(())
 }
 
 pub fn caveats(stored: &Stored, edited: &[String]) -> Vec<String> {
-    let shards = text::some_of(stored.origin.missing_shards());
-    let caveats = [
-        ("the store lacks these shards; `cargo covrel merge` joins them", shards),
-        (
-            "lines and counts are those of the last collection; \
-             `cargo covrel collect --changed` takes in the edits to",
-            text::some_of(edited),
-        ),
-        (
-            "these tests have not run since edits that affect them; `cargo covrel collect --changed` runs them",
-            text::some_of(stored.outdated()),
-        ),
-    ];
-    let caveats = caveats.into_iter().filter(|(_, list)| !list.is_empty());
-    caveats.map(|(text, list)| format!("{text}:{list}")).collect()
+    let edits = "lines and counts are those of the last collection; \
+        `cargo covrel collect --changed` takes in the edits to";
+    let tests = "these tests have not run since edits that affect them; \
+        `cargo covrel collect --changed` runs them";
+    let caveats = [caveat(edits, edited), caveat(tests, &stored.outdated())];
+    shards_caveat(stored).into_iter().chain(caveats.into_iter().flatten()).collect()
+}
+
+fn shards_caveat(stored: &Stored) -> Option<String> {
+    let text = "the store lacks these shards; `cargo covrel merge` joins them";
+    caveat(text, &stored.origin.missing_shards())
+}
+
+fn caveat(text: &str, items: &[impl Display]) -> Option<String> {
+    (!items.is_empty()).then(|| format!("{text}:{}", text::some_of(items)))
 }
 
 impl Fresh {
@@ -90,19 +123,22 @@ impl Fresh {
             stored,
             edits: None,
             listed: None,
-            session: None,
-            version: None,
+            verdicts: None,
         }
     }
 }
 
-/// Collects what the store lacks, and keeps the rest. Also returns what has run for that.
-pub fn complete(project: &Project, asked: &Asked, held: Held) -> Result<(Stored, Ran)> {
+/// Makes the collection that the store lacks. Of its tests only those run that are `due`.
+pub fn complete(project: &Project, asked: &Asked, held: Held, due: Due) -> Result<(Stored, Ran)> {
     let store = project.store()?;
-    let earlier = match held {
-        Held::Found(stored) | Held::New(stored) => return Ok((stored, Ran::NOTHING)),
+    let seed = match held {
+        Held::Found(stored) | Held::New(stored, _) => return Ok((stored, Ran::NOTHING)),
         // A path that was typed and is not there is more likely a slip than a wish to collect.
         Held::Nothing if project.names_store() => return Err(store.missing()),
+        Held::Nothing if store.path().exists() => {
+            events::note("this worktree has no collection yet, so what has no pass runs once");
+            None
+        }
         Held::Nothing => {
             events::note("nothing is recorded yet, so the whole suite runs once");
             None
@@ -113,23 +149,16 @@ pub fn complete(project: &Project, asked: &Asked, held: Held) -> Result<(Stored,
         }
         Held::Other { gap, seed } => {
             events::note(format!("the store was collected {gap}, so what is missing runs once"));
-            seed.map(|seed| earlier(project, &seed, &asked.request)).transpose()?.flatten()
+            seed
         }
     };
-    let options =
-        CollectOptions { on_demand: true, earlier: earlier.as_ref(), ..Default::default() };
-    let collected = execute::measured(project, &asked.request, &asked.nextest, options)?;
+    let source = project.scan([])?;
+    let session =
+        Session::build(project.workspace()?, &asked.request, &asked.nextest, source, None)?;
+    let options = CollectOptions { on_demand: true, ..Default::default() };
+    let collected = execute::collection(project, session, seed.as_ref(), due, options)?;
     let ran = Ran::of(&collected);
-    Ok((record::collection(project, collected, Rank::Latest)?, ran))
-}
-
-/// What a collection for `request` can keep of `stored`.
-pub fn earlier<'a>(
-    project: &'a Project,
-    stored: &Stored,
-    request: &Request,
-) -> Result<Option<Earlier<'a>>> {
-    Ok(Earlier::new(stored.collection()?, project.config()?, request))
+    Ok((record::collection(project, &collected.update, Rank::Latest)?, ran))
 }
 
 fn allow_for_edits(
@@ -137,73 +166,92 @@ fn allow_for_edits(
     asked: &Asked,
     stored: Stored,
     changes: &Changes,
-    is_new: bool,
+    just_collected: Option<BTreeSet<TestName>>,
 ) -> Result<Fresh> {
-    let Some(drift) = Drift::find(project, &stored, changes, Some(&asked.nextest.config))? else {
+    let config = Some(&asked.nextest.config);
+    let Some(mut diff) = SourceDiff::find(project, &stored, changes, config)? else {
         return Ok(Fresh::new(stored, &[]));
     };
-    let version = Some(drift.now.version());
-    let (mut edits, session) = match changes.narrows() {
-        true => {
-            drift.compare(asked, changes.since.as_deref()).map(|own| (own.edits, own.session))?
-        }
+    let revision = diff.revision(changes)?;
+    let (mut edits, Comparison { judgement, session }) = if changes.narrows() {
+        let request = compare::to_build(&stored, asked);
+        let must_list = !stored.origin.missing_shards().is_empty();
+        let comparison = diff.compare(&request, &asked.nextest, revision.as_ref(), must_list)?;
+        (diff.edits(&comparison.judgement, revision.as_ref())?, comparison)
+    } else {
         // The ordinary build is the one that will run, and a ranking is not worth a second.
-        false => (drift.estimate(None)?, None),
+        let (edits, judgement) = estimate(&mut diff, None)?;
+        (edits, Comparison { judgement, session: None })
     };
-    if is_new && changes.changed && changes.since.is_none() {
-        events::note("there was no earlier run to count edits from, so every test is affected");
-        edits.impact.tests.fill(Some(Urgency::AFFECTED));
+    let source = diff.now;
+
+    let just_collected = just_collected.filter(|_| changes.changed && revision.is_none());
+    let just_collected = just_collected.unwrap_or_default();
+    if !just_collected.is_empty() {
+        events::note("the tests that have just been collected had no pass, so they are affected");
+        for test in just_collected.iter().filter_map(|name| stored.suite.find(name)) {
+            edits.impact.tests[test.index()] = Some(Urgency::AFFECTED);
+        }
     }
-    let list = || nextest::list(project.workspace()?, &asked.request, &asked.nextest);
-    let listed = edits.needs_build.then(list).transpose()?;
-    let listed = listed.or_else(|| session.as_ref().map(|session| session.suite.clone()));
-    let mut fresh =
-        Fresh { edits: Some(edits), listed, session, version, ..Fresh::new(stored, &[]) };
-    // Those that are behind are among the affected.
-    fresh.caveats.truncate(usize::from(!fresh.stored.origin.missing_shards().is_empty()));
-    Ok(fresh)
+    let listed = match &session {
+        Some(session) => Some(session.suite.clone()),
+        None if edits.needs_build => {
+            Some(nextest::list(project.workspace()?, &asked.request, &asked.nextest)?)
+        }
+        None => None,
+    };
+    // The tests whose spectra are out of date are among the affected, so they need no caveat.
+    let caveats = shards_caveat(&stored).into_iter().collect();
+    let verdicts = Some(Verdicts { judgement, session, source, just_collected });
+    Ok(Fresh { stored, edits: Some(edits), listed, verdicts, caveats })
 }
 
-fn renew(project: &Project, asked: &Asked, stored: Stored, is_gate: bool) -> Result<Fresh> {
-    let Some(mut drift) =
-        Drift::find(project, &stored, &Changes::default(), Some(&asked.nextest.config))?
-    else {
-        let is_unchecked = is_gate && stored.source.is_some();
+/// Gives each test its spectrum of the present source: from the log, or else by running it.
+fn renew(project: &Project, asked: &Asked, mut stored: Stored, is_report: bool) -> Result<Fresh> {
+    let config = Some(&asked.nextest.config);
+    let Some(mut diff) = SourceDiff::find(project, &stored, &Changes::default(), config)? else {
         let mut fresh = Fresh::new(stored, &[]);
-        fresh.caveats.extend(is_unchecked.then(|| {
-            "there is no workspace here, so the threshold holds for the source that was collected".into()
-        }));
+        if is_report && fresh.stored.source.is_some() {
+            let caveat =
+                "there is no workspace here, so the report is of the source that was collected";
+            fresh.caveats.push(caveat.to_owned());
+        }
         return Ok(fresh);
     };
-    let (on_demand, store) = (stored.origin.is_on_demand(), project.store()?);
-    let mut edited = drift.code();
-    // Where the store cannot be renewed, another machine's settings are no reason to fail.
-    let is_doubtful = is_gate && store.is_writable() && drift.builds_otherwise();
-    if is_gate && edited.is_empty() {
-        let causes = drift.estimate(None)?.impact.causes.into_iter();
-        let causes = causes.filter(|cause| cause.tests > 0 && cause.path != BUILD_SETTINGS);
-        edited.extend(causes.map(|cause| cause.path));
-    } else {
-        drop(drift);
-    }
-    let is_stale = is_doubtful || !edited.is_empty() || !stored.outdated().is_empty();
-    if !is_stale || !(is_gate || on_demand && store.is_writable()) {
+    let store = project.store()?;
+    let on_demand = stored.origin.is_on_demand();
+    if !(is_report || on_demand && store.is_writable()) {
+        let edited = diff.changed_inputs;
         return Ok(Fresh::new(stored, &edited));
     }
-    edited.extend(stored.outdated().into_iter().map(|test| format!("the code of {test}")));
+
+    let workspace = project.workspace()?;
+    let request = stored.label().request_among(&workspace.member_names());
+    let request = request.unwrap_or_else(|| asked.request.clone());
+    let Comparison { judgement, session } = diff.compare(&request, &asked.nextest, None, false)?;
+    let source = diff.now;
+    let options = CollectOptions { on_demand, known: Some(&stored.suite), ..Default::default() };
+    let due = Due::WithoutSpectrum;
+    let collected = match session {
+        Some(session) => execute::judged_collection(project, session, judgement, due, options)?,
+        None => {
+            let tests = judgement.tests(stored.layout()?, &stored.suite);
+            if !judgement.cases().iter().zip(&tests).any(|(case, test)| due.takes(case, test)) {
+                record::tests(project, &stored, &tests);
+                stored.suite.tests = tests;
+                return Ok(Fresh::new(stored, &[]));
+            }
+            let source = SourceTree::clone(&source);
+            let session = Session::build(workspace, &request, &asked.nextest, source, None)?;
+            execute::collection(project, session, Some(&stored), due, options)?
+        }
+    };
     if !store.is_writable() {
-        return Err(Error::unfinished(format!(
-            "the threshold needs fresh spectra, the store `{}` cannot be written, and these have changed:{}",
-            store.path(),
-            text::some_of(edited)
-        ))
-        .hint("give `--store` the path of a copy that can be written"));
+        events::note(format!(
+            "the store `{}` cannot be written, so this is not kept",
+            store.path()
+        ));
+        return Ok(Fresh::new(store.preview(&collected.update)?, &[]));
     }
-    events::note("the source has changed, so the tests that this can affect run again");
-    let members = project.workspace()?.member_names();
-    let request = stored.label().request_among(&members).unwrap_or_else(|| asked.request.clone());
-    let earlier = earlier(project, &stored, &request)?;
-    let options = CollectOptions { on_demand, earlier: earlier.as_ref(), ..Default::default() };
-    let collected = execute::measured(project, &request, &asked.nextest, options)?;
-    Ok(Fresh::new(record::collection(project, collected, Rank::Renewal)?, &[]))
+    Ok(Fresh::new(record::collection(project, &collected.update, Rank::Renewal)?, &[]))
 }

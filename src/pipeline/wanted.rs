@@ -6,11 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use camino::Utf8PathBuf;
 use nextest_metadata::RustBinaryId;
 
+use super::cargo_args::keep_known_features;
+use super::packages::PackageChoice;
 use super::project::Project;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::measuring::scope;
 use crate::model::{Binary, BuildSpec, Compilation, Measures, Request, Target, TestFilter};
-use crate::text;
 use crate::toolchain::filterset;
 use crate::toolchain::nextest::NextestOptions;
 use crate::toolchain::nextest_config::{NextestConfig, Threads};
@@ -23,6 +24,10 @@ pub struct Wanted {
     pub compilation: Compilation,
     /// Whether a flag has chosen the compilation, if only the default one.
     pub names_build: bool,
+    /// Whether a flag has chosen the features, if only none.
+    pub names_features: bool,
+    /// Whether it spells out a whole build, to which covrel.toml adds nothing.
+    pub is_complete: bool,
     pub filtersets: Vec<String>,
     /// See [`Self::narrow_to`].
     pub names: Vec<String>,
@@ -30,14 +35,6 @@ pub struct Wanted {
     pub run_ignored: Option<String>,
     pub branch: bool,
     pub runner: RunnerChoice,
-}
-
-#[derive(Clone, Default)]
-pub struct PackageChoice {
-    /// Names or globs, as are `excluded`.
-    pub named: Vec<String>,
-    pub workspace: bool,
-    pub excluded: Vec<String>,
 }
 
 /// How nextest is to go about it.
@@ -80,6 +77,32 @@ impl Surroundings {
 }
 
 impl Wanted {
+    /// Fills in `cargo_args`. Each group of flags stands alone, so that `--test NAME` keeps the features.
+    pub fn with_cargo_args(&self, project: &Project) -> Result<Self> {
+        let mut wanted = self.clone();
+        let Some(args) = project.cargo_args()?.filter(|_| !self.is_complete) else {
+            return Ok(wanted);
+        };
+        let is_in_member = project.find_workspace()?.is_some_and(|one| !one.is_at_root());
+        let names_packages = self.packages.is_given() || is_in_member;
+        if !names_packages {
+            wanted.packages.named = args.packages.named;
+            wanted.packages.workspace = args.packages.workspace;
+            wanted.packages.excluded.extend(args.packages.excluded);
+        }
+        if self.targets.is_empty() {
+            wanted.targets = args.targets;
+            wanted.doctests |= args.doctests;
+        }
+        let mut compilation = args.compilation;
+        if names_packages && let Some(workspace) = project.find_workspace()? {
+            keep_known_features(&mut compilation.features, &self.packages, workspace)?;
+        }
+        wanted.compilation.fill_from(&compilation, self.names_features);
+        wanted.names_build |= !wanted.compilation.is_default();
+        Ok(wanted)
+    }
+
     /// Leaves only the tests whose names contain one of `names`, if there are any.
     pub fn narrow_to(&mut self, names: &[String]) {
         if names.is_empty() {
@@ -164,31 +187,5 @@ impl Wanted {
     fn default_filter(&self, config: &NextestConfig, compilation: &Compilation) -> Option<String> {
         let filter = config.default_filter(compilation.target.as_deref());
         filter.filter(|_| !self.ignores_default_filter).map(str::to_owned)
-    }
-}
-
-impl PackageChoice {
-    fn is_given(&self) -> bool {
-        self.workspace || !self.named.is_empty()
-    }
-
-    /// `None` if no flag chooses packages.
-    pub fn choose(&self, members: &BTreeSet<String>) -> Result<Option<BTreeSet<String>>> {
-        let matching = |specs: &[String]| {
-            let mut chosen = BTreeSet::new();
-            for spec in specs {
-                let pattern = spec.split_once('@').map_or(spec.as_str(), |(name, _)| name);
-                let matches = members.iter().filter(|name| text::matches_glob(pattern, name));
-                let matches = Vec::from_iter(matches.cloned());
-                if matches.is_empty() {
-                    return Err(Error::usage(format!("the workspace has no package `{spec}`"))
-                        .hint(format!("the nearest are {}", text::nearest(spec, members))));
-                }
-                chosen.extend(matches);
-            }
-            Ok(chosen)
-        };
-        let (named, excluded) = (matching(&self.named)?, matching(&self.excluded)?);
-        Ok(self.is_given().then(|| if self.workspace { members - &excluded } else { named }))
     }
 }

@@ -35,6 +35,10 @@ pub const OPENER: &str = if cfg!(windows) {
     "xdg-open"
 };
 
+/// Names the directory in which programs keep what they remember of a user.
+pub const STATE_DIRECTORY_VARIABLE: &str =
+    if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_STATE_HOME" };
+
 /// What the system knows of a file that no write can leave as it was.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct FileStamp {
@@ -43,6 +47,34 @@ pub struct FileStamp {
     pub bytes: u64,
     /// Since 1970. Unlike the date of modification, no program can set this one.
     pub changed: std::time::Duration,
+}
+
+impl FileStamp {
+    /// Whether any write after `time`, which is since 1970, is sure to change the stamp. A second write
+    /// within one tick of the file system's clock leaves it as it is.
+    pub fn is_settled_at(&self, time: std::time::Duration) -> bool {
+        let keeps_fractions = self.changed.subsec_nanos() != 0;
+        let tick = std::time::Duration::from_millis(if keeps_fractions { 50 } else { 2000 });
+        self.changed + tick < time
+    }
+}
+
+/// Tells a file from what was at its path before, without reading it.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct FileVersion {
+    stamp: Option<FileStamp>,
+    modified: Option<std::time::SystemTime>,
+    bytes: u64,
+}
+
+/// `None` if there is no such file.
+pub fn file_version(path: &std::path::Path) -> Option<FileVersion> {
+    let file = path.metadata().ok()?;
+    Some(FileVersion {
+        stamp: file_stamp(&file),
+        modified: file.modified().ok(),
+        bytes: file.len(),
+    })
 }
 
 /// Whether the linker gets ELF objects, whose code we can compare.

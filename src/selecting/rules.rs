@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::changes::InputRule;
 use super::filterset::{Matcher, Mistake};
 use crate::config::{Config, Filterset};
 use crate::error::{Error, Result};
 use crate::model::{PartitionId, Profile, Suite};
+use crate::passes::judgement::InputRule;
 use crate::{events, text};
 
 /// Finds the mistakes that show without a suite, so that no collection is spent first.

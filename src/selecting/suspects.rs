@@ -105,7 +105,7 @@ impl Scene<'_> {
     fn passed(&self) -> impl Iterator<Item = TestId> {
         let has_passed = |test: &Test| !test.failed() && test.measured.is_some();
         let is_known =
-            move |&test: &TestId| has_passed(&self.suite[test]) && !self.suite[test].is_cut_short();
+            move |&test: &TestId| has_passed(&self.suite[test]) && !self.suite[test].is_outdated();
         self.suite.ids().filter(is_known)
     }
 

@@ -4,7 +4,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::model::TestName;
+use crate::model::{Occasion, Outcome, TestName};
+use crate::passes::log::Record;
 use crate::text;
 
 /// More would bury the first.
@@ -19,6 +20,33 @@ pub struct Why {
     /// How many compiled functions it ran when it last passed, and how many files it used.
     pub functions: usize,
     pub files: usize,
+    /// The pass that lets it be left out.
+    pub pass: Option<RecordedRun>,
+    pub last_run: Option<RecordedRun>,
+}
+
+/// One recorded run of the test.
+#[derive(PartialEq, Serialize)]
+pub struct RecordedRun {
+    /// In seconds since 1970.
+    at: u64,
+    /// A digest of the source, as `history` shows it.
+    version: String,
+    outcome: Outcome,
+    /// Why the test was run then, for people.
+    causes: Vec<String>,
+}
+
+impl RecordedRun {
+    pub fn of(record: &Record) -> Self {
+        let Occasion { at, version } = record.occasion.clone();
+        Self { at: at / 1000, version, outcome: record.outcome, causes: record.causes.clone() }
+    }
+
+    fn when(&self) -> String {
+        let version = self.version.get(..8).unwrap_or(&self.version);
+        format!("{}, on source {version}", text::age(self.at))
+    }
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -54,22 +82,28 @@ impl Reason {
 impl Why {
     pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         let Self { name, reasons, .. } = self;
-        if !self.selected {
+        if let Some(pass) = &self.pass {
             let functions = text::count(self.functions, "compiled function");
             let files = text::count(self.files, "file");
             writeln!(out, "{name} is left out:")?;
-            return writeln!(
+            writeln!(
                 out,
                 "    it has passed on the same {functions} and {files} as it would meet now"
-            );
+            )?;
+            writeln!(out, "    that pass was recorded {}", pass.when())?;
+        } else {
+            writeln!(out, "{name} is selected:")?;
+            for reason in reasons.iter().take(REASONS_SHOWN) {
+                writeln!(out, "    {}", reason.why)?;
+            }
+            if let Some(more @ 1..) = reasons.len().checked_sub(REASONS_SHOWN) {
+                writeln!(out, "    and {more} more; `--format json` has them all")?;
+            }
         }
-        writeln!(out, "{name} is selected:")?;
-        for reason in reasons.iter().take(REASONS_SHOWN) {
-            writeln!(out, "    {}", reason.why)?;
-        }
-        match reasons.len().saturating_sub(REASONS_SHOWN) {
-            0 => Ok(()),
-            more => writeln!(out, "    and {more} more; `--format json` has them all"),
-        }
+        let Some(last) = self.last_run.as_ref().filter(|run| !run.causes.is_empty()) else {
+            return Ok(());
+        };
+        writeln!(out, "It last ran {}, and was taken then because:", last.when())?;
+        last.causes.iter().try_for_each(|cause| writeln!(out, "    {cause}"))
     }
 }

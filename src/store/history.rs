@@ -1,21 +1,23 @@
-//! The `history` table: for each build and test binary, its tests' latest runs as one value.
+//! The history: for each build and test binary, its tests' latest runs as one part.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rusqlite::{Connection, OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
 use super::Fault;
-use super::blob::{self, Allowance};
+use super::parts::{self, Parts};
 use crate::model::{
     Compilation, Continuity, History, Occasion, Outcome, PastRun, TestKind, TestName,
 };
+
+/// A build's [`key`] follows, then a line break and the id of a test binary.
+const HISTORY: &str = "history/";
 
 /// The position of the occasion, and the rest of a [`PastRun`].
 type Run = (usize, Outcome, Option<f64>, u32, Continuity);
 
 #[derive(Serialize, Deserialize)]
-struct Row {
+pub struct Row {
     occasions: Vec<Occasion>,
     tests: Vec<(TestKind, String, Vec<Run>)>,
 }
@@ -25,47 +27,54 @@ pub fn key(compilation: &Compilation) -> String {
     compilation.shown().join(" ")
 }
 
-pub fn read(connection: &Connection, compilation: &Compilation) -> Result<History, Fault> {
-    let mut query = connection.prepare("SELECT binary, runs FROM history WHERE build = ?")?;
-    let (mut history, mut allowance) = (History::default(), Allowance::of(connection)?);
-    for row in query.query_map([key(compilation)], |row| <(String, Vec<u8>)>::try_from(row))? {
-        let (binary, value) = row?;
-        history.0.extend(decode(&binary, allowance.value(&value)?)?.0);
+fn prefix_of(compilation: &Compilation) -> String {
+    format!("{HISTORY}{}\n", key(compilation))
+}
+
+pub fn read(parts: &Parts, compilation: &Compilation) -> Result<History, Fault> {
+    let prefix = prefix_of(compilation);
+    let mut history = History::default();
+    for binary in parts.names_under(&prefix) {
+        history.0.extend(of_binary(parts, &prefix, binary)?.0);
     }
     Ok(history)
+}
+
+fn of_binary(parts: &Parts, prefix: &str, binary: &str) -> Result<History, Fault> {
+    let row = parts.get(&format!("{prefix}{binary}"))?;
+    row.map_or_else(|| Ok(History::default()), |row| decode(binary, row))
 }
 
 /// Adds runs, and rewrites only the binaries that have any. Of those, the tests that neither have a
 /// new run nor are `kept` are forgotten.
 pub fn add(
-    connection: &Connection,
+    parts: &mut Parts,
     compilation: &Compilation,
-    runs: History,
-    mut kept: impl FnMut(&TestName) -> Result<bool, Fault>,
+    runs: &History,
+    is_kept: impl Fn(&TestName) -> bool,
 ) -> Result<(), Fault> {
-    let (build, mut allowance) = (key(compilation), Allowance::of(connection)?);
-    let mut by_binary: BTreeMap<_, History> = BTreeMap::new();
-    for (test, runs) in runs.0 {
-        by_binary.entry(test.binary.to_string()).or_default().0.insert(test, runs);
+    let prefix = prefix_of(compilation);
+    let mut by_binary: BTreeMap<&str, History> = BTreeMap::new();
+    for (test, runs) in &runs.0 {
+        by_binary.entry(test.binary.as_str()).or_default().0.insert(test.clone(), runs.clone());
     }
     for (binary, mut history) in by_binary {
-        let query = "SELECT runs FROM history WHERE build = ? AND binary = ?";
-        let row = connection.query_one(query, [&build, &binary], |row| row.get::<_, Vec<u8>>(0));
-        if let Some(value) = row.optional()? {
-            let mut earlier = History::default();
-            for (test, runs) in decode(&binary, allowance.value(&value)?)?.0 {
-                if history.0.contains_key(&test) || kept(&test)? {
-                    earlier.0.insert(test, runs);
-                }
-            }
-            history.join(earlier);
-        }
-        connection.execute(
-            "INSERT OR REPLACE INTO history VALUES (?, ?, ?)",
-            params![build, binary, blob::from_value(&encode(&history))],
-        )?;
+        let mut earlier = of_binary(parts, &prefix, binary)?;
+        earlier.0.retain(|test, _| history.0.contains_key(test) || is_kept(test));
+        history.join(earlier);
+        parts.put(format!("{prefix}{binary}"), parts::postcard(&encode(&history)));
     }
     Ok(())
+}
+
+/// Forgets the runs of all other builds.
+pub fn keep_only<'a>(parts: &mut Parts, builds: impl Iterator<Item = &'a Compilation>) {
+    let kept: Vec<String> = builds.map(prefix_of).collect();
+    let names = parts.names_under(HISTORY).into_iter().map(|name| format!("{HISTORY}{name}"));
+    let others = names.filter(|name| !kept.iter().any(|prefix| name.starts_with(prefix)));
+    for name in others.collect::<Vec<_>>() {
+        parts.remove(&name);
+    }
 }
 
 fn encode(history: &History) -> Row {
@@ -81,7 +90,7 @@ fn encode(history: &History) -> Row {
     Row { tests: tests.collect(), occasions }
 }
 
-fn decode(binary: &str, Row { occasions, tests }: Row) -> Result<History, Fault> {
+pub fn decode(binary: &str, Row { occasions, tests }: Row) -> Result<History, Fault> {
     let run = |(at, outcome, seconds, attempts, continuity): Run| {
         Some(PastRun {
             occasion: occasions.get(at)?.clone(),

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::model::{
-    Binary, Collection, Coverage, Entity, EntityId, EntityKind, Evidence, Origin, Outcome,
-    Spectrum, Suite, Test, TestName,
+    Binary, Collection, Coverage, Entity, EntityId, EntityKind, Origin, Outcome, Spectrum, Suite,
+    Test, TestName,
 };
 use crate::{events, limits, text};
 
@@ -102,12 +102,10 @@ pub fn read(origin: &str, input: impl BufRead) -> Result<Collection> {
         events::warn(format!("{origin}: the key `{key}` is unknown and was ignored"));
     }
 
-    let evidence = Evidence::none(rows.len());
     let (tests, spectra) = rows.into_values().unzip();
     Ok(Collection {
         origin: Origin::Imported,
         source: None,
-        evidence,
         suite: Suite::new(tests, header.binaries, header.packages),
         coverage: vec![Coverage {
             kind: header.entity,

@@ -1,13 +1,15 @@
 //! Joining the shards of one collection.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use crate::model::{Collection, Evidence, Ledger, Origin};
+use crate::model::{Collection, Origin, Suite, Test};
+use crate::passes::inventory::Inventory;
 
-/// Why two collections are not parts of one, if they are not.
-pub fn mismatch(a: &Collection, b: &Collection) -> Option<String> {
+pub const OTHER_ENTITIES: &str = "their entities differ";
+
+/// Why two inventories are not parts of one, if they are not.
+pub fn mismatch(a: &Inventory, b: &Inventory) -> Option<String> {
     let difference = match (&a.origin, &b.origin) {
-        (Origin::Imported, Origin::Imported) => None,
         (Origin::Collected { request: a, .. }, Origin::Collected { request: b, .. }) if a != b => {
             Some("they were collected with different flags".to_owned())
         }
@@ -19,21 +21,13 @@ pub fn mismatch(a: &Collection, b: &Collection) -> Option<String> {
                 a.scheme, a.total, b.scheme, b.total
             ))
         }
-        (Origin::Collected { .. }, Origin::Collected { .. }) => {
-            a.source.as_ref().zip(b.source.as_ref()).and_then(|(a, b)| a.mismatch(b))
-        }
-        _ => Some("one was imported and the other collected".to_owned()),
+        _ => a.source.mismatch(&b.source),
     };
-    let entities = |collection: &'_ Collection| {
-        collection.coverage.iter().map(|coverage| coverage.kind).collect::<Vec<_>>()
-    };
-    let has_same_entities = entities(a) == entities(b)
-        && a.coverage.iter().zip(&b.coverage).all(|(a, b)| a.entities == b.entities);
-    difference.or_else(|| (!has_same_entities).then(|| "their entities differ".to_owned()))
+    difference.or_else(|| (a.layout.files() != b.layout.files()).then(|| OTHER_ENTITIES.to_owned()))
 }
 
-/// Joins two collections without a [`mismatch`]. Where both have a test, the later one's counts.
-pub fn join(mut earlier: Collection, mut later: Collection) -> Collection {
+/// Joins two inventories without a [`mismatch`]. Where both have a test, the later one's counts.
+pub fn join(earlier: Inventory, mut later: Inventory) -> Inventory {
     if let (Origin::Collected { shards: before, .. }, Origin::Collected { shards, .. }) =
         (&earlier.origin, &mut later.origin)
     {
@@ -42,36 +36,42 @@ pub fn join(mut earlier: Collection, mut later: Collection) -> Collection {
             all.if_incomplete()
         });
     }
-    let (mut rows, mut ledger, mut outdated) =
-        (BTreeMap::new(), Ledger::default(), BTreeSet::new());
-    for part in [&mut earlier, &mut later] {
-        let mut spectra: Vec<_> = part
-            .coverage
-            .iter_mut()
-            .map(|coverage| std::mem::take(&mut coverage.spectra).into_iter())
-            .collect();
-        let Evidence { ground, of_tests } = &part.evidence;
-        let translate = ledger.adopt(ground);
-        outdated.extend(ground.outdated.iter().map(|&at| ground.facts[at].clone()));
-        for (test, facts) in std::mem::take(&mut part.suite.tests).into_iter().zip(of_tests) {
-            let own: Vec<_> = spectra.iter_mut().map(|kind| kind.next().flatten()).collect();
-            rows.insert(test.name.clone(), (test, own, facts.as_ref().map(&translate)));
-        }
+    later.suite = join_suites(earlier.suite, later.suite);
+    later.stamp.is_settled &= earlier.stamp == later.stamp;
+    for (binary, earlier) in earlier.checks {
+        let check = later.checks.entry(binary).or_default();
+        check.runs.extend(earlier.runs);
+        check.broken.extend(earlier.broken);
+        // Each shard may have built its own programs.
+        check.programs.retain(|name, version| earlier.programs.get(name) == Some(version));
     }
-    let mut sets = Vec::new();
-    for (test, spectra, facts) in rows.into_values() {
-        sets.push(facts);
-        later.suite.tests.push(test);
-        later
-            .coverage
-            .iter_mut()
-            .zip(spectra)
-            .for_each(|(coverage, spectrum)| coverage.spectra.push(spectrum));
-    }
-    let mut stamp = later.evidence.ground.build;
-    stamp.is_settled &= earlier.evidence.ground.build == stamp;
-    later.evidence = ledger.finish(&sets, stamp, |fact| outdated.contains(fact));
-    later.suite.binaries.extend(earlier.suite.binaries);
-    later.suite.packages.extend(earlier.suite.packages);
     later
+}
+
+/// Joins imported spectra. `None` if they have [other entities](OTHER_ENTITIES).
+pub fn join_imported(earlier: &Collection, later: &Collection) -> Option<Collection> {
+    let suite = join_suites(earlier.suite.clone(), later.suite.clone());
+    let mut coverage = later.coverage.clone();
+    if earlier.coverage.len() != coverage.len() {
+        return None;
+    }
+    for (old, new) in earlier.coverage.iter().zip(&mut coverage) {
+        if (old.kind, &old.entities) != (new.kind, &new.entities) {
+            return None;
+        }
+        let spectrum = |test: &Test| match later.suite.find(&test.name) {
+            Some(id) => new.spectrum(id).cloned(),
+            None => old.spectrum(earlier.suite.find(&test.name)?).cloned(),
+        };
+        new.spectra = suite.tests.iter().map(spectrum).collect();
+    }
+    Some(Collection { origin: Origin::Imported, suite, coverage, source: None })
+}
+
+fn join_suites(earlier: Suite, mut later: Suite) -> Suite {
+    let tests = earlier.tests.into_iter().chain(later.tests);
+    let tests: BTreeMap<_, _> = tests.map(|test| (test.name.clone(), test)).collect();
+    later.binaries.extend(earlier.binaries);
+    later.packages.extend(earlier.packages);
+    Suite { tests: tests.into_values().collect(), ..later }
 }

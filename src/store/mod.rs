@@ -1,42 +1,53 @@
-//! The store: one SQLite file that holds a collection for each build, and a history of runs.
-//! docs/formats.md describes its tables.
+//! The store: one SQLite file that holds the log of passes, a collection for each build, and a history
+//! of runs. docs/formats.md describes its parts.
 
-mod blob;
+mod collections;
+mod file;
 mod findings;
-mod format_1;
 mod history;
 pub mod jsonl;
+mod logs;
+mod matrix;
 pub mod merge;
-mod read;
+mod migration;
+mod parts;
 mod stored;
-mod tables;
 #[cfg(test)]
 mod tests;
+mod worktrees;
 mod write;
 
 use std::fmt::Display;
-use std::time::Duration;
+use std::sync::Arc;
 
 use camino::{Utf8Path, Utf8PathBuf};
-pub use read::Snapshot;
-use rusqlite::config::DbConfig;
-use rusqlite::{Connection, ErrorCode, OpenFlags};
-use serde::Serialize;
-use serde::de::{DeserializeOwned, IntoDeserializer, value};
-pub use stored::Stored;
-pub use write::Rank;
+pub use collections::Rank;
+use rusqlite::ErrorCode;
+pub use stored::{Snapshot, Stored};
+pub use worktrees::Sharing;
+pub use write::Update;
 
 use crate::error::{Error, Result};
 use crate::limits;
+use crate::model::Test;
+use crate::text::PathSet;
 
 /// `CVRL`, in the field that SQLite keeps for telling applications' files apart.
 const APPLICATION_ID: i32 = 0x4356_524c;
-/// Any change to the tables or to the encoding of a value needs a new number and a migration.
-const FORMAT: i32 = 2;
+/// Any change to the names of the parts or to the encoding of one needs a new number and a migration.
+const FORMAT: i32 = 3;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Store {
     path: Utf8PathBuf,
+    workspace: Option<Arc<Workplace>>,
+}
+
+/// What a migration needs to know of the workspace that a store describes.
+struct Workplace {
+    root: Utf8PathBuf,
+    /// The paths of each `[[inputs]]` rule.
+    rules: Vec<PathSet>,
 }
 
 /// What can go wrong inside the store, before its path is attached.
@@ -66,24 +77,16 @@ impl From<rusqlite::Error> for Fault {
 
 impl Store {
     pub fn new(path: Utf8PathBuf) -> Self {
-        Self { path }
+        Self { path, workspace: None }
+    }
+
+    /// Tells a migration which files are private. `rules` are the paths of each `[[inputs]]` rule.
+    pub fn of_workspace(self, root: &Utf8Path, rules: Vec<PathSet>) -> Self {
+        Self { workspace: Some(Arc::new(Workplace { root: root.to_owned(), rules })), ..self }
     }
 
     pub fn path(&self) -> &Utf8Path {
         &self.path
-    }
-
-    fn connect(&self, extra: OpenFlags) -> Result<Connection, Fault> {
-        // Even a reader opens for writing where it may, to roll back what a killed writer left.
-        // The leading directory keeps names such as `:memory:` and `file:x` ordinary.
-        let path = Utf8Path::new(".").join(&self.path);
-        let connection =
-            Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | extra)?;
-        connection.busy_timeout(Duration::from_secs(120))?;
-        // We write neither, and one in a file from elsewhere could compute without end.
-        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
-        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
-        Ok(connection)
     }
 
     fn attach<T>(&self, result: Result<T, Fault>) -> Result<T> {
@@ -100,7 +103,7 @@ impl Store {
             ))
             .hint("upgrade with `cargo install --locked cargo-covrel`, or give `--store` another path"),
             Fault::Damaged(reason) => Error::unfinished(format!("the store `{path}` is damaged: {reason}"))
-                .hint("move the file away, then run `cargo covrel collect`"),
+                .hint("remove it with `cargo covrel clean`, then run `cargo covrel collect`"),
             Fault::Swollen => Error::unfinished(format!(
                 "the store `{path}` unpacks to more than the limit, which is {} MiB plus {} times its size",
                 limits::STORE_ALLOWANCE >> 20,
@@ -113,38 +116,10 @@ impl Store {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Format {
-    First,
-    Current,
-}
-
-impl Format {
-    /// `None` for a new, empty database.
-    fn of(connection: &Connection) -> Result<Option<Self>, Fault> {
-        let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
-        match (pragma("application_id")?, pragma("user_version")?) {
-            (APPLICATION_ID, 1) => Ok(Some(Self::First)),
-            (APPLICATION_ID, FORMAT) => Ok(Some(Self::Current)),
-            (APPLICATION_ID, format) if format > FORMAT => Err(Fault::Newer(format)),
-            (0, 0) if pragma("schema_version")? == 0 => Ok(None),
-            _ => Err(Fault::Foreign),
-        }
+/// Checks tests that were read from a file.
+fn in_order(tests: Vec<Test>) -> Result<Vec<Test>, Fault> {
+    match tests.is_sorted_by(|a, b| a.name < b.name) {
+        true => Ok(tests),
+        false => Err(Fault::damaged("its tests are out of order")),
     }
-}
-
-/// The name that serde gives an enum's variant.
-fn name_of(variant: impl Serialize) -> String {
-    serde_json::json!(variant).as_str().unwrap_or_default().to_owned()
-}
-
-/// The variant with this [name](name_of).
-fn variant<T: DeserializeOwned>(name: String) -> Result<T, Fault> {
-    T::deserialize(name.into_deserializer()).map_err(|error: value::Error| Fault::damaged(error))
-}
-
-/// Whether a file's bytes are a store's, by the application id in SQLite's header.
-pub fn is_store(bytes: &[u8]) -> bool {
-    bytes.starts_with(b"SQLite format 3\0")
-        && bytes.get(68..72) == Some(&APPLICATION_ID.to_be_bytes())
 }

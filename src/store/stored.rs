@@ -1,83 +1,140 @@
-//! One collection as the store has it. Its large parts stay packed until a command asks for them.
+//! Taking collections out of the store. Their large parts stay packed until a command asks for them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, OnceLock};
 
-use rayon::prelude::*;
-use serde::Serialize;
+use rustc_hash::FxHashMap;
 
-use super::blob::{self, Allowance};
-use super::{Fault, Store, findings};
+use super::collections::{self, Entry, Outline, Packed, Rank};
+use super::parts::Parts;
+use super::{Fault, Store, history, logs, matrix};
 use crate::error::{Error, Result};
+use crate::llvm::catalog::Catalog;
 use crate::model::{
-    Collection, Coverage, Entity, EntityKind, Evidence, Ground, Label, Origin, SourceTree,
-    Spectrum, Suite, Test, TestName,
+    Collection, Compilation, Coverage, Covered, Entity, EntityKind, History, Label, Origin,
+    SourceTree, Spectrum, Suite, Test, TestName,
 };
+use crate::passes::inventory::{BuildStamp, Checks, Inventory};
+use crate::passes::log::{self, Logs, RecordTag};
+use crate::passes::spectra::Layout;
 
+/// A store as it was at one moment.
+pub struct Snapshot {
+    store: Store,
+    parts: Arc<Parts>,
+    entries: Vec<Entry>,
+    /// Of each collection, the latest first. There is at least one.
+    pub labels: Vec<Label>,
+}
+
+/// One collection.
 pub struct Stored {
     pub origin: Origin,
     pub suite: Suite,
-    /// Without its texts. Imported spectra have none.
+    /// Sealed, and without its texts. Imported spectra have none.
     pub source: Option<SourceTree>,
-    pub(super) texts: Vec<u8>,
-    /// See [`crate::model::BuildStamp::commit`].
-    pub(super) commit: Option<String>,
-    pub(super) packed: BTreeMap<EntityKind, Packed>,
-    /// The ground, and each test's facts.
-    pub(super) evidence: Packed,
-    pub(super) allowance: Allowance,
-    pub(super) store: Store,
-}
-
-/// The entities of one kind, and the spectra over them.
-pub(super) struct Packed {
-    pub names: Vec<u8>,
-    pub blocks: Vec<Vec<u8>>,
-}
-
-impl Packed {
-    pub fn new(names: &impl Serialize, spectra: &[Option<Spectrum>]) -> Self {
-        let blocks = spectra.par_chunks(blob::SPECTRA_PER_BLOCK).map(blob::from_spectra).collect();
-        Self { names: blob::from_value(names), blocks }
-    }
+    kinds: Vec<EntityKind>,
+    has_matrix: bool,
+    store: Store,
+    parts: Arc<Parts>,
+    pub(super) entry: Entry,
+    layout: OnceLock<Layout>,
+    logs: OnceLock<Arc<Logs>>,
 }
 
 impl Store {
-    /// Makes a collection ready for [`Self::write`].
-    pub fn pack(&self, collection: Collection) -> Stored {
-        let Collection { origin, suite, coverage, mut source, evidence } = collection;
-        let texts = source.as_mut().map(|source| std::mem::take(&mut source.texts));
-        let packed =
-            coverage.par_iter().map(|own| (own.kind, Packed::new(&own.entities, &own.spectra)));
-        Stored {
-            origin,
-            suite,
-            source,
-            texts: blob::from_value(&texts.unwrap_or_default()),
-            packed: packed.collect(),
-            evidence: Packed::new(&evidence.ground, &evidence.of_tests),
-            commit: evidence.ground.build.commit,
-            allowance: Allowance::UNLIMITED,
-            store: self.clone(),
-        }
+    /// Returns `None` if no collection has been stored at this path. A store of an earlier format is
+    /// migrated, if it may be written.
+    pub fn open(&self) -> Result<Option<Snapshot>> {
+        self.migrate();
+        self.open_as_it_is()
+    }
+
+    /// Like [`Self::open`], for a store that is only an input.
+    pub fn open_as_it_is(&self) -> Result<Option<Snapshot>> {
+        let parts = Arc::new(self.read(&|_| true)?);
+        let entries = self.attach(collections::entries(&parts))?;
+        let labels: Vec<Label> = entries.iter().map(|entry| entry.label.clone()).collect();
+        Ok((!labels.is_empty()).then(|| Snapshot { store: self.clone(), parts, entries, labels }))
+    }
+
+    pub fn missing(&self) -> Error {
+        Error::unfinished(format!("there is no store at `{}`", self.path))
+            .hint("make one with `cargo covrel collect` or `cargo covrel import`, with the same `--store`")
+    }
+
+    /// The log of each test binary. They can be there before any collection is.
+    pub fn logs(&self) -> Result<Arc<Logs>> {
+        let parts = self.read(&|name| name.starts_with(logs::LOG))?;
+        self.attach(logs::read_all(&parts)).map(Arc::new)
+    }
+
+    /// Gives a collection the form of a stored one, and writes nothing.
+    pub fn pack(&self, collection: &Collection) -> Result<Stored> {
+        let mut parts = Parts::default();
+        let entry = collections::put(&mut parts, Packed::of_matrix(collection), Rank::Latest);
+        self.attach(entry.and_then(|entry| Stored::new(self, Arc::new(parts), entry)))
+    }
+}
+
+impl Snapshot {
+    /// The collection at this position of [`Self::labels`].
+    pub fn load(&self, at: usize) -> Result<Stored> {
+        self.store.attach(Stored::new(
+            &self.store,
+            Arc::clone(&self.parts),
+            self.entries[at].clone(),
+        ))
+    }
+
+    pub fn history(&self, compilation: &Compilation) -> Result<History> {
+        self.store.attach(history::read(&self.parts, compilation))
     }
 }
 
 impl Stored {
+    pub(super) fn new(store: &Store, parts: Arc<Parts>, entry: Entry) -> Result<Self, Fault> {
+        let prefix = entry.prefix();
+        let outline = parts.get_json(&format!("{prefix}{}", collections::OUTLINE))?;
+        let Outline { binaries, packages, kinds, has_matrix } =
+            outline.ok_or_else(|| Fault::damaged("a collection has no outline"))?;
+        let mut tests = Vec::new();
+        for binary in parts.names_under(&format!("{prefix}{}", collections::TESTS)) {
+            tests.extend(collections::tests(&parts, &entry, binary)?);
+        }
+        // nextest's order of binaries is not that of their ids as text.
+        tests.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(Self {
+            origin: entry.label.origin.clone(),
+            suite: Suite::new(super::in_order(tests)?, binaries, packages),
+            source: parts.get_json(&format!("{prefix}{}", collections::SOURCE))?,
+            kinds,
+            has_matrix,
+            store: store.clone(),
+            parts,
+            entry,
+            layout: OnceLock::new(),
+            logs: OnceLock::new(),
+        })
+    }
+
+    /// Of all its parts, as they were when it was loaded.
+    pub(super) fn digest(&self) -> u64 {
+        self.parts.digest_under(&self.entry.prefix())
+    }
+
     pub fn label(&self) -> Label {
         Label::new(&self.origin, &self.suite)
     }
 
     /// Those that a user can ask for.
     pub fn kinds(&self) -> Vec<EntityKind> {
-        self.packed.keys().copied().filter(|&kind| kind != EntityKind::TestFunction).collect()
+        self.kinds.iter().copied().filter(|&kind| kind != EntityKind::TestFunction).collect()
     }
 
     /// Whether the workspace had tests that the collection left out.
     pub fn is_partial(&self) -> bool {
-        let Origin::Collected { request, shards, .. } = &self.origin else { return false };
-        !request.build.packages.iter().eq(self.suite.packages.keys())
-            || !request.is_whole()
-            || shards.is_some()
+        self.origin.is_partial(&self.suite)
     }
 
     /// When the oldest spectrum was recorded, in seconds since 1970. `None` if they are imported.
@@ -85,6 +142,16 @@ impl Stored {
         let measured = self.suite.tests.iter().flat_map(|test| &test.measured);
         let oldest = measured.map(|measured| measured.occasion.at / 1000).min();
         self.source.as_ref().map(|source| oldest.unwrap_or(source.read_at))
+    }
+
+    /// The tests whose spectra are not of the collection's source.
+    pub fn outdated(&self) -> Vec<&TestName> {
+        let has_never_run = |test: &Test| test.outcome.is_none() && self.source.is_some();
+        let tests = self.suite.tests.iter();
+        tests
+            .filter(|test| test.is_outdated() || has_never_run(test))
+            .map(|test| &test.name)
+            .collect()
     }
 
     /// The kind that a user asked for, if it is there. The default is regions, or the only kind.
@@ -104,7 +171,35 @@ impl Stored {
     }
 
     pub fn coverage(&self, kind: EntityKind) -> Result<Coverage> {
-        self.store.attach(self.unpack(kind, &mut self.allowance.clone()))
+        if self.has_matrix {
+            let coverage =
+                self.store.attach(matrix::unpack(&self.parts, &self.entry.prefix(), kind))?;
+            if coverage.spectra.len() != self.suite.tests.len() {
+                return self
+                    .store
+                    .attach(Err(Fault::damaged("its spectra do not match its tests")));
+            }
+            return Ok(coverage);
+        }
+        if kind == EntityKind::Line {
+            return Ok(Catalog::lines_of(self.coverage(EntityKind::Region)?));
+        }
+        Ok(Coverage { kind, entities: self.layout()?.entities(kind), spectra: self.spectra(kind)? })
+    }
+
+    /// Each test's, from the record in the log that it points to.
+    fn spectra(&self, kind: EntityKind) -> Result<Vec<Option<Spectrum>>> {
+        let layout = self.layout()?;
+        let logs = self.logs()?;
+        let records = log::measured_records(logs, &self.suite.tests);
+        let mut translations = FxHashMap::default();
+        let spectra = self.suite.tests.iter().zip(records).map(|(test, record)| {
+            let (log, record) = record?;
+            let translation =
+                translations.entry(&test.name.binary).or_insert_with(|| log.translation(layout));
+            translation.spectrum(record.spectra.as_ref()?, kind)
+        });
+        Ok(spectra.collect())
     }
 
     /// The spectra of the product's functions and of the tests' own.
@@ -114,94 +209,114 @@ impl Stored {
 
     /// The entities of each of [`Self::kinds`], without their spectra.
     pub fn entities(&self) -> Result<BTreeMap<EntityKind, Vec<Entity>>> {
-        let mut allowance = self.allowance.clone();
-        let kinds = self.kinds().into_iter();
-        let all = kinds.map(|kind| Ok((kind, allowance.value(&self.packed[&kind].names)?)));
+        let entities = |kind| match self.has_matrix {
+            true => self.store.attach(matrix::entities(&self.parts, &self.entry.prefix(), kind)),
+            false => Ok(self.layout()?.entities(kind)),
+        };
+        self.kinds().into_iter().map(|kind| Ok((kind, entities(kind)?))).collect()
+    }
+
+    /// How many entities of each kind the suite executes.
+    pub fn covered(&self) -> Result<Vec<Covered>> {
+        let covered = self.kinds().into_iter().map(|kind| {
+            let coverage = self.coverage(kind)?;
+            let executed = coverage.count_covered(self.suite.ids());
+            Ok(Covered { kind, executed, all: coverage.entities.len() })
+        });
+        covered.collect()
+    }
+
+    /// The text of a Rust file that the workspace compiles.
+    pub fn text(&self, path: &str) -> Result<Option<String>> {
+        let name = format!("{}{}{path}", self.entry.prefix(), collections::TEXT);
+        let bytes = self.store.attach(self.parts.bytes(&name))?;
+        let text = bytes.map(|bytes| String::from_utf8(bytes.into_owned()).map_err(Fault::damaged));
+        self.store.attach(text.transpose())
+    }
+
+    /// The text of every such file.
+    pub fn texts(&self) -> Result<BTreeMap<String, String>> {
+        let paths = self.parts.names_under(&(self.entry.prefix() + collections::TEXT)).into_iter();
+        paths.map(|path| Ok((path.to_owned(), self.text(path)?.unwrap_or_default()))).collect()
+    }
+
+    /// The parts whose names start alike, by the rest of their names.
+    fn all_under<T: serde::de::DeserializeOwned + Default>(
+        &self,
+        start: &str,
+    ) -> Result<Vec<(&str, T)>> {
+        let prefix = self.entry.prefix() + start;
+        let all = self.parts.names_under(&prefix).into_iter().map(|name| {
+            Ok((name, self.parts.get(&format!("{prefix}{name}"))?.unwrap_or_default()))
+        });
         self.store.attach(all.collect())
     }
 
-    /// The text of the Rust files that the workspace compiles.
-    pub fn texts(&self) -> Result<BTreeMap<String, String>> {
-        self.store.attach(self.allowance.clone().value(&self.texts))
+    pub fn layout(&self) -> Result<&Layout> {
+        match self.layout.get() {
+            Some(layout) => Ok(layout),
+            None => self.read_layout().map(|layout| self.layout.get_or_init(|| layout)),
+        }
     }
 
-    pub fn ground(&self) -> Result<Ground> {
-        let ground = self.allowance.clone().value(&self.evidence.names).and_then(checked);
-        self.store.attach(ground)
+    fn read_layout(&self) -> Result<Layout> {
+        let files = self.all_under(collections::ENTITIES)?.into_iter();
+        let files = files.map(|(path, entities)| (path.into(), entities)).collect();
+        let measures = self.origin.request().map(|request| request.measures.clone());
+        Ok(Layout::of_files(files, &measures.unwrap_or_default()))
     }
 
-    /// `ground` is this collection's.
-    pub fn evidence(&self, ground: Ground) -> Result<Evidence> {
-        let sets = self.spectra(&self.evidence, ground.facts.len(), &mut self.allowance.clone());
-        Ok(Evidence { of_tests: self.store.attach(sets)?, ground })
+    /// Those of the whole store, as no log belongs to a collection.
+    pub fn logs(&self) -> Result<&Arc<Logs>> {
+        if let Some(logs) = self.logs.get() {
+            return Ok(logs);
+        }
+        let logs = self.store.attach(logs::read_all(&self.parts))?;
+        Ok(self.logs.get_or_init(|| Arc::new(logs)))
     }
 
-    /// What was known of this build when git had `commit` checked out, if that is remembered.
-    pub fn ground_at(&self, commit: &str) -> Result<Option<Ground>> {
-        let Some(request) = self.origin.request() else { return Ok(None) };
-        self.store.recall(&findings::past_facts(&request.build), commit)
+    pub fn stamp(&self) -> Result<BuildStamp> {
+        let stamp = self.parts.get(&(self.entry.prefix() + collections::STAMP));
+        Ok(self.store.attach(stamp)?.unwrap_or_default())
     }
 
-    /// The tests whose spectra may not be of the collection's source.
-    pub fn outdated(&self) -> Vec<&TestName> {
-        let version = self.source.as_ref().map(SourceTree::version);
-        let is_outdated = |test: &&Test| match &test.measured {
-            Some(measured) if test.failed() => Some(&measured.occasion.version) != version.as_ref(),
-            Some(measured) => !measured.is_whole,
-            None => test.outcome.is_none() && version.is_some(),
-        };
-        self.suite.tests.iter().filter(is_outdated).map(|test| &test.name).collect()
+    pub fn checks(&self) -> Result<Checks> {
+        let checks = self.all_under(collections::CHECK)?.into_iter();
+        Ok(checks.map(|(binary, check)| (binary.to_owned(), check)).collect())
     }
 
-    pub fn collection(&self) -> Result<Collection> {
-        let mut allowance = self.allowance.clone();
-        let coverage = self.packed.keys().map(|&kind| self.unpack(kind, &mut allowance));
-        let coverage = self.store.attach(coverage.collect())?;
+    /// The passes that held when git had `commit` checked out, if that is remembered.
+    pub fn held_at(&self, commit: &str) -> Result<Option<BTreeSet<RecordTag>>> {
+        self.store.attach(logs::held_at(&self.parts, commit))
+    }
+
+    fn source_with_texts(&self) -> Result<Option<SourceTree>> {
         let texts = self.texts()?;
-        let source = self.source.clone().map(|source| SourceTree { texts, ..source });
-        let evidence = self.evidence(self.ground()?)?;
+        Ok(self.source.clone().map(|source| SourceTree { texts, ..source }))
+    }
+
+    /// With all its spectra unpacked.
+    pub fn collection(&self) -> Result<Collection> {
         Ok(Collection {
             origin: self.origin.clone(),
             suite: self.suite.clone(),
-            coverage,
-            source,
-            evidence,
+            coverage: self.kinds.iter().map(|&kind| self.coverage(kind)).collect::<Result<_>>()?,
+            source: self.source_with_texts()?,
         })
     }
 
-    pub(super) fn unpack(
-        &self,
-        kind: EntityKind,
-        allowance: &mut Allowance,
-    ) -> Result<Coverage, Fault> {
-        let packed = self.packed.get(&kind);
-        let packed =
-            packed.ok_or_else(|| Fault::damaged(format!("it lacks its {kind} spectra")))?;
-        let entities: Vec<Entity> = allowance.value(&packed.names)?;
-        let spectra = self.spectra(packed, entities.len(), allowance)?;
-        Ok(Coverage { kind, entities, spectra })
-    }
-
-    fn spectra(
-        &self,
-        packed: &Packed,
-        entities: usize,
-        allowance: &mut Allowance,
-    ) -> Result<Vec<Option<Spectrum>>, Fault> {
-        let mut spectra = Vec::with_capacity(self.suite.tests.len());
-        for block in &packed.blocks {
-            spectra.extend(allowance.spectra(block, entities)?);
-        }
-        match spectra.len() == self.suite.tests.len() {
-            true => Ok(spectra),
-            false => Err(Fault::damaged("its spectra do not match its tests")),
-        }
-    }
-}
-
-fn checked(ground: Ground) -> Result<Ground, Fault> {
-    match ground.outdated.last().is_none_or(|&last| last < ground.facts.len()) {
-        true => Ok(ground),
-        false => Err(Fault::damaged("its facts are malformed")),
+    /// `None` if the spectra are imported.
+    pub fn inventory(&self) -> Result<Option<Inventory>> {
+        let Some(source) = self.source_with_texts()?.filter(|_| !self.has_matrix) else {
+            return Ok(None);
+        };
+        Ok(Some(Inventory {
+            origin: self.origin.clone(),
+            suite: self.suite.clone(),
+            source,
+            layout: self.read_layout()?,
+            stamp: self.stamp()?,
+            checks: self.checks()?,
+        }))
     }
 }

@@ -3,7 +3,7 @@
 use globset::{GlobBuilder, GlobMatcher};
 
 /// A directory stands for all that is in it. `*` stays within a directory, and `**` does not.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct PathSet {
     written: Vec<String>,
     globs: Vec<GlobMatcher>,
@@ -26,6 +26,11 @@ impl PathSet {
         let glob = GlobBuilder::new(pattern).literal_separator(true).build()?;
         self.globs.push(glob.compile_matcher());
         Ok(())
+    }
+
+    /// As the user wrote them, but for `./` before and `/` behind.
+    pub fn patterns(&self) -> &[String] {
+        &self.written
     }
 
     pub fn is_match(&self, path: &str) -> bool {

@@ -1,5 +1,6 @@
 //! The user's cargo settings that we must chain to, because we set the same ones.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::process::Command;
 
@@ -154,20 +155,42 @@ impl CargoConfig {
     /// A digest of the compiler's version and host, and of the user's flags for it but for lints.
     pub fn toolchain(&self) -> Result<String> {
         let version = self.ask_rustc("-vV")?;
-        let mut words: Vec<_> = version
-            .lines()
-            .filter(|line| line.starts_with("rustc ") || line.starts_with("host"))
-            .collect();
+        let lines =
+            version.lines().filter(|line| line.starts_with("rustc ") || line.starts_with("host"));
+        Ok(text::digest(lines.chain(self.telling_flags()).collect::<Vec<_>>().join(" ")))
+    }
+
+    /// The user's rustflags without those that set the levels of lints.
+    fn telling_flags(&self) -> Vec<&str> {
+        let mut telling = Vec::new();
         let mut flags =
             self.config.build.rustflags.iter().flat_map(|flags| &flags.flags).map(String::as_str);
         while let Some(flag) = flags.next() {
             match ["-A", "-W", "-D", "-F"].iter().find_map(|lint| flag.strip_prefix(lint)) {
                 Some("") => _ = flags.next(),
                 Some(_) => {}
-                None => words.push(flag),
+                None => telling.push(flag),
             }
         }
-        Ok(text::digest(words.join(" ")))
+        telling
+    }
+
+    /// Whether [`Self::toolchain`] covers flags from a variable, or from a file that git does not track.
+    pub fn has_private_flags(&self, is_tracked: impl Fn(&Utf8Path) -> bool) -> bool {
+        let variables = ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "CARGO_BUILD_RUSTFLAGS"];
+        let has_flags = |file: &Utf8Path| {
+            table_in(file).is_none_or(|(table, _)| table.to_string().contains("rustflags"))
+        };
+        !self.telling_flags().is_empty()
+            && (variables.iter().any(|name| std::env::var_os(name).is_some())
+                || files().iter().any(|file| !is_tracked(file) && has_flags(file)))
+    }
+
+    /// The names in the `[env]` tables. Cargo sets most of them only if the user has not.
+    pub fn variable_names(&self) -> BTreeSet<String> {
+        let tables = self.given.iter().chain(&self.included);
+        let tables = tables.filter_map(|(table, _)| table.get("env")?.as_table());
+        self.config.env.keys().chain(tables.flat_map(Table::keys)).cloned().collect()
     }
 
     /// The compiler, without any wrapper.

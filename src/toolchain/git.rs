@@ -77,7 +77,7 @@ pub(super) fn line(root: &Utf8Path, args: &[&str]) -> Result<String> {
     Ok(text::name_of(&git(root, args)?).trim_end_matches('\n').to_owned())
 }
 
-fn listed(root: &Utf8Path, args: &[&str]) -> Result<Vec<String>> {
+pub(super) fn listed(root: &Utf8Path, args: &[&str]) -> Result<Vec<String>> {
     Ok(entries(&git(root, args)?))
 }
 

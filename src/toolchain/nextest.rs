@@ -7,7 +7,8 @@ use std::process::{Command, ExitStatus, Stdio};
 
 use camino::{Utf8Path, Utf8PathBuf};
 use nextest_metadata::{
-    BinaryListSummary, NextestExitCode, PlatformLibdirSummary, TestListSummary,
+    BinaryListSummary, NextestExitCode, PlatformLibdirSummary, RustTestSuiteStatusSummary,
+    TestListSummary,
 };
 use serde::de::DeserializeOwned;
 
@@ -26,8 +27,9 @@ use super::wrapper::Instrumentation;
 use crate::error::{Error, Exit, Result};
 use crate::events;
 use crate::model::{
-    BuildSpec, Outcome, Request, Shard, Suite, Target, Test, TestKind, TestName, TestResult,
+    BuildSpec, Outcome, Request, Shard, Suite, Target, Test, TestKind, TestName, TestResult, digest,
 };
+use crate::platform::shim::CALL_SECRET;
 
 /// nextest's settings when the shim is the runner, unless the user has set them.
 const SHIM_DEFAULTS: [(&str, &str); 2] = [
@@ -60,6 +62,11 @@ pub struct Build {
     outline: Suite,
     /// Tell nextest where the binaries are.
     reuse_flags: Vec<String>,
+    /// What nextest has said of the binaries, from which it is told those that a call is about. For an
+    /// archive, the flags name them all.
+    binaries_json: Option<serde_json::Value>,
+    /// See [`Self::tools_digest`].
+    tools_digest: u64,
     runner_flags: Vec<String>,
     shard: Option<Shard>,
     observer: Option<Bounds>,
@@ -95,7 +102,8 @@ impl Build {
         }
         let build = || listing::<BinaryListSummary>(command.arg("--list-type=binaries-only"));
         let (version, built) = rayon::join(nextest_version::check, build);
-        let (mut binaries, mut json) = version.and(built)?;
+        let version = version?;
+        let (mut binaries, mut json) = built?;
         let mut resolved = workspace.resolve(&triples(&binaries), &request.build.compilation)?;
         let mut doctests = Doctests::default();
         if request.build.doctests {
@@ -107,15 +115,14 @@ impl Build {
                 .introduce(&mut binaries, [&mut json, &mut resolved.json])
                 .map_err(Error::unfinished)?;
         }
-        let mut reuse_flags = Vec::new();
-        for (name, json) in [("binaries-metadata", json), ("cargo-metadata", resolved.json)] {
-            let path = scratch.join(name).with_extension("json");
-            fs_err::write(&path, json)?;
-            reuse_flags.push(format!("--{name}={path}"));
-        }
+        let metadata = scratch.join("cargo-metadata.json");
+        fs_err::write(&metadata, &resolved.json)?;
+        let reuse_flags = vec![format!("--cargo-metadata={metadata}")];
         let outline = Suite::new(Vec::new(), workspace.binaries(), resolved.packages);
         Ok(Self {
             doctests,
+            binaries_json: Some(serde_json::from_slice(&json).map_err(Error::unfinished)?),
+            tools_digest: digest(&resolved.json) ^ digest(version.to_string()),
             ..Self::existing(request, options, scratch, binaries, outline, reuse_flags)
         })
     }
@@ -138,6 +145,8 @@ impl Build {
             doctests,
             outline,
             reuse_flags,
+            binaries_json: None,
+            tools_digest: 0,
             runner_flags,
             shard,
             junit,
@@ -188,7 +197,7 @@ impl Build {
         &self.outline.packages
     }
 
-    /// Narrows [`Self::list`] and [`Self::run`] to one of nextest's shards.
+    /// Narrows [`Self::list_binaries`] and [`Self::run`] to one of nextest's shards.
     pub fn set_shard(&mut self, shard: Option<Shard>) {
         self.shard = shard;
     }
@@ -233,26 +242,47 @@ impl Build {
         self.observer = Some(bounds);
     }
 
-    /// The tests that the request is about, not yet run.
-    pub fn list(&mut self, config: &NextestConfig) -> Result<Suite> {
-        let mut command = self.reusing("list", config)?;
+    /// A digest of nextest's version, and of all that cargo says of the packages.
+    pub fn tools_digest(&self) -> u64 {
+        self.tools_digest
+    }
+
+    /// The suite that has these tests, not yet run.
+    pub fn suite_of(&self, mut names: Vec<TestName>) -> Suite {
+        names.sort();
+        Suite { tests: names.into_iter().map(Test::new).collect(), ..self.outline.clone() }
+    }
+
+    /// The tests that the request is about in each of these binaries, but for one that a filter rules
+    /// out whole. The shim is given `secret` for its notes.
+    pub fn list_binaries(
+        &mut self,
+        config: &NextestConfig,
+        binaries: &BTreeSet<&str>,
+        secret: &str,
+    ) -> Result<BTreeMap<String, Vec<String>>> {
+        let mut command = self.reusing("list", config, Some(binaries))?;
+        command.env(CALL_SECRET, secret);
+        self.list_with(command)
+    }
+
+    fn list_with(&mut self, mut command: Command) -> Result<BTreeMap<String, Vec<String>>> {
         command.args(self.filter_flags());
         if let Some(bounds) = self.observer.take() {
             command = bounds.around(&command)?;
         }
         let (summary, _) = listing::<TestListSummary>(&mut command)?;
-        let mut tests = Vec::new();
-        for (binary, suite) in &summary.rust_suites {
-            for (name, _) in
-                suite.test_cases.iter().filter(|(_, case)| case.filter_match.is_match())
-            {
-                tests.push(Test::new(TestName::new(binary.as_str(), name.as_str())));
-            }
-        }
-        Ok(Suite { tests, ..self.outline.clone() })
+        let suites = summary.rust_suites.into_iter();
+        let listed = suites.filter(|(_, suite)| suite.status == RustTestSuiteStatusSummary::LISTED);
+        let tests = listed.map(|(binary, suite)| {
+            let cases =
+                suite.test_cases.into_iter().filter(|(_, case)| case.filter_match.is_match());
+            (binary.to_string(), cases.map(|(name, _)| name.to_string()).collect())
+        });
+        Ok(tests.collect())
     }
 
-    /// Runs every test that [`Self::list`] gives, or `only` some of them, in their order.
+    /// Runs every test that the request is about, or `only` some of them, in their order.
     pub fn run(
         &mut self,
         config: &NextestConfig,
@@ -265,7 +295,8 @@ impl Build {
             None => (config, self.filter_flags()),
         };
         let report = self.scratch.join("junit.xml");
-        let mut command = self.reusing("run", &config.with_junit_at(&report))?;
+        let binaries = only.map(|tests| tests.iter().map(|test| test.binary.as_str()).collect());
+        let mut command = self.reusing("run", &config.with_junit_at(&report), binaries.as_ref())?;
         command.env("NEXTEST_NO_TESTS", "pass").args(filters);
         let has_level =
             self.options.run_flags.iter().any(|flag| flag.starts_with("--status-level"));
@@ -318,8 +349,22 @@ impl Build {
         Ok(Run { passed: status.success() && !results.iter().any(TestResult::failed), results })
     }
 
-    fn reusing(&self, subcommand: &str, config: &NextestConfig) -> Result<Command> {
+    /// nextest starts every binary that it knows of, so it is told `only` those that matter.
+    fn reusing(
+        &self,
+        subcommand: &str,
+        config: &NextestConfig,
+        only: Option<&BTreeSet<&str>>,
+    ) -> Result<Command> {
         let mut command = nextest(subcommand, config, &self.scratch)?;
+        if let Some(mut json) = self.binaries_json.clone() {
+            if let Some((binaries, only)) = json["rust-binaries"].as_object_mut().zip(only) {
+                binaries.retain(|id, _| only.contains(id.as_str()));
+            }
+            let file = self.scratch.join("binaries-metadata.json");
+            fs_err::write(&file, json.to_string())?;
+            command.arg(format!("--binaries-metadata={file}"));
+        }
         command.args(&self.reuse_flags);
         command.args(self.request.filter.ignored_flag());
         // The shim calls the user's runner, which must not take its place.
@@ -415,5 +460,10 @@ pub fn scratch(workspace: &Workspace) -> Result<Scratch> {
 
 /// Builds the tests as they are now, without instrumentation, and lists them.
 pub fn list(workspace: &Workspace, request: &Request, options: &NextestOptions) -> Result<Suite> {
-    Build::new(workspace, request, options, None, &scratch(workspace)?.path)?.list(&options.config)
+    let scratch = scratch(workspace)?;
+    let mut build = Build::new(workspace, request, options, None, &scratch.path)?;
+    let listed = build.list_with(build.reusing("list", &options.config, None)?)?;
+    let names =
+        listed.iter().flat_map(|(id, tests)| tests.iter().map(|test| TestName::new(id, test)));
+    Ok(build.suite_of(names.collect()))
 }

@@ -15,9 +15,10 @@ fn installed() -> Result<Option<Version>> {
     Ok(text.split_whitespace().find_map(|word| Version::parse(word).ok()))
 }
 
-pub fn check() -> Result<()> {
+/// Returns the version, if it will do.
+pub fn check() -> Result<Version> {
     let problem = match installed()? {
-        Some(version) if version >= OLDEST => return Ok(()),
+        Some(version) if version >= OLDEST => return Ok(version),
         Some(version) => format!("cargo-nextest {version} is too old; {OLDEST} or later is needed"),
         None => "cargo-nextest is not installed".to_owned(),
     };

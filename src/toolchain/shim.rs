@@ -121,30 +121,31 @@ impl Attempt {
 }
 
 /// One call by which nextest has listed a binary's tests.
-pub struct Listing {
+pub struct ListingCall {
     pub words: Vec<String>,
     pub variables: BTreeMap<String, String>,
+    /// What it has read, if it was watched.
+    pub seen: Option<Seen>,
 }
 
-pub fn listings(attempts: &Utf8Path) -> Vec<Listing> {
+/// `secret` is what the listing was given as [`CALL_SECRET`](platform::shim::CALL_SECRET).
+pub fn listing_calls(attempts: &Utf8Path, secret: &str) -> Vec<ListingCall> {
     let files = entries(attempts.join(LISTING).as_ref()).unwrap_or_default();
-    let calls = files.iter().filter(|file| file.extension().is_some_and(|own| own == CALL));
-    let listings = calls.filter_map(|file| {
-        let text = String::from_utf8_lossy(&fs_err::read(file).ok()?).into_owned();
+    let calls = files.iter().filter(|file| file.extension().is_some_and(|end| end == CALL));
+    let calls = calls.filter_map(|file| {
+        let mut bytes = fs_err::read(file).ok()?;
+        let key = platform::shim::call_key(secret, file.file_stem()?.to_str()?);
+        platform::shim::mask(&key, &mut bytes);
+        let text = String::from_utf8_lossy(&bytes);
         let (variables, words) = text.split_once("\0\0")?;
         let variables = variables.split('\0').filter_map(|pair| pair.split_once('='));
-        Some(Listing {
+        Some(ListingCall {
             words: words.split('\0').map(str::to_owned).collect(),
             variables: variables.map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
+            seen: linker::load(&file.with_extension("").join(SEEN)),
         })
     });
-    listings.collect()
-}
-
-/// What each listing has read, if it was watched.
-pub fn seen_by_listings(attempts: &Utf8Path) -> impl Iterator<Item = Seen> {
-    let directories = entries(attempts.join(LISTING).as_ref()).unwrap_or_default();
-    directories.into_iter().filter_map(|directory| linker::load(&directory.join(SEEN)))
+    calls.collect()
 }
 
 /// The profiles that listing the tests left. They show the format before any test has run.

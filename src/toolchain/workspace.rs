@@ -242,7 +242,8 @@ impl Workspace {
         // Those taken over from the store. Cargo refuses a file that is named twice.
         let is_new = |setting: &&str| !self.options.settings.iter().any(|own| own == setting);
         let more = build.settings()?.into_iter().filter(is_new);
-        flags.extend(more.flat_map(|setting| ["--config", setting]));
+        let more: Vec<String> = more.map(|setting| format!("--config={setting}")).collect();
+        flags.extend(more.iter().map(String::as_str));
         flags.extend(triples.iter().flat_map(|triple| ["--filter-platform", triple]));
         let (metadata, json) = self.options.metadata(&flags)?;
         let nodes = metadata.resolve.iter().flat_map(|resolve| &resolve.nodes);

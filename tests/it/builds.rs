@@ -84,11 +84,12 @@ fn a_package_is_another_build_only_if_it_gets_other_features_alone() {
     assert_eq!([selected(&sandbox, "-p lone"), selected(&sandbox, "-p app")], ["lone", "app"]);
     assert_eq!(ran(&sandbox), "");
     assert_eq!(sandbox.nextest_list(&["-p", "base"]), ["base base"]);
-    for expected in ["base", ""] {
-        assert_eq!(selected(&sandbox, "-p base"), "base");
-        assert_eq!(selected(&sandbox, ""), "app base lone more");
-        assert_eq!(ran(&sandbox), expected);
-    }
+    assert_eq!(status(&sandbox, "")["builds"].as_array().unwrap().len(), 1);
+    assert_eq!(selected(&sandbox, "-p base"), "base");
+    assert_eq!(selected(&sandbox, ""), "app base lone more");
+    assert_eq!(status(&sandbox, "")["builds"].as_array().unwrap().len(), 2);
+    // The test runs the same code in both builds, so its pass holds in both.
+    assert_eq!(ran(&sandbox), "");
 }
 
 #[test]
@@ -114,10 +115,8 @@ fn a_gate_runs_what_an_edit_affects_or_fails() {
     let mut permissions = fs_err::metadata(sandbox.path("old.db")).unwrap().permissions();
     permissions.set_readonly(true);
     fs_err::set_permissions(sandbox.path("old.db"), permissions).unwrap();
-    let refused = sandbox.covrel("report --fail-under 50 --store old.db");
-    refused.exits(1).says("cannot be written").says("lone/src/lib.rs");
-    sandbox.covrel("report --lcov --store old.db").exits(1).says("cannot be written");
-    assert_eq!(ran(&sandbox), "");
+    sandbox.covrel("report --fail-under 50 --store old.db").exits(100).says("cannot be written");
+    assert_eq!(ran(&sandbox), "lone");
 
     sandbox.covrel("report --fail-under 50").exits(100);
     assert_eq!(ran(&sandbox), "lone");

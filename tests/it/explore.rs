@@ -70,13 +70,13 @@ fn the_papers_triangle_gets_its_missing_test() {
 }
 
 #[test]
-fn code_that_has_moved_since_the_collection_is_unknown() {
+fn a_scope_is_of_the_code_as_it_stands_after_an_edit() {
     let sandbox = Sandbox::of("triangle");
     sandbox.covrel("collect").succeeds();
     sandbox.edit("src/lib.rs", "pub fn", "\n\npub fn");
     let report = sandbox.covrel("report --scope gui --format json");
-    let lines = &report.succeeds().says("`cargo covrel collect`").json()["totals"]["line"];
-    assert_eq!((&lines["relevant"]["total"], &lines["unknown"]["total"]), (&json!(9), &json!(9)));
+    let lines = &report.succeeds().json()["totals"]["line"];
+    assert_eq!((&lines["relevant"]["total"], &lines["unknown"]["total"]), (&json!(8), &json!(0)));
 }
 
 #[test]

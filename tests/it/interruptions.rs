@@ -66,7 +66,9 @@ fn a_killed_command_leaves_no_build_running() {
 fn a_write_that_finds_no_room_leaves_the_old_store() {
     let sandbox = Sandbox::imported(1, &[("a old", 1.0, &[0])]);
     let before = sandbox.export("line");
-    let rows = (0..9000).map(|n| format!(r#"{{"binary":"a","test":"new_{n}","covered":[0]}}"#));
+    // Names that do not compress.
+    let names = (1..9000u64).map(|n| n.wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_pow(3));
+    let rows = names.map(|n| format!(r#"{{"binary":"a","test":"new_{n}","covered":[0]}}"#));
     let rows = rows.collect::<Vec<_>>().join("\n");
     sandbox.write("more.jsonl", sandbox.read("spectra.jsonl") + "\n" + &rows);
     // Past this many blocks a write fails, as on a full disk.

@@ -125,6 +125,33 @@ fn a_store_of_format_1_opens_whole() {
     assert_eq!(edit.unwrap()["tests"], 13);
 }
 
+/// Never regenerate this store either. Its passes hold only under the compiler that made it.
+#[test]
+fn a_store_of_format_2_opens_whole_and_its_passes_count() {
+    let sandbox = Sandbox::of("example");
+    sandbox.write("target/covrel/store.db", include_bytes!("../../testdata/stores/format-2.db"));
+    let status = sandbox.covrel("status --format json").succeeds().json();
+    assert_eq!([&status["tests"], &status["runs"]], [20, 25]);
+    assert_eq!(sandbox.who("apply")[0], "calc::arithmetic adds_many 4");
+    let rustc = Ran::of(sandbox.command("rustc").arg("-vV")).stdout;
+    let is_same = rustc.starts_with("rustc 1.95.0 ") && rustc.contains("x86_64-unknown-linux-gnu");
+    let run = sandbox.edit("src/parse.rs", "right == 0", "0 == right").covrel("run --changed");
+    run.succeeds().says(if is_same { "Selected 13 of 20" } else { "Selected 20 of 20" });
+}
+
+#[test]
+fn clean_removes_a_damaged_store() {
+    let sandbox = Sandbox::imported(1, &[("a b", 1.0, &[0])]);
+    let whole = sandbox.store_bytes();
+    sandbox.write("named.db", &whole[..5000]).covrel("clean --store named.db").succeeds();
+    assert!(!sandbox.path("named.db").exists());
+    for bytes in [&whole[..5000], &whole[1..]] {
+        sandbox.write("target/covrel/store.db", bytes).covrel("status").exits(1);
+        sandbox.covrel("clean").succeeds().says("Removed the store");
+        sandbox.covrel("status").exits(1).says("there is no store");
+    }
+}
+
 #[cfg(unix)]
 #[test]
 fn an_endless_file_is_refused() {

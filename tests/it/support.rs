@@ -143,6 +143,8 @@ impl Sandbox {
         command
             .current_dir(self.root().join(&self.current))
             .env("CARGO_TERM_COLOR", "never")
+            // So that no key is made in the home of whoever runs these tests.
+            .env("COVREL_KEY", "the tests' key")
             .envs(self.variables.clone());
         command
     }

@@ -87,8 +87,11 @@ fn a_watch_follows_saves_through_errors_renames_and_cancelled_runs() {
     );
     sandbox.write("data", "bad");
     watch.ends_with("Changed data");
+    // `reads` has passed on this before.
     sandbox.write("data", "good");
-    watch.ends_with("t::reads");
+    watch.until("Changed data");
+    let last = watch.until("Watching");
+    assert!(!last.contains("t::reads") && !last.contains("leaves out"), "{last}");
     watch.press("a");
     watch.ends_with("4 tests run: 4 passed");
     watch.press("q");

@@ -2,7 +2,10 @@
 
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
 
+use crate::error::Result;
 use crate::model::{Compilation, Features};
+use crate::pipeline::Project;
+use crate::toolchain::secret;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Compilation")]
@@ -66,6 +69,16 @@ impl<const DECLARES: bool> clap::Args for Settings<DECLARES> {
 }
 
 impl FeatureFlags {
+    fn is_given(&self) -> bool {
+        !self.features.is_empty() || self.all_features || self.no_default_features
+    }
+
+    /// Those of `cargo_args` in covrel.toml, if no flag is given.
+    pub fn or_usual(&self, project: &Project) -> Result<Features> {
+        let usual = project.cargo_args()?.filter(|_| !self.is_given());
+        Ok(usual.map_or_else(|| self.features(), |args| args.compilation.features))
+    }
+
     pub fn features(&self) -> Features {
         Features::new(&self.features, self.all_features, self.no_default_features)
     }
@@ -78,8 +91,13 @@ impl BuildFlags {
         let mut compilation =
             Compilation::new(self.features.features(), profile, self.target.clone());
         compilation.cfg_coverage = self.cfg_coverage;
-        self.config.0.iter().for_each(|setting| compilation.configure(setting));
+        self.config.0.iter().for_each(|setting| compilation.configure(setting, secret::key()));
         compilation
+    }
+
+    /// `--features ""` does too.
+    pub fn names_features(&self) -> bool {
+        self.features.is_given()
     }
 
     /// `None` if no flag chooses a build. `--features ""` chooses the default one.

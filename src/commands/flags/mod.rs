@@ -1,6 +1,7 @@
 //! Each group of flags that several commands take, and the plain request that it stands for.
 
 mod build;
+mod defaults;
 mod project;
 mod ranking;
 mod run;

@@ -3,6 +3,7 @@
 use camino::Utf8PathBuf;
 
 use super::build::Settings;
+use super::defaults;
 use crate::pipeline::{Location, Project};
 use crate::toolchain::driver::Confinement;
 use crate::toolchain::workspace::CargoOptions;
@@ -54,6 +55,12 @@ impl From<ProjectFlags> for Location {
             CargoOptions { manifest_path, target_dir, lock_flags, settings: flags.settings.0 };
         let confinement =
             if flags.unconfined { Confinement::Unconfined } else { Confinement::Confined };
-        Self { store: flags.store, config: flags.covrel_config, cargo, confinement }
+        Self {
+            store: flags.store,
+            config: flags.covrel_config,
+            cargo,
+            confinement,
+            parse_flags: defaults::parse,
+        }
     }
 }

@@ -26,7 +26,7 @@ pub struct SuiteFlags {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Package selection")]
-struct PackageFlags {
+pub(super) struct PackageFlags {
     /// Only this package
     #[arg(long, short, value_name = "SPEC")]
     package: Vec<String>,
@@ -40,7 +40,7 @@ struct PackageFlags {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Target selection")]
-struct TargetFlags {
+pub(super) struct TargetFlags {
     /// The library's unit tests
     #[arg(long)]
     lib: bool,
@@ -73,7 +73,7 @@ struct TargetFlags {
     all_targets: bool,
     /// The doctests too
     #[arg(long)]
-    doctests: bool,
+    pub doctests: bool,
 }
 
 #[derive(clap::Args)]
@@ -126,14 +126,15 @@ pub struct MoreFlags {
 
 impl From<SuiteFlags> for Wanted {
     fn from(SuiteFlags { packages, targets, build, build_jobs, nextest }: SuiteFlags) -> Self {
-        let PackageFlags { package, workspace, exclude } = packages;
         let NextestFlags { profile, config_file, test_threads, retries, .. } = nextest;
         Self {
-            packages: PackageChoice { named: package, workspace, excluded: exclude },
+            packages: packages.into(),
             targets: targets.targets(),
             doctests: targets.doctests,
             compilation: build.compilation(),
             names_build: build.named().is_some(),
+            names_features: build.names_features(),
+            is_complete: false,
             filtersets: nextest.filterset,
             names: Vec::new(),
             ignores_default_filter: nextest.ignore_default_filter,
@@ -150,8 +151,14 @@ impl From<SuiteFlags> for Wanted {
     }
 }
 
+impl From<PackageFlags> for PackageChoice {
+    fn from(PackageFlags { package, workspace, exclude }: PackageFlags) -> Self {
+        Self { named: package, workspace, excluded: exclude }
+    }
+}
+
 impl TargetFlags {
-    fn targets(&self) -> BTreeSet<Target> {
+    pub fn targets(&self) -> BTreeSet<Target> {
         let kinds = [
             ("lib", self.lib, &[][..]),
             ("bin", self.bins, &self.bin),

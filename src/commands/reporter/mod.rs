@@ -1,5 +1,6 @@
 //! The only code that prints on stderr: events, conclusions and errors, in cargo's style.
 
+mod debug_log;
 mod progress;
 
 use std::collections::BTreeSet;
@@ -46,6 +47,7 @@ impl Reporter {
 
 impl Listener for Reporter {
     fn hear(&self, event: Event<'_>) {
+        log(&event);
         let needed = match event {
             Event::ChildFailed(_) | Event::Failed(_) => Verbosity::Quiet,
             Event::StageEnded { .. } | Event::Spawning(_) => Verbosity::Verbose,
@@ -80,7 +82,50 @@ impl Listener for Reporter {
     }
 }
 
+fn log(event: &Event<'_>) {
+    match event {
+        Event::Located(directory) => debug_log::locate(directory),
+        Event::Debug(message) => debug_log::write(message),
+        Event::Warning(message) => debug_log::write(&format!("warning: {message}")),
+        Event::Note(message) => debug_log::write(&format!("note: {message}")),
+        Event::Failed(error) => log_error(error),
+        Event::Spawning(command) => {
+            debug_log::write(&format!("starting {}", debug_log::command_line(command)));
+        }
+        Event::StageEnded { stage, took } => {
+            let seconds = took.as_secs_f64();
+            debug_log::write(&format!("stage {} took {seconds:.3} s", progress::name(*stage)));
+        }
+        _ => {}
+    }
+}
+
+/// Later lines are what another program has printed, which can be anything.
+fn log_error(error: &Error) {
+    debug_log::write(&format!("error: {}", error.to_string().lines().next().unwrap_or_default()));
+}
+
+/// Opens the debug log for a `command`, and has a panic say where that is.
+pub fn start_log(command: &str) {
+    let now = humantime::format_rfc3339_seconds(std::time::SystemTime::now());
+    debug_log::write(&format!("cargo-covrel {} {command}, at {now}", env!("CARGO_PKG_VERSION")));
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        usual(panic);
+        let place = panic.location().map(ToString::to_string).unwrap_or_default();
+        debug_log::write(&format!("internal error at {place}"));
+        let log = debug_log::path().map(|path| format!(", with the debug log `{path}`"));
+        let error = Error::unfinished(format!("internal error at {place}"));
+        print(
+            error
+                .hint(format!("this is a bug; please report it{}", log.unwrap_or_default()))
+                .render(),
+        );
+    }));
+}
+
 pub fn fail(error: &Error) -> Exit {
+    log_error(error);
     print(error.render());
     error.exit()
 }

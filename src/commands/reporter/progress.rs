@@ -31,6 +31,7 @@ pub fn describe(event: Event<'_>, out: Out<'_>) {
     let (verb, message) = match event {
         Event::Warning(message) => return out(Line::Warning(message)),
         Event::Note(message) => return out(Line::Note(message)),
+        Event::Debug(_) | Event::Located(_) => return,
         Event::ChildFailed(output) => return out(Line::Verbatim(&String::from_utf8_lossy(output))),
         Event::Failed(error) => return out(Line::Verbatim(&error.render())),
         Event::Stored { tests, covered, store } => return stored(tests, covered, store, out),
@@ -39,7 +40,6 @@ pub fn describe(event: Event<'_>, out: Out<'_>) {
         Event::StageEnded { stage, took } => ("Timed", format!("{}: {}", name(stage), time(took))),
         Event::Spawning(command) => ("Running", format!("`{}`", command_line(command))),
         Event::Waiting => ("Blocking", "waiting for another command in this workspace".to_owned()),
-        Event::Removed(path) => ("Removed", path.display().to_string()),
 
         Event::BuildingTests => ("Building", "the tests with coverage instrumentation".to_owned()),
         Event::Collecting { due, kept: 0 } => ("Collecting", count(due, "test")),
@@ -114,10 +114,14 @@ pub fn describe(event: Event<'_>, out: Out<'_>) {
     out(Line::Status(verb, message));
 }
 
-fn name(stage: Stage) -> &'static str {
+pub fn name(stage: Stage) -> &'static str {
     match stage {
         Stage::Load => "load",
         Stage::Refresh => "refresh",
+        Stage::Build => "build",
+        Stage::List => "list",
+        Stage::Verdict => "verdict",
+        Stage::Catalog => "catalog",
         Stage::Plan => "plan",
         Stage::Execute => "execute",
         Stage::Record => "record",

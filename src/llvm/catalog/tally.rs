@@ -208,14 +208,13 @@ impl UnfinishedCall {
     /// `None` unless the call can have been left above the region's last line.
     fn stop_in(&self, region: Span, is_count_exact: bool) -> Option<Stop> {
         let height = region.end.line - region.start.line;
-        let site = &self.site;
-        let (lines_run, is_exact) = if region.contains(site.start) {
-            let is_exact = is_count_exact && site.kind != CallKind::Unknown;
-            (site.end.line - region.start.line + 1, is_exact)
-        } else if site.is_unordered(region.start) {
-            (1, false)
-        } else {
-            return None;
+        let (lines_run, is_exact) = match self.site.kind {
+            CallKind::Unknown => (1, false),
+            _ if region.contains(self.site.start) => {
+                (self.site.end.line - region.start.line + 1, is_count_exact)
+            }
+            _ if self.site.is_unordered(region.start) => (1, false),
+            _ => return None,
         };
         (lines_run <= height).then_some(Stop { lines_run, height, is_exact, times: self.times })
     }

@@ -41,11 +41,67 @@ impl Roots {
     }
 }
 
-/// Blanks the `length` of a string wherever code or data may have it, as it depends on the checkout.
-pub fn blank_length(bytes: &mut [u8], length: usize) {
-    let length = (length as u32).to_le_bytes();
-    for at in Vec::from_iter(memmem::find_iter(bytes, &length)) {
-        bytes[at..at + 4].copy_from_slice(b"\xfe$\xfeL");
+/// Stands where the length of a string was, if that depends on the checkout.
+const ANY_LENGTH: [u8; 4] = *b"\xfe$\xfeL";
+
+/// Blanks the `length` of a string that follows its pointer in a constant.
+pub fn blank_length_in_data(bytes: &mut [u8], pointer: usize, length: usize) {
+    let field = bytes.get_mut(pointer..).and_then(|rest| rest.get_mut(8..12));
+    if let Some(field) = field.filter(|field| **field == (length as u32).to_le_bytes()) {
+        field.copy_from_slice(&ANY_LENGTH);
+    }
+}
+
+/// Blanks the `length` of a string in x86-64 code that takes its address at `pointer`.
+///
+/// Other bytes can have the same value by chance, and to blank those would make the print depend on
+/// the length after all. The length is the one that is loaded soonest after the address, or else last
+/// before it. `relocations` are where the linker fills in addresses, which are zeros until then.
+pub fn blank_length_in_code(code: &mut [u8], pointer: usize, length: usize, relocations: &[usize]) {
+    /// Between the two, unoptimized code saves a few registers and loads the address of a function.
+    const REACH: usize = 64;
+    let is_length = |&at: &usize| {
+        // `[rsp + disp32]`, in the encoding of Intel's manual, volume 2, section 2.1.5.
+        let is_stack_offset = matches!(code[..at], [.., mode, 0x24] if mode & 0xc7 == 0x84);
+        code[at..].starts_with(&(length as u32).to_le_bytes())
+            && !is_stack_offset
+            && relocations.iter().all(|&address| at.abs_diff(address) >= 4)
+    };
+    let pointer = pointer.min(code.len());
+    let after = pointer..code.len().min(pointer + REACH);
+    let before = (pointer.saturating_sub(REACH)..pointer).rev();
+    if let Some(at) = after.chain(before).find(is_length) {
+        code[at..at + 4].copy_from_slice(&ANY_LENGTH);
+    }
+}
+
+/// If `bytes` are a template of `format_args!`: its pieces, the same in any checkout.
+///
+/// Since Rust 1.93 each piece of text in it follows its length, and code passes no length of the whole.
+/// <https://github.com/rust-lang/rust/blob/1.95.0/library/core/src/fmt/mod.rs>, at `struct Arguments`.
+pub fn stripped_template(mut bytes: &[u8], roots: &Roots) -> Option<Vec<u8>> {
+    let mut stripped = Vec::new();
+    loop {
+        let head = *bytes.split_off_first()?;
+        let length = match head {
+            0 => return bytes.is_empty().then_some(stripped),
+            1..0x80 => usize::from(head),
+            0x80 => usize::from(u16::from_le_bytes(bytes.split_off(..2)?.try_into().ok()?)),
+            // A placeholder. Its low bits say whether flags, width, precision and position follow.
+            0xc0.. => {
+                let sizes = [4, 2, 2, 2].into_iter().enumerate();
+                let size =
+                    sizes.filter(|(bit, _)| head >> bit & 1 == 1).map(|(_, size)| size).sum();
+                stripped.push(head);
+                stripped.extend(bytes.split_off(..size)?);
+                continue;
+            }
+            _ => return None,
+        };
+        let text = roots.strip(bytes.split_off(..length)?);
+        stripped.push(0x80);
+        stripped.extend((text.len() as u32).to_le_bytes());
+        stripped.extend(&*text);
     }
 }
 

@@ -35,6 +35,17 @@ struct Section<'a> {
     node: Option<u32>,
 }
 
+impl Section<'_> {
+    /// Blanks the length of the string that `bytes`, a copy of its own, point to at `pointer`.
+    fn blank_length(&self, bytes: &mut [u8], pointer: usize, length: usize) {
+        if !self.is_code {
+            return constants::blank_length_in_data(bytes, pointer, length);
+        }
+        let relocations = self.relocations.iter().map(|one| one.r_offset(LE) as usize);
+        constants::blank_length_in_code(bytes, pointer, length, &relocations.collect::<Vec<_>>());
+    }
+}
+
 struct Object<'a> {
     sections: Vec<Section<'a>>,
     /// By a function's symbol, the digest of the table that says where a panic lands in it.
@@ -240,17 +251,13 @@ impl<'a> Object<'a> {
             if let Some(text) = pointer.bytes {
                 let is_place = (is_entry || is_tracing) && constants::is_source_path(text)
                     || is_tracing && constants::is_tracing_name(text);
-                let stripped =
+                let mut stripped =
                     if is_place { Cow::Owned(Vec::new()) } else { self.roots.strip(text) };
                 if matches!(stripped, Cow::Owned(_)) {
-                    let within = if section.is_code {
-                        Some(&mut bytes.to_mut()[..])
-                    } else {
-                        bytes.to_mut().get_mut(pointer.offset..).and_then(|own| own.get_mut(8..12))
-                    };
-                    within
-                        .into_iter()
-                        .for_each(|within| constants::blank_length(within, text.len()));
+                    match constants::stripped_template(text, self.roots).filter(|_| !is_place) {
+                        Some(template) => stripped = Cow::Owned(template),
+                        None => section.blank_length(bytes.to_mut(), pointer.offset, text.len()),
+                    }
                 }
                 contents = mix(contents, digest(&stripped));
                 unit.tests.extend((is_entry && !is_place).then(|| (digest(text), node)));
@@ -336,6 +343,45 @@ struct Target<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// The digest of each function, in code that has the path of a checkout in all the usual ways.
+    fn digests_in_checkout(length: usize) -> Vec<u64> {
+        let source = r#"use std::path::{Path, PathBuf};
+            static DATA: [&str; 2] = [env!("ROOT"), "other"];
+            fn load(path: &Path) { std::hint::black_box(path); }
+            pub fn joined() { load(&Path::new(env!("ROOT")).join("n.txt")) }
+            pub fn pushed() { let mut path = PathBuf::from(env!("ROOT")); path.push("a"); load(&path) }
+            pub fn concatenated() { load(concat!(env!("ROOT"), "/n.txt").as_ref()) }
+            pub fn formatted() { load(format!("{}/n.txt", env!("ROOT")).as_ref()) }
+            pub fn template(name: &str) { load(format!("{}/{name:>4}.txt", env!("ROOT")).as_ref()) }
+            pub fn named(name: &str) { let root = env!("ROOT"); load(format!("{root}/{name}").as_ref()) }
+            pub fn in_a_static() { load(DATA[0].as_ref()) }"#;
+        let directory = tempfile::tempdir().unwrap();
+        fs_err::write(directory.path().join("a.rs"), source).unwrap();
+        let root = format!("/w/{}", "q".repeat(length - 3));
+        let mut rustc = std::process::Command::new("rustc");
+        rustc.args(["a.rs", "--edition=2021", "--crate-type=lib", "--emit=obj"]).env("ROOT", &root);
+        assert!(rustc.current_dir(&directory).status().unwrap().success());
+        let mut unit = Unit::default();
+        let object = fs_err::read(directory.path().join("a.o")).unwrap();
+        unit.add_objects([&object[..]], &Roots::new(&[root]));
+        let named = unit.nodes.iter().filter(|node| node.name != 0);
+        let mut digests: Vec<u64> = named.map(|node| node.own).collect();
+        digests.sort();
+        digests
+    }
+
+    #[test]
+    fn no_digest_depends_on_how_long_the_path_of_the_checkout_is() {
+        if std::env::consts::ARCH != "x86_64" || std::env::consts::OS != "linux" {
+            return;
+        }
+        let usual = digests_in_checkout(27);
+        // These are also the last byte of an instruction, an offset on the stack, or a size of pool.
+        for length in [16, 21, 32, 53, 61, 136, 232] {
+            assert_eq!(digests_in_checkout(length), usual, "{length}");
+        }
+    }
 
     #[test]
     fn an_extreme_number_anywhere_leaves_no_edge_dangling() {

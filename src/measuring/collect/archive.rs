@@ -7,18 +7,19 @@ use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::built::{self, Built};
-use super::{CollectOptions, Collected};
+use super::session::Session;
 use crate::error::{Error, Result};
 use crate::llvm::Mapping;
-use crate::model::{BuildSpec, BuildStamp, Measures, Moves, Prints, Request, SourceTree};
-use crate::selecting::changes;
+use crate::model::{BuildSpec, Key, Measures, Moves, Prints, Request, Shard, SourceTree};
+use crate::passes::code::Programs;
+use crate::passes::inputs;
+use crate::passes::inventory::BuildStamp;
 use crate::toolchain::archive::Extracted;
 use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::nextest::NextestOptions;
-use crate::toolchain::programs::Programs;
 use crate::toolchain::scratch::Scratch;
 use crate::toolchain::workspace::Workspace;
-use crate::toolchain::{archive, paths};
+use crate::toolchain::{archive, paths, secret};
 
 /// What a collection needs to know of the build in an archive.
 #[derive(Serialize, Deserialize)]
@@ -52,7 +53,8 @@ pub fn create_archive(
     });
     let prints = prints.collect();
     // Whoever collects from the archive has the same source at hand.
-    source.withhold(|_| false);
+    source.seal(|path| path.ends_with(".rs"), secret::key());
+    source.withhold_texts();
     let (root, packages) = (paths::canonical(workspace.root()), build.packages().clone());
     let label = serde_json::json!(Contents {
         request: request.clone(),
@@ -74,46 +76,62 @@ pub fn create_archive(
     )
 }
 
-/// The archive decides what was built. Of `wanted` only the filter counts, and the values of
-/// `--config` that the archive withholds.
-pub fn collect_from_archive(
-    file: &Utf8Path,
+impl Session {
+    /// The archive decides what was built. Of `wanted` only the filter counts, and the values of
+    /// `--config` that the archive withholds.
+    pub fn of_archive(
+        file: &Utf8Path,
+        workspace: &Workspace,
+        wanted: Request,
+        nextest: &NextestOptions,
+        shard: Option<&Shard>,
+    ) -> Result<Self> {
+        let scratch = Scratch::claim(workspace, &workspace.own_dir().join("build-archived"))?;
+        let extracted = Extracted::new(file, workspace, nextest, &scratch.path)?;
+        let Contents { request, root, dependencies: built_with, packages, source, stamp, prints } =
+            serde_json::from_slice(&extracted.label).map_err(|error| {
+                Error::unfinished(format!("cannot read the archive `{file}`: {error}"))
+                    .hint("make it with this release of cargo-covrel")
+            })?;
+        let source = held_against_checkout(source, workspace, file)?;
+        let mut compilation = wanted.build.compilation;
+        compilation.adopt(&request.build.compilation);
+        let cargo_config = CargoConfig::with(&compilation)?;
+        let build = BuildSpec { compilation, ..request.build };
+        let measures =
+            Measures { reused: workspace.reused_here(&request.measures)?, ..request.measures };
+        let request = &Request { build, filter: wanted.filter, measures };
+        let mut moves = Moves::of_packages(&built_with, &dependencies(workspace, request)?);
+        moves.add(&root, workspace.root());
+        let build = extracted.into_build(workspace, packages, request, nextest, &scratch.path);
+        let linking = None;
+        let built = Built { build, source, stamp, cargo_config, prints, linking, moves, scratch };
+        Self::new(workspace, built, shard)
+    }
+}
+
+/// The `source` of an archive, with what it withholds taken from the checkout. Fails if they differ.
+fn held_against_checkout(
+    mut source: SourceTree,
     workspace: &Workspace,
-    wanted: Request,
-    nextest: &NextestOptions,
-    options: CollectOptions<'_>,
-) -> Result<Collected> {
-    let scratch = Scratch::claim(workspace, &workspace.own_dir().join("build-archived"))?;
-    let extracted = Extracted::new(file, workspace, nextest, &scratch.path)?;
-    let Contents { request, root, dependencies: built_with, packages, mut source, stamp, prints } =
-        serde_json::from_slice(&extracted.label).map_err(|error| {
-            Error::unfinished(format!("cannot read the archive `{file}`: {error}"))
-                .hint("make it with this release of cargo-covrel")
-        })?;
-    let checkout = SourceTree {
-        toolchain: source.toolchain.clone(),
-        ..changes::scan_again(workspace, &source)?
-    };
-    if let Some(reason) = source.mismatch(&checkout) {
+    archive: &Utf8Path,
+) -> Result<SourceTree> {
+    let checkout = inputs::scan(workspace, source.hashes.keys().map(String::as_str))?;
+    // The archive's compiler need not be on this machine.
+    let mut sealed = SourceTree { toolchain: source.toolchain.clone(), ..checkout.clone() };
+    sealed.has_private_flags = false;
+    sealed.seal(|path| path.ends_with(".rs"), secret::key());
+    if let Some(reason) = source.mismatch(&sealed) {
         return Err(Error::unfinished(format!(
-            "the archive `{file}` was built from other source: {reason}"
+            "the archive `{archive}` was built from other source: {reason}"
         ))
         .hint("check out the commit that it was built from"));
     }
+    let has_private_flags = Key::is_sealed(&source.toolchain);
+    source.unseal(&checkout, secret::key());
     source.restore_from(&checkout);
-    source.scanned_at = checkout.scanned_at;
-    let mut compilation = wanted.build.compilation;
-    compilation.adopt(&request.build.compilation);
-    let cargo_config = CargoConfig::with(&compilation)?;
-    let build = BuildSpec { compilation, ..request.build };
-    let measures =
-        Measures { reused: workspace.reused_here(&request.measures)?, ..request.measures };
-    let request = &Request { build, filter: wanted.filter, measures };
-    let mut moves = Moves::of_packages(&built_with, &dependencies(workspace, request)?);
-    moves.add(&root, workspace.root());
-    let build = extracted.into_build(workspace, packages, request, nextest, &scratch.path);
-    let built = Built { build, source, stamp, cargo_config, prints, linking: None, moves, scratch };
-    super::measure(workspace, built, options)
+    let SourceTree { scanned_at, tracked, .. } = checkout;
+    Ok(SourceTree { scanned_at, tracked, has_private_flags, ..source })
 }
 
 /// The names of those that are measured, by their directories as the compiler is given them.

@@ -2,24 +2,28 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::events::{self, Event};
-use crate::model::{Access, BuildStamp, Compilation, Moves, Prints, Request, SourceTree, digest};
-use crate::selecting::changes::{self, Files, Paths, Present};
+use crate::events::{self, Event, Stage};
+use crate::model::{Access, Compilation, Moves, Prints, Request, SourceTree, digest};
+use crate::passes::Present;
+use crate::passes::fact::State;
+use crate::passes::inputs::{self, Files, Paths};
+use crate::passes::inventory::BuildStamp;
 use crate::text;
 use crate::toolchain::cargo_config::CargoConfig;
-use crate::toolchain::git;
 use crate::toolchain::inputs::Inputs;
-use crate::toolchain::linker::{self, Linking};
+use crate::toolchain::linker::Linking;
 use crate::toolchain::nextest::{Build, NextestOptions};
 use crate::toolchain::scratch::Scratch;
 use crate::toolchain::workspace::Workspace;
 use crate::toolchain::wrapper::{Instrumentation, Purpose};
+use crate::toolchain::{git, secret};
 
 pub struct Built {
     pub build: Build,
@@ -40,8 +44,10 @@ pub struct Built {
 struct LastBuild {
     started: Duration,
     hashes: BTreeMap<String, String>,
+    /// The files that it has read. Git may ignore some, and then no scan finds them.
+    inputs: BTreeSet<String>,
     /// The states of what macros have read without telling cargo.
-    untold: BTreeMap<String, u64>,
+    untold: BTreeMap<String, State>,
 }
 
 pub fn instrumentation(
@@ -65,76 +71,52 @@ impl Built {
         let instrumentation = instrumentation(workspace, request, &cargo_config)?;
         let scratch = Scratch::claim(workspace, &instrumentation.target_dir)?;
         let notes = LastBuild::path(&instrumentation, compilation);
-        let mut last: LastBuild = linker::load(notes.as_ref()).unwrap_or_default();
-        changes::add_files(&mut source, workspace, last.hashes.keys())?;
-        if let Some(reason) = last.misleads_cargo(workspace, &source) {
+        let kept: Option<LastBuild> = secret::load(notes.as_ref());
+        let is_unreadable = kept.is_none() && notes.exists();
+        let mut last = kept.unwrap_or_default();
+        inputs::add_files(&mut source, workspace, &last.inputs)?;
+        let reason = match is_unreadable {
+            true => Some("the notes on the last build were made with another key".to_owned()),
+            false => last.misleads_cargo(workspace, &source),
+        };
+        if let Some(reason) = reason {
             events::note(format!("{reason}, so the workspace is built afresh"));
             instrumentation.clean(workspace, compilation, &cargo_config, &scratch.path)?;
             // If this build fails, nothing says what its macros have read.
-            last.untold.values_mut().for_each(|state| *state = u64::MAX);
+            last.untold.values_mut().for_each(|state| *state = State::Unsettled);
         }
         // Written before the build too, as one that fails has compiled some of these files.
-        (last.started, last.hashes) = (source.scanned_at, source.hashes.clone());
-        linker::save(notes.as_ref(), &last)?;
+        last.started = source.scanned_at;
+        last.hashes = source.hashes.clone();
+        secret::save(notes.as_ref(), &last)?;
 
         events::emit(Event::BuildingTests);
-        let root = workspace.root();
         let (build, commit) = std::thread::scope(|scope| {
-            let commit = scope.spawn(|| git::clean_commit(root, &source));
+            let _timer = Stage::Build.start();
+            let commit = scope.spawn(|| git::clean_commit(workspace.root(), &source));
             let build =
                 Build::new(workspace, request, nextest, Some(&instrumentation), &scratch.path);
-            (build, commit.join().ok().flatten())
+            (build, commit.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
         let build = build?;
-        let mut inputs = Inputs::read(build.profile_directories());
-        inputs.files.extend(
-            compilation
-                .settings()?
-                .into_iter()
-                .filter_map(|own| Path::new(own).canonicalize().ok()),
-        );
-        let tools = Vec::from_iter([cargo_config.home()].into_iter().chain(build.sysroot()));
-        let (within, mut folders) = walk(&inputs.named, workspace, &tools);
-        let of_doctests = build.doctest_inputs();
-        inputs.files.extend(within.into_iter().chain(of_doctests.files.clone()));
-        inputs.variables.extend(of_doctests.variables.clone());
-        let paths = Paths::new(workspace);
-        folders.extend(
-            of_doctests.untold.iter().filter_map(|own| local(own, &paths, workspace, &tools)),
-        );
-        let (files, untold) = local_inputs(workspace, &inputs, &tools);
 
+        let read = BuildInputs::find(workspace, &build, compilation, &cargo_config)?;
         // The build may have written this.
         source.hashes.remove("Cargo.lock");
-        changes::add_files(
-            &mut source,
-            workspace,
-            files.iter().map(String::as_str).chain(["Cargo.lock"]),
-        )?;
+        let files = read.files.iter().map(String::as_str).chain(["Cargo.lock"]);
+        inputs::add_files(&mut source, workspace, files)?;
+        let source = Arc::new(source);
         let mut present = Present::new(workspace, &source, &nextest.config);
-        let mut state = |path: &String| match root.join(path).exists() {
-            true => present.files.state_at(path.as_ref(), Access::Opened, source.scanned_at),
-            false => changes::MISSING,
-        };
-        let untold = BTreeMap::from_iter(untold.iter().map(|path| (path.clone(), state(path))));
-        let folders = Vec::from_iter(folders.iter().map(|path| (path.clone(), state(path))));
-        let variables = inputs.variables.into_iter();
-        let mut stamp = BuildStamp {
-            files: files.into_iter().filter(|path| !path.ends_with(".rs")).collect(),
-            variables: variables
-                .map(|name| (present.variable(&name), name))
-                .map(|(state, name)| (name, state))
-                .collect(),
-            untold: untold.clone().into_iter().chain(folders).collect(),
-            configuration: Some(CargoConfig::digest()),
-            is_settled: true,
-            commit,
-        };
-        stamp.is_settled = is_settled(root, &source, &stamp);
-        linker::save(notes.as_ref(), &LastBuild { hashes: source.hashes.clone(), untold, ..last })?;
+        let stamp = BuildStamp { commit, ..read.stamp(&mut present, &source, &cargo_config) };
+        drop(present);
+
+        last.hashes = source.hashes.clone();
+        last.untold = read.untold.iter().map(|path| (path.clone(), stamp.untold[path])).collect();
+        last.inputs = read.files;
+        secret::save(notes.as_ref(), &last)?;
         Ok(Self {
             build,
-            source,
+            source: Arc::unwrap_or_clone(source),
             stamp,
             cargo_config,
             prints: BTreeMap::new(),
@@ -142,6 +124,71 @@ impl Built {
             moves: Moves::default(),
             scratch,
         })
+    }
+}
+
+/// What a build has read of the user's, by the names that the store has.
+struct BuildInputs {
+    /// The files and directories that cargo knows of.
+    files: BTreeSet<String>,
+    /// Those that macros have read without telling cargo.
+    untold: BTreeSet<String>,
+    /// Folders in which a new file counts.
+    folders: Vec<String>,
+    variables: BTreeSet<String>,
+}
+
+impl BuildInputs {
+    fn find(
+        workspace: &Workspace,
+        build: &Build,
+        compilation: &Compilation,
+        cargo_config: &CargoConfig,
+    ) -> Result<Self> {
+        let mut inputs = Inputs::read(build.profile_directories());
+        let settings = compilation.settings()?.into_iter();
+        inputs.files.extend(settings.filter_map(|setting| Path::new(setting).canonicalize().ok()));
+        let tools: Vec<_> = [cargo_config.home()].into_iter().chain(build.sysroot()).collect();
+        let (within, mut folders) = walk(&inputs.named, workspace, &tools);
+        let of_doctests = build.doctest_inputs();
+        inputs.files.extend(within.into_iter().chain(of_doctests.files.clone()));
+        inputs.variables.extend(of_doctests.variables.clone());
+
+        let paths = Paths::new(workspace);
+        let local = |path: &PathBuf| local(path, &paths, workspace, &tools);
+        folders.extend(of_doctests.untold.iter().filter_map(local));
+        let files: BTreeSet<String> = inputs.files.iter().filter_map(local).collect();
+        let untold = inputs.untold.iter().filter_map(local).filter(|path| !files.contains(path));
+        Ok(Self { untold: untold.collect(), files, folders, variables: inputs.variables })
+    }
+
+    fn stamp(
+        &self,
+        present: &mut Present,
+        source: &SourceTree,
+        config: &CargoConfig,
+    ) -> BuildStamp {
+        let root = present.files.root.clone();
+        let mut stamp = BuildStamp {
+            files: self.files.iter().filter(|path| !path.ends_with(".rs")).cloned().collect(),
+            configuration: Some(State::new("", CargoConfig::digest(), true, secret::key())),
+            ..BuildStamp::default()
+        };
+        for path in self.untold.iter().chain(&self.folders) {
+            let state = match root.join(path).exists() {
+                true => present.input_state(path, source.scanned_at),
+                false => State::Missing,
+            };
+            stamp.untold.insert(path.clone(), state);
+        }
+        let state = |name: &String| (name.clone(), present.variable_state(name));
+        stamp.variables.extend(self.variables.iter().map(state));
+        let of_cargo = config.variable_names();
+        stamp.has_private_input =
+            stamp.reads_private_input(source) || !of_cargo.is_disjoint(&self.variables);
+        stamp.variables.extend(of_cargo.iter().map(state));
+        stamp.is_settled = is_settled(&root, source, &stamp);
+        stamp
     }
 }
 
@@ -166,8 +213,9 @@ impl LastBuild {
         }
         let mut files = (!self.untold.is_empty()).then(|| Files::new(workspace))?;
         let mut untold = self.untold.iter();
-        let (path, _) =
-            untold.find(|(path, state)| files.state(path.as_ref(), Access::Opened) != **state)?;
+        let (path, _) = untold.find(|(path, state)| {
+            !state.holds(path, files.digest(path.as_ref(), Access::Opened), secret::key())
+        })?;
         Some(format!("`{path}` has changed, and a macro reads it without telling cargo"))
     }
 }
@@ -208,21 +256,6 @@ fn local(
     if tools.iter().any(is_in) { None } else { paths.relative(&path) }
 }
 
-/// The user's files and directories among `inputs`, as the store names them: those that cargo knows
-/// of, and the others.
-fn local_inputs(
-    workspace: &Workspace,
-    inputs: &Inputs,
-    tools: &[Utf8PathBuf],
-) -> (BTreeSet<String>, BTreeSet<String>) {
-    let paths = Paths::new(workspace);
-    let local = |path: &Path| local(path, &paths, workspace, tools);
-    let files = BTreeSet::from_iter(inputs.files.iter().filter_map(|path| local(path)));
-    let untold = BTreeSet::from_iter(inputs.untold.iter().filter_map(|path| local(path)));
-    let untold = &untold - &files;
-    (files, untold)
-}
-
 /// Whether `source` is sure to be all that the build has read, and as it read it.
 fn is_settled(root: &Utf8Path, source: &SourceTree, stamp: &BuildStamp) -> bool {
     let is_scanned =
@@ -232,7 +265,7 @@ fn is_settled(root: &Utf8Path, source: &SourceTree, stamp: &BuildStamp) -> bool 
     let is_written = |path: &String| {
         root.join(path)
             .metadata()
-            .is_ok_and(|file| changes::is_written_since(&file, source.scanned_at))
+            .is_ok_and(|file| inputs::is_written_since(&file, source.scanned_at))
     };
     stamp.files.iter().all(|input| source.hashes.contains_key(input) || is_scanned(input))
         && !inputs.any(is_written)

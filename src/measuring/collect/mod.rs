@@ -3,10 +3,12 @@
 
 mod archive;
 mod built;
-mod earlier;
-mod facts;
+mod decoding;
+mod listings;
+mod maps;
 pub mod reader;
 mod recording;
+mod records;
 mod session;
 pub mod sources;
 mod strays;
@@ -17,58 +19,55 @@ mod watcher;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-pub use archive::{collect_from_archive, create_archive};
-use built::Built;
-pub use earlier::Earlier;
+pub use archive::create_archive;
 pub use reader::ReaderChoice;
 pub use recording::Recording;
 pub use session::Session;
 
-use crate::error::Result;
-use crate::events::{self, Event};
-use crate::model::{Collection, History, Request, Shard, SourceTree, TestResult};
-use crate::toolchain::nextest::{NextestOptions, Showing};
-use crate::toolchain::workspace::Workspace;
+use crate::model::{Suite, Test, TestResult};
+use crate::passes::judgement::Case;
+use crate::store::Update;
 
 #[derive(Clone, Copy, Default)]
 pub struct CollectOptions<'a> {
     pub reader: ReaderChoice,
     /// See [`crate::model::Origin::Collected`].
     pub on_demand: bool,
-    pub shard: Option<&'a Shard>,
-    /// What to keep for the tests that do not run.
-    pub earlier: Option<&'a Earlier<'a>>,
-    /// Whether every test is due of which nothing fresh is known.
-    pub is_whole: bool,
+    /// The tests as the store has them, with what runs on the ordinary build have added.
+    pub known: Option<&'a Suite>,
+}
+
+/// Which tests a collection runs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Due {
+    Everything,
+    /// Those that the verdict takes.
+    WithoutPass,
+    /// Those that the log has no spectrum of for this source. A failure's spectrum will do.
+    WithoutSpectrum,
+    WithoutPassOrSpectrum,
+}
+
+impl Due {
+    /// `test` is as [`Judgement::tests`](crate::passes::judgement::Judgement::tests) gives it.
+    pub fn takes(self, case: &Case, test: &Test) -> bool {
+        let has_spectrum = test.measured.as_ref().is_some_and(|measured| measured.is_current);
+        match self {
+            Self::Everything => true,
+            Self::WithoutPass => case.must_run(),
+            // A test that passes and leaves no counts would leave none again.
+            Self::WithoutSpectrum => !has_spectrum && (case.must_run() || test.measured.is_some()),
+            Self::WithoutPassOrSpectrum => case.must_run() || !has_spectrum,
+        }
+    }
 }
 
 pub struct Collected {
-    pub collection: Collection,
+    pub update: Update,
     /// Those of the tests that ran.
-    pub runs: History,
     pub results: Vec<TestResult>,
     /// The files in the repository that they have written.
     pub written: BTreeSet<PathBuf>,
     /// Whether every test that was due to run ran and passed.
     pub passed: bool,
-}
-
-pub fn collect(
-    workspace: &Workspace,
-    request: &Request,
-    nextest: &NextestOptions,
-    source: SourceTree,
-    options: CollectOptions<'_>,
-) -> Result<Collected> {
-    measure(workspace, Built::new(workspace, request, nextest, source)?, options)
-}
-
-fn measure(workspace: &Workspace, built: Built, options: CollectOptions<'_>) -> Result<Collected> {
-    let session = Session::list(workspace, built, options.shard)?;
-    let options = CollectOptions { is_whole: true, ..options };
-    let mut recording = Recording::start(workspace, session, options)?;
-    let (due, kept) = recording.due();
-    events::emit(Event::Collecting { due: due.len(), kept });
-    let passed = due.is_empty() || recording.run(&Vec::from_iter(&due), Showing::Slow)?.passed;
-    recording.finish(passed)
 }

@@ -88,29 +88,45 @@ fn built_in_mappings(
     programs: &[Utf8PathBuf],
     samples: &[PathBuf],
 ) -> Result<Result<Vec<Mapping>, Unreadable>> {
+    if let Some(format) = unknown_profile_format(samples)? {
+        return Ok(Err(format));
+    }
+    let mut mappings = Vec::new();
+    let mut seen = FxHashSet::default();
+    for program in programs {
+        match mappings_of(program, |key| seen.insert(key))? {
+            Ok(more) => mappings.extend(more),
+            Err(format) => return Ok(Err(format)),
+        }
+    }
+    Ok(Ok(mappings))
+}
+
+pub(super) fn unknown_profile_format(samples: &[PathBuf]) -> Result<Option<Unreadable>> {
     for sample in samples {
         if let Err(format @ Unreadable::Unsupported(_)) =
             raw_profile::read(&fs_err::read(sample)?, |_, _| ())
         {
-            return Ok(Err(format));
+            return Ok(Some(format));
         }
     }
-    let (mut mappings, mut seen) = (Vec::new(), FxHashSet::default());
-    for program in programs {
-        // Debug information makes up most of a test binary, and is not read.
-        let file = object::ReadCache::new(fs_err::File::open(program)?);
-        match coverage_map::read(&file, |key| seen.insert(key)) {
-            Ok(more) => mappings.extend(more),
-            Err(format @ Unreadable::Unsupported(_)) => return Ok(Err(format)),
-            Err(problem) => {
-                return Err(Error::unfinished(format!(
-                    "cannot read the coverage map of `{program}`: {problem}"
-                ))
-                .hint("try `cargo covrel collect --reader llvm-cov`"));
-            }
-        }
+    Ok(None)
+}
+
+/// Those that are `wanted`. The inner error is a format that is not known.
+pub(super) fn mappings_of(
+    program: &Utf8Path,
+    wanted: impl FnMut(FunctionKey) -> bool,
+) -> Result<Result<Vec<Mapping>, Unreadable>> {
+    // Debug information makes up most of a test binary, and is not read.
+    let file = object::ReadCache::new(fs_err::File::open(program)?);
+    match coverage_map::read(&file, wanted) {
+        Err(problem @ Unreadable::Damaged(_)) => Err(Error::unfinished(format!(
+            "cannot read the coverage map of `{program}`: {problem}"
+        ))
+        .hint("try `cargo covrel collect --reader llvm-cov`")),
+        read => Ok(read),
     }
-    Ok(Ok(mappings))
 }
 
 fn unreadable_export(problem: Unreadable) -> Error {

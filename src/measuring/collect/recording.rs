@@ -1,256 +1,263 @@
-//! Running some of a session's tests, and making a collection of what they leave and what is kept.
+//! Running some of a session's tests, and taking down what they do.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use camino::Utf8Path;
-use rustc_hash::FxHashMap;
+use camino::Utf8PathBuf;
 
-use super::earlier::Kept;
-use super::facts::FactFinder;
-use super::reader::Reader;
+use super::decoding::{self, Decoding};
+use super::records::{ChangedFunctions, RunWriter};
 use super::session::Session;
-use super::sources::MeasuredFiles;
 use super::strays::Strays;
 use super::unmeasured;
 use super::watcher::{Decoded, Decoder};
-use super::{CollectOptions, Collected, archive};
+use super::{CollectOptions, Collected, Due};
 use crate::error::Result;
-use crate::llvm::Region;
-use crate::llvm::catalog::Catalog;
-use crate::model::{
-    Collection, Continuity, Fact, History, Ledger, Measured, Occasion, Origin, Place, Shards,
-    SourceTree, Spectrum, Subject, Test, TestName, TestResult,
-};
-use crate::selecting::changes::Paths;
+use crate::events::{self, Event};
+use crate::model::{Origin, Shards, SourceTree, Suite, Test, TestName, TestResult};
+use crate::passes::fact::Subject;
+use crate::passes::finder::FactFinder;
+use crate::passes::inventory::Inventory;
+use crate::passes::judgement::Judgement;
+use crate::passes::spectra::Layout;
+use crate::passes::verdict::{Reason, Verdict};
+use crate::platform::shim::DISTURBED;
 use crate::selecting::filterset::Matcher;
+use crate::store::Update;
+use crate::text;
 use crate::toolchain::nextest::{Run, Showing};
 use crate::toolchain::workspace::Workspace;
-use crate::toolchain::{cancel, doctests, linker, shim};
-use crate::{events, text};
-
-const UNRECORDED: &str = "it was not recorded; the disk is full, or its wrapper script needs \
-    `target-runner = \"around-wrapper\"`";
+use crate::toolchain::{cancel, linker, secret, shim};
 
 pub struct Recording<'a> {
     workspace: &'a Workspace,
     options: CollectOptions<'a>,
     session: Session,
-    reader: Reader,
-    catalog: Catalog,
-    /// The files of which the store may have the text.
-    compiled: BTreeSet<String>,
+    /// The verdicts on the session's suite, from before the run.
+    judgement: Judgement,
+    decoding: Decoding,
+    layout: Layout,
+    /// Each test as it stands if it does not run.
+    tests: Vec<Test>,
+    changed_functions: ChangedFunctions,
     finder: FactFinder,
-    kept: BTreeMap<TestName, Kept>,
     /// Those that run unwatched.
     spared: Vec<TestName>,
-    occasion: Occasion,
+    /// Those that a collection owes a result.
+    due: Vec<TestName>,
     ran: BTreeMap<TestName, (TestResult, Option<Decoded>)>,
 }
 
 impl<'a> Recording<'a> {
-    pub fn start(
+    /// `expected` are the tests that will probably run. Others can run too, at the price of more reading.
+    pub fn start<'t>(
         workspace: &'a Workspace,
         mut session: Session,
+        judgement: Judgement,
+        expected: impl IntoIterator<Item = &'t TestName>,
         options: CollectOptions<'a>,
     ) -> Result<Self> {
-        let reused = workspace.reused(&session.request.measures)?;
-        let (samples, programs) =
-            (shim::listing_profiles(&session.attempts), session.build.programs());
-        let (read, mut files) = std::thread::scope(|scope| {
-            let files = scope.spawn(|| MeasuredFiles::scan(workspace, &reused));
-            let config = &session.cargo_config;
-            let read =
-                Reader::new(options.reader, config, programs, &samples, &session.scratch.path);
-            (read, files.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-        });
-        let (reader, mut mappings) = read?;
-        if session.request.build.doctests {
-            mappings.retain(|mapping| !doctests::is_test_code(&mapping.symbol));
-        }
-        if !session.moves.changes_nothing() {
-            archive::move_paths(&mut mappings, &session.moves);
-        }
-        unmeasured::refuse_unknown_paths(&mappings, workspace)?;
-        let (paths, mut relative) = (Paths::new(workspace), FxHashMap::default());
-        let test_place_of = |region: &Region| {
-            let path = relative
-                .entry(region.file.clone())
-                .or_insert_with_key(|file| paths.of_local(Utf8Path::new(&**file)).map(Into::into));
-            Some(Place { path: path.clone()?, span: region.span })
-        };
-        let branch = session.request.measures.branch;
-        let catalog =
-            Catalog::new(mappings, branch, |region| files.place_of(region), test_place_of);
-
-        let places = catalog.counted().flat_map(|(_, all)| all).flat_map(|entity| &entity.place);
-        let own = BTreeSet::from_iter(places.map(|place| &*place.path));
-        let mut compiled = files.declared();
-        compiled.extend(own.into_iter().map(str::to_owned));
-
-        let mut finder = FactFinder::default();
-        let kept =
-            options.earlier.map(|own| own.carry_over(&mut session, &catalog, &mut finder.ledger));
+        let mut changed_functions = ChangedFunctions::find(&judgement, &mut session.present);
+        let programs = decoding::programs_for(&session, expected);
+        let named = changed_functions.hashes();
+        let decoding = Decoding::new(workspace, &session, options.reader, programs, &named)?;
+        changed_functions.name(&decoding.names);
+        let measures = &session.request.measures;
+        let layout = Layout::new(decoding.catalog.counted(), &session.source.texts, measures);
         Ok(Self {
-            kept: kept.transpose()?.unwrap_or_default(),
-            spared: options.earlier.map(|earlier| earlier.disturbed()).unwrap_or_default(),
-            occasion: Occasion::now(session.source.version()),
+            tests: judgement.tests(&layout, options.known.unwrap_or(&Suite::default())),
+            spared: disturbed(&judgement),
+            finder: FactFinder::default(),
+            due: Vec::new(),
             ran: BTreeMap::new(),
             workspace,
             options,
             session,
-            reader,
-            catalog,
-            compiled,
-            finder,
+            judgement,
+            decoding,
+            layout,
+            changed_functions,
         })
     }
 
-    /// The tests of which nothing fresh is known, and how many others there are.
-    pub(super) fn due(&self) -> (Vec<TestName>, usize) {
-        let names = self.session.suite.tests.iter().map(|test| &test.name);
-        let due = names.filter(|name| !self.kept.get(name).is_some_and(Kept::is_fresh));
-        let due = Vec::from_iter(due.cloned());
-        let others = self.session.suite.tests.len() - due.len();
-        (due, others)
+    /// Runs the tests that are `due` to their end, whatever fails.
+    pub fn collect(mut self, due: Due) -> Result<Collected> {
+        let tests = self.judgement.cases().iter().zip(&self.tests);
+        let tests = tests.filter(|(case, test)| due.takes(case, test));
+        let tests: Vec<TestName> = tests.map(|(case, _)| case.name.clone()).collect();
+        let kept = self.tests.len() - tests.len();
+        if !tests.is_empty() || due != Due::WithoutSpectrum {
+            events::emit(Event::Collecting { due: tests.len(), kept });
+        }
+        let names: Vec<&TestName> = tests.iter().collect();
+        let passed = names.is_empty() || self.run(&names, Showing::Slow)?.passed;
+        self.due = tests;
+        self.finish(passed)
     }
 
     /// Runs these tests. One on which watching may have had an effect runs again without.
     pub fn run(&mut self, tests: &[&TestName], showing: Showing<'_>) -> Result<Run> {
+        self.prepare(decoding::programs_for(&self.session, tests.iter().copied()))?;
         let strays = Strays::before(self.workspace, &self.session.source);
         let mut run = self.run_once(tests, showing)?;
-        let doubtful = run.results.iter().filter_map(|result| {
-            let decoded = self.ran[&result.name].1.as_ref()?;
-            let is_doubtful = decoded.is_disturbed || decoded.was_interrupted && result.failed();
-            is_doubtful.then(|| (result.name.clone(), decoded.is_disturbed))
-        });
-        let doubtful = BTreeMap::from_iter(doubtful);
-        if !doubtful.is_empty() {
-            let names = text::some_of(doubtful.keys());
-            events::note(format!(
-                "watching these tests may have changed how they end, so they run again:{names}"
-            ));
-            self.spared
-                .extend(doubtful.iter().filter(|(_, is)| **is).map(|(name, _)| name.clone()));
-            run.results.retain(|result| !doubtful.contains_key(&result.name));
+        let again = self.prepare_second_run(&run)?;
+        if !again.is_empty() {
+            run.results.retain(|result| !again.contains(&result.name));
             let has_failure = run.results.iter().any(TestResult::failed);
             // A failure of theirs may have ended the run.
             let is_due = |name: &&TestName| {
-                doubtful.contains_key(name) || !has_failure && !self.ran.contains_key(name)
+                again.contains(*name) || !has_failure && !self.ran.contains_key(name)
             };
-            let again =
-                self.run_once(&Vec::from_iter(tests.iter().copied().filter(is_due)), showing)?;
-            run.passed = again.passed && !has_failure;
-            run.results.extend(again.results);
+            let tests: Vec<&TestName> = tests.iter().copied().filter(is_due).collect();
+            let second = self.run_once(&tests, showing)?;
+            run.passed = second.passed && !has_failure;
+            run.results.extend(second.results);
         }
         strays.remove(&self.session.build.programs())?;
         Ok(run)
     }
 
+    /// Makes sure that the counters of these programs can be read.
+    fn prepare(&mut self, programs: BTreeSet<Utf8PathBuf>) -> Result<()> {
+        if !programs.is_subset(&self.decoding.ready) {
+            let programs = &programs | &self.decoding.ready;
+            let Self { workspace, session, options, .. } = self;
+            let unnamed = Default::default();
+            self.decoding = Decoding::new(workspace, session, options.reader, programs, &unnamed)?;
+        }
+        Ok(())
+    }
+
+    /// The tests whose first run does not count, for either of two rare reasons.
+    fn prepare_second_run(&mut self, run: &Run) -> Result<BTreeSet<TestName>> {
+        let mut doubtful = BTreeSet::new();
+        let mut uncounted = BTreeSet::new();
+        let mut unread = BTreeSet::new();
+        let programs = self.session.build.programs();
+        for result in &run.results {
+            let Some(decoded) = &self.ran[&result.name].1 else { continue };
+            if decoded.is_disturbed {
+                self.spared.push(result.name.clone());
+            }
+            if decoded.is_disturbed || decoded.was_interrupted && result.failed() {
+                doubtful.insert(result.name.clone());
+            }
+            let started =
+                decoded.programs.iter().filter(|path| !self.decoding.ready.contains(*path));
+            for program in started.filter(|path| programs.contains(path)) {
+                unread.insert(program.clone());
+                uncounted.insert(result.name.clone());
+            }
+        }
+        for (why, names) in [
+            ("watching these tests may have changed how they end", text::some_of(&doubtful)),
+            (
+                "these tests start another test binary, whose counts were not read",
+                text::some_of(&uncounted),
+            ),
+        ] {
+            if !names.is_empty() {
+                events::note(format!("{why}, so they run again:{names}"));
+            }
+        }
+        self.prepare(unread)?;
+        Ok(&doubtful | &uncounted)
+    }
+
     fn run_once(&mut self, tests: &[&TestName], showing: Showing<'_>) -> Result<Run> {
         self.session.watch(self.workspace)?;
         let Session { build, config, present, attempts, suite, source, .. } = &mut self.session;
+        let Decoding { reader, catalog, .. } = &self.decoding;
         shim::spare(attempts, &self.spared)?;
-        let decoder =
-            Decoder::new(attempts, &self.reader, &self.catalog, source, &mut self.finder, present);
+        let decoder = Decoder::new(attempts, reader, catalog, source, &mut self.finder, present);
         let is_collection = matches!(showing, Showing::Slow);
         let only = (!is_collection || tests.len() < suite.tests.len()).then_some(tests);
         let due = is_collection.then_some(tests.len());
         let (run, mut decoded) = decoder.during(due, || build.run(config, only, showing))?;
-        let results = run
-            .results
-            .iter()
-            .map(|own| (own.name.clone(), (own.clone(), decoded.remove(&own.name))));
-        self.ran.extend(results);
+        for result in &run.results {
+            self.ran.insert(result.name.clone(), (result.clone(), decoded.remove(&result.name)));
+        }
         Ok(run)
     }
 
-    /// `passed` is what the runs have said.
+    /// Gives each test that ran a record. `passed` is what the runs have said.
     pub fn finish(mut self, passed: bool) -> Result<Collected> {
-        let results = Vec::from_iter(self.ran.values().map(|(result, _)| result.clone()));
-        let stale = self
-            .ran
-            .iter()
-            .filter(|(_, own)| own.1.as_ref().is_some_and(|own| own.starts_other_build));
+        let results: Vec<TestResult> =
+            self.ran.values().map(|(result, _)| result.clone()).collect();
+        let decoded =
+            self.ran.iter().filter_map(|(name, (_, decoded))| Some((name, decoded.as_ref()?)));
+        let stale = decoded.filter(|(_, decoded)| decoded.starts_other_build);
         unmeasured::warn_of_other_build(stale.map(|(name, _)| name));
-        let mut runs = History::of(&results, &self.occasion);
-        for (test, runs) in &mut runs.0 {
-            let continuity = self.kept.get(test).map_or(Continuity::Unknown, Kept::continuity);
-            runs.iter_mut().for_each(|run| run.continuity = continuity);
+        if passed {
+            self.mark_passed_programs();
         }
-        self.options.is_whole &= !cancel::is_cancelled();
         let has_setup = self.has_setup_script()?;
-        let (mut spectra, mut sets) = (Vec::new(), Vec::new());
-        for (at, has_setup) in has_setup.into_iter().enumerate() {
-            let (own, facts) = self.settle(at, has_setup);
-            spectra.push(own);
-            sets.push(facts);
+
+        let Session { present, source, .. } = &mut self.session;
+        let written = std::mem::take(&mut self.finder.written);
+        let mut writer = RunWriter::new(&self.judgement, self.finder, present, source);
+        let kinds: Vec<_> = self.decoding.catalog.kinds().collect();
+        let mut unknown = Vec::new();
+        for ((test, case), has_setup) in
+            self.tests.iter_mut().zip(self.judgement.cases()).zip(has_setup)
+        {
+            let Some((result, decoded)) = self.ran.remove(&test.name) else {
+                writer.leave_out(case);
+                let is_owed = self.due.binary_search(&test.name).is_ok() && !cancel::is_cancelled();
+                if is_owed && test.measured.is_none() {
+                    unknown.push(format!("{}: it did not run", test.name));
+                }
+                continue;
+            };
+            let causes = self.changed_functions.causes(&self.judgement, case);
+            let attempt = writer.attempt(case, decoded, has_setup, &self.layout, &kinds);
+            unknown
+                .extend(attempt.spectra.as_ref().err().map(|why| format!("{}: {why}", test.name)));
+            *test = writer.add(case, &result, attempt, causes);
         }
-        let Session { request, suite, mut source, mut present, stamp, .. } = self.session;
-        let coverage = unmeasured::assemble(&suite, self.catalog, spectra)?;
-        let evidence = self.finder.ledger.finish(&sets, stamp, |fact| {
-            fact.subject.needs_build() && present.state(&fact.subject) != Some(fact.state)
-        });
-        let outdated =
-            evidence.ground.outdated.iter().map(|&at| &evidence.ground.facts[at].subject);
-        let behind = BTreeSet::from_iter(outdated.filter_map(Subject::program));
-        for programs in present.programs.iter().filter(|_| passed) {
-            let current = programs.known().filter(|name| !behind.contains(name));
-            current.for_each(|name| linker::mark_passed(programs.path_of(name).as_ref()));
-        }
-        if self.options.earlier.is_none() && !request.build.doctests {
+        unmeasured::warn_of_unknown(&unknown, self.tests.len())?;
+        let (records, runs, held) = writer.finish();
+        self.judgement.check_too(&records, present);
+
+        let Session { request, suite, source, stamp, shard, .. } = self.session;
+        let is_whole_suite = self.due.len() == self.tests.len();
+        if is_whole_suite && !request.build.doctests {
             unmeasured::note_doctests(self.workspace, &request.build, &source);
         }
-        keep_only_compiled(&mut source, &self.compiled);
-        let origin = Origin::Collected {
-            request: request.into(),
-            on_demand: self.options.on_demand,
-            shards: self.options.shard.and_then(|shard| Shards::only(shard).if_incomplete()),
+        let inventory = Inventory {
+            origin: Origin::Collected {
+                request: request.into(),
+                on_demand: self.options.on_demand,
+                shards: shard.and_then(|shard| Shards::only(&shard).if_incomplete()),
+            },
+            suite: Suite { tests: self.tests, ..suite },
+            source: sealed(SourceTree::clone(&source), &self.decoding.compiled),
+            layout: self.layout,
+            stamp,
+            checks: self.judgement.checks,
         };
-        let collection = Collection { origin, suite, coverage, source: Some(source), evidence };
-        Ok(Collected { collection, runs, results, written: self.finder.written, passed })
+        Ok(Collected {
+            update: Update { inventory, records, runs, held },
+            results,
+            written,
+            passed,
+        })
     }
 
-    /// Brings a test of the suite up to date, and gives its spectra and its facts. An error says why
-    /// it has no spectra, if it should have.
-    fn settle(
-        &mut self,
-        at: usize,
-        has_setup: bool,
-    ) -> (Result<Vec<Spectrum>, Option<String>>, Option<Spectrum>) {
-        let Session { suite, present, .. } = &mut self.session;
-        let test = &mut suite.tests[at];
-        let kept = self.kept.remove(&test.name);
-        let Some((result, decoded)) = self.ran.remove(&test.name) else {
-            let Some(kept) = kept else {
-                return (Err(self.options.is_whole.then(|| "it did not run".to_owned())), None);
-            };
-            *test = kept.test;
-            return (kept.spectra.ok_or(None), kept.facts);
-        };
-        let (spectra, facts) = match decoded {
-            Some(Decoded { spectra, facts, .. }) => (spectra, facts),
-            None => (
-                Err(UNRECORDED.to_owned()),
-                self.finder.widened(present, &test.name, "they were not recorded"),
-            ),
-        };
-        let setup = has_setup
-            .then(|| self.finder.widened(present, &test.name, "a setup script prepares them"));
-        // A test whose path varies depends on all that it has been seen to run on this code.
-        let earlier = kept.filter(|kept| kept.is_same).and_then(|kept| kept.facts);
-        let facts = Ledger::union([Some(facts), setup, earlier].iter().flatten());
-        let failure = self.finder.ledger.id(Fact::FAILURE);
-        let facts = facts.entities().map(|fact| fact.index() as u32).filter(|&id| id != failure);
-        let facts = Some(Ledger::set(facts.chain(result.failed().then_some(failure))));
-        let measured = Measured { occasion: self.occasion.clone(), is_whole: !result.failed() };
-        let (seconds, outcome) = (result.seconds, Some(result.outcome));
-        *test = Test {
-            name: result.name,
-            seconds,
-            outcome,
-            measured: spectra.is_ok().then_some(measured),
-        };
-        (spectra.map_err(Some), facts)
+    /// Notes the code of each program on which all tests have now passed, so that `why` can later tell
+    /// which of it is new.
+    fn mark_passed_programs(&self) {
+        let Some(programs) = &self.session.present.programs else { return };
+        let mut behind = BTreeSet::new();
+        for case in self.judgement.cases().iter().filter(|case| !self.ran.contains_key(&case.name))
+        {
+            if let Verdict::Run(Reason::Changed { facts, .. }) = &case.verdict {
+                let log = self.judgement.log(&case.name);
+                behind.extend(facts.iter().filter_map(|&fact| log.fact(fact).0.compiled_in()));
+            }
+        }
+        for name in programs.known().filter(|name| !behind.contains(name)) {
+            linker::mark_passed(programs.path_of(name).as_ref());
+        }
     }
 
     /// For each test, whether nextest runs a script before it, which we do not watch.
@@ -258,23 +265,46 @@ impl<'a> Recording<'a> {
         let Session { suite, config, .. } = &self.session;
         let mut has_script = vec![false; suite.tests.len()];
         for filter in config.setup_filters() {
-            let matches = Matcher::new(suite)?
-                .matches(filter)
-                .unwrap_or_else(|_| vec![true; has_script.len()]);
-            has_script.iter_mut().zip(matches).for_each(|(own, matches)| *own |= matches);
+            let matches = Matcher::new(suite)?.matches(filter).map_err(|mistake| mistake.message);
+            let matches = events::survive("tell which tests a setup script is for", matches);
+            for (at, has_script) in has_script.iter_mut().enumerate() {
+                *has_script |= matches.as_ref().is_none_or(|matches| matches[at]);
+            }
         }
         Ok(has_script)
     }
 }
 
+/// The tests that watching was found to disturb when they last ran.
+fn disturbed(judgement: &Judgement) -> Vec<TestName> {
+    let is_mark = |subject: &Subject| matches!(subject, Subject::Source(why) if why == DISTURBED);
+    let mut tests = Vec::new();
+    for cases in judgement.cases().chunk_by(|a, b| a.name.binary == b.name.binary) {
+        let log = judgement.log(&cases[0].name);
+        if !log.facts().any(|(subject, _)| is_mark(subject)) {
+            continue;
+        }
+        for case in cases {
+            let mut facts =
+                case.records.iter().take(1).flat_map(|&id| log.facts_of(log.record(id)));
+            tests.extend(facts.any(|(subject, _)| is_mark(subject)).then(|| case.name.clone()));
+        }
+    }
+    tests
+}
+
 /// Leaves only digests of all but the `compiled` files and what they `include!`. Any other file can
 /// hold a secret, and a store is shared.
-fn keep_only_compiled(source: &mut SourceTree, compiled: &BTreeSet<String>) {
+fn sealed(mut source: SourceTree, compiled: &BTreeSet<String>) -> SourceTree {
     let includers = compiled.iter().filter_map(|path| source.texts.get(path));
-    let includers = Vec::from_iter(includers.filter(|text| text.contains("include!")).cloned());
+    let includers: Vec<String> =
+        includers.filter(|text| text.contains("include!")).cloned().collect();
     let is_included = |path: &str| {
-        let name = format!("{}\"", Utf8Path::new(path).file_name().unwrap_or(path));
+        let name = format!("{}\"", path.rsplit('/').next().unwrap_or(path));
         includers.iter().any(|text| text.contains(&name))
     };
-    source.withhold(|path| path.ends_with(".rs") && (compiled.contains(path) || is_included(path)));
+    let is_kept =
+        |path: &str| path.ends_with(".rs") && (compiled.contains(path) || is_included(path));
+    source.seal(is_kept, secret::key());
+    source
 }

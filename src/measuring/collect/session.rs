@@ -1,30 +1,38 @@
 //! An instrumented build whose tests have been listed: ready to be compared with, and to be run.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::built::Built;
-use super::facts;
+use super::listings::{Listed, Listing, Listings};
+use super::reader;
 use crate::error::Result;
+use crate::events::{self, Stage};
 use crate::llvm::code::Roots;
-use crate::model::{Access, BuildStamp, Moves, Part, Request, Shard, SourceTree, Suite, digest};
-use crate::selecting::changes::{MISSING, Present};
+use crate::model::{Moves, Part, Request, Shard, SourceTree, Suite, TestName, digest};
+use crate::passes::Present;
+use crate::passes::code::Programs;
+use crate::passes::fact::State;
+use crate::passes::inventory::BuildStamp;
 use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::linker::Linking;
 use crate::toolchain::nextest::{Build, NextestOptions};
 use crate::toolchain::nextest_config::NextestConfig;
 use crate::toolchain::observer::{self, Bounds};
 use crate::toolchain::paths::canonical;
-use crate::toolchain::programs::Programs;
 use crate::toolchain::scratch::Scratch;
 use crate::toolchain::workspace::Workspace;
-use crate::toolchain::{git, shim};
+use crate::toolchain::{git, secret, shim};
 
 /// It has the build's directory to itself.
 pub struct Session {
     pub request: Request,
     /// The tests that exist now.
     pub suite: Suite,
-    pub source: SourceTree,
+    pub source: Arc<SourceTree>,
     pub present: Present,
     pub(super) stamp: BuildStamp,
     pub(super) build: Build,
@@ -33,8 +41,11 @@ pub struct Session {
     pub(super) linking: Option<Linking>,
     pub(super) moves: Moves,
     pub(super) attempts: Utf8PathBuf,
+    pub(super) shard: Option<Shard>,
     /// The user's, for each platform.
     runners: Vec<(String, Vec<String>)>,
+    /// See [`Listing::library_paths`].
+    library_paths: BTreeSet<PathBuf>,
     pub(super) scratch: Scratch,
 }
 
@@ -45,11 +56,12 @@ impl Session {
         request: &Request,
         nextest: &NextestOptions,
         source: SourceTree,
+        shard: Option<&Shard>,
     ) -> Result<Self> {
-        Self::list(workspace, Built::new(workspace, request, nextest, source)?, None)
+        Self::new(workspace, Built::new(workspace, request, nextest, source)?, shard)
     }
 
-    pub(super) fn list(workspace: &Workspace, built: Built, shard: Option<&Shard>) -> Result<Self> {
+    pub(super) fn new(workspace: &Workspace, built: Built, shard: Option<&Shard>) -> Result<Self> {
         let Built { mut build, source, stamp, cargo_config, prints, linking, moves, scratch } =
             built;
         let attempts = scratch.path.join("attempts");
@@ -64,7 +76,14 @@ impl Session {
         };
         let config = config.with_scripts_from(workspace.target_dir(), build.directory());
         build.set_shard(shard.cloned());
-        let present = Present::new(workspace, &source, &build.options().config);
+
+        let mut programs = Programs::new(build.directory(), build.test_binaries());
+        programs.runners = digest(format!("{runners:?}").replace(workspace.root().as_str(), ""));
+        programs.set_prints(prints);
+        let source = Arc::new(source);
+        let mut present = Present::new(workspace, &source, &build.options().config);
+        present.privacy.has_private_input = stamp.has_private_input;
+        present.programs = Some(programs);
         let mut session = Self {
             request: build.request().clone(),
             suite: Suite::default(),
@@ -77,40 +96,88 @@ impl Session {
             linking,
             moves,
             attempts,
+            shard: shard.cloned(),
             runners,
+            library_paths: BTreeSet::new(),
             scratch,
         };
-        session.watch(workspace)?;
-        session.suite = session.build.list(&session.config)?;
-        session.note_listings();
-
-        let Self { build, attempts, runners, .. } = &session;
-        let mut programs = Programs::new(build.directory(), build.test_binaries());
-        let roots = [build.directory(), &session.cargo_config.home(), workspace.root()];
-        programs.learn_variables(shim::listings(attempts), &Roots::new(&roots));
-        programs.runners = digest(format!("{runners:?}").replace(workspace.root().as_str(), ""));
-        programs.set_prints(prints);
-        session.present.programs = Some(programs);
+        session.list(workspace)?;
         Ok(session)
     }
 
-    /// What decides which tests exist counts as an input of the build.
-    fn note_listings(&mut self) {
-        let Self { present, stamp, source, .. } = self;
-        for seen in shim::seen_by_listings(&self.attempts) {
-            let own = seen.variables.into_iter().filter(|name| !facts::is_per_attempt(name));
-            for name in own.filter(|name| !observer::TERMINAL.contains(&name.as_str())) {
-                stamp.variables.insert(name.clone(), present.variable(&name));
+    /// Finds the suite. Only the binaries whose last listing may be out of date are asked.
+    fn list(&mut self, workspace: &Workspace) -> Result<()> {
+        let _timer = Stage::List.start();
+        let binaries = self.build.test_binaries();
+        // Which tests a shard has can depend on all the other binaries.
+        let file = self.shard.is_none().then(|| self.build.directory().join("listings"));
+        let mut listings = Listings::load(file, self.listing_context());
+        let stale = binaries.iter().filter(|(_, path)| !listings.is_fresh(path, &self.present));
+        let stale: BTreeSet<&str> = stale.map(|(id, _)| id.as_str()).collect();
+        events::debug(format!("listing {} of {} test binaries", stale.len(), binaries.len()));
+
+        if !stale.is_empty() {
+            self.watch(workspace)?;
+            let secret = blake3::Hash::from(secret::random()).to_hex();
+            let mut tests = self.build.list_binaries(&self.config, &stale, &secret)?;
+            let calls = shim::listing_calls(&self.attempts, &secret);
+            let directory = self.build.directory();
+            let roots = Roots::new(&[directory, &self.cargo_config.home(), workspace.root()]);
+            for id in stale {
+                let binary = &binaries[id];
+                let calls =
+                    calls.iter().filter(|call| call.words.iter().any(|word| word == binary));
+                let listed = Listed { binary, tests: tests.remove(id), calls: calls.collect() };
+                listings.add(listed, &canonical(directory), &roots, &self.present, &self.source);
             }
-            for (file, (access, existed)) in seen.files {
-                let files = &mut present.files;
-                let is_passed = access == Access::LookedAt && file.is_dir();
-                if let Some(path) = files.name_of(&file).filter(|_| !is_passed)
-                    && !file.starts_with(&files.target_dir)
-                {
-                    let state = files.state_at(path.as_ref(), Access::Opened, source.scanned_at);
-                    stamp.untold.insert(path, if existed { state } else { MISSING });
-                }
+            // Only the profiles of a listing show in time that their format needs llvm-cov.
+            if reader::unknown_profile_format(&shim::listing_profiles(&self.attempts))?.is_none() {
+                listings.save();
+            }
+        }
+
+        let mut tests = Vec::new();
+        for (id, path) in &binaries {
+            let Some(listing) = listings.get(path) else { continue };
+            tests.extend(listing.tests.iter().map(|test| TestName::new(id, test)));
+            self.take_in(id, listing);
+        }
+        self.suite = self.build.suite_of(tests);
+        Ok(())
+    }
+
+    /// A digest of what decides a listing, beside the binary and what it reads.
+    fn listing_context(&self) -> u64 {
+        // Whether cargo sets a variable of `[env]` depends on whether the user has.
+        let names = self.cargo_config.variable_names();
+        let variables: Vec<State> =
+            names.iter().map(|name| self.present.variable_state(name)).collect();
+        let Request { build, filter, .. } = &self.request;
+        let flags = (build.compilation.shown(), filter, &self.runners);
+        let settings = (self.config.to_string(), self.config.profile(), CargoConfig::digest());
+        digest(format!("{:?}", (flags, settings, variables, self.build.tools_digest())))
+    }
+
+    /// Takes in a binary's variables. What decides which tests it has counts as an input of the build.
+    fn take_in(&mut self, binary: &str, listing: &Listing) {
+        let Self { present, stamp, source, .. } = self;
+        self.library_paths.extend(listing.library_paths.iter().cloned());
+        if listing.overrides.are_public() {
+            present.privacy.with_public_overrides.insert(binary.to_owned());
+        }
+        if let Some(programs) = &mut present.programs {
+            programs.overrides.insert(binary.to_owned(), listing.overrides.clone());
+        }
+        stamp.variables.extend(listing.variables.clone());
+        for (file, version) in &listing.files {
+            if !file.starts_with(&present.files.target_dir)
+                && let Some(path) = present.files.name_of(file)
+            {
+                let state = match version {
+                    Some(_) => present.input_state(&path, source.scanned_at),
+                    None => State::Missing,
+                };
+                stamp.untold.insert(path, state);
             }
         }
     }
@@ -125,14 +192,13 @@ impl Session {
         let homes = [workspace.root(), workspace.target_dir()].into_iter().chain(repository);
         let tools = [self.cargo_config.home()].into_iter().chain(self.build.sysroot());
         let real = |path: &Utf8Path| canonical(path).into_std_path_buf();
-        let library_paths = self.present.programs.iter().flat_map(|own| own.library_paths.clone());
         let mut bounds = Bounds {
             socket,
             attempts: self.attempts.clone().into(),
             homes: homes.chain(members).map(real).collect(),
             target_dir: real(workspace.target_dir()),
             tools: tools.map(|path| real(&path)).collect(),
-            library_paths: library_paths.collect(),
+            library_paths: self.library_paths.iter().cloned().collect(),
         };
         bounds.homes.sort();
         bounds.homes.dedup_by(|inner, outer| inner.starts_with(outer));

@@ -9,13 +9,13 @@ use cargo_metadata::Package;
 use rustc_hash::FxHashMap;
 
 use crate::llvm::Region;
-use crate::model::{Place, Position, Span};
+use crate::model::{Place, Position, Span, digest};
 use crate::selecting::syntax;
 use crate::selecting::syntax::Outline;
-use crate::text;
 use crate::toolchain::paths::canonical;
 use crate::toolchain::workspace::Workspace;
-use crate::toolchain::{paths, workspace};
+use crate::toolchain::{linker, paths, workspace};
+use crate::{events, text};
 
 /// All paths in here are canonical, since the compiler's may go through links or `..`.
 pub struct MeasuredFiles {
@@ -26,6 +26,45 @@ pub struct MeasuredFiles {
     reached: FxHashMap<Utf8PathBuf, Option<Vec<Span>>>,
     /// By the path in the coverage map.
     measured: FxHashMap<Arc<str>, Option<Measured>>,
+}
+
+/// The outlines of files, kept between commands so that a file is parsed once for each change.
+struct Outlines {
+    file: Utf8PathBuf,
+    /// Each with a digest of the text.
+    known: BTreeMap<Utf8PathBuf, (u64, Outline)>,
+    has_changed: bool,
+}
+
+impl Outlines {
+    fn load(workspace: &Workspace) -> Self {
+        // Another release may find another outline in the same text.
+        let name = concat!("outlines-", env!("CARGO_PKG_VERSION"));
+        let file = workspace.own_dir().join("cache").join(name);
+        Self { known: linker::load(file.as_ref()).unwrap_or_default(), file, has_changed: false }
+    }
+
+    fn of(&mut self, file: &Utf8Path) -> Outline {
+        let Some(source) = events::survive("read a module", text::read(file)) else {
+            return Outline::default();
+        };
+        let version = digest(&source);
+        if self.known.get(file).is_none_or(|(known, _)| *known != version) {
+            self.known.insert(file.to_owned(), (version, syntax::outline(&source)));
+            self.has_changed = true;
+        }
+        self.known[file].1.clone()
+    }
+
+    fn save(mut self) {
+        if self.has_changed && fs_err::create_dir_all(self.file.with_file_name("")).is_ok() {
+            self.known.retain(|file, _| file.exists());
+            events::survive(
+                "keep the outlines of files",
+                linker::save(self.file.as_ref(), &self.known),
+            );
+        }
+    }
 }
 
 struct Measured {
@@ -44,15 +83,17 @@ impl MeasuredFiles {
             reached: FxHashMap::default(),
             measured: FxHashMap::default(),
         };
+        let mut outlines = Outlines::load(workspace);
         for target in workspace.members().iter().flat_map(|member| &member.targets) {
             let is_product =
                 matches!(workspace::binary_kind(target), Some("lib" | "bin" | "proc-macro"));
-            sources.walk(&target.src_path, true, !is_product);
+            sources.walk(&mut outlines, &target.src_path, true, !is_product);
         }
         let targets = reused.iter().flat_map(|package| &package.targets);
         for library in targets.filter(|target| workspace::binary_kind(target) == Some("lib")) {
-            sources.walk(&library.src_path, true, false);
+            sources.walk(&mut outlines, &library.src_path, true, false);
         }
+        outlines.save();
         sources
     }
 
@@ -86,17 +127,23 @@ impl MeasuredFiles {
     }
 
     /// Follows module declarations. `owns_directory` is true of files that act as a `mod.rs`.
-    fn walk(&mut self, file: &Utf8Path, owns_directory: bool, is_test: bool) {
+    fn walk(
+        &mut self,
+        outlines: &mut Outlines,
+        file: &Utf8Path,
+        owns_directory: bool,
+        is_test: bool,
+    ) {
         let Ok(key) = file.canonicalize_utf8() else { return };
         // A file that both tests and the product use is the product's.
         if self.reached.get(&key).is_some_and(|earlier| earlier.is_some() || is_test) {
             return;
         }
-        let outline = outline_of(file);
+        let outline = outlines.of(&key);
         self.reached.insert(key, (!is_test).then_some(outline.test_spans));
         for module in outline.modules {
             for (child, owns_directory) in module.files(file, owns_directory) {
-                self.walk(&child, owns_directory, is_test || module.is_test);
+                self.walk(outlines, &child, owns_directory, is_test || module.is_test);
             }
         }
     }

@@ -2,38 +2,27 @@
 
 use crate::error::{Error, Result};
 use crate::llvm::Mapping;
-use crate::llvm::catalog::Catalog;
-use crate::model::{BuildSpec, Coverage, SourceTree, Spectrum, Suite, TestName};
-use crate::selecting::changes::Paths;
+use crate::model::{BuildSpec, SourceTree, TestName};
+use crate::passes::inputs::Paths;
 use crate::toolchain::workspace::Workspace;
 use crate::{events, text};
 
-/// Makes coverage of each test's `spectra`, and names the tests that lack them for a reason.
-pub fn assemble(
-    suite: &Suite,
-    catalog: Catalog,
-    spectra: Vec<Result<Vec<Spectrum>, Option<String>>>,
-) -> Result<Vec<Coverage>> {
-    let (mut coverage, mut unknown) = (catalog.into_coverage(), Vec::new());
-    for (test, spectra) in suite.tests.iter().zip(spectra) {
-        let spectra = spectra
-            .map_err(|reason| unknown.extend(reason.map(|why| format!("{}: {why}", test.name))));
-        let mut spectra = spectra.into_iter().flatten();
-        coverage.iter_mut().for_each(|coverage| coverage.spectra.push(spectra.next()));
-    }
-    coverage.sort_by_key(|coverage| coverage.kind);
+/// `unknown` names each test that has no spectra though it should, with the reason. The suite has so
+/// many `tests`.
+pub fn warn_of_unknown(unknown: &[String], tests: usize) -> Result<()> {
     if unknown.is_empty() {
-        return Ok(coverage);
+        return Ok(());
     }
-    let (count, names) = (text::count(unknown.len(), "test"), text::some_of(&unknown));
-    if unknown.len() == suite.tests.len() {
+    let names = text::some_of(unknown);
+    if unknown.len() == tests {
         return Err(Error::unfinished(format!("no test left a profile that can be read:{names}"))
             .hint("tests must run on this machine, with LLVM_PROFILE_FILE left as it is set"));
     }
+    let count = text::count(unknown.len(), "test");
     events::warn(format!(
         "coverage is unknown for {count}, which every selection will put first:{names}"
     ));
-    Ok(coverage)
+    Ok(())
 }
 
 /// A collection that has found none of its source must not pass for one of nothing.

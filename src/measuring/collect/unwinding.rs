@@ -7,9 +7,9 @@ use camino::{Utf8Path, Utf8PathBuf};
 use crate::error::{Error, Result};
 use crate::events;
 use crate::llvm::catalog::{Catalog, Tally, UnfinishedCall};
-use crate::llvm::stack::{self, DebugInfo, Frame, Location, Stack};
-use crate::model::{CallKind, CallSite, Place, SourceTree, TestName};
-use crate::selecting::syntax::{self, Token, Whereabouts};
+use crate::llvm::stack::{self, DebugInfo, Frame, Stack};
+use crate::model::{CallKind, CallSite, Place, Position, SourceTree, TestName};
+use crate::selecting::syntax::{self, Token};
 use crate::toolchain::shim::Attempt;
 
 /// Debug information is large, and the tests of one binary mostly run together.
@@ -21,7 +21,7 @@ pub struct Unwinding<'a> {
     /// The latest first.
     programs: VecDeque<(Utf8PathBuf, DebugInfo)>,
     tokens: BTreeMap<&'a str, Option<Vec<Token>>>,
-    sites: BTreeMap<(&'a Place, Option<Location>), CallSite>,
+    sites: BTreeMap<(&'a Place, Option<Position>), CallSite>,
 }
 
 impl<'a> Unwinding<'a> {
@@ -86,10 +86,10 @@ impl<'a> Unwinding<'a> {
 
         for (frame, callee) in calls {
             let Some(function) = self.catalog.function_named(frame.name_hash) else { continue };
-            let has_location = frame.location.is_some();
-            let site = self.site(function, frame.location);
+            let site = self.site(function, &frame);
             // The optimizer drops the location where it merges calls, which may be inlined ones.
-            let may_be_macro = site.kind != CallKind::Written && (has_location || !is_complete);
+            let may_be_macro =
+                site.kind != CallKind::Written && (frame.location.is_some() || !is_complete);
             // The compiler knows that such a call does not return, and derives its counts rightly.
             let is_foreseen = callee.is_some_and(|callee| {
                 callee.never_returns() || may_be_macro && callee.is_called_by_panic_macro()
@@ -116,53 +116,20 @@ impl<'a> Unwinding<'a> {
         Ok(&mut self.programs[0].1)
     }
 
-    fn site(&mut self, function: &'a Place, location: Option<Location>) -> CallSite {
-        let key = (function, location);
-        if !self.sites.contains_key(&key) {
-            let site = self.find_site(function, key.1.as_ref());
-            self.sites.insert(key.clone(), site);
-        }
-        self.sites[&key].clone()
-    }
-
-    fn find_site(&mut self, function: &'a Place, location: Option<&Location>) -> CallSite {
-        let texts = &self.source.texts;
-        let is_users_macro = |name: &str| {
-            let definition = format!("macro_rules! {name}");
-            texts.values().any(|text| text.contains(&definition))
-        };
-        let whereabouts = match location {
-            Some(location) if self.is_in_other_macro(function, location) => {
-                Whereabouts::InMacro(&is_users_macro)
+    fn site(&mut self, function: &'a Place, frame: &Frame) -> CallSite {
+        let file = Utf8Path::new(&*function.path).file_name();
+        let location = frame.location.as_ref().filter(|(name, _)| Some(name.as_str()) == file);
+        let at = location.map(|(_, position)| *position);
+        let site = self.sites.entry((function, at)).or_insert_with(|| {
+            let tokens = self
+                .tokens
+                .entry(&function.path)
+                .or_insert_with(|| syntax::tokens(self.source.texts.get(&*function.path)?));
+            match tokens {
+                Some(tokens) => syntax::call_site(tokens, function.span, at),
+                None => CallSite::unknown(function.span, true),
             }
-            Some(location)
-                if location.is_in(&function.path) && function.span.contains(location.position) =>
-            {
-                Whereabouts::At(location.position)
-            }
-            _ => Whereabouts::Unknown,
-        };
-        match self.tokens(&function.path) {
-            Some(tokens) => syntax::call_site(tokens, function.span, whereabouts),
-            None => CallSite::unknown(function.span, true),
-        }
-    }
-
-    /// Whether it is in the definition of a macro, other than one that defines the function.
-    fn is_in_other_macro(&mut self, function: &Place, location: &Location) -> bool {
-        let is_around = location.is_in(&function.path) && function.span.contains(location.position);
-        let paths = self.source.texts.keys();
-        let mut paths = paths
-            .filter(|path| if is_around { **path == *function.path } else { location.is_in(path) });
-        paths.any(|path| {
-            let found =
-                self.tokens(path).and_then(|all| syntax::macro_around(all, location.position));
-            found.is_some_and(|span| *path != *function.path || !span.contains(function.span.start))
-        })
-    }
-
-    fn tokens(&mut self, path: &'a str) -> Option<&[Token]> {
-        let read = || syntax::tokens(self.source.texts.get(path)?);
-        self.tokens.entry(path).or_insert_with(read).as_deref()
+        });
+        site.clone()
     }
 }

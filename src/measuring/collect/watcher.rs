@@ -5,16 +5,17 @@ use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use camino::Utf8Path;
+use camino::{Utf8Path, Utf8PathBuf};
 
-use super::facts::{FactFinder, Trail};
 use super::reader::Reader;
 use super::unwinding::Unwinding;
 use crate::error::Result;
 use crate::events::{self, Event};
 use crate::llvm::catalog::{Catalog, Tally};
 use crate::model::{SourceTree, Spectrum, TestName};
-use crate::selecting::changes::Present;
+use crate::passes::Present;
+use crate::passes::fact::FactSet;
+use crate::passes::finder::{FactFinder, Trail};
 use crate::toolchain::observer::Seen;
 use crate::toolchain::shim::Attempt;
 
@@ -25,7 +26,9 @@ pub struct Decoded {
     attempt: u32,
     /// One for each kind of entity, or the reason that there are none.
     pub spectra: Result<Vec<Spectrum>, String>,
-    pub facts: Spectrum,
+    pub facts: FactSet,
+    /// The programs of the build that it has started.
+    pub programs: Vec<Utf8PathBuf>,
     pub starts_other_build: bool,
     /// These two are as in [`Seen`].
     pub is_disturbed: bool,
@@ -113,6 +116,12 @@ impl<'a> Decoder<'a> {
             && !started().any(|file| file.ends_with("cargo"))
     }
 
+    fn started_programs(&self, seen: &Seen) -> Vec<Utf8PathBuf> {
+        let Some(programs) = &self.present.programs else { return Vec::new() };
+        let names = seen.programs.keys().filter_map(|file| programs.name_of(file));
+        names.map(|name| programs.path_of(&name)).collect()
+    }
+
     fn decode(&mut self, attempt: &Attempt, test: &TestName, number: u32) -> Result<Decoded> {
         let (profiles, started, mut executed) = (attempt.profiles()?, Instant::now(), Vec::new());
         let prints =
@@ -132,7 +141,8 @@ impl<'a> Decoder<'a> {
         Ok(Decoded {
             attempt: number,
             spectra: read.map(|()| spectra).map_err(|error| error.to_string()),
-            facts: self.finder.facts(self.present, &trail),
+            facts: self.finder.facts(self.present, &trail).into_iter().collect(),
+            programs: self.started_programs(seen),
             starts_other_build: self.starts_other_build(seen),
             is_disturbed: seen.is_disturbed,
             was_interrupted: seen.was_interrupted,

@@ -3,9 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::error::{Error, Result};
-use crate::model::{
-    Collection, Coverage, Entity, EntityId, EntityKind, Evidence, Spectrum, Suite, Test,
-};
+use crate::model::{Collection, Coverage, Entity, EntityId, EntityKind, Spectrum, Suite, Test};
 
 /// Each build has a name for messages. A test that is in several has the sum of its counts.
 pub fn join(builds: Vec<(String, Collection)>) -> Result<Collection> {
@@ -26,7 +24,7 @@ pub fn join(builds: Vec<(String, Collection)>) -> Result<Collection> {
             .texts
             .extend(builds.into_iter().flat_map(|build| build.source).flat_map(|own| own.texts));
     }
-    Ok(Collection { evidence: Evidence::none(suite.tests.len()), suite, coverage, ..first })
+    Ok(Collection { suite, coverage, ..first })
 }
 
 /// Places mean the same only in the same text.

@@ -2,8 +2,9 @@
 
 use super::Context;
 use crate::error::Result;
-use crate::selecting::changes;
+use crate::passes::inputs;
 use crate::text;
+use crate::toolchain::secret;
 
 /// Raised when the same source comes to give another scope, so that saved ones are worked out again.
 const RULES: u32 = 4;
@@ -11,11 +12,11 @@ const RULES: u32 = 4;
 pub fn of(context: &Context<'_>) -> Result<String> {
     let Context { workspace, request, definition, entities, .. } = *context;
     // Cargo.lock stands for the packages that come from a registry or from git.
-    let mut source = changes::scan(workspace)?;
+    let mut source = inputs::scan(workspace, [])?;
     let places = context.functions().iter().flat_map(|function| &function.place);
     let words = definition.workload().iter().flat_map(|command| &command.get_ref().0);
     let named = places.map(|place| &*place.path).chain(words.map(String::as_str));
-    changes::add_files(&mut source, workspace, named)?;
+    inputs::add_files(&mut source, workspace, named)?;
 
     // There is no telling which other files a workload or a build script reads.
     let mut targets = workspace.members().iter().flat_map(|member| &member.targets);
@@ -25,6 +26,6 @@ pub fn of(context: &Context<'_>) -> Result<String> {
     let version = (env!("CARGO_PKG_VERSION"), RULES);
     let target = std::env::var("CARGO_BUILD_TARGET").ok();
     let keys = (definition.keys, format!("{:?}", definition.operations()?.list));
-    let inputs = (version, keys, request, entities, target, source.toolchain, source.hashes);
-    Ok(text::digest(serde_json::to_vec(&inputs).expect("the model serializes")))
+    let all = (version, keys, request, entities, target, source.version(secret::key()));
+    Ok(text::digest(serde_json::to_vec(&all).expect("the model serializes")))
 }

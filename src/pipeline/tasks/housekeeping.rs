@@ -1,13 +1,18 @@
 //! `init` and `clean`.
 
+use std::fmt::Display;
+
+use camino::Utf8Path;
+
 use crate::error::Result;
-use crate::events::{self, Event};
+use crate::events;
 use crate::model::scope::Scope;
 use crate::pipeline::load::{self, Asked, Held};
 use crate::pipeline::refresh::{self, Freshness};
 use crate::pipeline::usage::Learned;
 use crate::pipeline::{Project, UsageChoice, Wanted};
 use crate::selecting::draft;
+use crate::store::Store;
 use crate::toolchain::nextest;
 use crate::toolchain::paths::canonical;
 
@@ -35,23 +40,71 @@ pub fn draft(project: &Project, wanted: &Wanted, usage: &UsageChoice) -> Result<
 }
 
 pub fn clean(project: &Project, keeps_store: bool) -> Result<()> {
-    let (store, workspace) = (project.store()?, project.find_workspace()?);
-    let workspace = workspace.filter(|workspace| workspace.target_dir().is_dir());
+    let store = project.store()?;
+    let workspace = project.find_workspace()?.filter(|workspace| workspace.target_dir().is_dir());
     let _alone = workspace.map(|workspace| workspace.vacate()).transpose()?;
-    // Opening refuses a file that is not ours to remove.
-    if !keeps_store && project.open_store()?.is_some() {
-        fs_err::remove_file(store.path())?;
-        events::emit(Event::Removed(store.path().as_std_path()));
+    if !keeps_store {
+        remove_store(project, &store)?;
+        remove_shared_passes(project)?;
     }
     let own_dir = workspace.map(|workspace| workspace.own_dir());
     let Some(own_dir) = own_dir.filter(|directory| directory.is_dir()) else { return Ok(()) };
     let kept = canonical(store.path());
     for entry in fs_err::read_dir(own_dir)? {
-        let path = entry?.path();
-        if path.is_dir() && !kept.starts_with(path.canonicalize()?) {
+        let entry = entry?;
+        let path = entry.path();
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if name.starts_with(events::DEBUG_LOG) {
+            fs_err::remove_file(&path)?;
+            tell_of_removal("the debug log", path.display());
+        } else if path.is_dir() && !kept.starts_with(path.canonicalize()?) {
             fs_err::remove_dir_all(&path)?;
-            events::emit(Event::Removed(&path));
+            let what = if name.starts_with("build-") { "an instrumented build" } else { "a cache" };
+            tell_of_removal(what, path.display());
         }
     }
     Ok(())
+}
+
+/// A store that is damaged is removed too: that is when it is needed.
+fn remove_store(project: &Project, store: &Store) -> Result<()> {
+    if !store.path().exists() {
+        return Ok(());
+    }
+    match store.open_as_it_is() {
+        Ok(Some(snapshot))
+            if !project.names_store() && project.is_foreign(&snapshot.labels[0])? =>
+        {
+            return Err(project.foreign()?);
+        }
+        // Whatever is at the default path is ours, and a path that was typed may be a slip.
+        Err(error) if project.names_store() && !store.has_our_header() => return Err(error),
+        _ => {}
+    }
+    fs_err::remove_file(store.path())?;
+    // SQLite would play the journal of a killed write into the next store.
+    let journal = format!("{}-journal", store.path());
+    if Utf8Path::new(&journal).exists() {
+        fs_err::remove_file(journal)?;
+    }
+    tell_of_removal("the store, with its passes, spectra and history", store.path());
+    Ok(())
+}
+
+fn remove_shared_passes(project: &Project) -> Result<()> {
+    let Some(sharing) = project.sharing()? else { return Ok(()) };
+    if let Some(path) = sharing.shared_store() {
+        fs_err::remove_file(&path)?;
+        tell_of_removal("the passes that linked worktrees have shared", path);
+    }
+    if let Some(path) = sharing.main_store() {
+        events::note(format!(
+            "the passes of the main worktree still count here; `cargo covrel clean` there removes `{path}`"
+        ));
+    }
+    Ok(())
+}
+
+fn tell_of_removal(what: &str, path: impl Display) {
+    events::conclude("Removed", format!("{what}: {path}"));
 }

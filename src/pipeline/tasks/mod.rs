@@ -9,6 +9,7 @@ pub mod history;
 pub mod housekeeping;
 pub mod learn;
 pub mod report;
+pub mod run;
 pub mod select;
 pub mod status;
 pub mod transfer;
@@ -53,7 +54,7 @@ fn loaded(
     let branch = wanted.branch || ranking.counting.entity == Some(EntityKind::Branch);
     let preference = match freshness {
         Freshness::Allowing(_) => Preference::Default,
-        Freshness::Describing | Freshness::Gating => Preference::Latest,
+        Freshness::Describing | Freshness::Reporting => Preference::Latest,
     };
     let (asked, held) = load::load(project, &Wanted { branch, ..wanted.clone() }, preference)?;
     Ok((asked, held, usage))

@@ -3,7 +3,8 @@
 use crate::error::Result;
 use crate::events::Stage;
 use crate::model::{Compilation, Origin};
-use crate::pipeline::edits::Drift;
+use crate::pipeline::compare::SourceDiff;
+use crate::pipeline::estimate::estimate;
 use crate::pipeline::{Changes, Project, load};
 use crate::selecting::status::{Status, StoredBuild};
 
@@ -14,6 +15,7 @@ pub fn status(
 ) -> Result<Status> {
     let timer = Stage::Load.start();
     project.config()?;
+    project.take_in_shared_passes()?;
     let (store, snapshot) = (project.store()?, project.existing_store()?);
     let chosen = load::position(project, &snapshot, compilation)?;
     let stored = snapshot.load(chosen)?;
@@ -30,10 +32,14 @@ pub fn status(
     drop((snapshot, timer));
 
     let _timer = Stage::Refresh.start();
-    let mut drift = Drift::find(project, &stored, changes, None)?;
-    let needs_build =
-        drift.as_mut().map(|drift| !drift.code().is_empty() || drift.builds_otherwise());
-    let edits = drift.map(|drift| drift.estimate(changes.since.as_deref())).transpose()?;
+    let mut needs_build = None;
+    let mut edits = None;
+    if let Some(mut diff) = SourceDiff::find(project, &stored, changes, None)? {
+        let revision = diff.revision(changes)?;
+        let (estimated, judgement) = estimate(&mut diff, revision.as_ref())?;
+        needs_build = Some(diff.reason_to_build().is_some() || judgement.needs_build());
+        edits = Some(estimated);
+    }
     let tests = &stored.suite.tests;
     Ok(Status {
         store: store.path().to_owned(),

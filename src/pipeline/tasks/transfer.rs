@@ -1,12 +1,18 @@
 //! `import`, `export` and `merge`: spectra in and out of the store.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::error::{Error, Result};
-use crate::model::{Collection, Compilation, Coverage, EntityKind, History, Suite};
+use crate::model::{Collection, Compilation, Coverage, EntityKind, History, Origin, Suite};
+use crate::passes::inventory::Inventory;
+use crate::passes::writer::LogWriter;
 use crate::pipeline::{Project, choice, load, record, refresh};
-use crate::store::{Rank, Store, jsonl, merge};
+use crate::store::{Rank, Store, Stored, Update, jsonl, merge};
 use crate::{events, text};
+
+const MIXED: &str = "one was imported and the other collected";
 
 /// `-` is stdin.
 pub fn import(project: &Project, file: &Utf8Path) -> Result<()> {
@@ -14,7 +20,7 @@ pub fn import(project: &Project, file: &Utf8Path) -> Result<()> {
         "-" => jsonl::read("stdin", text::decode(std::io::stdin()))?,
         name => jsonl::read(name, text::decode(fs_err::File::open(file).map_err(Error::usage)?))?,
     };
-    record::spectra(project, collection, History::default(), Rank::Latest).map(drop)
+    record::imported(project, &collection)
 }
 
 pub fn export(
@@ -34,40 +40,79 @@ pub fn merge(
     others: &[Utf8PathBuf],
     allows_missing: bool,
 ) -> Result<()> {
-    let (mut joined, mut history) = read(first)?;
-    let measures = joined.origin.request().map(|own| own.measures.clone()).unwrap_or_default();
+    let (stored, mut runs) = read(first)?;
+    let Some(mut joined) = stored.inventory()? else {
+        return merge_imported(project, first, stored.collection()?, others);
+    };
+    let measures = joined.origin.request().map(|one| one.measures.clone()).unwrap_or_default();
     let workspace = if measures.reused.is_empty() { None } else { project.find_workspace()? };
-    let here = workspace.map(|own| own.reused_here(&measures)).transpose()?;
+    let here = workspace.map(|workspace| workspace.reused_here(&measures)).transpose()?;
     let here = here.unwrap_or(measures.reused);
     joined.move_dependencies(&here);
+
+    let mut writers = BTreeMap::<String, LogWriter>::new();
+    let mut held = BTreeSet::new();
+    let mut add_passes = |stored: &Stored, inventory: &Inventory| -> Result<()> {
+        for (binary, log) in stored.logs()?.iter() {
+            writers.entry(binary.clone()).or_default().join(log);
+        }
+        if let Some(commit) = &inventory.stamp.commit {
+            held.extend(stored.held_at(commit)?.into_iter().flatten());
+        }
+        Ok(())
+    };
+    add_passes(&stored, &joined)?;
     for path in others {
-        let (mut shard, runs) = read(path)?;
+        let (stored, more_runs) = read(path)?;
+        let mut shard = stored.inventory()?.ok_or_else(|| different(first, path, MIXED))?;
         shard.move_dependencies(&here);
         if let Some(reason) = merge::mismatch(&joined, &shard) {
-            return Err(Error::unfinished(format!(
-                "`{first}` and `{path}` are from different builds: {reason}"
-            ))
-            .hint("collect every shard from one `cargo covrel archive`, with the same flags"));
+            return Err(different(first, path, &reason));
         }
+        add_passes(&stored, &shard)?;
         joined = merge::join(joined, shard);
-        history.join(runs);
+        runs.join(more_runs);
     }
     let missing = text::some_of(joined.origin.missing_shards());
     if !missing.is_empty() && !allows_missing {
         return Err(Error::unfinished(format!("these shards are missing:{missing}"))
             .hint("name their stores too, or go on without them with `--allow-missing`"));
     }
-    record::spectra(project, joined, history, Rank::Latest).map(drop)
+    let records = writers.into_iter().map(|(binary, writer)| (binary, writer.finish())).collect();
+    record::collection(project, &Update { inventory: joined, records, runs, held }, Rank::Latest)
+        .map(drop)
+}
+
+fn merge_imported(
+    project: &Project,
+    first: &Utf8Path,
+    mut joined: Collection,
+    others: &[Utf8PathBuf],
+) -> Result<()> {
+    for path in others {
+        let (stored, _) = read(path)?;
+        if stored.origin != Origin::Imported {
+            return Err(different(first, path, MIXED));
+        }
+        let both = merge::join_imported(&joined, &stored.collection()?);
+        joined = both.ok_or_else(|| different(first, path, merge::OTHER_ENTITIES))?;
+    }
+    record::imported(project, &joined)
+}
+
+fn different(first: &Utf8Path, other: &Utf8Path, reason: &str) -> Error {
+    Error::unfinished(format!("`{first}` and `{other}` are from different builds: {reason}"))
+        .hint("collect every shard from one `cargo covrel archive`, with the same flags")
 }
 
 /// A store's latest collection, with the history of its build.
-fn read(path: &Utf8Path) -> Result<(Collection, History)> {
+fn read(path: &Utf8Path) -> Result<(Stored, History)> {
     let store = Store::new(path.to_owned());
     let snapshot = store.open_as_it_is()?.ok_or_else(|| store.missing())?;
     if snapshot.labels.len() > 1 {
         events::note(format!("`{path}` holds several builds; the one collected last is taken"));
     }
     let stored = snapshot.load(choice::in_order(&snapshot.labels, false)[0])?;
-    let history = stored.origin.request().map(|own| snapshot.history(&own.build.compilation));
-    Ok((stored.collection()?, history.transpose()?.unwrap_or_default()))
+    let history = stored.origin.request().map(|one| snapshot.history(&one.build.compilation));
+    Ok((stored, history.transpose()?.unwrap_or_default()))
 }

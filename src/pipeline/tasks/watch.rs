@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::select::{self, Selection};
+use super::select::Selection;
 use crate::error::{Error, Exit, Result};
 use crate::events::{self, Event};
+use crate::passes::log;
 use crate::pipeline::choice::Preference;
 use crate::pipeline::load::{self, Held};
 use crate::pipeline::{Location, Project, RunSettings, Taking};
@@ -56,7 +57,7 @@ pub fn watch(
         let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let settings = RunSettings { taking, ..settings.clone() };
         let (result, wake) = std::thread::scope(|scope| {
-            let run = scope.spawn(|| select::run(&project(), selection.clone(), settings));
+            let run = scope.spawn(|| super::run::run(&project(), selection.clone(), settings));
             let wake = watch.wait(true, || run.is_finished());
             wake.iter().for_each(|_| cancel::cancel());
             (run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), wake)
@@ -125,7 +126,10 @@ impl Watch<'_> {
         if let (_, Held::Found(stored)) = load::load(project, &run.wanted, Preference::Default)?
             && let Some(source) = &stored.source
         {
-            self.lookout.learn(source, stored.ground()?, rules);
+            let logs = stored.logs()?;
+            let records = log::measured_records(logs, &stored.suite.tests).into_iter().flatten();
+            let read = records.flat_map(|(log, record)| log.facts_of(record));
+            self.lookout.learn(source, stored.stamp()?, read.map(|(subject, _)| subject), rules);
         }
         Ok(())
     }

@@ -33,12 +33,11 @@ pub fn who(
             let Some(file) = who::file_named(&coverage, code, project.root()?) else {
                 return Err(error);
             };
-            let evidence = stored.evidence(stored.ground()?)?;
-            if evidence.ground.build.files.contains(&file) {
+            if stored.stamp()?.files.contains(&file) {
                 events::note("the build reads it too, so an edit to it can affect other tests");
             }
             return tell(
-                &Who::of_file(&stored.suite, &scope.restrict(coverage), &evidence, &file),
+                &Who::of_file(&stored.suite, &scope.restrict(coverage), stored.logs()?, &file),
                 print,
             );
         }

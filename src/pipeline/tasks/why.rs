@@ -5,14 +5,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::error::{Error, Result};
 use crate::events::Stage;
 use crate::llvm::symbol;
-use crate::model::{Entity, EntityKind, Fact, Part, Subject, TestId};
+use crate::measuring::collect::Session;
+use crate::model::{Entity, EntityKind, Part};
+use crate::passes::fact::{FactId, Subject};
+use crate::passes::judgement::Case;
+use crate::passes::log::Log;
+use crate::passes::verdict::{self, Verdict};
 use crate::pipeline::choice::Preference;
-use crate::pipeline::edits::{Comparison, Drift};
+use crate::pipeline::compare::{self, Comparison, SourceDiff};
 use crate::pipeline::load::{self, Held};
-use crate::pipeline::{Changes, Project, Wanted};
+use crate::pipeline::{Changes, Project, Wanted, execute};
 use crate::selecting::changes;
-use crate::selecting::why::{Reason, Why};
-use crate::store::Stored;
+use crate::selecting::why::{Reason, RecordedRun, Why};
+use crate::text;
 
 /// For each test that `name` means.
 pub fn why(
@@ -22,84 +27,134 @@ pub fn why(
     name: &str,
 ) -> Result<Vec<Why>> {
     let (asked, held) = load::load(project, wanted, Preference::Default)?;
-    let stored = match held {
-        Held::Found(stored) | Held::New(stored) => stored,
-        Held::Nothing => return Err(project.store()?.missing()),
-        Held::Other { gap, .. } => {
-            return Err(Error::usage(format!(
-                "the store was collected {gap}, so every test is selected"
-            ))
-            .hint("give these flags to `cargo covrel collect` first"));
-        }
-    };
     let _timer = Stage::Refresh.start();
     let changes = Changes { changed: true, since };
-    let drift = Drift::find(project, &stored, &changes, Some(&asked.nextest.config))?;
-    let drift = drift.ok_or_else(|| Error::usage("there is no source to compare with"))?;
-    let comparison = drift.compare(&asked, changes.since.as_deref())?;
-    let suite = comparison.session.as_ref().map_or(&stored.suite, |session| &session.suite);
-    let functions = stored.entities()?.remove(&EntityKind::Function).unwrap_or_default();
-    let names = Vec::from_iter(suite.tests.iter().map(|test| &test.name));
-    let whys = super::named(&names, name)?.into_iter().map(|name| match stored.suite.find(name) {
-        Some(test) => explain(&stored, &comparison, &functions, test),
-        None => {
-            let reasons = vec![Reason::plain("it is new")];
-            Why { name: name.clone(), selected: true, reasons, functions: 0, files: 0 }
+    let mut functions = Vec::new();
+    let comparison = match held {
+        Held::Found(stored) | Held::New(stored, _) => {
+            let diff = SourceDiff::find(project, &stored, &changes, Some(&asked.nextest.config))?;
+            let mut diff =
+                diff.ok_or_else(|| Error::usage("there is no source to compare with"))?;
+            let revision = diff.revision(&changes)?;
+            functions = stored.layout()?.entities(EntityKind::Function);
+            let request = compare::to_build(&stored, &asked);
+            let must_list = !stored.origin.missing_shards().is_empty();
+            diff.compare(&request, &asked.nextest, revision.as_ref(), must_list)?
         }
-    });
-    Ok(whys.collect())
+        Held::Nothing if !project.store()?.path().exists() => {
+            return Err(project.store()?.missing());
+        }
+        _ if changes.since.is_some() => {
+            return Err(Error::usage(
+                "the store has no collection with these flags to count edits from",
+            )
+            .hint("give them to `cargo covrel collect` first, or leave out `--since`"));
+        }
+        // Passes belong to no collection.
+        Held::Nothing | Held::Other { .. } => {
+            let source = project.scan([])?;
+            let mut session =
+                Session::build(project.workspace()?, &asked.request, &asked.nextest, source, None)?;
+            let judgement = execute::judge(project, &mut session, None)?;
+            Comparison { judgement, session: Some(session) }
+        }
+    };
+
+    let Comparison { judgement, session } = &comparison;
+    let explainer =
+        Explainer { session: session.as_ref(), functions: &functions, changes: &changes };
+    let names: Vec<_> = judgement.cases().iter().map(|case| &case.name).collect();
+    let cases = super::named(&names, name)?.into_iter().filter_map(|name| judgement.find(name));
+    Ok(cases.map(|case| explainer.explain(judgement.log(&case.name), case)).collect())
 }
 
-fn explain(stored: &Stored, comparison: &Comparison, functions: &[Entity], test: TestId) -> Why {
-    let Comparison { edits, session, evidence, broken } = comparison;
-    let facts =
-        || evidence.facts_of(test.index()).map(|at| (&evidence.ground.facts[at], broken[at]));
-    let (mut reasons, mut parts) = (BTreeSet::new(), BTreeMap::<_, Vec<_>>::new());
-    for (Fact { subject, state }, _) in facts().filter(|(_, is_broken)| *is_broken) {
-        match subject {
-            Subject::Code { program, part: part @ Part::Function(_) } => {
-                parts.entry(program).or_default().push(part)
+struct Explainer<'a> {
+    session: Option<&'a Session>,
+    functions: &'a [Entity],
+    changes: &'a Changes,
+}
+
+impl Explainer<'_> {
+    fn explain(&self, log: &Log, case: &Case) -> Why {
+        let last = case.records.first().map(|&id| log.record(id));
+        let (pass, mut reasons) = match &case.verdict {
+            Verdict::LeaveOut(pass) => (Some(*pass), Vec::new()),
+            Verdict::Run(verdict::Reason::Changed { pass, facts }) => {
+                (Some(*pass), self.broken_facts(log, facts))
             }
-            Subject::Repository | Subject::Failure => {}
-            _ => {
-                let (what, why) = changes::describe(subject, *state);
-                reasons.insert(Reason::plain(format!("{what} {why}")));
+            Verdict::Run(reason) => {
+                (case.pass(), vec![Reason::plain(self.in_words(log, reason, last.is_none()))])
             }
-        }
-    }
-    for (program, parts) in parts {
-        let Some(session) = session else {
-            reasons.insert(Reason::plain("code that it runs has changed since it last passed"));
-            continue;
         };
-        for chain in session.trace(program, &parts) {
-            let path = chain.first().map(|name| symbol::path(name));
-            let function =
-                functions.iter().find(|own| own.paths().any(|own| Some(own) == path.as_deref()));
-            let place = function.and_then(|own| own.place.as_ref());
-            let place = place.map(|place| format!("{}:{}", place.path, place.span.start.line));
-            reasons.insert(Reason::of_function(chain, place));
+        if case.must_run() && last.is_some_and(|record| record.is_failure()) {
+            reasons.push(Reason::plain("it failed last time"));
+        }
+        let pass = pass.map(|pass| log.record(pass));
+        let count = |is_kind: fn(&Subject) -> bool| {
+            let facts = pass.or(last).into_iter().flat_map(|record| log.facts_of(record));
+            facts.filter(|(subject, _)| is_kind(subject)).count()
+        };
+        Why {
+            name: case.name.clone(),
+            selected: case.must_run(),
+            reasons,
+            functions: count(|one| matches!(one, Subject::Code { part: Part::Function(_), .. })),
+            files: count(|one| matches!(one, Subject::File { .. } | Subject::Built { .. })),
+            pass: pass.filter(|_| !case.must_run()).map(RecordedRun::of),
+            last_run: last.map(RecordedRun::of),
         }
     }
-    let causes = edits.impact.causes.iter().filter(|cause| cause.reached.contains(&test));
-    reasons.extend(causes.map(|cause| Reason::plain(format!("{} {}", cause.path, cause.why))));
-    let own = &stored.suite[test];
-    if own.failed() {
-        reasons.insert(Reason::plain("it failed last time"));
-    } else if !evidence.has_passed(test.index()) {
-        reasons.insert(Reason::plain(
-            "it has not passed on the instrumented build since it was last affected",
-        ));
+
+    fn in_words(&self, log: &Log, reason: &verdict::Reason, has_never_run: bool) -> String {
+        match reason {
+            verdict::Reason::Cancelled { failure } => {
+                let age = text::age(log.record(*failure).occasion.at / 1000);
+                format!("its pass was cancelled by a failure {age}")
+            }
+            verdict::Reason::NewRule => {
+                "a rule in covrel.toml names it, and it has not passed under that rule".to_owned()
+            }
+            verdict::Reason::EditedSince { .. } => {
+                let revision = self.changes.since.as_deref().unwrap_or_default();
+                format!("a pass holds, but none that is known to have held at `{revision}`")
+            }
+            _ if has_never_run => "it is new".to_owned(),
+            _ => "it has no pass on the instrumented build".to_owned(),
+        }
     }
-    let count =
-        |is_kind: fn(&Subject) -> bool| facts().filter(|(fact, _)| is_kind(&fact.subject)).count();
-    Why {
-        name: own.name.clone(),
-        selected: edits.impact.tests[test.index()].is_some() || own.failed(),
-        reasons: reasons.into_iter().collect(),
-        functions: count(|subject| {
-            matches!(subject, Subject::Code { part: Part::Function(_), .. })
-        }),
-        files: count(|subject| matches!(subject, Subject::File { .. } | Subject::Built { .. })),
+
+    fn broken_facts(&self, log: &Log, facts: &[FactId]) -> Vec<Reason> {
+        let mut reasons = BTreeSet::new();
+        let mut functions = BTreeMap::<&str, Vec<&Part>>::new();
+        let has_source = facts.iter().any(|&fact| matches!(log.fact(fact).0, Subject::Source(_)));
+        for &fact in facts {
+            match log.fact(fact) {
+                (Subject::Code { program, part: part @ Part::Function(_) }, _) => {
+                    functions.entry(program).or_default().push(part);
+                }
+                (Subject::Repository, _) if has_source => {}
+                (subject, state) => {
+                    let (what, why) = changes::describe(subject, state);
+                    reasons.insert(Reason::plain(format!("{what} {why}")));
+                }
+            }
+        }
+        for (program, parts) in functions {
+            let Some(session) = self.session else {
+                reasons.insert(Reason::plain("code that it runs has changed since it last passed"));
+                continue;
+            };
+            for chain in session.trace(program, &parts) {
+                let place = chain.first().and_then(|name| self.place_of(name));
+                reasons.insert(Reason::of_function(chain, place));
+            }
+        }
+        reasons.into_iter().collect()
+    }
+
+    fn place_of(&self, function: &str) -> Option<String> {
+        let path = symbol::path(function);
+        let entity = self.functions.iter().find(|entity| entity.paths().any(|one| one == path))?;
+        entity.place.as_ref().map(|place| format!("{}:{}", place.path, place.span.start.line))
     }
 }

@@ -13,12 +13,15 @@ use std::process::{Command, ExitCode};
 use std::time::SystemTime;
 
 /// Changes whenever the shim and its caller come to agree on something else.
-pub const PROTOCOL: u8 = 42;
+pub const PROTOCOL: u8 = 43;
 
 /// Where the profiles of listings go.
 pub const LISTING: &str = "listing";
-/// The extension of the file there that has a listing's variables, a gap, and its command.
+/// The extension of the file there that has a listing's variables, a gap, and its command. The file is
+/// [masked](mask), as any variable can hold a secret.
 pub const CALL: &str = "call";
+/// Holds the secret for those files, which is made for one listing and never reaches a disk.
+pub const CALL_SECRET: &str = "COVREL_LISTING_SECRET";
 /// In an attempt's directory: its number, binary and test, a line each.
 pub const LABEL: &str = "test";
 /// The same: why the test is not watched.
@@ -42,6 +45,7 @@ pub fn main(args: &[OsString]) -> ExitCode {
         let name = format!("{LISTING}/{}", std::process::id());
         let _ =
             fs_err::create_dir(attempts.join(&name)).and_then(|()| watch(socket.as_ref(), &name));
+        command.env_remove(CALL_SECRET);
         return become_(command.env("LLVM_PROFILE_FILE", directory.join("%m.profraw")), None);
     }
 
@@ -69,11 +73,31 @@ pub fn main(args: &[OsString]) -> ExitCode {
 
 /// A listing gets the variables that cargo and nextest set for the tests.
 fn note_call(directory: &Path, words: &[OsString]) -> std::io::Result<()> {
-    let pairs = std::env::vars_os().map(|(name, value)| [name, value].join("=".as_ref()));
-    let all = Vec::from_iter(pairs.chain([OsString::new()]).chain(words.iter().cloned()));
     fs_err::create_dir_all(directory)?;
-    let file = directory.join(std::process::id().to_string()).with_extension(CALL);
-    fs_err::write(file, all.join("\0".as_ref()).as_encoded_bytes())
+    // nextest also lists the tests before it runs them, and nobody asks about that call.
+    let Ok(secret) = std::env::var(CALL_SECRET) else { return Ok(()) };
+    let variables = std::env::vars_os().filter(|(name, _)| name != CALL_SECRET);
+    let pairs = variables.map(|(name, value)| [name, value].join("=".as_ref()));
+    let all: Vec<_> = pairs.chain([OsString::new()]).chain(words.iter().cloned()).collect();
+    let mut bytes = all.join("\0".as_ref()).into_encoded_bytes();
+    let process = std::process::id().to_string();
+    mask(&call_key(&secret, &process), &mut bytes);
+    fs_err::write(directory.join(process).with_extension(CALL), bytes)
+}
+
+/// The key of the [`CALL`] file that this process has written.
+pub fn call_key(secret: &str, process: &str) -> [u8; 32] {
+    blake3::derive_key("cargo-covrel: a listing's call", format!("{secret} {process}").as_bytes())
+}
+
+/// Encrypts `bytes` with BLAKE3's key stream, and a second call decrypts them. A key must serve only
+/// one content.
+pub fn mask(key: &[u8; 32], bytes: &mut [u8]) {
+    let mut stream = vec![0; bytes.len()];
+    blake3::Hasher::new_keyed(key).finalize_xof().fill(&mut stream);
+    for (byte, noise) in bytes.iter_mut().zip(stream) {
+        *byte ^= noise;
+    }
 }
 
 /// Why a test is [`SPARED`].

@@ -13,6 +13,16 @@ pub struct Refreshed {
     pub is_gone: Vec<bool>,
 }
 
+impl Refreshed {
+    /// A test that is new to the collection, or that failed last time, may still have a pass that holds.
+    pub fn keep_only(&mut self, taken: &[bool]) {
+        for (test, _) in taken.iter().enumerate().filter(|(_, is_taken)| !**is_taken) {
+            self.urgency[test] = None;
+            self.affected[test] = false;
+        }
+    }
+}
+
 /// Adds the `listed` tests that `suite` lacks, with unknown coverage. `impact` is for each stored
 /// test; without a listing, the tests are as they were.
 pub fn refresh(

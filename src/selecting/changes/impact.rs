@@ -1,25 +1,18 @@
-//! Which tests are affected, and by what.
+//! The affected tests: how urgent each is, and what it is affected by.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::files::MISSING;
 use super::rank;
-use crate::model::{
-    Access, Coverage, Evidence, Fact, Part, Place, Subject, Suite, TestId, TestName, Urgency,
-};
-use crate::text::PathSet;
+use crate::model::{Access, Coverage, Part, Place, Suite, TestId, Urgency};
+use crate::passes::fact::{State, Subject};
+use crate::passes::judgement::Judgement;
+use crate::passes::verdict::{Reason, Verdict};
 
 /// Stands for a path, where tests could not be followed.
 const ANY_EDIT: &str = "any edit";
-
-/// An `[[inputs]]` entry.
-pub struct InputRule {
-    pub paths: PathSet,
-    pub tests: BTreeSet<TestName>,
-}
 
 pub struct Impact {
     /// For each stored test, why it is affected, if it is.
@@ -47,13 +40,6 @@ pub struct Cause {
     pub reached: BTreeSet<TestId>,
 }
 
-impl InputRule {
-    /// Whether it takes `test` for one of the `changed` files.
-    pub fn takes(&self, test: &TestName, changed: &[&str]) -> bool {
-        self.tests.contains(test) && changed.iter().any(|path| self.paths.is_match(path))
-    }
-}
-
 impl Impact {
     pub fn new(suite: &Suite) -> Self {
         let tests = suite.tests.len();
@@ -61,49 +47,61 @@ impl Impact {
         Self { tests: vec![None; tests], causes, hunks, words, is_open, weights: vec![0.0; tests] }
     }
 
-    /// Takes the tests that have a `broken` fact.
-    pub fn add_facts(&mut self, evidence: &Evidence, broken: &[bool]) {
-        let mut holders: BTreeMap<usize, Vec<TestId>> = BTreeMap::new();
-        for test in 0..self.tests.len() {
-            let own = evidence.facts_of(test).filter(|&fact| broken[fact]);
-            own.for_each(|fact| holders.entry(fact).or_default().push(TestId::new(test)));
-        }
-        for (fact, tests) in holders {
-            tests.iter().for_each(|test| self.weights[test.index()] += 1.0 / tests.len() as f64);
-            let Fact { subject, state } = &evidence.ground.facts[fact];
-            match subject {
-                Subject::Failure => {}
-                Subject::Code { part: Part::Test(_), .. } => self.mark(tests, Urgency::Edited),
-                Subject::Code { part: Part::Function(_), .. } | Subject::Repository => {
-                    self.mark(tests, Urgency::AFFECTED)
-                }
-                _ => {
-                    let (path, why) = describe(subject, *state);
-                    let widened = matches!(
-                        subject,
-                        Subject::Settings
-                            | Subject::Source(_)
-                            | Subject::Code { part: Part::Startup | Part::Whole, .. }
-                    );
-                    self.add(&path, &why, widened, tests);
-                }
-            }
-        }
+    /// Takes each test of `suite` that its verdict does.
+    pub fn add_verdicts(&mut self, suite: &Suite, judgement: &Judgement) {
+        let taken = judgement.cases().iter().filter(|case| case.must_run());
+        self.mark(taken.filter_map(|case| suite.find(&case.name)), Urgency::AFFECTED);
+        self.add_broken_facts(suite, judgement, true);
     }
 
-    /// Takes the tests that have not passed while they were measured.
-    pub fn add_unproven(&mut self, suite: &Suite, evidence: &Evidence) {
-        let is_unproven =
-            |test: &TestId| !evidence.has_passed(test.index()) && !suite[*test].failed();
-        self.mark(suite.ids().filter(is_unproven), Urgency::AFFECTED);
+    /// For an estimate, which is there to rank. It only counts the tests that have no pass, and those
+    /// that go with any edit: to take them would put them all before the tests that run the edit.
+    pub fn add_estimated_verdicts(&mut self, suite: &Suite, judgement: &Judgement) {
+        self.add_broken_facts(suite, judgement, false);
+        let tests = |is_meant: fn(&Reason) -> bool| {
+            let cases = judgement.cases().iter().filter_map(|case| match &case.verdict {
+                Verdict::Run(reason) if is_meant(reason) => suite.find(&case.name),
+                _ => None,
+            });
+            cases.filter(|&test| !suite[test].failed()).collect::<Vec<_>>()
+        };
+        let unproven = tests(|why| matches!(why, Reason::NoPass | Reason::Cancelled { .. }));
+        if !unproven.is_empty() {
+            self.explain("the log", "has no pass of some tests", false, unproven);
+        }
+        let edited = tests(|why| matches!(why, Reason::NewRule | Reason::EditedSince { .. }));
+        self.mark(edited, Urgency::AFFECTED);
     }
 
-    pub fn add_rules(&mut self, suite: &Suite, rules: &[InputRule], changed: &[&str]) {
-        for rule in rules {
-            let tests = Vec::from_iter(rule.tests.iter().filter_map(|test| suite.find(test)));
-            for path in changed.iter().filter(|path| rule.paths.is_match(path)) {
-                self.add(path, "is an input of tests, by covrel.toml", false, tests.clone());
+    fn add_broken_facts(&mut self, suite: &Suite, judgement: &Judgement, takes_unwatched: bool) {
+        let mut holders: BTreeMap<(&Subject, State), Vec<TestId>> = BTreeMap::new();
+        for case in judgement.cases() {
+            let Verdict::Run(Reason::Changed { facts, .. }) = &case.verdict else { continue };
+            let Some(test) = suite.find(&case.name) else { continue };
+            let log = judgement.log(&case.name);
+            for &fact in facts {
+                holders.entry(log.fact(fact)).or_default().push(test);
             }
+        }
+        for ((subject, state), tests) in holders {
+            let is_taken = takes_unwatched || !subject.is_catch_all();
+            if is_taken {
+                for test in &tests {
+                    self.weights[test.index()] += 1.0 / tests.len() as f64;
+                }
+                let is_own_code = matches!(subject, Subject::Code { part: Part::Test(_), .. });
+                let urgency = if is_own_code { Urgency::Edited } else { Urgency::AFFECTED };
+                self.mark(tests.iter().copied(), urgency);
+            }
+            let widened = match subject {
+                Subject::Code { part: Part::Test(_) | Part::Function(_), .. } => continue,
+                Subject::Repository => continue,
+                Subject::Code { part: Part::Startup | Part::Whole, .. } => true,
+                Subject::Settings | Subject::Source(_) => true,
+                _ => false,
+            };
+            let (path, why) = describe(subject, state);
+            self.explain(&path, &why, widened, tests);
         }
     }
 
@@ -185,12 +183,12 @@ impl Impact {
 }
 
 /// What a broken fact is about, and words to follow that. `state` is the one that it had.
-pub fn describe(subject: &Subject, state: u64) -> (String, String) {
+pub fn describe(subject: &Subject, state: State) -> (String, String) {
     let (what, why) = match subject {
         Subject::File { path, access } | Subject::Built { path, access } => (
             if path.is_empty() { ".".to_owned() } else { path.clone() },
             match (state, access) {
-                (MISSING, _) => "was not there when tests looked for it",
+                (State::Missing, _) => "was not there when tests looked for it",
                 (_, Access::Opened) => "has changed since tests read it",
                 (_, Access::LookedAt) => "has changed since tests used it",
             },
@@ -218,7 +216,7 @@ pub fn describe(subject: &Subject, state: u64) -> (String, String) {
         Subject::Source(reason) => {
             return (ANY_EDIT.to_owned(), format!("counts for some tests, as {reason}"));
         }
-        Subject::Failure => ("its last recorded run".to_owned(), "has failed"),
+        Subject::Rule(paths) => (paths.join(", "), "has changed, and is an input by covrel.toml"),
         Subject::Repository => ("the repository".to_owned(), "has changed"),
     };
     (what, why.to_owned())

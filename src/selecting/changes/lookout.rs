@@ -7,10 +7,10 @@ use std::time::{Duration, SystemTime};
 
 use camino::Utf8PathBuf;
 
-use super::files::{Files, is_written_since};
-use super::layout::Paths;
-use super::scan;
-use crate::model::{Access, BuildStamp, Ground, SourceTree, Subject};
+use crate::model::{Access, SourceTree};
+use crate::passes::fact::Subject;
+use crate::passes::inputs::{Files, Ignoring, Paths, Tree, is_written_since};
+use crate::passes::inventory::BuildStamp;
 use crate::platform::{self, FileStamp};
 use crate::text::PathSet;
 use crate::toolchain::paths::canonical;
@@ -66,18 +66,25 @@ impl Lookout {
         lookout
     }
 
-    /// Takes in what the last run has shown to count.
-    pub fn learn(&mut self, source: &SourceTree, ground: Ground, rules: Vec<PathSet>) {
-        let built = source.hashes.keys().filter(|path| ground.build.depends_on(path));
-        let built = built.chain(ground.build.untold.keys());
+    /// Takes in what the last run has shown to count: what the build and the tests have `read`.
+    pub fn learn<'a>(
+        &mut self,
+        source: &SourceTree,
+        build: BuildStamp,
+        read: impl Iterator<Item = &'a Subject>,
+        rules: Vec<PathSet>,
+    ) {
+        let built = source.hashes.keys().filter(|path| build.depends_on(path));
+        let built = built.chain(build.untold.keys());
         self.known = built.map(|path| (path.clone(), Access::Opened)).collect();
-        for fact in ground.facts {
-            if let Subject::File { path, access } = fact.subject {
-                let known = self.known.entry(path).or_insert(access);
-                *known = access.max(*known);
+        for subject in read {
+            if let Subject::File { path, access } = subject {
+                let known = self.known.entry(path.clone()).or_insert(*access);
+                *known = (*access).max(*known);
             }
         }
-        (self.build, self.rules) = (ground.build, rules);
+        self.build = build;
+        self.rules = rules;
     }
 
     /// After more has come to count: those of the files that differ that were written since a run `started`.
@@ -99,10 +106,12 @@ impl Lookout {
 
     /// The files that have changed since the last look.
     pub fn look(&mut self) -> Vec<String> {
-        let trees = self.trees.iter().map(String::as_str);
-        let trees = trees.chain(self.rules.iter().flat_map(PathSet::starts));
+        let packages =
+            self.trees.iter().map(|tree| Tree::under(&self.paths, tree, Ignoring::AsGit));
+        let named = self.rules.iter().flat_map(PathSet::starts);
+        let named = named.map(|start| Tree::under(&self.paths, start, Ignoring::Within));
         let (files, folders): (Vec<_>, Vec<_>) =
-            trees.map(|tree| scan::tree_under(&self.paths, tree)).unzip();
+            packages.chain(named).map(|tree| (tree.files, tree.folders)).unzip();
         let counts = |path: &String| {
             self.is_wary
                 || self.build.depends_on(path)
@@ -120,7 +129,7 @@ impl Lookout {
         let stamped = BTreeSet::from_iter(own.chain(folders.into_iter().flatten()));
         self.stamps = stamped.into_iter().map(|path| (path.clone(), stamp(&path))).collect();
         let states =
-            all.into_iter().map(|(path, how)| (self.files.state(path.as_ref(), how), path));
+            all.into_iter().map(|(path, how)| (self.files.digest(path.as_ref(), how), path));
         let states = BTreeMap::from_iter(states.map(|(state, path)| (path, state)));
         let before = std::mem::replace(&mut self.states, states);
         let is_gone = |path: &&String| !self.paths.root.join(path).exists();

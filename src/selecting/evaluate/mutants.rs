@@ -10,7 +10,7 @@ use super::faults::{Matrix, distinct};
 use crate::error::{Error, Result};
 use crate::events::{self, Event};
 use crate::model::{SourceTree, Suite};
-use crate::selecting::changes;
+use crate::passes::inputs;
 use crate::text;
 use crate::toolchain::mutants;
 use crate::toolchain::mutants::{CargoMutants, MutantFate};
@@ -105,7 +105,7 @@ pub fn matrix(verdicts: MutantFates, suite: &Suite) -> Result<(Matrix, Census)> 
 
 /// Where the results for this source, compiler and flags are kept.
 fn directory(tool: &CargoMutants<'_>) -> Result<Utf8PathBuf> {
-    let SourceTree { mut texts, toolchain, .. } = changes::scan(tool.workspace)?;
+    let SourceTree { mut texts, toolchain, .. } = inputs::scan(tool.workspace, [])?;
     texts.remove("covrel.toml");
     let key = text::digest(serde_json::json!([tool.settings()?, toolchain, texts]).to_string());
     Ok(tool.workspace.own_dir().join("mutants").join(&key[..16]))

@@ -4,47 +4,18 @@
 use super::Token;
 use crate::model::{CallKind, CallSite, Loop, Position, Span};
 
-/// What the line table says of a call.
-pub enum Whereabouts<'a> {
-    At(Position),
-    /// In the definition of a macro. The function tells which names are those of the user's macros.
-    InMacro(&'a dyn Fn(&str) -> bool),
-    Unknown,
-}
-
-/// `tokens` are those of the function's whole file.
-pub fn call_site(tokens: &[Token], function: Span, whereabouts: Whereabouts<'_>) -> CallSite {
+/// `tokens` are those of the whole file. `at` is what the line table gives for the call, if anything.
+pub fn call_site(tokens: &[Token], function: Span, at: Option<Position>) -> CallSite {
     let first = tokens.partition_point(|token| token.span.start < function.start);
     let end = tokens.partition_point(|token| token.span.start < function.end);
     let body = Body { tokens, first };
-    let has = |words: &[&str]| (first..end).any(|index| words.contains(&body.text(index)));
-    let site = match whereabouts {
-        Whereabouts::At(at) => {
-            (first..end).find(|&index| at < tokens[index].span.end).and_then(|call| body.site(call))
-        }
-        // With a `$`, the function itself comes from a macro, and holds code that is not here.
-        Whereabouts::InMacro(is_users) if !has(&["$"]) => {
-            let uses = (first..end).filter(|&index| {
-                body.text(index + 1) == "!"
-                    && body.nesting(index + 2) > 0
-                    && is_users(body.text(index))
-            });
-            let sites: Option<Vec<_>> = uses.map(|name| body.site(name)).collect();
-            sites.and_then(|sites| sites.into_iter().reduce(CallSite::or))
-        }
-        _ => None,
-    };
-    site.unwrap_or_else(|| CallSite::unknown(function, has(&["loop", "while"])))
-}
-
-/// The definition of a macro that holds a position.
-pub fn macro_around(tokens: &[Token], at: Position) -> Option<Span> {
-    let file = Body { tokens, first: 0 };
-    let keywords =
-        (0..tokens.len().saturating_sub(3)).filter(|&index| file.text(index) == "macro_rules");
-    keywords
-        .map(|keyword| file.span(keyword, file.closing(keyword + 3)))
-        .rfind(|span| span.contains(at))
+    // A call in a macro of the user's has its place in the macro's definition.
+    let index = at.and_then(|at| (first..end).find(|&index| at < tokens[index].span.end));
+    let index = index.filter(|_| at.is_some_and(|at| function.contains(at)));
+    index.and_then(|index| body.site(index)).unwrap_or_else(|| {
+        let may_loop = (first..end).any(|index| matches!(body.text(index), "loop" | "while"));
+        CallSite::unknown(function, may_loop)
+    })
 }
 
 struct Body<'a> {
@@ -89,6 +60,7 @@ impl Body<'_> {
                     unordered.push(self.span(arms, index));
                 }
                 "let" => unordered.extend(self.pattern_that_waits(index, call)),
+                "macro_rules" if self.encloses(index + 3, call) => return None,
                 "!" | "$" if self.is_macro(index) && self.encloses(index + 1, call) => {
                     unordered.push(self.span(index + 1, self.closing(index + 1)));
                 }
@@ -275,7 +247,7 @@ mod tests {
     fn described(source: &str) -> (CallKind, &str, Vec<&str>, Vec<&str>) {
         let at = Position { line: 1, column: source.find("CALL").unwrap() as u32 + 1 };
         let whole = Span::new([1, 1, 1, source.len() as u32 + 1]);
-        let site = call_site(&tokens(source).unwrap(), whole, Whereabouts::At(at));
+        let site = call_site(&tokens(source).unwrap(), whole, Some(at));
         let text =
             |span: Span| &source[span.start.column as usize - 1..span.end.column as usize - 1];
         let loops = site.loops.iter().map(|around| text(around.span)).collect();
@@ -297,6 +269,7 @@ mod tests {
             site,
             (CallKind::Implied, "CALL", vec![], vec!["[b] + c", "(a, CALL[b] + c, d)"])
         );
+        assert_eq!(described("macro_rules! m { () => { CALL() } } m!()").0, CallKind::Unknown);
     }
 
     #[test]

@@ -6,7 +6,7 @@ mod outline;
 mod tokens;
 
 pub use attributes::Attributes;
-pub use call_site::{Whereabouts, call_site, macro_around};
+pub use call_site::call_site;
 pub use outline::{Outline, marks_test, outline};
 use proc_macro2::{LineColumn, TokenStream, TokenTree};
 pub use tokens::{Token, tokens};

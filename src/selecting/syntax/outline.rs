@@ -5,11 +5,12 @@
 
 use camino::Utf8PathBuf;
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
+use serde::{Deserialize, Serialize};
 
 use super::{Lines, arguments, is_punct, is_word, isolated};
 use crate::model::{Declaration, Span};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Outline {
     pub test_spans: Vec<Span>,
     pub modules: Vec<Declaration>,

@@ -17,7 +17,7 @@ use crate::error::{Error, Exit, Result};
 use crate::model::digest;
 use crate::platform::{self, Call, Interest, Use};
 use crate::toolchain::linker::{self, Linking};
-use crate::toolchain::process;
+use crate::toolchain::{process, secret};
 
 /// For the keeper: the path of its rustdoc's log, and the name of the merged program that has called it.
 const LOG: &str = "COVREL_DOCTEST_LOG";
@@ -44,6 +44,7 @@ pub fn main(own: &Path, args: &[OsString]) -> Result<Exit> {
         |name: &OsString| INCIDENTAL.iter().any(|own| name.to_string_lossy().starts_with(own));
     let variables = BTreeMap::from_iter(env::vars_os().filter(|(name, _)| !is_incidental(name)));
     let call = digest(format!("{:?}", (&orders.rustdoc, &orders.flags, args, variables)));
+    let call = secret::key().seal("a call of rustdoc", call);
     let is_fresh = linker::load::<Compiled>(&directory.join(COMPILED)).is_some_and(|last| {
         let is_same = |(path, then): (&PathBuf, &u64)| stamp(path) == *then;
         last.call == call && !last.read.is_empty() && last.read.iter().all(is_same)

@@ -99,23 +99,6 @@ pub fn recurses(depth: u32) {
     note(1); // 0
 }
 
-macro_rules! checked {
-    ($x:expr) => {
-        check($x)
-    };
-}
-
-pub fn in_a_macro() {
-    for _ in 0..2 {
-        note(1); // 1
-        for x in 10..12 {
-            checked!(x); // 1
-            note(2); // 0?
-        }
-    }
-    note(3); // 0
-}
-
 pub fn aborts() {
     note(1); // 1
     end(true); // 1

@@ -14,7 +14,6 @@ fn under_a_hook_and_without_variables() {
     catch_unwind(|| panics::block(10)).unwrap_err();
     catch_unwind(|| panics::arguments(10)).unwrap_err();
     catch_unwind(panics::rounds).unwrap_err();
-    catch_unwind(panics::in_a_macro).unwrap_err();
     catch_unwind(|| panics::recurses(500)).unwrap_err();
 }
 

@@ -1,6 +1,7 @@
 //! Selecting and collecting while the source changes.
 
 mod code;
+mod log;
 #[cfg(target_os = "linux")]
 mod reading;
 mod sequences;
@@ -189,15 +190,13 @@ fn new_edited_failed_and_affected_tests_come_first_and_deleted_ones_go() {
     let order = listed(&sandbox, "order");
     assert_eq!(order[..5], ["asks", "squares", "reads", "negative", "positive"]);
     assert_eq!(sorted(order).join(" "), ALL.replace("answers", "asks"));
-    assert_eq!(
-        listed(&sandbox, "select --changed"),
-        ["asks", "squares", "reads", "negative", "positive"]
-    );
+    // `reads` has failed on other data, and its pass on this data holds.
+    assert_eq!(listed(&sandbox, "select --changed"), ["asks", "squares", "negative", "positive"]);
     sandbox
         .covrel("select --changed --budget 20%")
         .succeeds()
         .says("3 tests affected, 1 new")
-        .says("leaves out 2 tests");
+        .says("leaves out 1 test");
     for strategy in [
         "covrel",
         "operational",
@@ -299,7 +298,7 @@ fn collecting_only_what_changed_gives_a_full_collections_spectra() {
     assert_eq!(carried, export());
     sandbox.covrel("collect --changed").succeeds().says("Collecting 0 tests");
     sandbox.covrel("collect --changed -E test(adds)").exits(2).says("would drop tests");
-    sandbox.covrel("collect --changed --release").succeeds().says("the whole suite runs");
+    sandbox.covrel("collect --changed --release").succeeds().says("Collecting 13 tests");
 }
 
 #[test]

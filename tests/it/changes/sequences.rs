@@ -36,10 +36,10 @@ fn tests_that_a_run_leaves_out_or_that_fail_stay_selected() {
     assert_eq!(affected(&sandbox, "--changed"), "adds describes names positive");
     sandbox.covrel("who add").succeeds().says("have not run since edits that affect them");
 
-    // The others have passed on this code before.
+    // They have passed on this code before, but `names` not under the new rule.
     sandbox.edit("src/lib.rs", "a * b", "a + b").edit("src/limits.rs", "{BASE:?}", "{BASE}");
-    assert_eq!(affected(&sandbox, "--changed"), "adds names");
-    sandbox.covrel("report --fail-under 100").succeeds().says("Collecting 4 tests");
+    assert_eq!(affected(&sandbox, "--changed"), "names");
+    sandbox.covrel("report --fail-under 100").succeeds().says("Collecting 1 test");
     assert_eq!(affected(&sandbox, "--changed"), "");
 }
 
@@ -74,7 +74,7 @@ fn a_part_of_the_build_is_recorded_beside_the_whole() {
         .succeeds()
         .says("2 tests run");
     assert_eq!(affected(&sandbox, "--changed --test all"), "");
-    assert_eq!(affected(&sandbox, "--changed"), "adds positive");
+    assert_eq!(affected(&sandbox, "--changed"), "");
     assert_eq!(listed(&sandbox, "order").len(), ALL.split(' ').count());
 }
 

@@ -4,12 +4,13 @@ use crate::imports::cycles::Siblings;
 use crate::imports::tree::{Mention, Role, Segments, Target, Tree};
 
 /// A module may import those of later rows. Only those of the last may import each other.
-const LAYERS: [&[&str]; 9] = [
+const LAYERS: [&[&str]; 10] = [
     &["commands"],
     &["pipeline"],
     &["measuring"],
     &["selecting", "probing"],
     &["store"],
+    &["passes"],
     &["toolchain"],
     &["llvm", "platform"],
     &["config"],

@@ -29,7 +29,7 @@ type Part = (Utf8PathBuf, Stored);
 pub(super) fn planned(project: &Project, reporting: &Reporting) -> Result<(Planned, Vec<String>)> {
     let Reporting { wanted, builds, counting, .. } = reporting;
     // A report is laid over the present source, and lcov has no place for a warning that it is stale.
-    let freshness = Freshness::Gating;
+    let freshness = Freshness::Reporting;
     let ranking = Ranking {
         counting: counting.clone(),
         strategy: StrategyName::default(),
@@ -64,7 +64,7 @@ pub(super) fn planned(project: &Project, reporting: &Reporting) -> Result<(Plann
     build.targets.clone_from(&wanted.targets);
     filter.filtersets.clone_from(&wanted.filtersets);
     let flags = all.iter().filter_map(|(_, stored)| flags(stored)).collect();
-    fresh.stored = store.pack(joined);
+    fresh.stored = store.pack(&joined)?;
     Ok((plan::plan(project, asked, fresh, usage, &ranking)?, flags))
 }
 
@@ -119,6 +119,7 @@ fn as_collected(label: &Label, wanted: &Wanted) -> Option<Wanted> {
         targets: build.targets,
         compilation: build.compilation,
         names_build: true,
+        is_complete: true,
         filtersets: filter.filtersets,
         run_ignored: filter.run_ignored,
         ..wanted.clone()

@@ -10,13 +10,11 @@ use camino::Utf8PathBuf;
 
 use super::digests::Digests;
 use crate::model::{Access, digest};
+use crate::passes::fact::MISSING;
 use crate::toolchain::git;
 use crate::toolchain::paths::{self, canonical};
 use crate::toolchain::workspace::Workspace;
 use crate::{platform, text};
-
-/// The state of what is not there.
-pub const MISSING: u64 = 0;
 
 /// How far the file system's clock can be behind ours.
 const LAG: Duration = Duration::from_millis(12);
@@ -46,12 +44,12 @@ impl Files {
     }
 
     /// `path` starts at the workspace root, unless it is absolute.
-    pub fn state(&mut self, path: &Path, access: Access) -> u64 {
+    pub fn digest(&mut self, path: &Path, access: Access) -> u64 {
         let full = self.full(path);
-        let Ok(own) = full.symlink_metadata() else { return MISSING };
-        let link = own.is_symlink().then(|| full.read_link().ok()).flatten();
+        let Ok(entry) = full.symlink_metadata() else { return MISSING };
+        let link = entry.is_symlink().then(|| full.read_link().ok()).flatten();
         let link = link.map(|to| to.strip_prefix(&self.root).unwrap_or(&to).display().to_string());
-        let file = if link.is_some() { full.metadata().ok() } else { Some(own) };
+        let file = if link.is_some() { full.metadata().ok() } else { Some(entry) };
         let contents = file.map(|file| {
             let contents = self.contents(path, &file, access).map_err(|error| error.kind());
             (platform::owner_mode(&file), contents)
@@ -59,14 +57,15 @@ impl Files {
         digest(format!("{link:?} {contents:?}"))
     }
 
-    /// The state that a test met which started at `time`. If that is past telling, one that will
-    /// never hold.
-    pub fn state_at(&mut self, path: &Path, access: Access, time: Duration) -> u64 {
-        let (state, full) = (self.state(path, access), self.full(path));
+    /// The digest of what a test met which started at `time`. `None` if the file has been written or
+    /// removed since.
+    pub fn digest_at(&mut self, path: &Path, access: Access, time: Duration) -> Option<u64> {
+        let digest = self.digest(path, access);
+        let full = self.full(path);
         let counts = |file: &Metadata| !file.is_dir() || access == Access::Opened;
         let both = [full.symlink_metadata(), full.metadata()].into_iter().flatten();
         let is_written = both.filter(counts).any(|file| is_written_since(&file, time));
-        if state == MISSING || is_written { !state } else { state }
+        (digest != MISSING && !is_written).then_some(digest)
     }
 
     fn full(&self, path: &Path) -> PathBuf {
@@ -85,10 +84,11 @@ impl Files {
         }
         let mut names = Vec::new();
         for entry in fs_err::read_dir(full)? {
-            let (entry, is_ours) = (entry?, |path: &Path| {
-                path == self.target_dir || path.extension() == Some(OsStr::new("profraw"))
-            });
-            if !is_ours(&entry.path()) {
+            let entry = entry?;
+            let path = entry.path();
+            let is_ours =
+                path == self.target_dir || path.extension() == Some(OsStr::new("profraw"));
+            if !is_ours {
                 let kind = entry.file_type()?;
                 names.push((entry.file_name(), kind.is_dir(), kind.is_symlink()));
             }

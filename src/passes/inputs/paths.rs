@@ -7,7 +7,7 @@ use crate::toolchain::workspace::Workspace;
 
 /// Turns paths on this machine into the store's.
 pub struct Paths {
-    pub(super) root: Utf8PathBuf,
+    pub root: Utf8PathBuf,
     pub(super) target_dir: Utf8PathBuf,
     members: Vec<Utf8PathBuf>,
 }
@@ -27,6 +27,14 @@ impl Paths {
         let path = self.root.join(path).canonicalize_utf8().ok()?;
         self.members.iter().chain([&self.root]).find(|directory| path.starts_with(directory))?;
         self.relative(&path)
+    }
+
+    /// Like [`Self::relative`], but quick for a path under the root, whose links it leaves alone.
+    pub fn name_of(&self, path: &Utf8Path) -> Option<String> {
+        match path.strip_prefix(&self.root) {
+            Ok(within) if !path.starts_with(&self.target_dir) => Some(paths::normalized(within)),
+            _ => self.relative(path),
+        }
     }
 
     /// Returns `None` for generated files.

@@ -1,87 +1,99 @@
 //! Reading the workspace's files as they are now.
 
-use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek};
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use camino::Utf8Path;
 use toml::Value;
 
 use super::digests::Digests;
-use super::layout::Paths;
+use super::paths::Paths;
+use super::tree::{Ignoring, Tree};
 use crate::error::Result;
-use crate::model::SourceTree;
-use crate::text::PathSet;
+use crate::model::{SourceTree, is_store};
+use crate::text::{self, PathSet};
 use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::paths::normalized;
+use crate::toolchain::tracking;
 use crate::toolchain::workspace::Workspace;
-use crate::{store, text};
 
 /// Projects often keep these out of git, though they decide the build.
-const ALWAYS: [&str; 3] = ["Cargo.lock", ".cargo/config.toml", ".cargo/config"];
+const ALWAYS: [&str; 4] = ["Cargo.toml", "Cargo.lock", ".cargo/config.toml", ".cargo/config"];
 
-/// What version control, editors and other tools keep among the source.
-const TOOLS_FILES: [&str; 6] =
-    [".git", ".hg", ".jj", ".DS_Store", "mutants.out", "mutants.out.old"];
-
-/// Reads every file that git would not ignore, in the workspace and in its path dependencies.
-pub fn scan(workspace: &Workspace) -> Result<SourceTree> {
-    scan_again(workspace, &SourceTree::default())
-}
-
-/// Like [`scan`], and also reads the files of `stored` that git ignores.
-pub fn scan_again(workspace: &Workspace, stored: &SourceTree) -> Result<SourceTree> {
+/// Reads every file that git does not ignore, in the workspace and in its path dependencies. Of those
+/// that it ignores, only what the build reads counts: the `inputs` of an earlier one are read too.
+pub fn scan<'a>(
+    workspace: &Workspace,
+    inputs: impl IntoIterator<Item = &'a str>,
+) -> Result<SourceTree> {
     let paths = Paths::new(workspace);
     std::thread::scope(|scope| {
-        let toolchain = scope.spawn(|| CargoConfig::load()?.toolchain());
+        let tools = scope.spawn(|| -> Result<_> {
+            let tracked = tracking::tracked(&paths.root);
+            let is_tracked =
+                |file: &Utf8Path| paths.relative(file).is_some_and(|name| tracked.contains(&name));
+            let config = CargoConfig::load()?;
+            Ok((config.toolchain()?, config.has_private_flags(is_tracked), tracked))
+        });
         let scanned_at = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let mut source =
             SourceTree { read_at: scanned_at.as_secs(), scanned_at, ..SourceTree::default() };
         let mut digests = Digests::load(&workspace.own_dir());
-        let members = workspace
-            .members()
-            .iter()
-            .filter_map(|member| paths.relative(member.manifest_path.parent()?));
-        let mut pending: Vec<String> = members.chain([String::new()]).collect();
-        while let Some(directory) = pending.pop() {
-            if source
-                .hashes
-                .contains_key(&normalized(&Utf8Path::new(&directory).join("Cargo.toml")))
-            {
-                continue;
-            }
-            let (files, _) = tree_under(&paths, &directory);
-            for (name, path) in &files {
-                add_file(&mut source, &mut digests, name, path)?;
-            }
-            for manifest in files.keys().filter(|file| Utf8Path::new(file).ends_with("Cargo.toml"))
-            {
-                let table = source.texts.get(manifest).and_then(|text| toml::from_str(text).ok());
-                let named = table.iter().flat_map(|table| path_dependencies(table, false));
-                let named = named.filter_map(|path| {
-                    paths.relative(&Utf8Path::new(manifest).with_file_name(path))
-                });
-                // A fixture's manifest may point anywhere, so only whole packages are followed, once.
-                pending.extend(named.filter(|path| {
-                    *path != directory && paths.root.join(path).join("Cargo.toml").is_file()
-                }));
-            }
-        }
-        let others = ALWAYS.into_iter().chain(stored.hashes.keys().map(String::as_str));
+        add_packages(&mut source, &mut digests, workspace, &paths)?;
+
+        let targets = workspace.members().iter().flat_map(|member| &member.targets);
+        let roots = targets.filter_map(|target| paths.name_of(&target.src_path));
+        let others = ALWAYS.into_iter().chain(inputs).map(str::to_owned).chain(roots);
         add_with(digests, &mut source, workspace, others)?;
-        source.toolchain =
-            toolchain.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-        Ok(source)
+
+        let tools = tools.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let (toolchain, has_private_flags, tracked) = tools?;
+        Ok(SourceTree { toolchain, has_private_flags, tracked: Arc::new(tracked), ..source })
     })
+}
+
+/// Reads the workspace, and each member or path dependency that lies outside what has been read.
+fn add_packages(
+    source: &mut SourceTree,
+    digests: &mut Digests,
+    workspace: &Workspace,
+    paths: &Paths,
+) -> Result<()> {
+    let members = workspace.members().iter();
+    let members = members.filter_map(|member| paths.relative(member.manifest_path.parent()?));
+    let mut pending: Vec<String> = members.chain([String::new()]).collect();
+    while let Some(directory) = pending.pop() {
+        let manifest = normalized(&Utf8Path::new(&directory).join("Cargo.toml"));
+        if source.hashes.contains_key(&manifest) {
+            continue;
+        }
+        let mut files = Tree::under(paths, &directory, Ignoring::AsGit).files;
+        files.insert(manifest.clone(), paths.root.join(manifest).into());
+        for (name, path) in &files {
+            add_file(source, digests, name, path)?;
+        }
+        for manifest in files.keys().filter(|file| Utf8Path::new(file).ends_with("Cargo.toml")) {
+            let table = source.texts.get(manifest).and_then(|text| toml::from_str(text).ok());
+            let named = table.iter().flat_map(|table| path_dependencies(table, false));
+            let named = named
+                .filter_map(|path| paths.relative(&Utf8Path::new(manifest).with_file_name(path)));
+            // A fixture's manifest may point anywhere, so only whole packages are followed, once.
+            pending.extend(named.filter(|path| {
+                *path != directory && paths.root.join(path).join("Cargo.toml").is_file()
+            }));
+        }
+    }
+    Ok(())
 }
 
 /// Reads what `rules` name by a path, though git ignores it or it is outside the workspace.
 pub fn add_named(source: &mut SourceTree, workspace: &Workspace, rules: &[PathSet]) -> Result<()> {
     let paths = &Paths::new(workspace);
     let named = rules.iter().flat_map(|rule| {
-        let files = rule.starts().flat_map(|start| tree_under(paths, start).0.into_keys());
-        files.filter(|file| rule.is_match(file))
+        let trees = rule.starts().map(|start| Tree::under(paths, start, Ignoring::Within));
+        trees.flat_map(|tree| tree.files.into_keys()).filter(|file| rule.is_match(file))
     });
     add_files(source, workspace, named)
 }
@@ -119,7 +131,7 @@ fn add_file(source: &mut SourceTree, digests: &mut Digests, name: &str, path: &P
     }
     let read = |file: fs_err::File| {
         let mut contents = BufReader::new(&file);
-        if store::is_store(contents.fill_buf()?) {
+        if is_store(contents.fill_buf()?) {
             return Ok(());
         }
         // A text is read whole in any case, and its digest must be of the very same bytes.
@@ -150,7 +162,7 @@ pub fn with_older_files(
         source.texts.remove(&path);
         bytes
             .into_iter()
-            .filter(|bytes| !store::is_store(bytes))
+            .filter(|bytes| !is_store(bytes))
             .try_for_each(|bytes| insert(&mut source, &path, &bytes[..]))?;
     }
     Ok(source)
@@ -171,43 +183,6 @@ fn insert(source: &mut SourceTree, path: &str, mut contents: impl BufRead) -> io
     }
     source.hashes.insert(path.to_owned(), text::digest_all(bytes.chain(contents))?);
     Ok(())
-}
-
-/// The files by name, and the folders. A `.gitignore` above the directory does not count: it may be
-/// another project's.
-pub(super) fn tree_under(
-    paths: &Paths,
-    directory: &str,
-) -> (BTreeMap<String, PathBuf>, Vec<PathBuf>) {
-    let (top, target_dir) = (paths.root.join(directory), paths.target_dir.clone());
-    let mut walker = ignore::WalkBuilder::new(&top);
-    walker
-        .standard_filters(false)
-        .git_ignore(true)
-        .git_exclude(true)
-        .require_git(false)
-        .follow_links(true);
-    walker.filter_entry(move |entry| {
-        let is_generated =
-            || entry.path() == target_dir || entry.path().join("CACHEDIR.TAG").exists();
-        let name = entry.file_name().to_string_lossy();
-        let is_tools = TOOLS_FILES.contains(&&*name)
-            || name.starts_with(".#")
-            || ["~", ".swp", ".swo", ".profraw"].iter().any(|end| name.ends_with(end));
-        !(is_tools || entry.file_type().is_some_and(|kind| kind.is_dir()) && is_generated())
-    });
-    let (folders, others): (Vec<_>, Vec<_>) = walker
-        .build()
-        .flatten()
-        .partition(|entry| entry.file_type().is_some_and(|own| own.is_dir()));
-    let files =
-        others.into_iter().filter(|entry| entry.file_type().is_some_and(|own| own.is_file()));
-    let named = files.filter_map(|entry| {
-        let name =
-            text::name_of(entry.path().strip_prefix(&top).ok()?.as_os_str().as_encoded_bytes());
-        Some((normalized(&Utf8Path::new(directory).join(name)), entry.into_path()))
-    });
-    (named.collect(), folders.into_iter().map(ignore::DirEntry::into_path).collect())
 }
 
 /// The `path` of every dependency and patch in a manifest.

@@ -1,5 +1,5 @@
 //! Reading format 1, which held one collection and no history. Its tables were `facts` (JSON by
-//! name), `tests`, `entities`, `spectra` and `findings`; values were packed as they are now.
+//! name), `tests`, `entities`, `spectra` and `findings`; values were packed as in format 2.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,17 +7,16 @@ use rusqlite::{Connection, params};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::blob::{self, Allowance};
-use super::stored::{Packed, Stored};
-use super::{Fault, Store, tables, variant};
+use super::OldCollection;
+use super::blob::{self, Allowance, variant};
+use super::format_2::{Ground, OldStamp};
 use crate::model::{
-    BuildSpec, BuildStamp, Compilation, EntityKind, Evidence, Fact, Features, Ground, Label,
-    Ledger, Measured, Measures, Occasion, Origin, Request, Shards, SourceTree, Subject, Suite,
-    Target, Test, TestFilter, TestName,
+    BuildSpec, Collection, Compilation, EntityKind, Features, Measured, Measures, Occasion, Origin,
+    Request, RunId, Shards, SourceTree, Suite, Target, Test, TestFilter, TestName,
 };
+use crate::store::{Fault, in_order};
 use crate::text;
-
-pub const TABLES: [&str; 4] = ["facts", "tests", "entities", "spectra"];
+use crate::toolchain::secret;
 
 #[derive(Deserialize)]
 #[serde(tag = "source", rename_all = "snake_case")]
@@ -37,56 +36,36 @@ struct OldRequest {
     reused: BTreeMap<String, String>,
 }
 
-pub fn label(connection: &Connection) -> Result<Label, Fault> {
-    let packages: BTreeMap<String, Vec<String>> = fact(connection, "packages")?;
-    Ok(Label { origin: origin(connection)?, members: packages.into_keys().collect() })
-}
-
-pub fn load(store: &Store, connection: &Connection) -> Result<Stored, Fault> {
+/// Nothing says what its tests read or which code they ran, so they have no facts and get no pass.
+pub(super) fn collection(
+    connection: &Connection,
+    allowance: &mut Allowance,
+) -> Result<OldCollection, Fault> {
     let mut source: Option<SourceTree> = fact(connection, "source")?;
-    let mut texts = BTreeMap::new();
     if let Some(source) = &mut source {
         source.toolchain = text::digest(&source.toolchain);
         source.texts = fact::<Option<_>>(connection, "texts")?.unwrap_or_default();
-        source.withhold(|path| path.ends_with(".rs"));
-        texts = std::mem::take(&mut source.texts);
     }
     let occasion = source.as_ref().map(|source| Occasion {
         at: source.read_at.saturating_mul(1000),
-        version: source.version(),
+        version: source.digest(),
     });
     let tests = tests(connection, occasion.as_ref())?;
-    let evidence = evidence(&tests, source.as_ref());
-    let (packed, _) = tables::packed(
+    let kinds = blob::kinds(
         connection,
         "SELECT kind, names FROM entities",
         "SELECT kind, data FROM spectra ORDER BY kind, block",
         params![],
     )?;
-    Ok(Stored {
-        origin: origin(connection)?,
-        suite: Suite::new(tests, fact(connection, "binaries")?, fact(connection, "packages")?),
-        source,
-        texts: blob::from_value(&texts),
-        commit: None,
-        packed,
-        evidence: Packed::new(&evidence.ground, &evidence.of_tests),
-        allowance: Allowance::of(connection)?,
-        store: store.clone(),
+    let coverage = allowance.coverage(kinds, tests.len())?;
+    let suite = Suite::new(tests, fact(connection, "binaries")?, fact(connection, "packages")?);
+    // Nor does it say what the build read, so any file may be an input.
+    let build = OldStamp { files: [String::new()].into(), is_settled: true, ..OldStamp::default() };
+    Ok(OldCollection {
+        ground: Ground { build, ..Ground::default() },
+        fact_sets: vec![Vec::new(); suite.tests.len()],
+        collection: Collection { origin: origin(connection)?, suite, coverage, source },
     })
-}
-
-/// Nothing says what these tests read or which code they ran, so each depends on every file.
-fn evidence(tests: &[Test], source: Option<&SourceTree>) -> Evidence {
-    let Some(source) = source else { return Evidence::none(tests.len()) };
-    let subject = Subject::Source("they last passed under an earlier release".to_owned());
-    let build =
-        BuildStamp { files: [String::new()].into(), is_settled: true, ..BuildStamp::default() };
-    let ground =
-        Ground { facts: vec![Fact { subject, state: source.state() }], build, ..Ground::default() };
-    let has_passed = |test: &Test| test.outcome.is_some() && !test.failed();
-    let of_tests = tests.iter().map(|test| has_passed(test).then(|| Ledger::set([0]))).collect();
-    Evidence { ground, of_tests }
 }
 
 fn origin(connection: &Connection) -> Result<Origin, Fault> {
@@ -117,7 +96,7 @@ fn compilation(flags: &[String]) -> Compilation {
         values("--cargo-profile=").next().map(str::to_owned),
         values("--target=").next().map(str::to_owned),
     );
-    values("--config=").for_each(|setting| compilation.configure(setting));
+    values("--config=").for_each(|setting| compilation.configure(setting, secret::key()));
     compilation
 }
 
@@ -128,12 +107,12 @@ fn tests(connection: &Connection, occasion: Option<&Occasion>) -> Result<Vec<Tes
         let name = TestName::new(&row.get::<_, String>(0)?, &row.get::<_, String>(1)?);
         let outcome = row.get::<_, Option<String>>(3)?.map(variant).transpose()?;
         let test = Test { seconds: row.get(2)?, outcome, ..Test::new(name) };
-        // The last outcome is all that this format says of the run that was measured.
+        let measured = occasion.cloned();
         let measured =
-            occasion.cloned().map(|occasion| Measured { occasion, is_whole: !test.failed() });
+            measured.map(|occasion| Measured { run: RunId(0), occasion, is_current: true });
         Ok(Test { measured, ..test })
     });
-    tables::in_order(tests?.collect::<Result<_, Fault>>()?)
+    in_order(tests?.collect::<Result<_, Fault>>()?)
 }
 
 fn fact<T: DeserializeOwned>(connection: &Connection, name: &str) -> Result<T, Fault> {

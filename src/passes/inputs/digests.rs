@@ -1,32 +1,26 @@
 //! The digests of files, kept between commands so that a file is hashed once for each change.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
-use std::time::{Duration, SystemTime};
+use std::io;
+use std::time::SystemTime;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
+use crate::events;
 use crate::platform::{self, FileStamp};
-
-/// A second write within one tick of the file system's clock leaves the stamp as it is.
-const TICK: Duration = Duration::from_millis(50);
-/// Of a file system that keeps no fractions of a second.
-const COARSE_TICK: Duration = Duration::from_secs(2);
-
-type Entries = BTreeMap<String, (FileStamp, String)>;
+use crate::toolchain::secret;
 
 pub struct Digests {
     path: Utf8PathBuf,
-    entries: Entries,
+    entries: BTreeMap<String, (FileStamp, String)>,
     has_changed: bool,
 }
 
 impl Digests {
     /// It is only a cache, so one that cannot be read is empty.
     pub fn load(directory: &Utf8Path) -> Self {
-        let path = directory.join("cache").join("digests.json");
-        let entries = fs_err::read(&path).ok().and_then(|json| serde_json::from_slice(&json).ok());
-        Self { path, entries: entries.unwrap_or_default(), has_changed: false }
+        let path = directory.join("cache").join("digests");
+        Self { entries: secret::load(path.as_ref()).unwrap_or_default(), path, has_changed: false }
     }
 
     /// The digest of the open `file`, from `hash` unless the file is as it was last time.
@@ -42,8 +36,7 @@ impl Digests {
             return Ok(digest.clone());
         }
         let digest = hash()?;
-        let tick = if stamp.changed.subsec_nanos() == 0 { COARSE_TICK } else { TICK };
-        if stamp.changed + tick < now && platform::file_stamp(&file.metadata()?) == Some(stamp) {
+        if stamp.is_settled_at(now) && platform::file_stamp(&file.metadata()?) == Some(stamp) {
             self.entries.insert(name.to_owned(), (stamp, digest.clone()));
             self.has_changed = true;
         }
@@ -54,22 +47,17 @@ impl Digests {
     pub fn save(&mut self, exists: impl Fn(&str) -> bool) {
         if self.has_changed {
             self.entries.retain(|name, _| exists(name));
-            let _ = self.replace_file();
+            events::survive("keep files' digests", secret::save(self.path.as_ref(), &self.entries));
+            // Release 0.3.0 kept plain digests of private files here.
+            let _ = fs_err::remove_file(self.path.with_extension("json"));
         }
-    }
-
-    fn replace_file(&self) -> io::Result<()> {
-        let directory = self.path.with_file_name("");
-        fs_err::create_dir_all(&directory)?;
-        let mut file = tempfile::NamedTempFile::new_in(directory)?;
-        file.write_all(&serde_json::to_vec(&self.entries)?)?;
-        Ok(file.persist(&self.path).map(drop)?)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use std::cell::Cell;
+    use std::time::Duration;
 
     use super::*;
 
@@ -77,21 +65,25 @@ mod tests {
     fn a_file_is_hashed_again_only_if_it_was_written_whatever_its_date_says() {
         let directory = tempfile::tempdir().unwrap();
         let directory = Utf8Path::from_path(directory.path()).unwrap();
-        let (path, hashed) = (directory.join("data"), Cell::new(false));
+        let path = directory.join("data");
+        let was_hashed = Cell::new(false);
         let write = |text| {
             fs_err::write(&path, text).unwrap();
             fs_err::File::open(&path).unwrap().file().set_modified(SystemTime::UNIX_EPOCH).unwrap();
         };
         let digest = || {
-            let (mut digests, file) =
-                (Digests::load(directory), fs_err::File::open(&path).unwrap());
-            let hash = || (hashed.set(true), io::read_to_string(&file)).1;
+            let mut digests = Digests::load(directory);
+            let file = fs_err::File::open(&path).unwrap();
+            let hash = || {
+                was_hashed.set(true);
+                io::read_to_string(&file)
+            };
             let digest = digests.of("data", &file, hash).unwrap();
             digests.save(|_| true);
-            (digest, hashed.take())
+            (digest, was_hashed.take())
         };
         write("old");
-        std::thread::sleep(COARSE_TICK + TICK);
+        std::thread::sleep(Duration::from_millis(2100));
         let has_stamps = platform::file_stamp(&fs_err::metadata(&path).unwrap()).is_some();
         assert_eq!([digest(), digest()], [("old".into(), true), ("old".into(), !has_stamps)]);
         write("new");

@@ -1,0 +1,170 @@
+//! The programs of an instrumented build: their prints, and the variables that their tests get.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use serde::{Deserialize, Serialize};
+
+use crate::llvm::code::Roots;
+use crate::model::{Part, Prints, digest};
+use crate::platform;
+use crate::toolchain::paths::canonical;
+use crate::toolchain::{linker, secret};
+
+/// The starts of variables that say where and how a run takes place, and nothing of the workspace.
+const INCIDENTAL: [&str; 9] = [
+    "CARGO",
+    "RUSTUP_",
+    "RUST_RECURSION_COUNT",
+    "NEXTEST",
+    "__NEXTEST",
+    "LLVM_",
+    "COVREL_",
+    "SSL_CERT_",
+    "LD_LIBRARY_PATH",
+];
+
+/// What cargo sets, beside the `CARGO_BIN_EXE_` paths, from the manifest and its own directories.
+/// <https://doc.rust-lang.org/cargo/reference/environment-variables.html#environment-variables-cargo-sets-for-crates>
+const PUBLIC: [&str; 20] = [
+    "CARGO",
+    "CARGO_MANIFEST_DIR",
+    "CARGO_MANIFEST_PATH",
+    "CARGO_PKG_AUTHORS",
+    "CARGO_PKG_DESCRIPTION",
+    "CARGO_PKG_HOMEPAGE",
+    "CARGO_PKG_LICENSE",
+    "CARGO_PKG_LICENSE_FILE",
+    "CARGO_PKG_NAME",
+    "CARGO_PKG_README",
+    "CARGO_PKG_REPOSITORY",
+    "CARGO_PKG_RUST_VERSION",
+    "CARGO_PKG_VERSION",
+    "CARGO_PKG_VERSION_MAJOR",
+    "CARGO_PKG_VERSION_MINOR",
+    "CARGO_PKG_VERSION_PATCH",
+    "CARGO_PKG_VERSION_PRE",
+    "CARGO_TARGET_TMPDIR",
+    "LD_LIBRARY_PATH",
+    "OUT_DIR",
+];
+
+/// Whether cargo decides the variable's value, so that it holds no secret and needs no key.
+pub fn is_public(variable: &str) -> bool {
+    PUBLIC.contains(&variable) || variable.starts_with("CARGO_BIN_EXE_")
+}
+
+/// The variables that a binary's tests get from cargo and nextest, in the place of the user's.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Overrides(BTreeMap<String, u64>);
+
+impl Overrides {
+    /// `variables` are all that a listing of the binary's tests got.
+    pub fn new(variables: &BTreeMap<String, String>, roots: &Roots) -> Self {
+        let is_users = |name: &str, value: &str| {
+            !name.starts_with("CARGO_PKG_") && std::env::var(name).is_ok_and(|ours| ours == value)
+        };
+        let overrides = variables.iter().filter(|(name, value)| !is_users(name, value));
+        let digests = overrides.map(|(name, value)| {
+            let assignment = [name.as_bytes(), &roots.strip(value.as_bytes())].join(&b'=');
+            (name.clone(), digest(assignment))
+        });
+        Self(digests.collect())
+    }
+
+    /// Whether none comes from `[env]` or from a build script.
+    pub fn are_public(&self) -> bool {
+        self.telling().all(|(name, _)| is_public(name))
+    }
+
+    /// Those that count for a test that can read them all.
+    fn telling(&self) -> impl Iterator<Item = (&str, u64)> {
+        let is_telling = |name: &str| {
+            name.starts_with("CARGO_PKG_")
+                || name != "PATH" && !INCIDENTAL.iter().any(|start| name.starts_with(start))
+        };
+        let all = self.0.iter().map(|(name, digest)| (name.as_str(), *digest));
+        all.filter(move |(name, _)| is_telling(name))
+    }
+}
+
+/// A test binary goes by its id, and any other program by its path in the build's directory.
+pub struct Programs {
+    pub directory: Utf8PathBuf,
+    tests: BTreeMap<String, Utf8PathBuf>,
+    prints: BTreeMap<String, Option<Arc<Prints>>>,
+    /// For each test binary.
+    pub overrides: BTreeMap<String, Overrides>,
+    /// A digest of the user's target runners.
+    pub runners: u64,
+}
+
+impl Programs {
+    pub fn new(directory: &Utf8Path, tests: BTreeMap<String, Utf8PathBuf>) -> Self {
+        Self {
+            directory: canonical(directory),
+            tests,
+            prints: BTreeMap::new(),
+            overrides: BTreeMap::new(),
+            runners: 0,
+        }
+    }
+
+    /// `None` if the file is not in the build's directory.
+    pub fn name_of(&self, file: &Path) -> Option<String> {
+        let within = file.strip_prefix(&self.directory).ok()?;
+        let test = self
+            .tests
+            .iter()
+            .find(|(_, path)| path.as_std_path().ends_with(within) && path.is_file());
+        test.map(|(id, _)| id.clone()).or_else(|| Some(within.to_str()?.to_owned()))
+    }
+
+    pub fn path_of(&self, name: &str) -> Utf8PathBuf {
+        self.tests.get(name).cloned().unwrap_or_else(|| self.directory.join(name))
+    }
+
+    /// While this is the same, the program has not been built again, and its prints need not be read.
+    pub fn version(&self, name: &str) -> u64 {
+        let file = platform::file_version(self.path_of(name).as_ref());
+        // With another key, sealed facts come out otherwise.
+        secret::key().seal(name, digest(format!("{file:?} {}", self.runners)))
+    }
+
+    /// `None` for what was not linked through us.
+    pub fn prints(&mut self, name: &str) -> Option<&Arc<Prints>> {
+        if !self.prints.contains_key(name) {
+            let prints = linker::prints(self.path_of(name).as_ref());
+            self.prints.insert(name.to_owned(), prints.map(Arc::new));
+        }
+        self.prints[name].as_ref()
+    }
+
+    /// For programs that were built elsewhere.
+    pub fn set_prints(&mut self, prints: BTreeMap<String, Prints>) {
+        self.prints.extend(prints.into_iter().map(|(name, one)| (name, Some(Arc::new(one)))));
+    }
+
+    /// The names of those that have been asked for, and have prints.
+    pub fn known(&self) -> impl Iterator<Item = &str> {
+        self.prints.iter().filter(|(_, prints)| prints.is_some()).map(|(name, _)| name.as_str())
+    }
+
+    /// `None` if the program has no such part.
+    pub fn digest(&mut self, name: &str, part: &Part) -> Option<u64> {
+        let runners = self.runners;
+        match part {
+            Part::Variable(Some(variable)) => self.overrides.get(name)?.0.get(variable).copied(),
+            Part::Variable(None) => {
+                let digests = self.overrides.get(name)?.telling().map(|(_, digest)| digest);
+                Some(digests.fold(0, u64::wrapping_add))
+            }
+            Part::Function(function) => Some(self.prints(name)?.functions.get(function)?.digest),
+            Part::Test(test) => Some(self.prints(name)?.tests.get(test)?.digest),
+            Part::Startup => Some(self.prints(name)?.startup.digest ^ runners),
+            Part::Whole => Some(self.prints(name)?.whole ^ runners),
+        }
+    }
+}

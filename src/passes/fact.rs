@@ -1,0 +1,195 @@
+//! Facts: the things that a test met when it ran, each with the state that it was in.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Access, Key, Part, digest, index_type, leb128};
+
+/// The digest of what is not there.
+pub const MISSING: u64 = 0;
+
+index_type! {
+    /// A position among the subjects of one [`Log`](super::log::Log).
+    #[derive(Serialize, Deserialize)]
+    SubjectId
+}
+
+index_type! {
+    /// A position among the facts of one [`Log`](super::log::Log).
+    FactId
+}
+
+/// Something that a test depends on. No subject says where the checkout is.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Subject {
+    /// A test binary goes by its id, and another program by its path in the build's directory.
+    Code { program: String, part: Part },
+    /// The path starts at the workspace root, unless the file is outside the repository.
+    File { path: String, access: Access },
+    /// A file in the build's directory, by its path there.
+    Built { path: String, access: Access },
+    /// An environment variable, as the user has set it.
+    Variable(String),
+    /// The compiler and its flags, and what nextest's configuration says of how tests run.
+    Settings,
+    /// Every file of the source. A test that we could not watch depends on this, for the reason given.
+    Source(String),
+    /// Every file that git tracks, with its mode. A test that we could not watch depends on this too.
+    Repository,
+    /// The files that an `[[inputs]]` rule names, by the rule's paths.
+    Rule(Vec<String>),
+}
+
+impl Subject {
+    /// Whether it takes a build to tell its state.
+    pub fn needs_build(&self) -> bool {
+        matches!(self, Self::Code { .. } | Self::Built { .. })
+    }
+
+    /// Whether it stands for all that a test may have used, because we could not watch the test.
+    pub fn is_catch_all(&self) -> bool {
+        matches!(self, Self::Source(_) | Self::Repository)
+    }
+
+    /// The program whose compiled code it is a part of.
+    pub fn compiled_in(&self) -> Option<&str> {
+        match self {
+            Self::Code { part: Part::Variable(_), .. } => None,
+            Self::Code { program, .. } => Some(program),
+            _ => None,
+        }
+    }
+
+    /// What its digest is [sealed](Key::seal) under.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::File { path, .. } | Self::Built { path, .. } => path,
+            Self::Variable(name) | Self::Code { part: Part::Variable(Some(name)), .. } => name,
+            _ => "",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum State {
+    /// There was no such file, variable or function.
+    Missing,
+    /// A digest of something that anyone with the repository can know.
+    Plain(#[serde(with = "postcard::fixint::le")] u64),
+    /// A digest of something private, sealed with the user's key.
+    Sealed(#[serde(with = "postcard::fixint::le")] u64),
+    /// It changed while the test ran, so nothing tells what the test met. This never holds.
+    Unsettled,
+}
+
+impl State {
+    /// The state of the subject `name`, whose contents have this `digest`.
+    pub fn new(name: &str, digest: u64, is_private: bool, key: &Key) -> Self {
+        match digest {
+            MISSING => Self::Missing,
+            _ if is_private => Self::Sealed(key.seal(name, digest)),
+            _ => Self::Plain(digest),
+        }
+    }
+
+    /// Whether the subject `name` is still in this state, now that its contents have this `digest`.
+    /// A file that was sealed before git came to track it is the same file.
+    pub fn holds(self, name: &str, digest: u64, key: &Key) -> bool {
+        self == Self::new(name, digest, matches!(self, Self::Sealed(_)), key)
+    }
+
+    /// Whether two states of one subject are sure to stand for different contents.
+    pub fn contradicts(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Unsettled, _) | (_, Self::Unsettled) => false,
+            (Self::Plain(_), Self::Sealed(_)) | (Self::Sealed(_), Self::Plain(_)) => false,
+            _ => self != other,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Fact {
+    pub subject: Subject,
+    pub state: State,
+}
+
+/// Names a fact in every log and on every machine, as a [`FactId`] does not.
+pub fn fingerprint(subject: &Subject, state: State) -> u64 {
+    digest(postcard::to_allocvec(&(subject, state)).expect("facts serialize"))
+}
+
+/// Some facts of one log, packed as the gaps between their ids. Most gaps take a byte.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FactSet(#[serde(with = "serde_bytes")] Vec<u8>);
+
+impl FactSet {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// In ascending order.
+    pub fn iter(&self) -> impl Iterator<Item = FactId> {
+        let mut rest = &self.0[..];
+        let mut next = 0;
+        std::iter::from_fn(move || {
+            next += leb128::read(&mut rest)? as usize + 1;
+            Some(FactId::new(next - 1))
+        })
+    }
+
+    /// Checks a set that was read from a file, for a log that has this many facts.
+    pub fn is_within(&self, facts: usize) -> bool {
+        let mut rest = &self.0[..];
+        let mut next = 0u64;
+        while !rest.is_empty() {
+            let Some(gap) = leb128::read(&mut rest) else { return false };
+            next = next.saturating_add(gap).saturating_add(1);
+        }
+        next <= facts as u64
+    }
+}
+
+impl FromIterator<FactId> for FactSet {
+    fn from_iter<I: IntoIterator<Item = FactId>>(ids: I) -> Self {
+        let mut ids: Vec<FactId> = ids.into_iter().collect();
+        ids.sort_unstable();
+        ids.dedup();
+        let mut packed = Vec::with_capacity(ids.len());
+        let mut next = 0;
+        for id in ids {
+            leb128::write(&mut packed, (id.index() - next) as u64);
+            next = id.index() + 1;
+        }
+        Self(packed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_set_is_sorted_and_knows_its_bound() {
+        let set: FactSet = [300, 2, 0, 2].map(FactId::new).into_iter().collect();
+        assert_eq!(set.iter().map(FactId::index).collect::<Vec<_>>(), [0, 2, 300]);
+        assert!(set.is_within(301));
+        assert!(!set.is_within(300));
+    }
+
+    #[test]
+    fn a_sealed_state_holds_only_for_the_same_value_and_key() {
+        let key = Key::from_secret(b"ours");
+        let state = State::new("PIN", 4711, true, &key);
+        assert!(state.holds("PIN", 4711, &key));
+        assert!(!state.holds("PIN", 4712, &key));
+        assert!(!state.holds("PIN", MISSING, &key));
+        assert!(!state.holds("PIN", 4711, &Key::from_secret(b"theirs")));
+        assert!(!State::Unsettled.holds("PIN", MISSING, &key));
+    }
+
+    #[test]
+    fn that_something_is_missing_needs_no_key() {
+        let state = State::new("PIN", MISSING, true, &Key::from_secret(b"ours"));
+        assert!(state.holds("PIN", MISSING, &Key::from_secret(b"theirs")));
+    }
+}

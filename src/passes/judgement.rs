@@ -1,0 +1,261 @@
+//! The verdicts on a whole suite: each log's facts are looked up once, and then each test is asked.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::Present;
+use super::fact::{Fact, Subject};
+use super::inventory::{Check, Checks};
+use super::log::{Log, Logs, Record, RecordId};
+use super::spectra::{Layout, Translation};
+use super::verdict::{self, Reason, RecordFilter, Situation, Verdict};
+use super::writer::LogWriter;
+use crate::events::{self, Stage};
+use crate::model::{
+    Measured, Occasion, RunId, SourceTree, Suite, Test, TestName, TestResult, digest,
+};
+use crate::text::PathSet;
+use crate::toolchain::secret;
+
+/// An `[[inputs]]` entry.
+pub struct InputRule {
+    pub paths: PathSet,
+    pub tests: BTreeSet<TestName>,
+}
+
+impl InputRule {
+    pub fn subject(&self) -> Subject {
+        Subject::Rule(self.paths.patterns().to_vec())
+    }
+}
+
+/// All that verdicts go by, beside the [`Present`].
+pub struct Question<'a> {
+    pub suite: &'a Suite,
+    pub logs: &'a Arc<Logs>,
+    /// Those of an earlier build. They count for a program that has not been built since.
+    pub checks: &'a Checks,
+    pub rules: &'a [InputRule],
+    /// See [`Situation::held_at_revision`].
+    pub held_at_revision: Option<RecordFilter<'a>>,
+}
+
+pub struct Judgement {
+    logs: Arc<Logs>,
+    /// For a binary that has never run.
+    empty_log: Log,
+    /// One for each test of the suite.
+    cases: Vec<Case>,
+    pub checks: Checks,
+}
+
+/// What the log says of one test.
+pub struct Case {
+    pub name: TestName,
+    pub verdict: Verdict,
+    /// The latest first.
+    pub records: Vec<RecordId>,
+    /// Those of them, passes or not, in which the test met what it would meet now.
+    pub holding: Vec<RecordId>,
+    /// The subjects of the rules that name the test.
+    pub rules: Vec<Subject>,
+    /// A few things as they are now, which were otherwise in its nearest pass.
+    differences: Vec<Fact>,
+}
+
+impl Judgement {
+    pub fn new(question: &Question<'_>, present: &mut Present) -> Self {
+        let _timer = Stage::Verdict.start();
+        let Question { suite, logs, rules, held_at_revision, .. } = *question;
+        let empty_log = Log::default();
+        let mut cases = Vec::with_capacity(suite.tests.len());
+        let mut checks = Checks::new();
+        for tests in suite.tests.chunk_by(|a, b| a.name.binary == b.name.binary) {
+            let binary = tests[0].name.binary.as_str();
+            let log = logs.get(binary).unwrap_or(&empty_log);
+            let (findings, check) = present.findings(log, question.checks.get(binary));
+            checks.insert(binary.to_owned(), check);
+            let mut by_test = log.by_test();
+            for Test { name, .. } in tests {
+                let rules = rules.iter().filter(|rule| rule.tests.contains(name));
+                let rules: Vec<Subject> = rules.map(InputRule::subject).collect();
+                let records = by_test.remove(name.test.as_str()).unwrap_or_default();
+                let now = Situation { findings: &findings, rules: &rules, held_at_revision };
+                let verdict = verdict::verdict(log, &records, now);
+                let holding = records.iter().copied().filter(|&id| verdict::holds(log, id, now));
+                let holding = holding.collect();
+                events::debug(format!("verdict on {name}: {}", summary(log, &verdict)));
+                let differences = differences(log, &verdict, present);
+                cases.push(Case {
+                    name: name.clone(),
+                    verdict,
+                    records,
+                    holding,
+                    rules,
+                    differences,
+                });
+            }
+        }
+        Self { logs: Arc::clone(logs), empty_log, cases, checks }
+    }
+
+    /// In the order of the suite.
+    pub fn cases(&self) -> &[Case] {
+        &self.cases
+    }
+
+    pub fn find(&self, name: &TestName) -> Option<&Case> {
+        self.cases.binary_search_by(|case| case.name.cmp(name)).ok().map(|at| &self.cases[at])
+    }
+
+    pub fn log(&self, test: &TestName) -> &Log {
+        self.logs.get(test.binary.as_str()).unwrap_or(&self.empty_log)
+    }
+
+    /// Whether a build could spare a test that is taken now.
+    pub fn needs_build(&self) -> bool {
+        self.cases.iter().any(|case| case.verdict == Verdict::Run(Reason::Unchecked))
+    }
+
+    /// The tests as the log has them for what is there now: each with the spectrum and the outcome of
+    /// the record that comes nearest. `known` has what runs on the ordinary build have added since.
+    pub fn tests(&self, layout: &Layout, known: &Suite) -> Vec<Test> {
+        let mut tests = Vec::with_capacity(self.cases.len());
+        for cases in self.cases.chunk_by(|a, b| a.name.binary == b.name.binary) {
+            let log = self.log(&cases[0].name);
+            let translation = log.translation(layout);
+            let known = |case: &Case| known.find(&case.name).map(|id| &known[id]);
+            tests.extend(cases.iter().map(|case| case.test(log, &translation, known(case))));
+        }
+        tests
+    }
+
+    /// The id and the occasion of a run that comes after every record, even if a clock was wrong.
+    pub fn new_run(&self, source: &SourceTree) -> (RunId, Occasion) {
+        let mut occasion = Occasion::now(source.version(secret::key()));
+        let records = self.logs.values().flat_map(Log::records);
+        let times = records.map(|record| record.occasion.at.saturating_add(1));
+        occasion.at = times.fold(occasion.at, u64::max);
+        (RunId(digest(secret::random())), occasion)
+    }
+
+    /// Records for the failures among the `results` of a run on the ordinary build. We have not seen what
+    /// those tests met, so each cancels every pass from which it was not known to differ.
+    pub fn unwatched_failures(
+        &self,
+        results: &[TestResult],
+        run: RunId,
+        occasion: &Occasion,
+    ) -> Logs {
+        let mut writers = BTreeMap::<String, LogWriter>::new();
+        for result in results.iter().filter(|result| result.failed()) {
+            let writer = writers.entry(result.name.binary.to_string()).or_default();
+            let differences =
+                self.find(&result.name).into_iter().flat_map(|case| &case.differences);
+            let facts = differences.map(|fact| writer.fact(fact.clone())).collect();
+            writer.push(Record {
+                test: result.name.test.clone(),
+                run,
+                occasion: occasion.clone(),
+                seconds: result.seconds,
+                outcome: result.outcome,
+                is_retired: false,
+                facts,
+                spectra: None,
+                causes: vec!["it was chosen for a run on the ordinary build".to_owned()],
+            });
+        }
+        writers.into_iter().map(|(binary, writer)| (binary, writer.finish())).collect()
+    }
+
+    /// Takes in the facts of a run that has just been made on the present build.
+    pub fn check_too(&mut self, new: &Logs, present: &mut Present) {
+        for (binary, log) in new {
+            let (_, Check { runs, broken, programs }) = present.findings(log, None);
+            let check = self.checks.entry(binary.clone()).or_default();
+            check.runs.extend(runs);
+            check.broken.extend(broken);
+            check.programs.extend(programs);
+        }
+    }
+}
+
+impl Case {
+    /// The pass that holds, whether or not `--since` takes the test all the same.
+    pub fn pass(&self) -> Option<RecordId> {
+        match self.verdict {
+            Verdict::LeaveOut(pass) | Verdict::Run(Reason::EditedSince { pass }) => Some(pass),
+            Verdict::Run(_) => None,
+        }
+    }
+
+    pub fn must_run(&self) -> bool {
+        matches!(self.verdict, Verdict::Run(_))
+    }
+
+    fn test(&self, log: &Log, translation: &Translation, known: Option<&Test>) -> Test {
+        let records =
+            |ids: &'_ [RecordId]| ids.iter().map(|&id| log.record(id)).collect::<Vec<_>>();
+        let pass = self.pass().map(|pass| log.record(pass));
+        // A failure stops short, so its spectrum serves only where no pass holds.
+        let current = records(&self.holding).into_iter().find(|record| {
+            record.is_failure() == pass.is_none()
+                && record.spectra.as_ref().is_some_and(|spectra| translation.fits(spectra))
+        });
+        let known_run = known.and_then(|test| test.measured.as_ref()).map(|measured| measured.run);
+        let with_spectra = records(&self.records).into_iter().filter(|one| one.spectra.is_some());
+        let nearest = with_spectra.min_by_key(|record| Some(record.run) != known_run);
+        // A test that passed and left no counts would leave none again.
+        let nearest = nearest.filter(|_| pass.is_none_or(|pass| pass.spectra.is_some()));
+        let measured = current.or(nearest).map(|record| Measured {
+            run: record.run,
+            occasion: record.occasion.clone(),
+            is_current: current.is_some(),
+        });
+
+        let mut test = match (known, pass.or(current)) {
+            (Some(known), Some(record)) if known_run == Some(record.run) => known.clone(),
+            (Some(known), None) => known.clone(),
+            (_, record) => {
+                let record = record.or(self.records.first().map(|&id| log.record(id)));
+                let seconds = record.and_then(|record| record.seconds);
+                let outcome = record.map(|record| record.outcome);
+                Test { seconds, outcome, ..Test::new(self.name.clone()) }
+            }
+        };
+        if let Some(pass) = pass.filter(|_| test.failed()) {
+            test.outcome = Some(pass.outcome);
+        }
+        Test { measured, ..test }
+    }
+}
+
+/// One difference is enough to tell a failure from a pass, and a few tell it from most other passes too.
+fn differences(log: &Log, verdict: &Verdict, present: &mut Present) -> Vec<Fact> {
+    const ENOUGH: usize = 4;
+    let Verdict::Run(Reason::Changed { facts, .. }) = verdict else { return Vec::new() };
+    facts.iter().take(ENOUGH).map(|&fact| present.fact(log.fact(fact).0.clone())).collect()
+}
+
+/// For the debug log. It names subjects, and never gives their states.
+fn summary(log: &Log, verdict: &Verdict) -> String {
+    let time = |id: &RecordId| log.record(*id).occasion.at;
+    match verdict {
+        Verdict::LeaveOut(pass) => format!("left out, by its pass at {}", time(pass)),
+        Verdict::Run(Reason::Changed { pass, facts }) => {
+            let (first, _) = log.fact(facts[0]);
+            format!(
+                "run, as {} facts of its pass at {} are broken: {first:?}",
+                facts.len(),
+                time(pass)
+            )
+        }
+        Verdict::Run(Reason::Cancelled { failure }) => {
+            format!("run, as its failure at {} has cancelled its pass", time(failure))
+        }
+        Verdict::Run(Reason::NoPass) => "run, as it has no pass".to_owned(),
+        Verdict::Run(Reason::NewRule) => "run, as a new rule names it".to_owned(),
+        Verdict::Run(Reason::Unchecked) => "run, unless a build shows that a pass holds".to_owned(),
+        Verdict::Run(Reason::EditedSince { .. }) => "run, for edits since the revision".to_owned(),
+    }
+}

@@ -1,0 +1,214 @@
+//! What a test would meet now: the state of each subject that a fact can have.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::code::Programs;
+use super::fact::{self, Fact, MISSING, State, Subject};
+use super::inputs::Files;
+use super::inventory::{BuildStamp, Check};
+use super::log::{Log, Record};
+use super::privacy::Privacy;
+use super::verdict::Finding;
+use crate::events;
+use crate::llvm::code::Roots;
+use crate::model::{Access, SourceTree, digest};
+use crate::toolchain::cargo_config::CargoConfig;
+use crate::toolchain::nextest_config::NextestConfig;
+use crate::toolchain::workspace::Workspace;
+use crate::toolchain::{git, secret};
+
+pub struct Present {
+    pub files: Files,
+    /// `None` if nothing has been built.
+    pub programs: Option<Programs>,
+    pub privacy: Privacy,
+    source: Arc<SourceTree>,
+    settings: u64,
+    /// The digests of the subjects that stand for many files.
+    sums: FxHashMap<Subject, u64>,
+}
+
+impl Present {
+    pub fn new(workspace: &Workspace, source: &Arc<SourceTree>, nextest: &NextestConfig) -> Self {
+        let files = Files::new(workspace);
+        Self {
+            privacy: Privacy::new(files.root.clone(), source),
+            files,
+            programs: None,
+            source: Arc::clone(source),
+            settings: digest(format!("{} {}", source.toolchain, nextest.for_outcomes())),
+            sums: FxHashMap::default(),
+        }
+    }
+
+    /// What has become of each fact of a log, and a check that can stand for this build later.
+    ///
+    /// The `earlier` check answers for a program that has not been built since. If there is no
+    /// build, it answers for all that takes one: the caller has made sure that the inputs are the same.
+    pub fn findings(&mut self, log: &Log, earlier: Option<&Check>) -> (Vec<Finding>, Check) {
+        let no_check = Check::default();
+        let earlier = earlier.unwrap_or(&no_check);
+        let was_checked = checked_facts(log, earlier);
+        let mut check = Check::default();
+        let mut findings = Vec::with_capacity(was_checked.len());
+        for ((subject, state), was_checked) in log.facts().zip(was_checked) {
+            let finding = if was_checked && self.is_as_checked(subject, earlier, &mut check) {
+                let is_broken = !earlier.broken.is_empty()
+                    && earlier.broken.contains(&fact::fingerprint(subject, state));
+                if is_broken { Finding::Broken } else { Finding::Holds }
+            } else {
+                self.note_version(subject, &mut check);
+                self.finding(subject, state)
+            };
+            if finding == Finding::Broken && subject.needs_build() {
+                check.broken.insert(fact::fingerprint(subject, state));
+            }
+            findings.push(finding);
+        }
+        if self.programs.is_none() {
+            return (findings, earlier.clone());
+        }
+        check.runs = log.records().iter().map(|record| record.run).collect();
+        (findings, check)
+    }
+
+    fn finding(&mut self, subject: &Subject, state: State) -> Finding {
+        match self.digest(subject) {
+            Some(digest) if state.holds(subject.name(), digest, secret::key()) => Finding::Holds,
+            Some(_) => Finding::Broken,
+            None => Finding::Unchecked,
+        }
+    }
+
+    fn is_as_checked(&self, subject: &Subject, earlier: &Check, check: &mut Check) -> bool {
+        if self.programs.is_none() {
+            return subject.needs_build();
+        }
+        let version = self.note_version(subject, check);
+        let earlier = subject.compiled_in().and_then(|program| earlier.programs.get(program));
+        version.is_some() && version == earlier.copied()
+    }
+
+    /// The version of the program that a subject is compiled in. The check keeps it.
+    fn note_version(&self, subject: &Subject, check: &mut Check) -> Option<u64> {
+        let program = subject.compiled_in()?;
+        if !check.programs.contains_key(program) {
+            check.programs.insert(program.to_owned(), self.programs.as_ref()?.version(program));
+        }
+        Some(check.programs[program])
+    }
+
+    /// The fact that a test would get now. If that takes a build and there is none, it never holds.
+    pub fn fact(&mut self, subject: Subject) -> Fact {
+        let digest = self.digest(&subject);
+        self.privacy.fact(subject, digest)
+    }
+
+    /// `None` if it takes a build to tell, and there is none.
+    fn digest(&mut self, subject: &Subject) -> Option<u64> {
+        Some(match subject {
+            Subject::Code { program, part } => {
+                self.programs.as_mut()?.digest(program, part).unwrap_or(MISSING)
+            }
+            Subject::Built { path, access } => {
+                let path = self.programs.as_ref()?.directory.join(path);
+                self.files.digest(path.as_ref(), *access)
+            }
+            Subject::File { path, access } => self.files.digest(path.as_ref(), *access),
+            Subject::Variable(name) => self.variable(name),
+            Subject::Settings => self.settings,
+            Subject::Source(_) => self.sum(subject, |present| digest(present.source.digest())),
+            Subject::Repository => self.sum(subject, Self::repository),
+            Subject::Rule(patterns) => self.sum(subject, |now| now.source.digest_of(patterns)),
+        })
+    }
+
+    fn sum(&mut self, subject: &Subject, work_out: impl FnOnce(&mut Self) -> u64) -> u64 {
+        if let Some(&sum) = self.sums.get(subject) {
+            return sum;
+        }
+        let sum = work_out(self);
+        self.sums.insert(subject.clone(), sum);
+        sum
+    }
+
+    fn variable(&self, name: &str) -> u64 {
+        let value = std::env::var_os(name);
+        value.map_or(MISSING, |value| {
+            digest(Roots::new(&[&self.files.root]).strip(value.as_encoded_bytes()))
+        })
+    }
+
+    /// Adds modes and links to what the source tree has, and all else that git tracks.
+    fn repository(&mut self) -> u64 {
+        let tracked = git::top(&self.files.root).map(|_| git::files(&self.files.root));
+        let tracked = tracked.and_then(|all| events::survive("list the repository's files", all));
+        let mut all = tracked.unwrap_or_default();
+        all.extend(self.source.hashes.keys().cloned());
+        let mut sum = 0u64;
+        for name in all {
+            let path = Path::new(&name);
+            let state = match self.files.digest(path, Access::LookedAt) {
+                MISSING => MISSING,
+                // The build writes this.
+                state if name == "Cargo.lock" => state,
+                // A file that was written after the scan may not be the one that a test has met.
+                state => {
+                    let scanned_at = self.source.scanned_at;
+                    self.files.digest_at(path, Access::LookedAt, scanned_at).unwrap_or(!state)
+                }
+            };
+            sum = sum.wrapping_add(digest(format!("{name} {state}")));
+        }
+        sum
+    }
+
+    /// For [`BuildStamp::variables`].
+    pub fn variable_state(&self, name: &str) -> State {
+        self.privacy.fact(Subject::Variable(name.to_owned()), Some(self.variable(name))).state
+    }
+
+    /// For [`BuildStamp::untold`]: the state of a file or a folder that was read at `time`.
+    pub fn input_state(&mut self, path: &str, time: Duration) -> State {
+        let digest = self.files.digest_at(path.as_ref(), Access::Opened, time);
+        self.privacy
+            .fact(Subject::File { path: path.to_owned(), access: Access::Opened }, digest)
+            .state
+    }
+
+    /// Those of [`BuildStamp::untold`] that have changed.
+    pub fn changed_inputs<'a>(&mut self, stamp: &'a BuildStamp) -> BTreeSet<&'a str> {
+        let changed = stamp.untold.iter().filter(|(path, state)| {
+            !state.holds(path, self.files.digest(path.as_ref(), Access::Opened), secret::key())
+        });
+        changed.map(|(path, _)| path.as_str()).collect()
+    }
+
+    /// Whether cargo would get the settings and variables that it got for `stamp`.
+    pub fn has_settings_of(&self, stamp: &BuildStamp) -> bool {
+        let key = secret::key();
+        stamp.configuration.is_none_or(|state| state.holds("", CargoConfig::digest(), key))
+            && stamp
+                .variables
+                .iter()
+                .all(|(name, state)| state.holds(name, self.variable(name), key))
+    }
+}
+
+/// For each fact of the log, whether it was there when the check was made.
+fn checked_facts(log: &Log, check: &Check) -> Vec<bool> {
+    let is_known = |record: &&Record| check.runs.contains(&record.run);
+    if log.records().iter().all(|record| is_known(&record)) {
+        return vec![true; log.facts.len()];
+    }
+    let mut was_checked = vec![false; log.facts.len()];
+    for fact in log.records().iter().filter(is_known).flat_map(|record| record.facts.iter()) {
+        was_checked[fact.index()] = true;
+    }
+    was_checked
+}

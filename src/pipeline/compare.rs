@@ -1,0 +1,259 @@
+//! Holding the workspace against the log of passes: build if that is needed, then ask for verdicts.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::load::Asked;
+use super::project::Project;
+use super::since::Revision;
+use crate::error::{Error, Result};
+use crate::events;
+use crate::measuring::collect::Session;
+use crate::model::{EntityKind, Place, Request, SourceTree, Suite};
+use crate::passes::Present;
+use crate::passes::inventory::{BuildStamp, Checks};
+use crate::passes::judgement::{InputRule, Judgement, Question};
+use crate::passes::log::{Log, Record};
+use crate::selecting::changes::{self, Impact};
+use crate::selecting::rules;
+use crate::store::Stored;
+use crate::toolchain::nextest::NextestOptions;
+use crate::toolchain::nextest_config::NextestConfig;
+use crate::toolchain::secret;
+use crate::toolchain::workspace::Workspace;
+
+/// Which edits narrow a selection, if any do.
+#[derive(Clone, Default)]
+pub struct Changes {
+    /// Those since each test last passed.
+    pub changed: bool,
+    /// Also those since this git revision.
+    pub since: Option<String>,
+}
+
+impl Changes {
+    pub fn narrows(&self) -> bool {
+        self.changed || self.since.is_some()
+    }
+}
+
+/// The workspace as it is now, beside the source that a collection describes.
+pub struct SourceDiff<'a> {
+    pub(super) project: &'a Project,
+    pub(super) workspace: &'a Workspace,
+    pub(super) stored: &'a Stored,
+    pub(super) stamp: BuildStamp,
+    pub(super) then: SourceTree,
+    pub now: Arc<SourceTree>,
+    pub(super) present: Present,
+    /// The inputs of the build that differ.
+    pub changed_inputs: Vec<String>,
+}
+
+/// How the edits rank the tests.
+pub struct Edits {
+    /// How many files differ from the collection's.
+    pub files: usize,
+    pub impact: Impact,
+    /// Whether only a build can tell which tests exist, and which are affected.
+    pub needs_build: bool,
+}
+
+pub struct Comparison {
+    /// On the session's suite, or else on the stored one.
+    pub judgement: Judgement,
+    /// If a build was needed.
+    pub session: Option<Session>,
+}
+
+impl<'a> SourceDiff<'a> {
+    /// Returns `None` if there is nothing to compare: the spectra are imported, or the source is
+    /// away. That is an error if `changes` are asked for.
+    pub fn find(
+        project: &'a Project,
+        stored: &'a Stored,
+        changes: &Changes,
+        nextest: Option<&NextestConfig>,
+    ) -> Result<Option<Self>> {
+        let Some(mut then) = stored.source.clone() else {
+            let error = Error::usage("imported spectra do not say which source they describe")
+                .hint("`--changed` and `--since` need `cargo covrel collect`");
+            return if changes.narrows() { Err(error) } else { Ok(None) };
+        };
+        let workspace = match changes.narrows() {
+            true => Some(project.workspace()?),
+            false => project.find_workspace()?,
+        };
+        let Some(workspace) = workspace else { return Ok(None) };
+        let stamp = stored.stamp()?;
+        let inputs = then.hashes.keys().map(String::as_str).filter(|path| stamp.names(path));
+        let now = Arc::new(project.scan(inputs)?);
+        then.unseal(&now, secret::key());
+        let mut present = match nextest {
+            Some(config) => Present::new(workspace, &now, config),
+            None => {
+                Present::new(workspace, &now, &NextestConfig::load(workspace.root(), None, None)?)
+            }
+        };
+        let mut changed = present.changed_inputs(&stamp);
+        changed
+            .extend(then.paths_that_differ(&now).into_iter().filter(|path| stamp.depends_on(path)));
+        let changed_inputs = changed.into_iter().map(str::to_owned).collect();
+        Ok(Some(Self { project, workspace, stored, stamp, then, now, present, changed_inputs }))
+    }
+
+    /// The revision of `--since`, if there is one.
+    pub fn revision(&self, changes: &Changes) -> Result<Option<Revision>> {
+        let Some(name) = &changes.since else { return Ok(None) };
+        Revision::find(name, self.workspace.root(), self.stored, &self.then, &self.now).map(Some)
+    }
+
+    /// Why a build may give other programs than the collection's, if it may.
+    pub fn reason_to_build(&self) -> Option<String> {
+        let reason = if let Some(path) = self.changed_inputs.first() {
+            return Some(format!("`{path}` has changed"));
+        } else if self.then.toolchain != self.now.toolchain {
+            "the compiler or its flags have changed"
+        } else if !self.stamp.is_settled {
+            "the inputs of the last build are not all known"
+        } else if !self.present.has_settings_of(&self.stamp) {
+            "cargo's settings or a variable have changed"
+        } else {
+            return None;
+        };
+        Some(reason.to_owned())
+    }
+
+    /// The verdicts on the tests of `request`. It builds with instrumentation, unless nothing that a
+    /// build reads has changed and the collection knows what the code is.
+    pub fn compare(
+        &mut self,
+        request: &Request,
+        nextest: &NextestOptions,
+        revision: Option<&Revision>,
+        must_list: bool,
+    ) -> Result<Comparison> {
+        // A build script that runs for the first time can read a file that it does not name.
+        let has_unrun_script =
+            self.workspace.has_unrun_script() && !self.then.paths_that_differ(&self.now).is_empty();
+        match self.reason_to_build() {
+            Some(reason) => events::debug(format!("building, as {reason}")),
+            None if must_list || has_unrun_script => events::debug("building, to list the tests"),
+            None => {
+                let judgement = self.judge_as_collected(revision, false)?;
+                if !judgement.needs_build() {
+                    return Ok(Comparison { judgement, session: None });
+                }
+                events::debug("building, to check passes that the collection has not seen");
+            }
+        }
+        let source = SourceTree::clone(&self.now);
+        let mut session = Session::build(self.workspace, request, nextest, source, None)?;
+        let rules = self.rules(Some(&session.suite), false)?;
+        let judgement = judge(self.project, &mut session, Some(self.stored), &rules, revision)?;
+        Ok(Comparison { judgement, session: Some(session) })
+    }
+
+    /// The verdicts on the stored tests, if their code is still that of the collection.
+    pub(super) fn judge_as_collected(
+        &mut self,
+        revision: Option<&Revision>,
+        may_lack_tests: bool,
+    ) -> Result<Judgement> {
+        let held_at_revision =
+            revision.map(|one| |log: &Log, record: &Record| one.held(log, record));
+        let question = Question {
+            suite: &self.stored.suite,
+            logs: self.stored.logs()?,
+            checks: &self.stored.checks()?,
+            rules: &self.rules(None, may_lack_tests)?,
+            held_at_revision: held_at_revision.as_ref().map(|held| held as _),
+        };
+        Ok(Judgement::new(&question, &mut self.present))
+    }
+
+    /// Ranks the tests that the verdicts take, by where the source was edited.
+    pub fn edits(&self, judgement: &Judgement, revision: Option<&Revision>) -> Result<Edits> {
+        let suite = &self.stored.suite;
+        let mut impact = Impact::new(suite);
+        impact.hunks = self.hunks(&mut impact)?.into_values().flatten().collect();
+        impact.add_verdicts(suite, judgement);
+        revision.iter().for_each(|revision| revision.explain(suite, &mut impact));
+        if !impact.hunks.is_empty() {
+            impact.mark_edited(&self.stored.coverage(EntityKind::TestFunction)?);
+        }
+        let files = self.then.paths_that_differ(&self.now).len();
+        Ok(Edits { files, impact, needs_build: false })
+    }
+
+    /// The edits to each changed input that is Rust, and was compiled. `impact` gets their words.
+    pub(super) fn hunks(&self, impact: &mut Impact) -> Result<BTreeMap<String, Vec<Place>>> {
+        let mut hunks = BTreeMap::new();
+        for path in &self.changed_inputs {
+            let Some((then, now)) = self.stored.text(path)?.zip(self.now.texts.get(path)) else {
+                continue;
+            };
+            let Some(in_file) = changes::hunks(path, &then, now) else { continue };
+            impact.words.extend(changes::edited_words(&[(path.clone(), then)].into(), &in_file));
+            hunks.insert(path.clone(), in_file);
+        }
+        Ok(hunks)
+    }
+
+    /// A rule can be about tests that are new, or that a part of the suite lacks.
+    fn rules(&self, listed: Option<&Suite>, may_lack_tests: bool) -> Result<Vec<InputRule>> {
+        let suites = [&self.stored.suite].into_iter().chain(listed);
+        input_rules(self.project, suites, may_lack_tests || self.stored.is_partial())
+    }
+}
+
+/// The verdicts on the tests of a build. `stored` spares us reading the programs that it has checked.
+pub fn judge(
+    project: &Project,
+    session: &mut Session,
+    stored: Option<&Stored>,
+    rules: &[InputRule],
+    revision: Option<&Revision>,
+) -> Result<Judgement> {
+    let (logs, checks) = match stored {
+        Some(stored) => (Arc::clone(stored.logs()?), stored.checks()?),
+        None => (project.store()?.logs()?, Checks::new()),
+    };
+    let held_at_revision = revision.map(|one| |log: &Log, record: &Record| one.held(log, record));
+    let question = Question {
+        suite: &session.suite,
+        logs: &logs,
+        checks: &checks,
+        rules,
+        held_at_revision: held_at_revision.as_ref().map(|held| held as _),
+    };
+    Ok(Judgement::new(&question, &mut session.present))
+}
+
+/// The `[[inputs]]` rules, each with the tests of these suites that it names.
+pub fn input_rules<'s>(
+    project: &Project,
+    suites: impl IntoIterator<Item = &'s Suite>,
+    may_lack_tests: bool,
+) -> Result<Vec<InputRule>> {
+    let config = project.config()?;
+    if config.inputs()?.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut all = Suite::default();
+    for suite in suites {
+        all.tests.extend(suite.tests.iter().cloned());
+        all.binaries.extend(suite.binaries.clone());
+        all.packages.extend(suite.packages.clone());
+    }
+    all.tests.sort_by(|a, b| a.name.cmp(&b.name));
+    all.tests.dedup_by(|a, b| a.name == b.name);
+    all.binaries.extend(project.workspace()?.binaries());
+    rules::inputs(config, &Suite::new(all.tests, all.binaries, all.packages), may_lack_tests)
+}
+
+/// What is built for `asked`, with all of its tests that the collection is about.
+pub fn to_build(stored: &Stored, asked: &Asked) -> Request {
+    let collected = stored.origin.request().unwrap_or(&asked.request);
+    Request { build: asked.request.build.clone(), ..collected.clone() }
+}

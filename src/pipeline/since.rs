@@ -1,0 +1,98 @@
+//! `--since REV`: which passes are known to have held at a git revision.
+
+use std::collections::BTreeSet;
+
+use camino::Utf8Path;
+
+use crate::error::Result;
+use crate::model::{Access, SourceTree, Suite};
+use crate::passes::fact::Subject;
+use crate::passes::inputs;
+use crate::passes::log::{Log, Record, RecordTag};
+use crate::selecting::changes::Impact;
+use crate::store::Stored;
+use crate::text::PathSet;
+use crate::toolchain::{git, secret};
+
+pub struct Revision {
+    name: String,
+    /// The passes that held there, unless they rest on one of the `edited` files.
+    passes: BTreeSet<RecordTag>,
+    edited: Vec<String>,
+    /// Inputs of the build that had contents there which the store has never seen.
+    unseen: Vec<String>,
+}
+
+impl Revision {
+    /// `then` is the source that `stored` describes.
+    pub fn find(
+        name: &str,
+        root: &Utf8Path,
+        stored: &Stored,
+        then: &SourceTree,
+        now: &SourceTree,
+    ) -> Result<Self> {
+        let commit = git::commit(root, name)?;
+        let mut revision = Self {
+            name: name.to_owned(),
+            passes: BTreeSet::new(),
+            edited: Vec::new(),
+            unseen: Vec::new(),
+        };
+        if let Some(passes) = stored.held_at(&commit)? {
+            return Ok(Self { passes, ..revision });
+        }
+
+        // The collection must stand in for the revision.
+        let stamp = stored.stamp()?;
+        let is_before = |older: &String| git::is_ancestor(root, older, &commit);
+        if !stamp.commit.as_ref().is_some_and(is_before) {
+            let older = git::older_files(root, &commit)?;
+            revision.edited = older.iter().map(|(path, _)| path.clone()).collect();
+            let base = inputs::with_older_files(now, older)?;
+            let mut then = then.clone();
+            then.unseal(&base, secret::key());
+            let is_unseen = |path: &&String| {
+                stamp.depends_on(path) && base.hashes.get(*path) != then.hashes.get(*path)
+            };
+            revision.unseen = revision.edited.iter().filter(is_unseen).cloned().collect();
+        }
+        if revision.unseen.is_empty() {
+            let tests = stored.suite.tests.iter().filter(|test| !test.is_outdated());
+            let tags = tests.filter_map(|test| {
+                Some(RecordTag::new(&test.name.test, test.measured.as_ref()?.run))
+            });
+            revision.passes = tags.collect();
+        }
+        Ok(revision)
+    }
+
+    pub fn held(&self, log: &Log, record: &Record) -> bool {
+        self.passes.contains(&record.tag())
+            && (self.edited.is_empty()
+                || !log.facts_of(record).any(|(subject, _)| self.is_edited(subject)))
+    }
+
+    fn is_edited(&self, subject: &Subject) -> bool {
+        let mut edited = self.edited.iter();
+        match subject {
+            Subject::File { path, access: Access::Opened } => {
+                edited.any(|file| Utf8Path::new(file).starts_with(path))
+            }
+            Subject::File { path, .. } => edited.any(|file| file == path),
+            Subject::Rule(patterns) => patterns
+                .iter()
+                .map(|one| PathSet::of(one))
+                .any(|paths| self.edited.iter().any(|file| paths.is_match(file))),
+            _ => subject.is_catch_all(),
+        }
+    }
+
+    /// Says why every test is taken, if that is so.
+    pub fn explain(&self, suite: &Suite, impact: &mut Impact) {
+        let why = format!("has changed since `{}`, whose code the store has never seen", self.name);
+        for path in &self.unseen {
+            impact.explain(path, &why, true, suite.ids().collect());
+        }
+    }
+}
