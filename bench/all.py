@@ -67,6 +67,7 @@ def benchmarks(
         ],
         "changes": [
             *map(script, ["changes", "saves"]),
+            *(script("passes", part) for part in ["scale", "history", "flips"]),
             *on_clone("saves"),
             *on_clone("commits"),
         ],
@@ -110,7 +111,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pages", nargs="*", help="such as `scopes`; the default is all")
     parser.add_argument("--subjects", type=Path, help="a directory of spectra with known faults")
-    parser.add_argument("--earlier", type=Path, help="the binary of release 0.2.0")
+    parser.add_argument("--earlier", type=Path, help="the binary of an earlier release")
     parser.add_argument("--clone", type=Path, help="a git clone of a crate, for its commits")
     parser.add_argument("--use", help="a command that uses the clone's program, to learn from")
     options = parser.parse_args()

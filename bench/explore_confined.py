@@ -5,7 +5,6 @@ Usage: explore_confined.py [SECONDS [RUNS]].
 
 import statistics
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -38,17 +37,11 @@ fn seed() { assert!(write(">=1.2.3, <2")) }
 """
 
 
-def side_by_side(root: Path, name: str, seconds: int, seed: int) -> list[tuple[int, int]]:
-    """Calls and regions, confined and not. Both run at once, so other load slows them alike."""
-    flags = [f"--time={seconds}s", f"--seed={seed}"]
-    # The second to start has the machine to itself at the end, so they take turns.
-    modes = [flags, [*flags, "--unconfined"]]
+def side_by_side(root: Path, name: str, *flags: str) -> list[tuple[int, int]]:
+    """Calls and regions, confined and not. Both run at once, so that other load slows them alike."""
     with ThreadPoolExecutor() as pool:
-        runs = {}
-        for mode in (seed % 2, 1 - seed % 2):
-            runs[mode] = pool.submit(fuzzing.explore, root, name, *modes[mode])
-            time.sleep(0.2)
-    results = [runs[mode].result()[0] for mode in (0, 1)]
+        modes: list[list[str]] = [[], ["--unconfined"]]
+        results = pool.map(lambda mode: fuzzing.explore(root, name, *flags, *mode)[0], modes)
     return [
         (result["operations"][0]["runs"]["native"], len(fuzzing.judged(result, "witnessed")))
         for result in results
@@ -56,8 +49,8 @@ def side_by_side(root: Path, name: str, seconds: int, seed: int) -> list[tuple[i
 
 
 def main() -> None:
-    seconds = int(sys.argv[1]) if sys.argv[1:] else 10
-    runs = int(sys.argv[2]) if sys.argv[2:] else 6
+    seconds = int(sys.argv[1]) if sys.argv[1:] else 5
+    runs = int(sys.argv[2]) if sys.argv[2:] else 5
     config = "".join(
         f'scopes.{name} = {{ packages = ["{package}", "semver"], operations = ["{name}"] }}\n'
         f'operations.{name} = {{ call = "{call}", inputs.text = {TEXT} }}\n'
@@ -73,7 +66,7 @@ def main() -> None:
     for name in CALLS:
         # The builds do not count.
         fuzzing.explore(root, name, "--time=1s")
-        pairs = [side_by_side(root, name, seconds, seed) for seed in range(runs)]
+        pairs = [side_by_side(root, name, f"--time={seconds}s", f"--seed={n}") for n in range(runs)]
         ratios = [round(confined[0] / unconfined[0], 2) for confined, unconfined in pairs]
         print(f"{name}: confined, {statistics.median(ratios):.0%} of the calls; each run {ratios}")
         print(f"  calls and regions, confined and unconfined: {pairs}")
