@@ -68,6 +68,7 @@ def benchmarks(
         "changes": [
             *map(script, ["changes", "saves"]),
             *(script("passes", part) for part in ["scale", "history", "flips"]),
+            script("builds", "oracle"),
             *on_clone("saves"),
             *on_clone("commits"),
         ],

@@ -4,6 +4,7 @@ import functools
 import gzip
 import json
 import os
+import resource
 import statistics
 import subprocess
 import tarfile
@@ -105,6 +106,16 @@ def import_subject(spectra: Path) -> Path:
     plain.write_bytes(gzip.decompress(spectra.read_bytes()))
     run([covrel(), "import", plain, "--store", store], WORK)
     return store
+
+
+def cpu_seconds(
+    command: Command, cwd: Path, env: Mapping[str, str], codes: Sequence[int] = (0,)
+) -> float:
+    """The CPU time of a command and all its children."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    run(command, cwd, env, codes)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def median_seconds(

@@ -38,7 +38,7 @@ fn seed() { assert!(write(">=1.2.3, <2")) }
 
 
 def side_by_side(root: Path, name: str, *flags: str) -> list[tuple[int, int]]:
-    """Calls and regions, confined and not. Both run at once, so that other load slows them alike."""
+    """Calls and regions, confined and not. Both run at once, so other load slows them alike."""
     with ThreadPoolExecutor() as pool:
         modes: list[list[str]] = [[], ["--unconfined"]]
         results = pool.map(lambda mode: fuzzing.explore(root, name, *flags, *mode)[0], modes)

@@ -2,27 +2,17 @@
 
 import argparse
 import json
-import os
 import random
 import re
 import shutil
 import statistics
 from pathlib import Path
 
-from common import CRATES, WORK, Command, commit, covered_lines, covrel, run
+from common import CRATES, WORK, Command, commit, covered_lines, covrel, cpu_seconds, run
 from edits import ENV, harmless, workshop
 
 ROUNDS = 5
 TEST_START = re.compile(r"test\]\s*(?:async )?fn \w+\(\) \{")
-
-
-def cpu_seconds(command: Command, cwd: Path, codes: tuple[int, ...] = (0,)) -> float:
-    """The CPU time of a command and all its children."""
-    before = os.times()
-    run(command, cwd, ENV, codes)
-    after = os.times()
-    user = after.children_user - before.children_user
-    return user + after.children_system - before.children_system
 
 
 def own_work(workspace: Path, test_file: Path, flags: list[str]) -> float:
@@ -34,7 +24,7 @@ def own_work(workspace: Path, test_file: Path, flags: list[str]) -> float:
     first = json.loads(run([*ours, "--format=json"], workspace, ENV, (0, 100)).stdout)
     if failed := [test["test"] for test in first["tests"] if test["outcome"] == "failed"]:
         ours = [*ours, "-E", " & ".join(f"not test(={name})" for name in failed)]
-    idle = statistics.median(cpu_seconds(ours, workspace) for _ in range(ROUNDS))
+    idle = statistics.median(cpu_seconds(ours, workspace, ENV) for _ in range(ROUNDS))
 
     text = test_file.read_text()
     totals, builds = [], []
@@ -42,8 +32,8 @@ def own_work(workspace: Path, test_file: Path, flags: list[str]) -> float:
         for number in random.sample(range(1 << 30), ROUNDS):
             statement = f" core::hint::black_box({number});"
             test_file.write_text(TEST_START.sub(rf"\g<0>{statement}", text, count=1))
-            totals.append(cpu_seconds(ours, workspace))
-            builds.append(cpu_seconds(build, workspace))
+            totals.append(cpu_seconds(ours, workspace, ENV))
+            builds.append(cpu_seconds(build, workspace, ENV))
     finally:
         test_file.write_text(text)
     total, built = statistics.median(totals), statistics.median(builds)
@@ -88,7 +78,7 @@ def history(commits: int) -> None:
     verdict: Command = [covrel(), "select", "--changed"]
 
     def costs() -> tuple[int, float]:
-        return store.stat().st_size, sum(cpu_seconds(verdict, crate) for _ in range(40)) / 40
+        return store.stat().st_size, sum(cpu_seconds(verdict, crate, ENV) for _ in range(40)) / 40
 
     run([covrel(), "run", "--changed"], crate, ENV)
     first_size, first_seconds = costs()
@@ -124,7 +114,9 @@ def flips(count: int) -> None:
     def answers(contents: bytes) -> list[str | None]:
         store.write_bytes(contents)
         ran = [run([covrel(), *task, "--store", store], crate, ENV, (0, 1)) for task in tasks]
-        if unclear := [one.stderr for one in ran if one.returncode and store.name not in one.stderr]:
+        if unclear := [
+            one.stderr for one in ran if one.returncode and store.name not in one.stderr
+        ]:
             raise SystemExit(f"a refusal does not name the store: {unclear[0]}")
         return [None if one.returncode else one.stdout for one in ran]
 

@@ -40,6 +40,10 @@ pub enum Event<'a> {
     },
 
     BuildingTests,
+    SkippedBuilds {
+        skipped: usize,
+        binaries: usize,
+    },
     Collecting {
         due: usize,
         kept: usize,

@@ -127,6 +127,10 @@ impl AttemptFacts<'_> {
             let met = existed.then_some(trail.started);
             uses_other_build |= !self.add_file(binary, path, access, met);
         }
+        if seen.files.keys().any(|path| !path.starts_with(&self.present.files.target_dir)) {
+            // A relative path starts in the package's folder, which can move.
+            self.add_code(binary, Part::Variable(Some("CARGO_MANIFEST_DIR".to_owned())));
+        }
         for name in seen.variables.iter().filter(|name| !is_per_attempt(name)) {
             self.add(Subject::Variable(name.clone()));
             self.add_code(binary, Part::Variable(Some(name.clone())));
@@ -195,7 +199,7 @@ impl AttemptFacts<'_> {
         met: Option<Duration>,
     ) -> bool {
         let is_in_target = file.starts_with(&self.present.files.target_dir);
-        let (subject, path) = match self.name_of(file) {
+        let paths = match self.name_of(file) {
             Some(name) if self.prints(&name).is_some() => {
                 // A backtrace reads the test's own program, only for the names in it.
                 if access == Access::Opened && name != binary {
@@ -204,20 +208,35 @@ impl AttemptFacts<'_> {
                 return true;
             }
             Some(_) if access == Access::LookedAt && file.is_dir() => return true,
-            Some(path) => (Subject::Built { path, access }, file.to_owned()),
-            None if is_in_target && file.is_dir() => return true,
-            None => {
-                let path = self.present.files.name_of(file);
-                let path = path.unwrap_or_else(|| file.to_string_lossy().into_owned());
-                (Subject::File { path: path.clone(), access }, path.into())
+            Some(path) => {
+                self.add_state(Subject::Built { path, access }, file, access, met);
+                return true;
             }
+            None if is_in_target && file.is_dir() => return true,
+            None => self.present.files.names_of(file, access),
         };
-        let is_ours = !is_in_target || subject.needs_build();
+        // A test that finds a file may go on to open it. Its passes with and without the file must
+        // contradict each other, and only facts with the same subject can.
+        let accesses =
+            if met.is_some() { &[access][..] } else { &[Access::LookedAt, Access::Opened] };
+        for path in paths {
+            for &access in accesses {
+                self.add_state(
+                    Subject::File { path: path.clone(), access },
+                    path.as_ref(),
+                    access,
+                    met,
+                );
+            }
+        }
+        !is_in_target
+    }
+
+    fn add_state(&mut self, subject: Subject, path: &Path, access: Access, met: Option<Duration>) {
         let digest = match met {
-            Some(time) => self.present.files.digest_at(&path, access, time),
+            Some(time) => self.present.files.digest_at(path, access, time),
             None => Some(MISSING),
         };
         self.ids.push(self.binary.writer.fact(self.present.privacy.fact(subject, digest)));
-        is_ours
     }
 }

@@ -52,6 +52,9 @@ pub struct BuildStamp {
     pub has_private_input: bool,
     /// False if a file was written while the build ran, or some of its input is not known.
     pub is_settled: bool,
+    /// Whether it has [skipped](crate::toolchain::skipping) test binaries. The collection then lacks
+    /// the entities of edited files that only those have.
+    pub has_skipped_binaries: bool,
     /// If the source was just as git has it there.
     pub commit: Option<String>,
 }

@@ -173,6 +173,11 @@ impl Log {
     }
 
     pub fn append(&mut self, mut addition: Self) {
+        // Most logs have one segment, which need not be copied.
+        if *self == Self::default() {
+            *self = addition;
+            return;
+        }
         self.subjects.append(&mut addition.subjects);
         self.facts.append(&mut addition.facts);
         self.anchors.append(&mut addition.anchors);

@@ -20,6 +20,7 @@ use crate::store::Stored;
 use crate::toolchain::nextest::NextestOptions;
 use crate::toolchain::nextest_config::NextestConfig;
 use crate::toolchain::secret;
+use crate::toolchain::skipping::Skipping;
 use crate::toolchain::workspace::Workspace;
 
 /// Which edits narrow a selection, if any do.
@@ -132,6 +133,7 @@ impl<'a> SourceDiff<'a> {
         nextest: &NextestOptions,
         revision: Option<&Revision>,
         must_list: bool,
+        skipping: &Skipping,
     ) -> Result<Comparison> {
         // A build script that runs for the first time can read a file that it does not name.
         let has_unrun_script =
@@ -139,6 +141,9 @@ impl<'a> SourceDiff<'a> {
         match self.reason_to_build() {
             Some(reason) => events::debug(format!("building, as {reason}")),
             None if must_list || has_unrun_script => events::debug("building, to list the tests"),
+            None if self.stamp.has_skipped_binaries && matches!(skipping, Skipping::None) => {
+                events::debug("building, as test binaries were skipped");
+            }
             None => {
                 let judgement = self.judge_as_collected(revision, false)?;
                 if !judgement.needs_build() {
@@ -148,7 +153,8 @@ impl<'a> SourceDiff<'a> {
             }
         }
         let source = SourceTree::clone(&self.now);
-        let mut session = Session::build(self.workspace, request, nextest, source, None)?;
+        let mut session =
+            Session::build_skipping(self.workspace, request, nextest, source, skipping)?;
         let rules = self.rules(Some(&session.suite), false)?;
         let judgement = judge(self.project, &mut session, Some(self.stored), &rules, revision)?;
         Ok(Comparison { judgement, session: Some(session) })

@@ -18,6 +18,7 @@ use crate::passes::judgement::{Case, Judgement};
 use crate::store::{Rank, Stored};
 use crate::text;
 use crate::toolchain::nextest;
+use crate::toolchain::skipping::Skipping;
 
 /// What a command does about edits since the collection.
 #[derive(Clone, Copy)]
@@ -95,6 +96,12 @@ pub fn warn_if_stale(project: &Project, stored: &Stored) -> Result<()> {
     let diff = SourceDiff::find(project, stored, &Changes::default(), None)?;
     let edited = diff.map(|diff| diff.changed_inputs).unwrap_or_default();
     caveats(stored, &edited).iter().for_each(events::warn);
+    if edited.is_empty() && stored.source.is_some() && stored.stamp()?.has_skipped_binaries {
+        events::warn(
+            "some test binaries were not built after the last edit, so code that only they have is \
+             missing; `cargo covrel collect --changed` builds them",
+        );
+    }
     Ok(())
 }
 
@@ -176,7 +183,8 @@ fn allow_for_edits(
     let (mut edits, Comparison { judgement, session }) = if changes.narrows() {
         let request = compare::to_build(&stored, asked);
         let must_list = !stored.origin.missing_shards().is_empty();
-        let comparison = diff.compare(&request, &asked.nextest, revision.as_ref(), must_list)?;
+        let comparison =
+            diff.compare(&request, &asked.nextest, revision.as_ref(), must_list, &Skipping::ANY)?;
         (diff.edits(&comparison.judgement, revision.as_ref())?, comparison)
     } else {
         // The ordinary build is the one that will run, and a ranking is not worth a second.
@@ -220,7 +228,9 @@ fn renew(project: &Project, asked: &Asked, mut stored: Stored, is_report: bool) 
     };
     let store = project.store()?;
     let on_demand = stored.origin.is_on_demand();
-    if !(is_report || on_demand && store.is_writable()) {
+    // A collection that `run --changed` has renewed may lack entities until all its binaries are built.
+    let is_owed = on_demand || diff.stamp.has_skipped_binaries && diff.changed_inputs.is_empty();
+    if !(is_report || is_owed && store.is_writable()) {
         let edited = diff.changed_inputs;
         return Ok(Fresh::new(stored, &edited));
     }
@@ -228,7 +238,8 @@ fn renew(project: &Project, asked: &Asked, mut stored: Stored, is_report: bool) 
     let workspace = project.workspace()?;
     let request = stored.label().request_among(&workspace.member_names());
     let request = request.unwrap_or_else(|| asked.request.clone());
-    let Comparison { judgement, session } = diff.compare(&request, &asked.nextest, None, false)?;
+    let Comparison { judgement, session } =
+        diff.compare(&request, &asked.nextest, None, false, &Skipping::None)?;
     let source = diff.now;
     let options = CollectOptions { on_demand, known: Some(&stored.suite), ..Default::default() };
     let due = Due::WithoutSpectrum;

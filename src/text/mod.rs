@@ -3,6 +3,7 @@
 pub mod html;
 mod path_set;
 pub mod plot;
+mod stack;
 pub mod table;
 
 use std::fmt::Display;
@@ -13,6 +14,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use md5::{Digest, Md5};
 pub use path_set::PathSet;
 use serde::Serialize;
+pub use stack::isolated;
 
 use crate::error::{Error, Result};
 use crate::limits;

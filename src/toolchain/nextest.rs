@@ -21,7 +21,9 @@ use super::nextest_config::NextestConfig;
 use super::nextest_version;
 use super::observer::Bounds;
 use super::process::{self, Stdout};
+use super::resolution;
 use super::scratch::Scratch;
+use super::skipping;
 use super::workspace::Workspace;
 use super::wrapper::Instrumentation;
 use crate::error::{Error, Exit, Result};
@@ -104,7 +106,8 @@ impl Build {
         let (version, built) = rayon::join(nextest_version::check, build);
         let version = version?;
         let (mut binaries, mut json) = built?;
-        let mut resolved = workspace.resolve(&triples(&binaries), &request.build.compilation)?;
+        let mut resolved =
+            resolution::resolve(workspace, &triples(&binaries), &request.build.compilation)?;
         let mut doctests = Doctests::default();
         if request.build.doctests {
             let home =
@@ -186,6 +189,13 @@ impl Build {
     pub fn test_binaries(&self) -> BTreeMap<String, Utf8PathBuf> {
         let binaries = self.binaries.rust_binaries.iter();
         binaries.map(|(id, binary)| (id.to_string(), binary.binary_path.clone())).collect()
+    }
+
+    /// Those of [`Self::test_binaries`] that are [left as they were](skipping).
+    pub fn skipped_binaries(&self) -> BTreeMap<String, Utf8PathBuf> {
+        let mut binaries = self.test_binaries();
+        binaries.retain(|_, path| skipping::is_skipped(path));
+        binaries
     }
 
     /// Cargo keeps no record of these.

@@ -79,6 +79,22 @@ fn remove_abandoned(build_dir: &Utf8Path) -> Result<()> {
     Ok(())
 }
 
+/// Release 0.3.0 kept plain digests of private files in `own_dir`, and after a kill the environment.
+pub fn remove_old_secrets(own_dir: &Utf8Path) -> Result<()> {
+    let digests = own_dir.join("cache/digests.json");
+    if digests.exists() {
+        fs_err::remove_file(digests)?;
+    }
+    for build in own_dir.read_dir_utf8()?.flatten().filter(|entry| entry.path().is_dir()) {
+        let files = build.path().read_dir_utf8()?.flatten();
+        for notes in files.filter(|file| file.file_name().starts_with("last-build-")) {
+            remove_abandoned(build.path())?;
+            fs_err::remove_file(notes.path())?;
+        }
+    }
+    Ok(())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

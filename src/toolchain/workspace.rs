@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use camino::{Utf8Path, Utf8PathBuf};
 use cargo_metadata::{Metadata, Package, Target, TargetKind};
 use nextest_metadata::{BuildPlatform, RustBinaryId, RustTestBinaryKind};
+use serde::{Deserialize, Serialize};
 
 use super::cargo_config::CargoConfig;
 use super::paths::{canonical, nearest_manifest, relative};
@@ -50,6 +51,7 @@ pub struct Workspace {
     /// The manifest that the command is run for, which may be a member's.
     manifest: Utf8PathBuf,
     metadata: Metadata,
+    digest: u64,
     /// See [`Self::all_packages`].
     all_packages: OnceLock<Vec<Package>>,
     /// See [`Self::occupy`].
@@ -57,8 +59,12 @@ pub struct Workspace {
 }
 
 /// The workspace with its dependencies resolved, which takes cargo longer.
+#[derive(Serialize, Deserialize)]
 pub struct Resolved {
+    #[serde(with = "serde_bytes")]
     pub json: Vec<u8>,
+    /// Of every package.
+    pub manifests: Vec<Utf8PathBuf>,
     /// Each member, with the other members that it depends on at any depth.
     pub packages: BTreeMap<String, Vec<String>>,
 }
@@ -75,7 +81,7 @@ impl Workspace {
             None => nearest_manifest(&Utf8Path::new(".").canonicalize_utf8()?),
         };
         let Some(manifest) = manifest else { return Ok(None) };
-        let (metadata, _) = options.metadata(&["--no-deps"])?;
+        let (metadata, json) = options.metadata(&["--no-deps"])?;
         if metadata.workspace_default_members.is_missing() {
             return Err(Error::unfinished("this cargo is too old; 1.71 or later is needed")
                 .hint("use a later toolchain, as in `cargo +stable covrel`"));
@@ -84,9 +90,15 @@ impl Workspace {
             options: options.clone(),
             manifest: manifest.canonicalize_utf8()?,
             metadata,
+            digest: crate::model::digest(json),
             all_packages: OnceLock::new(),
             occupation: OnceLock::new(),
         }))
+    }
+
+    /// Of all that cargo says of the members.
+    pub(super) fn digest(&self) -> u64 {
+        self.digest
     }
 
     pub fn root(&self) -> &Utf8Path {
@@ -263,7 +275,8 @@ impl Workspace {
         };
         let packages =
             self.members().iter().map(|member| (member.name.to_string(), dependencies(member)));
-        Ok(Resolved { json, packages: packages.collect() })
+        let manifests = metadata.packages.iter().map(|package| package.manifest_path.clone());
+        Ok(Resolved { json, manifests: manifests.collect(), packages: packages.collect() })
     }
 }
 

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cargo_config::CargoConfig;
 use super::linker::Linking;
+use super::skipping::{self, Skipping};
 use super::workspace::{Workspace, binary_kind};
 use super::{arguments, git, inputs, macro_inputs, paths, process};
 use crate::error::{Error, Exit, Result};
@@ -28,7 +29,7 @@ pub const PLAN_VARIABLE: &str = "COVREL_WRAPPER_PLAN";
 pub const PROFILE_NAME: &str = if CONTINUOUS { "%m%c.profraw" } else { "%m.profraw" };
 
 /// Raised when the wrapper or the linker comes to do something else with the same plan.
-const REVISION: u32 = 4;
+const REVISION: u32 = 6;
 
 const V0: &str = "-Csymbol-mangling-version=v0";
 
@@ -47,6 +48,7 @@ struct Plan {
     has_remap_scope: bool,
     /// For a build whose code is to be compared with another's.
     comparable: Option<Comparable>,
+    skipping: Skipping,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -161,10 +163,16 @@ impl Instrumentation {
                 names_target: false,
                 has_remap_scope: config.rust_minor().is_some_and(|minor| minor >= 95),
                 comparable: None,
+                skipping: Skipping::None,
             },
             target_dir,
             overrules_build_dir: config.flags_name_build_dir(),
         }
+    }
+
+    pub fn skipping(mut self, skipping: &Skipping) -> Self {
+        self.plan.skipping = skipping.clone();
+        self
     }
 
     /// `None` where code cannot be compared.
@@ -234,6 +242,18 @@ impl Comparable {
         }
     }
 
+    /// Runs the compiler on a local crate, and returns its exit code.
+    fn compile(&self, mut command: Command, rustc: &[OsString]) -> Result<i32> {
+        if !macro_inputs::may_have_macros(rustc) {
+            let status =
+                command.status().map_err(|error| process::not_started(&command, &error))?;
+            return Ok(status.code().unwrap_or(1));
+        }
+        let root = paths::canonical(&self.root);
+        let top = git::top(&root).unwrap_or(&root);
+        macro_inputs::compile(command, rustc, top.as_ref(), self.roots[0].as_ref())
+    }
+
     /// Whether the package that is being compiled is not one that cargo has downloaded.
     fn is_local(&self) -> bool {
         let directory = std::env::var_os("CARGO_MANIFEST_DIR");
@@ -279,6 +299,7 @@ impl Comparable {
 /// Runs the compiler command `rustc`, instrumented if the plan says so.
 pub fn main(file: &Path, rustc: &[OsString]) -> Result<Exit> {
     let plan: Plan = serde_json::from_slice(&fs_err::read(file)?).map_err(Error::unfinished)?;
+    let scratch = file.parent().unwrap_or(file);
     let comparable = plan.comparable.as_ref().filter(|_| is_product(rustc));
     let own = match comparable {
         Some(comparable) => comparable.steadied(rustc),
@@ -287,7 +308,7 @@ pub fn main(file: &Path, rustc: &[OsString]) -> Result<Exit> {
     };
     let mut command = process::command(plan.user_wrapper.iter().map(OsString::from).chain(own))?;
     if let Some(comparable) = comparable.filter(|_| is_program(rustc)) {
-        comparable.linking(file.parent().unwrap_or(file)).intercept(&mut command, rustc)?;
+        comparable.linking(scratch).intercept(&mut command, rustc)?;
     }
     if let Some(name) = measured_crate(&plan, rustc) {
         command.args(&plan.flags);
@@ -315,19 +336,17 @@ pub fn main(file: &Path, rustc: &[OsString]) -> Result<Exit> {
             fs_err::write(note, package.as_encoded_bytes())?;
         }
     }
-    match plan.comparable.filter(|own| own.is_local() && macro_inputs::may_have_macros(rustc)) {
-        Some(Comparable { root, roots, .. }) => {
-            let root = paths::canonical(&root);
-            let top = git::top(&root).unwrap_or(&root);
-            std::process::exit(macro_inputs::compile(
-                command,
-                rustc,
-                top.as_ref(),
-                roots[0].as_ref(),
-            )?)
-        }
-        None => process::replace_with(command),
-    }
+    let Some(comparable) = plan.comparable.filter(Comparable::is_local) else {
+        return process::replace_with(command);
+    };
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    let compiled: Vec<OsString> = words.map(Into::into).collect();
+    let compile = || comparable.compile(command, rustc);
+    let code = match is_product(rustc) {
+        true => skipping::compile_or_skip(rustc, &compiled, &plan.skipping, scratch, compile)?,
+        false => compile()?,
+    };
+    std::process::exit(code)
 }
 
 /// The probe notes a panic's calls by their addresses. Their lines are in the debug information,

@@ -18,6 +18,7 @@ use crate::toolchain::archive::Extracted;
 use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::nextest::NextestOptions;
 use crate::toolchain::scratch::Scratch;
+use crate::toolchain::skipping::Skipping;
 use crate::toolchain::workspace::Workspace;
 use crate::toolchain::{archive, paths, secret};
 
@@ -43,7 +44,7 @@ pub fn create_archive(
     source: SourceTree,
 ) -> Result<()> {
     let Built { build, mut source, stamp, cargo_config, scratch, .. } =
-        Built::new(workspace, request, nextest, source)?;
+        Built::new(workspace, request, nextest, source, &Skipping::None)?;
     let instrumentation = built::instrumentation(workspace, request, &cargo_config)?;
     let mut programs = Programs::new(build.directory(), build.test_binaries());
     let prints = build.programs().into_iter().filter_map(|path| {

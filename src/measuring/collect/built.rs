@@ -21,6 +21,7 @@ use crate::toolchain::inputs::Inputs;
 use crate::toolchain::linker::Linking;
 use crate::toolchain::nextest::{Build, NextestOptions};
 use crate::toolchain::scratch::Scratch;
+use crate::toolchain::skipping::{self, Skipping};
 use crate::toolchain::workspace::Workspace;
 use crate::toolchain::wrapper::{Instrumentation, Purpose};
 use crate::toolchain::{git, secret};
@@ -65,10 +66,12 @@ impl Built {
         request: &Request,
         nextest: &NextestOptions,
         mut source: SourceTree,
+        skipping: &Skipping,
     ) -> Result<Self> {
         let compilation = &request.build.compilation;
         let cargo_config = CargoConfig::with(compilation)?;
-        let instrumentation = instrumentation(workspace, request, &cargo_config)?;
+        let instrumentation =
+            instrumentation(workspace, request, &cargo_config)?.skipping(skipping);
         let scratch = Scratch::claim(workspace, &instrumentation.target_dir)?;
         let notes = LastBuild::path(&instrumentation, compilation);
         let kept: Option<LastBuild> = secret::load(notes.as_ref());
@@ -94,11 +97,18 @@ impl Built {
         let (build, commit) = std::thread::scope(|scope| {
             let _timer = Stage::Build.start();
             let commit = scope.spawn(|| git::clean_commit(workspace.root(), &source));
-            let build =
-                Build::new(workspace, request, nextest, Some(&instrumentation), &scratch.path);
+            let cargo =
+                || Build::new(workspace, request, nextest, Some(&instrumentation), &scratch.path);
+            let build = build_what_is_needed(cargo, skipping);
             (build, commit.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
         let build = build?;
+        let complaints = text::some_of(skipping::complaints(&scratch.path));
+        if !complaints.is_empty() {
+            events::note(format!(
+                "every test binary that uses these libraries is built after each edit to them:{complaints}"
+            ));
+        }
 
         let read = BuildInputs::find(workspace, &build, compilation, &cargo_config)?;
         // The build may have written this.
@@ -107,7 +117,11 @@ impl Built {
         inputs::add_files(&mut source, workspace, files)?;
         let source = Arc::new(source);
         let mut present = Present::new(workspace, &source, &nextest.config);
-        let stamp = BuildStamp { commit, ..read.stamp(&mut present, &source, &cargo_config) };
+        let stamp = BuildStamp {
+            commit,
+            has_skipped_binaries: !build.skipped_binaries().is_empty(),
+            ..read.stamp(&mut present, &source, &cargo_config)
+        };
         drop(present);
 
         last.hashes = source.hashes.clone();
@@ -125,6 +139,18 @@ impl Built {
             scratch,
         })
     }
+}
+
+/// Cargo goes by dates, so after a cache was restored it can take a skipped binary for fresh.
+fn build_what_is_needed(cargo: impl Fn() -> Result<Build>, skipping: &Skipping) -> Result<Build> {
+    let build = cargo()?;
+    let mut owed = build.skipped_binaries();
+    owed.retain(|_, path| !skipping.allows(path.as_ref()));
+    if owed.is_empty() {
+        return Ok(build);
+    }
+    owed.values().try_for_each(fs_err::remove_file)?;
+    cargo()
 }
 
 /// What a build has read of the user's, by the names that the store has.
@@ -196,7 +222,7 @@ impl LastBuild {
     /// Cargo builds each profile and each platform apart.
     fn path(instrumentation: &Instrumentation, compilation: &Compilation) -> Utf8PathBuf {
         let key = digest(format!("{:?}", (&compilation.profile, &compilation.target)));
-        instrumentation.target_dir.join(format!("last-build-{key:x}"))
+        instrumentation.target_dir.join(format!("built-from-{key:x}"))
     }
 
     /// Why cargo, which goes by dates and by what it is told, would take old programs for fresh.

@@ -17,7 +17,7 @@ use crate::llvm::{Mapping, Region, symbol};
 use crate::model::{Place, TestName};
 use crate::passes::inputs::Paths;
 use crate::toolchain::workspace::Workspace;
-use crate::toolchain::{doctests, shim};
+use crate::toolchain::{doctests, shim, skipping};
 
 pub struct Decoding {
     pub reader: Reader,
@@ -100,7 +100,7 @@ fn read_maps(
     running: BTreeSet<Utf8PathBuf>,
 ) -> Result<(Reader, Vec<Mapping>, BTreeSet<Utf8PathBuf>)> {
     let samples = shim::listing_profiles(&session.attempts);
-    let programs = session.build.programs();
+    let mut programs = session.build.programs();
     if choice == ReaderChoice::Auto
         && reader::unknown_profile_format(&samples)?.is_none()
         && let Ok(mappings) =
@@ -109,6 +109,7 @@ fn read_maps(
         return Ok((Reader::BuiltIn, mappings, running));
     }
     let all = programs.iter().cloned().collect();
+    programs.retain(|program| !skipping::is_skipped(program));
     let (reader, mut mappings) =
         Reader::new(choice, &session.cargo_config, programs, &samples, &session.scratch.path)?;
     mappings.retain(|mapping| !doctests::is_test_code(&mapping.symbol));

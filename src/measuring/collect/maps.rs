@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -17,7 +18,7 @@ use crate::events;
 use crate::llvm::{Branch, Formulas, FunctionKey, Mapping, Region, Term, Unreadable, symbol};
 use crate::model::{Span, digest};
 use crate::platform::{self, FileVersion};
-use crate::toolchain::{doctests, linker};
+use crate::toolchain::{doctests, linker, skipping};
 
 /// No profile has this key, so a mapping under it adds entities and no counts.
 const NO_COUNTERS: FunctionKey = FunctionKey { name_hash: 0, body_hash: 0 };
@@ -137,8 +138,20 @@ impl Maps {
         programs: impl Iterator<Item = &'a Utf8PathBuf>,
     ) -> Vec<Mapping> {
         let mut is_wanted = vec![false; self.shapes.len()];
-        for &id in programs.flat_map(|program| &self.programs[program].1) {
-            is_wanted[id as usize] = true;
+        let mut write_times = FxHashMap::default();
+        for program in programs {
+            // A skipped binary has the lines of its source as it was then.
+            let built_at = skipping::is_skipped(program).then(|| write_time(program.as_str()));
+            for &id in &self.programs[program].1 {
+                let mut files = self.shapes[id as usize].files.iter();
+                is_wanted[id as usize] = is_wanted[id as usize]
+                    || built_at.is_none_or(|built_at| {
+                        files.all(|file| {
+                            let time = *write_times.entry(file).or_insert_with(|| write_time(file));
+                            time.is_some() && time < built_at
+                        })
+                    });
+            }
         }
         let mut paths = FxHashSet::<Arc<str>>::default();
         let shapes = self.shapes.iter().zip(is_wanted).filter(|(_, is_wanted)| *is_wanted);
@@ -173,6 +186,10 @@ impl Maps {
         }
         self.shapes = used;
     }
+}
+
+fn write_time(path: &str) -> Option<Duration> {
+    Some(platform::file_stamp(&fs_err::metadata(path).ok()?)?.changed)
 }
 
 /// One copy of each path serves all its regions.

@@ -1,6 +1,6 @@
 //! An instrumented build whose tests have been listed: ready to be compared with, and to be run.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -24,6 +24,7 @@ use crate::toolchain::nextest_config::NextestConfig;
 use crate::toolchain::observer::{self, Bounds};
 use crate::toolchain::paths::canonical;
 use crate::toolchain::scratch::Scratch;
+use crate::toolchain::skipping::Skipping;
 use crate::toolchain::workspace::Workspace;
 use crate::toolchain::{git, secret, shim};
 
@@ -58,7 +59,27 @@ impl Session {
         source: SourceTree,
         shard: Option<&Shard>,
     ) -> Result<Self> {
-        Self::new(workspace, Built::new(workspace, request, nextest, source)?, shard)
+        Self::new(
+            workspace,
+            Built::new(workspace, request, nextest, source, &Skipping::None)?,
+            shard,
+        )
+    }
+
+    /// The tests of a binary that this skips have verdicts, but cannot run.
+    pub fn build_skipping(
+        workspace: &Workspace,
+        request: &Request,
+        nextest: &NextestOptions,
+        source: SourceTree,
+        skipping: &Skipping,
+    ) -> Result<Self> {
+        Self::new(workspace, Built::new(workspace, request, nextest, source, skipping)?, None)
+    }
+
+    /// By their ids.
+    pub fn test_binaries(&self) -> BTreeMap<String, Utf8PathBuf> {
+        self.build.test_binaries()
     }
 
     pub(super) fn new(workspace: &Workspace, built: Built, shard: Option<&Shard>) -> Result<Self> {

@@ -7,8 +7,8 @@ use proc_macro2::{Delimiter, Spacing, TokenStream, TokenTree};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::Place;
-use crate::selecting::syntax;
 use crate::selecting::syntax::{is_punct, is_word};
+use crate::text::isolated;
 
 /// Stands among the traits for a function pointer type.
 pub const FUNCTION_POINTER: &str = "fn";
@@ -83,7 +83,7 @@ pub struct Declarations {
 
 impl Declarations {
     pub fn add_file(&mut self, path: &str, source: &str) {
-        syntax::isolated(|| {
+        isolated(|| {
             if let Ok(tokens) = source.parse() {
                 self.scan(path, tokens, &Mentions::default());
             }

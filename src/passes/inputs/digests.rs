@@ -8,7 +8,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::events;
 use crate::platform::{self, FileStamp};
-use crate::toolchain::secret;
+use crate::toolchain::{scratch, secret};
 
 pub struct Digests {
     path: Utf8PathBuf,
@@ -48,8 +48,8 @@ impl Digests {
         if self.has_changed {
             self.entries.retain(|name, _| exists(name));
             events::survive("keep files' digests", secret::save(self.path.as_ref(), &self.entries));
-            // Release 0.3.0 kept plain digests of private files here.
-            let _ = fs_err::remove_file(self.path.with_extension("json"));
+            let own_dir = self.path.ancestors().nth(2).unwrap_or(&self.path);
+            events::survive("remove old files", scratch::remove_old_secrets(own_dir));
         }
     }
 }

@@ -43,6 +43,20 @@ impl Files {
         paths::relative(file.to_string_lossy().as_ref().into(), &self.root)
     }
 
+    /// The paths by which a test may have come to a file. For one outside the repository we cannot tell
+    /// whether it has named the file, or has gone up from the checkout, which can be elsewhere next time.
+    pub fn names_of(&self, file: &Path, access: Access) -> Vec<String> {
+        if let Some(name) = self.name_of(file) {
+            return vec![name];
+        }
+        let absolute = file.to_string_lossy().into_owned();
+        if access == Access::LookedAt && file.is_dir() {
+            return vec![absolute];
+        }
+        let relative = paths::relative(absolute.as_str().into(), &self.root);
+        [absolute].into_iter().chain(relative).collect()
+    }
+
     /// `path` starts at the workspace root, unless it is absolute.
     pub fn digest(&mut self, path: &Path, access: Access) -> u64 {
         let full = self.full(path);

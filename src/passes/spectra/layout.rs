@@ -1,5 +1,6 @@
 //! The entities of one build, file by file, and the function that each belongs to.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -24,6 +25,8 @@ pub struct FileEntities {
     /// For each function and then each test function: a digest of its text, if it needs one to be
     /// told from others.
     text_keys: Vec<Option<u64>>,
+    /// For each function, its [`Anchor::text`].
+    texts: Vec<u32>,
 }
 
 pub struct Layout {
@@ -40,12 +43,17 @@ pub struct Layout {
 /// A function with the entities in it. One more for each file holds those that are in no function.
 pub(super) struct Holder {
     key: u64,
+    pub text: u32,
     pub members: ByKind<Vec<EntityId>>,
 }
 
 impl Holder {
     pub fn anchor(&self) -> Anchor {
-        Anchor { key: self.key, widths: self.members.each_ref().map(|all| all.len() as u32) }
+        Anchor {
+            key: self.key,
+            text: self.text,
+            widths: self.members.each_ref().map(|all| all.len() as u32),
+        }
     }
 }
 
@@ -120,6 +128,7 @@ impl Layout {
                 Some(key) => self.add_holder([key]),
                 None => self.add_holder(label.split(Entity::PATH_SEPARATOR).map(digest)),
             };
+            self.holders[holder].text = file.texts.get(position).copied().unwrap_or_default();
             self.add_member(holder, kind);
         }
 
@@ -153,8 +162,11 @@ impl Layout {
             self.by_key.insert(key, holder);
             first_key.get_or_insert(key);
         }
-        self.holders
-            .push(Holder { key: first_key.unwrap_or_default(), members: ByKind::default() });
+        self.holders.push(Holder {
+            key: first_key.unwrap_or_default(),
+            text: 0,
+            members: ByKind::default(),
+        });
         holder
     }
 
@@ -187,7 +199,23 @@ fn add_text_keys(files: &mut BTreeMap<Arc<str>, FileEntities>, texts: &BTreeMap<
             is_ambiguous(label).then(key)
         });
         file.text_keys = keys.collect();
+        file.texts = function_texts(file, &lines);
     }
+}
+
+fn function_texts(file: &FileEntities, lines: &[&str]) -> Vec<u32> {
+    let has_twin = |key: &Option<u64>| {
+        key.is_some() && file.text_keys.iter().filter(|one| *one == key).count() > 1
+    };
+    let whole_file =
+        LazyCell::new(|| lines.iter().flat_map(|line| bare_words(line)).collect::<String>());
+    let functions = file.entities[FUNCTIONS].iter().zip(&file.text_keys);
+    // Twins go by their order, and only the text around them shows if they have changed places.
+    let texts = functions.map(|((span, _), key)| match has_twin(key) {
+        true => digest(&*whole_file),
+        false => digest(bare_text(lines, *span)),
+    });
+    texts.map(|text| text as u32).collect()
 }
 
 /// A dependency's directory differs between machines, and the names of its files do not.
@@ -206,8 +234,13 @@ fn bare_text(lines: &[&str], span: Span) -> String {
         let start = if number == span.start.line { offset(span.start) } else { 0 };
         let end = if number == span.end.line { offset(span.end) } else { line.len() };
         let within = line.get(start..end).unwrap_or(line);
-        let code = within.split_once("//").map_or(within, |(code, _)| code);
-        bare.extend(code.split_whitespace());
+        bare.extend(bare_words(within));
     }
     bare
+}
+
+fn bare_words(line: &str) -> impl Iterator<Item = &str> {
+    let is_outside_string = |(code, _): &(&str, &str)| code.matches('"').count() % 2 == 0;
+    let code = line.split_once("//").filter(is_outside_string).map_or(line, |(code, _)| code);
+    code.split_ascii_whitespace()
 }

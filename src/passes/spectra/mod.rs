@@ -2,7 +2,7 @@
 //!
 //! A spectrum numbers its entities in source order, so one new line renumbers them all. The log
 //! numbers them by function instead: "the third region of `calc::parse`". That stays true for as long
-//! as the function compiles to the same code, which is for as long as a pass can hold.
+//! as the function has the same text, but for comments and layout.
 
 mod layout;
 mod slots;
@@ -34,6 +34,9 @@ pub struct Anchor {
     /// A digest of its path, or of its text if the path does not tell it from others.
     #[serde(with = "postcard::fixint::le")]
     key: u64,
+    /// A digest of its text. Two arms of a `match` can change places, and compile to the same code.
+    #[serde(with = "postcard::fixint::le")]
+    text: u32,
     /// How many entities it has.
     widths: ByKind<u32>,
 }

@@ -1,5 +1,7 @@
 //! From a build's numbering of entities to a log's, and back. In a log, an entity's number is its *slot*.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 use serde_bytes::ByteBuf;
 
@@ -97,25 +99,30 @@ impl Slots {
 pub struct Translation {
     /// `None` where the function is gone, or has other regions by now.
     entities: ByKind<Vec<Option<EntityId>>>,
-    has_gaps: ByKind<bool>,
+    /// The slots that have no entity, or whose function has another text by now, in ascending order.
+    doubtful: ByKind<Vec<Range<usize>>>,
     measures: u64,
 }
 
 impl Translation {
     pub(in crate::passes) fn new(anchors: &[Anchor], layout: &Layout) -> Self {
         let mut entities = ByKind::<Vec<Option<EntityId>>>::default();
+        let mut doubtful = ByKind::<Vec<Range<usize>>>::default();
         for anchor in anchors {
             let holder = layout.by_key.get(&anchor.key).map(|&at| &layout.holders[at]);
+            let is_edited = holder.is_some_and(|holder| holder.text != anchor.text);
             for (kind, entities) in entities.iter_mut().enumerate() {
-                let width = anchor.widths[kind] as usize;
-                match holder.map(|holder| &holder.members[kind]).filter(|all| all.len() == width) {
-                    Some(members) => entities.extend(members.iter().copied().map(Some)),
-                    None => entities.resize(entities.len() + width, None),
+                let slots = entities.len()..entities.len() + anchor.widths[kind] as usize;
+                let members = holder.map(|holder| &holder.members[kind]);
+                let members = members.filter(|all| all.len() == slots.len());
+                entities.extend(members.into_iter().flatten().copied().map(Some));
+                entities.resize(slots.end, None);
+                if (members.is_none() || is_edited) && !slots.is_empty() {
+                    doubtful[kind].push(slots);
                 }
             }
         }
-        let has_gaps = entities.each_ref().map(|entities| entities.contains(&None));
-        Self { entities, has_gaps, measures: layout.measures }
+        Self { entities, doubtful, measures: layout.measures }
     }
 
     /// The counts that have an entity. `None` for lines, and for spectra that are malformed.
@@ -131,12 +138,17 @@ impl Translation {
         let has_all_entities = |kind: usize| {
             let entities = &self.entities[kind];
             Spectrum::from_bytes(&spectra.packed[kind], entities.len()).is_some_and(|counts| {
-                counts.entities().all(|slot| entities[slot.index()].is_some())
+                counts.entities().all(|slot| {
+                    let doubtful = &self.doubtful[kind];
+                    let next = doubtful.partition_point(|slots| slots.end <= slot.index());
+                    doubtful.get(next).is_none_or(|slots| !slots.contains(&slot.index()))
+                })
             })
         };
         // The tests' own functions only serve to rank.
-        let needs_check =
-            |&kind: &usize| self.has_gaps[kind] && KINDS[kind] != EntityKind::TestFunction;
+        let needs_check = |&kind: &usize| {
+            !self.doubtful[kind].is_empty() && KINDS[kind] != EntityKind::TestFunction
+        };
         spectra.measures == Some(self.measures)
             && (0..KINDS.len()).filter(needs_check).all(has_all_entities)
     }

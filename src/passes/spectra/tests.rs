@@ -27,8 +27,9 @@ fn carried(counts: &[u64], then: &Layout, now: &Layout) -> (Spectrum, bool) {
 
 #[test]
 fn counts_follow_functions_that_change_places() {
-    let then = layout("", &["1:1-3:2 f", "4:1-4:9 g"], &["1:1-1:5", "2:1-2:5", "4:1-4:9"]);
-    let now = layout("", &["1:1-1:9 g", "5:1-7:2 f"], &["1:1-1:9", "5:1-5:5", "6:1-6:5"]);
+    let then = layout("f\n\n}\ng", &["1:1-3:2 f", "4:1-4:9 g"], &["1:1-1:5", "2:1-2:5", "4:1-4:9"]);
+    let now =
+        layout("g\n\n\n\nf\n\n}", &["1:1-1:9 g", "5:1-7:2 f"], &["1:1-1:9", "5:1-5:5", "6:1-6:5"]);
     assert_eq!(carried(&[1, 2, 3], &then, &now), (spectrum(&[3, 1, 2]), true));
 }
 
@@ -61,4 +62,14 @@ fn a_macro_that_gains_an_expansion_keeps_its_counts() {
     let then = layout("", &["1:1-1:9 second"], &["1:1-1:9"]);
     let now = layout("", &["1:1-1:9 first | second"], &["1:1-1:9"]);
     assert_eq!(carried(&[7], &then, &now), (spectrum(&[7]), true));
+}
+
+#[test]
+fn counts_do_not_fit_once_arms_or_twins_have_changed_places() {
+    let regions = ["1:1-1:9", "2:1-2:9"];
+    let arms = |text| layout(text, &["1:1-2:9 f"], &regions);
+    assert!(carried(&[1, 0], &arms("A => 1\nB => 2"), &arms("A  =>  1\nB => 2")).1);
+    assert!(!carried(&[1, 0], &arms("A => 1\nB => 2"), &arms("B => 2\nA => 1")).1);
+    let twins = |text| layout(text, &["1:5-1:8 n", "2:5-2:8 n"], &["1:5-1:8", "2:5-2:8"]);
+    assert!(!carried(&[1, 0], &twins("u8  n()\nu16 n()"), &twins("u16 n()\nu8  n()")).1);
 }

@@ -1,7 +1,12 @@
 //! `run`: from the verdicts to new passes.
 
+use std::collections::BTreeSet;
+
+use camino::Utf8PathBuf;
+
 use super::select::Selection;
 use crate::error::{Error, Result};
+use crate::events::{self, Event};
 use crate::measuring::collect::{CollectOptions, Due, Session};
 use crate::model::{Budget, SourceTree, Suite};
 use crate::passes::judgement::Judgement;
@@ -11,8 +16,10 @@ use crate::pipeline::refresh::{self, Freshness, Verdicts};
 use crate::pipeline::{
     Planned, Project, RunSettings, Taking, Wanted, compare, plan, record, suspects,
 };
+use crate::selecting::budget::Plan;
 use crate::store::{Rank, Stored};
-use crate::{events, text};
+use crate::text;
+use crate::toolchain::skipping::{Skipping, is_skipped};
 
 pub fn run(project: &Project, selection: Selection, settings: RunSettings) -> Result<Ran> {
     project.workspace()?;
@@ -71,16 +78,22 @@ fn run_recorded(
     max_fail: Option<usize>,
 ) -> Result<Ran> {
     let Planned { plan, asked, stored, .. } = planned;
-    let (session, judgement) = match verdicts.session {
+    let build = |skipping: &Skipping| -> Result<_> {
+        let request = compare::to_build(&stored, &asked);
+        let source = SourceTree::clone(&verdicts.source);
+        let mut session = Session::build_skipping(
+            project.workspace()?,
+            &request,
+            &asked.nextest,
+            source,
+            skipping,
+        )?;
+        let judgement = execute::judge(project, &mut session, Some(&stored))?;
+        Ok((session, judgement))
+    };
+    let (mut session, mut judgement) = match verdicts.session {
         Some(session) => (session, verdicts.judgement),
-        None if plan.eligible().next().is_some() => {
-            let request = compare::to_build(&stored, &asked);
-            let source = SourceTree::clone(&verdicts.source);
-            let mut session =
-                Session::build(project.workspace()?, &request, &asked.nextest, source, None)?;
-            let judgement = execute::judge(project, &mut session, Some(&stored))?;
-            (session, judgement)
-        }
+        None if plan.eligible().next().is_some() => build(&Skipping::ANY)?,
         None => {
             plan.announce(&plan.summary(&[]));
             if plan.shard.is_none() {
@@ -89,6 +102,14 @@ fn run_recorded(
             return Ok(Ran::NOTHING);
         }
     };
+
+    // A test can have to run though its code is the same, as after a failure.
+    let needed = needed_binaries(&plan, &session);
+    if needed.iter().any(|binary| is_skipped(binary)) {
+        drop(session);
+        (session, judgement) = build(&Skipping::AllBut(needed))?;
+    }
+    tell_of_skipped_binaries(&session);
 
     // A part of the stored build lacks the code of its other tests, so it is a collection of its own.
     let whole = stored.label().request_among(&project.workspace()?.member_names());
@@ -108,6 +129,21 @@ fn run_recorded(
         suspects: suspects::find(project, &stored, written, &collected)?,
         ..Ran::of(&collected)
     })
+}
+
+/// The binaries that have a test which the plan can take.
+fn needed_binaries(plan: &Plan, session: &Session) -> BTreeSet<Utf8PathBuf> {
+    let paths = session.test_binaries();
+    let binaries = plan.eligible().map(|test| plan.suite[test].name.binary.as_str());
+    binaries.filter_map(|id| paths.get(id).cloned()).collect()
+}
+
+fn tell_of_skipped_binaries(session: &Session) {
+    let binaries = session.test_binaries();
+    let skipped = binaries.values().filter(|binary| is_skipped(binary)).count();
+    if skipped > 0 {
+        events::emit(Event::SkippedBuilds { skipped, binaries: binaries.len() });
+    }
 }
 
 /// After a file or a variable has gone back to what it was, other passes hold than the collection shows.

@@ -18,6 +18,7 @@ use crate::pipeline::{Changes, Project, Wanted, execute};
 use crate::selecting::changes;
 use crate::selecting::why::{Reason, RecordedRun, Why};
 use crate::text;
+use crate::toolchain::skipping::Skipping;
 
 /// For each test that `name` means.
 pub fn why(
@@ -39,7 +40,7 @@ pub fn why(
             functions = stored.layout()?.entities(EntityKind::Function);
             let request = compare::to_build(&stored, &asked);
             let must_list = !stored.origin.missing_shards().is_empty();
-            diff.compare(&request, &asked.nextest, revision.as_ref(), must_list)?
+            diff.compare(&request, &asked.nextest, revision.as_ref(), must_list, &Skipping::ANY)?
         }
         Held::Nothing if !project.store()?.path().exists() => {
             return Err(project.store()?.missing());

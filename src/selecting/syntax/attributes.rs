@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use proc_macro2::{TokenStream, TokenTree};
 
 use super::outline::item_length;
-use super::{Lines, arguments, is_punct, is_word, isolated};
+use super::{Lines, arguments, is_punct, is_word};
 use crate::model::{Position, Span};
+use crate::text::isolated;
 
 #[derive(Default)]
 pub struct Attributes {

@@ -7,8 +7,9 @@ use camino::Utf8PathBuf;
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use serde::{Deserialize, Serialize};
 
-use super::{Lines, arguments, is_punct, is_word, isolated};
+use super::{Lines, arguments, is_punct, is_word};
 use crate::model::{Declaration, Span};
+use crate::text::isolated;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Outline {

@@ -2,8 +2,9 @@
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
-use super::{Lines, is_punct, is_word, isolated};
+use super::{Lines, is_punct, is_word};
 use crate::model::Span;
+use crate::text::isolated;
 
 pub struct Token {
     pub text: String,

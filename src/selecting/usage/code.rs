@@ -8,7 +8,7 @@ use super::outline::{Function, Outline};
 use crate::limits;
 use crate::model::scope::Entities;
 use crate::model::{Entity, EntityKind};
-use crate::selecting::syntax;
+use crate::text::isolated;
 
 /// Paths are relative to the workspace root.
 #[derive(Default)]
@@ -32,7 +32,7 @@ impl Code {
     pub fn of_texts(texts: &BTreeMap<String, String>) -> Self {
         let outlines = texts
             .par_iter()
-            .map(|(path, source)| (path.clone(), syntax::isolated(|| Outline::of_source(source))));
+            .map(|(path, source)| (path.clone(), isolated(|| Outline::of_source(source))));
         Self { files: outlines.collect(), packages: Vec::new() }
     }
 

@@ -19,7 +19,7 @@ fn repository(source: &str) -> Sandbox {
 
 /// The tests that `run --changed` runs with these flags. It must exit with `code`.
 #[track_caller]
-fn ran(sandbox: &Sandbox, flags: &str, code: i32) -> String {
+pub(super) fn ran(sandbox: &Sandbox, flags: &str, code: i32) -> String {
     let run = sandbox.covrel(&format!("run --changed --no-fail-fast --format json {flags}"));
     let tests = run.exits(code).json()["tests"].take();
     let names = tests.as_array().unwrap().iter().map(|test| test["test"].as_str().unwrap().into());
@@ -193,4 +193,40 @@ fn cargo_args_stand_for_each_group_of_flags_that_is_not_given() {
     assert_eq!(sandbox.export("line").1.len(), 2);
     sandbox.write("covrel.toml", "cargo_args = ['--feature', 'full']");
     sandbox.covrel("order").exits(2).says("covrel.toml:1:").says("unexpected argument '--feature'");
+}
+
+#[test]
+fn a_pass_does_not_serve_where_a_path_leads_elsewhere() {
+    let above = r#"#[test] fn above() {
+        let above = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
+        assert_eq!(std::fs::read(above.join("data")).unwrap(), b"good");
+    }"#;
+    let mut sandbox = repository(above);
+    sandbox.write("data", "good").write("other/data", "bad");
+    assert_eq!(ran(&sandbox, "", 0), "above");
+    sandbox.git("worktree add ../other/second");
+    sandbox.run_in("other/second");
+    assert_eq!(ran(&sandbox, "", 100), "above");
+
+    let sandbox = Sandbox::empty();
+    sandbox.write("Cargo.toml", "workspace.members = ['one']").write("data", "");
+    sandbox.write("one/Cargo.toml", "package.name = 'one'");
+    sandbox.write("one/src/lib.rs", r#"#[test] fn up() { std::fs::read("../data").unwrap(); }"#);
+    assert_eq!(ran(&sandbox, "", 0), "up");
+    sandbox.write("Cargo.toml", "workspace.members = ['crates/one']").write("crates/note", "");
+    fs_err::rename(sandbox.path("one"), sandbox.path("crates/one")).unwrap();
+    assert_eq!(ran(&sandbox, "", 100), "up");
+}
+
+#[test]
+fn a_test_keeps_its_passes_with_and_without_an_optional_file() {
+    let source = r#"#[test] fn optional() {
+        if std::path::Path::new("data").exists() { std::fs::read("data").unwrap(); }
+    }"#;
+    let sandbox = repository(source);
+    for expected in ["optional", ""] {
+        assert_eq!(ran(&sandbox, "", 0), expected);
+        assert_eq!(ran(sandbox.write("first/data", ""), "", 0), expected);
+        fs_err::remove_file(sandbox.path("first/data")).unwrap();
+    }
 }

@@ -5,6 +5,7 @@ mod log;
 #[cfg(target_os = "linux")]
 mod reading;
 mod sequences;
+mod skipping;
 
 use crate::support::{Sandbox, manifest, sorted};
 
