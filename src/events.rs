@@ -40,10 +40,6 @@ pub enum Event<'a> {
     },
 
     BuildingTests,
-    SkippedBuilds {
-        skipped: usize,
-        binaries: usize,
-    },
     Collecting {
         due: usize,
         kept: usize,

@@ -51,6 +51,17 @@ impl Catalog {
     pub fn new(
         mappings: Vec<Mapping>,
         branch: bool,
+        place_of: impl FnMut(&Region) -> Option<Place>,
+        test_place_of: impl FnMut(&Region) -> Option<Place>,
+    ) -> Self {
+        Self::with_entities(mappings, Vec::new(), branch, place_of, test_place_of)
+    }
+
+    /// Like [`Self::new`], with `others` that no mapping need have.
+    pub fn with_entities(
+        mappings: Vec<Mapping>,
+        others: Vec<(EntityKind, Entity)>,
+        branch: bool,
         mut place_of: impl FnMut(&Region) -> Option<Place>,
         mut test_place_of: impl FnMut(&Region) -> Option<Place>,
     ) -> Self {
@@ -88,8 +99,26 @@ impl Catalog {
             compiled.push((mapping.key, Compiled { formulas: mapping.formulas, counts }));
         }
 
-        let (mut entities, functions) =
-            number(compiled, if branch { BRANCHES + 1 } else { BRANCHES });
+        let mut uncounted = Vec::new();
+        for (kind, entity) in others {
+            let kind =
+                KINDS.iter().position(|&one| one == kind).filter(|&at| branch || at != BRANCHES);
+            let Some((kind, mut place)) = kind.zip(entity.place.clone()) else { continue };
+            if kind == FUNCTIONS {
+                let last = std::mem::replace(&mut place.span.end, place.span.start);
+                let (end, paths) =
+                    details.entry((place.clone(), "")).or_insert((last, BTreeSet::new()));
+                *end = last.max(*end);
+                paths.extend(entity.paths().map(str::to_owned));
+            }
+            let outcome = ["true", "false"]
+                .into_iter()
+                .find(|one| kind == BRANCHES && **one == *entity.label);
+            uncounted.push((kind, (place, outcome.unwrap_or_default())));
+        }
+
+        let kinds = if branch { BRANCHES + 1 } else { BRANCHES };
+        let (mut entities, functions) = number(compiled, uncounted, kinds);
         for (function, ((mut place, _), (end, paths))) in
             entities[FUNCTIONS].iter_mut().zip(details)
         {
@@ -176,11 +205,15 @@ impl Catalog {
 /// Numbers the entities of each kind in source order.
 fn number(
     compiled: Vec<(FunctionKey, Compiled<Identity>)>,
+    uncounted: Vec<(usize, Identity)>,
     kinds: usize,
 ) -> (Vec<Vec<Entity>>, FxHashMap<FunctionKey, Compiled<EntityId>>) {
     let mut ids = vec![FxHashMap::<Identity, EntityId>::default(); kinds];
     for (kind, identity, _) in compiled.iter().flat_map(|(_, function)| &function.counts) {
         ids[*kind].insert(identity.clone(), EntityId::new(0));
+    }
+    for (kind, identity) in uncounted {
+        ids[kind].insert(identity, EntityId::new(0));
     }
     let entities = ids.iter_mut().map(|ids| {
         let mut sorted: Vec<_> = ids.iter_mut().collect();

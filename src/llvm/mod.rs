@@ -6,6 +6,7 @@ pub mod code;
 pub mod coverage_map;
 pub mod export_json;
 mod formula;
+pub mod home;
 pub mod raw_profile;
 pub mod stack;
 pub mod symbol;

@@ -34,6 +34,29 @@ pub struct Prints {
     pub whole: u64,
     /// Whether the program tells which variables it asks for.
     pub has_probe: bool,
+    /// Of the names that it needs from C libraries. With the same ones, it would link again.
+    pub imports: u64,
+}
+
+impl Prints {
+    /// `None` if it has no such part. `runners` is a digest of the programs that start it.
+    pub fn digest_of(&self, part: &Part, runners: u64) -> Option<u64> {
+        match part {
+            Part::Function(function) => Some(self.functions.get(function)?.digest),
+            Part::Test(test) => Some(self.tests.get(test)?.digest),
+            Part::Startup => Some(self.startup.digest ^ runners),
+            Part::Whole => Some(self.whole ^ runners),
+            Part::Variable(_) => None,
+        }
+    }
+
+    /// A digest of what decides whether the program links, and which tests it lists. With a harness of
+    /// the user's, any of its code can decide the second.
+    pub fn frame(&self) -> u64 {
+        let all = self.tests.is_empty().then_some(self.whole);
+        let frame = (self.imports, self.startup, &self.tests, all);
+        digest(postcard::to_allocvec(&frame).expect("prints serialize"))
+    }
 }
 
 /// What a test can depend on in a program.

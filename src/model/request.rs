@@ -53,6 +53,14 @@ pub struct Target {
 }
 
 impl Target {
+    /// The flag for the tests of one target. `kind` is in nextest's words.
+    pub fn of(kind: &str, name: &str) -> Self {
+        match kind {
+            "lib" | "proc-macro" => Self { kind: "lib".to_owned(), name: None },
+            _ => Self { kind: kind.to_owned(), name: Some(name.to_owned()) },
+        }
+    }
+
     pub fn flag(&self) -> String {
         match (&self.name, self.kind.as_str()) {
             (Some(name), kind) => format!("--{kind}={name}"),

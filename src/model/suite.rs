@@ -185,6 +185,13 @@ impl Suite {
         Self { tests, binaries, packages }
     }
 
+    /// The same binaries and packages with these tests, not yet run.
+    pub fn with_tests(&self, mut names: Vec<TestName>) -> Self {
+        names.sort();
+        let tests = names.into_iter().map(Test::new).collect();
+        Self::new(tests, self.binaries.clone(), self.packages.clone())
+    }
+
     pub fn ids(&self) -> impl Iterator<Item = TestId> + use<> {
         (0..self.tests.len()).map(TestId::new)
     }

@@ -1,15 +1,18 @@
 //! The programs of an instrumented build: their prints, and the variables that their tests get.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
+use super::proofs::{Proof, Witness};
+use crate::error::Result;
 use crate::llvm::code::Roots;
 use crate::model::{Part, Prints, digest};
 use crate::platform;
+use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::paths::canonical;
 use crate::toolchain::{linker, secret};
 
@@ -90,6 +93,28 @@ impl Overrides {
     }
 }
 
+/// The user's target runner for each platform.
+#[derive(Debug)]
+pub struct Runners(pub Vec<(String, Vec<String>)>);
+
+impl Runners {
+    pub fn of(config: &CargoConfig, triples: &[String]) -> Result<Self> {
+        let runners = triples.iter().map(|triple| Ok((triple.clone(), config.runner(triple)?)));
+        runners.collect::<Result<_>>().map(Self)
+    }
+
+    /// It is the same wherever the workspace's `root` is.
+    pub fn digest(&self, root: &Utf8Path) -> u64 {
+        digest(format!("{:?}", self.0).replace(root.as_str(), ""))
+    }
+}
+
+/// A test binary that is not there, but whose code is known to be as a witness has it.
+pub struct Proved {
+    pub proof: Proof,
+    pub witness: Arc<Witness>,
+}
+
 /// A test binary goes by its id, and any other program by its path in the build's directory.
 pub struct Programs {
     pub directory: Utf8PathBuf,
@@ -97,8 +122,14 @@ pub struct Programs {
     prints: BTreeMap<String, Option<Arc<Prints>>>,
     /// For each test binary.
     pub overrides: BTreeMap<String, Overrides>,
-    /// A digest of the user's target runners.
+    /// See [`Runners::digest`].
     pub runners: u64,
+    /// By their ids.
+    pub proved: BTreeMap<String, Proved>,
+    /// If only some were built, their names. Any other is missing, or is left from an earlier build.
+    built: Option<BTreeSet<String>>,
+    /// Whether all that tests can use in the build's directory is up to date, test binaries apart.
+    pub has_all_outputs: bool,
 }
 
 impl Programs {
@@ -109,7 +140,30 @@ impl Programs {
             prints: BTreeMap::new(),
             overrides: BTreeMap::new(),
             runners: 0,
+            proved: BTreeMap::new(),
+            built: None,
+            has_all_outputs: true,
         }
+    }
+
+    /// For a build that has made only these `programs`.
+    pub fn set_partial(
+        &mut self,
+        proved: BTreeMap<String, Proved>,
+        programs: impl IntoIterator<Item = Utf8PathBuf>,
+    ) {
+        let names = programs.into_iter().filter_map(|path| self.name_of(canonical(&path).as_ref()));
+        self.built = Some(names.collect());
+        self.proved = proved;
+        self.has_all_outputs = false;
+    }
+
+    /// Whether this build tells what a program's code is, or that there is no such program.
+    pub fn knows(&self, name: &str) -> bool {
+        // Only the names of test binaries have no folder.
+        let is_test_binary = name.contains("::") || !name.contains('/');
+        self.built.as_ref().is_none_or(|built| built.contains(name))
+            || self.has_all_outputs && !is_test_binary
     }
 
     /// `None` if the file is not in the build's directory.
@@ -161,10 +215,7 @@ impl Programs {
                 let digests = self.overrides.get(name)?.telling().map(|(_, digest)| digest);
                 Some(digests.fold(0, u64::wrapping_add))
             }
-            Part::Function(function) => Some(self.prints(name)?.functions.get(function)?.digest),
-            Part::Test(test) => Some(self.prints(name)?.tests.get(test)?.digest),
-            Part::Startup => Some(self.prints(name)?.startup.digest ^ runners),
-            Part::Whole => Some(self.prints(name)?.whole ^ runners),
+            _ => self.prints(name)?.digest_of(part, runners),
         }
     }
 }

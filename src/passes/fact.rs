@@ -2,10 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Access, Key, Part, digest, index_type, leb128};
-
-/// The digest of what is not there.
-pub const MISSING: u64 = 0;
+use crate::model::{Access, Part, digest, index_type, leb128};
+pub use crate::model::{MISSING, State};
 
 index_type! {
     /// A position among the subjects of one [`Log`](super::log::Log).
@@ -45,6 +43,13 @@ impl Subject {
         matches!(self, Self::Code { .. } | Self::Built { .. })
     }
 
+    /// Whether it is a file that cargo or a build script may have made, and only some builds have. Tests
+    /// keep their own files in `tmp`, and a backtrace looks for split debug information.
+    pub fn is_output_of_build(&self) -> bool {
+        let Self::Built { path, .. } = self else { return false };
+        !path.split('/').take(2).any(|folder| folder == "tmp") && !path.ends_with(".dwp")
+    }
+
     /// Whether it stands for all that a test may have used, because we could not watch the test.
     pub fn is_catch_all(&self) -> bool {
         matches!(self, Self::Source(_) | Self::Repository)
@@ -59,50 +64,12 @@ impl Subject {
         }
     }
 
-    /// What its digest is [sealed](Key::seal) under.
+    /// What its digest is [sealed](crate::model::Key::seal) under.
     pub fn name(&self) -> &str {
         match self {
             Self::File { path, .. } | Self::Built { path, .. } => path,
             Self::Variable(name) | Self::Code { part: Part::Variable(Some(name)), .. } => name,
             _ => "",
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum State {
-    /// There was no such file, variable or function.
-    Missing,
-    /// A digest of something that anyone with the repository can know.
-    Plain(#[serde(with = "postcard::fixint::le")] u64),
-    /// A digest of something private, sealed with the user's key.
-    Sealed(#[serde(with = "postcard::fixint::le")] u64),
-    /// It changed while the test ran, so nothing tells what the test met. This never holds.
-    Unsettled,
-}
-
-impl State {
-    /// The state of the subject `name`, whose contents have this `digest`.
-    pub fn new(name: &str, digest: u64, is_private: bool, key: &Key) -> Self {
-        match digest {
-            MISSING => Self::Missing,
-            _ if is_private => Self::Sealed(key.seal(name, digest)),
-            _ => Self::Plain(digest),
-        }
-    }
-
-    /// Whether the subject `name` is still in this state, now that its contents have this `digest`.
-    /// A file that was sealed before git came to track it is the same file.
-    pub fn holds(self, name: &str, digest: u64, key: &Key) -> bool {
-        self == Self::new(name, digest, matches!(self, Self::Sealed(_)), key)
-    }
-
-    /// Whether two states of one subject are sure to stand for different contents.
-    pub fn contradicts(self, other: Self) -> bool {
-        match (self, other) {
-            (Self::Unsettled, _) | (_, Self::Unsettled) => false,
-            (Self::Plain(_), Self::Sealed(_)) | (Self::Sealed(_), Self::Plain(_)) => false,
-            _ => self != other,
         }
     }
 }
@@ -174,22 +141,5 @@ mod tests {
         assert_eq!(set.iter().map(FactId::index).collect::<Vec<_>>(), [0, 2, 300]);
         assert!(set.is_within(301));
         assert!(!set.is_within(300));
-    }
-
-    #[test]
-    fn a_sealed_state_holds_only_for_the_same_value_and_key() {
-        let key = Key::from_secret(b"ours");
-        let state = State::new("PIN", 4711, true, &key);
-        assert!(state.holds("PIN", 4711, &key));
-        assert!(!state.holds("PIN", 4712, &key));
-        assert!(!state.holds("PIN", MISSING, &key));
-        assert!(!state.holds("PIN", 4711, &Key::from_secret(b"theirs")));
-        assert!(!State::Unsettled.holds("PIN", MISSING, &key));
-    }
-
-    #[test]
-    fn that_something_is_missing_needs_no_key() {
-        let state = State::new("PIN", MISSING, true, &Key::from_secret(b"ours"));
-        assert!(state.holds("PIN", MISSING, &Key::from_secret(b"theirs")));
     }
 }

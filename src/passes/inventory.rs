@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use camino::Utf8Path;
 use serde::{Deserialize, Serialize};
 
-use super::fact::State;
+use super::fact::{self, State, Subject};
+use super::log::{Log, Record};
 use super::spectra::Layout;
 use crate::model::{Moves, Origin, RunId, SourceTree, Suite};
 
@@ -35,6 +36,36 @@ pub struct Check {
     pub programs: BTreeMap<String, u64>,
 }
 
+impl Check {
+    /// For each fact of the log, whether it was there when the check was made.
+    pub fn covers(&self, log: &Log) -> Vec<bool> {
+        let is_known = |record: &&Record| self.runs.contains(&record.run);
+        if log.records().iter().all(|record| is_known(&record)) {
+            return vec![true; log.facts.len()];
+        }
+        let mut was_checked = vec![false; log.facts.len()];
+        for fact in log.records().iter().filter(is_known).flat_map(|record| record.facts.iter()) {
+            was_checked[fact.index()] = true;
+        }
+        was_checked
+    }
+
+    pub fn is_broken(&self, subject: &Subject, state: State) -> bool {
+        !self.broken.is_empty() && self.broken.contains(&fact::fingerprint(subject, state))
+    }
+
+    /// The facts that it covers, and has not found broken.
+    pub fn holding<'a>(&'a self, log: &'a Log) -> impl Iterator<Item = (&'a Subject, State)> {
+        let covered = log.facts().zip(self.covers(log)).filter(|(_, is_covered)| *is_covered);
+        covered.map(|(fact, _)| fact).filter(|&(subject, state)| !self.is_broken(subject, state))
+    }
+
+    /// The versions are those of files on one machine.
+    pub fn without_versions(&self) -> Self {
+        Self { programs: BTreeMap::new(), ..self.clone() }
+    }
+}
+
 /// What a build came from. While all that is the same, it need not be repeated.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct BuildStamp {
@@ -52,8 +83,10 @@ pub struct BuildStamp {
     pub has_private_input: bool,
     /// False if a file was written while the build ran, or some of its input is not known.
     pub is_settled: bool,
-    /// Whether it has [skipped](crate::toolchain::skipping) test binaries. The collection then lacks
-    /// the entities of edited files that only those have.
+    /// For each binary whose entities the collection has, the [id](super::proofs::Witness::id) of what it
+    /// was built from.
+    pub included: BTreeMap<String, u64>,
+    /// Whether the collection lacks those of another. They are in edited files, and it was not built.
     pub has_skipped_binaries: bool,
     /// If the source was just as git has it there.
     pub commit: Option<String>,

@@ -73,7 +73,7 @@ impl Judgement {
         for tests in suite.tests.chunk_by(|a, b| a.name.binary == b.name.binary) {
             let binary = tests[0].name.binary.as_str();
             let log = logs.get(binary).unwrap_or(&empty_log);
-            let (findings, check) = present.findings(log, question.checks.get(binary));
+            let (findings, check) = present.findings(binary, log, question.checks.get(binary));
             checks.insert(binary.to_owned(), check);
             let mut by_test = log.by_test();
             for Test { name, .. } in tests {
@@ -106,6 +106,10 @@ impl Judgement {
 
     pub fn find(&self, name: &TestName) -> Option<&Case> {
         self.cases.binary_search_by(|case| case.name.cmp(name)).ok().map(|at| &self.cases[at])
+    }
+
+    pub fn logs(&self) -> &Logs {
+        &self.logs
     }
 
     pub fn log(&self, test: &TestName) -> &Log {
@@ -171,7 +175,7 @@ impl Judgement {
     /// Takes in the facts of a run that has just been made on the present build.
     pub fn check_too(&mut self, new: &Logs, present: &mut Present) {
         for (binary, log) in new {
-            let (_, Check { runs, broken, programs }) = present.findings(log, None);
+            let (_, Check { runs, broken, programs }) = present.findings(binary, log, None);
             let check = self.checks.entry(binary.clone()).or_default();
             check.runs.extend(runs);
             check.broken.extend(broken);

@@ -90,6 +90,10 @@ impl Log {
         (&self.subjects[subject.index()], state)
     }
 
+    pub fn subjects(&self) -> &[Subject] {
+        &self.subjects
+    }
+
     /// In the order of their ids.
     pub fn facts(&self) -> impl Iterator<Item = (&Subject, State)> {
         (0..self.facts.len()).map(|index| self.fact(FactId::new(index)))

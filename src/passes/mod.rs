@@ -13,6 +13,7 @@ pub mod judgement;
 pub mod log;
 mod present;
 pub mod privacy;
+pub mod proofs;
 pub mod retention;
 pub mod spectra;
 pub mod verdict;

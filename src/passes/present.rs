@@ -11,12 +11,13 @@ use super::code::Programs;
 use super::fact::{self, Fact, MISSING, State, Subject};
 use super::inputs::Files;
 use super::inventory::{BuildStamp, Check};
-use super::log::{Log, Record};
+use super::log::Log;
 use super::privacy::Privacy;
+use super::proofs::Proof;
 use super::verdict::Finding;
 use crate::events;
 use crate::llvm::code::Roots;
-use crate::model::{Access, SourceTree, digest};
+use crate::model::{Access, RunId, SourceTree, digest};
 use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::nextest_config::NextestConfig;
 use crate::toolchain::workspace::Workspace;
@@ -46,24 +47,42 @@ impl Present {
         }
     }
 
-    /// What has become of each fact of a log, and a check that can stand for this build later.
+    pub fn source(&self) -> &Arc<SourceTree> {
+        &self.source
+    }
+
+    /// What has become of each fact in the log of a `binary`, and a check that can stand for this build
+    /// later.
     ///
     /// The `earlier` check answers for a program that has not been built since. If there is no
     /// build, it answers for all that takes one: the caller has made sure that the inputs are the same.
-    pub fn findings(&mut self, log: &Log, earlier: Option<&Check>) -> (Vec<Finding>, Check) {
+    /// For a binary that is proved, its witness answers.
+    pub fn findings(
+        &mut self,
+        binary: &str,
+        log: &Log,
+        earlier: Option<&Check>,
+    ) -> (Vec<Finding>, Check) {
+        let proved = self.programs.as_ref().and_then(|programs| programs.proved.get(binary));
+        let proved = proved.map(|proved| (proved.proof, Arc::clone(&proved.witness)));
         let no_check = Check::default();
-        let earlier = earlier.unwrap_or(&no_check);
-        let was_checked = checked_facts(log, earlier);
+        let earlier =
+            proved.as_ref().map(|(_, witness)| &witness.check).or(earlier).unwrap_or(&no_check);
         let mut check = Check::default();
-        let mut findings = Vec::with_capacity(was_checked.len());
-        for ((subject, state), was_checked) in log.facts().zip(was_checked) {
-            let finding = if was_checked && self.is_as_checked(subject, earlier, &mut check) {
-                let is_broken = !earlier.broken.is_empty()
-                    && earlier.broken.contains(&fact::fingerprint(subject, state));
-                if is_broken { Finding::Broken } else { Finding::Holds }
-            } else {
-                self.note_version(subject, &mut check);
-                self.finding(subject, state)
+        let mut findings = Vec::with_capacity(log.facts.len());
+        for ((subject, state), was_checked) in log.facts().zip(earlier.covers(log)) {
+            let is_as_checked = match (&proved, subject) {
+                // The programs that cargo builds for a binary's tests are among its inputs.
+                (Some((proof, _)), Subject::Code { program, .. }) => {
+                    *proof == Proof::Inputs || program == binary
+                }
+                (Some(_), _) => false,
+                (None, _) => self.is_as_checked(subject, earlier, &mut check),
+            };
+            let finding = match was_checked && is_as_checked {
+                true if earlier.is_broken(subject, state) => Finding::Broken,
+                true => Finding::Holds,
+                false => self.finding(subject, state),
             };
             if finding == Finding::Broken && subject.needs_build() {
                 check.broken.insert(fact::fingerprint(subject, state));
@@ -73,7 +92,7 @@ impl Present {
         if self.programs.is_none() {
             return (findings, earlier.clone());
         }
-        check.runs = log.records().iter().map(|record| record.run).collect();
+        check.runs = checked_runs(log, &findings);
         (findings, check)
     }
 
@@ -98,7 +117,8 @@ impl Present {
     fn note_version(&self, subject: &Subject, check: &mut Check) -> Option<u64> {
         let program = subject.compiled_in()?;
         if !check.programs.contains_key(program) {
-            check.programs.insert(program.to_owned(), self.programs.as_ref()?.version(program));
+            let programs = self.programs.as_ref().filter(|programs| programs.knows(program))?;
+            check.programs.insert(program.to_owned(), programs.version(program));
         }
         Some(check.programs[program])
     }
@@ -109,14 +129,17 @@ impl Present {
         self.privacy.fact(subject, digest)
     }
 
-    /// `None` if it takes a build to tell, and there is none.
+    /// `None` if it takes a build to tell, and there is none that does.
     fn digest(&mut self, subject: &Subject) -> Option<u64> {
         Some(match subject {
             Subject::Code { program, part } => {
-                self.programs.as_mut()?.digest(program, part).unwrap_or(MISSING)
+                let programs = self.programs.as_mut().filter(|programs| programs.knows(program))?;
+                programs.digest(program, part).unwrap_or(MISSING)
             }
             Subject::Built { path, access } => {
-                let path = self.programs.as_ref()?.directory.join(path);
+                let is_known =
+                    |all: &&Programs| all.has_all_outputs || !subject.is_output_of_build();
+                let path = self.programs.as_ref().filter(is_known)?.directory.join(path);
                 self.files.digest(path.as_ref(), *access)
             }
             Subject::File { path, access } => self.files.digest(path.as_ref(), *access),
@@ -200,15 +223,15 @@ impl Present {
     }
 }
 
-/// For each fact of the log, whether it was there when the check was made.
-fn checked_facts(log: &Log, check: &Check) -> Vec<bool> {
-    let is_known = |record: &&Record| check.runs.contains(&record.run);
-    if log.records().iter().all(|record| is_known(&record)) {
-        return vec![true; log.facts.len()];
+/// The runs of which no fact is left unchecked.
+fn checked_runs(log: &Log, findings: &[Finding]) -> BTreeSet<RunId> {
+    let mut runs: BTreeSet<RunId> = log.records().iter().map(|record| record.run).collect();
+    if findings.contains(&Finding::Unchecked) {
+        for record in log.records() {
+            if record.facts.iter().any(|fact| findings[fact.index()] == Finding::Unchecked) {
+                runs.remove(&record.run);
+            }
+        }
     }
-    let mut was_checked = vec![false; log.facts.len()];
-    for fact in log.records().iter().filter(is_known).flat_map(|record| record.facts.iter()) {
-        was_checked[fact.index()] = true;
-    }
-    was_checked
+    runs
 }

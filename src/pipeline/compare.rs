@@ -8,19 +8,18 @@ use super::project::Project;
 use super::since::Revision;
 use crate::error::{Error, Result};
 use crate::events;
-use crate::measuring::collect::Session;
+use crate::measuring::collect::{Prover, Session};
 use crate::model::{EntityKind, Place, Request, SourceTree, Suite};
 use crate::passes::Present;
 use crate::passes::inventory::{BuildStamp, Checks};
 use crate::passes::judgement::{InputRule, Judgement, Question};
-use crate::passes::log::{Log, Record};
+use crate::passes::log::{Log, Logs, Record};
 use crate::selecting::changes::{self, Impact};
 use crate::selecting::rules;
 use crate::store::Stored;
 use crate::toolchain::nextest::NextestOptions;
 use crate::toolchain::nextest_config::NextestConfig;
 use crate::toolchain::secret;
-use crate::toolchain::skipping::Skipping;
 use crate::toolchain::workspace::Workspace;
 
 /// Which edits narrow a selection, if any do.
@@ -58,13 +57,32 @@ pub struct Edits {
     pub impact: Impact,
     /// Whether only a build can tell which tests exist, and which are affected.
     pub needs_build: bool,
+    /// Whether test binaries are still waiting to be built, so that all their tests count as affected.
+    pub is_provisional: bool,
+}
+
+/// What a comparison builds, if it must build.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Building {
+    Everything,
+    /// What it takes to give each test its verdict.
+    ForVerdicts,
+    /// The same, and the binaries whose tests are sure to run. If that is slow and it `may_wait`, the
+    /// test binaries are left to the run, which builds them in waves.
+    ForRun {
+        may_wait: bool,
+    },
 }
 
 pub struct Comparison {
-    /// On the session's suite, or else on the stored one.
+    /// On the listed suite, or else on the stored one.
     pub judgement: Judgement,
-    /// If a build was needed.
+    /// The tests that exist now, if they may be others than the stored ones.
+    pub listed: Option<Suite>,
+    /// If cargo was called.
     pub session: Option<Session>,
+    /// If builds may be skipped, and an input of the build has changed.
+    pub prover: Option<Prover>,
 }
 
 impl<'a> SourceDiff<'a> {
@@ -75,6 +93,17 @@ impl<'a> SourceDiff<'a> {
         stored: &'a Stored,
         changes: &Changes,
         nextest: Option<&NextestConfig>,
+    ) -> Result<Option<Self>> {
+        Self::find_in(project, stored, changes, nextest, None)
+    }
+
+    /// Like [`Self::find`], for source that may have been `scanned` already.
+    pub fn find_in(
+        project: &'a Project,
+        stored: &'a Stored,
+        changes: &Changes,
+        nextest: Option<&NextestConfig>,
+        scanned: Option<Arc<SourceTree>>,
     ) -> Result<Option<Self>> {
         let Some(mut then) = stored.source.clone() else {
             let error = Error::usage("imported spectra do not say which source they describe")
@@ -88,7 +117,7 @@ impl<'a> SourceDiff<'a> {
         let Some(workspace) = workspace else { return Ok(None) };
         let stamp = stored.stamp()?;
         let inputs = then.hashes.keys().map(String::as_str).filter(|path| stamp.names(path));
-        let now = Arc::new(project.scan(inputs)?);
+        let now = scanned.map_or_else(|| project.scan(inputs).map(Arc::new), Ok)?;
         then.unseal(&now, secret::key());
         let mut present = match nextest {
             Some(config) => Present::new(workspace, &now, config),
@@ -133,7 +162,7 @@ impl<'a> SourceDiff<'a> {
         nextest: &NextestOptions,
         revision: Option<&Revision>,
         must_list: bool,
-        skipping: &Skipping,
+        building: Building,
     ) -> Result<Comparison> {
         // A build script that runs for the first time can read a file that it does not name.
         let has_unrun_script =
@@ -141,23 +170,70 @@ impl<'a> SourceDiff<'a> {
         match self.reason_to_build() {
             Some(reason) => events::debug(format!("building, as {reason}")),
             None if must_list || has_unrun_script => events::debug("building, to list the tests"),
-            None if self.stamp.has_skipped_binaries && matches!(skipping, Skipping::None) => {
+            None if self.stamp.has_skipped_binaries && building == Building::Everything => {
                 events::debug("building, as test binaries were skipped");
             }
             None => {
                 let judgement = self.judge_as_collected(revision, false)?;
                 if !judgement.needs_build() {
-                    return Ok(Comparison { judgement, session: None });
+                    return Ok(Comparison { judgement, listed: None, session: None, prover: None });
                 }
                 events::debug("building, to check passes that the collection has not seen");
             }
         }
-        let source = SourceTree::clone(&self.now);
-        let mut session =
-            Session::build_skipping(self.workspace, request, nextest, source, skipping)?;
+        let prover = match building {
+            Building::Everything => None,
+            _ => Prover::new(self.workspace, request, nextest, self.stored, &mut self.present)?,
+        };
+        let Some(mut prover) = prover else {
+            let source = SourceTree::clone(&self.now);
+            let shelf = self.stored.shelf();
+            let session = Session::build(self.workspace, request, nextest, source, None, shelf)?;
+            return self.judge_session(session, None, revision);
+        };
+        if let Building::ForRun { .. } = building {
+            let failed = self.stored.suite.tests.iter().filter(|test| test.failed());
+            prover.expect_to_run(failed.map(|test| &test.name));
+        }
+        match prover.settle(self.workspace, building == Building::ForRun { may_wait: true })? {
+            Some(session) => self.judge_session(session, Some(prover), revision),
+            None => {
+                let (programs, suite) = prover.without_session(&self.stored.suite);
+                self.present.programs = Some(programs);
+                let rules = self.rules(Some(&suite), false)?;
+                let logs = self.stored.logs()?;
+                let judgement =
+                    ask(&suite, logs, &Checks::new(), &rules, revision, &mut self.present);
+                Ok(Comparison {
+                    judgement,
+                    listed: Some(suite),
+                    session: None,
+                    prover: Some(prover),
+                })
+            }
+        }
+    }
+
+    /// The verdicts once a prover has built what it wants.
+    pub fn resume(
+        &mut self,
+        mut prover: Prover,
+        revision: Option<&Revision>,
+    ) -> Result<Comparison> {
+        let session = prover.build(self.workspace)?;
+        self.judge_session(session, Some(prover), revision)
+    }
+
+    fn judge_session(
+        &self,
+        mut session: Session,
+        prover: Option<Prover>,
+        revision: Option<&Revision>,
+    ) -> Result<Comparison> {
         let rules = self.rules(Some(&session.suite), false)?;
         let judgement = judge(self.project, &mut session, Some(self.stored), &rules, revision)?;
-        Ok(Comparison { judgement, session: Some(session) })
+        let listed = Some(session.suite.clone());
+        Ok(Comparison { judgement, listed, session: Some(session), prover })
     }
 
     /// The verdicts on the stored tests, if their code is still that of the collection.
@@ -166,16 +242,16 @@ impl<'a> SourceDiff<'a> {
         revision: Option<&Revision>,
         may_lack_tests: bool,
     ) -> Result<Judgement> {
-        let held_at_revision =
-            revision.map(|one| |log: &Log, record: &Record| one.held(log, record));
-        let question = Question {
-            suite: &self.stored.suite,
-            logs: self.stored.logs()?,
-            checks: &self.stored.checks()?,
-            rules: &self.rules(None, may_lack_tests)?,
-            held_at_revision: held_at_revision.as_ref().map(|held| held as _),
-        };
-        Ok(Judgement::new(&question, &mut self.present))
+        let rules = self.rules(None, may_lack_tests)?;
+        let stored = self.stored;
+        Ok(ask(
+            &stored.suite,
+            stored.logs()?,
+            &stored.checks()?,
+            &rules,
+            revision,
+            &mut self.present,
+        ))
     }
 
     /// Ranks the tests that the verdicts take, by where the source was edited.
@@ -189,7 +265,7 @@ impl<'a> SourceDiff<'a> {
             impact.mark_edited(&self.stored.coverage(EntityKind::TestFunction)?);
         }
         let files = self.then.paths_that_differ(&self.now).len();
-        Ok(Edits { files, impact, needs_build: false })
+        Ok(Edits { files, impact, needs_build: false, is_provisional: false })
     }
 
     /// The edits to each changed input that is Rust, and was compiled. `impact` gets their words.
@@ -225,15 +301,20 @@ pub fn judge(
         Some(stored) => (Arc::clone(stored.logs()?), stored.checks()?),
         None => (project.store()?.logs()?, Checks::new()),
     };
-    let held_at_revision = revision.map(|one| |log: &Log, record: &Record| one.held(log, record));
-    let question = Question {
-        suite: &session.suite,
-        logs: &logs,
-        checks: &checks,
-        rules,
-        held_at_revision: held_at_revision.as_ref().map(|held| held as _),
-    };
-    Ok(Judgement::new(&question, &mut session.present))
+    Ok(ask(&session.suite, &logs, &checks, rules, revision, &mut session.present))
+}
+
+fn ask(
+    suite: &Suite,
+    logs: &Arc<Logs>,
+    checks: &Checks,
+    rules: &[InputRule],
+    revision: Option<&Revision>,
+    present: &mut Present,
+) -> Judgement {
+    let held = revision.map(|one| |log: &Log, record: &Record| one.held(log, record));
+    let held_at_revision = held.as_ref().map(|held| held as _);
+    Judgement::new(&Question { suite, logs, checks, rules, held_at_revision }, present)
 }
 
 /// The `[[inputs]]` rules, each with the tests of these suites that it names.

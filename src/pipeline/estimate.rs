@@ -42,7 +42,7 @@ pub fn estimate(
         let why = if is_input { "may be read by a build script" } else { "is read by no test" };
         impact.explain(path, why, false, Vec::new());
     }
-    Ok((Edits { files: changed.len(), impact, needs_build }, judgement))
+    Ok((Edits { files: changed.len(), impact, needs_build, is_provisional: false }, judgement))
 }
 
 /// Takes the tests that execute edited functions. Returns whether more than comments has changed.

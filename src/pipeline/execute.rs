@@ -10,7 +10,7 @@ use super::load::Asked;
 use super::project::Project;
 use crate::error::Result;
 use crate::events::{self, Event, Stage};
-use crate::measuring::collect::{CollectOptions, Collected, Due, Recording, Session};
+use crate::measuring::collect::{BuildTally, CollectOptions, Collected, Due, Recording, Session};
 use crate::model::{Budget, Test, TestName, TestResult, Urgency};
 use crate::passes::judgement::Judgement;
 use crate::selecting::budget::{Plan, Selector};
@@ -80,14 +80,26 @@ pub struct Ran {
     /// See [`Collected::written`].
     #[serde(skip)]
     pub written: BTreeSet<PathBuf>,
+    #[serde(skip)]
+    pub builds: BuildTally,
+    /// What the run has done and saved, in words.
+    #[serde(skip)]
+    pub account: Option<String>,
 }
 
 impl Ran {
-    pub const NOTHING: Self =
-        Self { passed: true, tests: Vec::new(), suspects: Vec::new(), written: BTreeSet::new() };
+    pub const NOTHING: Self = Self {
+        passed: true,
+        tests: Vec::new(),
+        suspects: Vec::new(),
+        written: BTreeSet::new(),
+        builds: BuildTally { built: 0, skipped: 0, seconds: 0.0, seconds_skipped: 0.0 },
+        account: None,
+    };
 
-    pub fn of(Collected { passed, results, written, .. }: &Collected) -> Self {
-        Self { passed: *passed, tests: results.clone(), written: written.clone(), ..Self::NOTHING }
+    pub fn of(Collected { passed, results, written, builds, .. }: &Collected) -> Self {
+        let tests = results.clone();
+        Self { passed: *passed, tests, written: written.clone(), builds: *builds, ..Self::NOTHING }
     }
 
     pub fn names(&self) -> BTreeSet<TestName> {
@@ -96,6 +108,7 @@ impl Ran {
 
     pub fn tell(&self) {
         self.suspects.iter().for_each(|suspect| events::conclude("Suspect", suspect));
+        self.account.iter().for_each(|account| events::conclude("Overall", account));
     }
 }
 
@@ -121,7 +134,7 @@ pub fn collection<'a>(
     options: CollectOptions<'a>,
 ) -> Result<Collected> {
     let judgement = judge(project, &mut session, earlier)?;
-    let options = CollectOptions { known: earlier.map(|stored| &stored.suite), ..options };
+    let options = CollectOptions { earlier, ..options };
     judged_collection(project, session, judgement, due, options)
 }
 
@@ -159,6 +172,7 @@ pub fn plain(
 }
 
 /// Runs a plan's selection on the instrumented build, best first, and takes down what the tests do.
+/// That is added to what earlier waves have `collected`.
 pub fn recorded(
     project: &Project,
     plan: &Plan,
@@ -166,14 +180,17 @@ pub fn recorded(
     judgement: Judgement,
     options: CollectOptions<'_>,
     max_fail: Option<usize>,
-) -> Result<Collected> {
+    collected: &mut Option<Collected>,
+) -> Result<()> {
     let _timer = Stage::Execute.start();
     let expected = plan.eligible().map(|test| &plan.suite[test].name);
     let mut recording =
         Recording::start(project.workspace()?, session, judgement, expected, options)?;
+    collected.iter_mut().for_each(|earlier| recording.follow(earlier));
     let run =
         run_plan(plan, &mut |tests, flags| recording.run(tests, Showing::All(flags)), max_fail)?;
-    recording.finish(run.passed)
+    *collected = Some(recording.finish(run.passed, collected.take())?);
+    Ok(())
 }
 
 fn run_plan(plan: &Plan, runner: Runner<'_>, max_fail: Option<usize>) -> Result<nextest::Run> {

@@ -10,6 +10,7 @@
 //!
 //! [`tasks`] has one walk over them for each command. docs/architecture.md follows one.
 
+mod account;
 mod cargo_args;
 mod choice;
 mod compare;

@@ -74,7 +74,9 @@ pub fn plan(
     if let Some(allowed) = &allowed {
         refreshed.keep_only(allowed);
     }
-    edits.iter().for_each(|edits| tell_of(edits, &refreshed, &stored, narrows));
+    if let Some(edits) = edits.as_ref().filter(|edits| !edits.is_provisional) {
+        tell_of(edits, &refreshed, &stored, narrows);
+    }
     let Refreshed { urgency, is_gone, .. } = refreshed;
     let learned = usage.map(|file| Learned::new(project, &stored, file)).transpose()?;
     let in_use = learned.as_ref().map(|learned| learned.in_use(&coverage, &scope));

@@ -7,6 +7,7 @@ use crate::model::{BuildSpec, Collection, Origin, Shard, SourceTree, Test, TestR
 use crate::passes::inventory::Inventory;
 use crate::passes::judgement::Judgement;
 use crate::passes::log::Logs;
+use crate::passes::proofs::Witnesses;
 use crate::store::{Rank, Stored, Update, merge};
 use crate::text;
 
@@ -72,6 +73,15 @@ pub fn tests(project: &Project, stored: &Stored, tests: &[Test]) {
     if tests != stored.suite.tests {
         let written = project.store().and_then(|store| store.write_tests(stored, tests));
         events::survive("point the collection to the passes that hold", written);
+    }
+}
+
+/// For a command that has linked nothing, but has proved binaries anew.
+pub fn witnesses(project: &Project, new: &Witnesses) {
+    if !new.by_root.is_empty() {
+        let _timer = Stage::Record.start();
+        let written = project.store().and_then(|store| store.write_witnesses(new));
+        events::survive("keep the witnesses", written);
     }
 }
 

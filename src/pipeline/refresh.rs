@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use super::compare::{self, Changes, Comparison, Edits, SourceDiff};
+use super::compare::{self, Building, Changes, Comparison, Edits, SourceDiff};
 use super::estimate::estimate;
 use super::execute::{self, Ran};
 use super::load::{Asked, Held};
@@ -12,19 +12,18 @@ use super::project::Project;
 use super::record;
 use crate::error::{Error, Result};
 use crate::events::{self, Stage};
-use crate::measuring::collect::{CollectOptions, Due, Session};
+use crate::measuring::collect::{CollectOptions, Due, Prover, Session};
 use crate::model::{SourceTree, Suite, TestName, Urgency};
 use crate::passes::judgement::{Case, Judgement};
 use crate::store::{Rank, Stored};
 use crate::text;
 use crate::toolchain::nextest;
-use crate::toolchain::skipping::Skipping;
 
 /// What a command does about edits since the collection.
 #[derive(Clone, Copy)]
 pub enum Freshness<'a> {
     /// It runs tests, so it allows for them: new and affected tests come first.
-    Allowing(&'a Changes),
+    Allowing(&'a Changes, Building),
     /// It describes the suite. What was collected on demand is renewed, and of the rest it warns.
     Describing,
     /// It reports on the present source, so it runs the tests that have no spectrum of that.
@@ -48,6 +47,8 @@ pub struct Verdicts {
     pub judgement: Judgement,
     /// The instrumented build, if it took one.
     pub session: Option<Session>,
+    /// What has decided on the binaries that are not built, if some are not.
+    pub prover: Option<Prover>,
     pub source: Arc<SourceTree>,
     /// The tests that had no pass until this command collected them. `--changed` takes those too.
     pub just_collected: BTreeSet<TestName>,
@@ -80,14 +81,26 @@ pub fn refresh(
         }
     };
     let fresh = match freshness {
-        Freshness::Allowing(changes) => {
-            allow_for_edits(project, asked, stored, changes, just_collected)?
+        Freshness::Allowing(changes, building) => {
+            allow_for_edits(project, asked, stored, changes, Start::Anew(building), just_collected)?
         }
         _ if just_collected.is_some() => Fresh::new(stored, &[]),
         _ => renew(project, asked, stored, matches!(freshness, Freshness::Reporting))?,
     };
     fresh.caveats.iter().for_each(events::warn);
     Ok(fresh)
+}
+
+/// For the next wave of a run: builds what the prover wants, and gives the verdicts that follow.
+pub fn resume(
+    project: &Project,
+    asked: &Asked,
+    stored: Stored,
+    changes: &Changes,
+    prover: Prover,
+) -> Result<Fresh> {
+    let _timer = Stage::Refresh.start();
+    allow_for_edits(project, asked, stored, changes, Start::From(Box::new(prover)), None)
 }
 
 /// Warns a command that only reads of what [`Fresh::caveats`] would hold.
@@ -160,12 +173,18 @@ pub fn complete(project: &Project, asked: &Asked, held: Held, due: Due) -> Resul
         }
     };
     let source = project.scan([])?;
+    let workspace = project.workspace()?;
     let session =
-        Session::build(project.workspace()?, &asked.request, &asked.nextest, source, None)?;
+        Session::build(workspace, &asked.request, &asked.nextest, source, None, store.shelf()?)?;
     let options = CollectOptions { on_demand: true, ..Default::default() };
     let collected = execute::collection(project, session, seed.as_ref(), due, options)?;
     let ran = Ran::of(&collected);
     Ok((record::collection(project, &collected.update, Rank::Latest)?, ran))
+}
+
+enum Start {
+    Anew(Building),
+    From(Box<Prover>),
 }
 
 fn allow_for_edits(
@@ -173,24 +192,35 @@ fn allow_for_edits(
     asked: &Asked,
     stored: Stored,
     changes: &Changes,
+    start: Start,
     just_collected: Option<BTreeSet<TestName>>,
 ) -> Result<Fresh> {
     let config = Some(&asked.nextest.config);
-    let Some(mut diff) = SourceDiff::find(project, &stored, changes, config)? else {
+    let scanned = match &start {
+        Start::Anew(_) => None,
+        Start::From(prover) => Some(Arc::clone(&prover.source)),
+    };
+    let Some(mut diff) = SourceDiff::find_in(project, &stored, changes, config, scanned)? else {
         return Ok(Fresh::new(stored, &[]));
     };
     let revision = diff.revision(changes)?;
-    let (mut edits, Comparison { judgement, session }) = if changes.narrows() {
+    let revision = revision.as_ref();
+    let (mut edits, Comparison { judgement, listed, session, prover }) = if changes.narrows() {
         let request = compare::to_build(&stored, asked);
         let must_list = !stored.origin.missing_shards().is_empty();
-        let comparison =
-            diff.compare(&request, &asked.nextest, revision.as_ref(), must_list, &Skipping::ANY)?;
-        (diff.edits(&comparison.judgement, revision.as_ref())?, comparison)
+        let comparison = match start {
+            Start::Anew(building) => {
+                diff.compare(&request, &asked.nextest, revision, must_list, building)?
+            }
+            Start::From(prover) => diff.resume(*prover, revision)?,
+        };
+        (diff.edits(&comparison.judgement, revision)?, comparison)
     } else {
         // The ordinary build is the one that will run, and a ranking is not worth a second.
         let (edits, judgement) = estimate(&mut diff, None)?;
-        (edits, Comparison { judgement, session: None })
+        (edits, Comparison { judgement, listed: None, session: None, prover: None })
     };
+    edits.is_provisional = prover.as_ref().is_some_and(|prover| !prover.waiting().is_empty());
     let source = diff.now;
 
     let just_collected = just_collected.filter(|_| changes.changed && revision.is_none());
@@ -201,16 +231,15 @@ fn allow_for_edits(
             edits.impact.tests[test.index()] = Some(Urgency::AFFECTED);
         }
     }
-    let listed = match &session {
-        Some(session) => Some(session.suite.clone()),
+    let listed = match listed {
         None if edits.needs_build => {
             Some(nextest::list(project.workspace()?, &asked.request, &asked.nextest)?)
         }
-        None => None,
+        listed => listed,
     };
     // The tests whose spectra are out of date are among the affected, so they need no caveat.
     let caveats = shards_caveat(&stored).into_iter().collect();
-    let verdicts = Some(Verdicts { judgement, session, source, just_collected });
+    let verdicts = Some(Verdicts { judgement, session, prover, source, just_collected });
     Ok(Fresh { stored, edits: Some(edits), listed, verdicts, caveats })
 }
 
@@ -238,10 +267,10 @@ fn renew(project: &Project, asked: &Asked, mut stored: Stored, is_report: bool) 
     let workspace = project.workspace()?;
     let request = stored.label().request_among(&workspace.member_names());
     let request = request.unwrap_or_else(|| asked.request.clone());
-    let Comparison { judgement, session } =
-        diff.compare(&request, &asked.nextest, None, false, &Skipping::None)?;
+    let Comparison { judgement, session, .. } =
+        diff.compare(&request, &asked.nextest, None, false, Building::Everything)?;
     let source = diff.now;
-    let options = CollectOptions { on_demand, known: Some(&stored.suite), ..Default::default() };
+    let options = CollectOptions { on_demand, earlier: Some(&stored), ..Default::default() };
     let due = Due::WithoutSpectrum;
     let collected = match session {
         Some(session) => execute::judged_collection(project, session, judgement, due, options)?,
@@ -253,7 +282,8 @@ fn renew(project: &Project, asked: &Asked, mut stored: Stored, is_report: bool) 
                 return Ok(Fresh::new(stored, &[]));
             }
             let source = SourceTree::clone(&source);
-            let session = Session::build(workspace, &request, &asked.nextest, source, None)?;
+            let session =
+                Session::build(workspace, &request, &asked.nextest, source, None, stored.shelf())?;
             execute::collection(project, session, Some(&stored), due, options)?
         }
     };

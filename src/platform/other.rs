@@ -35,6 +35,12 @@ pub fn symlink(_: &std::path::Path, _: &std::path::Path) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
+pub fn write_idle_program(_: &std::path::Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub fn yield_to_others() {}
+
 pub fn owner_mode(file: &std::fs::Metadata) -> u32 {
     file.permissions().readonly().into()
 }

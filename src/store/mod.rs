@@ -14,6 +14,7 @@ mod parts;
 mod stored;
 #[cfg(test)]
 mod tests;
+mod witnesses;
 mod worktrees;
 mod write;
 
@@ -24,6 +25,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 pub use collections::Rank;
 use rusqlite::ErrorCode;
 pub use stored::{Snapshot, Stored};
+pub use witnesses::Shelf;
 pub use worktrees::Sharing;
 pub use write::Update;
 

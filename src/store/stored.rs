@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::collections::{self, Entry, Outline, Packed, Rank};
 use super::parts::Parts;
+use super::witnesses::Shelf;
 use super::{Fault, Store, history, logs, matrix};
 use crate::error::{Error, Result};
 use crate::llvm::catalog::Catalog;
@@ -273,6 +274,11 @@ impl Stored {
         }
         let logs = self.store.attach(logs::read_all(&self.parts))?;
         Ok(self.logs.get_or_init(|| Arc::new(logs)))
+    }
+
+    /// Those of the whole store, as no witness belongs to a collection.
+    pub fn shelf(&self) -> Shelf {
+        Shelf { store: self.store.clone(), parts: Arc::clone(&self.parts) }
     }
 
     pub fn stamp(&self) -> Result<BuildStamp> {

@@ -79,7 +79,13 @@ fn update(features: &str, on_demand: bool, at: u64) -> Update {
         stamp: BuildStamp::default(),
         checks: Checks::new(),
     };
-    Update { inventory, records, runs: History::default(), held: BTreeSet::new() }
+    Update {
+        inventory,
+        records,
+        runs: History::default(),
+        held: BTreeSet::new(),
+        witnesses: Default::default(),
+    }
 }
 
 fn write(store: &Store, features: &str, on_demand: bool, rank: Rank) {

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use super::collections::{self, Entry, Packed, Rank};
 use super::parts::Parts;
 use super::stored::Stored;
-use super::{Fault, Store, history, logs};
+use super::{Fault, Store, history, logs, witnesses};
 use crate::error::Result;
 use crate::model::{BuildSpec, Collection, History, Occasion, Test, TestResult};
 use crate::passes::inventory::Inventory;
 use crate::passes::log::{Logs, RecordTag};
+use crate::passes::proofs::Witnesses;
 
 /// What a command has learned on an instrumented build.
 pub struct Update {
@@ -21,6 +22,7 @@ pub struct Update {
     pub runs: History,
     /// The passes that hold on the inventory's source. `--since` asks for them, if that is a commit.
     pub held: BTreeSet<RecordTag>,
+    pub witnesses: Witnesses,
 }
 
 impl Store {
@@ -114,16 +116,23 @@ fn of_build(parts: &Parts, build: &BuildSpec) -> Result<Vec<Entry>, Fault> {
 }
 
 fn put(parts: &mut Parts, update: &Update, rank: Rank) -> Result<Entry, Fault> {
-    let Update { inventory, records, runs, held } = update;
+    let Update { inventory, records, runs, held, witnesses } = update;
     let entry = collections::put(parts, Packed::of_inventory(inventory), rank)?;
     if let Some(commit) = &inventory.stamp.commit {
         logs::remember_commit(parts, commit, held)?;
     }
     logs::add(parts, records)?;
     logs::prune_unused(parts, records)?;
+    witnesses::add(parts, witnesses)?;
 
     let Inventory { origin, suite, .. } = inventory;
     let entries = collections::entries(parts)?;
+    if !suite.binaries.is_empty() {
+        // The id of an example's or a library's root has a word after that of its target.
+        witnesses::retain(parts, |root| {
+            suite.binaries.contains_key(&root.split(' ').next().unwrap_or(root).into())
+        });
+    }
     if let Some(request) = origin.request() {
         let mut stored_tests = BTreeSet::new();
         for binary in runs.0.keys().map(|test| test.binary.as_str()).collect::<BTreeSet<_>>() {

@@ -1,7 +1,8 @@
 //! Cancelling a run from another thread, such that what has passed until then can be recorded.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
@@ -11,6 +12,9 @@ use crate::platform::watchdog;
 
 static IS_CANCELLED: AtomicBool = AtomicBool::new(false);
 static WAS_SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+/// See [`set_bystanders`].
+static BYSTANDERS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 /// Makes Ctrl-C cancel the run, where it would end us. A second one still does.
 pub fn on_signals() -> Result<()> {
@@ -33,6 +37,16 @@ pub fn cancel() {
 
 pub fn resume() {
     IS_CANCELLED.store(false, Ordering::SeqCst);
+    set_bystanders(BTreeSet::new());
+}
+
+/// Names the files that cannot affect what the run is building or testing. A save of one can wait.
+pub fn set_bystanders(paths: BTreeSet<String>) {
+    *BYSTANDERS.lock().unwrap_or_else(PoisonError::into_inner) = paths;
+}
+
+pub fn is_bystander(path: &str) -> bool {
+    BYSTANDERS.lock().unwrap_or_else(PoisonError::into_inner).contains(path)
 }
 
 pub fn is_cancelled() -> bool {

@@ -111,25 +111,17 @@ impl CargoConfig {
             let bytes = fs_err::read(file).unwrap_or_default();
             toml::from_slice::<Table>(&bytes).map_or(bytes, |table| table.to_string().into_bytes())
         });
-        let prefixes = [
-            "CARGO_PROFILE_",
-            "CARGO_BUILD_",
-            "CARGO_TARGET_",
-            "CARGO_ENCODED_",
-            "CARGO_INCREMENTAL",
-            "RUSTFLAGS",
-            "RUSTC",
-            "RUSTDOC",
-        ];
-        let variables = std::env::vars_os().filter_map(|(name, value)| {
-            let name = name.into_string().ok().filter(|name| name != "CARGO_TARGET_DIR")?;
-            prefixes
-                .iter()
-                .any(|own| name.starts_with(own))
-                .then(|| format!("{name}={}", value.display()))
-        });
-        let all = files.chain(variables.map(String::into_bytes));
+        let all = files.chain(variables().map(String::into_bytes));
         all.fold(0, |sum, bytes| sum.wrapping_add(model::digest(bytes)))
+    }
+
+    /// Whether a setting comes from a variable or a flag, or from a file that git does not track.
+    pub fn has_private_settings(&self, is_tracked: impl Fn(&Utf8Path) -> bool) -> bool {
+        let mut all_files = files().into_iter().chain(included_by(files()));
+        variables().next().is_some()
+            || !self.given.is_empty()
+            || !self.config.env.is_empty()
+            || all_files.any(|file| !is_tracked(&file))
     }
 
     pub(super) fn rustdoc(&self) -> std::path::PathBuf {
@@ -197,6 +189,25 @@ impl CargoConfig {
     pub(super) fn rustc(&self) -> &std::path::Path {
         self.config.build.rustc.as_deref().unwrap_or("rustc".as_ref())
     }
+}
+
+/// Those that cargo takes settings from, as `NAME=VALUE`.
+fn variables() -> impl Iterator<Item = String> {
+    const PREFIXES: [&str; 8] = [
+        "CARGO_PROFILE_",
+        "CARGO_BUILD_",
+        "CARGO_TARGET_",
+        "CARGO_ENCODED_",
+        "CARGO_INCREMENTAL",
+        "RUSTFLAGS",
+        "RUSTC",
+        "RUSTDOC",
+    ];
+    std::env::vars_os().filter_map(|(name, value)| {
+        let name = name.into_string().ok().filter(|name| name != "CARGO_TARGET_DIR")?;
+        let is_setting = PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+        is_setting.then(|| format!("{name}={}", value.display()))
+    })
 }
 
 /// Those that cargo finds by itself, the strongest first.

@@ -3,6 +3,7 @@
 
 #![no_std]
 
+#[cfg(not(for_macros))]
 mod unwind_probe;
 
 use core::ffi::{c_char, c_int};
@@ -10,7 +11,7 @@ use core::ffi::{c_char, c_int};
 extern "C" {
     fn __real_getenv(name: *const c_char) -> *mut c_char;
     fn __errno_location() -> *mut c_int;
-    fn access(path: *const c_char, mode: c_int) -> c_int;
+    fn open(path: *const c_char, flags: c_int, ...) -> c_int;
     fn snprintf(into: *mut c_char, size: usize, format: *const c_char, ...) -> c_int;
 }
 
@@ -21,7 +22,8 @@ extern "C" {
 pub unsafe extern "C" fn __wrap_getenv(name: *const c_char) -> *mut c_char {
     let (mut path, errno) = ([0 as c_char; 256], *__errno_location());
     snprintf(path.as_mut_ptr(), path.len(), b"/proc/covrel/%s\0".as_ptr().cast(), name);
-    access(path.as_ptr(), 0);
+    // There is no such file, so there is nothing to close.
+    open(path.as_ptr(), 0);
     *__errno_location() = errno;
     __real_getenv(name)
 }

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::linker;
+use super::side_file;
 
 /// Cargo's directories in that of a profile, and how far down in each its records are.
 const RECORDS: [(&str, usize); 3] = [("deps", 1), ("examples", 1), ("build", 2)];
-/// Beside a crate's dep-info: the paths that the compiler was seen to use.
+/// Beside a crate's dep-info: the files and the variables that the compiler was seen to use.
 pub const SEEN_BY_COMPILER: &str = "seen";
 /// Beside a build script's `OUT_DIR`: the directory of its package.
 pub const PACKAGE: &str = "package";
@@ -22,6 +22,8 @@ pub struct Inputs {
     /// What the compiler has read in crates that may use procedural macros. Cargo may know nothing of it.
     pub untold: BTreeSet<PathBuf>,
     pub variables: BTreeSet<String>,
+    /// Those of them that a procedural macro has asked for. Cargo may know nothing of these either.
+    pub untold_variables: BTreeSet<String>,
 }
 
 impl Inputs {
@@ -41,6 +43,14 @@ impl Inputs {
     pub fn of_crate(dep_info: &Path) -> Self {
         let mut inputs = Self::default();
         inputs.add(dep_info);
+        inputs.add(&dep_info.with_extension(SEEN_BY_COMPILER));
+        inputs
+    }
+
+    /// What a build script has told cargo, given its `OUT_DIR`.
+    pub fn of_script(out_dir: &Path) -> Self {
+        let mut inputs = Self::default();
+        inputs.add(&script_output(out_dir));
         inputs
     }
 
@@ -49,7 +59,11 @@ impl Inputs {
         match file.extension().and_then(|extension| extension.to_str()) {
             Some("d") => text().lines().for_each(|line| self.add_dep_info(line)),
             Some(SEEN_BY_COMPILER) => {
-                self.untold.extend(linker::load::<Vec<PathBuf>>(file).into_iter().flatten())
+                let (files, variables): (Vec<PathBuf>, Vec<String>) =
+                    side_file::load(file).unwrap_or_default();
+                self.untold.extend(files);
+                self.variables.extend(variables.clone());
+                self.untold_variables.extend(variables);
             }
             None if file.ends_with("output") => {
                 let package = fs_err::read_to_string(file.with_file_name(PACKAGE)).ok();
@@ -85,6 +99,11 @@ impl Inputs {
         // Cargo runs such a script again when anything in its package has changed.
         self.files.extend(package.filter(|_| !names_inputs).map(Path::to_owned));
     }
+}
+
+/// The file in which cargo keeps what the build script with this `OUT_DIR` has printed.
+pub fn script_output(out_dir: &Path) -> PathBuf {
+    out_dir.with_file_name("output")
 }
 
 #[cfg(test)]

@@ -3,26 +3,28 @@
 //! program.
 
 use std::ffi::{OsStr, OsString};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use object::read::archive::ArchiveFile;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{arguments, process};
+use super::{arguments, process, secret, side_file};
 use crate::error::{Error, Exit, Result};
-use crate::llvm::code::{Graph, Roots, Unit};
-use crate::model::{Part, Prints, digest};
+use crate::llvm::code::{Contents, Graph, Roots, Unit};
+use crate::model::{Expectation, Part, Prints, digest};
 use crate::platform;
 
 /// Holds the [`Orders`], and tells `main` to act as the linker if it has that one's name.
 const VARIABLE: &str = "COVREL_LINKER";
 /// The functions that the probe stands in front of.
 const WRAPPED: &str = "-Wl,--wrap=getenv,--wrap=_Unwind_RaiseException,--wrap=abort,--wrap=exit";
+/// The same, in a procedural macro.
+const WRAPPED_IN_MACROS: &str = "-Wl,--wrap=getenv";
+const CONTENTS: &str = "contents";
 const PRINTS: &str = "prints";
 const OWN_CODE: &str = "code";
 /// See [`Graph::pieces`]; and those of the program as it was when its tests last passed.
@@ -47,6 +49,10 @@ struct Orders {
     linking: Linking,
     linker: PathBuf,
     probe: Option<PathBuf>,
+    /// A procedural macro gets the probe, and needs no prints.
+    is_macro: bool,
+    /// A file with the [`Expectation`] under which the program need not be linked.
+    expectation: Option<PathBuf>,
 }
 
 /// A program's code apart from its libraries, and which those are.
@@ -59,8 +65,14 @@ struct OwnCode {
 impl Linking {
     /// Makes the compiler call us for its linker. We go by the linker's own name, from which rustc
     /// tells what kind it is.
-    pub fn intercept(&self, rustc: &mut Command, words: &[OsString]) -> Result<()> {
+    pub fn intercept(
+        &self,
+        rustc: &mut Command,
+        words: &[OsString],
+        expectation: Option<PathBuf>,
+    ) -> Result<()> {
         let target = arguments::after(words, "--target");
+        let is_macro = arguments::after(words, "--crate-type") == Some("proc-macro");
         let words = || words.iter().filter_map(|word| word.to_str());
         let mut given =
             words().filter_map(|word| word.trim_start_matches("-C").strip_prefix("linker="));
@@ -77,14 +89,15 @@ impl Linking {
         } else {
             rustc.arg(format!("-Clinker={}", directory.join(name).display()));
         }
-        let probe = words().next().and_then(|compiler| self.probe(compiler, target).ok());
-        let orders = Orders { linking: self.clone(), linker, probe };
+        let probe = words().next().and_then(|compiler| self.probe(compiler, target, is_macro).ok());
+        let orders = Orders { linking: self.clone(), linker, probe, is_macro, expectation };
         rustc.env(VARIABLE, serde_json::to_string(&orders).map_err(Error::unfinished)?);
         Ok(())
     }
 
-    fn probe(&self, compiler: &str, target: Option<&str>) -> Result<PathBuf> {
-        let object = self.cache.join(format!("probe-{:x}.o", digest(target.unwrap_or_default())));
+    fn probe(&self, compiler: &str, target: Option<&str>, is_macro: bool) -> Result<PathBuf> {
+        let variant = digest(format!("{target:?} {is_macro}"));
+        let object = self.cache.join(format!("probe-{variant:x}.o"));
         if !object.exists() {
             fs_err::create_dir_all(&self.cache)?;
             let directory = tempfile::tempdir_in(&self.cache)?;
@@ -96,6 +109,7 @@ impl Linking {
             let mut rustc = Command::new(compiler);
             rustc.args(["--edition=2021", "--crate-type=lib", "--emit=obj", "-O", "--out-dir"]);
             rustc.arg(directory.path()).arg(directory.path().join("probe.rs"));
+            rustc.args(is_macro.then_some("--cfg=for_macros"));
             rustc.args(target.map(|target| format!("--target={target}"))).output()?;
             fs_err::rename(directory.path().join("probe.o"), &object)?;
         }
@@ -107,7 +121,9 @@ impl Linking {
         let file = fs_err::metadata(path)?;
         let version = (file.len(), file.modified()?);
         let cached = self.cache.join(format!("{:x}", digest(path.as_os_str().as_encoded_bytes())));
-        if let Some((_, unit)) = load::<(_, Unit)>(&cached).filter(|(known, _)| version == *known) {
+        if let Some((_, unit)) =
+            side_file::load::<(_, Unit)>(&cached).filter(|(known, _)| version == *known)
+        {
             return Ok(unit);
         }
         let (bytes, mut unit) =
@@ -126,7 +142,7 @@ impl Linking {
         }
         if !self.fleeting.as_ref().is_some_and(|directory| path.starts_with(directory)) {
             fs_err::create_dir_all(&self.cache)?;
-            save(&cached, &(version, &unit))?;
+            side_file::save(&cached, &(version, &unit))?;
         }
         Ok(unit)
     }
@@ -140,7 +156,7 @@ impl Linking {
     pub fn trace(&self, program: &Path, parts: &[&Part]) -> Vec<Vec<String>> {
         let traced = || {
             let record = record(program)?;
-            let OwnCode { libraries, unit } = load(&beside(&record, OWN_CODE))?;
+            let OwnCode { libraries, unit } = side_file::load(&beside(&record, OWN_CODE))?;
             let units = Vec::from_iter([unit].into_iter().chain(self.libraries(&libraries).ok()?));
             let passed = fs_err::read(beside(&record, PASSED)).unwrap_or_default();
             let passed =
@@ -173,17 +189,32 @@ impl Orders {
         let is_driver = words.iter().any(|word| word.starts_with("-Wl,"));
         let probe = self.probe.as_ref().filter(|_| is_static && is_driver);
         let mut linker = self.linker(args);
-        linker.args(probe.iter().flat_map(|probe| [probe.as_os_str(), WRAPPED.as_ref()]));
-        let linker = linker.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let wrapped = if self.is_macro { WRAPPED_IN_MACROS } else { WRAPPED };
+        linker.args(probe.iter().flat_map(|probe| [probe.as_os_str(), wrapped.as_ref()]));
+        linker.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let take_prints = || (!self.is_macro).then(|| self.prints(&words, output).ok()).flatten();
+        let save_prints = |prints, has_probe| {
+            side_file::save(&beside(output, PRINTS), &Prints { has_probe, ..prints })
+        };
 
-        let prints = self.prints(&words, output);
+        let expectation = self.expectation.as_ref();
+        let (linker, prints) =
+            match expectation.and_then(|file| side_file::load::<Expectation>(file)) {
+                None => (linker.spawn(), take_prints()),
+                Some(expectation) => match take_prints() {
+                    Some(prints) if expectation.is_met_by(&prints, secret::key()) => {
+                        save_prints(prints, probe.is_some())?;
+                        // With a file in its place, cargo knows that the prints are up to date.
+                        side_file::replace(output, &[])?;
+                        return Ok(Exit::Success);
+                    }
+                    prints => (linker.spawn(), prints),
+                },
+            };
         let linked = linker.and_then(|linker| linker.wait_with_output());
         let is_linked = linked.is_ok_and(|linked| linked.status.success());
-        if let Ok(prints) = prints {
-            save(
-                &beside(output, PRINTS),
-                &Prints { has_probe: is_linked && probe.is_some(), ..prints },
-            )?;
+        if let Some(prints) = prints {
+            save_prints(prints, is_linked && probe.is_some())?;
         }
         // The probe may be at fault. If not, the linker says what is.
         if is_linked { Ok(Exit::Success) } else { process::replace_with(self.linker(args)) }
@@ -261,10 +292,11 @@ impl Orders {
         };
         let (unit, others) = rayon::join(read_own, || self.linking.libraries(&libraries));
         let own = OwnCode { libraries, unit: unit? };
-        save(&beside(output, OWN_CODE), &own)?;
+        side_file::save(&beside(output, OWN_CODE), &own)?;
         let units = Vec::from_iter([own.unit].into_iter().chain(others?));
         let graph = Graph::new(&units);
-        replace(
+        side_file::save(&beside(output, CONTENTS), &(graph.contents(), own.libraries))?;
+        side_file::replace(
             &beside(output, PIECES),
             &Vec::from_iter(graph.pieces().flat_map(u32::to_le_bytes)),
         )?;
@@ -289,7 +321,7 @@ fn beside(program: &Path, extension: &str) -> PathBuf {
 }
 
 /// The path that a program was linked under. Cargo gives it a second name, without a hash.
-fn record(program: &Path) -> Option<PathBuf> {
+pub fn record(program: &Path) -> Option<PathBuf> {
     let version = |path: &Path| path.metadata().ok().map(|file| (file.len(), file.modified().ok()));
     if beside(program, PRINTS).exists() {
         return Some(program.to_owned());
@@ -306,7 +338,17 @@ fn record(program: &Path) -> Option<PathBuf> {
 
 /// `None` if the program was not linked through us.
 pub fn prints(program: &Path) -> Option<Prints> {
-    load(&beside(&record(program)?, PRINTS))
+    side_file::load(&beside(&record(program)?, PRINTS))
+}
+
+/// What a program has code of, and the libraries that it was linked with.
+pub fn contents(program: &Path) -> Option<(Contents, Vec<PathBuf>)> {
+    side_file::load(&beside(&record(program)?, CONTENTS))
+}
+
+/// Whether a test binary has met its [`Expectation`], so that only an empty file is in its place.
+pub fn is_unlinked(program: &Path) -> bool {
+    program.metadata().is_ok_and(|file| file.len() == 0)
 }
 
 /// Moves a program, with its prints.
@@ -317,7 +359,7 @@ pub fn rename(from: &Path, to: &Path) -> Result<()> {
 
 /// For a program that only starts others, and has no code of the user's.
 pub fn mark_empty(program: &Path) -> Result<()> {
-    save(&beside(program, PRINTS), &Prints { has_probe: true, ..Prints::default() })
+    side_file::save(&beside(program, PRINTS), &Prints { has_probe: true, ..Prints::default() })
 }
 
 /// Keeps a note of a program's code, for [`Linking::trace`] to tell what is new. It only explains.
@@ -326,19 +368,4 @@ pub fn mark_passed(program: &Path) {
         let _ = fs_err::remove_file(beside(&record, PASSED));
         let _ = fs_err::hard_link(beside(&record, PIECES), beside(&record, PASSED));
     }
-}
-
-pub fn load<T: DeserializeOwned>(path: &Path) -> Option<T> {
-    postcard::from_bytes(&fs_err::read(path).ok()?).ok()
-}
-
-pub fn save(path: &Path, value: &impl Serialize) -> Result<()> {
-    replace(path, &postcard::to_allocvec(value).map_err(Error::unfinished)?)
-}
-
-/// Whole or not at all, as other linkers run meanwhile.
-fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
-    file.write_all(bytes)?;
-    Ok(file.persist(path).map(drop).map_err(io::Error::from)?)
 }

@@ -1,5 +1,5 @@
 //! Watching the compiler where it runs procedural macros. On stable Rust they cannot tell cargo which
-//! files they read, so it takes their crate for fresh when those have changed.
+//! files and variables they read, so it takes their crate for fresh when those have changed.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::inputs::{Inputs, SEEN_BY_COMPILER};
-use super::{arguments, linker};
+use super::{arguments, observer, side_file};
 use crate::error::Result;
 use crate::platform::{self, Call, Interest, Use};
 
@@ -29,10 +29,12 @@ pub fn compile(mut command: Command, rustc: &[OsString], top: &Path, build: &Pat
         let dep_info = output.with_added_extension("d");
         let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
         let told = BTreeSet::from_iter(Inputs::of_crate(&dep_info).files.iter().map(real));
+        let variables = read.iter().filter_map(|path| path.strip_prefix(observer::VARIABLES).ok());
+        let variables: Vec<&str> = variables.filter_map(Path::to_str).collect();
         let untold =
             read.iter().map(real).filter(|path| path.starts_with(top) && !told.contains(path));
         let untold = Vec::from_iter(untold.filter(|path| path.to_str().is_some()));
-        linker::save(&dep_info.with_extension(SEEN_BY_COMPILER), &untold)?;
+        side_file::save(&dep_info.with_extension(SEEN_BY_COMPILER), &(untold, variables))?;
     }
     Ok(code)
 }

@@ -23,13 +23,13 @@ use super::observer::Bounds;
 use super::process::{self, Stdout};
 use super::resolution;
 use super::scratch::Scratch;
-use super::skipping;
+use super::skipping::Orders;
 use super::workspace::Workspace;
 use super::wrapper::Instrumentation;
 use crate::error::{Error, Exit, Result};
 use crate::events;
 use crate::model::{
-    BuildSpec, Outcome, Request, Shard, Suite, Target, Test, TestKind, TestName, TestResult, digest,
+    BuildSpec, Outcome, Request, Shard, Suite, Target, TestKind, TestName, TestResult, digest,
 };
 use crate::platform::shim::CALL_SECRET;
 
@@ -97,12 +97,8 @@ impl Build {
         instrumentation: Option<&Instrumentation>,
         scratch: &Utf8Path,
     ) -> Result<Self> {
-        let mut command = nextest("list", &options.config, scratch)?;
-        add_build_flags(&mut command, workspace, &request.build, options)?;
-        if let Some(instrumentation) = instrumentation {
-            instrumentation.apply(&mut command, scratch)?;
-        }
-        let build = || listing::<BinaryListSummary>(command.arg("--list-type=binaries-only"));
+        let mut command = build_command(workspace, request, options, instrumentation, scratch)?;
+        let build = || listing::<BinaryListSummary>(&mut command);
         let (version, built) = rayon::join(nextest_version::check, build);
         let version = version?;
         let (mut binaries, mut json) = built?;
@@ -191,11 +187,20 @@ impl Build {
         binaries.map(|(id, binary)| (id.to_string(), binary.binary_path.clone())).collect()
     }
 
-    /// Those of [`Self::test_binaries`] that are [left as they were](skipping).
-    pub fn skipped_binaries(&self) -> BTreeMap<String, Utf8PathBuf> {
-        let mut binaries = self.test_binaries();
-        binaries.retain(|_, path| skipping::is_skipped(path));
-        binaries
+    /// Forgets the test binaries that are not `wanted`, and the programs of declined packages.
+    pub fn retain(&mut self, wanted: impl Fn(&str) -> bool, has_programs: impl Fn(&str) -> bool) {
+        self.binaries.rust_binaries.retain(|id, _| wanted(id.as_str()));
+        let programs = &mut self.binaries.rust_build_meta.non_test_binaries;
+        programs.retain(|package_id, _| has_programs(package_id));
+    }
+
+    /// Has the JUnit report go on from that of an earlier run of the same command.
+    pub fn follow(&mut self, earlier: Junit) {
+        self.junit = earlier;
+    }
+
+    pub fn into_junit(self) -> Junit {
+        self.junit
     }
 
     /// Cargo keeps no record of these.
@@ -258,9 +263,8 @@ impl Build {
     }
 
     /// The suite that has these tests, not yet run.
-    pub fn suite_of(&self, mut names: Vec<TestName>) -> Suite {
-        names.sort();
-        Suite { tests: names.into_iter().map(Test::new).collect(), ..self.outline.clone() }
+    pub fn suite_of(&self, names: Vec<TestName>) -> Suite {
+        self.outline.with_tests(names)
     }
 
     /// The tests that the request is about in each of these binaries, but for one that a filter rules
@@ -399,6 +403,37 @@ impl Build {
         let shard = self.shard.iter().map(|shard| format!("--partition={shard}"));
         self.request.filter.flags().chain(shard).collect()
     }
+}
+
+/// Has cargo build test binaries, and prints where they are.
+pub fn build_command(
+    workspace: &Workspace,
+    request: &Request,
+    options: &NextestOptions,
+    instrumentation: Option<&Instrumentation>,
+    scratch: &Utf8Path,
+) -> Result<Command> {
+    let mut command = nextest("list", &options.config, scratch)?;
+    command.arg("--list-type=binaries-only");
+    let Some(instrumentation) = instrumentation else {
+        add_build_flags(&mut command, workspace, &request.build, options)?;
+        return Ok(command);
+    };
+    let Orders { targets, triples, .. } = instrumentation.orders();
+    let mut build = request.build.clone();
+    if !targets.is_empty() {
+        build.targets.clone_from(targets);
+    }
+    add_build_flags(&mut command, workspace, &build, options)?;
+    instrumentation.apply(&mut command, scratch)?;
+    // This spares nextest asking cargo. It also makes it build from the workspace's own manifest.
+    if !triples.is_empty() && workspace.is_at_root() && workspace.options.manifest_path.is_none() {
+        let metadata = scratch.join("cargo-metadata.json");
+        let resolved = resolution::resolve(workspace, triples, &build.compilation)?;
+        fs_err::write(&metadata, resolved.json)?;
+        command.arg(format!("--cargo-metadata={metadata}"));
+    }
+    Ok(command)
 }
 
 pub(super) fn add_build_flags(

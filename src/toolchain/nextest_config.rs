@@ -137,6 +137,17 @@ impl NextestConfig {
         }
     }
 
+    /// How many failures end a run by the profile's `fail-fast`, which is on by default.
+    pub fn max_fail(&self) -> usize {
+        match self.profiles().find_map(|profile| profile.get("fail-fast")) {
+            None | Some(Value::Boolean(true)) => 1,
+            Some(setting) => {
+                let limit = setting.get("max-fail").and_then(Value::as_integer);
+                limit.map_or(usize::MAX, |limit| limit.max(1) as usize)
+            }
+        }
+    }
+
     /// Where the user expects a JUnit report, if they do.
     pub(super) fn junit_path(&self) -> Option<Utf8PathBuf> {
         let path =

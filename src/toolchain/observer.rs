@@ -21,7 +21,7 @@ pub const ROLE: &str = "__observer";
 pub const SEEN: &str = "seen";
 
 /// Where `getenv_probe.rs` looks for a variable.
-const VARIABLES: &str = "/proc/covrel";
+pub(super) const VARIABLES: &str = "/proc/covrel";
 /// Rust's test harness reads these to find the terminal, which would tie every test to one. It does so
 /// before it asks for the other, and that before it starts the test.
 pub const TERMINAL: [&str; 4] = ["TERM", "TERMINFO", "TERMINFO_DIRS", "HOME"];
@@ -34,6 +34,19 @@ const SYSTEM: [&str; 14] = [
 
 /// Those of them in which users keep things, and so links to what we follow.
 const HOSTS: [&str; 3] = ["/run", "/opt", "/var"];
+
+/// How the names start of the folders in which glibc's loader looks for libraries that suit the processor.
+const LOADERS_FOLDERS: [&str; 9] = [
+    "glibc-hwcaps",
+    "x86-64-v",
+    "tls",
+    "x86_64",
+    "haswell",
+    "xeon_phi",
+    "avx512_1",
+    "aarch64",
+    "atomics",
+];
 
 /// Which paths are followed.
 #[derive(Clone, Serialize, Deserialize)]
@@ -48,6 +61,8 @@ pub struct Bounds {
     pub tools: Vec<PathBuf>,
     /// The directories that nextest has the loader search for shared libraries.
     pub library_paths: Vec<PathBuf>,
+    /// The file names of the workspace's shared libraries.
+    pub own_libraries: BTreeSet<String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -267,10 +282,12 @@ impl Bounds {
 
     /// Every program starts with a hundred of these. A library that is found counts as any file does.
     fn is_loaders_guess(&self, path: &Path) -> bool {
-        let is_library =
-            || path.to_str().is_some_and(|path| path.contains(".so") || path.ends_with('/'));
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_library = name.contains(".so") && !self.own_libraries.contains(&*name);
+        let is_folder = LOADERS_FOLDERS.iter().any(|start| name.starts_with(start))
+            || self.library_paths.iter().any(|directory| directory == path);
         self.library_paths.iter().any(|directory| is_under(path, directory))
-            && (is_library() || path.extension().is_none())
+            && (is_library || is_folder)
             && !path.exists()
     }
 }

@@ -1,9 +1,11 @@
-//! The workspace's resolved dependencies, kept between commands: cargo takes a third of a second over
-//! those of a large one.
+//! What cargo has worked out from the manifests, kept between commands: for a large workspace, each
+//! such answer takes it a third of a second.
 
+use std::fmt::Debug;
 use std::time::SystemTime;
 
 use camino::Utf8PathBuf;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::cargo_config::CargoConfig;
@@ -15,43 +17,58 @@ use crate::model::{Compilation, digest};
 use crate::platform::{self, FileVersion};
 
 #[derive(Serialize, Deserialize)]
-struct Kept {
+struct Kept<T> {
     /// A digest of cargo's flags and configuration, and of the members with their targets.
     question: u64,
     /// The lock file and each manifest.
     files: Vec<(Utf8PathBuf, Option<FileVersion>)>,
-    resolved: Resolved,
+    answer: T,
 }
 
 /// See [`Workspace::resolve`].
 pub fn resolve(workspace: &Workspace, triples: &[String], build: &Compilation) -> Result<Resolved> {
+    remembered(workspace, build, "resolved", triples, || {
+        let resolved = workspace.resolve(triples, build)?;
+        Ok((resolved.manifests.clone(), resolved))
+    })
+}
+
+/// Calls `ask`, unless the cache `name` has its answer to the same `question`. With the answer, `ask`
+/// gives the manifests that it rests on.
+pub(super) fn remembered<T: Serialize + DeserializeOwned>(
+    workspace: &Workspace,
+    build: &Compilation,
+    name: &str,
+    question: impl Debug,
+    ask: impl FnOnce() -> Result<(Vec<Utf8PathBuf>, T)>,
+) -> Result<T> {
     // A setting can name a file, whose changes we would miss.
     if !build.settings()?.is_empty() || !workspace.options.settings.is_empty() {
-        return workspace.resolve(triples, build);
+        return Ok(ask()?.1);
     }
-    let cache = workspace.own_dir().join("cache/resolved");
+    let cache = workspace.own_dir().join("cache").join(name);
     let cargo = std::env::var_os("CARGO").and_then(|path| platform::file_version(path.as_ref()));
-    let question = (triples, workspace.digest(), CargoConfig::digest(), cargo);
+    let question = (question, workspace.digest(), CargoConfig::digest(), cargo);
     let question = digest(format!("{question:?}"));
-    if let Some(kept) = secret::load::<Kept>(cache.as_ref())
+    if let Some(kept) = secret::load::<Kept<T>>(cache.as_ref())
         && kept.question == question
         && kept.files.iter().all(|(path, then)| platform::file_version(path.as_ref()) == *then)
     {
-        return Ok(kept.resolved);
+        return Ok(kept.answer);
     }
 
     let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    let resolved = workspace.resolve(triples, build)?;
+    let (manifests, answer) = ask()?;
     let in_root = ["Cargo.toml", "Cargo.lock"].map(|name| workspace.root().join(name));
-    let paths = resolved.manifests.iter().cloned().chain(in_root);
+    let paths = manifests.into_iter().chain(in_root);
     let files = paths.map(|path| (path.clone(), platform::file_version(path.as_ref())));
-    let kept = Kept { question, files: files.collect(), resolved };
+    let kept = Kept { question, files: files.collect(), answer };
     let is_settled = |(path, _): &(Utf8PathBuf, _)| {
         let stamp = path.metadata().ok().and_then(|file| platform::file_stamp(&file));
         stamp.is_some_and(|stamp| stamp.is_settled_at(started))
     };
     if kept.files.iter().all(is_settled) {
-        events::survive("keep the resolved dependencies", secret::save(cache.as_ref(), &kept));
+        events::survive("keep what cargo has worked out", secret::save(cache.as_ref(), &kept));
     }
-    Ok(kept.resolved)
+    Ok(kept.answer)
 }

@@ -30,6 +30,15 @@ impl Scratch {
             build_lock.lock()?;
         }
         remove_abandoned(build_dir)?;
+        Self::within(build_dir, Some(build_lock))
+    }
+
+    /// For another call of cargo by the same command.
+    pub fn another(&self) -> Result<Self> {
+        Self::within(self.path.parent().unwrap_or(&self.path), None)
+    }
+
+    fn within(build_dir: &Utf8Path, build_lock: Option<fs_err::File>) -> Result<Self> {
         let mut builder = tempfile::Builder::new();
         builder.prefix(PREFIX);
         // The profile runtime would take a `%` for a pattern.
@@ -38,7 +47,7 @@ impl Scratch {
         let path = Utf8PathBuf::try_from(directory.path().to_owned()).map_err(Error::unfinished)?;
         let in_use = fs_err::File::create(path.join(LOCK))?;
         in_use.lock()?;
-        Ok(Self { path, _directory: directory, _in_use: in_use, build_lock: Some(build_lock) })
+        Ok(Self { path, _directory: directory, _in_use: in_use, build_lock })
     }
 
     /// Lets other commands into the build directory.

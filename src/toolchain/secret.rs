@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::linker;
+use super::side_file;
 use crate::error::{Error, Result};
 use crate::events;
 use crate::model::Key;
@@ -73,12 +73,12 @@ pub fn save(path: &Path, value: &impl Serialize) -> Result<()> {
     let tag = key().derive("a cache's tag", &bytes);
     shim::mask(&key().derive("a cache", &tag), &mut bytes);
     fs_err::create_dir_all(path.with_file_name(""))?;
-    linker::save(path, &(tag, serde_bytes::ByteBuf::from(bytes)))
+    side_file::save(path, &(tag, serde_bytes::ByteBuf::from(bytes)))
 }
 
 /// `None` if the file is missing, damaged, or was saved with another key.
 pub fn load<T: DeserializeOwned>(path: &Path) -> Option<T> {
-    let (tag, mut bytes): ([u8; 32], serde_bytes::ByteBuf) = linker::load(path)?;
+    let (tag, mut bytes): ([u8; 32], serde_bytes::ByteBuf) = side_file::load(path)?;
     shim::mask(&key().derive("a cache", &tag), &mut bytes);
     if key().derive("a cache's tag", &bytes) != tag {
         events::debug(format!("`{}` is damaged, or was saved with another key", path.display()));

@@ -14,11 +14,12 @@ use serde::{Deserialize, Serialize};
 
 use super::cargo_config::CargoConfig;
 use super::linker::Linking;
-use super::skipping::{self, Skipping};
+use super::skipping::{Call, Orders};
 use super::workspace::{Workspace, binary_kind};
 use super::{arguments, git, inputs, macro_inputs, paths, process};
 use crate::error::{Error, Exit, Result};
-use crate::model::Compilation;
+use crate::llvm::code::Roots;
+use crate::model::{self, Compilation};
 use crate::platform::{HAS_CONTINUOUS_PROFILES as CONTINUOUS, HAS_ELF};
 use crate::text;
 
@@ -29,7 +30,7 @@ pub const PLAN_VARIABLE: &str = "COVREL_WRAPPER_PLAN";
 pub const PROFILE_NAME: &str = if CONTINUOUS { "%m%c.profraw" } else { "%m.profraw" };
 
 /// Raised when the wrapper or the linker comes to do something else with the same plan.
-const REVISION: u32 = 6;
+const REVISION: u32 = 7;
 
 const V0: &str = "-Csymbol-mangling-version=v0";
 
@@ -48,7 +49,7 @@ struct Plan {
     has_remap_scope: bool,
     /// For a build whose code is to be compared with another's.
     comparable: Option<Comparable>,
-    skipping: Skipping,
+    orders: Orders,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -163,16 +164,27 @@ impl Instrumentation {
                 names_target: false,
                 has_remap_scope: config.rust_minor().is_some_and(|minor| minor >= 95),
                 comparable: None,
-                skipping: Skipping::None,
+                orders: Orders::default(),
             },
             target_dir,
             overrules_build_dir: config.flags_name_build_dir(),
         }
     }
 
-    pub fn skipping(mut self, skipping: &Skipping) -> Self {
-        self.plan.skipping = skipping.clone();
+    pub fn with_orders(mut self, orders: Orders) -> Self {
+        self.plan.orders = orders;
         self
+    }
+
+    pub fn orders(&self) -> &Orders {
+        &self.plan.orders
+    }
+
+    /// A digest of what it adds to a build. It is the same wherever the workspace is.
+    pub fn digest(&self, roots: &Roots) -> u64 {
+        let Plan { manifest_dirs, untested_dirs, flags, user_wrapper, .. } = &self.plan;
+        let all = serde_json::json!([REVISION, manifest_dirs, untested_dirs, flags, user_wrapper]);
+        model::digest(roots.strip(all.to_string().as_bytes()))
     }
 
     /// `None` where code cannot be compared.
@@ -217,6 +229,7 @@ impl Instrumentation {
     pub(super) fn apply(&self, command: &mut Command, scratch: &Utf8Path) -> Result<()> {
         let plan = scratch.join("wrapper.json");
         fs_err::write(&plan, serde_json::json!(self.plan).to_string())?;
+        self.plan.orders.save_expectations(scratch.as_ref())?;
         if self.overrules_build_dir {
             let own = toml::Value::from(self.target_dir.as_str());
             command.arg(format!("--config=build.build-dir={own}"));
@@ -300,6 +313,13 @@ impl Comparable {
 pub fn main(file: &Path, rustc: &[OsString]) -> Result<Exit> {
     let plan: Plan = serde_json::from_slice(&fs_err::read(file)?).map_err(Error::unfinished)?;
     let scratch = file.parent().unwrap_or(file);
+    let call = plan
+        .comparable
+        .as_ref()
+        .and_then(|_| Call::new(rustc, &plan.orders, plan.target_dir.as_ref(), scratch));
+    if let Some(code) = call.as_ref().map(Call::decline).transpose()?.flatten() {
+        std::process::exit(code);
+    }
     let comparable = plan.comparable.as_ref().filter(|_| is_product(rustc));
     let own = match comparable {
         Some(comparable) => comparable.steadied(rustc),
@@ -307,8 +327,12 @@ pub fn main(file: &Path, rustc: &[OsString]) -> Result<Exit> {
         None => rustc.to_vec(),
     };
     let mut command = process::command(plan.user_wrapper.iter().map(OsString::from).chain(own))?;
-    if let Some(comparable) = comparable.filter(|_| is_program(rustc)) {
-        comparable.linking(scratch).intercept(&mut command, rustc)?;
+    let is_macro = call.is_some() && arguments::after(rustc, "--crate-type") == Some("proc-macro");
+    if let Some(comparable) = &plan.comparable
+        && (is_macro || is_product(rustc) && is_program(rustc))
+    {
+        let expectation = plan.orders.expectation_for(rustc, scratch);
+        comparable.linking(scratch).intercept(&mut command, rustc, expectation)?;
     }
     if let Some(name) = measured_crate(&plan, rustc) {
         command.args(&plan.flags);
@@ -336,17 +360,17 @@ pub fn main(file: &Path, rustc: &[OsString]) -> Result<Exit> {
             fs_err::write(note, package.as_encoded_bytes())?;
         }
     }
-    let Some(comparable) = plan.comparable.filter(Comparable::is_local) else {
+    let Some((call, comparable)) = call.zip(plan.comparable.as_ref()) else {
         return process::replace_with(command);
     };
+    if !comparable.is_local() {
+        call.note()?;
+        return process::replace_with(command);
+    }
     let words = [command.get_program()].into_iter().chain(command.get_args());
     let compiled: Vec<OsString> = words.map(Into::into).collect();
     let compile = || comparable.compile(command, rustc);
-    let code = match is_product(rustc) {
-        true => skipping::compile_or_skip(rustc, &compiled, &plan.skipping, scratch, compile)?,
-        false => compile()?,
-    };
-    std::process::exit(code)
+    std::process::exit(call.compile(&compiled, &Roots::new(&comparable.roots), compile)?)
 }
 
 /// The probe notes a panic's calls by their addresses. Their lines are in the debug information,
@@ -378,10 +402,7 @@ fn is_product(rustc: &[OsString]) -> bool {
     let has_type = |wanted| rustc.windows(2).any(|pair| pair == ["--crate-type", wanted]);
     // Cargo sets this for its own calls only, not for a build script that probes the compiler.
     let Ok(name) = std::env::var("CARGO_CRATE_NAME") else { return false };
-    let is_build_script = name.starts_with("build_script_")
-        && has_type("bin")
-        && std::env::var_os("CARGO_BIN_NAME").is_none();
-    !has_type("proc-macro") && !is_build_script
+    !has_type("proc-macro") && !arguments::is_build_script(rustc, &name)
 }
 
 /// A test binary has no type.

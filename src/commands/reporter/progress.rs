@@ -42,9 +42,6 @@ pub fn describe(event: Event<'_>, out: Out<'_>) {
         Event::Waiting => ("Blocking", "waiting for another command in this workspace".to_owned()),
 
         Event::BuildingTests => ("Building", "the tests with coverage instrumentation".to_owned()),
-        Event::SkippedBuilds { skipped, binaries } => {
-            ("Skipped", format!("the build of {skipped} of {binaries} test binaries"))
-        }
         Event::Collecting { due, kept: 0 } => ("Collecting", count(due, "test")),
         Event::Collecting { due, kept } => {
             ("Collecting", format!("{}; no edit affects the other {kept}", count(due, "test")))

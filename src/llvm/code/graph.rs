@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use rustc_hash::FxHashMap;
 
-use super::{Edge, Unit, lasting_name, mix};
+use super::{CompiledFunction, Contents, Edge, Unit, lasting_name, mix};
+use crate::llvm::home::Home;
 use crate::model::{Part, Print, Prints};
 
 /// How far constants are followed to tell namesakes apart. Those of C can form a circle.
@@ -29,6 +30,10 @@ pub struct Graph<'a> {
     starts: Vec<usize>,
     nodes: Vec<Linked>,
     edges: Vec<u32>,
+    /// For each node, whether the linker keeps it.
+    is_live: Vec<bool>,
+    /// See [`Prints::imports`].
+    imports: u64,
 }
 
 struct Linked {
@@ -42,8 +47,8 @@ struct Linked {
 impl<'a> Graph<'a> {
     pub fn new(units: &'a [Unit]) -> Self {
         let ends = units.iter().scan(0, |end, unit| Some((*end, *end += unit.nodes.len()).0));
-        let mut graph =
-            Self { units, starts: ends.collect(), nodes: Vec::new(), edges: Vec::new() };
+        let (nodes, edges, is_live) = Default::default();
+        let mut graph = Self { units, starts: ends.collect(), nodes, edges, is_live, imports: 0 };
         // The first definition wins, as the program's own objects come before its libraries.
         let mut exports = FxHashMap::default();
         for (symbol, node) in graph.listed(|unit| &unit.exports) {
@@ -66,11 +71,49 @@ impl<'a> Graph<'a> {
             }
         }
         graph.assign_roles();
+        graph.find_live_nodes();
+        let imports = graph.listed(|unit| &unit.imports).into_iter();
+        let imports =
+            imports.filter(|(symbol, at)| graph.is_live[*at] && !exports.contains_key(symbol));
+        let imports: BTreeSet<u64> = imports.map(|(symbol, _)| symbol).collect();
+        graph.imports = imports.into_iter().fold(0, mix);
         graph
     }
 
+    fn find_live_nodes(&mut self) {
+        let mut is_live = vec![false; self.nodes.len()];
+        let mut pending = self.roots();
+        while let Some(node) = pending.pop() {
+            if !std::mem::replace(&mut is_live[node], true) {
+                pending.extend(self.targets(node));
+            }
+        }
+        self.is_live = is_live;
+    }
+
+    /// The first unit must be the program's own.
+    pub fn contents(&self) -> Contents {
+        let mut contents = Contents::default();
+        let own_nodes = self.units.first().map_or(0, |unit| unit.nodes.len());
+        for (home, at) in self.listed(|unit| &unit.homes) {
+            let is_own = at < own_nodes;
+            match home {
+                _ if !is_own && !self.is_live[at] => {}
+                Home::Item { library, path } => {
+                    let node = &self.nodes[at];
+                    let is_counted = matches!(node.role, Role::Counted | Role::Namesake);
+                    let counted_as = is_counted.then_some(node.name);
+                    contents.functions.push(CompiledFunction { library, path, counted_as, is_own });
+                }
+                Home::Unknown => contents.has_unknown_function = true,
+                Home::None => {}
+            }
+        }
+        contents
+    }
+
     /// One of the units' lists, with nodes by their numbers in the graph.
-    fn listed(&self, list: fn(&Unit) -> &Vec<(u64, u32)>) -> Vec<(u64, usize)> {
+    fn listed<T: Copy>(&self, list: fn(&Unit) -> &Vec<(T, u32)>) -> Vec<(T, usize)> {
         let units = self.units.iter().zip(&self.starts);
         let all = units.flat_map(|(unit, start)| {
             list(unit).iter().map(move |&(key, node)| (key, start + node as usize))
@@ -155,7 +198,7 @@ impl<'a> Graph<'a> {
         let whole =
             joined(startup.digest, functions.values().chain(tests.values()).copied()).digest;
         let names = counted.into_iter().map(|(hash, at)| (hash, self.nodes[at].name)).collect();
-        Prints { functions, names, tests, startup, whole, has_probe: false }
+        Prints { functions, names, tests, startup, whole, has_probe: false, imports: self.imports }
     }
 
     fn entries(&self) -> Vec<(u64, usize)> {

@@ -5,13 +5,17 @@
 //! addresses, lines, checkout paths and crate hashes. [`graph`] joins one program's graphs.
 
 mod constants;
+mod contents;
 mod graph;
 mod object;
 
 pub use constants::Roots;
+pub use contents::{CompiledFunction, Contents};
 pub use graph::Graph;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::home::Home;
 
 /// The code of a library, or of a program apart from its libraries.
 #[derive(Default, Serialize, Deserialize)]
@@ -27,6 +31,10 @@ pub struct Unit {
     tests: Vec<(u64, u32)>,
     /// What can run though nothing refers to it.
     roots: Vec<u32>,
+    /// Where in the source its functions are written, but for the standard library's.
+    homes: Vec<(Home, u32)>,
+    /// Each use of a symbol that is not Rust's and that the object lacks, by the symbol's digest.
+    imports: Vec<(u64, u32)>,
     /// The symbols of the nodes in turn, to explain with.
     symbols: String,
     /// Of what could not be taken apart. It counts for every test.

@@ -10,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::constants::{self, Pointer, Roots};
 use super::{Edge, Node, Unit, lasting_name, mix};
+use crate::llvm::home::{self, Home};
 use crate::model::digest;
 
 type Header = FileHeader64<LE>;
@@ -76,6 +77,8 @@ impl Unit {
                 self.exports.retain(|&(_, node)| (node as usize) < sizes.0);
                 self.tests.retain(|&(_, node)| (node as usize) < sizes.0);
                 self.roots.retain(|&node| (node as usize) < sizes.0);
+                self.imports.retain(|&(_, node)| (node as usize) < sizes.0);
+                self.homes.retain(|&(_, node)| (node as usize) < sizes.0);
                 functions.retain(|&node| (node as usize) < sizes.0);
                 self.add_opaque(bytes);
             }
@@ -198,6 +201,9 @@ impl<'a> Object<'a> {
             let (edges_end, symbol_end) = (unit.edges.len() as u32, unit.symbols.len() as u32);
             unit.nodes.push(Node { own, name, edges_end, symbol_end });
             functions.extend((section.is_code && section.symbols.len() == 1).then_some(node));
+            let symbols = section.symbols.iter().filter(|_| section.is_code);
+            let homes = symbols.map(|&symbol| home::of(self.symbol(symbol)));
+            unit.homes.extend(homes.filter(|home| *home != Home::None).map(|home| (home, node)));
 
             // A section that the user has named is found by the linker, or by its bounds.
             let is_named = !section.name.starts_with(b".");
@@ -246,7 +252,8 @@ impl<'a> Object<'a> {
         }
 
         let mut state = section.shape;
-        for Target { pointer, edge, identity } in targets {
+        for Target { pointer, edge, identity, import } in targets {
+            unit.imports.extend(import.map(|symbol| (symbol, node)));
             let mut contents = identity;
             if let Some(text) = pointer.bytes {
                 let is_place = (is_entry || is_tracing) && constants::is_source_path(text)
@@ -278,7 +285,7 @@ impl<'a> Object<'a> {
         let (offset, addend) = (relocation.r_offset(LE) as usize, relocation.r_addend(LE));
         let mut pointer = Pointer { offset, is_to_code: false, bytes: None };
         let Some(index) = relocation.symbol(LE, false) else {
-            return Ok(Target { pointer, edge: None, identity: addend as u64 });
+            return Ok(Target { pointer, edge: None, identity: addend as u64, import: None });
         };
         let symbol = self.symbols.symbol(index)?;
         let Some(home) = self.home(index, symbol)?.map(|at| &self.sections[at.0]) else {
@@ -289,7 +296,8 @@ impl<'a> Object<'a> {
                 _ => Edge::Symbol(digest(raw)),
             };
             let identity = mix(name.map_or(0, digest), addend as u64);
-            return Ok(Target { pointer, edge: Some(edge), identity });
+            let import = (name == Some(raw)).then(|| digest(raw));
+            return Ok(Target { pointer, edge: Some(edge), identity, import });
         };
         pointer.is_to_code = home.is_code;
         let is_section = symbol.st_type() == elf::STT_SECTION;
@@ -328,7 +336,7 @@ impl<'a> Object<'a> {
                 (identity, Some(node))
             }
         };
-        Ok(Target { pointer, edge: edge.map(Edge::Node), identity })
+        Ok(Target { pointer, edge: edge.map(Edge::Node), identity, import: None })
     }
 }
 
@@ -338,6 +346,8 @@ struct Target<'a> {
     edge: Option<Edge>,
     /// Its name, and the place within it.
     identity: u64,
+    /// See [`Unit::imports`].
+    import: Option<u64>,
 }
 
 #[cfg(test)]

@@ -18,7 +18,6 @@ use crate::toolchain::archive::Extracted;
 use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::nextest::NextestOptions;
 use crate::toolchain::scratch::Scratch;
-use crate::toolchain::skipping::Skipping;
 use crate::toolchain::workspace::Workspace;
 use crate::toolchain::{archive, paths, secret};
 
@@ -44,7 +43,7 @@ pub fn create_archive(
     source: SourceTree,
 ) -> Result<()> {
     let Built { build, mut source, stamp, cargo_config, scratch, .. } =
-        Built::new(workspace, request, nextest, source, &Skipping::None)?;
+        Built::new(workspace, request, nextest, source, None)?;
     let instrumentation = built::instrumentation(workspace, request, &cargo_config)?;
     let mut programs = Programs::new(build.directory(), build.test_binaries());
     let prints = build.programs().into_iter().filter_map(|path| {
@@ -105,9 +104,19 @@ impl Session {
         let mut moves = Moves::of_packages(&built_with, &dependencies(workspace, request)?);
         moves.add(&root, workspace.root());
         let build = extracted.into_build(workspace, packages, request, nextest, &scratch.path);
-        let linking = None;
-        let built = Built { build, source, stamp, cargo_config, prints, linking, moves, scratch };
-        Self::new(workspace, built, shard)
+        let built = Built {
+            build,
+            source,
+            stamp,
+            cargo_config,
+            prints,
+            linking: None,
+            moves,
+            scratch,
+            is_unfiltered: true,
+            seconds: 0.0,
+        };
+        Self::new(workspace, built, shard, None)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
@@ -21,10 +21,10 @@ use crate::toolchain::inputs::Inputs;
 use crate::toolchain::linker::Linking;
 use crate::toolchain::nextest::{Build, NextestOptions};
 use crate::toolchain::scratch::Scratch;
-use crate::toolchain::skipping::{self, Skipping};
+use crate::toolchain::skipping::{self, Orders};
 use crate::toolchain::workspace::Workspace;
 use crate::toolchain::wrapper::{Instrumentation, Purpose};
-use crate::toolchain::{git, secret};
+use crate::toolchain::{git, linker, secret};
 
 pub struct Built {
     pub build: Build,
@@ -38,6 +38,10 @@ pub struct Built {
     /// From where the programs were built to here.
     pub moves: Moves,
     pub scratch: Scratch,
+    /// Whether cargo was asked for every target of the request.
+    pub is_unfiltered: bool,
+    /// How long cargo took.
+    pub seconds: f64,
 }
 
 /// What the last build in a directory was made from.
@@ -49,6 +53,8 @@ struct LastBuild {
     inputs: BTreeSet<String>,
     /// The states of what macros have read without telling cargo.
     untold: BTreeMap<String, State>,
+    /// The same for variables.
+    untold_variables: BTreeMap<String, u64>,
 }
 
 pub fn instrumentation(
@@ -61,17 +67,18 @@ pub fn instrumentation(
 }
 
 impl Built {
+    /// Without `orders`, it builds everything.
     pub fn new(
         workspace: &Workspace,
         request: &Request,
         nextest: &NextestOptions,
         mut source: SourceTree,
-        skipping: &Skipping,
+        orders: Option<Orders>,
     ) -> Result<Self> {
         let compilation = &request.build.compilation;
         let cargo_config = CargoConfig::with(compilation)?;
-        let instrumentation =
-            instrumentation(workspace, request, &cargo_config)?.skipping(skipping);
+        let instrumentation = instrumentation(workspace, request, &cargo_config)?
+            .with_orders(orders.unwrap_or_default());
         let scratch = Scratch::claim(workspace, &instrumentation.target_dir)?;
         let notes = LastBuild::path(&instrumentation, compilation);
         let kept: Option<LastBuild> = secret::load(notes.as_ref());
@@ -87,6 +94,7 @@ impl Built {
             instrumentation.clean(workspace, compilation, &cargo_config, &scratch.path)?;
             // If this build fails, nothing says what its macros have read.
             last.untold.values_mut().for_each(|state| *state = State::Unsettled);
+            last.untold_variables.values_mut().for_each(|digest| *digest = u64::MAX);
         }
         // Written before the build too, as one that fails has compiled some of these files.
         last.started = source.scanned_at;
@@ -94,19 +102,22 @@ impl Built {
         secret::save(notes.as_ref(), &last)?;
 
         events::emit(Event::BuildingTests);
+        let started = Instant::now();
         let (build, commit) = std::thread::scope(|scope| {
             let _timer = Stage::Build.start();
             let commit = scope.spawn(|| git::clean_commit(workspace.root(), &source));
             let cargo =
                 || Build::new(workspace, request, nextest, Some(&instrumentation), &scratch.path);
-            let build = build_what_is_needed(cargo, skipping);
+            let build = link_what_is_owed(cargo, instrumentation.orders());
             (build, commit.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
         let build = build?;
+        let seconds = started.elapsed().as_secs_f64();
         let complaints = text::some_of(skipping::complaints(&scratch.path));
         if !complaints.is_empty() {
             events::note(format!(
-                "every test binary that uses these libraries is built after each edit to them:{complaints}"
+                "we cannot read what this compiler prints for these crates, so more is built after \
+                 an edit:{complaints}"
             ));
         }
 
@@ -117,15 +128,13 @@ impl Built {
         inputs::add_files(&mut source, workspace, files)?;
         let source = Arc::new(source);
         let mut present = Present::new(workspace, &source, &nextest.config);
-        let stamp = BuildStamp {
-            commit,
-            has_skipped_binaries: !build.skipped_binaries().is_empty(),
-            ..read.stamp(&mut present, &source, &cargo_config)
-        };
+        let stamp = BuildStamp { commit, ..read.stamp(&mut present, &source, &cargo_config) };
         drop(present);
 
         last.hashes = source.hashes.clone();
         last.untold = read.untold.iter().map(|path| (path.clone(), stamp.untold[path])).collect();
+        let variables = read.untold_variables.into_iter();
+        last.untold_variables = variables.map(|name| (name.clone(), value_digest(&name))).collect();
         last.inputs = read.files;
         secret::save(notes.as_ref(), &last)?;
         Ok(Self {
@@ -136,21 +145,30 @@ impl Built {
             prints: BTreeMap::new(),
             linking: instrumentation.linking(&scratch.path),
             moves: Moves::default(),
+            is_unfiltered: instrumentation.orders().targets.is_empty(),
+            seconds,
             scratch,
         })
     }
 }
 
-/// Cargo goes by dates, so after a cache was restored it can take a skipped binary for fresh.
-fn build_what_is_needed(cargo: impl Fn() -> Result<Build>, skipping: &Skipping) -> Result<Build> {
+/// Cargo takes a binary for fresh that an earlier build has left unlinked.
+fn link_what_is_owed(cargo: impl Fn() -> Result<Build>, orders: &Orders) -> Result<Build> {
     let build = cargo()?;
-    let mut owed = build.skipped_binaries();
-    owed.retain(|_, path| !skipping.allows(path.as_ref()));
+    let mut owed = build.test_binaries();
+    owed.retain(|id, path| {
+        let path = path.as_std_path();
+        linker::is_unlinked(path) && !orders.allow_unlinked(id, || linker::prints(path))
+    });
     if owed.is_empty() {
         return Ok(build);
     }
     owed.values().try_for_each(fs_err::remove_file)?;
     cargo()
+}
+
+fn value_digest(variable: &str) -> u64 {
+    digest(format!("{:?}", std::env::var_os(variable)))
 }
 
 /// What a build has read of the user's, by the names that the store has.
@@ -162,6 +180,8 @@ struct BuildInputs {
     /// Folders in which a new file counts.
     folders: Vec<String>,
     variables: BTreeSet<String>,
+    /// Those of them that macros have read without telling cargo.
+    untold_variables: BTreeSet<String>,
 }
 
 impl BuildInputs {
@@ -185,7 +205,9 @@ impl BuildInputs {
         folders.extend(of_doctests.untold.iter().filter_map(local));
         let files: BTreeSet<String> = inputs.files.iter().filter_map(local).collect();
         let untold = inputs.untold.iter().filter_map(local).filter(|path| !files.contains(path));
-        Ok(Self { untold: untold.collect(), files, folders, variables: inputs.variables })
+        let untold = untold.collect();
+        let Inputs { variables, untold_variables, .. } = inputs;
+        Ok(Self { untold, files, folders, variables, untold_variables })
     }
 
     fn stamp(
@@ -236,6 +258,12 @@ impl LastBuild {
             self.hashes.iter().find(|(path, hash)| differs(path, *hash) && is_old(path))
         {
             return Some(format!("`{path}` has changed, but has an old date"));
+        }
+        let mut variables = self.untold_variables.iter();
+        if let Some((name, _)) = variables.find(|(name, then)| value_digest(name) != **then) {
+            return Some(format!(
+                "`${name}` has changed, and a macro reads it without telling cargo"
+            ));
         }
         let mut files = (!self.untold.is_empty()).then(|| Files::new(workspace))?;
         let mut untold = self.untold.iter();

@@ -14,10 +14,11 @@ use crate::error::Result;
 use crate::events::Stage;
 use crate::llvm::catalog::Catalog;
 use crate::llvm::{Mapping, Region, symbol};
-use crate::model::{Place, TestName};
+use crate::model::{Entity, EntityKind, Place, TestName};
 use crate::passes::inputs::Paths;
+use crate::store::Stored;
 use crate::toolchain::workspace::Workspace;
-use crate::toolchain::{doctests, shim, skipping};
+use crate::toolchain::{doctests, shim};
 
 pub struct Decoding {
     pub reader: Reader,
@@ -33,12 +34,14 @@ pub struct Decoding {
 
 impl Decoding {
     /// `programs` are those that will run. The functions with the hashes in `named` get a name.
+    /// An `earlier` collection gives the entities of binaries that are not built.
     pub fn new(
         workspace: &Workspace,
         session: &Session,
         choice: ReaderChoice,
         programs: BTreeSet<Utf8PathBuf>,
         named: &FxHashSet<u64>,
+        earlier: Option<&Stored>,
     ) -> Result<Self> {
         let _timer = Stage::Catalog.start();
         let reused = workspace.reused(&session.request.measures)?;
@@ -64,8 +67,9 @@ impl Decoding {
             Some(Place { path: path.clone()?, span: region.span })
         };
         let branch = session.request.measures.branch;
-        let catalog =
-            Catalog::new(mappings, branch, |region| files.place_of(region), test_place_of);
+        let carried = carried_entities(session, earlier)?;
+        let place_of = |region: &Region| files.place_of(region);
+        let catalog = Catalog::with_entities(mappings, carried, branch, place_of, test_place_of);
 
         let places = catalog.counted().flat_map(|(_, all)| all).flat_map(|entity| &entity.place);
         let with_entities: FxHashSet<&str> = places.map(|place| &*place.path).collect();
@@ -73,6 +77,26 @@ impl Decoding {
         compiled.extend(with_entities.into_iter().map(str::to_owned));
         Ok(Self { reader, catalog, ready, compiled, names })
     }
+}
+
+/// Those of an `earlier` collection in the unedited files of binaries that are not built.
+fn carried_entities(
+    session: &Session,
+    earlier: Option<&Stored>,
+) -> Result<Vec<(EntityKind, Entity)>> {
+    let Some((notary, earlier)) = session.notary.as_ref().zip(earlier) else {
+        return Ok(Vec::new());
+    };
+    let Some(then) = earlier.source.as_ref().filter(|_| notary.has_unlinked_binaries()) else {
+        return Ok(Vec::new());
+    };
+    let files = notary.files_of_unlinked();
+    let is_carried = |path: &str| match session.source.hashes.get(path) {
+        Some(hash) => then.hashes.get(path) == Some(hash) && files.contains(path),
+        // It is a dependency's.
+        None => !then.hashes.contains_key(path),
+    };
+    Ok(earlier.layout()?.entities_in(is_carried))
 }
 
 /// The binaries of these tests, and the workspace's programs, which any test may start.
@@ -100,7 +124,7 @@ fn read_maps(
     running: BTreeSet<Utf8PathBuf>,
 ) -> Result<(Reader, Vec<Mapping>, BTreeSet<Utf8PathBuf>)> {
     let samples = shim::listing_profiles(&session.attempts);
-    let mut programs = session.build.programs();
+    let programs = session.build.programs();
     if choice == ReaderChoice::Auto
         && reader::unknown_profile_format(&samples)?.is_none()
         && let Ok(mappings) =
@@ -109,7 +133,6 @@ fn read_maps(
         return Ok((Reader::BuiltIn, mappings, running));
     }
     let all = programs.iter().cloned().collect();
-    programs.retain(|program| !skipping::is_skipped(program));
     let (reader, mut mappings) =
         Reader::new(choice, &session.cargo_config, programs, &samples, &session.scratch.path)?;
     mappings.retain(|mapping| !doctests::is_test_code(&mapping.symbol));

@@ -33,6 +33,13 @@ pub struct Listing {
     context: Option<u64>,
 }
 
+impl Listing {
+    /// Whether we have seen all that it depends on.
+    pub fn is_known(&self) -> bool {
+        self.context.is_some()
+    }
+}
+
 pub struct Listings {
     /// `None` if nothing is to be kept.
     file: Option<Utf8PathBuf>,

@@ -6,7 +6,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -18,7 +17,7 @@ use crate::events;
 use crate::llvm::{Branch, Formulas, FunctionKey, Mapping, Region, Term, Unreadable, symbol};
 use crate::model::{Span, digest};
 use crate::platform::{self, FileVersion};
-use crate::toolchain::{doctests, linker, skipping};
+use crate::toolchain::{doctests, side_file};
 
 /// No profile has this key, so a mapping under it adds entities and no counts.
 const NO_COUNTERS: FunctionKey = FunctionKey { name_hash: 0, body_hash: 0 };
@@ -52,7 +51,7 @@ impl Maps {
         run: &BTreeSet<Utf8PathBuf>,
     ) -> Result<Result<Vec<Mapping>, Unreadable>> {
         let mut maps =
-            linker::load::<Self>(cache.as_ref()).filter(Self::is_sound).unwrap_or_default();
+            side_file::load::<Self>(cache.as_ref()).filter(Self::is_sound).unwrap_or_default();
         maps.programs
             .retain(|path, (version, _)| platform::file_version(path.as_ref()) == *version);
         let mut ids: FxHashMap<u64, u32> =
@@ -96,7 +95,7 @@ impl Maps {
         mappings.append(&mut counted);
         if has_changed {
             maps.drop_unused_shapes();
-            events::survive("keep the coverage maps", linker::save(cache.as_ref(), &maps));
+            events::survive("keep the coverage maps", side_file::save(cache.as_ref(), &maps));
         }
         Ok(Ok(mappings))
     }
@@ -138,20 +137,8 @@ impl Maps {
         programs: impl Iterator<Item = &'a Utf8PathBuf>,
     ) -> Vec<Mapping> {
         let mut is_wanted = vec![false; self.shapes.len()];
-        let mut write_times = FxHashMap::default();
-        for program in programs {
-            // A skipped binary has the lines of its source as it was then.
-            let built_at = skipping::is_skipped(program).then(|| write_time(program.as_str()));
-            for &id in &self.programs[program].1 {
-                let mut files = self.shapes[id as usize].files.iter();
-                is_wanted[id as usize] = is_wanted[id as usize]
-                    || built_at.is_none_or(|built_at| {
-                        files.all(|file| {
-                            let time = *write_times.entry(file).or_insert_with(|| write_time(file));
-                            time.is_some() && time < built_at
-                        })
-                    });
-            }
+        for &id in programs.flat_map(|program| &self.programs[program].1) {
+            is_wanted[id as usize] = true;
         }
         let mut paths = FxHashSet::<Arc<str>>::default();
         let shapes = self.shapes.iter().zip(is_wanted).filter(|(_, is_wanted)| *is_wanted);
@@ -186,10 +173,6 @@ impl Maps {
         }
         self.shapes = used;
     }
-}
-
-fn write_time(path: &str) -> Option<Duration> {
-    Some(platform::file_stamp(&fs_err::metadata(path).ok()?)?.changed)
 }
 
 /// One copy of each path serves all its regions.

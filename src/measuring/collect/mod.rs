@@ -6,6 +6,7 @@ mod built;
 mod decoding;
 mod listings;
 mod maps;
+mod prover;
 pub mod reader;
 mod recording;
 mod records;
@@ -15,26 +16,30 @@ mod strays;
 mod unmeasured;
 mod unwinding;
 mod watcher;
+mod witnessing;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 pub use archive::create_archive;
+pub use prover::Prover;
 pub use reader::ReaderChoice;
 pub use recording::Recording;
-pub use session::Session;
+pub use session::{BuildTally, Session};
 
-use crate::model::{Suite, Test, TestResult};
+use crate::model::{Test, TestResult};
 use crate::passes::judgement::Case;
-use crate::store::Update;
+use crate::store::{Stored, Update};
+use crate::toolchain::junit::Junit;
 
 #[derive(Clone, Copy, Default)]
 pub struct CollectOptions<'a> {
     pub reader: ReaderChoice,
     /// See [`crate::model::Origin::Collected`].
     pub on_demand: bool,
-    /// The tests as the store has them, with what runs on the ordinary build have added.
-    pub known: Option<&'a Suite>,
+    /// A collection of much the same build. It has what runs on the ordinary build have added to the
+    /// tests, and the entities of binaries that are not built now.
+    pub earlier: Option<&'a Stored>,
 }
 
 /// Which tests a collection runs.
@@ -70,4 +75,6 @@ pub struct Collected {
     pub written: BTreeSet<PathBuf>,
     /// Whether every test that was due to run ran and passed.
     pub passed: bool,
+    pub builds: BuildTally,
+    junit: Junit,
 }

@@ -18,11 +18,13 @@ use crate::passes::fact::Subject;
 use crate::passes::finder::FactFinder;
 use crate::passes::inventory::Inventory;
 use crate::passes::judgement::Judgement;
+use crate::passes::log::Logs;
 use crate::passes::spectra::Layout;
 use crate::passes::verdict::{Reason, Verdict};
+use crate::passes::writer::LogWriter;
 use crate::platform::shim::DISTURBED;
 use crate::selecting::filterset::Matcher;
-use crate::store::Update;
+use crate::store::{Stored, Update};
 use crate::text;
 use crate::toolchain::nextest::{Run, Showing};
 use crate::toolchain::workspace::Workspace;
@@ -59,12 +61,14 @@ impl<'a> Recording<'a> {
         let mut changed_functions = ChangedFunctions::find(&judgement, &mut session.present);
         let programs = decoding::programs_for(&session, expected);
         let named = changed_functions.hashes();
-        let decoding = Decoding::new(workspace, &session, options.reader, programs, &named)?;
+        let decoding =
+            Decoding::new(workspace, &session, options.reader, programs, &named, options.earlier)?;
         changed_functions.name(&decoding.names);
         let measures = &session.request.measures;
         let layout = Layout::new(decoding.catalog.counted(), &session.source.texts, measures);
         Ok(Self {
-            tests: judgement.tests(&layout, options.known.unwrap_or(&Suite::default())),
+            tests: judgement
+                .tests(&layout, options.earlier.map_or(&Suite::default(), |stored| &stored.suite)),
             spared: disturbed(&judgement),
             finder: FactFinder::default(),
             due: Vec::new(),
@@ -91,7 +95,12 @@ impl<'a> Recording<'a> {
         let names: Vec<&TestName> = tests.iter().collect();
         let passed = names.is_empty() || self.run(&names, Showing::Slow)?.passed;
         self.due = tests;
-        self.finish(passed)
+        self.finish(passed, None)
+    }
+
+    /// For a wave that comes after an `earlier` one.
+    pub fn follow(&mut self, earlier: &mut Collected) {
+        self.session.build.follow(std::mem::take(&mut earlier.junit));
     }
 
     /// Runs these tests. One on which watching may have had an effect runs again without.
@@ -122,7 +131,14 @@ impl<'a> Recording<'a> {
             let programs = &programs | &self.decoding.ready;
             let Self { workspace, session, options, .. } = self;
             let unnamed = Default::default();
-            self.decoding = Decoding::new(workspace, session, options.reader, programs, &unnamed)?;
+            self.decoding = Decoding::new(
+                workspace,
+                session,
+                options.reader,
+                programs,
+                &unnamed,
+                options.earlier,
+            )?;
         }
         Ok(())
     }
@@ -179,9 +195,10 @@ impl<'a> Recording<'a> {
         Ok(run)
     }
 
-    /// Gives each test that ran a record. `passed` is what the runs have said.
-    pub fn finish(mut self, passed: bool) -> Result<Collected> {
-        let results: Vec<TestResult> =
+    /// Gives each test that ran a record. `passed` is what the runs have said. The result takes in that
+    /// of an `earlier` wave.
+    pub fn finish(mut self, passed: bool, earlier: Option<Collected>) -> Result<Collected> {
+        let mut results: Vec<TestResult> =
             self.ran.values().map(|(result, _)| result.clone()).collect();
         let decoded =
             self.ran.iter().filter_map(|(name, (_, decoded))| Some((name, decoded.as_ref()?)));
@@ -193,7 +210,7 @@ impl<'a> Recording<'a> {
         let has_setup = self.has_setup_script()?;
 
         let Session { present, source, .. } = &mut self.session;
-        let written = std::mem::take(&mut self.finder.written);
+        let mut written = std::mem::take(&mut self.finder.written);
         let mut writer = RunWriter::new(&self.judgement, self.finder, present, source);
         let kinds: Vec<_> = self.decoding.catalog.kinds().collect();
         let mut unknown = Vec::new();
@@ -215,10 +232,38 @@ impl<'a> Recording<'a> {
             *test = writer.add(case, &result, attempt, causes);
         }
         unmeasured::warn_of_unknown(&unknown, self.tests.len())?;
-        let (records, runs, held) = writer.finish();
+        let (mut records, mut runs, mut held) = writer.finish();
+        let passed = passed && earlier.as_ref().is_none_or(|earlier| earlier.passed);
+        if let Some(Collected { update, results: earlier_results, written: more, .. }) = earlier {
+            take_over_tests(&mut self.tests, &update.inventory.suite, &earlier_results);
+            records = joined(update.records, records);
+            runs.join(update.runs);
+            held.extend(update.held);
+            results.splice(..0, earlier_results);
+            written.extend(more);
+        }
         self.judgement.check_too(&records, present);
 
-        let Session { request, suite, source, stamp, shard, .. } = self.session;
+        let Session {
+            request,
+            suite,
+            source,
+            mut stamp,
+            shard,
+            build,
+            notary,
+            listings,
+            mut present,
+            tally,
+            ..
+        } = self.session;
+        let earlier_stamp =
+            self.options.earlier.map(Stored::stamp).transpose()?.unwrap_or_default();
+        let witnesses = notary.map(|mut notary| {
+            let logs = [self.judgement.logs(), &records];
+            let checks = &self.judgement.checks;
+            notary.finish(&listings, checks, &logs, &mut present, &earlier_stamp, &mut stamp)
+        });
         let is_whole_suite = self.due.len() == self.tests.len();
         if is_whole_suite && !request.build.doctests {
             unmeasured::note_doctests(self.workspace, &request.build, &source);
@@ -236,10 +281,18 @@ impl<'a> Recording<'a> {
             checks: self.judgement.checks,
         };
         Ok(Collected {
-            update: Update { inventory, records, runs, held },
+            update: Update {
+                inventory,
+                records,
+                runs,
+                held,
+                witnesses: witnesses.unwrap_or_default(),
+            },
             results,
             written,
             passed,
+            builds: tally,
+            junit: build.into_junit(),
         })
     }
 
@@ -273,6 +326,31 @@ impl<'a> Recording<'a> {
         }
         Ok(has_script)
     }
+}
+
+/// Gives the tests that have `results` in an earlier wave what that wave's `suite` has of them.
+fn take_over_tests(tests: &mut [Test], suite: &Suite, results: &[TestResult]) {
+    for result in results {
+        let position = tests.binary_search_by(|test| test.name.cmp(&result.name)).ok();
+        if let Some((position, earlier)) = position.zip(suite.find(&result.name)) {
+            tests[position] = suite[earlier].clone();
+        }
+    }
+}
+
+fn joined(mut all: Logs, later: Logs) -> Logs {
+    for (binary, log) in later {
+        let log = match all.remove(&binary) {
+            Some(earlier) => {
+                let mut writer = LogWriter::new(earlier);
+                writer.join(&log);
+                writer.finish()
+            }
+            None => log,
+        };
+        all.insert(binary, log);
+    }
+    all
 }
 
 /// The tests that watching was found to disturb when they last ran.

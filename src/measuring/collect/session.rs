@@ -9,14 +9,17 @@ use camino::{Utf8Path, Utf8PathBuf};
 use super::built::Built;
 use super::listings::{Listed, Listing, Listings};
 use super::reader;
+use super::witnessing::{Blueprint, Compiled, Notary, Standings};
 use crate::error::Result;
 use crate::events::{self, Stage};
 use crate::llvm::code::Roots;
 use crate::model::{Moves, Part, Request, Shard, SourceTree, Suite, TestName, digest};
 use crate::passes::Present;
-use crate::passes::code::Programs;
+use crate::passes::code::{Programs, Runners};
 use crate::passes::fact::State;
 use crate::passes::inventory::BuildStamp;
+use crate::passes::log::Logs;
+use crate::store::Shelf;
 use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::linker::Linking;
 use crate::toolchain::nextest::{Build, NextestOptions};
@@ -24,7 +27,6 @@ use crate::toolchain::nextest_config::NextestConfig;
 use crate::toolchain::observer::{self, Bounds};
 use crate::toolchain::paths::canonical;
 use crate::toolchain::scratch::Scratch;
-use crate::toolchain::skipping::Skipping;
 use crate::toolchain::workspace::Workspace;
 use crate::toolchain::{git, secret, shim};
 
@@ -43,54 +45,72 @@ pub struct Session {
     pub(super) moves: Moves,
     pub(super) attempts: Utf8PathBuf,
     pub(super) shard: Option<Shard>,
-    /// The user's, for each platform.
-    runners: Vec<(String, Vec<String>)>,
+    pub tally: BuildTally,
+    /// `None` if this build gets no witnesses.
+    pub(super) notary: Option<Notary>,
+    /// Of each binary that is linked.
+    pub(super) listings: BTreeMap<String, Listing>,
+    runners: Runners,
     /// See [`Listing::library_paths`].
     library_paths: BTreeSet<PathBuf>,
     pub(super) scratch: Scratch,
 }
 
+/// Test binaries, and the time that they take.
+#[derive(Clone, Copy, Default)]
+pub struct BuildTally {
+    pub built: usize,
+    pub skipped: usize,
+    /// How long cargo has run.
+    pub seconds: f64,
+    /// The sum of the times of those that were skipped, and that plain nextest would have compiled.
+    pub seconds_skipped: f64,
+}
+
 impl Session {
-    /// `source` must have been read before, so that an edit during the build counts as one after it.
+    /// Builds everything. `source` must have been read before, so that an edit during the build counts
+    /// as one after it.
     pub fn build(
         workspace: &Workspace,
         request: &Request,
         nextest: &NextestOptions,
         source: SourceTree,
         shard: Option<&Shard>,
+        shelf: Shelf,
     ) -> Result<Self> {
-        Self::new(
-            workspace,
-            Built::new(workspace, request, nextest, source, &Skipping::None)?,
-            shard,
-        )
+        let built = Built::new(workspace, request, nextest, source, None)?;
+        // A shard lists only its own tests.
+        let has_witnesses = built.linking.is_some() && shard.is_none() && !request.build.doctests;
+        let notary = has_witnesses.then(|| notary_of_whole(workspace, &built, shelf)).flatten();
+        let (built_count, seconds) = (built.build.test_binaries().len(), built.seconds);
+        let mut session = Self::new(workspace, built, shard, notary)?;
+        session.tally = BuildTally { built: built_count, seconds, ..BuildTally::default() };
+        Ok(session)
     }
 
-    /// The tests of a binary that this skips have verdicts, but cannot run.
-    pub fn build_skipping(
+    /// Whether any test can run.
+    pub fn has_binaries(&self) -> bool {
+        self.notary.is_none() || !self.listings.is_empty()
+    }
+
+    /// Whether it can tell what has changed in a program.
+    pub fn has_program(&self, name: &str) -> bool {
+        self.present.programs.as_ref().is_some_and(|programs| programs.knows(name))
+    }
+
+    pub(super) fn new(
         workspace: &Workspace,
-        request: &Request,
-        nextest: &NextestOptions,
-        source: SourceTree,
-        skipping: &Skipping,
+        built: Built,
+        shard: Option<&Shard>,
+        notary: Option<Notary>,
     ) -> Result<Self> {
-        Self::new(workspace, Built::new(workspace, request, nextest, source, skipping)?, None)
-    }
-
-    /// By their ids.
-    pub fn test_binaries(&self) -> BTreeMap<String, Utf8PathBuf> {
-        self.build.test_binaries()
-    }
-
-    pub(super) fn new(workspace: &Workspace, built: Built, shard: Option<&Shard>) -> Result<Self> {
-        let Built { mut build, source, stamp, cargo_config, prints, linking, moves, scratch } =
-            built;
+        let Built {
+            mut build, source, stamp, cargo_config, prints, linking, moves, scratch, ..
+        } = built;
         let attempts = scratch.path.join("attempts");
         fs_err::create_dir(&attempts)?;
-        let runners = build.triples().into_iter();
-        let runners = runners.map(|triple| Ok((triple.clone(), cargo_config.runner(&triple)?)));
-        let runners = runners.collect::<Result<Vec<_>>>()?;
-        let config = match runners.iter().all(|(_, runner)| runner.is_empty()) {
+        let runners = Runners::of(&cargo_config, &build.triples())?;
+        let config = match runners.0.iter().all(|(_, runner)| runner.is_empty()) {
             true => build.options().config.with_runner_around_wrappers(),
             // Their wrapper scripts already say how to combine with a runner.
             false => build.options().config.clone(),
@@ -99,7 +119,7 @@ impl Session {
         build.set_shard(shard.cloned());
 
         let mut programs = Programs::new(build.directory(), build.test_binaries());
-        programs.runners = digest(format!("{runners:?}").replace(workspace.root().as_str(), ""));
+        programs.runners = runners.digest(workspace.root());
         programs.set_prints(prints);
         let source = Arc::new(source);
         let mut present = Present::new(workspace, &source, &build.options().config);
@@ -118,6 +138,9 @@ impl Session {
             moves,
             attempts,
             shard: shard.cloned(),
+            tally: BuildTally::default(),
+            notary,
+            listings: BTreeMap::new(),
             runners,
             library_paths: BTreeSet::new(),
             scratch,
@@ -162,6 +185,11 @@ impl Session {
             let Some(listing) = listings.get(path) else { continue };
             tests.extend(listing.tests.iter().map(|test| TestName::new(id, test)));
             self.take_in(id, listing);
+            self.listings.insert(id.clone(), listing.clone());
+        }
+        if let Some(notary) = &self.notary {
+            tests.extend(notary.standings.unlinked_tests(&notary.blueprint));
+            notary.add_inputs(&mut self.stamp, &self.present);
         }
         self.suite = self.build.suite_of(tests);
         Ok(())
@@ -206,13 +234,15 @@ impl Session {
     /// Has the next listing or run watched, if this system can do that.
     pub(super) fn watch(&mut self, workspace: &Workspace) -> Result<()> {
         let socket = observer::socket();
-        self.build.set_runners(&shim::runner(&self.attempts, socket.as_deref())?, &self.runners);
+        self.build.set_runners(&shim::runner(&self.attempts, socket.as_deref())?, &self.runners.0);
         let Some(socket) = socket else { return Ok(()) };
         let repository = git::top(&self.present.files.root);
         let members = workspace.members().iter().filter_map(|member| member.manifest_path.parent());
         let homes = [workspace.root(), workspace.target_dir()].into_iter().chain(repository);
         let tools = [self.cargo_config.home()].into_iter().chain(self.build.sysroot());
         let real = |path: &Utf8Path| canonical(path).into_std_path_buf();
+        let targets = workspace.members().iter().flat_map(|member| &member.targets);
+        let shared = targets.filter(|target| target.is_cdylib() || target.is_dylib());
         let mut bounds = Bounds {
             socket,
             attempts: self.attempts.clone().into(),
@@ -220,6 +250,9 @@ impl Session {
             target_dir: real(workspace.target_dir()),
             tools: tools.map(|path| real(&path)).collect(),
             library_paths: self.library_paths.iter().cloned().collect(),
+            own_libraries: shared
+                .map(|one| format!("lib{}.so", one.name.replace('-', "_")))
+                .collect(),
         };
         bounds.homes.sort();
         bounds.homes.dedup_by(|inner, outer| inner.starts_with(outer));
@@ -233,4 +266,23 @@ impl Session {
         let ways = both.map(|(linking, all)| linking.trace(all.path_of(program).as_ref(), parts));
         ways.unwrap_or_else(|| vec![Vec::new(); parts.len()])
     }
+}
+
+/// `None` if cargo does not tell what the build consists of.
+fn notary_of_whole(workspace: &Workspace, built: &Built, shelf: Shelf) -> Option<Notary> {
+    let Built { build, cargo_config, .. } = built;
+    let nextest = &build.options().config;
+    let mut present = Present::new(workspace, &Arc::new(built.source.clone()), nextest);
+    present.privacy.has_private_input = built.stamp.has_private_input;
+    let blueprint =
+        Blueprint::new(workspace, build.request(), nextest, cargo_config, &present, shelf);
+    let blueprint = blueprint.inspect_err(|error| {
+        let reason = error.to_string().lines().next().unwrap_or_default().to_owned();
+        events::note(format!("every test binary is built after each edit: {reason}"));
+    });
+    let blueprint = Arc::new(blueprint.ok()?);
+    let compiled = Compiled::read(&blueprint, built);
+    let mut notary = Notary { standings: Standings::unknown(&blueprint), blueprint, compiled };
+    notary.take_in(0..notary.standings.all.len(), &Logs::new(), &mut present);
+    Some(notary)
 }

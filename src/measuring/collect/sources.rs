@@ -14,7 +14,7 @@ use crate::selecting::syntax;
 use crate::selecting::syntax::Outline;
 use crate::toolchain::paths::canonical;
 use crate::toolchain::workspace::Workspace;
-use crate::toolchain::{linker, paths, workspace};
+use crate::toolchain::{paths, side_file, workspace};
 use crate::{events, text};
 
 /// All paths in here are canonical, since the compiler's may go through links or `..`.
@@ -41,7 +41,7 @@ impl Outlines {
         // Another release may find another outline in the same text.
         let name = concat!("outlines-", env!("CARGO_PKG_VERSION"));
         let file = workspace.own_dir().join("cache").join(name);
-        Self { known: linker::load(file.as_ref()).unwrap_or_default(), file, has_changed: false }
+        Self { known: side_file::load(file.as_ref()).unwrap_or_default(), file, has_changed: false }
     }
 
     fn of(&mut self, file: &Utf8Path) -> Outline {
@@ -61,7 +61,7 @@ impl Outlines {
             self.known.retain(|file, _| file.exists());
             events::survive(
                 "keep the outlines of files",
-                linker::save(self.file.as_ref(), &self.known),
+                side_file::save(self.file.as_ref(), &self.known),
             );
         }
     }

@@ -8,7 +8,7 @@ use camino::Utf8Path;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Anchor, ByKind, position_of};
+use super::{Anchor, ByKind, KINDS, position_of};
 use crate::model::{Entity, EntityId, EntityKind, Measures, Place, Position, Span, digest, lines};
 
 // Positions in [`super::KINDS`].
@@ -110,6 +110,20 @@ impl Layout {
             file.entities[kind].iter().map(move |(span, label)| Entity::new(place(*span), label))
         });
         files.collect()
+    }
+
+    /// Those of every kind that has counters, in the files that are `wanted`.
+    pub fn entities_in(&self, wanted: impl Fn(&str) -> bool) -> Vec<(EntityKind, Entity)> {
+        let mut all = Vec::new();
+        for (path, file) in self.files.iter().filter(|(path, _)| wanted(path)) {
+            for (kind, entities) in KINDS.into_iter().zip(&file.entities) {
+                let place = |span| Place { path: path.clone(), span };
+                all.extend(
+                    entities.iter().map(|(span, label)| (kind, Entity::new(place(*span), label))),
+                );
+            }
+        }
+        all
     }
 
     /// See [`lines::of_regions`].

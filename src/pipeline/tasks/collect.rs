@@ -40,7 +40,9 @@ pub fn collect(project: &Project, collecting: Collecting) -> Result<bool> {
     let shard = shard.as_ref();
     let session = match archive {
         Some(archive) => Session::of_archive(&archive, workspace, request, &nextest, shard)?,
-        None => Session::build(workspace, &request, &nextest, project.scan([])?, shard)?,
+        None => {
+            Session::build(workspace, &request, &nextest, project.scan([])?, shard, store.shelf()?)?
+        }
     };
     let due = if changed { Due::WithoutPassOrSpectrum } else { Due::Everything };
     let options = CollectOptions { reader, ..Default::default() };

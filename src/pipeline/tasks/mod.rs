@@ -14,6 +14,7 @@ pub mod select;
 pub mod status;
 pub mod transfer;
 pub mod watch;
+mod waves;
 pub mod who;
 pub mod why;
 
@@ -53,7 +54,7 @@ fn loaded(
     project.config()?.check_usage_is_known(usage.is_some())?;
     let branch = wanted.branch || ranking.counting.entity == Some(EntityKind::Branch);
     let preference = match freshness {
-        Freshness::Allowing(_) => Preference::Default,
+        Freshness::Allowing(..) => Preference::Default,
         Freshness::Describing | Freshness::Reporting => Preference::Latest,
     };
     let (asked, held) = load::load(project, &Wanted { branch, ..wanted.clone() }, preference)?;

@@ -1,29 +1,24 @@
 //! `run`: from the verdicts to new passes.
 
-use std::collections::BTreeSet;
-
-use camino::Utf8PathBuf;
+use std::time::Instant;
 
 use super::select::Selection;
+use super::waves;
 use crate::error::{Error, Result};
-use crate::events::{self, Event};
-use crate::measuring::collect::{CollectOptions, Due, Session};
-use crate::model::{Budget, SourceTree, Suite};
-use crate::passes::judgement::Judgement;
+use crate::measuring::collect::Due;
+use crate::model::{Budget, Suite};
+use crate::pipeline::account::Account;
+use crate::pipeline::compare::Building;
 use crate::pipeline::execute::{self, Ran};
 use crate::pipeline::load::Held;
 use crate::pipeline::refresh::{self, Freshness, Verdicts};
-use crate::pipeline::{
-    Planned, Project, RunSettings, Taking, Wanted, compare, plan, record, suspects,
-};
-use crate::selecting::budget::Plan;
-use crate::store::{Rank, Stored};
+use crate::pipeline::{Planned, Project, RunSettings, Taking, Wanted, plan, record};
 use crate::text;
-use crate::toolchain::skipping::{Skipping, is_skipped};
 
 pub fn run(project: &Project, selection: Selection, settings: RunSettings) -> Result<Ran> {
+    let started = Instant::now();
     project.workspace()?;
-    let freshness = Freshness::Allowing(&selection.changes);
+    let freshness = Freshness::Allowing(&selection.changes, building(&selection, &settings));
     let ranking = selection.ranking();
     let (mut asked, held, usage) = super::loaded(project, &selection.wanted, freshness, &ranking)?;
     let is_recorded = ranking.narrows && !settings.plain;
@@ -38,10 +33,12 @@ pub fn run(project: &Project, selection: Selection, settings: RunSettings) -> Re
             settings.apply(&mut asked.nextest);
             let takes_more = selection.changes.since.is_some() || settings.taking == Taking::All;
             let due = if takes_more { Due::Everything } else { Due::WithoutPass };
-            let (stored, ran) = refresh::complete(project, &asked, missing, due)?;
+            let (stored, mut ran) = refresh::complete(project, &asked, missing, due)?;
             if ran.tests.is_empty() {
                 asked.nextest.config.report_no_tests()?;
             }
+            let account = Account::new(&stored.suite, stored.suite.ids(), asked.nextest.threads);
+            ran.account = Some(account.of(&ran, true, started.elapsed()));
             return check_names(&selection.wanted, &stored.suite).map(|()| ran);
         }
         missing => match refresh::complete(project, &asked, missing, Due::WithoutPassOrSpectrum)? {
@@ -52,120 +49,53 @@ pub fn run(project: &Project, selection: Selection, settings: RunSettings) -> Re
     };
 
     settings.apply(&mut asked.nextest);
+    let plan = |asked, fresh, usage| -> Result<Planned> {
+        let mut planned = plan::plan(project, asked, fresh, usage, &ranking)?;
+        planned.plan.shard = selection.shard.clone();
+        settings.adjust(&mut planned.plan);
+        Ok(planned)
+    };
     let fresh = refresh::refresh(project, &asked, held, freshness)?;
-    let mut planned = plan::plan(project, asked, fresh, usage, &ranking)?;
+    let planned = plan(asked, fresh, usage)?;
     check_names(&selection.wanted, &planned.plan.suite)?;
-    planned.plan.shard = selection.shard.clone();
-    settings.adjust(&mut planned.plan);
     let config = planned.asked.nextest.config.clone();
-    let ran = match planned.verdicts.take() {
-        Some(verdicts) if is_recorded => {
-            run_recorded(project, planned, verdicts, settings.max_fail)?
-        }
-        verdicts => run_plain(project, planned, verdicts, settings.max_fail)?,
+    let candidates = planned.plan.candidates.iter().copied();
+    let account = Account::new(&planned.plan.suite, candidates, planned.plan.threads);
+    let mut ran = if is_recorded && planned.verdicts.is_some() {
+        let replan = |asked, stored, prover| {
+            let fresh = refresh::resume(project, &asked, stored, &selection.changes, prover)?;
+            plan(asked, fresh, ranking.counting.usage.read(project)?)
+        };
+        waves::run(project, planned, &replan, settings.max_fail)?
+    } else {
+        run_plain(project, planned, settings.max_fail)?
     };
     if ran.tests.is_empty() {
         config.report_no_tests()?;
     }
+    ran.account = Some(account.of(&ran, is_recorded, started.elapsed()));
     Ok(ran)
 }
 
-/// Runs the plan on the instrumented build. Each test that runs gets a record in the log.
-fn run_recorded(
-    project: &Project,
-    planned: Planned,
-    verdicts: Verdicts,
-    max_fail: Option<usize>,
-) -> Result<Ran> {
-    let Planned { plan, asked, stored, .. } = planned;
-    let build = |skipping: &Skipping| -> Result<_> {
-        let request = compare::to_build(&stored, &asked);
-        let source = SourceTree::clone(&verdicts.source);
-        let mut session = Session::build_skipping(
-            project.workspace()?,
-            &request,
-            &asked.nextest,
-            source,
-            skipping,
-        )?;
-        let judgement = execute::judge(project, &mut session, Some(&stored))?;
-        Ok((session, judgement))
-    };
-    let (mut session, mut judgement) = match verdicts.session {
-        Some(session) => (session, verdicts.judgement),
-        None if plan.eligible().next().is_some() => build(&Skipping::ANY)?,
-        None => {
-            plan.announce(&plan.summary(&[]));
-            if plan.shard.is_none() {
-                follow_passes(project, &stored, &verdicts.judgement)?;
-            }
-            return Ok(Ran::NOTHING);
-        }
-    };
-
-    // A test can have to run though its code is the same, as after a failure.
-    let needed = needed_binaries(&plan, &session);
-    if needed.iter().any(|binary| is_skipped(binary)) {
-        drop(session);
-        (session, judgement) = build(&Skipping::AllBut(needed))?;
+fn building(selection: &Selection, settings: &RunSettings) -> Building {
+    // Each wave is a run of nextest, so we must know what ends one. The names to check are those of all
+    // tests, and shards must agree on the selection.
+    let may_wait = settings.taking == Taking::Chosen
+        && settings.flags.is_empty()
+        && selection.wanted.names.is_empty()
+        && selection.shard.is_none()
+        && selection.budget != Budget::Adequate
+        && !selection.strategy.adapts();
+    match settings.taking {
+        _ if settings.plain => Building::ForVerdicts,
+        Taking::All => Building::Everything,
+        _ => Building::ForRun { may_wait },
     }
-    tell_of_skipped_binaries(&session);
-
-    // A part of the stored build lacks the code of its other tests, so it is a collection of its own.
-    let whole = stored.label().request_among(&project.workspace()?.member_names());
-    let is_whole = whole.is_some_and(|whole| whole.build == session.request.build);
-    let on_demand = !is_whole || stored.origin.is_on_demand();
-    let options = CollectOptions { on_demand, known: Some(&stored.suite), ..Default::default() };
-    let collected = execute::recorded(project, &plan, session, judgement, options, max_fail)?;
-
-    // Shards must agree on the selection, so each leaves the store as the next expects it.
-    let rank = if is_whole { Rank::Renewal } else { Rank::Latest };
-    let written = plan.shard.is_none().then(|| record::run(project, &collected.update, rank));
-    let written = written.transpose().unwrap_or_else(|error| {
-        events::warn(format!("this run was not recorded, so its tests stay affected: {error}"));
-        None
-    });
-    Ok(Ran {
-        suspects: suspects::find(project, &stored, written, &collected)?,
-        ..Ran::of(&collected)
-    })
-}
-
-/// The binaries that have a test which the plan can take.
-fn needed_binaries(plan: &Plan, session: &Session) -> BTreeSet<Utf8PathBuf> {
-    let paths = session.test_binaries();
-    let binaries = plan.eligible().map(|test| plan.suite[test].name.binary.as_str());
-    binaries.filter_map(|id| paths.get(id).cloned()).collect()
-}
-
-fn tell_of_skipped_binaries(session: &Session) {
-    let binaries = session.test_binaries();
-    let skipped = binaries.values().filter(|binary| is_skipped(binary)).count();
-    if skipped > 0 {
-        events::emit(Event::SkippedBuilds { skipped, binaries: binaries.len() });
-    }
-}
-
-/// After a file or a variable has gone back to what it was, other passes hold than the collection shows.
-fn follow_passes(project: &Project, stored: &Stored, judgement: &Judgement) -> Result<()> {
-    let shows_its_pass = stored.suite.tests.iter().zip(judgement.cases()).all(|(test, case)| {
-        let pass = case.pass().map(|pass| judgement.log(&case.name).record(pass).run);
-        pass.is_none() || pass == test.measured.as_ref().map(|measured| measured.run)
-    });
-    if !shows_its_pass {
-        record::tests(project, stored, &judgement.tests(stored.layout()?, &stored.suite));
-    }
-    Ok(())
 }
 
 /// Runs the plan on the ordinary build. That gives no passes, but a failure still cancels them.
-fn run_plain(
-    project: &Project,
-    planned: Planned,
-    verdicts: Option<Verdicts>,
-    max_fail: Option<usize>,
-) -> Result<Ran> {
-    let Planned { plan, asked, stored, .. } = planned;
+fn run_plain(project: &Project, planned: Planned, max_fail: Option<usize>) -> Result<Ran> {
+    let Planned { plan, asked, stored, verdicts, .. } = planned;
     // Dropping the session lets other commands have the instrumented build.
     let verdicts = verdicts.map(|Verdicts { judgement, source, .. }| (judgement, source));
     let run = execute::plain(project, &plan, &asked, max_fail)?;

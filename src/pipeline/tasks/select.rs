@@ -2,7 +2,9 @@
 
 use crate::error::Result;
 use crate::events;
+use crate::measuring::collect::Prover;
 use crate::model::{Budget, Shard};
+use crate::pipeline::compare::Building;
 use crate::pipeline::load::Held;
 use crate::pipeline::plan::Ranking;
 use crate::pipeline::refresh::Freshness;
@@ -33,7 +35,8 @@ impl Selection {
 }
 
 pub fn plan(project: &Project, selection: Selection) -> Result<Planned> {
-    let (freshness, ranking) = (Freshness::Allowing(&selection.changes), selection.ranking());
+    let freshness = Freshness::Allowing(&selection.changes, Building::ForVerdicts);
+    let ranking = selection.ranking();
     let (asked, held, usage) = super::loaded(project, &selection.wanted, freshness, &ranking)?;
     if selection.shard.is_some() && !matches!(held, Held::Found(_)) {
         events::warn(
@@ -44,5 +47,6 @@ pub fn plan(project: &Project, selection: Selection) -> Result<Planned> {
     let fresh = refresh::refresh(project, &asked, held, freshness)?;
     let mut planned = plan::plan(project, asked, fresh, usage, &ranking)?;
     planned.plan.shard = selection.shard;
+    planned.verdicts.iter().flat_map(|verdicts| &verdicts.prover).for_each(Prover::tell);
     Ok(planned)
 }

@@ -79,8 +79,8 @@ pub fn merge(
             .hint("name their stores too, or go on without them with `--allow-missing`"));
     }
     let records = writers.into_iter().map(|(binary, writer)| (binary, writer.finish())).collect();
-    record::collection(project, &Update { inventory: joined, records, runs, held }, Rank::Latest)
-        .map(drop)
+    let update = Update { inventory: joined, records, runs, held, witnesses: Default::default() };
+    record::collection(project, &update, Rank::Latest).map(drop)
 }
 
 fn merge_imported(

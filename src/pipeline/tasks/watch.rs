@@ -35,7 +35,8 @@ struct Watch<'a> {
     keys: &'a Receiver<Key>,
     /// What we and the tests are known to write. A change to that cancels no run.
     written: BTreeSet<PathBuf>,
-    /// Such changes. They are saves after all if the run turns out not to have made them.
+    /// Such changes, and saves that cannot affect the run. They count once it has ended, unless it has
+    /// made them itself.
     deferred: Vec<String>,
 }
 
@@ -113,12 +114,17 @@ impl Watch<'_> {
             pause = INTERVAL.max(10 * began.elapsed());
             if is_stirring {
                 let (deferred, changed): (Vec<_>, Vec<_>) = (self.lookout.look().into_iter())
-                    .partition(|path| is_running && self.lookout.is_among(path, &self.written));
+                    .partition(|path| is_running && self.can_wait(path));
                 self.deferred.extend(deferred);
                 is_stirring = !changed.is_empty();
                 saved.extend(changed);
             }
         }
+    }
+
+    /// Whether a change to this file should let the run go on.
+    fn can_wait(&self, path: &str) -> bool {
+        self.lookout.is_among(path, &self.written) || cancel::is_bystander(path)
     }
 
     fn learn(&mut self, project: &Project, run: &Selection) -> Result<()> {

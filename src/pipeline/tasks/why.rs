@@ -12,13 +12,12 @@ use crate::passes::judgement::Case;
 use crate::passes::log::Log;
 use crate::passes::verdict::{self, Verdict};
 use crate::pipeline::choice::Preference;
-use crate::pipeline::compare::{self, Comparison, SourceDiff};
+use crate::pipeline::compare::{self, Building, Comparison, SourceDiff};
 use crate::pipeline::load::{self, Held};
 use crate::pipeline::{Changes, Project, Wanted, execute};
 use crate::selecting::changes;
 use crate::selecting::why::{Reason, RecordedRun, Why};
 use crate::text;
-use crate::toolchain::skipping::Skipping;
 
 /// For each test that `name` means.
 pub fn why(
@@ -40,7 +39,13 @@ pub fn why(
             functions = stored.layout()?.entities(EntityKind::Function);
             let request = compare::to_build(&stored, &asked);
             let must_list = !stored.origin.missing_shards().is_empty();
-            diff.compare(&request, &asked.nextest, revision.as_ref(), must_list, &Skipping::ANY)?
+            diff.compare(
+                &request,
+                &asked.nextest,
+                revision.as_ref(),
+                must_list,
+                Building::ForVerdicts,
+            )?
         }
         Held::Nothing if !project.store()?.path().exists() => {
             return Err(project.store()?.missing());
@@ -54,14 +59,16 @@ pub fn why(
         // Passes belong to no collection.
         Held::Nothing | Held::Other { .. } => {
             let source = project.scan([])?;
+            let shelf = project.store()?.shelf()?;
+            let workspace = project.workspace()?;
             let mut session =
-                Session::build(project.workspace()?, &asked.request, &asked.nextest, source, None)?;
+                Session::build(workspace, &asked.request, &asked.nextest, source, None, shelf)?;
             let judgement = execute::judge(project, &mut session, None)?;
-            Comparison { judgement, session: Some(session) }
+            Comparison { judgement, listed: None, session: Some(session), prover: None }
         }
     };
 
-    let Comparison { judgement, session } = &comparison;
+    let Comparison { judgement, session, .. } = &comparison;
     let explainer =
         Explainer { session: session.as_ref(), functions: &functions, changes: &changes };
     let names: Vec<_> = judgement.cases().iter().map(|case| &case.name).collect();
@@ -141,7 +148,7 @@ impl Explainer<'_> {
             }
         }
         for (program, parts) in functions {
-            let Some(session) = self.session else {
+            let Some(session) = self.session.filter(|session| session.has_program(program)) else {
                 reasons.insert(Reason::plain("code that it runs has changed since it last passed"));
                 continue;
             };

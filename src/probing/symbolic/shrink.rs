@@ -30,7 +30,7 @@ pub fn weight(values: &[Value]) -> u64 {
     weights.sum()
 }
 
-/// Leaves out one step at a time, or two, or folds one into a later step of its kind.
+/// Leaves out one step at a time, or two. The numbers of the first may go to a later step of its kind.
 pub fn shorten(
     mut values: Vec<Value>,
     operation: &Operation,
@@ -42,22 +42,25 @@ pub fn shorten(
         let taken = Vec::from_iter(steps.filter(|&(at, _)| values[at] != NO_STEP));
         let apart = (0..taken.len().min(FARTHEST_PAIR)).map(|gap| taken.iter().zip(&taken[gap..]));
         let mut candidates = Vec::new();
-        for (&(first, earlier), &(second, later)) in apart.flatten() {
+        for (&(first, earlier), &(second, _)) in apart.flatten() {
             let mut candidate = values.clone();
             candidate[first] = NO_STEP;
-            if first != second && values[first] == values[second] {
+            candidate[second] = NO_STEP;
+            candidates.push(candidate.clone());
+            let heir = taken.iter().find(|&&(at, _)| at > first && candidate[at] == values[first]);
+            let Some((_, later)) = heir else { continue };
+            // After `add(16); save(); clear(); add(93)`, what counts may be the difference.
+            for sign in [1, -1] {
                 let mut folded = candidate.clone();
                 for (from, to) in earlier.parts().into_iter().zip(later.parts()) {
                     if let (Value::Int(a), Value::Int(b), Domain::Int { min, max }) =
                         (&values[from], &values[to], &operation.inputs[to].domain)
                     {
-                        folded[to] = Value::Int((a + b).clamp(*min, *max));
+                        folded[to] = Value::Int(b.saturating_add(sign * a).clamp(*min, *max));
                     }
                 }
                 candidates.push(folded);
             }
-            candidate[second] = NO_STEP;
-            candidates.push(candidate);
         }
         let Some(fit) = first_fit(&candidates)? else { return Ok(values) };
         values = candidates.swap_remove(fit);

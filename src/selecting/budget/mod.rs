@@ -7,7 +7,8 @@ mod schedule;
 mod shard;
 mod summary;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
 
 pub use candidates::candidates;
 use meter::Meter;
@@ -68,6 +69,29 @@ impl Plan {
             .iter()
             .copied()
             .filter(|test| self.allowed.as_ref().is_none_or(|allowed| allowed[test.index()]))
+    }
+
+    /// Lets these tests be chosen no longer, and counts them as unaffected.
+    pub fn leave_out(&mut self, is_meant: impl Fn(&TestName) -> bool) {
+        for (position, test) in self.suite.tests.iter().enumerate() {
+            if is_meant(&test.name) {
+                self.allowed.get_or_insert_with(|| vec![true; self.urgency.len()])[position] =
+                    false;
+                self.urgency[position] = None;
+            }
+        }
+    }
+
+    /// What is left of the budget once these tests have run.
+    pub fn budget_after(&self, ran: &BTreeSet<TestName>) -> Budget {
+        match (self.budget, self.budget.test_limit(self.candidates.len())) {
+            (_, Some(limit)) => Budget::Tests(limit.saturating_sub(ran.len())),
+            (Budget::Time(limit), _) => {
+                let spent = self.wall_time(ran.iter().filter_map(|name| self.suite.find(name)));
+                Budget::Time(limit.saturating_sub(Duration::from_secs_f64(spent.unwrap_or(0.0))))
+            }
+            (budget, _) => budget,
+        }
     }
 
     /// Groups of pools, to be ranked one after another: under `risk` by urgency, and within that the

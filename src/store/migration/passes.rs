@@ -150,6 +150,7 @@ fn stamp(old: &OldStamp, source: &SourceTree, privacy: &Privacy) -> BuildStamp {
         untold: states(&old.untold, |path| Subject::File { path, access: Access::Opened }),
         variables: states(&old.variables, Subject::Variable),
         configuration: old.configuration.map(|digest| State::new("", digest, true, secret::key())),
+        included: BTreeMap::new(),
         has_skipped_binaries: false,
         has_private_input: false,
         is_settled: old.is_settled,

@@ -17,6 +17,7 @@ use crate::error::{Error, Exit, Result};
 use crate::model::digest;
 use crate::platform::{self, Call, Interest, Use};
 use crate::toolchain::linker::{self, Linking};
+use crate::toolchain::side_file;
 use crate::toolchain::{process, secret};
 
 /// For the keeper: the path of its rustdoc's log, and the name of the merged program that has called it.
@@ -45,7 +46,7 @@ pub fn main(own: &Path, args: &[OsString]) -> Result<Exit> {
     let variables = BTreeMap::from_iter(env::vars_os().filter(|(name, _)| !is_incidental(name)));
     let call = digest(format!("{:?}", (&orders.rustdoc, &orders.flags, args, variables)));
     let call = secret::key().seal("a call of rustdoc", call);
-    let is_fresh = linker::load::<Compiled>(&directory.join(COMPILED)).is_some_and(|last| {
+    let is_fresh = side_file::load::<Compiled>(&directory.join(COMPILED)).is_some_and(|last| {
         let is_same = |(path, then): (&PathBuf, &u64)| stamp(path) == *then;
         last.call == call && !last.read.is_empty() && last.read.iter().all(is_same)
     });
@@ -54,7 +55,7 @@ pub fn main(own: &Path, args: &[OsString]) -> Result<Exit> {
         fs_err::create_dir_all(directory)?;
         let (logs, read) =
             run_all(&orders, &own.with_file_name(executable(KEEPER)), args, directory)?;
-        linker::save(
+        side_file::save(
             &directory.join(COMPILED),
             &Compiled { call, read, ..settle(directory, &logs)? },
         )?;
@@ -96,7 +97,7 @@ fn run_all(
         if let Some(linking) = &orders.linking {
             let rustc = orders.rustdoc.with_file_name(executable("rustc")).into_os_string();
             let linking = Linking { fleeting: Some(temporary.clone()), ..linking.clone() };
-            linking.intercept(&mut command, &[&[rustc], args].concat())?;
+            linking.intercept(&mut command, &[&[rustc], args].concat(), None)?;
         }
         let mut read = BTreeMap::new();
         platform::observe_one(&mut command, Interest::Everything, |call| {
@@ -147,7 +148,7 @@ fn settle(directory: &Path, logs: &[String]) -> Result<Compiled> {
     }
     let (mut labels, mut programs) = (BTreeMap::new(), BTreeSet::new());
     for (name, case) in log::names(endings.keys().copied()) {
-        let script = match (linker::load(&script_of(directory, &draft(case))), &endings[&case]) {
+        let script = match (side_file::load(&script_of(directory, &draft(case))), &endings[&case]) {
             (_, Ending::Ignored) => continue,
             (Some(Script::Start { mut program, variables, .. }), ending) => {
                 if program == executable(&stem(&draft(case))) {
@@ -162,7 +163,7 @@ fn settle(directory: &Path, logs: &[String]) -> Result<Compiled> {
             (_, Ending::Passed) => Script::Pass,
             (_, Ending::Failed(complaint)) => Script::Fail((*complaint).to_owned()),
         };
-        linker::save(&script_of(directory, &name), &script)?;
+        side_file::save(&script_of(directory, &name), &script)?;
         labels.insert(name, case.label.to_owned());
     }
     Ok(Compiled { labels, programs: Vec::from_iter(programs), ..Compiled::default() })
@@ -191,6 +192,6 @@ pub fn keep(own: &Path, args: &[OsString]) -> Result<Exit> {
             .then_some((name, value.into_string().ok()?))
     });
     let script = Script::Start { program, variables: variables.collect(), must_fail: false };
-    linker::save(&script_of(&directory, &draft(case)), &script)?;
+    side_file::save(&script_of(&directory, &draft(case)), &script)?;
     Ok(Exit::Success)
 }

@@ -22,7 +22,7 @@ use super::inputs::Inputs;
 use super::process::{self, Stdout};
 use super::workspace::{Workspace, doctest_binary};
 use super::wrapper::Instrumentation;
-use super::{git, linker, paths};
+use super::{git, linker, paths, side_file};
 use crate::error::{Error, Exit, Result};
 use crate::model::{BuildSpec, digest};
 use crate::{platform, text};
@@ -121,7 +121,7 @@ impl Doctests {
         for stand_in in doctests.stand_ins.clone() {
             let directory = stand_in.binary_path.with_file_name("");
             let compiled: Compiled =
-                linker::load(directory.join(COMPILED).as_ref()).ok_or_else(failed)?;
+                side_file::load(directory.join(COMPILED).as_ref()).ok_or_else(failed)?;
             link(directory.as_ref(), STAND_IN)?;
             linker::mark_empty(stand_in.binary_path.as_ref())?;
             doctests.programs.extend(compiled.programs.iter().map(|name| directory.join(name)));

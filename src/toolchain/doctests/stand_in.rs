@@ -7,11 +7,11 @@ use std::process::Command;
 
 use super::records::{COMPILED, Compiled, Script, script_of};
 use crate::error::{Error, Exit, Result};
-use crate::toolchain::{arguments, linker, shim};
+use crate::toolchain::{arguments, shim, side_file};
 
 pub fn main(directory: &Path, args: &[OsString]) -> Result<Exit> {
     let lost = || Error::unfinished("the doctests are not built").hint("run this command again");
-    let labels = || Some(linker::load::<Compiled>(&directory.join(COMPILED))?.labels);
+    let labels = || Some(side_file::load::<Compiled>(&directory.join(COMPILED))?.labels);
     let has = |flag: &str| args.iter().any(|word| word == flag);
     if has("--list") {
         let names = labels().ok_or_else(lost)?.into_keys().filter(|_| !has("--ignored"));
@@ -20,7 +20,7 @@ pub fn main(directory: &Path, args: &[OsString]) -> Result<Exit> {
         return Ok(Exit::Success);
     }
     let name = arguments::after(args, "--exact").unwrap_or_default();
-    let complaint = match linker::load(&script_of(directory, name)).ok_or_else(lost)? {
+    let complaint = match side_file::load(&script_of(directory, name)).ok_or_else(lost)? {
         Script::Start { program, variables, must_fail } => {
             let status = Command::new(directory.join(program)).envs(variables).status()?;
             match (status.success(), must_fail) {

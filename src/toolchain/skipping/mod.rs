@@ -1,138 +1,172 @@
-//! Skipping the build of a test binary that an edit cannot reach.
-//!
-//! After any edit to a library, cargo compiles and links every test binary that depends on it. The
-//! wrapper declines if the binary's own inputs are as they were, each library's [surface](outline) is
-//! too, and the binary contains no function whose body has changed. The old binary then still has the
-//! right fingerprints, so verdicts can go by it.
-//!
-//! Its line numbers are out of date, though, so it is marked, and built before a test of it runs. It
-//! stays older than its libraries, and so cargo asks for it again each time.
+//! The wrapper's part in skipping builds: it follows [`Orders`], and leaves [`Note`]s.
 
-mod baseline;
-mod invocation;
-mod library;
-mod outline;
-#[cfg(test)]
-mod tests;
+mod notes;
+mod orders;
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::time::Instant;
 
-use baseline::Baseline;
-use camino::{Utf8Path, Utf8PathBuf};
-use invocation::Invocation;
-use library::Library;
-use serde::{Deserialize, Serialize};
+use camino::Utf8Path;
+pub use notes::{Note, output_of_library};
+pub use orders::{Orders, RootOrder};
 
-use super::secret;
-use crate::error::Result;
+use super::{arguments, expansion, secret, side_file};
+use crate::error::{Error, Result};
+use crate::llvm::code::Roots;
+use crate::model::CrateKind;
+use crate::platform;
 
-/// In the scratch directory: a file for each library that has got no outline, with the reason.
-const COMPLAINTS: &str = "without-outline";
+/// In the scratch directory: a file for each library that has got no survey, with the reason.
+const COMPLAINTS: &str = "without-survey";
+/// Also there: the note on each test binary or example that was declined.
+const DECLINED: &str = "declined";
 
-/// Which test binaries a build may skip.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub enum Skipping {
-    #[default]
-    None,
-    AllBut(BTreeSet<Utf8PathBuf>),
+/// One call of the compiler by cargo.
+pub(super) struct Call<'a> {
+    rustc: &'a [OsString],
+    orders: &'a Orders,
+    build_dir: &'a Path,
+    scratch: &'a Path,
+    note: Note,
 }
 
-impl Skipping {
-    pub const ANY: Self = Self::AllBut(BTreeSet::new());
+impl<'a> Call<'a> {
+    /// `None` if the caller is not cargo.
+    pub fn new(
+        rustc: &'a [OsString],
+        orders: &'a Orders,
+        build_dir: &'a Path,
+        scratch: &'a Path,
+    ) -> Option<Self> {
+        Some(Self { rustc, orders, build_dir, scratch, note: Note::new(rustc)? })
+    }
 
-    pub fn allows(&self, binary: &Path) -> bool {
-        matches!(self, Self::AllBut(needed) if !needed.iter().any(|path| path == binary))
+    /// Returns the exit code for cargo, if the orders are not to compile this crate.
+    pub fn decline(&self) -> Result<Option<i32>> {
+        let root = self.orders.root(self.rustc);
+        let is_declined = root.is_some_and(|root| root.is_declined)
+            || self.orders.declined_packages.contains(&self.note.package);
+        if self.orders.is_background {
+            if root.is_none() && !is_declined {
+                return Ok(Some(1));
+            }
+            platform::yield_to_others();
+        }
+        if !is_declined {
+            return Ok(None);
+        }
+
+        // Without its files, cargo asks for the crate again next time.
+        let note = &self.note;
+        let libraries = ["rlib", "rmeta", "so", "a"].map(|extension| note.library(extension));
+        for file in [note.output.clone(), note.dep_info()].iter().chain(&libraries) {
+            side_file::remove(file)?;
+        }
+        if note.kind == Some(CrateKind::BuildScript) {
+            // Cargo is going to run it.
+            platform::write_idle_program(&note.output)?;
+        } else if root.is_some() {
+            let directory = self.scratch.join(DECLINED);
+            fs_err::create_dir_all(&directory)?;
+            side_file::save(&directory.join(notes::file_name(&note.output)), note)?;
+        }
+        Ok(Some(0))
+    }
+
+    /// For a crate that cargo has downloaded, before it is compiled.
+    pub fn note(&self) -> Result<()> {
+        self.note.save(self.build_dir)
+    }
+
+    /// Calls `compile` on a local crate, and returns its exit code. `compiled` is the command that
+    /// `compile` runs in the place of cargo's.
+    pub fn compile(
+        mut self,
+        compiled: &[OsString],
+        roots: &Roots,
+        compile: impl FnOnce() -> Result<i32>,
+    ) -> Result<i32> {
+        let wants_words = self.wants_words();
+        let survey_path = notes::survey_path(&self.note.output);
+        side_file::remove(&survey_path)?;
+        side_file::remove(&self.note.words_path())?;
+        let is_rlib = arguments::values(self.rustc, "--crate-type")
+            .any(|kind| kind.ends_with("lib"))
+            && self.note.kind == Some(CrateKind::Library);
+        let wants_survey = is_rlib && self.note.keeps_functions_apart;
+        self.note.variant = arguments::setting(compiled, "metadata").unwrap_or_default().to_owned();
+        self.note()?;
+
+        let (code, survey, words) = std::thread::scope(|scope| {
+            let survey = wants_survey.then(|| scope.spawn(|| expansion::survey(compiled, roots)));
+            let words = wants_words.then(|| scope.spawn(|| expansion::words(compiled)));
+            let started = Instant::now();
+            let code = compile();
+            self.note.seconds = started.elapsed().as_secs_f64();
+            (code, survey.map(joined), words.map(joined))
+        });
+        let code = code?;
+        if code != 0 {
+            return Ok(code);
+        }
+        self.note()?;
+        match words {
+            Some(Ok(words)) => side_file::save(&self.note.words_path(), &words)?,
+            Some(Err(error)) => self.complain(&error)?,
+            None => {}
+        }
+        let rlib = self.note.library("rlib");
+        if let Some(survey) = survey.filter(|_| rlib.exists()) {
+            match survey.and_then(|all| Ok((all, expansion::loaded_crates(self.rustc, &rlib)?))) {
+                Ok((mut survey, loaded)) => {
+                    survey.outline.loaded = loaded;
+                    survey.outline.variant.clone_from(&self.note.variant);
+                    secret::save(&survey_path, &survey)?;
+                }
+                Err(error) => self.complain(&error)?,
+            }
+        }
+        Ok(0)
+    }
+
+    /// A test binary's words serve when a library's names change, and its own source does not.
+    fn wants_words(&self) -> bool {
+        let note = &self.note;
+        let uses_survey = || note.dependencies.iter().any(|one| notes::survey_path(one).exists());
+        // Cargo sets this for integration tests and benchmarks. Unit tests change with each edit to
+        // their crate, which is large, so expanding them each time would cost more than it saves.
+        let is_unit_test = std::env::var_os("CARGO_TARGET_TMPDIR").is_none()
+            && arguments::after(self.rustc, "--crate-type").is_none();
+        note.kind.is_none()
+            && note.keeps_functions_apart
+            && !self.orders.root(self.rustc).is_some_and(|root| root.has_words)
+            && !(is_unit_test && Note::of_root(self.build_dir, &note.output).is_some())
+            && uses_survey()
+    }
+
+    fn complain(&self, error: &Error) -> Result<()> {
+        let name = arguments::after(self.rustc, "--crate-name").unwrap_or_default();
+        // The compiler's own message can quote the value of a variable.
+        let reason = error.to_string().lines().next().unwrap_or_default().to_owned();
+        let directory = self.scratch.join(COMPLAINTS);
+        fs_err::create_dir_all(&directory)?;
+        Ok(fs_err::write(directory.join(name), format!("{name}: {reason}"))?)
     }
 }
 
-/// Whether the last build has left this test binary as it was, though its libraries were edited.
-pub fn is_skipped(binary: &Utf8Path) -> bool {
-    mark_path(binary.as_ref()).exists()
+fn joined<T>(thread: std::thread::ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
-/// For each library of the last build whose expansion we have not understood, its name and the reason.
+/// For each crate of the last build whose expansion we have not understood, its name and the reason.
 pub fn complaints(scratch: &Utf8Path) -> Vec<String> {
     let files = fs_err::read_dir(scratch.join(COMPLAINTS)).into_iter().flatten().flatten();
     files.flat_map(|file| fs_err::read_to_string(file.path())).collect()
 }
 
-/// For the wrapper: calls `compile` on a local crate, unless that can be skipped. Returns its exit code.
-/// `rustc` is cargo's command, and `compiled` is what `compile` runs in its place.
-pub(super) fn compile_or_skip(
-    rustc: &[OsString],
-    compiled: &[OsString],
-    skipping: &Skipping,
-    scratch: &Path,
-    compile: impl FnOnce() -> Result<i32>,
-) -> Result<i32> {
-    let Some(invocation) = Invocation::new(rustc) else { return compile() };
-    match invocation.library() {
-        Some(rlib) => compile_library(&invocation, compiled, &rlib, scratch, compile),
-        None if invocation.is_test_binary() => compile_test_binary(&invocation, skipping, compile),
-        None => compile(),
-    }
-}
-
-fn compile_library(
-    invocation: &Invocation<'_>,
-    compiled: &[OsString],
-    rlib: &Path,
-    scratch: &Path,
-    compile: impl FnOnce() -> Result<i32>,
-) -> Result<i32> {
-    let notes = &Library::path(rlib);
-    remove(notes)?;
-    let code = compile()?;
-    if code != 0 || !invocation.keeps_functions_apart() {
-        return Ok(code);
-    }
-    match Library::read(invocation, compiled, rlib) {
-        // After a save in between, the outline would not be that of the library.
-        Ok(_) if invocation.sources().is_none() => {}
-        Ok(library) => secret::save(notes, &library)?,
-        Err(error) => {
-            let name = invocation.crate_name();
-            // The compiler's own message can quote the value of a variable.
-            let reason = error.to_string().lines().next().unwrap_or_default().to_owned();
-            fs_err::create_dir_all(scratch.join(COMPLAINTS))?;
-            fs_err::write(scratch.join(COMPLAINTS).join(name), format!("{name}: {reason}"))?;
-        }
-    }
-    Ok(code)
-}
-
-fn compile_test_binary(
-    invocation: &Invocation<'_>,
-    skipping: &Skipping,
-    compile: impl FnOnce() -> Result<i32>,
-) -> Result<i32> {
-    let binary = &invocation.output;
-    if skipping.allows(binary) && Baseline::holds(invocation) {
-        fs_err::write(mark_path(binary), "")?;
-        return Ok(0);
-    }
-    remove(&Baseline::path(binary))?;
-    let code = compile()?;
-    if code == 0 {
-        remove(&mark_path(binary))?;
-        if invocation.keeps_functions_apart() {
-            // Without a baseline, as on a file system that has no hard links, the binary is built.
-            let _ = Baseline::save(invocation);
-        }
-    }
-    Ok(code)
-}
-
-fn mark_path(binary: &Path) -> PathBuf {
-    binary.with_added_extension("skipped")
-}
-
-fn remove(path: &Path) -> io::Result<()> {
-    match fs_err::remove_file(path) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-        _ => Ok(()),
-    }
+/// The notes on the test binaries and examples that the last build has declined.
+pub fn declined(scratch: &Utf8Path) -> Vec<Note> {
+    let files = fs_err::read_dir(scratch.join(DECLINED)).into_iter().flatten().flatten();
+    files.filter_map(|file| side_file::load(&file.path())).collect()
 }

@@ -1,0 +1,184 @@
+//! What the build's directory holds after a call of cargo, by the wrapper's notes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::blueprint::Blueprint;
+use super::inputs::{self, InputReader};
+use crate::measuring::collect::built::Built;
+use crate::model::outline::Survey;
+use crate::model::{Component, CrateKind};
+use crate::passes::proofs::{ComponentState, ContentId, Input, Witnesses};
+use crate::toolchain::inputs::Inputs;
+use crate::toolchain::skipping::{self, Note};
+use crate::toolchain::unit_graph::{Root, RootKind};
+use crate::toolchain::{linker, secret};
+
+pub struct Compiled {
+    /// Also of other builds in the same directory. Those can only add inputs.
+    components: BTreeMap<Component, Vec<Note>>,
+    /// The libraries that this build uses, by the names of their outputs.
+    current: BTreeMap<OsString, (Component, Note)>,
+    /// The `OUT_DIR`s that this build uses, by their packages.
+    out_dirs: BTreeMap<String, BTreeSet<PathBuf>>,
+    /// Each test binary and example that is there, by its id.
+    pub(super) roots: BTreeMap<String, Note>,
+    surveys: BTreeMap<OsString, Option<Arc<Survey>>>,
+    outlines: BTreeMap<OsString, ContentId>,
+    states: BTreeMap<Component, Option<ContentId>>,
+}
+
+impl Compiled {
+    pub fn read(blueprint: &Blueprint, built: &Built) -> Self {
+        let build_dir = blueprint.build_dir.as_std_path();
+        let package_of = |note: &Note| blueprint.graph.package_in(&note.package).map(str::to_owned);
+        let mut components = BTreeMap::<Component, Vec<Note>>::new();
+        let mut by_output = BTreeMap::new();
+        for note in Note::of_components(build_dir) {
+            let Some((package, kind)) = package_of(&note).zip(note.kind) else { continue };
+            let component = Component { package, kind };
+            by_output.insert(note.output.clone(), (component.clone(), note.clone()));
+            components.entry(component).or_default().push(note);
+        }
+
+        let binaries = built.build.test_binaries();
+        let output_of = |root: &Root| match root.kind {
+            RootKind::TestBinary => binaries.get(&root.id).map(Into::into),
+            RootKind::Program => {
+                let name = root.target.name.as_deref()?;
+                let mut folders = built.build.profile_directories().into_iter();
+                folders.find_map(|folder| linker::record(&folder.join("examples").join(name)))
+            }
+            RootKind::Libraries => None,
+        };
+        let roots = blueprint.graph.roots.iter().filter_map(|root| {
+            let note = Note::of_root(build_dir, &output_of(root)?)?;
+            note.output.exists().then(|| (root.id.clone(), note))
+        });
+        let roots: BTreeMap<String, Note> = roots.collect();
+
+        let mut current = BTreeMap::new();
+        let mut out_dirs = BTreeMap::<String, BTreeSet<PathBuf>>::new();
+        let declined = skipping::declined(&built.scratch.path);
+        // An example may be left from an earlier build, if cargo was not asked for it now.
+        let listed =
+            roots.iter().filter(|(id, _)| built.is_unfiltered || binaries.contains_key(*id));
+        let mut pending: Vec<&Note> = listed.map(|(_, note)| note).chain(&declined).collect();
+        while let Some(note) = pending.pop() {
+            if let Some((package, out_dir)) = package_of(note).zip(note.out_dir.clone()) {
+                out_dirs.entry(package).or_default().insert(out_dir);
+            }
+            for library in note.dependencies.iter().filter_map(|output| by_output.get(output)) {
+                if current.insert(name_of(&library.1.output), library.clone()).is_none() {
+                    pending.push(&library.1);
+                }
+            }
+        }
+        let (surveys, outlines, states) = Default::default();
+        Self { components, current, out_dirs, roots, surveys, outlines, states }
+    }
+
+    /// A library of this build, by the name of its output.
+    pub(super) fn library(&self, name: &OsString) -> Option<&Component> {
+        self.current.get(name).map(|(component, _)| component)
+    }
+
+    pub(super) fn survey(&mut self, library: &OsString) -> Option<Arc<Survey>> {
+        let load = || self.current.get(library)?.1.survey().map(Arc::new);
+        self.surveys.entry(library.clone()).or_insert_with(load).clone()
+    }
+
+    /// The library that an outline is of, if this build has just one such.
+    pub(super) fn variant(&self, variant: &str) -> Option<OsString> {
+        let mut found = self.current.iter().filter(|(_, (_, note))| note.variant == variant);
+        found.next().filter(|_| found.next().is_none()).map(|(name, _)| name.clone())
+    }
+
+    /// Adds a library's outline to `learned`.
+    pub(super) fn outline(
+        &mut self,
+        library: &OsString,
+        is_private: bool,
+        learned: &mut Witnesses,
+    ) -> Option<ContentId> {
+        if !self.outlines.contains_key(library) {
+            let plain = &self.survey(library)?.outline;
+            let outline = if is_private { plain.sealed(secret::key()) } else { plain.clone() };
+            let id = ContentId::of(&outline);
+            learned.outlines.insert(id, Arc::new(outline));
+            self.outlines.insert(library.clone(), id);
+        }
+        Some(self.outlines[library])
+    }
+
+    pub(super) fn uses_out_dir(&self, package: &str, out_dir: &Path) -> bool {
+        self.out_dirs.get(package).is_some_and(|all| all.contains(out_dir))
+    }
+
+    /// Adds what a component was built from to `learned`. `None` if that is not known.
+    pub(super) fn state(
+        &mut self,
+        blueprint: &Blueprint,
+        component: &Component,
+        reader: &mut InputReader<'_>,
+        learned: &mut Witnesses,
+    ) -> Option<ContentId> {
+        if !self.states.contains_key(component) {
+            let inputs = self.inputs(blueprint, component, reader);
+            let id = inputs.and_then(|inputs| reader.states(inputs)).map(|inputs| {
+                let state = ComponentState { component: component.clone(), inputs };
+                let id = ContentId::of(&state);
+                learned.components.insert(id, Arc::new(state));
+                id
+            });
+            self.states.insert(component.clone(), id);
+        }
+        self.states[component]
+    }
+
+    fn inputs(
+        &self,
+        blueprint: &Blueprint,
+        component: &Component,
+        reader: &InputReader<'_>,
+    ) -> Option<BTreeSet<Input>> {
+        let is_local = blueprint.graph.is_local(&component.package);
+        let mut inputs = BTreeSet::new();
+        for note in self.components.get(component)? {
+            let read = note.inputs();
+            if !is_local {
+                inputs.extend(inputs::variables(&read));
+                continue;
+            }
+            // Every crate has a source file, so we have not understood the dep-info.
+            read.files.first()?;
+            inputs.extend(reader.of_crate(&read));
+            inputs.extend(reader.of_linker(&note.native_paths));
+        }
+        if component.kind != CrateKind::BuildScript {
+            return Some(inputs);
+        }
+
+        let current = self.out_dirs.get(&component.package).into_iter().flatten();
+        let library = Component { kind: CrateKind::Library, ..component.clone() };
+        let others = self.components.get(&library).into_iter().flatten();
+        for out_dir in current.clone().chain(others.flat_map(|note| &note.out_dir)) {
+            let told = Inputs::of_script(out_dir);
+            match is_local {
+                true => inputs.extend(reader.of_script(&told)),
+                false => inputs.extend(inputs::variables(&told)),
+            }
+        }
+        for out_dir in current.filter(|_| is_local) {
+            let within = out_dir.strip_prefix(&blueprint.build_dir).ok()?;
+            inputs.insert(Input::ScriptOutput(within.to_str()?.to_owned()));
+        }
+        Some(inputs)
+    }
+}
+
+pub(super) fn name_of(output: &Path) -> OsString {
+    output.file_name().unwrap_or_default().to_owned()
+}

@@ -1,0 +1,124 @@
+//! From the roots that we want to the orders for one call of cargo.
+
+use std::collections::BTreeSet;
+
+use super::blueprint::Blueprint;
+use super::standing::{Standing, Standings};
+use crate::model::{BuildSpec, Target};
+use crate::passes::log::Logs;
+use crate::passes::proofs::Proof;
+use crate::toolchain::skipping::{Orders, RootOrder};
+use crate::toolchain::unit_graph::{Root, RootKind, UnitId};
+use crate::toolchain::workspace::Workspace;
+
+/// Roots go by their positions in the graph.
+#[derive(Clone, Default, PartialEq)]
+pub struct Demand {
+    pub compiled: BTreeSet<usize>,
+    /// Those of them whose tests are going to run, whatever their code.
+    pub linked: BTreeSet<usize>,
+    /// Whether a test may use any program or library of the build.
+    pub has_all_programs: bool,
+}
+
+pub fn orders(
+    workspace: &Workspace,
+    build: &BuildSpec,
+    blueprint: &Blueprint,
+    standings: &Standings,
+    demand: &Demand,
+    logs: &Logs,
+) -> Orders {
+    let graph = &blueprint.graph;
+    let mut orders = Orders { triples: graph.triples.clone(), ..Orders::default() };
+    // Their libraries are compiled, to compare them or to show their errors.
+    let mut involved = Vec::new();
+    let mut wanted = Vec::new();
+    for (position, (root, standing)) in graph.roots.iter().zip(&standings.all).enumerate() {
+        let is_wanted = demand.compiled.contains(&position)
+            || demand.has_all_programs && root.kind == RootKind::Program;
+        let is_untouched = matches!(standing, Standing::Proved(Proof::Inputs, _));
+        involved.extend((is_wanted || !is_untouched || demand.has_all_programs).then_some(root));
+        if root.kind == RootKind::Libraries {
+            continue;
+        }
+        wanted.extend(is_wanted.then_some(root));
+        let may_stay_unlinked =
+            is_wanted && root.kind == RootKind::TestBinary && !demand.linked.contains(&position);
+        orders.roots.push(RootOrder {
+            id: root.id.clone(),
+            source: root.source.clone(),
+            crate_name: root.crate_name.clone(),
+            is_test: root.kind == RootKind::TestBinary,
+            is_declined: !is_wanted,
+            has_words: has_words(standing),
+            expectation: may_stay_unlinked
+                .then(|| standings.expectation(blueprint, position, logs))
+                .flatten(),
+        });
+    }
+
+    let units: BTreeSet<UnitId> = involved.iter().flat_map(|root| graph.needed_by(root)).collect();
+    let packages = units.iter().map(|&unit| graph.component(unit).package.as_str());
+    let packages = packages.chain(involved.iter().map(|root| graph.package_of(root)));
+    let packages = graph.with_dependencies(packages.collect());
+    let declined = graph.packages.iter().filter(|package| !packages.contains(package.key.as_str()));
+    orders.declined_packages = declined.map(|package| package.directory.clone()).collect();
+    orders.targets =
+        targets(workspace, build, blueprint, &wanted, &involved, units).unwrap_or_default();
+    orders
+}
+
+fn has_words(standing: &Standing) -> bool {
+    let witness = match standing {
+        Standing::Proved(_, witness) => witness,
+        Standing::Unproved { comparable: Some(witness), has_same_words: true } => witness,
+        _ => return false,
+    };
+    witness.code.as_ref().is_some_and(|code| code.words.is_some())
+}
+
+/// Target flags that have cargo build the `wanted` roots and the `units`, just as the whole build would.
+/// `None` if there are no such flags, and cargo must be asked for everything.
+fn targets(
+    workspace: &Workspace,
+    build: &BuildSpec,
+    blueprint: &Blueprint,
+    wanted: &[&Root],
+    involved: &[&Root],
+    mut units: BTreeSet<UnitId>,
+) -> Option<BTreeSet<Target>> {
+    let graph = &blueprint.graph;
+    // With a flag, cargo would build an example as a test.
+    let is_test = |root: &&Root| root.kind == RootKind::TestBinary;
+    if !wanted.iter().all(is_test) {
+        return None;
+    }
+    // Cargo builds a library only for a root, which the wrapper can then decline. `--lib` asks for
+    // that of each package, so it is the last resort.
+    let mut others: Vec<&Root> = involved.iter().copied().filter(is_test).collect();
+    others.sort_by_key(|root| root.target.name.is_none());
+    let mut targets = BTreeSet::new();
+    for (position, root) in wanted.iter().chain(&others).enumerate() {
+        let missing = units.len();
+        if missing > 0 {
+            units = &units - &graph.needed_by(root);
+        }
+        if position < wanted.len() || units.len() < missing {
+            targets.insert(root.target.clone());
+        }
+    }
+
+    // A flag also takes a namesake in another package, which the whole build may leave out.
+    let is_asked = |target: &Target| targets.contains(target);
+    let asked: Vec<&Root> =
+        graph.roots.iter().filter(is_test).filter(|root| is_asked(&root.target)).collect();
+    let binaries = workspace.binaries().into_iter();
+    let selected = binaries.filter(|(id, binary)| {
+        build.packages.contains(id.components().package_name)
+            && is_asked(&Target::of(&binary.kind, &binary.name))
+            && binary.kind != crate::model::TestKind::DOCTEST
+    });
+    let is_exact = units.is_empty() && selected.count() == asked.len();
+    (is_exact && graph.compiles_alike(&asked)).then_some(targets)
+}

@@ -1,0 +1,270 @@
+//! How far each test binary has been proved, starting with the proof that takes no compiler.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::blueprint::Blueprint;
+use super::inputs::InputReader;
+use crate::events;
+use crate::model::{CrateKind, Expectation, Part, State, TestName};
+use crate::passes::Present;
+use crate::passes::code::Proved;
+use crate::passes::fact::Subject;
+use crate::passes::inventory::{Check, Checks};
+use crate::passes::log::{Log, Logs};
+use crate::passes::proofs::{ComponentState, ContentId, Input, Proof, Witness, Witnesses};
+use crate::toolchain::unit_graph::Root;
+
+/// What compiling a binary is taken to cost, until it has been timed.
+const USUAL_SECONDS: f64 = 1.0;
+
+#[derive(Clone)]
+pub enum Standing {
+    Proved(Proof, Arc<Witness>),
+    /// Only local libraries have changed since this witness. Once they are compiled, we can tell more.
+    AwaitsLibraries(Arc<Witness>),
+    /// It must be compiled.
+    Unproved {
+        /// If its code comes out as this witness has it, it need not be linked.
+        comparable: Option<Arc<Witness>>,
+        /// Whether its macros expand as they did for that witness.
+        has_same_words: bool,
+    },
+    /// It is there, and its tests can run.
+    Linked,
+}
+
+#[derive(Clone)]
+pub struct Standings {
+    /// One for each root of the graph.
+    pub all: Vec<Standing>,
+    /// The components and outlines of the witnesses that this command has made.
+    pub learned: Witnesses,
+    /// The roots whose own source has changed, by their positions.
+    pub edited: BTreeSet<usize>,
+}
+
+impl Standing {
+    pub const UNKNOWN: Self = Self::Unproved { comparable: None, has_same_words: false };
+
+    pub fn is_proved(&self) -> bool {
+        matches!(self, Self::Proved(..))
+    }
+
+    /// For a binary that no cheaper proof covers. A build script can set variables for its package's
+    /// tests, and only a listing tells of those.
+    pub(super) fn comparable(blueprint: &Blueprint, root: &Root, witness: &Arc<Witness>) -> Self {
+        let has_script = witness.components.iter().any(|used| {
+            let component = &blueprint.known.components[&used.state].component;
+            component.kind == CrateKind::BuildScript
+                && component.package == blueprint.graph.package_of(root)
+        });
+        let comparable = (!has_script).then(|| Arc::clone(witness));
+        Self::Unproved { comparable, has_same_words: false }
+    }
+}
+
+impl Standings {
+    pub fn unknown(blueprint: &Blueprint) -> Self {
+        let all = vec![Standing::UNKNOWN; blueprint.graph.roots.len()];
+        Self { all, learned: Witnesses::default(), edited: BTreeSet::new() }
+    }
+
+    pub fn by_inputs(blueprint: &Blueprint, present: &mut Present) -> Self {
+        let mut reader = InputReader::new(blueprint, present);
+        let mut standings = Self::unknown(blueprint);
+        for (position, root) in blueprint.graph.roots.iter().enumerate() {
+            let witnesses = blueprint.witnesses_of(root);
+            let witnesses: Vec<_> = witnesses.filter(|one| reader.hold(&one.own_inputs)).collect();
+            match witnesses.first() {
+                Some(latest) => {
+                    let standing = by_inputs(root, &witnesses, &mut reader);
+                    standings.all[position] =
+                        standing.unwrap_or_else(|| Standing::comparable(blueprint, root, latest));
+                }
+                None => drop(standings.edited.insert(position)),
+            }
+        }
+        standings
+    }
+
+    /// The witness that tells most of a root that is not linked.
+    pub fn witness<'a>(&'a self, blueprint: &'a Blueprint, position: usize) -> Option<&'a Witness> {
+        match &self.all[position] {
+            Standing::Proved(_, witness) | Standing::AwaitsLibraries(witness) => Some(witness),
+            _ => Some(blueprint.known.by_root.get(&blueprint.graph.roots[position].id)?.first()?),
+        }
+    }
+
+    pub fn seconds(&self, blueprint: &Blueprint, position: usize) -> f64 {
+        self.witness(blueprint, position).map_or(USUAL_SECONDS, |witness| witness.seconds)
+    }
+
+    /// The files that the roots at these positions are known to be built from.
+    pub fn files<'a>(
+        &'a self,
+        blueprint: &'a Blueprint,
+        positions: impl IntoIterator<Item = usize>,
+    ) -> BTreeSet<&'a str> {
+        let witnesses = positions.into_iter().filter_map(|at| self.witness(blueprint, at));
+        let inputs = self.inputs(blueprint, witnesses);
+        inputs.filter_map(|(input, _)| input.path()).collect()
+    }
+
+    /// All that the binaries of these witnesses are built from.
+    pub(super) fn inputs<'a>(
+        &'a self,
+        blueprint: &'a Blueprint,
+        witnesses: impl IntoIterator<Item = &'a Witness>,
+    ) -> impl Iterator<Item = (&'a Input, &'a State)> {
+        let mut components = BTreeSet::new();
+        let mut all = Vec::new();
+        for witness in witnesses {
+            components.extend(witness.components.iter().map(|used| used.state));
+            all.push(&witness.own_inputs);
+        }
+        let states = components.into_iter().filter_map(|id| self.component(blueprint, id));
+        all.extend(states.map(|state| &state.inputs));
+        all.into_iter().flatten()
+    }
+
+    fn component<'a>(
+        &'a self,
+        blueprint: &'a Blueprint,
+        id: ContentId,
+    ) -> Option<&'a Arc<ComponentState>> {
+        self.learned.components.get(&id).or_else(|| blueprint.known.components.get(&id))
+    }
+
+    /// What the verdicts go by, for each test binary that is proved.
+    pub fn proofs(&self, blueprint: &Blueprint) -> BTreeMap<String, Proved> {
+        let roots = blueprint.graph.roots.iter().zip(&self.all);
+        let proofs = roots.filter_map(|(root, standing)| {
+            let Standing::Proved(proof, witness) = standing else { return None };
+            Some((root.id.clone(), Proved { proof: *proof, witness: Arc::clone(witness) }))
+        });
+        proofs.collect()
+    }
+
+    /// The tests of the binaries that are not linked. For one that is not proved, they are a guess.
+    pub fn unlinked_tests(&self, blueprint: &Blueprint) -> Vec<TestName> {
+        let mut tests = Vec::new();
+        for (position, root) in blueprint.graph.roots.iter().enumerate() {
+            let witness = self.witness(blueprint, position);
+            let witness = witness.filter(|_| !matches!(self.all[position], Standing::Linked));
+            let names = witness.into_iter().flat_map(|witness| &witness.tests);
+            tests.extend(names.map(|test| TestName::new(&root.id, test)));
+        }
+        tests
+    }
+
+    /// The witness of each root that is proved, with what the verdicts have found.
+    pub(super) fn proved_witnesses(
+        &self,
+        blueprint: &Blueprint,
+        checks: &Checks,
+    ) -> BTreeMap<String, Witness> {
+        let witnesses = self.proofs(blueprint).into_iter().map(|(id, proved)| {
+            let check = checks.get(&id).map(Check::without_versions).unwrap_or_default();
+            (id, Witness { check, ..Witness::clone(&proved.witness) })
+        });
+        witnesses.collect()
+    }
+
+    /// See [`Self::unstored`].
+    pub fn new_witnesses(&self, blueprint: &Blueprint, checks: &Checks) -> Witnesses {
+        self.unstored(blueprint, self.proved_witnesses(blueprint, checks))
+    }
+
+    /// Those of these witnesses that are not the store's latest, with all that they name.
+    pub(super) fn unstored(
+        &self,
+        blueprint: &Blueprint,
+        all: BTreeMap<String, Witness>,
+    ) -> Witnesses {
+        let mut new = Witnesses::default();
+        for (id, witness) in all {
+            let latest = blueprint.known.by_root.get(&id).and_then(|all| all.first());
+            if latest.is_some_and(|latest| **latest == witness) {
+                continue;
+            }
+            for used in &witness.components {
+                let state = self.component(blueprint, used.state);
+                new.components.extend(state.map(|state| (used.state, Arc::clone(state))));
+            }
+            for used in witness.libraries().into_iter().flatten() {
+                let outline = self.learned.outlines.get(&used.outline);
+                new.outlines.extend(outline.map(|outline| (used.outline, Arc::clone(outline))));
+            }
+            new.by_root.insert(id, vec![Arc::new(witness)]);
+        }
+        new
+    }
+
+    /// See [`Expectation`].
+    pub fn expectation(
+        &self,
+        blueprint: &Blueprint,
+        position: usize,
+        logs: &Logs,
+    ) -> Option<Expectation> {
+        let Standing::Unproved { comparable: Some(witness), .. } = &self.all[position] else {
+            return None;
+        };
+        let id = &blueprint.graph.roots[position].id;
+        let parts = logs.get(id).map(|log| parts_in_use(id, log, witness)).unwrap_or_default();
+        Some(Expectation { parts, frame: witness.code.as_ref()?.frame, runners: blueprint.runners })
+    }
+
+    /// For the debug log.
+    pub fn tell(&self, blueprint: &Blueprint) {
+        for (root, standing) in blueprint.graph.roots.iter().zip(&self.all) {
+            let outcome = match standing {
+                Standing::Proved(Proof::Inputs, _) => "proved by its inputs",
+                Standing::Proved(Proof::Libraries, _) => "proved by its libraries",
+                Standing::Proved(Proof::Code, _) => "proved by its compiled code",
+                Standing::Linked => "linked",
+                Standing::AwaitsLibraries(_) | Standing::Unproved { .. } => "not built yet",
+            };
+            events::debug(format!("binary {}: {outcome}", root.id));
+        }
+    }
+}
+
+/// `witnesses` have the root's own inputs.
+fn by_inputs(
+    root: &Root,
+    witnesses: &[&Arc<Witness>],
+    reader: &mut InputReader<'_>,
+) -> Option<Standing> {
+    let witnesses = || witnesses.iter().filter(|witness| witness.dependencies == root.recipe);
+    let unchanged = witnesses().find(|witness| {
+        witness.components.iter().all(|used| reader.changed_in(used.state).is_empty())
+    });
+    if let Some(witness) = unchanged {
+        return Some(Standing::Proved(Proof::Inputs, Arc::clone(witness)));
+    }
+    let mut comparable = witnesses().filter(|witness| witness.libraries().is_some());
+    let nearest = comparable.find(|witness| {
+        witness.components.iter().all(|used| {
+            reader.changed_in(used.state).iter().all(|input| match input {
+                // Running the script will tell.
+                Input::ScriptOutput(_) => true,
+                Input::Native(_) => false,
+                _ => !used.is_hidden,
+            })
+        })
+    });
+    nearest.map(|witness| Standing::AwaitsLibraries(Arc::clone(witness)))
+}
+
+/// The facts about a binary's own code that held in the build of a witness.
+fn parts_in_use(id: &str, log: &Log, witness: &Witness) -> Vec<(Part, State)> {
+    let facts = witness.check.holding(log).filter_map(|(subject, state)| match subject {
+        Subject::Code { part, .. } if subject.compiled_in() == Some(id) => {
+            Some((part.clone(), state))
+        }
+        _ => None,
+    });
+    facts.collect()
+}

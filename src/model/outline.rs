@@ -1,0 +1,143 @@
+//! A library's source after macro expansion, as digests that tell who can notice an edit.
+//!
+//! Each item has a *header*, which is all that other code compiles against, and may have a *body*,
+//! which matters only to a program that runs it.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::{Key, digest};
+
+/// A short digest of an identifier. If two share one, we only build more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Word(#[serde(with = "postcard::fixint::le")] u32);
+
+impl Word {
+    pub fn new(identifier: &str) -> Self {
+        Self(digest(identifier) as u32)
+    }
+}
+
+/// A short digest of a crate, its modules and an item's name: what source and symbols have in common.
+/// A method goes by the module of its `impl`, so namesakes in one module share a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ItemPath(#[serde(with = "postcard::fixint::le")] u32);
+
+impl ItemPath {
+    pub fn of_crate(name: &str) -> Self {
+        Self(0).join(name)
+    }
+
+    /// Symbols have names beyond ASCII in Punycode, so all of those count as the empty name.
+    pub fn join(self, name: &str) -> Self {
+        let name = if name.is_ascii() { name } else { "" };
+        Self(xxh3_64_with_seed(name.as_bytes(), self.0.into()) as u32)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ItemKind {
+    /// A type, a macro, a glob import, or the head of a module, a trait or a trait's `impl`.
+    Declaration,
+    /// One name that a `pub use` gives.
+    Reexport,
+    /// Code that can take effect though nothing names it, such as an exported symbol, or a body with
+    /// an `impl` in it. All of it is header.
+    Unbounded,
+    /// A function of a trait or of its `impl`. Operators and generic code call it without its name.
+    TraitMethod,
+    /// A free function or an inherent method.
+    Function,
+    /// One whose callers see into it, so that all of it is header: it is `async`, returns
+    /// `impl Trait`, or is always inlined.
+    Transparent,
+    /// A constant, a static or a `const fn`. All of it is header, and a type can depend on it.
+    Constant,
+    /// One name that a private `use` gives.
+    Import,
+}
+
+impl ItemKind {
+    /// Whether a change to its header can be followed by its name. Any other reaches all dependents.
+    pub fn is_named(self) -> bool {
+        matches!(self, Self::Function | Self::Transparent | Self::Constant | Self::Import)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Item {
+    pub kind: ItemKind,
+    pub name: Word,
+    pub module: ItemPath,
+    pub path: ItemPath,
+    /// It covers the name and the place too.
+    #[serde(with = "postcard::fixint::le")]
+    pub header: u64,
+    pub body: u64,
+    pub is_public: bool,
+    /// Whether a dependent compiles it to code, as it does a generic or an `#[inline]` function.
+    pub is_instantiated: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outline {
+    /// The crate's.
+    pub name: Word,
+    /// Tells it from other builds of the same library, such as one with other features.
+    pub variant: String,
+    /// The crates that it really uses, at any depth. Once a body uses one, that one's impls and
+    /// constructors reach every dependent.
+    pub loaded: BTreeSet<Word>,
+    /// A digest of what decides how a dependent's macro calls expand: macros, and re-exports.
+    pub macros: u64,
+    /// In the order of the source.
+    pub items: Vec<Item>,
+    pub is_sealed: bool,
+}
+
+impl Outline {
+    /// For a library that may have a private value compiled in.
+    pub fn sealed(&self, key: &Key) -> Self {
+        let seal = |digest| key.seal("an outline", digest);
+        let items = self.items.iter().map(|item| Item {
+            header: seal(item.header),
+            body: seal(item.body),
+            ..item.clone()
+        });
+        Self { macros: seal(self.macros), items: items.collect(), is_sealed: true, ..self.clone() }
+    }
+}
+
+/// An outline, with what it takes to follow an edit through the library. Only the outline is stored.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Survey {
+    pub outline: Outline,
+    /// One for each item.
+    pub mentions: Vec<Mentions>,
+    pub modules: Vec<Module>,
+    /// Whether it may declare a function of C.
+    pub has_foreign_items: bool,
+    /// Whether it uses a crate by `#[no_link]`, of which no linker is told.
+    pub has_unlinked_crate: bool,
+}
+
+/// The identifiers in one item.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Mentions {
+    pub header: Vec<Word>,
+    /// Those of the header that are in an expression, and so can name a function.
+    pub header_code: Vec<Word>,
+    pub body: Vec<Word>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Module {
+    pub path: ItemPath,
+    /// The positions of its items, and of those in the modules within it.
+    pub items: Range<usize>,
+    /// Whether it has a `pub use …::*`, from which even a private name can take something away.
+    pub reexports_glob: bool,
+}

@@ -1,0 +1,232 @@
+//! How far the edits to one library reach, from its outlines before and after.
+//!
+//! An edited body reaches only those who run it. A function or a constant that is new, gone or has
+//! another header reaches those who mention its name: only there can a name resolve otherwise, or a type
+//! or a value differ. Any other change may reach everyone.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{ItemSet, LibraryUse};
+use crate::model::outline::{Item, ItemKind, ItemPath, Mentions, Outline, Survey, Word};
+
+/// Names that may mean something else than they did.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ChangedNames {
+    all: BTreeSet<Word>,
+    /// Those of them that a type can depend on, or that can turn a pattern into something else.
+    constants: BTreeSet<Word>,
+}
+
+impl ChangedNames {
+    pub fn add(&mut self, other: &Self) {
+        self.all.extend(&other.all);
+        self.constants.extend(&other.constants);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    pub fn any_among(&self, words: &[Word]) -> bool {
+        !self.is_empty() && words.iter().any(|word| self.all.contains(word))
+    }
+
+    fn insert(&mut self, name: Word, is_constant: bool) {
+        self.all.insert(name);
+        self.constants.extend(is_constant.then_some(name));
+    }
+
+    fn has_constant_among(&self, words: &[Word]) -> bool {
+        words.iter().any(|word| self.constants.contains(word))
+    }
+}
+
+/// Why the edits may reach every dependent.
+pub type Unbounded = &'static str;
+
+pub struct Edits {
+    /// For dependents.
+    pub names: ChangedNames,
+    /// The items of the earlier outline that may compile to other code, by their positions.
+    positions: Vec<usize>,
+    /// For each item of the present outline, the position of an earlier one with its path.
+    origins: Vec<Option<usize>>,
+}
+
+impl Edits {
+    /// `now` is the outline of `survey`, sealed if `then` is. `upstream` are the changed names of the
+    /// libraries that this one uses.
+    pub fn between(
+        then: &Outline,
+        now: &Outline,
+        survey: &Survey,
+        upstream: &ChangedNames,
+    ) -> Result<Self, Unbounded> {
+        if then.loaded != now.loaded {
+            return Err("it uses other crates");
+        }
+        if !surface(then).eq(surface(now)) {
+            return Err("a type, a trait, an impl, a macro or an export has changed");
+        }
+        let mut spread = Spread {
+            survey,
+            names: upstream.clone(),
+            exported: ChangedNames::default(),
+            paths: FxHashSet::default(),
+            has_other_header: vec![false; now.items.len()],
+        };
+        let changed_imports = spread.compare(then, now);
+        for import in changed_imports {
+            spread.follow_import(import)?;
+        }
+        spread.follow_names()?;
+
+        let edited = |&position: &usize| spread.paths.contains(&then.items[position].path);
+        let by_path: FxHashMap<ItemPath, usize> =
+            then.items.iter().map(|item| item.path).zip(0..).collect();
+        Ok(Self {
+            positions: (0..then.items.len()).filter(edited).collect(),
+            origins: now.items.iter().map(|item| by_path.get(&item.path).copied()).collect(),
+            names: spread.exported,
+        })
+    }
+
+    /// The positions of the edited items that are in a set of the earlier outline.
+    pub fn among<'a>(&'a self, items: &'a ItemSet) -> impl Iterator<Item = usize> + 'a {
+        self.positions.iter().copied().filter(|&position| items.contains(position))
+    }
+
+    /// The sets of a binary that the edits do not reach, over the items of the present outline.
+    pub fn carry(&self, used: &LibraryUse) -> (ItemSet, ItemSet) {
+        let was_in =
+            |set: &ItemSet, origin: &Option<usize>| origin.is_some_and(|at| set.contains(at));
+        let linked = self.origins.iter().map(|origin| was_in(&used.linked, origin));
+        let watched = self.origins.iter().map(|origin| was_in(&used.watched, origin));
+        (linked.collect(), watched.collect())
+    }
+}
+
+/// The headers whose changes cannot be followed by a name.
+fn surface(outline: &Outline) -> impl Iterator<Item = u64> {
+    outline.items.iter().filter(|item| !item.kind.is_named()).map(|item| item.header)
+}
+
+/// What the edits have been found to reach so far.
+struct Spread<'a> {
+    survey: &'a Survey,
+    /// Within the library.
+    names: ChangedNames,
+    exported: ChangedNames,
+    paths: FxHashSet<ItemPath>,
+    /// For each item of the survey.
+    has_other_header: Vec<bool>,
+}
+
+impl<'a> Spread<'a> {
+    /// Takes in the items that were edited, added or removed. Returns those that are imports.
+    fn compare<'o>(&mut self, then: &'o Outline, now: &'o Outline) -> Vec<&'o Item> {
+        let mut unmatched = FxHashMap::<u64, Vec<&Item>>::default();
+        for item in then.items.iter().rev() {
+            unmatched.entry(item.header).or_default().push(item);
+        }
+        let mut changed = Vec::new();
+        for (position, item) in now.items.iter().enumerate() {
+            match unmatched.get_mut(&item.header).and_then(Vec::pop) {
+                Some(earlier) if earlier.body == item.body => {}
+                Some(_) => drop(self.paths.insert(item.path)),
+                None => {
+                    self.has_other_header[position] = true;
+                    changed.push(item);
+                }
+            }
+        }
+        changed.extend(unmatched.into_values().flatten());
+        for item in changed.iter().filter(|item| item.kind != ItemKind::Import) {
+            self.change_name(item, item.kind == ItemKind::Constant);
+        }
+        changed.retain(|item| item.kind == ItemKind::Import);
+        changed
+    }
+
+    fn change_name(&mut self, item: &Item, is_constant: bool) {
+        self.paths.insert(item.path);
+        self.names.insert(item.name, is_constant);
+        let mut modules = self.survey.modules.iter();
+        if item.is_public || modules.any(|one| one.path == item.module && one.reexports_glob) {
+            self.exported.insert(item.name, is_constant);
+        }
+    }
+
+    /// A private import is seen in its module and below. It may be of a trait, and so change which
+    /// method any call there means.
+    fn follow_import(&mut self, import: &Item) -> Result<(), Unbounded> {
+        let survey = self.survey;
+        for module in survey.modules.iter().filter(|module| module.path == import.module) {
+            if module.reexports_glob {
+                return Err("an import has changed in a module that re-exports a glob");
+            }
+            for position in module.items.clone() {
+                let item = &survey.outline.items[position];
+                let is_mentioned = survey.mentions[position].header.contains(&import.name);
+                match item.kind {
+                    _ if self.has_other_header[position] => {}
+                    ItemKind::Transparent | ItemKind::Constant => self.change_header(position),
+                    ItemKind::Function if is_mentioned => self.change_header(position),
+                    ItemKind::Function => drop(self.paths.insert(item.path)),
+                    ItemKind::TraitMethod if !is_mentioned => drop(self.paths.insert(item.path)),
+                    ItemKind::Unbounded => {
+                        return Err("an import has changed near an impl in a body");
+                    }
+                    _ if is_mentioned => return Err("a declaration mentions a changed import"),
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn change_header(&mut self, position: usize) {
+        let item = &self.survey.outline.items[position];
+        self.has_other_header[position] = true;
+        self.change_name(item, item.kind == ItemKind::Constant);
+    }
+
+    /// An item whose header mentions a changed name has changed too, and so on.
+    fn follow_names(&mut self) -> Result<(), Unbounded> {
+        let survey = self.survey;
+        let items = || survey.outline.items.iter().zip(&survey.mentions);
+        let mut known = ChangedNames::default();
+        while known != self.names {
+            known = self.names.clone();
+            for (position, (item, mentions)) in items().enumerate() {
+                self.follow_header(position, item, mentions)?;
+            }
+        }
+        let users = items().filter(|(_, mentions)| known.any_among(&mentions.body));
+        self.paths.extend(users.map(|(item, _)| item.path));
+        Ok(())
+    }
+
+    fn follow_header(
+        &mut self,
+        position: usize,
+        item: &Item,
+        mentions: &Mentions,
+    ) -> Result<(), Unbounded> {
+        let has_constant = self.names.has_constant_among(&mentions.header);
+        match item.kind {
+            ItemKind::Import | ItemKind::Reexport => {
+                if self.names.any_among(&mentions.header) {
+                    self.change_name(item, has_constant);
+                }
+            }
+            _ if !has_constant && !self.names.any_among(&mentions.header_code) => {}
+            kind if !kind.is_named() => return Err("a declaration depends on a changed name"),
+            _ if self.has_other_header[position] => {}
+            _ => self.change_header(position),
+        }
+        Ok(())
+    }
+}

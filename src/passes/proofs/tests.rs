@@ -1,0 +1,149 @@
+//! How far edits reach, from the real compiler's expansions.
+
+use std::ffi::OsString;
+
+use super::libraries::{ChangedNames, Edits};
+use crate::llvm::code::Roots;
+use crate::model::Key;
+use crate::model::outline::{Survey, Word};
+use crate::toolchain::expansion;
+
+const LIBRARY: &str = r#"
+    //! A crate.
+    macro_rules! shadowing { ($value:expr) => {{ let x = 2; $value }} }
+    macro_rules! items { ($($item:item)*) => { $($item)* } }
+    items! {
+        /// A shop.
+        #[derive(Clone, Debug)]
+        pub struct Shop { /** Its size. */ size: u8 }
+    }
+    pub mod till {
+        use std::cmp::min as pick;
+        pub fn sum(a: u8) -> u8 { let _ = std::pin::pin!(a); a + 10 }
+        pub fn least() -> u8 { pick(1, 2) }
+        impl crate::Shop { pub fn open<T>(&self, _: &'static T) -> u8 { 11 } }
+    }
+    pub trait Price { fn price(&self) -> u8 { 12 } }
+    pub struct Sized<const N: usize>;
+    impl<const N: usize> Sized<N> { const FITS: () = assert!(N > 0); }
+    pub fn hygienic() -> u8 { let x = 1; shadowing!(x) }
+    pub fn checked<const N: usize>() { let _ = 13; }
+    fn asserting<const N: usize>() { const { assert!(N > 0) } }
+    fn indirect<const N: usize>() { asserting::<N>() }
+    pub fn total() -> u8 { Shop { size: LIMIT }.price() }
+    impl Price for Shop {}
+    const LIMIT: u8 = 14;
+    const ROWS: usize = 15;
+    pub struct Table([u8; ROWS]);
+    pub const fn width() -> u8 { 20 }
+    pub static DOUBLE: u8 = 2 * width();
+    pub async fn job() -> u8 { 21 }
+    pub use job as task;
+    pub async fn shift() { job().await; }
+    pub fn opaque() -> Option<impl Copy> { Some(22) }
+    #[inline(always,)] pub fn inlined() -> u8 { 23 }
+    #[no_mangle] pub fn exported() -> u8 { 24 }
+    pub fn nesting() { impl From<Table> for u8 { fn from(_: Table) -> u8 { 25 } } }
+    pub trait Service { async fn call(&self) -> u8 { 26 } }
+    const _: () = { impl Shop { pub fn derived() -> u8 { 27 } } };
+"#;
+
+const NAMES: [&str; 17] = [
+    "sum", "least", "open", "price", "hygienic", "total", "LIMIT", "width", "DOUBLE", "job",
+    "task", "shift", "opaque", "inlined", "derived", "checked", "fresh",
+];
+
+fn survey(source: &str) -> Survey {
+    let directory = tempfile::tempdir().unwrap();
+    let file = directory.path().join("app.rs");
+    fs_err::write(&file, source).unwrap();
+    let words = ["rustc", "--crate-name", "app", "--edition=2021", "--crate-type=lib"];
+    let rustc: Vec<OsString> = words.into_iter().map(Into::into).chain([file.into()]).collect();
+    expansion::survey(&rustc, &Roots::default()).unwrap()
+}
+
+/// The items that an edit makes compile to other code, then `/`, then the names that reach dependents.
+fn reach(before: &Survey, from: &str, to: &str) -> Option<String> {
+    assert!(LIBRARY.contains(from), "{from}");
+    let after = survey(&LIBRARY.replacen(from, to, 1));
+    let key = Key::from_secret(b"a key");
+    let [then, now] = [before, &after].map(|survey| survey.outline.sealed(&key));
+    let edits = Edits::between(&then, &now, &after, &ChangedNames::default()).ok()?;
+    let all = then.items.iter().map(|_| true).collect();
+    let edited: Vec<Word> = edits.among(&all).map(|at| then.items[at].name).collect();
+    let edited = NAMES.into_iter().filter(|name| edited.contains(&Word::new(name)));
+    let named = NAMES.into_iter().filter(|name| edits.names.any_among(&[Word::new(name)]));
+    Some(edited.chain(["/"]).chain(named).collect::<Vec<_>>().join(" "))
+}
+
+fn check(cases: &[(&str, &str, &str)]) {
+    let before = survey(LIBRARY);
+    for (from, to, expected) in cases {
+        assert_eq!(reach(&before, from, to).as_deref(), Some(*expected), "{from} to {to}");
+    }
+}
+
+#[test]
+fn comments_and_layout_are_no_edit() {
+    check(&[
+        ("//! A crate.", "// Remark.\n//! A library.\n//! More.", "/"),
+        ("/// A shop.", "/// A store.\n/// More.", "/"),
+        ("/** Its size. */", "", "/"),
+        ("a + 10", "a // Remark.\n +\n 10", "/"),
+    ]);
+}
+
+#[test]
+fn an_edited_body_reaches_only_those_who_run_it() {
+    check(&[
+        ("a + 10", "{ const ONE: u8 = 1; fn inner() {} println!(); a }", "sum /"),
+        ("{ 11 }", "{ 0 }", "open /"),
+        ("{ 12 }", "{ 0 }", "price /"),
+        ("{ 27 }", "{ 0 }", "derived /"),
+        // This expands to the same text, in which `x` is another variable.
+        ("shadowing!(x)", "({ let x = 2; x })", "hygienic /"),
+    ]);
+}
+
+#[test]
+fn what_callers_can_see_into_reaches_those_who_name_it() {
+    check(&[
+        ("= 14", "= 0", "total LIMIT /"),
+        ("{ 20 }", "{ 0 }", "width DOUBLE / width DOUBLE"),
+        ("{ 21 }", "{ 0 }", "job task shift / job task shift"),
+        ("(22)", "(0)", "opaque / opaque"),
+        ("{ 23 }", "{ 0 }", "inlined / inlined"),
+        ("sum(a: u8)", "sum(mut a: u8)", "sum / sum"),
+    ]);
+}
+
+#[test]
+fn a_new_name_reaches_those_who_mention_it() {
+    check(&[
+        ("const LIMIT", "pub fn fresh() {} const LIMIT", "/ fresh"),
+        ("const LIMIT", "impl Shop { fn price(&self) -> u8 { 2 } } const LIMIT", "total /"),
+        ("min as", "max as", "sum least open /"),
+    ]);
+}
+
+#[test]
+fn anything_else_reaches_everyone() {
+    let before = survey(LIBRARY);
+    let numbers = ["15", "24", "25", "26"].map(|number| (number, "1"));
+    let others = [
+        ("size: u8", "size: u16"),
+        ("let x = 2", "let y = 2"),
+        ("/// A shop.", "#[deprecated]"),
+        ("job as task", "shift as task"),
+        ("use std::cmp::min", "use std::cmp::*; use std::cmp::min"),
+        ("impl Price for Shop {}", "impl Price for Shop { fn price(&self) -> u8 { 1 } }"),
+        ("let _ = 13;", "const { assert!(N > 0) }"),
+        ("let _ = 13;", "Sized::<N>::FITS"),
+        ("let _ = 13;", "impl Drop for Shop { fn drop(&mut self) {} }"),
+        ("let _ = 13;", "indirect::<N>()"),
+        ("a + 10", "#[used] #[link_section = \".init_array\"] static HOOK: usize = 0; a"),
+    ];
+    for (from, to) in numbers.into_iter().chain(others) {
+        assert_eq!(reach(&before, from, to), None, "{from} to {to}");
+    }
+}

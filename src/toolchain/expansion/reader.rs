@@ -1,0 +1,367 @@
+//! From a library's expanded source to its [`Survey`].
+
+use std::collections::BTreeSet;
+
+use proc_macro2::{Delimiter, Group, TokenTree};
+use quote::ToTokens;
+use syn::ext::IdentExt;
+use syn::parse::discouraged::Speculative;
+use syn::parse::{ParseStream, Parser};
+use syn::{Attribute, Ident, Signature, Token, UseTree, Visibility};
+
+use super::tokens::{self, Docs, Scan, is_mark};
+use crate::model::digest;
+use crate::model::outline::{Item, ItemKind, ItemPath, Mentions, Module, Outline, Survey, Word};
+
+/// Items that start with one of these have no code, but for constant expressions.
+const DECLARING_KEYWORDS: [&str; 9] =
+    ["enum", "extern", "fn", "impl", "mod", "struct", "trait", "type", "union"];
+
+/// `source` is what `rustc -Zunpretty=expanded,hygiene` prints for the crate `name`.
+pub fn read(source: &str, name: &str) -> syn::Result<Survey> {
+    let mut reader = Reader::default();
+    let place = Place {
+        path: ItemPath::of_crate(name),
+        digest: 0,
+        container: Container::Module,
+        is_generic: false,
+        head: &[],
+    };
+    (|input: ParseStream<'_>| reader.module(input, place)).parse_str(source)?;
+    reader.mark_users_of_generic_constants();
+    let outline = Outline {
+        name: Word::new(name),
+        variant: String::new(),
+        loaded: BTreeSet::new(),
+        macros: reader.macros,
+        items: reader.items,
+        is_sealed: false,
+    };
+    Ok(Survey {
+        outline,
+        mentions: reader.mentions,
+        modules: reader.modules,
+        has_foreign_items: source.contains("extern \"") || source.contains("extern {"),
+        has_unlinked_crate: source.contains("#[no_link"),
+    })
+}
+
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    /// Of the module, or of the trait that is being declared.
+    path: ItemPath,
+    /// Of the heads of all the blocks around it.
+    digest: u64,
+    container: Container,
+    is_generic: bool,
+    /// That of an inherent `impl`. It is no item, but counts as a part of each one in the block.
+    head: &'a [TokenTree],
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Container {
+    Module,
+    InherentImpl,
+    TraitOrItsImpl,
+}
+
+/// An item, as far as it has been read.
+struct Draft<'a> {
+    place: Place<'a>,
+    /// From its attributes on.
+    header: Vec<TokenTree>,
+    is_public: bool,
+    is_private: bool,
+    attributes: Scan,
+}
+
+#[derive(Default)]
+struct Reader {
+    items: Vec<Item>,
+    mentions: Vec<Mentions>,
+    modules: Vec<Module>,
+    macros: u64,
+    /// Whether the module that is being read has a `pub use …::*`.
+    reexports_glob: bool,
+    /// The names of generic associated constants, and of generic functions with a `const` block.
+    generic_constants: BTreeSet<Word>,
+}
+
+impl Reader {
+    fn module(&mut self, input: ParseStream<'_>, place: Place<'_>) -> syn::Result<()> {
+        let start = self.items.len();
+        let of_parent = std::mem::take(&mut self.reexports_glob);
+        self.block(input, place)?;
+        let reexports_glob = std::mem::replace(&mut self.reexports_glob, of_parent);
+        let items = start..self.items.len();
+        self.modules.push(Module { path: place.path, items, reexports_glob });
+        Ok(())
+    }
+
+    fn block(&mut self, input: ParseStream<'_>, place: Place<'_>) -> syn::Result<()> {
+        let inner = Draft::new(place, &input.call(Attribute::parse_inner)?, &Visibility::Inherited);
+        if !inner.header.is_empty() {
+            self.add(&inner, ItemKind::Declaration, "");
+        }
+        while !input.is_empty() {
+            let draft = Draft::new(place, &input.call(Attribute::parse_outer)?, &input.parse()?);
+            let ahead = input.fork();
+            match ahead.parse::<Signature>() {
+                Ok(signature) if ahead.peek(syn::token::Brace) => {
+                    input.advance_to(&ahead);
+                    self.function(draft, &signature, input.parse()?);
+                }
+                Err(_) if input.peek(Token![const]) || input.peek(Token![static]) => {
+                    self.constant(draft, input)?;
+                }
+                _ if input.peek(Token![use]) => self.imports(&draft, &input.parse()?),
+                _ => self.other_item(draft, input)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn function(&mut self, mut draft: Draft<'_>, signature: &Signature, block: Group) {
+        let name = signature.ident.unraw().to_string();
+        let body = [TokenTree::Group(block)];
+        let code = Scan::of(body.clone());
+        let is_opaque = signature.asyncness.is_some()
+            || Scan::of(signature.output.to_token_stream()).has("impl");
+        let is_instantiated = draft.place.is_generic
+            || signature.generics.lifetimes().count() < signature.generics.params.len()
+            || Scan::of(signature.inputs.to_token_stream()).has("impl")
+            || draft.attributes.has("inline")
+            || is_opaque;
+        let has_generic_constant = is_instantiated && code.has_const_block;
+        self.generic_constants.extend(has_generic_constant.then(|| Word::new(&name)));
+
+        let is_transparent = is_opaque || draft.attributes.has("always");
+        let kind = match draft.place.container {
+            _ if code.reaches_outside || draft.attributes.reaches_outside => ItemKind::Unbounded,
+            _ if has_generic_constant => ItemKind::Unbounded,
+            Container::TraitOrItsImpl if is_transparent => ItemKind::Unbounded,
+            Container::TraitOrItsImpl => ItemKind::TraitMethod,
+            _ if signature.constness.is_some() => ItemKind::Constant,
+            _ if is_transparent => ItemKind::Transparent,
+            _ => ItemKind::Function,
+        };
+        draft.header.extend(signature.to_token_stream());
+        let (item, mentions) = self.add(&draft, kind, &name);
+        item.is_instantiated = is_instantiated;
+        item.body = tokens::digest(0, &body, Docs::Dropped);
+        mentions.body = code.words;
+        if !matches!(kind, ItemKind::Function | ItemKind::TraitMethod) {
+            move_body_to_header(item, mentions);
+        }
+    }
+
+    fn constant(&mut self, mut draft: Draft<'_>, input: ParseStream<'_>) -> syn::Result<()> {
+        let mut item = Vec::new();
+        while !input.is_empty() && input.parse::<Option<Token![;]>>()?.is_none() {
+            item.push(input.parse::<TokenTree>()?);
+        }
+        let name = item.iter().skip(1).find_map(|token| match token {
+            TokenTree::Ident(name) if name != "mut" => Some(name.unraw().to_string()),
+            _ => None,
+        });
+        let name = name.unwrap_or_default();
+        // Derives put their items in a `const _: () = { … }`.
+        if let [_, _, _, _, _, TokenTree::Group(block)] = &item[..]
+            && name == "_"
+            && block.delimiter() == Delimiter::Brace
+        {
+            let digest = self.add(&draft, ItemKind::Declaration, "").0.header;
+            let place = Place { digest, ..draft.place };
+            (|input: ParseStream<'_>| self.module(input, place)).parse2(block.stream())?;
+            self.add(&draft, ItemKind::Declaration, "");
+            return Ok(());
+        }
+
+        draft.header.extend(item);
+        let code = Scan::of(draft.header.clone());
+        let Place { container, is_generic, .. } = draft.place;
+        self.generic_constants.extend(is_generic.then(|| Word::new(&name)));
+        let is_unbounded = code.reaches_outside
+            || is_generic
+            || container == Container::TraitOrItsImpl
+            || name == "_";
+        let kind = if is_unbounded { ItemKind::Unbounded } else { ItemKind::Constant };
+        let (item, mentions) = self.add(&draft, kind, &name);
+        item.is_instantiated = true;
+        mentions.header_code = code.words;
+        Ok(())
+    }
+
+    /// Each name that a `use` gives is an item, so that the others stay as they are when one is added.
+    fn imports(&mut self, draft: &Draft<'_>, item: &syn::ItemUse) {
+        let mut leaves = Vec::new();
+        flatten(&item.tree, &mut Vec::new(), &mut leaves);
+        for (path, name) in leaves {
+            let mut header = draft.header.clone();
+            header.extend(item.leading_colon.to_token_stream());
+            header.extend(path.into_iter().chain(name.clone()).map(TokenTree::Ident));
+            let kind = match name {
+                None => ItemKind::Declaration,
+                Some(_) if draft.is_private => ItemKind::Import,
+                Some(_) => ItemKind::Reexport,
+            };
+            self.reexports_glob |= name.is_none() && !draft.is_private;
+            let name = name.map(|name| name.unraw().to_string()).unwrap_or_default();
+            let leaf = Draft { header, attributes: Scan::default(), ..*draft };
+            let (item, _) = self.add(&leaf, kind, &name);
+            // A glob would otherwise have the tokens of an import of its module.
+            item.header ^= u64::from(name.is_empty());
+            let header = item.header;
+            self.macros = self.macros.wrapping_add(if draft.is_public { header } else { 0 });
+        }
+    }
+
+    /// Reads up to the next `;` or block. If that cuts an item in two, the second half is unbounded.
+    fn other_item(&mut self, mut draft: Draft<'_>, input: ParseStream<'_>) -> syn::Result<()> {
+        let mut head = Vec::new();
+        while !input.is_empty() && !input.peek(syn::token::Brace) && !input.peek(Token![;]) {
+            head.push(input.parse::<TokenTree>()?);
+        }
+        let end: Option<TokenTree> = input.parse()?;
+        let words: Vec<String> = head.iter().take(3).map(ToString::to_string).collect();
+        let words: Vec<&str> = words.iter().map(|word| word.trim_start_matches("r#")).collect();
+        let words = words.strip_prefix(&["unsafe"]).unwrap_or(&words);
+        draft.header.extend(head);
+        match (words, end) {
+            (["mod" | "impl" | "trait", ..], Some(TokenTree::Group(block))) => {
+                return self.container(&draft, words, &block);
+            }
+            (_, end) => draft.header.extend(end),
+        }
+        match words.first() {
+            Some(&("macro_rules" | "macro")) => {
+                // A macro can hand a doc comment to another as data.
+                let header = tokens::digest(draft.place.digest, &draft.header, Docs::Kept);
+                self.macros = self.macros.wrapping_add(header);
+                let (item, mentions) = self.add(&draft, ItemKind::Declaration, "");
+                item.header = header;
+                // What it mentions counts where it is expanded.
+                *mentions = Mentions::default();
+            }
+            Some(first) if !DECLARING_KEYWORDS.contains(first) => {
+                let (_, mentions) = self.add(&draft, ItemKind::Unbounded, "");
+                mentions.header_code = mentions.header.clone();
+            }
+            _ => drop(self.add(&draft, ItemKind::Declaration, "")),
+        }
+        Ok(())
+    }
+
+    /// `words` are the first few of the head of a module, a trait or an `impl`.
+    fn container(&mut self, draft: &Draft<'_>, words: &[&str], block: &Group) -> syn::Result<()> {
+        let outer = draft.place;
+        let digest = tokens::digest(outer.digest, &draft.header, Docs::Dropped);
+        let mut place = Place { digest, head: &[], is_generic: false, ..outer };
+        let is_for = |token: &TokenTree| matches!(token, TokenTree::Ident(word) if word == "for");
+        place.container = match words {
+            ["mod", ..] => Container::Module,
+            ["impl", ..] if !draft.header.iter().any(is_for) => Container::InherentImpl,
+            _ => Container::TraitOrItsImpl,
+        };
+        if let ["mod" | "trait", name, ..] = words {
+            place.path = outer.path.join(name);
+        }
+        place.is_generic = matches!(words, ["impl", "<", ..] | ["trait", ..]);
+        if place.container == Container::InherentImpl {
+            place.head = &draft.header;
+        } else {
+            self.add(draft, ItemKind::Declaration, "");
+        }
+        let read = |input: ParseStream<'_>| match place.container {
+            Container::Module => self.module(input, place),
+            _ => self.block(input, place),
+        };
+        read.parse2(block.stream())
+    }
+
+    fn add(&mut self, draft: &Draft<'_>, kind: ItemKind, name: &str) -> (&mut Item, &mut Mentions) {
+        let Draft { place, header, is_public, .. } = draft;
+        let Scan { words, in_expressions, .. } = Scan::of([place.head, header].concat());
+        self.mentions.push(Mentions { header: words, header_code: in_expressions, body: vec![] });
+        self.items.push(Item {
+            kind,
+            name: Word::new(name),
+            module: place.path,
+            path: place.path.join(name),
+            header: tokens::digest(place.digest, header, Docs::Dropped),
+            body: 0,
+            is_public: *is_public,
+            is_instantiated: false,
+        });
+        let last = self.items.len() - 1;
+        (&mut self.items[last], &mut self.mentions[last])
+    }
+
+    /// A constant in generic code is evaluated for each instance, also one that is never compiled to
+    /// code, and can fail there. So no symbol tells who has a generic function that leads to one.
+    fn mark_users_of_generic_constants(&mut self) {
+        loop {
+            let known = self.generic_constants.len();
+            for (item, mentions) in self.items.iter_mut().zip(&mut self.mentions) {
+                let mut words = mentions.body.iter().chain(&mentions.header_code);
+                let is_code = !matches!(item.kind, ItemKind::Declaration | ItemKind::Constant);
+                if is_code
+                    && item.is_instantiated
+                    && words.any(|word| self.generic_constants.contains(word))
+                {
+                    item.kind = ItemKind::Unbounded;
+                    move_body_to_header(item, mentions);
+                    self.generic_constants.insert(item.name);
+                }
+            }
+            if self.generic_constants.len() == known {
+                return;
+            }
+        }
+    }
+}
+
+impl<'a> Draft<'a> {
+    fn new(place: Place<'a>, attributes: &[Attribute], visibility: &Visibility) -> Self {
+        let mut header = Vec::new();
+        for attribute in attributes {
+            let tokens: Vec<TokenTree> = attribute.to_token_stream().into_iter().collect();
+            if tokens::after_doc_comment(&tokens).is_none() {
+                header.extend(tokens);
+            }
+        }
+        let attributes = Scan::of(header.iter().filter(|token| !is_mark(token, '!')).cloned());
+        header.extend(visibility.to_token_stream());
+        let is_public = matches!(visibility, Visibility::Public(_));
+        let is_private = matches!(visibility, Visibility::Inherited);
+        Self { place, header, is_public, is_private, attributes }
+    }
+}
+
+fn move_body_to_header(item: &mut Item, mentions: &mut Mentions) {
+    if item.body != 0 {
+        let body = std::mem::take(&mut item.body);
+        item.header = digest([item.header, body].map(u64::to_le_bytes).as_flattened());
+        mentions.header.extend(&mentions.body);
+        mentions.header_code.append(&mut mentions.body);
+    }
+}
+
+/// Adds each path of a `use` to `leaves`, with the name that it gives. A glob gives none.
+fn flatten(tree: &UseTree, path: &mut Vec<Ident>, leaves: &mut Vec<(Vec<Ident>, Option<Ident>)>) {
+    let with = |last: &Ident| path.iter().chain([last]).cloned().collect();
+    match tree {
+        UseTree::Name(leaf) if leaf.ident == "self" => {
+            leaves.push((with(&leaf.ident), path.last().cloned()));
+        }
+        UseTree::Name(leaf) => leaves.push((with(&leaf.ident), Some(leaf.ident.clone()))),
+        UseTree::Rename(leaf) => leaves.push((with(&leaf.ident), Some(leaf.rename.clone()))),
+        UseTree::Glob(_) => leaves.push((path.clone(), None)),
+        UseTree::Group(group) => group.items.iter().for_each(|tree| flatten(tree, path, leaves)),
+        UseTree::Path(step) => {
+            path.push(step.ident.clone());
+            flatten(&step.tree, path, leaves);
+            path.pop();
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! What a run of tokens mentions, and its digest. We parse no expression, as those of expanded macros
+//! use syntax that only the compiler knows.
+
+use std::hash::{Hash, Hasher};
+
+use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
+use syn::ext::IdentExt;
+use xxhash_rust::xxh3::Xxh3Default;
+
+use crate::model::outline::Word;
+
+/// With any other attribute, code may run though nothing names it, as by `no_mangle`.
+const HARMLESS_ATTRIBUTES: [&str; 21] = [
+    "allow",
+    "automatically_derived",
+    "cfg",
+    "cfg_attr",
+    "clippy",
+    "cold",
+    "coverage",
+    "deny",
+    "deprecated",
+    "doc",
+    "expect",
+    "forbid",
+    "inline",
+    "must_use",
+    "non_exhaustive",
+    "repr",
+    "rustc_box",
+    "rustfmt",
+    "thread_local",
+    "track_caller",
+    "warn",
+];
+
+/// What these start within a body has effect outside it.
+const REACHING_KEYWORDS: [&str; 4] = ["impl", "extern", "asm", "global_asm"];
+
+#[derive(Default)]
+pub struct Scan {
+    /// Both are sorted.
+    pub words: Vec<Word>,
+    /// Those of a declaration's words that are in an expression, such as the length of an array.
+    pub in_expressions: Vec<Word>,
+    /// Whether it has an `impl`, a foreign item, or an attribute that is not known to be harmless.
+    pub reaches_outside: bool,
+    pub has_const_block: bool,
+}
+
+impl Scan {
+    pub fn of(tokens: impl IntoIterator<Item = TokenTree>) -> Self {
+        let mut scan = Self::default();
+        scan.add(tokens, false);
+        for words in [&mut scan.words, &mut scan.in_expressions] {
+            words.sort_unstable();
+            words.dedup();
+        }
+        scan
+    }
+
+    pub fn has(&self, word: &str) -> bool {
+        self.words.binary_search(&Word::new(word)).is_ok()
+    }
+
+    fn add(&mut self, tokens: impl IntoIterator<Item = TokenTree>, is_expression: bool) {
+        let mut previous = None;
+        // In a declaration, `;` comes before the length of an array, and `=` before a value.
+        let mut has_begun_value = false;
+        for token in tokens {
+            let is_expression = is_expression || has_begun_value;
+            match &token {
+                TokenTree::Group(group) => {
+                    self.add_group(group, previous.as_ref(), is_expression);
+                }
+                TokenTree::Ident(identifier) => {
+                    let text = identifier.unraw().to_string();
+                    self.reaches_outside |= REACHING_KEYWORDS.contains(&text.as_str());
+                    self.words.push(Word::new(&text));
+                    self.in_expressions.extend(is_expression.then(|| Word::new(&text)));
+                }
+                TokenTree::Punct(mark) => has_begun_value |= matches!(mark.as_char(), ';' | '='),
+                TokenTree::Literal(_) => {}
+            }
+            previous = Some(token);
+        }
+    }
+
+    fn add_group(&mut self, group: &Group, previous: Option<&TokenTree>, is_expression: bool) {
+        let follows = |mark| previous.is_some_and(|token| is_mark(token, mark));
+        let is_block = group.delimiter() == Delimiter::Brace;
+        if group.delimiter() == Delimiter::Bracket && follows('#') {
+            let name = group.stream().into_iter().next().map(|name| name.to_string());
+            self.reaches_outside |= !name.is_some_and(|name| HARMLESS_ATTRIBUTES.contains(&&*name));
+        }
+        self.has_const_block |=
+            is_block && matches!(previous, Some(TokenTree::Ident(word)) if word == "const");
+        let is_generic_argument = is_block && (follows('<') || follows(','));
+        self.add(group.stream(), is_expression || is_generic_argument);
+    }
+}
+
+pub fn words(tokens: TokenStream) -> Vec<Word> {
+    Scan::of(tokens).words
+}
+
+pub fn is_mark(token: &TokenTree, mark: char) -> bool {
+    matches!(token, TokenTree::Punct(punct) if punct.as_char() == mark)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Docs {
+    Kept,
+    Dropped,
+}
+
+/// `place` is a digest of where the tokens stand.
+pub fn digest(place: u64, tokens: &[TokenTree], docs: Docs) -> u64 {
+    let mut hasher = Xxh3Default::new();
+    place.hash(&mut hasher);
+    for token in tokens {
+        if let TokenTree::Group(block) = token
+            && block.delimiter() == Delimiter::Brace
+        {
+            hash_hygiene(block, &mut hasher);
+        }
+    }
+    hash_tokens(tokens, docs, &mut hasher);
+    hasher.finish()
+}
+
+fn hash_tokens(mut tokens: &[TokenTree], docs: Docs, hasher: &mut Xxh3Default) {
+    while let Some((token, after)) = tokens.split_first() {
+        tokens = match after_doc_comment(tokens).filter(|_| docs == Docs::Dropped) {
+            Some(after_comment) => after_comment,
+            None => {
+                hash_token(token, docs, hasher);
+                after
+            }
+        };
+    }
+}
+
+fn hash_token(token: &TokenTree, docs: Docs, hasher: &mut Xxh3Default) {
+    match token {
+        TokenTree::Group(group) => {
+            (group.delimiter() as u8).hash(hasher);
+            hash_tokens(&group.stream().into_iter().collect::<Vec<_>>(), docs, hasher);
+            "".hash(hasher);
+        }
+        // `a & &b` is not `a && b`.
+        TokenTree::Punct(mark) => (mark.as_char(), mark.spacing() as u8).hash(hasher),
+        word => word.to_string().hash(hasher),
+    }
+}
+
+/// The rest, if the tokens start with `#[doc = …]` or `#![doc = …]`.
+pub fn after_doc_comment(tokens: &[TokenTree]) -> Option<&[TokenTree]> {
+    let rest = match tokens {
+        [hash, bang, rest @ ..] if is_mark(hash, '#') && is_mark(bang, '!') => rest,
+        [hash, rest @ ..] if is_mark(hash, '#') => rest,
+        _ => return None,
+    };
+    let [TokenTree::Group(attribute), rest @ ..] = rest else { return None };
+    let inside: Vec<TokenTree> = attribute.stream().into_iter().collect();
+    let [TokenTree::Ident(name), equals, ..] = &inside[..] else { return None };
+    (name == "doc" && is_mark(equals, '=')).then_some(rest)
+}
+
+/// A macro's `x` and its caller's `x` print alike, but for a comment: `x /* NAME#CONTEXT */`. The
+/// contexts are numbered through the crate, so we number those of a block anew.
+fn hash_hygiene(block: &Group, hasher: &mut Xxh3Default) {
+    let text = block.span().source_text().unwrap_or_default();
+    let mut contexts = Vec::new();
+    for (at, opening) in text.match_indices("/*") {
+        let mark = text[at + opening.len()..].split_whitespace().next();
+        let Some((name, context)) = mark.and_then(|mark| mark.split_once('#')) else { continue };
+        if name.parse::<u32>().is_err() || text[..at].trim_end().ends_with("[doc") {
+            continue;
+        }
+        let known = contexts.iter().position(|&known| known == context);
+        known.hash(hasher);
+        contexts.extend(known.is_none().then_some(context));
+    }
+}

@@ -1,0 +1,154 @@
+//! What the wrapper notes of each crate that cargo asks for. Cargo names its files by hashes, and
+//! nothing else says which package each belongs to.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use camino::Utf8PathBuf;
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::model::outline::{Survey, Word};
+use crate::model::{CrateKind, digest};
+use crate::toolchain::inputs::Inputs;
+use crate::toolchain::{arguments, secret, side_file};
+
+/// In the build's directory: the notes on test binaries and examples, and those on all other crates.
+const ROOTS: &str = "notes/roots";
+const COMPONENTS: &str = "notes/components";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Note {
+    /// The path after which rustc names all that it writes.
+    pub output: PathBuf,
+    /// The directory of its package.
+    pub package: Utf8PathBuf,
+    /// `None` for a test binary or an example.
+    pub kind: Option<CrateKind>,
+    /// The [`Self::output`] of each crate that it may use.
+    pub dependencies: Vec<PathBuf>,
+    /// Where its package's build script has written.
+    pub out_dir: Option<PathBuf>,
+    /// The folders of native libraries and the files that its flags give to the linker.
+    pub native_paths: Vec<PathBuf>,
+    /// See [`keeps_functions_apart`].
+    pub keeps_functions_apart: bool,
+    /// See [`Outline::variant`](crate::model::outline::Outline::variant).
+    pub variant: String,
+    /// How long it took to compile.
+    pub seconds: f64,
+}
+
+impl Note {
+    /// `None` unless cargo itself is having a crate compiled. A build script can call the wrapper too.
+    pub(super) fn new(rustc: &[OsString]) -> Option<Self> {
+        let name = std::env::var("CARGO_CRATE_NAME").ok()?;
+        let output = arguments::output(rustc)?;
+        let kind = match arguments::after(rustc, "--crate-type") {
+            None => None,
+            Some(_) if arguments::is_build_script(rustc, &name) => Some(CrateKind::BuildScript),
+            Some(_) if output.parent()?.ends_with("examples") => None,
+            Some("bin") => Some(CrateKind::Programs),
+            Some(_) => Some(CrateKind::Library),
+        };
+        let externs = arguments::values(rustc, "--extern").filter_map(|one| one.split_once('='));
+        Some(Self {
+            output,
+            package: std::env::var("CARGO_MANIFEST_DIR").ok()?.into(),
+            kind,
+            dependencies: externs.map(|(_, file)| output_of_library(file.as_ref())).collect(),
+            out_dir: std::env::var_os("OUT_DIR").map(Into::into),
+            native_paths: native_paths(rustc),
+            keeps_functions_apart: keeps_functions_apart(rustc),
+            variant: String::new(),
+            seconds: 0.0,
+        })
+    }
+
+    pub(super) fn save(&self, build_dir: &Path) -> Result<()> {
+        let directory = build_dir.join(if self.kind.is_some() { COMPONENTS } else { ROOTS });
+        fs_err::create_dir_all(&directory)?;
+        side_file::save(&directory.join(file_name(&self.output)), self)
+    }
+
+    /// That of a test binary or an example, by the path that it was linked under.
+    pub fn of_root(build_dir: &Path, output: &Path) -> Option<Self> {
+        side_file::load(&build_dir.join(ROOTS).join(file_name(output)))
+    }
+
+    /// Those of the libraries, programs and build scripts that are compiled there, for any build.
+    pub fn of_components(build_dir: &Path) -> Vec<Self> {
+        let files = fs_err::read_dir(build_dir.join(COMPONENTS)).into_iter().flatten().flatten();
+        let notes = files.filter_map(|file| side_file::load::<Self>(&file.path()));
+        notes.filter(|note| note.dep_info().exists()).collect()
+    }
+
+    /// What the compiler has read for it.
+    pub fn inputs(&self) -> Inputs {
+        Inputs::of_crate(&self.dep_info())
+    }
+
+    /// A library has one if it is local and not optimized.
+    pub fn survey(&self) -> Option<Survey> {
+        secret::load(&survey_path(&self.output))
+    }
+
+    /// Every identifier in a test binary's expanded source, if it was expanded when it was compiled.
+    pub fn words(&self) -> Option<Vec<Word>> {
+        side_file::load(&self.words_path())
+    }
+
+    pub(super) fn words_path(&self) -> PathBuf {
+        self.output.with_added_extension("words")
+    }
+
+    pub(super) fn dep_info(&self) -> PathBuf {
+        self.output.with_added_extension("d")
+    }
+
+    /// The file of a library that has this extension.
+    pub(super) fn library(&self, extension: &str) -> PathBuf {
+        let name = self.output.file_name().unwrap_or_default().to_string_lossy();
+        self.output.with_file_name(format!("lib{name}.{extension}"))
+    }
+}
+
+pub(super) fn survey_path(output: &Path) -> PathBuf {
+    output.with_added_extension("survey")
+}
+
+/// The [`Note::output`] of a library, given one of its files.
+pub fn output_of_library(file: &Path) -> PathBuf {
+    let name = file.file_stem().unwrap_or_default().to_string_lossy();
+    file.with_file_name(name.strip_prefix("lib").unwrap_or(&name))
+}
+
+pub(super) fn file_name(output: &Path) -> String {
+    format!("{:x}", digest(output.as_os_str().as_encoded_bytes()))
+}
+
+/// Whether each function that a program can run keeps a symbol of its own there. Optimization inlines
+/// and merges functions, and an unstable flag can do anything.
+fn keeps_functions_apart(rustc: &[OsString]) -> bool {
+    let optimizes = |option: &str| match option.split_once('=').unwrap_or((option, "")) {
+        ("opt-level" | "opt_level", level) => level != "0",
+        ("lto", kind) => kind != "off",
+        (name, _) => ["linker-plugin-lto", "llvm-args", "passes"].contains(&name),
+    };
+    !arguments::values(rustc, "-C").chain(arguments::values(rustc, "--codegen")).any(optimizes)
+        && !rustc.iter().any(|word| word == "-O" || word.as_encoded_bytes().starts_with(b"@"))
+        && arguments::values(rustc, "-Z").next().is_none()
+}
+
+fn native_paths(rustc: &[OsString]) -> Vec<PathBuf> {
+    let searched = arguments::values(rustc, "-L").filter(|one| !one.starts_with("dependency="));
+    let folders = searched.map(|value| value.split_once('=').map_or(value, |(_, path)| path));
+    let for_linker = arguments::values(rustc, "-C").filter(|option| option.starts_with("link-arg"));
+    let parts = for_linker.flat_map(|option| option.split([',', '=', ' ']));
+    let files = parts.map(|part| part.trim_start_matches("-T"));
+    let paths = folders.chain(files.filter(|file| Path::new(file).is_file()));
+    let paths: BTreeSet<PathBuf> =
+        paths.filter_map(|path| std::path::absolute(path).ok()).collect();
+    paths.into_iter().collect()
+}

@@ -1,0 +1,379 @@
+//! All that a build would compile, and what each piece depends on. Cargo tells that without compiling.
+//!
+//! <https://doc.rust-lang.org/cargo/reference/unstable.html#unit-graph>. The format has a version, and
+//! has not changed since 2020. If we cannot read it, no build is skipped.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use camino::{Utf8Path, Utf8PathBuf};
+use nextest_metadata::{RustBinaryId, RustTestBinaryKind};
+use serde::{Deserialize, Serialize};
+
+use super::cargo_config::CargoConfig;
+use super::workspace::Workspace;
+use super::{process, resolution};
+use crate::error::{Error, Exit, Result};
+use crate::model::{BuildSpec, Component, CrateKind, Target, digest, index_type};
+
+index_type! {
+    /// A position among the units of a [`UnitGraph`].
+    #[derive(Serialize, Deserialize)]
+    UnitId
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct UnitGraph {
+    pub roots: Vec<Root>,
+    units: Vec<Unit>,
+    pub packages: Vec<Package>,
+    /// As nextest lists them: the targets, then the host.
+    pub triples: Vec<String>,
+    has_lto: bool,
+}
+
+/// Something that the build is asked for.
+#[derive(Serialize, Deserialize)]
+pub struct Root {
+    /// A test binary has the one that nextest gives it.
+    pub id: String,
+    pub kind: RootKind,
+    /// The flag that asks cargo for it.
+    pub target: Target,
+    pub crate_name: String,
+    pub source: Utf8PathBuf,
+    /// The names of the programs that cargo builds for its tests.
+    pub programs: BTreeSet<String>,
+    /// A digest of its manifest, features and profile.
+    pub own_recipe: u64,
+    /// The same, with those of all that it depends on.
+    pub recipe: u64,
+    unit: UnitId,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum RootKind {
+    TestBinary,
+    /// An example, which cargo builds to see that it compiles.
+    Program,
+    /// A library's doctests. For those, cargo builds only the library and its dependencies.
+    Libraries,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Unit {
+    component: Component,
+    is_local: bool,
+    /// Whether it is a procedural macro or a shared library, so that no linker shows us its code.
+    is_dynamic: bool,
+    /// Whether it runs during the build, so that what it depends on is compiled for that.
+    is_for_host: bool,
+    dependencies: Vec<UnitId>,
+}
+
+#[derive(Deserialize)]
+struct Printed {
+    version: u32,
+    units: Vec<serde_json::Value>,
+    roots: Vec<usize>,
+}
+
+#[derive(Deserialize)]
+struct PrintedUnit {
+    pkg_id: String,
+    target: PrintedTarget,
+    platform: Option<String>,
+    mode: String,
+    dependencies: Vec<PrintedDependency>,
+}
+
+#[derive(Deserialize)]
+struct PrintedTarget {
+    kind: Vec<String>,
+    name: String,
+    src_path: Utf8PathBuf,
+}
+
+#[derive(Deserialize)]
+struct PrintedDependency {
+    index: usize,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Package {
+    /// Cargo's.
+    pub id: String,
+    name: String,
+    pub directory: Utf8PathBuf,
+    /// See [`Component::package`].
+    pub key: String,
+    /// A digest of its manifest, if the user can edit that.
+    manifest: Option<u64>,
+}
+
+impl UnitGraph {
+    pub fn of(workspace: &Workspace, build: &BuildSpec, config: &CargoConfig) -> Result<Self> {
+        let mut flags = workspace.package_flags(&build.packages);
+        flags.extend(build.targets.iter().map(Target::flag));
+        flags.extend(build.compilation.cargo_flags()?);
+        // Without flags, cargo builds the package that it is started in.
+        let question = digest(format!("{flags:?} {:?}", build.packages));
+        let name = format!("units-{question:x}");
+        resolution::remembered(workspace, &build.compilation, &name, config.rust_minor(), || {
+            let mut command = process::cargo();
+            command.args(["test", "--no-run", "-Zunstable-options", "--unit-graph"]).args(&flags);
+            workspace.options.apply(&mut command);
+            // Cargo remembers there what the compiler has said, which differs with this variable.
+            command.env("CARGO_TARGET_DIR", workspace.own_dir().join("cache/units"));
+            command.env("RUSTC_BOOTSTRAP", "1").env("RUSTC_WRAPPER", "");
+            let json = process::stdout(&mut command, "`cargo --unit-graph`", Exit::BuildFailed)?;
+            let graph = Self::read(&json, workspace, build, config)?;
+            let manifests =
+                graph.packages.iter().map(|package| package.directory.join("Cargo.toml"));
+            Ok((manifests.collect(), graph))
+        })
+    }
+
+    fn read(
+        json: &[u8],
+        workspace: &Workspace,
+        build: &BuildSpec,
+        config: &CargoConfig,
+    ) -> Result<Self> {
+        let unknown = || Error::unfinished("cargo's unit graph is in an unknown format");
+        let printed: Printed = serde_json::from_slice(json).map_err(|_| unknown())?;
+        let units = printed.units.iter().map(PrintedUnit::deserialize);
+        let units: Vec<PrintedUnit> = units.collect::<Result<_, _>>().map_err(|_| unknown())?;
+        let edges = units.iter().flat_map(|unit| &unit.dependencies).map(|one| &one.index);
+        if printed.version != 1 || edges.chain(&printed.roots).any(|&at| at >= units.len()) {
+            return Err(unknown());
+        }
+        let platforms: BTreeSet<&String> = units.iter().flat_map(|unit| &unit.platform).collect();
+        let mut triples: Vec<String> = platforms.into_iter().cloned().collect();
+        triples.push(config.host_triple()?.to_owned());
+        triples.dedup();
+
+        let known = packages(workspace, &triples, build)?;
+        let packages = units.iter().map(|unit| known.get(&unit.pkg_id).ok_or_else(unknown));
+        let packages: Vec<&Package> = packages.collect::<Result<_>>()?;
+        let mut graph = Self { triples, ..Self::default() };
+        let mut own_digests = Vec::new();
+        for ((unit, package), json) in units.iter().zip(&packages).zip(printed.units) {
+            graph.packages.push(Package::clone(package));
+            graph.has_lto |= !matches!(json["profile"]["lto"].as_str(), Some("false" | "off"));
+            graph.units.push(Unit::new(unit, package));
+            own_digests.push(own_digest(json, unit, package));
+        }
+        graph.packages.sort_by(|a, b| a.directory.cmp(&b.directory));
+        graph.packages.dedup_by(|a, b| a.id == b.id);
+        let mut recipes = vec![None; units.len()];
+        for at in printed.roots {
+            let recipe = graph.recipe(UnitId::new(at), &own_digests, &mut recipes);
+            let dependencies = units[at].dependencies.iter().map(|one| &units[one.index].target);
+            let programs = dependencies.filter(|target| target.kind == ["bin"]);
+            graph.roots.push(Root {
+                programs: programs.map(|target| target.name.clone()).collect(),
+                own_recipe: own_digests[at],
+                ..Root::new(&units[at], packages[at], UnitId::new(at), recipe)
+            });
+        }
+        graph.roots.sort_by(|a, b| a.id.cmp(&b.id));
+        match graph.roots.windows(2).any(|pair| pair[0].id == pair[1].id) {
+            true => Err(Error::unfinished("a target is built twice")),
+            false => Ok(graph),
+        }
+    }
+
+    fn recipe(&self, unit: UnitId, own_digests: &[u64], known: &mut [Option<u64>]) -> u64 {
+        if let Some(recipe) = known[unit.index()] {
+            return recipe;
+        }
+        let dependencies = self.units[unit.index()].dependencies.iter();
+        let dependencies = dependencies.map(|&one| self.recipe(one, own_digests, known));
+        let sum = dependencies.fold(0, u64::wrapping_add);
+        let recipe = digest([own_digests[unit.index()], sum].map(u64::to_le_bytes).as_flattened());
+        *known[unit.index()].insert(recipe)
+    }
+
+    /// The units that must be compiled before this root.
+    pub fn needed_by(&self, root: &Root) -> BTreeSet<UnitId> {
+        self.closure(self.units[root.unit.index()].dependencies.clone())
+    }
+
+    pub fn component(&self, unit: UnitId) -> &Component {
+        &self.units[unit.index()].component
+    }
+
+    pub fn package_of(&self, root: &Root) -> &str {
+        &self.component(root.unit).package
+    }
+
+    /// The key of the package in a directory.
+    pub fn package_in(&self, directory: &Utf8Path) -> Option<&str> {
+        let found =
+            self.packages.binary_search_by(|package| package.directory.as_path().cmp(directory));
+        Some(&self.packages[found.ok()?].key)
+    }
+
+    /// Whether the user can edit the package with this key.
+    pub fn is_local(&self, key: &str) -> bool {
+        self.packages.iter().any(|package| package.key == key && package.manifest.is_some())
+    }
+
+    /// Whether cargo, asked for these roots alone, compiles their dependencies as in the whole build.
+    ///
+    /// A library that serves only macros and build scripts gets another profile than one that a test
+    /// uses too: <https://doc.rust-lang.org/cargo/reference/profiles.html#build-dependencies>. Under
+    /// link-time optimization, all who use a library have a say in its flags.
+    pub fn compiles_alike(&self, roots: &[&Root]) -> bool {
+        let needed = self.closure(roots.iter().map(|root| root.unit).collect());
+        let for_all = self.linked_into(self.roots.iter());
+        !self.has_lto && &for_all & &needed == self.linked_into(roots.iter().copied())
+    }
+
+    fn linked_into<'a>(&self, roots: impl Iterator<Item = &'a Root>) -> BTreeSet<UnitId> {
+        let mut reached = BTreeSet::new();
+        let mut pending: Vec<UnitId> = roots.map(|root| root.unit).collect();
+        while let Some(id) = pending.pop() {
+            let unit = &self.units[id.index()];
+            if !unit.is_for_host && reached.insert(id) {
+                pending.extend(&unit.dependencies);
+            }
+        }
+        reached
+    }
+
+    /// The components under a root whose edits no outline shows: those that cargo has downloaded, the
+    /// macros and shared libraries, those that are `opaque`, and all that any of these depends on.
+    pub fn hidden_from(&self, root: &Root, opaque: &BTreeSet<Component>) -> BTreeSet<&Component> {
+        let is_hidden = |id: &UnitId| {
+            let unit = &self.units[id.index()];
+            !unit.is_local || unit.is_dynamic || opaque.contains(&unit.component)
+        };
+        let hidden = self.closure(self.needed_by(root).into_iter().filter(is_hidden).collect());
+        hidden.into_iter().map(|unit| self.component(unit)).collect()
+    }
+
+    /// The packages that cargo may compile for these, in this build or for another of its roots.
+    pub fn with_dependencies<'a>(&'a self, mut packages: BTreeSet<&'a str>) -> BTreeSet<&'a str> {
+        let roots: BTreeSet<UnitId> = self.roots.iter().map(|root| root.unit).collect();
+        loop {
+            let known = packages.len();
+            for (position, unit) in self.units.iter().enumerate() {
+                if packages.contains(unit.component.package.as_str())
+                    && !roots.contains(&UnitId::new(position))
+                {
+                    let dependencies = unit.dependencies.iter();
+                    packages.extend(dependencies.map(|&one| self.component(one).package.as_str()));
+                }
+            }
+            if packages.len() == known {
+                return packages;
+            }
+        }
+    }
+
+    fn closure(&self, mut pending: Vec<UnitId>) -> BTreeSet<UnitId> {
+        let mut reached = BTreeSet::new();
+        while let Some(unit) = pending.pop() {
+            if reached.insert(unit) {
+                pending.extend(&self.units[unit.index()].dependencies);
+            }
+        }
+        reached
+    }
+}
+
+impl Unit {
+    fn new(unit: &PrintedUnit, package: &Package) -> Self {
+        let is = |kind: &str| unit.target.kind.iter().any(|one| one == kind);
+        let kind = match () {
+            () if is("custom-build") => CrateKind::BuildScript,
+            () if is("bin") => CrateKind::Programs,
+            () => CrateKind::Library,
+        };
+        Self {
+            component: Component { package: package.key.clone(), kind },
+            is_local: package.manifest.is_some(),
+            is_dynamic: is("proc-macro") || is("dylib"),
+            is_for_host: is("proc-macro") || is("custom-build"),
+            dependencies: unit.dependencies.iter().map(|one| UnitId::new(one.index)).collect(),
+        }
+    }
+}
+
+impl Root {
+    fn new(unit: &PrintedUnit, package: &Package, id: UnitId, recipe: u64) -> Self {
+        let name = &unit.target.name;
+        let binary_kind = match unit.target.kind.first().map(String::as_str) {
+            Some(kind @ ("bin" | "test" | "bench" | "example" | "proc-macro")) => kind,
+            _ => "lib",
+        };
+        let binary = RustBinaryId::from_parts(
+            &package.name,
+            &RustTestBinaryKind::new(binary_kind.to_owned()),
+            name,
+        );
+        let (kind, suffix) = match unit.mode.as_str() {
+            "test" => (RootKind::TestBinary, ""),
+            "doctest" => (RootKind::Libraries, " (library)"),
+            _ => (RootKind::Program, " (program)"),
+        };
+        Self {
+            id: format!("{binary}{suffix}"),
+            kind,
+            target: Target::of(binary_kind, name),
+            crate_name: name.replace('-', "_"),
+            source: unit.target.src_path.clone(),
+            programs: BTreeSet::new(),
+            own_recipe: 0,
+            recipe,
+            unit: id,
+        }
+    }
+}
+
+/// Of all that cargo says of a unit, without positions in the graph and paths on this machine.
+fn own_digest(mut json: serde_json::Value, unit: &PrintedUnit, package: &Package) -> u64 {
+    json["pkg_id"] = serde_json::json!([package.key, package.manifest]);
+    let source = pathdiff::diff_utf8_paths(&unit.target.src_path, &package.directory);
+    json["target"]["src_path"] = serde_json::json!(source);
+    for dependency in json["dependencies"].as_array_mut().into_iter().flatten() {
+        dependency["index"].take();
+    }
+    digest(json.to_string())
+}
+
+/// By their ids.
+fn packages(
+    workspace: &Workspace,
+    triples: &[String],
+    build: &BuildSpec,
+) -> Result<BTreeMap<String, Package>> {
+    let resolved = resolution::resolve(workspace, triples, &build.compilation)?;
+    let metadata: cargo_metadata::Metadata =
+        serde_json::from_slice(&resolved.json).map_err(Error::unfinished)?;
+    let inherited = inherited_keys(workspace.root());
+    let mut packages = BTreeMap::new();
+    for package in metadata.packages {
+        let directory = package.manifest_path.parent().unwrap_or(workspace.root()).to_owned();
+        let (key, manifest) = match &package.source {
+            Some(source) => (format!("{} {} {source}", package.name, package.version), None),
+            None => {
+                let text = fs_err::read(&package.manifest_path)?;
+                (workspace.directory_of(&package), Some(digest(text) ^ inherited))
+            }
+        };
+        let name = package.name.to_string();
+        let id = package.id.repr;
+        packages.insert(id.clone(), Package { id, name, directory, key, manifest });
+    }
+    Ok(packages)
+}
+
+/// A digest of what members can take from the workspace's manifest, and the graph does not show.
+fn inherited_keys(root: &Utf8Path) -> u64 {
+    let text = fs_err::read(root.join("Cargo.toml")).unwrap_or_default();
+    let Ok(manifest) = toml::from_slice::<toml::Table>(&text) else { return digest(text) };
+    let tables = ["package", "lints"].map(|key| manifest.get("workspace")?.get(key));
+    digest(format!("{tables:?}"))
+}
