@@ -68,9 +68,13 @@ def benchmarks(
         "changes": [
             *map(script, ["changes", "saves"]),
             *(script("passes", part) for part in ["scale", "history", "flips"]),
-            script("builds", "oracle"),
             *on_clone("saves"),
             *on_clone("commits"),
+        ],
+        "builds": [
+            script("builds", "generated"),
+            script("proofs", "seeded"),
+            *([script("proofs", "commits", clone.resolve(), "20")] if clone else []),
         ],
         "scopes": [script("scopes")],
         "reports": [

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::outline::{ItemPath, Word};
 
+pub const STANDARD_CRATES: [&str; 3] = ["core", "alloc", "std"];
+
 /// How deep a path or a type may nest. A damaged symbol can refer to itself.
 const MOST_DEPTH: usize = 200;
 
@@ -45,7 +47,7 @@ impl<'a> Reader<'a> {
         self.depth += 1;
         match self.tag()? {
             b'C' => match self.identifier()? {
-                "core" | "alloc" | "std" => Err(Home::None),
+                name if STANDARD_CRATES.contains(&name) => Err(Home::None),
                 name => Ok((Word::new(name), ItemPath::of_crate(name))),
             },
             b'N' => {

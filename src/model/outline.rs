@@ -78,6 +78,7 @@ pub struct Item {
     pub header: u64,
     pub body: u64,
     pub is_public: bool,
+    pub is_generic: bool,
     /// Whether a dependent compiles it to code, as it does a generic or an `#[inline]` function.
     pub is_instantiated: bool,
 }

@@ -36,6 +36,8 @@ pub struct Prints {
     pub has_probe: bool,
     /// Of the names that it needs from C libraries. With the same ones, it would link again.
     pub imports: u64,
+    /// Of the names that it and its libraries define for C, and of the linker's other inputs.
+    pub provides: u64,
 }
 
 impl Prints {
@@ -54,7 +56,7 @@ impl Prints {
     /// the user's, any of its code can decide the second.
     pub fn frame(&self) -> u64 {
         let all = self.tests.is_empty().then_some(self.whole);
-        let frame = (self.imports, self.startup, &self.tests, all);
+        let frame = (self.imports, self.provides, self.startup, &self.tests, all);
         digest(postcard::to_allocvec(&frame).expect("prints serialize"))
     }
 }

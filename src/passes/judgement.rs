@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Present;
-use super::fact::{Fact, Subject};
+use super::fact::{Fact, State, Subject};
 use super::inventory::{Check, Checks};
 use super::log::{Log, Logs, Record, RecordId};
 use super::spectra::{Layout, Translation};
-use super::verdict::{self, Reason, RecordFilter, Situation, Verdict};
+use super::verdict::{self, Finding, Reason, RecordFilter, Situation, Verdict};
 use super::writer::LogWriter;
 use crate::events::{self, Stage};
 use crate::model::{
@@ -85,7 +85,7 @@ impl Judgement {
                 let holding = records.iter().copied().filter(|&id| verdict::holds(log, id, now));
                 let holding = holding.collect();
                 events::debug(format!("verdict on {name}: {}", summary(log, &verdict)));
-                let differences = differences(log, &verdict, present);
+                let differences = differences(log, &verdict, &findings, present);
                 cases.push(Case {
                     name: name.clone(),
                     verdict,
@@ -235,10 +235,25 @@ impl Case {
 }
 
 /// One difference is enough to tell a failure from a pass, and a few tell it from most other passes too.
-fn differences(log: &Log, verdict: &Verdict, present: &mut Present) -> Vec<Fact> {
+fn differences(
+    log: &Log,
+    verdict: &Verdict,
+    findings: &[Finding],
+    present: &mut Present,
+) -> Vec<Fact> {
     const ENOUGH: usize = 4;
     let Verdict::Run(Reason::Changed { facts, .. }) = verdict else { return Vec::new() };
-    facts.iter().take(ENOUGH).map(|&fact| present.fact(log.fact(fact).0.clone())).collect()
+    let now = facts.iter().take(ENOUGH).map(|&fact| {
+        let mut fact = present.fact(log.fact(fact).0.clone());
+        // The binary is not built, but another record may have met what is there now.
+        if fact.state == State::Unsettled {
+            let mut holding = log.facts().zip(findings).filter(|(_, one)| **one == Finding::Holds);
+            let known = holding.find(|((subject, _), _)| **subject == fact.subject);
+            fact.state = known.map_or(fact.state, |((_, state), _)| state);
+        }
+        fact
+    });
+    now.collect()
 }
 
 /// For the debug log. It names subjects, and never gives their states.

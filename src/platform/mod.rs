@@ -16,7 +16,7 @@ pub mod watchdog;
 pub use observe::{LINGER_ROLE, is_possible as can_observe, linger, observe, observe_one};
 pub use system::{
     SingleKeys, Socket, ending_signal, file_stamp, has_ended, owner_mode, replace_process,
-    socket_pair, symlink, write_idle_program, yield_to_others,
+    socket_pair, symlink, write_idle_program,
 };
 
 /// Whether counters can live in the profile itself, which keeps them exact through aborts, kills

@@ -39,8 +39,6 @@ pub fn write_idle_program(_: &std::path::Path) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-pub fn yield_to_others() {}
-
 pub fn owner_mode(file: &std::fs::Metadata) -> u32 {
     file.permissions().readonly().into()
 }

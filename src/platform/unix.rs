@@ -50,12 +50,6 @@ pub fn write_idle_program(path: &std::path::Path) -> io::Result<()> {
     fs_err::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755))
 }
 
-/// Lets this process and its children have only the time that no other wants.
-pub fn yield_to_others() {
-    // If that is refused, they only take more.
-    let _ = rustix::process::nice(19);
-}
-
 /// The other bits follow the umask of whoever made the checkout.
 pub fn owner_mode(file: &Metadata) -> u32 {
     file.mode() & 0o700

@@ -430,7 +430,14 @@ pub fn build_command(
     if !triples.is_empty() && workspace.is_at_root() && workspace.options.manifest_path.is_none() {
         let metadata = scratch.join("cargo-metadata.json");
         let resolved = resolution::resolve(workspace, triples, &build.compilation)?;
-        fs_err::write(&metadata, resolved.json)?;
+        let mut json: serde_json::Value =
+            serde_json::from_slice(&resolved.json).map_err(Error::unfinished)?;
+        for key in ["target_directory", "build_directory"] {
+            json.get_mut(key)
+                .into_iter()
+                .for_each(|path| *path = instrumentation.target_dir.as_str().into());
+        }
+        fs_err::write(&metadata, json.to_string())?;
         command.arg(format!("--cargo-metadata={metadata}"));
     }
     Ok(command)

@@ -34,7 +34,7 @@ pub fn resolve(workspace: &Workspace, triples: &[String], build: &Compilation) -
 }
 
 /// Calls `ask`, unless the cache `name` has its answer to the same `question`. With the answer, `ask`
-/// gives the manifests that it rests on.
+/// gives the files that it rests on.
 pub(super) fn remembered<T: Serialize + DeserializeOwned>(
     workspace: &Workspace,
     build: &Compilation,
@@ -63,9 +63,9 @@ pub(super) fn remembered<T: Serialize + DeserializeOwned>(
     let paths = manifests.into_iter().chain(in_root);
     let files = paths.map(|path| (path.clone(), platform::file_version(path.as_ref())));
     let kept = Kept { question, files: files.collect(), answer };
-    let is_settled = |(path, _): &(Utf8PathBuf, _)| {
+    let is_settled = |(path, version): &(Utf8PathBuf, Option<FileVersion>)| {
         let stamp = path.metadata().ok().and_then(|file| platform::file_stamp(&file));
-        stamp.is_some_and(|stamp| stamp.is_settled_at(started))
+        version.is_none() || stamp.is_some_and(|stamp| stamp.is_settled_at(started))
     };
     if kept.files.iter().all(is_settled) {
         events::survive("keep what cargo has worked out", secret::save(cache.as_ref(), &kept));

@@ -40,6 +40,8 @@ pub struct Root {
     /// The flag that asks cargo for it.
     pub target: Target,
     pub crate_name: String,
+    /// The directory of its package.
+    pub package: Utf8PathBuf,
     pub source: Utf8PathBuf,
     /// The names of the programs that cargo builds for its tests.
     pub programs: BTreeSet<String>,
@@ -129,7 +131,10 @@ impl UnitGraph {
             let graph = Self::read(&json, workspace, build, config)?;
             let manifests =
                 graph.packages.iter().map(|package| package.directory.join("Cargo.toml"));
-            Ok((manifests.collect(), graph))
+            // Cargo takes such a file for a build script, though no manifest names it.
+            let local = graph.packages.iter().filter(|package| package.manifest.is_some());
+            let scripts = local.map(|package| package.directory.join("build.rs"));
+            Ok((manifests.chain(scripts).collect(), graph))
         })
     }
 
@@ -217,6 +222,22 @@ impl UnitGraph {
     /// Whether the user can edit the package with this key.
     pub fn is_local(&self, key: &str) -> bool {
         self.packages.iter().any(|package| package.key == key && package.manifest.is_some())
+    }
+
+    pub fn has_local_script(&self) -> bool {
+        self.units.iter().any(|unit| unit.is_local && unit.component.kind == CrateKind::BuildScript)
+    }
+
+    /// Each package whose build script is told what that of a `links` package has printed, with that one.
+    /// <https://doc.rust-lang.org/cargo/reference/build-scripts.html#the-links-manifest-key>
+    pub fn linked_scripts(&self) -> impl Iterator<Item = (&str, &str)> {
+        let is_script = |component: &&Component| component.kind == CrateKind::BuildScript;
+        let scripts = self.units.iter().filter(move |unit| is_script(&&unit.component));
+        let pairs = scripts.flat_map(move |unit| {
+            let others = unit.dependencies.iter().map(|&one| self.component(one)).filter(is_script);
+            others.map(|other| (unit.component.package.as_str(), other.package.as_str()))
+        });
+        pairs.filter(|(user, used)| user != used)
     }
 
     /// Whether cargo, asked for these roots alone, compiles their dependencies as in the whole build.
@@ -323,6 +344,7 @@ impl Root {
             kind,
             target: Target::of(binary_kind, name),
             crate_name: name.replace('-', "_"),
+            package: package.directory.clone(),
             source: unit.target.src_path.clone(),
             programs: BTreeSet::new(),
             own_recipe: 0,

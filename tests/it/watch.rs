@@ -99,3 +99,34 @@ fn a_watch_follows_saves_through_errors_renames_and_cancelled_runs() {
     let history = sandbox.covrel("history waits --format json").succeeds().json();
     assert_eq!(history["tests"][0]["failures"], 0);
 }
+
+#[test]
+fn a_save_in_another_member_lets_the_run_go_on() {
+    let sandbox = Sandbox::empty();
+    sandbox.write("Cargo.toml", "[workspace]\nmembers = ['near', 'far']\nresolver = '2'");
+    // The test waits for a file outside the workspace, which is no save.
+    let outside = Sandbox::empty();
+    let gate = outside.write("gate", "").path("gate");
+    let waits = format!(
+        "#[test] fn waits() {{
+            if false {{ std::fs::write({gate:?}.to_owned() + \"-reached\", \"\").unwrap() }}
+            while !std::path::Path::new({gate:?}).exists() {{ std::thread::yield_now() }}
+        }}"
+    );
+    for (name, source) in [("near", waits.as_str()), ("far", "#[test] fn idles() {}")] {
+        sandbox.write(&format!("{name}/Cargo.toml"), crate::support::manifest(name));
+        sandbox.write(&format!("{name}/src/lib.rs"), source);
+    }
+    let mut watch = Watching::start(&sandbox);
+    watch.ends_with("2 tests run: 2 passed");
+    fs_err::remove_file(&gate).unwrap();
+    sandbox.edit("near/src/lib.rs", "false", "true");
+    while !outside.path("gate-reached").exists() {
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    sandbox.edit("far/src/lib.rs", "{}", "{ assert!(std::hint::black_box(true)) }");
+    std::thread::sleep(Duration::from_millis(500));
+    outside.write("gate", "");
+    let first = watch.until("far idles");
+    assert!(first.contains("1 test run: 1 passed"), "{first}");
+}

@@ -197,8 +197,18 @@ impl<'a> Graph<'a> {
         let startup = joined(opaque, BTreeSet::from_iter(roots));
         let whole =
             joined(startup.digest, functions.values().chain(tests.values()).copied()).digest;
+        let provides = self.units.iter().map(|unit| unit.provides).fold(opaque, u64::wrapping_add);
         let names = counted.into_iter().map(|(hash, at)| (hash, self.nodes[at].name)).collect();
-        Prints { functions, names, tests, startup, whole, has_probe: false, imports: self.imports }
+        Prints {
+            functions,
+            names,
+            tests,
+            startup,
+            whole,
+            has_probe: false,
+            imports: self.imports,
+            provides,
+        }
     }
 
     fn entries(&self) -> Vec<(u64, usize)> {

@@ -35,6 +35,8 @@ pub struct Unit {
     homes: Vec<(Home, u32)>,
     /// Each use of a symbol that is not Rust's and that the object lacks, by the symbol's digest.
     imports: Vec<(u64, u32)>,
+    /// The sum of the digests of the symbols that it defines for C, once for each definition.
+    provides: u64,
     /// The symbols of the nodes in turn, to explain with.
     symbols: String,
     /// Of what could not be taken apart. It counts for every test.

@@ -222,6 +222,9 @@ impl<'a> Object<'a> {
             unit.exports.push((digest(raw), node));
             // std, the C library and the loader can call these: `main`, the allocator, `no_mangle`.
             let is_plain = |name: &str| name == raw && !raw.starts_with("DW.ref.");
+            if !symbol.is_weak() && self.name(index).is_some_and(is_plain) {
+                unit.provides = unit.provides.wrapping_add(digest(raw));
+            }
             if self.is_rust
                 && !raw.starts_with("__rustc_debug")
                 && self

@@ -129,7 +129,7 @@ impl Prover {
             let mut facts = log.facts_of(last);
             let is_on_that_code =
                 !facts.any(|(subject, state)| witness.check.is_broken(subject, state));
-            Some(last.is_failure() && is_on_that_code)
+            Some(last.is_failure() && witness.check.runs.contains(&last.run) && is_on_that_code)
         };
         let failed: Vec<&TestName> =
             tests.into_iter().filter(|test| has_failed(test) == Some(true)).collect();
@@ -279,6 +279,9 @@ impl Prover {
             &mut compiled,
             &mut present,
         )?;
+        if self.blueprint.graph.has_local_script() {
+            standings.check_inputs_again(&self.blueprint, &mut present);
+        }
         self.standings = standings;
         // An unlinked binary is done with, unless a test of it is asked for.
         let Demand { compiled: wanted, linked, .. } = &mut self.demand;

@@ -51,6 +51,9 @@ pub struct Edits {
     pub names: ChangedNames,
     /// The items of the earlier outline that may compile to other code, by their positions.
     positions: Vec<usize>,
+    /// The name of each generic function whose own body was edited, with the positions of all earlier
+    /// items that have this name.
+    generics: Vec<(Word, Vec<usize>)>,
     /// For each item of the present outline, the position of an earlier one with its path.
     origins: Vec<Option<usize>>,
 }
@@ -75,6 +78,7 @@ impl Edits {
             names: upstream.clone(),
             exported: ChangedNames::default(),
             paths: FxHashSet::default(),
+            generics: BTreeSet::new(),
             has_other_header: vec![false; now.items.len()],
         };
         let changed_imports = spread.compare(then, now);
@@ -86,7 +90,13 @@ impl Edits {
         let edited = |&position: &usize| spread.paths.contains(&then.items[position].path);
         let by_path: FxHashMap<ItemPath, usize> =
             then.items.iter().map(|item| item.path).zip(0..).collect();
+        let namesakes = |name| (0..then.items.len()).filter(move |&at| then.items[at].name == name);
         Ok(Self {
+            generics: spread
+                .generics
+                .iter()
+                .map(|&name| (name, namesakes(name).collect()))
+                .collect(),
             positions: (0..then.items.len()).filter(edited).collect(),
             origins: now.items.iter().map(|item| by_path.get(&item.path).copied()).collect(),
             names: spread.exported,
@@ -96,6 +106,14 @@ impl Edits {
     /// The positions of the edited items that are in a set of the earlier outline.
     pub fn among<'a>(&'a self, items: &'a ItemSet) -> impl Iterator<Item = usize> + 'a {
         self.positions.iter().copied().filter(|&position| items.contains(position))
+    }
+
+    /// Whether a binary with these `words` names an edited generic function of which it has no code. The
+    /// call may be in a dead branch, and the compiler checks that instance all the same.
+    pub fn may_have_dead_instance(&self, words: &[Word], linked: &ItemSet) -> bool {
+        self.generics.iter().any(|(name, positions)| {
+            words.contains(name) && !positions.iter().any(|&position| linked.contains(position))
+        })
     }
 
     /// The sets of a binary that the edits do not reach, over the items of the present outline.
@@ -120,6 +138,8 @@ struct Spread<'a> {
     names: ChangedNames,
     exported: ChangedNames,
     paths: FxHashSet<ItemPath>,
+    /// See [`Edits::generics`].
+    generics: BTreeSet<Word>,
     /// For each item of the survey.
     has_other_header: Vec<bool>,
 }
@@ -135,7 +155,10 @@ impl<'a> Spread<'a> {
         for (position, item) in now.items.iter().enumerate() {
             match unmatched.get_mut(&item.header).and_then(Vec::pop) {
                 Some(earlier) if earlier.body == item.body => {}
-                Some(_) => drop(self.paths.insert(item.path)),
+                Some(_) => {
+                    self.paths.insert(item.path);
+                    self.generics.extend(item.is_generic.then_some(item.name));
+                }
                 None => {
                     self.has_other_header[position] = true;
                     changed.push(item);

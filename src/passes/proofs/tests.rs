@@ -45,12 +45,14 @@ const LIBRARY: &str = r#"
     #[no_mangle] pub fn exported() -> u8 { 24 }
     pub fn nesting() { impl From<Table> for u8 { fn from(_: Table) -> u8 { 25 } } }
     pub trait Service { async fn call(&self) -> u8 { 26 } }
+    impl<const N: usize> Sized<N> { const IS_LARGE: bool = size_of::<[u8; N]>() > 64; }
+    pub fn boxes<const N: usize>() -> bool { Sized::<N>::IS_LARGE && true }
     const _: () = { impl Shop { pub fn derived() -> u8 { 27 } } };
 "#;
 
 const NAMES: [&str; 17] = [
     "sum", "least", "open", "price", "hygienic", "total", "LIMIT", "width", "DOUBLE", "job",
-    "task", "shift", "opaque", "inlined", "derived", "checked", "fresh",
+    "task", "shift", "opaque", "inlined", "derived", "boxes", "fresh",
 ];
 
 fn survey(source: &str) -> Survey {
@@ -99,6 +101,7 @@ fn an_edited_body_reaches_only_those_who_run_it() {
         ("a + 10", "{ const ONE: u8 = 1; fn inner() {} println!(); a }", "sum /"),
         ("{ 11 }", "{ 0 }", "open /"),
         ("{ 12 }", "{ 0 }", "price /"),
+        ("&& true", "&& false", "boxes /"),
         ("{ 27 }", "{ 0 }", "derived /"),
         // This expands to the same text, in which `x` is another variable.
         ("shadowing!(x)", "({ let x = 2; x })", "hygienic /"),

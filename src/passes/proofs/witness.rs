@@ -102,6 +102,8 @@ pub struct ComponentUse {
 pub struct Code {
     /// See [`Prints::frame`](crate::model::Prints::frame).
     pub frame: State,
+    /// See [`Prints::provides`](crate::model::Prints::provides).
+    pub provides: State,
     /// Every identifier in its expanded source, sorted; and a digest of all that those follow from.
     pub words: Option<(ContentId, Vec<Word>)>,
     /// The local libraries that it is linked with. `None` if it is optimized, as a function can then

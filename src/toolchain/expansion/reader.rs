@@ -83,7 +83,7 @@ struct Reader {
     macros: u64,
     /// Whether the module that is being read has a `pub use …::*`.
     reexports_glob: bool,
-    /// The names of generic associated constants, and of generic functions with a `const` block.
+    /// The names of generic constants that can fail, and of generic functions that have one.
     generic_constants: BTreeSet<Word>,
 }
 
@@ -127,12 +127,11 @@ impl Reader {
         let code = Scan::of(body.clone());
         let is_opaque = signature.asyncness.is_some()
             || Scan::of(signature.output.to_token_stream()).has("impl");
-        let is_instantiated = draft.place.is_generic
+        let is_generic = draft.place.is_generic
             || signature.generics.lifetimes().count() < signature.generics.params.len()
-            || Scan::of(signature.inputs.to_token_stream()).has("impl")
-            || draft.attributes.has("inline")
-            || is_opaque;
-        let has_generic_constant = is_instantiated && code.has_const_block;
+            || Scan::of(signature.inputs.to_token_stream()).has("impl");
+        let can_fail = |block: &Group| tokens::can_fail(block.stream());
+        let has_generic_constant = is_generic && code.const_blocks.iter().any(can_fail);
         self.generic_constants.extend(has_generic_constant.then(|| Word::new(&name)));
 
         let is_transparent = is_opaque || draft.attributes.has("always");
@@ -146,9 +145,12 @@ impl Reader {
             _ => ItemKind::Function,
         };
         draft.header.extend(signature.to_token_stream());
+        let body = tokens::digest(0, &body, Docs::Dropped);
+        self.macros = self.macros.wrapping_add(if code.has("macro_export") { body } else { 0 });
         let (item, mentions) = self.add(&draft, kind, &name);
-        item.is_instantiated = is_instantiated;
-        item.body = tokens::digest(0, &body, Docs::Dropped);
+        item.is_generic = is_generic;
+        item.is_instantiated = is_generic || is_opaque || draft.attributes.has("inline");
+        item.body = body;
         mentions.body = code.words;
         if !matches!(kind, ItemKind::Function | ItemKind::TraitMethod) {
             move_body_to_header(item, mentions);
@@ -180,13 +182,16 @@ impl Reader {
         draft.header.extend(item);
         let code = Scan::of(draft.header.clone());
         let Place { container, is_generic, .. } = draft.place;
-        self.generic_constants.extend(is_generic.then(|| Word::new(&name)));
+        let value = draft.header.iter().skip_while(|token| !is_mark(token, '=')).cloned();
+        let can_fail = is_generic && tokens::can_fail(value);
+        self.generic_constants.extend(can_fail.then(|| Word::new(&name)));
         let is_unbounded = code.reaches_outside
             || is_generic
             || container == Container::TraitOrItsImpl
             || name == "_";
         let kind = if is_unbounded { ItemKind::Unbounded } else { ItemKind::Constant };
         let (item, mentions) = self.add(&draft, kind, &name);
+        item.is_generic = is_generic;
         item.is_instantiated = true;
         mentions.header_code = code.words;
         Ok(())
@@ -291,6 +296,7 @@ impl Reader {
             header: tokens::digest(place.digest, header, Docs::Dropped),
             body: 0,
             is_public: *is_public,
+            is_generic: false,
             is_instantiated: false,
         });
         let last = self.items.len() - 1;
@@ -304,11 +310,7 @@ impl Reader {
             let known = self.generic_constants.len();
             for (item, mentions) in self.items.iter_mut().zip(&mut self.mentions) {
                 let mut words = mentions.body.iter().chain(&mentions.header_code);
-                let is_code = !matches!(item.kind, ItemKind::Declaration | ItemKind::Constant);
-                if is_code
-                    && item.is_instantiated
-                    && words.any(|word| self.generic_constants.contains(word))
-                {
+                if item.is_generic && words.any(|word| self.generic_constants.contains(word)) {
                     item.kind = ItemKind::Unbounded;
                     move_body_to_header(item, mentions);
                     self.generic_constants.insert(item.name);

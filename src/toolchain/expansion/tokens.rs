@@ -3,7 +3,7 @@
 
 use std::hash::{Hash, Hasher};
 
-use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, Spacing, TokenStream, TokenTree};
 use syn::ext::IdentExt;
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -45,7 +45,7 @@ pub struct Scan {
     pub in_expressions: Vec<Word>,
     /// Whether it has an `impl`, a foreign item, or an attribute that is not known to be harmless.
     pub reaches_outside: bool,
-    pub has_const_block: bool,
+    pub const_blocks: Vec<Group>,
 }
 
 impl Scan {
@@ -93,11 +93,34 @@ impl Scan {
             let name = group.stream().into_iter().next().map(|name| name.to_string());
             self.reaches_outside |= !name.is_some_and(|name| HARMLESS_ATTRIBUTES.contains(&&*name));
         }
-        self.has_const_block |=
-            is_block && matches!(previous, Some(TokenTree::Ident(word)) if word == "const");
+        if is_block && matches!(previous, Some(TokenTree::Ident(word)) if word == "const") {
+            self.const_blocks.push(group.clone());
+        }
         let is_generic_argument = is_block && (follows('<') || follows(','));
         self.add(group.stream(), is_expression || is_generic_argument);
     }
+}
+
+/// Whether evaluating a constant can fail. One that only compares sizes, or names another, cannot.
+pub fn can_fail(tokens: impl IntoIterator<Item = TokenTree>) -> bool {
+    let mut is_in_harmless_call = false;
+    tokens.into_iter().any(|token| match token {
+        TokenTree::Ident(word) => {
+            is_in_harmless_call |=
+                ["size_of", "align_of", "needs_drop"].iter().any(|one| word == one);
+            false
+        }
+        TokenTree::Group(group) if group.delimiter() == Delimiter::Brace => {
+            can_fail(group.stream())
+        }
+        TokenTree::Group(group) if group.delimiter() == Delimiter::Bracket => !is_in_harmless_call,
+        TokenTree::Group(_) => !std::mem::take(&mut is_in_harmless_call),
+        TokenTree::Punct(mark) => {
+            let is_shift = matches!(mark.as_char(), '<' | '>') && mark.spacing() == Spacing::Joint;
+            "+-*/%".contains(mark.as_char()) || is_shift && !is_in_harmless_call
+        }
+        TokenTree::Literal(_) => false,
+    })
 }
 
 pub fn words(tokens: TokenStream) -> Vec<Word> {
@@ -119,10 +142,8 @@ pub fn digest(place: u64, tokens: &[TokenTree], docs: Docs) -> u64 {
     let mut hasher = Xxh3Default::new();
     place.hash(&mut hasher);
     for token in tokens {
-        if let TokenTree::Group(block) = token
-            && block.delimiter() == Delimiter::Brace
-        {
-            hash_hygiene(block, &mut hasher);
+        if let TokenTree::Group(group) = token {
+            hash_hygiene(group, &mut hasher);
         }
     }
     hash_tokens(tokens, docs, &mut hasher);

@@ -14,6 +14,7 @@ pub use orders::{Orders, RootOrder};
 use super::{arguments, expansion, secret, side_file};
 use crate::error::{Error, Result};
 use crate::llvm::code::Roots;
+use crate::llvm::home;
 use crate::model::CrateKind;
 use crate::platform;
 
@@ -47,11 +48,8 @@ impl<'a> Call<'a> {
         let root = self.orders.root(self.rustc);
         let is_declined = root.is_some_and(|root| root.is_declined)
             || self.orders.declined_packages.contains(&self.note.package);
-        if self.orders.is_background {
-            if root.is_none() && !is_declined {
-                return Ok(Some(1));
-            }
-            platform::yield_to_others();
+        if self.orders.is_background && root.is_none() && !is_declined {
+            return Ok(Some(1));
         }
         if !is_declined {
             return Ok(None);
@@ -94,7 +92,10 @@ impl<'a> Call<'a> {
         let is_rlib = arguments::values(self.rustc, "--crate-type")
             .any(|kind| kind.ends_with("lib"))
             && self.note.kind == Some(CrateKind::Library);
-        let wants_survey = is_rlib && self.note.keeps_functions_apart;
+        let name = arguments::after(self.rustc, "--crate-name").unwrap_or_default();
+        // We tell the standard library's symbols by their crates' names.
+        let wants_survey =
+            is_rlib && self.note.keeps_functions_apart && !home::STANDARD_CRATES.contains(&name);
         self.note.variant = arguments::setting(compiled, "metadata").unwrap_or_default().to_owned();
         self.note()?;
 

@@ -33,6 +33,7 @@ pub struct Orders {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RootOrder {
     pub id: String,
+    pub package: Utf8PathBuf,
     pub source: Utf8PathBuf,
     pub crate_name: String,
     pub is_test: bool,
@@ -75,6 +76,7 @@ impl Orders {
 
     fn position(&self, rustc: &[OsString]) -> Option<usize> {
         let name = arguments::after(rustc, "--crate-name")?;
+        let package = std::env::var("CARGO_MANIFEST_DIR").ok()?;
         let is_test = arguments::after(rustc, "--crate-type").is_none();
         // Cargo gives a path from the workspace root, in which it starts the compiler.
         let is_source = |source: &Utf8PathBuf, word: &OsString| {
@@ -82,6 +84,7 @@ impl Orders {
         };
         self.roots.iter().position(|root| {
             root.crate_name == name
+                && root.package == package
                 && root.is_test == is_test
                 && rustc.iter().any(|word| is_source(&root.source, word))
         })

@@ -139,7 +139,7 @@ fn a_binary_that_was_not_rebuilt_is_neither_listed_nor_read() {
 
     let log = sandbox.read("first/target/covrel/debug.log");
     for expected in [
-        "listing 1 of 3 test binaries",
+        "listing 1 of 1 test binaries",
         "verdict on one::resting resting: left out",
         "nextest run",
         "stage verdict took",

@@ -135,15 +135,21 @@ fn a_skip_hides_no_error_of_the_compiler_or_the_linker() {
         extern \"C\" { fn nowhere(); }
         pub fn idle() { /* idle */ }
         pub fn shown() {}
+        pub fn put<T>() { /* put */ }
+        pub fn deeper<T>() { deeper::<(T, T)>() }
         #[cfg(not(test))] fn _outside() { /* outside */ }";
     let sandbox = Sandbox::library(library);
     let test = "fn _check() { fn send(_: impl Send) {} send(one::job()) }
-        #[test] fn idles() { if std::hint::black_box(false) { one::idle() } }";
+        #[test] fn idles() { if std::hint::black_box(false) { one::idle() } }
+        #[test] fn is_dead() { if cfg!(target_os = \"none\") { one::put::<u8>() } }";
+    let provider = "#[no_mangle] extern \"C\" fn nowhere() {} #[test] fn runs() { one::idle() }";
+    sandbox.write("tests/provider.rs", provider);
     sandbox.write("tests/first.rs", test).write("examples/show.rs", "fn main() { one::shown() }");
     sandbox.covrel("run --changed").succeeds();
     for (from, to, error) in [
         ("held = 1", "held = std::rc::Rc::new(1)", "cannot be sent between threads"),
         ("/* idle */", "unsafe { nowhere() }", "undefined"),
+        ("/* put */", "deeper::<T>()", "limit"),
         ("shown()", "hidden()", "cannot find function `shown`"),
         ("/* outside */", "missing()", "cannot find function `missing`"),
     ] {
@@ -195,6 +201,46 @@ fn a_build_script_runs_on_a_new_machine_whatever_it_names() {
     assert_eq!(ran(&sandbox, "", 0), "of_one");
     remove_builds(&sandbox);
     assert_eq!(ran(sandbox.write("one.txt", "2"), "", 100), "of_one");
+}
+
+#[test]
+fn what_a_build_script_writes_into_the_source_counts() {
+    let sandbox = Sandbox::library("pub mod made; #[test] fn is_one() { assert_eq!(made::N, 1) }");
+    let script = r#"fn main() {
+        println!("cargo:rerun-if-changed=one.txt");
+        let text = format!("pub const N: u8 = {};", std::fs::read_to_string("one.txt").unwrap());
+        if std::fs::read_to_string("src/made.rs").unwrap() != text {
+            std::fs::write("src/made.rs", text).unwrap();
+        }
+    }"#;
+    sandbox.write("build.rs", script).write("one.txt", "1");
+    assert_eq!(ran(sandbox.write("src/made.rs", "pub const N: u8 = 1;"), "", 0), "is_one");
+    assert_eq!(ran(sandbox.write("one.txt", "2"), "", 100), "is_one");
+}
+
+#[test]
+fn members_do_not_stand_in_for_each_other() {
+    let sandbox = Sandbox::empty();
+    sandbox
+        .write("Cargo.toml", "[workspace]\nmembers = ['alloc', 'user', 'other']\nresolver = '2'");
+    package(&sandbox, "alloc", "links = 'z'", "pub fn one() -> u8 { 1 }");
+    sandbox.write("alloc/build.rs", "fn main() { println!(\"cargo:root=x\") }");
+    package(&sandbox, "user", "[dependencies]\nalloc.path = '../alloc'", "");
+    sandbox.write("user/build.rs", "fn main() { std::env::var(\"DEP_Z_ROOT\").unwrap(); }");
+    sandbox.write("user/tests/all.rs", "#[test] fn uses() { assert_eq!(alloc::one(), 1) }");
+    package(&sandbox, "other", "", "");
+    let examples = ["alloc", "other"].map(|name| format!("{name}/examples/demo.rs"));
+    examples.iter().for_each(|path| _ = sandbox.write(path, "fn main() {}"));
+    assert_eq!(ran(&sandbox, "", 0), "uses");
+
+    // Cargo runs both build scripts again, though nothing has changed for them.
+    sandbox.write("alloc/build.rs", sandbox.read("alloc/build.rs"));
+    assert_eq!(ran(sandbox.write("other/src/lib.rs", "#[test] fn new() {}"), "", 0), "new");
+    for path in &examples {
+        sandbox.write(path, "broken").covrel("run --changed").exits(101);
+        sandbox.write(path, "fn main() {}").covrel("run --changed").succeeds();
+    }
+    assert_eq!(ran(sandbox.edit("alloc/src/lib.rs", "{ 1 }", "{ 2 }"), "", 100), "uses");
 }
 
 #[test]

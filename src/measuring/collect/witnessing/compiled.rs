@@ -55,7 +55,8 @@ impl Compiled {
         };
         let roots = blueprint.graph.roots.iter().filter_map(|root| {
             let note = Note::of_root(build_dir, &output_of(root)?)?;
-            note.output.exists().then(|| (root.id.clone(), note))
+            // The examples of two packages can have one name.
+            (note.output.exists() && note.package == root.package).then(|| (root.id.clone(), note))
         });
         let roots: BTreeMap<String, Note> = roots.collect();
 

@@ -8,7 +8,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use super::blueprint::Blueprint;
 use crate::model::{Access, MISSING, State, digest};
 use crate::passes::Present;
-use crate::passes::proofs::{ContentId, Input, InputStates};
+use crate::passes::proofs::{ContentId, Input, InputStates, Witness};
 use crate::text;
 use crate::toolchain::inputs::{Inputs, script_output};
 use crate::toolchain::{git, paths, secret};
@@ -27,6 +27,22 @@ impl<'a> InputReader<'a> {
 
     pub fn hold(&mut self, states: &InputStates) -> bool {
         states.iter().all(|(input, state)| self.holds(input, *state))
+    }
+
+    pub fn has_same_components(&mut self, witness: &Witness) -> bool {
+        witness.components.iter().all(|used| self.changed_in(used.state).is_empty())
+    }
+
+    /// Whether all that has changed in a witness's components shows in outlines, or in what a build
+    /// script gives.
+    pub fn outlines_can_tell(&mut self, witness: &Witness) -> bool {
+        witness.components.iter().all(|used| {
+            self.changed_in(used.state).iter().all(|input| match input {
+                Input::ScriptOutput(_) => true,
+                Input::Native(_) => false,
+                _ => !used.is_hidden,
+            })
+        })
     }
 
     /// Those inputs of a stored component that have changed.

@@ -11,14 +11,16 @@ use super::inputs::InputReader;
 use super::standing::{Standing, Standings};
 use crate::error::Result;
 use crate::events;
+use crate::model::State;
 use crate::model::outline::{Outline, Word};
 use crate::passes::Present;
 use crate::passes::proofs::libraries::{ChangedNames, Edits, Unbounded};
 use crate::passes::proofs::{Code, ContentId, Input, LibraryUse, Proof, Witness, Witnesses};
 use crate::toolchain::secret;
 
-/// An edited item, by its outline and its position there.
-type EditedItem = (ContentId, usize);
+/// An edited item in a binary: what that [provides](Code::provides), then the item's outline and its
+/// position there.
+type EditedItem = (Option<State>, ContentId, usize);
 
 /// One library, from an outline of a witness to what it is now.
 struct Change {
@@ -51,6 +53,11 @@ pub fn prove_by_libraries(
     let mut compiled_edits = BTreeSet::<EditedItem>::new();
     for (position, root) in blueprint.graph.roots.iter().enumerate() {
         let Standing::AwaitsLibraries(witness) = all[position].clone() else { continue };
+        // A build script may have written to the source.
+        if !comparer.reader.hold(&witness.own_inputs) {
+            all[position] = Standing::UNKNOWN;
+            continue;
+        }
         let Some(changes) = comparer.changes_under(&witness)? else {
             events::debug(format!("building {}: a build script or an outline differs", root.id));
             all[position] = Standing::comparable(blueprint, root, &witness);
@@ -68,7 +75,8 @@ pub fn prove_by_libraries(
         }
     }
 
-    // An edited function can call one of C that does not exist. One link with it is enough to tell.
+    // An edited function can call one of C that does not exist. One link with it tells that for all
+    // binaries that provide the same.
     spared.sort_by(|a, b| a.1.seconds.total_cmp(&b.1.seconds));
     for (position, witness, changes) in spared {
         let edits = linked_edits(&witness, &changes);
@@ -98,15 +106,19 @@ fn objection(witness: &Witness, changes: &[Rc<Change>]) -> Option<&'static str> 
         if words.map_or(!edits.names.is_empty(), |words| edits.names.any_among(words)) {
             return Some("it may mention a name that has changed");
         }
+        if words.is_some_and(|words| edits.may_have_dead_instance(words, &used.linked)) {
+            return Some("it may call an edited generic function in a dead branch");
+        }
     }
     None
 }
 
 fn linked_edits(witness: &Witness, changes: &[Rc<Change>]) -> BTreeSet<EditedItem> {
+    let provides = witness.code.as_ref().map(|code| code.provides);
     let mut all = BTreeSet::new();
     for (used, change) in witness.libraries().into_iter().flatten().zip(changes) {
         let positions = change.edits.iter().flat_map(|edits| edits.among(&used.linked));
-        all.extend(positions.map(|position| (used.outline, position)));
+        all.extend(positions.map(|position| (provides, used.outline, position)));
     }
     all
 }
@@ -114,7 +126,7 @@ fn linked_edits(witness: &Witness, changes: &[Rc<Change>]) -> BTreeSet<EditedIte
 impl Comparer<'_> {
     /// One for each library of the witness. `None` if more may have changed than they show.
     fn changes_under(&mut self, witness: &Witness) -> Result<Option<Vec<Rc<Change>>>> {
-        if !self.has_same_script_outputs(witness) {
+        if !self.reader.outlines_can_tell(witness) || !self.has_same_script_outputs(witness) {
             return Ok(None);
         }
         let mut changes = Vec::new();

@@ -246,9 +246,11 @@ impl Notary {
         opaque: &mut BTreeSet<Component>,
     ) -> Option<Code> {
         let is_private = present.privacy.has_private_input;
-        let frame =
-            State::new("", linker::prints(&note.output)?.frame(), is_private, secret::key());
-        let mut code = Code { frame, words: None, libraries: None, has_foreign_calls: false };
+        let prints = linker::prints(&note.output)?;
+        let [frame, provides] = [prints.frame(), prints.provides]
+            .map(|digest| State::new("", digest, is_private, secret::key()));
+        let mut code =
+            Code { frame, provides, words: None, libraries: None, has_foreign_calls: false };
         let (contents, archives) = linker::contents(&note.output)?;
         if !note.keeps_functions_apart || contents.has_unknown_function {
             return Some(code);

@@ -1,13 +1,14 @@
 //! From the roots that we want to the orders for one call of cargo.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use super::blueprint::Blueprint;
 use super::standing::{Standing, Standings};
-use crate::model::{BuildSpec, Target};
+use crate::model::{BuildSpec, CrateKind, Target, TestKind};
 use crate::passes::log::Logs;
 use crate::passes::proofs::Proof;
-use crate::toolchain::skipping::{Orders, RootOrder};
+use crate::toolchain::skipping::{Note, Orders, RootOrder};
 use crate::toolchain::unit_graph::{Root, RootKind, UnitId};
 use crate::toolchain::workspace::Workspace;
 
@@ -47,6 +48,7 @@ pub fn orders(
             is_wanted && root.kind == RootKind::TestBinary && !demand.linked.contains(&position);
         orders.roots.push(RootOrder {
             id: root.id.clone(),
+            package: root.package.clone(),
             source: root.source.clone(),
             crate_name: root.crate_name.clone(),
             is_test: root.kind == RootKind::TestBinary,
@@ -61,12 +63,27 @@ pub fn orders(
     let units: BTreeSet<UnitId> = involved.iter().flat_map(|root| graph.needed_by(root)).collect();
     let packages = units.iter().map(|&unit| graph.component(unit).package.as_str());
     let packages = packages.chain(involved.iter().map(|root| graph.package_of(root)));
+    let packages = packages.chain(awaited_scripts(blueprint));
     let packages = graph.with_dependencies(packages.collect());
     let declined = graph.packages.iter().filter(|package| !packages.contains(package.key.as_str()));
     orders.declined_packages = declined.map(|package| package.directory.clone()).collect();
     orders.targets =
         targets(workspace, build, blueprint, &wanted, &involved, units).unwrap_or_default();
     orders
+}
+
+/// The packages whose build scripts must really run, as cargo may hand what they print to a script that
+/// has been compiled already, and that the wrapper therefore cannot decline.
+fn awaited_scripts(blueprint: &Blueprint) -> Vec<&str> {
+    let compiled = LazyCell::new(|| {
+        let notes = Note::of_components(blueprint.build_dir.as_ref()).into_iter();
+        let scripts = notes.filter(|note| note.kind == Some(CrateKind::BuildScript));
+        scripts
+            .filter_map(|note| blueprint.graph.package_in(&note.package))
+            .collect::<BTreeSet<_>>()
+    });
+    let pairs = blueprint.graph.linked_scripts();
+    pairs.filter(|(user, _)| compiled.contains(user)).map(|(_, used)| used).collect()
 }
 
 fn has_words(standing: &Standing) -> bool {
@@ -117,7 +134,7 @@ fn targets(
     let selected = binaries.filter(|(id, binary)| {
         build.packages.contains(id.components().package_name)
             && is_asked(&Target::of(&binary.kind, &binary.name))
-            && binary.kind != crate::model::TestKind::DOCTEST
+            && binary.kind != TestKind::DOCTEST
     });
     let is_exact = units.is_empty() && selected.count() == asked.len();
     (is_exact && graph.compiles_alike(&asked)).then_some(targets)

@@ -88,6 +88,18 @@ impl Standings {
         standings
     }
 
+    /// After cargo has run: a build script may have written to the source of another package.
+    pub fn check_inputs_again(&mut self, blueprint: &Blueprint, present: &mut Present) {
+        let mut reader = InputReader::new(blueprint, present);
+        for standing in &mut self.all {
+            if let Standing::Proved(Proof::Inputs, witness) = standing
+                && !(reader.hold(&witness.own_inputs) && reader.has_same_components(witness))
+            {
+                *standing = Standing::UNKNOWN;
+            }
+        }
+    }
+
     /// The witness that tells most of a root that is not linked.
     pub fn witness<'a>(&'a self, blueprint: &'a Blueprint, position: usize) -> Option<&'a Witness> {
         match &self.all[position] {
@@ -238,23 +250,12 @@ fn by_inputs(
     reader: &mut InputReader<'_>,
 ) -> Option<Standing> {
     let witnesses = || witnesses.iter().filter(|witness| witness.dependencies == root.recipe);
-    let unchanged = witnesses().find(|witness| {
-        witness.components.iter().all(|used| reader.changed_in(used.state).is_empty())
-    });
+    let unchanged = witnesses().find(|witness| reader.has_same_components(witness));
     if let Some(witness) = unchanged {
         return Some(Standing::Proved(Proof::Inputs, Arc::clone(witness)));
     }
     let mut comparable = witnesses().filter(|witness| witness.libraries().is_some());
-    let nearest = comparable.find(|witness| {
-        witness.components.iter().all(|used| {
-            reader.changed_in(used.state).iter().all(|input| match input {
-                // Running the script will tell.
-                Input::ScriptOutput(_) => true,
-                Input::Native(_) => false,
-                _ => !used.is_hidden,
-            })
-        })
-    });
+    let nearest = comparable.find(|witness| reader.outlines_can_tell(witness));
     nearest.map(|witness| Standing::AwaitsLibraries(Arc::clone(witness)))
 }
 
