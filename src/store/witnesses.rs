@@ -1,6 +1,7 @@
 //! The witnesses of builds. Like the logs, they belong to no collection.
 
 use std::collections::BTreeSet;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use super::parts::{self, Parts};
@@ -62,10 +63,10 @@ fn read(parts: &Parts) -> Result<Witnesses, Fault> {
     for root in parts.names_under(WITNESSES) {
         let witnesses = of_root(parts, root)?;
         for used in witnesses.iter().flat_map(|witness| &witness.components) {
-            if !all.components.contains_key(&used.state) {
+            if let Entry::Vacant(entry) = all.components.entry(used.state) {
                 let state = parts.get(&name(COMPONENT, used.state))?;
                 let state = state.ok_or_else(|| Fault::damaged("a witness lacks its inputs"))?;
-                all.components.insert(used.state, Arc::new(state));
+                entry.insert(Arc::new(state));
             }
         }
         all.by_root.insert(root.to_owned(), witnesses.into_iter().map(Arc::new).collect());

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 
 use camino::{Utf8Path, Utf8PathBuf};
 use cargo_config2::Config;
@@ -14,6 +15,9 @@ use super::process;
 use crate::error::{Error, Exit, Result};
 use crate::model::{self, Compilation};
 use crate::text;
+
+/// What `rustc -vV` has last printed. [`Config`] would ask cargo too, which takes a tenth of a second.
+static VERSION: Mutex<Option<String>> = Mutex::new(None);
 
 pub struct CargoConfig {
     config: Config,
@@ -130,11 +134,21 @@ impl CargoConfig {
 
     /// The 95 of Rust 1.95.
     pub(super) fn rust_minor(&self) -> Option<u32> {
-        Some(self.config.rustc_version().ok()?.minor)
+        let known = VERSION.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let version = known.or_else(|| self.version().ok())?;
+        let release = version.lines().find_map(|line| line.strip_prefix("release: "))?;
+        release.split('.').nth(1)?.parse().ok()
     }
 
     pub(super) fn host_triple(&self) -> Result<&str> {
         self.config.host_triple().map_err(broken)
+    }
+
+    /// Asks anew, as the toolchain can change while `watch` runs.
+    fn version(&self) -> Result<String> {
+        let version = self.ask_rustc("-vV")?;
+        *VERSION.lock().unwrap_or_else(PoisonError::into_inner) = Some(version.clone());
+        Ok(version)
     }
 
     /// What the compiler prints for one flag, without any wrapper.
@@ -146,7 +160,7 @@ impl CargoConfig {
 
     /// A digest of the compiler's version and host, and of the user's flags for it but for lints.
     pub fn toolchain(&self) -> Result<String> {
-        let version = self.ask_rustc("-vV")?;
+        let version = self.version()?;
         let lines =
             version.lines().filter(|line| line.starts_with("rustc ") || line.starts_with("host"));
         Ok(text::digest(lines.chain(self.telling_flags()).collect::<Vec<_>>().join(" ")))

@@ -325,10 +325,10 @@ impl Unit {
 impl Root {
     fn new(unit: &PrintedUnit, package: &Package, id: UnitId, recipe: u64) -> Self {
         let name = &unit.target.name;
-        let binary_kind = match unit.target.kind.first().map(String::as_str) {
-            Some(kind @ ("bin" | "test" | "bench" | "example" | "proc-macro")) => kind,
-            _ => "lib",
-        };
+        let is_kind = |kind: &&str| unit.target.kind.iter().any(|one| one == kind);
+        let binary_kind =
+            ["bin", "test", "bench", "example", "proc-macro"].into_iter().find(is_kind);
+        let binary_kind = binary_kind.unwrap_or("lib");
         let binary = RustBinaryId::from_parts(
             &package.name,
             &RustTestBinaryKind::new(binary_kind.to_owned()),

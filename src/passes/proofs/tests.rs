@@ -28,8 +28,6 @@ const LIBRARY: &str = r#"
     impl<const N: usize> Sized<N> { const FITS: () = assert!(N > 0); }
     pub fn hygienic() -> u8 { let x = 1; shadowing!(x) }
     pub fn checked<const N: usize>() { let _ = 13; }
-    fn asserting<const N: usize>() { const { assert!(N > 0) } }
-    fn indirect<const N: usize>() { asserting::<N>() }
     pub fn total() -> u8 { Shop { size: LIMIT }.price() }
     impl Price for Shop {}
     const LIMIT: u8 = 14;
@@ -143,7 +141,6 @@ fn anything_else_reaches_everyone() {
         ("let _ = 13;", "const { assert!(N > 0) }"),
         ("let _ = 13;", "Sized::<N>::FITS"),
         ("let _ = 13;", "impl Drop for Shop { fn drop(&mut self) {} }"),
-        ("let _ = 13;", "indirect::<N>()"),
         ("a + 10", "#[used] #[link_section = \".init_array\"] static HOOK: usize = 0; a"),
     ];
     for (from, to) in numbers.into_iter().chain(others) {

@@ -83,7 +83,7 @@ struct Reader {
     macros: u64,
     /// Whether the module that is being read has a `pub use …::*`.
     reexports_glob: bool,
-    /// The names of generic constants that can fail, and of generic functions that have one.
+    /// The names of the generic constants that can fail.
     generic_constants: BTreeSet<Word>,
 }
 
@@ -132,7 +132,6 @@ impl Reader {
             || Scan::of(signature.inputs.to_token_stream()).has("impl");
         let can_fail = |block: &Group| tokens::can_fail(block.stream());
         let has_generic_constant = is_generic && code.const_blocks.iter().any(can_fail);
-        self.generic_constants.extend(has_generic_constant.then(|| Word::new(&name)));
 
         let is_transparent = is_opaque || draft.attributes.has("always");
         let kind = match draft.place.container {
@@ -304,20 +303,13 @@ impl Reader {
     }
 
     /// A constant in generic code is evaluated for each instance, also one that is never compiled to
-    /// code, and can fail there. So no symbol tells who has a generic function that leads to one.
+    /// code, and can fail there. So no symbol tells who has a generic function that names one.
     fn mark_users_of_generic_constants(&mut self) {
-        loop {
-            let known = self.generic_constants.len();
-            for (item, mentions) in self.items.iter_mut().zip(&mut self.mentions) {
-                let mut words = mentions.body.iter().chain(&mentions.header_code);
-                if item.is_generic && words.any(|word| self.generic_constants.contains(word)) {
-                    item.kind = ItemKind::Unbounded;
-                    move_body_to_header(item, mentions);
-                    self.generic_constants.insert(item.name);
-                }
-            }
-            if self.generic_constants.len() == known {
-                return;
+        for (item, mentions) in self.items.iter_mut().zip(&mut self.mentions) {
+            let mut words = mentions.body.iter().chain(&mentions.header_code);
+            if item.is_generic && words.any(|word| self.generic_constants.contains(word)) {
+                item.kind = ItemKind::Unbounded;
+                move_body_to_header(item, mentions);
             }
         }
     }
