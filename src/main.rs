@@ -24,7 +24,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use platform::watchdog;
-use toolchain::{doctests, linker, observer, shim, wrapper};
+use toolchain::{build_script, doctests, linker, observer, shim, wrapper};
 
 fn main() -> ExitCode {
     let mut words = std::env::args_os();
@@ -35,6 +35,7 @@ fn main() -> ExitCode {
         Some(platform::LINGER_ROLE) => {
             platform::linger().map(|()| error::Exit::Success).map_err(Into::into)
         }
+        Some(build_script::ROLE) => build_script::main(&args[1..]),
         Some(watchdog::ROLE) => watchdog::main(&args[1..]),
         _ => (linker::main(&name, &args)).or_else(|| doctests::main(&name, &args)).unwrap_or_else(
             || match std::env::var_os(wrapper::PLAN_VARIABLE) {

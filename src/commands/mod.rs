@@ -5,6 +5,7 @@ mod assess;
 mod clean;
 mod collect;
 mod completions;
+mod doctor;
 mod evaluate;
 mod explore;
 mod export;
@@ -96,6 +97,7 @@ enum Command {
     Archive(archive::Archive),
     Merge(merge::Merge),
     Status(status::Status),
+    Doctor(doctor::Doctor),
     Clean(clean::Clean),
     Completions(completions::Completions),
     Schema(schema::Schema),
@@ -129,6 +131,7 @@ pub fn main(args: Vec<OsString>) -> Result<Exit> {
         Command::Archive(command) => command.execute(),
         Command::Merge(command) => command.execute(),
         Command::Status(command) => command.execute(),
+        Command::Doctor(command) => command.execute(),
         Command::Clean(command) => command.execute(),
         Command::Completions(command) => command.execute(),
         Command::Schema(command) => command.execute(),

@@ -4,6 +4,7 @@ mod assess;
 mod inputs;
 mod operations;
 mod partitions;
+mod passes;
 mod report;
 mod schema;
 mod scopes;
@@ -40,6 +41,8 @@ struct File {
     partitions: Named<partitions::Entry>,
     /// Which tests read which files as they run.
     inputs: Vec<inputs::Entry>,
+    /// Which tests always run, and what does not matter to any.
+    passes: passes::Passes,
     /// The code that each use can reach.
     #[schemars(with = "BTreeMap<String, scopes::Keys>")]
     scopes: Named<scopes::Keys>,
@@ -77,6 +80,8 @@ impl Config {
         let config = Self { path: path.to_owned(), source, file };
         config.check_partitions()?;
         config.inputs()?;
+        config.ignored_variables()?;
+        config.ignored_paths()?;
         config.check_scopes()?;
         config.operations()?;
         config.excluded_from_reports()?;
@@ -143,8 +148,8 @@ mod tests {
             ("# é\r\n[partitions.a«»\r\n", "unclosed table, expected `]`"),
             (
                 "[«partition».a]",
-                "unknown field `partition`, expected one of `cargo_args`, `doctests`, `partitions`, `inputs`, `scopes`, \
-                 `strategies`, `operations`, `assess`, `report`",
+                "unknown field `partition`, expected one of `cargo_args`, `doctests`, `partitions`, `inputs`, `passes`, \
+                 `scopes`, `strategies`, `operations`, `assess`, `report`",
             ),
         ]);
     }

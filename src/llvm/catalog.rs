@@ -32,6 +32,8 @@ pub struct Catalog {
     functions: FxHashMap<FunctionKey, Compiled<EntityId>>,
     /// The entity of each measured function, by the hash of its name.
     names: FxHashMap<u64, EntityId>,
+    /// The same for test code.
+    test_names: FxHashMap<u64, EntityId>,
     /// For each region, the lines whose count it can set.
     lines_of: Vec<Vec<EntityId>>,
 }
@@ -129,12 +131,16 @@ impl Catalog {
             entities[REGIONS].iter().flat_map(|region| &region.place).collect();
         let (lines, lines_of) = lines::of_regions(&regions);
         entities[LINES] = lines.into_iter().map(|line| Entity::new(line, "")).collect();
-        let names =
-            functions.iter().filter_map(|(key, function)| match function.counts.first()? {
-                &(FUNCTIONS, entity, _) => Some((key.name_hash, entity)),
-                _ => None,
+        let names_of = |wanted| {
+            let named = functions.iter().filter_map(|(key, function)| {
+                let &(kind, entity, _) = function.counts.first()?;
+                (kind == wanted).then_some((key.name_hash, entity))
             });
-        Self { entities, names: names.collect(), functions, lines_of }
+            named.collect()
+        };
+        let names = names_of(FUNCTIONS);
+        let test_names = names_of(TEST_FUNCTIONS);
+        Self { entities, names, test_names, functions, lines_of }
     }
 
     /// The coverage of lines that follows from that of regions.
@@ -148,6 +154,7 @@ impl Catalog {
             entities,
             functions: FxHashMap::default(),
             names: FxHashMap::default(),
+            test_names: FxHashMap::default(),
             lines_of,
         };
         let mut tally = catalog.tally();
@@ -166,6 +173,13 @@ impl Catalog {
     /// The source of a compiled function, by the hash of its name.
     pub fn function_named(&self, name_hash: u64) -> Option<&Place> {
         self.entities[FUNCTIONS][self.names.get(&name_hash)?.index()].place.as_ref()
+    }
+
+    /// Like [`Self::function_named`], for test code too.
+    pub fn any_function_named(&self, name_hash: u64) -> Option<&Place> {
+        self.function_named(name_hash).or_else(|| {
+            self.entities[TEST_FUNCTIONS][self.test_names.get(&name_hash)?.index()].place.as_ref()
+        })
     }
 
     fn span(&self, kind: usize, entity: EntityId) -> Span {

@@ -1,11 +1,34 @@
-//! How a test has used a file.
+//! What a test has asked about a file.
 
 use serde::{Deserialize, Serialize};
 
+/// Each has an answer of its own, so a test that only checks for a file does not depend on its contents.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Access {
-    /// A file's contents count even so, as its size and its date stand for them.
+    /// A file's contents, but not a directory's. That is what a program that was started comes to.
     LookedAt,
-    /// A directory's names count too.
+    /// A file's contents, or the names in a directory.
     Opened,
+    /// Whether it is there, whether it is a file or a directory, and where a link leads.
+    Kind,
+    /// What its owner may do with it.
+    Permissions,
+    /// All of its mode, and its size.
+    Metadata,
+    /// When it was last written.
+    Date,
+    /// Whether a file can be written there, which is the same if there is none yet.
+    Written,
+}
+
+impl Access {
+    pub const ALL: [Self; 7] = [
+        Self::LookedAt,
+        Self::Opened,
+        Self::Kind,
+        Self::Permissions,
+        Self::Metadata,
+        Self::Date,
+        Self::Written,
+    ];
 }

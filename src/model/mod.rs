@@ -45,7 +45,7 @@ pub use history::{Continuity, History, PastRun, TestResult};
 pub use key::Key;
 pub use moves::Moves;
 pub use partition::{Partition, PartitionId, Profile};
-pub use prints::{Part, Print, Prints, digest};
+pub use prints::{Abilities, Part, Print, Prints, digest};
 pub use request::{BuildSpec, Measures, Request, Target, TestFilter};
 pub use shard::{Shard, Shards};
 pub use source::{SourceTree, Urgency};

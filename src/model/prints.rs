@@ -5,6 +5,7 @@
 //! executed are as before, and those of its own entry and of its program's start.
 
 use std::collections::BTreeMap;
+use std::ops::{BitOr, BitOrAssign};
 
 use serde::{Deserialize, Serialize};
 
@@ -16,8 +17,45 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> u64 {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Print {
     pub digest: u64,
-    /// Whether the code can go through all the variables, so that we never see which it wants.
-    pub lists_variables: bool,
+    pub abilities: Abilities,
+}
+
+/// What some code can learn without a call that shows it to the observer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Abilities(u8);
+
+impl Abilities {
+    /// It can go through all the variables, so that we never see which it wants.
+    pub const VARIABLES: Self = Self(1);
+    /// It gets a file's size and mode, where `Path::exists` makes the same call and drops them.
+    pub const METADATA: Self = Self(2);
+    pub const DATES: Self = Self(4);
+    /// It calls `Location::caller()`.
+    pub const CALLERS: Self = Self(8);
+    /// It sets a hook, which is told where each panic is.
+    pub const PANICS: Self = Self(16);
+
+    pub fn has(self, ability: Self) -> bool {
+        self.0 & ability.0 != 0
+    }
+
+    pub fn without(self, others: Self) -> Self {
+        Self(self.0 & !others.0)
+    }
+}
+
+impl BitOr for Abilities {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl BitOrAssign for Abilities {
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -32,7 +70,7 @@ pub struct Prints {
     pub startup: Print,
     /// Of all of it.
     pub whole: u64,
-    /// Whether the program tells which variables it asks for.
+    /// Whether the program tells of its panics.
     pub has_probe: bool,
     /// Of the names that it needs from C libraries. With the same ones, it would link again.
     pub imports: u64,
@@ -50,6 +88,12 @@ impl Prints {
             Part::Whole => Some(self.whole ^ runners),
             Part::Variable(_) => None,
         }
+    }
+
+    /// Of all its code.
+    pub fn abilities(&self) -> Abilities {
+        let prints = self.functions.values().chain(self.tests.values());
+        prints.fold(self.startup.abilities, |all, print| all | print.abilities)
     }
 
     /// A digest of what decides whether the program links, and which tests it lists. With a harness of

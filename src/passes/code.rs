@@ -29,9 +29,9 @@ const INCIDENTAL: [&str; 9] = [
     "LD_LIBRARY_PATH",
 ];
 
-/// What cargo sets, beside the `CARGO_BIN_EXE_` paths, from the manifest and its own directories.
+/// What cargo and nextest set, beside the paths of programs, from the manifest and its own directories.
 /// <https://doc.rust-lang.org/cargo/reference/environment-variables.html#environment-variables-cargo-sets-for-crates>
-const PUBLIC: [&str; 20] = [
+const PUBLIC: [&str; 21] = [
     "CARGO",
     "CARGO_MANIFEST_DIR",
     "CARGO_MANIFEST_PATH",
@@ -51,12 +51,14 @@ const PUBLIC: [&str; 20] = [
     "CARGO_PKG_VERSION_PRE",
     "CARGO_TARGET_TMPDIR",
     "LD_LIBRARY_PATH",
+    "NEXTEST_PROFILE",
     "OUT_DIR",
 ];
 
 /// Whether cargo decides the variable's value, so that it holds no secret and needs no key.
 pub fn is_public(variable: &str) -> bool {
-    PUBLIC.contains(&variable) || variable.starts_with("CARGO_BIN_EXE_")
+    PUBLIC.contains(&variable)
+        || ["CARGO_BIN_EXE_", "NEXTEST_BIN_EXE_"].iter().any(|start| variable.starts_with(start))
 }
 
 /// The variables that a binary's tests get from cargo and nextest, in the place of the user's.

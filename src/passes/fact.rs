@@ -27,14 +27,35 @@ pub enum Subject {
     Built { path: String, access: Access },
     /// An environment variable, as the user has set it.
     Variable(String),
-    /// The compiler and its flags, and what nextest's configuration says of how tests run.
-    Settings,
+    /// The compiler, its flags and all of nextest's configuration at once. Only passes that come from
+    /// store format 2 have this.
+    AllSettings,
     /// Every file of the source. A test that we could not watch depends on this, for the reason given.
     Source(String),
     /// Every file that git tracks, with its mode. A test that we could not watch depends on this too.
     Repository,
     /// The files that an `[[inputs]]` rule names, by the rule's paths.
     Rule(Vec<String>),
+    /// The compiler and its flags.
+    Toolchain,
+    /// Its state is that for the test which has the fact.
+    Setting(Setting),
+    /// Which variables are set, for a test that can read any.
+    VariableNames,
+    /// What is on these lines of a source file, for a test that can learn where code is.
+    Lines { path: String, first: u32, last: u32 },
+    /// Something that the test has connected to and did not start, in words. This never holds.
+    Service(String),
+}
+
+/// How nextest runs a test.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Setting {
+    /// Its time limits, its group, its scripts, and any flag that we do not know.
+    Running,
+    Retries,
+    /// Whether tests run one at a time.
+    Serial,
 }
 
 impl Subject {
@@ -64,12 +85,21 @@ impl Subject {
         }
     }
 
+    /// If it is one variable, as the user or as cargo sets it.
+    pub fn variable(&self) -> Option<&str> {
+        match self {
+            Self::Variable(name) | Self::Code { part: Part::Variable(Some(name)), .. } => {
+                Some(name)
+            }
+            _ => None,
+        }
+    }
+
     /// What its digest is [sealed](crate::model::Key::seal) under.
     pub fn name(&self) -> &str {
         match self {
-            Self::File { path, .. } | Self::Built { path, .. } => path,
-            Self::Variable(name) | Self::Code { part: Part::Variable(Some(name)), .. } => name,
-            _ => "",
+            Self::File { path, .. } | Self::Built { path, .. } | Self::Lines { path, .. } => path,
+            _ => self.variable().unwrap_or_default(),
         }
     }
 }

@@ -7,21 +7,16 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{Access, Part, Prints, TestName, digest};
-use crate::passes::Present;
-use crate::passes::fact::{FactId, MISSING, Subject};
+use crate::model::{Abilities, Access, Part, Place, Prints, TestName, digest};
+use crate::passes::fact::{FactId, Subject};
 use crate::passes::writer::LogWriter;
-use crate::toolchain::observer::Seen;
+use crate::passes::{Present, variables};
+use crate::toolchain::file_state::Checkout;
+use crate::toolchain::observer::{Before, FileUse, Seen};
 
 const NO_PRINTS: &str = "compiled code cannot be compared for this platform or linker";
 const NO_PROFILE: &str = "they left no profile";
 const OTHER_BUILD: &str = "they use what is built in the ordinary target directory";
-
-/// Whether each attempt gets this variable anew, or it is one of the profile runtime's.
-pub fn is_per_attempt(name: &str) -> bool {
-    let starts = ["NEXTEST", "__NEXTEST", "LLVM_PROFILE_", "__LLVM_PROFILE_", "LLVM_VP_"];
-    starts.iter().any(|start| name.starts_with(start))
-}
 
 /// Writes the facts of one run into a new log for each test binary.
 #[derive(Default)]
@@ -36,6 +31,8 @@ struct BinaryFacts {
     writer: LogWriter,
     /// For each program that the binary's tests run, by the hash that profiles have.
     functions: FxHashMap<String, FxHashMap<u64, CountedFunction>>,
+    /// The facts of a test that can read any variable, once one has needed them.
+    environment: Vec<FactId>,
 }
 
 struct CountedFunction {
@@ -43,7 +40,7 @@ struct CountedFunction {
     name: u64,
     /// Once a test has executed it.
     fact: Option<FactId>,
-    lists_variables: bool,
+    abilities: Abilities,
 }
 
 /// One attempt at a test.
@@ -51,6 +48,10 @@ pub struct Trail<'a> {
     pub test: &'a TestName,
     /// The hashes of the functions that it executed, unless its profiles cannot be read.
     pub executed: Option<&'a [u64]>,
+    /// The hashes of those that were under way in a panic, unless panics could not be observed.
+    pub panicking: Option<&'a [u64]>,
+    /// The source of a function, by its hash.
+    pub place_of: &'a dyn Fn(u64) -> Option<&'a Place>,
     pub seen: &'a Seen,
     /// Since 1970.
     pub started: Duration,
@@ -58,30 +59,50 @@ pub struct Trail<'a> {
 
 /// The facts of one attempt, as they are found.
 struct AttemptFacts<'a> {
+    test: &'a TestName,
     binary: &'a mut BinaryFacts,
     present: &'a mut Present,
     ids: Vec<FactId>,
-    /// Whether the test can read a variable without our seeing that.
-    hides_variables: bool,
+    /// Of all code that it has run.
+    abilities: Abilities,
 }
 
 impl FactFinder {
     /// The ids are those of [`Self::writer`], and can repeat.
     pub fn facts(&mut self, present: &mut Present, trail: &Trail<'_>) -> Vec<FactId> {
-        self.written.extend(trail.seen.written.iter().cloned());
-        let binary = self.binaries.entry(trail.test.binary.to_string()).or_default();
-        let mut facts = AttemptFacts { binary, present, ids: Vec::new(), hides_variables: false };
-        facts.add(Subject::Settings);
-        if let Err(reason) = facts.follow(trail) {
-            facts.add_everything(trail.test, reason);
+        let Trail { test, seen, .. } = *trail;
+        self.written.extend(seen.written.iter().cloned());
+        let binary = self.binaries.entry(test.binary.to_string()).or_default();
+        let abilities = Abilities::default();
+        let mut facts = AttemptFacts { test, binary, present, ids: Vec::new(), abilities };
+        facts.add(Subject::Toolchain);
+        seen.service.iter().for_each(|service| facts.add(Subject::Service(service.clone())));
+
+        let unfollowed = match &seen.hidden {
+            Some(reason) => Some(reason.as_str()),
+            None => facts.add_programs(trail).err(),
+        };
+        // What its code can learn is known by now.
+        let uses_other_build = facts.add_files(trail);
+        facts.add_places(trail);
+        if let Some(reason) = unfollowed.or(uses_other_build.then_some(OTHER_BUILD)) {
+            facts.add_everything(reason);
         }
+        facts.add_variables(seen);
         facts.ids
     }
 
     /// For a test that also depends on something that we cannot follow.
     pub fn widened(&mut self, present: &mut Present, test: &TestName, reason: &str) -> Vec<FactId> {
-        let seen = &Seen { hidden: Some(reason.to_owned()), ..Seen::default() };
-        self.facts(present, &Trail { test, executed: None, seen, started: Duration::ZERO })
+        let trail = Trail {
+            test,
+            executed: None,
+            panicking: None,
+            place_of: &|_| None,
+            seen: &Seen { hidden: Some(reason.to_owned()), ..Seen::default() },
+            started: Duration::ZERO,
+        };
+        self.facts(present, &trail)
     }
 
     pub fn writer(&mut self, test: &TestName) -> &mut LogWriter {
@@ -103,11 +124,11 @@ impl AttemptFacts<'_> {
         self.add(Subject::Code { program: program.to_owned(), part });
     }
 
-    fn add_everything(&mut self, test: &TestName, reason: &str) {
+    fn add_everything(&mut self, reason: &str) {
         self.add(Subject::Source(reason.to_owned()));
         self.add(Subject::Repository);
-        self.add_code(test.binary.as_str(), Part::Whole);
-        self.add_code(test.binary.as_str(), Part::Variable(None));
+        self.add_code(self.test.binary.as_str(), Part::Whole);
+        self.abilities |= Abilities::VARIABLES;
     }
 
     fn prints(&mut self, program: &str) -> Option<Arc<Prints>> {
@@ -118,61 +139,40 @@ impl AttemptFacts<'_> {
         self.present.programs.as_ref()?.name_of(file)
     }
 
-    /// Fails with the reason if the test may depend on more than it has added.
-    fn follow<'t>(&mut self, trail: &Trail<'t>) -> Result<(), &'t str> {
-        let binary = trail.test.binary.as_str();
-        let seen = trail.seen;
-        let mut uses_other_build = false;
-        for (path, &(access, existed)) in &seen.files {
-            let met = existed.then_some(trail.started);
-            uses_other_build |= !self.add_file(binary, path, access, met);
-        }
-        if seen.files.keys().any(|path| !path.starts_with(&self.present.files.target_dir)) {
-            // A relative path starts in the package's folder, which can move.
-            self.add_code(binary, Part::Variable(Some("CARGO_MANIFEST_DIR".to_owned())));
-        }
-        for name in seen.variables.iter().filter(|name| !is_per_attempt(name)) {
-            self.add(Subject::Variable(name.clone()));
-            self.add_code(binary, Part::Variable(Some(name.clone())));
-        }
-        if let Some(reason) = &seen.hidden {
-            return Err(reason);
-        }
+    /// Fails with the reason if the test may have run other code than it has added.
+    fn add_programs(&mut self, trail: &Trail<'_>) -> Result<(), &'static str> {
+        let binary = self.test.binary.as_str();
         let prints = self.prints(binary).ok_or(NO_PRINTS)?;
         let executed = trail.executed.ok_or(NO_PROFILE)?;
 
-        let entry = digest(&trail.test.test);
+        let entry = digest(&self.test.test);
         self.add_code(binary, Part::Test(entry));
-        self.hides_variables |= prints.tests.get(&entry).is_some_and(|print| print.lists_variables);
+        self.abilities |= prints.tests.get(&entry).map(|it| it.abilities).unwrap_or_default();
         let mut counted = BTreeSet::from([binary.to_owned()]);
-        for (path, &has_counts) in &seen.programs {
-            match self.name_of(path).filter(|name| self.prints(name).is_some()) {
-                Some(name) if has_counts => {
-                    counted.insert(name);
-                }
-                Some(name) => {
-                    self.add_code(&name, Part::Whole);
-                    self.hides_variables = true;
-                }
-                None => self.hides_variables = true,
+        for (path, &has_counts) in &trail.seen.programs {
+            let Some(name) = self.name_of(path) else { continue };
+            let Some(prints) = self.prints(&name) else { continue };
+            if has_counts {
+                counted.insert(name);
+            } else {
+                self.add_code(&name, Part::Whole);
+                self.abilities |= prints.abilities();
             }
         }
         for program in &counted {
             self.add_executed(program, executed);
         }
-        if self.hides_variables {
-            self.add_code(binary, Part::Variable(None));
-        }
-        if uses_other_build { Err(OTHER_BUILD) } else { Ok(()) }
+        Ok(())
     }
 
     fn add_executed(&mut self, program: &str, executed: &[u64]) {
         let Some(prints) = self.prints(program) else { return };
         self.add_code(program, Part::Startup);
-        self.hides_variables |= !prints.has_probe || prints.startup.lists_variables;
-        let BinaryFacts { writer, functions } = &mut *self.binary;
+        self.abilities |= prints.startup.abilities;
+        let BinaryFacts { writer, functions, .. } = &mut *self.binary;
         let functions = functions.entry(program.to_owned()).or_insert_with(|| {
-            let function = |name| CountedFunction { name, fact: None, lists_variables: false };
+            let function =
+                |name| CountedFunction { name, fact: None, abilities: Abilities::default() };
             prints.names.iter().map(|&(hash, name)| (hash, function(name))).collect()
         });
         // A function that is missing is in another program, or has been inlined into its callers.
@@ -182,61 +182,123 @@ impl AttemptFacts<'_> {
                 let part = Part::Function(function.name);
                 let fact = self.present.fact(Subject::Code { program: program.to_owned(), part });
                 function.fact = Some(writer.fact(fact));
-                function.lists_variables = prints.functions[&function.name].lists_variables;
+                function.abilities = prints.functions[&function.name].abilities;
             }
             self.ids.extend(function.fact);
-            self.hides_variables |= function.lists_variables;
+            self.abilities |= function.abilities;
         }
     }
 
-    /// `met` is when the test started, if the file was there. False if the file is of another build,
-    /// which follows the source in ways that we cannot see.
+    fn add_variables(&mut self, seen: &Seen) {
+        let binary = self.test.binary.as_str();
+        for name in seen.variables.iter().filter(|name| !variables::is_per_attempt(name)) {
+            self.add(Subject::Variable(name.clone()));
+            self.add_code(binary, Part::Variable(Some(name.clone())));
+        }
+        if !seen.reads_any_variable && !self.abilities.has(Abilities::VARIABLES) {
+            return;
+        }
+        if self.binary.environment.is_empty() {
+            let first = self.ids.len();
+            self.add_code(binary, Part::Variable(None));
+            self.add_code(binary, Part::Variable(Some("NEXTEST_PROFILE".to_owned())));
+            self.add(Subject::VariableNames);
+            variables::telling().into_iter().for_each(|name| self.add(Subject::Variable(name)));
+            self.binary.environment = self.ids.split_off(first);
+        }
+        self.ids.extend(&self.binary.environment);
+    }
+
+    /// Prints leave out where code is in its file, or any new line would take most tests. That counts
+    /// only for a test which can learn it: from `Location::caller()`, or from a panic that it gets to see.
+    fn add_places(&mut self, trail: &Trail<'_>) {
+        let executed = trail.executed.unwrap_or_default();
+        let sees_panics = trail.seen.has_children || self.abilities.has(Abilities::PANICS);
+        let asks_for_caller = self.abilities.has(Abilities::CALLERS)
+            || self.present.names_caller(executed.iter().filter_map(|&it| (trail.place_of)(it)));
+        let functions = match (asks_for_caller, sees_panics) {
+            (true, _) => executed,
+            (false, true) => trail.panicking.unwrap_or(executed),
+            (false, false) => return,
+        };
+        let places: BTreeSet<&Place> =
+            functions.iter().filter_map(|&it| (trail.place_of)(it)).collect();
+        for Place { path, span } in places {
+            self.add(Subject::Lines {
+                path: path.to_string(),
+                first: span.start.line,
+                last: span.end.line,
+            });
+        }
+    }
+
+    /// Returns whether one is of another build, which follows the source in ways that we cannot see.
+    fn add_files(&mut self, trail: &Trail<'_>) -> bool {
+        let mut uses_other_build = false;
+        let mut uses_checkout = false;
+        for (path, file) in &trail.seen.files {
+            let is_in_target = path.starts_with(&self.present.files.target_dir);
+            let is_folder = || !file.asked.contains(&Access::Opened) && path.is_dir();
+            match self.name_of(path) {
+                Some(name) if self.prints(&name).is_some() => {
+                    // A backtrace reads the test's own program, only for the names in it.
+                    if file.asked.contains(&Access::Opened) && name != self.test.binary.as_str() {
+                        self.add_code(&name, Part::Whole);
+                    }
+                }
+                _ if is_in_target && (is_folder() || file.asked == [Access::Written].into()) => {}
+                Some(name) => {
+                    let subject = |access| Subject::Built { path: name.clone(), access };
+                    self.add_file(subject, path, file, trail.started);
+                }
+                None if is_in_target && path.is_dir() => {}
+                None => {
+                    uses_other_build |= is_in_target && file.existed();
+                    for name in self.present.files.names_of(path, file.is_above) {
+                        uses_checkout |= !name.starts_with('/');
+                        let subject = |access| Subject::File { path: name.clone(), access };
+                        self.add_file(subject, name.as_ref(), file, trail.started);
+                    }
+                }
+            }
+        }
+        if uses_checkout {
+            // A relative path starts in the package's folder, which can move.
+            let part = Part::Variable(Some("CARGO_MANIFEST_DIR".to_owned()));
+            self.add_code(self.test.binary.as_str(), part);
+        }
+        uses_other_build
+    }
+
     fn add_file(
         &mut self,
-        binary: &str,
-        file: &Path,
-        access: Access,
-        met: Option<Duration>,
-    ) -> bool {
-        let is_in_target = file.starts_with(&self.present.files.target_dir);
-        let paths = match self.name_of(file) {
-            Some(name) if self.prints(&name).is_some() => {
-                // A backtrace reads the test's own program, only for the names in it.
-                if access == Access::Opened && name != binary {
-                    self.add_code(&name, Part::Whole);
-                }
-                return true;
-            }
-            Some(_) if access == Access::LookedAt && file.is_dir() => return true,
-            Some(path) => {
-                self.add_state(Subject::Built { path, access }, file, access, met);
-                return true;
-            }
-            None if is_in_target && file.is_dir() => return true,
-            None => self.present.files.names_of(file, access),
-        };
-        // A test that finds a file may go on to open it. Its passes with and without the file must
-        // contradict each other, and only facts with the same subject can.
-        let accesses =
-            if met.is_some() { &[access][..] } else { &[Access::LookedAt, Access::Opened] };
-        for path in paths {
-            for &access in accesses {
-                self.add_state(
-                    Subject::File { path: path.clone(), access },
-                    path.as_ref(),
-                    access,
-                    met,
-                );
-            }
+        subject: impl Fn(Access) -> Subject,
+        path: &Path,
+        file: &FileUse,
+        started: Duration,
+    ) {
+        let mut asked = file.asked.clone();
+        if file.gives_metadata {
+            asked.extend(self.abilities.has(Abilities::METADATA).then_some(Access::Metadata));
+            asked.extend(self.abilities.has(Abilities::DATES).then_some(Access::Date));
         }
-        !is_in_target
-    }
-
-    fn add_state(&mut self, subject: Subject, path: &Path, access: Access, met: Option<Duration>) {
-        let digest = match met {
-            Some(time) => self.present.files.digest_at(path, access, time),
-            None => Some(MISSING),
-        };
-        self.ids.push(self.binary.writer.fact(self.present.privacy.fact(subject, digest)));
+        match file.before {
+            // The first answers for all but the second.
+            Before::Missing => asked.retain(|it| matches!(it, Access::Kind | Access::Written)),
+            // Any write gives it a new date, so `cp` over its last copy would never be left out.
+            Before::Kept(_) if !self.abilities.has(Abilities::DATES) => {
+                asked.remove(&Access::Date);
+            }
+            _ => {}
+        }
+        for access in asked {
+            let digest = match &file.before {
+                Before::Missing => Some(Checkout::digest_of_nothing(access)),
+                Before::Unchanged => self.present.files.digest_at(path, access, started),
+                Before::Kept(digests) => digests.get(&access).copied(),
+            };
+            let fact = self.present.privacy.fact(subject(access), digest);
+            self.ids.push(self.binary.writer.fact(fact));
+        }
     }
 }

@@ -1,33 +1,21 @@
 //! The verdicts on a whole suite: each log's facts are looked up once, and then each test is asked.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Present;
-use super::fact::{Fact, State, Subject};
+use super::fact::{Fact, State};
 use super::inventory::{Check, Checks};
 use super::log::{Log, Logs, Record, RecordId};
 use super::spectra::{Layout, Translation};
+use super::terms::{Terms, TestTerms};
 use super::verdict::{self, Finding, Reason, RecordFilter, Situation, Verdict};
 use super::writer::LogWriter;
 use crate::events::{self, Stage};
 use crate::model::{
     Measured, Occasion, RunId, SourceTree, Suite, Test, TestName, TestResult, digest,
 };
-use crate::text::PathSet;
 use crate::toolchain::secret;
-
-/// An `[[inputs]]` entry.
-pub struct InputRule {
-    pub paths: PathSet,
-    pub tests: BTreeSet<TestName>,
-}
-
-impl InputRule {
-    pub fn subject(&self) -> Subject {
-        Subject::Rule(self.paths.patterns().to_vec())
-    }
-}
 
 /// All that verdicts go by, beside the [`Present`].
 pub struct Question<'a> {
@@ -35,7 +23,7 @@ pub struct Question<'a> {
     pub logs: &'a Arc<Logs>,
     /// Those of an earlier build. They count for a program that has not been built since.
     pub checks: &'a Checks,
-    pub rules: &'a [InputRule],
+    pub terms: &'a Terms,
     /// See [`Situation::held_at_revision`].
     pub held_at_revision: Option<RecordFilter<'a>>,
 }
@@ -57,8 +45,7 @@ pub struct Case {
     pub records: Vec<RecordId>,
     /// Those of them, passes or not, in which the test met what it would meet now.
     pub holding: Vec<RecordId>,
-    /// The subjects of the rules that name the test.
-    pub rules: Vec<Subject>,
+    pub terms: TestTerms,
     /// A few things as they are now, which were otherwise in its nearest pass.
     differences: Vec<Fact>,
 }
@@ -66,7 +53,8 @@ pub struct Case {
 impl Judgement {
     pub fn new(question: &Question<'_>, present: &mut Present) -> Self {
         let _timer = Stage::Verdict.start();
-        let Question { suite, logs, rules, held_at_revision, .. } = *question;
+        let Question { suite, logs, held_at_revision, .. } = *question;
+        present.vouched = question.terms.vouched.clone();
         let empty_log = Log::default();
         let mut cases = Vec::with_capacity(suite.tests.len());
         let mut checks = Checks::new();
@@ -77,10 +65,9 @@ impl Judgement {
             checks.insert(binary.to_owned(), check);
             let mut by_test = log.by_test();
             for Test { name, .. } in tests {
-                let rules = rules.iter().filter(|rule| rule.tests.contains(name));
-                let rules: Vec<Subject> = rules.map(InputRule::subject).collect();
+                let terms = question.terms.of(name);
                 let records = by_test.remove(name.test.as_str()).unwrap_or_default();
-                let now = Situation { findings: &findings, rules: &rules, held_at_revision };
+                let now = Situation { findings: &findings, terms: &terms, held_at_revision };
                 let verdict = verdict::verdict(log, &records, now);
                 let holding = records.iter().copied().filter(|&id| verdict::holds(log, id, now));
                 let holding = holding.collect();
@@ -91,7 +78,7 @@ impl Judgement {
                     verdict,
                     records,
                     holding,
-                    rules,
+                    terms,
                     differences,
                 });
             }
@@ -185,10 +172,13 @@ impl Judgement {
 }
 
 impl Case {
-    /// The pass that holds, whether or not `--since` takes the test all the same.
+    /// The pass that holds, whether or not the test is taken all the same.
     pub fn pass(&self) -> Option<RecordId> {
         match self.verdict {
-            Verdict::LeaveOut(pass) | Verdict::Run(Reason::EditedSince { pass }) => Some(pass),
+            Verdict::LeaveOut(pass)
+            | Verdict::Run(Reason::EditedSince { pass } | Reason::Always { pass, .. }) => {
+                Some(pass)
+            }
             Verdict::Run(_) => None,
         }
     }
@@ -272,6 +262,7 @@ fn summary(log: &Log, verdict: &Verdict) -> String {
         Verdict::Run(Reason::Cancelled { failure }) => {
             format!("run, as its failure at {} has cancelled its pass", time(failure))
         }
+        Verdict::Run(Reason::Always { why, .. }) => format!("run, as {}", why.in_words()),
         Verdict::Run(Reason::NoPass) => "run, as it has no pass".to_owned(),
         Verdict::Run(Reason::NewRule) => "run, as a new rule names it".to_owned(),
         Verdict::Run(Reason::Unchecked) => "run, unless a build shows that a pass holds".to_owned(),

@@ -16,6 +16,8 @@ pub mod privacy;
 pub mod proofs;
 pub mod retention;
 pub mod spectra;
+pub mod terms;
+pub mod variables;
 pub mod verdict;
 pub mod writer;
 

@@ -14,10 +14,12 @@ use super::inventory::{BuildStamp, Check};
 use super::log::Log;
 use super::privacy::Privacy;
 use super::proofs::Proof;
+use super::terms::Vouched;
+use super::variables;
 use super::verdict::Finding;
 use crate::events;
 use crate::llvm::code::Roots;
-use crate::model::{Access, RunId, SourceTree, digest};
+use crate::model::{Access, Place, RunId, SourceTree, digest};
 use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::nextest_config::NextestConfig;
 use crate::toolchain::workspace::Workspace;
@@ -29,8 +31,12 @@ pub struct Present {
     pub programs: Option<Programs>,
     pub privacy: Privacy,
     source: Arc<SourceTree>,
-    settings: u64,
-    /// The digests of the subjects that stand for many files.
+    pub vouched: Vouched,
+    /// Of [`Subject::AllSettings`].
+    all_settings: u64,
+    /// The files that mention `Location::caller`, once a test has needed them.
+    naming_caller: Option<BTreeSet<String>>,
+    /// The digests of the subjects that stand for much.
     sums: FxHashMap<Subject, u64>,
 }
 
@@ -42,7 +48,9 @@ impl Present {
             files,
             programs: None,
             source: Arc::clone(source),
-            settings: digest(format!("{} {}", source.toolchain, nextest.for_outcomes())),
+            vouched: Vouched::default(),
+            naming_caller: None,
+            all_settings: digest(format!("{} {}", source.toolchain, nextest.for_outcomes())),
             sums: FxHashMap::default(),
         }
     }
@@ -80,6 +88,7 @@ impl Present {
                 (None, _) => self.is_as_checked(subject, earlier, &mut check),
             };
             let finding = match was_checked && is_as_checked {
+                _ if matches!(subject, Subject::Setting(_)) => Finding::PerTest,
                 true if earlier.is_broken(subject, state) => Finding::Broken,
                 true => Finding::Holds,
                 false => self.finding(subject, state),
@@ -87,7 +96,9 @@ impl Present {
             if finding == Finding::Broken && subject.needs_build() {
                 check.broken.insert(fact::fingerprint(subject, state));
             }
-            findings.push(finding);
+            // The check must stay true if the user stops vouching.
+            let is_vouched = finding == Finding::Broken && self.vouched.covers(subject);
+            findings.push(if is_vouched { Finding::Holds } else { finding });
         }
         if self.programs.is_none() {
             return (findings, earlier.clone());
@@ -98,6 +109,7 @@ impl Present {
 
     fn finding(&mut self, subject: &Subject, state: State) -> Finding {
         match self.digest(subject) {
+            _ if state == State::Unsettled => Finding::Broken,
             Some(digest) if state.holds(subject.name(), digest, secret::key()) => Finding::Holds,
             Some(_) => Finding::Broken,
             None => Finding::Unchecked,
@@ -144,7 +156,16 @@ impl Present {
             }
             Subject::File { path, access } => self.files.digest(path.as_ref(), *access),
             Subject::Variable(name) => self.variable(name),
-            Subject::Settings => self.settings,
+            Subject::VariableNames => self.sum(subject, |present| {
+                let mut names = variables::telling();
+                names.retain(|name| !present.vouched.has_variable(name));
+                digest(names.join("="))
+            }),
+            Subject::Lines { path, first, last } => self
+                .sum(subject, |present| present.lines(path, *first, *last).map_or(MISSING, digest)),
+            Subject::AllSettings => self.all_settings,
+            Subject::Toolchain => digest(&self.source.toolchain),
+            Subject::Setting(_) | Subject::Service(_) => return None,
             Subject::Source(_) => self.sum(subject, |present| digest(present.source.digest())),
             Subject::Repository => self.sum(subject, Self::repository),
             Subject::Rule(patterns) => self.sum(subject, |now| now.source.digest_of(patterns)),
@@ -158,6 +179,28 @@ impl Present {
         let sum = work_out(self);
         self.sums.insert(subject.clone(), sum);
         sum
+    }
+
+    fn lines(&self, path: &str, first: u32, last: u32) -> Option<String> {
+        let lines = self.source.texts.get(path)?.split_inclusive('\n');
+        Some(lines.take(last as usize).skip(first.saturating_sub(1) as usize).collect())
+    }
+
+    /// Whether one of these functions calls `Location::caller()` by name. In an optimized build, its code
+    /// does not show that.
+    pub fn names_caller<'a>(&mut self, mut functions: impl Iterator<Item = &'a Place>) -> bool {
+        const CALL: &str = "Location::caller";
+        if self.naming_caller.is_none() {
+            let files = self.source.texts.iter().filter(|(_, text)| text.contains(CALL));
+            self.naming_caller = Some(files.map(|(path, _)| path.clone()).collect());
+        }
+        let Some(files) = self.naming_caller.as_ref().filter(|files| !files.is_empty()) else {
+            return false;
+        };
+        functions.any(|Place { path, span }| {
+            let text = || self.lines(path, span.start.line, span.end.line);
+            files.contains(&**path) && text().is_some_and(|text| text.contains(CALL))
+        })
     }
 
     fn variable(&self, name: &str) -> u64 {

@@ -50,13 +50,18 @@ impl Privacy {
                 !self.with_public_overrides.contains(program)
             }
             Subject::Code { .. } => self.has_private_input,
+            // These tell no more than the path does.
+            Subject::File { access: Access::Kind | Access::Written, path } => {
+                self.root.join(path).is_symlink() && source.is_private(path)
+            }
             Subject::File { path, access } => {
-                // All that a look at a directory tells is that it is one.
-                let is_trivial = *access == Access::LookedAt && self.root.join(path).is_dir();
+                let is_trivial = *access != Access::Opened && self.root.join(path).is_dir();
                 !is_trivial && source.is_private(path)
             }
-            Subject::Built { .. } => true,
-            Subject::Settings => source.has_private_flags,
+            Subject::Lines { path, .. } => source.is_private(path),
+            Subject::Built { .. } | Subject::Setting(_) => true,
+            Subject::AllSettings | Subject::Toolchain => source.has_private_flags,
+            Subject::VariableNames | Subject::Service(_) => false,
             Subject::Source(_) | Subject::Repository => self.has_private_source,
             Subject::Rule(patterns) => {
                 source.named_by(patterns).any(|path| source.is_private(path))

@@ -6,19 +6,20 @@ use std::sync::Arc;
 use super::load::Asked;
 use super::project::Project;
 use super::since::Revision;
+use super::terms::terms;
+use super::wanted::Wanted;
 use crate::error::{Error, Result};
 use crate::events;
 use crate::measuring::collect::{Prover, Session};
 use crate::model::{EntityKind, Place, Request, SourceTree, Suite};
 use crate::passes::Present;
 use crate::passes::inventory::{BuildStamp, Checks};
-use crate::passes::judgement::{InputRule, Judgement, Question};
+use crate::passes::judgement::{Judgement, Question};
 use crate::passes::log::{Log, Logs, Record};
+use crate::passes::terms::Terms;
 use crate::selecting::changes::{self, Impact};
-use crate::selecting::rules;
 use crate::store::Stored;
 use crate::toolchain::nextest::NextestOptions;
-use crate::toolchain::nextest_config::NextestConfig;
 use crate::toolchain::secret;
 use crate::toolchain::workspace::Workspace;
 
@@ -42,6 +43,7 @@ pub struct SourceDiff<'a> {
     pub(super) project: &'a Project,
     pub(super) workspace: &'a Workspace,
     pub(super) stored: &'a Stored,
+    nextest: NextestOptions,
     pub(super) stamp: BuildStamp,
     pub(super) then: SourceTree,
     pub now: Arc<SourceTree>,
@@ -92,7 +94,7 @@ impl<'a> SourceDiff<'a> {
         project: &'a Project,
         stored: &'a Stored,
         changes: &Changes,
-        nextest: Option<&NextestConfig>,
+        nextest: Option<&NextestOptions>,
     ) -> Result<Option<Self>> {
         Self::find_in(project, stored, changes, nextest, None)
     }
@@ -102,7 +104,7 @@ impl<'a> SourceDiff<'a> {
         project: &'a Project,
         stored: &'a Stored,
         changes: &Changes,
-        nextest: Option<&NextestConfig>,
+        nextest: Option<&NextestOptions>,
         scanned: Option<Arc<SourceTree>>,
     ) -> Result<Option<Self>> {
         let Some(mut then) = stored.source.clone() else {
@@ -119,17 +121,23 @@ impl<'a> SourceDiff<'a> {
         let inputs = then.hashes.keys().map(String::as_str).filter(|path| stamp.names(path));
         let now = scanned.map_or_else(|| project.scan(inputs).map(Arc::new), Ok)?;
         then.unseal(&now, secret::key());
-        let mut present = match nextest {
-            Some(config) => Present::new(workspace, &now, config),
-            None => {
-                Present::new(workspace, &now, &NextestConfig::load(workspace.root(), None, None)?)
-            }
-        };
+        let nextest = nextest.cloned().map_or_else(|| Wanted::default().nextest(project), Ok)?;
+        let mut present = Present::new(workspace, &now, &nextest.config);
         let mut changed = present.changed_inputs(&stamp);
         changed
             .extend(then.paths_that_differ(&now).into_iter().filter(|path| stamp.depends_on(path)));
         let changed_inputs = changed.into_iter().map(str::to_owned).collect();
-        Ok(Some(Self { project, workspace, stored, stamp, then, now, present, changed_inputs }))
+        Ok(Some(Self {
+            project,
+            workspace,
+            stored,
+            nextest,
+            stamp,
+            then,
+            now,
+            present,
+            changed_inputs,
+        }))
     }
 
     /// The revision of `--since`, if there is one.
@@ -174,7 +182,7 @@ impl<'a> SourceDiff<'a> {
                 events::debug("building, as test binaries were skipped");
             }
             None => {
-                let judgement = self.judge_as_collected(revision, false)?;
+                let judgement = self.judge_as_collected(&self.terms(None, false)?, revision)?;
                 if !judgement.needs_build() {
                     return Ok(Comparison { judgement, listed: None, session: None, prover: None });
                 }
@@ -200,10 +208,10 @@ impl<'a> SourceDiff<'a> {
             None => {
                 let (programs, suite) = prover.without_session(&self.stored.suite);
                 self.present.programs = Some(programs);
-                let rules = self.rules(Some(&suite), false)?;
+                let terms = self.terms(Some(&suite), false)?;
                 let logs = self.stored.logs()?;
                 let judgement =
-                    ask(&suite, logs, &Checks::new(), &rules, revision, &mut self.present);
+                    ask(&suite, logs, &Checks::new(), &terms, revision, &mut self.present);
                 Ok(Comparison {
                     judgement,
                     listed: Some(suite),
@@ -230,8 +238,8 @@ impl<'a> SourceDiff<'a> {
         prover: Option<Prover>,
         revision: Option<&Revision>,
     ) -> Result<Comparison> {
-        let rules = self.rules(Some(&session.suite), false)?;
-        let judgement = judge(self.project, &mut session, Some(self.stored), &rules, revision)?;
+        let terms = self.terms(Some(&session.suite), false)?;
+        let judgement = judge(self.project, &mut session, Some(self.stored), &terms, revision)?;
         let listed = Some(session.suite.clone());
         Ok(Comparison { judgement, listed, session: Some(session), prover })
     }
@@ -239,16 +247,15 @@ impl<'a> SourceDiff<'a> {
     /// The verdicts on the stored tests, if their code is still that of the collection.
     pub(super) fn judge_as_collected(
         &mut self,
+        terms: &Terms,
         revision: Option<&Revision>,
-        may_lack_tests: bool,
     ) -> Result<Judgement> {
-        let rules = self.rules(None, may_lack_tests)?;
         let stored = self.stored;
         Ok(ask(
             &stored.suite,
             stored.logs()?,
             &stored.checks()?,
-            &rules,
+            terms,
             revision,
             &mut self.present,
         ))
@@ -282,10 +289,20 @@ impl<'a> SourceDiff<'a> {
         Ok(hunks)
     }
 
-    /// A rule can be about tests that are new, or that a part of the suite lacks.
-    fn rules(&self, listed: Option<&Suite>, may_lack_tests: bool) -> Result<Vec<InputRule>> {
+    /// For verdicts that may leave tests out.
+    fn terms(&self, listed: Option<&Suite>, may_lack_tests: bool) -> Result<Terms> {
+        let is_distrusted = self.project.is_distrusted()?;
+        Ok(Terms { is_distrusted, ..self.unchecked_terms(listed, may_lack_tests)? })
+    }
+
+    /// Without the self-check, which builds.
+    pub(super) fn unchecked_terms(
+        &self,
+        listed: Option<&Suite>,
+        may_lack_tests: bool,
+    ) -> Result<Terms> {
         let suites = [&self.stored.suite].into_iter().chain(listed);
-        input_rules(self.project, suites, may_lack_tests || self.stored.is_partial())
+        terms(self.project, &self.nextest, suites, may_lack_tests || self.stored.is_partial())
     }
 }
 
@@ -294,49 +311,27 @@ pub fn judge(
     project: &Project,
     session: &mut Session,
     stored: Option<&Stored>,
-    rules: &[InputRule],
+    terms: &Terms,
     revision: Option<&Revision>,
 ) -> Result<Judgement> {
     let (logs, checks) = match stored {
         Some(stored) => (Arc::clone(stored.logs()?), stored.checks()?),
         None => (project.store()?.logs()?, Checks::new()),
     };
-    Ok(ask(&session.suite, &logs, &checks, rules, revision, &mut session.present))
+    Ok(ask(&session.suite, &logs, &checks, terms, revision, &mut session.present))
 }
 
 fn ask(
     suite: &Suite,
     logs: &Arc<Logs>,
     checks: &Checks,
-    rules: &[InputRule],
+    terms: &Terms,
     revision: Option<&Revision>,
     present: &mut Present,
 ) -> Judgement {
     let held = revision.map(|one| |log: &Log, record: &Record| one.held(log, record));
     let held_at_revision = held.as_ref().map(|held| held as _);
-    Judgement::new(&Question { suite, logs, checks, rules, held_at_revision }, present)
-}
-
-/// The `[[inputs]]` rules, each with the tests of these suites that it names.
-pub fn input_rules<'s>(
-    project: &Project,
-    suites: impl IntoIterator<Item = &'s Suite>,
-    may_lack_tests: bool,
-) -> Result<Vec<InputRule>> {
-    let config = project.config()?;
-    if config.inputs()?.is_empty() {
-        return Ok(Vec::new());
-    }
-    let mut all = Suite::default();
-    for suite in suites {
-        all.tests.extend(suite.tests.iter().cloned());
-        all.binaries.extend(suite.binaries.clone());
-        all.packages.extend(suite.packages.clone());
-    }
-    all.tests.sort_by(|a, b| a.name.cmp(&b.name));
-    all.tests.dedup_by(|a, b| a.name == b.name);
-    all.binaries.extend(project.workspace()?.binaries());
-    rules::inputs(config, &Suite::new(all.tests, all.binaries, all.packages), may_lack_tests)
+    Judgement::new(&Question { suite, logs, checks, terms, held_at_revision }, present)
 }
 
 /// What is built for `asked`, with all of its tests that the collection is about.

@@ -31,7 +31,8 @@ pub fn estimate(
         || diff.then.toolchain != diff.now.toolchain
         || has_doctests && !diff.changed_inputs.is_empty();
 
-    let judgement = diff.judge_as_collected(revision, needs_build)?;
+    let terms = diff.unchecked_terms(None, needs_build)?;
+    let judgement = diff.judge_as_collected(&terms, revision)?;
     impact.add_estimated_verdicts(&stored.suite, &judgement);
     revision.iter().for_each(|revision| revision.explain(&stored.suite, &mut impact));
 

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::compare;
 use super::load::Asked;
 use super::project::Project;
+use super::terms::terms;
 use crate::error::Result;
 use crate::events::{self, Event, Stage};
 use crate::measuring::collect::{BuildTally, CollectOptions, Collected, Due, Recording, Session};
@@ -121,8 +122,9 @@ pub fn judge(
     session: &mut Session,
     stored: Option<&Stored>,
 ) -> Result<Judgement> {
-    let rules = compare::input_rules(project, [&session.suite], true)?;
-    compare::judge(project, session, stored, &rules, None)
+    let mut terms = terms(project, session.nextest(), [&session.suite], true)?;
+    terms.is_distrusted = project.is_distrusted()?;
+    compare::judge(project, session, stored, &terms, None)
 }
 
 /// Runs the tests of a build that are `due`. `earlier` is a collection of much the same build.

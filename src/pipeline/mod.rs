@@ -26,6 +26,7 @@ mod scope;
 mod since;
 mod suspects;
 pub mod tasks;
+mod terms;
 mod usage;
 mod wanted;
 

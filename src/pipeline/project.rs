@@ -14,8 +14,10 @@ use crate::passes::inputs;
 use crate::selecting::rules;
 use crate::store::{Sharing, Snapshot, Store};
 use crate::text::{self, PathSet};
+use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::driver::Confinement;
 use crate::toolchain::workspace::{CargoOptions, Workspace};
+use crate::toolchain::{cancel, self_check};
 
 /// Where to look, if not in the usual places.
 #[derive(Clone)]
@@ -35,6 +37,7 @@ pub struct Project {
     workspace: OnceCell<Option<Workspace>>,
     config: OnceCell<Config>,
     sharing: OnceCell<Option<Sharing>>,
+    is_distrusted: OnceCell<bool>,
 }
 
 impl Project {
@@ -44,6 +47,7 @@ impl Project {
             workspace: OnceCell::new(),
             config: OnceCell::new(),
             sharing: OnceCell::new(),
+            is_distrusted: OnceCell::new(),
         }
     }
 
@@ -82,6 +86,33 @@ impl Project {
     fn rule_paths(&self) -> Vec<PathSet> {
         let paths = self.config().and_then(Config::input_paths);
         events::survive("read the rules of covrel.toml", paths).unwrap_or_default()
+    }
+
+    /// Whether the self-check shows that we miss edits here, or cannot run. It is said once.
+    pub fn is_distrusted(&self) -> Result<bool> {
+        if let Some(&is_distrusted) = self.is_distrusted.get() {
+            return Ok(is_distrusted);
+        }
+        let problem = match std::env::var_os(self_check::VARIABLE) {
+            Some(_) => None,
+            None => match self_check::remembered_or_run(&CargoConfig::load()?.tools()?) {
+                Ok(findings) if findings.missed().is_empty() => None,
+                Ok(findings) => {
+                    Some(format!("edits to {} go unnoticed here", findings.missed().join(", ")))
+                }
+                Err(error) => {
+                    cancel::check()?;
+                    events::debug(error);
+                    Some("the self-check cannot run here".to_owned())
+                }
+            },
+        };
+        if let Some(problem) = &problem {
+            events::warn(format!(
+                "{problem}, so no test is left out; `cargo covrel doctor` says more"
+            ));
+        }
+        Ok(*self.is_distrusted.get_or_init(|| problem.is_some()))
     }
 
     pub fn cargo_args(&self) -> Result<Option<CargoArgs>> {

@@ -195,12 +195,12 @@ fn allow_for_edits(
     start: Start,
     just_collected: Option<BTreeSet<TestName>>,
 ) -> Result<Fresh> {
-    let config = Some(&asked.nextest.config);
+    let nextest = Some(&asked.nextest);
     let scanned = match &start {
         Start::Anew(_) => None,
         Start::From(prover) => Some(Arc::clone(&prover.source)),
     };
-    let Some(mut diff) = SourceDiff::find_in(project, &stored, changes, config, scanned)? else {
+    let Some(mut diff) = SourceDiff::find_in(project, &stored, changes, nextest, scanned)? else {
         return Ok(Fresh::new(stored, &[]));
     };
     let revision = diff.revision(changes)?;
@@ -245,8 +245,8 @@ fn allow_for_edits(
 
 /// Gives each test its spectrum of the present source: from the log, or else by running it.
 fn renew(project: &Project, asked: &Asked, mut stored: Stored, is_report: bool) -> Result<Fresh> {
-    let config = Some(&asked.nextest.config);
-    let Some(mut diff) = SourceDiff::find(project, &stored, &Changes::default(), config)? else {
+    let nextest = Some(&asked.nextest);
+    let Some(mut diff) = SourceDiff::find(project, &stored, &Changes::default(), nextest)? else {
         let mut fresh = Fresh::new(stored, &[]);
         if is_report && fresh.stored.source.is_some() {
             let caveat =

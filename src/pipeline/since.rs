@@ -79,7 +79,9 @@ impl Revision {
             Subject::File { path, access: Access::Opened } => {
                 edited.any(|file| Utf8Path::new(file).starts_with(path))
             }
-            Subject::File { path, .. } => edited.any(|file| file == path),
+            Subject::File { path, .. } | Subject::Lines { path, .. } => {
+                edited.any(|file| file == path)
+            }
             Subject::Rule(patterns) => patterns
                 .iter()
                 .map(|one| PathSet::of(one))

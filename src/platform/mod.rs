@@ -1,5 +1,6 @@
 //! All that differs between operating systems. No other module has a `cfg` for one.
 
+mod call;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub mod confine;
 pub mod files;
@@ -13,10 +14,12 @@ mod system;
 #[cfg(target_os = "linux")]
 pub mod watchdog;
 
+pub use call::{Address, Call, Interest, Source, Use, Witness};
 pub use observe::{LINGER_ROLE, is_possible as can_observe, linger, observe, observe_one};
 pub use system::{
-    SingleKeys, Socket, ending_signal, file_stamp, has_ended, owner_mode, replace_process,
-    socket_pair, symlink, write_idle_program,
+    SingleKeys, Socket, can_be_written, ending_signal, file_stamp, has_ended, mode,
+    open_without_waiting, owner_mode, replace_process, socket_pair, symlink, system_version,
+    write_idle_program,
 };
 
 /// Whether counters can live in the profile itself, which keeps them exact through aborts, kills
@@ -86,53 +89,6 @@ pub enum Reporting {
     Complete,
     /// Not those of writing, making, renaming and removing files, which then cost next to no time.
     Partial,
-}
-
-/// What a watched test is about to do.
-#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "nothing is watched here"))]
-pub enum Call {
-    /// The path is absolute, and otherwise as the test wrote it.
-    Names { thread: u32, path: std::path::PathBuf, how: Use },
-    /// Something after which we may not see all that it reads. The reason speaks of tests.
-    Hidden(&'static str),
-    /// Something that can fail just because it is watched.
-    Disturbed,
-    /// A signal came while a call was stopped, which can make that call fail.
-    Interrupted,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "nothing is watched here"))]
-pub enum Use {
-    Look,
-    Read,
-    /// Opens it for writing, with what it holds.
-    Update,
-    Start,
-    /// Gives it another name.
-    Move,
-    /// Fails if it is there.
-    Create,
-    Replace,
-    Append,
-    Remove,
-}
-
-/// What a watched command is stopped for.
-#[derive(Clone, Copy)]
-pub enum Interest {
-    /// Whatever can be a [`Use::Read`] or a [`Use::Update`]. A compiler and its linker look at many
-    /// more paths than they open, and every stop costs time.
-    Contents,
-    Everything,
-}
-
-/// Takes note of one attempt at one test.
-#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "nothing is watched here"))]
-pub trait Witness {
-    fn see(&mut self, call: Call);
-
-    fn finish(self);
 }
 
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]

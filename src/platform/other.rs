@@ -14,6 +14,10 @@ pub fn replace_process(command: &mut Command) -> io::Error {
     }
 }
 
+pub fn system_version() -> String {
+    std::env::consts::OS.to_owned()
+}
+
 pub fn ending_signal(_: std::process::ExitStatus) -> Option<i32> {
     None
 }
@@ -41,6 +45,18 @@ pub fn write_idle_program(_: &std::path::Path) -> io::Result<()> {
 
 pub fn owner_mode(file: &std::fs::Metadata) -> u32 {
     file.permissions().readonly().into()
+}
+
+pub fn mode(file: &Metadata) -> u32 {
+    owner_mode(file)
+}
+
+pub fn can_be_written(file: &Metadata) -> bool {
+    !file.is_dir() && !file.permissions().readonly()
+}
+
+pub fn open_without_waiting(path: &std::path::Path) -> io::Result<fs_err::File> {
+    fs_err::File::open(path)
 }
 
 /// Here keys come with the end of their line.

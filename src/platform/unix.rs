@@ -20,6 +20,13 @@ pub fn replace_process(command: &mut Command) -> io::Error {
     command.exec()
 }
 
+/// Names the kernel, and says whether we run under a filter such as a container's.
+pub fn system_version() -> String {
+    let status = fs_err::read_to_string("/proc/self/status").unwrap_or_default();
+    let filters: String = status.lines().filter(|line| line.starts_with("Seccomp")).collect();
+    format!("{:?} {filters}", rustix::system::uname().release())
+}
+
 pub fn ending_signal(status: std::process::ExitStatus) -> Option<i32> {
     std::os::unix::process::ExitStatusExt::signal(&status)
 }
@@ -53,6 +60,21 @@ pub fn write_idle_program(path: &std::path::Path) -> io::Result<()> {
 /// The other bits follow the umask of whoever made the checkout.
 pub fn owner_mode(file: &Metadata) -> u32 {
     file.mode() & 0o700
+}
+
+pub fn mode(file: &Metadata) -> u32 {
+    file.mode()
+}
+
+pub fn can_be_written(file: &Metadata) -> bool {
+    !file.is_dir() && file.mode() & 0o200 != 0
+}
+
+/// Reading it fails where it would block.
+pub fn open_without_waiting(path: &std::path::Path) -> io::Result<fs_err::File> {
+    use fs_err::os::unix::fs::OpenOptionsExt;
+    let flags = rustix::fs::OFlags::NONBLOCK.bits().cast_signed();
+    fs_err::OpenOptions::new().read(true).custom_flags(flags).open(path)
 }
 
 /// While it lives, a terminal passes on each key as it is pressed, and does not show it.

@@ -5,14 +5,15 @@ use std::collections::BTreeSet;
 use super::filterset::{Matcher, Mistake};
 use crate::config::{Config, Filterset};
 use crate::error::{Error, Result};
-use crate::model::{PartitionId, Profile, Suite};
-use crate::passes::judgement::InputRule;
+use crate::model::{PartitionId, Profile, Suite, TestName};
+use crate::passes::terms::InputRule;
 use crate::{events, text};
 
 /// Finds the mistakes that show without a suite, so that no collection is spent first.
 pub fn check(config: &Config) -> Result<()> {
     let partitions = config.partitions().into_iter().map(|(_, tests)| tests);
-    let mut all = partitions.chain(config.inputs()?.into_iter().map(|(_, tests)| tests));
+    let readers = config.inputs()?.into_iter().map(|(_, tests)| tests);
+    let mut all = partitions.chain(readers).chain(config.always());
     all.try_for_each(|tests| match Matcher::new(&Suite::default())?.matches(tests.source()) {
         Err(mistake) if !mistake.is_unknown_name => Err(explain(tests, mistake)),
         _ => Ok(()),
@@ -61,24 +62,40 @@ pub fn profile(
 
 /// If the suite is only `partial`, a rule may have all its tests elsewhere.
 pub fn inputs(config: &Config, suite: &Suite, partial: bool) -> Result<Vec<InputRule>> {
+    let hint = "for files that no test reads, write `tests = \"none()\"`";
     let rules = config.inputs()?.into_iter().map(|(paths, filterset)| {
-        let source = filterset.source();
-        let matches = Matcher::new(suite)?.matches(source);
-        let matches = matches.map_err(|mistake| explain(filterset, mistake))?;
-        let tests = suite.ids().filter(|test| matches[test.index()]);
-        let tests = BTreeSet::from_iter(tests.map(|test| suite[test].name.clone()));
-        if tests.is_empty() && source.trim() != "none()" {
-            if !partial {
-                let error = filterset.error("this rule matches no test");
-                return Err(error.hint("for files that no test reads, write `tests = \"none()\"`"));
-            }
-            events::warn(format!(
-                "the rule `{source}` matches no test in the part of the suite that was collected"
-            ));
-        }
-        Ok(InputRule { paths, tests })
+        Ok(InputRule { paths, tests: named(filterset, suite, partial, hint)? })
     });
     rules.collect()
+}
+
+/// The tests of `[passes] always`.
+pub fn always(config: &Config, suite: &Suite, partial: bool) -> Result<BTreeSet<TestName>> {
+    let hint = "check the names with `cargo nextest list -E`, or take the key out";
+    config.always().map_or(Ok(BTreeSet::new()), |tests| named(tests, suite, partial, hint))
+}
+
+/// `hint` is for a filterset that matches no test.
+fn named(
+    filterset: Filterset<'_>,
+    suite: &Suite,
+    partial: bool,
+    hint: &str,
+) -> Result<BTreeSet<TestName>> {
+    let source = filterset.source();
+    let matches = Matcher::new(suite)?.matches(source);
+    let matches = matches.map_err(|mistake| explain(filterset, mistake))?;
+    let tests = suite.ids().filter(|test| matches[test.index()]);
+    let tests: BTreeSet<TestName> = tests.map(|test| suite[test].name.clone()).collect();
+    if tests.is_empty() && source.trim() != "none()" {
+        if !partial {
+            return Err(filterset.error("this rule matches no test").hint(hint));
+        }
+        events::warn(format!(
+            "the rule `{source}` matches no test in the part of the suite that was collected"
+        ));
+    }
+    Ok(tests)
 }
 
 fn explain(filterset: Filterset<'_>, mistake: Mistake) -> Error {

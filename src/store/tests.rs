@@ -55,7 +55,7 @@ fn update(features: &str, on_demand: bool, at: u64) -> Update {
         let run = RunId(at);
         test.measured = Some(Measured { run, occasion: occasion(at), is_current: true });
         let mut writer = LogWriter::default();
-        let fact = writer.fact(Fact { subject: Subject::Settings, state: State::Plain(at) });
+        let fact = writer.fact(Fact { subject: Subject::Toolchain, state: State::Plain(at) });
         let spectra = Some(writer.spectra(&layout, [(EntityKind::Region, &count(region, at))]));
         writer.push(Record {
             test: test.name.test.clone(),

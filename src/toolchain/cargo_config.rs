@@ -14,7 +14,7 @@ use super::paths::canonical;
 use super::process;
 use crate::error::{Error, Exit, Result};
 use crate::model::{self, Compilation};
-use crate::text;
+use crate::{platform, text};
 
 /// What `rustc -vV` has last printed. [`Config`] would ask cargo too, which takes a tenth of a second.
 static VERSION: Mutex<Option<String>> = Mutex::new(None);
@@ -164,6 +164,14 @@ impl CargoConfig {
         let lines =
             version.lines().filter(|line| line.starts_with("rustc ") || line.starts_with("host"));
         Ok(text::digest(lines.chain(self.telling_flags()).collect::<Vec<_>>().join(" ")))
+    }
+
+    /// Names the compiler, its flags, and the linker and the runner that are configured for it.
+    pub fn tools(&self) -> Result<String> {
+        let host = self.host_triple()?;
+        let linker = self.config.linker(host).map_err(broken)?;
+        let linker = linker.map(|file| (platform::file_version(&file), file));
+        Ok(format!("{:?}", (self.toolchain()?, linker, self.runner(host)?)))
     }
 
     /// The user's rustflags without those that set the levels of lints.

@@ -1,14 +1,17 @@
 //! What a build read, as the compiler and the build scripts have told cargo, and as we have seen.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::side_file;
+use crate::error::Result;
+use crate::platform::{Call, Use};
 
-/// Cargo's directories in that of a profile, and how far down in each its records are.
-const RECORDS: [(&str, usize); 3] = [("deps", 1), ("examples", 1), ("build", 2)];
-/// Beside a crate's dep-info: the files and the variables that the compiler was seen to use.
-pub const SEEN_BY_COMPILER: &str = "seen";
+/// Beside a crate's dep-info, or a build script's `OUT_DIR`: the files and the variables that the
+/// compiler or the script was seen to use.
+pub const SEEN: &str = "seen";
+/// Where `probe/build_time.rs` looks for a variable.
+const VARIABLES: &str = "/proc/covrel";
 /// Beside a build script's `OUT_DIR`: the directory of its package.
 pub const PACKAGE: &str = "package";
 
@@ -19,11 +22,47 @@ pub struct Inputs {
     pub files: BTreeSet<PathBuf>,
     /// Those of them that a build script has named. In a directory, cargo then ignores nothing.
     pub named: BTreeSet<PathBuf>,
-    /// What the compiler has read in crates that may use procedural macros. Cargo may know nothing of it.
+    /// What procedural macros and build scripts were seen to read. Cargo may know nothing of it.
     pub untold: BTreeSet<PathBuf>,
     pub variables: BTreeSet<String>,
-    /// Those of them that a procedural macro has asked for. Cargo may know nothing of these either.
+    /// The same for variables. They are among the others too.
     pub untold_variables: BTreeSet<String>,
+    /// Those of each build script, by its `OUT_DIR`. They are not among the last two of the whole build.
+    pub scripts: BTreeMap<PathBuf, Inputs>,
+}
+
+/// What a compiler or a build script has been seen to read so far.
+#[derive(Default)]
+pub struct Reading {
+    files: BTreeSet<PathBuf>,
+    changed: BTreeSet<PathBuf>,
+    variables: BTreeSet<String>,
+}
+
+impl Reading {
+    pub fn see(&mut self, call: Call, counts: impl FnOnce(&Path) -> bool) {
+        let Call::Names { path, how, .. } = call else { return };
+        if let Ok(name) = path.strip_prefix(VARIABLES) {
+            self.variables.extend(name.to_str().map(str::to_owned));
+        } else if counts(&path) {
+            match how {
+                // Only a listing learns what is in a folder.
+                _ if how != Use::Read && path.is_dir() => {}
+                Use::Update if path.exists() => drop(self.files.insert(path)),
+                _ if how.can_change() => drop(self.changed.insert(path)),
+                _ => drop(self.files.insert(path)),
+            }
+        }
+    }
+
+    /// Leaves out its own output, and what it has `told` cargo of.
+    pub fn save(&self, file: &Path, told: &BTreeSet<PathBuf>) -> Result<()> {
+        let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
+        let others: BTreeSet<PathBuf> = told.iter().chain(&self.changed).map(real).collect();
+        let untold = self.files.iter().map(real).filter(|path| !others.contains(path));
+        let untold: Vec<PathBuf> = untold.filter(|path| path.to_str().is_some()).collect();
+        side_file::save(file, &(untold, &self.variables))
+    }
 }
 
 impl Inputs {
@@ -31,43 +70,63 @@ impl Inputs {
     pub fn read(profiles: impl IntoIterator<Item = PathBuf>) -> Self {
         let mut inputs = Self::default();
         for profile in profiles {
-            for (name, depth) in RECORDS {
-                let mut walk = ignore::WalkBuilder::new(profile.join(name));
-                let files = walk.standard_filters(false).max_depth(Some(depth)).build().flatten();
-                files.for_each(|file| inputs.add(file.path()));
+            let mut folders = vec![profile.join("deps"), profile.join("examples")];
+            // A unit's folder is `PACKAGE-HASH`, or in cargo's new layout `PACKAGE/HASH`.
+            for package in entries(&profile.join("build")) {
+                let units = entries(&package).into_iter().filter(|unit| is_hash(unit));
+                for unit in units.chain([package.clone()]) {
+                    let out_dir = unit.join("out");
+                    if script_output(&out_dir).exists() {
+                        inputs.add_run_of_script(out_dir);
+                    } else {
+                        folders.extend([out_dir, unit]);
+                    }
+                }
             }
+            folders.iter().flat_map(|folder| entries(folder)).for_each(|file| inputs.add(&file));
         }
         inputs
+    }
+
+    fn add_run_of_script(&mut self, out_dir: PathBuf) {
+        let script = Self::of_script(&out_dir);
+        self.files.extend(script.files.iter().cloned());
+        self.named.extend(script.named.iter().cloned());
+        self.variables.extend(script.variables.iter().cloned());
+        self.scripts.insert(out_dir, script);
     }
 
     pub fn of_crate(dep_info: &Path) -> Self {
         let mut inputs = Self::default();
         inputs.add(dep_info);
-        inputs.add(&dep_info.with_extension(SEEN_BY_COMPILER));
+        inputs.add(&dep_info.with_extension(SEEN));
         inputs
     }
 
-    /// What a build script has told cargo, given its `OUT_DIR`.
+    /// What a build script has told cargo or was seen to read, given its `OUT_DIR`.
     pub fn of_script(out_dir: &Path) -> Self {
         let mut inputs = Self::default();
-        inputs.add(&script_output(out_dir));
+        if let Ok(output) = fs_err::read(script_output(out_dir)) {
+            let package = fs_err::read_to_string(out_dir.with_file_name(PACKAGE)).ok();
+            inputs.add_script(&String::from_utf8_lossy(&output), package.as_deref().map(Path::new));
+        }
+        inputs.add(&seen_of_script(out_dir));
         inputs
     }
 
     fn add(&mut self, file: &Path) {
-        let text = || fs_err::read_to_string(file).unwrap_or_default();
         match file.extension().and_then(|extension| extension.to_str()) {
-            Some("d") => text().lines().for_each(|line| self.add_dep_info(line)),
-            Some(SEEN_BY_COMPILER) => {
+            Some("d") => {
+                // Whoever finds no source among the inputs knows that we have not understood them.
+                let bytes = fs_err::read(file).unwrap_or_default();
+                String::from_utf8_lossy(&bytes).lines().for_each(|line| self.add_dep_info(line));
+            }
+            Some(SEEN) => {
                 let (files, variables): (Vec<PathBuf>, Vec<String>) =
                     side_file::load(file).unwrap_or_default();
                 self.untold.extend(files);
                 self.variables.extend(variables.clone());
                 self.untold_variables.extend(variables);
-            }
-            None if file.ends_with("output") => {
-                let package = fs_err::read_to_string(file.with_file_name(PACKAGE)).ok();
-                self.add_script(&text(), package.as_deref().map(Path::new));
             }
             _ => {}
         }
@@ -103,7 +162,20 @@ impl Inputs {
 
 /// The file in which cargo keeps what the build script with this `OUT_DIR` has printed.
 pub fn script_output(out_dir: &Path) -> PathBuf {
-    out_dir.with_file_name("output")
+    let in_new_layout = out_dir.with_file_name("run").join("stdout");
+    if in_new_layout.exists() { in_new_layout } else { out_dir.with_file_name("output") }
+}
+
+pub fn seen_of_script(out_dir: &Path) -> PathBuf {
+    out_dir.with_file_name("script").with_extension(SEEN)
+}
+
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    fs_err::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+}
+
+fn is_hash(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().iter().all(u8::is_ascii_hexdigit))
 }
 
 #[cfg(test)]

@@ -12,18 +12,16 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
+use super::probe::{Host, Probe};
 use super::{arguments, process, secret, side_file};
 use crate::error::{Error, Exit, Result};
 use crate::llvm::code::{Contents, Graph, Roots, Unit};
 use crate::model::{Expectation, Part, Prints, digest};
 use crate::platform;
+use crate::platform::shim::HAS_RECORDER;
 
 /// Holds the [`Orders`], and tells `main` to act as the linker if it has that one's name.
 const VARIABLE: &str = "COVREL_LINKER";
-/// The functions that the probe stands in front of.
-const WRAPPED: &str = "-Wl,--wrap=getenv,--wrap=_Unwind_RaiseException,--wrap=abort,--wrap=exit";
-/// The same, in a procedural macro.
-const WRAPPED_IN_MACROS: &str = "-Wl,--wrap=getenv";
 const CONTENTS: &str = "contents";
 const PRINTS: &str = "prints";
 const OWN_CODE: &str = "code";
@@ -48,9 +46,9 @@ pub struct Linking {
 struct Orders {
     linking: Linking,
     linker: PathBuf,
-    probe: Option<PathBuf>,
-    /// A procedural macro gets the probe, and needs no prints.
-    is_macro: bool,
+    probe: Option<Probe>,
+    /// Only a program needs prints.
+    host: Host,
     /// A file with the [`Expectation`] under which the program need not be linked.
     expectation: Option<PathBuf>,
 }
@@ -65,14 +63,14 @@ struct OwnCode {
 impl Linking {
     /// Makes the compiler call us for its linker. We go by the linker's own name, from which rustc
     /// tells what kind it is.
-    pub fn intercept(
+    pub(super) fn intercept(
         &self,
         rustc: &mut Command,
         words: &[OsString],
+        host: Host,
         expectation: Option<PathBuf>,
     ) -> Result<()> {
         let target = arguments::after(words, "--target");
-        let is_macro = arguments::after(words, "--crate-type") == Some("proc-macro");
         let words = || words.iter().filter_map(|word| word.to_str());
         let mut given =
             words().filter_map(|word| word.trim_start_matches("-C").strip_prefix("linker="));
@@ -89,31 +87,12 @@ impl Linking {
         } else {
             rustc.arg(format!("-Clinker={}", directory.join(name).display()));
         }
-        let probe = words().next().and_then(|compiler| self.probe(compiler, target, is_macro).ok());
-        let orders = Orders { linking: self.clone(), linker, probe, is_macro, expectation };
+        // Without a probe, tests depend on every variable and their lines are in doubt.
+        let compiler = words().next().unwrap_or_default();
+        let probe = Probe::new(host, compiler, target, &self.cache).ok();
+        let orders = Orders { linking: self.clone(), linker, probe, host, expectation };
         rustc.env(VARIABLE, serde_json::to_string(&orders).map_err(Error::unfinished)?);
         Ok(())
-    }
-
-    fn probe(&self, compiler: &str, target: Option<&str>, is_macro: bool) -> Result<PathBuf> {
-        let variant = digest(format!("{target:?} {is_macro}"));
-        let object = self.cache.join(format!("probe-{variant:x}.o"));
-        if !object.exists() {
-            fs_err::create_dir_all(&self.cache)?;
-            let directory = tempfile::tempdir_in(&self.cache)?;
-            fs_err::write(directory.path().join("probe.rs"), include_str!("getenv_probe.rs"))?;
-            fs_err::write(
-                directory.path().join("unwind_probe.rs"),
-                include_str!("unwind_probe.rs"),
-            )?;
-            let mut rustc = Command::new(compiler);
-            rustc.args(["--edition=2021", "--crate-type=lib", "--emit=obj", "-O", "--out-dir"]);
-            rustc.arg(directory.path()).arg(directory.path().join("probe.rs"));
-            rustc.args(is_macro.then_some("--cfg=for_macros"));
-            rustc.args(target.map(|target| format!("--target={target}"))).output()?;
-            fs_err::rename(directory.path().join("probe.o"), &object)?;
-        }
-        Ok(object)
     }
 
     /// The code of a library, which is read once for each time that it is built.
@@ -126,18 +105,30 @@ impl Linking {
         {
             return Ok(unit);
         }
-        let (bytes, mut unit) =
-            (object::ReadCache::new(fs_err::File::open(path)?), Unit::default());
+        let bytes = object::ReadCache::new(fs_err::File::open(path)?);
+        let mut unit = Unit::default();
         let members = ArchiveFile::parse(&bytes).and_then(|archive| {
             let code = archive.members().filter(|member| {
-                !member.as_ref().is_ok_and(|own| {
-                    own.name().starts_with(b"lib.rmeta") || own.name().ends_with(b".dwo")
+                !member.as_ref().is_ok_and(|one| {
+                    one.name().starts_with(b"lib.rmeta") || one.name().ends_with(b".dwo")
                 })
             });
-            code.map(|member| member?.data(&bytes)).collect::<Result<Vec<_>, _>>()
+            code.collect::<Result<Vec<_>, _>>()
         });
         match members {
-            Ok(members) => unit.add_objects(members, roots),
+            // A thin archive has only the paths of its members, which can change without it.
+            Ok(members) if members.iter().any(|member| member.is_thin()) => {
+                let names = members.iter().map(|member| String::from_utf8_lossy(member.name()));
+                let objects = names.map(|name| fs_err::read(path.with_file_name(&*name)));
+                let objects = objects.collect::<io::Result<Vec<_>>>()?;
+                unit.add_objects(objects.iter().map(Vec::as_slice), roots);
+                return Ok(unit);
+            }
+            Ok(members) => {
+                let objects = members.iter().map(|member| member.data(&bytes));
+                let objects = objects.collect::<Result<Vec<_>, _>>().map_err(Error::unfinished)?;
+                unit.add_objects(objects, roots);
+            }
             Err(_) => unit.add_opaque(&fs_err::read(path)?),
         }
         if !self.fleeting.as_ref().is_some_and(|directory| path.starts_with(directory)) {
@@ -181,19 +172,23 @@ impl Orders {
         let Some(output) = arguments::after(&words, "-o").map(Path::new) else {
             return process::replace_with(self.linker(args));
         };
-        let _ = fs_err::remove_file(beside(output, PRINTS));
-        // A std that is a shared library makes its calls past the probe.
+        side_file::remove(&beside(output, PRINTS))?;
+        side_file::remove(&beside(output, HAS_RECORDER))?;
+        // A std that is a shared library panics past the probe.
         let is_static =
             words.iter().any(|word| word.contains("libstd-") && word.ends_with(".rlib"))
                 || !words.iter().any(|word| word.contains("std-"));
         let is_driver = words.iter().any(|word| word.starts_with("-Wl,"));
-        let probe = self.probe.as_ref().filter(|_| is_static && is_driver);
-        let mut linker = self.linker(args);
-        let wrapped = if self.is_macro { WRAPPED_IN_MACROS } else { WRAPPED };
-        linker.args(probe.iter().flat_map(|probe| [probe.as_os_str(), wrapped.as_ref()]));
+        let probe = self.probe.as_ref().filter(|_| is_driver);
+        // It comes first, as a linker looks in a library only for what it already lacks.
+        let first =
+            probe.iter().flat_map(|probe| [probe.object.clone().into(), probe.flag().into()]);
+        let mut linker = self.linker(&first.chain(args.iter().cloned()).collect::<Vec<_>>());
         linker.stdout(Stdio::piped()).stderr(Stdio::piped());
-        let take_prints = || (!self.is_macro).then(|| self.prints(&words, output).ok()).flatten();
-        let save_prints = |prints, has_probe| {
+        let is_program = self.host == Host::Program;
+        let take_prints = || is_program.then(|| self.prints(&words, output).ok()).flatten();
+        let save_prints = |prints, has_probe: bool| {
+            let has_probe = has_probe && is_static;
             side_file::save(&beside(output, PRINTS), &Prints { has_probe, ..prints })
         };
 
@@ -215,6 +210,9 @@ impl Orders {
         let is_linked = linked.is_ok_and(|linked| linked.status.success());
         if let Some(prints) = prints {
             save_prints(prints, is_linked && probe.is_some())?;
+        }
+        if is_linked && probe.is_some_and(Probe::has_recorder) {
+            fs_err::write(beside(output, HAS_RECORDER), "")?;
         }
         // The probe may be at fault. If not, the linker says what is.
         if is_linked { Ok(Exit::Success) } else { process::replace_with(self.linker(args)) }
@@ -326,11 +324,16 @@ pub fn record(program: &Path) -> Option<PathBuf> {
     if beside(program, PRINTS).exists() {
         return Some(program.to_owned());
     }
-    let prefix = program.file_name()?.to_str()?.replace('-', "_") + "-";
+    let name = program.file_name()?.to_str()?.replace('-', "_");
     version(program)?;
-    let directories = ["deps", ""].map(|name| fs_err::read_dir(program.with_file_name(name)));
-    let others = directories.into_iter().flatten().flatten().flatten();
-    let others = others.filter(|entry| entry.file_name().to_string_lossy().starts_with(&prefix));
+    let entries = |folder: &Path| fs_err::read_dir(folder).into_iter().flatten().flatten();
+    let profile = program.ancestors().skip(1).find(|folder| !folder.ends_with("examples"))?;
+    // In cargo's new layout, each unit has `build/PACKAGE/HASH/out`.
+    let units = entries(&profile.join("build")).flat_map(|package| entries(&package.path()));
+    let folders = ["deps", ""].map(|folder| program.with_file_name(folder));
+    let folders = folders.into_iter().chain(units.map(|unit| unit.path().join("out")));
+    let others = folders.flat_map(|folder| entries(&folder));
+    let others = others.filter(|entry| entry.file_name().to_string_lossy().starts_with(&name));
     others
         .map(|entry| entry.path())
         .find(|other| version(other) == version(program) && beside(other, PRINTS).exists())

@@ -1,15 +1,14 @@
 //! Watching the compiler where it runs procedural macros. On stable Rust they cannot tell cargo which
 //! files and variables they read, so it takes their crate for fresh when those have changed.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
-use super::inputs::{Inputs, SEEN_BY_COMPILER};
-use super::{arguments, observer, side_file};
+use super::arguments;
+use super::inputs::{Inputs, Reading, SEEN};
 use crate::error::Result;
-use crate::platform::{self, Call, Interest, Use};
+use crate::platform::{self, Interest};
 
 /// Whether these arguments of rustc give it a dependency. Any can pass on a procedural macro.
 pub fn may_have_macros(rustc: &[OsString]) -> bool {
@@ -18,23 +17,16 @@ pub fn may_have_macros(rustc: &[OsString]) -> bool {
 
 /// Runs `command`, and notes what it reads under `top` that its dep-info lacks. Returns its exit code.
 pub fn compile(mut command: Command, rustc: &[OsString], top: &Path, build: &Path) -> Result<i32> {
-    let mut read = BTreeSet::new();
-    let code = platform::observe_one(&mut command, Interest::Contents, |call| match call {
-        Call::Names { path, how: Use::Read | Use::Update, .. } if !path.starts_with(build) => {
-            _ = read.insert(path)
-        }
-        _ => {}
+    let mut reading = Reading::default();
+    let code = platform::observe_one(&mut command, Interest::Contents, |call| {
+        let is_within = |path: &Path| path.canonicalize().is_ok_and(|real| real.starts_with(top));
+        reading.see(call, |path| {
+            !path.starts_with(build) && (path.starts_with(top) || is_within(path))
+        });
     })?;
     if let Some(output) = arguments::output(rustc).filter(|_| code == 0) {
         let dep_info = output.with_added_extension("d");
-        let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
-        let told = BTreeSet::from_iter(Inputs::of_crate(&dep_info).files.iter().map(real));
-        let variables = read.iter().filter_map(|path| path.strip_prefix(observer::VARIABLES).ok());
-        let variables: Vec<&str> = variables.filter_map(Path::to_str).collect();
-        let untold =
-            read.iter().map(real).filter(|path| path.starts_with(top) && !told.contains(path));
-        let untold = Vec::from_iter(untold.filter(|path| path.to_str().is_some()));
-        side_file::save(&dep_info.with_extension(SEEN_BY_COMPILER), &(untold, variables))?;
+        reading.save(&dep_info.with_extension(SEEN), &Inputs::of_crate(&dep_info).files)?;
     }
     Ok(code)
 }

@@ -19,7 +19,7 @@ use super::inputs::Inputs;
 use super::junit::Junit;
 use super::nextest_config::NextestConfig;
 use super::nextest_version;
-use super::observer::Bounds;
+use super::observer::{self, Bounds};
 use super::process::{self, Stdout};
 use super::resolution;
 use super::scratch::Scratch;
@@ -283,7 +283,7 @@ impl Build {
     fn list_with(&mut self, mut command: Command) -> Result<BTreeMap<String, Vec<String>>> {
         command.args(self.filter_flags());
         if let Some(bounds) = self.observer.take() {
-            command = bounds.around(&command)?;
+            command = observer::around(&command, &bounds)?;
         }
         let (summary, _) = listing::<TestListSummary>(&mut command)?;
         let suites = summary.rust_suites.into_iter();
@@ -322,7 +322,7 @@ impl Build {
         };
         command.args(&self.options.run_flags);
         if let Some(bounds) = self.observer.take() {
-            command = bounds.around(&command)?;
+            command = observer::around(&command, &bounds)?;
         }
         command.stdin(Stdio::inherit());
         let status = match showing {

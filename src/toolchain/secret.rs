@@ -42,7 +42,7 @@ pub fn random() -> [u8; 32] {
 /// It lies outside cargo's home and the target directory, which CI caches carry off.
 fn users_secret() -> io::Result<Vec<u8>> {
     let no_home = || io::Error::other("the home directory is not known");
-    let directory = state_directory().ok_or_else(no_home)?.join("cargo-covrel");
+    let directory = state_directory().ok_or_else(no_home)?;
     let path = directory.join("key");
     if !path.exists() {
         fs_err::create_dir_all(&directory)?;
@@ -59,11 +59,12 @@ fn users_secret() -> io::Result<Vec<u8>> {
     Ok(secret)
 }
 
-/// <https://specifications.freedesktop.org/basedir/latest/#variables>
-fn state_directory() -> Option<PathBuf> {
+/// Where we keep what is the user's own: <https://specifications.freedesktop.org/basedir/latest/#variables>
+pub(super) fn state_directory() -> Option<PathBuf> {
     let named = std::env::var_os(platform::STATE_DIRECTORY_VARIABLE).map(PathBuf::from);
     let named = named.filter(|path| path.is_absolute());
-    named.or_else(|| Some(std::env::home_dir()?.join(".local/state")))
+    let all = named.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?;
+    Some(all.join("cargo-covrel"))
 }
 
 /// Keeps a cache that holds plain digests of private values. To anyone without the key it is noise.

@@ -9,7 +9,7 @@ use camino::Utf8Path;
 
 use super::observer::{SEEN, Seen};
 use super::wrapper::PROFILE_NAME;
-use super::{process, side_file};
+use super::{process, secret};
 use crate::error::{Error, Result};
 use crate::model::TestName;
 use crate::platform;
@@ -78,7 +78,7 @@ impl Attempt {
     }
 
     pub fn seen(&self) -> Seen {
-        side_file::load(&self.directory.join(SEEN)).unwrap_or_else(|| {
+        secret::load(&self.directory.join(SEEN)).unwrap_or_else(|| {
             let reason = fs_err::read_to_string(self.directory.join(UNWATCHED));
             let hidden = reason.unwrap_or_else(|_| "what they read was not recorded".to_owned());
             Seen { hidden: Some(hidden), ..Seen::default() }
@@ -142,7 +142,7 @@ pub fn listing_calls(attempts: &Utf8Path, secret: &str) -> Vec<ListingCall> {
         Some(ListingCall {
             words: words.split('\0').map(str::to_owned).collect(),
             variables: variables.map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
-            seen: side_file::load(&file.with_extension("").join(SEEN)),
+            seen: secret::load(&file.with_extension("").join(SEEN)),
         })
     });
     calls.collect()

@@ -109,6 +109,11 @@ impl Workspace {
         &self.metadata.target_directory
     }
 
+    /// Whether cargo's `build.build-dir` is set.
+    pub fn has_build_dir(&self) -> bool {
+        self.metadata.build_directory.as_ref().is_some_and(|folder| folder != self.target_dir())
+    }
+
     /// Where everything that we write goes.
     pub fn own_dir(&self) -> Utf8PathBuf {
         self.target_dir().join("covrel")

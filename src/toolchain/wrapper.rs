@@ -14,9 +14,10 @@ use serde::{Deserialize, Serialize};
 
 use super::cargo_config::CargoConfig;
 use super::linker::Linking;
+use super::probe::Host;
 use super::skipping::{Call, Orders};
 use super::workspace::{Workspace, binary_kind};
-use super::{arguments, git, inputs, macro_inputs, paths, process};
+use super::{arguments, build_script, git, inputs, macro_inputs, paths, process};
 use crate::error::{Error, Exit, Result};
 use crate::llvm::code::Roots;
 use crate::model::{self, Compilation};
@@ -30,7 +31,10 @@ pub const PLAN_VARIABLE: &str = "COVREL_WRAPPER_PLAN";
 pub const PROFILE_NAME: &str = if CONTINUOUS { "%m%c.profraw" } else { "%m.profraw" };
 
 /// Raised when the wrapper or the linker comes to do something else with the same plan.
-const REVISION: u32 = 7;
+const REVISION: u32 = 8;
+
+/// <https://insta.rs/docs/advanced/#workspace-root>
+const INSTA_ROOT: &str = "INSTA_WORKSPACE_ROOT";
 
 const V0: &str = "-Csymbol-mangling-version=v0";
 
@@ -95,6 +99,8 @@ pub struct Instrumentation {
     pub target_dir: Utf8PathBuf,
     /// See [`CargoConfig::flags_name_build_dir`].
     overrules_build_dir: bool,
+    /// Whether the user has cargo build elsewhere than in the target directory.
+    has_build_dir: bool,
 }
 
 impl Instrumentation {
@@ -168,6 +174,7 @@ impl Instrumentation {
             },
             target_dir,
             overrules_build_dir: config.flags_name_build_dir(),
+            has_build_dir: workspace.has_build_dir(),
         }
     }
 
@@ -234,11 +241,22 @@ impl Instrumentation {
             let own = toml::Value::from(self.target_dir.as_str());
             command.arg(format!("--config=build.build-dir={own}"));
         }
+        // A cargo that a build script starts would wait for the lock on that directory.
+        if self.has_build_dir {
+            command.env("CARGO_BUILD_BUILD_DIR", self.target_dir.as_str());
+        }
+        if let Some(Comparable { root, .. }) = &self.plan.comparable {
+            build_script::prepare(command, root)?;
+            // Without this, each snapshot test of insta's starts `cargo metadata` to learn the same, and so
+            // depends on every member. insta reads it at compile time, and prefers the user's at run time.
+            if std::env::var_os(INSTA_ROOT).is_none() {
+                command.env(INSTA_ROOT, root);
+            }
+        }
         command
             .env("RUSTC_WRAPPER", process::own_executable()?)
             .env(PLAN_VARIABLE, plan)
             .env("CARGO_TARGET_DIR", &self.target_dir)
-            .env("CARGO_BUILD_BUILD_DIR", self.target_dir.as_str())
             // Build scripts and proc macros can link a member, and would drop profiles beside it.
             .env("LLVM_PROFILE_FILE", scratch.join("build-time/%m.profraw"));
         Ok(())
@@ -285,7 +303,9 @@ impl Comparable {
         let place =
             home.map(ToString::to_string).or_else(|| paths::relative(&directory, &self.root));
         let words = Vec::from_iter(rustc.iter().filter_map(|word| word.to_str()));
-        let keys = ["--crate-name", "--crate-type", "--cfg", "--target"];
+        // Features are no part of it, or a new one would change every `TypeId`. No program has
+        // one package twice with other features.
+        let keys = ["--crate-name", "--crate-type", "--target"];
         let settings = words.windows(2).filter_map(|pair| {
             let is_profile =
                 ["opt-level=", "panic=", "debuginfo="].iter().any(|own| pair[1].starts_with(own));
@@ -312,6 +332,11 @@ impl Comparable {
 /// Runs the compiler command `rustc`, instrumented if the plan says so.
 pub fn main(file: &Path, rustc: &[OsString]) -> Result<Exit> {
     let plan: Plan = serde_json::from_slice(&fs_err::read(file)?).map_err(Error::unfinished)?;
+    if build_script::is_within() {
+        // What it builds is no test, and may be for a platform that has no profile runtime.
+        let wrapper = plan.user_wrapper.iter().map(OsString::from);
+        return process::replace_with(process::command(wrapper.chain(rustc.iter().cloned()))?);
+    }
     let scratch = file.parent().unwrap_or(file);
     let call = plan
         .comparable
@@ -327,12 +352,12 @@ pub fn main(file: &Path, rustc: &[OsString]) -> Result<Exit> {
         None => rustc.to_vec(),
     };
     let mut command = process::command(plan.user_wrapper.iter().map(OsString::from).chain(own))?;
-    let is_macro = call.is_some() && arguments::after(rustc, "--crate-type") == Some("proc-macro");
     if let Some(comparable) = &plan.comparable
-        && (is_macro || is_product(rustc) && is_program(rustc))
+        && let Some(host) = host(rustc).filter(|_| call.is_some())
+        && (host != Host::BuildScript || comparable.is_local())
     {
         let expectation = plan.orders.expectation_for(rustc, scratch);
-        comparable.linking(scratch).intercept(&mut command, rustc, expectation)?;
+        comparable.linking(scratch).intercept(&mut command, rustc, host, expectation)?;
     }
     if let Some(name) = measured_crate(&plan, rustc) {
         command.args(&plan.flags);
@@ -403,6 +428,14 @@ fn is_product(rustc: &[OsString]) -> bool {
     // Cargo sets this for its own calls only, not for a build script that probes the compiler.
     let Ok(name) = std::env::var("CARGO_CRATE_NAME") else { return false };
     !has_type("proc-macro") && !arguments::is_build_script(rustc, &name)
+}
+
+/// What is being compiled, if it gets a probe.
+fn host(rustc: &[OsString]) -> Option<Host> {
+    if arguments::after(rustc, "--crate-type") == Some("proc-macro") {
+        return Some(Host::Macro);
+    }
+    is_program(rustc).then(|| if is_product(rustc) { Host::Program } else { Host::BuildScript })
 }
 
 /// A test binary has no type.

@@ -24,7 +24,8 @@ impl Sandbox {
         Self {
             directory: tempfile::tempdir().unwrap(),
             current: PathBuf::new(),
-            variables: Vec::new(),
+            // The self-check would run for each of the toolchains that these tests make up.
+            variables: vec![("COVREL_IN_SELF_CHECK".to_owned(), "1".to_owned())],
         }
     }
 
@@ -128,6 +129,10 @@ impl Sandbox {
     /// Sets a variable for every later command.
     pub fn set(&mut self, name: &str, value: &str) {
         self.variables.push((name.to_owned(), value.to_owned()));
+    }
+
+    pub fn unset(&mut self, name: &str) {
+        self.variables.retain(|(set, _)| set != name);
     }
 
     /// A command in the sandbox, free of the settings of the run that these tests are part of.

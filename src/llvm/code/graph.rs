@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use rustc_hash::FxHashMap;
 
-use super::{CompiledFunction, Contents, Edge, Unit, lasting_name, mix};
+use super::{CompiledFunction, Contents, Edge, Node, Unit, lasting_name, mix};
 use crate::llvm::home::Home;
-use crate::model::{Part, Print, Prints};
+use crate::model::{Abilities, Part, Print, Prints};
 
 /// How far constants are followed to tell namesakes apart. Those of C can form a circle.
 const NESTING: usize = 4;
@@ -40,7 +40,8 @@ struct Linked {
     own: u64,
     name: u64,
     role: Role,
-    lists_variables: bool,
+    abilities: Abilities,
+    withheld: Abilities,
     edges: std::ops::Range<u32>,
 }
 
@@ -49,25 +50,40 @@ impl<'a> Graph<'a> {
         let ends = units.iter().scan(0, |end, unit| Some((*end, *end += unit.nodes.len()).0));
         let (nodes, edges, is_live) = Default::default();
         let mut graph = Self { units, starts: ends.collect(), nodes, edges, is_live, imports: 0 };
-        // The first definition wins, as the program's own objects come before its libraries.
+        // Of Rust's definitions the first wins, as the program's own objects come before its libraries.
         let mut exports = FxHashMap::default();
         for (symbol, node) in graph.listed(|unit| &unit.exports) {
             exports.entry(symbol).or_insert(node as u32);
         }
+        let mut rivals = FxHashMap::<u64, Vec<u32>>::default();
+        for (symbol, node) in graph.listed(|unit| &unit.rivals) {
+            if exports[&symbol] != node as u32 {
+                rivals.entry(symbol).or_default().push(node as u32);
+            }
+        }
         for (unit, &start) in units.iter().zip(&graph.starts) {
             let mut from = 0;
-            for node in &unit.nodes {
-                let (first, mut lists_variables) = (graph.edges.len() as u32, false);
-                for edge in &unit.edges[from..node.edges_end as usize] {
+            for &Node { own, name, edges_end, abilities, withheld, .. } in &unit.nodes {
+                let first = graph.edges.len() as u32;
+                for edge in &unit.edges[from..edges_end as usize] {
                     match edge {
                         Edge::Node(node) => graph.edges.push(start as u32 + node),
-                        Edge::Symbol(symbol) => graph.edges.extend(exports.get(symbol)),
-                        Edge::Environment => lists_variables = true,
+                        Edge::Symbol(symbol) => {
+                            graph.edges.extend(exports.get(symbol));
+                            graph.edges.extend(rivals.get(symbol).into_iter().flatten());
+                        }
                     }
                 }
-                from = node.edges_end as usize;
-                let (own, name, edges) = (node.own, node.name, first..graph.edges.len() as u32);
-                graph.nodes.push(Linked { own, name, role: Role::Plain, lists_variables, edges });
+                from = edges_end as usize;
+                let edges = first..graph.edges.len() as u32;
+                graph.nodes.push(Linked {
+                    own,
+                    name,
+                    role: Role::Plain,
+                    abilities,
+                    withheld,
+                    edges,
+                });
             }
         }
         graph.assign_roles();
@@ -174,6 +190,12 @@ impl<'a> Graph<'a> {
             }
             (self.nodes[main].role, self.nodes[table].role) = (Role::Harness, Role::Harness);
         }
+        for (unblanked, node) in self.listed(|unit| &unit.unblanked) {
+            let node = &mut self.nodes[node];
+            if node.role != Role::Entry {
+                node.own = mix(node.own, unblanked);
+            }
+        }
     }
 
     pub fn prints(&self) -> Prints {
@@ -191,10 +213,18 @@ impl<'a> Graph<'a> {
 
         let opaque = self.units.iter().fold(0, |sum: u64, unit| sum.wrapping_add(unit.opaque));
         let roots = self.roots().into_iter().map(|root| match self.nodes[root].role {
-            Role::Counted => Print { digest: self.nodes[root].name, lists_variables: false },
+            Role::Counted => plain(self.nodes[root].name),
             _ => walk.print(root),
         });
-        let startup = joined(opaque, BTreeSet::from_iter(roots));
+        let mut startup = joined(opaque, BTreeSet::from_iter(roots));
+        let mut members = BTreeSet::new();
+        for (list, node) in self.listed(|unit| &unit.gathered) {
+            let member = mix(list, walk.print(node).digest);
+            // The roots already stand for each constructor, once.
+            if !members.insert(member) || list != 0 {
+                startup.digest = startup.digest.wrapping_add(member);
+            }
+        }
         let whole =
             joined(startup.digest, functions.values().chain(tests.values()).copied()).digest;
         let provides = self.units.iter().map(|unit| unit.provides).fold(opaque, u64::wrapping_add);
@@ -266,10 +296,14 @@ impl<'a> Graph<'a> {
     }
 }
 
+fn plain(digest: u64) -> Print {
+    Print { digest, abilities: Abilities::default() }
+}
+
 fn joined(start: u64, prints: impl IntoIterator<Item = Print>) -> Print {
-    prints.into_iter().fold(Print { digest: start, lists_variables: false }, |all, print| Print {
+    prints.into_iter().fold(plain(start), |all, print| Print {
         digest: mix(all.digest, print.digest),
-        lists_variables: all.lists_variables || print.lists_variables,
+        abilities: all.abilities | print.abilities,
     })
 }
 
@@ -324,16 +358,15 @@ impl<'g> Walk<'g> {
         let members = self.open.split_off(first);
         let prints = Vec::from_iter(members.iter().map(|&node| self.of_one(node)));
         let sum = prints.iter().fold(0, |sum: u64, print| sum.wrapping_add(print.digest));
-        let lists_variables = prints.iter().any(|print| print.lists_variables);
+        let abilities = joined(0, prints.iter().copied()).abilities;
         for (node, print) in members.into_iter().zip(prints) {
-            self.prints[node] = Some(Print { digest: mix(print.digest, sum), lists_variables });
+            self.prints[node] = Some(Print { digest: mix(print.digest, sum), abilities });
         }
     }
 
     fn of_one(&self, node: usize) -> Print {
-        let Linked { own, role, lists_variables, .. } = self.graph.nodes[node];
+        let Linked { own, role, abilities, withheld, .. } = self.graph.nodes[node];
         let targets = self.graph.targets(node).filter_map(|target| {
-            let plain = |digest| Print { digest, lists_variables: false };
             match (self.graph.nodes[target].role, self.prints[target]) {
                 (Role::Entry, _) => None,
                 (Role::Counted, _) => Some(plain(0)),
@@ -342,7 +375,7 @@ impl<'g> Walk<'g> {
             }
         });
         let print = joined(if role == Role::Harness { 0 } else { own }, targets);
-        Print { lists_variables: lists_variables || print.lists_variables, ..print }
+        Print { abilities: (abilities | print.abilities).without(withheld), ..print }
     }
 }
 
@@ -351,7 +384,6 @@ mod tests {
     use proptest::collection::vec;
     use proptest::prelude::*;
 
-    use super::super::Node;
     use super::*;
 
     /// Each node's targets, and whether it has counters.
@@ -361,7 +393,9 @@ mod tests {
             unit.edges.extend(targets.iter().copied().map(Edge::Node));
             let own = mix(at as u64, u64::from(edited == Some(at)));
             let edges_end = unit.edges.len() as u32;
-            unit.nodes.push(Node { own, name: at as u64 + 1, edges_end, symbol_end: 0 });
+            let (abilities, withheld) = Default::default();
+            let name = at as u64 + 1;
+            unit.nodes.push(Node { own, name, edges_end, symbol_end: 0, abilities, withheld });
             unit.counted.extend(is_counted.then_some((at as u64, at as u32)));
         }
         Graph::new(&[unit]).prints()

@@ -4,6 +4,7 @@
 //! that is taken is a relocation. [`object`] turns those into a graph whose nodes are free of
 //! addresses, lines, checkout paths and crate hashes. [`graph`] joins one program's graphs.
 
+mod abilities;
 mod constants;
 mod contents;
 mod graph;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::home::Home;
+use crate::model::Abilities;
 
 /// The code of a library, or of a program apart from its libraries.
 #[derive(Default, Serialize, Deserialize)]
@@ -29,8 +31,15 @@ pub struct Unit {
     counted: Vec<(u64, u32)>,
     /// The entries of the test harness, under the digest of each string that may be their name.
     tests: Vec<(u64, u32)>,
+    /// Each of those with all that was blanked in it, in case no harness refers to it.
+    unblanked: Vec<(u64, u32)>,
     /// What can run though nothing refers to it.
     roots: Vec<u32>,
+    /// Those of them that the linker gathers into a list, by the digest of its name. Each counts,
+    /// though another is the same.
+    gathered: Vec<(u64, u32)>,
+    /// The exports of C objects. Which of several the linker takes depends on weakness and order.
+    rivals: Vec<(u64, u32)>,
     /// Where in the source its functions are written, but for the standard library's.
     homes: Vec<(Home, u32)>,
     /// Each use of a symbol that is not Rust's and that the object lacks, by the symbol's digest.
@@ -52,14 +61,15 @@ struct Node {
     name: u64,
     edges_end: u32,
     symbol_end: u32,
+    abilities: Abilities,
+    /// Those that its callers do not get through it.
+    withheld: Abilities,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 enum Edge {
     Node(u32),
     Symbol(#[serde(with = "postcard::fixint::le")] u64),
-    /// To a function of std or of the C library that goes through all variables.
-    Environment,
 }
 
 impl Unit {

@@ -9,14 +9,13 @@ use object::{LittleEndian as LE, SectionIndex, SymbolIndex};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::constants::{self, Pointer, Roots};
-use super::{Edge, Node, Unit, lasting_name, mix};
+use super::{Edge, Node, Unit, abilities, lasting_name, mix};
 use crate::llvm::home::{self, Home};
-use crate::model::digest;
+use crate::model::{Abilities, digest};
 
 type Header = FileHeader64<LE>;
 type Result<T> = object::read::Result<T>;
 
-const LISTS_VARIABLES: [&str; 3] = ["std::env::vars", "std::env::vars_os", "environ"];
 const RUN_AROUND_MAIN: [&str; 6] =
     [".init", ".fini", ".preinit_array", ".ctors", ".dtors", ".CRT$"];
 
@@ -27,13 +26,34 @@ struct Section<'a> {
     /// Its size, alignment and kind.
     shape: u64,
     is_code: bool,
-    /// For a pool of constants that the linker merges, the size of one; 0 for C strings.
-    pooled: Option<usize>,
+    pooled: Option<Pool>,
     relocations: &'a [elf::Rela64<LE>],
     /// Those that have a lasting name.
     symbols: Vec<SymbolIndex>,
     /// `None` for what no program runs or reads, such as debug information.
     node: Option<u32>,
+}
+
+/// A section of constants that the linker merges. Each has the size of one element.
+#[derive(Clone, Copy)]
+enum Pool {
+    Fixed(usize),
+    /// Any constant that ends in its only zero element can be in one, be it text or a table.
+    Terminated(usize),
+}
+
+impl Pool {
+    /// The constant at the start of `bytes`.
+    fn first(self, bytes: &[u8]) -> Option<&[u8]> {
+        let length = match self {
+            Self::Fixed(size) => size,
+            Self::Terminated(size) => {
+                let is_zero = |element: &[u8]| element.iter().all(|&byte| byte == 0);
+                (bytes.chunks_exact(size).position(is_zero)? + 1) * size
+            }
+        };
+        bytes.get(..length)
+    }
 }
 
 impl Section<'_> {
@@ -76,6 +96,9 @@ impl Unit {
                 self.symbols.truncate(sizes.2);
                 self.exports.retain(|&(_, node)| (node as usize) < sizes.0);
                 self.tests.retain(|&(_, node)| (node as usize) < sizes.0);
+                self.unblanked.retain(|&(_, node)| (node as usize) < sizes.0);
+                self.gathered.retain(|&(_, node)| (node as usize) < sizes.0);
+                self.rivals.retain(|&(_, node)| (node as usize) < sizes.0);
                 self.roots.retain(|&node| (node as usize) < sizes.0);
                 self.imports.retain(|&(_, node)| (node as usize) < sizes.0);
                 self.homes.retain(|&(_, node)| (node as usize) < sizes.0);
@@ -127,7 +150,8 @@ impl<'a> Object<'a> {
                     text.split_once("rustc version 1.")?.1.split('.').next()?.parse::<u32>().ok()
                 });
             }
-            let entry = if has(elf::SHF_STRINGS) { 0 } else { header.sh_entsize(LE) as usize };
+            let element = header.sh_entsize(LE).max(1) as usize;
+            let pool = if has(elf::SHF_STRINGS) { Pool::Terminated } else { Pool::Fixed };
             let kind = u64::from(has(elf::SHF_WRITE)) + 2 * u64::from(has(elf::SHF_TLS));
             sections.push(Section {
                 name,
@@ -138,7 +162,7 @@ impl<'a> Object<'a> {
                     header.sh_addralign(LE),
                 ),
                 is_code: has(elf::SHF_EXECINSTR),
-                pooled: has(elf::SHF_MERGE).then_some(entry),
+                pooled: has(elf::SHF_MERGE).then_some(pool(element)),
                 node: is_node.then(|| (next_node, next_node += 1).0),
                 ..Section::default()
             });
@@ -194,12 +218,14 @@ impl<'a> Object<'a> {
                 counted.extend(section.bytes.first_chunk().copied().map(u64::from_le_bytes));
             }
             let Some(node) = section.node else { continue };
-            let own = self.digest(section, node, unit)?;
+            let (own, abilities) = self.digest(section, node, unit)?;
             let first = section.symbols.first().copied();
-            let name = first.and_then(|first| self.name(first)).map_or(0, digest);
+            let name = first.and_then(|first| self.name(first));
+            let withheld = name.map(abilities::withheld_by).unwrap_or_default();
+            let name = name.map_or(0, digest);
             unit.symbols += first.map_or("", |first| self.symbol(first));
             let (edges_end, symbol_end) = (unit.edges.len() as u32, unit.symbols.len() as u32);
-            unit.nodes.push(Node { own, name, edges_end, symbol_end });
+            unit.nodes.push(Node { own, name, edges_end, symbol_end, abilities, withheld });
             functions.extend((section.is_code && section.symbols.len() == 1).then_some(node));
             let symbols = section.symbols.iter().filter(|_| section.is_code);
             let homes = symbols.map(|&symbol| home::of(self.symbol(symbol)));
@@ -211,6 +237,7 @@ impl<'a> Object<'a> {
                 || RUN_AROUND_MAIN.iter().any(|own| section.name.starts_with(own.as_bytes()))
             {
                 unit.roots.push(node);
+                unit.gathered.push((if is_named { digest(section.name) } else { 0 }, node));
             }
         }
         for (index, symbol) in self.symbols.enumerate().filter(|(_, symbol)| !symbol.is_local()) {
@@ -220,6 +247,7 @@ impl<'a> Object<'a> {
             };
             let raw = self.symbol(index);
             unit.exports.push((digest(raw), node));
+            unit.rivals.extend((!self.is_rust).then(|| (digest(raw), node)));
             // std, the C library and the loader can call these: `main`, the allocator, `no_mangle`.
             let is_plain = |name: &str| name == raw && !raw.starts_with("DW.ref.");
             if !symbol.is_weak() && self.name(index).is_some_and(is_plain) {
@@ -237,8 +265,13 @@ impl<'a> Object<'a> {
         Ok(())
     }
 
-    /// The digest of a section's own contents. Adds its edges to `unit`.
-    fn digest(&self, section: &Section<'a>, node: u32, unit: &mut Unit) -> Result<u64> {
+    /// The digest of a section's own contents, and what it can learn itself. Adds its edges to `unit`.
+    fn digest(
+        &self,
+        section: &Section<'a>,
+        node: u32,
+        unit: &mut Unit,
+    ) -> Result<(u64, Abilities)> {
         let targets = section.relocations.iter().map(|relocation| self.target(relocation));
         let targets = targets.collect::<Result<Vec<_>>>()?;
         let name = section.symbols.first().and_then(|&first| self.name(first));
@@ -249,17 +282,36 @@ impl<'a> Object<'a> {
         } else if !section.is_code && name.is_none() && !targets.is_empty() {
             let pointers = Vec::from_iter(targets.iter().map(|target| target.pointer));
             if constants::is_location(&bytes, &pointers, self.has_nul) {
-                return Ok(0);
+                return Ok((0, Abilities::default()));
             }
             is_entry = constants::blank_test_entry(bytes.to_mut(), &pointers);
         }
 
+        let texts = || targets.iter().filter_map(|target| target.pointer.bytes);
+        // A test's expected message can look like a path too. Then both count.
+        let has_one_path =
+            is_entry && texts().filter(|it| constants::is_source_path(it)).count() == 1;
+        if is_entry {
+            let texts = texts().map(|text| digest(self.roots.strip(text)));
+            unit.unblanked.push((texts.fold(digest(section.bytes), mix), node));
+        }
+
         let mut state = section.shape;
-        for Target { pointer, edge, identity, import } in targets {
+        let mut abilities = Abilities::default();
+        for Target { pointer, edge, identity, import, symbol } in targets {
+            if let Some(callee) = symbol.and_then(|symbol| self.name(symbol)) {
+                abilities |= abilities::gained(name, callee);
+            }
+            // Another object's definition can take the place of a weak one.
+            if let Some(symbol) = symbol.filter(|_| !self.is_rust && import.is_none())
+                && self.symbols.symbol(symbol)?.is_weak()
+            {
+                unit.edges.push(Edge::Symbol(digest(self.symbol(symbol))));
+            }
             unit.imports.extend(import.map(|symbol| (symbol, node)));
             let mut contents = identity;
             if let Some(text) = pointer.bytes {
-                let is_place = (is_entry || is_tracing) && constants::is_source_path(text)
+                let is_place = (has_one_path || is_tracing) && constants::is_source_path(text)
                     || is_tracing && constants::is_tracing_name(text);
                 let mut stripped =
                     if is_place { Cow::Owned(Vec::new()) } else { self.roots.strip(text) };
@@ -281,40 +333,42 @@ impl<'a> Object<'a> {
             state = state.wrapping_add(mix(self.name(symbol).map_or(0, digest) ^ landings, at));
         }
         let is_text = section.relocations.is_empty() && !section.is_code;
-        Ok(mix(state, if is_text { digest(self.roots.strip(&bytes)) } else { digest(bytes) }))
+        let contents = if is_text { digest(self.roots.strip(&bytes)) } else { digest(bytes) };
+        Ok((mix(state, contents), abilities))
     }
 
     fn target(&self, relocation: &elf::Rela64<LE>) -> Result<Target<'a>> {
         let (offset, addend) = (relocation.r_offset(LE) as usize, relocation.r_addend(LE));
         let mut pointer = Pointer { offset, is_to_code: false, bytes: None };
         let Some(index) = relocation.symbol(LE, false) else {
-            return Ok(Target { pointer, edge: None, identity: addend as u64, import: None });
+            return Ok(Target {
+                pointer,
+                edge: None,
+                identity: addend as u64,
+                import: None,
+                symbol: None,
+            });
         };
         let symbol = self.symbols.symbol(index)?;
         let Some(home) = self.home(index, symbol)?.map(|at| &self.sections[at.0]) else {
             let (raw, name) = (self.symbol(index), self.name(index));
             pointer.is_to_code = name.is_some();
-            let edge = match name {
-                Some(name) if LISTS_VARIABLES.contains(&name) => Edge::Environment,
-                _ => Edge::Symbol(digest(raw)),
-            };
+            let edge = Edge::Symbol(digest(raw));
             let identity = mix(name.map_or(0, digest), addend as u64);
             let import = (name == Some(raw)).then(|| digest(raw));
-            return Ok(Target { pointer, edge: Some(edge), identity, import });
+            return Ok(Target { pointer, edge: Some(edge), identity, import, symbol: Some(index) });
         };
         pointer.is_to_code = home.is_code;
         let is_section = symbol.st_type() == elf::STT_SECTION;
         let address = symbol.st_value(LE).wrapping_add_signed(addend);
         let at = if is_section { address } else { symbol.st_value(LE) };
+        let named = if is_section { home.symbols.first().copied() } else { Some(index) };
         let is_plain = !home.is_code && home.relocations.is_empty() && home.symbols.is_empty();
         let (identity, edge) = match (home.node, home.pooled) {
             (None, _) => (0, None),
-            (Some(node), Some(size)) => {
+            (Some(node), Some(pool)) => {
                 let rest = usize::try_from(at).ok().and_then(|at| home.bytes.get(at..));
-                let rest = rest.unwrap_or_default();
-                let end =
-                    if size > 0 { Some(size) } else { memchr::memchr(0, rest).map(|nul| nul + 1) };
-                pointer.bytes = end.and_then(|end| rest.get(..end));
+                pointer.bytes = rest.and_then(|rest| pool.first(rest));
                 (
                     if is_section { 0 } else { addend as u64 },
                     pointer.bytes.is_none().then_some(node),
@@ -331,7 +385,6 @@ impl<'a> Object<'a> {
                 (address, None)
             }
             (Some(node), None) => {
-                let named = if is_section { home.symbols.first().copied() } else { Some(index) };
                 let identity = match named.and_then(|named| self.name(named)) {
                     Some(name) => mix(digest(name), addend as u64),
                     None => mix(0, address),
@@ -339,7 +392,7 @@ impl<'a> Object<'a> {
                 (identity, Some(node))
             }
         };
-        Ok(Target { pointer, edge: edge.map(Edge::Node), identity, import: None })
+        Ok(Target { pointer, edge: edge.map(Edge::Node), identity, import: None, symbol: named })
     }
 }
 
@@ -351,6 +404,7 @@ struct Target<'a> {
     identity: u64,
     /// See [`Unit::imports`].
     import: Option<u64>,
+    symbol: Option<SymbolIndex>,
 }
 
 #[cfg(test)]

@@ -17,14 +17,14 @@ use crate::passes::inputs::{self, Files, Paths};
 use crate::passes::inventory::BuildStamp;
 use crate::text;
 use crate::toolchain::cargo_config::CargoConfig;
-use crate::toolchain::inputs::Inputs;
+use crate::toolchain::inputs::{Inputs, script_output};
 use crate::toolchain::linker::Linking;
 use crate::toolchain::nextest::{Build, NextestOptions};
 use crate::toolchain::scratch::Scratch;
 use crate::toolchain::skipping::{self, Orders};
 use crate::toolchain::workspace::Workspace;
 use crate::toolchain::wrapper::{Instrumentation, Purpose};
-use crate::toolchain::{git, linker, secret};
+use crate::toolchain::{file_state, git, linker, secret, side_file};
 
 pub struct Built {
     pub build: Build,
@@ -55,6 +55,14 @@ struct LastBuild {
     untold: BTreeMap<String, State>,
     /// The same for variables.
     untold_variables: BTreeMap<String, u64>,
+    /// What each build script was seen to read, by its `OUT_DIR`.
+    scripts: BTreeMap<PathBuf, ScriptInputs>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ScriptInputs {
+    files: BTreeMap<String, State>,
+    variables: BTreeMap<String, u64>,
 }
 
 pub fn instrumentation(
@@ -96,6 +104,7 @@ impl Built {
             last.untold.values_mut().for_each(|state| *state = State::Unsettled);
             last.untold_variables.values_mut().for_each(|digest| *digest = u64::MAX);
         }
+        last.rerun_scripts(workspace)?;
         // Written before the build too, as one that fails has compiled some of these files.
         last.started = source.scanned_at;
         last.hashes = source.hashes.clone();
@@ -133,8 +142,8 @@ impl Built {
 
         last.hashes = source.hashes.clone();
         last.untold = read.untold.iter().map(|path| (path.clone(), stamp.untold[path])).collect();
-        let variables = read.untold_variables.into_iter();
-        last.untold_variables = variables.map(|name| (name.clone(), value_digest(&name))).collect();
+        last.untold_variables = value_digests(&read.untold_variables);
+        last.scripts = read.script_inputs(&stamp);
         last.inputs = read.files;
         secret::save(notes.as_ref(), &last)?;
         Ok(Self {
@@ -171,6 +180,10 @@ fn value_digest(variable: &str) -> u64 {
     digest(format!("{:?}", std::env::var_os(variable)))
 }
 
+fn value_digests(variables: &BTreeSet<String>) -> BTreeMap<String, u64> {
+    variables.iter().map(|name| (name.clone(), value_digest(name))).collect()
+}
+
 /// What a build has read of the user's, by the names that the store has.
 struct BuildInputs {
     /// The files and directories that cargo knows of.
@@ -182,6 +195,10 @@ struct BuildInputs {
     variables: BTreeSet<String>,
     /// Those of them that macros have read without telling cargo.
     untold_variables: BTreeSet<String>,
+    /// The files and the variables that each build script was seen to read, by its `OUT_DIR`.
+    scripts: BTreeMap<PathBuf, (BTreeSet<String>, BTreeSet<String>)>,
+    /// False if we have not found what the compiler says of its sources.
+    are_known: bool,
 }
 
 impl BuildInputs {
@@ -192,6 +209,11 @@ impl BuildInputs {
         cargo_config: &CargoConfig,
     ) -> Result<Self> {
         let mut inputs = Inputs::read(build.profile_directories());
+        let are_known = build.test_binaries().is_empty()
+            || inputs.files.iter().any(|file| file.extension().is_some_and(|end| end == "rs"));
+        if !are_known {
+            events::debug("no dep-info names a source file, so each command will call cargo");
+        }
         let settings = compilation.settings()?.into_iter();
         inputs.files.extend(settings.filter_map(|setting| Path::new(setting).canonicalize().ok()));
         let tools: Vec<_> = [cargo_config.home()].into_iter().chain(build.sysroot()).collect();
@@ -206,8 +228,20 @@ impl BuildInputs {
         let files: BTreeSet<String> = inputs.files.iter().filter_map(local).collect();
         let untold = inputs.untold.iter().filter_map(local).filter(|path| !files.contains(path));
         let untold = untold.collect();
-        let Inputs { variables, untold_variables, .. } = inputs;
-        Ok(Self { untold, files, folders, variables, untold_variables })
+        let Inputs { variables, untold_variables, scripts, .. } = inputs;
+        let scripts = scripts.into_iter().map(|(out_dir, script)| {
+            (out_dir, (script.untold.iter().filter_map(local).collect(), script.untold_variables))
+        });
+        let scripts = scripts.collect();
+        Ok(Self { untold, files, folders, variables, untold_variables, scripts, are_known })
+    }
+
+    fn script_inputs(&self, stamp: &BuildStamp) -> BTreeMap<PathBuf, ScriptInputs> {
+        let scripts = self.scripts.iter().map(|(out_dir, (files, variables))| {
+            let files = files.iter().map(|path| (path.clone(), stamp.untold[path])).collect();
+            (out_dir.clone(), ScriptInputs { files, variables: value_digests(variables) })
+        });
+        scripts.collect()
     }
 
     fn stamp(
@@ -222,7 +256,8 @@ impl BuildInputs {
             configuration: Some(State::new("", CargoConfig::digest(), true, secret::key())),
             ..BuildStamp::default()
         };
-        for path in self.untold.iter().chain(&self.folders) {
+        let of_scripts = self.scripts.values().flat_map(|(files, _)| files);
+        for path in self.untold.iter().chain(&self.folders).chain(of_scripts) {
             let state = match root.join(path).exists() {
                 true => present.input_state(path, source.scanned_at),
                 false => State::Missing,
@@ -235,7 +270,7 @@ impl BuildInputs {
         stamp.has_private_input =
             stamp.reads_private_input(source) || !of_cargo.is_disjoint(&self.variables);
         stamp.variables.extend(of_cargo.iter().map(state));
-        stamp.is_settled = is_settled(&root, source, &stamp);
+        stamp.is_settled = self.are_known && is_settled(&root, source, &stamp);
         stamp
     }
 }
@@ -245,6 +280,26 @@ impl LastBuild {
     fn path(instrumentation: &Instrumentation, compilation: &Compilation) -> Utf8PathBuf {
         let key = digest(format!("{:?}", (&compilation.profile, &compilation.target)));
         instrumentation.target_dir.join(format!("built-from-{key:x}"))
+    }
+
+    /// Makes cargo run each build script again for which something has changed that it has read.
+    fn rerun_scripts(&self, workspace: &Workspace) -> Result<()> {
+        let mut files = None;
+        for (out_dir, script) in &self.scripts {
+            let changed_file = script.files.iter().find(|(path, state)| {
+                let files = files.get_or_insert_with(|| Files::new(workspace));
+                !state.holds(path, files.digest(path.as_ref(), Access::Opened), secret::key())
+            });
+            let mut variables = script.variables.iter();
+            let changed_variable = variables.find(|(name, then)| value_digest(name) != **then);
+            let changed =
+                changed_file.map(|(path, _)| path).or(changed_variable.map(|(name, _)| name));
+            if let Some(changed) = changed {
+                events::debug(format!("a build script runs again, as `{changed}` has changed"));
+                side_file::remove(&script_output(out_dir))?;
+            }
+        }
+        Ok(())
     }
 
     /// Why cargo, which goes by dates and by what it is told, would take old programs for fresh.
@@ -319,7 +374,7 @@ fn is_settled(root: &Utf8Path, source: &SourceTree, stamp: &BuildStamp) -> bool 
     let is_written = |path: &String| {
         root.join(path)
             .metadata()
-            .is_ok_and(|file| inputs::is_written_since(&file, source.scanned_at))
+            .is_ok_and(|file| file_state::is_written_since(&file, source.scanned_at))
     };
     stamp.files.iter().all(|input| source.hashes.contains_key(input) || is_scanned(input))
         && !inputs.any(is_written)

@@ -13,9 +13,9 @@ use crate::model::{Access, SourceTree};
 use crate::passes::Present;
 use crate::passes::code::Overrides;
 use crate::passes::fact::State;
-use crate::passes::finder::is_per_attempt;
-use crate::passes::inputs::is_written_since;
+use crate::passes::variables::is_per_attempt;
 use crate::platform::{self, FileVersion};
+use crate::toolchain::file_state::is_written_since;
 use crate::toolchain::shim::ListingCall;
 use crate::toolchain::{observer, secret};
 
@@ -105,10 +105,12 @@ impl Listings {
             for name in seen.variables.iter().filter(is_users) {
                 listing.variables.insert(name.clone(), present.variable_state(name));
             }
-            for (file, &(access, existed)) in &seen.files {
-                let is_passed_through = access == Access::LookedAt && file.is_dir();
+            for (file, used) in &seen.files {
+                let existed = used.existed();
+                let is_passed_through = !used.asked.contains(&Access::Opened) && file.is_dir();
                 let is_loaders_guess = !existed && file.starts_with(directory);
-                if is_passed_through || is_loaders_guess {
+                let is_output = used.asked == [Access::Written].into();
+                if is_passed_through || is_loaders_guess || is_output {
                     continue;
                 }
                 files.insert(file);

@@ -333,7 +333,9 @@ impl Prover {
         let logs = open.iter().filter_map(|&at| self.logs.get(&self.blueprint.graph.roots[at].id));
         for subject in logs.flat_map(|log| log.subjects()) {
             match subject {
-                Subject::File { path, .. } => drop(bystanders.remove(path.as_str())),
+                Subject::File { path, .. } | Subject::Lines { path, .. } => {
+                    bystanders.remove(path.as_str());
+                }
                 Subject::Source(_) | Subject::Rule(_) => bystanders.clear(),
                 _ => {}
             }

@@ -153,8 +153,6 @@ impl<'a> Recording<'a> {
             let Some(decoded) = &self.ran[&result.name].1 else { continue };
             if decoded.is_disturbed {
                 self.spared.push(result.name.clone());
-            }
-            if decoded.is_disturbed || decoded.was_interrupted && result.failed() {
                 doubtful.insert(result.name.clone());
             }
             let started =

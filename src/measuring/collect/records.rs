@@ -79,7 +79,9 @@ impl<'a> RunWriter<'a> {
             facts.extend(self.finder.widened(self.present, test, "a setup script prepares them"));
         }
         let writer = self.finder.writer(test);
-        facts.extend(case.rules.iter().map(|rule| writer.fact(self.present.fact(rule.clone()))));
+        facts.extend(
+            case.terms.rules.iter().map(|rule| writer.fact(self.present.fact(rule.clone()))),
+        );
         let spectra = spectra.map(|all| writer.spectra(layout, kinds.iter().copied().zip(&all)));
         Attempt { facts, spectra }
     }
@@ -97,6 +99,11 @@ impl<'a> RunWriter<'a> {
         if !result.failed() {
             facts.extend(self.facts_of_other_paths(case));
         }
+        let writer = self.finder.writer(&name);
+        let settings = case.terms.met(attempts > 1);
+        facts.extend(settings.map(|(setting, state)| {
+            writer.fact(Fact { subject: Subject::Setting(setting), state })
+        }));
         let run = self.run;
         let occasion = self.occasion.clone();
         let measured = Measured { run, occasion: occasion.clone(), is_current: true };
@@ -129,7 +136,10 @@ impl<'a> RunWriter<'a> {
             return Vec::new();
         }
         let writer = self.finder.writer(&case.name);
-        let facts = facts().filter(|(subject, _)| !matches!(subject, Subject::Rule(_)));
+        // This run has terms of its own.
+        let facts = facts().filter(|(subject, _)| {
+            !matches!(subject, Subject::Rule(_) | Subject::Setting(_) | Subject::AllSettings)
+        });
         facts
             .map(|(subject, state)| writer.fact(Fact { subject: subject.clone(), state }))
             .collect()
@@ -219,6 +229,7 @@ impl ChangedFunctions {
             }
             Verdict::Run(Reason::NoPass) => "it had no pass",
             Verdict::Run(Reason::Cancelled { .. }) => "it had failed on the same code and files",
+            Verdict::Run(Reason::Always { why, .. }) => why.in_words(),
             Verdict::Run(Reason::NewRule) => "a new rule in covrel.toml named it",
             Verdict::Run(Reason::EditedSince { .. }) => "edits since the revision affected it",
             Verdict::Run(Reason::Unchecked) | Verdict::LeaveOut(_) => {

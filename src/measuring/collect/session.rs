@@ -88,6 +88,10 @@ impl Session {
         Ok(session)
     }
 
+    pub fn nextest(&self) -> &NextestOptions {
+        self.build.options()
+    }
+
     /// Whether any test can run.
     pub fn has_binaries(&self) -> bool {
         self.notary.is_none() || !self.listings.is_empty()
@@ -238,7 +242,7 @@ impl Session {
         let Some(socket) = socket else { return Ok(()) };
         let repository = git::top(&self.present.files.root);
         let members = workspace.members().iter().filter_map(|member| member.manifest_path.parent());
-        let homes = [workspace.root(), workspace.target_dir()].into_iter().chain(repository);
+        let homes = [workspace.root()].into_iter().chain(repository);
         let tools = [self.cargo_config.home()].into_iter().chain(self.build.sysroot());
         let real = |path: &Utf8Path| canonical(path).into_std_path_buf();
         let targets = workspace.members().iter().flat_map(|member| &member.targets);
@@ -246,6 +250,7 @@ impl Session {
         let mut bounds = Bounds {
             socket,
             attempts: self.attempts.clone().into(),
+            root: real(workspace.root()),
             homes: homes.chain(members).map(real).collect(),
             target_dir: real(workspace.target_dir()),
             tools: tools.map(|path| real(&path)).collect(),
@@ -253,6 +258,7 @@ impl Session {
             own_libraries: shared
                 .map(|one| format!("lib{}.so", one.name.replace('-', "_")))
                 .collect(),
+            temporary: Vec::new(),
         };
         bounds.homes.sort();
         bounds.homes.dedup_by(|inner, outer| inner.starts_with(outer));

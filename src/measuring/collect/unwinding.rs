@@ -7,7 +7,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use crate::error::{Error, Result};
 use crate::events;
 use crate::llvm::catalog::{Catalog, Tally, UnfinishedCall};
-use crate::llvm::stack::{self, DebugInfo, Frame, Stack};
+use crate::llvm::stack::{self, DebugInfo, Ending, Frame, Stack};
 use crate::model::{CallKind, CallSite, Place, Position, SourceTree, TestName};
 use crate::selecting::syntax::{self, Token};
 use crate::toolchain::shim::Attempt;
@@ -22,6 +22,8 @@ pub struct Unwinding<'a> {
     programs: VecDeque<(Utf8PathBuf, DebugInfo)>,
     tokens: BTreeMap<&'a str, Option<Vec<Token>>>,
     sites: BTreeMap<(&'a Place, Option<Position>), CallSite>,
+    /// See [`Self::tell`].
+    panicking: Vec<u64>,
 }
 
 impl<'a> Unwinding<'a> {
@@ -32,28 +34,35 @@ impl<'a> Unwinding<'a> {
             programs: VecDeque::new(),
             tokens: BTreeMap::new(),
             sites: BTreeMap::new(),
+            panicking: Vec::new(),
         }
     }
 
-    /// Tells `tally` what the test left unfinished. That must come before its counters.
+    /// Tells `tally` what the test left unfinished. That must come before its counters. Returns the
+    /// hashes of the functions that were under way in a panic, if those are known.
     pub fn tell(
         &mut self,
         tally: &mut Tally<'_>,
         attempt: &Attempt,
         test: &TestName,
         has_probe: bool,
-    ) {
+    ) -> Option<Vec<u64>> {
         if !has_probe {
             tally.doubt_all();
-            return events::note(
+            events::note(
                 "panics cannot be observed in some test binaries, so a report lists the lines \
                  that only those run as in doubt",
             );
+            return None;
         }
-        if let Err(cause) = self.read(tally, attempt) {
+        let read = self.read(tally, attempt);
+        let panicking = std::mem::take(&mut self.panicking);
+        if let Err(cause) = read {
             tally.doubt_all();
             events::warn(format!("the lines that only {test} runs are in doubt: {cause}"));
+            return None;
         }
+        Some(panicking)
     }
 
     fn read(&mut self, tally: &mut Tally<'_>, attempt: &Attempt) -> Result<()> {
@@ -84,6 +93,9 @@ impl<'a> Unwinding<'a> {
             }
         }
 
+        if stack.ending == Ending::Panic {
+            self.panicking.extend(calls.iter().map(|(frame, _)| frame.name_hash));
+        }
         for (frame, callee) in calls {
             let Some(function) = self.catalog.function_named(frame.name_hash) else { continue };
             let site = self.site(function, &frame);

@@ -30,14 +30,14 @@ pub struct Decoded {
     /// The programs of the build that it has started.
     pub programs: Vec<Utf8PathBuf>,
     pub starts_other_build: bool,
-    /// These two are as in [`Seen`].
+    /// As in [`Seen`].
     pub is_disturbed: bool,
-    pub was_interrupted: bool,
 }
 
 pub struct Decoder<'a> {
     attempts: &'a Utf8Path,
     reader: &'a Reader,
+    catalog: &'a Catalog,
     tally: Tally<'a>,
     unwinding: Unwinding<'a>,
     finder: &'a mut FactFinder,
@@ -58,7 +58,7 @@ impl<'a> Decoder<'a> {
     ) -> Self {
         let (tally, decoded, busy) = (catalog.tally(), BTreeMap::new(), Duration::ZERO);
         let unwinding = Unwinding::new(catalog, source);
-        Self { attempts, reader, tally, unwinding, finder, present, decoded, busy }
+        Self { attempts, reader, catalog, tally, unwinding, finder, present, decoded, busy }
     }
 
     /// Calls `run`, and returns its result with each test's last attempt. Progress is told if the
@@ -127,7 +127,7 @@ impl<'a> Decoder<'a> {
         let prints =
             self.present.programs.as_mut().and_then(|all| all.prints(test.binary.as_str()));
         let has_probe = prints.is_some_and(|prints| prints.has_probe);
-        self.unwinding.tell(&mut self.tally, attempt, test, has_probe);
+        let panicking = self.unwinding.tell(&mut self.tally, attempt, test, has_probe);
         let read = self.reader.counters(&profiles, |key, counters| {
             executed.extend(counters.iter().any(|&count| count > 0).then_some(key.name_hash));
             self.tally.add(key, counters)
@@ -137,7 +137,10 @@ impl<'a> Decoder<'a> {
         self.busy += started.elapsed();
 
         let (seen, executed) = (&attempt.seen(), read.is_ok().then_some(&executed[..]));
-        let trail = Trail { test, executed, seen, started: attempt.started };
+        let catalog = self.catalog;
+        let place_of = &|hash| catalog.any_function_named(hash);
+        let panicking = panicking.as_deref();
+        let trail = Trail { test, executed, panicking, place_of, seen, started: attempt.started };
         Ok(Decoded {
             attempt: number,
             spectra: read.map(|()| spectra).map_err(|error| error.to_string()),
@@ -145,7 +148,6 @@ impl<'a> Decoder<'a> {
             programs: self.started_programs(seen),
             starts_other_build: self.starts_other_build(seen),
             is_disturbed: seen.is_disturbed,
-            was_interrupted: seen.was_interrupted,
         })
     }
 }

@@ -6,7 +6,7 @@ mod paths;
 mod scan;
 mod tree;
 
-pub use files::{Files, is_written_since};
+pub use files::Files;
 pub use paths::Paths;
 pub use scan::{add_files, add_named, scan, with_older_files};
 pub use tree::{Ignoring, Tree};

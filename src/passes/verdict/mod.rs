@@ -5,6 +5,7 @@ mod tests;
 
 use super::fact::{FactId, Subject};
 use super::log::{Log, Record, RecordId};
+use super::terms::{Always, TestTerms};
 
 /// What has become of a fact.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -13,6 +14,8 @@ pub enum Finding {
     Broken,
     /// It takes a build to tell.
     Unchecked,
+    /// It is a setting, which each test has in its terms.
+    PerTest,
 }
 
 pub type RecordFilter<'a> = &'a dyn Fn(&Log, &Record) -> bool;
@@ -22,8 +25,7 @@ pub type RecordFilter<'a> = &'a dyn Fn(&Log, &Record) -> bool;
 pub struct Situation<'a> {
     /// One for each fact of the log.
     pub findings: &'a [Finding],
-    /// The subjects of the `[[inputs]]` rules that name the test.
-    pub rules: &'a [Subject],
+    pub terms: &'a TestTerms,
     /// With `--since`: whether a record is known to have held at that revision.
     pub held_at_revision: Option<RecordFilter<'a>>,
 }
@@ -49,6 +51,8 @@ pub enum Reason {
     Unchecked,
     /// A pass holds, but the edits since the revision of `--since` affect the test.
     EditedSince { pass: RecordId },
+    /// A pass holds, but none lets this test be left out.
+    Always { pass: RecordId, why: Always },
 }
 
 /// `records` are those of one test, the latest first.
@@ -66,7 +70,10 @@ pub fn verdict(log: &Log, records: &[RecordId], now: Situation<'_>) -> Verdict {
             None if is_edited_since(log, records, now) => {
                 return Verdict::Run(Reason::EditedSince { pass: id });
             }
-            None => return Verdict::LeaveOut(id),
+            None => {
+                let always = |why| Verdict::Run(Reason::Always { pass: id, why });
+                return now.terms.always.map_or(Verdict::LeaveOut(id), always);
+            }
             Some(failure) if log.record(failure).is_failure() => {
                 reasons.push(Reason::Cancelled { failure });
             }
@@ -92,10 +99,14 @@ fn objection_to(log: &Log, id: RecordId, now: Situation<'_>) -> Option<Reason> {
     let mut broken = Vec::new();
     let mut is_unchecked = false;
     for fact in record.facts.iter().filter(|fact| now.findings[fact.index()] != Finding::Holds) {
-        let (subject, _) = log.fact(fact);
-        let is_withdrawn = matches!(subject, Subject::Rule(_)) && !now.rules.contains(subject);
+        let is_no_objection = match log.fact(fact) {
+            // The rule has been withdrawn.
+            (rule @ Subject::Rule(_), _) => !now.terms.rules.contains(rule),
+            (Subject::Setting(setting), state) => now.terms.settings.contains(&(*setting, state)),
+            _ => false,
+        };
         match now.findings[fact.index()] {
-            _ if is_withdrawn => {}
+            _ if is_no_objection => {}
             Finding::Unchecked => is_unchecked = true,
             _ => broken.push(fact),
         }
@@ -103,7 +114,7 @@ fn objection_to(log: &Log, id: RecordId, now: Situation<'_>) -> Option<Reason> {
     let has = |rule: &Subject| log.facts_of(record).any(|(subject, _)| subject == rule);
     if !broken.is_empty() {
         Some(Reason::Changed { pass: id, facts: broken })
-    } else if !now.rules.iter().all(has) {
+    } else if !now.terms.rules.iter().all(has) {
         Some(Reason::NewRule)
     } else {
         is_unchecked.then_some(Reason::Unchecked)
@@ -121,7 +132,7 @@ fn distance(reason: &Reason) -> (u8, usize) {
     match reason {
         // This comes first, so that the caller learns that a build could spare the test.
         Reason::Unchecked => (0, 0),
-        Reason::Cancelled { .. } | Reason::EditedSince { .. } => (1, 0),
+        Reason::Cancelled { .. } | Reason::EditedSince { .. } | Reason::Always { .. } => (1, 0),
         Reason::NewRule => (2, 0),
         Reason::Changed { facts, .. } => (3, facts.len()),
         Reason::NoPass => (4, 0),

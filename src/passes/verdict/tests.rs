@@ -8,9 +8,10 @@ use proptest::prelude::*;
 
 use super::{Finding, Reason, Situation, Verdict, verdict};
 use crate::model::{Access, Key, Occasion, Outcome, RunId};
-use crate::passes::fact::{Fact, State, Subject};
+use crate::passes::fact::{Fact, Setting, State, Subject};
 use crate::passes::log::{Log, Record};
 use crate::passes::retention::{self, Needs, PASSES_KEPT};
+use crate::passes::terms::{Always, TestTerms};
 use crate::passes::writer::LogWriter;
 
 const FILES: usize = 4;
@@ -77,7 +78,8 @@ fn findings(log: &Log, world: &World) -> Vec<Finding> {
 
 fn verdict_on(log: &Log, test: usize, findings: &[Finding], rules: &[Subject]) -> Verdict {
     let records = log.by_test().remove(test.to_string().as_str()).unwrap_or_default();
-    verdict(log, &records, Situation { findings, rules, held_at_revision: None })
+    let terms = &TestTerms { rules: rules.to_vec(), ..TestTerms::default() };
+    verdict(log, &records, Situation { findings, terms, held_at_revision: None })
 }
 
 fn add(log: Log, test: usize, at: u64, outcome: Outcome, facts: Vec<Fact>) -> Log {
@@ -218,4 +220,22 @@ fn a_rule_counts_while_it_names_the_test() {
     let edited = [Finding::Holds, Finding::Broken];
     assert!(matches!(verdict_on(&under, 0, &edited, rules), Verdict::Run(Reason::Changed { .. })));
     assert!(matches!(verdict_on(&under, 0, &edited, &[]), Verdict::LeaveOut(_)));
+}
+
+#[test]
+fn a_setting_is_held_against_the_tests_own_and_a_failure_under_another_cancels_nothing() {
+    let under = |limit| {
+        vec![Fact { subject: Subject::Setting(Setting::Running), state: State::Plain(limit) }]
+    };
+    let log = add(Log::default(), 0, 1, Outcome::Passed, under(60));
+    let log = add(log, 0, 2, Outcome::Failed, under(1));
+    let verdict_under = |limit, always| {
+        let settings = vec![(Setting::Running, State::Plain(limit))];
+        let terms = &TestTerms { settings, always, ..TestTerms::default() };
+        let now = Situation { findings: &[Finding::PerTest; 2], terms, held_at_revision: None };
+        verdict(&log, &log.by_test()["0"], now)
+    };
+    assert!(matches!(verdict_under(60, None), Verdict::LeaveOut(_)));
+    assert!(matches!(verdict_under(1, None), Verdict::Run(Reason::Changed { .. })));
+    assert!(matches!(verdict_under(60, Some(Always::Named)), Verdict::Run(Reason::Always { .. })));
 }

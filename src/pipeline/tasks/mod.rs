@@ -3,6 +3,7 @@
 
 pub mod assess;
 pub mod collect;
+pub mod doctor;
 pub mod evaluate;
 pub mod explore;
 pub mod history;

@@ -32,7 +32,7 @@ pub fn why(
     let mut functions = Vec::new();
     let comparison = match held {
         Held::Found(stored) | Held::New(stored, _) => {
-            let diff = SourceDiff::find(project, &stored, &changes, Some(&asked.nextest.config))?;
+            let diff = SourceDiff::find(project, &stored, &changes, Some(&asked.nextest))?;
             let mut diff =
                 diff.ok_or_else(|| Error::usage("there is no source to compare with"))?;
             let revision = diff.revision(&changes)?;
@@ -98,16 +98,19 @@ impl Explainer<'_> {
             reasons.push(Reason::plain("it failed last time"));
         }
         let pass = pass.map(|pass| log.record(pass));
-        let count = |is_kind: fn(&Subject) -> bool| {
+        let subjects = |is_kind: fn(&Subject) -> bool| {
             let facts = pass.or(last).into_iter().flat_map(|record| log.facts_of(record));
-            facts.filter(|(subject, _)| is_kind(subject)).count()
+            facts.map(|(subject, _)| subject).filter(move |subject| is_kind(subject))
         };
+        let files = subjects(|one| matches!(one, Subject::File { .. } | Subject::Built { .. }));
+        let files: BTreeSet<&str> = files.map(Subject::name).collect();
         Why {
             name: case.name.clone(),
             selected: case.must_run(),
             reasons,
-            functions: count(|one| matches!(one, Subject::Code { part: Part::Function(_), .. })),
-            files: count(|one| matches!(one, Subject::File { .. } | Subject::Built { .. })),
+            functions: subjects(|one| matches!(one, Subject::Code { part: Part::Function(_), .. }))
+                .count(),
+            files: files.len(),
             pass: pass.filter(|_| !case.must_run()).map(RecordedRun::of),
             last_run: last.map(RecordedRun::of),
         }
@@ -119,6 +122,7 @@ impl Explainer<'_> {
                 let age = text::age(log.record(*failure).occasion.at / 1000);
                 format!("its pass was cancelled by a failure {age}")
             }
+            verdict::Reason::Always { why, .. } => why.in_words().to_owned(),
             verdict::Reason::NewRule => {
                 "a rule in covrel.toml names it, and it has not passed under that rule".to_owned()
             }

@@ -6,12 +6,18 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::journal::use_of;
 use super::listener::{Stop, read_memory};
-use crate::platform::{Call, Use};
+use super::sockets;
+use crate::platform::call::{Call, Source, Use};
+use crate::platform::shim::filter::{FCHMODAT2, ON_SOCKETS, RENAMEAT};
+use crate::platform::shim::layout;
 
 /// Which argument is a directory's descriptor, if any is, and which the path from there.
 type Operand = (Option<usize>, usize);
 
+const FIRST: Operand = (None, 0);
+const SECOND: Operand = (None, 1);
 const AT: Operand = (Some(0), 1);
 const SECOND_AT: Operand = (Some(2), 3);
 
@@ -27,94 +33,112 @@ pub const READING: &[libc::c_long] = &[
 ];
 
 pub fn decode(stop: &Stop, tell: &mut dyn FnMut(Call)) {
-    let (number, args) = (libc::c_long::from(stop.data.nr), stop.data.args);
-    let mut uses = |list: &[(Operand, Use)]| {
-        for &(operand, how) in list {
-            match path(stop, operand) {
-                Ok(path) => {
-                    if how == Use::Start && gains_rights(&path) {
-                        tell(Call::Disturbed);
-                    }
-                    tell(Call::Names { thread: stop.pid, path, how });
-                }
-                // The call itself is going to fail, or its caller has gone.
-                Err(error) if error.kind() != io::ErrorKind::PermissionDenied => {}
-                Err(_) => tell(Call::Hidden("they start a process that may not be looked into")),
-            }
-        }
-    };
-    let is_native = matches!(stop.data.arch, 0xc000_003e | 0xc000_00b7);
-    match number {
-        _ if !is_native => tell(Call::Hidden("they start a program of another architecture")),
-        libc::SYS_openat => uses(&[(AT, opening(args[2]))]),
-        libc::SYS_openat2 => {
-            let mut flags = [0; 8];
-            let _ = read_memory(stop.pid, args[2], &mut flags);
-            uses(&[(AT, opening(u64::from_ne_bytes(flags)))]);
-        }
-        libc::SYS_newfstatat | libc::SYS_statx | libc::SYS_readlinkat => uses(&[(AT, Use::Look)]),
-        libc::SYS_faccessat | libc::SYS_faccessat2 => uses(&[(AT, Use::Look)]),
-        libc::SYS_chdir => uses(&[((None, 0), Use::Look)]),
-        libc::SYS_execve => uses(&[((None, 0), Use::Start)]),
-        libc::SYS_execveat => uses(&[(AT, Use::Start)]),
-        libc::SYS_mkdirat => uses(&[(AT, Use::Create)]),
-        libc::SYS_unlinkat => uses(&[(AT, Use::Remove)]),
-        libc::SYS_symlinkat => uses(&[((Some(1), 2), Use::Create)]),
-        libc::SYS_linkat => uses(&[(AT, Use::Read), (SECOND_AT, Use::Create)]),
-        libc::SYS_renameat2 | RENAMEAT => uses(&[(AT, Use::Move), (SECOND_AT, Use::Replace)]),
-        // A process can have only one listener.
-        libc::SYS_seccomp if args[1] & libc::SECCOMP_FILTER_FLAG_NEW_LISTENER != 0 => {
-            tell(Call::Disturbed)
-        }
-        libc::SYS_seccomp => {}
-        _ => match older(number, &args) {
-            Some(list) => uses(&list),
-            None => tell(Call::Hidden("they use io_uring, or change what paths mean")),
-        },
+    let Err(error) = try_decode(stop, tell) else { return };
+    // With a bad address or descriptor the call itself is going to fail, and its caller may have gone.
+    if !matches!(error.raw_os_error(), Some(libc::EFAULT | libc::ESRCH | libc::ENOENT)) {
+        tell(Call::Hidden("the system does not let us look into their processes"));
     }
 }
 
-const RENAMEAT: libc::c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
+fn try_decode(stop: &Stop, tell: &mut dyn FnMut(Call)) -> io::Result<()> {
+    let number = libc::c_long::from(stop.data.nr);
+    if !matches!(stop.data.arch, 0xc000_003e | 0xc000_00b7) {
+        tell(Call::Hidden("they start a program of another architecture"));
+        return Ok(());
+    }
+    if ON_SOCKETS.contains(&number) {
+        return sockets::decode(stop, tell);
+    }
+    if number == libc::SYS_seccomp {
+        // A process can have only one listener.
+        if stop.data.args[1] & libc::SECCOMP_FILTER_FLAG_NEW_LISTENER != 0 {
+            tell(Call::Disturbed);
+        }
+        return Ok(());
+    }
+    let Some(uses) = uses(stop)? else {
+        tell(Call::Hidden("they use io_uring, or change what paths mean"));
+        return Ok(());
+    };
+    for (operand, how) in uses {
+        let path = path(stop, operand)?;
+        if how == Use::Start && gains_rights(&path) {
+            tell(Call::Disturbed);
+        }
+        tell(Call::Names { thread: stop.pid, path, how, source: Source::Watcher });
+    }
+    Ok(())
+}
+
+/// `None` for a call whose effect on paths we cannot follow.
+fn uses(stop: &Stop) -> io::Result<Option<Vec<(Operand, Use)>>> {
+    let args = stop.data.args;
+    let looking = |flags: u64| match flags as i32 & libc::AT_SYMLINK_NOFOLLOW {
+        0 => Use::Look,
+        _ => Use::LookAtLink,
+    };
+    Ok(Some(match libc::c_long::from(stop.data.nr) {
+        libc::SYS_openat => vec![(AT, opening(args[2]))],
+        libc::SYS_openat2 => {
+            let mut flags = [0; 8];
+            read_memory(stop.pid, args[2], &mut flags)?;
+            vec![(AT, opening(u64::from_ne_bytes(flags)))]
+        }
+        libc::SYS_newfstatat => vec![(AT, looking(args[3]))],
+        libc::SYS_statx => vec![(AT, looking(args[2]))],
+        libc::SYS_readlinkat => vec![(AT, Use::ReadLink)],
+        libc::SYS_faccessat | libc::SYS_faccessat2 => vec![(AT, Use::Check)],
+        libc::SYS_chdir | libc::SYS_statfs => vec![(FIRST, Use::Check)],
+        libc::SYS_inotify_add_watch => vec![(SECOND, Use::Check)],
+        libc::SYS_execve => vec![(FIRST, Use::Start)],
+        libc::SYS_execveat => vec![(AT, Use::Start)],
+        libc::SYS_mkdirat | libc::SYS_mknodat => vec![(AT, Use::Create)],
+        libc::SYS_unlinkat => vec![(AT, Use::Remove)],
+        libc::SYS_symlinkat => vec![((Some(1), 2), Use::CreateLink)],
+        libc::SYS_linkat => vec![(AT, Use::Update), (SECOND_AT, Use::CreateLink)],
+        libc::SYS_renameat2 | RENAMEAT => vec![(AT, Use::Move), (SECOND_AT, Use::MoveOver)],
+        libc::SYS_fchmodat | FCHMODAT2 | libc::SYS_fchownat | libc::SYS_utimensat => {
+            vec![(AT, Use::Alter)]
+        }
+        libc::SYS_truncate => vec![(FIRST, Use::Alter)],
+        number => return Ok(older_uses(number, &args)),
+    }))
+}
 
 #[cfg(target_arch = "x86_64")]
-fn older(number: libc::c_long, args: &[u64; 6]) -> Option<Vec<(Operand, Use)>> {
-    let (first, second) = ((None, 0), (None, 1));
+fn older_uses(number: libc::c_long, args: &[u64; 6]) -> Option<Vec<(Operand, Use)>> {
     Some(match number {
-        libc::SYS_open => vec![(first, opening(args[1]))],
-        libc::SYS_creat => vec![(first, Use::Replace)],
-        libc::SYS_stat | libc::SYS_lstat | libc::SYS_access | libc::SYS_readlink => {
-            vec![(first, Use::Look)]
-        }
-        libc::SYS_mkdir => vec![(first, Use::Create)],
-        libc::SYS_rmdir | libc::SYS_unlink => vec![(first, Use::Remove)],
-        libc::SYS_symlink => vec![(second, Use::Create)],
-        libc::SYS_link => vec![(first, Use::Read), (second, Use::Create)],
-        libc::SYS_rename => vec![(first, Use::Move), (second, Use::Replace)],
+        libc::SYS_open => vec![(FIRST, opening(args[1]))],
+        libc::SYS_creat => vec![(FIRST, Use::Replace)],
+        libc::SYS_stat => vec![(FIRST, Use::Look)],
+        libc::SYS_lstat => vec![(FIRST, Use::LookAtLink)],
+        libc::SYS_access => vec![(FIRST, Use::Check)],
+        libc::SYS_readlink => vec![(FIRST, Use::ReadLink)],
+        libc::SYS_mkdir | libc::SYS_mknod => vec![(FIRST, Use::Create)],
+        libc::SYS_rmdir | libc::SYS_unlink => vec![(FIRST, Use::Remove)],
+        libc::SYS_symlink => vec![(SECOND, Use::CreateLink)],
+        libc::SYS_link => vec![(FIRST, Use::Update), (SECOND, Use::CreateLink)],
+        libc::SYS_rename => vec![(FIRST, Use::Move), (SECOND, Use::MoveOver)],
+        libc::SYS_chmod | libc::SYS_chown | libc::SYS_lchown => vec![(FIRST, Use::Alter)],
         _ => return None,
     })
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-fn older(_: libc::c_long, _: &[u64; 6]) -> Option<Vec<(Operand, Use)>> {
+fn older_uses(_: libc::c_long, _: &[u64; 6]) -> Option<Vec<(Operand, Use)>> {
     None
 }
 
 fn opening(flags: u64) -> Use {
-    let has = |wanted: i32| flags as i32 & wanted == wanted;
-    match () {
-        _ if has(libc::O_PATH) || has(libc::O_TMPFILE) => Use::Look,
-        _ if has(libc::O_CREAT | libc::O_EXCL) => Use::Create,
-        _ if has(libc::O_CREAT | libc::O_TRUNC) => Use::Replace,
-        _ if has(libc::O_CREAT | libc::O_WRONLY) => Use::Append,
-        _ if has(libc::O_WRONLY) || has(libc::O_RDWR) => Use::Update,
-        _ => Use::Read,
-    }
+    use_of(layout::opening(flags as i32)).unwrap_or(Use::Update)
 }
 
 fn path(stop: &Stop, (directory, name): Operand) -> io::Result<PathBuf> {
     const PIECE: u64 = 256;
-    let (mut address, mut bytes) = (stop.data.args[name], Vec::new());
-    while bytes.len() < libc::PATH_MAX as usize {
+    let mut address = stop.data.args[name];
+    let mut bytes = Vec::new();
+    // Without a path, some calls act on the descriptor.
+    while address != 0 && bytes.len() < libc::PATH_MAX as usize {
         // A piece never crosses into the next page, which may not be there.
         let mut piece = [0; PIECE as usize];
         let piece = &mut piece[..(PIECE - address % PIECE) as usize];
@@ -126,15 +150,26 @@ fn path(stop: &Stop, (directory, name): Operand) -> io::Result<PathBuf> {
         }
         address += piece.len() as u64;
     }
-    let path = PathBuf::from(OsString::from_vec(bytes));
+    let directory = directory.map(|at| stop.data.args[at] as i32);
+    absolute(stop.pid, directory.unwrap_or(libc::AT_FDCWD), bytes)
+}
+
+/// A path that a stopped `thread` has given, from the `directory` with this descriptor.
+pub fn absolute(thread: u32, directory: i32, path: Vec<u8>) -> io::Result<PathBuf> {
+    let path = PathBuf::from(OsString::from_vec(path));
     if path.is_absolute() {
         return Ok(path);
     }
-    let base = match directory.map(|at| stop.data.args[at] as i32) {
-        None | Some(libc::AT_FDCWD) => format!("/proc/{}/cwd", stop.pid),
-        Some(descriptor) => format!("/proc/{}/fd/{descriptor}", stop.pid),
+    let link = match directory {
+        libc::AT_FDCWD => format!("/proc/{thread}/cwd"),
+        descriptor => format!("/proc/{thread}/fd/{descriptor}"),
     };
-    Ok(Path::new(&base).read_link()?.join(path).components().collect())
+    let start = Path::new(&link).read_link()?;
+    // A pipe or a socket has no path.
+    if !start.is_absolute() {
+        return Err(io::Error::from_raw_os_error(libc::ENOENT));
+    }
+    Ok(start.join(path).components().collect())
 }
 
 /// Whether starting this program would give rights that a filtered process cannot gain.

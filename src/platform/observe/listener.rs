@@ -4,6 +4,7 @@
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 
 pub use libc::seccomp_notif as Stop;
 
@@ -45,10 +46,16 @@ pub fn read_memory(thread: u32, address: u64, buffer: &mut [u8]) -> io::Result<(
     let ours = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
     let theirs = libc::iovec { iov_base: address as *mut _, iov_len: buffer.len() };
     // SAFETY: the kernel writes only within `buffer`, and checks the other address itself.
-    match unsafe { libc::process_vm_readv(thread as i32, &ours, 1, &theirs, 1, 0) } {
-        ..0 => Err(io::Error::last_os_error()),
-        _ => Ok(()),
+    if unsafe { libc::process_vm_readv(thread as i32, &ours, 1, &theirs, 1, 0) } >= 0 {
+        return Ok(());
     }
+    let error = io::Error::last_os_error();
+    if matches!(error.raw_os_error(), Some(libc::EFAULT | libc::ESRCH)) {
+        return Err(error);
+    }
+    // Some kernels lack that call, and some containers refuse it.
+    let memory = fs_err::File::open(format!("/proc/{thread}/mem"))?;
+    memory.file().read_exact_at(buffer, address)
 }
 
 /// Leaves it to SIGKILL alone to end this process. Programs that it starts from now on do likewise.

@@ -1,26 +1,32 @@
-//! Watching what tests do to files, on Linux. The shim puts a filter on each test, and sends its
-//! listener here.
+//! The kernel's watcher, on Linux. Each test gets a filter whose listener is sent here. It stops the calls
+//! that no recorder has noted, and at each stop we first read what the recorders have.
 //!
 //! The observer is a process between us and nextest. It must be an ancestor of the tests to read
 //! their memory, and must outlive us: without it, their calls would fail as they clean up.
 
 mod calls;
+mod journal;
 mod listener;
+mod signals;
+mod sockets;
 
 use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net::UnixDatagram;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 
-use listener::Listener;
+use journal::Journal;
+use listener::{Listener, Stop};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+use signals::Guard;
 
+use super::call::{Call, Interest, Witness};
 use super::shim::filter;
-use super::{Call, Interest, Witness};
 
 /// The first argument that tells `main` to call [`linger`].
 pub const LINGER_ROLE: &str = "__linger";
@@ -49,8 +55,11 @@ pub fn observe<W: Witness>(
     std::thread::scope(|scope| {
         scope.spawn(move || {
             while is_readable(&channel, ended) {
-                let Ok(Some((name, listener))) = receive(&channel) else { continue };
-                scope.spawn(move || follow(Listener::new(listener), ended, witness(&name)));
+                let Ok((name, listener)) = receive(&channel) else { continue };
+                scope.spawn(move || match listener {
+                    Some(listener) => follow(Listener::new(listener), ended, witness(&name)),
+                    None => witness(&name).give_up(),
+                });
             }
         });
         let status = child.wait();
@@ -67,7 +76,8 @@ pub fn observe_one(
 ) -> io::Result<i32> {
     let calls = match interest {
         Interest::Contents => calls::READING.to_vec(),
-        Interest::Everything => filter::all_calls(),
+        Interest::Files => filter::on_files(),
+        Interest::FilesOfAnyProgram => [&filter::on_files(), filter::ON_SIGNALS].concat(),
     };
     let ((ended, running), (sender, receiver)) = (io::pipe()?, std::sync::mpsc::channel());
     std::thread::scope(|scope| {
@@ -76,7 +86,7 @@ pub fn observe_one(
             (command.status(), running).0
         });
         let listener = receiver.recv().ok().flatten().and_then(Result::ok).map(Listener::new);
-        listener.iter().for_each(|listener| decode(listener, &ended, &mut see));
+        listener.iter().for_each(|listener| decode(listener, &ended, &mut see, |_| ()));
         let status = starter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         listener.into_iter().for_each(release);
         status.map(exit_code)
@@ -94,7 +104,7 @@ fn is_readable(source: &impl AsFd, ended: &impl AsFd) -> bool {
     both[0].revents().contains(PollFlags::IN) && both[1].revents().is_empty()
 }
 
-fn receive(channel: &UnixDatagram) -> io::Result<Option<(String, OwnedFd)>> {
+fn receive(channel: &UnixDatagram) -> io::Result<(String, Option<OwnedFd>)> {
     let (mut name, mut space) =
         ([0; 64], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
     let mut attached = RecvAncillaryBuffer::new(&mut space);
@@ -109,24 +119,63 @@ fn receive(channel: &UnixDatagram) -> io::Result<Option<(String, OwnedFd)>> {
         RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
         _ => None,
     });
-    Ok(listener.map(|listener| (String::from_utf8_lossy(&name[..length]).into_owned(), listener)))
+    Ok((String::from_utf8_lossy(&name[..length]).into_owned(), listener))
 }
 
 fn follow(listener: Listener, ended: &impl AsFd, mut witness: impl Witness) {
-    decode(&listener, ended, &mut |call| witness.see(call));
+    let mut journal = Journal::open(&witness.journal());
+    let mut catch_up = |see: &mut dyn FnMut(Call)| {
+        if !journal.as_mut().is_ok_and(|journal| journal.read(see).is_ok()) {
+            see(Call::Hidden(journal::UNREADABLE));
+        }
+    };
+    decode(&listener, ended, &mut |call| witness.see(call), &mut catch_up);
+    catch_up(&mut |call| witness.see(call));
     witness.finish();
     release(listener);
 }
 
-fn decode(listener: &Listener, ended: &impl AsFd, see: &mut dyn FnMut(Call)) {
+/// `catch_up` tells of what came before each stop.
+fn decode(
+    listener: &Listener,
+    ended: &impl AsFd,
+    see: &mut dyn FnMut(Call),
+    mut catch_up: impl FnMut(&mut dyn FnMut(Call)),
+) {
+    let guard = Guard::default();
     let mut expected = None;
     serve(listener, ended, |stop| {
+        catch_up(see);
         // Stops are numbered in turn, so a gap is one that a signal has ended before we came to it.
-        if expected.replace(stop.id.wrapping_add(1)).is_some_and(|id| id != stop.id) {
-            see(Call::Interrupted);
+        let has_gap = expected.replace(stop.id.wrapping_add(1)).is_some_and(|id| id != stop.id);
+        if has_gap && guard.has_unguarded_process() {
+            see(Call::Disturbed);
         }
-        calls::decode(stop, see)
+        match libc::c_long::from(stop.data.nr) {
+            libc::SYS_rt_sigaction => guard.see_handler(stop),
+            // A process can have only one tracer.
+            libc::SYS_ptrace if guard.is_tracing() => see(Call::Disturbed),
+            libc::SYS_ptrace => {}
+            _ => {
+                guard.see_call(stop, || can_block(stop));
+                calls::decode(stop, see);
+            }
+        }
     });
+}
+
+/// Whether a signal could interrupt the call if nobody watched.
+fn can_block(stop: &Stop) -> bool {
+    let number = libc::c_long::from(stop.data.nr);
+    let mut opens_pipe = false;
+    if calls::READING.contains(&number) {
+        calls::decode(stop, &mut |call| {
+            if let Call::Names { path, .. } = call {
+                opens_pipe |= path.metadata().is_ok_and(|file| file.file_type().is_fifo());
+            }
+        });
+    }
+    opens_pipe || filter::ON_SOCKETS.contains(&number) && number != libc::SYS_getsockname
 }
 
 fn release(listener: Listener) {
@@ -141,7 +190,7 @@ fn release(listener: Listener) {
     }
 }
 
-fn serve(listener: &Listener, ended: &impl AsFd, mut see: impl FnMut(&listener::Stop)) {
+fn serve(listener: &Listener, ended: &impl AsFd, mut see: impl FnMut(&Stop)) {
     while is_readable(&listener.0, ended) {
         if let Ok(stop) = listener.receive() {
             see(&stop);
@@ -154,7 +203,8 @@ fn serve(listener: &Listener, ended: &impl AsFd, mut see: impl FnMut(&listener::
 pub fn linger() -> io::Result<()> {
     let _ = rustix::process::setsid();
     let (never, _open) = io::pipe()?;
-    serve(&Listener::new(io::stdin().as_fd().try_clone_to_owned()?), &never, |_| ());
+    let listener = Listener::new(io::stdin().as_fd().try_clone_to_owned()?);
+    decode(&listener, &never, &mut |_| (), |_| ());
     Ok(())
 }
 
@@ -174,7 +224,7 @@ mod tests {
             command.args(["-c", script]).current_dir(&folder);
             let mut names = BTreeSet::<&str>::new();
             let code = observe_one(&mut command, interest, |call| {
-                if let Call::Names { path, how: Use::Read | Use::Look, .. } = call {
+                if let Call::Names { path, how: Use::Read | Use::Look | Use::Update, .. } = call {
                     names.extend(
                         ["read", "looked", "linked"].iter().find(|own| path.ends_with(own)),
                     );
@@ -187,6 +237,6 @@ mod tests {
             fs_err::write(folder.path().join(name), "").unwrap();
         }
         assert_eq!(seen(Interest::Contents), ["linked", "read"]);
-        assert_eq!(seen(Interest::Everything), ["linked", "looked", "read"]);
+        assert_eq!(seen(Interest::Files), ["linked", "looked", "read"]);
     }
 }

@@ -1,5 +1,5 @@
-//! Has the kernel stop this process and its descendants at each system call that names a file, until
-//! the observer has taken note. No call is changed or refused. See seccomp_unotify(2).
+//! Has the kernel stop this process and its descendants at each system call that names a file or an
+//! address, until the observer has taken note. No call is changed or refused. See seccomp_unotify(2).
 
 #![expect(
     unsafe_code,
@@ -10,16 +10,21 @@ use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixDatagram;
-use std::path::Path;
 
 use libc::{c_long, sock_filter};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 
+use super::layout::{HANDOVER_FLAGS, NOTED};
+
 /// `AUDIT_ARCH_X86_64` or `AUDIT_ARCH_AARCH64`.
 const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
 
+/// libc does not name these two on both architectures.
+pub const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
+pub const FCHMODAT2: c_long = 452;
+
 /// `observe/calls.rs` says what each means.
-const CALLS: &[c_long] = &[
+const ON_FILES: &[c_long] = &[
     libc::SYS_openat,
     libc::SYS_openat2,
     libc::SYS_newfstatat,
@@ -31,10 +36,19 @@ const CALLS: &[c_long] = &[
     libc::SYS_execveat,
     libc::SYS_chdir,
     libc::SYS_mkdirat,
+    libc::SYS_mknodat,
     libc::SYS_unlinkat,
     libc::SYS_symlinkat,
     libc::SYS_linkat,
     libc::SYS_renameat2,
+    RENAMEAT,
+    libc::SYS_fchmodat,
+    FCHMODAT2,
+    libc::SYS_fchownat,
+    libc::SYS_utimensat,
+    libc::SYS_truncate,
+    libc::SYS_inotify_add_watch,
+    libc::SYS_statfs,
     libc::SYS_seccomp,
     libc::SYS_io_uring_setup,
     libc::SYS_open_by_handle_at,
@@ -44,7 +58,7 @@ const CALLS: &[c_long] = &[
     libc::SYS_setns,
 ];
 #[cfg(target_arch = "x86_64")]
-const OLDER_CALLS: &[c_long] = &[
+const OLDER_ON_FILES: &[c_long] = &[
     libc::SYS_open,
     libc::SYS_creat,
     libc::SYS_stat,
@@ -52,33 +66,65 @@ const OLDER_CALLS: &[c_long] = &[
     libc::SYS_access,
     libc::SYS_readlink,
     libc::SYS_mkdir,
+    libc::SYS_mknod,
     libc::SYS_rmdir,
     libc::SYS_unlink,
     libc::SYS_symlink,
     libc::SYS_link,
     libc::SYS_rename,
-    libc::SYS_renameat,
+    libc::SYS_chmod,
+    libc::SYS_chown,
+    libc::SYS_lchown,
 ];
-/// `renameat`, which libc does not name here.
 #[cfg(target_arch = "aarch64")]
-const OLDER_CALLS: &[c_long] = &[38];
+const OLDER_ON_FILES: &[c_long] = &[];
 
-/// Sends the observer at `socket` the listener, under `name`.
-pub fn watch(socket: &Path, name: &str) -> io::Result<()> {
-    // With a filter and no observer every such call would fail, so this comes first.
-    let channel = UnixDatagram::unbound()?;
-    channel.connect(socket)?;
+/// See `observe/sockets.rs`.
+pub const ON_SOCKETS: &[c_long] = &[
+    libc::SYS_bind,
+    libc::SYS_getsockname,
+    libc::SYS_connect,
+    libc::SYS_sendto,
+    libc::SYS_sendmsg,
+    libc::SYS_sendmmsg,
+];
+/// See `observe/signals.rs`.
+pub const ON_SIGNALS: &[c_long] = &[libc::SYS_rt_sigaction, libc::SYS_ptrace];
+
+/// A thread raises these itself, so they never come while it is stopped.
+const OWN_SIGNALS: [i32; 6] =
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGPIPE];
+
+pub fn on_files() -> Vec<c_long> {
+    [ON_FILES, OLDER_ON_FILES].concat()
+}
+
+/// Those at which a test is stopped.
+pub fn all_calls() -> Vec<c_long> {
+    [ON_FILES, OLDER_ON_FILES, ON_SOCKETS, ON_SIGNALS].concat()
+}
+
+/// Installs the filter for a test, and sends its listener to the observer under `name`.
+pub fn watch(observer: &UnixDatagram, name: &str) -> io::Result<()> {
     let listener = install(&all_calls())?;
-    let (mut space, listeners) =
-        ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [listener.as_fd()]);
+    let listeners = [listener.as_fd()];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut attached = SendAncillaryBuffer::new(&mut space);
     attached.push(SendAncillaryMessage::ScmRights(&listeners));
-    sendmsg(&channel, &[IoSlice::new(name.as_bytes())], &mut attached, SendFlags::empty())?;
+    let flags = SendFlags::from_bits_retain(HANDOVER_FLAGS);
+    sendmsg(observer, &[IoSlice::new(name.as_bytes())], &mut attached, flags)?;
     Ok(())
 }
 
-pub fn all_calls() -> Vec<c_long> {
-    [CALLS, OLDER_CALLS].concat()
+/// The filter for a test, for a recorder to install.
+pub fn to_bytes() -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for sock_filter { code, jt, jf, k } in program(&all_calls()) {
+        bytes.extend(code.to_ne_bytes());
+        bytes.extend([jt, jf]);
+        bytes.extend(k.to_ne_bytes());
+    }
+    bytes
 }
 
 /// Stops this thread, and all that it starts, at these calls.
@@ -114,31 +160,83 @@ fn load(calls: &[c_long]) -> io::Result<OwnedFd> {
     with(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| with(0))
 }
 
-/// Classic BPF over `seccomp_data`: the call's number, its architecture, and from byte 16 its arguments.
-fn program(calls: &[c_long]) -> Vec<sock_filter> {
-    let step = |code: u32, k: u32, jt: usize, jf: usize| sock_filter {
-        code: code as u16,
-        jt: jt as u8,
-        jf: jf as u8,
-        k,
-    };
-    let load = |offset| step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset, 0, 0);
-    let jump = |test, k, yes, no| step(libc::BPF_JMP | test | libc::BPF_K, k, yes, no);
-    let [notify, allow] = [libc::SECCOMP_RET_USER_NOTIF, libc::SECCOMP_RET_ALLOW]
-        .map(|verdict| step(libc::BPF_RET | libc::BPF_K, verdict, 0, 0));
+const ALLOW: sock_filter = step(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ALLOW, 0, 0);
+const STOP: sock_filter = step(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_USER_NOTIF, 0, 0);
 
-    // Calls of another architecture or ABI are all reported, as we cannot tell what they are.
-    let mut code = vec![load(4), jump(libc::BPF_JEQ, ARCHITECTURE, 1, 0), notify, load(0)];
-    code.extend([jump(libc::BPF_JGE, 0x4000_0000, 0, 1), notify]);
-    // With `AT_EMPTY_PATH` and a descriptor, these ask about a file whose opening was seen.
-    let asking = [(libc::SYS_newfstatat, 3), (libc::SYS_statx, 2)];
-    for (call, flags) in asking.into_iter().filter(|(call, _)| calls.contains(call)) {
-        code.extend([jump(libc::BPF_JEQ, call as u32, 0, 6), load(16)]);
-        code.extend([jump(libc::BPF_JEQ, libc::AT_FDCWD as u32, 3, 0), load(16 + 8 * flags)]);
-        code.extend([jump(libc::BPF_JSET, libc::AT_EMPTY_PATH as u32, 0, 1), allow, notify]);
+const fn step(code: u32, k: u32, jt: usize, jf: usize) -> sock_filter {
+    sock_filter { code: code as u16, jt: jt as u8, jf: jf as u8, k }
+}
+
+/// From `seccomp_data`: the call's number, its architecture, and from byte 16 its arguments.
+fn load_word(offset: u32) -> sock_filter {
+    step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset, 0, 0)
+}
+
+fn low_half(argument: u32) -> sock_filter {
+    load_word(16 + 8 * argument)
+}
+
+fn high_half(argument: u32) -> sock_filter {
+    load_word(20 + 8 * argument)
+}
+
+/// Skips so many instructions if the word is `value`, or if it is not.
+fn if_equal(value: u32, then: usize, otherwise: usize) -> sock_filter {
+    step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, value, then, otherwise)
+}
+
+fn allow_if_argument_is(argument: u32, value: u64) -> [sock_filter; 5] {
+    let [low, high] = [value as u32, (value >> 32) as u32];
+    [low_half(argument), if_equal(low, 0, 3), high_half(argument), if_equal(high, 0, 1), ALLOW]
+}
+
+/// Instructions that allow some uses of a call, and go on to the next one for all others.
+fn exemptions(call: c_long) -> Vec<sock_filter> {
+    // With `AT_EMPTY_PATH` and a descriptor, the call asks about a file whose opening was seen.
+    let of_open_file = |flags| {
+        let has_flag = libc::BPF_JMP | libc::BPF_JSET | libc::BPF_K;
+        let has_flag = step(has_flag, libc::AT_EMPTY_PATH as u32, 0, 1);
+        vec![low_half(0), if_equal(libc::AT_FDCWD as u32, 3, 0), low_half(flags), has_flag, ALLOW]
+    };
+    match call {
+        libc::SYS_newfstatat => of_open_file(3),
+        libc::SYS_statx => of_open_file(2),
+        // It has no address.
+        libc::SYS_sendto => allow_if_argument_is(4, 0).into(),
+        libc::SYS_sendmsg => vec![low_half(2), if_equal(HANDOVER_FLAGS, 0, 1), ALLOW],
+        libc::SYS_rt_sigaction => {
+            let mut code = vec![low_half(0)];
+            code.extend(OWN_SIGNALS.iter().flat_map(|&one| [if_equal(one as u32, 0, 1), ALLOW]));
+            // It only asks for the handler.
+            code.extend(allow_if_argument_is(1, 0));
+            code
+        }
+        _ => Vec::new(),
     }
-    let tests = (1..=calls.len()).rev().zip(calls);
-    code.extend(tests.map(|(to_end, &call)| jump(libc::BPF_JEQ, call as u32, to_end, 0)));
-    code.extend([allow, notify]);
+}
+
+/// Classic BPF. For any other call it reads no argument, so the kernel can cache its answer.
+fn program(calls: &[c_long]) -> Vec<sock_filter> {
+    let stop_unless_noted = [&allow_if_argument_is(5, NOTED)[..], &[STOP]].concat();
+    // Calls of another architecture or ABI are all reported, as we cannot tell what they are.
+    let is_other_abi = step(libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K, 0x4000_0000, 0, 1);
+    let mut code = vec![load_word(4), if_equal(ARCHITECTURE, 1, 0), STOP];
+    code.extend([load_word(0), is_other_abi, STOP]);
+
+    let mut plain = Vec::new();
+    for &call in calls {
+        let exemptions = exemptions(call);
+        if exemptions.is_empty() {
+            plain.push(call);
+            continue;
+        }
+        code.push(if_equal(call as u32, 0, exemptions.len() + stop_unless_noted.len()));
+        code.extend(exemptions);
+        code.extend(&stop_unless_noted);
+    }
+    let tests = (1..=plain.len()).rev().zip(plain);
+    code.extend(tests.map(|(to_end, call)| if_equal(call as u32, to_end, 0)));
+    code.push(ALLOW);
+    code.extend(stop_unless_noted);
     code
 }

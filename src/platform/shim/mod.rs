@@ -5,6 +5,9 @@
 
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub mod filter;
+pub mod layout;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod watch;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -13,7 +16,7 @@ use std::process::{Command, ExitCode};
 use std::time::SystemTime;
 
 /// Changes whenever the shim and its caller come to agree on something else.
-pub const PROTOCOL: u8 = 43;
+pub const PROTOCOL: u8 = 44;
 
 /// Where the profiles of listings go.
 pub const LISTING: &str = "listing";
@@ -26,10 +29,14 @@ pub const CALL_SECRET: &str = "COVREL_LISTING_SECRET";
 pub const LABEL: &str = "test";
 /// The same: why the test is not watched.
 pub const UNWATCHED: &str = "unwatched";
+/// The same: the [journal](layout).
+pub const JOURNAL: &str = "journal";
 /// The same, where the shim outlives the test.
 pub const FINISHED: &str = "finished";
 /// Beside the attempts: the tests that are not to be watched, each as in a label.
 pub const SPARED: &str = "spared";
+/// The extension of an empty file beside each program that has a recorder.
+pub const HAS_RECORDER: &str = "recorder";
 
 /// The arguments are a directory for attempts, the name of a profile, the observer's socket or
 /// nothing, and the test's command. Without any, the exit code is [`PROTOCOL`].
@@ -37,14 +44,16 @@ pub fn main(args: &[OsString]) -> ExitCode {
     let [attempts, profile, socket, program, arguments @ ..] = args else { return PROTOCOL.into() };
     let variable = |name| std::env::var(name).unwrap_or_default();
     let (attempts, mut command) = (Path::new(attempts), Command::new(program));
-    command.args(arguments);
+    // A test of another run may have started this one.
+    command.args(arguments).env_remove(layout::VARIABLE);
     if variable("NEXTEST_TEST_PHASE") != "run" {
         let directory = attempts.join(LISTING);
         let _ = note_call(&directory, &args[3..]);
         // A harness of the user's can make a test of each file in a folder.
         let name = format!("{LISTING}/{}", std::process::id());
-        let _ =
-            fs_err::create_dir(attempts.join(&name)).and_then(|()| watch(socket.as_ref(), &name));
+        let notes = attempts.join(&name);
+        let _ = fs_err::create_dir(&notes)
+            .and_then(|()| watch(&mut command, socket.as_ref(), &notes, &name));
         command.env_remove(CALL_SECRET);
         return become_(command.env("LLVM_PROFILE_FILE", directory.join("%m.profraw")), None);
     }
@@ -62,8 +71,8 @@ pub fn main(args: &[OsString]) -> ExitCode {
     let watched = match (socket.is_empty(), is_spared) {
         (true, _) => Err("this system cannot show what a test reads".to_owned()),
         (_, true) => Err(DISTURBED.to_owned()),
-        _ => watch(socket.as_ref(), &name)
-            .map_err(|error| format!("the system refuses to show what a test reads: {error}")),
+        _ => watch(&mut command, socket.as_ref(), &directory, &name)
+            .map_err(|error| format!("{REFUSED}: {error}")),
     };
     if let Err(reason) = watched {
         let _ = fs_err::write(directory.join(UNWATCHED), reason);
@@ -102,12 +111,14 @@ pub fn mask(key: &[u8; 32], bytes: &mut [u8]) {
 
 /// Why a test is [`SPARED`].
 pub const DISTURBED: &str = "watching what they read would change what they can do";
+/// Why a test has no filter.
+pub const REFUSED: &str = "the system refuses to show what a test reads";
 
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
-use filter::watch;
+use watch::watch;
 
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
-fn watch(_: &Path, _: &str) -> std::io::Result<()> {
+fn watch(_: &mut Command, _: &Path, _: &Path, _: &str) -> std::io::Result<()> {
     Err(std::io::ErrorKind::Unsupported.into())
 }
 

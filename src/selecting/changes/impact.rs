@@ -7,12 +7,14 @@ use serde::Serialize;
 
 use super::rank;
 use crate::model::{Access, Coverage, Part, Place, Suite, TestId, Urgency};
-use crate::passes::fact::{State, Subject};
-use crate::passes::judgement::Judgement;
+use crate::passes::fact::{Setting, State, Subject};
+use crate::passes::judgement::{Case, Judgement};
+use crate::passes::terms::Always;
 use crate::passes::verdict::{Reason, Verdict};
 
 /// Stands for a path, where tests could not be followed.
 const ANY_EDIT: &str = "any edit";
+const SERVICE: &str = "a service";
 
 pub struct Impact {
     /// For each stored test, why it is affected, if it is.
@@ -52,6 +54,14 @@ impl Impact {
         let taken = judgement.cases().iter().filter(|case| case.must_run());
         self.mark(taken.filter_map(|case| suite.find(&case.name)), Urgency::AFFECTED);
         self.add_broken_facts(suite, judgement, true);
+        let is_named = |case: &&Case| {
+            matches!(case.verdict, Verdict::Run(Reason::Always { why: Always::Named, .. }))
+        };
+        let named = judgement.cases().iter().filter(is_named);
+        let named: Vec<TestId> = named.filter_map(|case| suite.find(&case.name)).collect();
+        if !named.is_empty() {
+            self.explain("[passes] always", "names tests that are never left out", true, named);
+        }
     }
 
     /// For an estimate, which is there to rank. It only counts the tests that have no pass, and those
@@ -84,7 +94,8 @@ impl Impact {
             }
         }
         for ((subject, state), tests) in holders {
-            let is_taken = takes_unwatched || !subject.is_catch_all();
+            let is_taken = takes_unwatched
+                || !subject.is_catch_all() && !matches!(subject, Subject::Service(_));
             if is_taken {
                 for test in &tests {
                     self.weights[test.index()] += 1.0 / tests.len() as f64;
@@ -97,7 +108,8 @@ impl Impact {
                 Subject::Code { part: Part::Test(_) | Part::Function(_), .. } => continue,
                 Subject::Repository => continue,
                 Subject::Code { part: Part::Startup | Part::Whole, .. } => true,
-                Subject::Settings | Subject::Source(_) => true,
+                Subject::AllSettings | Subject::Toolchain => true,
+                Subject::Source(_) | Subject::Service(_) => true,
                 _ => false,
             };
             let (path, why) = describe(subject, state);
@@ -189,8 +201,10 @@ pub fn describe(subject: &Subject, state: State) -> (String, String) {
             if path.is_empty() { ".".to_owned() } else { path.clone() },
             match (state, access) {
                 (State::Missing, _) => "was not there when tests looked for it",
+                (State::Unsettled, _) => "changed while tests were using it",
                 (_, Access::Opened) => "has changed since tests read it",
-                (_, Access::LookedAt) => "has changed since tests used it",
+                (_, Access::Date) => "has another date than when tests looked at it",
+                _ => "has changed since tests used it",
             },
         ),
         Subject::Variable(name) | Subject::Code { part: Part::Variable(Some(name)), .. } => {
@@ -209,7 +223,28 @@ pub fn describe(subject: &Subject, state: State) -> (String, String) {
                 _ => "has other code",
             },
         ),
-        Subject::Settings => (
+        Subject::VariableNames => {
+            ("the environment".to_owned(), "has other variables, and tests can read them all")
+        }
+        Subject::Lines { path, .. } => {
+            (path.clone(), "has code on other lines, and tests can learn where it is")
+        }
+        Subject::Service(service) => {
+            return (
+                SERVICE.to_owned(),
+                format!("that tests did not start may have changed: they connect to {service}"),
+            );
+        }
+        Subject::Toolchain => ("the toolchain".to_owned(), "has another version or other flags"),
+        Subject::Setting(setting) => (
+            "nextest".to_owned(),
+            match setting {
+                Setting::Running => "has other settings or flags for some tests",
+                Setting::Retries => "has other retries, and some tests passed only on a retry",
+                Setting::Serial => "runs tests at once that have passed only one at a time",
+            },
+        ),
+        Subject::AllSettings => (
             "the toolchain".to_owned(),
             "has another version or other flags, or nextest other settings",
         ),

@@ -9,10 +9,11 @@ use camino::Utf8PathBuf;
 
 use crate::model::{Access, SourceTree};
 use crate::passes::fact::Subject;
-use crate::passes::inputs::{Files, Ignoring, Paths, Tree, is_written_since};
+use crate::passes::inputs::{Files, Ignoring, Paths, Tree};
 use crate::passes::inventory::BuildStamp;
 use crate::platform::{self, FileStamp};
 use crate::text::PathSet;
+use crate::toolchain::file_state::is_written_since;
 use crate::toolchain::paths::canonical;
 use crate::toolchain::workspace::Workspace;
 
@@ -35,10 +36,10 @@ pub struct Lookout {
     /// Those of `[[inputs]]`.
     rules: Vec<PathSet>,
     /// What is known to count, also where git ignores it or it is outside the workspace.
-    known: BTreeMap<String, Access>,
+    known: BTreeSet<(String, Access)>,
     /// Those of all that counts, and of each folder in which a new file would.
     stamps: Vec<(PathBuf, Stamp)>,
-    states: BTreeMap<String, u64>,
+    states: BTreeMap<(String, Access), u64>,
 }
 
 impl Lookout {
@@ -78,9 +79,11 @@ impl Lookout {
         let built = built.chain(build.untold.keys());
         self.known = built.map(|path| (path.clone(), Access::Opened)).collect();
         for subject in read {
-            if let Subject::File { path, access } = subject {
-                let known = self.known.entry(path.clone()).or_insert(*access);
-                *known = (*access).max(*known);
+            // What the kernel makes up is never saved.
+            if let Subject::File { path, access } = subject
+                && !["/proc/", "/sys/", "/dev/"].iter().any(|system| path.starts_with(system))
+            {
+                self.known.insert((path.clone(), *access));
             }
         }
         self.build = build;
@@ -125,17 +128,20 @@ impl Lookout {
         let mut all = self.known.clone();
         all.extend(found.map(|path| (path, Access::Opened)));
 
-        let own = all.keys().map(|path| self.paths.root.join(path).into_std_path_buf());
+        let own = all.iter().map(|(path, _)| self.paths.root.join(path).into_std_path_buf());
         let stamped = BTreeSet::from_iter(own.chain(folders.into_iter().flatten()));
         self.stamps = stamped.into_iter().map(|path| (path.clone(), stamp(&path))).collect();
-        let states =
-            all.into_iter().map(|(path, how)| (self.files.digest(path.as_ref(), how), path));
-        let states = BTreeMap::from_iter(states.map(|(state, path)| (path, state)));
+        let states = all.into_iter().map(|(path, access)| {
+            let state = self.files.digest(path.as_ref(), access);
+            ((path, access), state)
+        });
+        let states = states.collect();
         let before = std::mem::replace(&mut self.states, states);
-        let is_gone = |path: &&String| !self.paths.root.join(path).exists();
-        let gone = before.keys().filter(|path| !self.states.contains_key(*path)).filter(is_gone);
-        let changed = self.states.iter().filter(|(path, state)| before.get(*path) != Some(state));
-        changed.map(|(path, _)| path).chain(gone).cloned().collect()
+        let is_gone = |(path, _): &&(String, Access)| !self.paths.root.join(path).exists();
+        let gone = before.keys().filter(|key| !self.states.contains_key(*key)).filter(is_gone);
+        let changed = self.states.iter().filter(|(key, state)| before.get(*key) != Some(state));
+        let paths = changed.map(|(key, _)| key).chain(gone).map(|(path, _)| path.clone());
+        paths.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     /// Whether `path` is one of the files in `written`, or the folder of one.

@@ -64,7 +64,7 @@ impl OldSubject {
             Self::File { path, access } => Subject::File { path, access },
             Self::Built { path, access } => Subject::Built { path, access },
             Self::Variable(name) => Subject::Variable(name),
-            Self::Settings => Subject::Settings,
+            Self::Settings => Subject::AllSettings,
             Self::Source(reason) if reason != MADE_UP => Subject::Source(reason),
             Self::Repository => Subject::Repository,
             Self::Source(_) | Self::Failure => return None,

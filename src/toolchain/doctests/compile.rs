@@ -17,6 +17,7 @@ use crate::error::{Error, Exit, Result};
 use crate::model::digest;
 use crate::platform::{self, Call, Interest, Use};
 use crate::toolchain::linker::{self, Linking};
+use crate::toolchain::probe::Host;
 use crate::toolchain::side_file;
 use crate::toolchain::{process, secret};
 
@@ -97,11 +98,12 @@ fn run_all(
         if let Some(linking) = &orders.linking {
             let rustc = orders.rustdoc.with_file_name(executable("rustc")).into_os_string();
             let linking = Linking { fleeting: Some(temporary.clone()), ..linking.clone() };
-            linking.intercept(&mut command, &[&[rustc], args].concat(), None)?;
+            linking.intercept(&mut command, &[&[rustc], args].concat(), Host::Program, None)?;
         }
         let mut read = BTreeMap::new();
-        platform::observe_one(&mut command, Interest::Everything, |call| {
-            if let Call::Names { path, how: how @ (Use::Read | Use::Look), .. } = call
+        platform::observe_one(&mut command, Interest::Files, |call| {
+            if let Call::Names { path, how, .. } = call
+                && !how.can_change()
                 && !read.contains_key(&path)
                 && counts(&path, how)
             {

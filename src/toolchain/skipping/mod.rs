@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::llvm::code::Roots;
 use crate::llvm::home;
 use crate::model::CrateKind;
-use crate::platform;
+use crate::{platform, text};
 
 /// In the scratch directory: a file for each library that has got no survey, with the reason.
 const COMPLAINTS: &str = "without-survey";
@@ -96,7 +96,9 @@ impl<'a> Call<'a> {
         // We tell the standard library's symbols by their crates' names.
         let wants_survey =
             is_rlib && self.note.keeps_functions_apart && !home::STANDARD_CRATES.contains(&name);
-        self.note.variant = arguments::setting(compiled, "metadata").unwrap_or_default().to_owned();
+        let identity = arguments::setting(compiled, "metadata").into_iter();
+        let variant = identity.chain(arguments::values(compiled, "--cfg"));
+        self.note.variant = text::digest(variant.collect::<Vec<_>>().join(" "));
         self.note()?;
 
         let (code, survey, words) = std::thread::scope(|scope| {

@@ -3,6 +3,8 @@
 mod code;
 mod log;
 #[cfg(target_os = "linux")]
+mod promise;
+#[cfg(target_os = "linux")]
 mod reading;
 mod sequences;
 mod skipping;

@@ -130,7 +130,7 @@ impl<'a> InputReader<'a> {
         files.map(Input::File).chain(variables(read)).collect()
     }
 
-    /// What a build script has named. If it names nothing, that is all of its package.
+    /// What a build script has read or named. If it names nothing, that is all of its package.
     pub fn of_script(&self, told: &Inputs) -> Vec<Input> {
         let target_dir = &self.present.files.target_dir;
         let named = told.named.iter().flat_map(|path| match path.is_dir() {
@@ -139,7 +139,8 @@ impl<'a> InputReader<'a> {
         });
         let named = named.filter(|path| !path.starts_with(target_dir));
         let packages = told.files.difference(&told.named).flat_map(|folder| self.names_of(folder));
-        let files = named.flat_map(|path| self.names_of(&path)).map(Input::File);
+        let files = named.chain(told.untold.iter().cloned());
+        let files = files.flat_map(|path| self.names_of(&path)).map(Input::File);
         files.chain(packages.map(Input::Package)).chain(variables(told)).collect()
     }
 

@@ -1,10 +1,9 @@
-//! No module of ours, but a part of the probe that is linked into tests. It notes the calls that
-//! will never return, because a panic unwinds them or the program ends within them.
+//! A part of the probe that is linked into tests. It notes the calls that will never return, because
+//! a panic unwinds them or the program ends within them.
 //!
 //! A note is `KIND ADDRESS...\0PROGRAM\0`, with the innermost call first. Addresses are in hex, and
 //! count from the program's first byte. `!` follows that of the frame which catches the panic.
-//! `llvm/stack.rs` reads the notes. Nothing here may allocate or leave a trace in `errno`. Nor may
-//! it panic or call through a pointer, which takes symbols of std's that LTO hides.
+//! `llvm/stack.rs` reads the notes.
 
 use core::ffi::{c_char, c_int, c_void, CStr};
 use core::ptr::{addr_of, addr_of_mut, null};
@@ -36,7 +35,7 @@ type Visitor = unsafe extern "C" fn(*mut c_void, *mut Note) -> c_int;
 
 extern "C" {
     static __ehdr_start: u8;
-    fn __real_getenv(name: *const c_char) -> *mut c_char;
+    fn getenv(name: *const u8) -> *const u8;
     fn __real_abort() -> !;
     fn __real_exit(code: c_int) -> !;
     fn __errno_location() -> *mut c_int;
@@ -76,7 +75,7 @@ static AT_START: unsafe extern "C" fn() = find_paths;
 
 /// Runs before the test can change its variables, and makes no system call.
 unsafe extern "C" fn find_paths() {
-    let profile = __real_getenv(name(b"LLVM_PROFILE_FILE\0").as_ptr());
+    let profile = getenv(b"LLVM_PROFILE_FILE\0".as_ptr()).cast::<c_char>();
     let slash = if profile.is_null() { null() } else { strrchr(profile, b'/'.into()) };
     if slash.is_null() {
         return;

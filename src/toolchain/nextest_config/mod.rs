@@ -3,9 +3,12 @@
 //! A tool config file loses to the user's settings without a word. So we copy their file, and put
 //! our overrides first in the active profile.
 
+mod outcomes;
+
 use std::num::NonZeroUsize;
 
 use camino::{Utf8Path, Utf8PathBuf};
+pub use outcomes::RunSetting;
 use toml::{Table, Value};
 
 use super::cargo_config::platform_is;
@@ -16,20 +19,6 @@ use crate::error::{Error, Result};
 use crate::model::TestName;
 use crate::text;
 use crate::toolchain::filterset;
-
-/// A profile's keys that say which tests run and what is told of them.
-const WITHOUT_EFFECT: [&str; 10] = [
-    "archive",
-    "default-filter",
-    "fail-fast",
-    "failure-output",
-    "final-status-level",
-    "inherits",
-    "junit",
-    "status-level",
-    "success-output",
-    "test-threads",
-];
 
 #[derive(Clone)]
 pub struct NextestConfig {
@@ -103,14 +92,6 @@ impl NextestConfig {
         let filter =
             applying.chain(profiles()).find_map(|entry| entry.get("default-filter")?.as_str());
         filter.filter(|filter| filter.trim() != "all()")
-    }
-
-    /// All that it says which can decide how a test ends.
-    pub fn for_outcomes(&self) -> String {
-        let profiles = self.profiles().filter_map(Value::as_table).flatten();
-        let settings = profiles.filter(|(key, _)| !WITHOUT_EFFECT.contains(&key.as_str()));
-        let scripts = self.table.iter().filter(|(key, _)| key.starts_with("script"));
-        settings.chain(scripts).map(|(key, value)| format!("{key} = {value}\n")).collect()
     }
 
     /// The filtersets of the tests that a setup script runs for.

@@ -1,0 +1,68 @@
+//! What code can learn that no watcher sees, going by the functions of std and of C that it calls.
+
+use crate::model::Abilities;
+
+/// What the function `caller` can learn by calling or naming `callee`. The names are demangled.
+pub fn gained(caller: Option<&str>, callee: &str) -> Abilities {
+    match callee {
+        "std::env::vars" | "std::env::vars_os" | "environ" | "__environ" => Abilities::VARIABLES,
+        "stat" | "stat64" | "lstat" | "lstat64" | "fstat" | "fstat64" | "fstatat" | "fstatat64"
+        | "statx" | "__xstat" | "__fxstat" => Abilities::METADATA | Abilities::DATES,
+        "std::panicking::set_hook" => Abilities::PANICS,
+        "<core::panic::location::Location>::caller" if !caller.is_some_and(only_passes_on) => {
+            Abilities::CALLERS
+        }
+        _ => callee.trim_start_matches('<').strip_prefix("std::").map(in_std).unwrap_or_default(),
+    }
+}
+
+fn in_std(path: &str) -> Abilities {
+    if path.starts_with("panicking::update_hook") {
+        return Abilities::PANICS;
+    }
+    if !["fs::", "path::", "sys::"].iter().any(|module| path.starts_with(module)) {
+        return Abilities::default();
+    }
+    let path = path.split_once("::<").map_or(path, |(path, _)| path);
+    let function = path.rsplit("::").next().unwrap_or(path);
+    let is_date =
+        ["modified", "accessed", "created"].contains(&function) || function.contains("time");
+    if function.ends_with("metadata") || ["stat", "lstat", "file_attr"].contains(&function) {
+        Abilities::METADATA
+    } else if is_date && (path.contains("Metadata") || path.contains("FileAttr")) {
+        Abilities::DATES
+    } else {
+        Abilities::default()
+    }
+}
+
+/// std gives its caller's place to a panic, which we observe. The `log` crate gives it to a logger, at
+/// each of its macros: if that counted, any new line would take most tests of a program that logs.
+fn only_passes_on(function: &str) -> bool {
+    let path = function.trim_start_matches('<');
+    ["std::", "core::", "alloc::", "log::"].iter().any(|home| path.starts_with(home))
+}
+
+/// What the callers of this function cannot learn through it, whatever it calls.
+pub fn withheld_by(function: &str) -> Abilities {
+    match function.strip_prefix("<std::path::Path>::") {
+        Some("exists" | "is_file" | "is_dir" | "is_symlink") => Abilities::METADATA,
+        _ => Abilities::default(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_counts_by_its_function_and_not_by_its_type_arguments() {
+        let gained = |callee| gained(Some("app::main"), callee);
+        assert_eq!(gained("std::fs::metadata::<&std::path::Path>"), Abilities::METADATA);
+        assert_eq!(gained("<std::fs::DirEntry>::metadata"), Abilities::METADATA);
+        let date = "<std::fs::Metadata as std::os::unix::fs::MetadataExt>::mtime";
+        assert_eq!(gained(date), Abilities::DATES);
+        assert_eq!(gained("std::fs::read::<app::metadata>"), Abilities::default());
+        assert_eq!(gained("app::fs::metadata"), Abilities::default());
+    }
+}

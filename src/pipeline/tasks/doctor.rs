@@ -1,0 +1,29 @@
+//! `doctor`.
+
+use std::time::Instant;
+
+use serde::Serialize;
+
+use crate::error::Result;
+use crate::pipeline::Project;
+use crate::toolchain::cargo_config::CargoConfig;
+use crate::toolchain::self_check::{self, Findings};
+
+#[derive(Serialize)]
+pub struct Diagnosis {
+    /// Whether no edit went unnoticed.
+    pub passed: bool,
+    #[serde(flatten)]
+    pub findings: Findings,
+    pub seconds: f64,
+}
+
+/// Runs the self-check, though it may have run before.
+pub fn doctor(project: &Project) -> Result<Diagnosis> {
+    // That opens the debug log, if there is a workspace.
+    project.find_workspace()?;
+    let started = Instant::now();
+    let findings = self_check::run(&CargoConfig::load()?.tools()?)?;
+    let seconds = started.elapsed().as_secs_f64();
+    Ok(Diagnosis { passed: findings.missed().is_empty(), findings, seconds })
+}

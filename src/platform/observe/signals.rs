@@ -1,0 +1,187 @@
+//! Keeping a signal from failing a call that is only waiting for us.
+//!
+//! If a signal comes before we have taken a stop, the call fails with `EINTR`, unless the handler has
+//! `SA_RESTART`. dash's for `SIGCHLD` has not, so `[ -f FILE ]` could be wrongly false. So we trace each
+//! process that installs such a handler, and have the kernel make the call again. Other processes are
+//! not traced, and pay nothing. See "Interaction with SA_RESTART signal handlers" in seccomp_unotify(2).
+
+#![expect(unsafe_code, reason = "rustix has no ptrace")]
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+
+use super::listener::{Stop, read_memory};
+
+/// A call, by its number and its first arguments.
+type Signature = (i64, [u64; 3]);
+
+/// For the processes under one filter.
+#[derive(Clone, Default)]
+pub struct Guard(Arc<Mutex<Traced>>);
+
+#[derive(Default)]
+struct Traced {
+    /// Each thread, with the call that we have last let go on, if that can itself be interrupted.
+    threads: BTreeMap<u32, Option<Signature>>,
+    has_unguarded_process: bool,
+}
+
+impl Guard {
+    fn lock(&self) -> MutexGuard<'_, Traced> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether a signal may have failed a call that it has interrupted.
+    pub fn has_unguarded_process(&self) -> bool {
+        self.lock().has_unguarded_process
+    }
+
+    pub fn is_tracing(&self) -> bool {
+        !self.lock().threads.is_empty()
+    }
+
+    /// For a stop at `rt_sigaction`.
+    pub fn see_handler(&self, stop: &Stop) {
+        let mut action = [[0; 8]; 2];
+        let is_read = read_memory(stop.pid, stop.data.args[1], action.as_flattened_mut()).is_ok();
+        let [handler, flags] = action.map(u64::from_ne_bytes);
+        let interrupts = handler > libc::SIG_IGN as u64 && flags & libc::SA_RESTART as u64 == 0;
+        if (interrupts || !is_read) && !self.lock().threads.contains_key(&stop.pid) {
+            let is_traced = self.trace(stop.pid);
+            self.lock().has_unguarded_process |= !is_traced;
+        }
+    }
+
+    /// For any other stop. `can_block` is asked only about a thread that is traced.
+    pub fn see_call(&self, stop: &Stop, can_block: impl FnOnce() -> bool) {
+        if let Some(last) = self.lock().threads.get_mut(&stop.pid) {
+            let [first, second, third, ..] = stop.data.args;
+            *last = can_block().then_some((stop.data.nr.into(), [first, second, third]));
+        }
+    }
+
+    fn trace(&self, thread: u32) -> bool {
+        // To wait for a child of our own as its tracer would take its exit code from whoever started it.
+        let is_our_child = status_field(thread, "PPid:") == Some(std::process::id() as i32);
+        if is_our_child || !cfg!(target_arch = "x86_64") {
+            return false;
+        }
+        let (sender, receiver) = mpsc::channel();
+        let guard = self.clone();
+        // Only the thread that has attached may go on to trace. It ends with the last of its tracees.
+        let tracer = std::thread::Builder::new().spawn(move || {
+            let _ = sender.send(guard.attach(thread));
+            guard.follow();
+        });
+        tracer.is_ok() && receiver.recv() == Ok(true)
+    }
+
+    /// Attaches to all threads of a process, and to those and the children that it starts later.
+    fn attach(&self, thread: u32) -> bool {
+        let options = libc::PTRACE_O_TRACECLONE
+            | libc::PTRACE_O_TRACEFORK
+            | libc::PTRACE_O_TRACEVFORK
+            | libc::PTRACE_O_TRACEEXEC;
+        let mut tried = BTreeSet::new();
+        loop {
+            let tasks = fs_err::read_dir(format!("/proc/{thread}/task")).into_iter().flatten();
+            let tasks = tasks.filter_map(|task| task.ok()?.file_name().to_str()?.parse().ok());
+            let new: Vec<u32> = tasks.filter(|task| tried.insert(*task)).collect();
+            if new.is_empty() {
+                return self.lock().threads.contains_key(&thread);
+            }
+            for task in new {
+                if ptrace(libc::PTRACE_SEIZE as _, task, options as usize) {
+                    self.lock().threads.insert(task, None);
+                }
+            }
+        }
+    }
+
+    fn follow(&self) {
+        while let Some((thread, status)) = next_event() {
+            if !libc::WIFSTOPPED(status) {
+                self.lock().threads.remove(&thread);
+                continue;
+            }
+            let blocking = *self.lock().threads.entry(thread).or_default();
+            let signal = libc::WSTOPSIG(status);
+            let is_job_control = signal != libc::SIGTRAP;
+            match status >> 16 {
+                0 => {
+                    restart_if_ours(thread, blocking);
+                    ptrace(libc::PTRACE_CONT as _, thread, signal as usize)
+                }
+                // The new program has no handlers.
+                libc::PTRACE_EVENT_EXEC => {
+                    self.lock().threads.remove(&thread);
+                    ptrace(libc::PTRACE_DETACH as _, thread, 0)
+                }
+                libc::PTRACE_EVENT_STOP if is_job_control => {
+                    ptrace(libc::PTRACE_LISTEN as _, thread, 0)
+                }
+                _ => ptrace(libc::PTRACE_CONT as _, thread, 0),
+            };
+        }
+    }
+}
+
+/// For a thread that is about to get a signal. The codes are those of the kernel's `linux/errno.h`.
+#[cfg(target_arch = "x86_64")]
+fn restart_if_ours(thread: u32, blocking: Option<Signature>) {
+    use crate::platform::shim::{filter, layout};
+    const RESTART_IF_ASKED_TO: i64 = -512;
+    const RESTART_ALWAYS: i64 = -513;
+    const RESTART_IF_NO_HANDLER: i64 = -514;
+
+    // SAFETY: it is all numbers, and the kernel fills in just so many.
+    let mut registers: libc::user_regs_struct = unsafe { std::mem::zeroed() };
+    if !ptrace(libc::PTRACE_GETREGS as _, thread, &raw mut registers as usize) {
+        return;
+    }
+    let call = registers.orig_rax as i64;
+    let was_waiting_for_us = || {
+        let is_let_through =
+            registers.r9 == layout::NOTED || call == libc::SYS_sendto && registers.r8 == 0;
+        filter::all_calls().contains(&call)
+            && !is_let_through
+            && blocking != Some((call, [registers.rdi, registers.rsi, registers.rdx]))
+    };
+    registers.rax = match registers.rax as i64 {
+        RESTART_IF_ASKED_TO if was_waiting_for_us() => RESTART_ALWAYS,
+        // A signal that is ignored wakes a traced thread, and would end its `epoll_wait`.
+        result if call >= 0 && result == -i64::from(libc::EINTR) => RESTART_IF_NO_HANDLER,
+        _ => return,
+    } as u64;
+    ptrace(libc::PTRACE_SETREGS as _, thread, &raw const registers as usize);
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn restart_if_ours(_: u32, _: Option<Signature>) {}
+
+/// Returns false if the thread has gone, or may not be traced.
+fn ptrace(request: libc::c_long, thread: u32, data: usize) -> bool {
+    // SAFETY: where `data` is an address, the caller has a whole `user_regs_struct` there.
+    unsafe {
+        libc::syscall(libc::SYS_ptrace, request, libc::c_long::from(thread), 0usize, data) == 0
+    }
+}
+
+/// Waits for one of this thread's tracees. `None` once it has no more.
+fn next_event() -> Option<(u32, i32)> {
+    let mut status = 0;
+    loop {
+        // SAFETY: the kernel writes only the status.
+        match unsafe { libc::waitpid(-1, &mut status, libc::__WALL | libc::__WNOTHREAD) } {
+            ..0 if std::io::Error::last_os_error().kind() == std::io::ErrorKind::Interrupted => {}
+            thread => return Some((thread.try_into().ok()?, status)),
+        }
+    }
+}
+
+/// A number from a thread's `status` in /proc.
+pub fn status_field(thread: u32, name: &str) -> Option<i32> {
+    let status = fs_err::read(format!("/proc/{thread}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    status.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok())
+}

@@ -1,0 +1,70 @@
+//! Which addresses a stopped call gives to a socket, and which it reaches out to.
+
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+
+use super::listener::{Stop, read_memory};
+use super::{calls, signals};
+use crate::platform::call::{Address, Call};
+
+pub fn decode(stop: &Stop, tell: &mut dyn FnMut(Call)) -> io::Result<()> {
+    let args = stop.data.args;
+    let call = match libc::c_long::from(stop.data.nr) {
+        libc::SYS_bind => read(stop, args[1], args[2] as u32)?.map(Call::Serves),
+        libc::SYS_getsockname => own_address(stop).map(Call::Serves),
+        libc::SYS_connect => read(stop, args[1], args[2] as u32)?.map(Call::Contacts),
+        libc::SYS_sendto => read(stop, args[4], args[5] as u32)?.map(Call::Contacts),
+        // A `msghdr` starts with the address and its length.
+        _ => {
+            let mut pointer = [0; 8];
+            let mut length = [0; 4];
+            read_memory(stop.pid, args[1], &mut pointer)?;
+            read_memory(stop.pid, args[1].wrapping_add(8), &mut length)?;
+            read(stop, u64::from_ne_bytes(pointer), u32::from_ne_bytes(length))?.map(Call::Contacts)
+        }
+    };
+    call.into_iter().for_each(tell);
+    Ok(())
+}
+
+fn read(stop: &Stop, pointer: u64, length: u32) -> io::Result<Option<Address>> {
+    if pointer == 0 {
+        return Ok(None);
+    }
+    let mut bytes = vec![0; size_of::<libc::sockaddr_storage>().min(length as usize)];
+    read_memory(stop.pid, pointer, &mut bytes)?;
+    let Some((family, rest)) = bytes.split_first_chunk() else { return Ok(None) };
+    Ok(match i32::from(u16::from_ne_bytes(*family)) {
+        // The kernel itself answers these.
+        libc::AF_UNSPEC | libc::AF_NETLINK | libc::AF_ALG => None,
+        libc::AF_UNIX if rest.first().is_some_and(|&first| first != 0) => {
+            let path = rest.iter().copied().take_while(|&byte| byte != 0).collect();
+            Some(Address::Path(calls::absolute(stop.pid, libc::AT_FDCWD, path)?))
+        }
+        _ => Some(internet_address(&bytes).unwrap_or(Address::Other(bytes))),
+    })
+}
+
+/// From a `sockaddr_in` or a `sockaddr_in6`.
+pub fn internet_address(bytes: &[u8]) -> Option<Address> {
+    let (family, rest) = bytes.split_first_chunk()?;
+    let (port, rest) = rest.split_first_chunk()?;
+    let host = match i32::from(u16::from_ne_bytes(*family)) {
+        libc::AF_INET => Ipv4Addr::from(*rest.first_chunk::<4>()?).into(),
+        libc::AF_INET6 => Ipv6Addr::from(*rest.get(4..)?.first_chunk::<16>()?).to_canonical(),
+        _ => return None,
+    };
+    Some(Address::Internet(SocketAddr::new(host, u16::from_be_bytes(*port))))
+}
+
+/// Whoever binds port 0 must ask which port it has got, and so do we. If we may not, the server counts
+/// as someone else's.
+fn own_address(stop: &Stop) -> Option<Address> {
+    let process = Pid::from_raw(signals::status_field(stop.pid, "Tgid:")?)?;
+    let process = pidfd_open(process, PidfdFlags::empty()).ok()?;
+    let socket = pidfd_getfd(process, stop.data.args[0] as i32, PidfdGetfdFlags::empty()).ok()?;
+    let address = SocketAddr::try_from(rustix::net::getsockname(socket).ok()?).ok()?;
+    Some(Address::Internet(SocketAddr::new(address.ip().to_canonical(), address.port())))
+}

@@ -1,0 +1,47 @@
+//! Handing a test to the observer.
+
+use std::io::{self, Write};
+use std::os::fd::IntoRawFd;
+use std::os::unix::net::UnixDatagram;
+use std::path::Path;
+use std::process::Command;
+use std::time::SystemTime;
+
+use super::{HAS_RECORDER, JOURNAL, filter, layout};
+
+/// Has `command` watched once this process becomes it. `name` is that of the attempt's `directory`.
+pub fn watch(command: &mut Command, socket: &Path, directory: &Path, name: &str) -> io::Result<()> {
+    // With a filter and no observer every such call would fail, so this comes first.
+    let observer = UnixDatagram::unbound()?;
+    observer.connect(socket)?;
+
+    let mut header = vec![0; layout::FIRST_ENTRY];
+    let mut put = |at: usize, bytes: &[u8]| header[at..at + bytes.len()].copy_from_slice(bytes);
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    put(layout::TAIL, &(layout::FIRST_ENTRY as u32).to_ne_bytes());
+    put(layout::STARTED, &now.as_secs().to_ne_bytes());
+    put(layout::STARTED + 8, &u64::from(now.subsec_nanos()).to_ne_bytes());
+
+    // Most of a small test's calls are the loader's search for libraries. A recorder installs the
+    // filter after that, and notes the libraries that were found.
+    let program = Path::new(command.get_program());
+    let stopping = if program.with_added_extension(HAS_RECORDER).exists() {
+        let code = filter::to_bytes();
+        rustix::io::fcntl_setfd(&observer, rustix::io::FdFlags::empty())?;
+        put(layout::SOCKET, &observer.into_raw_fd().to_ne_bytes());
+        put(layout::FILTER_LENGTH, &(code.len() as u32 / 8).to_ne_bytes());
+        put(layout::NAME, name.as_bytes());
+        put(layout::FILTER, &code);
+        None
+    } else {
+        Some(observer)
+    };
+
+    let path = directory.join(JOURNAL);
+    let mut journal = fs_err::File::create(&path)?;
+    journal.write_all(&header)?;
+    journal.set_len(layout::BYTES as u64)?;
+    stopping.iter().try_for_each(|observer| filter::watch(observer, name))?;
+    command.env(layout::VARIABLE, path);
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! Watching the workspace's build scripts. One can read a file that it does not name, or ask git. A fresh
+//! build then gives something else than cargo's warm one, and ours must be as a fresh one.
+//!
+//! The probe in a script starts us in its place, with the script as the argument.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use camino::Utf8Path;
+
+use super::inputs::{self, Reading};
+use super::{git, paths, process};
+use crate::error::{Error, Exit, Result};
+use crate::platform::{self, Interest};
+
+/// The first argument that tells `main` to run a build script.
+pub const ROLE: &str = "__script";
+/// These three are as `probe/build_time.rs` and [`prepare`] have them.
+const WATCHER: &str = "COVREL_SCRIPT_WATCHER";
+const WORKSPACE: &str = "COVREL_SCRIPT_WORKSPACE";
+const USERS: &str = "COVREL_USERS_";
+/// We set these for cargo. A script that starts cargo itself must have the user's.
+const DISPLACED: [&str; 3] = ["RUSTC_WRAPPER", "CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"];
+/// The headers and libraries of the system, which a C compiler reads by the hundred.
+const SYSTEM: [&str; 12] = [
+    "/bin", "/dev", "/etc", "/lib", "/lib64", "/nix", "/opt", "/proc", "/run", "/snap", "/sys",
+    "/usr",
+];
+
+/// Has the scripts that a cargo command runs watched.
+pub fn prepare(cargo: &mut Command, root: &Utf8Path) -> Result<()> {
+    cargo.env(WATCHER, process::own_executable()?).env(WORKSPACE, root);
+    for name in DISPLACED {
+        cargo.envs(std::env::var_os(name).map(|value| (format!("{USERS}{name}"), value)));
+    }
+    Ok(())
+}
+
+/// Whether the compiler is being called by a cargo that a build script has started.
+pub fn is_within() -> bool {
+    // <https://doc.rust-lang.org/cargo/reference/environment-variables.html#environment-variables-cargo-sets-for-build-scripts>
+    ["NUM_JOBS", "OPT_LEVEL", "HOST", "TARGET"].iter().all(|name| std::env::var_os(name).is_some())
+}
+
+pub fn main(script: &[OsString]) -> Result<Exit> {
+    let variable =
+        |name| std::env::var(name).map_err(|_| Error::usage("this is not for direct use"));
+    let root = paths::canonical(variable(WORKSPACE)?.as_ref());
+    let top = git::top(&root).unwrap_or(&root).as_std_path();
+    let out_dir = PathBuf::from(variable("OUT_DIR")?);
+    let build_dir = PathBuf::from(variable("CARGO_TARGET_DIR")?);
+    // It is `covrel/build-…` there.
+    let target_dir = build_dir.ancestors().nth(2).unwrap_or(&build_dir);
+
+    let mut command = process::command(script)?;
+    command.env_remove(WATCHER);
+    for name in DISPLACED {
+        match std::env::var_os(format!("{USERS}{name}")) {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    let mut reading = Reading::default();
+    let code = platform::observe_one(&mut command, Interest::FilesOfAnyProgram, |call| {
+        reading.see(call, |path| !path.starts_with(target_dir) && counts(path, top));
+    })?;
+    reading.save(&inputs::seen_of_script(&out_dir), &BTreeSet::new())?;
+    std::process::exit(code)
+}
+
+fn counts(path: &Path, top: &Path) -> bool {
+    let parts = || path.iter().map(OsStr::as_encoded_bytes);
+    let mut in_git = parts().skip_while(|part| *part != b".git");
+    if in_git.next().is_some() {
+        // An object is named by its contents, so whatever names it stands for it.
+        return !in_git.any(|part| part == b"objects");
+    }
+    // Tools keep their caches in hidden folders.
+    let is_hidden = |part: &[u8]| part.starts_with(b".") && part != b"..";
+    path.starts_with(top)
+        || path.is_file()
+            && !SYSTEM.iter().any(|system| path.starts_with(system))
+            && !parts().any(is_hidden)
+}

@@ -1,0 +1,127 @@
+//! Each test tells the notes of a call, and then makes it, as the kernel's watcher would.
+
+use std::time::SystemTime;
+
+use super::*;
+
+struct Bench {
+    _folder: tempfile::TempDir,
+    bounds: Bounds,
+    started: Duration,
+}
+
+impl Bench {
+    /// A checkout in `ws` and a temporary folder in `tmp`, with these files from before the test.
+    fn with(files: &[&str]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let top = folder.path().canonicalize().unwrap();
+        for file in files.iter().chain(&["ws/.keep", "tmp/.keep"]).map(|file| top.join(file)) {
+            fs_err::create_dir_all(file.parent().unwrap()).unwrap();
+            fs_err::write(file, "old").unwrap();
+        }
+        let bounds = Bounds {
+            root: top.join("ws"),
+            homes: vec![top.join("ws")],
+            target_dir: top.join("ws/target"),
+            temporary: vec![top.join("tmp")],
+            attempts: top.join("ws/target/attempts"),
+            ..Bounds::default()
+        };
+        // A file counts as written if its date is within the lag of the file system's clock.
+        std::thread::sleep(Duration::from_millis(30));
+        Self { _folder: folder, bounds, started: SystemTime::UNIX_EPOCH.elapsed().unwrap() }
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.bounds.root.with_file_name(name)
+    }
+
+    /// The files that count after these calls, by their names.
+    fn after(&self, calls: &[(Use, &str)]) -> BTreeMap<String, FileUse> {
+        let mut notes = FileNotes::new(&self.bounds, self.started);
+        for &(how, name) in calls {
+            let path = self.path(name);
+            notes.note(0, path.clone(), how, Source::Watcher);
+            let _ = match how {
+                Use::Create => fs_err::create_dir(path),
+                Use::Replace | Use::Append => fs_err::write(path, "new"),
+                Use::Remove => fs_err::remove_file(&path).or_else(|_| fs_err::remove_dir(&path)),
+                _ => Ok(()),
+            };
+        }
+        let mut seen = Seen::default();
+        notes.finish(&mut seen);
+        let name = |path: &Path| path.strip_prefix(self.path("")).unwrap().display().to_string();
+        seen.files.into_iter().map(|(path, file)| (name(&path), file)).collect()
+    }
+
+    fn digest(&self, name: &str) -> u64 {
+        let hash = |file| text::digest_all(BufReader::new(file));
+        self.bounds.checkout().digest(&self.path(name), Access::Opened, hash)
+    }
+}
+
+fn kept(file: &FileUse) -> u64 {
+    let Before::Kept(digests) = &file.before else { panic!("{file:?}") };
+    digests[&Access::Opened]
+}
+
+#[test]
+fn a_file_counts_as_it_was_before_the_test_first_changed_it() {
+    let bench = Bench::with(&["ws/read", "ws/log", "ws/output", "ws/folder/a"]);
+    let before = ["ws/read", "ws/log", "ws/folder"].map(|name| bench.digest(name));
+    let files = bench.after(&[
+        (Use::Read, "ws/read"),
+        (Use::Replace, "ws/read"),
+        (Use::Append, "ws/log"),
+        (Use::Read, "ws/log"),
+        (Use::Replace, "ws/output"),
+        (Use::Read, "ws/output"),
+        (Use::Replace, "ws/folder/b"),
+        (Use::Read, "ws/folder"),
+        (Use::Create, "ws/made"),
+        (Use::Read, "ws/made/within"),
+    ]);
+    assert_eq!(["ws/read", "ws/log", "ws/folder"].map(|name| kept(&files[name])), before);
+    assert_eq!(files["ws/output"].asked, [Access::Written].into());
+    assert_eq!(files["ws/made"].before, Before::Missing);
+    assert!(!files.contains_key("ws/made/within"));
+}
+
+#[test]
+fn a_call_that_is_refused_hides_nothing() {
+    let bench = Bench::with(&["ws/first/a", "ws/second/a"]);
+    let files = bench.after(&[
+        (Use::Replace, "ws/first"),
+        (Use::Read, "ws/first/a"),
+        (Use::Remove, "ws/second"),
+        (Use::Read, "ws/second/a"),
+        (Use::Read, "ws/second/absent"),
+    ]);
+    assert!(files["ws/first/a"].is_read() && files["ws/second/a"].is_read());
+    assert!(!files["ws/second/absent"].existed());
+}
+
+#[test]
+fn in_a_temporary_folder_only_what_the_test_has_found_counts() {
+    let bench = Bench::with(&["tmp/fixture", "tmp/shared/left/a"]);
+    let files = bench.after(&[
+        (Use::Read, "tmp/fixture"),
+        (Use::Read, "tmp/shared/left"),
+        (Use::Remove, "tmp/shared/left/a"),
+        (Use::Remove, "tmp/shared/left"),
+        (Use::Look, "tmp/shared/new"),
+        (Use::Create, "tmp/shared"),
+        (Use::Create, "tmp/shared/new"),
+        (Use::Replace, "tmp/shared/new/a"),
+    ]);
+    assert_eq!(files.keys().collect::<Vec<_>>(), ["tmp/fixture"]);
+}
+
+#[test]
+fn each_folder_that_a_path_leaves_is_a_step_on_its_way() {
+    let bench = Bench::with(&["ws/passed/a", "beside"]);
+    let files = bench.after(&[(Use::Read, "ws/passed/../../beside")]);
+    assert_eq!(files.keys().collect::<Vec<_>>(), ["beside", "ws", "ws/passed"]);
+    assert!(files["beside"].is_above);
+}

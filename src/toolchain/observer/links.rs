@@ -1,0 +1,84 @@
+//! Following a path as the kernel does, step by step.
+
+use std::ffi::OsString;
+use std::path::{Component, Path, PathBuf};
+
+use rustc_hash::FxHashMap;
+
+/// Linux gives up after as many.
+const MOST_LINKS: usize = 40;
+
+/// Remembers which folders are links.
+#[derive(Default)]
+pub struct Links(FxHashMap<PathBuf, Option<PathBuf>>);
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Way {
+    /// It leads through no link.
+    pub end: PathBuf,
+    /// What else must be there for the path to lead to its end: each link, and each folder that `..` leaves.
+    pub steps: Vec<PathBuf>,
+    pub goes_up: bool,
+}
+
+impl Links {
+    /// `thread` is the one that `/proc/self` means. Nothing under a path that `has_no_links` is looked at.
+    pub fn follow(
+        &mut self,
+        path: &Path,
+        follows_last: bool,
+        thread: u32,
+        has_no_links: impl Fn(&Path) -> bool,
+    ) -> Way {
+        let mut way = Way { end: "/".into(), ..Way::default() };
+        let mut rest = parts_from_last(path);
+        let mut links = 0;
+        let mut is_plain = false;
+        while let Some(part) = rest.pop() {
+            if part == ".." {
+                way.steps.push(way.end.clone());
+                way.end.pop();
+                way.goes_up = true;
+                is_plain = false;
+                continue;
+            }
+            let is_self =
+                way.end == Path::new("/proc") && (part == "self" || part == "thread-self");
+            way.end.push(if is_self { thread.to_string().into() } else { part });
+            is_plain = is_plain || has_no_links(&way.end);
+            if is_plain || links >= MOST_LINKS || rest.is_empty() && !follows_last {
+                continue;
+            }
+            let Some(target) = self.target_of(&way.end, !rest.is_empty()) else { continue };
+            links += 1;
+            way.steps.push(way.end.clone());
+            way.end.pop();
+            if target.is_absolute() {
+                way.end = "/".into();
+            }
+            rest.extend(parts_from_last(&target));
+        }
+        way
+    }
+
+    fn target_of(&mut self, path: &Path, is_folder: bool) -> Option<PathBuf> {
+        if let Some(known) = self.0.get(path) {
+            return known.clone();
+        }
+        let target = path.read_link().ok();
+        if is_folder && !path.starts_with("/proc") {
+            self.0.insert(path.to_owned(), target.clone());
+        }
+        target
+    }
+
+    pub fn forget(&mut self, path: &Path) {
+        self.0.remove(path);
+    }
+}
+
+fn parts_from_last(path: &Path) -> Vec<OsString> {
+    let parts = path.components().rev();
+    let parts = parts.filter(|part| matches!(part, Component::Normal(_) | Component::ParentDir));
+    parts.map(|part| part.as_os_str().to_owned()).collect()
+}

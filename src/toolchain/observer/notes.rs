@@ -1,0 +1,206 @@
+//! The observer's notes on one attempt at a test: its files, programs, variables and services.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use rustc_hash::FxHashSet;
+
+use super::bounds::{Bounds, Place, is_under};
+use super::files::FileNotes;
+use super::seen::Seen;
+use crate::platform::shim::{JOURNAL, REFUSED, UNWATCHED};
+use crate::platform::{Address, Call, Source, Use, Witness};
+use crate::toolchain::secret;
+
+/// In an attempt's directory, once its last process has gone.
+pub const SEEN: &str = "seen";
+
+/// Rust's test harness reads these to find the terminal, which would tie every test to one. It does so
+/// before it asks for the other, and that before it starts the test.
+pub const TERMINAL: [&str; 4] = ["TERM", "TERMINFO", "TERMINFO_DIRS", "HOME"];
+const HARNESS_IS_READY: &str = "RUST_TEST_THREADS";
+
+pub struct Notes<'a> {
+    bounds: &'a Bounds,
+    directory: PathBuf,
+    seen: Seen,
+    files: FileNotes<'a>,
+    /// By their first thread, the programs that have not opened a profile yet.
+    uncounted: BTreeMap<u32, PathBuf>,
+    /// The same for those whose recorder has not spoken yet.
+    unrecorded: FxHashSet<u32>,
+    /// Whether the test's own binary is running. A recorder may tell of that before any call is stopped.
+    has_begun: bool,
+    has_recorder: bool,
+    served: FxHashSet<Address>,
+    contacted: FxHashSet<Address>,
+}
+
+impl<'a> Notes<'a> {
+    pub fn new(bounds: &'a Bounds, attempt: &str) -> Self {
+        let directory = bounds.attempts.join(attempt);
+        // The shim has made it just before the test began, and we may be late.
+        let made = directory.metadata().and_then(|folder| folder.modified());
+        let started = made.ok().and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
+        Self {
+            bounds,
+            directory,
+            seen: Seen::default(),
+            files: FileNotes::new(bounds, started.unwrap_or_default()),
+            uncounted: BTreeMap::new(),
+            unrecorded: FxHashSet::default(),
+            has_begun: false,
+            has_recorder: false,
+            served: FxHashSet::default(),
+            contacted: FxHashSet::default(),
+        }
+    }
+
+    fn see_path(&mut self, thread: u32, path: PathBuf, how: Use, source: Source) {
+        if is_under(&path, &self.bounds.attempts) {
+            if path.extension().is_some_and(|end| end == "profraw")
+                && let Some(program) = self.uncounted.remove(&thread)
+            {
+                self.seen.programs.entry(program).or_insert(true);
+            }
+            return;
+        }
+        // The profile runtime makes each directory on the way to its file.
+        if how == Use::Create && self.bounds.attempts.starts_with(&path) {
+            return;
+        }
+        if how == Use::Start {
+            let interpreter = interpreter_of(&path);
+            // A search along PATH tries many that are not there.
+            if let Ok(program) = interpreter.as_ref().unwrap_or(&path).canonicalize() {
+                self.see_start(thread, program);
+            }
+            interpreter.into_iter().for_each(|one| self.files.note(thread, one, how, source));
+        }
+        self.files.note(thread, path, how, source);
+    }
+
+    fn see_start(&mut self, thread: u32, program: PathBuf) {
+        self.seen.has_children |= std::mem::replace(&mut self.has_begun, true);
+        self.seen.reads_any_variable |= !self.unrecorded.insert(thread);
+        let earlier = self.uncounted.insert(thread, program);
+        self.seen.programs.extend(earlier.map(|program| (program, false)));
+    }
+
+    fn see_variable(&mut self, name: String) {
+        let is_ready = name == HARNESS_IS_READY;
+        if self.seen.variables.insert(name) && is_ready {
+            self.seen.variables.retain(|name| !TERMINAL.contains(&name.as_str()));
+        }
+    }
+
+    fn see_contact(&mut self, address: Address) {
+        if let Address::Path(path) = &address {
+            // If there is no socket, that is all that the test learns.
+            self.files.note(0, path.clone(), Use::Check, Source::Watcher);
+            if !path.exists() {
+                return;
+            }
+        }
+        self.contacted.insert(address);
+    }
+
+    /// The words name no address, which can be private.
+    fn service(&self) -> Option<&'static str> {
+        let is_local = |host: IpAddr| host.is_loopback() || host.is_unspecified();
+        let ports = self.served.iter().filter_map(|address| match address {
+            Address::Internet(address) => Some(address.port()),
+            _ => None,
+        });
+        let ports: FxHashSet<u16> = ports.collect();
+        let others = self.contacted.difference(&self.served).filter_map(|address| match address {
+            Address::Internet(address) if !is_local(address.ip()) => Some("another machine"),
+            Address::Internet(address) if ports.contains(&address.port()) => None,
+            Address::Internet(_) => Some("a port of this machine"),
+            Address::Path(_) | Address::Other(_) => Some("a local socket"),
+        });
+        others.min()
+    }
+}
+
+impl Witness for Notes<'_> {
+    fn journal(&self) -> PathBuf {
+        self.directory.join(JOURNAL)
+    }
+
+    fn see(&mut self, call: Call) {
+        match call {
+            Call::Names { thread, path, how, source } => self.see_path(thread, path, how, source),
+            Call::Records { process } => {
+                self.has_begun = true;
+                self.has_recorder = true;
+                self.unrecorded.remove(&process);
+            }
+            Call::ReadsVariable(name) => self.see_variable(name),
+            Call::ReadsAnyVariable => self.seen.reads_any_variable = true,
+            Call::Serves(address) => {
+                if let Address::Path(path) = &address {
+                    self.files.note(0, path.clone(), Use::Create, Source::Watcher);
+                }
+                self.served.insert(address);
+            }
+            Call::Contacts(address) => self.see_contact(address),
+            Call::Hidden(reason) => self.seen.hidden = Some(reason.to_owned()),
+            Call::Disturbed => self.seen.is_disturbed = true,
+        }
+    }
+
+    fn finish(self) {
+        let service = self.service().map(str::to_owned);
+        let Self { bounds, directory, mut seen, files, uncounted, .. } = self;
+        seen.service = service;
+        seen.programs.extend(uncounted.into_values().map(|program| (program, false)));
+        seen.reads_any_variable |= !self.has_recorder || !self.unrecorded.is_empty();
+        seen.has_children |= !self.has_begun;
+        files.finish(&mut seen);
+        add_loaders_variables(&mut seen, bounds);
+
+        // It has plain digests of private files. Without it, the test counts as one that was not watched.
+        let path = directory.join(SEEN);
+        if secret::save(&path, &seen).is_err() {
+            let hidden = Some("they use a file whose name is not UTF-8".to_owned());
+            let _ = secret::save(&path, &Seen { hidden, service: seen.service, ..Seen::default() });
+        }
+    }
+
+    fn give_up(self) {
+        let _ = fs_err::write(self.directory.join(UNWATCHED), REFUSED);
+    }
+}
+
+/// The loader reads its variables before any recorder runs. And each job may have a temporary folder of
+/// its own, which matters only to a test that has found something there.
+fn add_loaders_variables(seen: &mut Seen, bounds: &Bounds) {
+    let found = || seen.files.iter().filter(|(_, file)| file.existed()).map(|(path, _)| path);
+    let is_library = |path: &PathBuf| {
+        path.file_name().is_some_and(|name| name.to_string_lossy().contains(".so"))
+    };
+    let is_temporary = |path: &PathBuf| {
+        bounds.temporary.first().is_some_and(|folder| is_under(path, folder))
+            && bounds.place(path) == Place::Scratch
+            && !is_under(path, &bounds.target_dir)
+    };
+    let has_library = found().any(is_library);
+    if !found().any(is_temporary) {
+        seen.variables.remove("TMPDIR");
+    }
+    seen.variables.insert("LD_PRELOAD".to_owned());
+    seen.variables.extend(has_library.then(|| "LD_LIBRARY_PATH".to_owned()));
+}
+
+/// The program that the system starts for a script.
+fn interpreter_of(script: &Path) -> Option<PathBuf> {
+    let mut head = [0; 256];
+    let length =
+        script.is_file().then(|| fs_err::File::open(script).ok())??.read(&mut head).ok()?;
+    let line = String::from_utf8_lossy(head[..length].strip_prefix(b"#!")?);
+    line.split_whitespace().next().map(PathBuf::from).filter(|path| path.is_absolute())
+}

@@ -1,0 +1,279 @@
+//! A part of the recorder: it stands in for the C library's most used functions on files, notes each
+//! call, and makes it without a stop.
+//!
+//! Whatever it does not handle goes to the real function, and so to the kernel's watcher.
+
+use core::ffi::{c_char, c_int, c_uint, c_void};
+use core::mem::MaybeUninit;
+use core::ptr::{addr_of, addr_of_mut, copy_nonoverlapping, null_mut};
+
+use super::journal::{self, unstopped, JOURNAL};
+use super::layout;
+
+const GETSOCKNAME: usize = 51;
+const GETCWD: usize = 79;
+const READLINK: usize = 89;
+const OPENAT: usize = 257;
+const MKDIRAT: usize = 258;
+const NEWFSTATAT: usize = 262;
+const UNLINKAT: usize = 263;
+const RENAMEAT: usize = 264;
+const READLINKAT: usize = 267;
+const FACCESSAT: usize = 269;
+const STATX: usize = 332;
+
+const HERE: c_int = -100;
+const NOFOLLOW: c_int = 0x100;
+const REMOVEDIR: c_int = 0x200;
+const ENOENT: isize = 2;
+const EEXIST: isize = 17;
+/// A longer path goes to the watcher. This buffer is on the stack, which a signal handler has little of.
+const LONGEST: usize = 1024;
+
+type Text = *const c_char;
+
+pub static mut IS_ON: bool = false;
+
+extern "C" {
+    static __ehdr_start: u8;
+    static _end: u8;
+    fn __errno_location() -> *mut c_int;
+    fn close(file: c_int) -> c_int;
+    fn fdopendir(file: c_int) -> *mut c_void;
+    fn strlen(text: Text) -> usize;
+    fn strncmp(a: Text, b: Text, length: usize) -> c_int;
+
+    fn __real_open(path: Text, flags: c_int, ...) -> c_int;
+    fn __real_open64(path: Text, flags: c_int, ...) -> c_int;
+    fn __real_openat(folder: c_int, path: Text, flags: c_int, ...) -> c_int;
+    fn __real_openat64(folder: c_int, path: Text, flags: c_int, ...) -> c_int;
+    fn __real_opendir(path: Text) -> *mut c_void;
+    fn __real_stat64(path: Text, into: usize) -> c_int;
+    fn __real_lstat64(path: Text, into: usize) -> c_int;
+    fn __real_statx(folder: c_int, path: Text, flags: c_int, mask: c_uint, into: usize) -> c_int;
+    fn __real_access(path: Text, mode: c_int) -> c_int;
+    fn __real_readlink(path: Text, into: usize, size: usize) -> isize;
+    fn __real_mkdir(path: Text, mode: c_uint) -> c_int;
+    fn __real_rmdir(path: Text) -> c_int;
+    fn __real_unlink(path: Text) -> c_int;
+    fn __real_unlinkat(folder: c_int, path: Text, flags: c_int) -> c_int;
+    fn __real_rename(from: Text, to: Text) -> c_int;
+    fn __real_getsockname(socket: c_int, into: *mut u8, size: *mut u32) -> c_int;
+}
+
+/// A path as a call has it, and from the root.
+struct Name {
+    folder: c_int,
+    path: Text,
+    whole: MaybeUninit<[u8; LONGEST]>,
+    length: usize,
+}
+
+/// Whether we may make the system call in the place of `real`. A program can define it for itself.
+unsafe fn can_stand_in(real: *const ()) -> bool {
+    let in_program = addr_of!(__ehdr_start) as usize..addr_of!(_end) as usize;
+    IS_ON && journal::has_room() && !in_program.contains(&(real as usize))
+}
+
+impl Name {
+    fn new(folder: c_int, path: Text) -> Self {
+        Self { folder, path, whole: MaybeUninit::uninit(), length: 0 }
+    }
+
+    /// Returns false if the call is one for the watcher.
+    unsafe fn locate(&mut self) -> bool {
+        if self.path.is_null() || *self.path == 0 {
+            return false;
+        }
+        let whole = self.whole.as_mut_ptr().cast::<u8>();
+        let start = if *self.path == b'/' as c_char { 0 } else { self.write_folder(whole) };
+        let length = strlen(self.path);
+        if start < 0 || start as usize + length >= LONGEST {
+            return false;
+        }
+        copy_nonoverlapping(self.path.cast(), whole.offset(start), length + 1);
+        self.length = start as usize + length;
+        // Where these lead depends on the process, so the observer must look while it is stopped.
+        let starts = |with: &[u8]| strncmp(whole.cast(), with.as_ptr().cast(), with.len()) == 0;
+        *whole == b'/' && !starts(b"/proc/") && !starts(b"/dev/fd/")
+    }
+
+    /// With a slash at its end. Returns the length, or an error's negative number.
+    unsafe fn write_folder(&self, into: *mut u8) -> isize {
+        let length = if self.folder == HERE {
+            // This counts the zero at the end.
+            unstopped(GETCWD, [into as usize, LONGEST, 0, 0, 0]) - 1
+        } else {
+            let mut link = *b"/proc/thread-self/fd/\0\0\0\0\0\0\0\0\0\0\0";
+            let digits = link.as_mut_ptr().add(21);
+            let mut rest = self.folder as u32;
+            for at in (0..=rest.checked_ilog10().unwrap_or(0)).rev() {
+                *digits.add(at as usize) = b'0' + (rest % 10) as u8;
+                rest /= 10;
+            }
+            unstopped(READLINK, [link.as_ptr() as usize, into as usize, LONGEST - 1, 0, 0])
+        };
+        if length < 0 {
+            return length;
+        }
+        *into.offset(length) = b'/';
+        length + 1
+    }
+
+    unsafe fn note(&self, kind: u8, found: u8) {
+        journal::add(kind, found, self.whole.as_ptr().cast(), self.length);
+    }
+
+    /// For a call that is about to change what is there. The observer must see that first, unless it
+    /// is missing or has been changed since the test started.
+    unsafe fn announce(&self, kind: u8) {
+        /// Of a `struct stat`.
+        const MODE: usize = 3;
+        const CHANGED: usize = 13;
+        const FOLDER: i64 = 0o040000;
+        const LINK: i64 = 0o120000;
+
+        let mut file = [0i64; 18];
+        let flags = if kind >= layout::REMOVE { NOFOLLOW } else { 0 };
+        let arguments = [self.folder as usize, self.path as usize, addr_of_mut!(file) as usize, flags as usize, 0];
+        let result = unstopped(NEWFSTATAT, arguments);
+        self.note(kind, found(result));
+
+        let started = *JOURNAL.add(layout::STARTED).cast::<[i64; 2]>();
+        let is_old = (file[CHANGED], file[CHANGED + 1]) < (started[0], started[1]);
+        let file_type = file[MODE] & 0o170000;
+        // Paths that were noted earlier may lead through these.
+        let changes_paths = file_type == LINK || file_type == FOLDER && kind == layout::MOVE;
+        if result == 0 && (is_old || changes_paths) {
+            journal::wait_for_observer();
+        }
+    }
+}
+
+fn found(result: isize) -> u8 {
+    match result {
+        0.. => layout::FOUND_SOMETHING,
+        _ if result == -ENOENT => layout::FOUND_NOTHING,
+        _ => layout::FOUND_UNKNOWN,
+    }
+}
+
+unsafe fn with_errno(result: isize) -> isize {
+    if result >= 0 {
+        return result;
+    }
+    *__errno_location() = -result as c_int;
+    -1
+}
+
+/// Makes the system call `number` on a folder, a path and the `rest`. `None` if it is left to `real`.
+unsafe fn noted(real: *const (), kind: u8, number: usize, folder: c_int, path: Text, rest: [usize; 3]) -> Option<isize> {
+    let mut name = Name::new(folder, path);
+    if !can_stand_in(real) || !name.locate() {
+        return None;
+    }
+    if kind > layout::CREATE {
+        name.announce(kind);
+    }
+    let result = unstopped(number, [folder as usize, path as usize, rest[0], rest[1], rest[2]]);
+    match kind {
+        layout::CREATE if result >= 0 => name.note(kind, layout::FOUND_NOTHING),
+        layout::CREATE if result == -EEXIST => name.note(kind, layout::FOUND_SOMETHING),
+        ..=layout::CREATE => name.note(kind, found(result)),
+        _ => {}
+    }
+    Some(with_errno(result))
+}
+
+/// Defines `$wrapper`, which makes a system call as [`noted`] does, or else calls `$real`.
+macro_rules! stand_in {
+    ($wrapper:ident, $real:ident($($name:ident: $type:ty),*) -> $result:ty,
+     $kind:expr, $number:expr, $folder:expr, $path:expr, [$($rest:expr),*]) => {
+        #[no_mangle]
+        pub unsafe extern "C" fn $wrapper($($name: $type),*) -> $result {
+            match noted($real as *const (), $kind, $number, $folder, $path, [$($rest as usize),*]) {
+                Some(result) => result as $result,
+                None => $real($($name),*),
+            }
+        }
+    };
+}
+
+fn looking(flags: c_int) -> u8 {
+    if flags & NOFOLLOW == 0 {
+        layout::LOOK
+    } else {
+        layout::LOOK_AT_LINK
+    }
+}
+
+// On x86-64 a variadic function gets its integers as any other does.
+stand_in!(__wrap_open, __real_open(path: Text, flags: c_int, mode: c_uint) -> c_int,
+    layout::opening(flags), OPENAT, HERE, path, [flags, mode, 0]);
+stand_in!(__wrap_open64, __real_open64(path: Text, flags: c_int, mode: c_uint) -> c_int,
+    layout::opening(flags), OPENAT, HERE, path, [flags, mode, 0]);
+stand_in!(__wrap_openat, __real_openat(folder: c_int, path: Text, flags: c_int, mode: c_uint) -> c_int,
+    layout::opening(flags), OPENAT, folder, path, [flags, mode, 0]);
+stand_in!(__wrap_openat64, __real_openat64(folder: c_int, path: Text, flags: c_int, mode: c_uint) -> c_int,
+    layout::opening(flags), OPENAT, folder, path, [flags, mode, 0]);
+stand_in!(__wrap_stat64, __real_stat64(path: Text, into: usize) -> c_int,
+    layout::LOOK, NEWFSTATAT, HERE, path, [into, 0, 0]);
+stand_in!(__wrap_lstat64, __real_lstat64(path: Text, into: usize) -> c_int,
+    layout::LOOK_AT_LINK, NEWFSTATAT, HERE, path, [into, NOFOLLOW, 0]);
+stand_in!(__wrap_statx, __real_statx(folder: c_int, path: Text, flags: c_int, mask: c_uint, into: usize) -> c_int,
+    looking(flags), STATX, folder, path, [flags, mask, into]);
+stand_in!(__wrap_access, __real_access(path: Text, mode: c_int) -> c_int,
+    layout::CHECK, FACCESSAT, HERE, path, [mode, 0, 0]);
+stand_in!(__wrap_readlink, __real_readlink(path: Text, into: usize, size: usize) -> isize,
+    layout::READ_LINK, READLINKAT, HERE, path, [into, size, 0]);
+stand_in!(__wrap_mkdir, __real_mkdir(path: Text, mode: c_uint) -> c_int,
+    layout::CREATE, MKDIRAT, HERE, path, [mode, 0, 0]);
+stand_in!(__wrap_rmdir, __real_rmdir(path: Text) -> c_int,
+    layout::REMOVE, UNLINKAT, HERE, path, [REMOVEDIR, 0, 0]);
+stand_in!(__wrap_unlink, __real_unlink(path: Text) -> c_int,
+    layout::REMOVE, UNLINKAT, HERE, path, [0, 0, 0]);
+stand_in!(__wrap_unlinkat, __real_unlinkat(folder: c_int, path: Text, flags: c_int) -> c_int,
+    layout::REMOVE, UNLINKAT, folder, path, [flags, 0, 0]);
+
+#[no_mangle]
+pub unsafe extern "C" fn __wrap_opendir(path: Text) -> *mut c_void {
+    /// `O_NONBLOCK | O_DIRECTORY | O_CLOEXEC`, as glibc has it.
+    const FLAGS: usize = 0o4000 | 0o200000 | 0o2000000;
+    match noted(__real_opendir as *const (), layout::READ, OPENAT, HERE, path, [FLAGS, 0, 0]) {
+        None => __real_opendir(path),
+        Some(-1) => null_mut(),
+        Some(file) => {
+            let listing = fdopendir(file as c_int);
+            if listing.is_null() {
+                close(file as c_int);
+            }
+            listing
+        }
+    }
+}
+
+#[no_mangle]
+pub unsafe extern "C" fn __wrap_rename(from: Text, to: Text) -> c_int {
+    let mut old = Name::new(HERE, from);
+    let mut new = Name::new(HERE, to);
+    if !can_stand_in(__real_rename as *const ()) || !old.locate() || !new.locate() {
+        return __real_rename(from, to);
+    }
+    old.announce(layout::MOVE);
+    new.announce(layout::MOVE_OVER);
+    with_errno(unstopped(RENAMEAT, [HERE as usize, from as usize, HERE as usize, to as usize, 0])) as c_int
+}
+
+/// A server on port 0 learns its port here. The watcher needs rights for that which a container lacks.
+#[no_mangle]
+pub unsafe extern "C" fn __wrap_getsockname(socket: c_int, into: *mut u8, size: *mut u32) -> c_int {
+    if !can_stand_in(__real_getsockname as *const ()) || size.is_null() {
+        return __real_getsockname(socket, into, size);
+    }
+    let room = *size;
+    let result = unstopped(GETSOCKNAME, [socket as usize, into as usize, size as usize, 0, 0]);
+    if result == 0 {
+        journal::add(layout::HAS_ADDRESS, 0, into, room.min(*size) as usize);
+    }
+    with_errno(result) as c_int
+}

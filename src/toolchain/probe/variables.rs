@@ -1,0 +1,101 @@
+//! A part of the recorder: noting each variable that the program asks for.
+//!
+//! The C library reads `TZ` or `PATH` by calling its own `getenv` directly, and so do shared libraries
+//! past any `--wrap`. So we make the function itself jump to ours.
+
+use core::ffi::c_int;
+use core::ptr::{copy_nonoverlapping, null};
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+use super::journal::{self, unstopped};
+use super::layout;
+
+extern "C" {
+    static mut environ: *const *const u8;
+    fn getenv(name: *const u8) -> *const u8;
+    fn clearenv() -> c_int;
+    fn strlen(text: *const core::ffi::c_char) -> usize;
+}
+
+/// Returns false if that cannot be done. The test then depends on every variable.
+pub unsafe fn stand_in_for_getenv() -> bool {
+    const MPROTECT: usize = 10;
+    const READ_AND_RUN: usize = 1 | 4;
+    const WRITE: usize = 2;
+    /// In the C library these two are neighbours. If they are not, `getenv` is someone else's.
+    const NEARBY: usize = 1 << 16;
+
+    let entry = getenv as *const () as usize;
+    if entry.abs_diff(clearenv as *const () as usize) > NEARBY {
+        return false;
+    }
+    #[repr(C, packed)]
+    struct Jump([u8; 6], usize, [u8; 2]);
+    // endbr64; movabs rax, ADDRESS; jmp rax
+    let jump = Jump([0xf3, 0x0f, 0x1e, 0xfa, 0x48, 0xb8], noting_getenv as *const () as usize, [0xff, 0xe0]);
+    let page = entry & !0xfff;
+    let protect = |rights| unstopped(MPROTECT, [page, entry + 16 - page, rights, 0, 0]) == 0;
+    if !protect(READ_AND_RUN | WRITE) {
+        return false;
+    }
+    copy_nonoverlapping(&jump, entry as *mut Jump, 1);
+    protect(READ_AND_RUN);
+    true
+}
+
+unsafe extern "C" fn noting_getenv(name: *const u8) -> *const u8 {
+    let length = strlen(name.cast());
+    if !is_repeat(name, length) && !journal::add(layout::READS_VARIABLE, 0, name, length) {
+        journal::word(layout::HAS_OVERFLOWED).store(1, Relaxed);
+    }
+    if length == 0 {
+        null()
+    } else {
+        find(environ, name, length)
+    }
+}
+
+/// A loop must not fill the journal. The first calls are all noted, as their order tells the
+/// harness's from the test's.
+unsafe fn is_repeat(name: *const u8, length: usize) -> bool {
+    const ALWAYS_NOTED: u32 = 64;
+    const FREE: AtomicU64 = AtomicU64::new(0);
+    static CALLS: AtomicU32 = AtomicU32::new(0);
+    static NOTED: [AtomicU64; 256] = [FREE; 256];
+
+    if CALLS.load(Relaxed) < ALWAYS_NOTED {
+        CALLS.fetch_add(1, Relaxed);
+        return false;
+    }
+    // FNV-1a.
+    let mut hash = 0xcbf2_9ce4_8422_2325u64;
+    for at in 0..length {
+        hash = (hash ^ *name.add(at) as u64).wrapping_mul(0x100_0000_01b3);
+    }
+    for step in 0..8 {
+        let slot = NOTED.get_unchecked((hash as usize).wrapping_add(step) % 256);
+        match slot.compare_exchange(0, hash, Relaxed, Relaxed) {
+            Ok(_) => return false,
+            Err(known) if known == hash => return true,
+            Err(_) => {}
+        }
+    }
+    false
+}
+
+/// The value of a variable, or null.
+pub unsafe fn find(mut entries: *const *const u8, name: *const u8, length: usize) -> *const u8 {
+    while !entries.is_null() && !(*entries).is_null() {
+        let entry = *entries;
+        let mut same = 0;
+        while same < length && *entry.add(same) == *name.add(same) {
+            same += 1;
+        }
+        if same == length && *entry.add(length) == b'=' {
+            return entry.add(length + 1);
+        }
+        entries = entries.add(1);
+    }
+    null()
+}

@@ -1,0 +1,167 @@
+//! The self-check. We rest on much that nobody has promised us: cargo's dep-info, libtest's table, the
+//! linker's arguments, the C library and the kernel. So on each new machine we edit a tiny crate, and see
+//! whether `--changed` takes the tests that it must.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde::{Deserialize, Serialize};
+
+use super::{process, secret, side_file};
+use crate::error::{Error, Exit, Result};
+use crate::model::digest;
+use crate::{events, platform};
+
+/// Set for the commands of a self-check, which must not start another.
+pub const VARIABLE: &str = "COVREL_IN_SELF_CHECK";
+
+const MANIFEST: &str = r#"
+[package]
+name = "self-check"
+version = "0.0.0"
+edition = "2021"
+[lib]
+path = "lib.rs"
+[workspace]
+"#;
+const SOURCE: &str = include_str!("subject.rs");
+const DATA: [&str; 4] = ["included.txt", "read.txt", "measured.txt", "childs.txt"];
+
+/// Each test, and what its being taken shows that we observe. They come in two rounds, as an edit to
+/// the source or to a variable would take some of the first for another reason.
+const ROUNDS: [&[(&str, &str)]; 2] = [
+    &[
+        ("inclusion", "files that are compiled in"),
+        ("file", "files that tests read"),
+        ("metadata", "sizes of files"),
+        ("child", "files that other programs read"),
+    ],
+    &[("code", "compiled code"), ("declaration", "attributes of tests"), ("variable", "variables")],
+];
+/// No edit affects it.
+const IDLE: &str = "idle";
+
+/// Replacing one of these programs calls for a new check.
+const TOOLS: [&str; 6] = ["cargo-nextest", "cc", "clang", "ld", "ld.lld", "mold"];
+const LINKER_VARIABLES: [&str; 2] = ["RUSTC", "LD_PRELOAD"];
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Findings {
+    pub observations: Vec<Observation>,
+    /// Why a test that no edit affects is taken, if it is.
+    pub takes_all_because: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Observation {
+    pub of: String,
+    /// Whether an edit to it took its test.
+    pub is_noticed: bool,
+}
+
+impl Findings {
+    pub fn missed(&self) -> Vec<&str> {
+        let missed = self.observations.iter().filter(|one| !one.is_noticed);
+        missed.map(|one| one.of.as_str()).collect()
+    }
+}
+
+/// Those of this machine, from memory if it has been checked. `toolchain` is a digest of the compiler, its
+/// flags and its linker.
+pub fn remembered_or_run(toolchain: &str) -> Result<Findings> {
+    match memory(toolchain).and_then(|file| side_file::load(&file)) {
+        Some(findings) => Ok(findings),
+        None => run(toolchain),
+    }
+}
+
+/// Remembers what it finds. A check that cannot run is tried again by the next command.
+pub fn run(toolchain: &str) -> Result<Findings> {
+    events::debug("running the self-check");
+    let folder = tempfile::tempdir()?;
+    let findings = Subject(folder.path()).check()?;
+    if let Some(file) = memory(toolchain) {
+        let saved = fs_err::create_dir_all(file.with_file_name("")).map_err(Error::from);
+        events::survive(
+            "remember the self-check",
+            saved.and_then(|()| side_file::save(&file, &findings)),
+        );
+    }
+    Ok(findings)
+}
+
+/// A file of the user's, whose name stands for all that the findings depend on.
+fn memory(toolchain: &str) -> Option<PathBuf> {
+    let folders: Vec<PathBuf> = std::env::split_paths(&std::env::var_os("PATH")?).collect();
+    let on_path = |name| folders.iter().map(|folder| folder.join(name)).find(|file| file.is_file());
+    let programs = TOOLS.map(on_path).into_iter().chain([std::env::current_exe().ok()]);
+    let versions: Vec<_> = programs.map(|file| platform::file_version(&file?)).collect();
+    let variables = LINKER_VARIABLES.map(std::env::var_os);
+    let all = (toolchain, versions, variables, platform::system_version());
+    let name = secret::key().seal("a self-check", digest(format!("{all:?}")));
+    Some(secret::state_directory()?.join("checks").join(format!("{name:016x}")))
+}
+
+/// The folder of the tiny crate.
+struct Subject<'a>(&'a Path);
+
+impl Subject<'_> {
+    fn check(&self) -> Result<Findings> {
+        self.write("Cargo.toml", MANIFEST)?;
+        self.write("lib.rs", SOURCE)?;
+        DATA.iter().try_for_each(|file| self.write(file, "1"))?;
+        self.covrel(&["collect"], "1")?;
+
+        DATA.iter().try_for_each(|file| self.write(file, "22"))?;
+        let first = self.taken("1")?;
+        DATA.iter().try_for_each(|file| self.write(file, "1"))?;
+        let edited =
+            SOURCE.replace("1 /* code */", "2").replace("\"1\" /* declaration */", "\"2\"");
+        self.write("lib.rs", &edited)?;
+        let second = self.taken("2")?;
+
+        let takes_all = first.contains(IDLE) || second.contains(IDLE);
+        let takes_all_because = if takes_all { self.reasons(IDLE, "2")? } else { Vec::new() };
+        let mut observations = Vec::new();
+        for (round, taken) in ROUNDS.iter().zip([first, second]) {
+            observations.extend(round.iter().map(|&(test, of)| Observation {
+                of: of.to_owned(),
+                is_noticed: taken.contains(test),
+            }));
+        }
+        Ok(Findings { observations, takes_all_because })
+    }
+
+    fn write(&self, file: &str, text: &str) -> Result<()> {
+        Ok(fs_err::write(self.0.join(file), text)?)
+    }
+
+    fn taken(&self, variable: &str) -> Result<BTreeSet<String>> {
+        let list = self.covrel(&["select", "--changed", "--format=list"], variable)?;
+        Ok(list.lines().filter_map(|line| Some(line.split_once(' ')?.1.to_owned())).collect())
+    }
+
+    fn reasons(&self, test: &str, variable: &str) -> Result<Vec<String>> {
+        let json = self.covrel(&["why", test, "--format=json"], variable)?;
+        let json: serde_json::Value = serde_json::from_str(&json).map_err(Error::unfinished)?;
+        let reasons = json["tests"][0]["reasons"].as_array().into_iter().flatten();
+        Ok(reasons.filter_map(|reason| Some(reason["why"].as_str()?.to_owned())).collect())
+    }
+
+    /// It runs in the user's directory, so that it has their toolchain and cargo's configuration.
+    fn covrel(&self, arguments: &[&str], variable: &str) -> Result<String> {
+        let mut command = Command::new(process::own_executable()?);
+        command.args(arguments).arg("--manifest-path").arg(self.0.join("Cargo.toml"));
+        let is_nextests =
+            |name: &std::ffi::OsString| name.to_string_lossy().starts_with("NEXTEST_");
+        for name in std::env::vars_os().map(|(name, _)| name).filter(is_nextests) {
+            command.env_remove(name);
+        }
+        command.env(VARIABLE, "1").env("SELF_CHECK_VARIABLE", variable);
+        // A wrapper such as sccache would keep the crate, and it observes nothing for us.
+        command.env("RUSTC_WRAPPER", "").env("CARGO_TARGET_DIR", self.0.join("target"));
+        let output = process::stdout(&mut command, "the self-check", Exit::Unfinished)?;
+        Ok(String::from_utf8_lossy(&output).into_owned())
+    }
+}

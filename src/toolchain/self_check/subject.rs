@@ -1,0 +1,47 @@
+//! No module of ours: the crate that the self-check edits. Each test depends on one thing.
+#![allow(warnings)]
+
+use std::hint::black_box;
+
+fn answer() -> u32 {
+    1 /* code */
+}
+
+#[test]
+fn code() {
+    black_box(answer());
+}
+
+#[test]
+#[should_panic(expected = "1" /* declaration */)]
+fn declaration() {
+    panic!("1");
+}
+
+#[test]
+fn inclusion() {
+    black_box(include_str!("included.txt"));
+}
+
+#[test]
+fn file() {
+    std::fs::read("read.txt").unwrap();
+}
+
+#[test]
+fn metadata() {
+    black_box(std::fs::metadata("measured.txt").unwrap().len());
+}
+
+#[test]
+fn variable() {
+    black_box(std::env::var_os("SELF_CHECK_VARIABLE"));
+}
+
+#[test]
+fn child() {
+    let _ = std::process::Command::new("cat").arg("childs.txt").output();
+}
+
+#[test]
+fn idle() {}
