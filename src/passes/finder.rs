@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::model::{Abilities, Access, Part, Place, Prints, TestName, digest};
 use crate::passes::fact::{FactId, Subject};
+use crate::passes::terms::FROM_TERMS;
 use crate::passes::writer::LogWriter;
 use crate::passes::{Present, variables};
 use crate::toolchain::file_state::Checkout;
@@ -193,7 +194,9 @@ impl AttemptFacts<'_> {
         let binary = self.test.binary.as_str();
         for name in seen.variables.iter().filter(|name| !variables::is_per_attempt(name)) {
             self.add(Subject::Variable(name.clone()));
-            self.add_code(binary, Part::Variable(Some(name.clone())));
+            if !FROM_TERMS.contains(&name.as_str()) {
+                self.add_code(binary, Part::Variable(Some(name.clone())));
+            }
         }
         if !seen.reads_any_variable && !self.abilities.has(Abilities::VARIABLES) {
             return;
@@ -201,7 +204,7 @@ impl AttemptFacts<'_> {
         if self.binary.environment.is_empty() {
             let first = self.ids.len();
             self.add_code(binary, Part::Variable(None));
-            self.add_code(binary, Part::Variable(Some("NEXTEST_PROFILE".to_owned())));
+            self.add(Subject::Variable("NEXTEST_PROFILE".to_owned()));
             self.add(Subject::VariableNames);
             variables::telling().into_iter().for_each(|name| self.add(Subject::Variable(name)));
             self.binary.environment = self.ids.split_off(first);

@@ -54,7 +54,7 @@ impl Judgement {
     pub fn new(question: &Question<'_>, present: &mut Present) -> Self {
         let _timer = Stage::Verdict.start();
         let Question { suite, logs, held_at_revision, .. } = *question;
-        present.vouched = question.terms.vouched.clone();
+        present.take_terms(question.terms);
         let empty_log = Log::default();
         let mut cases = Vec::with_capacity(suite.tests.len());
         let mut checks = Checks::new();

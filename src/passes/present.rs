@@ -14,7 +14,7 @@ use super::inventory::{BuildStamp, Check};
 use super::log::Log;
 use super::privacy::Privacy;
 use super::proofs::Proof;
-use super::terms::Vouched;
+use super::terms::{FROM_TERMS, Terms, Vouched};
 use super::variables;
 use super::verdict::Finding;
 use crate::events;
@@ -31,7 +31,9 @@ pub struct Present {
     pub programs: Option<Programs>,
     pub privacy: Privacy,
     source: Arc<SourceTree>,
-    pub vouched: Vouched,
+    vouched: Vouched,
+    /// See [`Terms::variables`].
+    from_terms: [u64; FROM_TERMS.len()],
     /// Of [`Subject::AllSettings`].
     all_settings: u64,
     /// The files that mention `Location::caller`, once a test has needed them.
@@ -49,10 +51,17 @@ impl Present {
             programs: None,
             source: Arc::clone(source),
             vouched: Vouched::default(),
+            from_terms: Default::default(),
             naming_caller: None,
             all_settings: digest(format!("{} {}", source.toolchain, nextest.for_outcomes())),
             sums: FxHashMap::default(),
         }
+    }
+
+    /// This must come before any finding or fact about a test.
+    pub fn take_terms(&mut self, terms: &Terms) {
+        self.vouched = terms.vouched.clone();
+        self.from_terms = terms.variables();
     }
 
     pub fn source(&self) -> &Arc<SourceTree> {
@@ -155,7 +164,10 @@ impl Present {
                 self.files.digest(path.as_ref(), *access)
             }
             Subject::File { path, access } => self.files.digest(path.as_ref(), *access),
-            Subject::Variable(name) => self.variable(name),
+            Subject::Variable(name) => match FROM_TERMS.iter().position(|one| one == name) {
+                Some(position) => self.from_terms[position],
+                None => self.variable(name),
+            },
             Subject::VariableNames => self.sum(subject, |present| {
                 let mut names = variables::telling();
                 names.retain(|name| !present.vouched.has_variable(name));

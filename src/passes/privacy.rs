@@ -50,6 +50,7 @@ impl Privacy {
                 !self.with_public_overrides.contains(program)
             }
             Subject::Code { .. } => self.has_private_input,
+            Subject::File { path, .. } if is_the_kernels(path) => false,
             // These tell no more than the path does.
             Subject::File { access: Access::Kind | Access::Written, path } => {
                 self.root.join(path).is_symlink() && source.is_private(path)
@@ -68,4 +69,10 @@ impl Privacy {
             }
         }
     }
+}
+
+/// Whether it is a device or a setting that a memory allocator or std may read for any test.
+fn is_the_kernels(path: &str) -> bool {
+    ["/dev/null", "/dev/random", "/dev/urandom", "/dev/zero"].contains(&path)
+        || ["/proc/sys/vm/", "/sys/kernel/mm/"].iter().any(|folder| path.starts_with(folder))
 }

@@ -7,12 +7,17 @@ use crate::model::{TestName, digest};
 use crate::text::{self, PathSet};
 use crate::toolchain::secret;
 
-#[derive(Default)]
+/// The variables by which nextest tells a test of its settings.
+pub const FROM_TERMS: [&str; 3] =
+    ["NEXTEST_PROFILE", "NEXTEST_TEST_THREADS", "NEXTEST_TOTAL_ATTEMPTS"];
+
 pub struct Terms {
     pub rules: Vec<InputRule>,
     pub settings: Vec<SettingRule>,
-    /// Whether tests run one at a time.
-    pub is_serial: bool,
+    /// nextest's.
+    pub profile: String,
+    /// How many tests run at once.
+    pub threads: usize,
     /// The tests that `[passes] always` names.
     pub always: BTreeSet<TestName>,
     /// Whether the self-check has found that we miss edits here.
@@ -64,13 +69,20 @@ impl Terms {
         let rules = self.rules.iter().filter(|rule| rule.tests.contains(test));
         let mut settings: Vec<_> =
             [Setting::Running, Setting::Retries].map(|one| (one, self.state(one, test))).into();
-        settings.push((Setting::Serial, State::Plain(u64::from(self.is_serial))));
+        settings.push((Setting::Serial, State::Plain(u64::from(self.threads == 1))));
         let always = match self.is_distrusted {
             true => Some(Always::Distrusted),
             false => self.always.contains(test).then_some(Always::Named),
         };
         let rules = rules.map(|rule| Subject::Rule(rule.paths.patterns().to_vec())).collect();
         TestTerms { rules, settings, always }
+    }
+
+    /// For each of [`FROM_TERMS`], a digest of what nextest makes it from.
+    pub fn variables(&self) -> [u64; FROM_TERMS.len()] {
+        let retries = self.settings.iter().filter(|rule| rule.setting == Setting::Retries);
+        let retries: String = retries.map(|rule| rule.text.as_str()).collect();
+        [&self.profile, &self.threads.to_string(), &retries].map(digest)
     }
 
     fn state(&self, setting: Setting, test: &TestName) -> State {

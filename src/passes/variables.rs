@@ -1,4 +1,4 @@
-//! Which variables count for a test. docs/changes.md prints these lists.
+//! Which variables count for a test. docs/promise.md prints these lists.
 
 /// These differ in every shell or job. They count only for a test that asks for one by its name.
 /// A `*` stands for any ending.

@@ -37,7 +37,8 @@ pub fn terms<'s>(
     Ok(Terms {
         rules: rules::inputs(config, &suite, may_lack_tests)?,
         settings: settings.collect(),
-        is_serial: nextest.threads == 1,
+        profile: nextest.config.profile().to_owned(),
+        threads: nextest.threads,
         always: rules::always(config, &suite, may_lack_tests)?,
         is_distrusted: false,
         vouched: Vouched { variables: config.ignored_variables()?, paths: config.ignored_paths()? },

@@ -52,7 +52,7 @@ fn the_rounds_of_a_stress_test_count_as_one_run() {
     );
     sandbox.covrel("collect -- --stress-count=3").exits(100).never_says("unknown");
     assert_eq!(sandbox.who("add"), ["one t::adds 1"]);
-    assert_eq!(listed(&sandbox, "--changed"), ["one t::tires"]);
+    sandbox.covrel("run --changed -- --stress-count=3").exits(100).says("left out 1");
 }
 
 #[test]

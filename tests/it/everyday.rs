@@ -85,13 +85,13 @@ fn a_test_that_fails_now_and_then_is_flaky_and_one_that_edits_break_and_mend_is_
     // The attempt's number is one of the few things that we do not compare.
     let sandbox = Sandbox::with_tests(
         r#"#[test] fn sound() { assert_eq!(add(1, 1), 2); std::fs::read("data").unwrap(); }
-        #[test] fn unlucky() { assert!(std::env::var("NEXTEST_UNLUCKY").is_err()); }"#,
+        #[test] fn unlucky() { assert!(std::env::var("NEXTEST_ATTEMPT_UNLUCKY").is_err()); }"#,
     );
     let run = |is_unlucky: bool| {
         let mut command = sandbox.command(COVREL);
         command
             .args(["run", "--changed", "--nff"])
-            .envs(is_unlucky.then_some(("NEXTEST_UNLUCKY", "")));
+            .envs(is_unlucky.then_some(("NEXTEST_ATTEMPT_UNLUCKY", "")));
         command.output().unwrap().status.code().unwrap()
     };
     sandbox.write(".gitignore", "data").write("data", "");

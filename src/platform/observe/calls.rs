@@ -1,14 +1,12 @@
 //! What a stopped system call is about to do.
 
-use std::ffi::OsString;
 use std::io;
-use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::journal::use_of;
 use super::listener::{Stop, read_memory};
-use super::sockets;
+use super::{process, sockets};
 use crate::platform::call::{Call, Source, Use};
 use crate::platform::shim::filter::{FCHMODAT2, ON_SOCKETS, RENAMEAT};
 use crate::platform::shim::layout;
@@ -137,8 +135,7 @@ fn path(stop: &Stop, (directory, name): Operand) -> io::Result<PathBuf> {
     const PIECE: u64 = 256;
     let mut address = stop.data.args[name];
     let mut bytes = Vec::new();
-    // Without a path, some calls act on the descriptor.
-    while address != 0 && bytes.len() < libc::PATH_MAX as usize {
+    while bytes.len() < libc::PATH_MAX as usize {
         // A piece never crosses into the next page, which may not be there.
         let mut piece = [0; PIECE as usize];
         let piece = &mut piece[..(PIECE - address % PIECE) as usize];
@@ -151,25 +148,7 @@ fn path(stop: &Stop, (directory, name): Operand) -> io::Result<PathBuf> {
         address += piece.len() as u64;
     }
     let directory = directory.map(|at| stop.data.args[at] as i32);
-    absolute(stop.pid, directory.unwrap_or(libc::AT_FDCWD), bytes)
-}
-
-/// A path that a stopped `thread` has given, from the `directory` with this descriptor.
-pub fn absolute(thread: u32, directory: i32, path: Vec<u8>) -> io::Result<PathBuf> {
-    let path = PathBuf::from(OsString::from_vec(path));
-    if path.is_absolute() {
-        return Ok(path);
-    }
-    let link = match directory {
-        libc::AT_FDCWD => format!("/proc/{thread}/cwd"),
-        descriptor => format!("/proc/{thread}/fd/{descriptor}"),
-    };
-    let start = Path::new(&link).read_link()?;
-    // A pipe or a socket has no path.
-    if !start.is_absolute() {
-        return Err(io::Error::from_raw_os_error(libc::ENOENT));
-    }
-    Ok(start.join(path).components().collect())
+    process::absolute(stop.pid, directory.unwrap_or(libc::AT_FDCWD), bytes)
 }
 
 /// Whether starting this program would give rights that a filtered process cannot gain.

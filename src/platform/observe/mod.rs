@@ -7,6 +7,7 @@
 mod calls;
 mod journal;
 mod listener;
+mod process;
 mod signals;
 mod sockets;
 

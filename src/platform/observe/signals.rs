@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 
 use super::listener::{Stop, read_memory};
+use super::process::status_field;
 
 /// A call, by its number and its first arguments.
 type Signature = (i64, [u64; 3]);
@@ -177,11 +178,4 @@ fn next_event() -> Option<(u32, i32)> {
             thread => return Some((thread.try_into().ok()?, status)),
         }
     }
-}
-
-/// A number from a thread's `status` in /proc.
-pub fn status_field(thread: u32, name: &str) -> Option<i32> {
-    let status = fs_err::read(format!("/proc/{thread}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    status.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok())
 }

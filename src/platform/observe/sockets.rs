@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 use super::listener::{Stop, read_memory};
-use super::{calls, signals};
+use super::process;
 use crate::platform::call::{Address, Call};
 
 pub fn decode(stop: &Stop, tell: &mut dyn FnMut(Call)) -> io::Result<()> {
@@ -41,7 +41,7 @@ fn read(stop: &Stop, pointer: u64, length: u32) -> io::Result<Option<Address>> {
         libc::AF_UNSPEC | libc::AF_NETLINK | libc::AF_ALG => None,
         libc::AF_UNIX if rest.first().is_some_and(|&first| first != 0) => {
             let path = rest.iter().copied().take_while(|&byte| byte != 0).collect();
-            Some(Address::Path(calls::absolute(stop.pid, libc::AT_FDCWD, path)?))
+            Some(Address::Path(process::absolute(stop.pid, libc::AT_FDCWD, path)?))
         }
         _ => Some(internet_address(&bytes).unwrap_or(Address::Other(bytes))),
     })
@@ -62,7 +62,7 @@ pub fn internet_address(bytes: &[u8]) -> Option<Address> {
 /// Whoever binds port 0 must ask which port it has got, and so do we. If we may not, the server counts
 /// as someone else's.
 fn own_address(stop: &Stop) -> Option<Address> {
-    let process = Pid::from_raw(signals::status_field(stop.pid, "Tgid:")?)?;
+    let process = Pid::from_raw(process::status_field(stop.pid, "Tgid:")?)?;
     let process = pidfd_open(process, PidfdFlags::empty()).ok()?;
     let socket = pidfd_getfd(process, stop.data.args[0] as i32, PidfdGetfdFlags::empty()).ok()?;
     let address = SocketAddr::try_from(rustix::net::getsockname(socket).ok()?).ok()?;

@@ -101,7 +101,7 @@ pub fn on_files() -> Vec<c_long> {
 
 /// Those at which a test is stopped.
 pub fn all_calls() -> Vec<c_long> {
-    [ON_FILES, OLDER_ON_FILES, ON_SOCKETS, ON_SIGNALS].concat()
+    [&on_files(), ON_SOCKETS, ON_SIGNALS].concat()
 }
 
 /// Installs the filter for a test, and sends its listener to the observer under `name`.

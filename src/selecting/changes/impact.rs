@@ -126,7 +126,7 @@ impl Impact {
     /// Like [`Self::add`], but only counts the tests.
     pub fn explain(&mut self, path: &str, why: &str, widened: bool, tests: Vec<TestId>) {
         let at = self.causes.binary_search_by(|own| match own.path.as_str().cmp(path) {
-            Ordering::Equal if path == ANY_EDIT => own.why.as_str().cmp(why),
+            Ordering::Equal if path == ANY_EDIT || path == SERVICE => own.why.as_str().cmp(why),
             order => order,
         });
         let at = at.unwrap_or_else(|at| {

@@ -1,4 +1,4 @@
-//! Where a path is, as far as that decides whether it counts. docs/changes.md prints these lists.
+//! Where a path is, as far as that decides whether it counts. docs/promise.md prints these lists.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

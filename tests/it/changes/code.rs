@@ -230,7 +230,7 @@ fn native_code_and_all_else_that_the_build_reads_is_compared() {
     sandbox.run_in("ws");
     sandbox.covrel("collect").succeeds();
     sandbox.set("ONE_MODE", "other");
-    assert_eq!(affected(&sandbox, "--changed"), "compiled_variable");
+    assert_eq!(affected(&sandbox, "--changed"), "all_variables compiled_variable");
     sandbox.covrel("run --changed").succeeds();
     sandbox.write("above.txt", "b").edit("above.rs", "3", "4");
     assert_eq!(affected(&sandbox, "--changed"), "included module");

@@ -118,9 +118,10 @@ fn an_edit_to_the_build_selects_the_tests_whose_code_it_changes() {
     sandbox.set("RUSTFLAGS", "-D unused");
     assert_eq!(affected(&sandbox, "--changed"), "");
     sandbox.set("RUSTFLAGS", "--cfg other");
-    sandbox.covrel("select --changed").succeeds().says(
-        "the toolchain has another version or other flags, or nextest other settings: 13 tests",
-    );
+    sandbox
+        .covrel("select --changed")
+        .succeeds()
+        .says("the toolchain has another version or other flags: 13 tests");
 }
 
 #[test]

@@ -164,9 +164,10 @@ fn what_a_test_writes_or_clears_away_hides_nothing_that_it_reads() {
     sandbox.set("ONE_RC", home.path("rc").to_str().unwrap());
     sandbox.write("data/fixture", "").write("queue", "").write("target/fixture", "");
     sandbox.covrel("collect").succeeds();
+    assert_eq!(affected(&sandbox, "--changed"), "built_elsewhere consumes golden");
     sandbox.write("queue", "").covrel("run --changed").succeeds();
-    assert_eq!(affected(&sandbox, "--changed"), "built_elsewhere consumes");
-    sandbox.covrel("run --changed built").succeeds();
+    assert_eq!(affected(&sandbox, "--changed"), "");
+    sandbox.write("queue", "new");
     home.write("rc", "");
     sandbox.write("data/fixture", "new").write("snaps/a", "new").write("target/fixture", "new");
     assert_eq!(affected(&sandbox, "--changed"), "built_elsewhere consumes golden linked outside");

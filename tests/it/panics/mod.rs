@@ -43,9 +43,10 @@ fn only_the_lines_before_a_panic_count_wherever_it_is_caught() {
     assert_eq!(miscounted(&sandbox, ""), [""; 0]);
     assert_eq!(sandbox.who("recurses"), ["panics::t under_a_hook_and_without_variables 501"]);
 
-    // What the probe does is none of a test's inputs, and its findings move with their lines.
+    // What the probe does is none of a test's inputs, and its findings move with their lines. Two
+    // tests can learn where a panic is.
     sandbox.edit("src/lib.rs", "fn check", "pub fn unused() {}\nfn check");
-    sandbox.covrel("collect --changed").succeeds().says("Collecting 0 tests");
+    sandbox.covrel("collect --changed").succeeds().says("Collecting 2 tests");
     assert_eq!(miscounted(&sandbox, ""), [""; 0]);
 }
 

@@ -83,7 +83,9 @@ impl<'a> FileNotes<'a> {
         let is_made = |path: &Path| !*has_own_links && own.get(path) == Some(&Origin::Made);
         let way = links.follow(&path, how.follows_link(), thread, is_made);
         let is_above = way.goes_up && self.bounds.is_home(&path);
-        for step in &way.steps {
+        let bounds = self.bounds;
+        let is_ignored = bounds.place(&way.end) == Place::Ignored;
+        for step in way.steps.iter().filter(|step| !is_ignored || bounds.is_home(step)) {
             self.note_end(step, Use::ReadLink, Source::Watcher, is_above);
         }
         self.reads_environment |= way.end.starts_with("/proc") && way.end.ends_with("environ");
