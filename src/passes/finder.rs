@@ -282,7 +282,9 @@ impl AttemptFacts<'_> {
     ) {
         let mut asked = file.asked.clone();
         if file.gives_metadata {
-            asked.extend(self.abilities.has(Abilities::METADATA).then_some(Access::Metadata));
+            if self.abilities.has(Abilities::METADATA) {
+                asked.extend([Access::Kind, Access::Metadata]);
+            }
             asked.extend(self.abilities.has(Abilities::DATES).then_some(Access::Date));
         }
         match file.before {

@@ -17,13 +17,13 @@ use super::proofs::Proof;
 use super::terms::{FROM_TERMS, Terms, Vouched};
 use super::variables;
 use super::verdict::Finding;
-use crate::events;
 use crate::llvm::code::Roots;
 use crate::model::{Access, Place, RunId, SourceTree, digest};
 use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::nextest_config::NextestConfig;
 use crate::toolchain::workspace::Workspace;
 use crate::toolchain::{git, secret};
+use crate::{events, text};
 
 pub struct Present {
     pub files: Files,
@@ -253,7 +253,13 @@ impl Present {
 
     /// For [`BuildStamp::untold`]: the state of a file or a folder that was read at `time`.
     pub fn input_state(&mut self, path: &str, time: Duration) -> State {
-        let digest = self.files.digest_at(path.as_ref(), Access::Opened, time);
+        let digest = self.files.digest_at(path.as_ref(), Access::Opened, time).or_else(|| {
+            // A build script can write its data back as it was.
+            let scanned = self.source.hashes.get(path).filter(|_| !path.ends_with(".rs"))?;
+            let contents = fs_err::read(self.files.root.join(path)).ok()?;
+            (text::digest(contents) == *scanned)
+                .then(|| self.files.digest(path.as_ref(), Access::Opened))
+        });
         self.privacy
             .fact(Subject::File { path: path.to_owned(), access: Access::Opened }, digest)
             .state

@@ -17,16 +17,29 @@ pub enum Call {
     Records {
         process: u32,
     },
+    /// A program's constructors have run.
+    ReachesMain,
     ReadsVariable(String),
     /// It may have read a variable that we were not told of.
     ReadsAnyVariable,
     /// One of its sockets has this address.
     Serves(Address),
+    /// The thread gives this address to its TCP socket, which fails if a server is there already.
+    Binds {
+        socket: (u32, i32),
+        address: Address,
+    },
+    /// So that has not failed.
+    Listens {
+        socket: (u32, i32),
+    },
     Contacts(Address),
     /// Something after which we may not see all that it reads. The reason speaks of tests.
     Hidden(&'static str),
     /// Something that can end otherwise just because it is watched.
     Disturbed,
+    /// A signal that it ignores has woken a thread that we trace. That can cut a write short.
+    Woken,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -45,6 +45,12 @@ pub fn is_within() -> bool {
 }
 
 pub fn main(script: &[OsString]) -> Result<Exit> {
+    if std::env::var_os(WATCHER).is_none() {
+        // We are between the watcher and the script, as it cannot guard its own child against signals.
+        let status = process::command(script)?.status()?;
+        let by_signal = platform::ending_signal(status).map(|signal| 128 + signal);
+        std::process::exit(status.code().or(by_signal).unwrap_or(1));
+    }
     let variable =
         |name| std::env::var(name).map_err(|_| Error::usage("this is not for direct use"));
     let root = paths::canonical(variable(WORKSPACE)?.as_ref());
@@ -54,17 +60,19 @@ pub fn main(script: &[OsString]) -> Result<Exit> {
     // It is `covrel/build-…` there.
     let target_dir = build_dir.ancestors().nth(2).unwrap_or(&build_dir);
 
-    let mut command = process::command(script)?;
-    command.env_remove(WATCHER);
+    let mut command = Command::new(process::own_executable()?);
+    command.arg(ROLE).args(script).env_remove(WATCHER);
     for name in DISPLACED {
         match std::env::var_os(format!("{USERS}{name}")) {
             Some(value) => command.env(name, value),
             None => command.env_remove(name),
         };
     }
+    let ours = process::own_executable()?;
     let mut reading = Reading::default();
     let code = platform::observe_one(&mut command, Interest::FilesOfAnyProgram, |call| {
-        reading.see(call, |path| !path.starts_with(target_dir) && counts(path, top));
+        reading
+            .see(call, |path| !path.starts_with(target_dir) && path != ours && counts(path, top));
     })?;
     reading.save(&inputs::seen_of_script(&out_dir), &BTreeSet::new())?;
     std::process::exit(code)
@@ -80,7 +88,5 @@ fn counts(path: &Path, top: &Path) -> bool {
     // Tools keep their caches in hidden folders.
     let is_hidden = |part: &[u8]| part.starts_with(b".") && part != b"..";
     path.starts_with(top)
-        || path.is_file()
-            && !SYSTEM.iter().any(|system| path.starts_with(system))
-            && !parts().any(is_hidden)
+        || !SYSTEM.iter().any(|system| path.starts_with(system)) && !parts().any(is_hidden)
 }

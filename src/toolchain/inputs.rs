@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::side_file;
+use super::{paths, side_file};
 use crate::error::Result;
 use crate::platform::{Call, Use};
 
@@ -35,6 +35,9 @@ pub struct Inputs {
 #[derive(Default)]
 pub struct Reading {
     files: BTreeSet<PathBuf>,
+    /// Those of them whose contents it has got.
+    read: BTreeSet<PathBuf>,
+    /// What it has written without reading it first.
     changed: BTreeSet<PathBuf>,
     variables: BTreeSet<String>,
 }
@@ -45,22 +48,36 @@ impl Reading {
         if let Ok(name) = path.strip_prefix(VARIABLES) {
             self.variables.extend(name.to_str().map(str::to_owned));
         } else if counts(&path) {
+            let package = std::env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from);
+            let is_in_git = path.iter().any(|part| part == ".git");
+            let is_passed = || {
+                how == Use::ReadLink || is_in_git || package.is_some_and(|it| it.starts_with(&path))
+            };
             match how {
-                // Only a listing learns what is in a folder.
-                _ if how != Use::Read && path.is_dir() => {}
-                Use::Update if path.exists() => drop(self.files.insert(path)),
-                _ if how.can_change() => drop(self.changed.insert(path)),
-                _ => drop(self.files.insert(path)),
+                // For any other folder that it looks at, the names in it stand for its being there.
+                _ if how != Use::Read && path.is_dir() && (how.can_change() || is_passed()) => {}
+                // Git renews its index as it reads it.
+                _ if how.can_change() && (how != Use::Update || is_in_git || !path.exists()) => {
+                    if is_in_git || !path.exists() || !self.read.contains(&path) {
+                        self.changed.insert(path);
+                    }
+                }
+                _ => {
+                    self.read.extend(matches!(how, Use::Read | Use::Update).then(|| path.clone()));
+                    self.files.insert(path);
+                }
             }
         }
     }
 
-    /// Leaves out its own output, and what it has `told` cargo of.
+    /// Leaves out its own output, and what it has `told` cargo of. A link on the way to a file can come
+    /// to lead elsewhere, so both paths count.
     pub fn save(&self, file: &Path, told: &BTreeSet<PathBuf>) -> Result<()> {
         let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
         let others: BTreeSet<PathBuf> = told.iter().chain(&self.changed).map(real).collect();
-        let untold = self.files.iter().map(real).filter(|path| !others.contains(path));
-        let untold: Vec<PathBuf> = untold.filter(|path| path.to_str().is_some()).collect();
+        let untold = self.files.iter().filter(|path| !others.contains(&real(path)));
+        let untold = untold.flat_map(|path| [real(path), paths::tidied(path)]);
+        let untold: BTreeSet<PathBuf> = untold.filter(|path| path.to_str().is_some()).collect();
         side_file::save(file, &(untold, &self.variables))
     }
 }

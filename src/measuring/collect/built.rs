@@ -226,11 +226,15 @@ impl BuildInputs {
         let local = |path: &PathBuf| local(path, &paths, workspace, &tools);
         folders.extend(of_doctests.untold.iter().filter_map(local));
         let files: BTreeSet<String> = inputs.files.iter().filter_map(local).collect();
-        let untold = inputs.untold.iter().filter_map(local).filter(|path| !files.contains(path));
+        let as_given = |path: &PathBuf| local(path).and(paths.name_of(Utf8Path::from_path(path)?));
+        let untold = inputs.untold.iter().filter_map(as_given).filter(|path| !files.contains(path));
         let untold = untold.collect();
         let Inputs { variables, untold_variables, scripts, .. } = inputs;
         let scripts = scripts.into_iter().map(|(out_dir, script)| {
-            (out_dir, (script.untold.iter().filter_map(local).collect(), script.untold_variables))
+            (
+                out_dir,
+                (script.untold.iter().filter_map(as_given).collect(), script.untold_variables),
+            )
         });
         let scripts = scripts.collect();
         Ok(Self { untold, files, folders, variables, untold_variables, scripts, are_known })

@@ -151,7 +151,7 @@ impl<'a> Recording<'a> {
         let programs = self.session.build.programs();
         for result in &run.results {
             let Some(decoded) = &self.ran[&result.name].1 else { continue };
-            if decoded.is_disturbed {
+            if decoded.is_disturbed || decoded.was_woken && result.failed() {
                 self.spared.push(result.name.clone());
                 doubtful.insert(result.name.clone());
             }
@@ -351,7 +351,7 @@ fn joined(mut all: Logs, later: Logs) -> Logs {
     all
 }
 
-/// The tests that watching was found to disturb when they last ran.
+/// The tests that passed unwatched when they last ran, after watching had disturbed them.
 fn disturbed(judgement: &Judgement) -> Vec<TestName> {
     let is_mark = |subject: &Subject| matches!(subject, Subject::Source(why) if why == DISTURBED);
     let mut tests = Vec::new();
@@ -361,8 +361,8 @@ fn disturbed(judgement: &Judgement) -> Vec<TestName> {
             continue;
         }
         for case in cases {
-            let mut facts =
-                case.records.iter().take(1).flat_map(|&id| log.facts_of(log.record(id)));
+            let last = case.records.first().map(|&id| log.record(id)).filter(|it| it.is_pass());
+            let mut facts = last.into_iter().flat_map(|record| log.facts_of(record));
             tests.extend(facts.any(|(subject, _)| is_mark(subject)).then(|| case.name.clone()));
         }
     }

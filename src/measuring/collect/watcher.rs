@@ -30,8 +30,9 @@ pub struct Decoded {
     /// The programs of the build that it has started.
     pub programs: Vec<Utf8PathBuf>,
     pub starts_other_build: bool,
-    /// As in [`Seen`].
+    /// These two are as in [`Seen`].
     pub is_disturbed: bool,
+    pub was_woken: bool,
 }
 
 pub struct Decoder<'a> {
@@ -148,6 +149,7 @@ impl<'a> Decoder<'a> {
             programs: self.started_programs(seen),
             starts_other_build: self.starts_other_build(seen),
             is_disturbed: seen.is_disturbed,
+            was_woken: seen.was_woken,
         })
     }
 }

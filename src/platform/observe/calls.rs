@@ -94,6 +94,12 @@ fn uses(stop: &Stop) -> io::Result<Option<Vec<(Operand, Use)>>> {
         libc::SYS_unlinkat => vec![(AT, Use::Remove)],
         libc::SYS_symlinkat => vec![((Some(1), 2), Use::CreateLink)],
         libc::SYS_linkat => vec![(AT, Use::Update), (SECOND_AT, Use::CreateLink)],
+        libc::SYS_renameat2 if args[4] as u32 & libc::RENAME_EXCHANGE != 0 => {
+            vec![(AT, Use::Move), (SECOND_AT, Use::Move)]
+        }
+        libc::SYS_renameat2 if args[4] as u32 & libc::RENAME_NOREPLACE != 0 => {
+            vec![(AT, Use::Move), (SECOND_AT, Use::Create)]
+        }
         libc::SYS_renameat2 | RENAMEAT => vec![(AT, Use::Move), (SECOND_AT, Use::MoveOver)],
         libc::SYS_fchmodat | FCHMODAT2 | libc::SYS_fchownat | libc::SYS_utimensat => {
             vec![(AT, Use::Alter)]

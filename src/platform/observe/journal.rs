@@ -78,6 +78,7 @@ fn call(entry: &[u8]) -> io::Result<Option<Call>> {
             Ok(name) => Call::ReadsVariable(name.to_owned()),
             Err(_) => Call::ReadsAnyVariable,
         }),
+        layout::REACHES_MAIN => Some(Call::ReachesMain),
         layout::HAS_ADDRESS => sockets::internet_address(text).map(Call::Serves),
         kind => {
             let found = entry[layout::ENTRY_FOUND];

@@ -163,6 +163,9 @@ fn decode(
             }
         }
     });
+    if guard.has_woken_thread() {
+        see(Call::Woken);
+    }
 }
 
 /// Whether a signal could interrupt the call if nobody watched.
@@ -176,7 +179,7 @@ fn can_block(stop: &Stop) -> bool {
             }
         });
     }
-    opens_pipe || filter::ON_SOCKETS.contains(&number) && number != libc::SYS_getsockname
+    opens_pipe || sockets::can_block(stop)
 }
 
 fn release(listener: Listener) {

@@ -23,9 +23,25 @@ pub fn absolute(thread: u32, directory: i32, path: Vec<u8>) -> io::Result<PathBu
     Ok(start.join(path).components().collect())
 }
 
-/// A number from a thread's `status` in /proc.
+/// A number from a thread's `status`.
 pub fn status_field(thread: u32, name: &str) -> Option<i32> {
-    let status = fs_err::read(format!("/proc/{thread}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    status.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok())
+    field(&format!("/proc/{thread}/status"), name)?.parse().ok()
+}
+
+pub fn has_handler(thread: u32, signal: i32) -> bool {
+    let caught = field(&format!("/proc/{thread}/status"), "SigCgt:");
+    let caught = caught.and_then(|bits| u64::from_str_radix(&bits, 16).ok());
+    caught.is_some_and(|bits| bits >> (signal - 1) & 1 == 1)
+}
+
+pub fn is_blocking(thread: u32, descriptor: i32) -> bool {
+    let flags = field(&format!("/proc/{thread}/fdinfo/{descriptor}"), "flags:");
+    let flags = flags.and_then(|bits| i32::from_str_radix(&bits, 8).ok());
+    flags.is_none_or(|bits| bits & libc::O_NONBLOCK == 0)
+}
+
+fn field(file: &str, name: &str) -> Option<String> {
+    let bytes = fs_err::read(file).ok()?;
+    let text = String::from_utf8_lossy(&bytes);
+    text.lines().find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned()))
 }

@@ -11,7 +11,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 
 use super::listener::{Stop, read_memory};
-use super::process::status_field;
+use super::process::{has_handler, status_field};
+
+/// Many programs handle these, Python among them, and few ever get one. That is not worth tracing:
+/// if one does end a stop, the test runs again unwatched.
+const TO_END: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
 
 /// A call, by its number and its first arguments.
 type Signature = (i64, [u64; 3]);
@@ -25,6 +29,7 @@ struct Traced {
     /// Each thread, with the call that we have last let go on, if that can itself be interrupted.
     threads: BTreeMap<u32, Option<Signature>>,
     has_unguarded_process: bool,
+    has_woken_thread: bool,
 }
 
 impl Guard {
@@ -35,6 +40,11 @@ impl Guard {
     /// Whether a signal may have failed a call that it has interrupted.
     pub fn has_unguarded_process(&self) -> bool {
         self.lock().has_unguarded_process
+    }
+
+    /// See [`Call::Woken`](crate::platform::Call::Woken).
+    pub fn has_woken_thread(&self) -> bool {
+        self.lock().has_woken_thread
     }
 
     pub fn is_tracing(&self) -> bool {
@@ -48,7 +58,7 @@ impl Guard {
         let [handler, flags] = action.map(u64::from_ne_bytes);
         let interrupts = handler > libc::SIG_IGN as u64 && flags & libc::SA_RESTART as u64 == 0;
         if (interrupts || !is_read) && !self.lock().threads.contains_key(&stop.pid) {
-            let is_traced = self.trace(stop.pid);
+            let is_traced = !TO_END.contains(&(stop.data.args[0] as i32)) && self.trace(stop.pid);
             self.lock().has_unguarded_process |= !is_traced;
         }
     }
@@ -110,6 +120,7 @@ impl Guard {
             let is_job_control = signal != libc::SIGTRAP;
             match status >> 16 {
                 0 => {
+                    self.lock().has_woken_thread |= !has_handler(thread, signal);
                     restart_if_ours(thread, blocking);
                     ptrace(libc::PTRACE_CONT as _, thread, signal as usize)
                 }

@@ -11,8 +11,15 @@ use crate::platform::call::{Address, Call};
 
 pub fn decode(stop: &Stop, tell: &mut dyn FnMut(Call)) -> io::Result<()> {
     let args = stop.data.args;
+    let socket = (stop.pid, args[0] as i32);
     let call = match libc::c_long::from(stop.data.nr) {
-        libc::SYS_bind => read(stop, args[1], args[2] as u32)?.map(Call::Serves),
+        libc::SYS_bind => {
+            read(stop, args[1], args[2] as u32)?.map(|address| match is_tcp(socket) {
+                true => Call::Binds { socket, address },
+                false => Call::Serves(address),
+            })
+        }
+        libc::SYS_listen => Some(Call::Listens { socket }),
         libc::SYS_getsockname => own_address(stop).map(Call::Serves),
         libc::SYS_connect => read(stop, args[1], args[2] as u32)?.map(Call::Contacts),
         libc::SYS_sendto => read(stop, args[4], args[5] as u32)?.map(Call::Contacts),
@@ -27,6 +34,24 @@ pub fn decode(stop: &Stop, tell: &mut dyn FnMut(Call)) -> io::Result<()> {
     };
     call.into_iter().for_each(tell);
     Ok(())
+}
+
+/// Whether the call could wait for its peer. One that sends a datagram hardly ever does.
+pub fn can_block(stop: &Stop) -> bool {
+    let [descriptor, _, flags, ..] = stop.data.args;
+    let may_wait = match libc::c_long::from(stop.data.nr) {
+        libc::SYS_connect => true,
+        libc::SYS_sendmsg => flags as i32 & libc::MSG_DONTWAIT == 0,
+        _ => false,
+    };
+    may_wait && process::is_blocking(stop.pid, descriptor as i32)
+}
+
+fn is_tcp((thread, descriptor): (u32, i32)) -> bool {
+    let mut name = [0; 32];
+    let socket = format!("/proc/{thread}/fd/{descriptor}");
+    rustix::fs::getxattr(socket, "system.sockprotoname", &mut name).is_ok()
+        && name.starts_with(b"TCP")
 }
 
 fn read(stop: &Stop, pointer: u64, length: u32) -> io::Result<Option<Address>> {

@@ -82,6 +82,7 @@ const OLDER_ON_FILES: &[c_long] = &[];
 /// See `observe/sockets.rs`.
 pub const ON_SOCKETS: &[c_long] = &[
     libc::SYS_bind,
+    libc::SYS_listen,
     libc::SYS_getsockname,
     libc::SYS_connect,
     libc::SYS_sendto,

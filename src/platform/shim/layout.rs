@@ -24,7 +24,7 @@ pub const FILTER_LENGTH: usize = 28;
 /// The name of the attempt, and a zero.
 pub const NAME: usize = 32;
 pub const FILTER: usize = 128;
-pub const FIRST_ENTRY: usize = 4096;
+pub const FIRST_ENTRY: usize = 2048;
 
 /// An entry starts with a `u32`: its size, which is a multiple of 8.
 pub const ENTRY_SIZE: usize = 0;
@@ -48,6 +48,8 @@ pub const RECORDING: u8 = 1;
 pub const READS_VARIABLE: u8 = 2;
 /// The text is a `sockaddr` of the program's own.
 pub const HAS_ADDRESS: u8 = 3;
+/// Its constructors have run.
+pub const REACHES_MAIN: u8 = 16;
 /// For the rest, the text is an absolute path, and `Use` says what each means.
 pub const CHECK: u8 = 4;
 pub const READ_LINK: u8 = 5;

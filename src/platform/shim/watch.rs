@@ -11,6 +11,11 @@ use super::{HAS_RECORDER, JOURNAL, filter, layout};
 
 /// Has `command` watched once this process becomes it. `name` is that of the attempt's `directory`.
 pub fn watch(command: &mut Command, socket: &Path, directory: &Path, name: &str) -> io::Result<()> {
+    // To make the journal would kill us.
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
+    if limit.is_some_and(|bytes| bytes < layout::BYTES as u64) {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
     // With a filter and no observer every such call would fail, so this comes first.
     let observer = UnixDatagram::unbound()?;
     observer.connect(socket)?;

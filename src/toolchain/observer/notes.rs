@@ -1,6 +1,6 @@
 //! The observer's notes on one attempt at a test: its files, programs, variables and services.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
@@ -35,6 +35,10 @@ pub struct Notes<'a> {
     /// Whether the test's own binary is running. A recorder may tell of that before any call is stopped.
     has_begun: bool,
     has_recorder: bool,
+    /// Those that the first program has read before its `main`, once that has begun.
+    early_variables: Option<BTreeSet<String>>,
+    /// See [`Call::Binds`].
+    binding: BTreeMap<(u32, i32), Address>,
     served: FxHashSet<Address>,
     contacted: FxHashSet<Address>,
 }
@@ -54,6 +58,8 @@ impl<'a> Notes<'a> {
             unrecorded: FxHashSet::default(),
             has_begun: false,
             has_recorder: false,
+            early_variables: None,
+            binding: BTreeMap::new(),
             served: FxHashSet::default(),
             contacted: FxHashSet::default(),
         }
@@ -94,18 +100,33 @@ impl<'a> Notes<'a> {
         let is_ready = name == HARNESS_IS_READY;
         if self.seen.variables.insert(name) && is_ready {
             self.seen.variables.retain(|name| !TERMINAL.contains(&name.as_str()));
+            self.seen.variables.extend(self.early_variables.iter().flatten().cloned());
         }
     }
 
+    fn see_server(&mut self, address: Address) {
+        let Address::Path(path) = address else {
+            self.served.insert(address);
+            return;
+        };
+        // The call fails if the path is taken.
+        let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
+        let new = folder.zip(path.file_name()).filter(|_| !path.exists());
+        self.served.extend(new.map(|(folder, name)| Address::Path(folder.join(name))));
+        self.files.note(0, path, Use::Create, Source::Watcher);
+    }
+
     fn see_contact(&mut self, address: Address) {
-        if let Address::Path(path) = &address {
+        match address {
             // If there is no socket, that is all that the test learns.
-            self.files.note(0, path.clone(), Use::Check, Source::Watcher);
-            if !path.exists() {
-                return;
+            Address::Path(path) => {
+                self.contacted.extend(path.canonicalize().ok().map(Address::Path));
+                self.files.note(0, path, Use::Check, Source::Watcher);
             }
+            // glibc does this to sort the addresses of a name, and sends nothing.
+            Address::Internet(address) if address.port() == 0 && address.ip().is_loopback() => {}
+            address => drop(self.contacted.insert(address)),
         }
-        self.contacted.insert(address);
     }
 
     /// The words name no address, which can be private.
@@ -139,16 +160,17 @@ impl Witness for Notes<'_> {
                 self.has_recorder = true;
                 self.unrecorded.remove(&process);
             }
+            Call::ReachesMain => {
+                self.early_variables.get_or_insert_with(|| self.seen.variables.clone());
+            }
             Call::ReadsVariable(name) => self.see_variable(name),
             Call::ReadsAnyVariable => self.seen.reads_any_variable = true,
-            Call::Serves(address) => {
-                if let Address::Path(path) = &address {
-                    self.files.note(0, path.clone(), Use::Create, Source::Watcher);
-                }
-                self.served.insert(address);
-            }
+            Call::Serves(address) => self.see_server(address),
+            Call::Binds { socket, address } => drop(self.binding.insert(socket, address)),
+            Call::Listens { socket } => self.served.extend(self.binding.remove(&socket)),
             Call::Contacts(address) => self.see_contact(address),
             Call::Hidden(reason) => self.seen.hidden = Some(reason.to_owned()),
+            Call::Woken => self.seen.was_woken = true,
             Call::Disturbed => self.seen.is_disturbed = true,
         }
     }

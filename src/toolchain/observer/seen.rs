@@ -26,6 +26,8 @@ pub struct Seen {
     pub hidden: Option<String>,
     /// Whether being watched may have changed the outcome.
     pub is_disturbed: bool,
+    /// Whether it may have, if the outcome is a failure.
+    pub was_woken: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

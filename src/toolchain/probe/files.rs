@@ -150,6 +150,13 @@ impl Name {
     }
 }
 
+pub unsafe fn note_as_read(path: Text) {
+    let mut name = Name::new(HERE, path);
+    if name.locate() {
+        name.note(layout::READ, layout::FOUND_SOMETHING);
+    }
+}
+
 fn found(result: isize) -> u8 {
     match result {
         0.. => layout::FOUND_SOMETHING,

@@ -10,6 +10,7 @@ use super::{files, layout, variables};
 const OPEN: usize = 2;
 const CLOSE: usize = 3;
 const MMAP: usize = 9;
+const MADVISE: usize = 28;
 const GETPID: usize = 39;
 const SENDMSG: usize = 46;
 const PRCTL: usize = 157;
@@ -23,8 +24,13 @@ type Visitor = unsafe extern "C" fn(*const Library, usize, *mut c_void) -> c_int
 
 extern "C" {
     fn dl_iterate_phdr(visit: Visitor, data: *mut c_void) -> c_int;
+    fn strchr(text: *const c_char, wanted: c_int) -> *const c_char;
     fn strlen(text: *const c_char) -> usize;
     fn syscall(number: usize, ...) -> isize;
+}
+
+extern "C-unwind" {
+    fn __real_main(count: c_int, words: usize, environment: usize) -> c_int;
 }
 
 /// This array runs before the constructors of shared libraries, and before libc has set `environ`.
@@ -35,6 +41,7 @@ static AT_START: unsafe extern "C" fn(c_int, usize, *const *const u8) = start;
 unsafe extern "C" fn start(_: c_int, _: usize, environment: *const *const u8) {
     const READ_AND_WRITE: usize = 2;
     const SHARED: usize = 1;
+    const RANDOM: usize = 1;
     let path = variables::find(environment, layout::VARIABLE.as_ptr(), layout::VARIABLE.len());
     let file = if path.is_null() { -1 } else { unstopped(OPEN, [path as usize, READ_AND_WRITE, 0, 0, 0]) };
     if file < 0 {
@@ -45,6 +52,8 @@ unsafe extern "C" fn start(_: c_int, _: usize, environment: *const *const u8) {
     if address == -1 {
         return;
     }
+    // Reading ahead would fill many pages with zeros, and most tests need one.
+    unstopped(MADVISE, [address as usize, layout::BYTES, RANDOM, 0, 0]);
     JOURNAL = address as *mut u8;
     PROCESS = unstopped(GETPID, [0; 5]) as u32;
 
@@ -60,11 +69,19 @@ unsafe extern "C" fn start(_: c_int, _: usize, environment: *const *const u8) {
     }
 }
 
+#[no_mangle]
+pub unsafe extern "C-unwind" fn __wrap_main(count: c_int, words: usize, environment: usize) -> c_int {
+    if !JOURNAL.is_null() {
+        journal::add(layout::REACHES_MAIN, 0, JOURNAL, 0);
+    }
+    __real_main(count, words, environment)
+}
+
 unsafe extern "C" fn note_library(library: *const Library, _: usize, _: *mut c_void) -> c_int {
     let path = (*library).1;
     // The program itself and the vDSO have no path.
-    if *path == b'/' as c_char {
-        journal::add(layout::READ, layout::FOUND_SOMETHING, path.cast(), strlen(path));
+    if !strchr(path, b'/'.into()).is_null() {
+        files::note_as_read(path);
     }
     0
 }

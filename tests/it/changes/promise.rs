@@ -86,6 +86,7 @@ fn a_test_that_connects_to_what_it_did_not_start_is_never_left_out() {
         #[test] fn udp() { UdpSocket::bind("127.0.0.1:0").unwrap().send_to(b"", var("ONE_ADDRESS").unwrap()).unwrap(); }
         #[test] fn unix() { UnixStream::connect("socket").unwrap(); }
         #[test] fn absent() { UnixStream::connect("no-socket").unwrap_err(); }
+        #[test] fn tries_first() { TcpListener::bind(var("ONE_ADDRESS").unwrap()).unwrap_err(); tcp() }
         #[test] fn named() {}
         #[test] fn itself() {
             let server = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -98,10 +99,10 @@ fn a_test_that_connects_to_what_it_did_not_start_is_never_left_out() {
     let _unix = std::os::unix::net::UnixListener::bind(sandbox.path("socket")).unwrap();
     sandbox.set("ONE_ADDRESS", &server.local_addr().unwrap().to_string());
     sandbox.write("covrel.toml", "passes.always = 'test(named)'").covrel("collect").succeeds();
-    assert_eq!(affected(&sandbox, "--changed"), "named tcp udp unix");
+    assert_eq!(affected(&sandbox, "--changed"), "named tcp tries_first udp unix");
     let run = sandbox.covrel("run --changed");
     run.succeeds().says("they connect to a port of this machine").says("never left out");
-    assert_eq!(affected(&sandbox, "--changed"), "named tcp udp unix");
+    assert_eq!(affected(&sandbox, "--changed"), "named tcp tries_first udp unix");
 }
 
 #[test]
@@ -195,6 +196,7 @@ fn our_build_is_as_a_fresh_one_whatever_scripts_and_macros_look_at() {
         r#"#[test] fn unnamed() { std::hint::black_box(env!("PORT")); }
         #[test] fn git() { std::hint::black_box(env!("HEAD")); }
         #[test] fn checked() { std::hint::black_box(macros::has_file!()); }
+        #[test] fn folder() { std::hint::black_box(env!("VENDORED")); }
         #[test] fn typed() { std::hint::black_box(std::any::TypeId::of::<Marker>()); }
         pub struct Marker;"#,
     );
@@ -211,10 +213,13 @@ fn our_build_is_as_a_fresh_one_whatever_scripts_and_macros_look_at() {
         r#"fn main() {
             let head = std::process::Command::new("git").args(["rev-parse", "HEAD"]).output().unwrap();
             println!("cargo:rerun-if-changed=build.rs\ncargo:rustc-env=HEAD={}", String::from_utf8(head.stdout).unwrap());
-            println!("cargo:rustc-env=PORT={}", std::fs::read_to_string("port").unwrap());
+            println!("cargo:rustc-env=PORT={}", std::fs::read_to_string("link").unwrap());
+            println!("cargo:rustc-env=VENDORED={}", std::path::Path::new("vendor").exists());
         }"#,
     );
+    std::os::unix::fs::symlink("port", sandbox.path("link")).unwrap();
     sandbox
+        .write("vendor/a", "")
         .write("port", "80")
         .write(".gitignore", "target")
         .git("init")
@@ -225,7 +230,12 @@ fn our_build_is_as_a_fresh_one_whatever_scripts_and_macros_look_at() {
     assert_eq!(affected(sandbox.write("port", "81"), "--changed"), "unnamed");
     assert_eq!(affected(sandbox.git("commit -am two"), "--changed"), "git unnamed");
     sandbox.write("optional", "").edit("Cargo.toml", "default = []", "default = ['a']\na = []");
-    assert_eq!(affected(&sandbox, "--changed"), "checked git unnamed");
+    fs_err::remove_dir_all(sandbox.path("vendor")).unwrap();
+    assert_eq!(affected(&sandbox, "--changed"), "checked folder git unnamed");
+    sandbox.covrel("run --changed").succeeds();
+    fs_err::remove_file(sandbox.path("link")).unwrap();
+    std::os::unix::fs::symlink("other", sandbox.write("other", "82").path("link")).unwrap();
+    assert_eq!(affected(&sandbox, "--changed"), "unnamed");
 }
 
 #[test]
@@ -276,6 +286,12 @@ fn no_signal_fails_a_call_that_would_not_wait_unwatched() {
             });
         }
         #[test] fn pestered() { pester(); for _ in 0..2000 { fs::canonicalize("Cargo.toml").unwrap(); } }
+        #[test] fn sends() {
+            let socket = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+            let own = socket.local_addr().unwrap();
+            pester();
+            for _ in 0..2000 { socket.send_to(b"", own).unwrap(); }
+        }
         #[test] fn really_waits() {
             Command::new("mkfifo").arg("target/pipe").status().unwrap();
             pester();
@@ -285,6 +301,13 @@ fn no_signal_fails_a_call_that_would_not_wait_unwatched() {
         #[test] fn jobs() {
             let script = "for i in $(seq 300); do true & [ -f Cargo.toml ] || exit 1; done; wait";
             assert!(Command::new("sh").args(["-c", script]).status().unwrap().success());
+        }"#,
+    );
+    sandbox.write(
+        "build.rs",
+        r#"fn main() {
+            let script = "for i in $(seq 300); do true & [ -f Cargo.toml ] || exit 1; done; wait";
+            let _ = std::os::unix::process::CommandExt::exec(std::process::Command::new("sh").args(["-c", script]));
         }"#,
     );
     sandbox.covrel("collect").succeeds().never_says("run again");

@@ -120,7 +120,11 @@ impl<'a> FileNotes<'a> {
         let new = || FileUse { asked: BTreeSet::new(), gives_metadata: false, is_above, before };
         let file = self.files.entry(path.to_owned()).or_insert_with(new);
         file.asked.extend(questions(how, source));
-        file.gives_metadata |= matches!(how, Use::Look | Use::LookAtLink | Use::Read | Use::Update);
+        file.gives_metadata |=
+            matches!(how, Use::Look | Use::LookAtLink | Use::Read | Use::Update | Use::Append);
+        // That fails unless the folder is empty.
+        file.asked
+            .extend((how == Use::Remove && existed && is_folder(path)).then_some(Access::Opened));
         file.is_above |= is_above;
         if how.can_change() {
             self.note_change(path, how, existed, place, is_above);
@@ -282,6 +286,10 @@ impl<'a> FileNotes<'a> {
         let digests: BTreeMap<_, _> = Access::ALL.map(|access| (access, digest(access))).into();
         file.before = Before::Kept(digests);
     }
+}
+
+fn is_folder(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|entry| entry.is_dir())
 }
 
 fn questions(how: Use, source: Source) -> &'static [Access] {
