@@ -66,11 +66,11 @@ def benchmarks(
             *map(script, ["suspects", "doctests"]),
         ],
         "changes": [
-            *map(script, ["changes", "saves"]),
+            script("changes"),
             *(script("passes", part) for part in ["scale", "history", "flips"]),
-            *on_clone("saves"),
             *on_clone("commits"),
         ],
+        "promise": [script("observing", part) for part in ["overhead", "files", "outcomes"]],
         "builds": [
             script("builds", "generated"),
             script("proofs", "seeded"),

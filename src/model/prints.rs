@@ -32,6 +32,8 @@ impl Abilities {
     pub const DATES: Self = Self(4);
     /// It calls `Location::caller()`.
     pub const CALLERS: Self = Self(8);
+    /// It gets a line or a column out of a `Location`. tokio takes one for each task, and never does.
+    pub const PLACES: Self = Self(32);
     /// It sets a hook, which is told where each panic is.
     pub const PANICS: Self = Self(16);
 
@@ -72,6 +74,8 @@ pub struct Prints {
     pub whole: u64,
     /// Whether the program tells of its panics.
     pub has_probe: bool,
+    /// If so, small functions of std are inlined, and leave no call by which to tell an ability.
+    pub is_optimized: bool,
     /// Of the names that it needs from C libraries. With the same ones, it would link again.
     pub imports: u64,
     /// Of the names that it and its libraries define for C, and of the linker's other inputs.

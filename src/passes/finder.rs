@@ -217,8 +217,14 @@ impl AttemptFacts<'_> {
     fn add_places(&mut self, trail: &Trail<'_>) {
         let executed = trail.executed.unwrap_or_default();
         let sees_panics = trail.seen.has_children || self.abilities.has(Abilities::PANICS);
-        let asks_for_caller = self.abilities.has(Abilities::CALLERS)
-            || self.present.names_caller(executed.iter().filter_map(|&it| (trail.place_of)(it)));
+        let is_optimized = self.prints(self.test.binary.as_str()).is_some_and(|it| it.is_optimized);
+        let sources = executed.iter().filter_map(|&hash| (trail.place_of)(hash));
+        let asks_for_caller = match is_optimized {
+            true => self.present.names_caller(sources),
+            false => {
+                self.abilities.has(Abilities::CALLERS) && self.abilities.has(Abilities::PLACES)
+            }
+        };
         let functions = match (asks_for_caller, sees_panics) {
             (true, _) => executed,
             (false, true) => trail.panicking.unwrap_or(executed),

@@ -49,6 +49,7 @@ struct Orders {
     probe: Option<Probe>,
     /// Only a program needs prints.
     host: Host,
+    is_optimized: bool,
     /// A file with the [`Expectation`] under which the program need not be linked.
     expectation: Option<PathBuf>,
 }
@@ -71,6 +72,7 @@ impl Linking {
         expectation: Option<PathBuf>,
     ) -> Result<()> {
         let target = arguments::after(words, "--target");
+        let is_optimized = arguments::setting(words, "opt-level").is_some_and(|level| level != "0");
         let words = || words.iter().filter_map(|word| word.to_str());
         let mut given =
             words().filter_map(|word| word.trim_start_matches("-C").strip_prefix("linker="));
@@ -90,7 +92,8 @@ impl Linking {
         // Without a probe, tests depend on every variable and their lines are in doubt.
         let compiler = words().next().unwrap_or_default();
         let probe = Probe::new(host, compiler, target, &self.cache).ok();
-        let orders = Orders { linking: self.clone(), linker, probe, host, expectation };
+        let orders =
+            Orders { linking: self.clone(), linker, probe, host, is_optimized, expectation };
         rustc.env(VARIABLE, serde_json::to_string(&orders).map_err(Error::unfinished)?);
         Ok(())
     }
@@ -189,7 +192,8 @@ impl Orders {
         let take_prints = || is_program.then(|| self.prints(&words, output).ok()).flatten();
         let save_prints = |prints, has_probe: bool| {
             let has_probe = has_probe && is_static;
-            side_file::save(&beside(output, PRINTS), &Prints { has_probe, ..prints })
+            let is_optimized = self.is_optimized;
+            side_file::save(&beside(output, PRINTS), &Prints { has_probe, is_optimized, ..prints })
         };
 
         let expectation = self.expectation.as_ref();

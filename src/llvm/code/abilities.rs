@@ -2,15 +2,27 @@
 
 use crate::model::Abilities;
 
+/// std gives its caller's place to a panic, which we observe. The `log` crate gives it to a logger, at
+/// each of its macros: if that counted, any new line would take most tests of a program that logs.
+const STD_AND_LOG: [&str; 4] = ["std::", "core::", "alloc::", "log::"];
+
 /// What the function `caller` can learn by calling or naming `callee`. The names are demangled.
 pub fn gained(caller: Option<&str>, callee: &str) -> Abilities {
+    let is_in = |crates: &[&str]| {
+        let path = caller.unwrap_or_default().trim_start_matches('<');
+        crates.iter().any(|home| path.starts_with(home))
+    };
     match callee {
         "std::env::vars" | "std::env::vars_os" | "environ" | "__environ" => Abilities::VARIABLES,
         "stat" | "stat64" | "lstat" | "lstat64" | "fstat" | "fstat64" | "fstatat" | "fstatat64"
         | "statx" | "__xstat" | "__fxstat" => Abilities::METADATA | Abilities::DATES,
         "std::panicking::set_hook" => Abilities::PANICS,
-        "<core::panic::location::Location>::caller" if !caller.is_some_and(only_passes_on) => {
-            Abilities::CALLERS
+        "<core::panic::location::Location>::caller" => match is_in(&STD_AND_LOG) {
+            true => Abilities::default(),
+            false => Abilities::CALLERS,
+        },
+        _ if callee.starts_with("<core::panic::location::Location") && !is_in(&["log::"]) => {
+            Abilities::PLACES
         }
         _ => callee.trim_start_matches('<').strip_prefix("std::").map(in_std).unwrap_or_default(),
     }
@@ -34,13 +46,6 @@ fn in_std(path: &str) -> Abilities {
     } else {
         Abilities::default()
     }
-}
-
-/// std gives its caller's place to a panic, which we observe. The `log` crate gives it to a logger, at
-/// each of its macros: if that counted, any new line would take most tests of a program that logs.
-fn only_passes_on(function: &str) -> bool {
-    let path = function.trim_start_matches('<');
-    ["std::", "core::", "alloc::", "log::"].iter().any(|home| path.starts_with(home))
 }
 
 /// What the callers of this function cannot learn through it, whatever it calls.

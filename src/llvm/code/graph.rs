@@ -236,6 +236,7 @@ impl<'a> Graph<'a> {
             startup,
             whole,
             has_probe: false,
+            is_optimized: false,
             imports: self.imports,
             provides,
         }

@@ -134,6 +134,7 @@ fn where_code_is_counts_for_a_test_that_can_learn_it() {
         r#"use std::panic::{self, Location};
         #[track_caller] fn place() -> u32 { Location::caller().line() }
         #[test] fn caller() { place(); }
+        #[test] fn unread() { std::hint::black_box(Location::caller()); }
         #[test] fn hook() { panic::set_hook(Box::new(|_| ())); let _ = panic::catch_unwind(|| panic!()); }
         #[test] #[should_panic] fn expected() { panic!() }"#,
     );

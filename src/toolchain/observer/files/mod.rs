@@ -35,6 +35,8 @@ pub struct FileNotes<'a> {
     own: FxHashMap<PathBuf, Origin>,
     /// Whether any of that can be a link.
     has_own_links: bool,
+    /// What it has tried to make, and found there already.
+    taken: FxHashSet<PathBuf>,
     /// Each entry of a folder that the test has changed, as it was before.
     earlier_entries: FxHashMap<PathBuf, Option<Entry>>,
     /// The questions since the last change. Asking again adds nothing.
@@ -62,6 +64,7 @@ impl<'a> FileNotes<'a> {
             files: FxHashMap::default(),
             own: FxHashMap::default(),
             has_own_links: false,
+            taken: FxHashSet::default(),
             earlier_entries: FxHashMap::default(),
             recent: FxHashSet::default(),
             written: BTreeSet::new(),
@@ -146,10 +149,11 @@ impl<'a> FileNotes<'a> {
     }
 
     fn note_change(&mut self, path: &Path, how: Use, existed: bool, place: Place, is_above: bool) {
-        let is_creation = matches!(how, Use::Create | Use::CreateLink);
-        if existed && is_creation || !existed && matches!(how, Use::Alter | Use::Remove | Use::Move)
-        {
-            // The call fails.
+        // Both calls fail.
+        if existed && matches!(how, Use::Create | Use::CreateLink) {
+            self.taken.insert(path.to_owned());
+            return;
+        } else if !existed && matches!(how, Use::Alter | Use::Remove | Use::Move) {
             return;
         }
         let entry = path.symlink_metadata().ok().filter(|_| existed);
@@ -261,7 +265,7 @@ impl<'a> FileNotes<'a> {
         // What a test clears away with its folder is what its last run has left.
         let mut folders = path.ancestors().skip(1);
         let is_cleared = is_own && folders.any(|one| self.own.get(one) == Some(&Origin::Removed));
-        let is_prepared = || is_own || folders_of_own.contains(path);
+        let is_prepared = || is_own || folders_of_own.contains(path) || self.taken.contains(path);
         !(is_cleared
             || self.bounds.is_on_the_way(path) && !self.bounds.is_home(path)
             || self.bounds.place(path) == Place::Scratch && is_prepared())

@@ -104,13 +104,14 @@ fn a_call_that_is_refused_hides_nothing() {
 
 #[test]
 fn in_a_temporary_folder_only_what_the_test_has_found_counts() {
-    let bench = Bench::with(&["tmp/fixture", "tmp/shared/left/a"]);
+    let bench = Bench::with(&["tmp/fixture", "tmp/shared/left/a", "tmp/anothers/a"]);
     let files = bench.after(&[
         (Use::Read, "tmp/fixture"),
         (Use::Read, "tmp/shared/left"),
         (Use::Remove, "tmp/shared/left/a"),
         (Use::Remove, "tmp/shared/left"),
         (Use::Look, "tmp/shared/new"),
+        (Use::Create, "tmp/anothers"),
         (Use::Create, "tmp/shared"),
         (Use::Create, "tmp/shared/new"),
         (Use::Replace, "tmp/shared/new/a"),
