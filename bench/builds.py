@@ -83,7 +83,7 @@ def costs(options: argparse.Namespace) -> None:
         if options.fault:
             pair.insert(options.fault, "assert!(core::hint::black_box(false));")
             ours, plain = map(pair.seconds_to_failure, [pair.ours, pair.plain])
-            print(f"first failure after {ours:.1f} s, {ours / plain:.2f} of nextest's {plain:.1f} s")
+            print(f"first failure: {ours:.1f} s, {ours / plain:.2f} of nextest's {plain:.1f} s")
     finally:
         run(["git", "checkout", "."], clone)
 

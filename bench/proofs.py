@@ -79,7 +79,7 @@ def in_names(path: Path) -> Iterator[Edit]:
 
 
 def seeded(spec: str, count: int) -> bool:
-    """An edit that takes no test stays, so that later ones meet witnesses that were carried over."""
+    """An edit that takes no test stays, so later ones meet witnesses that were carried over."""
     shutil.rmtree(WORK / "proofs" / spec.split("@")[0], ignore_errors=True)
     crate = edits.workshop(spec, "proofs")
     run(["cargo", "generate-lockfile"], crate)
