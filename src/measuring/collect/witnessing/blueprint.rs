@@ -48,7 +48,7 @@ impl Blueprint {
         let instrumentation = built::instrumentation(workspace, request, config)?;
         let build_dir = instrumentation.target_dir.clone();
         let home = config.home();
-        let roots = Roots::new(&[&build_dir, &home, workspace.root()]);
+        let roots = Roots::new(&[build_dir.as_path(), &home, workspace.root()]);
         let runners = Runners::of(config, &graph.triples)?.digest(workspace.root());
 
         // Whether cargo sets a variable of `[env]` depends on whether the user has.
