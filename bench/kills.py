@@ -129,6 +129,8 @@ def kill(subject: Subject, cases: list[Case], kills: int, while_writing: bool) -
 
 
 def main() -> None:
+    # A shell has its background jobs ignore Ctrl-C, and their children would too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     subject, kills = Subject(), int(sys.argv[1]) if sys.argv[1:] else 100
     cases = [subject.rehearse(command, rebuild=False) for command in COMMANDS]
     rebuilding = [subject.rehearse(command, rebuild=True) for command in COMMANDS[:2]]
