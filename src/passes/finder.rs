@@ -294,7 +294,7 @@ impl AttemptFacts<'_> {
             asked.extend(self.abilities.has(Abilities::DATES).then_some(Access::Date));
         }
         match file.before {
-            // The first answers for all but the second.
+            // That it was missing answers every question but whether the test wrote it.
             Before::Missing => asked.retain(|it| matches!(it, Access::Kind | Access::Written)),
             // Any write gives it a new date, so `cp` over its last copy would never be left out.
             Before::Kept(_) if !self.abilities.has(Abilities::DATES) => {

@@ -60,7 +60,8 @@ pub fn main(script: &[OsString]) -> Result<Exit> {
     // It is `covrel/build-…` there.
     let target_dir = build_dir.ancestors().nth(2).unwrap_or(&build_dir);
 
-    let mut command = Command::new(process::own_executable()?);
+    let ours = process::own_executable()?;
+    let mut command = Command::new(&ours);
     command.arg(ROLE).args(script).env_remove(WATCHER);
     for name in DISPLACED {
         match std::env::var_os(format!("{USERS}{name}")) {
@@ -68,7 +69,6 @@ pub fn main(script: &[OsString]) -> Result<Exit> {
             None => command.env_remove(name),
         };
     }
-    let ours = process::own_executable()?;
     let mut reading = Reading::default();
     let code = platform::observe_one(&mut command, Interest::FilesOfAnyProgram, |call| {
         reading

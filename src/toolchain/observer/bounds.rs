@@ -95,8 +95,9 @@ impl Bounds {
             (&self.homes[..], Place::Source),
             (std::slice::from_ref(&self.target_dir), Place::Scratch),
         ];
-        let folders =
-            kinds.into_iter().flat_map(|(all, place)| all.iter().zip([place].into_iter().cycle()));
+        let folders = kinds
+            .into_iter()
+            .flat_map(|(all, place)| all.iter().map(move |folder| (folder, place)));
         // The innermost decides, as a repository can be in /tmp, and cargo's home in a repository.
         let around = folders.filter(|(folder, _)| is_under(path, folder));
         match around.max_by_key(|(folder, _)| folder.as_os_str().len()) {
@@ -126,7 +127,7 @@ impl Bounds {
 }
 
 pub fn is_the_processes_own(path: &Path) -> bool {
-    OF_THE_PROCESS.iter().any(|own| is_under(path, own.as_ref()))
+    OF_THE_PROCESS.iter().any(|folder| is_under(path, Path::new(folder)))
 }
 
 /// Whether every test uses it before its own code runs. libtest looks its terminal up.
