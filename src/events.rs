@@ -69,6 +69,10 @@ pub enum Event<'a> {
     },
     /// A run has ended, and the next waits for a save.
     Watching,
+    /// `watch` is idle, and runs what `--confidence` has passed over.
+    CatchingUp {
+        tests: usize,
+    },
     /// By a key, if nothing has changed.
     Woken {
         changed: &'a [String],

@@ -5,6 +5,7 @@ use clap::builder::RangedU64ValueParser;
 use super::flags::{CountingFlags, ProjectFlags, SuiteFlags};
 use super::output::Output;
 use crate::error::{Error, Exit, Result};
+use crate::model::Confidence;
 use crate::pipeline::tasks::evaluate::{self, Csv, Evaluating, FaultList};
 use crate::selecting::evaluate::Experiment;
 use crate::selecting::strategy::StrategyName;
@@ -51,6 +52,9 @@ pub struct Evaluate {
         hide_possible_values = true
     )]
     baseline: StrategyName,
+    /// Also measure what this confidence achieves and costs, with each fault as an edit
+    #[arg(long, value_name = "C", allow_negative_numbers = true)]
+    confidence: Option<Confidence>,
     /// How to print the results
     #[arg(long, default_value = "text")]
     format: Format,
@@ -83,6 +87,7 @@ impl Evaluate {
             counting: self.counting.into(),
             faults: fault_list(self.faults, self.field_rates, self.mutants.flatten(), self.sample)?,
             hard: self.hard,
+            confidence: self.confidence,
             experiment: Experiment {
                 strategies: self.strategy,
                 baseline: self.baseline,

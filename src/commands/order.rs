@@ -44,6 +44,7 @@ impl Order {
             Format::Json => report::json(out, &plan, &picks, &summary),
         })?;
         plan.announce(&summary);
+        plan.tell_assurance(&picks);
         Ok(Exit::Success)
     }
 }

@@ -52,6 +52,7 @@ impl Select {
         let picks = plan.select();
         let summary = plan.summary(&picks);
         plan.announce(&summary);
+        plan.tell_assurance(&picks);
         let mut names = plan.names(&picks);
         if matches!(self.format, Format::Filterset | Format::NextestConfig) {
             names.retain(|name| !name.is_doctest());

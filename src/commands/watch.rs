@@ -23,7 +23,7 @@ impl Watch {
     pub fn execute(self) -> Result<Exit> {
         let (selection, mut settings) = self.run.request(true);
         settings.puts_failures_first = true;
-        settings.flags.push("--no-input-handler".to_owned());
+        settings.reads_keys = true;
         let (_mode, (sender, keys)) = (SingleKeys::start(), mpsc::channel());
         std::thread::spawn(move || {
             let mut pressed = io::stdin().lock().bytes().map_while(Result::ok).filter_map(key);

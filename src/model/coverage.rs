@@ -1,6 +1,6 @@
 //! Which entities each test of a suite executes.
 
-use super::{Entity, EntityKind, Spectrum, TestId};
+use super::{Entity, EntityId, EntityKind, Spectrum, TestId};
 
 /// The spectra of a suite over one kind of entity.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,6 +38,18 @@ impl Coverage {
                 .for_each(|entity| in_doubt[entity.index()] = false);
         }
         in_doubt
+    }
+
+    /// The tests that execute one of `entities`.
+    pub fn running(&self, entities: &[EntityId]) -> impl Iterator<Item = TestId> {
+        let mut is_meant = vec![false; self.entities.len()];
+        for entity in entities {
+            is_meant[entity.index()] = true;
+        }
+        (0..self.spectra.len()).map(TestId::new).filter(move |&test| {
+            let mut executed = self.spectrum(test).into_iter().flat_map(Spectrum::entities);
+            executed.any(|entity| is_meant[entity.index()])
+        })
     }
 
     /// How many entities `tests` execute between them.

@@ -10,7 +10,7 @@ use super::terms::terms;
 use super::wanted::Wanted;
 use crate::error::{Error, Result};
 use crate::events;
-use crate::measuring::collect::{Prover, Session};
+use crate::measuring::collect::{Postponing, Prover, Session};
 use crate::model::{EntityKind, Place, Request, SourceTree, Suite};
 use crate::passes::Present;
 use crate::passes::inventory::{BuildStamp, Checks};
@@ -56,6 +56,10 @@ pub struct SourceDiff<'a> {
 pub struct Edits {
     /// How many files differ from the collection's.
     pub files: usize,
+    /// The inputs of the build that differ.
+    pub inputs: Vec<String>,
+    /// Whether the hunks of the `impact` are all that makes the build differ.
+    pub is_all_in_hunks: bool,
     pub impact: Impact,
     /// Whether only a build can tell which tests exist, and which are affected.
     pub needs_build: bool,
@@ -69,11 +73,9 @@ pub enum Building {
     Everything,
     /// What it takes to give each test its verdict.
     ForVerdicts,
-    /// The same, and the binaries whose tests are sure to run. If that is slow and it `may_wait`, the
-    /// test binaries are left to the run, which builds them in waves.
-    ForRun {
-        may_wait: bool,
-    },
+    /// The same, and the binaries whose tests are sure to run. The other test binaries may be left to
+    /// the run, which builds them in waves.
+    ForRun(Postponing),
 }
 
 pub struct Comparison {
@@ -199,11 +201,15 @@ impl<'a> SourceDiff<'a> {
             let session = Session::build(self.workspace, request, nextest, source, None, shelf)?;
             return self.judge_session(session, None, revision);
         };
-        if let Building::ForRun { .. } = building {
+        let postponing = match building {
+            Building::ForRun(postponing) => postponing,
+            _ => Postponing::Never,
+        };
+        if let Building::ForRun(_) = building {
             let failed = self.stored.suite.tests.iter().filter(|test| test.failed());
             prover.expect_to_run(failed.map(|test| &test.name));
         }
-        match prover.settle(self.workspace, building == Building::ForRun { may_wait: true })? {
+        match prover.settle(self.workspace, postponing)? {
             Some(session) => self.judge_session(session, Some(prover), revision),
             None => {
                 let (programs, suite) = prover.without_session(&self.stored.suite);
@@ -265,14 +271,27 @@ impl<'a> SourceDiff<'a> {
     pub fn edits(&self, judgement: &Judgement, revision: Option<&Revision>) -> Result<Edits> {
         let suite = &self.stored.suite;
         let mut impact = Impact::new(suite);
-        impact.hunks = self.hunks(&mut impact)?.into_values().flatten().collect();
+        let hunks = self.hunks(&mut impact)?;
+        let is_all_in_hunks = hunks.len() == self.changed_inputs.len()
+            && self.then.toolchain == self.now.toolchain
+            && self.stamp.is_settled
+            && self.present.has_settings_of(&self.stamp);
+        impact.hunks = hunks.into_values().flatten().collect();
         impact.add_verdicts(suite, judgement);
         revision.iter().for_each(|revision| revision.explain(suite, &mut impact));
         if !impact.hunks.is_empty() {
             impact.mark_edited(&self.stored.coverage(EntityKind::TestFunction)?);
         }
         let files = self.then.paths_that_differ(&self.now).len();
-        Ok(Edits { files, impact, needs_build: false, is_provisional: false })
+        let inputs = self.changed_inputs.clone();
+        Ok(Edits {
+            files,
+            inputs,
+            is_all_in_hunks,
+            impact,
+            needs_build: false,
+            is_provisional: false,
+        })
     }
 
     /// The edits to each changed input that is Rust, and was compiled. `impact` gets their words.

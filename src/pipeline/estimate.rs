@@ -43,7 +43,15 @@ pub fn estimate(
         let why = if is_input { "may be read by a build script" } else { "is read by no test" };
         impact.explain(path, why, false, Vec::new());
     }
-    Ok((Edits { files: changed.len(), impact, needs_build, is_provisional: false }, judgement))
+    let edits = Edits {
+        files: changed.len(),
+        inputs: diff.changed_inputs.clone(),
+        is_all_in_hunks: !impact.is_open && !has_other_settings,
+        impact,
+        needs_build,
+        is_provisional: false,
+    };
+    Ok((edits, judgement))
 }
 
 /// Takes the tests that execute edited functions. Returns whether more than comments has changed.

@@ -15,6 +15,7 @@ use crate::measuring::collect::{BuildTally, CollectOptions, Collected, Due, Reco
 use crate::model::{Budget, Test, TestName, TestResult, Urgency};
 use crate::passes::judgement::Judgement;
 use crate::selecting::budget::{Plan, Selector};
+use crate::selecting::confidence::Assurance;
 use crate::selecting::strategy::Pick;
 use crate::selecting::suspects::Suspect;
 use crate::store::Stored;
@@ -40,6 +41,11 @@ pub struct RunSettings {
     pub no_capture: bool,
     /// Whether to run the ordinary build, even where the instrumented one is at hand.
     pub plain: bool,
+    /// Whether we read the keyboard, so that nextest must not.
+    pub reads_keys: bool,
+    /// Whether a run that leaves affected tests also leaves the collection as it is. The next run then
+    /// sees the same edits, and spectra from before them.
+    pub keeps_baseline: bool,
     /// For `cargo nextest run`, as they are.
     pub flags: Vec<String>,
 }
@@ -59,6 +65,7 @@ impl RunSettings {
             Taking::Failed => plan.allowed = Some(failed),
         }
         plan.budget = Budget::Everything;
+        plan.forecast = None;
     }
 
     /// Adds what nextest needs to know before anything is built.
@@ -67,6 +74,9 @@ impl RunSettings {
             nextest.threads = 1;
             nextest.run_flags.retain(|flag| !flag.starts_with("--test-threads"));
             nextest.run_flags.push("--no-capture".to_owned());
+        }
+        if self.reads_keys {
+            nextest.run_flags.push("--no-input-handler".to_owned());
         }
         nextest.run_flags.extend(self.flags.iter().cloned());
     }
@@ -78,6 +88,8 @@ pub struct Ran {
     pub passed: bool,
     pub tests: Vec<TestResult>,
     pub suspects: Vec<Suspect>,
+    /// If the run may have stopped before all affected tests had run, and none has failed.
+    pub assurance: Option<Assurance>,
     /// See [`Collected::written`].
     #[serde(skip)]
     pub written: BTreeSet<PathBuf>,
@@ -93,6 +105,7 @@ impl Ran {
         passed: true,
         tests: Vec::new(),
         suspects: Vec::new(),
+        assurance: None,
         written: BTreeSet::new(),
         builds: BuildTally { built: 0, skipped: 0, seconds: 0.0, seconds_skipped: 0.0 },
         account: None,
@@ -107,7 +120,13 @@ impl Ran {
         self.tests.iter().map(|test| test.name.clone()).collect()
     }
 
+    pub fn with_assurance(self, plan: &Plan) -> Self {
+        let tests = self.tests.iter().filter_map(|test| plan.suite.find(&test.name));
+        Self { assurance: plan.assurance(tests).filter(|_| self.passed), ..self }
+    }
+
     pub fn tell(&self) {
+        self.assurance.iter().for_each(Assurance::tell);
         self.suspects.iter().for_each(|suspect| events::conclude("Suspect", suspect));
         self.account.iter().for_each(|account| events::conclude("Overall", account));
     }
@@ -185,7 +204,10 @@ pub fn recorded(
     collected: &mut Option<Collected>,
 ) -> Result<()> {
     let _timer = Stage::Execute.start();
-    let expected = plan.eligible().map(|test| &plan.suite[test].name);
+    let expected = match plan.by_confidence() {
+        Some(_) => plan.names(&plan.select()),
+        None => plan.eligible().map(|test| &plan.suite[test].name).collect(),
+    };
     let mut recording =
         Recording::start(project.workspace()?, session, judgement, expected, options)?;
     collected.iter_mut().for_each(|earlier| recording.follow(earlier));

@@ -16,6 +16,7 @@ mod choice;
 mod compare;
 mod estimate;
 mod execute;
+mod forecast;
 mod load;
 mod packages;
 mod plan;

@@ -1,6 +1,9 @@
 //! Plan: from fresh spectra to all that decides a selection.
 
+use std::sync::Arc;
+
 use super::compare::Edits;
+use super::forecast::{Forecaster, Pretence};
 use super::load::Asked;
 use super::project::Project;
 use super::refresh::{Fresh, Verdicts};
@@ -8,9 +11,11 @@ use super::scope;
 use super::usage::{Learned, UsageChoice, UsageFile};
 use crate::error::{Error, Result};
 use crate::events::{self, Event, Stage};
+use crate::measuring::collect::Prover;
 use crate::model::scope::Scope;
-use crate::model::{Budget, EntityKind, Origin, Urgency};
+use crate::model::{Budget, Confidence, Coverage, EditedLines, EntityKind, Origin, Urgency};
 use crate::selecting::budget::{self, Plan, Refreshed};
+use crate::selecting::changes::Impact;
 use crate::selecting::filterset::Matcher;
 use crate::selecting::rules;
 use crate::selecting::strategy::StrategyName;
@@ -32,8 +37,24 @@ pub struct Ranking {
     pub counting: Counting,
     pub strategy: StrategyName,
     pub budget: Budget,
-    /// Whether only the tests that edits can affect may be chosen.
+    pub confidence: Option<Confidence>,
+    /// Lines to take for edited. If there are any, only affected tests may be chosen.
+    pub edited: Vec<EditedLines>,
+    /// Whether only the tests that the verdicts take may be chosen, beside those.
     pub narrows: bool,
+}
+
+impl Ranking {
+    pub fn of_whole_suite(counting: Counting) -> Self {
+        Self {
+            counting,
+            strategy: StrategyName::default(),
+            budget: Budget::Everything,
+            confidence: None,
+            edited: Vec::new(),
+            narrows: false,
+        }
+    }
 }
 
 pub struct Planned {
@@ -58,33 +79,40 @@ pub fn plan(
 ) -> Result<Planned> {
     let _timer = Stage::Plan.start();
     let Fresh { stored, mut edits, listed, verdicts, caveats } = fresh;
-    let Ranking { ref counting, strategy, budget, narrows } = *ranking;
+    let Ranking { ref counting, strategy, budget, confidence, ref edited, narrows } = *ranking;
     let config = project.config()?;
     let (mut suite, mut coverage) =
         (stored.suite.clone(), stored.coverage(stored.kind(counting.entity)?)?);
     let scope = scope::resolve(project, &stored, counting.scope.as_deref())?;
 
-    let impact = edits.as_mut().map(|edits| {
-        edits.impact.sharpen(&suite, &coverage);
-        std::mem::take(&mut edits.impact.tests)
-    });
-    let impact = impact.unwrap_or_else(|| vec![None; suite.tests.len()]);
+    let pretence = (!edited.is_empty()).then(|| Pretence::new(&stored, &coverage, edited));
+    let pretence = pretence.transpose()?;
+    if pretence.is_some() && !narrows {
+        edits = None;
+    }
+    let impact = urgency_by_edits(&stored, &coverage, edits.as_mut(), pretence.as_ref())?;
     let mut refreshed = budget::refresh(&mut suite, &mut coverage, impact, listed);
-    let allowed = verdicts.as_ref().filter(|_| narrows).map(|verdicts| verdicts.taken(&suite));
+    let mut allowed = verdicts.as_ref().filter(|_| narrows).map(|verdicts| verdicts.taken(&suite));
+    if let Some(pretence) = &pretence {
+        let allowed = allowed.get_or_insert_with(|| vec![false; suite.tests.len()]);
+        for (test, is_allowed) in suite.tests.iter().zip(allowed) {
+            let known = stored.suite.find(&test.name);
+            *is_allowed |= known.is_none_or(|known| pretence.affected[known.index()]);
+        }
+    }
     if let Some(allowed) = &allowed {
         refreshed.keep_only(allowed);
     }
     if let Some(edits) = edits.as_ref().filter(|edits| !edits.is_provisional) {
         tell_of(edits, &refreshed, &stored, narrows);
     }
-    let Refreshed { urgency, is_gone, .. } = refreshed;
+    let Refreshed { urgency, is_gone, affected } = refreshed;
     let learned = usage.map(|file| Learned::new(project, &stored, file)).transpose()?;
     let in_use = learned.as_ref().map(|learned| learned.in_use(&coverage, &scope));
     let in_use = in_use.transpose()?.flatten();
     let learned = learned.filter(|_| in_use.is_some());
     config.check_usage_is_known(in_use.is_some())?;
     let outside_scope = scope.count_outside(&coverage);
-    let coverage = scope.restrict(coverage);
 
     let mut matcher = Matcher::new(&suite)?;
     if let Some(filter) = &asked.request.filter.default_filter {
@@ -98,13 +126,32 @@ pub fn plan(
             }
         }
     }
+    let mut candidates = budget::candidates(&suite, &matcher, &asked.request)?;
+    candidates.retain(|test| !is_gone[test.index()]);
+
+    let changes = edits.as_ref().zip(verdicts.as_ref());
+    let may_stop_early = confidence.is_some() || budget != Budget::Everything;
+    let mut forecast = None;
+    if may_stop_early && (changes.is_some() || pretence.is_some()) {
+        let usage = learned.as_ref().and_then(|learned| learned.applied().chances(&coverage));
+        let forecaster = Forecaster {
+            stored: &stored,
+            suite: &suite,
+            coverage: &coverage,
+            usage: usage.as_deref(),
+            candidates: &candidates,
+            urgency: &urgency,
+        };
+        let taken = allowed.as_ref().unwrap_or(&affected);
+        forecast = Some(Arc::new(forecaster.forecast(changes, pretence.as_ref(), taken)?));
+    }
+
+    let coverage = scope.restrict(coverage);
     let mut profile = rules::profile(config, &suite, &matcher, stored.is_partial())?;
     if let Some(in_use) = &in_use {
         let is_written = config.has_written_usage();
         fit::reconcile(&mut profile, is_written, &coverage, &in_use.chances);
     }
-    let mut candidates = budget::candidates(&suite, &matcher, &asked.request)?;
-    candidates.retain(|test| !is_gone[test.index()]);
     let unmatched = candidates.iter().filter(|&&test| profile.partition_of(test).is_none());
     let unmatched = Vec::from_iter(unmatched.map(|&test| &suite[test].name));
     if !unmatched.is_empty() {
@@ -123,6 +170,7 @@ pub fn plan(
         )
         .hint("import spectra that have `seconds`, or count tests, as in `--budget 10%`"));
     }
+    let prover = verdicts.as_ref().and_then(|verdicts| verdicts.prover.as_ref());
     let plan = Plan {
         suite,
         coverage,
@@ -139,8 +187,39 @@ pub fn plan(
         settings: config.covrel_settings(),
         seed: counting.seed,
         budget,
+        forecast,
+        confidence,
+        build_seconds: prover.map(Prover::seconds_to_link).unwrap_or_default(),
     };
     Ok(Planned { plan, asked, stored, scope, learned, verdicts, caveats })
+}
+
+/// For each stored test, why real or pretended edits make it urgent, if they do.
+fn urgency_by_edits(
+    stored: &Stored,
+    coverage: &Coverage,
+    edits: Option<&mut Edits>,
+    pretence: Option<&Pretence>,
+) -> Result<Vec<Option<Urgency>>> {
+    let suite = &stored.suite;
+    let mut urgency = vec![None; suite.tests.len()];
+    if let Some(edits) = edits {
+        edits.impact.sharpen(suite, coverage);
+        urgency = std::mem::take(&mut edits.impact.tests);
+    }
+    if let Some(pretence) = pretence {
+        let mut impact = Impact::new(suite);
+        impact.hunks.clone_from(&pretence.places);
+        impact.mark(suite.ids().filter(|test| pretence.affected[test.index()]), Urgency::AFFECTED);
+        if stored.source.is_some() {
+            impact.mark_edited(&stored.coverage(EntityKind::TestFunction)?);
+        }
+        impact.sharpen(suite, coverage);
+        for (real, pretended) in urgency.iter_mut().zip(impact.tests) {
+            *real = real.iter().copied().chain(pretended).min();
+        }
+    }
+    Ok(urgency)
 }
 
 /// Says how stale the spectra are.

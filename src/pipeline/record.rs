@@ -27,6 +27,13 @@ pub fn run(project: &Project, update: &Update, rank: Rank) -> Result<Stored> {
     Ok(stored)
 }
 
+/// Adds the run's records to the log, and leaves the collection with the source that it has.
+pub fn passes(project: &Project, update: &Update, results: &[TestResult]) -> Result<()> {
+    let _timer = Stage::Record.start();
+    project.store()?.write_passes(update, results)?;
+    share(project, &update.records)
+}
+
 pub fn imported(project: &Project, collection: &Collection) -> Result<()> {
     let _timer = Stage::Record.start();
     tell_of(project, &project.store()?.import(collection)?)

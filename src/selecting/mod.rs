@@ -2,6 +2,7 @@
 
 pub mod budget;
 pub mod changes;
+pub mod confidence;
 pub mod draft;
 pub mod evaluate;
 pub mod filterset;

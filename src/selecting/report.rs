@@ -4,8 +4,9 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::model::{EntityKind, Outcome, Summary, TestName, Urgency};
+use crate::model::{Confidence, EntityKind, Outcome, Summary, TestName, Urgency};
 use crate::selecting::budget::Plan;
+use crate::selecting::confidence::Assurance;
 use crate::selecting::strategy::{Pick, StrategyName};
 use crate::selecting::usage::Drift;
 use crate::text;
@@ -29,6 +30,8 @@ pub fn json(out: &mut dyn Write, plan: &Plan, picks: &[Pick], summary: &Summary)
     struct Selection<'a> {
         strategy: StrategyName,
         budget: String,
+        confidence: Option<Confidence>,
+        assurance: Option<Assurance>,
         entity: EntityKind,
         seed: u64,
         learned_usage: Option<Drift>,
@@ -42,6 +45,8 @@ pub fn json(out: &mut dyn Write, plan: &Plan, picks: &[Pick], summary: &Summary)
         Selection {
             strategy,
             budget: budget.to_string(),
+            confidence: plan.confidence,
+            assurance: plan.assurance(picks.iter().map(|pick| pick.test)),
             entity: plan.coverage.kind,
             seed,
             learned_usage: plan.in_use.as_ref().map(|in_use| in_use.drift),

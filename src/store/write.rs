@@ -75,23 +75,22 @@ impl Store {
         occasion: &Occasion,
         failures: &Logs,
     ) -> Result<()> {
-        let binaries: BTreeSet<_> = results.iter().map(|result| &result.name.binary).collect();
         let write = |parts: &mut Parts| {
-            for entry in of_build(parts, build)? {
-                let mut tests = Vec::new();
-                for binary in &binaries {
-                    tests.extend(collections::tests(parts, &entry, binary.as_str())?);
-                }
-                for result in results {
-                    if let Ok(at) = tests.binary_search_by(|test| test.name.cmp(&result.name)) {
-                        tests[at].seconds = result.seconds;
-                        tests[at].outcome = Some(result.outcome);
-                    }
-                }
-                collections::put_tests(parts, &entry, &tests);
-            }
+            put_results(parts, build, results)?;
             logs::add(parts, failures)?;
             history::add(parts, &build.compilation, &History::of(results, occasion), |_| true)
+        };
+        self.transact(write).map(drop)
+    }
+
+    /// Like [`Self::write`], but no collection gets more than the outcomes and durations of `results`.
+    pub fn write_passes(&self, update: &Update, results: &[TestResult]) -> Result<()> {
+        let build = update.inventory.origin.request().cloned().unwrap_or_default().build;
+        let write = |parts: &mut Parts| {
+            put_results(parts, &build, results)?;
+            logs::add(parts, &update.records)?;
+            witnesses::add(parts, &update.witnesses)?;
+            history::add(parts, &build.compilation, &update.runs, |_| true)
         };
         self.transact(write).map(drop)
     }
@@ -107,6 +106,24 @@ impl Store {
         };
         self.transact(write).map(drop)
     }
+}
+
+fn put_results(parts: &mut Parts, build: &BuildSpec, results: &[TestResult]) -> Result<(), Fault> {
+    let binaries: BTreeSet<_> = results.iter().map(|result| &result.name.binary).collect();
+    for entry in of_build(parts, build)? {
+        let mut tests = Vec::new();
+        for binary in &binaries {
+            tests.extend(collections::tests(parts, &entry, binary.as_str())?);
+        }
+        for result in results {
+            if let Ok(at) = tests.binary_search_by(|test| test.name.cmp(&result.name)) {
+                tests[at].seconds = result.seconds;
+                tests[at].outcome = Some(result.outcome);
+            }
+        }
+        collections::put_tests(parts, &entry, &tests);
+    }
+    Ok(())
 }
 
 fn of_build(parts: &Parts, build: &BuildSpec) -> Result<Vec<Entry>, Fault> {

@@ -6,6 +6,7 @@ mod assess;
 mod builds;
 mod changes;
 mod collect;
+mod confidence;
 mod config;
 #[cfg(target_os = "linux")]
 mod confinement;

@@ -3,7 +3,7 @@
 use camino::Utf8PathBuf;
 
 use super::suite::SuiteFlags;
-use crate::model::{Budget, EntityKind, Shard};
+use crate::model::{Budget, Confidence, EditedLines, EntityKind, Shard};
 use crate::pipeline::tasks::select::Selection;
 use crate::pipeline::{Changes, Counting, UsageChoice};
 use crate::selecting::strategy::StrategyName;
@@ -18,6 +18,14 @@ pub struct RankingFlags {
     counting: CountingFlags,
     #[command(flatten)]
     changes: ChangeFlags,
+    /// As --changed, but stop once a fault in each edit would be caught with this chance, as in 0.95
+    /// or 95%
+    #[arg(long, value_name = "C", help_heading = "Changes")]
+    #[arg(conflicts_with = "strategy", allow_negative_numbers = true)]
+    confidence: Option<Confidence>,
+    /// Only the tests that an edit to these lines would affect. It can be repeated
+    #[arg(long, value_name = "PATH:FIRST-LAST", help_heading = "Changes")]
+    edited: Vec<EditedLines>,
 }
 
 #[derive(clap::Args)]
@@ -79,12 +87,16 @@ pub struct ChangeFlags {
 impl RankingFlags {
     /// `usual` is the budget if none is given. With `--changed`, that is every affected test.
     pub fn selection(self, suite: SuiteFlags, budget: Option<Budget>, usual: Budget) -> Selection {
-        let changes = Changes::from(self.changes);
+        let mut changes = Changes::from(self.changes);
+        changes.changed |= self.confidence.is_some() && self.edited.is_empty();
+        let narrows = changes.narrows() || !self.edited.is_empty();
         Selection {
             wanted: suite.into(),
             counting: self.counting.into(),
             strategy: self.strategy,
-            budget: budget.unwrap_or(if changes.narrows() { Budget::Everything } else { usual }),
+            budget: budget.unwrap_or(if narrows { Budget::Everything } else { usual }),
+            confidence: self.confidence,
+            edited: self.edited,
             changes,
             shard: None,
         }

@@ -63,6 +63,7 @@ impl RunFlags {
         let settings = RunSettings {
             max_fail: self.stop.limit(),
             no_capture: self.no_capture,
+            keeps_baseline: selection.confidence.is_some(),
             flags: self.more.nextest_flags,
             ..RunSettings::default()
         };

@@ -67,6 +67,9 @@ pub fn describe(event: Event<'_>, out: Out<'_>) {
         Event::Watching => {
             ("Watching", "for saves; `a` runs all tests, `f` the failed, `q` quits".to_owned())
         }
+        Event::CatchingUp { tests } => {
+            ("Running", format!("the other {}, until you save", count(tests, "affected test")))
+        }
         Event::Woken { changed: [] } => ("Running", "again".to_owned()),
         Event::Woken { changed: [only] } => ("Changed", only.clone()),
         Event::Woken { changed: [first, rest @ ..] } => {

@@ -22,7 +22,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 pub use archive::create_archive;
-pub use prover::Prover;
+pub use prover::{Postponing, Prover};
 pub use reader::ReaderChoice;
 pub use recording::Recording;
 pub use session::{BuildTally, Session};

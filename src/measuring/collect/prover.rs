@@ -1,7 +1,7 @@
 //! Building no more than the verdicts need: the three [proofs](crate::passes::proofs) in turn, and
 //! then the test binaries whose tests are to run.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::{Child, Stdio};
 use std::sync::Arc;
 
@@ -29,6 +29,14 @@ use crate::toolchain::{cancel, process};
 
 /// If compiling takes longer than this, the likeliest failures are worth a call of cargo of their own.
 const SLOW_SECONDS: f64 = 10.0;
+
+/// When test binaries that no proof covers are compiled only once a test of theirs is chosen.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Postponing {
+    Never,
+    IfSlow,
+    Always,
+}
 
 pub struct Prover {
     request: Request,
@@ -184,6 +192,40 @@ impl Prover {
         self.position(binary).is_some_and(|at| matches!(self.standings.all[at], Standing::Linked))
     }
 
+    /// For each root that is not linked, the seconds that it would take.
+    pub fn seconds_to_link(&self) -> BTreeMap<String, f64> {
+        let roots = self.blueprint.graph.roots.iter().enumerate();
+        let unlinked = roots.filter(|(at, _)| !matches!(self.standings.all[*at], Standing::Linked));
+        let seconds = |position| self.standings.seconds(&self.blueprint, position);
+        unlinked.map(|(position, root)| (root.id.clone(), seconds(position))).collect()
+    }
+
+    /// Whether the compiler has shown that all edits to a binary are to functions of its libraries.
+    pub fn has_edits_only_in_library_functions(&self, binary: &str) -> bool {
+        let position = self.position(binary);
+        position.is_some_and(|at| self.standings.with_edited_functions.contains(&at))
+    }
+
+    /// Whether each of the `changed` files that a binary is built from is its own source, and `is_plain`.
+    pub fn has_only_own_edits(
+        &self,
+        binary: &str,
+        changed: &[String],
+        is_plain: impl Fn(&str) -> bool,
+    ) -> bool {
+        let Some(position) = self.position(binary) else { return false };
+        let Some(witness) = self.standings.witness(&self.blueprint, position) else { return false };
+        let files = self.standings.files(&self.blueprint, [position]);
+        let is_own = |path: &str| witness.own_inputs.keys().any(|input| input.path() == Some(path));
+        let mut inputs = changed.iter().filter(|path| files.contains(path.as_str()));
+        !self.standings.has_edit_outside_functions
+            && inputs.all(|path| is_own(path) && is_plain(path))
+    }
+
+    fn postpones(&self, postponing: Postponing) -> bool {
+        postponing == Postponing::Always || postponing == Postponing::IfSlow && self.is_slow()
+    }
+
     /// Whether what is neither proved nor wanted would take long to compile.
     fn is_slow(&self) -> bool {
         let is_open = |&position: &usize| {
@@ -194,18 +236,22 @@ impl Prover {
         open.len() > 2 * self.nextest.threads && seconds > SLOW_SECONDS
     }
 
-    /// Compiles what it takes to decide on every binary. If that is slow and it `may_wait`, it stops
-    /// after the libraries. `None` if cargo had nothing to do.
-    pub fn settle(&mut self, workspace: &Workspace, may_wait: bool) -> Result<Option<Session>> {
+    /// Compiles what it takes to decide on every binary. If it postpones that, it stops after the
+    /// libraries. `None` if cargo had nothing to do.
+    pub fn settle(
+        &mut self,
+        workspace: &Workspace,
+        postponing: Postponing,
+    ) -> Result<Option<Session>> {
         let mut last_pass = None;
         let all = &self.standings.all;
         if all.iter().any(|standing| matches!(standing, Standing::AwaitsLibraries(_))) {
-            if !(may_wait && self.is_slow()) {
+            if !self.postpones(postponing) {
                 self.want_the_rest();
             }
             last_pass = Some((self.pass(workspace)?, self.demand.clone()));
         }
-        if !(may_wait && self.is_slow()) {
+        if !self.postpones(postponing) {
             self.want_the_rest();
         }
         match last_pass {

@@ -49,6 +49,8 @@ pub type Unbounded = &'static str;
 pub struct Edits {
     /// For dependents.
     pub names: ChangedNames,
+    /// Whether no constant has changed and no import is gone, so that only functions were edited.
+    pub are_in_functions: bool,
     /// The items of the earlier outline that may compile to other code, by their positions.
     positions: Vec<usize>,
     /// The name of each generic function whose own body was edited, with the positions of all earlier
@@ -82,6 +84,10 @@ impl Edits {
             has_other_header: vec![false; now.items.len()],
         };
         let changed_imports = spread.compare(then, now);
+        let is_new = |import: &&Item| !then.items.iter().any(|item| item.header == import.header);
+        let are_in_functions = then.macros == now.macros
+            && spread.names.constants.is_empty()
+            && changed_imports.iter().all(is_new);
         for import in changed_imports {
             spread.follow_import(import)?;
         }
@@ -100,6 +106,7 @@ impl Edits {
             positions: (0..then.items.len()).filter(edited).collect(),
             origins: now.items.iter().map(|item| by_path.get(&item.path).copied()).collect(),
             names: spread.exported,
+            are_in_functions,
         })
     }
 

@@ -4,13 +4,14 @@ use camino::Utf8PathBuf;
 
 use crate::error::{Error, Result};
 use crate::events::{self, Event};
-use crate::model::Budget;
+use crate::model::Confidence;
 use crate::pipeline::plan::Ranking;
 use crate::pipeline::refresh::Freshness;
 use crate::pipeline::{Counting, Planned, Project, UsageChoice, Wanted};
 use crate::selecting::budget::Plan;
-use crate::selecting::evaluate::faults::{self, Faults, Matrix};
+use crate::selecting::evaluate::faults::{self, Faults, Matrix, Named};
 use crate::selecting::evaluate::mutants::{self, Census};
+use crate::selecting::evaluate::promise::Promise;
 use crate::selecting::evaluate::report::Report;
 use crate::selecting::evaluate::{Experiment, broken};
 use crate::selecting::strategy::StrategyName;
@@ -25,6 +26,7 @@ pub struct Evaluating {
     pub hard: bool,
     /// With no strategies, all that apply are compared.
     pub experiment: Experiment,
+    pub confidence: Option<Confidence>,
 }
 
 /// Where the faults come from.
@@ -42,13 +44,13 @@ pub struct Csv {
 
 /// The faults, before any is left out.
 struct Loaded {
-    matrix: Matrix,
+    matrix: Named,
     rates: Option<Vec<f64>>,
     mutants: Option<Census>,
 }
 
 pub fn evaluate(project: &Project, evaluating: Evaluating) -> Result<Report> {
-    let Evaluating { wanted, mut counting, faults, hard, mut experiment } = evaluating;
+    let Evaluating { wanted, mut counting, faults, hard, mut experiment, confidence } = evaluating;
     if experiment.random_profiles {
         // Every strategy is to go by the usage that is drawn.
         counting.usage = UsageChoice::Ignored;
@@ -56,12 +58,13 @@ pub fn evaluate(project: &Project, evaluating: Evaluating) -> Result<Report> {
     // `fastest` is the one strategy that a store may be unable to serve.
     let mut named = experiment.strategies.iter().copied().chain([experiment.baseline]);
     let strategy = named.find(|&name| name == StrategyName::Fastest).unwrap_or_default();
-    let ranking = Ranking { counting, strategy, budget: Budget::Everything, narrows: false };
+    let ranking = Ranking { strategy, ..Ranking::of_whole_suite(counting) };
     let planned = super::planned(project, &wanted, Freshness::Describing, &ranking)?;
     let plan = &planned.plan;
 
     let Loaded { matrix, rates, mutants } = faults.load(project, &planned)?;
-    let faults = faults_in_play(matrix, rates, plan, hard)?;
+    let promise = confidence.map(|target| promise(plan, &matrix, target, hard)).transpose()?;
+    let faults = faults_in_play(matrix.into_values().collect(), rates, plan, hard)?;
     let is_compared = |strategy: &StrategyName| match &experiment.strategies[..] {
         _ if *strategy == experiment.baseline => true,
         [] => applies(*strategy, plan),
@@ -74,7 +77,22 @@ pub fn evaluate(project: &Project, evaluating: Evaluating) -> Result<Report> {
     });
     // A store that was collected with the same flags holds only the chosen tests.
     let is_whole_suite = plan.candidates.len() == plan.suite.tests.len() && !chooses_tests(&wanted);
-    Ok(Report { hard, mutants, is_whole_suite, evaluation: experiment.run(plan, &faults) })
+    Ok(Report {
+        hard,
+        mutants,
+        confidence: promise,
+        is_whole_suite,
+        evaluation: experiment.run(plan, &faults),
+    })
+}
+
+fn promise(plan: &Plan, faults: &Named, target: Confidence, hard: bool) -> Result<Promise> {
+    let mut faults: Vec<_> = faults.clone().into_iter().collect();
+    faults.retain(|(_, tests)| !hard || 2 * tests.len() < plan.candidates.len());
+    Promise::measure(plan, &faults, target).ok_or_else(|| {
+        Error::usage("`--confidence` needs to know where the faults are, and no name tells that")
+            .hint("start each fault's name with its file and line, as in `src/lib.rs:7#1`")
+    })
 }
 
 fn chooses_tests(wanted: &Wanted) -> bool {
@@ -92,8 +110,7 @@ impl FaultList {
             Self::Csv { matrix, rates } => {
                 let named = faults::parse(&matrix.path, &matrix.text, suite)?;
                 let rates = rates.map(|csv| faults::rates(&csv.path, &csv.text, &named));
-                let (rates, matrix) = (rates.transpose()?, named.into_values().collect());
-                return Ok(Loaded { matrix, rates, mutants: None });
+                return Ok(Loaded { rates: rates.transpose()?, matrix: named, mutants: None });
             }
             Self::MutantsOut(directory) => {
                 let mut out = read(&directory, suite)?;

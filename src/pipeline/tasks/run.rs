@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::select::Selection;
 use super::waves;
 use crate::error::{Error, Result};
-use crate::measuring::collect::Due;
+use crate::measuring::collect::{Due, Postponing};
 use crate::model::{Budget, Suite};
 use crate::pipeline::account::Account;
 use crate::pipeline::compare::Building;
@@ -66,7 +66,7 @@ pub fn run(project: &Project, selection: Selection, settings: RunSettings) -> Re
             let fresh = refresh::resume(project, &asked, stored, &selection.changes, prover)?;
             plan(asked, fresh, ranking.counting.usage.read(project)?)
         };
-        waves::run(project, planned, &replan, settings.max_fail)?
+        waves::run(project, planned, &replan, &settings)?
     } else {
         run_plain(project, planned, settings.max_fail)?
     };
@@ -86,10 +86,15 @@ fn building(selection: &Selection, settings: &RunSettings) -> Building {
         && selection.shard.is_none()
         && selection.budget != Budget::Adequate
         && !selection.strategy.adapts();
+    let postponing = match selection.confidence {
+        _ if !may_wait => Postponing::Never,
+        Some(confidence) if !confidence.is_certainty() => Postponing::Always,
+        _ => Postponing::IfSlow,
+    };
     match settings.taking {
         _ if settings.plain => Building::ForVerdicts,
         Taking::All => Building::Everything,
-        _ => Building::ForRun { may_wait },
+        _ => Building::ForRun(postponing),
     }
 }
 
@@ -100,11 +105,11 @@ fn run_plain(project: &Project, planned: Planned, max_fail: Option<usize>) -> Re
     let verdicts = verdicts.map(|Verdicts { judgement, source, .. }| (judgement, source));
     let run = execute::plain(project, &plan, &asked, max_fail)?;
     if let (Some(request), Some((judgement, source)), None) =
-        (stored.origin.request(), verdicts, plan.shard)
+        (stored.origin.request(), verdicts, &plan.shard)
     {
         record::results(project, &request.build, &run.results, &judgement, &source);
     }
-    Ok(Ran { passed: run.passed, tests: run.results, ..Ran::NOTHING })
+    Ok(Ran { passed: run.passed, tests: run.results, ..Ran::NOTHING }.with_assurance(&plan))
 }
 
 /// A mistyped name must not pass for a run in which nothing failed.

@@ -3,7 +3,7 @@
 use crate::error::Result;
 use crate::events;
 use crate::measuring::collect::Prover;
-use crate::model::{Budget, Shard};
+use crate::model::{Budget, Confidence, EditedLines, Shard};
 use crate::pipeline::compare::Building;
 use crate::pipeline::load::Held;
 use crate::pipeline::plan::Ranking;
@@ -18,17 +18,21 @@ pub struct Selection {
     pub counting: Counting,
     pub strategy: StrategyName,
     pub budget: Budget,
+    pub confidence: Option<Confidence>,
+    /// Lines to take for edited.
+    pub edited: Vec<EditedLines>,
     /// The part of it that this machine takes.
     pub shard: Option<Shard>,
 }
 
 impl Selection {
     pub(super) fn ranking(&self) -> Ranking {
-        let Self { strategy, budget, .. } = *self;
         Ranking {
             counting: self.counting.clone(),
-            strategy,
-            budget,
+            strategy: self.strategy,
+            budget: self.budget,
+            confidence: self.confidence,
+            edited: self.edited.clone(),
             narrows: self.changes.narrows(),
         }
     }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 use super::select::Selection;
 use crate::error::{Error, Exit, Result};
 use crate::events::{self, Event};
+use crate::model::Confidence;
 use crate::passes::log;
 use crate::pipeline::choice::Preference;
 use crate::pipeline::load::{self, Held};
@@ -53,12 +54,18 @@ pub fn watch(
     let logs = BTreeSet::from_iter(logs.into_iter().flatten());
     let mut watch = Watch { lookout, keys, written: logs.clone(), deferred: Vec::new() };
     let (mut taking, mut exit) = (Taking::Chosen, Exit::Success);
+    // Whether the tests that `--confidence` has passed over are to run, as nothing else is.
+    let mut is_catching_up = false;
     cancel::on_signals()?;
     loop {
         let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let settings = RunSettings { taking, ..settings.clone() };
+        let mut chosen = selection.clone();
+        if is_catching_up {
+            chosen.confidence = Some(Confidence::CERTAINTY);
+        }
         let (result, wake) = std::thread::scope(|scope| {
-            let run = scope.spawn(|| super::run::run(&project(), selection.clone(), settings));
+            let run = scope.spawn(|| super::run::run(&project(), chosen, settings));
             let wake = watch.wait(true, || run.is_finished());
             wake.iter().for_each(|_| cancel::cancel());
             (run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), wake)
@@ -66,6 +73,9 @@ pub fn watch(
         cancel::resume();
         let written = result.as_ref().map_or(watch.written.clone(), |ran| &ran.written | &logs);
         watch.written.extend(written.clone());
+        let assurance = result.as_ref().ok().and_then(|ran| ran.assurance);
+        let tests_left = assurance.map_or(0, |assurance| assurance.tests_left);
+        let is_behind = selection.confidence.is_some() && !is_catching_up && tests_left > 0;
         if wake.is_none() {
             watch.lookout.is_wary = result.is_err();
             result.iter().for_each(|ran| ran.tell());
@@ -78,7 +88,13 @@ pub fn watch(
         let mut saved = watch.lookout.look_since(started);
         saved.append(&mut watch.deferred);
         saved.retain(|path| !watch.lookout.is_among(path, &written));
-        let wake = wake.or((!saved.is_empty()).then_some(Wake::Saved(saved))).or_else(|| {
+        let wake = wake.or((!saved.is_empty()).then_some(Wake::Saved(saved)));
+        is_catching_up = is_behind && wake.is_none();
+        if is_catching_up {
+            events::emit(Event::CatchingUp { tests: tests_left });
+            continue;
+        }
+        let wake = wake.or_else(|| {
             events::emit(Event::Watching);
             watch.wait(false, || false)
         });

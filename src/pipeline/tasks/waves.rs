@@ -12,7 +12,7 @@ use crate::passes::judgement::Judgement;
 use crate::pipeline::execute::{self, Ran};
 use crate::pipeline::load::Asked;
 use crate::pipeline::refresh::Verdicts;
-use crate::pipeline::{Planned, Project, compare, record, suspects};
+use crate::pipeline::{Planned, Project, RunSettings, compare, record, suspects};
 use crate::selecting::budget::{Plan, Selector};
 use crate::store::{Rank, Stored};
 use crate::text;
@@ -40,8 +40,9 @@ pub fn run(
     project: &Project,
     mut planned: Planned,
     replan: Replan<'_>,
-    max_fail: Option<usize>,
+    settings: &RunSettings,
 ) -> Result<Ran> {
+    let max_fail = settings.max_fail;
     let budget = planned.plan.budget;
     let tally = BuildTally::default();
     let mut waves = Waves { project, max_fail, budget, collected: None, rank: Rank::Latest, tally };
@@ -54,22 +55,37 @@ pub fn run(
                 Ok(next) => planned = next,
                 Err(error) => break Err(error),
             },
-            Ok(None) => break Ok(planned.stored),
+            Ok(None) => break Ok(planned),
             Err(error) => break Err(error),
         }
     };
 
     let Some(collected) = waves.collected else {
-        return ending.map(|_| Ran { builds: waves.tally, ..Ran::NOTHING });
+        return Ok(Ran { builds: waves.tally, ..Ran::NOTHING }.with_assurance(&ending?.plan));
     };
+    let ran = Ran { builds: waves.tally, ..Ran::of(&collected) };
     // The passes of one wave count, though the next does not compile.
-    let written = is_recorded.then(|| record::run(project, &collected.update, waves.rank));
-    let written = written.transpose().unwrap_or_else(|error| {
+    let has_run_all = ending.as_ref().is_ok_and(|planned| has_run_all(&planned.plan, &ran));
+    let written = match is_recorded {
+        false => Ok(None),
+        true if settings.keeps_baseline && !has_run_all => {
+            record::passes(project, &collected.update, &collected.results).map(|()| None)
+        }
+        true => record::run(project, &collected.update, waves.rank).map(Some),
+    };
+    let written = written.unwrap_or_else(|error| {
         events::warn(format!("this run was not recorded, so its tests stay affected: {error}"));
         None
     });
-    let suspects = suspects::find(project, &ending?, written, &collected)?;
-    Ok(Ran { suspects, builds: waves.tally, ..Ran::of(&collected) })
+    let Planned { plan, stored, .. } = ending?;
+    let suspects = suspects::find(project, &stored, written, &collected)?;
+    Ok(Ran { suspects, ..ran }.with_assurance(&plan))
+}
+
+fn has_run_all(plan: &Plan, ran: &Ran) -> bool {
+    let names = ran.names();
+    let affected = plan.forecast.iter().flat_map(|forecast| &forecast.affected);
+    affected.into_iter().all(|&test| names.contains(&plan.suite[test].name))
 }
 
 impl Waves<'_> {
@@ -83,11 +99,28 @@ impl Waves<'_> {
         plan.budget = self.budget;
         let done = self.done();
         plan.leave_out(|name| done.contains(name));
-        let waiting: BTreeMap<String, f64> = prover
+        let mut waiting: BTreeMap<String, f64> = prover
             .iter()
             .flat_map(Prover::waiting)
             .map(|(id, time)| (id.to_owned(), time))
             .collect();
+        if plan.by_confidence().is_some() {
+            // A verdict on a binary can change the choice, so we build until that stands. Then all of
+            // it runs in one wave.
+            let chosen = needed_binaries(plan);
+            let is_open = |binary: &&String| {
+                // Only a build shows whether a new binary, or one that had no test, has tests now.
+                chosen.contains(*binary)
+                    || !plan.suite.tests.iter().any(|test| test.name.binary.as_str() == *binary)
+                        && prover.as_ref().is_some_and(|prover| prover.is_edited(binary))
+            };
+            let open: Vec<&str> = waiting.keys().filter(is_open).map(String::as_str).collect();
+            if let Some(mut prover) = prover.take_if(|_| !open.is_empty()) {
+                prover.want(open);
+                return Ok(Some(prover));
+            }
+            waiting.clear();
+        }
         if let Some(mut prover) = prover.take_if(|_| is_first && !waiting.is_empty()) {
             want_next_wave(plan, &mut prover, &waiting);
             return Ok(Some(prover));
@@ -134,6 +167,7 @@ impl Waves<'_> {
         plan.budget = self.budget;
         plan.leave_out(|name| !waiting.contains_key(name.binary.as_str()));
         match self.budget {
+            _ if plan.by_confidence().is_some() => {}
             Budget::Everything => prover.want_the_rest(),
             _ if runs_again == 0 && plan.select().is_empty() => return Ok(None),
             _ => want_next_wave(plan, &mut prover, &waiting),
@@ -269,7 +303,9 @@ impl Waves<'_> {
 /// Those that have a test which the plan can take.
 fn needed_binaries(plan: &Plan) -> BTreeSet<String> {
     let binary = |test| plan.suite[test].name.binary.to_string();
-    match plan.strategy.adapts() || plan.budget == Budget::Everything && plan.shard.is_none() {
+    let takes_all =
+        plan.budget == Budget::Everything && plan.shard.is_none() && plan.by_confidence().is_none();
+    match plan.strategy.adapts() || takes_all {
         true => plan.eligible().map(binary).collect(),
         false => plan.select().into_iter().map(|pick| binary(pick.test)).collect(),
     }

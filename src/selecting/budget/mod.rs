@@ -8,6 +8,7 @@ mod shard;
 mod summary;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use candidates::candidates;
@@ -16,7 +17,10 @@ pub use refresh::{Refreshed, refresh};
 use schedule::Schedule;
 
 use crate::model::settings::CovrelSettings;
-use crate::model::{Budget, Coverage, Profile, Shard, Suite, TestId, TestName, Urgency};
+use crate::model::{
+    Budget, Confidence, Coverage, Profile, Shard, Suite, TestId, TestName, Urgency,
+};
+use crate::selecting::confidence::{Assurance, Chooser, Costs, Forecast};
 use crate::selecting::strategy::{Pick, Pool, Problem, Reason, Strategy, StrategyName};
 use crate::selecting::usage::InUse;
 
@@ -45,6 +49,12 @@ pub struct Plan {
     pub settings: CovrelSettings,
     pub seed: u64,
     pub budget: Budget,
+    /// If there are edits, and the selection may stop before all affected tests are taken.
+    pub forecast: Option<Arc<Forecast>>,
+    /// Where the selection stops, unless the budget ends first. It takes a forecast.
+    pub confidence: Option<Confidence>,
+    /// What it takes to compile each test binary that is not built.
+    pub build_seconds: BTreeMap<String, f64>,
 }
 
 impl Plan {
@@ -61,6 +71,18 @@ impl Plan {
             Some(shard) => shard::take(picks, self.seconds.as_deref(), shard),
             None => picks,
         }
+    }
+
+    /// What it is worth that these tests pass, if there are edits. A shard sees too little to say.
+    pub fn assurance(&self, tests: impl IntoIterator<Item = TestId>) -> Option<Assurance> {
+        let forecast = self.forecast.as_ref().filter(|_| self.shard.is_none())?;
+        Some(forecast.assurance(tests))
+    }
+
+    /// The forecast and its target, if they decide which tests are taken.
+    pub fn by_confidence(&self) -> Option<(&Forecast, Confidence)> {
+        let target = self.confidence.filter(|target| !target.is_certainty());
+        self.forecast.as_deref().zip(target)
     }
 
     /// The candidates that may be chosen.
@@ -140,18 +162,25 @@ pub struct Selector<'a> {
     strategy: Box<dyn Strategy + 'a>,
     /// Each is ranked only when all before it have been given out.
     later: VecDeque<Vec<Pool>>,
+    /// With a confidence, this follows those.
+    chooser: Option<Chooser<'a>>,
 }
 
 impl<'a> Selector<'a> {
     pub fn new(plan: &'a Plan) -> Self {
         let meter = Meter::new(plan);
-        let affordable = plan.eligible().filter(|&test| meter.fits(test));
+        let mut tests: Vec<TestId> = plan.eligible().filter(|&test| meter.fits(test)).collect();
+        let chooser = plan.by_confidence().map(|(forecast, target)| {
+            let optional = tests.extract_if(.., |test| !forecast.is_required(*test));
+            let costs = Costs::new(&plan.suite, plan.seconds.as_deref(), &plan.build_seconds);
+            Chooser::new(forecast, target, costs, optional)
+        });
         // A test that may execute anything is not left out for seeming to execute nothing.
         let (known, unknown): (Vec<_>, Vec<_>) =
-            affordable.partition(|&test| plan.coverage.spectrum(test).is_some());
+            tests.into_iter().partition(|&test| plan.coverage.spectrum(test).is_some());
         let first = unknown.into_iter().map(|test| Pick { test, reason: Reason::UnknownCoverage });
 
-        Self { plan, meter, strategy: Box::new(first), later: plan.tiers(known) }
+        Self { plan, meter, strategy: Box::new(first), later: plan.tiers(known), chooser }
     }
 
     /// The next tests that fit the budget, or `None` when no more do.
@@ -159,8 +188,10 @@ impl<'a> Selector<'a> {
         while !self.meter.is_spent() {
             let mut batch = self.strategy.next_batch();
             if batch.is_empty() {
-                let pools = self.later.pop_front()?;
-                self.strategy = self.plan.strategy.start(self.problem(pools));
+                self.strategy = match self.later.pop_front() {
+                    Some(pools) => self.plan.strategy.start(self.problem(pools)),
+                    None => Box::new(self.chooser.take()?),
+                };
             }
             batch.retain(|pick| self.meter.admit(pick.test));
             if !batch.is_empty() {

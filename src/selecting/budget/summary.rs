@@ -36,10 +36,20 @@ impl Plan {
             partitions: partitions.collect(),
             tests_affected_left_out: all.filter(is_affected).count()
                 - selected.filter(is_affected).count(),
-            strategy: self.strategy.to_string(),
+            strategy: match self.by_confidence() {
+                Some(_) => "confidence".to_owned(),
+                None => self.strategy.to_string(),
+            },
             threads: self.threads,
             entity: self.coverage.kind,
             has_profile: self.profile.is_given,
+        }
+    }
+
+    /// Says what confidence a selection reaches, if it stops before all affected tests are taken.
+    pub fn tell_assurance(&self, picks: &[Pick]) {
+        if let Some(assurance) = self.assurance(picks.iter().map(|pick| pick.test)) {
+            assurance.tell();
         }
     }
 
@@ -57,14 +67,15 @@ impl Plan {
         if summary.tests_total > 0 && summary.entities_covered == 0 {
             events::warn("no test executes measured code, so coverage cannot tell the tests apart");
         }
-        if summary.tests_affected_left_out > 0 && self.shard.is_none() {
+        let is_by_budget = self.budget != Budget::Everything && self.shard.is_none();
+        if summary.tests_affected_left_out > 0 && is_by_budget {
             let count = text::count(summary.tests_affected_left_out, "test");
             events::warn(format!("the budget leaves out {count} that the edits add or can affect"));
         }
         if summary.tests_selected == 0 && self.allowed.is_some() && self.eligible().next().is_none()
         {
             events::note("no test is affected, so the selection is empty");
-        } else if summary.tests_selected == 0 {
+        } else if summary.tests_selected == 0 && self.by_confidence().is_none() {
             events::warn("the selection is empty");
         }
     }

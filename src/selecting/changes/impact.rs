@@ -186,7 +186,7 @@ impl Impact {
         }
     }
 
-    fn mark(&mut self, tests: impl IntoIterator<Item = TestId>, urgency: Urgency) {
+    pub fn mark(&mut self, tests: impl IntoIterator<Item = TestId>, urgency: Urgency) {
         for test in tests {
             let marked = &mut self.tests[test.index()];
             *marked = Some(marked.map_or(urgency, |earlier| earlier.min(urgency)));

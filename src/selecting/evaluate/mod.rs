@@ -6,6 +6,7 @@ mod comparison;
 pub mod faults;
 mod measures;
 pub mod mutants;
+pub mod promise;
 mod replay;
 pub mod report;
 mod sheet;

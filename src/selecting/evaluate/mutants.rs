@@ -6,7 +6,7 @@ use std::fmt::{self, Display};
 use camino::Utf8PathBuf;
 use serde::Serialize;
 
-use super::faults::{Matrix, distinct};
+use super::faults::{Named, distinct};
 use crate::error::{Error, Result};
 use crate::events::{self, Event};
 use crate::model::{SourceTree, Suite};
@@ -79,8 +79,8 @@ pub fn sample(
     sampled.collect()
 }
 
-pub fn matrix(verdicts: MutantFates, suite: &Suite) -> Result<(Matrix, Census)> {
-    let (mut matrix, mut census) = (Matrix::new(), Census::default());
+pub fn matrix(verdicts: MutantFates, suite: &Suite) -> Result<(Named, Census)> {
+    let (mut matrix, mut census) = (Named::new(), Census::default());
     for (mutant, verdict) in verdicts {
         match verdict {
             MutantFate::Missed => census.missed += 1,
@@ -95,7 +95,8 @@ pub fn matrix(verdicts: MutantFates, suite: &Suite) -> Result<(Matrix, Census)> 
                             )
                     })
                 });
-                matrix.push(distinct(tests.collect::<Result<_>>()?));
+                let tests = distinct(tests.collect::<Result<_>>()?);
+                matrix.insert(mutant, tests);
                 census.caught += 1;
             }
         }

@@ -27,6 +27,8 @@ pub enum Reason {
         batch: usize,
         entities: usize,
     },
+    /// Brings the edit that had the lowest confidence to this one.
+    RaisesConfidence(f64),
     DrawnByUsage,
     Duration(f64),
     Drawn,
@@ -50,6 +52,9 @@ impl Reason {
             Self::Covers(count) => format!("covers {}", entities(count)),
             Self::RarelyRun { batch, entities: count } => {
                 format!("batch {batch}: {} rarely run", entities(count))
+            }
+            Self::RaisesConfidence(chance) => {
+                format!("brings the confidence in an edit to {}", text::percent(chance))
             }
             Self::DrawnByUsage => "drawn by usage".to_owned(),
             Self::Duration(seconds) => format!("takes {}", text::duration(seconds)),

@@ -45,7 +45,8 @@ pub fn prove_by_libraries(
     compiled: &mut Compiled,
     present: &mut Present,
 ) -> Result<()> {
-    let Standings { all, learned, .. } = standings;
+    let Standings { all, learned, with_edited_functions, has_edit_outside_functions, .. } =
+        standings;
     let reader = InputReader::new(blueprint, present);
     let (outlines, changes) = Default::default();
     let mut comparer = Comparer { blueprint, compiled, reader, learned, outlines, changes };
@@ -63,6 +64,13 @@ pub fn prove_by_libraries(
             all[position] = Standing::comparable(blueprint, root, &witness);
             continue;
         };
+        let is_in_functions =
+            |change: &Rc<Change>| change.edits.as_ref().is_ok_and(|edits| edits.are_in_functions);
+        if changes.iter().all(is_in_functions) {
+            with_edited_functions.insert(position);
+        } else {
+            *has_edit_outside_functions = true;
+        }
         let has_same_words = changes.iter().all(|change| change.has_same_macros);
         all[position] =
             Standing::Unproved { comparable: Some(Arc::clone(&witness)), has_same_words };

@@ -42,6 +42,10 @@ pub struct Standings {
     pub learned: Witnesses,
     /// The roots whose own source has changed, by their positions.
     pub edited: BTreeSet<usize>,
+    /// The unproved roots whose libraries have other functions, and are otherwise the same.
+    pub with_edited_functions: BTreeSet<usize>,
+    /// Whether some library has changed in more than that.
+    pub has_edit_outside_functions: bool,
 }
 
 impl Standing {
@@ -67,7 +71,13 @@ impl Standing {
 impl Standings {
     pub fn unknown(blueprint: &Blueprint) -> Self {
         let all = vec![Standing::UNKNOWN; blueprint.graph.roots.len()];
-        Self { all, learned: Witnesses::default(), edited: BTreeSet::new() }
+        Self {
+            all,
+            learned: Witnesses::default(),
+            edited: BTreeSet::new(),
+            with_edited_functions: BTreeSet::new(),
+            has_edit_outside_functions: false,
+        }
     }
 
     pub fn by_inputs(blueprint: &Blueprint, present: &mut Present) -> Self {

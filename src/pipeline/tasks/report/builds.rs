@@ -5,13 +5,12 @@ use camino::Utf8PathBuf;
 use super::Reporting;
 use crate::error::Result;
 use crate::measuring::report::builds::join;
-use crate::model::{Budget, EntityKind, Label, Request};
+use crate::model::{EntityKind, Label, Request};
 use crate::pipeline::choice::Preference;
 use crate::pipeline::load::Asked;
 use crate::pipeline::plan::{self, Ranking};
 use crate::pipeline::refresh::{self, Fresh, Freshness};
 use crate::pipeline::{PackageChoice, Planned, Project, Wanted, load, tasks};
-use crate::selecting::strategy::StrategyName;
 use crate::store::{Store, Stored};
 
 /// The builds that count beside the one that the flags mean.
@@ -30,12 +29,7 @@ pub(super) fn planned(project: &Project, reporting: &Reporting) -> Result<(Plann
     let Reporting { wanted, builds, counting, .. } = reporting;
     // A report is laid over the present source, and lcov has no place for a warning that it is stale.
     let freshness = Freshness::Reporting;
-    let ranking = Ranking {
-        counting: counting.clone(),
-        strategy: StrategyName::default(),
-        budget: Budget::Everything,
-        narrows: false,
-    };
+    let ranking = Ranking::of_whole_suite(counting.clone());
     if !builds.all && builds.stores.is_empty() {
         let planned = tasks::planned(project, wanted, freshness, &ranking)?;
         let flags = Vec::from_iter(flags(&planned.stored));

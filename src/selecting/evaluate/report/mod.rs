@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use crate::selecting::evaluate::Evaluation;
 use crate::selecting::evaluate::mutants::Census;
+use crate::selecting::evaluate::promise::Promise;
 use crate::text;
 
 /// The place in the budgets of the one that the conclusion is about.
@@ -19,6 +20,8 @@ const HEADLINE_BUDGET: usize = 2;
 pub struct Report {
     pub hard: bool,
     pub mutants: Option<Census>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confidence: Option<Promise>,
     #[serde(skip)]
     pub is_whole_suite: bool,
     #[serde(flatten)]
@@ -28,7 +31,7 @@ pub struct Report {
 impl Report {
     pub fn text(&self, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "{}", self.setting().join("\n"))?;
-        for section in tables::sections(&self.evaluation) {
+        for section in tables::sections(self) {
             write!(out, "\n{}\n{}", section.title, section.text)?;
         }
         write!(out, "\nReliability growth\n{}", chart::draw(&self.evaluation))?;
@@ -59,6 +62,16 @@ impl Report {
 
     /// One plain sentence.
     pub fn conclusion(&self) -> String {
+        if let Some(promise) = &self.confidence {
+            return format!(
+                "At a confidence of {}, {} of {} are caught ({}), with {} of the tests that run them.",
+                text::percent(promise.promised.chance()),
+                promise.caught,
+                text::count(promise.faults, "faulty edit"),
+                text::percent(promise.achieved.share),
+                text::percent(promise.tests.share),
+            );
+        }
         let Evaluation { tests, faults, .. } = self.evaluation;
         let subject = self.evaluation.subject();
         let caught = subject.measures.budgets[HEADLINE_BUDGET];

@@ -48,7 +48,7 @@ pub fn render(report: &Report) -> String {
             (plot("Reliability growth", "reliability", GROWTH, |point| point.reliability))
             (plot("Faults found", "% of the faults", FOUND, |point| 100.0 * point.faults_found))
         }
-        @for section in tables::sections(&report.evaluation) {
+        @for section in tables::sections(report) {
             h2 { (section.title) }
             .scrolls { (section.html) }
         }

@@ -2,6 +2,8 @@
 
 use maud::{Markup, html};
 
+use super::Report;
+use crate::selecting::evaluate::promise::{Estimate, Promise};
 use crate::selecting::evaluate::{BUDGETS, Comparison, Evaluation, Performance, Record};
 use crate::text;
 use crate::text::table::Table;
@@ -13,7 +15,7 @@ pub struct Section {
 }
 
 impl Section {
-    /// A row is about one strategy. Its cells are figures.
+    /// A row starts with what it is about. Its other cells are figures.
     fn new<const N: usize>(
         title: impl Into<String>,
         headings: [&str; N],
@@ -40,9 +42,11 @@ impl Section {
     }
 }
 
-pub fn sections(evaluation: &Evaluation) -> Vec<Section> {
+pub fn sections(report: &Report) -> Vec<Section> {
+    let evaluation = &report.evaluation;
     let all = &evaluation.strategies;
-    let mut sections = vec![speed(evaluation)];
+    let mut sections: Vec<Section> = report.confidence.iter().map(promise).collect();
+    sections.push(speed(evaluation));
     sections.extend(evaluation.field_lateness_by_chance.map(|by_chance| field(all, by_chance)));
     sections.extend([budgets(all), adequate(all)]);
     let compared = all.iter().filter_map(|one| Some((one, one.against_baseline.as_ref()?)));
@@ -51,6 +55,26 @@ pub fn sections(evaluation: &Evaluation) -> Vec<Section> {
         sections.extend([records(evaluation, &compared), checkpoints(evaluation, &compared)]);
     }
     sections
+}
+
+fn promise(promise: &Promise) -> Section {
+    let row = |label: &str, Estimate { share, low, high }: Estimate| {
+        let interval = format!("{} to {}", text::percent(low), text::percent(high));
+        [label.to_owned(), text::percent(share), interval]
+    };
+    let promised = text::percent(promise.promised.chance());
+    let mut rows = vec![
+        ["faulty edits, promised".to_owned(), promised, "-".to_owned()],
+        row("faulty edits, caught", promise.achieved),
+        row("tests taken, of those that run the edit", promise.tests),
+    ];
+    rows.extend(promise.seconds.map(|seconds| row("their time", seconds)));
+    let mut title =
+        format!("Confidence, over {} of seven lines", text::count(promise.faults, "faulty edit"));
+    if promise.faults_left_out > 0 {
+        title += &format!(" ({} more have no place that their tests run)", promise.faults_left_out);
+    }
+    Section::new(title, ["measure", ">share", ">95% interval"], rows.into_iter())
 }
 
 fn speed(evaluation: &Evaluation) -> Section {
