@@ -76,6 +76,19 @@ def benchmarks(
             script("proofs", "seeded"),
             *([script("proofs", "commits", clone.resolve(), "20")] if clone else []),
         ],
+        "confidence": [
+            *(
+                script("confidence", part, subjects.resolve())
+                for part in ["subjects", "mixed"]
+                if subjects
+            ),
+            script("confidence", "scale"),
+            *([script("confidence", "regressions", clone.resolve(), "200")] if clone else []),
+        ],
+        "ci": [
+            *(script("jobs", part) for part in ["bucket", "scale", "audit"]),
+            *([script("jobs", "commits", clone.resolve(), "6")] if clone else []),
+        ],
         "scopes": [script("scopes")],
         "reports": [
             *map(script, ["reports", "report_flags", "report_edits", "report_scale"]),

@@ -5,8 +5,8 @@ Usage: confidence.py subjects SUBJECTS_DIR     each seeded fault as an edit of s
        confidence.py scale                     choosing among 10,000 affected tests
        confidence.py regressions CLONE COMMITS [FLAG...]
 
-`regressions` takes back the source half of each of a clone's last commits, and keeps its tests. Flags
-go to cargo-covrel.
+`regressions` takes back the source half of each of a clone's last commits, and keeps its tests.
+Flags go to cargo-covrel.
 """
 
 import csv
@@ -100,7 +100,9 @@ def scale() -> None:
     select = [str(covrel()), "select", f"--store={store}", "--format=list"]
     _, loading, _ = measure([*select, "--strategy=random", "--budget=1"])
     for edits in (1, 10):
-        edited = [f"--edited=src/f0.rs:{25 * at + 1}-{25 * at + 250 // edits}" for at in range(edits)]
+        edited = [
+            f"--edited=src/f0.rs:{25 * at + 1}-{25 * at + 250 // edits}" for at in range(edits)
+        ]
         affected = len(measure([*select, *edited, "--strategy=random"])[0])
         for target in TARGETS:
             chosen, seconds, peak = measure([*select, *edited, f"--confidence={target}"])

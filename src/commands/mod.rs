@@ -17,6 +17,7 @@ mod learn;
 mod merge;
 mod order;
 mod output;
+mod prune;
 mod report;
 pub mod reporter;
 mod run;
@@ -99,6 +100,7 @@ enum Command {
     Status(status::Status),
     Doctor(doctor::Doctor),
     Clean(clean::Clean),
+    Prune(prune::Prune),
     Completions(completions::Completions),
     Schema(schema::Schema),
 }
@@ -133,6 +135,7 @@ pub fn main(args: Vec<OsString>) -> Result<Exit> {
         Command::Status(command) => command.execute(),
         Command::Doctor(command) => command.execute(),
         Command::Clean(command) => command.execute(),
+        Command::Prune(command) => command.execute(),
         Command::Completions(command) => command.execute(),
         Command::Schema(command) => command.execute(),
     }

@@ -1,9 +1,9 @@
 use super::flags::{ProjectFlags, RunFlags, ShardFlag};
-use super::output::{Output, TextOrJson};
+use super::output::Output;
 use crate::error::{Exit, Result};
-use crate::pipeline::RunSettings;
 use crate::pipeline::tasks::run;
 use crate::pipeline::tasks::select::Selection;
+use crate::pipeline::{RunSettings, Taking};
 use crate::text;
 
 /// Select tests, then run them under nextest, best first
@@ -13,29 +13,48 @@ pub struct Run {
     /// With --changed or --since: run the ordinary build, so that what tests do is not recorded
     #[arg(long)]
     plain: bool,
+    /// Run every test, and name those that fail though --changed would have left them out
+    #[arg(long, conflicts_with_all = ["plain", "budget", "confidence", "edited"])]
+    audit: bool,
     #[command(flatten)]
     shard: ShardFlag,
     #[command(flatten)]
     run: RunFlags,
-    /// With `json`, also print each test's outcome and the suspects
+    /// What to print after the run
     #[arg(long, default_value = "text", help_heading = "Output")]
-    format: TextOrJson,
+    format: Format,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
     project: ProjectFlags,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    /// Each test's outcome, the suspects and the audit
+    Json,
+    /// A summary, as for GitHub's step summary
+    Markdown,
+}
+
 impl Run {
     pub fn execute(self) -> Result<Exit> {
-        let (selection, settings) = self.run.request(false);
+        let (selection, settings) = self.run.request(self.audit);
         let selection = Selection { shard: self.shard.partition, ..selection };
-        let settings = RunSettings { plain: self.plain, ..settings };
-        let ran = run::run(&self.project.into(), selection, settings)?;
-        ran.tell();
-        if matches!(self.format, TextOrJson::Json) {
-            self.output.write(|out| text::write_json(out, &ran))?;
+        let mut settings = RunSettings { plain: self.plain, ..settings };
+        if self.audit {
+            settings.taking = Taking::Audited;
+            // A failure that is no miss must not hide one that is.
+            settings.max_fail.get_or_insert(usize::MAX);
         }
-        Ok(Exit::of_tests(ran.passed))
+        let summary = run::run(&self.project.into(), selection, settings)?;
+        summary.tell();
+        match self.format {
+            Format::Text => {}
+            Format::Json => self.output.write(|out| text::write_json(out, &summary))?,
+            Format::Markdown => self.output.write(|out| summary.markdown(out))?,
+        }
+        Ok(Exit::of_tests(summary.ran.passed))
     }
 }

@@ -103,6 +103,9 @@ impl Label {
     }
 }
 
+/// Ends the name of each file in a folder of passes.
+pub const PARCEL_ENDING: &str = ".covrel-passes";
+
 /// Whether a file's bytes are a store's, by the application id in SQLite's header.
 /// <https://www.sqlite.org/fileformat.html#application_id>
 pub fn is_store(bytes: &[u8]) -> bool {

@@ -35,7 +35,7 @@ pub use access::Access;
 pub use budget::Budget;
 pub use call_site::{CallKind, CallSite, Loop};
 pub use caveat::{Caveat, Stop};
-pub use collection::{Collection, Covered, Label, Origin, is_store};
+pub use collection::{Collection, Covered, Label, Origin, PARCEL_ENDING, is_store};
 pub use compilation::{Compilation, Features, without_secrets};
 pub use component::{Component, CrateKind};
 pub use confidence::{Confidence, EditedLines};

@@ -6,9 +6,9 @@ use camino::Utf8Path;
 use serde::{Deserialize, Serialize};
 
 use super::fact::{self, State, Subject};
-use super::log::{Log, Record};
+use super::log::{Log, Record, RecordKey};
 use super::spectra::Layout;
-use crate::model::{Moves, Origin, RunId, SourceTree, Suite};
+use crate::model::{Moves, Origin, SourceTree, Suite};
 
 /// A build's tests, entities and source. The spectra are in the log, where each test's
 /// [`Measured`](crate::model::Measured) points.
@@ -28,8 +28,9 @@ pub type Checks = BTreeMap<String, Check>;
 /// How those facts of one log came out that it takes a build to check.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Check {
-    /// The runs whose facts were checked.
-    pub runs: BTreeSet<RunId>,
+    /// The records whose facts were checked. A log can gain more records of a run that it has, so the
+    /// run alone would not do.
+    pub records: BTreeSet<RecordKey>,
     /// The [fingerprints](super::fact::fingerprint) of those that did not hold.
     pub broken: BTreeSet<u64>,
     /// The [version](super::code::Programs::version) of each program that the facts are about.
@@ -39,7 +40,7 @@ pub struct Check {
 impl Check {
     /// For each fact of the log, whether it was there when the check was made.
     pub fn covers(&self, log: &Log) -> Vec<bool> {
-        let is_known = |record: &&Record| self.runs.contains(&record.run);
+        let is_known = |record: &&Record| self.records.contains(&record.key());
         if log.records().iter().all(|record| is_known(&record)) {
             return vec![true; log.facts.len()];
         }

@@ -1,12 +1,12 @@
 //! The verdicts on a whole suite: each log's facts are looked up once, and then each test is asked.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Present;
 use super::fact::{Fact, State};
 use super::inventory::{Check, Checks};
-use super::log::{Log, Logs, Record, RecordId};
+use super::log::{Log, Logs, Record, RecordId, RecordTag};
 use super::spectra::{Layout, Translation};
 use super::terms::{Terms, TestTerms};
 use super::verdict::{self, Finding, Reason, RecordFilter, Situation, Verdict};
@@ -103,6 +103,17 @@ impl Judgement {
         self.logs.get(test.binary.as_str()).unwrap_or(&self.empty_log)
     }
 
+    /// The passes that hold.
+    pub fn held(&self) -> BTreeSet<RecordTag> {
+        let tag = |case: &Case| Some(self.log(&case.name).record(case.pass()?).tag());
+        self.cases.iter().filter_map(tag).collect()
+    }
+
+    /// The tests that may be left out.
+    pub fn with_pass(&self) -> BTreeSet<TestName> {
+        self.cases.iter().filter(|case| !case.must_run()).map(|case| case.name.clone()).collect()
+    }
+
     /// Whether a build could spare a test that is taken now.
     pub fn needs_build(&self) -> bool {
         self.cases.iter().any(|case| case.verdict == Verdict::Run(Reason::Unchecked))
@@ -162,9 +173,9 @@ impl Judgement {
     /// Takes in the facts of a run that has just been made on the present build.
     pub fn check_too(&mut self, new: &Logs, present: &mut Present) {
         for (binary, log) in new {
-            let (_, Check { runs, broken, programs }) = present.findings(binary, log, None);
+            let (_, Check { records, broken, programs }) = present.findings(binary, log, None);
             let check = self.checks.entry(binary.clone()).or_default();
-            check.runs.extend(runs);
+            check.records.extend(records);
             check.broken.extend(broken);
             check.programs.extend(programs);
         }

@@ -50,6 +50,20 @@ impl Record {
     pub fn tag(&self) -> RecordTag {
         RecordTag::new(&self.test, self.run)
     }
+
+    pub fn key(&self) -> RecordKey {
+        RecordKey::new(&self.test, self.run)
+    }
+}
+
+/// Names a record among all those of its binary, on any machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct RecordKey(#[serde(with = "postcard::fixint::le")] u64);
+
+impl RecordKey {
+    pub fn new(test: &str, run: RunId) -> Self {
+        Self(digest(test) ^ run.0)
+    }
 }
 
 /// Names a record outside its log. It is short, because a commit lists one for each test. Two

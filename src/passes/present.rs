@@ -11,14 +11,14 @@ use super::code::Programs;
 use super::fact::{self, Fact, MISSING, State, Subject};
 use super::inputs::Files;
 use super::inventory::{BuildStamp, Check};
-use super::log::Log;
+use super::log::{Log, Record, RecordKey};
 use super::privacy::Privacy;
 use super::proofs::Proof;
 use super::terms::{FROM_TERMS, Terms, Vouched};
 use super::variables;
 use super::verdict::Finding;
 use crate::llvm::code::Roots;
-use crate::model::{Access, Place, RunId, SourceTree, digest};
+use crate::model::{Access, Place, SourceTree, digest};
 use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::nextest_config::NextestConfig;
 use crate::toolchain::workspace::Workspace;
@@ -112,7 +112,7 @@ impl Present {
         if self.programs.is_none() {
             return (findings, earlier.clone());
         }
-        check.runs = checked_runs(log, &findings);
+        check.records = checked_records(log, &findings);
         (findings, check)
     }
 
@@ -284,15 +284,11 @@ impl Present {
     }
 }
 
-/// The runs of which no fact is left unchecked.
-fn checked_runs(log: &Log, findings: &[Finding]) -> BTreeSet<RunId> {
-    let mut runs: BTreeSet<RunId> = log.records().iter().map(|record| record.run).collect();
-    if findings.contains(&Finding::Unchecked) {
-        for record in log.records() {
-            if record.facts.iter().any(|fact| findings[fact.index()] == Finding::Unchecked) {
-                runs.remove(&record.run);
-            }
-        }
-    }
-    runs
+/// The records of which no fact is left unchecked.
+fn checked_records(log: &Log, findings: &[Finding]) -> BTreeSet<RecordKey> {
+    let has_unchecked = findings.contains(&Finding::Unchecked);
+    let is_unchecked = |record: &Record| {
+        has_unchecked && record.facts.iter().any(|id| findings[id.index()] == Finding::Unchecked)
+    };
+    log.records().iter().filter(|record| !is_unchecked(record)).map(Record::key).collect()
 }

@@ -1,67 +1,131 @@
-//! The last line of a run: what it did and left out, and about how much time that saved.
+//! What a run has done and left out, and about how much time that saved.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::execute::Ran;
+use crate::measuring::collect::BuildTally;
 use crate::model::{Suite, TestId, TestName};
+use crate::selecting::budget::{self, Plan};
 use crate::text::{self, count};
 
 /// How long an ordinary build takes, as a share of an instrumented one with its prints.
 const PLAIN_BUILD_SHARE: f64 = 0.65;
 
-pub struct Account {
-    /// Those that plain nextest would run, each with its duration.
-    tests: Vec<(TestName, f64)>,
-    threads: usize,
+/// The tests that plain nextest would run.
+pub struct Roster<'a> {
+    pub suite: &'a Suite,
+    pub tests: Vec<TestId>,
+    /// Those whose verdicts let them be left out.
+    pub with_pass: &'a BTreeSet<TestName>,
+    pub threads: usize,
 }
 
-impl Account {
-    pub fn new(suite: &Suite, tests: impl Iterator<Item = TestId>, threads: usize) -> Self {
-        let seconds = suite.durations();
-        let duration = |test: TestId| seconds.as_ref().map_or(0.0, |all| all[test.index()]);
+pub struct Account {
+    /// `None` if the run was on the ordinary build, which is plain nextest's.
+    pub builds: Option<BuildTally>,
+    pub ran: usize,
+    pub left_out: Vec<(TestName, Omission)>,
+    /// Beside plain nextest. After a failure it is `None`: that would have stopped too, and nothing says when.
+    pub seconds_saved: Option<f64>,
+}
+
+/// Why a test has not run.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Omission {
+    HasPass,
+    NotChosen,
+    Stopped,
+}
+
+impl Omission {
+    pub const ALL: [Self; 3] = [Self::HasPass, Self::NotChosen, Self::Stopped];
+
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::HasPass => "it has passed on the same code, files and settings",
+            Self::NotChosen => "the budget or the confidence was reached without it",
+            Self::Stopped => "the run stopped before it",
+        }
+    }
+}
+
+impl<'a> Roster<'a> {
+    pub fn of(plan: &'a Plan) -> Self {
         Self {
-            tests: tests.map(|test| (suite[test].name.clone(), duration(test))).collect(),
-            threads,
+            suite: &plan.suite,
+            tests: plan.candidates.clone(),
+            with_pass: &plan.with_pass,
+            threads: plan.threads,
         }
     }
 
-    /// `is_instrumented` unless the run was on the ordinary build, which is plain nextest's.
-    pub fn of(&self, ran: &Ran, is_instrumented: bool, took: Duration) -> String {
-        let names: BTreeSet<&TestName> = ran.tests.iter().map(|test| &test.name).collect();
-        let left_out: Vec<f64> = self
-            .tests
-            .iter()
-            .filter(|(name, _)| !names.contains(name))
-            .map(|(_, time)| *time)
-            .collect();
-        let mut seconds_saved = left_out.iter().sum::<f64>() / self.threads as f64;
-        let mut parts = Vec::new();
-        if is_instrumented {
-            let builds = ran.builds;
-            parts.push(match (builds.built, builds.skipped) {
-                (0, _) => "built no test binary".to_owned(),
-                (built, skipped) => {
-                    format!("built {} and skipped {skipped}", count(built, "test binary"))
-                }
-            });
-            let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get());
-            let whole_build = builds.seconds + builds.seconds_skipped / cores as f64;
-            let in_tests = ran.tests.iter().filter_map(|test| test.seconds).sum::<f64>();
-            let beside_tests = took.as_secs_f64() - in_tests / self.threads as f64;
-            seconds_saved += PLAIN_BUILD_SHARE * whole_build - beside_tests;
-        }
-        parts.push(format!(
-            "ran {} and left out {}",
-            count(ran.tests.len(), "test"),
-            left_out.len()
-        ));
+    /// `took` is the time of the whole command.
+    pub fn account(&self, ran: &Ran, is_instrumented: bool, took: Duration) -> Account {
+        let names = ran.names();
+        let omission = |name: &TestName| match (self.with_pass.contains(name), ran.passed) {
+            (true, _) => Omission::HasPass,
+            (false, true) => Omission::NotChosen,
+            (false, false) => Omission::Stopped,
+        };
+        let left_out = self.names().filter(|name| !names.contains(name));
 
-        let time = text::duration(seconds_saved.abs());
-        // Plain nextest would have stopped at the same failure, and nothing says when.
-        parts.extend(ran.passed.then(|| match seconds_saved >= 0.0 {
-            true => format!("saved about {time}"),
-            false => format!("took about {time} longer than plain nextest"),
+        let [all, taken] = self.wall_times(ran, |name| names.contains(name));
+        let mut seconds_saved = all - taken;
+        if is_instrumented {
+            let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get());
+            let whole_build = ran.builds.seconds + ran.builds.seconds_skipped / cores as f64;
+            seconds_saved += PLAIN_BUILD_SHARE * whole_build - (took.as_secs_f64() - taken);
+        }
+        Account {
+            builds: is_instrumented.then_some(ran.builds),
+            ran: ran.tests.len(),
+            left_out: left_out.map(|name| (name.clone(), omission(name))).collect(),
+            seconds_saved: ran.passed.then_some(seconds_saved),
+        }
+    }
+
+    /// For an audit, which has built and run everything: what a run would have saved that took only the
+    /// tests without a pass. Those were known `until_verdicts` after the start.
+    pub fn seconds_saved_by_passes(&self, ran: &Ran, until_verdicts: Duration) -> f64 {
+        let [all, taken] = self.wall_times(ran, |name| !self.with_pass.contains(name));
+        PLAIN_BUILD_SHARE * ran.builds.seconds + all - until_verdicts.as_secs_f64() - taken
+    }
+
+    fn names(&self) -> impl Iterator<Item = &TestName> {
+        self.tests.iter().map(|&test| &self.suite[test].name)
+    }
+
+    /// Of all tests, and of those that are taken. A test that has just run has the duration of that run.
+    fn wall_times(&self, ran: &Ran, is_taken: impl Fn(&TestName) -> bool) -> [f64; 2] {
+        let mut seconds = self.suite.durations().unwrap_or(vec![0.0; self.suite.tests.len()]);
+        for result in &ran.tests {
+            if let Some((test, duration)) = self.suite.find(&result.name).zip(result.seconds) {
+                seconds[test.index()] = duration;
+            }
+        }
+        let taken = self.tests.iter().filter(|&&test| is_taken(&self.suite[test].name));
+        let duration = |test: &TestId| seconds[test.index()];
+        [
+            budget::wall_time(self.tests.iter().map(duration), self.threads),
+            budget::wall_time(taken.map(duration), self.threads),
+        ]
+    }
+}
+
+impl Account {
+    pub fn in_words(&self) -> String {
+        let mut parts = Vec::new();
+        parts.extend(self.builds.map(|builds| match builds.built {
+            0 => "built no test binary".to_owned(),
+            built => {
+                format!("built {} and skipped {}", count(built, "test binary"), builds.skipped)
+            }
+        }));
+        parts.push(format!("ran {} and left out {}", count(self.ran, "test"), self.left_out.len()));
+        parts.extend(self.seconds_saved.map(|seconds| match seconds >= 0.0 {
+            true => format!("saved about {}", text::duration(seconds)),
+            false => format!("took about {} longer than plain nextest", text::duration(-seconds)),
         }));
         parts.join("; ")
     }

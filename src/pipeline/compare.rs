@@ -17,6 +17,7 @@ use crate::passes::inventory::{BuildStamp, Checks};
 use crate::passes::judgement::{Judgement, Question};
 use crate::passes::log::{Log, Logs, Record};
 use crate::passes::terms::Terms;
+use crate::selecting::budget::Ownership;
 use crate::selecting::changes::{self, Impact};
 use crate::store::Stored;
 use crate::toolchain::nextest::NextestOptions;
@@ -30,6 +31,8 @@ pub struct Changes {
     pub changed: bool,
     /// Also those since this git revision.
     pub since: Option<String>,
+    /// In a shard that records passes, only its own binaries are built.
+    pub ownership: Option<Arc<Ownership>>,
 }
 
 impl Changes {
@@ -44,6 +47,7 @@ pub struct SourceDiff<'a> {
     pub(super) workspace: &'a Workspace,
     pub(super) stored: &'a Stored,
     nextest: NextestOptions,
+    ownership: Option<Arc<Ownership>>,
     pub(super) stamp: BuildStamp,
     pub(super) then: SourceTree,
     pub now: Arc<SourceTree>,
@@ -134,6 +138,7 @@ impl<'a> SourceDiff<'a> {
             workspace,
             stored,
             nextest,
+            ownership: changes.ownership.clone(),
             stamp,
             then,
             now,
@@ -201,6 +206,9 @@ impl<'a> SourceDiff<'a> {
             let session = Session::build(self.workspace, request, nextest, source, None, shelf)?;
             return self.judge_session(session, None, revision);
         };
+        if let Some(ownership) = &self.ownership {
+            prover.leave_to_other_shards(|root| !ownership.has_binary(root));
+        }
         let postponing = match building {
             Building::ForRun(postponing) => postponing,
             _ => Postponing::Never,

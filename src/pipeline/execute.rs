@@ -15,7 +15,6 @@ use crate::measuring::collect::{BuildTally, CollectOptions, Collected, Due, Reco
 use crate::model::{Budget, Test, TestName, TestResult, Urgency};
 use crate::passes::judgement::Judgement;
 use crate::selecting::budget::{Plan, Selector};
-use crate::selecting::confidence::Assurance;
 use crate::selecting::strategy::Pick;
 use crate::selecting::suspects::Suspect;
 use crate::store::Stored;
@@ -29,6 +28,8 @@ pub enum Taking {
     Chosen,
     All,
     Failed,
+    /// All, once the verdicts have said which would have been left out.
+    Audited,
 }
 
 #[derive(Clone, Default)]
@@ -61,7 +62,7 @@ impl RunSettings {
         }
         match self.taking {
             Taking::Chosen => return,
-            Taking::All => plan.allowed = None,
+            Taking::All | Taking::Audited => plan.allowed = None,
             Taking::Failed => plan.allowed = Some(failed),
         }
         plan.budget = Budget::Everything;
@@ -88,16 +89,14 @@ pub struct Ran {
     pub passed: bool,
     pub tests: Vec<TestResult>,
     pub suspects: Vec<Suspect>,
-    /// If the run may have stopped before all affected tests had run, and none has failed.
-    pub assurance: Option<Assurance>,
     /// See [`Collected::written`].
     #[serde(skip)]
     pub written: BTreeSet<PathBuf>,
     #[serde(skip)]
     pub builds: BuildTally,
-    /// What the run has done and saved, in words.
+    /// See [`Collected::with_pass`].
     #[serde(skip)]
-    pub account: Option<String>,
+    pub with_pass: BTreeSet<TestName>,
 }
 
 impl Ran {
@@ -105,30 +104,24 @@ impl Ran {
         passed: true,
         tests: Vec::new(),
         suspects: Vec::new(),
-        assurance: None,
         written: BTreeSet::new(),
         builds: BuildTally { built: 0, skipped: 0, seconds: 0.0, seconds_skipped: 0.0 },
-        account: None,
+        with_pass: BTreeSet::new(),
     };
 
-    pub fn of(Collected { passed, results, written, builds, .. }: &Collected) -> Self {
-        let tests = results.clone();
-        Self { passed: *passed, tests, written: written.clone(), builds: *builds, ..Self::NOTHING }
+    pub fn of(collected: &Collected) -> Self {
+        Self {
+            passed: collected.passed,
+            tests: collected.results.clone(),
+            written: collected.written.clone(),
+            builds: collected.builds,
+            with_pass: collected.with_pass.clone(),
+            ..Self::NOTHING
+        }
     }
 
     pub fn names(&self) -> BTreeSet<TestName> {
         self.tests.iter().map(|test| test.name.clone()).collect()
-    }
-
-    pub fn with_assurance(self, plan: &Plan) -> Self {
-        let tests = self.tests.iter().filter_map(|test| plan.suite.find(&test.name));
-        Self { assurance: plan.assurance(tests).filter(|_| self.passed), ..self }
-    }
-
-    pub fn tell(&self) {
-        self.assurance.iter().for_each(Assurance::tell);
-        self.suspects.iter().for_each(|suspect| events::conclude("Suspect", suspect));
-        self.account.iter().for_each(|account| events::conclude("Overall", account));
     }
 }
 

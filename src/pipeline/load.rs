@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::choice::{self, Answer, Choice, Chooser, Preference};
+use super::folders;
 use super::project::Project;
 use super::wanted::{Surroundings, Wanted};
 use crate::error::{Error, Result};
@@ -34,8 +35,8 @@ pub enum Held {
 
 pub fn load(project: &Project, wanted: &Wanted, preference: Preference) -> Result<(Asked, Held)> {
     let _timer = Stage::Load.start();
+    folders::take_in(project, wanted)?;
     let wanted = &wanted.with_cargo_args(project)?;
-    project.take_in_shared_passes()?;
     let nextest = wanted.nextest(project)?;
     let config = &nextest.config;
     let Some(snapshot) = project.store()?.open()? else {
@@ -153,6 +154,9 @@ fn note_a_later_build(labels: &[Label], chosen: usize, wanted: &Wanted) {
 /// For a command that only reads: the latest collection, of `compilation` if one is named.
 pub fn latest(project: &Project, compilation: Option<&Compilation>) -> Result<Stored> {
     let _timer = Stage::Load.start();
+    if project.folders().all().next().is_some() {
+        folders::take_in(project, &Wanted::default())?;
+    }
     let snapshot = project.existing_store()?;
     snapshot.load(position(project, &snapshot, compilation)?)
 }

@@ -11,11 +11,13 @@
 //! [`tasks`] has one walk over them for each command. docs/architecture.md follows one.
 
 mod account;
+mod audit;
 mod cargo_args;
 mod choice;
 mod compare;
 mod estimate;
 mod execute;
+mod folders;
 mod forecast;
 mod load;
 mod packages;
@@ -24,7 +26,9 @@ mod project;
 mod record;
 mod refresh;
 mod scope;
+mod shards;
 mod since;
+mod summary;
 mod suspects;
 pub mod tasks;
 mod terms;

@@ -14,7 +14,7 @@ use crate::events::{self, Event, Stage};
 use crate::measuring::collect::Prover;
 use crate::model::scope::Scope;
 use crate::model::{Budget, Confidence, Coverage, EditedLines, EntityKind, Origin, Urgency};
-use crate::selecting::budget::{self, Plan, Refreshed};
+use crate::selecting::budget::{self, Ownership, Plan, Refreshed};
 use crate::selecting::changes::Impact;
 use crate::selecting::filterset::Matcher;
 use crate::selecting::rules;
@@ -42,6 +42,8 @@ pub struct Ranking {
     pub edited: Vec<EditedLines>,
     /// Whether only the tests that the verdicts take may be chosen, beside those.
     pub narrows: bool,
+    /// The tests that this shard answers for, if it records passes.
+    pub ownership: Option<Arc<Ownership>>,
 }
 
 impl Ranking {
@@ -53,6 +55,7 @@ impl Ranking {
             confidence: None,
             edited: Vec::new(),
             narrows: false,
+            ownership: None,
         }
     }
 }
@@ -79,7 +82,7 @@ pub fn plan(
 ) -> Result<Planned> {
     let _timer = Stage::Plan.start();
     let Fresh { stored, mut edits, listed, verdicts, caveats } = fresh;
-    let Ranking { ref counting, strategy, budget, confidence, ref edited, narrows } = *ranking;
+    let Ranking { ref counting, strategy, budget, confidence, ref edited, narrows, .. } = *ranking;
     let config = project.config()?;
     let (mut suite, mut coverage) =
         (stored.suite.clone(), stored.coverage(stored.kind(counting.entity)?)?);
@@ -128,6 +131,9 @@ pub fn plan(
     }
     let mut candidates = budget::candidates(&suite, &matcher, &asked.request)?;
     candidates.retain(|test| !is_gone[test.index()]);
+    if let Some(ownership) = &ranking.ownership {
+        candidates.retain(|&test| ownership.has_test(&suite[test].name));
+    }
 
     let changes = edits.as_ref().zip(verdicts.as_ref());
     let may_stop_early = confidence.is_some() || budget != Budget::Everything;
@@ -170,6 +176,8 @@ pub fn plan(
         )
         .hint("import spectra that have `seconds`, or count tests, as in `--budget 10%`"));
     }
+    let with_pass = verdicts.as_ref().filter(|_| narrows);
+    let with_pass = with_pass.map(|all| all.judgement.with_pass()).unwrap_or_default();
     let prover = verdicts.as_ref().and_then(|verdicts| verdicts.prover.as_ref());
     let plan = Plan {
         suite,
@@ -180,6 +188,7 @@ pub fn plan(
         candidates,
         allowed,
         urgency,
+        with_pass,
         shard: None,
         seconds,
         threads: asked.nextest.threads,

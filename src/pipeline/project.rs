@@ -12,6 +12,7 @@ use crate::events::{self, Event};
 use crate::model::{Label, SourceTree};
 use crate::passes::inputs;
 use crate::selecting::rules;
+use crate::store::folder::Folders;
 use crate::store::{Sharing, Snapshot, Store};
 use crate::text::{self, PathSet};
 use crate::toolchain::cargo_config::CargoConfig;
@@ -24,6 +25,7 @@ use crate::toolchain::{cancel, self_check};
 pub struct Location {
     pub store: Option<Utf8PathBuf>,
     pub config: Option<Utf8PathBuf>,
+    pub folders: Folders,
     pub cargo: CargoOptions,
     /// Whether calls on made-up inputs are kept to a scratch folder.
     pub confinement: Confinement,
@@ -147,10 +149,8 @@ impl Project {
         Ok(self.sharing.get().and_then(Option::as_ref))
     }
 
-    /// Copies what other worktrees have learned into the store.
-    pub fn take_in_shared_passes(&self) -> Result<()> {
-        self.sharing()?.iter().for_each(|sharing| sharing.take_in());
-        Ok(())
+    pub fn folders(&self) -> &Folders {
+        &self.location.folders
     }
 
     fn store_path(&self) -> Result<Utf8PathBuf> {

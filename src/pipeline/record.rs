@@ -1,13 +1,15 @@
 //! Record: keeping what a run found in the store.
 
+use super::folders;
 use super::project::Project;
 use crate::error::{Error, Result};
 use crate::events::{self, Event, Stage};
-use crate::model::{BuildSpec, Collection, Origin, Shard, SourceTree, Test, TestResult};
+use crate::model::{Collection, Origin, Request, Shard, SourceTree, Test, TestResult};
 use crate::passes::inventory::Inventory;
 use crate::passes::judgement::Judgement;
 use crate::passes::log::Logs;
 use crate::passes::proofs::Witnesses;
+use crate::store::folder::Offer;
 use crate::store::{Rank, Stored, Update, merge};
 use crate::text;
 
@@ -23,7 +25,7 @@ pub fn collection(project: &Project, update: &Update, rank: Rank) -> Result<Stor
 pub fn run(project: &Project, update: &Update, rank: Rank) -> Result<Stored> {
     let _timer = Stage::Record.start();
     let stored = project.store()?.write(update, rank)?;
-    share(project, &update.records)?;
+    share(project, update)?;
     Ok(stored)
 }
 
@@ -31,7 +33,7 @@ pub fn run(project: &Project, update: &Update, rank: Rank) -> Result<Stored> {
 pub fn passes(project: &Project, update: &Update, results: &[TestResult]) -> Result<()> {
     let _timer = Stage::Record.start();
     project.store()?.write_passes(update, results)?;
-    share(project, &update.records)
+    share(project, update)
 }
 
 pub fn imported(project: &Project, collection: &Collection) -> Result<()> {
@@ -41,12 +43,15 @@ pub fn imported(project: &Project, collection: &Collection) -> Result<()> {
 
 pub fn shard(project: &Project, update: Update, shard: &Shard) -> Result<()> {
     let _timer = Stage::Record.start();
-    let build = update.inventory.origin.request().cloned().unwrap_or_default().build;
+    let request = update.inventory.origin.request().cloned().unwrap_or_default();
+    let source = update.inventory.source.clone();
+    let held = update.held.clone();
     let records = update.records.clone();
-    let stored = project.store()?.write_combined(&build, |held| {
-        Ok(Update { inventory: add_shard(held, update.inventory, shard)?, ..update })
+    let stored = project.store()?.write_combined(&request.build, |earlier| {
+        Ok(Update { inventory: add_shard(earlier, update.inventory, shard)?, ..update })
     })?;
-    share(project, &records)?;
+    let offer = Offer { request: &request, source: &source, held: &held, records: &records };
+    folders::give_out(project, &offer)?;
     tell_of(project, &stored)?;
     warn_of_failures(&stored);
     Ok(())
@@ -56,7 +61,7 @@ pub fn shard(project: &Project, update: Update, shard: &Shard) -> Result<()> {
 /// reason to fail.
 pub fn results(
     project: &Project,
-    build: &BuildSpec,
+    request: &Request,
     results: &[TestResult],
     judgement: &Judgement,
     source: &SourceTree,
@@ -65,8 +70,9 @@ pub fn results(
     let (run, occasion) = judgement.new_run(source);
     let failures = judgement.unwatched_failures(results, run, &occasion);
     let write = || {
-        project.store()?.record(build, results, &occasion, &failures)?;
-        share(project, &failures)
+        project.store()?.record(&request.build, results, &occasion, &failures)?;
+        let held = &judgement.held();
+        folders::give_out(project, &Offer { request, source, held, records: &failures })
     };
     if !results.is_empty()
         && let Err(error) = write()
@@ -92,9 +98,24 @@ pub fn witnesses(project: &Project, new: &Witnesses) {
     }
 }
 
-fn share(project: &Project, records: &Logs) -> Result<()> {
-    project.sharing()?.iter().for_each(|sharing| sharing.give_out(records));
-    Ok(())
+/// For a command that has run no test. The folder may lack passes that the store has.
+pub fn no_run(
+    project: &Project,
+    request: &Request,
+    judgement: &Judgement,
+    source: &SourceTree,
+) -> Result<()> {
+    if project.folders().shared.is_none() {
+        return Ok(());
+    }
+    let offer = Offer { request, source, held: &judgement.held(), records: &Logs::new() };
+    folders::give_out(project, &offer)
+}
+
+fn share(project: &Project, update: &Update) -> Result<()> {
+    let Update { inventory, held, records, .. } = update;
+    let request = &inventory.origin.request().cloned().unwrap_or_default();
+    folders::give_out(project, &Offer { request, source: &inventory.source, held, records })
 }
 
 fn tell_of(project: &Project, stored: &Stored) -> Result<()> {

@@ -14,12 +14,14 @@ use crate::passes::inventory::Inventory;
 use crate::{events, limits};
 
 /// The [`Entry`] of each collection, the latest first.
-const INDEX: &str = "collections";
+pub const INDEX: &str = "collections";
 
 // The names of a collection's parts, after its prefix.
 pub const OUTLINE: &str = "outline";
 pub const SOURCE: &str = "source";
 pub const STAMP: &str = "stamp";
+/// How long each test binary took to compile. Shards go by this, as they add witnesses.
+pub const BUILD_SECONDS: &str = "build-seconds";
 /// A test binary's id follows these two.
 pub const TESTS: &str = "tests/";
 pub const CHECK: &str = "check/";
@@ -74,6 +76,10 @@ pub struct Packed {
 }
 
 impl Packed {
+    pub fn of_parts(label: Label, parts: BTreeMap<String, Vec<u8>>) -> Self {
+        Self { label, parts }
+    }
+
     pub fn of_inventory(inventory: &Inventory) -> Self {
         let Inventory { origin, suite, source, layout, stamp, checks } = inventory;
         let has_branches = origin.request().is_some_and(|request| request.measures.branch);

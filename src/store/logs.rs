@@ -123,7 +123,7 @@ fn compact(parts: &mut Parts, binary: &str, log: &Log) -> Result<(), Fault> {
 }
 
 /// In milliseconds since 1970.
-fn now() -> u64 {
+pub fn now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }
 

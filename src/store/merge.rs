@@ -40,7 +40,7 @@ pub fn join(earlier: Inventory, mut later: Inventory) -> Inventory {
     later.stamp.is_settled &= earlier.stamp == later.stamp;
     for (binary, earlier) in earlier.checks {
         let check = later.checks.entry(binary).or_default();
-        check.runs.extend(earlier.runs);
+        check.records.extend(earlier.records);
         check.broken.extend(earlier.broken);
         // Each shard may have built its own programs.
         check.programs.retain(|name, version| earlier.programs.get(name) == Some(version));

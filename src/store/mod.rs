@@ -4,6 +4,7 @@
 mod collections;
 mod file;
 mod findings;
+pub mod folder;
 mod history;
 pub mod jsonl;
 mod logs;

@@ -199,7 +199,7 @@ fn not_as_written(name: &str) -> Fault {
     Fault::damaged(format!("its part `{name}` is not as it was written"))
 }
 
-fn compress(bytes: &[u8]) -> Vec<u8> {
+pub fn compress(bytes: &[u8]) -> Vec<u8> {
     let compressed = zstd::bulk::compress(bytes, zstd::DEFAULT_COMPRESSION_LEVEL);
     let mut data = compressed.expect("compressing into memory cannot fail");
     // However alike its tests are, a store that we write must stay within the limit on unpacking.

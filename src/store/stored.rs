@@ -286,6 +286,12 @@ impl Stored {
         Ok(self.store.attach(stamp)?.unwrap_or_default())
     }
 
+    /// For each test binary that has been timed, how long it took to compile.
+    pub fn build_seconds(&self) -> Result<BTreeMap<String, f64>> {
+        let seconds = self.parts.get(&(self.entry.prefix() + collections::BUILD_SECONDS));
+        Ok(self.store.attach(seconds)?.unwrap_or_default())
+    }
+
     pub fn checks(&self) -> Result<Checks> {
         let checks = self.all_under(collections::CHECK)?.into_iter();
         Ok(checks.map(|(binary, check)| (binary.to_owned(), check)).collect())

@@ -1,13 +1,14 @@
 //! The witnesses of builds. Like the logs, they belong to no collection.
 
-use std::collections::BTreeSet;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::parts::{self, Parts};
 use super::{Fault, Store};
 use crate::error::Result;
 use crate::model::outline::Outline;
+use crate::passes::log::{Log, Logs};
 use crate::passes::proofs::{ContentId, Witness, Witnesses};
 
 /// The id of a test binary or an example follows. The part has its witnesses, the latest first.
@@ -98,21 +99,74 @@ pub fn add(parts: &mut Parts, new: &Witnesses) -> Result<(), Fault> {
     Ok(())
 }
 
-fn drop_unused(parts: &mut Parts) -> Result<(), Fault> {
-    let mut components = BTreeSet::new();
-    let mut outlines = BTreeSet::new();
-    for root in parts.names_under(WITNESSES) {
-        for witness in of_root(parts, root)? {
-            components.extend(witness.components.iter().map(|used| used.state));
-            outlines.extend(witness.libraries().into_iter().flatten().map(|used| used.outline));
-        }
+/// Adds the witnesses of other jobs, after each root's own latest. `named` has the parts that they name,
+/// and `logs` the records that have come with them.
+pub fn add_foreign(
+    parts: &mut Parts,
+    by_root: &BTreeMap<String, Vec<Arc<Witness>>>,
+    named: BTreeMap<String, Vec<u8>>,
+    logs: &Logs,
+) -> Result<(), Fault> {
+    if by_root.is_empty() {
+        return Ok(());
     }
-    for (prefix, ids) in [(COMPONENT, components), (OUTLINE, outlines)] {
-        let used: BTreeSet<String> = ids.into_iter().map(|id| name(prefix, id)).collect();
-        let all = parts.names_under(prefix).into_iter().map(|id| format!("{prefix}{id}"));
-        for unused in all.filter(|name| !used.contains(name)).collect::<Vec<_>>() {
-            parts.remove(&unused);
+    let mut available = BTreeSet::new();
+    for (name, bytes) in named.into_iter().filter(|(name, _)| is_named_part(name)) {
+        available.insert(name.clone());
+        parts.put(name, bytes);
+    }
+    for (root, foreign) in by_root {
+        let own = of_root(parts, root)?;
+        let foreign = foreign.iter().map(|witness| &**witness);
+        let whole = foreign.filter(|one| parts_named_by(one).all(|name| available.contains(&name)));
+        let records = logs.get(root).map_or(&[][..], Log::records);
+        let worth = |witness: &Witness| {
+            records.iter().filter(|record| witness.check.records.contains(&record.key())).count()
+        };
+        let mut kept: Vec<&Witness> = Vec::new();
+        for witness in own.iter().take(1).chain(whole).chain(own.iter().skip(1)) {
+            // Of two witnesses of one build, the better answers for more of the records that we have.
+            match kept.iter_mut().find(|known| known.id() == witness.id()) {
+                Some(known) if worth(witness) > worth(known) => *known = witness,
+                Some(_) => {}
+                None => kept.push(witness),
+            }
         }
+        kept.truncate(KEPT);
+        parts.put(format!("{WITNESSES}{root}"), parts::postcard(&kept));
+    }
+    drop_unused(parts)
+}
+
+/// That of each root.
+pub fn latest(parts: &Parts) -> Result<BTreeMap<String, Witness>, Fault> {
+    let mut all = BTreeMap::new();
+    for root in parts.names_under(WITNESSES) {
+        all.extend(of_root(parts, root)?.into_iter().next().map(|first| (root.to_owned(), first)));
+    }
+    Ok(all)
+}
+
+/// The names of its components and outlines.
+pub fn parts_named_by(witness: &Witness) -> impl Iterator<Item = String> {
+    let components = witness.components.iter().map(|used| name(COMPONENT, used.state));
+    let libraries = witness.libraries().into_iter().flatten();
+    components.chain(libraries.map(|used| name(OUTLINE, used.outline)))
+}
+
+fn is_named_part(name: &str) -> bool {
+    name.starts_with(COMPONENT) || name.starts_with(OUTLINE)
+}
+
+fn drop_unused(parts: &mut Parts) -> Result<(), Fault> {
+    let mut used = BTreeSet::new();
+    for root in parts.names_under(WITNESSES) {
+        used.extend(of_root(parts, root)?.iter().flat_map(parts_named_by));
+    }
+    let all = parts.names_under("").into_iter();
+    let unused = all.filter(|name| is_named_part(name) && !used.contains(*name));
+    for name in unused.map(str::to_owned).collect::<Vec<_>>() {
+        parts.remove(&name);
     }
     Ok(())
 }

@@ -1,10 +1,10 @@
 //! What commands add to the store.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::collections::{self, Entry, Packed, Rank};
-use super::parts::Parts;
+use super::parts::{self, Parts};
 use super::stored::Stored;
 use super::{Fault, Store, history, logs, witnesses};
 use crate::error::Result;
@@ -150,6 +150,9 @@ fn put(parts: &mut Parts, update: &Update, rank: Rank) -> Result<Entry, Fault> {
             suite.binaries.contains_key(&root.split(' ').next().unwrap_or(root).into())
         });
     }
+    let timed = witnesses::latest(parts)?.into_iter();
+    let seconds: BTreeMap<_, _> = timed.map(|(root, witness)| (root, witness.seconds)).collect();
+    parts.put(entry.prefix() + collections::BUILD_SECONDS, parts::postcard(&seconds));
     if let Some(request) = origin.request() {
         let mut stored_tests = BTreeSet::new();
         for binary in runs.0.keys().map(|test| test.binary.as_str()).collect::<BTreeSet<_>>() {

@@ -1,6 +1,7 @@
 //! Text in and out: reading what users write, and the phrases, tables and pages that they read.
 
 pub mod html;
+pub mod markdown;
 mod path_set;
 pub mod plot;
 mod stack;
@@ -115,6 +116,16 @@ fn hexadecimal(hasher: Md5) -> String {
 /// A path from the system as text. One that is not UTF-8 has its bytes escaped.
 pub fn name_of(path: &[u8]) -> String {
     str::from_utf8(path).map_or_else(|_| path.escape_ascii().to_string(), str::to_owned)
+}
+
+/// For formats that cannot carry a control character, or would take it for the end of a record.
+pub fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), "\u{fffd}")
+}
+
+/// Text as one line that may end up in a CI log.
+pub fn for_log(text: &str) -> String {
+    without_commands(&printable(text))
 }
 
 /// `1 test`, `2 tests`, `3 branches`.

@@ -50,6 +50,11 @@ pub fn binary_of(test: &TestName) -> String {
     format!("binary_id(={})", escape(test.binary.as_str(), 'u'))
 }
 
+/// A filterset for just this test.
+pub fn of_one(test: &TestName) -> String {
+    format!("({} & test(={}))", binary_of(test), escape(&test.test, 'u'))
+}
+
 /// A filterset for the top-level module that holds a test, or for its binary's tests outside any.
 pub fn module_of(test: &TestName) -> String {
     let binary = binary_of(test);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::BufReader;
 
 use camino::Utf8Path;
-use quick_junit::{Report, TestCaseStatus};
+use quick_junit::{Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::output_file;
 use crate::error::{Error, Result};
@@ -34,6 +34,41 @@ impl Junit {
             none => *none = Some(report),
         }
         Ok(tests)
+    }
+
+    /// Adds tests that have not run, each with the reason.
+    pub fn add_skipped<'a>(&mut self, tests: impl Iterator<Item = (&'a TestName, &'a str)>) {
+        let Some(report) = &mut self.0 else { return };
+        let mut by_binary = BTreeMap::<&str, BTreeMap<&str, &str>>::new();
+        for (name, reason) in tests {
+            by_binary.entry(name.binary.as_str()).or_default().insert(&name.test, reason);
+        }
+        let skipped = |binary: &str, (test, reason): (&str, &str)| {
+            let mut status = TestCaseStatus::skipped();
+            status.set_message(format!("left out by cargo covrel: {reason}"));
+            let mut case = TestCase::new(test, status);
+            case.set_classname(binary);
+            case
+        };
+        // The counts of a report and of a suite only follow what is added to them.
+        let mut suites = std::mem::take(&mut report.test_suites);
+        let mut whole = Report::new("");
+        whole.name = report.name.take();
+        (whole.uuid, whole.timestamp, whole.time) = (report.uuid, report.timestamp, report.time);
+        for (binary, mut tests) in by_binary {
+            let known = suites.iter().position(|suite| suite.name.as_str() == binary);
+            let position = known.unwrap_or_else(|| {
+                suites.push(TestSuite::new(binary));
+                suites.len() - 1
+            });
+            let suite = &mut suites[position];
+            for case in &suite.test_cases {
+                tests.remove(case.name.as_str());
+            }
+            suite.add_test_cases(tests.into_iter().map(|test| skipped(binary, test)));
+        }
+        whole.add_test_suites(suites);
+        *report = whole;
     }
 
     pub fn save(&self, path: &Utf8Path) -> Result<()> {

@@ -30,6 +30,7 @@ pub mod paths;
 mod priority;
 mod probe;
 pub mod process;
+pub mod relocation;
 mod resolution;
 pub mod scratch;
 pub mod secret;

@@ -3,6 +3,7 @@
 use camino::{Utf8Path, Utf8PathBuf};
 use tempfile::TempDir;
 
+use super::relocation;
 use super::workspace::Workspace;
 use crate::error::{Error, Result};
 use crate::events::{self, Event};
@@ -30,6 +31,8 @@ impl Scratch {
             build_lock.lock()?;
         }
         remove_abandoned(build_dir)?;
+        relocation::tag_as_cache(&workspace.own_dir())?;
+        relocation::settle(build_dir)?;
         Self::within(build_dir, Some(build_lock))
     }
 

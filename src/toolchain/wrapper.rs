@@ -31,7 +31,7 @@ pub const PLAN_VARIABLE: &str = "COVREL_WRAPPER_PLAN";
 pub const PROFILE_NAME: &str = if CONTINUOUS { "%m%c.profraw" } else { "%m.profraw" };
 
 /// Raised when the wrapper or the linker comes to do something else with the same plan.
-const REVISION: u32 = 10;
+const REVISION: u32 = 20;
 
 /// <https://insta.rs/docs/advanced/#workspace-root>
 const INSTA_ROOT: &str = "INSTA_WORKSPACE_ROOT";
@@ -153,11 +153,15 @@ impl Instrumentation {
         [manifest_dirs, untested_dirs]: [BTreeSet<Utf8PathBuf>; 2],
         flags: Vec<String>,
     ) -> Self {
-        // Cargo does not rebuild when a wrapper's behaviour changes, nor when a workspace moves,
-        // though coverage maps hold absolute paths. So each of those gets another directory.
-        let key = text::digest(
-            serde_json::json!([REVISION, manifest_dirs, untested_dirs, flags]).to_string(),
-        );
+        // Cargo does not rebuild when a wrapper's behaviour changes, so each gets another directory.
+        // So does each checkout that shares a target directory. One that has moved with its target
+        // directory keeps the name, and so its downloaded crates.
+        let from_target = |directories: &BTreeSet<Utf8PathBuf>| -> Vec<_> {
+            let relative = |path| pathdiff::diff_utf8_paths(path, workspace.target_dir());
+            directories.iter().map(relative).collect()
+        };
+        let directories = [&manifest_dirs, &untested_dirs].map(from_target);
+        let key = text::digest(serde_json::json!([REVISION, directories, flags]).to_string());
         let target_dir = workspace.own_dir().join(format!("build-{}", &key[..8]));
         Self {
             plan: Plan {
@@ -216,11 +220,6 @@ impl Instrumentation {
         config: &CargoConfig,
         scratch: &Utf8Path,
     ) -> Result<()> {
-        // Cargo cleans only a directory that has the tag, and writes it only if it makes the directory.
-        fs_err::write(
-            self.target_dir.join("CACHEDIR.TAG"),
-            "Signature: 8a477f597d28d172789f06886806bc55\n",
-        )?;
         let mut command = process::cargo();
         workspace.options.apply(command.arg("clean"));
         let local = workspace.all_packages(config)?.iter().filter(|own| own.source.is_none());

@@ -15,6 +15,7 @@ mod evaluate;
 mod everyday;
 mod explore;
 #[cfg(unix)]
+mod folders;
 mod git_setups;
 mod help;
 mod html;

@@ -5,6 +5,7 @@ use camino::Utf8PathBuf;
 use super::build::Settings;
 use super::defaults;
 use crate::pipeline::{Location, Project};
+use crate::store::folder::Folders;
 use crate::toolchain::driver::Confinement;
 use crate::toolchain::workspace::CargoOptions;
 
@@ -14,6 +15,12 @@ pub struct ProjectFlags {
     /// The store [default: covrel/store.db in cargo's target directory]
     #[arg(long, value_name = "PATH")]
     store: Option<Utf8PathBuf>,
+    /// Read passes from this folder, and add new ones to it
+    #[arg(long, value_name = "DIR", env = "COVREL_PASSES", hide_env_values = true)]
+    passes: Option<String>,
+    /// Read passes from this folder, and add nothing. It can be repeated
+    #[arg(long, value_name = "DIR")]
+    passes_from: Vec<Utf8PathBuf>,
     /// The configuration [default: covrel.toml at the workspace root]
     #[arg(long, value_name = "PATH")]
     covrel_config: Option<Utf8PathBuf>,
@@ -58,6 +65,11 @@ impl From<ProjectFlags> for Location {
         Self {
             store: flags.store,
             config: flags.covrel_config,
+            folders: Folders {
+                // A CI recipe can only empty a variable for some jobs, not unset it.
+                shared: flags.passes.filter(|folder| !folder.is_empty()).map(Into::into),
+                read_only: flags.passes_from,
+            },
             cargo,
             confinement,
             parse_flags: defaults::parse,

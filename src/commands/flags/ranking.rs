@@ -117,6 +117,6 @@ impl From<UsageFlags> for UsageChoice {
 
 impl From<ChangeFlags> for Changes {
     fn from(ChangeFlags { changed, since }: ChangeFlags) -> Self {
-        Self { changed, since }
+        Self { changed, since, ownership: None }
     }
 }

@@ -283,7 +283,9 @@ impl LastBuild {
     /// Cargo builds each profile and each platform apart.
     fn path(instrumentation: &Instrumentation, compilation: &Compilation) -> Utf8PathBuf {
         let key = digest(format!("{:?}", (&compilation.profile, &compilation.target)));
-        instrumentation.target_dir.join(format!("built-from-{key:x}"))
+        instrumentation
+            .target_dir
+            .join(format!("{}{key:x}", crate::toolchain::relocation::LAST_BUILD))
     }
 
     /// Makes cargo run each build script again for which something has changed that it has read.

@@ -27,7 +27,7 @@ pub use reader::ReaderChoice;
 pub use recording::Recording;
 pub use session::{BuildTally, Session};
 
-use crate::model::{Test, TestResult};
+use crate::model::{Test, TestName, TestResult};
 use crate::passes::judgement::Case;
 use crate::store::{Stored, Update};
 use crate::toolchain::junit::Junit;
@@ -71,6 +71,8 @@ pub struct Collected {
     pub update: Update,
     /// Those of the tests that ran.
     pub results: Vec<TestResult>,
+    /// The tests that could have been left out, whether or not they were.
+    pub with_pass: BTreeSet<TestName>,
     /// The files in the repository that they have written.
     pub written: BTreeSet<PathBuf>,
     /// Whether every test that was due to run ran and passed.

@@ -46,6 +46,8 @@ pub struct Prover {
     logs: Arc<Logs>,
     standings: Standings,
     demand: Demand,
+    /// The roots that another shard builds.
+    foreign: BTreeSet<usize>,
     /// Whether the last build's directory was there. If not, plain nextest would build everything too.
     is_warm: bool,
     seconds_in_cargo: f64,
@@ -84,6 +86,7 @@ impl Prover {
             logs: Arc::clone(stored.logs()?),
             standings: Standings::by_inputs(&blueprint, present),
             demand: Demand::default(),
+            foreign: BTreeSet::new(),
             is_warm: blueprint.build_dir.exists(),
             blueprint: Arc::new(blueprint),
             seconds_in_cargo: 0.0,
@@ -118,6 +121,12 @@ impl Prover {
         if self.demand == before { BTreeSet::new() } else { tests }
     }
 
+    /// These roots are never built for a verdict.
+    pub fn leave_to_other_shards(&mut self, is_foreign: impl Fn(&str) -> bool) {
+        let roots = self.blueprint.graph.roots.iter().enumerate();
+        self.foreign = roots.filter(|(_, root)| is_foreign(&root.id)).map(|(at, _)| at).collect();
+    }
+
     /// Has the next build link these test binaries, as their tests are to run.
     pub fn want_linked<'a>(&mut self, binaries: impl IntoIterator<Item = &'a str>) {
         let positions: Vec<usize> =
@@ -131,13 +140,16 @@ impl Prover {
     pub fn expect_to_run<'a>(&mut self, tests: impl IntoIterator<Item = &'a TestName>) {
         let has_failed = |test: &TestName| {
             let id = test.binary.as_str();
-            let witness = self.standings.witness(&self.blueprint, self.position(id)?)?;
+            let position = self.position(id).filter(|position| !self.foreign.contains(position))?;
+            let witness = self.standings.witness(&self.blueprint, position)?;
             let log = self.logs.get(id)?;
             let last = log.records().iter().rfind(|record| record.test == test.test)?;
             let mut facts = log.facts_of(last);
             let is_on_that_code =
                 !facts.any(|(subject, state)| witness.check.is_broken(subject, state));
-            Some(last.is_failure() && witness.check.runs.contains(&last.run) && is_on_that_code)
+            Some(
+                last.is_failure() && witness.check.records.contains(&last.key()) && is_on_that_code,
+            )
         };
         let failed: Vec<&TestName> =
             tests.into_iter().filter(|test| has_failed(test) == Some(true)).collect();
@@ -161,7 +173,8 @@ impl Prover {
     /// Has the next build compile each root that its inputs do not prove.
     pub fn want_everything_unproved(&mut self) {
         let all = self.standings.all.iter().enumerate();
-        self.demand.compiled.extend(all.filter(|(_, one)| !one.is_proved()).map(|(at, _)| at));
+        let unproved = all.filter(|(at, one)| !one.is_proved() && !self.foreign.contains(at));
+        self.demand.compiled.extend(unproved.map(|(at, _)| at));
     }
 
     fn position(&self, binary: &str) -> Option<usize> {
@@ -172,6 +185,7 @@ impl Prover {
         let is_waiting = |&position: &usize| {
             matches!(self.standings.all[position], Standing::Unproved { .. })
                 && !self.demand.compiled.contains(&position)
+                && !self.foreign.contains(&position)
         };
         (0..self.standings.all.len()).filter(is_waiting).collect()
     }
@@ -229,7 +243,9 @@ impl Prover {
     /// Whether what is neither proved nor wanted would take long to compile.
     fn is_slow(&self) -> bool {
         let is_open = |&position: &usize| {
-            !self.standings.all[position].is_proved() && !self.demand.compiled.contains(&position)
+            !self.standings.all[position].is_proved()
+                && !self.demand.compiled.contains(&position)
+                && !self.foreign.contains(&position)
         };
         let open: Vec<usize> = (0..self.standings.all.len()).filter(is_open).collect();
         let seconds: f64 = open.iter().map(|&at| self.standings.seconds(&self.blueprint, at)).sum();

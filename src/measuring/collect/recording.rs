@@ -240,6 +240,7 @@ impl<'a> Recording<'a> {
             results.splice(..0, earlier_results);
             written.extend(more);
         }
+        let with_pass = self.judgement.with_pass();
         self.judgement.check_too(&records, present);
 
         let Session {
@@ -287,6 +288,7 @@ impl<'a> Recording<'a> {
                 witnesses: witnesses.unwrap_or_default(),
             },
             results,
+            with_pass,
             written,
             passed,
             builds: tally,

@@ -32,6 +32,7 @@ use crate::model::{EntityKind, TestId};
 use crate::selecting::budget::Plan;
 use crate::selecting::usage::Applied;
 use crate::text;
+use crate::text::printable;
 use crate::toolchain::diff::Diff;
 
 /// What a report tells beside the measurement.
@@ -187,9 +188,4 @@ pub fn notes_on_tests(plan: &Plan) -> impl Iterator<Item = String> {
     let unknown = note(&|test| plan.coverage.spectrum(test).is_none(), "coverage is unknown for");
     let failed = note(&|test| plan.suite[test].failed(), "the figures count the failed runs of");
     unknown.into_iter().chain(failed)
-}
-
-/// For formats that cannot carry a control character, or would take it for the end of a record.
-fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), "\u{fffd}")
 }

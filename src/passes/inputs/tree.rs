@@ -13,7 +13,7 @@ use crate::{events, text};
 /// What version control, editors and other tools keep among the source.
 const TOOLS_FILES: [&str; 6] =
     [".git", ".hg", ".jj", ".DS_Store", "mutants.out", "mutants.out.old"];
-const TOOLS_ENDINGS: [&str; 4] = ["~", ".swp", ".swo", ".profraw"];
+const TOOLS_ENDINGS: [&str; 5] = ["~", ".swp", ".swo", ".profraw", crate::model::PARCEL_ENDING];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ignoring {

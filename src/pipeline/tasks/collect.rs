@@ -7,7 +7,7 @@ use crate::events::{self, Stage};
 use crate::measuring::collect::{self, CollectOptions, Due, ReaderChoice, Session};
 use crate::model::{Request, Shard};
 use crate::pipeline::load::{self, Asked};
-use crate::pipeline::{Project, Wanted, execute, record};
+use crate::pipeline::{Project, Wanted, execute, folders, record};
 use crate::store::{Rank, Stored};
 
 pub struct Collecting {
@@ -30,7 +30,7 @@ pub fn collect(project: &Project, collecting: Collecting) -> Result<bool> {
     if store.open()?.is_some() && !store.is_writable() {
         return Err(store.unwritable());
     }
-    project.take_in_shared_passes()?;
+    folders::take_in(project, &wanted)?;
     let (Asked { request, mut nextest, .. }, earlier) = match changed {
         true => with_earlier(project, &wanted)?,
         false => (load::afresh(project, &wanted)?, None),

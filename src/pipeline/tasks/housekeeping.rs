@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use camino::Utf8Path;
+use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::error::Result;
 use crate::events;
@@ -13,6 +13,8 @@ use crate::pipeline::usage::Learned;
 use crate::pipeline::{Project, UsageChoice, Wanted};
 use crate::selecting::draft;
 use crate::store::Store;
+use crate::store::folder::{self, Limits};
+use crate::text;
 use crate::toolchain::nextest;
 use crate::toolchain::paths::canonical;
 
@@ -63,6 +65,14 @@ pub fn clean(project: &Project, keeps_store: bool) -> Result<()> {
             tell_of_removal(what, path.display());
         }
     }
+    Ok(())
+}
+
+pub fn prune(folder: &Utf8PathBuf, limits: Limits) -> Result<()> {
+    let [removed, kept] = folder::prune(folder, limits)?.map(|tally| {
+        format!("{} with {:.1} MB", text::count(tally.files, "file"), tally.bytes as f64 / 1e6)
+    });
+    events::conclude("Removed", format!("{removed} from {folder}, and kept {kept}"));
     Ok(())
 }
 

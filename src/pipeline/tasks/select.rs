@@ -26,6 +26,11 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// Whether neither a budget nor a confidence can end it.
+    pub(super) fn takes_all_affected(&self) -> bool {
+        self.budget == Budget::Everything && self.confidence.is_none_or(Confidence::is_certainty)
+    }
+
     pub(super) fn ranking(&self) -> Ranking {
         Ranking {
             counting: self.counting.clone(),
@@ -34,6 +39,7 @@ impl Selection {
             confidence: self.confidence,
             edited: self.edited.clone(),
             narrows: self.changes.narrows(),
+            ownership: self.changes.ownership.clone(),
         }
     }
 }

@@ -5,7 +5,7 @@ use crate::events::Stage;
 use crate::model::{Compilation, Origin};
 use crate::pipeline::compare::SourceDiff;
 use crate::pipeline::estimate::estimate;
-use crate::pipeline::{Changes, Project, load};
+use crate::pipeline::{Changes, Project, Wanted, folders, load};
 use crate::selecting::status::{Status, StoredBuild};
 
 pub fn status(
@@ -15,7 +15,7 @@ pub fn status(
 ) -> Result<Status> {
     let timer = Stage::Load.start();
     project.config()?;
-    project.take_in_shared_passes()?;
+    folders::take_in(project, &Wanted::default())?;
     let (store, snapshot) = (project.store()?, project.existing_store()?);
     let chosen = load::position(project, &snapshot, compilation)?;
     let stored = snapshot.load(chosen)?;

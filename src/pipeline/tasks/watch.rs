@@ -71,16 +71,16 @@ pub fn watch(
             (run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), wake)
         });
         cancel::resume();
-        let written = result.as_ref().map_or(watch.written.clone(), |ran| &ran.written | &logs);
+        let written = result.as_ref().map_or(watch.written.clone(), |run| &run.ran.written | &logs);
         watch.written.extend(written.clone());
-        let assurance = result.as_ref().ok().and_then(|ran| ran.assurance);
+        let assurance = result.as_ref().ok().and_then(|run| run.assurance);
         let tests_left = assurance.map_or(0, |assurance| assurance.tests_left);
         let is_behind = selection.confidence.is_some() && !is_catching_up && tests_left > 0;
         if wake.is_none() {
             watch.lookout.is_wary = result.is_err();
-            result.iter().for_each(|ran| ran.tell());
+            result.iter().for_each(|run| run.tell());
             let failed = |error: Error| (events::emit(Event::Failed(&error)), error.exit()).1;
-            exit = result.map_or_else(failed, |ran| Exit::of_tests(ran.passed));
+            exit = result.map_or_else(failed, |run| Exit::of_tests(run.ran.passed));
         }
 
         // If this fails, so has the run, and what counted before still does.

@@ -24,8 +24,20 @@ const FIRST_WAVE_SECONDS: f64 = 1.0;
 /// Builds what a prover wants, and plans again with the verdicts that follow.
 pub type Replan<'a> = &'a dyn Fn(Asked, Stored, Prover) -> Result<Planned>;
 
+/// What a run may write to the store. Shards must agree on who runs what, so each leaves as it is all
+/// that the next goes by.
+#[derive(Clone, Copy, PartialEq)]
+enum Keeping {
+    /// The shards split a selection, which any pass would change.
+    Nothing,
+    /// The shards split the suite by its collection.
+    Passes,
+    Everything,
+}
+
 struct Waves<'a> {
     project: &'a Project,
+    keeping: Keeping,
     max_fail: Option<usize>,
     /// What is left of it.
     budget: Budget,
@@ -35,19 +47,25 @@ struct Waves<'a> {
     tally: BuildTally,
 }
 
-/// Each test that runs gets a record in the log. `planned` must have verdicts.
+/// Each test that runs gets a record in the log. `planned` must have verdicts. Also returns the plan of
+/// the last wave.
 pub fn run(
     project: &Project,
     mut planned: Planned,
     replan: Replan<'_>,
     settings: &RunSettings,
-) -> Result<Ran> {
+    is_shard: bool,
+) -> Result<(Ran, Plan)> {
     let max_fail = settings.max_fail;
+    let keeping = match (&planned.plan.shard, is_shard) {
+        (Some(_), _) => Keeping::Nothing,
+        (None, true) => Keeping::Passes,
+        (None, false) => Keeping::Everything,
+    };
     let budget = planned.plan.budget;
     let tally = BuildTally::default();
-    let mut waves = Waves { project, max_fail, budget, collected: None, rank: Rank::Latest, tally };
-    // Shards must agree on the selection, so each leaves the store as the next expects it.
-    let is_recorded = planned.plan.shard.is_none();
+    let mut waves =
+        Waves { project, max_fail, keeping, budget, collected: None, rank: Rank::Latest, tally };
     let mut is_first = true;
     let ending = loop {
         match waves.step(&mut planned, std::mem::take(&mut is_first)) {
@@ -61,17 +79,18 @@ pub fn run(
     };
 
     let Some(collected) = waves.collected else {
-        return Ok(Ran { builds: waves.tally, ..Ran::NOTHING }.with_assurance(&ending?.plan));
+        return Ok((Ran { builds: waves.tally, ..Ran::NOTHING }, ending?.plan));
     };
     let ran = Ran { builds: waves.tally, ..Ran::of(&collected) };
     // The passes of one wave count, though the next does not compile.
     let has_run_all = ending.as_ref().is_ok_and(|planned| has_run_all(&planned.plan, &ran));
-    let written = match is_recorded {
-        false => Ok(None),
-        true if settings.keeps_baseline && !has_run_all => {
+    let written = match keeping {
+        Keeping::Nothing => Ok(None),
+        Keeping::Passes => record::passes(project, &collected.update, &[]).map(|()| None),
+        Keeping::Everything if settings.keeps_baseline && !has_run_all => {
             record::passes(project, &collected.update, &collected.results).map(|()| None)
         }
-        true => record::run(project, &collected.update, waves.rank).map(Some),
+        Keeping::Everything => record::run(project, &collected.update, waves.rank).map(Some),
     };
     let written = written.unwrap_or_else(|error| {
         events::warn(format!("this run was not recorded, so its tests stay affected: {error}"));
@@ -79,7 +98,7 @@ pub fn run(
     });
     let Planned { plan, stored, .. } = ending?;
     let suspects = suspects::find(project, &stored, written, &collected)?;
-    Ok(Ran { suspects, ..ran }.with_assurance(&plan))
+    Ok((Ran { suspects, ..ran }, plan))
 }
 
 fn has_run_all(plan: &Plan, ran: &Ran) -> bool {
@@ -150,7 +169,12 @@ impl Waves<'_> {
                 let prover = prover.as_ref().filter(|_| !is_last);
                 self.run_wave(plan, asked, stored, session, judgement, prover)?;
             }
-            _ if is_last => self.run_nothing(plan, stored, &judgement, prover.as_ref())?,
+            _ if is_last => {
+                plan.announce(&plan.summary(&[]));
+                let request = compare::to_build(stored, asked);
+                self.record_no_run(stored, &judgement, prover.as_ref())?;
+                record::no_run(self.project, &request, &judgement, &source)?;
+            }
             _ => {}
         }
 
@@ -240,20 +264,18 @@ impl Waves<'_> {
     }
 
     /// Nothing was linked, so the collection stays as it is.
-    fn run_nothing(
+    fn record_no_run(
         &self,
-        plan: &Plan,
         stored: &Stored,
         judgement: &Judgement,
         prover: Option<&Prover>,
     ) -> Result<()> {
-        plan.announce(&plan.summary(&[]));
-        match prover {
-            _ if plan.shard.is_some() => {}
-            Some(prover) => {
+        match (prover, self.keeping) {
+            (_, Keeping::Nothing) | (None, Keeping::Passes) => {}
+            (Some(prover), _) => {
                 record::witnesses(self.project, &prover.new_witnesses(&judgement.checks))
             }
-            None => follow_passes(self.project, stored, judgement)?,
+            (None, Keeping::Everything) => follow_passes(self.project, stored, judgement)?,
         }
         Ok(())
     }

@@ -28,7 +28,7 @@ pub fn why(
 ) -> Result<Vec<Why>> {
     let (asked, held) = load::load(project, wanted, Preference::Default)?;
     let _timer = Stage::Refresh.start();
-    let changes = Changes { changed: true, since };
+    let changes = Changes { changed: true, since, ownership: None };
     let mut functions = Vec::new();
     let comparison = match held {
         Held::Found(stored) | Held::New(stored, _) => {

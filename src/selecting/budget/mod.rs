@@ -2,6 +2,7 @@
 
 mod candidates;
 mod meter;
+mod ownership;
 mod refresh;
 mod schedule;
 mod shard;
@@ -13,8 +14,10 @@ use std::time::Duration;
 
 pub use candidates::candidates;
 use meter::Meter;
+pub use ownership::{Load, Ownership};
 pub use refresh::{Refreshed, refresh};
 use schedule::Schedule;
+pub use schedule::wall_time;
 
 use crate::model::settings::CovrelSettings;
 use crate::model::{
@@ -40,6 +43,8 @@ pub struct Plan {
     pub urgency: Vec<Option<Urgency>>,
     /// If only some candidates may be chosen: for each test, whether it may.
     pub allowed: Option<Vec<bool>>,
+    /// The tests that verdicts let be left out, if they narrow the selection.
+    pub with_pass: BTreeSet<TestName>,
     /// The part of the selection that this machine runs.
     pub shard: Option<Shard>,
     /// See [`Suite::durations`].
@@ -149,9 +154,8 @@ impl Plan {
 
     /// The estimated wall time of running `tests` in this order.
     pub fn wall_time(&self, tests: impl IntoIterator<Item = TestId>) -> Option<f64> {
-        let (seconds, mut schedule) = (self.seconds.as_ref()?, Schedule::new(self.threads));
-        tests.into_iter().for_each(|test| schedule.add(seconds[test.index()]));
-        Some(schedule.end())
+        let seconds = self.seconds.as_ref()?;
+        Some(wall_time(tests.into_iter().map(|test| seconds[test.index()]), self.threads))
     }
 }
 

@@ -48,6 +48,13 @@ impl Schedule {
     }
 }
 
+/// Of tests with these durations, in this order.
+pub fn wall_time(durations: impl Iterator<Item = f64>, threads: usize) -> f64 {
+    let mut schedule = Schedule::new(threads);
+    durations.for_each(|seconds| schedule.add(seconds));
+    schedule.end()
+}
+
 fn micros(seconds: f64) -> u64 {
     (seconds * 1e6).round() as u64
 }

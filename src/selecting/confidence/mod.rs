@@ -89,10 +89,14 @@ impl Forecast {
 }
 
 impl Assurance {
-    /// Says nothing if every affected test is taken.
     pub fn tell(&self) {
+        self.in_words().iter().for_each(|words| events::conclude("Confidence", words));
+    }
+
+    /// `None` if every affected test is taken.
+    pub fn in_words(&self) -> Option<String> {
         if self.tests_left == 0 {
-            return;
+            return None;
         }
         let left = text::count(self.tests_left, "affected test");
         // Rounding must not claim more than was reached.
@@ -109,6 +113,6 @@ impl Assurance {
                 format!("unknown: {left} left, and no other test can stand for {required} of them")
             }
         };
-        events::conclude("Confidence", message);
+        Some(message)
     }
 }

@@ -11,7 +11,7 @@ use crate::model::{
 use crate::passes::code;
 use crate::passes::fact::{self, Fact, FactSet, MISSING, State, Subject};
 use crate::passes::inventory::{BuildStamp, Check, Checks, Inventory};
-use crate::passes::log::{Logs, Record, RecordTag};
+use crate::passes::log::{Logs, Record, RecordKey, RecordTag};
 use crate::passes::privacy::Privacy;
 use crate::passes::spectra::Layout;
 use crate::passes::writer::LogWriter;
@@ -202,7 +202,7 @@ impl Conversion<'_> {
         }
         // The same file must give the same ids each time, and two collections must not share one.
         let run = RunId(digest(format!("{:?} {}", self.old.collection.origin, occasion.at)));
-        check.runs.insert(run);
+        check.records.insert(RecordKey::new(&test.name.test, run));
 
         let kinds = self.old.collection.coverage.iter();
         let spectra = kinds.map(|coverage| Some((coverage.kind, coverage.spectrum(id)?)));

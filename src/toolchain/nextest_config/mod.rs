@@ -147,6 +147,18 @@ impl NextestConfig {
         self.junit_path().map_or(Ok(()), |path| Junit::empty().save(&path))
     }
 
+    /// Adds these tests to the JUnit report that a run has just written, if the profile asks for one.
+    pub fn report_skipped<'a>(
+        &self,
+        tests: impl ExactSizeIterator<Item = (&'a TestName, &'a str)>,
+    ) -> Result<()> {
+        let Some(path) = self.junit_path().filter(|_| tests.len() > 0) else { return Ok(()) };
+        let mut junit = Junit::default();
+        junit.add(&path)?;
+        junit.add_skipped(tests);
+        junit.save(&path)
+    }
+
     pub(super) fn with_junit_at(&self, path: &Utf8Path) -> Self {
         let mut copy = self.clone();
         let junit = child(copy.active_profile(), "junit");

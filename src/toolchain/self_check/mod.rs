@@ -158,6 +158,7 @@ impl Subject<'_> {
         for name in std::env::vars_os().map(|(name, _)| name).filter(is_nextests) {
             command.env_remove(name);
         }
+        command.env_remove("COVREL_PASSES");
         command.env(VARIABLE, "1").env("SELF_CHECK_VARIABLE", variable);
         // A wrapper such as sccache would keep the crate, and it observes nothing for us.
         command.env("RUSTC_WRAPPER", "").env("CARGO_TARGET_DIR", self.0.join("target"));

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use camino::Utf8Path;
-pub use notes::{Note, output_of_library};
+pub use notes::{Note, output_of_library, outputs_in, remove_output};
 pub use orders::{Orders, RootOrder};
 
 use super::{arguments, expansion, secret, side_file};
@@ -40,7 +40,7 @@ impl<'a> Call<'a> {
         build_dir: &'a Path,
         scratch: &'a Path,
     ) -> Option<Self> {
-        Some(Self { rustc, orders, build_dir, scratch, note: Note::new(rustc)? })
+        Some(Self { rustc, orders, build_dir, scratch, note: Note::new(rustc, build_dir)? })
     }
 
     /// Returns the exit code for cargo, if the orders are not to compile this crate.
@@ -55,12 +55,8 @@ impl<'a> Call<'a> {
             return Ok(None);
         }
 
-        // Without its files, cargo asks for the crate again next time.
         let note = &self.note;
-        let libraries = ["rlib", "rmeta", "so", "a"].map(|extension| note.library(extension));
-        for file in [note.output.clone(), note.dep_info()].iter().chain(&libraries) {
-            side_file::remove(file)?;
-        }
+        remove_output(&note.output)?;
         if note.kind == Some(CrateKind::BuildScript) {
             // Cargo is going to run it.
             platform::write_idle_program(&note.output)?;
@@ -74,7 +70,9 @@ impl<'a> Call<'a> {
 
     /// For a crate that cargo has downloaded, before it is compiled.
     pub fn note(&self) -> Result<()> {
-        self.note.save(self.build_dir)
+        let mut note = self.note.clone();
+        note.is_downloaded = true;
+        note.save()
     }
 
     /// Calls `compile` on a local crate, and returns its exit code. `compiled` is the command that
@@ -99,7 +97,7 @@ impl<'a> Call<'a> {
         let identity = arguments::setting(compiled, "metadata").into_iter();
         let variant = identity.chain(arguments::values(compiled, "--cfg"));
         self.note.variant = text::digest(variant.collect::<Vec<_>>().join(" "));
-        self.note()?;
+        self.note.save()?;
 
         let (code, survey, words) = std::thread::scope(|scope| {
             let survey = wants_survey.then(|| scope.spawn(|| expansion::survey(compiled, roots)));
@@ -113,7 +111,7 @@ impl<'a> Call<'a> {
         if code != 0 {
             return Ok(code);
         }
-        self.note()?;
+        self.note.save()?;
         match words {
             Some(Ok(words)) => side_file::save(&self.note.words_path(), &words)?,
             Some(Err(error)) => self.complain(&error)?,

@@ -14,9 +14,11 @@ use crate::model::{CrateKind, digest};
 use crate::toolchain::inputs::Inputs;
 use crate::toolchain::{arguments, secret, side_file};
 
-/// In the build's directory: the notes on test binaries and examples, and those on all other crates.
+/// In the build's directory: the notes on test binaries and examples. That on any other crate lies beside
+/// its output, where a CI cache keeps it for as long as it keeps the crate.
 const ROOTS: &str = "notes/roots";
-const COMPONENTS: &str = "notes/components";
+/// How deep an output can lie, as in `TRIPLE/PROFILE/build/PACKAGE/HASH/out/FILE`.
+const DEPTH: usize = 7;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Note {
@@ -24,6 +26,10 @@ pub struct Note {
     pub output: PathBuf,
     /// The directory of its package.
     pub package: Utf8PathBuf,
+    /// Whether cargo has downloaded the package, and we compile it as cargo would.
+    pub is_downloaded: bool,
+    /// The build's directory, as it was called then.
+    build_dir: PathBuf,
     /// `None` for a test binary or an example.
     pub kind: Option<CrateKind>,
     /// The [`Self::output`] of each crate that it may use.
@@ -42,7 +48,7 @@ pub struct Note {
 
 impl Note {
     /// `None` unless cargo itself is having a crate compiled. A build script can call the wrapper too.
-    pub(super) fn new(rustc: &[OsString]) -> Option<Self> {
+    pub(super) fn new(rustc: &[OsString], build_dir: &Path) -> Option<Self> {
         let name = std::env::var("CARGO_CRATE_NAME").ok()?;
         let output = arguments::output(rustc)?;
         let kind = match arguments::after(rustc, "--crate-type") {
@@ -56,6 +62,8 @@ impl Note {
         Some(Self {
             output,
             package: std::env::var("CARGO_MANIFEST_DIR").ok()?.into(),
+            is_downloaded: false,
+            build_dir: build_dir.to_owned(),
             kind,
             dependencies: externs.map(|(_, file)| output_of_library(file.as_ref())).collect(),
             out_dir: std::env::var_os("OUT_DIR").map(Into::into),
@@ -66,8 +74,11 @@ impl Note {
         })
     }
 
-    pub(super) fn save(&self, build_dir: &Path) -> Result<()> {
-        let directory = build_dir.join(if self.kind.is_some() { COMPONENTS } else { ROOTS });
+    pub(super) fn save(&self) -> Result<()> {
+        if self.kind.is_some() {
+            return side_file::save(&note_path(&self.output), self);
+        }
+        let directory = self.build_dir.join(ROOTS);
         fs_err::create_dir_all(&directory)?;
         side_file::save(&directory.join(file_name(&self.output)), self)
     }
@@ -79,9 +90,21 @@ impl Note {
 
     /// Those of the libraries, programs and build scripts that are compiled there, for any build.
     pub fn of_components(build_dir: &Path) -> Vec<Self> {
-        let files = fs_err::read_dir(build_dir.join(COMPONENTS)).into_iter().flatten().flatten();
-        let notes = files.filter_map(|file| side_file::load::<Self>(&file.path()));
-        notes.filter(|note| note.dep_info().exists()).collect()
+        let outputs = outputs_in(build_dir).into_iter();
+        outputs.filter_map(|output| Self::of_component(build_dir, &output)).collect()
+    }
+
+    /// Its paths are in `build_dir`, even if that has moved since.
+    pub fn of_component(build_dir: &Path, output: &Path) -> Option<Self> {
+        let mut note: Self = side_file::load(&note_path(output))?;
+        let earlier = std::mem::replace(&mut note.build_dir, build_dir.to_owned());
+        let paths = note.dependencies.iter_mut().chain(&mut note.native_paths);
+        for path in paths.chain(&mut note.out_dir).chain([&mut note.output]) {
+            if let Ok(within) = path.strip_prefix(&earlier) {
+                *path = build_dir.join(within);
+            }
+        }
+        Some(note)
     }
 
     /// What the compiler has read for it.
@@ -109,9 +132,46 @@ impl Note {
 
     /// The file of a library that has this extension.
     pub(super) fn library(&self, extension: &str) -> PathBuf {
-        let name = self.output.file_name().unwrap_or_default().to_string_lossy();
-        self.output.with_file_name(format!("lib{name}.{extension}"))
+        library_path(&self.output, extension)
     }
+}
+
+/// The [`Note::output`] of each crate that is compiled in a build's directory, by its dep-info.
+pub fn outputs_in(build_dir: &Path) -> Vec<PathBuf> {
+    let mut walk = ignore::WalkBuilder::new(build_dir);
+    walk.standard_filters(false).hidden(true).max_depth(Some(DEPTH));
+    // Tests keep their own files in `tmp`, and some run cargo there.
+    walk.filter_entry(|entry| {
+        !(entry.depth() <= 3 && matches!(entry.file_name().to_str(), Some("incremental" | "tmp")))
+    });
+    let output = |file: &Path| {
+        let name = file.file_name()?.to_str()?.strip_suffix(".d")?;
+        let (_, hash) = name.rsplit_once('-')?;
+        let is_cargos = hash.len() == 16 && hash.bytes().all(|digit| digit.is_ascii_hexdigit());
+        is_cargos.then(|| file.with_file_name(name))
+    };
+    let mut outputs: Vec<_> =
+        walk.build().flatten().filter_map(|file| output(file.path())).collect();
+    outputs.sort();
+    outputs
+}
+
+/// Without its files, cargo asks for a crate again.
+pub fn remove_output(output: &Path) -> Result<()> {
+    let libraries = ["rlib", "rmeta", "so", "a"].map(|extension| library_path(output, extension));
+    for file in [output.to_owned(), output.with_added_extension("d")].iter().chain(&libraries) {
+        side_file::remove(file)?;
+    }
+    Ok(())
+}
+
+fn library_path(output: &Path, extension: &str) -> PathBuf {
+    let name = output.file_name().unwrap_or_default().to_string_lossy();
+    output.with_file_name(format!("lib{name}.{extension}"))
+}
+
+fn note_path(output: &Path) -> PathBuf {
+    output.with_added_extension("note")
 }
 
 pub(super) fn survey_path(output: &Path) -> PathBuf {

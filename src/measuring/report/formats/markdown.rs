@@ -2,16 +2,14 @@
 
 use std::io::{self, Write};
 
-use super::for_log;
 use crate::measuring::report::sections::{Row, Section};
 use crate::measuring::report::{Detail, Report};
+use crate::text::markdown::{clipped, code};
 
 /// A comment holds 65,536 characters. This leaves room for a few lines of the user's own.
 const BYTES: usize = 64_000;
 /// The rows of a table, if all then fits.
 const ROWS: usize = 100;
-/// Characters of one name or one line of a note.
-const LONGEST: usize = 300;
 
 /// A brief or summary report always fits a comment.
 pub fn write(out: &mut dyn Write, report: &Report<'_>, detail: Detail) -> io::Result<()> {
@@ -74,19 +72,4 @@ fn table(Section { headings, .. }: &Section, rows: &[Row]) -> String {
         lines.push(line(Vec::from_iter(cells).iter().map(String::as_str).collect()));
     }
     lines.join("\n")
-}
-
-/// A code span that no backtick in the text can end.
-fn code(text: &str) -> String {
-    let text = clipped(text);
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let (fence, gap) = ("`".repeat(longest + 1), if longest > 0 { " " } else { "" });
-    if text.is_empty() { text } else { format!("{fence}{gap}{text}{gap}{fence}") }
-}
-
-fn clipped(text: &str) -> String {
-    match text.char_indices().nth(LONGEST) {
-        Some((end, _)) => for_log(&text[..end]) + "…",
-        None => for_log(text),
-    }
 }

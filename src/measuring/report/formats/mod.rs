@@ -7,7 +7,4 @@ pub mod lcov;
 pub mod markdown;
 pub mod plain;
 
-/// Text as one line that may end up in a CI log.
-fn for_log(text: &str) -> String {
-    crate::text::without_commands(&super::printable(text))
-}
+use crate::text::for_log;
