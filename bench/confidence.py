@@ -113,14 +113,15 @@ def scale() -> None:
 
 
 def timed_run(clone: Path, flags: list[str]) -> tuple[float, int, set[str]]:
-    """CPU seconds, the number of tests that ran, and those that failed."""
+    """CPU seconds, the number of tests that ran or -1 if they do not build, and the failures."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     command = [str(covrel()), "run", "--no-fail-fast", "--format=json", *flags]
     output = run(command, clone, codes=range(256)).stdout
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     tests = json.loads(output)["tests"] if output else []
     failed = {f"{test['binary']} {test['test']}" for test in tests if test["outcome"] == "failed"}
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, len(tests), failed
+    seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return seconds, len(tests) if output else -1, failed
 
 
 def regressions(clone: Path, count: int, flags: list[str]) -> None:
@@ -141,12 +142,13 @@ def regressions(clone: Path, count: int, flags: list[str]) -> None:
         if subprocess.run(undo, cwd=clone, input=patch.encode(), capture_output=True).returncode:
             continue
         seconds, tests, failed = timed_run(clone, ["--confidence=0.95", *flags])
-        # Both sides must compile from the edited files on.
-        shutil.copy(saved, store)
-        for path in git("diff", "--name-only").splitlines():
-            if (clone / path).exists():
+        all_seconds, all_tests, all_failed = 0.0, 0, set[str]()
+        if tests >= 0:
+            # Both sides must compile from the edited files on.
+            shutil.copy(saved, store)
+            for path in git("diff", "--name-only", "--diff-filter=d").splitlines():
                 (clone / path).touch()
-        all_seconds, all_tests, all_failed = timed_run(clone, ["--changed", *flags])
+            all_seconds, all_tests, all_failed = timed_run(clone, ["--changed", *flags])
         if all_failed - broken:
             is_caught = bool(failed - broken)
             rows.append((is_caught, seconds, all_seconds, tests, all_tests))
