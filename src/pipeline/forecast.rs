@@ -12,6 +12,7 @@ use crate::model::{
 use crate::passes::fact::Subject;
 use crate::passes::judgement::Judgement;
 use crate::passes::verdict::{Reason, Verdict};
+use crate::selecting::changes::hunks_beside_imports;
 use crate::selecting::confidence::{Edit, Forecast, Locator, Modeller};
 use crate::store::Stored;
 use crate::{events, text};
@@ -144,7 +145,8 @@ impl Forecaster<'_> {
     ) -> Result<Forecast> {
         let locator = Locator::new(self.coverage);
         let functions = function_places(self.stored, EntityKind::Function)?;
-        let hunks = changes.map_or(&[][..], |(edits, _)| &edits.impact.hunks);
+        let hunks = changes.map(|(diff, verdicts)| self.hunks(diff, verdicts)).transpose()?;
+        let hunks = &hunks.unwrap_or_default();
         let mut edits = locator.of_hunks(hunks, &functions);
         let real_edits = edits.len();
         edits.extend(pretence.iter().flat_map(|all| &all.places).map(|one| locator.of_lines(one)));
@@ -162,7 +164,8 @@ impl Forecaster<'_> {
         required.retain(|&test| takes_all || self.is_special(test));
 
         if let Some((diff, verdicts)) = changes {
-            let strays = self.files_with_stray_hunks(hunks, &functions, &locator, &modeller)?;
+            let strays =
+                self.files_with_stray_hunks(hunks, verdicts, &functions, &locator, &modeller)?;
             let mut holders = BTreeMap::<u64, Vec<TestId>>::new();
             let mut waiting = BTreeMap::new();
             for &test in &forecast.affected {
@@ -189,17 +192,32 @@ impl Forecaster<'_> {
         Ok(forecast)
     }
 
+    /// An edit often brings an import with it. That is no edit of its own if the compiler has shown that
+    /// only the edited functions mention it.
+    fn hunks(&self, diff: &Edits, verdicts: &Verdicts) -> Result<Vec<Place>> {
+        let mut hunks = Vec::new();
+        for in_file in diff.impact.hunks.chunk_by(|a, b| a.path == b.path) {
+            let path = &*in_file[0].path;
+            let then = self.stored.text(path)?.filter(|_| has_compared(verdicts, path));
+            let both = then.zip(verdicts.source.texts.get(path));
+            let fewer = both.and_then(|(then, now)| hunks_beside_imports(path, &then, now));
+            hunks.extend(fewer.unwrap_or_else(|| in_file.to_vec()));
+        }
+        Ok(hunks)
+    }
+
     /// Whether it is new, was edited, has failed, or has no spectrum.
     fn is_special(&self, test: TestId) -> bool {
         self.coverage.spectrum(test).is_none()
             || self.urgency[test.index()].is_some_and(|urgency| urgency <= Urgency::LastFailed)
     }
 
-    /// The files with a hunk that is in no function which a test runs. A type, a constant or a new
-    /// test is there, and only a build shows what it changes.
+    /// The files with a hunk that is in no function. A type, a constant or a new test is there, and
+    /// only a build shows what it changes.
     fn files_with_stray_hunks<'h>(
         &self,
         hunks: &'h [Place],
+        verdicts: &Verdicts,
         functions: &[Place],
         locator: &Locator<'_>,
         modeller: &Modeller<'_>,
@@ -212,12 +230,15 @@ impl Forecaster<'_> {
                     && hunk.span.end <= function.span.end
             })
         };
-        let is_run = |hunk: &Place| {
+        // A function that no test runs may be a `const fn`, which the compiler runs.
+        let is_run_or_plain = |hunk: &Place| {
             let edits = locator.of_hunks(std::slice::from_ref(hunk), functions);
             edits.iter().any(|edit| !modeller.running(&edit.function).is_empty())
+                || has_compared(verdicts, &hunk.path)
         };
         let is_stray = |hunk: &&Place| {
-            !(is_within(hunk, functions) && is_run(hunk) || is_within(hunk, &test_functions))
+            !(is_within(hunk, functions) && is_run_or_plain(hunk)
+                || is_within(hunk, &test_functions))
         };
         Ok(hunks.iter().filter(is_stray).map(|hunk| &*hunk.path).collect())
     }
@@ -247,6 +268,10 @@ impl Forecaster<'_> {
         distinct.retain(|tests| !(edited.contains(tests) || is_all_located && is_instance(tests)));
         distinct.into_iter()
     }
+}
+
+fn has_compared(verdicts: &Verdicts, path: &str) -> bool {
+    verdicts.prover.as_ref().is_some_and(|prover| prover.has_compared(path))
 }
 
 /// For a binary that is not built: whether the edits can reach its tests only by their running an

@@ -220,6 +220,13 @@ impl Prover {
         position.is_some_and(|at| self.standings.with_edited_functions.contains(&at))
     }
 
+    /// Whether a file is a library's, in which the compiler has shown edits to functions alone.
+    pub fn has_compared(&self, path: &str) -> bool {
+        let Standings { with_edited_functions, has_edit_outside_functions, .. } = &self.standings;
+        let roots = with_edited_functions.iter().copied();
+        !has_edit_outside_functions && self.standings.files(&self.blueprint, roots).contains(path)
+    }
+
     /// Whether each of the `changed` files that a binary is built from is its own source, and `is_plain`.
     pub fn has_only_own_edits(
         &self,

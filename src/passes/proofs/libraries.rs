@@ -49,7 +49,7 @@ pub type Unbounded = &'static str;
 pub struct Edits {
     /// For dependents.
     pub names: ChangedNames,
-    /// Whether no constant has changed and no import is gone, so that only functions were edited.
+    /// Whether only functions were edited, and the imports that they alone mention.
     pub are_in_functions: bool,
     /// The items of the earlier outline that may compile to other code, by their positions.
     positions: Vec<usize>,
@@ -84,10 +84,9 @@ impl Edits {
             has_other_header: vec![false; now.items.len()],
         };
         let changed_imports = spread.compare(then, now);
-        let is_new = |import: &&Item| !then.items.iter().any(|item| item.header == import.header);
         let are_in_functions = then.macros == now.macros
             && spread.names.constants.is_empty()
-            && changed_imports.iter().all(is_new);
+            && changed_imports.iter().all(|import| spread.is_used_only_by_edits(import));
         for import in changed_imports {
             spread.follow_import(import)?;
         }
@@ -187,6 +186,19 @@ impl<'a> Spread<'a> {
         if item.is_public || modules.any(|one| one.path == item.module && one.reexports_glob) {
             self.exported.insert(item.name, is_constant);
         }
+    }
+
+    /// This must come before any import or name is followed.
+    fn is_used_only_by_edits(&self, import: &Item) -> bool {
+        let survey = self.survey;
+        let modules = survey.modules.iter().filter(|module| module.path == import.module);
+        modules.flat_map(|module| module.items.clone()).all(|position| {
+            let item = &survey.outline.items[position];
+            let Mentions { header, body, .. } = &survey.mentions[position];
+            item.kind == ItemKind::Import
+                || self.paths.contains(&item.path)
+                || !header.contains(&import.name) && !body.contains(&import.name)
+        })
     }
 
     /// A private import is seen in its module and below. It may be of a trait, and so change which

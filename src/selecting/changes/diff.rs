@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use similar::{Algorithm, DiffTag};
 
 use crate::model::{Place, Span};
-use crate::selecting::syntax;
+use crate::selecting::syntax::{self, Token};
 
 /// Past this, the comparison of a rewritten file settles for larger hunks.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -14,8 +14,32 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// The places in `old` of the tokens that differ in `new`. What is only added stands at the token
 /// that follows it. `None` if either is not Rust.
 pub fn hunks(path: &str, old: &str, new: &str) -> Option<Vec<Place>> {
-    let (old, new) = (syntax::tokens(old)?, syntax::tokens(new)?);
-    let [was, is] = [&old, &new].map(|all| Vec::from_iter(all.iter().map(|token| &token.text)));
+    Some(differences(path, &syntax::tokens(old)?, &syntax::tokens(new)?))
+}
+
+/// Like [`hunks`], as if neither text had a `use` declaration.
+pub fn hunks_beside_imports(path: &str, old: &str, new: &str) -> Option<Vec<Place>> {
+    let old = without_imports(syntax::tokens(old)?);
+    let new = without_imports(syntax::tokens(new)?);
+    Some(differences(path, &old, &new))
+}
+
+fn without_imports(tokens: Vec<Token>) -> Vec<Token> {
+    let mut kept = Vec::new();
+    let mut rest = tokens.into_iter().peekable();
+    while let Some(token) = rest.next() {
+        // `use<'a>` is a bound.
+        if token.text == "use" && rest.peek().is_some_and(|next| next.text != "<") {
+            rest.find(|token| token.text == ";");
+        } else {
+            kept.push(token);
+        }
+    }
+    kept
+}
+
+fn differences(path: &str, old: &[Token], new: &[Token]) -> Vec<Place> {
+    let [was, is] = [old, new].map(|all| Vec::from_iter(all.iter().map(|token| &token.text)));
     let deadline = Some(Instant::now() + PATIENCE);
     let steps = similar::capture_diff_slices_deadline(Algorithm::Myers, &was, &is, deadline);
     let path = Arc::<str>::from(path);
@@ -28,7 +52,7 @@ pub fn hunks(path: &str, old: &str, new: &str) -> Option<Vec<Place>> {
         };
         Place { path: path.clone(), span }
     });
-    Some(edits.collect())
+    edits.collect()
 }
 
 /// For what is added at the end of a file.
@@ -44,6 +68,13 @@ mod tests {
     fn edited(old: &str, new: &str) -> Vec<(u32, u32)> {
         let hunks = hunks("a.rs", old, new).unwrap().into_iter();
         hunks.map(|hunk| (hunk.span.start.line, hunk.span.start.column)).collect()
+    }
+
+    #[test]
+    fn imports_can_be_left_out() {
+        let old = "use a::{b, c};\nfn f() { b }";
+        let hunks = hunks_beside_imports("a.rs", old, "use a::d; use e::*; fn f() { d }").unwrap();
+        assert_eq!(hunks, [Place { path: "a.rs".into(), span: Span::new([2, 10, 2, 11]) }]);
     }
 
     #[test]
