@@ -6,6 +6,7 @@ use crate::error::{Exit, Result};
 use crate::pipeline::Taking;
 use crate::pipeline::tasks::watch::{self, Key};
 use crate::platform::SingleKeys;
+use crate::toolchain::cancel;
 
 /// On every save, run the tests that it can affect
 #[derive(clap::Args)]
@@ -24,7 +25,10 @@ impl Watch {
         let (selection, mut settings) = self.run.request(true);
         settings.puts_failures_first = true;
         settings.flags.push("--no-input-handler".to_owned());
-        let (_mode, (sender, keys)) = (SingleKeys::start(), mpsc::channel());
+        // In this order, the terminal is restored before a second Ctrl-C ends us.
+        let _single_keys = SingleKeys::start()?;
+        cancel::on_signals()?;
+        let (sender, keys) = mpsc::channel();
         std::thread::spawn(move || {
             let mut pressed = io::stdin().lock().bytes().map_while(Result::ok).filter_map(key);
             pressed.try_for_each(|key| sender.send(key))

@@ -11,16 +11,18 @@ pub mod shim;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(not(unix), path = "other.rs")]
 mod system;
+#[cfg(unix)]
+mod terminal;
 #[cfg(target_os = "linux")]
 pub mod watchdog;
 
 pub use call::{Address, Call, Interest, Source, Use, Witness};
 pub use observe::{LINGER_ROLE, is_possible as can_observe, linger, observe, observe_one};
 pub use system::{
-    SingleKeys, Socket, can_be_written, ending_signal, file_stamp, has_ended, mode,
-    open_without_waiting, owner_mode, replace_process, socket_pair, symlink, system_version,
-    write_idle_program,
+    Socket, can_be_written, ending_signal, file_stamp, has_ended, mode, open_without_waiting,
+    owner_mode, replace_process, socket_pair, symlink, system_version, write_idle_program,
 };
+pub use terminal::SingleKeys;
 
 /// Whether counters can live in the profile itself, which keeps them exact through aborts, kills
 /// and forks. Elsewhere a program writes its profile as it exits.
@@ -136,6 +138,18 @@ pub mod confine {
         _: impl FnMut(String) + Send + 'static,
     ) -> io::Result<io::Result<Child>> {
         Err(io::Error::other("that takes Linux on x86-64 or AArch64"))
+    }
+}
+
+/// Here keys come with the end of their line.
+#[cfg(not(unix))]
+mod terminal {
+    pub struct SingleKeys;
+
+    impl SingleKeys {
+        pub fn start() -> std::io::Result<Self> {
+            Ok(Self)
+        }
     }
 }
 

@@ -58,12 +58,3 @@ pub fn can_be_written(file: &Metadata) -> bool {
 pub fn open_without_waiting(path: &std::path::Path) -> io::Result<fs_err::File> {
     fs_err::File::open(path)
 }
-
-/// Here keys come with the end of their line.
-pub struct SingleKeys;
-
-impl SingleKeys {
-    pub fn start() -> Self {
-        Self
-    }
-}

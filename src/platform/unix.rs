@@ -10,7 +10,6 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use rustix::process::{Pid, test_kill_process};
-use rustix::termios::{self, LocalModes, OptionalActions, Termios};
 
 use super::FileStamp;
 
@@ -75,27 +74,4 @@ pub fn open_without_waiting(path: &std::path::Path) -> io::Result<fs_err::File> 
     use fs_err::os::unix::fs::OpenOptionsExt;
     let flags = rustix::fs::OFlags::NONBLOCK.bits().cast_signed();
     fs_err::OpenOptions::new().read(true).custom_flags(flags).open(path)
-}
-
-/// While it lives, a terminal passes on each key as it is pressed, and does not show it.
-pub struct SingleKeys(Option<Termios>);
-
-impl SingleKeys {
-    pub fn start() -> Self {
-        let usual = termios::tcgetattr(io::stdin()).ok();
-        if let Some(mut mode) = usual.clone() {
-            mode.local_modes -= LocalModes::ICANON | LocalModes::ECHO;
-            // If the terminal refuses, keys still come with the end of their line.
-            let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &mode);
-        }
-        Self(usual)
-    }
-}
-
-impl Drop for SingleKeys {
-    fn drop(&mut self) {
-        if let Some(usual) = &self.0 {
-            let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, usual);
-        }
-    }
 }

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use crate::support::{COVREL, Sandbox};
+use crate::support::{COVREL, Ran, Sandbox};
 
 struct Watching<'a> {
     sandbox: &'a Sandbox,
@@ -98,6 +98,22 @@ fn a_watch_follows_saves_through_errors_renames_and_cancelled_runs() {
     assert_eq!(watch.child.wait().unwrap().code(), Some(0));
     let history = sandbox.covrel("history waits --format json").succeeds().json();
     assert_eq!(history["tests"][0]["failures"], 0);
+}
+
+#[test]
+fn the_terminal_is_left_as_it_was_however_a_watch_ends_or_stops() {
+    // A build that fails at once is the quickest way to a watch that waits.
+    let sandbox = Sandbox::library("(");
+    let ran = Ran::of(sandbox.command("python3").args(["-c", include_str!("terminal.py"), COVREL]));
+    let expected = [
+        "interrupted twice: usual",
+        "Ctrl-Backslash: SIGQUIT usual",
+        "hung up: SIGHUP usual",
+        "Ctrl-Z: usual",
+        "fg: keys",
+        "q: usual",
+    ];
+    assert_eq!(ran.succeeds().lines(), expected);
 }
 
 #[test]

@@ -53,7 +53,6 @@ pub fn watch(
     let logs = BTreeSet::from_iter(logs.into_iter().flatten());
     let mut watch = Watch { lookout, keys, written: logs.clone(), deferred: Vec::new() };
     let (mut taking, mut exit) = (Taking::Chosen, Exit::Success);
-    cancel::on_signals()?;
     loop {
         let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let settings = RunSettings { taking, ..settings.clone() };
