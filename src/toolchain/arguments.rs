@@ -1,6 +1,6 @@
 //! Reading the command lines that cargo gives the compiler, and the compiler its linker.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 /// The word after the first `flag`.
@@ -30,9 +30,43 @@ pub fn values<'a>(words: &'a [impl AsRef<OsStr>], flag: &'a str) -> impl Iterato
     })
 }
 
+/// The same call with the compiler's default backend, LLVM. Cargo passes a profile's choice as two
+/// words, and rustflags can have it as one.
+///
+/// Cranelift refuses `-Cinstrument-coverage`, and we compare the objects of dependencies too.
+/// <https://github.com/rust-lang/rustc_codegen_cranelift/blob/main/src/lib.rs>, at `fn init`.
+pub fn with_default_backend(words: &[OsString]) -> Vec<OsString> {
+    let is_backend = |option: &str| {
+        // rustc takes either a hyphen or an underscore in an option's name.
+        option.starts_with("codegen-backend=") || option.starts_with("codegen_backend=")
+    };
+    let mut kept: Vec<OsString> = Vec::new();
+    for word in words {
+        let text = word.to_str().unwrap_or_default();
+        if is_backend(text) && kept.last().is_some_and(|flag| flag == "-Z") {
+            kept.pop();
+        } else if !text.strip_prefix("-Z").is_some_and(is_backend) {
+            kept.push(word.clone());
+        }
+    }
+    kept
+}
+
 /// For a call by cargo that compiles the crate `name`.
 pub fn is_build_script(words: &[impl AsRef<OsStr>], name: &str) -> bool {
     name.starts_with("build_script_")
         && after(words, "--crate-type") == Some("bin")
         && std::env::var_os("CARGO_BIN_NAME").is_none()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_spelling_of_a_backend_is_dropped() {
+        let words = |line: &str| line.split(' ').map(OsString::from).collect::<Vec<_>>();
+        let call = "rustc -Z codegen-backend=cranelift -Z threads=8 -Zcodegen_backend=gcc a.rs";
+        assert_eq!(with_default_backend(&words(call)), words("rustc -Z threads=8 a.rs"));
+    }
 }

@@ -337,6 +337,7 @@ pub fn main(file: &Path, rustc: &[OsString]) -> Result<Exit> {
         let wrapper = plan.user_wrapper.iter().map(OsString::from);
         return process::replace_with(process::command(wrapper.chain(rustc.iter().cloned()))?);
     }
+    let rustc = &arguments::with_default_backend(rustc)[..];
     let scratch = file.parent().unwrap_or(file);
     let call = plan
         .comparable

@@ -5,15 +5,19 @@ use crate::support::{ADD, Ran, Sandbox, manifest};
 const TEST: &str = "#[test] fn a() { add(1, 1); }";
 
 #[test]
-fn the_users_flags_wrapper_and_runner_still_apply() {
-    let sandbox = Sandbox::with_tests(&format!("#[cfg(needed)] {TEST}"));
+fn the_users_flags_wrapper_and_runner_still_apply_but_not_their_backend() {
+    let mut sandbox = Sandbox::with_tests(&format!("#[cfg(needed)] {TEST}"));
     for tool in ["wrapper", "runner"] {
         let log = sandbox.path(&format!("{tool}.log"));
         sandbox.script(tool, &format!("echo \"$@\" >> '{}'\nexec \"$@\"", log.display()));
     }
     let config = "build = { rustflags = ['--cfg=needed'], rustc-wrapper = './wrapper' }\ntarget.'cfg(unix)'.runner = './runner'";
-    sandbox.write(".cargo/config.toml", config).covrel("collect").succeeds();
+    let backend = "unstable.codegen-backend = true\nprofile.dev.codegen-backend = 'cranelift'";
+    sandbox.set("RUSTC_BOOTSTRAP", "1");
+    sandbox.write(".cargo/config.toml", format!("{config}\n{backend}"));
+    sandbox.covrel("collect").succeeds();
     assert_eq!(sandbox.who("add"), ["one t::a 1"]);
+    assert!(!sandbox.read("wrapper.log").contains("cranelift"));
     assert!(sandbox.read("wrapper.log").contains("-Cinstrument-coverage"));
     assert!(sandbox.read("runner.log").contains("t::a"));
 }
