@@ -103,7 +103,7 @@ impl Store {
             Fault::Newer(format) => Error::unfinished(format!(
                 "the store `{path}` has format {format}, and this release knows formats up to {FORMAT}"
             ))
-            .hint("upgrade with `cargo install --locked cargo-covrel`, or give `--store` another path"),
+            .hint("install the release of covrel that wrote it, or give `--store` another path"),
             Fault::Damaged(reason) => Error::unfinished(format!("the store `{path}` is damaged: {reason}"))
                 .hint("remove it with `cargo covrel clean`, then run `cargo covrel collect`"),
             Fault::Swollen => Error::unfinished(format!(

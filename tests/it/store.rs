@@ -84,6 +84,7 @@ fn a_store_that_cannot_be_used_is_named_and_left_alone() {
         (b"my notes, which are not a database".to_vec(), "`other.db` is not a covrel store"),
         (patched(68, 0), "`other.db` is not a covrel store"),
         (patched(63, 99), "`other.db` has format 99"),
+        (patched(63, 99), "install the release of covrel that wrote it"),
         (sandbox.store_bytes()[..5000].to_vec(), "`other.db` is damaged"),
     ] {
         sandbox.write("other.db", &bytes);
