@@ -26,6 +26,19 @@ pub fn page(title: &str, style: &'static str, body: Markup) -> String {
     page.into_string() + "\n"
 }
 
+/// One of our messages, in which what stands between backticks becomes code.
+pub fn with_code(message: &str) -> Markup {
+    // A user's name or path has brought a backtick of its own, so the pairs cannot be told.
+    if message.matches('`').count() % 2 == 1 {
+        return html! { (message) };
+    }
+    html! {
+        @for (position, piece) in message.split('`').enumerate() {
+            @if position % 2 == 1 { code { (piece) } } @else { (piece) }
+        }
+    }
+}
+
 /// A page's words, each with its meaning.
 pub fn terms(terms: &[(&str, &str)]) -> Markup {
     html! {

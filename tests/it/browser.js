@@ -30,9 +30,6 @@ function press(key) {
   return settled();
 }
 
-function type(selector, text) {
-  one(selector).focus();
-  one(selector).value = text;
-  one(selector).dispatchEvent(new Event("input"));
-}
+// Types where the focus is, at its cursor and over its selection.
+const type = (text) => page().document.execCommand("insertText", false, text);
 

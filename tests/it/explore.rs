@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use crate::html::in_browser;
 use crate::select::from_the_store_alone;
 use crate::support::{Sandbox, manifest};
 
@@ -143,6 +144,11 @@ fn ordinary_rust_is_decided_and_the_suggestions_cover_it() {
 #[test]
 fn what_cannot_be_decided_is_never_unreachable() {
     let sandbox = Sandbox::of("obstacles");
+    let reaches_an_unknown_line = r#"#[test] fn sets_the_variable() {
+        unsafe { std::env::set_var("OBSTACLES_MODE", "on") };
+        assert!(obstacles::environment());
+    }"#;
+    sandbox.write("tests/variable.rs", reaches_an_unknown_line);
     let ran = sandbox.covrel("explore endless --entity line --format json --time 8s");
     let result = ran.succeeds().json();
     check_marked_lines(
@@ -162,6 +168,28 @@ fn what_cannot_be_decided_is_never_unreachable() {
     let explored = |verdict: &str| result["totals"]["line"][verdict].as_u64().unwrap();
     assert_eq!(reported["unknown"]["total"], explored("unknown"));
     assert_eq!(reported["relevant"]["total"], explored("witnessed") + explored("unknown"));
+
+    // The page marks each of those lines, whether a test runs it or not.
+    sandbox.covrel("report --scope endless --format html -o page.html").succeeds();
+    let seen = in_browser(
+        &sandbox,
+        &[],
+        r##"await settled();
+        const marked = all("#lines > .unknown");
+        const table = named("summary", "In scope, and run by no test").nextElementSibling;
+        const rows = [...table.querySelectorAll("tbody tr")].filter((row) => row.cells[3].textContent === "unknown");
+        return {
+          marked: marked.length,
+          covered: all("#lines > .unknown.covered").length,
+          signs: marked.every((row) => page().getComputedStyle(row, "::before").content.includes("?")),
+          listed: rows.reduce((sum, row) => sum + Number(row.cells[1].textContent), 0),
+        };"##,
+    );
+    let covered = reported["unknown"]["covered"].as_u64().unwrap();
+    let listed = explored("unknown") - covered;
+    let expected = json!({ "marked": explored("unknown"), "covered": covered, "signs": true, "listed": listed });
+    assert_eq!(seen, expected);
+    assert!(covered > 0 && listed > 0, "{seen}");
 
     let result =
         sandbox.covrel("explore foreign --entity line --format json --time 9s").succeeds().json();

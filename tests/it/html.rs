@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Ran, Sandbox};
+use crate::support::{ADD, Ran, Sandbox, manifest, sorted};
 
 const HOSTILE: &str = "</script><img src=x onerror=\"window.broken=1\"><!-- &amp; '$(touch x)' /|)";
 
@@ -106,7 +106,7 @@ fn the_keyboard_finds_who_runs_a_line_and_all_text_stays_text() {
     let chosen =
         sandbox.covrel_with(&["order", "--format=json", "-E", &words[3]]).succeeds().json();
     let names = chosen["tests"].as_array().unwrap().iter().map(crate::support::test_name);
-    assert_eq!(crate::support::sorted(names.collect()), [&hostile, "t plain"]);
+    assert_eq!(sorted(names.collect()), [&hostile, "t plain"]);
     assert!(!sandbox.path("x").exists());
 }
 
@@ -173,7 +173,10 @@ fn a_real_page_says_what_to_do_marks_what_did_not_run_and_gives_a_command() {
         pub fn sum(n: u32) -> u32 { let mut s = 0; for i in 0..n { s += i } s }
         #[test] fn parses() { next(\"1\"); sum(5); }
         #[test] fn r#match() { next(\"2\"); for _ in 0..3 { sum(0); } }
-        #[test] fn parses_not() {}",
+        #[test] fn parses_not() {}
+        pub struct Name;
+        impl std::fmt::Display for Name { fn fmt(&self, _: &mut std::fmt::Formatter) -> std::fmt::Result { Ok(()) } }
+        pub fn neighbour() {}",
     );
     sandbox.covrel("report --format html -o page.html").succeeds();
     let seen = in_browser(
@@ -187,11 +190,31 @@ fn a_real_page_says_what_to_do_marks_what_did_not_run_and_gives_a_command() {
         seen.sums = [...await click("#line-7"), ...texts("#remark")];
         one("#copy-filter").click();
         seen.filter = one("#command").value;
-        type("#search", "LIB");
+        one("#lines").focus();
+        await press("/");
+        type("LIB");
         seen.found = texts("#found li");
-        type("#search", "one nev");
+        await press("Escape");
+        await press("/");
+        type("one nev");
         seen.found.push(...texts("#found li"));
         seen.followed = await travel(() => press("Enter"));
+        seen.spellings = [];
+        for (const query of ["Name::fmt", "Display::fmt", "src/lib.rs:7", "lib.rs:5-6"]) {
+          await press("/");
+          type(query);
+          seen.spellings.push(...texts("#found a"));
+          await press("Escape");
+        }
+        await press("Home");
+        await press("/");
+        type("one::n");
+        for (const key of ["ArrowDown", "ArrowDown", "ArrowDown", "ArrowUp"]) await press(key);
+        seen.focused = [texts("#found a")[1], page().document.activeElement.textContent];
+        seen.focused.push(...await travel(() => press("Enter")));
+        await press("Home");
+        seen.misses = [];
+        for (let stop = 0; stop < 5; stop += 1) seen.misses.push((await press("n"))[0].split(/: |:/)[1]);
         return seen;"##,
     );
     let text = |key: &str| seen[key].as_str().unwrap_or_else(|| panic!("{seen}"));
@@ -205,11 +228,70 @@ fn a_real_page_says_what_to_do_marks_what_did_not_run_and_gives_a_command() {
     assert_eq!(seen["sums"][0], "src/lib.rs:7: covered, 5 runs in 2 tests");
     assert!(seen["sums"][5].as_str().unwrap().ends_with("add up to 8."), "{seen}");
     assert_eq!(seen["found"], json!(["src/lib.rs file", "one::never never called"]));
-    assert_eq!(seen["followed"], json!(["src/lib.rs:5: missed, run by no test"]));
+    let never = "src/lib.rs:5: missed, run by no test";
+    assert_eq!(seen["followed"], json!([never]));
+    let method = "<one::Name as core::fmt::Display>::fmt";
+    assert_eq!(seen["spellings"], json!([method, method, "src/lib.rs:7", "src/lib.rs:5"]));
+    assert_eq!(seen["focused"], json!(["one::never", "one::never", never]));
+    // No line that ran stands between the last two functions.
+    assert_eq!(seen["misses"], json!(["2", "5", "12", "13", "2"]));
 
     let ran = Ran::of(sandbox.command("bash").args(["-c", text("command")]));
     ran.succeeds().says("2 tests run: 2 passed, 1 skipped").never_says("parses_not");
     assert_eq!(sandbox.nextest_list(&["-E", text("filter")]), ["one parses", "one r#match"]);
+
+    sandbox.write(".gitignore", "/*\n!/src").git("init").git("add .").git("commit -m first");
+    sandbox.edit("src/lib.rs", "Some(número + 1)", "Some(1 + número)");
+    sandbox.edit("src/lib.rs", "never() {\n        }", "never() {\n        () }");
+    sandbox.edit("src/lib.rs", "neighbour() {}", "neighbour() { () }");
+    sandbox.covrel("report --since HEAD --format html -o page.html").succeeds();
+    let stops = in_browser(
+        &sandbox,
+        &[],
+        r##"const link = named("summary", "Changed lines by file").nextElementSibling.querySelector("a");
+        const stops = [await travel(() => link.click()), await press("n"), await press("n")];
+        one("#only-changed").focus();
+        await click("#only-changed");
+        stops.push(await press("n"));
+        return stops.map(([heading]) => heading.split(/: |:/)[1]);"##,
+    );
+    assert_eq!(stops, json!(["6", "13", "6", "12"]));
+}
+
+#[test]
+fn the_command_runs_the_listed_tests_from_the_root_whatever_the_report_was_made_with() {
+    let mut sandbox = Sandbox::empty();
+    let workspace = "[workspace]\nmembers = ['base', 'broken']\nexclude = ['old']\nresolver = '2'";
+    sandbox.write("Cargo.toml", workspace);
+    // `base` depends on an older release of itself, and the other member does not build.
+    let keys = "features.x = []\ndependencies.old = { package = 'base', path = '../old' }\n";
+    sandbox.write("base/Cargo.toml", keys.to_owned() + &manifest("base"));
+    sandbox.write("old/Cargo.toml", manifest("base").replace("0.1.0", "0.0.1"));
+    sandbox.write("broken/Cargo.toml", manifest("broken"));
+    sandbox.write("old/src/lib.rs", "").write("broken/src/lib.rs", "(");
+    let tests = "#[test] fn slow() { add(1, 1); } #[test] fn idle() {}
+        #[cfg(feature = \"x\")] #[test] fn gated() { add(1, 1); }
+        #[cfg(not(feature = \"x\"))] #[test] fn plain() { add(1, 1); }";
+    sandbox.write("base/src/lib.rs", format!("{ADD}{tests}"));
+    sandbox.write("base/ci.toml", "profile.ci.default-filter = 'not test(slow)'");
+
+    sandbox.run_in("base");
+    let flags = "--config-file ci.toml --profile ci --ignore-default-filter";
+    sandbox.covrel(&format!("collect {flags}")).succeeds();
+    sandbox.covrel(&format!("collect {flags} --features x")).succeeds();
+    let mut passes_of_the_command = |more_flags: &str| {
+        sandbox.run_in("base");
+        sandbox.covrel(&format!("report {flags} {more_flags} --html -o ../page.html")).succeeds();
+        sandbox.run_in("");
+        let script = r##"await click("#line-2"); return one("#command").value;"##;
+        let command = in_browser(&sandbox, &[], script);
+        let ran = Ran::of(sandbox.command("bash").args(["-ec", command.as_str().unwrap()]));
+        ran.succeeds().says("nextest profile: ci");
+        let passes = ran.stderr.lines().filter(|line| line.contains("PASS ["));
+        sorted(passes.map(|line| line.rsplit(' ').next().unwrap().to_owned()).collect())
+    };
+    assert_eq!(passes_of_the_command("--features x"), ["gated", "slow"]);
+    assert_eq!(passes_of_the_command("--all-builds"), ["gated", "plain", "slow", "slow"]);
 }
 
 #[test]

@@ -140,10 +140,11 @@ fn lcov_has_llvm_covs_counts_for_the_whole_suite_and_genhtml_reads_it() {
         "pub fn sum(n: u32) -> u32 { let mut s = 0; for i in 0..n { s += i } s }
         pub struct A;
         impl From<u8> for A { fn from(_: u8) -> A { A } }
-        impl From<(u8, u8)> for A { fn from(x: (u8, u8)) -> A { if x.0 > 1 { A } else { A } } }",
+        impl From<(u8, u8)> for A { fn from(x: (u8, u8)) -> A { if x.0 > 1 { A } else { A } } }
+        pub fn guarded(a: Option<u8>) -> u8 { match a { Some(x) if x > 0 => 1, _ => 0 } }",
     );
-    let tests =
-        "#[test] fn long() { one::sum(5); } #[test] fn short() { for _ in 0..3 { one::sum(0); } }";
+    let tests = "#[test] fn long() { one::sum(5); one::guarded(None); }
+         #[test] fn short() { for _ in 0..3 { one::sum(0); } }";
     sandbox.write("tests/t.rs", tests).covrel("collect --branch").succeeds();
     let ours = sandbox.covrel("report --format lcov").succeeds().stdout.clone();
 
@@ -164,10 +165,14 @@ fn lcov_has_llvm_covs_counts_for_the_whole_suite_and_genhtml_reads_it() {
     assert_eq!(theirs["src/lib.rs:1"], 5);
     assert_eq!(lcov_lines(&ours, &sandbox), theirs);
 
+    // genhtml 2.3 and later refuse a line that ran if none of its branches did.
+    let branches: Vec<_> = ours.lines().filter(|line| line.starts_with("BRDA:5,")).collect();
+    assert_eq!(branches, ["BRDA:5,0,0,-", "BRDA:5,0,1,-", "BRDA:5,1,0,1"]);
+
     sandbox.write("ours.info", ours);
     let read =
         Ran::of(sandbox.command("genhtml").args(["--branch-coverage", "-o", "pages", "ours.info"]));
-    for figure in ["(1 of 3 lines)", "(1 of 3 functions)", "(0 of 2 branches)"] {
+    for figure in ["(2 of 4 lines)", "(2 of 4 functions)", "(1 of 5 branches)"] {
         assert!(read.succeeds().stdout.contains(figure), "{figure} is not in {read:?}");
     }
 }

@@ -34,18 +34,26 @@ pub struct File<'a> {
     pub path: &'a str,
     #[serde(flatten)]
     pub share: Share,
+    /// The first changed line that no test runs, or else the first changed line.
+    #[serde(skip)]
+    pub line_to_review: u32,
 }
 
 impl<'a> Changed<'a> {
     pub fn new(measurement: &'a Measurement<'_>, diff: &'a Diff) -> Self {
         let is_changed = |place: &Place| diff.has(&place.path, place.span.start.line);
-        let (mut all, mut files) = (Share::default(), Vec::new());
-        for (path, lines) in measurement.by_file(EntityKind::Line, Standing::is_in_scope) {
+        let mut all = Share::default();
+        let mut files = Vec::new();
+        for (path, mut lines) in measurement.by_file(EntityKind::Line, Standing::is_in_scope) {
+            lines.retain(|(place, _)| is_changed(place));
+            let first_missed = lines.iter().find(|(_, line)| line.is_missed());
+            let Some((to_review, _)) = first_missed.or(lines.first()) else { continue };
             let mut share = Share::default();
-            for (_, line) in lines.iter().filter(|(place, _)| is_changed(place)) {
-                [&mut share, &mut all].into_iter().for_each(|share| share.add(line.count > 0));
+            for (_, line) in &lines {
+                share.add(line.count > 0);
+                all.add(line.count > 0);
             }
-            files.extend((share.total > 0).then_some(File { path, share }));
+            files.push(File { path, share, line_to_review: to_review.span.start.line });
         }
         let is_missed = |place: &Place, line: &Item<'_>| line.is_missed() && is_changed(place);
         let excluded =

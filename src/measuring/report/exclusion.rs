@@ -29,7 +29,7 @@ impl Cause {
             Self::Package => "in other packages",
             Self::ProcMacro => "in proc macros",
             Self::Path => "by path",
-            Self::Attribute => "by coverage(off)",
+            Self::Attribute => "by attributes",
             Self::Marker => "by comment markers",
         }
     }
@@ -102,7 +102,9 @@ impl Exclusions {
 fn written(texts: &BTreeMap<String, String>) -> BTreeMap<&str, Written<'_>> {
     let may_exclude = |source: &str| {
         let mut attributes = source.split("coverage").skip(1);
-        source.contains(markers::INFIX) || attributes.any(|rest| rest.trim_start().starts_with('('))
+        source.contains(markers::INFIX)
+            || source.contains("tarpaulin")
+            || attributes.any(|rest| rest.trim_start().starts_with('('))
     };
     let due = texts.iter().filter(|(_, source)| may_exclude(source));
     let mut due = Vec::from_iter(due.map(|(path, _)| (path.as_str(), false)));

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::measurement::{Item, Measurement};
 use crate::llvm::symbol;
+use crate::model::scope::Standing;
 use crate::model::{Entity, EntityKind, Place};
 use crate::selecting::usage::Applied;
 
@@ -21,6 +22,9 @@ pub struct Missed<'a> {
     pub first_line: Option<u32>,
     pub last_line: Option<u32>,
     pub function: Option<&'a str>,
+    /// Whether the scope neither reaches it nor rules it out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub scope_unknown: bool,
     /// How many entities it holds.
     #[serde(skip)]
     pub size: usize,
@@ -54,6 +58,7 @@ pub fn missed<'a>(measurement: &'a Measurement<'_>) -> Vec<Missed<'a>> {
         first_line: None,
         last_line: None,
         function: None,
+        scope_unknown: item.standing == Standing::Unknown,
         size: 1,
     }));
     ranges
@@ -115,12 +120,23 @@ fn runs<'a>(
             let (_, innermost) = begun.iter().rfind(|(f, _)| line <= f.span.end.line)?;
             innermost.entity.paths().next().map(symbol::outside_closures)
         };
-        let marked = items.iter().map(|(p, item)| (*p, is_wanted(p, item).then(|| function_at(p))));
-        for run in Vec::from_iter(marked).chunk_by(|a, b| a.1 == b.1 && joins(a.0, b.0)) {
-            let (first, Some(function)) = run[0] else { continue };
-            let last_line = run.iter().map(|(place, _)| place.span.end.line).max();
-            let first_line = Some(first.span.start.line);
-            ranges.push(Missed { path, first_line, last_line, function, size: run.len() });
+        // Neighbours are in one range only if they agree in this.
+        let kind_of = |place: &'a Place, item: &Item<'_>| {
+            let scope_unknown = item.standing == Standing::Unknown;
+            is_wanted(place, item).then(|| (function_at(place), scope_unknown))
+        };
+        let marked: Vec<_> =
+            items.iter().map(|(place, item)| (*place, kind_of(place, item))).collect();
+        for run in marked.chunk_by(|a, b| a.1 == b.1 && joins(a.0, b.0)) {
+            let (first, Some((function, scope_unknown))) = run[0] else { continue };
+            ranges.push(Missed {
+                path,
+                first_line: Some(first.span.start.line),
+                last_line: run.iter().map(|(place, _)| place.span.end.line).max(),
+                function,
+                scope_unknown,
+                size: run.len(),
+            });
         }
     }
     ranges

@@ -112,7 +112,7 @@ impl Report<'_> {
         for file in worst_first(&changed.files, |file| file.share) {
             let (path, share) = (self.measurement.packages.shown(file.path), file.share);
             let cells = vec![path, share.missed().to_string(), share.percent(), share.to_string()];
-            files.push(cells, Some((file.path, None)));
+            files.push(cells, Some((file.path, Some(file.line_to_review))));
         }
         with_rows([files, self.missed_section("Changed, and run by no test", &changed.gaps)])
     }
@@ -222,9 +222,16 @@ impl Report<'_> {
 
     fn ranges_section(&self, title: &str, ranges: &[Missed<'_>]) -> Section {
         let mut section = Section::new(title, &["lines", ">count", "function"]);
+        let has_unknown = ranges.iter().any(|range| range.scope_unknown);
+        if has_unknown {
+            section.headings.push("scope".to_owned());
+        }
         for range in Missed::worst_first(ranges) {
             let function = range.function.unwrap_or_default().to_owned();
-            let cells = vec![self.place_of(range), range.size.to_string(), function];
+            let mut cells = vec![self.place_of(range), range.size.to_string(), function];
+            if has_unknown {
+                cells.push(if range.scope_unknown { "unknown" } else { "reached" }.to_owned());
+            }
             section.push(cells, Some((range.path, range.first_line)));
         }
         section

@@ -1,4 +1,5 @@
-//! What a file's attributes mean for a report: where `#[coverage(off)]` holds.
+//! What a file's attributes mean for a report: where `#[coverage(off)]` holds, or tarpaulin's
+//! `#[cfg(not(tarpaulin_include))]`.
 
 use std::collections::BTreeMap;
 
@@ -118,13 +119,32 @@ fn unconditional(attribute: TokenStream) -> Vec<Vec<TokenTree>> {
     each.collect()
 }
 
-/// `None` if none of the attributes is `coverage`.
+/// `None` if none of the attributes is about coverage.
 fn turns_off(attributes: &[Vec<TokenTree>]) -> Option<bool> {
     attributes.iter().find_map(|attribute| match &attribute[..] {
         [name, TokenTree::Group(value)] if is_word(name, "coverage") => {
             Some(value.stream().into_iter().any(|word| is_word(&word, "off")))
         }
+        [name, TokenTree::Group(condition)] if is_word(name, "cfg") => {
+            hides_from_tarpaulin(condition.stream()).then_some(true)
+        }
         _ => None,
+    })
+}
+
+/// Whether one of these conditions of a `cfg` is false wherever tarpaulin measures.
+/// <https://github.com/xd009642/tarpaulin#ignoring-code-in-files>
+fn hides_from_tarpaulin(conditions: TokenStream) -> bool {
+    let is_tarpaulin =
+        |token: &TokenTree| is_word(token, "tarpaulin_include") || is_word(token, "tarpaulin");
+    arguments(conditions).iter().any(|condition| match &condition[..] {
+        [name, TokenTree::Group(inner)] if is_word(name, "not") => {
+            inner.stream().into_iter().next().as_ref().is_some_and(is_tarpaulin)
+        }
+        [name, TokenTree::Group(inner)] if is_word(name, "all") => {
+            hides_from_tarpaulin(inner.stream())
+        }
+        _ => false,
     })
 }
 
@@ -142,6 +162,9 @@ mod tests {
             "#[cfg_attr(coverage_nightly, coverage(off))] #[inline] pub fn a() { OFF } fn b() { ON }",
             "#[cfg_attr(all(a, b), inline, cfg_attr(c, coverage(off)))] impl<A, B> T for X { OFF } ON",
             "#[coverage(off)] mod a { OFF #[coverage(on)] fn b() { ON } OFF } ON",
+            "#[cfg(not(tarpaulin_include))] fn a() { OFF } #[cfg(not(unix))] fn b() { ON }",
+            "#[cfg(all(unix, not(tarpaulin)))] impl A { OFF } #[cfg(tarpaulin_include)] fn b() { ON }",
+            "mod a { #![cfg(not(tarpaulin_include))] OFF } #[cfg(any(a, not(tarpaulin)))] fn b() { ON }",
             "mod a { #![cfg_attr(x, coverage(off))] fn b() { OFF } } ON",
             "#![cfg_attr(coverage, feature(coverage_attribute))] #[cfg_attr(coverage, inline)] fn a() { ON }",
             "const A: &str = \"é #[coverage(off)]\"; /* #[coverage(off)] */ fn a() { ON }",

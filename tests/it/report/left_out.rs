@@ -10,6 +10,7 @@ const SOURCE: &str = r#"#![allow(unexpected_cfgs, dead_code)]
 #[cfg_attr(coverage_nightly, coverage(off))]
 mod off;
 mod generated;
+mod tarpaulin;
 pub fn kept(n: u8) -> u8 { // counts
     if n == 0 { // counts
         unreachable!("LCOV_EXCL_START"); // LCOV_EXCL_LINE
@@ -33,10 +34,11 @@ fn paths_attributes_and_markers_leave_code_out_and_the_report_says_how_much() {
     let sandbox = Sandbox::library(SOURCE);
     sandbox.write("src/off.rs", "mod inner;\nfn a() {}").write("src/off/inner.rs", "fn b() {}");
     sandbox.write("src/generated.rs", "fn c() {\n}");
+    sandbox.write("src/tarpaulin.rs", "#[cfg(not(tarpaulin_include))]\nfn d() {\n}");
     sandbox.covrel("report --fail-under 100").exits(100);
 
     let lcov = sandbox.covrel("report --lcov --ignore-filename-regex gen.*d --fail-under 100");
-    lcov.succeeds().says("2 lines by path; 5 lines by coverage(off); 4 lines by comment markers");
+    lcov.succeeds().says("2 lines by path; 7 lines by attributes; 4 lines by comment markers");
     let counted = SOURCE.lines().zip(1..).filter(|(line, _)| line.ends_with("// counts"));
     let counted = counted.map(|(_, number)| (format!("src/lib.rs:{number}"), 1));
     assert_eq!(lcov_lines(&lcov.stdout, &sandbox), counted.collect());
@@ -46,7 +48,7 @@ fn paths_attributes_and_markers_leave_code_out_and_the_report_says_how_much() {
     let excluded =
         &report.succeeds().says("`src/generatd` in `[report]` excludes nothing").json()["excluded"];
     assert_eq!(excluded["path"]["line"], 2);
-    assert_eq!(excluded["attribute"]["function"], 4);
+    assert_eq!(excluded["attribute"]["function"], 5);
     let nothing = sandbox.covrel("report --ignore-filename-regex . --fail-uncovered-lines 0");
     nothing.exits(100).says("no line is left to measure");
     sandbox.covrel("report --ignore-filename-regex (").exits(2).says("unclosed group");

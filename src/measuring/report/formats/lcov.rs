@@ -26,7 +26,7 @@ pub fn write(
             write_functions(out, functions)?;
         }
         if let Some(branches) = branches.get(path) {
-            write_branches(out, branches)?;
+            write_branches(out, branches, &lines)?;
         }
         for (place, line) in &lines {
             writeln!(out, "DA:{},{}", place.span.start.line, line.count)?;
@@ -53,18 +53,35 @@ fn write_functions(out: &mut dyn Write, functions: &Items<'_>) -> io::Result<()>
     writeln!(out, "FNF:{}\nFNH:{}", functions.len(), hit(functions))
 }
 
-fn write_branches(out: &mut dyn Write, branches: &Items<'_>) -> io::Result<()> {
+fn write_branches(out: &mut dyn Write, branches: &Items<'_>, lines: &Items<'_>) -> io::Result<()> {
+    let mut bypasses = 0;
     for on_line in branches.chunk_by(|a, b| a.0.span.start.line == b.0.span.start.line) {
-        for (block, outcomes) in on_line.chunk_by(|a, b| a.0 == b.0).enumerate() {
-            for (place, outcome) in outcomes.iter().rev() {
+        let line = on_line[0].0.span.start.line;
+        let conditions: Vec<_> = on_line.chunk_by(|a, b| a.0 == b.0).collect();
+        for (block, outcomes) in conditions.iter().enumerate() {
+            for (_, outcome) in outcomes.iter().rev() {
                 let side = usize::from(&*outcome.entity.label == "false");
                 // A dash says that the condition was never evaluated.
                 let count = if hit(outcomes) > 0 { outcome.count.to_string() } else { "-".into() };
-                writeln!(out, "BRDA:{},{block},{side},{count}", place.span.start.line)?;
+                writeln!(out, "BRDA:{line},{block},{side},{count}")?;
             }
         }
+        // A line can run without any of its conditions, as when a `match` takes an arm that has no
+        // guard. lcov refuses that since 2.3, so the way past them counts as one more branch. To
+        // leave them out instead would hide that they were missed.
+        // <https://github.com/linux-test-project/lcov/blob/v2.3.1/lib/lcovutil.pm#L7390>
+        let runs = count_of(lines, line);
+        if runs > 0 && hit(on_line) == 0 {
+            writeln!(out, "BRDA:{line},{},0,{runs}", conditions.len())?;
+            bypasses += 1;
+        }
     }
-    writeln!(out, "BRF:{}\nBRH:{}", branches.len(), hit(branches))
+    writeln!(out, "BRF:{}\nBRH:{}", branches.len() + bypasses, hit(branches) + bypasses)
+}
+
+fn count_of(lines: &Items<'_>, line: u32) -> u64 {
+    let found = lines.binary_search_by_key(&line, |(place, _)| place.span.start.line);
+    found.map_or(0, |position| lines[position].1.count)
 }
 
 pub(super) fn hit(items: &Items<'_>) -> usize {

@@ -18,15 +18,15 @@ function linesOf(file) {
     known.get(number).state = "partial";
   }
   for (const number of file.changed) known.get(number).isChanged = true;
+  for (const number of file.unknown) known.get(number).isUnknown = true;
   for (const number of file.doubtful) known.get(number).isDoubtful = true;
   return file.known = known;
 }
 
-// The first line of each run of lines that are missed, and each line that is run in part.
+// Where `n` stops: at each range that the tables list as run by no test, and at each line that is run in part.
 function missesOf(file) {
-  const isMissed = (line) => line?.[1] === "missed" || line?.[1] === "unknown";
-  const starts = file.lines.filter((line, at) => isMissed(line) && !isMissed(file.lines[at - 1]));
-  return [...starts, ...file.parts].map(([number]) => number).sort((a, b) => a - b);
+  if (element("only-changed")?.checked) return file.changed_gaps;
+  return [...file.gaps, ...file.parts.map(([number]) => number)].sort((a, b) => a - b);
 }
 
 // The tests that run a line, in the order of the suite.
@@ -37,7 +37,7 @@ async function runsOf(file, line) {
   const [pairs, runs] = [(await file.opened)[line.runs], []];
   for (let at = 0, test = 0; at < pairs.length; at += 2) {
     const [binary, name, regex] = data.tests[test += pairs[at]];
-    runs.push({ binary: data.binaries[binary], name, regex: regex ?? name, count: pairs[at + 1] });
+    runs.push({ test, binary: data.binaries[binary], name, regex: regex ?? name, count: pairs[at + 1] });
   }
   return runs;
 }

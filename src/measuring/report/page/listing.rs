@@ -8,22 +8,30 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::Setting;
+use crate::llvm::symbol;
+use crate::measuring::report::gaps::Missed;
 use crate::measuring::report::measurement::{Item, Items};
 use crate::measuring::report::{Measurement, Report};
 use crate::model::scope::Standing;
 use crate::model::{EntityKind, Place};
-use crate::text;
 use crate::toolchain::filterset;
 
 #[derive(Serialize)]
 pub struct Listing<'a> {
-    /// Runs tests once it is given filtersets.
-    command: String,
+    commands: Vec<Command<'a>>,
     /// Each binary's id, and a filterset for it.
     binaries: Vec<(&'a str, String)>,
     /// Each test's position in `binaries`, its name, and a regex for the name if that differs.
     tests: Vec<(usize, &'a str, Option<String>)>,
     pub files: Vec<File<'a>>,
+}
+
+/// See [`TestCommand`](super::TestCommand).
+#[derive(Serialize)]
+struct Command<'a> {
+    start: &'a str,
+    /// The positions in [`Listing::tests`] of the tests that its build does not have.
+    lacks: Vec<usize>,
 }
 
 #[derive(Serialize)]
@@ -38,11 +46,17 @@ pub struct File<'a> {
     /// The parts that no test runs of lines that ran: a line, and offsets in it as JavaScript
     /// counts.
     parts: Vec<(u32, usize, usize)>,
+    /// The first line of each range in the table of code that no test runs.
+    gaps: Vec<u32>,
+    /// The same for the table of changed lines that no test runs.
+    changed_gaps: Vec<u32>,
     changed: Vec<u32>,
+    /// The lines that the scope neither reaches nor rules out.
+    unknown: Vec<u32>,
     doubtful: Vec<u32>,
     excluded: Vec<u32>,
-    /// Each function's name, first line and calls.
-    functions: Vec<(&'a str, u32, u64)>,
+    /// The ways to write each function's name, with its first line and its calls.
+    functions: Vec<(Vec<String>, u32, u64)>,
     /// How many tests each item of `runs` has.
     tests: Vec<usize>,
     /// A JSON array, deflated and in base64, which the page opens only when the file is shown.
@@ -66,6 +80,9 @@ impl<'a> Listing<'a> {
         {
             excluded.entry(&place.path).or_default().push(place.span.start.line);
         }
+        let mut gaps = first_lines(&report.missed);
+        let mut changed_gaps =
+            report.changed.as_ref().map(|changed| first_lines(&changed.gaps)).unwrap_or_default();
         let files = measurement.by_file(EntityKind::Line, |_| true).into_iter();
         let files = files.map(|(path, items)| {
             let (mut distinct, mut positions) = (Vec::new(), FxHashMap::default());
@@ -80,15 +97,11 @@ impl<'a> Listing<'a> {
             let json = format!("[[{}]]", distinct.join("],["));
             let deflated = miniz_oxide::deflate::compress_to_vec_zlib(json.as_bytes(), 6);
             let source = setting.sources.get(path).map(String::as_str);
-            let is_changed =
-                |line: &u32| report.changed.as_ref().is_some_and(|own| own.diff.has(path, *line));
-            let functions =
-                functions.get(path).into_iter().flatten().flat_map(|(place, function)| {
-                    function
-                        .entity
-                        .paths()
-                        .map(|name| (name, place.span.start.line, function.count))
-                });
+            let numbered = || items.iter().map(|(place, line)| (place.span.start.line, line));
+            let is_changed = |number: &u32| {
+                report.changed.as_ref().is_some_and(|changed| changed.diff.has(path, *number))
+            };
+            let unknown = numbered().filter(|(_, line)| line.standing == Standing::Unknown);
             File {
                 path,
                 name: measurement.packages.shown(path),
@@ -98,14 +111,13 @@ impl<'a> Listing<'a> {
                     .zip(regions.get(path))
                     .map(|(text, all)| parts(text, all, &items))
                     .unwrap_or_default(),
-                changed: items
-                    .iter()
-                    .map(|(place, _)| place.span.start.line)
-                    .filter(is_changed)
-                    .collect(),
+                gaps: gaps.remove(path).unwrap_or_default(),
+                changed_gaps: changed_gaps.remove(path).unwrap_or_default(),
+                changed: numbered().map(|(number, _)| number).filter(is_changed).collect(),
+                unknown: unknown.map(|(number, _)| number).collect(),
                 doubtful: doubtful.remove(path).unwrap_or_default(),
                 excluded: excluded.remove(path).unwrap_or_default(),
-                functions: functions.filter(|(name, ..)| !name.contains("{closure")).collect(),
+                functions: functions.get(path).map(|all| findable(all)).unwrap_or_default(),
                 tests: distinct.iter().map(|own| own.split_terminator(',').count() / 2).collect(),
                 runs: base64::prelude::BASE64_STANDARD.encode(deflated),
             }
@@ -123,11 +135,11 @@ impl<'a> Listing<'a> {
             }));
             binaries.push((names[0].binary.as_str(), filterset::binary_of(names[0])));
         }
-        let flags = setting.nextest_flags.iter().map(|flag| format!(" {}", text::for_shell(flag)));
-        let has_doctests = names.iter().any(|name| name.is_doctest());
-        let command =
-            if has_doctests { "cargo covrel run --doctests" } else { "cargo nextest run" };
-        Self { command: format!("{command}{}", String::from_iter(flags)), binaries, tests, files }
+        let commands = setting.commands.iter().map(|command| {
+            let lacks = (0..names.len()).filter(|&test| command.lacks.contains(names[test]));
+            Command { start: &command.start, lacks: lacks.collect() }
+        });
+        Self { commands: commands.collect(), binaries, tests, files }
     }
 
     /// JSON in which no text can end the `script` element that holds it.
@@ -136,6 +148,26 @@ impl<'a> Listing<'a> {
             .expect("it has no map, and so no key that is no string")
             .replace('<', "\\u003c")
     }
+}
+
+/// The line on which each range starts, by file.
+fn first_lines<'a>(ranges: &[Missed<'a>]) -> BTreeMap<&'a str, Vec<u32>> {
+    let mut files = BTreeMap::<_, Vec<_>>::new();
+    for range in ranges {
+        files.entry(range.path).or_default().extend(range.first_line);
+    }
+    files
+}
+
+/// See [`File::functions`]. The names are those that `who` takes.
+fn findable(functions: &Items<'_>) -> Vec<(Vec<String>, u32, u64)> {
+    let mut findable = Vec::new();
+    for (place, function) in functions {
+        for path in function.entity.paths().filter(|path| !path.contains("{closure")) {
+            findable.push((symbol::spellings(path), place.span.start.line, function.count));
+        }
+    }
+    findable
 }
 
 fn runs_by_line(measurement: &Measurement<'_>) -> Vec<String> {
@@ -181,8 +213,7 @@ fn parts(source: &str, regions: &Items<'_>, lines: &Items<'_>) -> Vec<(u32, usiz
 fn state(line: &Item<'_>) -> &'static str {
     match (line.standing, line.count) {
         (Standing::Outside | Standing::Unmeasured, _) => "outside",
-        (_, 1..) => "covered",
-        (Standing::Unknown, 0) => "unknown",
-        (Standing::Inside, 0) => "missed",
+        (Standing::Inside | Standing::Unknown, 1..) => "covered",
+        (Standing::Inside | Standing::Unknown, 0) => "missed",
     }
 }

@@ -3,7 +3,7 @@
 mod curves;
 mod listing;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use listing::Listing;
 use maud::{Markup, PreEscaped, html};
@@ -11,6 +11,7 @@ use maud::{Markup, PreEscaped, html};
 use super::Report;
 use super::gaps::Missed;
 use super::sections::{self, Section};
+use crate::model::TestName;
 use crate::text;
 use crate::text::html;
 
@@ -51,7 +52,8 @@ const TERMS: [(&str, &str); 8] = [
     (
         "Scope, relevant coverage",
         "A scope is the code that one use of the software can reach. Relevant coverage counts only \
-         that code; traditional coverage counts all.",
+         that code; traditional coverage counts all. Code that is perhaps out of scope was neither \
+         reached nor ruled out, and counts as in scope.",
     ),
     (
         "Partition",
@@ -70,10 +72,18 @@ const TERMS: [(&str, &str); 8] = [
 pub struct Setting<'a> {
     /// Of the workspace.
     pub name: String,
-    /// Those that make nextest build the tests as they were measured.
-    pub nextest_flags: Vec<String>,
+    /// One for each build that the report counts.
+    pub commands: Vec<TestCommand<'a>>,
     /// The text of each file that can be read.
     pub sources: BTreeMap<&'a str, String>,
+}
+
+/// How to run tests of one build.
+pub struct TestCommand<'a> {
+    /// For a POSIX shell. The page adds a filterset for the tests.
+    pub start: String,
+    /// The tests that only the report's other builds have.
+    pub lacks: &'a BTreeSet<TestName>,
 }
 
 /// The name of each file in the source view, by its path.
@@ -95,7 +105,7 @@ pub fn render(report: &Report<'_>, setting: &Setting<'_>) -> String {
         (headline(report, &links))
         p.muted { (report.title(str::to_owned)) ". " (report.remarks(str::to_owned).join(" ")) }
         (table(&report.totals_section(), &links))
-        @for note in &report.notes { pre.note { (note) } }
+        @for note in &report.notes { pre.note { (html::with_code(note)) } }
         @if !listing.files.is_empty() { (source_view(report)) }
         @for section in report.changes().iter().chain(&report.details()) {
             details open[section.rows.len() <= ROWS_UNFOLDED] {
@@ -179,7 +189,8 @@ fn table(Section { headings, rows, .. }: &Section, links: &Links<'_>) -> Markup 
 /// The script fills it.
 fn source_view(report: &Report<'_>) -> Markup {
     let has_unknown = report.totals.values().any(|figures| figures.unknown.total > 0);
-    let find = "Find a file or a function";
+    let find = "Find a file, a function or FILE:LINE";
+    let has_changed_gaps = report.changed.as_ref().is_some_and(|changed| !changed.gaps.is_empty());
     html! {
         h2 #source { "Source" }
         noscript { p { "The source view needs JavaScript." } }
@@ -191,12 +202,15 @@ fn source_view(report: &Report<'_>) -> Markup {
             }
             button #previous title="Key: p" { "Previous miss" }
             button #next title="Key: n" { "Next miss" }
+            @if has_changed_gaps {
+                label { input #only-changed type="checkbox" checked; "Only changed lines" }
+            }
         }
         div.bar {
             span.key.covered { "covered" }
             span.key.partial { mark { "run in part" } }
             span.key.missed { "missed" }
-            @if has_unknown { span.key.unknown { "missed, perhaps out of scope" } }
+            @if has_unknown { span.key.unknown { "perhaps out of scope" } }
             @if report.scope.is_some() { span.key.outside { "out of scope" } }
             @if !report.excluded.is_empty() { span.key.excluded { "left out" } }
             @if !report.doubtful.is_empty() { span.key.doubtful { "in doubt" } }

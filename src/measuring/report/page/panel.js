@@ -6,7 +6,6 @@ const STATES = {
   covered: "covered",
   partial: "run in part",
   missed: "missed",
-  unknown: "missed, perhaps out of scope",
   outside: "out of scope",
 };
 
@@ -21,11 +20,22 @@ function filtersFor(runs) {
   return groups.map(({ binary, names }) => `${binary[1]} & test(/^(?:${names.join("|")})$/)`);
 }
 
+// A line for each build that has any of these tests. nextest refuses a filterset that names a binary of another build.
+function commandFor(runs) {
+  const lines = data.commands.flatMap(({ start, lacks }) => {
+    const absent = new Set(lacks);
+    const filters = filtersFor(runs.filter(({ test }) => !absent.has(test)));
+    return filters.length > 0 ? [start + filters.map((filter) => ` -E '${filter}'`).join("")] : [];
+  });
+  return lines.join("\n");
+}
+
 function summaryOf(place, line) {
   if (!line) return `${place} holds no measured code`;
   if (line.state === "excluded") return `${place} is left out of the report`;
   const runs = line.tests ? `${counted(line.count, "run")} in ${counted(line.tests, "test")}` : "run by no test";
-  return `${place}: ${STATES[line.state]}, ${runs}`;
+  const scope = line.isUnknown ? ", perhaps out of scope" : "";
+  return `${place}: ${STATES[line.state]}${scope}, ${runs}`;
 }
 
 function remarkOn(line, runs) {
@@ -61,7 +71,7 @@ async function copy(text) {
 
 function showPanel(place, line, runs) {
   const filters = filtersFor(runs);
-  const command = data.command + filters.map((filter) => ` -E '${filter}'`).join("");
+  const command = commandFor(runs);
   element("chosen").textContent = summaryOf(place, line);
   element("remark").textContent = remarkOn(line, runs);
   element("runners").hidden = runs.length === 0;

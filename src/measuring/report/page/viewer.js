@@ -14,7 +14,10 @@ function showFile(file) {
     const line = known.get(number);
     const row = rowOf(source[number - 1] ?? [["(the source is not at hand)"]], line?.parts ?? []);
     const figures = [line?.count, line?.tests].map((n) => (n === undefined ? "" : short.format(n)).padStart(6));
-    row.className = [line?.state, line?.isDoubtful && "doubtful", line?.isChanged && "changed"].filter(Boolean).join(" ");
+    row.className = line?.state ?? "";
+    row.classList.toggle("unknown", Boolean(line?.isUnknown));
+    row.classList.toggle("doubtful", Boolean(line?.isDoubtful));
+    row.classList.toggle("changed", Boolean(line?.isChanged));
     row.dataset.gutter = String(number).padStart(5) + figures.join("");
     row.setAttribute("role", "option");
     return all.appendChild(Object.assign(row, { number, id: `line-${number}` }));
@@ -24,11 +27,11 @@ function showFile(file) {
   list.replaceChildren(all);
 }
 
-// Shows a line, or else the file's first miss, or else its first measured line.
+// Shows a line, or else the file's first miss, its first changed line, or its first measured line.
 async function show(file, number) {
   if (file !== shown.file) showFile(file);
   chosenRow().removeAttribute("aria-selected");
-  const wanted = [number, missesOf(file)[0], file.lines[0][0]];
+  const wanted = [number, missesOf(file)[0], file.changed[0], file.lines[0][0]];
   shown.position = wanted.map((own) => shown.rows.findIndex((row) => row.number === own)).find((at) => at >= 0);
   const row = chosenRow();
   row.setAttribute("aria-selected", "true");
@@ -87,7 +90,7 @@ const KEYS = new Map([
 ]);
 addEventListener("keydown", (event) => {
   // Arrows and their kin scroll the page, unless the source has the focus.
-  const isOurs = event.key.length === 1 ? !event.target.matches("input, select, textarea") : event.target === list;
+  const isOurs = event.key.length === 1 ? !event.target.matches("#search, select, textarea") : event.target === list;
   if (!isOurs || !KEYS.has(event.key) || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
   KEYS.get(event.key)();

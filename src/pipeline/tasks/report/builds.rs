@@ -1,11 +1,13 @@
 //! The spectra that a report counts: those of one build, or of several as one.
 
+use std::collections::BTreeSet;
+
 use camino::Utf8PathBuf;
 
 use super::Reporting;
 use crate::error::Result;
 use crate::measuring::report::builds::join;
-use crate::model::{Budget, EntityKind, Label, Request};
+use crate::model::{Budget, EntityKind, Label, Request, TestName};
 use crate::pipeline::choice::Preference;
 use crate::pipeline::load::Asked;
 use crate::pipeline::plan::{self, Ranking};
@@ -25,8 +27,19 @@ pub struct Builds {
 /// A build's spectra, and the store that they are from.
 type Part = (Utf8PathBuf, Stored);
 
-/// Also returns the flags of each build.
-pub(super) fn planned(project: &Project, reporting: &Reporting) -> Result<(Planned, Vec<String>)> {
+/// One of the builds that a report counts.
+pub(super) struct CountedBuild {
+    /// For people. Imported spectra have none.
+    pub flags: Option<String>,
+    pub request: Request,
+    /// The tests that only the report's other builds have.
+    pub lacks: BTreeSet<TestName>,
+}
+
+pub(super) fn planned(
+    project: &Project,
+    reporting: &Reporting,
+) -> Result<(Planned, Vec<CountedBuild>)> {
     let Reporting { wanted, builds, counting, .. } = reporting;
     // A report is laid over the present source, and lcov has no place for a warning that it is stale.
     let freshness = Freshness::Reporting;
@@ -38,8 +51,12 @@ pub(super) fn planned(project: &Project, reporting: &Reporting) -> Result<(Plann
     };
     if !builds.all && builds.stores.is_empty() {
         let planned = tasks::planned(project, wanted, freshness, &ranking)?;
-        let flags = Vec::from_iter(flags(&planned.stored));
-        return Ok((planned, flags));
+        let build = CountedBuild {
+            flags: flags(&planned.stored),
+            request: planned.asked.request.clone(),
+            lacks: BTreeSet::new(),
+        };
+        return Ok((planned, vec![build]));
     }
 
     // A wrong path should show before a collection is spent on it.
@@ -63,9 +80,17 @@ pub(super) fn planned(project: &Project, reporting: &Reporting) -> Result<(Plann
     build.packages = wanted.packages.choose(&members)?.unwrap_or_else(|| collected.collect());
     build.targets.clone_from(&wanted.targets);
     filter.filtersets.clone_from(&wanted.filtersets);
-    let flags = all.iter().filter_map(|(_, stored)| flags(stored)).collect();
+    let counted = all.iter().filter_map(|(_, stored)| {
+        let names = joined.suite.tests.iter().map(|test| &test.name);
+        Some(CountedBuild {
+            flags: flags(stored),
+            request: stored.origin.request()?.clone(),
+            lacks: names.filter(|name| stored.suite.find(name).is_none()).cloned().collect(),
+        })
+    });
+    let counted = counted.collect();
     fresh.stored = store.pack(&joined)?;
-    Ok((plan::plan(project, asked, fresh, usage, &ranking)?, flags))
+    Ok((plan::plan(project, asked, fresh, usage, &ranking)?, counted))
 }
 
 fn of_stores(paths: &[Utf8PathBuf]) -> Result<Vec<Part>> {

@@ -1,6 +1,7 @@
 //! `report`.
 
 mod builds;
+mod command;
 mod left_out;
 
 use std::cell::LazyCell;
@@ -8,22 +9,25 @@ use std::collections::BTreeMap;
 use std::io::BufReader;
 
 pub use builds::Builds;
+use builds::CountedBuild;
 use camino::{Utf8Path, Utf8PathBuf};
+use command::CommandWriter;
 pub use left_out::LeftOut;
 
 use crate::error::{Error, Exit, Result};
 use crate::measuring::collect::sources::MeasuredFiles;
 use crate::measuring::report::gates::Gate;
-use crate::measuring::report::page::Setting;
+use crate::measuring::report::page::{Setting, TestCommand};
 use crate::measuring::report::why::Why;
 use crate::measuring::report::{self, Context, Measurement, Report};
 use crate::measuring::{scope, who};
-use crate::model::{Coverage, EntityKind, Request};
+use crate::model::{Coverage, EntityKind};
 use crate::pipeline::usage::Learned;
 use crate::pipeline::{Counting, Planned, Project, Wanted};
 use crate::selecting::budget::Plan;
 use crate::store::Stored;
 use crate::toolchain::diff::Repository;
+use crate::toolchain::nextest_config::NextestConfig;
 use crate::toolchain::paths::canonical;
 use crate::{events, text};
 
@@ -47,7 +51,10 @@ pub struct Reported<'a> {
     pub figures: &'a Report<'a>,
     pub root: Utf8PathBuf,
     project: &'a Project,
-    request: &'a Request,
+    builds: &'a [CountedBuild],
+    nextest: &'a NextestConfig,
+    /// The value of `--config-file`.
+    nextest_file: Option<&'a Utf8Path>,
     stored: &'a Stored,
     texts: &'a BTreeMap<String, String>,
 }
@@ -93,12 +100,22 @@ pub fn report(
         // A report is read by people who never see stderr, so it says itself if it is stale.
         notes: caveats,
         diff: since.as_ref().map(|(_, diff)| diff),
-        builds,
+        builds: builds.iter().filter_map(|build| build.flags.clone()).collect(),
         not_measured,
     };
     let figures = &Report::new(measurement, context);
     report::notes_on_tests(&plan).for_each(events::warn);
-    print(Reported { measurement, figures, root, project, request, stored: &stored, texts })?;
+    print(Reported {
+        measurement,
+        figures,
+        root,
+        project,
+        builds: &builds,
+        nextest: &asked.nextest.config,
+        nextest_file: reporting.wanted.runner.config_file.as_deref(),
+        stored: &stored,
+        texts,
+    })?;
     conclude(figures);
     check(figures, &plan, &reporting)
 }
@@ -150,24 +167,19 @@ impl Reported<'_> {
 
     /// What the page needs beside the figures.
     pub fn setting(&self) -> Result<Setting<'_>> {
-        let Request { build, filter, .. } = self.request;
-        let mut nextest_flags = Vec::new();
-        if let Some(workspace) =
-            self.project.find_workspace()?.filter(|_| self.stored.source.is_some())
-        {
-            if build.packages != workspace.default_members() {
-                let flags = build.package_flags(&workspace.member_names());
-                nextest_flags
-                    .extend(flags.iter().flat_map(|flag| flag.split(' ')).map(str::to_owned));
-            }
-            nextest_flags.extend(build.targets.iter().map(|target| target.flag()));
-            let mut compilation = build.compilation.clone();
-            compilation.cfg_coverage = false;
-            nextest_flags.extend(compilation.shown());
-            nextest_flags.extend(filter.ignored_flag());
-        }
+        let writer = CommandWriter {
+            workspace: self.project.find_workspace()?.filter(|_| self.stored.source.is_some()),
+            nextest: self.nextest,
+            nextest_file: self.nextest_file,
+        };
+        let plan = self.measurement.plan;
+        let commands = self.builds.iter().map(|build| {
+            let mut tests = plan.candidates.iter().map(|&test| &plan.suite[test].name);
+            let has_doctests = tests.any(|test| test.is_doctest() && !build.lacks.contains(test));
+            TestCommand { start: writer.write(&build.request, has_doctests), lacks: &build.lacks }
+        });
         let name = self.absolute_root().file_name().unwrap_or("Workspace").to_owned();
-        Ok(Setting { name, nextest_flags, sources: self.sources()? })
+        Ok(Setting { name, commands: commands.collect(), sources: self.sources()? })
     }
 
     /// Without a workspace, the current directory.
