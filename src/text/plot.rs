@@ -75,11 +75,14 @@ struct Axis {
 }
 
 impl Axis {
-    fn new(values: impl Iterator<Item = f64>, from: f64, to: f64) -> Self {
+    fn new(values: impl Iterator<Item = f64> + Clone, from: f64, to: f64) -> Self {
+        // There is nothing between two counts, such as of generations or of tests.
+        let least_step =
+            if values.clone().all(|value| value.fract() == 0.0) { 1.0 } else { 1e-300 };
         let range = values.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         let (least, most) = range.unwrap_or((0.0, 1.0));
         let most = if most > least { most } else { least + least.abs().max(1.0) };
-        let rough = ((most - least) / 6.0).max(1e-300);
+        let rough = ((most - least) / 6.0).max(least_step);
         let power = 10f64.powf(rough.log10().floor());
         let step = [1.0, 2.0, 5.0]
             .map(|digit| digit * power)
@@ -124,6 +127,7 @@ mod tests {
         };
         assert_eq!(labels(&[0.0, 100.0]), ["0", "20", "40", "60", "80", "100"]);
         assert_eq!(labels(&[-0.12, 0.21]), ["-0.2", "-0.1", "0.0", "0.1", "0.2", "0.3"]);
-        assert_eq!(labels(&[]).len(), 6);
+        assert_eq!(labels(&[0.0, 1.0, 2.0]), ["0", "1", "2"]);
+        assert_eq!(labels(&[]), ["0", "1"]);
     }
 }

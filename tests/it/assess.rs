@@ -4,9 +4,10 @@ mod driver;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use statrs::distribution::{Binomial, DiscreteCDF};
 
+use crate::html::in_browser;
 use crate::support::Sandbox;
 
 fn with_operation(library: &str, operation: &str) -> Sandbox {
@@ -90,7 +91,10 @@ fn the_pairs_are_those_in_the_source() {
         .succeeds()
         .stdout
         .clone();
-    assert!(page.contains(r#"</h1><p class="bound">At most <strong>9.17e-3"#), "{page}");
+    assert!(
+        page.contains(r#"</h1><p class="bound">At most <strong>1 in 109</strong> calls fails"#),
+        "{page}"
+    );
     let id = page.split_once(r#"">src/front.rs:10</a>"#).unwrap().0.rsplit('#').next().unwrap();
     let quoted = page.split_once(&format!(r#"id="{id}""#)).unwrap().1.lines().next().unwrap();
     assert!(quoted.ends_with(sandbox.read("src/front.rs").lines().nth(9).unwrap()), "{quoted}");
@@ -152,6 +156,30 @@ fn the_search_covers_rare_pairs_and_repeats_itself() {
     assert!(list(&found, "tests").iter().all(|test| test["p_value"].as_f64().unwrap() >= 0.1));
     assert_eq!(BTreeSet::from_iter(rows(&sandbox, "inputs.csv")).len(), 2000);
     assert_eq!(first.stdout, sandbox.covrel(command).succeeds().stdout);
+
+    // So short a search ends before one set both passes the tests and has every pair that was seen.
+    let short = "assess --samples 2000 --generations 2 --seed 2";
+    let found = sandbox.covrel(&format!("{short} --format json")).succeeds().json();
+    let covered = |set: &Value| set["pairs_covered"].as_u64().unwrap();
+    assert!(covered(&found) >= covered(&found["plain_sample"]));
+    let pairs = list(&found, "pairs").iter();
+    let never_covered = pairs.filter(|pair| pair["covered_by_any_run"] == false).count();
+    sandbox.covrel(&format!("{short} --format html -o page.html")).succeeds();
+    let seen = in_browser(
+        &sandbox,
+        &[],
+        r##"const table = named("h2", "Missed pairs")?.nextElementSibling.nextElementSibling;
+        return {
+          missed: table ? table.rows.length - 1 : 0,
+          backticks: one("main").textContent.includes("`"),
+          generations: [...one(".plot svg").querySelectorAll("text[text-anchor=middle]")].map((text) => text.textContent),
+        };"##,
+    );
+    let generations = ["0", "1", "2", "generation", "def-use pairs"];
+    let expected =
+        json!({ "missed": never_covered, "backticks": false, "generations": generations });
+    assert_eq!(seen, expected);
+    assert!((never_covered as u64) < 129 - covered(&found), "the chosen set has them all");
 }
 
 #[test]
@@ -234,8 +262,29 @@ fn a_failure_that_only_the_search_meets_is_not_bred_out() {
         ))
     };
     let text = allowed(90).succeeds().stdout.clone();
-    assert!(text.starts_with("Result: failure probability at most 4.99e-2 at 99%"), "{text}");
+    assert!(text.starts_with("Result: at most 4.99% of calls fail, at 99%"), "{text}");
     allowed(89).exits(100).says("misses the target");
+
+    let page = |flags: &str| {
+        let command = format!("assess --generations 0 --format html -o page.html {flags}");
+        sandbox.covrel(&command).succeeds();
+        let script = r##"return {
+            bound: texts(".bound")[0], colour: one("#result").className,
+            warnings: texts("p.bad").join(), code: texts("p.bad code"), endings: texts("li")[1],
+        };"##;
+        in_browser(&sandbox, &[], script)
+    };
+    assert_eq!(page("--target 0.05")["colour"], "good");
+    let one_draw = page("--samples 1");
+    assert_eq!(one_draw["bound"], "At most 99% of calls fail, at 99% confidence");
+    assert_eq!(one_draw["colour"], "");
+    assert!(one_draw["warnings"].as_str().unwrap().contains("with 1 sample"), "{one_draw}");
+    assert_eq!(one_draw["code"], json!(["--samples", "--target"]));
+    sandbox.edit("covrel.toml", "max = 1", "max = 0.0021");
+    let failing = page("--samples 1000 --allow-failures");
+    assert_eq!(failing["colour"], "");
+    let endings = failing["endings"].as_str().unwrap();
+    assert!(endings.starts_with("go: 9") && endings.contains("% panicked, "), "{failing}");
 }
 
 #[test]

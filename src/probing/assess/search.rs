@@ -55,9 +55,10 @@ impl Search<'_, '_> {
         let others = (1..self.settings.population)
             .map(|_| self.pool.draw(plain.cases.len(), &mut self.random));
         let others = others.collect::<Result<_>>()?;
+        let plain_pairs = plain.pairs;
         let mut population = [vec![plain], self.judge(others)].concat();
         for generation in 0.. {
-            let mut ranked = self.rank(population);
+            let mut ranked = self.rank(population, plain_pairs);
             let (best, fitness) = &ranked[0];
             let pairs = || ranked.iter().map(|(individual, _)| individual.pairs);
             progress(Generation {
@@ -108,7 +109,9 @@ impl Search<'_, '_> {
 
     /// Fittest first. The paper's N falls from 1 at the threshold, so a near miss with more coverage
     /// could win. Here it starts lower by the weight of coverage, and a miss always scores below 2.
-    fn rank(&self, population: Vec<Individual>) -> Vec<(Individual, f64)> {
+    ///
+    /// A set that covers fewer than the `plain_pairs` of the plain sample is of no use, and comes last.
+    fn rank(&self, population: Vec<Individual>, plain_pairs: usize) -> Vec<(Individual, f64)> {
         let excess = |individual: &Individual, objective| {
             let missed = individual
                 .checks
@@ -132,6 +135,7 @@ impl Search<'_, '_> {
         let scores: Vec<_> = population.iter().map(fitness).collect();
         let mut ranked: Vec<_> = population.into_iter().zip(scores).collect();
         ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+        ranked.sort_by_key(|(individual, _)| individual.pairs < plain_pairs);
         ranked
     }
 

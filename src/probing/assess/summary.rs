@@ -32,6 +32,9 @@ pub struct Assessment {
     /// These two are of the plain sample.
     pub regions: RegionsRun,
     pub returned: Vec<Returned>,
+    /// For each operation, the draws that are not in `returned`.
+    #[serde(skip)]
+    pub other_endings: Vec<OtherEndings>,
     pub seed: u64,
     pub significance: f64,
     /// Whether `chosen` comes from the search. If not, it is the plain sample.
@@ -51,7 +54,11 @@ pub struct Assessment {
     pub carried_state: BTreeSet<String>,
     pub components: BTreeSet<String>,
     pub pairs: Vec<PairResult>,
+    /// Those that the chosen set does not make.
     pub missed_calls: Vec<Access>,
+    /// Those that no run made, in any set.
+    #[serde(skip)]
+    pub calls_never_made: Vec<Access>,
     pub pairs_with_too_many_paths: usize,
     pub pairs_unforeseen: usize,
     pub traces_partly_followed: usize,
@@ -94,8 +101,18 @@ pub struct PairResult {
     pub def: Access,
     #[serde(rename = "use")]
     pub usage: Access,
+    /// By the chosen set.
     pub covered: bool,
+    /// In the plain sample or anywhere in the search.
+    pub covered_by_any_run: bool,
     pub paths: Option<Tally>,
+}
+
+/// The draws of one operation in the plain sample that gave no value to show.
+pub struct OtherEndings {
+    pub operation: String,
+    /// How many there are of each kind, by a phrase such as `panicked`.
+    pub draws: BTreeMap<&'static str, usize>,
 }
 
 #[derive(Serialize)]
@@ -155,6 +172,9 @@ impl Assessment {
         let coupling = &pool.coupling;
         let missed_calls =
             coupling.calls.iter().zip(0..).filter(|(_, call)| !covered.calls.contains(call));
+        let made = pool.cases.coverages.items.iter().flat_map(|covered| &covered.calls);
+        let made: BTreeSet<_> = made.collect();
+        let never_made = coupling.calls.iter().zip(0..).filter(|(_, call)| !made.contains(call));
         let refused_in = |set: &Individual| {
             set.cases.iter().filter(|&&id| pool.cases[id].ending == Ending::Refused).count()
         };
@@ -178,6 +198,7 @@ impl Assessment {
             fail_under: settings.fail_under,
             regions: pool.regions.run(),
             returned: returned.collect(),
+            other_endings: other_endings(&pool, &plain.cases),
             seed: settings.seed,
             significance: settings.thresholds.significance,
             optimized: optimized.is_some(),
@@ -194,6 +215,7 @@ impl Assessment {
             components: coupling.components.clone(),
             pairs: covered.pair_results(&pool),
             missed_calls: missed_calls.map(|(call, _)| call.clone()).collect(),
+            calls_never_made: never_made.map(|(call, _)| call.clone()).collect(),
             pairs_with_too_many_paths: coupling
                 .pairs
                 .iter()
@@ -208,10 +230,15 @@ impl Assessment {
         })
     }
 
+    /// The pairs that no run covered, in any set.
+    pub fn missed_pairs(&self) -> Vec<&PairResult> {
+        self.pairs.iter().filter(|pair| !pair.covered_by_any_run).collect()
+    }
+
     /// The path and line of each end of a missed pair, each missed call, and each missed function.
     pub fn missed_places(&self) -> BTreeSet<(&str, u32)> {
-        let pairs = self.pairs.iter().filter(|pair| !pair.covered);
-        let accesses = pairs.flat_map(|pair| [&pair.def, &pair.usage]).chain(&self.missed_calls);
+        let ends = self.missed_pairs().into_iter().flat_map(|pair| [&pair.def, &pair.usage]);
+        let accesses = ends.chain(&self.calls_never_made);
         let functions = self.regions.missed.iter().map(|own| (&*own.path, own.line));
         accesses.map(|own| (&*own.path, own.line)).chain(functions).collect()
     }
@@ -290,6 +317,7 @@ impl Union {
             def: pair.definition.clone(),
             usage: pair.usage.clone(),
             covered: self.pairs.contains(&number),
+            covered_by_any_run: pool.witnesses[number as usize].is_some(),
             paths: pair.paths.map(|total| Tally {
                 covered: self.paths.range((number, 0)..(number + 1, 0)).count(),
                 total,
@@ -331,6 +359,29 @@ fn failing_inputs(pool: &mut Pool<'_>, in_plain: &BTreeSet<CaseId>) -> Result<Ve
         }
     });
     Ok(failures.collect())
+}
+
+fn other_endings(pool: &Pool<'_>, plain: &[CaseId]) -> Vec<OtherEndings> {
+    let failures: BTreeMap<_, _> =
+        pool.cases.failures.iter().map(|(id, outcome)| (id, outcome)).collect();
+    let operations = pool.profile.operations.list.iter();
+    let mut all: Vec<_> = operations
+        .map(|operation| OtherEndings { operation: operation.name.clone(), draws: BTreeMap::new() })
+        .collect();
+    for id in plain.iter().filter(|id| !pool.returned.contains_key(id)) {
+        let case = &pool.cases[*id];
+        let phrase = match failures.get(id) {
+            Some(Outcome::Panicked(_)) => "panicked",
+            Some(Outcome::Aborted(_)) => "aborted",
+            Some(Outcome::Hung) => "hung",
+            Some(_) => "failed the check",
+            None if case.ending == Ending::Refused => "were refused by confinement",
+            // Its type has no `Debug`.
+            None => "returned",
+        };
+        *all[case.operation].draws.entry(phrase).or_default() += 1;
+    }
+    all
 }
 
 fn describe(outcome: &Outcome) -> (&'static str, &str) {

@@ -4,10 +4,15 @@ mod inputs;
 mod page;
 mod plain;
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 pub use self::inputs::csv;
 pub use self::page::html;
 pub use self::plain::text;
-use crate::probing::assess::{Assessment, Check, Failure, Objective, Returned, Sample, Tally};
+use crate::probing::assess::{
+    Assessment, Check, Failure, Objective, Returned, Sample, Tally, bound,
+};
 use crate::probing::coupling::MOST_PATHS;
 use crate::{events, text as words};
 
@@ -15,16 +20,30 @@ use crate::{events, text as words};
 /// of an operation's draws were refused.
 const FEW_REGIONS: f64 = 0.5;
 const MOSTLY_REFUSED: f64 = 0.9;
+/// A sample is too small if even without a failure its bound would be above this.
+const WEAK_BOUND: f64 = 0.1;
 
-/// Three digits, rounded up, so that no bound reads better than it is.
-fn bound(value: f64) -> String {
-    let nearest = format!("{value:.2e}");
-    match nearest.parse::<f64>() {
-        Ok(shown) if shown < value => {
-            format!("{:.2e}", shown + 10f64.powf(value.log10().floor() - 2.0))
-        }
-        _ => nearest,
+/// A probability as people say it: `4.99%`, or `1 in 10,800` if it is under 1%. It has three digits,
+/// and is rounded up, so that no bound reads better than it is.
+fn chance(probability: f64) -> String {
+    /// So that a float's own error does not turn 1 in 10,000 into 1 in 9,990.
+    const SLACK: f64 = 1e-9;
+    if probability >= 0.01 {
+        let scale = if probability < 0.1 { 100.0 } else { 10.0 };
+        return format!("{}%", (100.0 * probability * scale - SLACK).ceil() / scale);
     }
+    let calls = ((1.0 + SLACK) / probability) as u64;
+    let unit = 10_u64.pow(calls.ilog10().saturating_sub(2));
+    let mut digits = (calls / unit * unit).to_string();
+    for comma in (1..digits.len()).rev().skip(2).step_by(3) {
+        digits.insert(comma, ',');
+    }
+    format!("1 in {digits}")
+}
+
+/// What follows `at most` and the [`chance`].
+fn calls_fail(probability: f64) -> &'static str {
+    if chance(probability).ends_with('%') { "of calls fail" } else { "calls fails" }
 }
 
 fn confidence(found: &Assessment) -> String {
@@ -32,14 +51,16 @@ fn confidence(found: &Assessment) -> String {
 }
 
 pub fn verdict(found: &Assessment) -> String {
+    let bound = found.plain_sample.bound;
     let mut verdict = format!(
-        "failure probability at most {} at {} confidence",
-        bound(found.plain_sample.bound),
+        "at most {} {}, at {} confidence",
+        chance(bound),
+        calls_fail(bound),
         confidence(found)
     );
     if let Some(target) = found.target {
         let relation = if found.meets_target == Some(true) { "meets" } else { "misses" };
-        verdict += &format!(", which {relation} the target of {target:e}");
+        verdict += &format!(", which {relation} the target of {}", chance(target));
     }
     if found.inputs_failed > 0 {
         verdict += &format!("; {} failed", words::count(found.inputs_failed, "input"));
@@ -61,37 +82,72 @@ pub fn verdict(found: &Assessment) -> String {
     verdict
 }
 
-/// The kinds of result of each operation, and the draws that they add up to.
-fn results(found: &Assessment) -> impl Iterator<Item = (&[Returned], usize)> {
-    let operations = found.returned.chunk_by(|a, b| a.operation == b.operation);
-    operations.map(|kinds| (kinds, kinds.iter().map(|kind| kind.draws).sum()))
+/// How the draws of one operation ended in the plain sample.
+struct Results<'a> {
+    operation: &'a str,
+    /// The commonest first.
+    returned: Vec<&'a Returned>,
+    others: &'a BTreeMap<&'static str, usize>,
 }
 
-/// What the plain sample ran and returned.
+impl Results<'_> {
+    fn share(&self, draws: usize) -> f64 {
+        let returned: usize = self.returned.iter().map(|kind| kind.draws).sum();
+        draws as f64 / (returned + self.others.values().sum::<usize>()) as f64
+    }
+
+    /// Such as `parse: 90.0% panicked, 10.0% returned Ok`.
+    fn line(&self) -> Option<String> {
+        let returned =
+            self.returned.iter().map(|kind| (format!("returned {}", kind.value), kind.draws));
+        let others = self.others.iter().map(|(phrase, &draws)| (phrase.to_string(), draws));
+        let mut endings: Vec<_> = returned.chain(others).collect();
+        endings.sort_by_key(|&(_, draws)| Reverse(draws));
+        let parts: Vec<_> = endings
+            .iter()
+            .map(|(phrase, draws)| format!("{} {phrase}", words::percent(self.share(*draws))))
+            .collect();
+        (!parts.is_empty()).then(|| format!("{}: {}", self.operation, parts.join(", ")))
+    }
+}
+
+fn results(found: &Assessment) -> impl Iterator<Item = Results<'_>> {
+    found.other_endings.iter().map(|others| Results {
+        operation: &others.operation,
+        returned: found.returned.iter().filter(|kind| kind.operation == others.operation).collect(),
+        others: &others.draws,
+    })
+}
+
+/// What the plain sample ran, and how its calls ended.
 fn extent(found: &Assessment) -> Vec<String> {
-    let (covered, total) = (found.regions.covered, found.regions.total);
-    let mut lines = vec![format!("Regions run: {}", tally(Tally { covered, total }))];
-    lines.extend(results(found).map(|(kinds, all)| {
-        let share = |kind: &Returned| words::percent(kind.draws as f64 / all as f64);
-        let each =
-            Vec::from_iter(kinds.iter().map(|kind| format!("{} {}", share(kind), kind.value)));
-        format!("{} returned: {}", kinds[0].operation, each.join(", "))
-    }));
+    let regions = Tally { covered: found.regions.covered, total: found.regions.total };
+    let mut lines = vec![format!("Regions run: {}", tally(regions))];
+    lines.extend(results(found).filter_map(|results| results.line()));
     lines
 }
 
 /// Why the bound, though it holds for these draws, may say little about real use.
 fn shallowness(found: &Assessment) -> Vec<String> {
     let advice = "Describe real inputs, as with a `pattern` or a `corpus`.";
-    let refused = results(found).filter_map(|(kinds, all)| {
-        let Returned { operation, value, draws } = kinds.first()?;
-        let share = *draws as f64 / all as f64;
+    let refused = results(found).filter_map(|results| {
+        let Returned { operation, value, draws } = results.returned.first()?;
+        let share = results.share(*draws);
         (matches!(&**value, "Err" | "None") && share > MOSTLY_REFUSED).then(|| {
             let share = words::percent(share);
             format!("The bound says little: `{operation}` returned `{value}` for {share} of its draws. {advice}")
         })
     });
     let mut warnings = Vec::from_iter(refused);
+    let samples = found.plain_sample.samples;
+    let best_bound = bound::upper(samples, 0, found.confidence);
+    if best_bound > WEAK_BOUND && found.meets_target != Some(true) {
+        warnings.push(format!(
+            "The bound says little: with {}, it cannot be under {}. Give more `--samples`, or a `--target`.",
+            words::count(samples, "sample"),
+            chance(best_bound)
+        ));
+    }
     if found.regions.total == 0 {
         warnings.push(
             "The operations call no measured code, so it is unknown how much of it they ran. \
@@ -148,10 +204,15 @@ fn warnings(found: &Assessment) -> Vec<String> {
 
 fn notes(found: &Assessment) -> Vec<String> {
     let plain = &found.plain_sample;
+    let only_elsewhere = found.pairs.iter().filter(|pair| pair.covered_by_any_run && !pair.covered);
+    let only_elsewhere = only_elsewhere.count();
     let notes = [
         (found.optimized, "The result is the plain sample's: it is independent draws, so its bound is exact. The optimized \
              set was chosen for coverage. Every failing input of the whole search counts against it, so its \
              bound is a worst case, not an estimate of the rate.".to_owned()),
+        (only_elsewhere > 0, format!(
+            "The optimized set lacks {} that other runs covered, as it has to pass the knock-out tests first. \
+             More `--generations` give it time for both.", words::count(only_elsewhere, "pair"))),
         (plain.tests.iter().any(|test| !test.passed), format!(
             "A random sample misses each knock-out test with a chance of {}; that does not void its bound.", found.significance)),
         (plain.distinct_inputs < plain.samples && 2 * plain.distinct_inputs >= plain.samples, "An input that is drawn again is not run again, so the bound assumes that it would end the same way.".to_owned()),
@@ -188,7 +249,7 @@ fn figures(sample: &Sample) -> [(&'static str, String); 10] {
         ("samples", sample.samples.to_string()),
         ("distinct inputs", sample.distinct_inputs.to_string()),
         ("failures", sample.failures.to_string()),
-        ("bound", bound(sample.bound)),
+        ("bound", chance(sample.bound)),
         ("fit tests passed", passed(Objective::Fit)),
         ("independence tests passed", passed(Objective::Independence)),
         ("call coupling", tally(sample.calls)),
@@ -218,8 +279,17 @@ mod tests {
     #[test]
     fn bounds_are_rounded_up() {
         assert_eq!(
-            [9.2099e-5, 1.231e-3, 9.991e-5, 1.0].map(super::bound),
-            ["9.21e-5", "1.24e-3", "1.00e-4", "1.00e0"]
+            [9.2099e-5, 9.17e-3, 1e-4, 1e-7, 0.04981, 0.05, 0.98712, 1.0].map(super::chance),
+            [
+                "1 in 10,800",
+                "1 in 109",
+                "1 in 10,000",
+                "1 in 10,000,000",
+                "4.99%",
+                "5%",
+                "98.8%",
+                "100%"
+            ]
         );
     }
 }

@@ -2,18 +2,23 @@
 
 use maud::{Markup, html};
 
-use super::{bound, confidence, extent, figures, headline, notes, subject, verdict, warnings};
+use super::{
+    calls_fail, chance, confidence, extent, figures, headline, notes, subject, verdict, warnings,
+};
 use crate::probing::assess::Assessment;
-use crate::text::html::page;
+use crate::text::html::{page, with_code};
 use crate::text::plot::{Plot, Series};
 
 const STYLE: &str = include_str!("page.css");
 
 pub fn html(found: &Assessment) -> String {
+    let bound = found.plain_sample.bound;
+    // Without a target, nobody has said which bound is good enough.
+    let is_good = found.passed() && found.meets_target == Some(true);
     let body = html! {
-        p.bound { "At most " strong { (bound(found.plain_sample.bound)) } " of calls fail, at " (confidence(found)) " confidence" }
-        p class=(if found.passed() { "good" } else { "bad" }) { strong { "Result: " (verdict(found)) } }
-        @for warning in warnings(found) { p.bad { (warning) } }
+        p.bound { "At most " strong { (chance(bound)) } " " (calls_fail(bound)) ", at " (confidence(found)) " confidence" }
+        p #result .good[is_good] .bad[!found.passed()] { strong { "Result: " (verdict(found)) } }
+        @for warning in warnings(found) { p.bad { (with_code(&warning)) } }
         ul { @for line in extent(found) { li { (line) } } }
         table {
             tr { td {} th { "Plain sample" } @if found.optimized { th { "Optimized set" } } }
@@ -21,10 +26,14 @@ pub fn html(found: &Assessment) -> String {
                 tr { th scope="row" { (name) } td { (plain) } @if found.optimized { td { (chosen) } } }
             }
         }
-        ul.muted { @for note in notes(found) { li { (note) } } }
+        ul.muted { @for note in notes(found) { li { (with_code(&note)) } } }
         @if found.inputs_failed > 0 {
             h2 { "Failing inputs: " (found.failing_inputs.len()) " of " (found.inputs_failed) }
-            @for failure in &found.failing_inputs { p { (headline(failure)) } pre { (failure.reproduce) } }
+            @for failure in &found.failing_inputs {
+                // Any other message is the user's own text.
+                p { @if failure.kind == "check" { (with_code(&headline(failure))) } @else { (headline(failure)) } }
+                pre { (failure.reproduce) }
+            }
         }
         @if found.optimized { h2 { "The search" } (search(found)) }
         (missed(found))
@@ -33,7 +42,7 @@ pub fn html(found: &Assessment) -> String {
         (fit(found))
         (source(found))
     };
-    page(&format!("Reliability assessment: bound {}", bound(found.plain_sample.bound)), STYLE, body)
+    page(&format!("Reliability assessment: bound {}", chance(bound)), STYLE, body)
 }
 
 fn search(found: &Assessment) -> Markup {
@@ -70,19 +79,19 @@ fn missed(found: &Assessment) -> Markup {
                 }
             }
         }
-        @if found.pairs.iter().any(|pair| !pair.covered) {
+        @if !found.missed_pairs().is_empty() {
             h2 { "Missed pairs" }
             p.muted { "In no run did the value that the first line defines reach the second, which is in another component." }
             table {
                 tr { th { "Definition" } th { "of" } th { "Use" } th { "as" } }
-                @for pair in found.pairs.iter().filter(|pair| !pair.covered) {
+                @for pair in found.missed_pairs() {
                     tr { @for access in [&pair.def, &pair.usage] { td { (link(found, &access.path, access.line)) } td { code { (access.name) } } } }
                 }
             }
         }
-        @if !found.missed_calls.is_empty() {
+        @if !found.calls_never_made.is_empty() {
             h2 { "Missed calls" }
-            ul { @for call in &found.missed_calls { li { (link(found, &call.path, call.line)) " " code { (call.name) } } } }
+            ul { @for call in &found.calls_never_made { li { (link(found, &call.path, call.line)) " " code { (call.name) } } } }
         }
     }
 }

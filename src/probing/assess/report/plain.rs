@@ -81,7 +81,7 @@ fn missed_tests(found: &Assessment) -> String {
 
 fn missed_pairs(found: &Assessment) -> String {
     let mut table = Table::new(["missed pair: definition", "of", "use", "as"]);
-    let missed: Vec<_> = found.pairs.iter().filter(|pair| !pair.covered).collect();
+    let missed = found.missed_pairs();
     for pair in missed.iter().take(SHOWN_PAIRS) {
         table.row([&pair.def, &pair.def.name, &pair.usage, &pair.usage.name]);
     }
