@@ -19,15 +19,22 @@ BUGS = {
         "Tue, 1 Jul 2003 10:52:37 +0200",
     ),
 }
+# The function that `explore` calls. Only the first says by its type whether it accepts an input.
+WRAPPERS = {
+    "a Result": "pub fn call(text: String) -> Result<impl Sized, impl Sized> {{ {call} }}",
+    "a bool": "pub fn call(text: String) -> bool {{ {call}.is_ok() }}",
+    "nothing": "pub fn call(text: String) {{ let _ = {call}; }}",
+}
 
 
-def is_always_found(name: str, runs: int) -> bool:
+def is_always_found(name: str, returns: str, runs: int) -> bool:
     version, call, max_len, example = BUGS[name]
-    test = f"#[test]\nfn parses() {{ let text = {json.dumps(example)}; {call}.unwrap(); }}"
+    test = f"#[test]\nfn parses() {{ let _ = call({json.dumps(example)}.to_owned()); }}"
+    text = f'{{ type = "str", max_len = {max_len} }}'
     files = {
         "Cargo.toml": fuzzing.MANIFEST.format(name="user") + f'{name} = "={version}"',
-        "covrel.toml": fuzzing.scope(name, call, f'{{ type = "str", max_len = {max_len} }}'),
-        "src/lib.rs": test,
+        "covrel.toml": fuzzing.scope(name, "user::call(text)", text),
+        "src/lib.rs": f"{WRAPPERS[returns].format(call=call)}\n{test}",
     }
     root, tests = fuzzing.write(WORK / f"explore-bug-{name}", files), []
     for seed in range(runs):
@@ -39,13 +46,13 @@ def is_always_found(name: str, runs: int) -> bool:
     tested = run(["cargo", "test", "--test=found"], root, codes=(0, 101)).stdout
     # They would be seeds next time.
     (root / "tests/found.rs").unlink()
-    print(f"{name}: found in {len(tests)} of {runs} runs")
+    print(f"{name}, returning {returns}: found in {len(tests)} of {runs} runs", flush=True)
     return f"0 passed; {runs} failed" in tested
 
 
 def main() -> None:
     runs = int(sys.argv[1]) if sys.argv[1:] else 3
-    results = [is_always_found(name, runs) for name in BUGS]
+    results = [is_always_found(name, returns, runs) for name in BUGS for returns in WRAPPERS]
     sys.exit(not all(results))
 
 

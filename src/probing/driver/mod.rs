@@ -16,7 +16,7 @@ use std::time::Duration;
 use camino::{Utf8Path, Utf8PathBuf};
 use cargo_metadata::{DependencyKind, Package};
 pub use manifest::library;
-pub use worker::{Ask, Novelty, Outcome, Sifted, Worker};
+pub use worker::{Ask, Novelty, Outcome, Route, Sifted, Worker};
 
 use self::generated_main::{GeneratedMain, Parts};
 use crate::error::{Error, Result};

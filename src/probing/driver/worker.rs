@@ -83,8 +83,32 @@ pub struct Worker<'a> {
 
 pub struct Sifted {
     pub news: Vec<Novelty>,
-    /// The position of the last call that returned `Ok` or `Some`.
-    pub last_accepted: Option<usize>,
+    /// One for each call, if they were asked for.
+    pub routes: Vec<Route>,
+}
+
+/// The edges that a call took. One that did not pass has none.
+pub struct Route(Vec<[u8; 4]>);
+
+impl Route {
+    /// In ascending order.
+    pub fn edges(&self) -> impl Iterator<Item = u32> {
+        self.0.iter().copied().map(u32::from_le_bytes)
+    }
+
+    pub fn takes(&self, edge: u32) -> bool {
+        self.0.binary_search_by_key(&edge, |&taken| u32::from_le_bytes(taken)).is_ok()
+    }
+
+    /// See [`wire::SIFT_WITH_ROUTES`].
+    fn all_in(trace: &[u8]) -> Vec<Self> {
+        let mut words = trace.as_chunks().0;
+        let next = || {
+            let count = u32::from_le_bytes(*words.split_off_first()?);
+            Some(Self(words.split_off(..count as usize)?.to_vec()))
+        };
+        std::iter::from_fn(next).collect()
+    }
 }
 
 /// A call that did something new to its process.
@@ -189,6 +213,7 @@ impl Worker<'_> {
         operation: usize,
         buffers: &[u8],
         count: usize,
+        with_routes: bool,
     ) -> Result<Option<Sifted>> {
         let mut running = match self.running.take() {
             Some(running) => running,
@@ -199,21 +224,21 @@ impl Worker<'_> {
             .socket
             .get_ref()
             .set_read_timeout(Some(self.longest_call.min(self.driver.operations[operation].0)))?;
-        let header = header(wire::SIFT, operation, count, buffers.len() / count.max(1));
+        let ask = if with_routes { wire::SIFT_WITH_ROUTES } else { wire::SIFT };
+        let header = header(ask, operation, count, buffers.len() / count.max(1));
         let sent =
             [&header, buffers].iter().try_for_each(|part| running.socket.get_mut().write_all(part));
         if sent.and_then(|()| running.receive()).is_err() {
             return Ok(None);
         }
-        let Some((accepted, rest)) = running.body[0].split_first_chunk() else { return Ok(None) };
-        let last_accepted = (u32::from_le_bytes(*accepted) as usize).checked_sub(1);
-        let news = rest.as_chunks::<4>().0.as_chunks().0.iter().map(|words| {
+        let [detail, trace, _] = &running.body;
+        let news = detail.as_chunks::<4>().0.as_chunks().0.iter().map(|words| {
             let [position, edges, is_new] = words.map(u32::from_le_bytes);
             Novelty { position: position as usize, edges, has_new_edge: is_new == 1 }
         });
-        let news = news.collect();
+        let sifted = Sifted { news: news.collect(), routes: Route::all_in(trace) };
         self.running = Some(running);
-        Ok(Some(Sifted { news, last_accepted }))
+        Ok(Some(sifted))
     }
 }
 

@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 
 use rand::RngExt;
 
+use super::ladder;
 use super::mutation::Mutator;
 use crate::error::{Error, Result};
-use crate::probing::driver::{Ask, Driver, Novelty, Outcome, Sifted, Worker};
+use crate::probing::driver::{Ask, Driver, Novelty, Outcome, Route, Sifted, Worker};
 
 /// A batch grows or shrinks until it takes about this long.
 const BATCH_TIME: Duration = Duration::from_millis(10);
@@ -19,8 +20,14 @@ const BATCH_BYTES: usize = 1 << 20;
 const LONGEST_CALL: Duration = Duration::from_secs(1);
 /// The children of one parent in a row.
 const LITTER: usize = 16;
-/// A climb changes so many tokens, with words from so many other inputs. One in so many moments goes to that.
-const CLIMB: (usize, usize, u32) = (40, 64, 5);
+/// How many tokens a climb changes, one after another.
+const CLIMB_STEPS: usize = 40;
+/// How many other inputs lend their words to each step.
+const LENDERS: usize = 64;
+/// How many damaged copies of an input show which of its edges are fragile.
+const DAMAGED_COPIES: usize = 128;
+/// The part of a thread's time that goes to climbs.
+const CLIMBING_SHARE: f64 = 0.2;
 /// How long a thread sleeps when it has nothing to do.
 pub const NAP: Duration = Duration::from_millis(5);
 
@@ -88,8 +95,6 @@ struct Parent {
 pub struct Fuzzer<'a> {
     worker: Worker<'a>,
     entry: usize,
-    /// The same operation with its result kept, which tells whether an input was accepted.
-    whole_entry: usize,
     mutator: Mutator<'a>,
     exchange: &'a Exchange,
     parents: Vec<Parent>,
@@ -105,7 +110,7 @@ impl<'a> Fuzzer<'a> {
     /// `first` is the parent until an input is found to be in the domain.
     pub fn new(
         driver: &'a Driver,
-        [entry, whole_entry]: [usize; 2],
+        entry: usize,
         (mutator, first): (Mutator<'a>, &[u8]),
         exchange: &'a Exchange,
     ) -> Result<Self> {
@@ -113,17 +118,7 @@ impl<'a> Fuzzer<'a> {
         worker.longest_call = LONGEST_CALL;
         let parents = vec![Parent { input: first.into(), edges: 0, litters: 0 }];
         let (favourites, forgotten) = (vec![0], Vec::new());
-        Ok(Self {
-            worker,
-            entry,
-            whole_entry,
-            mutator,
-            exchange,
-            parents,
-            favourites,
-            seen: 0,
-            forgotten,
-        })
+        Ok(Self { worker, entry, mutator, exchange, parents, favourites, seen: 0, forgotten })
     }
 
     /// Searches until the exchange is over. A thread that `yields` works while the solver does not.
@@ -147,10 +142,10 @@ impl<'a> Fuzzer<'a> {
                     self.mutator.append(parent, other, &mut batch);
                 }
             }
-            self.try_out(self.entry, &batch, count)?;
+            self.try_out(&batch, count, false)?;
             count = if started.elapsed() < BATCH_TIME { 2 * count } else { count * 3 / 4 };
             count = count.min(BATCH_BYTES / len.max(1)).max(1);
-            credit += started.elapsed().as_secs_f64() / f64::from(CLIMB.2 - 1);
+            credit += started.elapsed().as_secs_f64() * CLIMBING_SHARE / (1.0 - CLIMBING_SHARE);
             while credit > 0.0 {
                 let started = Instant::now();
                 self.climb()?;
@@ -160,32 +155,52 @@ impl<'a> Fuzzer<'a> {
         Ok(())
     }
 
-    /// Takes a parent that the operation accepts up a [ladder](super::ladder), token by token.
+    /// Takes a parent up a [ladder], token by token, as far as it still reaches a landmark.
     fn climb(&mut self) -> Result<()> {
-        let (start, (steps, lenders, _)) = (self.choose(), CLIMB);
-        let (mut input, mut batch) = (self.parents[start].input.to_vec(), Vec::new());
-        if input.is_empty() || self.try_out(self.whole_entry, &input, 1)?.is_none() {
-            return Ok(());
-        }
-        for step in (0..steps).take_while(|_| !self.exchange.is_over()) {
-            let others = Vec::from_iter((0..lenders).map(|_| self.favourite()));
-            let others = Vec::from_iter(others.iter().map(|&at| &*self.parents[at].input));
+        // An input that is accepted runs more code than most that are refused.
+        let candidates = [self.choose(), self.choose()];
+        let start =
+            std::cmp::max_by_key(candidates[0], candidates[1], |&at| self.parents[at].edges);
+        let mut input = self.parents[start].input.to_vec();
+        let Some(landmark) = self.landmark(&input)? else { return Ok(()) };
+        let len = input.len();
+        let mut batch = Vec::new();
+        for step in (0..CLIMB_STEPS).take_while(|_| !self.exchange.is_over()) {
+            let lenders: Vec<_> = (0..LENDERS).map(|_| self.favourite()).collect();
+            let lenders: Vec<_> = lenders.iter().map(|&at| &*self.parents[at].input).collect();
             let omits = step < 2 && self.mutator.rng.random();
             batch.clear();
-            self.mutator.append_ladder(&input, &others, omits, &mut batch);
-            let len = input.len();
-            if let Some(at) = self.try_out(self.whole_entry, &batch, batch.len() / len)? {
-                input.copy_from_slice(&batch[at * len..][..len]);
+            self.mutator.append_ladder(&input, &lenders, omits, &mut batch);
+            let routes = self.try_out(&batch, batch.len() / len, true)?;
+            if let Some(highest) = routes.iter().rposition(|route| route.takes(landmark)) {
+                input.copy_from_slice(&batch[highest * len..][..len]);
             }
         }
         Ok(())
     }
 
-    /// Runs inputs, and shares the new ones. Returns the position of the last that was accepted.
-    fn try_out(&mut self, entry: usize, batch: &[u8], count: usize) -> Result<Option<usize>> {
-        let (news, last_accepted) = self.sift(entry, batch, count)?;
+    /// See [`ladder::landmark`]. `None` if the call does not pass.
+    fn landmark(&mut self, input: &[u8]) -> Result<Option<u32>> {
+        if input.is_empty() {
+            return Ok(None);
+        }
+        let copies = DAMAGED_COPIES.min(BATCH_BYTES / input.len());
+        let mut batch = input.to_vec();
+        for _ in 0..copies {
+            self.mutator.append(input, input, &mut batch);
+        }
+        let routes = self.try_out(&batch, 1 + copies, true)?;
+        let Some((whole, damaged)) = routes.split_first() else { return Ok(None) };
+        let survivors = |edge| damaged.iter().filter(|route| route.takes(edge)).count();
+        let edges = whole.edges().map(|edge| (edge, survivors(edge)));
+        Ok(ladder::landmark(edges.collect(), &mut self.mutator.rng))
+    }
+
+    /// Runs inputs, and shares the new ones. There are no routes if one of them ends the process.
+    fn try_out(&mut self, batch: &[u8], count: usize, with_routes: bool) -> Result<Vec<Route>> {
+        let (news, routes) = self.sift(batch, count, with_routes)?;
         lock(&self.exchange.finds).extend(news);
-        Ok(last_accepted)
+        Ok(routes)
     }
 
     /// Runs up to `most` each of the inputs that its process has lost, that other threads have
@@ -193,17 +208,17 @@ impl<'a> Fuzzer<'a> {
     fn catch_up(&mut self, most: usize) -> Result<()> {
         let forgotten = self.forgotten.split_off(self.forgotten.len().saturating_sub(most));
         if !forgotten.is_empty() {
-            self.worker.sift(self.entry, &forgotten.concat(), forgotten.len())?;
+            self.worker.sift(self.entry, &forgotten.concat(), forgotten.len(), false)?;
         }
         let finds = self.exchange.finds(self.seen, most);
         self.seen += finds.len();
         let finds = Vec::from_iter(finds.into_iter().filter(|f| !f.is_fatal).map(|f| f.input));
-        self.sift(self.entry, &finds.concat(), finds.len())?;
+        self.sift(&finds.concat(), finds.len(), false)?;
         let mut waiting = lock(&self.exchange.offers);
         let count = waiting.len().min(most);
         let offers = Vec::from_iter(waiting.drain(..count));
         drop(waiting);
-        self.try_out(self.entry, &offers.concat(), offers.len()).map(drop)
+        self.try_out(&offers.concat(), offers.len(), false).map(drop)
     }
 
     fn favourite(&mut self) -> usize {
@@ -227,18 +242,20 @@ impl<'a> Fuzzer<'a> {
     /// Runs `count` inputs that stand end to end, and keeps the new ones as parents.
     fn sift(
         &mut self,
-        entry: usize,
         batch: &[u8],
         count: usize,
-    ) -> Result<(Vec<Find>, Option<usize>)> {
+        with_routes: bool,
+    ) -> Result<(Vec<Find>, Vec<Route>)> {
         if count == 0 {
-            return Ok((Vec::new(), None));
+            return Ok((Vec::new(), Vec::new()));
         }
         let input =
             |position: usize| &batch[position * (batch.len() / count)..][..batch.len() / count];
-        let Some(Sifted { news, last_accepted }) = self.worker.sift(entry, batch, count)? else {
+        let Some(Sifted { news, routes }) =
+            self.worker.sift(self.entry, batch, count, with_routes)?
+        else {
             self.forgotten = self.parents[1..].iter().map(|parent| parent.input.clone()).collect();
-            return Ok((self.culprit(&Vec::from_iter((0..count).map(input)))?, None));
+            return Ok((self.culprit(&Vec::from_iter((0..count).map(input)))?, Vec::new()));
         };
         self.exchange.runs.fetch_add(count, Relaxed);
         let finds = news.into_iter().map(|Novelty { position, edges, has_new_edge }| {
@@ -247,7 +264,7 @@ impl<'a> Fuzzer<'a> {
             self.parents.push(Parent { input: input.clone(), edges, litters: 0 });
             Find { input, has_new_edge, is_fatal: false }
         });
-        Ok((finds.collect(), last_accepted))
+        Ok((finds.collect(), routes))
     }
 
     /// The first input that ends its process or hangs, found by running them one by one.

@@ -2,6 +2,9 @@
 //!
 //! That takes each number of a valid input to its limit, one after another. Overflows lie where several
 //! limits meet, and no new edge marks the way there.
+//!
+//! A call need not say whether it has accepted its input: it may return a `bool`, or nothing. So an
+//! input counts as accepted if it runs the [`landmark`] of the one that the climb began with.
 
 use std::ops::Range;
 
@@ -11,6 +14,19 @@ use rand_chacha::ChaCha8Rng;
 
 /// A part of a text, and what takes its place.
 pub type Rung = (Range<usize>, Vec<u8>);
+
+/// Picks an edge that is likely to be taken only once an input has been accepted. Each of `edges` is
+/// one that the input takes, with the number of its damaged copies that take it too.
+///
+/// Nearly any damage has an input refused, so the code that follows acceptance is among the code
+/// that the fewest copies run. So is code for this input's own values, which would hold a climb
+/// back. Nothing tells the two apart, and each climb draws anew.
+pub fn landmark(mut edges: Vec<(u32, usize)>, rng: &mut ChaCha8Rng) -> Option<u32> {
+    edges.sort_by_key(|&(_, survivors)| survivors);
+    let (_, most_survivors) = *edges.get(edges.len() / 4)?;
+    edges.retain(|&(_, survivors)| survivors <= most_survivors);
+    edges.choose(rng).map(|&(edge, _)| edge)
+}
 
 /// Runs of letters or of digits, and each other byte.
 fn tokens(text: &[u8]) -> Vec<Range<usize>> {
@@ -77,6 +93,16 @@ fn numbers(value: u64, is_upward: bool) -> Vec<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_landmark_is_any_of_the_edges_that_damage_loses_most() {
+        let rng = &mut rand::SeedableRng::seed_from_u64(0);
+        let edges = vec![(0, 100), (1, 3), (2, 60), (3, 3), (4, 1), (5, 100), (6, 40)];
+        let drawn: std::collections::BTreeSet<_> =
+            (0..50).filter_map(|_| landmark(edges.clone(), rng)).collect();
+        assert_eq!(drawn, [1, 3, 4].into());
+        assert_eq!(landmark(Vec::new(), rng), None);
+    }
 
     #[test]
     fn the_last_accepted_number_soon_is_the_limit() {

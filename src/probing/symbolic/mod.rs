@@ -186,7 +186,7 @@ impl Session<'_> {
                     None => (aids.optimize)().map(|driver| optimized.get_or_init(|| driver))?,
                 };
                 search.postpone(started.elapsed());
-                search.fuzz(driver, index, first, goals, &|search| {
+                search.fuzz(driver, first, goals, &|search| {
                     (aids.progress)(progress(operation, search, target))
                 })
             };

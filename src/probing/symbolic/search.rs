@@ -107,11 +107,10 @@ impl<'s, 'a> Search<'s, 'a> {
     }
 
     /// Goes on beside the native search in the optimized driver, until all paths are decided,
-    /// `goals` are reached or the time is up. `whole_entry` is the operation with its result kept.
+    /// `goals` are reached or the time is up.
     pub fn fuzz(
         &mut self,
         optimized: &Driver,
-        whole_entry: usize,
         first: &[u8],
         goals: &BTreeSet<Mark>,
         progress: &dyn Fn(&Self),
@@ -126,8 +125,7 @@ impl<'s, 'a> Search<'s, 'a> {
                 mutator.rng = ChaCha8Rng::seed_from_u64(self.mutator.rng.random());
                 scope.spawn(move || {
                     let _ending = exchange.ending();
-                    Fuzzer::new(optimized, [entry, whole_entry], (mutator, first), exchange)?
-                        .run(number == 1)
+                    Fuzzer::new(optimized, entry, (mutator, first), exchange)?.run(number == 1)
                 })
             }));
             let ending = exchange.ending();

@@ -1,13 +1,15 @@
 //! Telling which calls did something new, by SanitizerCoverage's count of each edge.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
 use std::sync::Mutex;
 
 use crate::{lock, refusals, wire, DETAIL};
 
 /// Takes the place of the status of a call that was refused something.
 const REFUSED: u8 = u8::MAX;
+/// How many counters are skipped at once if none has counted.
+const CHUNK: usize = 64;
 
 static FIRST: AtomicPtr<u8> = AtomicPtr::new(std::ptr::NonNull::dangling().as_ptr());
 static LEN: AtomicUsize = AtomicUsize::new(0);
@@ -18,19 +20,17 @@ static KNOWN: AtomicUsize = AtomicUsize::new(0);
 /// The status of each failure, and the place of a panic.
 static FAILURES: Mutex<BTreeSet<(u8, Vec<u8>)>> = Mutex::new(BTreeSet::new());
 
-/// Whether the last call has returned `Ok` or `Some`.
-pub static IS_ACCEPTED: AtomicBool = AtomicBool::new(false);
-
 #[no_mangle]
 extern "C" fn __sanitizer_cov_8bit_counters_init(first: *mut u8, end: *mut u8) {
     FIRST.store(first, Relaxed);
     LEN.store(end as usize - first as usize, Relaxed);
 }
 
-/// `statuses` makes each call as it is asked for it. Returns the detail of the reply: how many
-/// calls there were up to the last accepted one, then three words for each that was new.
-pub fn sift(statuses: impl Iterator<Item = u8>) -> Vec<u8> {
-    let (mut magnitudes, mut news) = (lock(&MAGNITUDES), vec![0; 4]);
+/// `statuses` makes each call as it is asked for it. Returns the detail of the reply to
+/// [`wire::SIFT`], and adds the edges of each call to `routes`.
+pub fn sift(statuses: impl Iterator<Item = u8>, mut routes: Option<&mut Vec<u8>>) -> Vec<u8> {
+    let mut magnitudes = lock(&MAGNITUDES);
+    let mut news = Vec::new();
     magnitudes.resize(LEN.load(Relaxed), 0);
     let mut refused = refusals::count();
     for (position, mut status) in (0_u32..).zip(statuses) {
@@ -38,12 +38,12 @@ pub fn sift(statuses: impl Iterator<Item = u8>) -> Vec<u8> {
         if refused != refused_before {
             status = REFUSED;
         }
-        if IS_ACCEPTED.swap(false, Relaxed) {
-            news[..4].copy_from_slice(&(position + 1).to_le_bytes());
-        }
         // SAFETY: this is the counters' section, and the slice is dropped before the next call.
         let counts =
             unsafe { std::slice::from_raw_parts_mut(FIRST.load(Relaxed), magnitudes.len()) };
+        if let Some(routes) = &mut routes {
+            add_route(if status == wire::PASSED { counts } else { &[] }, routes);
+        }
         let new_magnitudes = match status {
             wire::OUTSIDE => 0,
             wire::PASSED => note(counts, &mut magnitudes),
@@ -72,6 +72,27 @@ pub fn sift(statuses: impl Iterator<Item = u8>) -> Vec<u8> {
     news
 }
 
+/// See [`wire::SIFT_WITH_ROUTES`].
+fn add_route(counts: &[u8], routes: &mut Vec<u8>) {
+    let start = routes.len();
+    routes.extend([0; 4]);
+    for (first, counts) in (0_u32..).step_by(CHUNK).zip(counts.chunks(CHUNK)) {
+        if is_all_zero(counts) {
+            continue;
+        }
+        for (edge, _) in (first..).zip(counts).filter(|(_, &count)| count != 0) {
+            routes.extend(edge.to_le_bytes());
+        }
+    }
+    let edges = ((routes.len() - start) / 4 - 1) as u32;
+    routes[start..start + 4].copy_from_slice(&edges.to_le_bytes());
+}
+
+/// Most chunks are, and a whole one is tested in a few vector instructions.
+fn is_all_zero(counts: &[u8]) -> bool {
+    <&[u8; CHUNK]>::try_from(counts).is_ok_and(|all| all.iter().fold(0, |any, n| any | n) == 0)
+}
+
 /// Returns the bits of the magnitudes that were new.
 fn note(counts: &[u8], magnitudes: &mut [u8]) -> u8 {
     let mut new = 0;
@@ -82,9 +103,8 @@ fn note(counts: &[u8], magnitudes: &mut [u8]) -> u8 {
         let all = all | above(8, 16) | above(16, 32) | above(32, 64) | above(128, 128);
         all ^ (all >> 1)
     };
-    for (counts, seen) in counts.chunks(64).zip(magnitudes.chunks_mut(64)) {
-        if <&[u8; 64]>::try_from(counts).is_ok_and(|all| all.iter().fold(0, |any, n| any | n) == 0)
-        {
+    for (counts, seen) in counts.chunks(CHUNK).zip(magnitudes.chunks_mut(CHUNK)) {
+        if is_all_zero(counts) {
             continue;
         }
         for (&count, seen) in counts.iter().zip(seen) {

@@ -95,9 +95,12 @@ pub fn serve(entries: &[(Entry, u64, u64)]) {
         let patience = Duration::from_micros(patience);
         limit_memory(memory);
         #[cfg(feature = "edges")]
-        if ask as u8 == wire::SIFT {
+        if matches!(ask as u8, wire::SIFT | wire::SIFT_WITH_ROUTES) {
             let inputs = (0..count).map(|index| &request[index * len..][..len]);
-            *lock(&DETAIL) = edges::sift(inputs.map(|input| run(entry, input, patience)));
+            let statuses = inputs.map(|input| run(entry, input, patience));
+            let mut routes = (ask as u8 == wire::SIFT_WITH_ROUTES).then(Vec::new);
+            *lock(&DETAIL) = edges::sift(statuses, routes.as_mut());
+            *lock(&TRACE) = routes.unwrap_or_default();
             send(&socket, PASSED);
             continue;
         }

@@ -17,18 +17,12 @@ fn say(word: &str) {
     *lock(&DETAIL) = word.into();
 }
 
-fn note(_is_accepted: bool) {
-    #[cfg(feature = "edges")]
-    crate::edges::IS_ACCEPTED.store(_is_accepted, Relaxed);
-}
-
 pub trait ByVariant {
     fn classify(&self);
 }
 
 impl<T, E> ByVariant for &&Shown<'_, Result<T, E>> {
     fn classify(&self) {
-        note(self.0.is_ok());
         if is_asked() {
             say(if self.0.is_ok() { "Ok" } else { "Err" });
         }
@@ -37,7 +31,6 @@ impl<T, E> ByVariant for &&Shown<'_, Result<T, E>> {
 
 impl<T> ByVariant for &&Shown<'_, Option<T>> {
     fn classify(&self) {
-        note(self.0.is_some());
         if is_asked() {
             say(if self.0.is_some() { "Some" } else { "None" });
         }

@@ -16,10 +16,12 @@ pub const DERIVE: u8 = 2;
 /// One buffer, with the `u32` that each block is to be traced as; 0 leaves it out. No reply.
 pub const FILTER: u8 = 3;
 pub const OBSERVE: u8 = 4;
-/// One reply for all buffers, whose detail is a `u32` that counts those up to the last accepted one.
-/// Three follow for each that did something new: its position, the number of edges that it took, and
-/// 1 if one of those was new.
+/// One reply for all buffers. Its detail has three `u32` for each that did something new: its
+/// position, the number of edges that it took, and 1 if one of those was new.
 pub const SIFT: u8 = 5;
+/// The same, with a trace that has for each buffer a `u32` that counts its edges, and then their
+/// numbers in ascending order. A call that did not pass has none.
+pub const SIFT_WITH_ROUTES: u8 = 6;
 
 pub const PASSED: u8 = 0;
 pub const OUTSIDE: u8 = 1;
