@@ -20,10 +20,13 @@ const BATCH_BYTES: usize = 1 << 20;
 const LONGEST_CALL: Duration = Duration::from_secs(1);
 /// The children of one parent in a row.
 const LITTER: usize = 16;
-/// How many tokens a climb changes, one after another.
-const CLIMB_STEPS: usize = 40;
+/// How many tokens a climb changes, one after another. It picks them at random, so it takes about half
+/// of these to bring a dozen to their limits, and the rest try words with all of those in place.
+const CLIMB_STEPS: usize = 80;
 /// How many other inputs lend their words to each step.
 const LENDERS: usize = 64;
+/// The most parents that compete to start a climb.
+const MOST_RIVALS: u32 = 256;
 /// How many damaged copies of an input show which of its edges are fragile.
 const DAMAGED_COPIES: usize = 128;
 /// The part of a thread's time that goes to climbs.
@@ -157,10 +160,7 @@ impl<'a> Fuzzer<'a> {
 
     /// Takes a parent up a [ladder], token by token, as far as it still reaches a landmark.
     fn climb(&mut self) -> Result<()> {
-        // An input that is accepted runs more code than most that are refused.
-        let candidates = [self.choose(), self.choose()];
-        let start =
-            std::cmp::max_by_key(candidates[0], candidates[1], |&at| self.parents[at].edges);
+        let start = self.deep_parent();
         let mut input = self.parents[start].input.to_vec();
         let Some(landmark) = self.landmark(&input)? else { return Ok(()) };
         let len = input.len();
@@ -177,6 +177,15 @@ impl<'a> Fuzzer<'a> {
             }
         }
         Ok(())
+    }
+
+    /// The parent with the most edges among a few, or among many. Most parents are refused, and those
+    /// that are accepted tend to run more code. The deepest alone could all be of one kind.
+    fn deep_parent(&mut self) -> usize {
+        let rng = &mut self.mutator.rng;
+        let rivals = 1 << rng.random_range(0..=MOST_RIVALS.ilog2());
+        let drawn = (0..rivals).map(|_| rng.random_range(0..self.parents.len()));
+        drawn.max_by_key(|&parent| self.parents[parent].edges).unwrap_or_default()
     }
 
     /// See [`ladder::landmark`]. `None` if the call does not pass.

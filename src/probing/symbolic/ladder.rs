@@ -23,7 +23,7 @@ pub type Rung = (Range<usize>, Vec<u8>);
 /// back. Nothing tells the two apart, and each climb draws anew.
 pub fn landmark(mut edges: Vec<(u32, usize)>, rng: &mut ChaCha8Rng) -> Option<u32> {
     edges.sort_by_key(|&(_, survivors)| survivors);
-    let (_, most_survivors) = *edges.get(edges.len() / 4)?;
+    let (_, most_survivors) = *edges.get(rng.random_range(0..=edges.len() / 4))?;
     edges.retain(|&(_, survivors)| survivors <= most_survivors);
     edges.choose(rng).map(|&(edge, _)| edge)
 }
