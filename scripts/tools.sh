@@ -46,3 +46,23 @@ rust_release() {
             echo "$prefix/bin"
     fi
 }
+
+# The other systems that the code must compile for.
+CROSS_TARGETS=(aarch64-apple-darwin x86_64-pc-windows-msvc)
+
+# Prints the directory with a cargo and a rustc that have the standard library of each of those.
+# They can compile, but have no SDK to link with. conda-forge has both libraries for few releases.
+cross_rust() {
+    local prefix=$PWD/target/rust-cross release=1.96.0 packages=() target
+    if [ -x "$prefix/bin/rustc" ]; then
+        echo "$prefix/bin"
+    elif RUSTUP_MAX_RETRIES=0 rustup target add "${CROSS_TARGETS[@]}" &>/dev/null; then
+        dirname "$(rustup which rustc)"
+    else
+        for target in "${CROSS_TARGETS[@]}"; do
+            packages+=("rust-std-$target=$release")
+        done
+        micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge \
+            "rust=$release" "${packages[@]}" >&2 && echo "$prefix/bin"
+    fi
+}

@@ -5,7 +5,7 @@ use rusqlite::Connection;
 use rusqlite::types::Value;
 use serde_json::json;
 
-use crate::support::{Sandbox, manifest, sorted};
+use crate::support::{Sandbox, manifest};
 
 const SECRET: &str = "kq7Zw4secret";
 
@@ -111,7 +111,7 @@ fn without_the_key_a_store_confirms_no_guess() {
     sandbox.set("COVREL_KEY", "ours");
     let taken = |sandbox: &Sandbox| {
         let lines = sandbox.covrel("select --changed --format list").succeeds().lines();
-        sorted(lines).join(" ").replace("one ", "")
+        crate::support::sorted(lines).join(" ").replace("one ", "")
     };
     sandbox.covrel("collect").succeeds();
     assert_eq!(taken(&sandbox), "");

@@ -131,6 +131,7 @@ impl Sandbox {
         self.variables.push((name.to_owned(), value.to_owned()));
     }
 
+    #[cfg(target_os = "linux")]
     pub fn unset(&mut self, name: &str) {
         self.variables.retain(|(set, _)| set != name);
     }

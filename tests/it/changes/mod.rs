@@ -7,6 +7,7 @@ mod promise;
 #[cfg(target_os = "linux")]
 mod reading;
 mod sequences;
+#[cfg(target_os = "linux")]
 mod skipping;
 
 use crate::support::{Sandbox, manifest, sorted};
