@@ -76,6 +76,7 @@ def benchmarks(
             script("proofs", "seeded"),
             *([script("proofs", "commits", clone.resolve(), "20")] if clone else []),
         ],
+        "limits": [script("formats")],
         "scopes": [script("scopes")],
         "reports": [
             *map(script, ["reports", "report_flags", "report_edits", "report_scale"]),

@@ -44,6 +44,10 @@ impl Roots {
 /// Stands where the length of a string was, if that depends on the checkout.
 const ANY_LENGTH: [u8; 4] = *b"\xfe$\xfeL";
 
+/// How many bytes of code can be between a string's address and its length. Unoptimized code saves a
+/// few registers there, and loads the address of a function.
+const REACH: usize = 64;
+
 /// Blanks the `length` of a string that follows its pointer in a constant.
 pub fn blank_length_in_data(bytes: &mut [u8], pointer: usize, length: usize) {
     let field = bytes.get_mut(pointer..).and_then(|rest| rest.get_mut(8..12));
@@ -57,9 +61,12 @@ pub fn blank_length_in_data(bytes: &mut [u8], pointer: usize, length: usize) {
 /// Other bytes can have the same value by chance, and to blank those would make the print depend on
 /// the length after all. The length is the one that is loaded soonest after the address, or else last
 /// before it. `relocations` are where the linker fills in addresses, which are zeros until then.
-pub fn blank_length_in_code(code: &mut [u8], pointer: usize, length: usize, relocations: &[usize]) {
-    /// Between the two, unoptimized code saves a few registers and loads the address of a function.
-    const REACH: usize = 64;
+pub fn blank_length_in_x86_64(
+    code: &mut [u8],
+    pointer: usize,
+    length: usize,
+    relocations: &[usize],
+) {
     let is_length = |&at: &usize| {
         // `[rsp + disp32]`, in the encoding of Intel's manual, volume 2, section 2.1.5.
         let is_stack_offset = matches!(code[..at], [.., mode, 0x24] if mode & 0xc7 == 0x84);
@@ -75,16 +82,43 @@ pub fn blank_length_in_code(code: &mut [u8], pointer: usize, length: usize, relo
     }
 }
 
+/// The same for AArch64, where a `movz` loads the length, and two instructions take the address.
+/// <https://developer.arm.com/documentation/ddi0602/latest/Base-Instructions/MOVZ--Move-wide-with-zero->
+pub fn blank_length_in_aarch64(code: &mut [u8], pointer: usize, length: usize) {
+    /// The bits of a `movz` that say which register it loads, and whether as 32 or as 64 bits.
+    const REGISTER: u32 = 0x8000_001f;
+    let Ok(length) = u16::try_from(length) else { return };
+    let movz = |value: u16| 0x5280_0000 | u32::from(value) << 5;
+    let blanked = movz(u16::from_le_bytes([ANY_LENGTH[0], ANY_LENGTH[1]]));
+    let instructions = code.as_chunks_mut::<4>().0;
+    let pointer = instructions.len().min(pointer / 4);
+    let after = pointer..instructions.len().min(pointer + REACH / 4);
+    let before = (pointer.saturating_sub(REACH / 4)..pointer).rev();
+    // The second half of the address must find the length that the first has blanked, and stop there.
+    let is_length = |&at: &usize| {
+        [movz(length), blanked].contains(&(u32::from_le_bytes(instructions[at]) & !REGISTER))
+    };
+    if let Some(at) = after.chain(before).find(is_length) {
+        let register = u32::from_le_bytes(instructions[at]) & REGISTER;
+        instructions[at] = (blanked | register).to_le_bytes();
+    }
+}
+
 /// If `bytes` are a template of `format_args!`: its pieces, the same in any checkout.
 ///
 /// Since Rust 1.93 each piece of text in it follows its length, and code passes no length of the whole.
 /// <https://github.com/rust-lang/rust/blob/1.95.0/library/core/src/fmt/mod.rs>, at `struct Arguments`.
 pub fn stripped_template(mut bytes: &[u8], roots: &Roots) -> Option<Vec<u8>> {
     let mut stripped = Vec::new();
+    let mut has_placeholder = false;
     loop {
         let head = *bytes.split_off_first()?;
         let length = match head {
-            0 => return bytes.is_empty().then_some(stripped),
+            0 => {
+                // In Mach-O padding can follow, which would make a template of a path of 48 bytes.
+                let is_whole = has_placeholder && bytes.iter().all(|&byte| byte == 0);
+                return is_whole.then_some(stripped);
+            }
             1..0x80 => usize::from(head),
             0x80 => usize::from(u16::from_le_bytes(bytes.split_off(..2)?.try_into().ok()?)),
             // A placeholder. Its low bits say whether flags, width, precision and position follow.
@@ -92,6 +126,7 @@ pub fn stripped_template(mut bytes: &[u8], roots: &Roots) -> Option<Vec<u8>> {
                 let sizes = [4, 2, 2, 2].into_iter().enumerate();
                 let size =
                     sizes.filter(|(bit, _)| head >> bit & 1 == 1).map(|(_, size)| size).sum();
+                has_placeholder = true;
                 stripped.push(head);
                 stripped.extend(bytes.split_off(..size)?);
                 continue;

@@ -1,14 +1,18 @@
 //! Fingerprints of compiled code, from the object files that a linker gets.
 //!
-//! rustc gives each function and constant a section of its own, so every call and every address
-//! that is taken is a relocation. [`object`] turns those into a graph whose nodes are free of
-//! addresses, lines, checkout paths and crate hashes. [`graph`] joins one program's graphs.
+//! rustc lets the linker move each function and constant by itself, so every call and every address
+//! that is taken is a relocation. [`layout`] reads those from ELF, Mach-O or COFF. [`object`] turns
+//! them into a graph whose nodes are free of addresses, lines, checkout paths and crate hashes.
+//! [`graph`] joins one program's graphs.
 
 mod abilities;
 mod constants;
 mod contents;
 mod graph;
+mod layout;
 mod object;
+#[cfg(test)]
+mod tests;
 
 pub use constants::Roots;
 pub use contents::{CompiledFunction, Contents};
@@ -90,5 +94,9 @@ fn lasting_name(symbol: &str) -> Option<String> {
         return None;
     }
     let symbol = symbol.split_once(".llvm.").map_or(symbol, |(symbol, _)| symbol);
-    Some(format!("{:#}", rustc_demangle::demangle(symbol)))
+    let name = format!("{:#}", rustc_demangle::demangle(symbol));
+    // Its instances are all alike, and are named after the length of a template, which can hold the
+    // path of the checkout.
+    const FORMAT_ARGS: &str = "<core::fmt::Arguments>::new::<";
+    Some(if name.starts_with(FORMAT_ARGS) { format!("{FORMAT_ARGS}_>") } else { name })
 }

@@ -1,114 +1,44 @@
-//! Taking one ELF object file apart into nodes.
+//! Taking one object file apart into nodes, whatever its format.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
-use object::elf::{self, FileHeader64, Sym64};
-use object::read::elf::{FileHeader, Rela, SectionHeader, SectionTable, Sym, SymbolTable};
-use object::{LittleEndian as LE, SectionIndex, SymbolIndex};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::constants::{self, Pointer, Roots};
+use super::layout::{Atom, Layout, Maker, Processor, Relocation, SymbolKind};
 use super::{Edge, Node, Unit, abilities, lasting_name, mix};
 use crate::llvm::home::{self, Home};
 use crate::model::{Abilities, digest};
 
-type Header = FileHeader64<LE>;
-type Result<T> = object::read::Result<T>;
-
-const RUN_AROUND_MAIN: [&str; 6] =
-    [".init", ".fini", ".preinit_array", ".ctors", ".dtors", ".CRT$"];
-
-#[derive(Default)]
-struct Section<'a> {
-    name: &'a [u8],
-    bytes: &'a [u8],
-    /// Its size, alignment and kind.
-    shape: u64,
-    is_code: bool,
-    pooled: Option<Pool>,
-    relocations: &'a [elf::Rela64<LE>],
-    /// Those that have a lasting name.
-    symbols: Vec<SymbolIndex>,
-    /// `None` for what no program runs or reads, such as debug information.
-    node: Option<u32>,
-}
-
-/// A section of constants that the linker merges. Each has the size of one element.
-#[derive(Clone, Copy)]
-enum Pool {
-    Fixed(usize),
-    /// Any constant that ends in its only zero element can be in one, be it text or a table.
-    Terminated(usize),
-}
-
-impl Pool {
-    /// The constant at the start of `bytes`.
-    fn first(self, bytes: &[u8]) -> Option<&[u8]> {
-        let length = match self {
-            Self::Fixed(size) => size,
-            Self::Terminated(size) => {
-                let is_zero = |element: &[u8]| element.iter().all(|&byte| byte == 0);
-                (bytes.chunks_exact(size).position(is_zero)? + 1) * size
-            }
-        };
-        bytes.get(..length)
-    }
-}
-
-impl Section<'_> {
-    /// Blanks the length of the string that `bytes`, a copy of its own, point to at `pointer`.
-    fn blank_length(&self, bytes: &mut [u8], pointer: usize, length: usize) {
-        if !self.is_code {
-            return constants::blank_length_in_data(bytes, pointer, length);
-        }
-        let relocations = self.relocations.iter().map(|one| one.r_offset(LE) as usize);
-        constants::blank_length_in_code(bytes, pointer, length, &relocations.collect::<Vec<_>>());
-    }
-}
-
 struct Object<'a> {
-    sections: Vec<Section<'a>>,
-    /// By a function's symbol, the digest of the table that says where a panic lands in it.
-    landings: FxHashMap<&'a [u8], u64>,
-    symbols: SymbolTable<'a, Header>,
+    layout: Layout<'a>,
+    /// For each atom that is loaded, its node in the unit.
+    nodes: Vec<Option<u32>>,
+    /// For each atom, its symbols that have a lasting name.
+    named: Vec<Vec<usize>>,
     /// Each symbol's lasting name, once it is needed.
     names: Vec<OnceCell<Option<String>>>,
     roots: &'a Roots,
-    /// By rustc; and whether by one that ends the paths of panic locations in a NUL.
-    is_rust: bool,
-    has_nul: bool,
 }
 
 impl Unit {
     /// Adds object files. One that cannot be taken apart counts as a whole.
     pub fn add_objects<'a>(&mut self, objects: impl IntoIterator<Item = &'a [u8]>, roots: &Roots) {
-        let (mut counted, first) = (FxHashSet::default(), self.nodes.len());
+        let mut counted = FxHashSet::<u64>::default();
         let mut functions = Vec::new();
         for bytes in objects {
-            let sizes = (self.nodes.len(), self.edges.len(), self.symbols.len());
-            let added = Object::new(bytes, sizes.0 as u32, roots).and_then(|object| {
-                object.map(|object| object.add_to(self, &mut counted, &mut functions)).transpose()
-            });
-            if !matches!(added, Ok(Some(()))) {
-                self.nodes.truncate(sizes.0);
-                self.edges.truncate(sizes.1);
-                self.symbols.truncate(sizes.2);
-                self.exports.retain(|&(_, node)| (node as usize) < sizes.0);
-                self.tests.retain(|&(_, node)| (node as usize) < sizes.0);
-                self.unblanked.retain(|&(_, node)| (node as usize) < sizes.0);
-                self.gathered.retain(|&(_, node)| (node as usize) < sizes.0);
-                self.rivals.retain(|&(_, node)| (node as usize) < sizes.0);
-                self.roots.retain(|&node| (node as usize) < sizes.0);
-                self.imports.retain(|&(_, node)| (node as usize) < sizes.0);
-                self.homes.retain(|&(_, node)| (node as usize) < sizes.0);
-                functions.retain(|&node| (node as usize) < sizes.0);
+            let Ok(layout) = Layout::read(bytes) else {
                 self.add_opaque(bytes);
-            }
+                continue;
+            };
+            counted.extend(&layout.counted);
+            let object = Object::new(layout, self.nodes.len() as u32, roots);
+            object.add_nodes(self, &mut functions);
+            object.add_exports(self);
         }
         // Optimization can leave a function's counters in another object than its code.
         for node in functions.into_iter().filter(|_| !counted.is_empty()) {
-            debug_assert!(node as usize >= first);
             let symbol = self.symbol(node as usize);
             let symbol = symbol.split_once(".llvm.").map_or(symbol, |(symbol, _)| symbol);
             let hash = crate::llvm::hash(symbol.as_bytes());
@@ -123,166 +53,107 @@ impl Unit {
 }
 
 impl<'a> Object<'a> {
-    /// `None` for an architecture whose relocations we have not checked.
-    fn new(bytes: &'a [u8], mut next_node: u32, roots: &'a Roots) -> Result<Option<Self>> {
-        let header = Header::parse(bytes)?;
-        if !matches!(header.e_machine(header.endian()?), elf::EM_X86_64 | elf::EM_AARCH64) {
-            return Ok(None);
-        }
-        let table: SectionTable<'_, Header> = header.sections(LE, bytes)?;
-        let mut sections = Vec::with_capacity(table.len());
-        let (mut compiler, mut landings) = (None, FxHashMap::default());
-        for header in table.iter() {
-            let (name, flags) = (table.section_name(LE, header)?, header.sh_flags(LE));
-            let has = |flag| flags.contains(flag);
-            let is_bookkeeping =
-                [&b"__llvm"[..], b".eh_frame", b".gcc_except", b".note", b".debug"]
-                    .iter()
-                    .any(|prefix| name.starts_with(prefix));
-            let is_node = has(elf::SHF_ALLOC) && !is_bookkeeping;
-            if let Some(function) = name.strip_prefix(b".gcc_except_table.") {
-                landings.insert(function, digest(header.data(LE, bytes)?));
-            }
-            let is_read = is_node || matches!(name, b"__llvm_prf_data" | b".comment");
-            let contents = if is_read { header.data(LE, bytes)? } else { &[] };
-            if name == b".comment" {
-                compiler = str::from_utf8(contents).ok().and_then(|text| {
-                    text.split_once("rustc version 1.")?.1.split('.').next()?.parse::<u32>().ok()
-                });
-            }
-            let element = header.sh_entsize(LE).max(1) as usize;
-            let pool = if has(elf::SHF_STRINGS) { Pool::Terminated } else { Pool::Fixed };
-            let kind = u64::from(has(elf::SHF_WRITE)) + 2 * u64::from(has(elf::SHF_TLS));
-            sections.push(Section {
-                name,
-                bytes: contents,
-                // Plain data has its size in its bytes, which may lose a path.
-                shape: mix(
-                    mix(header.sh_size(LE) - contents.len() as u64, kind),
-                    header.sh_addralign(LE),
-                ),
-                is_code: has(elf::SHF_EXECINSTR),
-                pooled: has(elf::SHF_MERGE).then_some(pool(element)),
-                node: is_node.then(|| (next_node, next_node += 1).0),
-                ..Section::default()
-            });
-        }
-        for header in table.iter() {
-            let target = sections.get_mut(header.sh_info(LE) as usize);
-            if let Some(target) = target.filter(|target| target.node.is_some())
-                && let Some((relocations, _)) = header.rela(LE, bytes)?
-            {
-                target.relocations = relocations;
-            }
-        }
-        let symbols = table.symbols(LE, bytes, elf::SHT_SYMTAB)?;
-        let names = vec![OnceCell::new(); symbols.len()];
-        let (is_rust, has_nul) = (compiler.is_some(), compiler.is_some_and(|minor| minor >= 89));
-        let mut object = Self { sections, landings, symbols, names, roots, is_rust, has_nul };
-        for (index, symbol) in symbols.enumerate() {
-            let is_entity =
-                matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_OBJECT | elf::STT_TLS);
-            if let Some(at) = object.home(index, symbol)?
-                && (is_entity || !symbol.is_local())
-                && object.sections[at.0].node.is_some()
+    fn new(layout: Layout<'a>, first_node: u32, roots: &'a Roots) -> Self {
+        let mut numbers = first_node..;
+        let nodes =
+            layout.atoms.iter().map(|atom| if atom.is_loaded { numbers.next() } else { None });
+        let mut object = Self {
+            nodes: nodes.collect(),
+            named: vec![Vec::new(); layout.atoms.len()],
+            names: vec![OnceCell::new(); layout.symbols.len()],
+            layout,
+            roots,
+        };
+        for (index, symbol) in object.layout.symbols.iter().enumerate() {
+            if let Some(atom) = symbol.atom
+                && (symbol.kind == SymbolKind::Entity || symbol.is_global)
+                && object.nodes[atom].is_some()
                 && object.name(index).is_some()
             {
-                object.sections[at.0].symbols.push(index);
+                object.named[atom].push(index);
             }
         }
-        Ok(Some(object))
+        object
     }
 
-    fn home(&self, index: SymbolIndex, symbol: &Sym64<LE>) -> Result<Option<SectionIndex>> {
-        let section = self.symbols.symbol_section(LE, symbol, index)?;
-        Ok(section.filter(|at| at.0 < self.sections.len()))
+    fn name(&self, symbol: usize) -> Option<&str> {
+        self.names[symbol].get_or_init(|| lasting_name(self.layout.symbols[symbol].name)).as_deref()
     }
 
-    fn symbol(&self, index: SymbolIndex) -> &'a str {
-        let name = self.symbols.symbol(index).and_then(|own| self.symbols.symbol_name(LE, own));
-        name.ok().and_then(|name| str::from_utf8(name).ok()).unwrap_or_default()
-    }
-
-    fn name(&self, index: SymbolIndex) -> Option<&str> {
-        self.names.get(index.0)?.get_or_init(|| lasting_name(self.symbol(index))).as_deref()
-    }
-
-    fn add_to(
-        &self,
-        unit: &mut Unit,
-        counted: &mut FxHashSet<u64>,
-        functions: &mut Vec<u32>,
-    ) -> Result<()> {
-        for section in &self.sections {
-            if section.name == b"__llvm_prf_data" {
-                counted.extend(section.bytes.first_chunk().copied().map(u64::from_le_bytes));
+    /// `functions` gets the nodes that are one function each.
+    fn add_nodes(&self, unit: &mut Unit, functions: &mut Vec<u32>) {
+        let Layout { atoms, symbols, .. } = &self.layout;
+        for ((atom, named), node) in atoms.iter().zip(&self.named).zip(&self.nodes) {
+            let Some(node) = *node else { continue };
+            let (own, abilities) = self.digest(atom, named, node, unit);
+            let name = named.first().and_then(|&first| self.name(first));
+            unit.symbols += named.first().map_or("", |&first| symbols[first].name);
+            unit.nodes.push(Node {
+                own,
+                name: name.map_or(0, digest),
+                edges_end: unit.edges.len() as u32,
+                symbol_end: unit.symbols.len() as u32,
+                abilities,
+                withheld: name.map(abilities::withheld_by).unwrap_or_default(),
+            });
+            if atom.is_code {
+                functions.extend((named.len() == 1).then_some(node));
+                let homes = named.iter().map(|&symbol| home::of(symbols[symbol].name));
+                unit.homes
+                    .extend(homes.filter(|home| *home != Home::None).map(|home| (home, node)));
             }
-            let Some(node) = section.node else { continue };
-            let (own, abilities) = self.digest(section, node, unit)?;
-            let first = section.symbols.first().copied();
-            let name = first.and_then(|first| self.name(first));
-            let withheld = name.map(abilities::withheld_by).unwrap_or_default();
-            let name = name.map_or(0, digest);
-            unit.symbols += first.map_or("", |first| self.symbol(first));
-            let (edges_end, symbol_end) = (unit.edges.len() as u32, unit.symbols.len() as u32);
-            unit.nodes.push(Node { own, name, edges_end, symbol_end, abilities, withheld });
-            functions.extend((section.is_code && section.symbols.len() == 1).then_some(node));
-            let symbols = section.symbols.iter().filter(|_| section.is_code);
-            let homes = symbols.map(|&symbol| home::of(self.symbol(symbol)));
-            unit.homes.extend(homes.filter(|home| *home != Home::None).map(|home| (home, node)));
-
-            // A section that the user has named is found by the linker, or by its bounds.
-            let is_named = !section.name.starts_with(b".");
-            if is_named
-                || RUN_AROUND_MAIN.iter().any(|own| section.name.starts_with(own.as_bytes()))
-            {
+            if let Some(list) = atom.list {
                 unit.roots.push(node);
-                unit.gathered.push((if is_named { digest(section.name) } else { 0 }, node));
+                unit.gathered.push((list, node));
             }
         }
-        for (index, symbol) in self.symbols.enumerate().filter(|(_, symbol)| !symbol.is_local()) {
-            let Some(node) = self.home(index, symbol)?.and_then(|at| self.sections[at.0].node)
-            else {
-                continue;
-            };
-            let raw = self.symbol(index);
+    }
+
+    fn add_exports(&self, unit: &mut Unit) {
+        let Layout { symbols, maker, .. } = &self.layout;
+        for (index, symbol) in symbols.iter().enumerate().filter(|(_, symbol)| symbol.is_global) {
+            let Some(node) = symbol.atom.and_then(|atom| self.nodes[atom]) else { continue };
+            let raw = symbol.name;
             unit.exports.push((digest(raw), node));
-            unit.rivals.extend((!self.is_rust).then(|| (digest(raw), node)));
+            if !maker.is_rustc() {
+                unit.rivals.push((digest(raw), node));
+            }
             // std, the C library and the loader can call these: `main`, the allocator, `no_mangle`.
-            let is_plain = |name: &str| name == raw && !raw.starts_with("DW.ref.");
-            if !symbol.is_weak() && self.name(index).is_some_and(is_plain) {
+            let Some(name) = self.name(index) else { continue };
+            let is_plain = name == raw && !raw.starts_with("DW.ref.");
+            if is_plain && !symbol.is_weak {
                 unit.provides = unit.provides.wrapping_add(digest(raw));
             }
-            if self.is_rust
+            if *maker != Maker::Other
                 && !raw.starts_with("__rustc_debug")
-                && self
-                    .name(index)
-                    .is_some_and(|name| is_plain(name) || name.starts_with("__rustc::"))
+                && (is_plain || name.starts_with("__rustc::"))
             {
                 unit.roots.push(node);
             }
         }
-        Ok(())
     }
 
-    /// The digest of a section's own contents, and what it can learn itself. Adds its edges to `unit`.
+    /// The digest of an atom's own contents, and what it can learn itself. Adds its edges to `unit`.
     fn digest(
         &self,
-        section: &Section<'a>,
+        atom: &Atom<'a>,
+        named: &[usize],
         node: u32,
         unit: &mut Unit,
-    ) -> Result<(u64, Abilities)> {
-        let targets = section.relocations.iter().map(|relocation| self.target(relocation));
-        let targets = targets.collect::<Result<Vec<_>>>()?;
-        let name = section.symbols.first().and_then(|&first| self.name(first));
-        let mut bytes = Cow::Borrowed(section.bytes);
-        let (mut is_entry, is_tracing) = (false, name.is_some_and(constants::is_tracing_site));
+    ) -> (u64, Abilities) {
+        let Layout { symbols, maker, .. } = &self.layout;
+        let targets: Vec<_> =
+            atom.relocations.iter().map(|relocation| self.target(relocation)).collect();
+        let name = named.first().and_then(|&first| self.name(first));
+        let mut bytes = Cow::Borrowed(atom.bytes);
+        let is_tracing = name.is_some_and(constants::is_tracing_site);
+        let mut is_entry = false;
         if is_tracing {
             constants::blank_tracing_line(bytes.to_mut());
-        } else if !section.is_code && name.is_none() && !targets.is_empty() {
-            let pointers = Vec::from_iter(targets.iter().map(|target| target.pointer));
-            if constants::is_location(&bytes, &pointers, self.has_nul) {
-                return Ok((0, Abilities::default()));
+        } else if !atom.is_code && name.is_none() && !targets.is_empty() {
+            let pointers: Vec<_> = targets.iter().map(|target| target.pointer).collect();
+            if constants::is_location(&bytes, &pointers, *maker == Maker::Rustc { has_nul: true }) {
+                return (0, Abilities::default());
             }
             is_entry = constants::blank_test_entry(bytes.to_mut(), &pointers);
         }
@@ -293,20 +164,20 @@ impl<'a> Object<'a> {
             is_entry && texts().filter(|it| constants::is_source_path(it)).count() == 1;
         if is_entry {
             let texts = texts().map(|text| digest(self.roots.strip(text)));
-            unit.unblanked.push((texts.fold(digest(section.bytes), mix), node));
+            unit.unblanked.push((texts.fold(digest(atom.bytes), mix), node));
         }
 
-        let mut state = section.shape;
+        let mut state = atom.shape;
         let mut abilities = Abilities::default();
-        for Target { pointer, edge, identity, import, symbol } in targets {
+        for Target { pointer, padded, edge, identity, import, symbol } in targets {
             if let Some(callee) = symbol.and_then(|symbol| self.name(symbol)) {
                 abilities |= abilities::gained(name, callee);
             }
             // Another object's definition can take the place of a weak one.
-            if let Some(symbol) = symbol.filter(|_| !self.is_rust && import.is_none())
-                && self.symbols.symbol(symbol)?.is_weak()
+            if let Some(symbol) = symbol.filter(|_| !maker.is_rustc() && import.is_none())
+                && symbols[symbol].is_weak
             {
-                unit.edges.push(Edge::Symbol(digest(self.symbol(symbol))));
+                unit.edges.push(Edge::Symbol(digest(symbols[symbol].name)));
             }
             unit.imports.extend(import.map(|symbol| (symbol, node)));
             let mut contents = identity;
@@ -316,9 +187,10 @@ impl<'a> Object<'a> {
                 let mut stripped =
                     if is_place { Cow::Owned(Vec::new()) } else { self.roots.strip(text) };
                 if matches!(stripped, Cow::Owned(_)) {
-                    match constants::stripped_template(text, self.roots).filter(|_| !is_place) {
+                    let template = constants::stripped_template(padded.unwrap_or(text), self.roots);
+                    match template.filter(|_| !is_place) {
                         Some(template) => stripped = Cow::Owned(template),
-                        None => section.blank_length(bytes.to_mut(), pointer.offset, text.len()),
+                        None => self.blank_length(atom, bytes.to_mut(), pointer.offset, text.len()),
                     }
                 }
                 contents = mix(contents, digest(&stripped));
@@ -327,84 +199,97 @@ impl<'a> Object<'a> {
             state = mix(mix(state, pointer.offset as u64), contents);
             unit.edges.extend(edge);
         }
-        for &symbol in &section.symbols {
-            let at = self.symbols.symbol(symbol)?.st_value(LE);
-            let landings = self.landings.get(self.symbol(symbol).as_bytes()).unwrap_or(&0);
-            state = state.wrapping_add(mix(self.name(symbol).map_or(0, digest) ^ landings, at));
+        for &symbol in named {
+            let name = self.name(symbol).map_or(0, digest);
+            state = state.wrapping_add(mix(name ^ atom.landings, symbols[symbol].offset));
         }
-        let is_text = section.relocations.is_empty() && !section.is_code;
+        let is_text = atom.relocations.is_empty() && !atom.is_code;
         let contents = if is_text { digest(self.roots.strip(&bytes)) } else { digest(bytes) };
-        Ok((mix(state, contents), abilities))
+        (mix(state, contents), abilities)
     }
 
-    fn target(&self, relocation: &elf::Rela64<LE>) -> Result<Target<'a>> {
-        let (offset, addend) = (relocation.r_offset(LE) as usize, relocation.r_addend(LE));
-        let mut pointer = Pointer { offset, is_to_code: false, bytes: None };
-        let Some(index) = relocation.symbol(LE, false) else {
-            return Ok(Target {
-                pointer,
-                edge: None,
-                identity: addend as u64,
-                import: None,
-                symbol: None,
-            });
-        };
-        let symbol = self.symbols.symbol(index)?;
-        let Some(home) = self.home(index, symbol)?.map(|at| &self.sections[at.0]) else {
-            let (raw, name) = (self.symbol(index), self.name(index));
-            pointer.is_to_code = name.is_some();
-            let edge = Edge::Symbol(digest(raw));
-            let identity = mix(name.map_or(0, digest), addend as u64);
-            let import = (name == Some(raw)).then(|| digest(raw));
-            return Ok(Target { pointer, edge: Some(edge), identity, import, symbol: Some(index) });
-        };
-        pointer.is_to_code = home.is_code;
-        let is_section = symbol.st_type() == elf::STT_SECTION;
-        let address = symbol.st_value(LE).wrapping_add_signed(addend);
-        let at = if is_section { address } else { symbol.st_value(LE) };
-        let named = if is_section { home.symbols.first().copied() } else { Some(index) };
-        let is_plain = !home.is_code && home.relocations.is_empty() && home.symbols.is_empty();
-        let (identity, edge) = match (home.node, home.pooled) {
-            (None, _) => (0, None),
-            (Some(node), Some(pool)) => {
-                let rest = usize::try_from(at).ok().and_then(|at| home.bytes.get(at..));
-                pointer.bytes = rest.and_then(|rest| pool.first(rest));
-                (
-                    if is_section { 0 } else { addend as u64 },
-                    pointer.bytes.is_none().then_some(node),
-                )
+    /// Blanks the length of the string that `bytes`, a copy of the atom's, point to at `pointer`.
+    fn blank_length(&self, atom: &Atom<'_>, bytes: &mut [u8], pointer: usize, length: usize) {
+        match (atom.is_code, self.layout.processor) {
+            (false, _) => constants::blank_length_in_data(bytes, pointer, length),
+            (true, Processor::Aarch64) => {
+                constants::blank_length_in_aarch64(bytes, pointer, length)
             }
+            (true, Processor::X86_64) => {
+                let relocations: Vec<_> = atom.relocations.iter().map(|one| one.offset).collect();
+                constants::blank_length_in_x86_64(bytes, pointer, length, &relocations);
+            }
+        }
+    }
+
+    fn target(&self, relocation: &Relocation) -> Target<'a> {
+        let Relocation { offset, symbol: index, addend } = *relocation;
+        let mut target = Target {
+            pointer: Pointer { offset, is_to_code: false, bytes: None },
+            padded: None,
+            edge: None,
+            identity: addend as u64,
+            import: None,
+            symbol: index,
+        };
+        let Some(index) = index else { return target };
+        let symbol = &self.layout.symbols[index];
+        let Some(position) = symbol.atom else {
+            let name = self.name(index);
+            target.pointer.is_to_code = name.is_some();
+            target.edge = Some(Edge::Symbol(digest(symbol.name)));
+            target.identity = mix(name.map_or(0, digest), addend as u64);
+            target.import = (name == Some(symbol.name)).then(|| digest(symbol.name));
+            return target;
+        };
+        let home = &self.layout.atoms[position];
+        let is_section = symbol.kind == SymbolKind::Section;
+        let address = symbol.offset.wrapping_add_signed(addend);
+        target.pointer.is_to_code = home.is_code;
+        if is_section {
+            target.symbol = self.named[position].first().copied();
+        }
+        let Some(node) = self.nodes[position] else { return Target { identity: 0, ..target } };
+
+        let is_plain_constant = home.is_constant
+            && !home.is_code
+            && !home.bytes.is_empty()
+            && home.relocations.is_empty()
+            && self.named[position].is_empty();
+        if let Some(pool) = home.pool {
+            let start = if is_section { address } else { symbol.offset };
+            let rest = usize::try_from(start).ok().and_then(|start| home.bytes.get(start..));
+            target.pointer.bytes = rest.and_then(|rest| pool.first(rest));
+            if is_section {
+                target.identity = 0;
+            }
+        } else if is_plain_constant && self.layout.maker.is_rustc() {
             // Constants are pooled or not by their length, and must count the same either way.
-            (Some(_), None)
-                if is_plain
-                    && self.is_rust
-                    && !home.bytes.is_empty()
-                    && home.name.starts_with(b".rodata.") =>
-            {
-                pointer.bytes = Some(home.bytes);
-                (address, None)
-            }
-            (Some(node), None) => {
-                let identity = match named.and_then(|named| self.name(named)) {
-                    Some(name) => mix(digest(name), addend as u64),
-                    None => mix(0, address),
-                };
-                (identity, Some(node))
-            }
-        };
-        Ok(Target { pointer, edge: edge.map(Edge::Node), identity, import: None, symbol: named })
+            target.pointer.bytes = Some(home.bytes);
+            target.padded = home.padded;
+            target.identity = address;
+        } else {
+            target.identity = match target.symbol.and_then(|symbol| self.name(symbol)) {
+                Some(name) => mix(digest(name), addend as u64),
+                None => mix(0, address),
+            };
+        }
+        target.edge = target.pointer.bytes.is_none().then_some(Edge::Node(node));
+        target
     }
 }
 
 struct Target<'a> {
     pointer: Pointer<'a>,
+    /// See [`Atom::padded`].
+    padded: Option<&'a [u8]>,
     /// `None` if its bytes say all about it.
     edge: Option<Edge>,
     /// Its name, and the place within it.
     identity: u64,
     /// See [`Unit::imports`].
     import: Option<u64>,
-    symbol: Option<SymbolIndex>,
+    symbol: Option<usize>,
 }
 
 #[cfg(test)]
@@ -428,6 +313,7 @@ mod tests {
         let root = format!("/w/{}", "q".repeat(length - 3));
         let mut rustc = std::process::Command::new("rustc");
         rustc.args(["a.rs", "--edition=2021", "--crate-type=lib", "--emit=obj"]).env("ROOT", &root);
+        rustc.arg("-Csymbol-mangling-version=v0");
         assert!(rustc.current_dir(&directory).status().unwrap().success());
         let mut unit = Unit::default();
         let object = fs_err::read(directory.path().join("a.o")).unwrap();

@@ -1,0 +1,118 @@
+//! ELF, in which each section is an atom. <https://gabi.xinuos.com/>
+
+use object::LittleEndian as LE;
+use object::elf::{self, FileHeader64, SectionHeader64};
+use object::read::elf::{FileHeader, Rela, SectionHeader, Sym};
+use rustc_hash::FxHashMap;
+
+use super::{
+    AROUND_MAIN, Atom, Layout, Maker, Pool, Processor, Relocation, Result, Symbol, SymbolKind,
+    Unreadable, counted_at, shape,
+};
+use crate::model::digest;
+
+const BOOKKEEPING: [&str; 5] = ["__llvm", ".eh_frame", ".gcc_except", ".note", ".debug"];
+const RUN_AROUND_MAIN: [&str; 5] = [".init", ".fini", ".preinit_array", ".ctors", ".dtors"];
+
+pub fn read(bytes: &[u8]) -> Result<Layout<'_>> {
+    let header = FileHeader64::<LE>::parse(bytes)?;
+    let processor = match header.e_machine(header.endian()?) {
+        elf::EM_X86_64 => Processor::X86_64,
+        elf::EM_AARCH64 => Processor::Aarch64,
+        _ => return Err(Unreadable),
+    };
+    let sections = header.sections(LE, bytes)?;
+    let mut atoms = Vec::with_capacity(sections.len());
+    let mut counted = Vec::new();
+    let mut maker = Maker::Other;
+    // By the function's symbol.
+    let mut landings = FxHashMap::default();
+    for section in sections.iter() {
+        let name = sections.section_name(LE, section)?;
+        if let Some(function) = name.strip_prefix(b".gcc_except_table.") {
+            landings.insert(function, digest(section.data(LE, bytes)?));
+        } else if name == b"__llvm_prf_data" {
+            counted.extend(counted_at(section.data(LE, bytes)?, 0));
+        } else if name == b".comment" {
+            maker = maker_named_in(section.data(LE, bytes)?);
+        }
+        atoms.push(atom(section, name, bytes)?);
+    }
+    for section in sections.iter() {
+        let atom = atoms.get_mut(section.sh_info(LE) as usize);
+        if let Some(atom) = atom.filter(|atom| atom.is_loaded)
+            && let Some((relocations, _)) = section.rela(LE, bytes)?
+        {
+            atom.relocations = relocations.iter().map(relocation).collect();
+        }
+    }
+
+    let table = sections.symbols(LE, bytes, elf::SHT_SYMTAB)?;
+    let mut symbols = Vec::with_capacity(table.len());
+    for (index, symbol) in table.enumerate() {
+        let name = table.symbol_name(LE, symbol).unwrap_or_default();
+        let atom = table.symbol_section(LE, symbol, index)?.map(|section| section.0);
+        if let Some(landings) = landings.get(name)
+            && let Some(function) = atom.and_then(|atom| atoms.get_mut(atom))
+        {
+            function.landings = function.landings.wrapping_add(*landings);
+        }
+        symbols.push(Symbol {
+            name: str::from_utf8(name).unwrap_or_default(),
+            atom,
+            offset: symbol.st_value(LE),
+            kind: match symbol.st_type() {
+                elf::STT_FUNC | elf::STT_OBJECT | elf::STT_TLS => SymbolKind::Entity,
+                elf::STT_SECTION => SymbolKind::Section,
+                _ => SymbolKind::Other,
+            },
+            is_global: !symbol.is_local(),
+            is_weak: symbol.is_weak(),
+        });
+    }
+    Ok(Layout { atoms, symbols, counted, maker, processor })
+}
+
+fn atom<'a>(section: &SectionHeader64<LE>, name: &[u8], file: &'a [u8]) -> Result<Atom<'a>> {
+    let has = |flag| section.sh_flags(LE).contains(flag);
+    let is_among =
+        |prefixes: &[&str]| prefixes.iter().any(|start| name.starts_with(start.as_bytes()));
+    if !has(elf::SHF_ALLOC) || is_among(&BOOKKEEPING) {
+        return Ok(Atom::default());
+    }
+    let bytes = section.data(LE, file)?;
+    let zeros = section.sh_size(LE) - bytes.len() as u64;
+    let element = section.sh_entsize(LE).max(1) as usize;
+    let pool = if has(elf::SHF_STRINGS) { Pool::Terminated(element) } else { Pool::Fixed(element) };
+    // A section that the user has named is found by the linker, or by its bounds.
+    let list = match name.starts_with(b".") {
+        true => is_among(&RUN_AROUND_MAIN).then_some(AROUND_MAIN),
+        false => Some(digest(name)),
+    };
+    Ok(Atom {
+        is_loaded: true,
+        bytes,
+        shape: shape(zeros, has(elf::SHF_WRITE), has(elf::SHF_TLS), section.sh_addralign(LE)),
+        is_code: has(elf::SHF_EXECINSTR),
+        is_constant: name.starts_with(b".rodata."),
+        pool: has(elf::SHF_MERGE).then_some(pool),
+        list,
+        ..Atom::default()
+    })
+}
+
+fn relocation(relocation: &elf::Rela64<LE>) -> Relocation {
+    Relocation {
+        offset: relocation.r_offset(LE) as usize,
+        symbol: relocation.symbol(LE, false).map(|index| index.0),
+        addend: relocation.r_addend(LE),
+    }
+}
+
+fn maker_named_in(comment: &[u8]) -> Maker {
+    let minor_version = || {
+        let (_, version) = str::from_utf8(comment).ok()?.split_once("rustc version 1.")?;
+        version.split('.').next()?.parse::<u32>().ok()
+    };
+    minor_version().map_or(Maker::Other, |minor| Maker::Rustc { has_nul: minor >= 89 })
+}
