@@ -89,6 +89,7 @@ def benchmarks(
             *(script("jobs", part) for part in ["bucket", "scale", "audit"]),
             *([script("jobs", "commits", clone.resolve(), "6")] if clone else []),
         ],
+        "limits": [script("formats")],
         "scopes": [script("scopes")],
         "reports": [
             *map(script, ["reports", "report_flags", "report_edits", "report_scale"]),

@@ -56,7 +56,6 @@ pub fn watch(
     let (mut taking, mut exit) = (Taking::Chosen, Exit::Success);
     // Whether the tests that `--confidence` has passed over are to run, as nothing else is.
     let mut is_catching_up = false;
-    cancel::on_signals()?;
     loop {
         let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let settings = RunSettings { taking, ..settings.clone() };
