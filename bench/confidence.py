@@ -24,6 +24,8 @@ from scale import make_store, measure
 
 TARGETS = ["0.95", "0.99"]
 SEEDS = 5
+# Plain `--changed` is timed for one fault in so many. It also runs whenever no test has failed.
+SAMPLED = 4
 
 
 def rust_subjects(folder: Path) -> list[tuple[str, Path, Path]]:
@@ -133,7 +135,8 @@ def regressions(clone: Path, count: int, flags: list[str]) -> None:
     store = clone / "target/covrel/store.db"
     saved = shutil.copy(store, WORK / "regressions.db")
     in_tests = ":(glob)**/tests/**"
-    rows = []
+    outcomes: list[bool] = []
+    costs: list[tuple[float, float, int, int]] = []
     for commit in git("log", "--first-parent", f"-{count}", "--format=%h").split():
         patch = git("diff", f"{commit}~", commit, "--", "*.rs", ":(exclude,glob)**/tests/**")
         if not patch or not git("diff", "--name-only", f"{commit}~", commit, "--", in_tests):
@@ -142,28 +145,28 @@ def regressions(clone: Path, count: int, flags: list[str]) -> None:
         if subprocess.run(undo, cwd=clone, input=patch.encode(), capture_output=True).returncode:
             continue
         seconds, tests, failed = timed_run(clone, ["--confidence=0.95", *flags])
-        all_seconds, all_tests, all_failed = 0.0, 0, set[str]()
-        if tests >= 0:
+        is_caught = bool(failed - broken)
+        is_sampled = len(outcomes) % SAMPLED == 0
+        if tests >= 0 and (is_sampled or not is_caught):
             # Both sides must compile from the edited files on.
             shutil.copy(saved, store)
             for path in git("diff", "--name-only", "--diff-filter=d").splitlines():
                 (clone / path).touch()
-            all_seconds, all_tests, all_failed = timed_run(clone, ["--changed", *flags])
-        if all_failed - broken:
-            is_caught = bool(failed - broken)
-            rows.append((is_caught, seconds, all_seconds, tests, all_tests))
-            print(
-                f"{commit} {'caught' if is_caught else 'MISSED'}: {len(all_failed - broken)} fail; "
-                f"{tests} of {all_tests} tests, {seconds:.0f} of {all_seconds:.0f} s",
-                flush=True,
-            )
+            all_seconds, all_tests, failed = timed_run(clone, ["--changed", *flags])
+            if is_sampled and failed - broken:
+                costs.append((seconds, all_seconds, tests, all_tests))
+                print(f"  --changed: {all_tests} tests in {all_seconds:.0f} s")
+        if failed - broken:
+            outcomes.append(is_caught)
+            verdict = "caught" if is_caught else f"MISSED {sorted(failed - broken)[:3]}"
+            print(f"{commit} {verdict}: {tests} tests in {seconds:.0f} s", flush=True)
         shutil.copy(saved, store)
         git("checkout", "--quiet", ".")
         git("clean", "-fdq")
-    caught, seconds, all_seconds, tests, all_tests = map(sum, zip(*rows, strict=True))
+    seconds, all_seconds, taken, affected = map(sum, zip(*costs, strict=True))
     print(
-        f"{caught} of {len(rows)} faults, with {tests / all_tests:.0%} of the tests "
-        f"and {seconds / all_seconds:.0%} of the CPU of `--changed`"
+        f"{sum(outcomes)} of {len(outcomes)} faults; beside --changed on {len(costs)}, "
+        f"{taken / affected:.0%} of the tests and {seconds / all_seconds:.0%} of its CPU"
     )
 
 

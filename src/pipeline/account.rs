@@ -44,7 +44,7 @@ impl Omission {
     pub fn in_words(self) -> &'static str {
         match self {
             Self::HasPass => "it has passed on the same code, files and settings",
-            Self::NotChosen => "the budget or the confidence was reached without it",
+            Self::NotChosen => "the selection ended without it",
             Self::Stopped => "the run stopped before it",
         }
     }

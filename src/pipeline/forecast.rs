@@ -12,7 +12,7 @@ use crate::model::{
 use crate::passes::fact::Subject;
 use crate::passes::judgement::Judgement;
 use crate::passes::verdict::{Reason, Verdict};
-use crate::selecting::changes::hunks_beside_imports;
+use crate::selecting::changes::{hunks_beside_additions, hunks_beside_imports};
 use crate::selecting::confidence::{Edit, Forecast, Locator, Modeller};
 use crate::store::Stored;
 use crate::{events, text};
@@ -37,6 +37,13 @@ pub struct Pretence {
     uncounted: Vec<Place>,
     /// For each stored test, whether `--changed` would take it after such edits.
     pub affected: Vec<bool>,
+}
+
+/// The files with an edit outside any function.
+struct Strays<'a> {
+    for_dependents: BTreeSet<&'a str>,
+    /// Here a new function counts too, as it may be a test.
+    for_own_tests: BTreeSet<&'a str>,
 }
 
 /// Why a test is affected, as far as the model can tell.
@@ -145,7 +152,7 @@ impl Forecaster<'_> {
     ) -> Result<Forecast> {
         let locator = Locator::new(self.coverage);
         let functions = function_places(self.stored, EntityKind::Function)?;
-        let hunks = changes.map(|(diff, verdicts)| self.hunks(diff, verdicts)).transpose()?;
+        let hunks = changes.map(|(diff, verdicts)| self.hunks(diff, verdicts, hunks_beside_additions)).transpose()?;
         let hunks = &hunks.unwrap_or_default();
         let mut edits = locator.of_hunks(hunks, &functions);
         let real_edits = edits.len();
@@ -164,8 +171,14 @@ impl Forecaster<'_> {
         required.retain(|&test| takes_all || self.is_special(test));
 
         if let Some((diff, verdicts)) = changes {
-            let strays =
-                self.files_with_stray_hunks(hunks, verdicts, &functions, &locator, &modeller)?;
+            let strays_among = |hunks| {
+                self.files_with_stray_hunks(hunks, verdicts, &functions, &locator, &modeller)
+            };
+            let with_additions = self.hunks(diff, verdicts, hunks_beside_imports)?;
+            let strays = Strays {
+                for_dependents: strays_among(hunks)?,
+                for_own_tests: strays_among(&with_additions)?,
+            };
             let mut holders = BTreeMap::<u64, Vec<TestId>>::new();
             let mut waiting = BTreeMap::new();
             for &test in &forecast.affected {
@@ -183,7 +196,7 @@ impl Forecaster<'_> {
                     }
                 }
             }
-            let is_all_located = diff.is_all_in_hunks && strays.is_empty();
+            let is_all_located = diff.is_all_in_hunks && strays.for_dependents.is_empty();
             let unexplained =
                 self.unexplained(holders, &edits[..real_edits], is_all_located, &modeller);
             forecast.edits.extend(unexplained.map(|tests| modeller.model_without_regions(tests)));
@@ -192,15 +205,15 @@ impl Forecaster<'_> {
         Ok(forecast)
     }
 
-    /// An edit often brings an import with it. That is no edit of its own if the compiler has shown that
-    /// only the edited functions mention it.
-    fn hunks(&self, diff: &Edits, verdicts: &Verdicts) -> Result<Vec<Place>> {
+    /// An edit often brings an import or a new function with it. That is no edit of its own if the
+    /// compiler has shown that only functions were edited. Those files get the hunks of `lenient`.
+    fn hunks(&self, diff: &Edits, verdicts: &Verdicts, lenient: fn(&str, &str, &str) -> Option<Vec<Place>>) -> Result<Vec<Place>> {
         let mut hunks = Vec::new();
         for in_file in diff.impact.hunks.chunk_by(|a, b| a.path == b.path) {
             let path = &*in_file[0].path;
             let then = self.stored.text(path)?.filter(|_| has_compared(verdicts, path));
             let both = then.zip(verdicts.source.texts.get(path));
-            let fewer = both.and_then(|(then, now)| hunks_beside_imports(path, &then, now));
+            let fewer = both.and_then(|(then, now)| lenient(path, &then, now));
             hunks.extend(fewer.unwrap_or_else(|| in_file.to_vec()));
         }
         Ok(hunks)
@@ -280,13 +293,15 @@ fn is_reached_in_functions(
     test: &TestName,
     diff: &Edits,
     verdicts: &Verdicts,
-    strays: &BTreeSet<&str>,
+    strays: &Strays<'_>,
 ) -> bool {
     let Some(prover) = &verdicts.prover else { return false };
     let binary = test.binary.as_str();
-    let is_located = |path: &str| !strays.contains(path);
-    prover.has_edits_only_in_library_functions(binary)
-        || diff.is_all_in_hunks && prover.has_only_own_edits(binary, &diff.inputs, is_located)
+    let has_no_stray = prover.files_of(binary).is_disjoint(&strays.for_dependents);
+    let is_located = |path: &str| !strays.for_own_tests.contains(path);
+    diff.is_all_in_hunks
+        && (prover.has_edits_only_in_library_functions(binary) && has_no_stray
+            || prover.has_only_own_edits(binary, &diff.inputs, is_located))
 }
 
 fn exposure(judgement: &Judgement, test: &TestName, is_in_functions: bool) -> Exposure {

@@ -53,6 +53,23 @@ fn a_few_tests_run_and_the_rest_stay_affected() {
     assert!(ran.len() < 30, "{ran:?}");
 }
 
+/// The compiler shows each of these as an edit to a body, and the diff shows it in no function.
+#[test]
+fn a_body_that_changes_from_outside_is_an_edit() {
+    let sandbox = Sandbox::library(
+        "macro_rules! make { ($n:expr) => { pub fn made() -> u32 { $n } } }
+        make!(1);
+        pub fn word() -> &'static str { include_str!(\"word.txt\") }",
+    );
+    sandbox.write("src/word.txt", "one");
+    sandbox.write("tests/made.rs", "#[test] fn made() { assert_eq!(one::made(), 1); }");
+    sandbox.write("tests/word.rs", "#[test] fn word() { assert_eq!(one::word(), \"one\"); }");
+    sandbox.covrel("collect").succeeds();
+    sandbox.write("src/word.txt", "two").covrel("run --confidence 0.9").exits(100);
+    sandbox.write("src/word.txt", "one").covrel("run --changed").succeeds();
+    sandbox.edit("src/lib.rs", "make!(1)", "make!(2)").covrel("run --confidence 0.9").exits(100);
+}
+
 #[test]
 fn edited_lines_work_on_imported_spectra() {
     let tests: [(&str, f64, &[usize]); 3] =

@@ -141,7 +141,7 @@ impl Sandbox {
         let mut command = Command::new(program);
         for (name, _) in std::env::vars() {
             let prefixes =
-                ["NEXTEST", "CARGO_BUILD_", "CARGO_TARGET_DIR", "CARGO_INCREMENTAL", "RUSTFLAGS"];
+                ["NEXTEST", "CARGO_BUILD_", "CARGO_TARGET_DIR", "CARGO_INCREMENTAL", "RUSTFLAGS", "COVREL_PASSES"];
             if prefixes.iter().any(|prefix| name.starts_with(prefix)) {
                 command.env_remove(name);
             }

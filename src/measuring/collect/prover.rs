@@ -220,6 +220,11 @@ impl Prover {
         position.is_some_and(|at| self.standings.with_edited_functions.contains(&at))
     }
 
+    /// Those that a binary is known to be built from.
+    pub fn files_of(&self, binary: &str) -> BTreeSet<&str> {
+        self.standings.files(&self.blueprint, self.position(binary))
+    }
+
     /// Whether a file is a library's, in which the compiler has shown edits to functions alone.
     pub fn has_compared(&self, path: &str) -> bool {
         let Standings { with_edited_functions, has_edit_outside_functions, .. } = &self.standings;
@@ -236,7 +241,7 @@ impl Prover {
     ) -> bool {
         let Some(position) = self.position(binary) else { return false };
         let Some(witness) = self.standings.witness(&self.blueprint, position) else { return false };
-        let files = self.standings.files(&self.blueprint, [position]);
+        let files = self.files_of(binary);
         let is_own = |path: &str| witness.own_inputs.keys().any(|input| input.path() == Some(path));
         let mut inputs = changed.iter().filter(|path| files.contains(path.as_str()));
         !self.standings.has_edit_outside_functions

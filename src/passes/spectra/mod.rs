@@ -59,6 +59,11 @@ pub struct AnchoredSpectra {
 }
 
 impl AnchoredSpectra {
+    /// For a test that has left counts, which we do not have. A report runs it again.
+    pub fn withheld() -> Self {
+        Self { packed: ByKind::default(), measures: None }
+    }
+
     /// For spectra that lack the counts of functions that were edited after the run.
     pub fn incomplete(self) -> Self {
         Self { measures: None, ..self }

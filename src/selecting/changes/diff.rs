@@ -1,5 +1,6 @@
 //! Where Rust files were edited. That ranks tests and explains; it never rules one out.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -22,6 +23,33 @@ pub fn hunks_beside_imports(path: &str, old: &str, new: &str) -> Option<Vec<Plac
     let old = without_imports(syntax::tokens(old)?);
     let new = without_imports(syntax::tokens(new)?);
     Some(differences(path, &old, &new))
+}
+
+/// Like [`hunks_beside_imports`], and as if `new` had no function with a name that is new.
+pub fn hunks_beside_additions(path: &str, old: &str, new: &str) -> Option<Vec<Place>> {
+    let old = without_imports(syntax::tokens(old)?);
+    let new = without_new_functions(without_imports(syntax::tokens(new)?), &old);
+    Some(differences(path, &old, &new))
+}
+
+fn without_new_functions(tokens: Vec<Token>, old: &[Token]) -> Vec<Token> {
+    let known: BTreeSet<&str> = old.iter().map(|token| token.text.as_str()).collect();
+    let mut kept: Vec<Token> = Vec::new();
+    let mut rest = tokens.into_iter().peekable();
+    while let Some(token) = rest.next() {
+        if token.text != "fn" || rest.peek().is_none_or(|name| known.contains(&*name.text)) {
+            kept.push(token);
+            continue;
+        }
+        // Its attributes and qualifiers start where the item before it ends.
+        while kept.pop_if(|last| !matches!(&*last.text, ";" | "{" | "}")).is_some() {}
+        let mut depth = 0;
+        rest.find(|token| {
+            depth += i32::from(token.text == "{") - i32::from(token.text == "}");
+            depth <= 0 && token.text == "}"
+        });
+    }
+    kept
 }
 
 fn without_imports(tokens: Vec<Token>) -> Vec<Token> {
@@ -68,6 +96,14 @@ mod tests {
     fn edited(old: &str, new: &str) -> Vec<(u32, u32)> {
         let hunks = hunks("a.rs", old, new).unwrap().into_iter();
         hunks.map(|hunk| (hunk.span.start.line, hunk.span.start.column)).collect()
+    }
+
+    #[test]
+    fn new_functions_can_be_left_out_and_no_other_item() {
+        let count = |new| hunks_beside_additions("a.rs", "fn f() {} m!(1);", new).unwrap().len();
+        assert_eq!(count("#[test] pub fn g() { { 1 } } fn f() {} m!(1); fn h() {}"), 0);
+        assert_eq!(count("fn g() {} fn f() {} m!(1, 2);"), 1);
+        assert_eq!(count("#[cfg(a)] fn f() {} m!(1);"), 1);
     }
 
     #[test]

@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::events;
 use crate::model::{Request, SourceTree, digest};
 use crate::passes::log::{Log, Logs, Record, RecordTag};
+use crate::passes::spectra::AnchoredSpectra;
 use crate::passes::writer::LogWriter;
 use crate::store::collections::{self, Entry};
 use crate::store::parts::{self, Parts};
@@ -131,7 +132,7 @@ fn pack<'a>(parts: &Parts, logs: &'a Logs, offer: &Offer<'_>) -> Result<Cargo<'a
     for (binary, log) in logs {
         let mut records = records_to_give(log, &tags);
         if !has_spectra {
-            records.iter_mut().for_each(|record| record.spectra = None);
+            records.iter_mut().for_each(|record| record.spectra = Some(AnchoredSpectra::withheld()));
         }
         let names = records.iter().map(|one| (&one.test, one.run, one.is_retired, has_spectra));
         let id = digest(parts::postcard(&names.collect::<Vec<_>>()));
