@@ -34,7 +34,7 @@ fn write_text(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
     let findings = &diagnosis.findings;
     let takes_all = !findings.takes_all_because.is_empty();
     for observation in &findings.observations {
-        let verdict = match (observation.is_noticed, takes_all) {
+        let verdict = match (observation.is_noticed, observation.is_only_covered) {
             (false, _) => "MISSED",
             (true, true) => "covered",
             (true, false) => "observed",
@@ -47,6 +47,12 @@ fn write_text(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
     } else if takes_all {
         writeln!(out, "No edit goes unnoticed here, but each takes tests that it cannot affect:")?;
         findings.takes_all_because.iter().try_for_each(|reason| writeln!(out, "  {reason}"))?;
+    } else if !findings.takes_some_because.is_empty() {
+        writeln!(
+            out,
+            "No edit goes unnoticed here, but each takes the tests that get past the recorder:"
+        )?;
+        findings.takes_some_because.iter().try_for_each(|reason| writeln!(out, "  {reason}"))?;
     } else {
         writeln!(out, "`--changed` takes only the tests that an edit can affect.")?;
     }

@@ -36,6 +36,10 @@ impl Abilities {
     pub const PLACES: Self = Self(32);
     /// It sets a hook, which is told where each panic is.
     pub const PANICS: Self = Self(16);
+    /// It has an instruction that calls the kernel, past the C library and so past the recorder.
+    pub const SYSTEM_CALLS: Self = Self(64);
+    /// It calls code that we have not read, and that the recorder does not stand in for.
+    pub const UNKNOWN_CODE: Self = Self(128);
 
     pub fn has(self, ability: Self) -> bool {
         self.0 & ability.0 != 0
@@ -98,6 +102,21 @@ impl Prints {
     pub fn abilities(&self) -> Abilities {
         let prints = self.functions.values().chain(self.tests.values());
         prints.fold(self.startup.abilities, |all, print| all | print.abilities)
+    }
+
+    /// For a program in which we cannot tell where a date is taken out of a file's metadata.
+    pub fn let_metadata_give_dates(&mut self) {
+        let prints = self.functions.values_mut().chain(self.tests.values_mut());
+        for print in prints.chain([&mut self.startup]) {
+            if print.abilities.has(Abilities::METADATA) {
+                print.abilities |= Abilities::DATES;
+            }
+        }
+    }
+
+    /// Of the code that lists its tests. With a harness of the user's, that can be any.
+    pub fn abilities_of_listing(&self) -> Abilities {
+        if self.tests.is_empty() { self.abilities() } else { self.startup.abilities }
     }
 
     /// A digest of what decides whether the program links, and which tests it lists. With a harness of

@@ -13,7 +13,7 @@ use crate::passes::terms::FROM_TERMS;
 use crate::passes::writer::LogWriter;
 use crate::passes::{Present, variables};
 use crate::toolchain::file_state::Checkout;
-use crate::toolchain::observer::{Before, FileUse, Seen};
+use crate::toolchain::observer::{self, Before, FileUse, Seen};
 
 const NO_PRINTS: &str = "compiled code cannot be compared for this platform or linker";
 const NO_PROFILE: &str = "they left no profile";
@@ -80,13 +80,16 @@ impl FactFinder {
         seen.service.iter().for_each(|service| facts.add(Subject::Service(service.clone())));
 
         let unfollowed = match &seen.hidden {
-            Some(reason) => Some(reason.as_str()),
-            None => facts.add_programs(trail).err(),
+            Some(reason) => Some(reason.clone()),
+            None => match facts.add_programs(trail) {
+                Ok(()) => observer::bypass_by(facts.abilities, seen),
+                Err(reason) => Some(reason.to_owned()),
+            },
         };
         // What its code can learn is known by now.
         let uses_other_build = facts.add_files(trail);
         facts.add_places(trail);
-        if let Some(reason) = unfollowed.or(uses_other_build.then_some(OTHER_BUILD)) {
+        if let Some(reason) = unfollowed.as_deref().or(uses_other_build.then_some(OTHER_BUILD)) {
             facts.add_everything(reason);
         }
         facts.add_variables(seen);
@@ -151,8 +154,12 @@ impl AttemptFacts<'_> {
         self.abilities |= prints.tests.get(&entry).map(|it| it.abilities).unwrap_or_default();
         let mut counted = BTreeSet::from([binary.to_owned()]);
         for (path, &has_counts) in &trail.seen.programs {
-            let Some(name) = self.name_of(path) else { continue };
-            let Some(prints) = self.prints(&name) else { continue };
+            let name = self.name_of(path);
+            let Some((prints, name)) = name.and_then(|name| Some((self.prints(&name)?, name)))
+            else {
+                self.abilities |= Abilities::UNKNOWN_CODE;
+                continue;
+            };
             if has_counts {
                 counted.insert(name);
             } else {

@@ -216,7 +216,7 @@ impl Present {
     }
 
     fn variable(&self, name: &str) -> u64 {
-        let value = std::env::var_os(name);
+        let value = variables::value(name);
         value.map_or(MISSING, |value| {
             digest(Roots::new(&[&self.files.root]).strip(value.as_encoded_bytes()))
         })

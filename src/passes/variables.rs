@@ -1,5 +1,9 @@
 //! Which variables count for a test. docs/promise.md prints these lists.
 
+use std::ffi::OsString;
+
+use crate::toolchain::reading::ANY_VARIABLE;
+
 /// These differ in every shell or job. They count only for a test that asks for one by its name.
 /// A `*` stands for any ending.
 const INCIDENTAL: [&str; 41] = [
@@ -74,6 +78,16 @@ pub fn telling() -> Vec<String> {
         names.filter(|name| !is_among(name, &INCIDENTAL) && !is_per_attempt(name)).collect();
     names.sort();
     names
+}
+
+/// The user's. That of [`ANY_VARIABLE`] has all that are [`telling`].
+pub fn value(name: &str) -> Option<OsString> {
+    if name != ANY_VARIABLE {
+        return std::env::var_os(name);
+    }
+    let assignments =
+        telling().into_iter().map(|name| format!("{name}={:?}\n", std::env::var_os(&name)));
+    Some(assignments.collect::<String>().into())
 }
 
 fn is_among(name: &str, patterns: &[&str]) -> bool {

@@ -34,6 +34,17 @@ pub enum Call {
         socket: (u32, i32),
     },
     Contacts(Address),
+    /// There is no kernel's watcher, so only recorders tell of calls. The next five come only then.
+    Alone,
+    HasProcess(u32),
+    /// It is about to start a program, by this path or name.
+    Spawns(PathBuf),
+    /// A program with a recorder has been started by this path.
+    Begins(PathBuf),
+    /// The code in this file has been loaded.
+    Loads(PathBuf),
+    /// It calls this C function or looks it up, and the recorder does not follow what that does.
+    Invokes(String),
     /// Something after which we may not see all that it reads. The reason speaks of tests.
     Hidden(&'static str),
     /// Something that can end otherwise just because it is watched.
@@ -120,7 +131,4 @@ pub trait Witness {
     fn see(&mut self, call: Call);
 
     fn finish(self);
-
-    /// In the place of [`Self::finish`], if the system has refused the filter.
-    fn give_up(self);
 }

@@ -5,6 +5,7 @@ mod call;
 pub mod confine;
 pub mod files;
 pub mod group;
+pub mod imports;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod observe;
 pub mod shim;
@@ -15,7 +16,7 @@ mod system;
 pub mod watchdog;
 
 pub use call::{Address, Call, Interest, Source, Use, Witness};
-pub use observe::{LINGER_ROLE, is_possible as can_observe, linger, observe, observe_one};
+pub use observe::{LINGER_ROLE, linger, observe, observe_one};
 pub use system::{
     SingleKeys, Socket, can_be_written, ending_signal, file_stamp, has_ended, mode,
     open_without_waiting, owner_mode, replace_process, socket_pair, symlink, system_version,
@@ -25,6 +26,9 @@ pub use system::{
 /// Whether counters can live in the profile itself, which keeps them exact through aborts, kills
 /// and forks. Elsewhere a program writes its profile as it exits.
 pub const HAS_CONTINUOUS_PROFILES: bool = cfg!(target_os = "linux");
+/// Whether [`observe`] works.
+pub const CAN_OBSERVE: bool =
+    cfg!(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")));
 /// Whether [`socket_pair`] works.
 pub const HAS_SOCKET_PAIRS: bool = cfg!(unix);
 /// The longest single argument that the system passes to a program, less some room to spare.
@@ -96,10 +100,6 @@ mod observe {
     use std::io;
 
     pub const LINGER_ROLE: &str = "__linger";
-
-    pub fn is_possible() -> bool {
-        false
-    }
 
     pub fn observe<W: super::Witness>(
         _: &std::path::Path,

@@ -10,8 +10,8 @@ use std::process::Command;
 
 use camino::Utf8Path;
 
-use super::inputs::{self, Reading};
-use super::{git, paths, process};
+use super::reading::{Reading, Used};
+use super::{git, inputs, paths, process, side_file};
 use crate::error::{Error, Exit, Result};
 use crate::platform::{self, Interest};
 
@@ -74,8 +74,26 @@ pub fn main(script: &[OsString]) -> Result<Exit> {
         reading
             .see(call, |path| !path.starts_with(target_dir) && path != ours && counts(path, top));
     })?;
-    reading.save(&inputs::seen_of_script(&out_dir), &BTreeSet::new())?;
+    script.iter().take(1).for_each(|program| reading.see_code(program.as_ref()));
+    let mut used = reading.finish(top, &BTreeSet::new());
+
+    // What it has found in `OUT_DIR` comes from what its earlier runs have read.
+    let seen = inputs::seen_of_script(&out_dir);
+    if let Some(earlier) = side_file::load::<Used>(&seen).filter(|earlier| !earlier.is_assumed) {
+        used.files.extend(earlier.files);
+        used.variables.extend(earlier.variables);
+    }
+    side_file::save(&seen, &used)?;
     std::process::exit(code)
+}
+
+/// Makes the script's next run a first one. One that finds its output may not make it again.
+pub fn forget_output(out_dir: &Path) -> Result<()> {
+    if out_dir.exists() {
+        fs_err::remove_dir_all(out_dir)?;
+        fs_err::create_dir(out_dir)?;
+    }
+    Ok(side_file::remove(&inputs::seen_of_script(out_dir))?)
 }
 
 fn counts(path: &Path, top: &Path) -> bool {

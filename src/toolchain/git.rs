@@ -91,6 +91,13 @@ pub fn top(root: &Utf8Path) -> Option<&Utf8Path> {
     root.ancestors().find(|above| above.join(".git").exists())
 }
 
+/// The files and folders that say which commit is checked out, and which branches and tags there are.
+pub fn places_of_references(root: &Utf8Path) -> Vec<std::path::PathBuf> {
+    let places = ["HEAD", "packed-refs", "refs/heads", "refs/tags"].into_iter();
+    let places = places.filter_map(|place| line(root, &["rev-parse", "--git-path", place]).ok());
+    places.map(|place| root.join(place).into()).collect()
+}
+
 /// The way from the top of the repository to `root`.
 pub(super) fn prefix(root: &Utf8Path) -> Result<String> {
     line(root, &["rev-parse", "--show-prefix"])

@@ -3,15 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::{paths, side_file};
-use crate::error::Result;
-use crate::platform::{Call, Use};
+use super::reading::Used;
+use super::side_file;
 
 /// Beside a crate's dep-info, or a build script's `OUT_DIR`: the files and the variables that the
 /// compiler or the script was seen to use.
 pub const SEEN: &str = "seen";
-/// Where `probe/build_time.rs` looks for a variable.
-const VARIABLES: &str = "/proc/covrel";
 /// Beside a build script's `OUT_DIR`: the directory of its package.
 pub const PACKAGE: &str = "package";
 
@@ -27,59 +24,10 @@ pub struct Inputs {
     pub variables: BTreeSet<String>,
     /// The same for variables. They are among the others too.
     pub untold_variables: BTreeSet<String>,
+    /// See [`Used::is_assumed`].
+    pub is_untold_assumed: bool,
     /// Those of each build script, by its `OUT_DIR`. They are not among the last two of the whole build.
     pub scripts: BTreeMap<PathBuf, Inputs>,
-}
-
-/// What a compiler or a build script has been seen to read so far.
-#[derive(Default)]
-pub struct Reading {
-    files: BTreeSet<PathBuf>,
-    /// Those of them whose contents it has got.
-    read: BTreeSet<PathBuf>,
-    /// What it has written without reading it first.
-    changed: BTreeSet<PathBuf>,
-    variables: BTreeSet<String>,
-}
-
-impl Reading {
-    pub fn see(&mut self, call: Call, counts: impl FnOnce(&Path) -> bool) {
-        let Call::Names { path, how, .. } = call else { return };
-        if let Ok(name) = path.strip_prefix(VARIABLES) {
-            self.variables.extend(name.to_str().map(str::to_owned));
-        } else if counts(&path) {
-            let package = std::env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from);
-            let is_in_git = path.iter().any(|part| part == ".git");
-            let is_passed = || {
-                how == Use::ReadLink || is_in_git || package.is_some_and(|it| it.starts_with(&path))
-            };
-            match how {
-                // For any other folder that it looks at, the names in it stand for its being there.
-                _ if how != Use::Read && path.is_dir() && (how.can_change() || is_passed()) => {}
-                // Git renews its index as it reads it.
-                _ if how.can_change() && (how != Use::Update || is_in_git || !path.exists()) => {
-                    if is_in_git || !path.exists() || !self.read.contains(&path) {
-                        self.changed.insert(path);
-                    }
-                }
-                _ => {
-                    self.read.extend(matches!(how, Use::Read | Use::Update).then(|| path.clone()));
-                    self.files.insert(path);
-                }
-            }
-        }
-    }
-
-    /// Leaves out its own output, and what it has `told` cargo of. A link on the way to a file can come
-    /// to lead elsewhere, so both paths count.
-    pub fn save(&self, file: &Path, told: &BTreeSet<PathBuf>) -> Result<()> {
-        let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
-        let others: BTreeSet<PathBuf> = told.iter().chain(&self.changed).map(real).collect();
-        let untold = self.files.iter().filter(|path| !others.contains(&real(path)));
-        let untold = untold.flat_map(|path| [real(path), paths::tidied(path)]);
-        let untold: BTreeSet<PathBuf> = untold.filter(|path| path.to_str().is_some()).collect();
-        side_file::save(file, &(untold, &self.variables))
-    }
 }
 
 impl Inputs {
@@ -139,8 +87,9 @@ impl Inputs {
                 String::from_utf8_lossy(&bytes).lines().for_each(|line| self.add_dep_info(line));
             }
             Some(SEEN) => {
-                let (files, variables): (Vec<PathBuf>, Vec<String>) =
+                let Used { files, variables, is_assumed } =
                     side_file::load(file).unwrap_or_default();
+                self.is_untold_assumed |= is_assumed;
                 self.untold.extend(files);
                 self.variables.extend(variables.clone());
                 self.untold_variables.extend(variables);

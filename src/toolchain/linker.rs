@@ -13,12 +13,12 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::probe::{Host, Probe};
-use super::{arguments, process, secret, side_file};
+use super::{arguments, inlined, process, secret, side_file};
 use crate::error::{Error, Exit, Result};
-use crate::llvm::code::{Contents, Graph, Roots, Unit};
-use crate::model::{Expectation, Part, Prints, digest};
-use crate::platform;
+use crate::llvm::code::{Contents, Graph, Roots, Unit, imports_of_archive};
+use crate::model::{Abilities, Expectation, Part, Prints, digest};
 use crate::platform::shim::HAS_RECORDER;
+use crate::platform::{self, imports};
 
 /// Holds the [`Orders`], and tells `main` to act as the linker if it has that one's name.
 const VARIABLE: &str = "COVREL_LINKER";
@@ -72,6 +72,8 @@ impl Linking {
         expectation: Option<PathBuf>,
     ) -> Result<()> {
         let target = arguments::after(words, "--target");
+        // If the compiler goes past us, those of the last link must not pass for the new program's.
+        arguments::output(words).iter().try_for_each(|output| forget(output))?;
         let is_optimized = arguments::setting(words, "opt-level").is_some_and(|level| level != "0");
         let words = || words.iter().filter_map(|word| word.to_str());
         let mut given =
@@ -175,8 +177,7 @@ impl Orders {
         let Some(output) = arguments::after(&words, "-o").map(Path::new) else {
             return process::replace_with(self.linker(args));
         };
-        side_file::remove(&beside(output, PRINTS))?;
-        side_file::remove(&beside(output, HAS_RECORDER))?;
+        forget(output)?;
         // A std that is a shared library panics past the probe.
         let is_static =
             words.iter().any(|word| word.contains("libstd-") && word.ends_with(".rlib"))
@@ -296,14 +297,55 @@ impl Orders {
         let own = OwnCode { libraries, unit: unit? };
         side_file::save(&beside(output, OWN_CODE), &own)?;
         let units = Vec::from_iter([own.unit].into_iter().chain(others?));
-        let graph = Graph::new(&units);
+        let mut graph = Graph::new(&units);
+        graph.mark_unknown_imports(|name| self.is_known(name));
+        let Linking { roots, cache, .. } = &self.linking;
+        let is_optimized = self.is_optimized;
+        let program = inlined::Program { output, is_optimized, libraries: &own.libraries };
+        let hides_dates = program.may_hide_dates(roots[0].as_ref(), cache);
         side_file::save(&beside(output, CONTENTS), &(graph.contents(), own.libraries))?;
         side_file::replace(
             &beside(output, PIECES),
             &Vec::from_iter(graph.pieces().flat_map(u32::to_le_bytes)),
         )?;
-        Ok(graph.prints())
+        let mut prints = graph.prints();
+        if hides_dates {
+            prints.let_metadata_give_dates();
+        }
+        if !self.knows_std(words) {
+            prints.startup.abilities |= Abilities::UNKNOWN_CODE;
+        }
+        Ok(prints)
     }
+
+    fn is_known(&self, import: &str) -> bool {
+        self.probe.as_ref().is_some_and(|probe| probe.knows(import))
+    }
+
+    /// Whether std cannot get past the recorder. Its code is in no print, and a new release can call
+    /// something new. One that is a shared library calls the C library directly.
+    fn knows_std(&self, words: &[String]) -> bool {
+        let mut of_std = words.iter().filter(|word| word.contains("libstd-"));
+        let is_known = |library: &String| {
+            let imports = std_imports(library.as_ref(), &self.linking.cache);
+            imports.is_ok_and(|all| all.iter().all(|name| self.is_known(name)))
+        };
+        of_std.all(is_known) && !words.iter().any(|word| word.starts_with("-lstd-"))
+    }
+}
+
+/// The C functions that std's `rlib` calls. They are read once, and kept in `cache`.
+fn std_imports(rlib: &Path, cache: &Path) -> Result<Vec<String>> {
+    let version = digest(format!("{rlib:?} {:?}", platform::file_version(rlib)));
+    let cached = cache.join(format!("imports-{version:x}"));
+    if let Some(imports) = side_file::load(&cached) {
+        return Ok(imports);
+    }
+    let imports = imports_of_archive(&fs_err::read(rlib)?).map_err(Error::unfinished)?;
+    let mut imports: Vec<String> = imports.into_iter().collect();
+    imports.retain(|name| !imports::is_std_opt_in(name));
+    side_file::save(&cached, &imports)?;
+    Ok(imports)
 }
 
 /// The arguments, with those that rustc has put in a file because they are too many.
@@ -316,6 +358,12 @@ fn expanded(args: &[OsString]) -> Vec<String> {
         _ => vec![word.into_owned()],
     });
     words.collect()
+}
+
+/// Removes what an earlier link has left beside a program.
+fn forget(program: &Path) -> io::Result<()> {
+    side_file::remove(&beside(program, PRINTS))?;
+    side_file::remove(&beside(program, HAS_RECORDER))
 }
 
 fn beside(program: &Path, extension: &str) -> PathBuf {

@@ -5,8 +5,9 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 
-use super::arguments;
-use super::inputs::{Inputs, Reading, SEEN};
+use super::inputs::{Inputs, SEEN};
+use super::reading::Reading;
+use super::{arguments, side_file};
 use crate::error::Result;
 use crate::platform::{self, Interest};
 
@@ -26,7 +27,8 @@ pub fn compile(mut command: Command, rustc: &[OsString], top: &Path, build: &Pat
     })?;
     if let Some(output) = arguments::output(rustc).filter(|_| code == 0) {
         let dep_info = output.with_added_extension("d");
-        reading.save(&dep_info.with_extension(SEEN), &Inputs::of_crate(&dep_info).files)?;
+        let used = reading.finish(top, &Inputs::of_crate(&dep_info).files);
+        side_file::save(&dep_info.with_extension(SEEN), &used)?;
     }
     Ok(code)
 }

@@ -77,19 +77,10 @@ fn a_call_that_was_refused_does_no_harm_and_neither_fails_nor_passes() {
 #[test]
 fn a_system_that_cannot_confine_is_refused_until_the_flag_allows_it() {
     let library = r#"pub fn f(_: u32) { std::fs::write("made", "").unwrap() }"#;
-    let sandbox = with_function(library, 0);
-    // As a container's seccomp profile does, this makes `landlock_create_ruleset` fail with ENOSYS.
-    let without_landlock = "import ctypes, os, struct, sys
-steps = [(0x20, 0, 0, 0), (0x15, 0, 1, 444), (6, 0, 0, 0x50026), (6, 0, 0, 0x7fff0000)]
-code = ctypes.create_string_buffer(b''.join(struct.pack('HBBI', *step) for step in steps))
-prctl = ctypes.CDLL(None).prctl
-assert prctl(38, 1, 0, 0, 0) == prctl(22, 2, struct.pack('HP', 4, ctypes.addressof(code))) == 0
-os.execv(sys.argv[1], sys.argv[1:])";
-    let assess = |flags: &[&str]| {
-        let mut command = sandbox.command("python3");
-        command.args(["-c", without_landlock, crate::support::COVREL, "covrel", "assess"]);
-        crate::support::Ran::of(command.arg("--generations=0").args(flags))
-    };
+    let mut sandbox = with_function(library, 0);
+    sandbox.fail_system_call(libc::SYS_landlock_create_ruleset, libc::ENOSYS);
+    let assess =
+        |flags: &[&str]| sandbox.covrel_with(&[&["assess", "--generations=0"], flags].concat());
     assess(&[]).exits(1).says("Landlock").says("`--unconfined`");
     assert!(!sandbox.path("made").exists());
     assess(&["--unconfined"]).succeeds();

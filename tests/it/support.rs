@@ -8,12 +8,22 @@ use serde_json::{Value, json};
 
 pub const COVREL: &str = env!("CARGO_BIN_EXE_cargo-covrel");
 pub const ADD: &str = "pub fn add(a: u32, b: u32) -> u32 {\n    a + b\n}\n";
+/// Takes the number of a system call, the error that it is to fail with, and a command.
+const FAIL_CALL: &str = "import ctypes, os, struct, sys
+number, error = map(int, sys.argv[1:3])
+steps = [(0x20, 0, 0, 0), (0x15, 0, 1, number), (6, 0, 0, 0x50000 + error), (6, 0, 0, 0x7fff0000)]
+code = ctypes.create_string_buffer(b''.join(struct.pack('HBBI', *step) for step in steps))
+prctl = ctypes.CDLL(None).prctl
+assert prctl(38, 1, 0, 0, 0) == prctl(22, 2, struct.pack('HP', 4, ctypes.addressof(code))) == 0
+os.execv(sys.argv[3], sys.argv[3:])";
 
 pub struct Sandbox {
     directory: tempfile::TempDir,
     /// Where commands run, relative to the sandbox.
     current: PathBuf,
     variables: Vec<(String, String)>,
+    /// The number of a system call that fails for our commands, and its error.
+    failing_call: Option<(i64, i32)>,
 }
 
 /// For each test, as `BINARY_ID TEST_NAME`, the count of each entity that it executes.
@@ -26,6 +36,7 @@ impl Sandbox {
             current: PathBuf::new(),
             // The self-check would run for each of the toolchains that these tests make up.
             variables: vec![("COVREL_IN_SELF_CHECK".to_owned(), "1".to_owned())],
+            failing_call: None,
         }
     }
 
@@ -135,6 +146,12 @@ impl Sandbox {
         self.variables.retain(|(set, _)| set != name);
     }
 
+    /// As a container's seccomp profile does, for every later `cargo covrel` and all that it starts.
+    #[cfg(target_os = "linux")]
+    pub fn fail_system_call(&mut self, number: i64, error: i32) {
+        self.failing_call = Some((number, error));
+    }
+
     /// A command in the sandbox, free of the settings of the run that these tests are part of.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
@@ -160,7 +177,12 @@ impl Sandbox {
     }
 
     pub fn covrel_with(&self, args: &[&str]) -> Ran {
-        Ran::of(self.command(COVREL).arg("covrel").args(args))
+        let mut command = self.command(COVREL);
+        if let Some((number, error)) = self.failing_call {
+            command = self.command("python3");
+            command.args(["-c", FAIL_CALL, &number.to_string(), &error.to_string(), COVREL]);
+        }
+        Ran::of(command.arg("covrel").args(args))
     }
 
     pub fn cargo(&self, args: &[&str]) -> Ran {

@@ -16,6 +16,8 @@ pub fn gained(caller: Option<&str>, callee: &str) -> Abilities {
         "std::env::vars" | "std::env::vars_os" | "environ" | "__environ" => Abilities::VARIABLES,
         "stat" | "stat64" | "lstat" | "lstat64" | "fstat" | "fstat64" | "fstatat" | "fstatat64"
         | "statx" | "__xstat" | "__fxstat" => Abilities::METADATA | Abilities::DATES,
+        // std then starts the child by a weak symbol, which the recorder cannot stand in for.
+        _ if callee.ends_with("CommandExt>::create_pidfd") => Abilities::UNKNOWN_CODE,
         "std::panicking::set_hook" => Abilities::PANICS,
         "<core::panic::location::Location>::caller" => match is_in(&STD_AND_LOG) {
             true => Abilities::default(),

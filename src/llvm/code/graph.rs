@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::{CompiledFunction, Contents, Edge, Node, Unit, lasting_name, mix};
 use crate::llvm::home::Home;
-use crate::model::{Abilities, Part, Print, Prints};
+use crate::model::{Abilities, Part, Print, Prints, digest};
 
 /// How far constants are followed to tell namesakes apart. Those of C can form a circle.
 const NESTING: usize = 4;
@@ -94,6 +94,21 @@ impl<'a> Graph<'a> {
         let imports: BTreeSet<u64> = imports.map(|(symbol, _)| symbol).collect();
         graph.imports = imports.into_iter().fold(0, mix);
         graph
+    }
+
+    /// Gives [`Abilities::UNKNOWN_CODE`] to each node that uses a C symbol which no unit defines, unless
+    /// the symbol `is_known`.
+    pub fn mark_unknown_imports(&mut self, is_known: impl Fn(&str) -> bool) {
+        let names = self.units.iter().flat_map(|unit| &unit.import_names);
+        let mut unknown: BTreeSet<u64> = names.filter(|name| !is_known(name)).map(digest).collect();
+        for (symbol, _) in self.units.iter().flat_map(|unit| &unit.exports) {
+            unknown.remove(symbol);
+        }
+        for (symbol, node) in self.listed(|unit| &unit.imports) {
+            if unknown.contains(&symbol) {
+                self.nodes[node].abilities |= Abilities::UNKNOWN_CODE;
+            }
+        }
     }
 
     fn find_live_nodes(&mut self) {
@@ -217,6 +232,9 @@ impl<'a> Graph<'a> {
             _ => walk.print(root),
         });
         let mut startup = joined(opaque, BTreeSet::from_iter(roots));
+        if self.units.iter().any(|unit| unit.has_unread_code) {
+            startup.abilities |= Abilities::UNKNOWN_CODE;
+        }
         let mut members = BTreeSet::new();
         for (list, node) in self.listed(|unit| &unit.gathered) {
             let member = mix(list, walk.print(node).digest);

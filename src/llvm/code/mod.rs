@@ -8,11 +8,16 @@ mod abilities;
 mod constants;
 mod contents;
 mod graph;
+mod instructions;
+mod linked;
 mod object;
+
+use std::collections::BTreeSet;
 
 pub use constants::Roots;
 pub use contents::{CompiledFunction, Contents};
 pub use graph::Graph;
+pub use linked::{LinkedFile, imports_of_archive};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -44,6 +49,10 @@ pub struct Unit {
     homes: Vec<(Home, u32)>,
     /// Each use of a symbol that is not Rust's and that the object lacks, by the symbol's digest.
     imports: Vec<(u64, u32)>,
+    /// Those symbols.
+    import_names: BTreeSet<String>,
+    /// Whether one of its objects could not be taken apart.
+    has_unread_code: bool,
     /// The sum of the digests of the symbols that it defines for C, once for each definition.
     provides: u64,
     /// The symbols of the nodes in turn, to explain with.

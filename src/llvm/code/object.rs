@@ -9,7 +9,7 @@ use object::{LittleEndian as LE, SectionIndex, SymbolIndex};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::constants::{self, Pointer, Roots};
-use super::{Edge, Node, Unit, abilities, lasting_name, mix};
+use super::{Edge, Node, Unit, abilities, instructions, lasting_name, mix};
 use crate::llvm::home::{self, Home};
 use crate::model::{Abilities, digest};
 
@@ -104,6 +104,7 @@ impl Unit {
                 self.homes.retain(|&(_, node)| (node as usize) < sizes.0);
                 functions.retain(|&node| (node as usize) < sizes.0);
                 self.add_opaque(bytes);
+                self.has_unread_code = true;
             }
         }
         // Optimization can leave a function's counters in another object than its code.
@@ -298,6 +299,9 @@ impl<'a> Object<'a> {
 
         let mut state = section.shape;
         let mut abilities = Abilities::default();
+        if section.is_code && instructions::has_system_call(section.bytes) {
+            abilities |= Abilities::SYSTEM_CALLS;
+        }
         for Target { pointer, edge, identity, import, symbol } in targets {
             if let Some(callee) = symbol.and_then(|symbol| self.name(symbol)) {
                 abilities |= abilities::gained(name, callee);
@@ -309,6 +313,11 @@ impl<'a> Object<'a> {
                 unit.edges.push(Edge::Symbol(digest(self.symbol(symbol))));
             }
             unit.imports.extend(import.map(|symbol| (symbol, node)));
+            if let Some(name) = import.and(symbol).map(|symbol| self.symbol(symbol))
+                && !unit.import_names.contains(name)
+            {
+                unit.import_names.insert(name.to_owned());
+            }
             let mut contents = identity;
             if let Some(text) = pointer.bytes {
                 let is_place = (has_one_path || is_tracing) && constants::is_source_path(text)

@@ -11,20 +11,21 @@ use serde::{Deserialize, Serialize};
 use crate::error::Result;
 use crate::events::{self, Event, Stage};
 use crate::model::{Access, Compilation, Moves, Prints, Request, SourceTree, digest};
-use crate::passes::Present;
 use crate::passes::fact::State;
 use crate::passes::inputs::{self, Files, Paths};
 use crate::passes::inventory::BuildStamp;
+use crate::passes::{Present, variables};
 use crate::text;
 use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::inputs::{Inputs, script_output};
 use crate::toolchain::linker::Linking;
 use crate::toolchain::nextest::{Build, NextestOptions};
+use crate::toolchain::reading::ANY_VARIABLE;
 use crate::toolchain::scratch::Scratch;
 use crate::toolchain::skipping::{self, Orders};
 use crate::toolchain::workspace::Workspace;
 use crate::toolchain::wrapper::{Instrumentation, Purpose};
-use crate::toolchain::{file_state, git, linker, secret, side_file};
+use crate::toolchain::{build_script, file_state, git, linker, secret, side_file};
 
 pub struct Built {
     pub build: Build,
@@ -63,6 +64,8 @@ struct LastBuild {
 struct ScriptInputs {
     files: BTreeMap<String, State>,
     variables: BTreeMap<String, u64>,
+    /// See [`Inputs::is_untold_assumed`].
+    is_assumed: bool,
 }
 
 pub fn instrumentation(
@@ -177,7 +180,7 @@ fn link_what_is_owed(cargo: impl Fn() -> Result<Build>, orders: &Orders) -> Resu
 }
 
 fn value_digest(variable: &str) -> u64 {
-    digest(format!("{:?}", std::env::var_os(variable)))
+    digest(format!("{:?}", variables::value(variable)))
 }
 
 fn value_digests(variables: &BTreeSet<String>) -> BTreeMap<String, u64> {
@@ -195,8 +198,8 @@ struct BuildInputs {
     variables: BTreeSet<String>,
     /// Those of them that macros have read without telling cargo.
     untold_variables: BTreeSet<String>,
-    /// The files and the variables that each build script was seen to read, by its `OUT_DIR`.
-    scripts: BTreeMap<PathBuf, (BTreeSet<String>, BTreeSet<String>)>,
+    /// The files that each build script was seen to read, and all its inputs, by its `OUT_DIR`.
+    scripts: BTreeMap<PathBuf, (BTreeSet<String>, Inputs)>,
     /// False if we have not found what the compiler says of its sources.
     are_known: bool,
 }
@@ -231,19 +234,20 @@ impl BuildInputs {
         let untold = untold.collect();
         let Inputs { variables, untold_variables, scripts, .. } = inputs;
         let scripts = scripts.into_iter().map(|(out_dir, script)| {
-            (
-                out_dir,
-                (script.untold.iter().filter_map(as_given).collect(), script.untold_variables),
-            )
+            (out_dir, (script.untold.iter().filter_map(as_given).collect(), script))
         });
         let scripts = scripts.collect();
         Ok(Self { untold, files, folders, variables, untold_variables, scripts, are_known })
     }
 
     fn script_inputs(&self, stamp: &BuildStamp) -> BTreeMap<PathBuf, ScriptInputs> {
-        let scripts = self.scripts.iter().map(|(out_dir, (files, variables))| {
+        let scripts = self.scripts.iter().map(|(out_dir, (files, script))| {
             let files = files.iter().map(|path| (path.clone(), stamp.untold[path])).collect();
-            (out_dir.clone(), ScriptInputs { files, variables: value_digests(variables) })
+            let variables = value_digests(&script.untold_variables);
+            (
+                out_dir.clone(),
+                ScriptInputs { files, variables, is_assumed: script.is_untold_assumed },
+            )
         });
         scripts.collect()
     }
@@ -294,13 +298,18 @@ impl LastBuild {
                 let files = files.get_or_insert_with(|| Files::new(workspace));
                 !state.holds(path, files.digest(path.as_ref(), Access::Opened), secret::key())
             });
-            let mut variables = script.variables.iter();
+            // The whole environment sorts first, and any other name says more.
+            let mut variables = script.variables.iter().rev();
             let changed_variable = variables.find(|(name, then)| value_digest(name) != **then);
             let changed =
                 changed_file.map(|(path, _)| path).or(changed_variable.map(|(name, _)| name));
             if let Some(changed) = changed {
                 events::debug(format!("a build script runs again, as `{changed}` has changed"));
                 side_file::remove(&script_output(out_dir))?;
+                // It can take minutes to make its output afresh, which a mere guess is not worth.
+                if !script.is_assumed && changed != ANY_VARIABLE {
+                    build_script::forget_output(out_dir)?;
+                }
             }
         }
         Ok(())

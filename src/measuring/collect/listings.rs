@@ -17,7 +17,7 @@ use crate::passes::variables::is_per_attempt;
 use crate::platform::{self, FileVersion};
 use crate::toolchain::file_state::is_written_since;
 use crate::toolchain::shim::ListingCall;
-use crate::toolchain::{observer, secret};
+use crate::toolchain::{linker, observer, secret};
 
 /// What one binary's listing gave, and what it depended on.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -98,6 +98,10 @@ impl Listings {
             listing.library_paths = searched.filter(|path| path.starts_with(directory)).collect();
             is_known &= seen.as_ref().is_some_and(|seen| seen.hidden.is_none());
             let Some(seen) = seen else { continue };
+            if seen.has_only_recorders {
+                let abilities = linker::prints(binary.as_ref()).map(|it| it.abilities_of_listing());
+                is_known &= abilities.is_some_and(|it| observer::bypass_by(it, seen).is_none());
+            }
 
             let is_users = |name: &&String| {
                 !is_per_attempt(name) && !observer::TERMINAL.contains(&name.as_str())

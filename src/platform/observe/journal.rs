@@ -4,13 +4,14 @@ use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::sockets;
 use crate::platform::call::{Call, Source, Use};
 use crate::platform::shim::layout;
 
 pub const UNREADABLE: &str = "what they have done could not be read back";
+const LOST: &str = "the recorder could not tell of one of their calls";
 
 pub struct Journal {
     file: fs_err::File,
@@ -28,9 +29,12 @@ impl Journal {
 
     /// Tells of the calls that have been noted since the last time.
     pub fn read(&mut self, tell: &mut dyn FnMut(Call)) -> io::Result<()> {
-        let header = self.bytes(0, layout::STARTED)?;
+        let header = self.bytes(0, layout::NAME)?;
         if word(&header, layout::HAS_OVERFLOWED)? != 0 {
             tell(Call::ReadsAnyVariable);
+        }
+        if word(&header, layout::HAS_LOST_CALL)? != 0 {
+            tell(Call::Hidden(LOST));
         }
         let mut ranges = std::mem::take(&mut self.incomplete);
         let tail = (word(&header, layout::TAIL)? as usize).clamp(self.position, layout::BYTES);
@@ -72,7 +76,13 @@ fn call(entry: &[u8]) -> io::Result<Option<Call>> {
     let text = entry[layout::ENTRY_TEXT..].get(..u16::from_ne_bytes(length).into());
     let text = text.ok_or(io::ErrorKind::InvalidData)?;
     let process = word(entry, layout::ENTRY_PROCESS)?;
-    Ok(match entry[layout::ENTRY_KIND] {
+    meaning(entry[layout::ENTRY_KIND], entry[layout::ENTRY_FOUND], process, text)
+}
+
+/// Of an entry that this `process` has added.
+pub fn meaning(kind: u8, found: u8, process: u32, text: &[u8]) -> io::Result<Option<Call>> {
+    let path = || PathBuf::from(OsStr::from_bytes(text));
+    Ok(match kind {
         layout::RECORDING => Some(Call::Records { process }),
         layout::READS_VARIABLE => Some(match str::from_utf8(text) {
             Ok(name) => Call::ReadsVariable(name.to_owned()),
@@ -80,16 +90,21 @@ fn call(entry: &[u8]) -> io::Result<Option<Call>> {
         }),
         layout::REACHES_MAIN => Some(Call::ReachesMain),
         layout::HAS_ADDRESS => sockets::internet_address(text).map(Call::Serves),
+        layout::BINDS => sockets::address(process, text)?.map(Call::Serves),
+        layout::CONTACTS => sockets::address(process, text)?.map(Call::Contacts),
+        layout::HAS_PROCESS => Some(Call::HasProcess(word(text, 0)?)),
+        layout::SPAWNS => Some(Call::Spawns(path())),
+        layout::BEGINS => Some(Call::Begins(path())),
+        layout::LOADS => Some(Call::Loads(path())),
+        layout::INVOKES => Some(Call::Invokes(String::from_utf8_lossy(text).into_owned())),
         kind => {
-            let found = entry[layout::ENTRY_FOUND];
-            let existed =
-                (found != layout::FOUND_UNKNOWN).then_some(found != layout::FOUND_NOTHING);
-            Some(Call::Names {
-                thread: process,
-                path: OsStr::from_bytes(text).into(),
-                how: use_of(kind).ok_or(io::ErrorKind::InvalidData)?,
-                source: Source::Recorder { existed },
-            })
+            let source = match found {
+                layout::FOUND_NOT_YET => Source::Watcher,
+                layout::FOUND_UNKNOWN => Source::Recorder { existed: None },
+                _ => Source::Recorder { existed: Some(found != layout::FOUND_NOTHING) },
+            };
+            let how = use_of(kind).ok_or(io::ErrorKind::InvalidData)?;
+            Some(Call::Names { thread: process, path: path(), how, source })
         }
     })
 }
@@ -109,6 +124,9 @@ pub fn use_of(kind: u8) -> Option<Use> {
         layout::REMOVE => Use::Remove,
         layout::MOVE => Use::Move,
         layout::MOVE_OVER => Use::MoveOver,
+        layout::START => Use::Start,
+        layout::ALTER => Use::Alter,
+        layout::CREATE_LINK => Use::CreateLink,
         _ => return None,
     })
 }

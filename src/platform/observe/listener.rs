@@ -46,11 +46,12 @@ pub fn read_memory(thread: u32, address: u64, buffer: &mut [u8]) -> io::Result<(
     let ours = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
     let theirs = libc::iovec { iov_base: address as *mut _, iov_len: buffer.len() };
     // SAFETY: the kernel writes only within `buffer`, and checks the other address itself.
-    if unsafe { libc::process_vm_readv(thread as i32, &ours, 1, &theirs, 1, 0) } >= 0 {
+    let read = unsafe { libc::process_vm_readv(thread as i32, &ours, 1, &theirs, 1, 0) };
+    if read > 0 || buffer.is_empty() {
         return Ok(());
     }
     let error = io::Error::last_os_error();
-    if matches!(error.raw_os_error(), Some(libc::EFAULT | libc::ESRCH)) {
+    if read < 0 && matches!(error.raw_os_error(), Some(libc::EFAULT | libc::ESRCH)) {
         return Err(error);
     }
     // Some kernels lack that call, and some containers refuse it.

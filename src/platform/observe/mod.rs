@@ -1,9 +1,11 @@
 //! The kernel's watcher, on Linux. Each test gets a filter whose listener is sent here. It stops the calls
-//! that no recorder has noted, and at each stop we first read what the recorders have.
+//! that no recorder has noted, and at each stop we first read what the recorders have. If the system
+//! refuses the filter, the recorders are [`alone`].
 //!
 //! The observer is a process between us and nextest. It must be an ancestor of the tests to read
 //! their memory, and must outlive us: without it, their calls would fail as they clean up.
 
+mod alone;
 mod calls;
 mod journal;
 mod listener;
@@ -32,14 +34,6 @@ use super::shim::filter;
 /// The first argument that tells `main` to call [`linger`].
 pub const LINGER_ROLE: &str = "__linger";
 
-/// Linux 5.8 is the first to say when the last process under a filter has gone.
-pub fn is_possible() -> bool {
-    let system = rustix::system::uname();
-    let release = system.release().to_string_lossy();
-    let mut numbers = release.split(['.', '-']).map(|number| number.parse().unwrap_or(0));
-    (numbers.next(), numbers.next()) >= (Some(5u32), Some(8))
-}
-
 /// Runs `command` to its end, and returns its exit code. `witness` is called with the name of each
 /// attempt that the shim announces at `socket`.
 pub fn observe<W: Witness>(
@@ -59,7 +53,7 @@ pub fn observe<W: Witness>(
                 let Ok((name, listener)) = receive(&channel) else { continue };
                 scope.spawn(move || match listener {
                     Some(listener) => follow(Listener::new(listener), ended, witness(&name)),
-                    None => witness(&name).give_up(),
+                    None => alone::follow(ended, witness(&name)),
                 });
             }
         });
@@ -69,7 +63,7 @@ pub fn observe<W: Witness>(
     })
 }
 
-/// Runs one command under a filter of its own, or without if the system refuses that.
+/// Runs one command under a filter of its own, or with only its probes if the system refuses that.
 pub fn observe_one(
     command: &mut Command,
     interest: Interest,
@@ -81,17 +75,22 @@ pub fn observe_one(
         Interest::FilesOfAnyProgram => [&filter::on_files(), filter::ON_SIGNALS].concat(),
     };
     let ((ended, running), (sender, receiver)) = (io::pipe()?, std::sync::mpsc::channel());
-    std::thread::scope(|scope| {
+    let filtered = &mut *command;
+    let status = std::thread::scope(|scope| {
         let starter = scope.spawn(move || {
-            let _ = sender.send(is_possible().then(|| filter::install(&calls)));
-            (command.status(), running).0
+            let listener = filter::install(&calls).ok()?;
+            let _ = sender.send(Listener::new(listener));
+            let status = filtered.status();
+            drop(running);
+            Some(status)
         });
-        let listener = receiver.recv().ok().flatten().and_then(Result::ok).map(Listener::new);
+        let listener = receiver.recv().ok();
         listener.iter().for_each(|listener| decode(listener, &ended, &mut see, |_| ()));
         let status = starter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         listener.into_iter().for_each(release);
-        status.map(exit_code)
-    })
+        status
+    });
+    status.unwrap_or_else(|| alone::run_logged(command, &mut see)).map(exit_code)
 }
 
 fn exit_code(status: ExitStatus) -> i32 {

@@ -60,15 +60,20 @@ fn read(stop: &Stop, pointer: u64, length: u32) -> io::Result<Option<Address>> {
     }
     let mut bytes = vec![0; size_of::<libc::sockaddr_storage>().min(length as usize)];
     read_memory(stop.pid, pointer, &mut bytes)?;
+    address(stop.pid, &bytes)
+}
+
+/// From a `sockaddr` that a stopped `thread` has given.
+pub fn address(thread: u32, bytes: &[u8]) -> io::Result<Option<Address>> {
     let Some((family, rest)) = bytes.split_first_chunk() else { return Ok(None) };
     Ok(match i32::from(u16::from_ne_bytes(*family)) {
         // The kernel itself answers these.
         libc::AF_UNSPEC | libc::AF_NETLINK | libc::AF_ALG => None,
         libc::AF_UNIX if rest.first().is_some_and(|&first| first != 0) => {
             let path = rest.iter().copied().take_while(|&byte| byte != 0).collect();
-            Some(Address::Path(process::absolute(stop.pid, libc::AT_FDCWD, path)?))
+            Some(Address::Path(process::absolute(thread, libc::AT_FDCWD, path)?))
         }
-        _ => Some(internet_address(&bytes).unwrap_or(Address::Other(bytes))),
+        _ => Some(internet_address(bytes).unwrap_or_else(|| Address::Other(bytes.to_vec()))),
     })
 }
 

@@ -96,6 +96,14 @@ pub const ON_SIGNALS: &[c_long] = &[libc::SYS_rt_sigaction, libc::SYS_ptrace];
 const OWN_SIGNALS: [i32; 6] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGPIPE];
 
+/// Linux 5.8 is the first to say when the last process under a filter has gone.
+fn is_possible() -> bool {
+    let system = rustix::system::uname();
+    let release = system.release().to_string_lossy();
+    let mut numbers = release.split(['.', '-']).map(|number| number.parse().unwrap_or(0));
+    (numbers.next(), numbers.next()) >= (Some(5u32), Some(8))
+}
+
 pub fn on_files() -> Vec<c_long> {
     [ON_FILES, OLDER_ON_FILES].concat()
 }
@@ -117,9 +125,12 @@ pub fn watch(observer: &UnixDatagram, name: &str) -> io::Result<()> {
     Ok(())
 }
 
-/// The filter for a test, for a recorder to install.
+/// The filter for a test, for a recorder to install. If it is empty, that fails, and the recorder is alone.
 pub fn to_bytes() -> Vec<u8> {
     let mut bytes = Vec::new();
+    if !is_possible() {
+        return bytes;
+    }
     for sock_filter { code, jt, jf, k } in program(&all_calls()) {
         bytes.extend(code.to_ne_bytes());
         bytes.extend([jt, jf]);
@@ -130,6 +141,9 @@ pub fn to_bytes() -> Vec<u8> {
 
 /// Stops this thread, and all that it starts, at these calls.
 pub fn install(calls: &[c_long]) -> io::Result<OwnedFd> {
+    if !is_possible() {
+        return Err(io::ErrorKind::Unsupported.into());
+    }
     load(calls).or_else(|error| {
         // Only root may filter a process that could gain rights.
         // SAFETY: this option takes only numbers.

@@ -3,7 +3,8 @@
 //! The shim makes it, each recorder maps it and adds entries, and the observer reads them. The
 //! recorder is compiled by the user's rustc, so this file must do with an old one, and without std.
 
-#![allow(dead_code, reason = "each of the three uses only a part")]
+// Each of the three uses only a part. A lint takes a `reason` only since Rust 1.81.
+#![allow(dead_code)]
 
 /// The variable that has the journal's path.
 pub const VARIABLE: &str = "COVREL_JOURNAL";
@@ -21,8 +22,17 @@ pub const STARTED: usize = 8;
 pub const SOCKET: usize = 24;
 /// A `u32`: how many instructions the filter has.
 pub const FILTER_LENGTH: usize = 28;
+/// A `u32`: not zero if the test has no filter, so that the recorders are all that watches it.
+pub const IS_ALONE: usize = 32;
+/// A `u32`: not zero if a recorder could not tell of a call.
+pub const HAS_LOST_CALL: usize = 36;
+/// A `u32`: how often recorders that are alone have asked the observer to read the journal.
+pub const ASKED: usize = 40;
+/// A `u32`: how many of those requests the observer has met, or [`NEVER_AGAIN`].
+pub const ANSWERED: usize = 44;
+pub const NEVER_AGAIN: u32 = u32::MAX;
 /// The name of the attempt, and a zero.
-pub const NAME: usize = 32;
+pub const NAME: usize = 48;
 pub const FILTER: usize = 128;
 pub const FIRST_ENTRY: usize = 2048;
 
@@ -41,6 +51,8 @@ pub const ENTRY_TEXT: usize = 12;
 pub const FOUND_UNKNOWN: u8 = 0;
 pub const FOUND_NOTHING: u8 = 1;
 pub const FOUND_SOMETHING: u8 = 2;
+/// The call waits for the observer, and has not been made.
+pub const FOUND_NOT_YET: u8 = 3;
 
 /// A program has started, and tells of each variable that it reads.
 pub const RECORDING: u8 = 1;
@@ -50,6 +62,18 @@ pub const READS_VARIABLE: u8 = 2;
 pub const HAS_ADDRESS: u8 = 3;
 /// Its constructors have run.
 pub const REACHES_MAIN: u8 = 16;
+/// Only a recorder that is alone has the next seven. For these two, the text is a `sockaddr`.
+pub const BINDS: u8 = 17;
+pub const CONTACTS: u8 = 18;
+/// The text is the `u32` of a process of the test's.
+pub const HAS_PROCESS: u8 = 19;
+/// The text is a program's path as it was given. Its starter tells of it, and then the program itself.
+pub const SPAWNS: u8 = 20;
+pub const BEGINS: u8 = 21;
+/// The text is the path of a shared library.
+pub const LOADS: u8 = 22;
+/// The text is the name of a C function whose effect the recorder does not follow.
+pub const INVOKES: u8 = 23;
 /// For the rest, the text is an absolute path, and `Use` says what each means.
 pub const CHECK: u8 = 4;
 pub const READ_LINK: u8 = 5;
@@ -63,12 +87,29 @@ pub const REPLACE: u8 = 12;
 pub const REMOVE: u8 = 13;
 pub const MOVE: u8 = 14;
 pub const MOVE_OVER: u8 = 15;
+pub const START: u8 = 24;
+pub const ALTER: u8 = 25;
+pub const CREATE_LINK: u8 = 26;
+
+/// Without a filter, macros and build scripts append to the log that this variable names, which ends in
+/// a zero here. An entry is its kind, its text and a zero.
+pub const LOG_VARIABLE: &str = "COVREL_BUILD_LOG\0";
 
 /// The filter lets a call through that has this as its sixth argument. A recorder has noted it.
 pub const NOTED: u64 = 0x636f_7672_656c_9d37;
 /// The filter lets a `sendmsg` through that has these flags, as the listener is sent with them:
 /// `MSG_DONTROUTE | MSG_CONFIRM | MSG_NOSIGNAL`.
 pub const HANDOVER_FLAGS: u32 = 0x4 | 0x800 | 0x4000;
+
+/// Whether a call of the C function `syscall` with this number names no file, address or program.
+pub const fn is_harmless_system_call(number: usize) -> bool {
+    if cfg!(target_arch = "x86_64") {
+        // futex, gettid, getrandom, clock_gettime, membarrier, copy_file_range and pidfd_open.
+        matches!(number, 202 | 186 | 318 | 228 | 324 | 326 | 434)
+    } else {
+        matches!(number, 98 | 178 | 278 | 113 | 283 | 285 | 434)
+    }
+}
 
 /// The kind of entry for a call of `open` with these flags. They are the same on x86-64 and AArch64.
 pub const fn opening(flags: i32) -> u8 {

@@ -16,7 +16,7 @@ use std::process::{Command, ExitCode};
 use std::time::SystemTime;
 
 /// Changes whenever the shim and its caller come to agree on something else.
-pub const PROTOCOL: u8 = 44;
+pub const PROTOCOL: u8 = 45;
 
 /// Where the profiles of listings go.
 pub const LISTING: &str = "listing";

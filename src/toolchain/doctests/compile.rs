@@ -15,7 +15,7 @@ use super::records::{
 };
 use crate::error::{Error, Exit, Result};
 use crate::model::digest;
-use crate::platform::{self, Call, Interest, Use};
+use crate::platform::{self, Call, Interest, Source, Use};
 use crate::toolchain::linker::{self, Linking};
 use crate::toolchain::probe::Host;
 use crate::toolchain::side_file;
@@ -102,7 +102,8 @@ fn run_all(
         }
         let mut read = BTreeMap::new();
         platform::observe_one(&mut command, Interest::Files, |call| {
-            if let Call::Names { path, how, .. } = call
+            // A macro's probe tells of only a part of what is read.
+            if let Call::Names { path, how, source: Source::Watcher, .. } = call
                 && !how.can_change()
                 && !read.contains_key(&path)
                 && counts(&path, how)

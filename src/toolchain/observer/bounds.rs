@@ -108,6 +108,13 @@ impl Bounds {
         }
     }
 
+    /// The rest of a path that is in one of the system's temporary folders, and in no checkout there.
+    pub fn within_temporary<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let is_scratch = self.place(path) == Place::Scratch && !is_under(path, &self.target_dir);
+        let mut folders = self.temporary.iter().filter(|_| is_scratch);
+        folders.find_map(|folder| path.strip_prefix(folder).ok())
+    }
+
     /// Whether it is a folder that is there on every machine, though under another name.
     pub fn is_on_the_way(&self, path: &Path) -> bool {
         let ends = self.homes.iter().chain(&self.temporary).chain(&self.tools);
@@ -130,13 +137,17 @@ pub fn is_the_processes_own(path: &Path) -> bool {
     OF_THE_PROCESS.iter().any(|folder| is_under(path, Path::new(folder)))
 }
 
+pub fn is_c_runtime(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    C_RUNTIME.iter().any(|start| name.starts_with(start.as_bytes()))
+}
+
 /// Whether every test uses it before its own code runs. libtest looks its terminal up.
 fn is_the_runtimes(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
     let in_proc = path.as_os_str().as_encoded_bytes().strip_prefix(b"/proc/");
     in_proc.is_some_and(|rest| rest.first().is_some_and(u8::is_ascii_digit))
         || is_the_processes_own(path)
-        || C_RUNTIME.iter().any(|start| name.starts_with(start.as_bytes()))
+        || is_c_runtime(path)
         || path.iter().any(|part| part == "terminfo" || part == ".terminfo")
 }
 

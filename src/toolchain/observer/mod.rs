@@ -1,8 +1,10 @@
 //! The observer: a process around nextest that notes what each attempt at a test depends on.
 
 mod bounds;
+mod bypasses;
 mod files;
 mod links;
+mod names;
 mod notes;
 mod seen;
 
@@ -11,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub use bounds::Bounds;
+pub use bypasses::bypass_by;
 use notes::Notes;
 pub use notes::{SEEN, TERMINAL};
 pub use seen::{Before, FileUse, Seen};
@@ -25,7 +28,7 @@ pub const ROLE: &str = "__observer";
 /// A path for the observer's socket, in a directory that the observer removes. `None` if tests cannot
 /// be watched here. The path of a socket must be short, as one in the workspace may not be.
 pub fn socket() -> Option<PathBuf> {
-    let directory = platform::can_observe().then(|| tempfile::tempdir().ok())??;
+    let directory = platform::CAN_OBSERVE.then(|| tempfile::tempdir().ok())??;
     Some(directory.keep().join("covrel"))
 }
 

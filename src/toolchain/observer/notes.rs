@@ -9,9 +9,10 @@ use std::time::SystemTime;
 use rustc_hash::FxHashSet;
 
 use super::bounds::{Bounds, Place, is_under};
+use super::bypasses::Bypasses;
 use super::files::FileNotes;
 use super::seen::Seen;
-use crate::platform::shim::{JOURNAL, REFUSED, UNWATCHED};
+use crate::platform::shim::JOURNAL;
 use crate::platform::{Address, Call, Source, Use, Witness};
 use crate::toolchain::secret;
 
@@ -41,6 +42,7 @@ pub struct Notes<'a> {
     binding: BTreeMap<(u32, i32), Address>,
     served: FxHashSet<Address>,
     contacted: FxHashSet<Address>,
+    bypasses: Bypasses,
 }
 
 impl<'a> Notes<'a> {
@@ -49,11 +51,13 @@ impl<'a> Notes<'a> {
         // The shim has made it just before the test began, and we may be late.
         let made = directory.metadata().and_then(|folder| folder.modified());
         let started = made.ok().and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
+        // The shim names an attempt after its process.
+        let process = attempt.split('-').next().and_then(|number| number.parse().ok());
         Self {
             bounds,
             directory,
             seen: Seen::default(),
-            files: FileNotes::new(bounds, started.unwrap_or_default()),
+            files: FileNotes::new(bounds, started.unwrap_or_default(), process.unwrap_or_default()),
             uncounted: BTreeMap::new(),
             unrecorded: FxHashSet::default(),
             has_begun: false,
@@ -62,6 +66,7 @@ impl<'a> Notes<'a> {
             binding: BTreeMap::new(),
             served: FxHashSet::default(),
             contacted: FxHashSet::default(),
+            bypasses: Bypasses::default(),
         }
     }
 
@@ -169,6 +174,12 @@ impl Witness for Notes<'_> {
             Call::Binds { socket, address } => drop(self.binding.insert(socket, address)),
             Call::Listens { socket } => self.served.extend(self.binding.remove(&socket)),
             Call::Contacts(address) => self.see_contact(address),
+            Call::Alone => self.seen.has_only_recorders = true,
+            Call::HasProcess(_) => {}
+            Call::Spawns(program) => self.bypasses.see_spawn(program),
+            Call::Begins(program) => self.bypasses.see_beginning(program),
+            Call::Loads(library) => self.bypasses.see_library(&library),
+            Call::Invokes(function) => self.bypasses.see_invocation(&function),
             Call::Hidden(reason) => self.seen.hidden = Some(reason.to_owned()),
             Call::Woken => self.seen.was_woken = true,
             Call::Disturbed => self.seen.is_disturbed = true,
@@ -177,8 +188,13 @@ impl Witness for Notes<'_> {
 
     fn finish(self) {
         let service = self.service().map(str::to_owned);
-        let Self { bounds, directory, mut seen, files, uncounted, .. } = self;
+        let Self { bounds, directory, mut seen, files, uncounted, bypasses, .. } = self;
         seen.service = service;
+        if let Some(reason) = bypasses.reason() {
+            seen.hidden = Some(reason);
+            // A program that has not told of itself can show where it has panicked.
+            seen.has_children = true;
+        }
         seen.programs.extend(uncounted.into_values().map(|program| (program, false)));
         seen.reads_any_variable |= !self.has_recorder || !self.unrecorded.is_empty();
         seen.has_children |= !self.has_begun;
@@ -191,10 +207,6 @@ impl Witness for Notes<'_> {
             let hidden = Some("they use a file whose name is not UTF-8".to_owned());
             let _ = secret::save(&path, &Seen { hidden, service: seen.service, ..Seen::default() });
         }
-    }
-
-    fn give_up(self) {
-        let _ = fs_err::write(self.directory.join(UNWATCHED), REFUSED);
     }
 }
 

@@ -22,6 +22,8 @@ pub struct Seen {
     pub written: BTreeSet<PathBuf>,
     /// What it has connected to that it did not start, in words.
     pub service: Option<String>,
+    /// Whether there was no kernel's watcher. Then this is all only if its code cannot get past a recorder.
+    pub has_only_recorders: bool,
     /// Why this may not be all.
     pub hidden: Option<String>,
     /// Whether being watched may have changed the outcome.

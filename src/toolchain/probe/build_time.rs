@@ -1,65 +1,148 @@
-//! No module of ours: the probe that is linked into procedural macros and build scripts. They run
-//! under the kernel's watcher alone, so it turns their questions into calls at which that stops.
+//! No module of ours: the probe that is linked into procedural macros and build scripts.
+//!
+//! Under the kernel's watcher, it turns their questions into calls at which that stops. Without one, it
+//! adds them to the log that `layout.rs` describes.
 
 #![no_std]
 
+mod layout;
+
 use core::ffi::{c_char, c_int};
+use core::ptr::null;
 
 type Text = *const c_char;
 
 extern "C" {
     fn __real_getenv(name: Text) -> Text;
+    fn __real_openat(folder: c_int, path: Text, flags: c_int, ...) -> c_int;
+    fn __real_readlink(path: Text, into: *mut c_char, size: usize) -> isize;
     fn __errno_location() -> *mut c_int;
-    fn openat(folder: c_int, path: Text, flags: c_int, ...) -> c_int;
+    fn close(file: c_int) -> c_int;
+    fn dladdr(address: *const (), into: *mut [Text; 4]) -> c_int;
+    fn dprintf(file: c_int, format: Text, ...) -> c_int;
     fn snprintf(into: *mut c_char, size: usize, format: Text, ...) -> c_int;
 }
 
 const HERE: c_int = -100;
+const PATH_MAX: usize = 4096;
+
+/// Negative under the kernel's watcher.
+static mut LOG: c_int = -1;
+
+const fn text(bytes: &[u8]) -> Text {
+    bytes.as_ptr().cast()
+}
+
+#[used]
+#[link_section = ".init_array"]
+static AT_START: unsafe extern "C" fn() = start;
+
+unsafe extern "C" fn start() {
+    /// `O_WRONLY | O_APPEND | O_CLOEXEC`.
+    const APPENDING: c_int = 0o1 | 0o2000 | 0o2000000;
+    #[cfg(for_script)]
+    script::hand_over();
+    let log = __real_getenv(text(layout::LOG_VARIABLE.as_bytes()));
+    if !log.is_null() {
+        LOG = __real_openat(HERE, log, APPENDING);
+        // The observer looks into this file for what can get past us.
+        let mut found = [null(); 4];
+        dladdr(start as *const (), &mut found);
+        log_call(layout::LOADS, HERE, found[0]);
+    }
+}
+
+unsafe fn log_call(kind: u8, folder: c_int, path: Text) {
+    if LOG < 0 || path.is_null() || *path == 0 {
+        return;
+    }
+    let errno = *__errno_location();
+    let mut start = [0 as c_char; PATH_MAX];
+    if *path != b'/' as c_char && kind != layout::INVOKES {
+        let format = if folder == HERE { text(b"/proc/self/cwd\0") } else { text(b"/proc/self/fd/%d\0") };
+        let mut link = [0 as c_char; 32];
+        snprintf(link.as_mut_ptr(), link.len(), format, folder);
+        __real_readlink(link.as_ptr(), start.as_mut_ptr(), PATH_MAX - 1);
+    }
+    let slash = if start[0] == 0 { text(b"\0") } else { text(b"/\0") };
+    dprintf(LOG, text(b"%c%s%s%s%c\0"), c_int::from(kind), start.as_ptr(), slash, path, 0);
+    *__errno_location() = errno;
+}
+
+/// The compiler is stopped only where it opens a file, as it looks at many more.
+unsafe fn show(folder: c_int, path: Text) {
+    /// `O_PATH | O_CLOEXEC`.
+    const ONLY_THE_PATH: c_int = 0o10000000 | 0o2000000;
+    let errno = *__errno_location();
+    if LOG < 0 && !path.is_null() && *path != 0 {
+        close(__real_openat(folder, path, ONLY_THE_PATH));
+    }
+    *__errno_location() = errno;
+}
 
 /// Looks for a file that is named after the variable.
 #[no_mangle]
 pub unsafe extern "C" fn __wrap_getenv(name: Text) -> Text {
     let mut path = [0 as c_char; 256];
-    let errno = *__errno_location();
-    snprintf(path.as_mut_ptr(), path.len(), b"/proc/covrel/%s\0".as_ptr().cast(), name);
-    // There is no such file, so there is nothing to close.
-    openat(HERE, path.as_ptr(), 0);
-    *__errno_location() = errno;
+    snprintf(path.as_mut_ptr(), path.len(), text(b"/proc/covrel/%s\0"), name);
+    show(HERE, path.as_ptr());
+    log_call(layout::LOOK, HERE, path.as_ptr());
     __real_getenv(name)
 }
 
-/// The compiler is stopped only where it opens a file, as it looks at many more.
-#[cfg(all(not(for_script), target_env = "gnu"))]
-mod looks {
+// A variadic function gets its integers as any other does, on both of our processors.
+#[no_mangle]
+pub unsafe extern "C" fn __wrap_openat(folder: c_int, path: Text, flags: c_int, mode: u32) -> c_int {
+    log_call(layout::opening(flags), folder, path);
+    __real_openat(folder, path, flags, mode)
+}
+
+#[no_mangle]
+pub unsafe extern "C" fn __wrap_readlink(path: Text, into: *mut c_char, size: usize) -> isize {
+    log_call(layout::READ_LINK, HERE, path);
+    __real_readlink(path, into, size)
+}
+
+#[cfg(target_env = "gnu")]
+mod glibc {
     use super::*;
 
-    extern "C" {
-        fn __real_statx(folder: c_int, path: Text, flags: c_int, mask: u32, into: usize) -> c_int;
-        fn __real_stat64(path: Text, into: usize) -> c_int;
-        fn close(file: c_int) -> c_int;
+    /// Defines `$wrapper`, which does `$first` and then calls `$real`.
+    macro_rules! precede {
+        ($wrapper:ident, $real:ident($($name:ident: $type:ty),*) -> $result:ty, $first:expr) => {
+            extern "C" {
+                fn $real($($name: $type),*) -> $result;
+            }
+
+            #[no_mangle]
+            pub unsafe extern "C" fn $wrapper($($name: $type),*) -> $result {
+                $first;
+                $real($($name),*)
+            }
+        };
     }
 
-    unsafe fn show(folder: c_int, path: Text) {
-        /// `O_PATH | O_CLOEXEC`.
-        const ONLY_THE_PATH: c_int = 0o10000000 | 0o2000000;
-        let errno = *__errno_location();
-        if !path.is_null() && *path != 0 {
-            close(openat(folder, path, ONLY_THE_PATH));
+    unsafe fn look(folder: c_int, path: Text) {
+        if cfg!(not(for_script)) {
+            show(folder, path);
         }
-        *__errno_location() = errno;
+        log_call(layout::LOOK, folder, path);
     }
 
-    #[no_mangle]
-    pub unsafe extern "C" fn __wrap_statx(folder: c_int, path: Text, flags: c_int, mask: u32, into: usize) -> c_int {
-        show(folder, path);
-        __real_statx(folder, path, flags, mask, into)
-    }
-
-    #[no_mangle]
-    pub unsafe extern "C" fn __wrap_stat64(path: Text, into: usize) -> c_int {
-        show(HERE, path);
-        __real_stat64(path, into)
-    }
+    precede!(__wrap_statx, __real_statx(folder: c_int, path: Text, flags: c_int, mask: u32, into: usize) -> c_int,
+        look(folder, path));
+    precede!(__wrap_fstatat64, __real_fstatat64(folder: c_int, path: Text, into: usize, flags: c_int) -> c_int,
+        look(folder, path));
+    precede!(__wrap_stat64, __real_stat64(path: Text, into: usize) -> c_int, look(HERE, path));
+    precede!(__wrap_lstat64, __real_lstat64(path: Text, into: usize) -> c_int, look(HERE, path));
+    precede!(__wrap_realpath, __real_realpath(path: Text, into: usize) -> usize, log_call(layout::READ_LINK, HERE, path));
+    precede!(__wrap_open64, __real_open64(path: Text, flags: c_int, mode: u32) -> c_int,
+        log_call(layout::opening(flags), HERE, path));
+    precede!(__wrap_opendir, __real_opendir(path: Text) -> usize, log_call(layout::READ, HERE, path));
+    precede!(__wrap_mkdir, __real_mkdir(path: Text, mode: u32) -> c_int, log_call(layout::CREATE, HERE, path));
+    precede!(__wrap_dlsym, __real_dlsym(library: usize, name: Text) -> usize, log_call(layout::INVOKES, HERE, name));
+    precede!(__wrap_syscall, __real_syscall(number: usize, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize,
+        if !layout::is_harmless_system_call(number) { log_call(layout::INVOKES, HERE, text(b"syscall\0")) });
 }
 
 /// Cargo has no wrapper for build scripts, so a script hands itself to ours. See `build_script.rs`.
@@ -68,21 +151,22 @@ mod script {
     use super::*;
 
     extern "C" {
-        fn execv(program: Text, arguments: *const Text) -> c_int;
-        fn readlink(path: Text, into: *mut c_char, size: usize) -> isize;
+        fn __real_execv(program: Text, arguments: *const Text) -> c_int;
     }
 
-    #[used]
-    #[link_section = ".init_array"]
-    static AT_START: unsafe extern "C" fn() = start;
-
-    unsafe extern "C" fn start() {
-        let watcher = __real_getenv(b"COVREL_SCRIPT_WATCHER\0".as_ptr().cast());
-        let mut script = [0 as c_char; 4096];
-        let link = b"/proc/self/exe\0".as_ptr().cast();
-        if !watcher.is_null() && readlink(link, script.as_mut_ptr(), script.len() - 1) > 0 {
-            let role = b"__script\0".as_ptr().cast();
-            execv(watcher, [watcher, role, script.as_ptr(), core::ptr::null()].as_ptr());
+    pub unsafe fn hand_over() {
+        let watcher = __real_getenv(text(b"COVREL_SCRIPT_WATCHER\0"));
+        let mut script = [0 as c_char; PATH_MAX];
+        let link = text(b"/proc/self/exe\0");
+        if !watcher.is_null() && __real_readlink(link, script.as_mut_ptr(), PATH_MAX - 1) > 0 {
+            __real_execv(watcher, [watcher, text(b"__script\0"), script.as_ptr(), null()].as_ptr());
         }
+    }
+
+    /// The script's imports cannot tell its own call of this from ours.
+    #[no_mangle]
+    pub unsafe extern "C" fn __wrap_execv(program: Text, arguments: *const Text) -> c_int {
+        log_call(layout::INVOKES, HERE, text(b"execv\0"));
+        __real_execv(program, arguments)
     }
 }

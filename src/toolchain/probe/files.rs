@@ -1,16 +1,15 @@
 //! A part of the recorder: it stands in for the C library's most used functions on files, notes each
 //! call, and makes it without a stop.
 //!
-//! Whatever it does not handle goes to the real function, and so to the kernel's watcher.
+//! Whatever it does not handle goes to the real function, and so to the kernel's watcher or to [`stop_at`].
 
 use core::ffi::{c_char, c_int, c_uint, c_void};
 use core::mem::MaybeUninit;
 use core::ptr::{addr_of, addr_of_mut, copy_nonoverlapping, null_mut};
 
-use super::journal::{self, unstopped, JOURNAL};
+use super::journal::{self, unstopped, IS_ALONE, JOURNAL};
 use super::layout;
 
-const GETSOCKNAME: usize = 51;
 const GETCWD: usize = 79;
 const READLINK: usize = 89;
 const OPENAT: usize = 257;
@@ -22,7 +21,7 @@ const READLINKAT: usize = 267;
 const FACCESSAT: usize = 269;
 const STATX: usize = 332;
 
-const HERE: c_int = -100;
+pub const HERE: c_int = -100;
 const NOFOLLOW: c_int = 0x100;
 const REMOVEDIR: c_int = 0x200;
 const ENOENT: isize = 2;
@@ -58,7 +57,6 @@ extern "C" {
     fn __real_unlink(path: Text) -> c_int;
     fn __real_unlinkat(folder: c_int, path: Text, flags: c_int) -> c_int;
     fn __real_rename(from: Text, to: Text) -> c_int;
-    fn __real_getsockname(socket: c_int, into: *mut u8, size: *mut u32) -> c_int;
 }
 
 /// A path as a call has it, and from the root.
@@ -70,7 +68,7 @@ struct Name {
 }
 
 /// Whether we may make the system call in the place of `real`. A program can define it for itself.
-unsafe fn can_stand_in(real: *const ()) -> bool {
+pub unsafe fn can_stand_in(real: *const ()) -> bool {
     let in_program = addr_of!(__ehdr_start) as usize..addr_of!(_end) as usize;
     IS_ON && journal::has_room() && !in_program.contains(&(real as usize))
 }
@@ -82,6 +80,14 @@ impl Name {
 
     /// Returns false if the call is one for the watcher.
     unsafe fn locate(&mut self) -> bool {
+        let whole = self.whole.as_ptr().cast::<c_char>();
+        let starts = |with: &[u8]| strncmp(whole, with.as_ptr().cast(), with.len()) == 0;
+        // Where these lead depends on the process, so the observer must look while it is stopped.
+        self.write_whole() && !starts(b"/proc/") && !starts(b"/dev/fd/")
+    }
+
+    /// Returns false if there is no path, or no room for it.
+    unsafe fn write_whole(&mut self) -> bool {
         if self.path.is_null() || *self.path == 0 {
             return false;
         }
@@ -93,9 +99,7 @@ impl Name {
         }
         copy_nonoverlapping(self.path.cast(), whole.offset(start), length + 1);
         self.length = start as usize + length;
-        // Where these lead depends on the process, so the observer must look while it is stopped.
-        let starts = |with: &[u8]| strncmp(whole.cast(), with.as_ptr().cast(), with.len()) == 0;
-        *whole == b'/' && !starts(b"/proc/") && !starts(b"/dev/fd/")
+        *whole == b'/'
     }
 
     /// With a slash at its end. Returns the length, or an error's negative number.
@@ -121,7 +125,7 @@ impl Name {
     }
 
     unsafe fn note(&self, kind: u8, found: u8) {
-        journal::add(kind, found, self.whole.as_ptr().cast(), self.length);
+        journal::add_or_lose(kind, found, self.whole.as_ptr().cast(), self.length);
     }
 
     /// For a call that is about to change what is there. The observer must see that first, unless it
@@ -157,6 +161,23 @@ pub unsafe fn note_as_read(path: Text) {
     }
 }
 
+/// For a call that is left to the kernel's watcher. If there is none, this does as that would: it holds
+/// the call back until the observer has seen it.
+#[inline(never)]
+pub unsafe fn stop_at(kind: u8, folder: c_int, path: Text) {
+    // Without a path, the call is about a file whose opening was seen.
+    if !IS_ALONE || path.is_null() || *path == 0 {
+        return;
+    }
+    let mut name = Name::new(folder, path);
+    if name.write_whole() {
+        name.note(kind, layout::FOUND_NOT_YET);
+        journal::wait_for_observer();
+    } else {
+        journal::lose_call();
+    }
+}
+
 fn found(result: isize) -> u8 {
     match result {
         0.. => layout::FOUND_SOMETHING,
@@ -165,7 +186,7 @@ fn found(result: isize) -> u8 {
     }
 }
 
-unsafe fn with_errno(result: isize) -> isize {
+pub unsafe fn with_errno(result: isize) -> isize {
     if result >= 0 {
         return result;
     }
@@ -177,6 +198,7 @@ unsafe fn with_errno(result: isize) -> isize {
 unsafe fn noted(real: *const (), kind: u8, number: usize, folder: c_int, path: Text, rest: [usize; 3]) -> Option<isize> {
     let mut name = Name::new(folder, path);
     if !can_stand_in(real) || !name.locate() {
+        stop_at(kind, folder, path);
         return None;
     }
     if kind > layout::CREATE {
@@ -206,7 +228,7 @@ macro_rules! stand_in {
     };
 }
 
-fn looking(flags: c_int) -> u8 {
+pub fn looking(flags: c_int) -> u8 {
     if flags & NOFOLLOW == 0 {
         layout::LOOK
     } else {
@@ -264,23 +286,11 @@ pub unsafe extern "C" fn __wrap_rename(from: Text, to: Text) -> c_int {
     let mut old = Name::new(HERE, from);
     let mut new = Name::new(HERE, to);
     if !can_stand_in(__real_rename as *const ()) || !old.locate() || !new.locate() {
+        stop_at(layout::MOVE, HERE, from);
+        stop_at(layout::MOVE_OVER, HERE, to);
         return __real_rename(from, to);
     }
     old.announce(layout::MOVE);
     new.announce(layout::MOVE_OVER);
     with_errno(unstopped(RENAMEAT, [HERE as usize, from as usize, HERE as usize, to as usize, 0])) as c_int
-}
-
-/// A server on port 0 learns its port here. The watcher needs rights for that which a container lacks.
-#[no_mangle]
-pub unsafe extern "C" fn __wrap_getsockname(socket: c_int, into: *mut u8, size: *mut u32) -> c_int {
-    if !can_stand_in(__real_getsockname as *const ()) || size.is_null() {
-        return __real_getsockname(socket, into, size);
-    }
-    let room = *size;
-    let result = unstopped(GETSOCKNAME, [socket as usize, into as usize, size as usize, 0, 0]);
-    if result == 0 {
-        journal::add(layout::HAS_ADDRESS, 0, into, room.min(*size) as usize);
-    }
-    with_errno(result) as c_int
 }

@@ -3,14 +3,18 @@
 //! It takes no lock, so it works in a signal handler, and after a fork or another process's kill.
 
 use core::ptr::{copy_nonoverlapping, null_mut};
-use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicU32, AtomicU8};
 
 use super::layout;
 
+pub const GETPID: usize = 39;
+
 /// Null in a program that no test has started.
 pub static mut JOURNAL: *mut u8 = null_mut();
 pub static mut PROCESS: u32 = 0;
+/// See [`layout::IS_ALONE`].
+pub static mut IS_ALONE: bool = false;
 
 pub unsafe fn word(offset: usize) -> &'static AtomicU32 {
     &*JOURNAL.add(offset).cast()
@@ -46,6 +50,17 @@ pub unsafe fn add(kind: u8, found: u8, text: *const u8, length: usize) -> bool {
     true
 }
 
+pub unsafe fn add_or_lose(kind: u8, found: u8, text: *const u8, length: usize) {
+    if !add(kind, found, text, length) {
+        lose_call();
+    }
+}
+
+/// The test then counts as one that was not watched.
+pub unsafe fn lose_call() {
+    word(layout::HAS_LOST_CALL).store(1, SeqCst);
+}
+
 /// Makes a system call that the filter lets through. An error comes back as its negative number.
 pub unsafe fn unstopped(number: usize, arguments: [usize; 5]) -> isize {
     system_call(number, arguments, layout::NOTED)
@@ -55,7 +70,39 @@ pub unsafe fn unstopped(number: usize, arguments: [usize; 5]) -> isize {
 pub unsafe fn wait_for_observer() {
     const ACCESS: usize = 21;
     const EINTR: isize = 4;
+    if IS_ALONE {
+        return ask_observer();
+    }
     while system_call(ACCESS, [b"/\0".as_ptr() as usize, 0, 0, 0, 0], 0) == -EINTR {}
+}
+
+unsafe fn ask_observer() {
+    const FUTEX: usize = 202;
+    const WAIT: usize = 0;
+    const WAKE: usize = 1;
+    const ETIMEDOUT: isize = 110;
+    /// A `timespec`. An observer that has been killed must not hang the test.
+    static PATIENCE: [i64; 2] = [20, 0];
+
+    let asked = word(layout::ASKED);
+    let answered = word(layout::ANSWERED);
+    let address = |word: &AtomicU32| word as *const AtomicU32 as usize;
+    let turn = asked.fetch_add(1, SeqCst) + 1;
+    unstopped(FUTEX, [address(asked), WAKE, 1, 0, 0]);
+    loop {
+        let last = answered.load(SeqCst);
+        if last >= turn {
+            return;
+        }
+        if unstopped(FUTEX, [address(answered), WAIT, last as usize, PATIENCE.as_ptr() as usize, 0]) == -ETIMEDOUT {
+            return give_up_on_observer();
+        }
+    }
+}
+
+pub unsafe fn give_up_on_observer() {
+    lose_call();
+    word(layout::ANSWERED).store(layout::NEVER_AGAIN, SeqCst);
 }
 
 unsafe fn system_call(number: usize, [a, b, c, d, e]: [usize; 5], sixth: u64) -> isize {

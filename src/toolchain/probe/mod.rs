@@ -9,10 +9,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Exit, Result};
 use crate::model::digest;
+use crate::platform::imports;
 use crate::toolchain::process;
 
-const SOURCES: [(&str, &str); 8] = [
-    ("build_time.rs", include_str!("build_time.rs")),
+const BUILD_TIME: &str = include_str!("build_time.rs");
+const SOURCES: [(&str, &str); 10] = [
+    ("alone.rs", include_str!("alone.rs")),
+    ("sockets.rs", include_str!("sockets.rs")),
+    ("build_time.rs", BUILD_TIME),
     ("program.rs", include_str!("program.rs")),
     ("unwinding.rs", include_str!("unwinding.rs")),
     ("files.rs", include_str!("files.rs")),
@@ -21,6 +25,13 @@ const SOURCES: [(&str, &str); 8] = [
     ("variables.rs", include_str!("variables.rs")),
     ("layout.rs", include_str!("../../platform/shim/layout.rs")),
 ];
+
+/// Whether the probe for macros and build scripts stands in for this function of the C library.
+pub fn is_logged(function: &str) -> bool {
+    let mut wrappers = BUILD_TIME.split("__wrap_").skip(1);
+    wrappers
+        .any(|rest| rest.strip_prefix(function).is_some_and(|rest| rest.starts_with(['(', ','])))
+}
 
 /// What a probe is linked into.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,8 +81,56 @@ impl Probe {
         format!("-Wl{}", wraps.collect::<String>())
     }
 
+    /// Whether a call of this function of the C library cannot get past it.
+    pub fn knows(&self, function: &str) -> bool {
+        self.wrapped.iter().any(|wrapped| wrapped == function) || imports::is_harmless(function)
+    }
+
     /// Whether it notes calls on files, and can install the filter.
     pub fn has_recorder(&self) -> bool {
         self.wrapped.iter().any(|function| function == "open64")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::llvm::code::imports_of_archive;
+
+    /// If this fails, no test is left out where the recorder is alone. Have it stand in for each new
+    /// function that takes a path, an address or a program, and add the others to `platform/imports`.
+    #[test]
+    fn the_recorder_knows_each_function_that_the_compilers_libraries_import() {
+        let cache = tempfile::tempdir().unwrap();
+        if std::env::consts::ARCH != "x86_64" || std::env::consts::OS != "linux" {
+            return;
+        }
+        let probe = Probe::new(Host::Program, "rustc", None, cache.path()).unwrap();
+        let folder = Command::new("rustc").arg("--print=target-libdir").output().unwrap().stdout;
+        let files = fs_err::read_dir(String::from_utf8(folder).unwrap().trim()).unwrap();
+        let mut names = std::collections::BTreeSet::new();
+        for file in files.map(|file| file.unwrap().path()) {
+            let name = file.file_name().unwrap().to_string_lossy();
+            let is_linked =
+                ["libstd", "libtest-", "libpanic_"].iter().any(|it| name.starts_with(it));
+            if is_linked && name.ends_with(".rlib") {
+                names.extend(imports_of_archive(&fs_err::read(&file).unwrap()).unwrap());
+            }
+        }
+        assert!(names.contains("open64") && !probe.knows("fopen"));
+        names.retain(|name| !probe.knows(name) && !imports::is_std_opt_in(name));
+        assert!(names.is_empty(), "{names:?}");
+    }
+
+    #[test]
+    fn the_functions_that_count_as_logged_are_those_that_the_linker_wraps() {
+        let cache = tempfile::tempdir().unwrap();
+        if std::env::consts::OS != "linux" {
+            return;
+        }
+        let probe = Probe::new(Host::BuildScript, "rustc", None, cache.path()).unwrap();
+        assert_eq!(probe.wrapped.len(), BUILD_TIME.matches("__wrap_").count());
+        assert!(probe.wrapped.iter().all(|function| is_logged(function)));
+        assert!(!is_logged("open") && !is_logged("posix_spawnp"));
     }
 }

@@ -11,9 +11,11 @@ mod unwinding;
 #[cfg(all(target_arch = "x86_64", target_env = "gnu", target_pointer_width = "64"))]
 #[path = "."]
 mod recorder {
+    mod alone;
     mod files;
     mod journal;
     mod layout;
+    mod sockets;
     mod start;
     mod variables;
 }

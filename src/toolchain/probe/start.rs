@@ -4,14 +4,13 @@ use core::ffi::{c_char, c_int, c_void};
 use core::ptr::{addr_of, addr_of_mut, null};
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::journal::{self, unstopped, JOURNAL, PROCESS};
-use super::{files, layout, variables};
+use super::journal::{self, unstopped, GETPID, IS_ALONE, JOURNAL, PROCESS};
+use super::{alone, files, layout, variables};
 
 const OPEN: usize = 2;
 const CLOSE: usize = 3;
 const MMAP: usize = 9;
 const MADVISE: usize = 28;
-const GETPID: usize = 39;
 const SENDMSG: usize = 46;
 const PRCTL: usize = 157;
 const SECCOMP: usize = 317;
@@ -26,7 +25,8 @@ extern "C" {
     fn dl_iterate_phdr(visit: Visitor, data: *mut c_void) -> c_int;
     fn strchr(text: *const c_char, wanted: c_int) -> *const c_char;
     fn strlen(text: *const c_char) -> usize;
-    fn syscall(number: usize, ...) -> isize;
+    fn getauxval(key: usize) -> *const c_char;
+    fn __real_syscall(number: usize, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize;
 }
 
 extern "C-unwind" {
@@ -47,7 +47,7 @@ unsafe extern "C" fn start(_: c_int, _: usize, environment: *const *const u8) {
     if file < 0 {
         return;
     }
-    let address = syscall(MMAP, 0usize, layout::BYTES, 3usize, SHARED, file, 0usize);
+    let address = __real_syscall(MMAP, 0, layout::BYTES, 3, SHARED, file as usize, 0);
     unstopped(CLOSE, [file as usize, 0, 0, 0, 0]);
     if address == -1 {
         return;
@@ -59,14 +59,44 @@ unsafe extern "C" fn start(_: c_int, _: usize, environment: *const *const u8) {
 
     let socket = journal::word(layout::SOCKET).swap(0, Relaxed);
     if socket != 0 {
-        dl_iterate_phdr(note_library, JOURNAL.cast());
-        hand_over(socket as usize, install_filter());
+        start_test(socket as usize);
+    } else if journal::word(layout::IS_ALONE).load(Relaxed) != 0 {
+        start_child_alone();
     }
     // A preloaded library may stand in for any function, and must get its calls.
     files::IS_ON = variables::find(environment, b"LD_PRELOAD".as_ptr(), 10).is_null();
     if variables::stand_in_for_getenv() {
         journal::add(layout::RECORDING, 0, JOURNAL, 0);
     }
+}
+
+/// For the first program of a test.
+unsafe fn start_test(socket: usize) {
+    let listener = install_filter();
+    if listener < 0 {
+        IS_ALONE = true;
+        journal::word(layout::IS_ALONE).store(1, Relaxed);
+        alone::note_process(PROCESS);
+    }
+    dl_iterate_phdr(note_library, JOURNAL.cast());
+    if !hand_over(socket, listener) {
+        journal::give_up_on_observer();
+    } else if IS_ALONE {
+        // Otherwise a short test could be over, and the run with it, before the observer has come.
+        journal::wait_for_observer();
+    }
+}
+
+/// No watcher has seen this program being started, so it tells of that itself.
+unsafe fn start_child_alone() {
+    /// The path that `execve` was given.
+    const AT_EXECFN: usize = 31;
+    IS_ALONE = true;
+    let path = getauxval(AT_EXECFN);
+    alone::note_process(PROCESS);
+    alone::note_text(layout::BEGINS, path);
+    dl_iterate_phdr(note_library, JOURNAL.cast());
+    files::stop_at(layout::START, files::HERE, path);
 }
 
 #[no_mangle]
@@ -82,6 +112,9 @@ unsafe extern "C" fn note_library(library: *const Library, _: usize, _: *mut c_v
     // The program itself and the vDSO have no path.
     if !strchr(path, b'/'.into()).is_null() {
         files::note_as_read(path);
+        if IS_ALONE {
+            alone::note_text(layout::LOADS, path);
+        }
     }
     0
 }
@@ -111,8 +144,8 @@ unsafe fn install_filter() -> isize {
     }
 }
 
-/// Sends the attempt's name to the observer, with the listener if there is one.
-unsafe fn hand_over(socket: usize, listener: isize) {
+/// Sends the attempt's name to the observer, with the listener if there is one. Returns whether it could.
+unsafe fn hand_over(socket: usize, listener: isize) -> bool {
     /// A `cmsghdr` of `SOL_SOCKET` and `SCM_RIGHTS`, and one descriptor.
     #[repr(C)]
     struct Rights(usize, c_int, c_int, c_int);
@@ -123,7 +156,8 @@ unsafe fn hand_over(socket: usize, listener: isize) {
     let (control, size) = if listener < 0 { (null(), 0) } else { (addr_of_mut!(rights).cast_const(), 24) };
     // A `msghdr`.
     let message = [0, 0, addr_of!(text) as usize, 1, control as usize, size, 0];
-    unstopped(SENDMSG, [socket, addr_of!(message) as usize, layout::HANDOVER_FLAGS as usize, 0, 0]);
+    let sent = unstopped(SENDMSG, [socket, addr_of!(message) as usize, layout::HANDOVER_FLAGS as usize, 0, 0]);
     unstopped(CLOSE, [socket, 0, 0, 0, 0]);
     unstopped(CLOSE, [listener as usize, 0, 0, 0, 0]);
+    sent >= 0
 }

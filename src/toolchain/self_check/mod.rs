@@ -26,21 +26,37 @@ path = "lib.rs"
 [workspace]
 "#;
 const SOURCE: &str = include_str!("subject.rs");
-const DATA: [&str; 4] = ["included.txt", "read.txt", "measured.txt", "childs.txt"];
+/// It does not tell cargo of the file that it reads.
+const SCRIPT: &str = r#"fn main() {
+    println!("cargo:rerun-if-changed=build.rs");
+    println!("cargo:rustc-env=FROM_SCRIPT={}", std::fs::read_to_string("scripts.txt").unwrap());
+}"#;
+const DATA: [&str; 5] = ["included.txt", "read.txt", "measured.txt", "childs.txt", "by-c.txt"];
+const SCRIPTS_DATA: &str = "scripts.txt";
 
 /// Each test, and what its being taken shows that we observe. They come in two rounds, as an edit to
-/// the source or to a variable would take some of the first for another reason.
+/// the source, to a build script's input or to a variable would take some of the first for another reason.
 const ROUNDS: [&[(&str, &str)]; 2] = [
     &[
         ("inclusion", "files that are compiled in"),
         ("file", "files that tests read"),
         ("metadata", "sizes of files"),
         ("child", "files that other programs read"),
+        ("foreign_function", "files that C code reads"),
     ],
-    &[("code", "compiled code"), ("declaration", "attributes of tests"), ("variable", "variables")],
+    &[
+        ("script", "files that build scripts read"),
+        ("code", "compiled code"),
+        ("declaration", "attributes of tests"),
+        ("variable", "variables"),
+    ],
 ];
 /// No edit affects it.
 const IDLE: &str = "idle";
+/// It starts another program, and no edit of the first round affects it.
+const STARTER: &str = "starter";
+/// These get past the recorder too, so they fare as that one does.
+const PAST_RECORDER: [&str; 2] = ["child", "foreign_function"];
 
 /// Replacing one of these programs calls for a new check.
 const TOOLS: [&str; 6] = ["cargo-nextest", "cc", "clang", "ld", "ld.lld", "mold"];
@@ -51,6 +67,8 @@ pub struct Findings {
     pub observations: Vec<Observation>,
     /// Why a test that no edit affects is taken, if it is.
     pub takes_all_because: Vec<String>,
+    /// The same for one that starts another program, if only such tests are taken.
+    pub takes_some_because: Vec<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -58,6 +76,8 @@ pub struct Observation {
     pub of: String,
     /// Whether an edit to it took its test.
     pub is_noticed: bool,
+    /// Whether any other edit would have taken it too.
+    pub is_only_covered: bool,
 }
 
 impl Findings {
@@ -110,11 +130,17 @@ impl Subject<'_> {
     fn check(&self) -> Result<Findings> {
         self.write("Cargo.toml", MANIFEST)?;
         self.write("lib.rs", SOURCE)?;
+        self.write("build.rs", SCRIPT)?;
+        self.write(SCRIPTS_DATA, "1")?;
         DATA.iter().try_for_each(|file| self.write(file, "1"))?;
         self.covrel(&["collect"], "1")?;
 
         DATA.iter().try_for_each(|file| self.write(file, "22"))?;
         let first = self.taken("1")?;
+        let takes_some = first.contains(STARTER) && !first.contains(IDLE);
+        let takes_some_because = if takes_some { self.reasons(STARTER, "1")? } else { Vec::new() };
+
+        self.write(SCRIPTS_DATA, "22")?;
         DATA.iter().try_for_each(|file| self.write(file, "1"))?;
         let edited =
             SOURCE.replace("1 /* code */", "2").replace("\"1\" /* declaration */", "\"2\"");
@@ -128,9 +154,11 @@ impl Subject<'_> {
             observations.extend(round.iter().map(|&(test, of)| Observation {
                 of: of.to_owned(),
                 is_noticed: taken.contains(test),
+                is_only_covered: taken.contains(IDLE)
+                    || takes_some && PAST_RECORDER.contains(&test),
             }));
         }
-        Ok(Findings { observations, takes_all_because })
+        Ok(Findings { observations, takes_all_because, takes_some_because })
     }
 
     fn write(&self, file: &str, text: &str) -> Result<()> {

@@ -44,4 +44,22 @@ fn child() {
 }
 
 #[test]
+fn foreign_function() {
+    extern "C" {
+        fn fopen(path: *const u8, mode: *const u8) -> usize;
+    }
+    unsafe { fopen(b"by-c.txt\0".as_ptr(), b"r\0".as_ptr()) };
+}
+
+#[test]
+fn script() {
+    black_box(env!("FROM_SCRIPT"));
+}
+
+#[test]
+fn starter() {
+    let _ = std::process::Command::new("true").status();
+}
+
+#[test]
 fn idle() {}

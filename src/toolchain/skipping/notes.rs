@@ -77,6 +77,11 @@ impl Note {
         side_file::load(&build_dir.join(ROOTS).join(file_name(output)))
     }
 
+    /// That of a library, a program or a build script, by its [`Self::output`].
+    pub fn of_component(build_dir: &Path, output: &Path) -> Option<Self> {
+        side_file::load(&build_dir.join(COMPONENTS).join(file_name(output)))
+    }
+
     /// Those of the libraries, programs and build scripts that are compiled there, for any build.
     pub fn of_components(build_dir: &Path) -> Vec<Self> {
         let files = fs_err::read_dir(build_dir.join(COMPONENTS)).into_iter().flatten().flatten();

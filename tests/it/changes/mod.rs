@@ -2,6 +2,8 @@
 
 mod code;
 mod log;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod observers;
 #[cfg(target_os = "linux")]
 mod promise;
 #[cfg(target_os = "linux")]

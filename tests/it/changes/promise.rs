@@ -88,6 +88,11 @@ fn a_test_that_connects_to_what_it_did_not_start_is_never_left_out() {
         #[test] fn absent() { UnixStream::connect("no-socket").unwrap_err(); }
         #[test] fn tries_first() { TcpListener::bind(var("ONE_ADDRESS").unwrap()).unwrap_err(); tcp() }
         #[test] fn named() {}
+        #[test] fn replies() {
+            let server = UdpSocket::bind("127.0.0.1:0").unwrap();
+            UdpSocket::bind("127.0.0.1:0").unwrap().send_to(b"", server.local_addr().unwrap()).unwrap();
+            server.send_to(b"", server.recv_from(&mut []).unwrap().1).unwrap();
+        }
         #[test] fn itself() {
             let server = TcpListener::bind("127.0.0.1:0").unwrap();
             TcpStream::connect(server.local_addr().unwrap()).unwrap();
@@ -237,6 +242,47 @@ fn our_build_is_as_a_fresh_one_whatever_scripts_and_macros_look_at() {
     fs_err::remove_file(sandbox.path("link")).unwrap();
     std::os::unix::fs::symlink("other", sandbox.write("other", "82").path("link")).unwrap();
     assert_eq!(affected(&sandbox, "--changed"), "unnamed");
+}
+
+#[test]
+fn a_build_script_counts_with_its_childrens_variables_and_without_its_earlier_output() {
+    let mut sandbox = Sandbox::library(
+        r#"#[test] fn by_child() { std::hint::black_box(env!("FROM_CHILD")); }
+        #[test] fn cached() { std::hint::black_box(include_str!(concat!(env!("OUT_DIR"), "/copy"))); }"#,
+    );
+    sandbox.write("data", "1").write(
+        "build.rs",
+        r#"fn main() {
+            let value = std::process::Command::new("printenv").arg("ONE").output().unwrap().stdout;
+            println!("cargo:rerun-if-changed=build.rs\ncargo:rustc-env=FROM_CHILD={value:?}");
+            let copy = std::env::var("OUT_DIR").unwrap() + "/copy";
+            if !std::path::Path::new(&copy).exists() { std::fs::copy("data", copy).unwrap(); }
+        }"#,
+    );
+    sandbox.covrel("collect").succeeds();
+    sandbox.set("ONE", "1");
+    assert_eq!(affected(&sandbox, "--changed"), "by_child");
+    // The script's last run has not read this file.
+    assert_eq!(affected(sandbox.write("data", "2"), "--changed"), "by_child cached");
+}
+
+#[test]
+fn a_date_counts_that_an_optimized_dependency_gets_with_no_call() {
+    let sandbox = Sandbox::library(
+        r#"#[test] fn date() { dates::of(&std::fs::metadata("data").unwrap()); }
+        #[test] fn contents() { std::fs::read("data").unwrap(); }"#,
+    );
+    let rest = "[dependencies]\ndates.path = 'dates'\n[profile.dev.package.dates]\nopt-level = 3\n";
+    sandbox.write("Cargo.toml", manifest("one") + rest).write("data", "");
+    sandbox.write("dates/Cargo.toml", manifest("dates")).write(
+        "dates/src/lib.rs",
+        r#"use std::os::unix::fs::MetadataExt;
+        #[inline(never)] pub fn of(file: &std::fs::Metadata) -> i64 { file.mtime() }"#,
+    );
+    sandbox.covrel("collect").succeeds();
+    let dated = fs_err::File::open(sandbox.path("data")).unwrap();
+    dated.file().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    assert_eq!(affected(&sandbox, "--changed"), "date");
 }
 
 #[test]

@@ -16,6 +16,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::bounds::{self, Bounds, Place};
 use super::links::Links;
+use super::names;
 use super::seen::{Before, FileUse, Seen};
 use crate::model::Access;
 use crate::platform::{Source, Use};
@@ -29,6 +30,8 @@ pub struct FileNotes<'a> {
     bounds: &'a Bounds,
     /// When the test started, since 1970.
     started: Duration,
+    /// The test's first.
+    process: u32,
     links: Links,
     files: FxHashMap<PathBuf, FileUse>,
     /// What the test has put there itself, with all that is under it.
@@ -37,6 +40,8 @@ pub struct FileNotes<'a> {
     has_own_links: bool,
     /// What it has tried to make, and found there already.
     taken: FxHashSet<PathBuf>,
+    /// What it has made in a temporary folder, by a name that its next run will use again.
+    fixed_names: FxHashSet<PathBuf>,
     /// Each entry of a folder that the test has changed, as it was before.
     earlier_entries: FxHashMap<PathBuf, Option<Entry>>,
     /// The questions since the last change. Asking again adds nothing.
@@ -56,15 +61,17 @@ enum Origin {
 }
 
 impl<'a> FileNotes<'a> {
-    pub fn new(bounds: &'a Bounds, started: Duration) -> Self {
+    pub fn new(bounds: &'a Bounds, started: Duration, process: u32) -> Self {
         Self {
             bounds,
             started,
+            process,
             links: Links::default(),
             files: FxHashMap::default(),
             own: FxHashMap::default(),
             has_own_links: false,
             taken: FxHashSet::default(),
+            fixed_names: FxHashSet::default(),
             earlier_entries: FxHashMap::default(),
             recent: FxHashSet::default(),
             written: BTreeSet::new(),
@@ -100,6 +107,12 @@ impl<'a> FileNotes<'a> {
             source => source,
         };
         self.note_end(&way.end, how, source, is_above);
+        if self.own.get(&way.end) == Some(&Origin::Made)
+            && let Some(within) = bounds.within_temporary(&way.end)
+            && !names::is_for_one_run(within, self.process)
+        {
+            self.fixed_names.insert(way.end);
+        }
     }
 
     fn note_end(&mut self, path: &Path, how: Use, source: Source, is_above: bool) {
@@ -260,6 +273,11 @@ impl<'a> FileNotes<'a> {
             file.asked.remove(&Access::Opened);
         }
         if file.existed() && file.is_read() {
+            return true;
+        }
+        // It has found nothing there, and its next run will find what it has left.
+        let is_left = || self.fixed_names.contains(path) && path.symlink_metadata().is_ok();
+        if file.asked.contains(&Access::Kind) && is_left() {
             return true;
         }
         // What a test clears away with its folder is what its last run has left.

@@ -38,7 +38,7 @@ impl Bench {
 
     /// The files that count after these calls, by their names.
     fn after(&self, calls: &[(Use, &str)]) -> BTreeMap<String, FileUse> {
-        let mut notes = FileNotes::new(&self.bounds, self.started);
+        let mut notes = FileNotes::new(&self.bounds, self.started, 77);
         for &(how, name) in calls {
             let path = self.path(name);
             notes.note(0, path.clone(), how, Source::Watcher);
@@ -110,13 +110,30 @@ fn in_a_temporary_folder_only_what_the_test_has_found_counts() {
         (Use::Read, "tmp/shared/left"),
         (Use::Remove, "tmp/shared/left/a"),
         (Use::Remove, "tmp/shared/left"),
-        (Use::Look, "tmp/shared/new"),
+        (Use::Look, "tmp/shared/new-77"),
         (Use::Create, "tmp/anothers"),
         (Use::Create, "tmp/shared"),
-        (Use::Create, "tmp/shared/new"),
-        (Use::Replace, "tmp/shared/new/a"),
+        (Use::Create, "tmp/shared/new-77"),
+        (Use::Replace, "tmp/shared/new-77/a"),
     ]);
     assert_eq!(files.keys().collect::<Vec<_>>(), ["tmp/fixture"]);
+}
+
+#[test]
+fn a_fixed_name_in_a_temporary_folder_counts_if_the_test_asks_for_it_and_leaves_it() {
+    let bench = Bench::with(&[]);
+    let files = bench.after(&[
+        (Use::Create, "tmp/left"),
+        (Use::Replace, "tmp/left/within"),
+        (Use::Look, "tmp/checked"),
+        (Use::Replace, "tmp/checked"),
+        (Use::Replace, "tmp/only-written"),
+        (Use::Create, "tmp/cleared"),
+        (Use::Remove, "tmp/cleared"),
+        (Use::Create, "tmp/.tmpAb3xYz"),
+    ]);
+    assert_eq!(files.keys().collect::<Vec<_>>(), ["tmp/checked", "tmp/left"]);
+    assert!(files.values().all(|file| !file.existed()));
 }
 
 #[test]

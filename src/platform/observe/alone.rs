@@ -1,0 +1,125 @@
+//! Following recorders where the system refuses a filter.
+//!
+//! No call is stopped for them, so a recorder that needs us counts up a word in the journal, and waits on
+//! another. Nor does the kernel say when a test's last process has gone, so they name each.
+
+#![expect(unsafe_code, reason = "the words are in memory that other processes share")]
+
+use std::collections::BTreeSet;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+use std::path::Path;
+use std::process::{Command, ExitStatus};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, poll};
+
+use super::journal::{self, Journal};
+use crate::platform::call::{Call, Witness};
+use crate::platform::shim::layout;
+use crate::platform::system::has_ended;
+
+/// How often we ask whether the test has ended.
+const INTERVAL: Duration = Duration::from_millis(20);
+
+/// Returns once the test's processes have gone, or `ended` says that the run has.
+pub fn follow(ended: &impl AsFd, mut witness: impl Witness) {
+    witness.see(Call::Alone);
+    if try_follow(ended, &mut witness).is_err() {
+        witness.see(Call::Hidden(journal::UNREADABLE));
+    }
+    witness.finish();
+}
+
+fn try_follow(ended: &impl AsFd, witness: &mut impl Witness) -> io::Result<()> {
+    let header = Header::map(&witness.journal())?;
+    let mut journal = Journal::open(&witness.journal())?;
+    let mut processes = BTreeSet::new();
+    let mut catch_up = |processes: &mut BTreeSet<u32>| {
+        journal.read(&mut |call| match call {
+            Call::HasProcess(process) => drop(processes.insert(process)),
+            call => witness.see(call),
+        })
+    };
+    loop {
+        let asked = header.word(layout::ASKED).load(Ordering::SeqCst);
+        // A process names its child before it ends, so this must come before the reading.
+        processes.retain(|&process| has_ended(process as i32) != Some(true));
+        let is_over = is_closed(ended);
+        catch_up(&mut processes)?;
+        if is_over || processes.is_empty() {
+            return Ok(());
+        }
+        header.answer(asked);
+        header.wait_while_asked(asked);
+    }
+}
+
+fn is_closed(pipe: &impl AsFd) -> bool {
+    poll(&mut [PollFd::new(pipe, PollFlags::IN)], Some(&Default::default())) == Ok(1)
+}
+
+/// The start of a journal, in memory.
+struct Header(*mut libc::c_void);
+
+impl Header {
+    fn map(journal: &Path) -> io::Result<Self> {
+        let file = fs_err::OpenOptions::new().read(true).write(true).open(journal)?;
+        let rights = libc::PROT_READ | libc::PROT_WRITE;
+        let anywhere = std::ptr::null_mut();
+        let length = layout::FIRST_ENTRY;
+        // SAFETY: the mapping is new, and the shim has made the file longer than it.
+        match unsafe { libc::mmap(anywhere, length, rights, libc::MAP_SHARED, file.as_raw_fd(), 0) }
+        {
+            libc::MAP_FAILED => Err(io::Error::last_os_error()),
+            address => Ok(Self(address)),
+        }
+    }
+
+    fn word(&self, offset: usize) -> &AtomicU32 {
+        // SAFETY: the layout's words are aligned and within the mapping, and all use them atomically.
+        unsafe { AtomicU32::from_ptr(self.0.byte_add(offset).cast()) }
+    }
+
+    /// Lets each recorder go on that was among the first `asked`.
+    fn answer(&self, asked: u32) {
+        let answered = self.word(layout::ANSWERED);
+        if answered.fetch_max(asked, Ordering::SeqCst) < asked {
+            // SAFETY: the kernel only takes the word's address for a name.
+            unsafe { libc::syscall(libc::SYS_futex, answered, libc::FUTEX_WAKE, i32::MAX) };
+        }
+    }
+
+    /// Returns after [`INTERVAL`] at the latest.
+    fn wait_while_asked(&self, asked: u32) {
+        let limit = libc::timespec { tv_sec: 0, tv_nsec: INTERVAL.subsec_nanos().into() };
+        let word = self.word(layout::ASKED);
+        // SAFETY: the kernel only reads the word and the limit.
+        unsafe { libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAIT, asked, &limit) };
+    }
+}
+
+impl Drop for Header {
+    fn drop(&mut self) {
+        // A daemon that outlives the run must not wait for us.
+        self.answer(layout::NEVER_AGAIN);
+        // SAFETY: no word is borrowed any more.
+        unsafe { libc::munmap(self.0, layout::FIRST_ENTRY) };
+    }
+}
+
+/// Runs a compiler or a build script, and then tells what the probes in it have logged.
+pub fn run_logged(command: &mut Command, see: &mut dyn FnMut(Call)) -> io::Result<ExitStatus> {
+    let log = tempfile::NamedTempFile::new()?;
+    let status = command.env(layout::LOG_VARIABLE.trim_end_matches('\0'), log.path()).status()?;
+    see(Call::Alone);
+    let entries = fs_err::read(log.path())?;
+    for (&kind, text) in entries.split(|&byte| byte == 0).filter_map(<[u8]>::split_first) {
+        match journal::meaning(kind, layout::FOUND_UNKNOWN, 0, text) {
+            Ok(call) => call.into_iter().for_each(&mut *see),
+            Err(_) => see(Call::Hidden(journal::UNREADABLE)),
+        }
+    }
+    Ok(status)
+}
