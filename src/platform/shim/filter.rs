@@ -231,27 +231,85 @@ fn exemptions(call: c_long) -> Vec<sock_filter> {
 }
 
 /// Classic BPF. For any other call it reads no argument, so the kernel can cache its answer.
+///
+/// To fill that cache, the kernel runs the filter for every number as it installs it. So a number is
+/// compared only with those of its own group.
 fn program(calls: &[c_long]) -> Vec<sock_filter> {
-    let stop_unless_noted = [&allow_if_argument_is(5, NOTED)[..], &[STOP]].concat();
+    const GROUP: usize = 6;
     // Calls of another architecture or ABI are all reported, as we cannot tell what they are.
     let is_other_abi = step(libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K, 0x4000_0000, 0, 1);
     let mut code = vec![load_word(4), if_equal(ARCHITECTURE, 1, 0), STOP];
     code.extend([load_word(0), is_other_abi, STOP]);
 
-    let mut plain = Vec::new();
-    for &call in calls {
-        let exemptions = exemptions(call);
-        if exemptions.is_empty() {
-            plain.push(call);
-            continue;
+    let mut calls = calls.to_vec();
+    calls.sort_unstable();
+    let mut comparisons = Vec::new();
+    for group in calls.chunks(GROUP) {
+        let last = group[group.len() - 1] as u32;
+        code.push(step(libc::BPF_JMP | libc::BPF_JGT | libc::BPF_K, last, group.len() + 1, 0));
+        for &call in group {
+            comparisons.push((code.len(), call));
+            code.push(if_equal(call as u32, 0, 0));
         }
-        code.push(if_equal(call as u32, 0, exemptions.len() + stop_unless_noted.len()));
-        code.extend(exemptions);
-        code.extend(&stop_unless_noted);
+        code.push(ALLOW);
     }
-    let tests = (1..=plain.len()).rev().zip(plain);
-    code.extend(tests.map(|(to_end, call)| if_equal(call as u32, to_end, 0)));
     code.push(ALLOW);
-    code.extend(stop_unless_noted);
+
+    // Each comparison jumps to the call's exemptions, if it has any.
+    let stop_unless_noted = [&allow_if_argument_is(5, NOTED)[..], &[STOP]].concat();
+    let for_plain_calls = code.len();
+    code.extend(&stop_unless_noted);
+    for (at, call) in comparisons {
+        let exemptions = exemptions(call);
+        let target = if exemptions.is_empty() { for_plain_calls } else { code.len() };
+        code[at] = if_equal(call as u32, target - at - 1, 0);
+        if !exemptions.is_empty() {
+            code.extend(exemptions);
+            code.extend(&stop_unless_noted);
+        }
+    }
     code
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::layout;
+    use super::*;
+
+    /// Runs the filter as the kernel does, on a call whose other arguments are all 1.
+    fn stops(code: &[sock_filter], number: u32, sixth: u64) -> bool {
+        let mut data = [1; 16];
+        data[..2].copy_from_slice(&[number, ARCHITECTURE]);
+        data[14..].copy_from_slice(&[sixth as u32, (sixth >> 32) as u32]);
+        let mut word = 0;
+        let mut at = 0;
+        loop {
+            let sock_filter { code, jt, jf, k } = code[at];
+            at += 1;
+            let holds = match (u32::from(code) & 7, u32::from(code) & 0xf0) {
+                (libc::BPF_RET, _) => return k == STOP.k,
+                (libc::BPF_LD, _) => {
+                    word = data[k as usize / 4];
+                    continue;
+                }
+                (_, libc::BPF_JEQ) => word == k,
+                (_, libc::BPF_JGT) => word > k,
+                (_, libc::BPF_JGE) => word >= k,
+                _ => word & k != 0,
+            };
+            at += usize::from(if holds { jt } else { jf });
+        }
+    }
+
+    #[test]
+    fn the_filter_stops_just_its_calls_and_none_that_a_recorder_has_noted() {
+        let calls = all_calls();
+        let code = program(&calls);
+        // That also keeps each jump within the byte that it has.
+        assert!(code.len() * 8 <= layout::FIRST_ENTRY - layout::FILTER);
+        for number in 0..600 {
+            assert_eq!(stops(&code, number, 0), calls.contains(&number.into()), "{number}");
+            assert!(!stops(&code, number, NOTED), "{number}");
+        }
+    }
 }
