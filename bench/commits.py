@@ -88,6 +88,8 @@ def main() -> None:
     shutil.rmtree(COPY, ignore_errors=True)
     run(["git", "clone", Path(sys.argv[1]).resolve(), COPY])
     run(ours("collect"), COPY, codes=TESTS_MAY_FAIL)
+    # A test that has left a fixed name in the temporary folder runs once more, whatever is edited.
+    run(ours("run", "--changed", "--no-fail-fast"), COPY, codes=TESTS_MAY_FAIL)
     for name, part in parts.items():
         if name in (sys.argv[2:] or parts):
             part()

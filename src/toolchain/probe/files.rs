@@ -146,8 +146,9 @@ impl Name {
         let started = *JOURNAL.add(layout::STARTED).cast::<[i64; 2]>();
         let is_old = (file[CHANGED], file[CHANGED + 1]) < (started[0], started[1]);
         let file_type = file[MODE] & 0o170000;
-        // Paths that were noted earlier may lead through these.
-        let changes_paths = file_type == LINK || file_type == FOLDER && kind == layout::MOVE;
+        // Paths that were noted earlier may lead through these. And an old folder that has just been
+        // emptied has a new date.
+        let changes_paths = file_type == LINK || file_type == FOLDER && kind >= layout::REMOVE;
         if result == 0 && (is_old || changes_paths) {
             journal::wait_for_observer();
         }

@@ -60,12 +60,14 @@ fn only_what_a_test_can_learn_of_a_file_counts() {
         #[test] fn writes_back() { fs::write("same", fs::read("same").unwrap()).unwrap(); }
         #[test] fn links() { fs::hard_link("linked", "link").unwrap(); fs::remove_file("link").unwrap(); }
         #[test] fn copies() { Command::new("cp").args(["source", "copy"]).status().unwrap(); }
+        #[test] fn clears() { fs::remove_dir_all("target/last").unwrap(); }
         #[test] fn spoils() { fs::create_dir("left").unwrap(); }
         #[test] fn live() { fs::read("/proc/sys/kernel/random/uuid").unwrap(); }"#,
     );
     for file in ["exists", "mode", "date", "passed/a", "same", "linked", "source", "copy"] {
         sandbox.write(file, "old");
     }
+    sandbox.write("target/last/first/a", "").write("target/last/second/a", "");
     sandbox.covrel("collect").succeeds();
     assert_eq!(affected(&sandbox, "--changed"), "live spoils");
 
