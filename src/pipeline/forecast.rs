@@ -152,7 +152,9 @@ impl Forecaster<'_> {
     ) -> Result<Forecast> {
         let locator = Locator::new(self.coverage);
         let functions = function_places(self.stored, EntityKind::Function)?;
-        let hunks = changes.map(|(diff, verdicts)| self.hunks(diff, verdicts, hunks_beside_additions)).transpose()?;
+        let hunks = changes
+            .map(|(diff, verdicts)| self.hunks(diff, verdicts, hunks_beside_additions))
+            .transpose()?;
         let hunks = &hunks.unwrap_or_default();
         let mut edits = locator.of_hunks(hunks, &functions);
         let real_edits = edits.len();
@@ -207,7 +209,12 @@ impl Forecaster<'_> {
 
     /// An edit often brings an import or a new function with it. That is no edit of its own if the
     /// compiler has shown that only functions were edited. Those files get the hunks of `lenient`.
-    fn hunks(&self, diff: &Edits, verdicts: &Verdicts, lenient: fn(&str, &str, &str) -> Option<Vec<Place>>) -> Result<Vec<Place>> {
+    fn hunks(
+        &self,
+        diff: &Edits,
+        verdicts: &Verdicts,
+        lenient: fn(&str, &str, &str) -> Option<Vec<Place>>,
+    ) -> Result<Vec<Place>> {
         let mut hunks = Vec::new();
         for in_file in diff.impact.hunks.chunk_by(|a, b| a.path == b.path) {
             let path = &*in_file[0].path;

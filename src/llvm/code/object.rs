@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::constants::{self, Pointer, Roots};
 use super::layout::{Atom, Layout, Maker, Processor, Relocation, SymbolKind};
-use super::{Edge, Node, Unit, abilities, lasting_name, mix};
+use super::{Edge, Node, Unit, abilities, instructions, lasting_name, mix};
 use crate::llvm::home::{self, Home};
 use crate::model::{Abilities, digest};
 
@@ -30,6 +30,7 @@ impl Unit {
         for bytes in objects {
             let Ok(layout) = Layout::read(bytes) else {
                 self.add_opaque(bytes);
+                self.has_unread_code = true;
                 continue;
             };
             counted.extend(&layout.counted);
@@ -169,6 +170,9 @@ impl<'a> Object<'a> {
 
         let mut state = atom.shape;
         let mut abilities = Abilities::default();
+        if atom.is_code && instructions::has_system_call(atom.bytes) {
+            abilities |= Abilities::SYSTEM_CALLS;
+        }
         for Target { pointer, padded, edge, identity, import, symbol } in targets {
             if let Some(callee) = symbol.and_then(|symbol| self.name(symbol)) {
                 abilities |= abilities::gained(name, callee);
@@ -180,6 +184,11 @@ impl<'a> Object<'a> {
                 unit.edges.push(Edge::Symbol(digest(symbols[symbol].name)));
             }
             unit.imports.extend(import.map(|symbol| (symbol, node)));
+            if let Some(name) = import.and(symbol).map(|symbol| symbols[symbol].name)
+                && !unit.import_names.contains(name)
+            {
+                unit.import_names.insert(name.to_owned());
+            }
             let mut contents = identity;
             if let Some(text) = pointer.bytes {
                 let is_place = (has_one_path || is_tracing) && constants::is_source_path(text)

@@ -132,7 +132,9 @@ fn pack<'a>(parts: &Parts, logs: &'a Logs, offer: &Offer<'_>) -> Result<Cargo<'a
     for (binary, log) in logs {
         let mut records = records_to_give(log, &tags);
         if !has_spectra {
-            records.iter_mut().for_each(|record| record.spectra = Some(AnchoredSpectra::withheld()));
+            records
+                .iter_mut()
+                .for_each(|record| record.spectra = Some(AnchoredSpectra::withheld()));
         }
         let names = records.iter().map(|one| (&one.test, one.run, one.is_retired, has_spectra));
         let id = digest(parts::postcard(&names.collect::<Vec<_>>()));
