@@ -82,7 +82,8 @@ impl Error {
     /// Underlines `span` of `text`, which came from the file or flag `origin`.
     pub fn at(mut self, origin: impl Display, text: &str, span: Range<usize>) -> Self {
         let span = text.floor_char_boundary(span.start)..text.ceil_char_boundary(span.end);
-        let (origin, text) = (origin.to_string(), text.to_owned());
+        let origin = origin.to_string();
+        let text = text.to_owned();
         self.excerpt = Some(Box::new(Excerpt { origin, text, span }));
         self
     }

@@ -6,5 +6,5 @@
 mod shim;
 
 fn main() -> std::process::ExitCode {
-    shim::main(&Vec::from_iter(std::env::args_os().skip(2)))
+    shim::main(&std::env::args_os().skip(2).collect::<Vec<_>>())
 }

@@ -27,7 +27,8 @@ pub struct History {
 
 impl History {
     pub fn execute(self) -> Result<Exit> {
-        let (build, name) = (self.build.named(), self.name.as_deref());
+        let build = self.build.named();
+        let name = self.name.as_deref();
         let history = history::history(&self.project.into(), build.as_ref(), name)?;
         let records = || history.0.iter().map(|(name, runs)| Record::new(name, runs));
         self.output.write(|out| match (name, self.format) {

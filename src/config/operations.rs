@@ -211,7 +211,10 @@ mod tests {
              inputs.b = { type = 'u8', value = 'z' }\ninputs.a.type = 'u8'",
         );
         let inputs = parsed(&source).operations().unwrap().list.remove(0).inputs;
-        assert_eq!(Vec::from_iter(inputs.iter().map(|input| &input.name)), ["y", "a", "z", "b"]);
+        assert_eq!(
+            inputs.iter().map(|input| &input.name).collect::<Vec<_>>(),
+            ["y", "a", "z", "b"]
+        );
     }
 
     #[test]
@@ -223,7 +226,7 @@ mod tests {
             ("usage = '0%'", "", [0.0, 1.0]),
         ] {
             let list = parsed(&with_usages(first, second)).operations().unwrap().list;
-            assert_eq!(Vec::from_iter(list.iter().map(|one| one.usage)), expected);
+            assert_eq!(list.iter().map(|one| one.usage).collect::<Vec<_>>(), expected);
         }
         let mixed = "usage is given as a percentage for some operations only\n\
                      write every operation's usage in the same way";

@@ -80,7 +80,7 @@ impl Config {
 
     pub(super) fn check_partitions(&self) -> Result<()> {
         let entries = in_file_order(&self.file.partitions);
-        let usages = Vec::from_iter(entries.iter().flat_map(|(_, entry)| &entry.usage));
+        let usages: Vec<_> = entries.iter().flat_map(|(_, entry)| &entry.usage).collect();
         let Some(first) = usages.first() else { return Ok(()) };
         if let Some((name, _)) = entries.iter().find(|(_, entry)| entry.usage.is_none()) {
             return Err(self
@@ -131,7 +131,7 @@ mod tests {
     fn usage_is_on_any_one_scale_and_zero_is_on_all() {
         let amounts = |usages: &[&str]| {
             let config = parsed(&with_usages(usages));
-            Vec::from_iter(config.partitions().iter().map(|(partition, _)| partition.usage))
+            config.partitions().iter().map(|(partition, _)| partition.usage).collect::<Vec<_>>()
         };
         assert_eq!(amounts(&["70", "0.7", "1_000_000", "'0%'"]), [70.0, 0.7, 1e6, 0.0]);
         assert_eq!(amounts(&["0", "'70%'", "' 0.5 % '", "'250%'"]), [0.0, 70.0, 0.5, 250.0]);

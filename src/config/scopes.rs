@@ -77,7 +77,8 @@ impl<'a> Definition<'a> {
 
     /// The operations that the scope names, in the order of the file.
     pub fn operations(&self) -> Result<Operations> {
-        let (mut all, names) = (self.config.operations()?, items(&self.keys.operations));
+        let mut all = self.config.operations()?;
+        let names = items(&self.keys.operations);
         let known = || all.list.iter().map(|operation| &operation.name);
         if let Some(name) = names.iter().find(|name| known().all(|own| own != name.get_ref())) {
             let error = self.error(name, format!("there is no operation `{name}`"));

@@ -97,8 +97,8 @@ mod tests {
 
     #[test]
     fn each_key_replaces_only_its_own_default() {
-        let (read, paper) =
-            (|keys| parsed(&table(keys)).covrel_settings(), CovrelSettings::default());
+        let read = |keys| parsed(&table(keys)).covrel_settings();
+        let paper = CovrelSettings::default();
         assert_eq!(read(""), paper);
         assert_eq!(read("gamma = 1"), CovrelSettings { gamma: 1.0, ..paper });
         assert_eq!(read("xi = 0.0001"), CovrelSettings { xi: 0.0001, ..paper });
@@ -120,11 +120,9 @@ mod tests {
 
     #[test]
     fn mistakes_are_underlined() {
-        let (fraction, tolerance, weight) = (
-            "expected a number from 0 to 1",
-            "expected a number from 0.0001 to 0.9999",
-            "expected a number from 0 to 1000000000",
-        );
+        let fraction = "expected a number from 0 to 1";
+        let tolerance = "expected a number from 0.0001 to 0.9999";
+        let weight = "expected a number from 0 to 1000000000";
         check_refused(&[
             (table("gamma = «1.01»"), fraction),
             (table("gamma = «-0.01»"), fraction),

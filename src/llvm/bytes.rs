@@ -58,7 +58,8 @@ impl<'a> Bytes<'a> {
 
     /// A length, a compressed length that is 0 for plain data, and the data.
     pub fn compressed_block(&mut self, room: &mut Room) -> Result<Cow<'a, [u8]>> {
-        let (length, compressed) = (self.leb128()?, self.leb128()?);
+        let length = self.leb128()?;
+        let compressed = self.leb128()?;
         room.claim(length)?;
         if compressed == 0 {
             return self.take(length).map(Cow::Borrowed);

@@ -56,12 +56,15 @@ pub fn read_sections(
     mut wanted: impl FnMut(FunctionKey) -> bool,
 ) -> Result<Vec<Mapping>> {
     let room = &mut Room::for_input(files.len() + functions.len() + names.len());
-    let (files, symbols) = (file_tables(files, room)?, symbols(names, room)?);
+    let files = file_tables(files, room)?;
+    let symbols = symbols(names, room)?;
     let mut functions = Bytes::new(functions);
     let mut mappings = Vec::new();
     while !functions.is_empty() {
-        let (name_hash, size) = (functions.u64()?, functions.u32()?);
-        let (body_hash, file_table) = (functions.u64()?, functions.u64()?);
+        let name_hash = functions.u64()?;
+        let size = functions.u32()?;
+        let body_hash = functions.u64()?;
+        let file_table = functions.u64()?;
         let data = functions.take(size.into())?;
         functions.align();
         let key = FunctionKey { name_hash, body_hash };
@@ -129,14 +132,16 @@ fn mapping(key: FunctionKey, symbol: String, table: &[Arc<str>], data: &[u8]) ->
     let expressions = (0..data.leb128()?)
         .map(|_| Ok([term(data.leb128_u32()?), term(data.leb128_u32()?)]))
         .collect::<Result<Vec<_>>>()?;
-    let (mut regions, mut branches) = (Vec::new(), Vec::new());
+    let mut regions = Vec::new();
+    let mut branches = Vec::new();
     for file in files {
         let mut line = 0u32;
         for _ in 0..data.leb128()? {
             let counts = counts(&mut data)?;
             line = line.saturating_add(data.leb128_u32()?);
-            let (column, height, end_column) =
-                (data.leb128_u32()?, data.leb128_u32()?, data.leb128_u32()?);
+            let column = data.leb128_u32()?;
+            let height = data.leb128_u32()?;
+            let end_column = data.leb128_u32()?;
             let is_gap = end_column >> 31 == 1;
             let span = Span::new([line, column, line.saturating_add(height), end_column]);
             if span.end.line > limits::SOURCE_LINES {
@@ -201,7 +206,8 @@ mod tests {
         let table = b"\x02\x08\x00\x02/w\x04a.rs";
         let files = [&[0, 0, 0, 0, 11, 0, 0, 0, 0, 0, 0, 0, version, 0, 0, 0], &table[..]].concat();
         let data = [1, 1, 1, 1, 5, 3, 1, 3, 1, 4, 2, 32, 5, 2, 1, 8, 0, 9, 2, 1, 5, 0, 7];
-        let (name, size) = (hash(b"f").to_le_bytes(), (data.len() as u32).to_le_bytes());
+        let name = hash(b"f").to_le_bytes();
+        let size = (data.len() as u32).to_le_bytes();
         (files, [&name[..], &size, &[9; 8], &hash(table).to_le_bytes(), &data].concat())
     }
 
@@ -273,7 +279,7 @@ mod tests {
             });
             Vec::from_iter(functions)
         });
-        let sizes = Vec::from_iter(linux.iter().map(|(name, all)| (name.as_str(), all.len())));
+        let sizes: Vec<_> = linux.iter().map(|(name, all)| (name.as_str(), all.len())).collect();
         assert_eq!(sizes, [("choose", 5), ("second", 3)]);
         assert_eq!((&macos, &windows), (&linux, &linux));
     }

@@ -42,10 +42,14 @@ pub fn read(profile: &[u8], mut visit: impl FnMut(FunctionKey, &[u64])) -> Resul
         _ => return Err(Unreadable::damaged("it is not a raw profile")),
     }
     let layout = VersionFields::of(bytes.u64()?)?;
-    let (binary_ids_size, record_count) = (bytes.u64()?, bytes.u64()?);
-    let (padding_before, counter_count, padding_after) = (bytes.u64()?, bytes.u64()?, bytes.u64()?);
+    let binary_ids_size = bytes.u64()?;
+    let record_count = bytes.u64()?;
+    let padding_before = bytes.u64()?;
+    let counter_count = bytes.u64()?;
+    let padding_after = bytes.u64()?;
     let (bitmap_size, _) = (bytes.u64()?, bytes.take(8 + 8 * layout.words_before_names)?);
-    let (names_size, mut counters_delta) = (bytes.u64()?, bytes.u64()?);
+    let names_size = bytes.u64()?;
+    let mut counters_delta = bytes.u64()?;
     bytes.take(8 * layout.last_words)?;
 
     bytes.take(binary_ids_size)?;
@@ -114,7 +118,8 @@ mod tests {
         };
         let mut words = present(&header);
         words.extend([8, 0x1d]);
-        let (records_start, mut counters_before) = (words.len(), 0);
+        let records_start = words.len();
+        let mut counters_before = 0;
         for (name, counters) in FUNCTIONS {
             let record_at = 8 * (words.len() - records_start) as u64;
             words.extend(present(&[
@@ -155,10 +160,12 @@ mod tests {
     #[test]
     fn counters_need_not_be_aligned() {
         // Windows starts the section with a byte of its own.
-        let (mut shifted, [count_at, delta_at]) = (profile(10), [5 * 8, 10 * 8]);
+        let mut shifted = profile(10);
+        let [count_at, delta_at] = [5 * 8, 10 * 8];
         shifted[count_at] += 1;
         shifted[delta_at..][..8].copy_from_slice(&(0x4000_u64 - 1).to_le_bytes());
-        let (start, end) = (shifted.len() - 7 * 8, shifted.len() - 8);
+        let start = shifted.len() - 7 * 8;
+        let end = shifted.len() - 8;
         shifted.splice(end..end, [0; 7]);
         shifted.insert(start, 0);
         assert_eq!(functions(&shifted), functions(&profile(10)));

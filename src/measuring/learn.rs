@@ -27,7 +27,8 @@ pub struct Observed {
 
 /// Runs a command on the instrumented workspace, until it ends or is interrupted.
 pub fn observe(workspace: &Workspace, attended: &Attended<'_>) -> Result<Observed> {
-    let (config, purpose) = (CargoConfig::load()?, Purpose::Counts { branch: false });
+    let config = CargoConfig::load()?;
+    let purpose = Purpose::Counts { branch: false };
     let instrumentation = Instrumentation::new(workspace, &[], &config, purpose);
     let scratch = Scratch::claim(workspace, &instrumentation.target_dir)?;
     let command = attended.prepare(workspace, &instrumentation, &scratch.path)?;

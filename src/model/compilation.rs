@@ -111,7 +111,7 @@ impl Features {
     }
 
     pub fn flags(&self) -> impl Iterator<Item = String> + use<> {
-        let names = Vec::from_iter(self.names.iter().cloned()).join(",");
+        let names = self.names.iter().cloned().collect::<Vec<_>>().join(",");
         let flags = [
             (!names.is_empty()).then(|| format!("--features={names}")),
             self.all.then(|| "--all-features".to_owned()),
@@ -251,7 +251,8 @@ mod tests {
     #[test]
     fn a_withheld_value_tells_builds_apart_and_must_be_given_again() {
         let mut given = configured(&["env.KEY='a'", "profile.dev.opt-level=1", "more.toml"]);
-        let (earlier, flags) = (stored(&given), given.flags().unwrap());
+        let earlier = stored(&given);
+        let flags = given.flags().unwrap();
         assert_eq!(earlier, given);
         assert_ne!(earlier, configured(&["env.KEY='b'", "profile.dev.opt-level=1", "more.toml"]));
         assert!(earlier.flags().unwrap_err().to_string().contains("`--config env.…`"));

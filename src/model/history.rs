@@ -57,7 +57,8 @@ pub struct History(pub BTreeMap<TestName, Vec<PastRun>>);
 impl History {
     pub fn of(results: &[TestResult], occasion: &Occasion) -> Self {
         let runs = results.iter().map(|&TestResult { ref name, outcome, seconds, attempts }| {
-            let (occasion, continuity) = (occasion.clone(), Continuity::Unknown);
+            let occasion = occasion.clone();
+            let continuity = Continuity::Unknown;
             (name.clone(), vec![PastRun { occasion, outcome, seconds, attempts, continuity }])
         });
         Self(runs.collect())

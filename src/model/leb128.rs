@@ -11,7 +11,8 @@ pub fn write(out: &mut Vec<u8>, mut number: u64) {
 /// `None` if the number is cut short, or has more than ten bytes.
 #[inline]
 pub fn read(bytes: &mut &[u8]) -> Option<u64> {
-    let (mut number, mut shift) = (0, 0);
+    let mut number = 0;
+    let mut shift = 0;
     loop {
         let byte = *bytes.split_off_first()?;
         number |= u64::from(byte & 0x7f).checked_shl(shift)?;

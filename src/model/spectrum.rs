@@ -30,8 +30,10 @@ impl Spectrum {
         counts: impl IntoIterator<Item = (EntityId, u64)>,
         mut caveats: Vec<(EntityId, Caveat)>,
     ) -> Self {
-        let (mut packed, mut len) = (Vec::new(), 0);
-        let (mut next, mut previous) = (0, 1);
+        let mut packed = Vec::new();
+        let mut len = 0;
+        let mut next = 0;
+        let mut previous = 1;
         for (entity, count) in counts.into_iter().filter(|&(_, count)| count > 0) {
             let gap = entity.index().checked_sub(next).expect("entities are in ascending order");
             leb128::write(&mut packed, (gap as u64) << 1 | u64::from(count != previous));
@@ -56,7 +58,9 @@ impl Spectrum {
 
     /// Checks bytes that [`Self::as_bytes`] gave, for a list of `entities` entities.
     pub fn from_bytes(packed: &[u8], entities: usize) -> Option<Self> {
-        let (mut rest, mut next, mut len) = (packed, 0u64, 0);
+        let mut rest = packed;
+        let mut next = 0u64;
+        let mut len = 0;
         while !rest.is_empty() && !rest.starts_with(&END_OF_COUNTS) {
             let head = leb128::read(&mut rest)?;
             next = next.checked_add((head >> 1) + 1).filter(|&next| next <= entities as u64)?;
@@ -108,7 +112,9 @@ impl Spectrum {
 
     /// Each executed entity with its count, in ascending order of entity.
     pub fn counts(&self) -> impl Iterator<Item = (EntityId, u64)> {
-        let (mut rest, mut next, mut count) = (&self.packed[..self.counts_size], 0, 1);
+        let mut rest = &self.packed[..self.counts_size];
+        let mut next = 0;
+        let mut count = 1;
         std::iter::from_fn(move || {
             let head = leb128::read(&mut rest)?;
             if head & 1 == 1 {

@@ -203,7 +203,8 @@ mod tests {
         };
         let config = &NextestConfig::load("nowhere".into(), None, None).unwrap();
         let difference = &|part: &BuildSpec, _: &BuildSpec| part.packages.get("b").cloned();
-        let (wanted, around) = (&wanted, Some(&around));
+        let wanted = &wanted;
+        let around = Some(&around);
         Chooser { labels, wanted, preference, config, around, difference }.choose().unwrap()
     }
 

@@ -53,7 +53,7 @@ pub struct RunSettings {
 
 impl RunSettings {
     pub fn adjust(&self, plan: &mut Plan) {
-        let failed = Vec::from_iter(plan.suite.tests.iter().map(Test::failed));
+        let failed: Vec<_> = plan.suite.tests.iter().map(Test::failed).collect();
         for (urgency, &has_failed) in plan.urgency.iter_mut().zip(&failed) {
             if self.puts_failures_first {
                 let later = urgency.map(|own| own.max(Urgency::Edited));
@@ -175,7 +175,8 @@ pub fn plain(
     max_fail: Option<usize>,
 ) -> Result<nextest::Run> {
     let _timer = Stage::Execute.start();
-    let (workspace, config) = (project.workspace()?, &asked.nextest.config);
+    let workspace = project.workspace()?;
+    let config = &asked.nextest.config;
     let scratch = nextest::scratch(workspace)?;
     let mut build = Build::new(workspace, &asked.request, &asked.nextest, None, &scratch.path)?;
     run_plan(
@@ -226,7 +227,8 @@ fn run_in_batches(
     runner: Runner<'_>,
     mut failures_left: usize,
 ) -> Result<nextest::Run> {
-    let (mut selector, mut picks) = (Selector::new(plan), Vec::new());
+    let mut selector = Selector::new(plan);
+    let mut picks = Vec::new();
     let mut all = nextest::Run { results: Vec::new(), passed: true };
     for number in 1.. {
         let Some(batch) = selector.next_batch() else { break };
@@ -274,7 +276,8 @@ fn run_batch(
     let ran: BTreeSet<_> = run.results.iter().map(|test| &test.name).collect();
     names.retain(|name| !ran.contains(name));
     if run.passed && !names.is_empty() {
-        let (count, names) = (text::count(names.len(), "selected test"), text::some_of(names));
+        let count = text::count(names.len(), "selected test");
+        let names = text::some_of(names);
         events::warn(format!(
             "{count} did not run; `cargo covrel collect` brings the store up to date:{names}"
         ));

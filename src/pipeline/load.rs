@@ -96,9 +96,11 @@ pub fn to_update(project: &Project, wanted: &Wanted) -> Result<(Asked, Option<St
     };
     let _timer = Stage::Load.start();
     let wanted = &wanted.with_cargo_args(project)?;
-    let (labels, nextest) = (&snapshot.labels, wanted.nextest(project)?);
+    let labels = &snapshot.labels;
+    let nextest = wanted.nextest(project)?;
     refuse_foreign(project, labels)?;
-    let (config, around) = (&nextest.config, Some(&Surroundings::of(project)?));
+    let config = &nextest.config;
+    let around = Some(&Surroundings::of(project)?);
     let (preference, difference) = (Preference::Default, &|_: &_, _: &_| None);
     let Choice { mut request, inherited, answer } =
         Chooser { labels, wanted, preference, config, around, difference }.choose()?;

@@ -34,7 +34,8 @@ impl PackageChoice {
             }
             Ok(chosen)
         };
-        let (named, excluded) = (matching(&self.named)?, matching(&self.excluded)?);
+        let named = matching(&self.named)?;
+        let excluded = matching(&self.excluded)?;
         Ok(self.is_given().then(|| if self.workspace { members - &excluded } else { named }))
     }
 }

@@ -84,8 +84,8 @@ pub fn plan(
     let Fresh { stored, mut edits, listed, verdicts, caveats } = fresh;
     let Ranking { ref counting, strategy, budget, confidence, ref edited, narrows, .. } = *ranking;
     let config = project.config()?;
-    let (mut suite, mut coverage) =
-        (stored.suite.clone(), stored.coverage(stored.kind(counting.entity)?)?);
+    let mut suite = stored.suite.clone();
+    let mut coverage = stored.coverage(stored.kind(counting.entity)?)?;
     let scope = scope::resolve(project, &stored, counting.scope.as_deref())?;
 
     let pretence = (!edited.is_empty()).then(|| Pretence::new(&stored, &coverage, edited));

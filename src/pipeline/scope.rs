@@ -29,8 +29,11 @@ pub fn with_subject<T>(
     stored: &Stored,
     work: impl FnOnce(Subject<'_>) -> Result<T>,
 ) -> Result<T> {
-    let (store, workspace, origin) = (&project.store()?, project.find_workspace()?, &stored.origin);
-    let (entities, packages) = (&stored.entities()?, &packages::of(origin, workspace));
+    let store = &project.store()?;
+    let workspace = project.find_workspace()?;
+    let origin = &stored.origin;
+    let entities = &stored.entities()?;
+    let packages = &packages::of(origin, workspace);
     let used = &|path: &str| {
         let file = UsageFile::named(project.root()?.join(path))?;
         Ok(Learned::new(project, stored, file)?.standings(entities))

@@ -42,7 +42,7 @@ pub fn find(
     let failing = before.suite.tests.iter().filter(|test| test.failed());
     let failing = failing.filter_map(|test| remembered.remove_entry(&test.name.to_string()));
     let mut remembered = Remembered::from_iter(failing);
-    let names = Vec::from_iter(failed.iter().map(|&test| suite[test].name.to_string()));
+    let names: Vec<_> = failed.iter().map(|&test| suite[test].name.to_string()).collect();
     let earlier = names.iter().filter_map(|name| remembered.remove(name)).flatten().collect();
     let mut coverage = Vec::from(after.functions()?);
     coverage.push(after.coverage(EntityKind::Region)?);

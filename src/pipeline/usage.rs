@@ -99,7 +99,8 @@ impl Learned {
 
     /// The chances of the entities that are in `scope`. Says how well the usage still fits.
     pub fn in_use(&self, coverage: &Coverage, scope: &Scope) -> Result<Option<InUse>> {
-        let (applied, UsageFile { path, is_named, .. }) = (self.applied(), &self.file);
+        let applied = self.applied();
+        let UsageFile { path, is_named, .. } = &self.file;
         let Some(chances) = applied.chances(coverage) else {
             let problem = format!("the usage `{path}` ran none of the code in the store");
             if *is_named {
@@ -125,7 +126,8 @@ impl Learned {
 
     /// A note, if much of the code that was used has changed since.
     pub fn staleness(&self, applied: &Applied<'_>) -> Option<String> {
-        let (name, drift) = (self.name(), applied.drift());
+        let name = self.name();
+        let drift = applied.drift();
         drift.is_stale().then(|| {
             format!("the usage `{name}` is stale: {drift}; `cargo covrel learn` renews it")
         })
@@ -182,12 +184,12 @@ fn products(member: &cargo_metadata::Package) -> impl Iterator<Item = &cargo_met
 }
 
 fn texts_of(workspace: &Workspace) -> BTreeMap<String, String> {
-    let (measured, root) =
-        (MeasuredFiles::scan(workspace, &[]), paths::canonical(workspace.root()));
+    let measured = MeasuredFiles::scan(workspace, &[]);
+    let root = paths::canonical(workspace.root());
     let mut files = measured.declared();
     // No `mod` leads to a file that comes in through `include!` or a macro.
     let roots = workspace.members().iter().flat_map(products);
-    let directories = BTreeSet::from_iter(roots.filter_map(|target| target.src_path.parent()));
+    let directories: BTreeSet<_> = roots.filter_map(|target| target.src_path.parent()).collect();
     for entry in directories.into_iter().flat_map(ignore::Walk::new).flatten() {
         let file = Utf8Path::from_path(entry.path()).filter(|file| file.extension() == Some("rs"));
         files.extend(file.and_then(|file| paths::relative(&paths::canonical(file), &root)));

@@ -153,7 +153,8 @@ impl Wanted {
         around: &Surroundings,
         config: &NextestConfig,
     ) -> Result<(Request, Vec<String>)> {
-        let (mut request, mut flags) = (self.request(around, config)?, Vec::new());
+        let mut request = self.request(around, config)?;
+        let mut flags = Vec::new();
         let Request { build, filter, .. } = &mut request;
         let names_packages = self.packages.is_given() || around.is_in_member;
         if !names_packages && build.packages != stored.build.packages {

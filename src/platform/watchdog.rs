@@ -97,11 +97,13 @@ pub fn main(args: &[OsString]) -> Result<Exit> {
 }
 
 fn end_all(entry: &[u8]) -> Result<Exit> {
-    let (started, mut ours, mut quiet) = (Instant::now(), BTreeSet::new(), 0);
+    let started = Instant::now();
+    let mut ours = BTreeSet::new();
+    let mut quiet = 0;
     // A process shows no environment for a moment as it starts, so one look is not enough.
     while quiet < 3 && started.elapsed() < 2 * GRACE {
-        let found =
-            BTreeSet::from_iter(descendants(entry, &ours)?.iter().map(|process| process.id));
+        let found: BTreeSet<_> =
+            descendants(entry, &ours)?.iter().map(|process| process.id).collect();
         let (signal, due) = if started.elapsed() > GRACE {
             (Signal::KILL, found.clone())
         } else {
@@ -151,7 +153,8 @@ impl Process {
         let status = fs_err::read(format!("/proc/{name}/stat")).ok()?;
         let status = String::from_utf8_lossy(&status);
         // The program's name, in parentheses, can hold anything.
-        let (id, rest) = (status.split_once(' ')?.0, status.rsplit_once(") ")?.1);
+        let id = status.split_once(' ')?.0;
+        let rest = status.rsplit_once(") ")?.1;
         let [state, parent, group, session, ..] = Vec::from_iter(rest.split(' '))[..] else {
             return None;
         };

@@ -119,7 +119,9 @@ impl<'a> Matcher<'a> {
 
 /// How deep parentheses and negations go. nextest's parser recurses for each, without a limit.
 fn nesting(source: &str) -> usize {
-    let (mut open, mut depth, mut deepest) = (Vec::new(), 0, 0);
+    let mut open = Vec::new();
+    let mut depth = 0;
+    let mut deepest = 0;
     let mut rest = source.as_bytes();
     while let [first, tail @ ..] = rest {
         let inside = |open: &[usize]| open.last().copied().unwrap_or(0);
@@ -148,7 +150,8 @@ fn metadata(suite: &Suite) -> Value {
         let binary = suite.binaries.get(&package.into());
         binary.map(|binary| binary.name.replace('-', "_"))
     };
-    let (mut packages, mut nodes) = (Vec::new(), Vec::new());
+    let mut packages = Vec::new();
+    let mut nodes = Vec::new();
     for (index, (name, dependencies)) in suite.packages.iter().enumerate() {
         let own = suite.binaries.iter().filter(|(id, _)| id.components().package_name == name);
         let targets = own.map(|(_, binary)| {

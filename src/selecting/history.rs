@@ -64,7 +64,7 @@ struct Row<'a> {
 impl<'a> Standing<'a> {
     fn of(name: &'a TestName, runs: &[PastRun]) -> Self {
         let passes = runs.iter().filter(|run| run.outcome == Outcome::Passed);
-        let times = Vec::from_iter(passes.filter_map(|run| run.seconds));
+        let times: Vec<_> = passes.filter_map(|run| run.seconds).collect();
         let (first, last) = times.split_at(times.len().saturating_sub(ENDS));
         Self {
             name,
@@ -105,11 +105,12 @@ fn time(seconds: Option<f64>) -> String {
 
 impl<'a> Overview<'a> {
     pub fn new(history: &'a History) -> Self {
-        let all = Vec::from_iter(history.0.iter().map(|(name, runs)| Standing::of(name, runs)));
+        let all: Vec<_> = history.0.iter().map(|(name, runs)| Standing::of(name, runs)).collect();
         let worst_first = |score: fn(&Standing<'_>) -> Option<f64>| {
-            let mut scored = Vec::from_iter(all.iter().filter_map(|own| Some((score(own)?, own))));
+            let mut scored: Vec<_> =
+                all.iter().filter_map(|own| Some((score(own)?, own))).collect();
             scored.sort_by(|a, b| b.0.total_cmp(&a.0));
-            Vec::from_iter(scored.into_iter().map(|(_, own)| own.clone()))
+            scored.into_iter().map(|(_, own)| own.clone()).collect::<Vec<_>>()
         };
         let mut slow = worst_first(|own| own.seconds.filter(|own| *own >= NOTICEABLE_SECONDS));
         slow.truncate(SHOWN);
@@ -143,7 +144,9 @@ impl<'a> Overview<'a> {
                 more => writeln!(out, "and {more} more; `--format json` has them all\n")?,
             }
         }
-        let (flaky, failing, slowing) = (self.flaky.len(), self.failing.len(), self.slowing.len());
+        let flaky = self.flaky.len();
+        let failing = self.failing.len();
+        let slowing = self.slowing.len();
         let tests = text::count(self.tests, "test");
         writeln!(out, "Of {tests}: {flaky} flaky, {failing} failing, {slowing} slowing.")
     }

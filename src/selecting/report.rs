@@ -72,13 +72,16 @@ struct Row<'a> {
 fn rows<'a>(plan: &'a Plan, picks: &'a [Pick]) -> impl Iterator<Item = Row<'a>> {
     (1..).zip(picks).map(|(rank, pick)| {
         let test = &plan.suite[pick.test];
-        let (partition, mut why) = (plan.profile.name_of(pick.test), why(plan, pick));
+        let partition = plan.profile.name_of(pick.test);
+        let mut why = why(plan, pick);
         let usage = plan.in_use.as_ref().zip(plan.coverage.spectrum(pick.test));
         let usage = usage.map(|(in_use, spectrum)| in_use.share_of(spectrum));
         if let Some(share) = usage.filter(|_| plan.strategy == StrategyName::Risk) {
             why += &format!("; runs {} of the code in real use", text::percent(share));
         }
-        let (name, seconds, outcome) = (&test.name, test.seconds, test.outcome);
+        let name = &test.name;
+        let seconds = test.seconds;
+        let outcome = test.outcome;
         Row { rank, name, partition, seconds, outcome, usage, why }
     })
 }

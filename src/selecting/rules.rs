@@ -32,7 +32,8 @@ pub fn profile(
     let mut partitions = Vec::new();
     for (partition, tests) in config.partitions() {
         let matches = matcher.matches(tests.source()).map_err(|mistake| explain(tests, mistake))?;
-        let (id, name) = (Some(PartitionId::new(partitions.len())), &partition.name);
+        let id = Some(PartitionId::new(partitions.len()));
+        let name = &partition.name;
         let owners = membership.iter_mut().zip(&matches);
         owners.filter(|(_, matches)| **matches).for_each(|(owner, _)| *owner = owner.or(id));
         match (membership.contains(&id), partial, matches.contains(&true)) {

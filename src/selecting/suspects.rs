@@ -47,7 +47,8 @@ impl Scene<'_> {
     pub fn suspects(&self) -> (Vec<Suspect>, Edited) {
         let of_kind = |kind| self.coverage.iter().find(|own| own.kind == kind);
         let regions = of_kind(EntityKind::Region);
-        let (mut suspects, mut edited) = (Vec::new(), Edited::new());
+        let mut suspects = Vec::new();
+        let mut edited = Edited::new();
         let mut outside = BTreeSet::from_iter(self.hunks);
         let kinds = [EntityKind::Function, EntityKind::TestFunction];
         for functions in kinds.into_iter().filter_map(of_kind) {
@@ -142,7 +143,8 @@ fn innermost(functions: &Coverage, hunk: &Place) -> Option<usize> {
 
 impl Suspect {
     fn outside(path: &str, line: u32) -> Self {
-        let (path, reason) = (path.to_owned(), "edited, outside any function".to_owned());
+        let path = path.to_owned();
+        let reason = "edited, outside any function".to_owned();
         Self { path, line, function: None, reason, failing: None, passing: None, score: 0.0 }
     }
 }

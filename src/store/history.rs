@@ -78,8 +78,8 @@ pub fn keep_only<'a>(parts: &mut Parts, builds: impl Iterator<Item = &'a Compila
 }
 
 fn encode(history: &History) -> Row {
-    let occasions = BTreeSet::from_iter(history.0.values().flatten().map(|run| &run.occasion));
-    let occasions = Vec::from_iter(occasions.into_iter().cloned());
+    let occasions: BTreeSet<_> = history.0.values().flatten().map(|run| &run.occasion).collect();
+    let occasions: Vec<_> = occasions.into_iter().cloned().collect();
     let run = |run: &PastRun| {
         let at = occasions.partition_point(|occasion| *occasion < run.occasion);
         (at, run.outcome, run.seconds, run.attempts, run.continuity)

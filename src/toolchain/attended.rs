@@ -46,7 +46,8 @@ impl Attended<'_> {
         instrumentation: &Instrumentation,
         scratch: &Utf8Path,
     ) -> Result<Command> {
-        let (program, arguments) = (&self.words[0], &self.words[1..]);
+        let program = &self.words[0];
+        let arguments = &self.words[1..];
         let mut command = if program == "cargo" {
             if self.features.flags().next().is_some() {
                 return Err(Error::usage(
@@ -56,8 +57,8 @@ impl Attended<'_> {
             }
             process::cargo_for(arguments)
         } else {
-            let (built, own) =
-                (built_path(program, workspace), instrumentation.target_dir.join("debug"));
+            let built = built_path(program, workspace);
+            let own = instrumentation.target_dir.join("debug");
             self.build(built.as_deref(), workspace, instrumentation, scratch)?;
             let path = std::env::var_os("PATH").unwrap_or_default();
             let path = [own.clone().into()].into_iter().chain(std::env::split_paths(&path));

@@ -32,7 +32,8 @@ pub struct CargoConfig {
 impl CargoConfig {
     pub fn load() -> Result<Self> {
         let included = included_by(files()).into_iter().filter_map(|file| table_in(&file));
-        let (config, included) = (Config::load().map_err(broken)?, included.collect());
+        let config = Config::load().map_err(broken)?;
+        let included = included.collect();
         Ok(Self { config, given: Vec::new(), included, cfg_coverage: false })
     }
 
@@ -245,7 +246,8 @@ fn table_in(file: &Utf8Path) -> Option<(Table, Utf8PathBuf)> {
 
 /// The files that these include at any depth, the strongest first.
 fn included_by(mut pending: Vec<Utf8PathBuf>) -> Vec<Utf8PathBuf> {
-    let (tops, mut found) = (pending.clone(), Vec::new());
+    let tops = pending.clone();
+    let mut found = Vec::new();
     pending.reverse();
     while let Some(file) = pending.pop() {
         if found.contains(&file) {

@@ -143,7 +143,7 @@ impl<'a> Compiler<'a> {
 
     /// For running what was built, as if it were a test of `package`.
     pub fn environment(&self, built: &Built, package: Option<&Package>) -> Result<Environment> {
-        let mut directories = Vec::from_iter(built.libraries.iter().map(PathBuf::from));
+        let mut directories: Vec<_> = built.libraries.iter().map(PathBuf::from).collect();
         if self.rustflags.iter().any(|flag| flag.contains("prefer-dynamic")) {
             directories.push(self.config.ask_rustc("--print=target-libdir")?.trim_end().into());
         }

@@ -14,7 +14,8 @@ pub fn first_difference(
     whole: &BuildSpec,
 ) -> Result<Option<String>> {
     let (part, whole) = rayon::join(|| resolved(workspace, part), || resolved(workspace, whole));
-    let (part, whole) = (part?, whole?);
+    let part = part?;
+    let whole = whole?;
     let differing = part.into_iter().find(|(package, sets)| whole.get(package) != Some(sets));
     Ok(differing.and_then(|(package, _)| Some(package.split(' ').next()?.to_owned())))
 }

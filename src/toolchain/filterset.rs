@@ -36,7 +36,11 @@ pub fn write<'a>(tests: impl IntoIterator<Item = &'a TestName>) -> String {
 
 /// A filterset for the tests whose names contain one of `parts`.
 pub fn containing(parts: &[String]) -> String {
-    Vec::from_iter(parts.iter().map(|part| format!("test(/(?:{})/)", regex_for(part)))).join(" | ")
+    parts
+        .iter()
+        .map(|part| format!("test(/(?:{})/)", regex_for(part)))
+        .collect::<Vec<_>>()
+        .join(" | ")
 }
 
 /// `source` with `meaning` in the place of each `default()`.

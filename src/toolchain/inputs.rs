@@ -153,7 +153,7 @@ mod tests {
         let files = |output| {
             let mut inputs = Inputs::default();
             inputs.add_script(output, Some("/p".as_ref()));
-            Vec::from_iter(inputs.files.iter().map(|path| path.display().to_string()))
+            inputs.files.iter().map(|path| path.display().to_string()).collect::<Vec<_>>()
         };
         assert_eq!(files("cargo:rustc-env=A=b"), ["/p"]);
         assert_eq!(

@@ -98,7 +98,8 @@ fn tests(report: &Report) -> Vec<TestResult> {
         })
     });
     // A stress test has a result for each round. The first failure stands for them all.
-    let (mut results, mut places) = (Vec::<TestResult>::new(), BTreeMap::new());
+    let mut results = Vec::<TestResult>::new();
+    let mut places = BTreeMap::new();
     for test in tests {
         match *places.entry(test.name.clone()).or_insert(results.len()) {
             new if new == results.len() => results.push(test),

@@ -79,8 +79,8 @@ impl Linking {
         let mut given =
             words().filter_map(|word| word.trim_start_matches("-C").strip_prefix("linker="));
         let linker = PathBuf::from(given.next_back().unwrap_or("cc"));
-        let (directory, name) =
-            (self.scratch.join("linker"), linker.file_name().unwrap_or_default());
+        let directory = self.scratch.join("linker");
+        let name = linker.file_name().unwrap_or_default();
         fs_err::create_dir_all(&directory)?;
         // Another crate's wrapper may have made it. If none can, the program has no prints.
         let _ = platform::symlink(process::own_executable()?.as_ref(), &directory.join(name));
@@ -153,12 +153,13 @@ impl Linking {
         let traced = || {
             let record = record(program)?;
             let OwnCode { libraries, unit } = side_file::load(&beside(&record, OWN_CODE))?;
-            let units = Vec::from_iter([unit].into_iter().chain(self.libraries(&libraries).ok()?));
+            let units: Vec<_> =
+                [unit].into_iter().chain(self.libraries(&libraries).ok()?).collect();
             let passed = fs_err::read(beside(&record, PASSED)).unwrap_or_default();
             let passed =
                 FxHashSet::from_iter(passed.as_chunks().0.iter().copied().map(u32::from_le_bytes));
-            let (graph, is_new) =
-                (Graph::new(&units), |piece| !passed.is_empty() && !passed.contains(&piece));
+            let graph = Graph::new(&units);
+            let is_new = |piece| !passed.is_empty() && !passed.contains(&piece);
             Some(parts.iter().map(|part| graph.trace(part, is_new)).collect())
         };
         traced().unwrap_or_else(|| vec![Vec::new(); parts.len()])
@@ -242,14 +243,16 @@ impl Orders {
     }
 
     fn prints(&self, words: &[String], output: &Path) -> Result<Prints> {
-        let (mut objects, mut libraries, mut unit) = (Vec::new(), Vec::new(), Unit::default());
+        let mut objects = Vec::new();
+        let mut libraries = Vec::new();
+        let mut unit = Unit::default();
         let roots = Roots::new(&self.linking.roots);
         let after =
             |flag| words.windows(2).filter(move |pair| pair[0] == flag).map(|pair| &*pair[1]);
         let directories =
             after("-L").chain(words.iter().filter_map(|word| word.strip_prefix("-L")));
         let directories = Vec::from_iter(directories.filter(|own| !own.is_empty()).map(Path::new));
-        let mut others = Vec::from_iter(words.iter().filter(|word| Path::new(word) != output));
+        let mut others: Vec<_> = words.iter().filter(|word| Path::new(word) != output).collect();
         // The compiler's version stands for its own libraries.
         others.retain(|word| !self.is_compilers(word));
         let mut seen = std::collections::BTreeSet::new();
@@ -266,9 +269,10 @@ impl Orders {
                         .flat_map(|at| names.iter().map(|name| at.join(name)))
                         .collect()
                 }
-                None => Vec::from_iter(
-                    word.split([',', '=']).map(|part| PathBuf::from(part.trim_start_matches("-T"))),
-                ),
+                None => word
+                    .split([',', '='])
+                    .map(|part| PathBuf::from(part.trim_start_matches("-T")))
+                    .collect::<Vec<_>>(),
             };
             for file in
                 files.into_iter().chain([word.into()]).filter(|file: &PathBuf| file.is_file())
@@ -296,7 +300,7 @@ impl Orders {
         let (unit, others) = rayon::join(read_own, || self.linking.libraries(&libraries));
         let own = OwnCode { libraries, unit: unit? };
         side_file::save(&beside(output, OWN_CODE), &own)?;
-        let units = Vec::from_iter([own.unit].into_iter().chain(others?));
+        let units: Vec<_> = [own.unit].into_iter().chain(others?).collect();
         let mut graph = Graph::new(&units);
         graph.mark_unknown_imports(|name| self.is_known(name));
         let Linking { roots, cache, .. } = &self.linking;
@@ -306,7 +310,7 @@ impl Orders {
         side_file::save(&beside(output, CONTENTS), &(graph.contents(), own.libraries))?;
         side_file::replace(
             &beside(output, PIECES),
-            &Vec::from_iter(graph.pieces().flat_map(u32::to_le_bytes)),
+            &graph.pieces().flat_map(u32::to_le_bytes).collect::<Vec<_>>(),
         )?;
         let mut prints = graph.prints();
         if hides_dates {

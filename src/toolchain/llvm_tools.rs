@@ -54,7 +54,8 @@ impl LlvmTools {
         programs: &[Utf8PathBuf],
         scratch: &Utf8Path,
     ) -> Result<Vec<u8>> {
-        let (merged, empty) = (scratch.join("merged.profdata"), scratch.join("empty.proftext"));
+        let merged = scratch.join("merged.profdata");
+        let empty = scratch.join("empty.proftext");
         fs_err::write(&empty, "")?;
         let mut merge = Command::new(&self.profdata);
         merge.args(["merge", "-sparse", "-o"]).arg(&merged).arg(empty).args(profiles);

@@ -62,8 +62,8 @@ impl Attempt {
     pub fn all(profiles: &Utf8Path) -> Result<Vec<Self>> {
         let attempts = entries(profiles.as_ref())?.into_iter().filter_map(|directory| {
             let (process, started) = directory.file_name()?.to_str()?.split_once('-')?;
-            let (process, started) =
-                (process.parse().ok()?, Duration::from_nanos(started.parse().ok()?));
+            let process = process.parse().ok()?;
+            let started = Duration::from_nanos(started.parse().ok()?);
             Some(Self { directory, process, started })
         });
         Ok(attempts.collect())

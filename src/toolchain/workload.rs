@@ -54,11 +54,13 @@ pub fn run(
 /// The programs and dynamic libraries of an instrumented build, newest first. An older one may
 /// have been built from other source.
 pub fn programs(instrumentation: &Instrumentation) -> Result<Vec<Utf8PathBuf>> {
-    let (mut found, mut pending) = (Vec::new(), vec![instrumentation.target_dir.clone()]);
+    let mut found = Vec::new();
+    let mut pending = vec![instrumentation.target_dir.clone()];
     while let Some(directory) = pending.pop() {
         for entry in directory.read_dir_utf8()? {
             let entry = entry?;
-            let (name, metadata) = (entry.file_name(), entry.metadata()?);
+            let name = entry.file_name();
+            let metadata = entry.metadata()?;
             let is_code = matches!(entry.path().extension(), None | Some("exe" | "so" | "dylib"));
             if name.starts_with('.') || ["incremental", "tmp"].contains(&name) {
                 continue;

@@ -244,7 +244,8 @@ impl Workspace {
                 );
                 let platform =
                     if kind == "proc-macro" { BuildPlatform::Host } else { BuildPlatform::Target };
-                let (name, kind) = (target.name.clone(), kind.to_owned());
+                let name = target.name.clone();
+                let kind = kind.to_owned();
                 let usual = Binary { name, kind, platform, test: None };
                 let test = Some(target.test).filter(|&test| test != usual.is_tested());
                 binaries.insert(id, Binary { test, ..usual });
@@ -266,7 +267,8 @@ impl Workspace {
         let nodes = metadata.resolve.iter().flat_map(|resolve| &resolve.nodes);
         let edges: BTreeMap<_, _> = nodes.map(|node| (&node.id, &node.dependencies)).collect();
         let dependencies = |member: &Package| {
-            let (mut reached, mut pending) = (BTreeSet::new(), vec![&member.id]);
+            let mut reached = BTreeSet::new();
+            let mut pending = vec![&member.id];
             while let Some(id) = pending.pop() {
                 pending.extend(
                     edges.get(id).copied().into_iter().flatten().filter(|&id| reached.insert(id)),
@@ -300,7 +302,8 @@ pub fn binary_kind(target: &Target) -> Option<&'static str> {
 
 /// What stands for a library's doctests among the test binaries, if it can have any.
 pub fn doctest_binary(package: &Package, library: &Target) -> Option<(RustBinaryId, Binary)> {
-    let (kind, platform) = (TestKind::DOCTEST.to_owned(), BuildPlatform::Target);
+    let kind = TestKind::DOCTEST.to_owned();
+    let platform = BuildPlatform::Target;
     let name = format!("{kind}/{}", library.name);
     let id = RustBinaryId::new(&format!("{}::{name}", package.name));
     library.doctest.then_some((id, Binary { name, kind, platform, test: None }))

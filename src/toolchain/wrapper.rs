@@ -111,7 +111,8 @@ impl Instrumentation {
         config: &CargoConfig,
         purpose: Purpose,
     ) -> Self {
-        let (mut flags, is_for_call_graph) = (purpose.flags(), purpose == Purpose::CallGraph);
+        let mut flags = purpose.flags();
+        let is_for_call_graph = purpose == Purpose::CallGraph;
         flags.extend(config.cfg_coverage.then(|| "--cfg=coverage".to_owned()));
         let directory = |package: &Package| Some(package.manifest_path.parent()?.to_owned());
         let packages = || workspace.members().iter().chain(reused.iter().copied());
@@ -124,9 +125,11 @@ impl Instrumentation {
         let mut instrumentation = Self::of_plan(workspace, config, directories, flags);
         instrumentation.plan.is_for_call_graph = is_for_call_graph;
         if HAS_ELF && !is_for_call_graph {
-            let (root, build) = (workspace.root(), &instrumentation.target_dir);
+            let root = workspace.root();
+            let build = &instrumentation.target_dir;
             let roots = [build.to_string(), config.home().to_string(), root.to_string()].into();
-            let (root, cache) = (root.to_owned(), build.join("code"));
+            let root = root.to_owned();
+            let cache = build.join("code");
             let has_relro = config.rust_minor().is_some_and(|minor| minor >= 79);
             instrumentation.plan.comparable = Some(Comparable { root, roots, cache, has_relro });
         }
@@ -301,7 +304,7 @@ impl Comparable {
         let home = self.roots.get(1).and_then(|home| directory.strip_prefix(home).ok());
         let place =
             home.map(ToString::to_string).or_else(|| paths::relative(&directory, &self.root));
-        let words = Vec::from_iter(rustc.iter().filter_map(|word| word.to_str()));
+        let words: Vec<_> = rustc.iter().filter_map(|word| word.to_str()).collect();
         // Features are no part of it, or a new one would change every `TypeId`. No program has
         // one package twice with other features.
         let keys = ["--crate-name", "--crate-type", "--target"];

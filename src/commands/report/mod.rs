@@ -68,7 +68,9 @@ struct CodeFlags {
 
 impl Report {
     pub fn execute(self) -> Result<Exit> {
-        let (printing, project, code) = (self.printing, self.project.into(), self.code);
+        let printing = self.printing;
+        let project = self.project.into();
+        let code = self.code;
         let format = printing.format()?;
         let mut wanted = Wanted { branch: self.branch.branch, ..self.suite.into() };
         wanted.packages.excluded.extend(code.exclude_from_test.iter().cloned());

@@ -101,7 +101,8 @@ impl PrintingFlags {
     pub fn print(&self, reported: &Reported<'_>) -> Result<()> {
         let Reported { measurement, figures, .. } = reported;
         let root: &Utf8Path = if self.remap_path_prefix { "".into() } else { &reported.root };
-        let (output, detail) = (self.output(), self.detail());
+        let output = self.output();
+        let detail = self.detail();
         match self.format()? {
             Format::Text => output.write(|out| plain::write(out, figures, detail)),
             Format::Markdown => output.write(|out| markdown::write(out, figures, detail)),

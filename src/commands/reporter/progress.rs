@@ -80,7 +80,8 @@ pub fn describe(event: Event<'_>, out: Out<'_>) {
             ("Sampled", format!("{chosen} of {}; {tested} already tested", count(all, "mutant")))
         }
         Event::Replaying { strategies, faults } => {
-            let (strategies, faults) = (count(strategies, "strategy"), count(faults, "fault"));
+            let strategies = count(strategies, "strategy");
+            let faults = count(faults, "fault");
             ("Replaying", format!("{strategies} against {faults}"))
         }
 
@@ -96,10 +97,8 @@ pub fn describe(event: Event<'_>, out: Out<'_>) {
             ("Exploring", format!("{} for up to {}", count(operations, "operation"), time(limit)))
         }
         Event::Explored { operation, regions, interpreted, native } => {
-            let (regions, runs) = (
-                count(regions, "region"),
-                format!("{interpreted} interpreted and {native} native"),
-            );
+            let regions = count(regions, "region");
+            let runs = format!("{interpreted} interpreted and {native} native");
             ("Searching", format!("{operation}: {regions} witnessed; runs: {runs}"))
         }
         Event::PairsFound { pairs, components } => {
@@ -109,7 +108,8 @@ pub fn describe(event: Event<'_>, out: Out<'_>) {
         Event::Sampling { inputs } => ("Sampling", count(inputs, "input")),
         Event::Evolving { sets } => ("Searching", format!("from {sets} random sets")),
         Event::Generation { number, last, covered, pairs, checks_failed } => {
-            let (pairs, checks) = (count(pairs, "pair"), count(checks_failed, "knock-out test"));
+            let pairs = count(pairs, "pair");
+            let checks = count(checks_failed, "knock-out test");
             let fittest = format!("covers {covered} of {pairs} and misses {checks}");
             ("Generation", format!("{number} of {last}: the fittest set {fittest}"))
         }
@@ -163,16 +163,18 @@ fn stored(tests: usize, covered: &[Covered], store: &Utf8Path, out: Out<'_>) {
 
 fn selected(summary: &Summary, out: Out<'_>) {
     let Summary { tests_selected, tests_total, entities_selected, entities_covered, .. } = *summary;
-    let (tests, part) = (count(tests_total, "test"), share(tests_selected, tests_total));
+    let tests = count(tests_total, "test");
+    let part = share(tests_selected, tests_total);
     let strategy = &summary.strategy;
     out(Line::Status("Selected", format!("{tests_selected} of {tests} ({part}) by {strategy}")));
     if let (Some(selected), Some(total)) = (summary.seconds_selected, summary.seconds_total) {
-        let (selected, total) = (text::duration(selected), text::duration(total));
+        let selected = text::duration(selected);
+        let total = text::duration(total);
         let threads = count(summary.threads, "thread");
         out(Line::Status("Time", format!("about {selected} of {total}, on {threads}")));
     }
-    let (entities, kept) =
-        (count(entities_covered, summary.entity), share(entities_selected, entities_covered));
+    let entities = count(entities_covered, summary.entity);
+    let kept = share(entities_selected, entities_covered);
     let coverage = format!("{entities_selected} of the {entities} that the suite covers ({kept})");
     out(Line::Status("Coverage", coverage));
     if summary.has_profile && !summary.partitions.is_empty() {

@@ -58,7 +58,8 @@ impl<'a> Inputs<'a> {
 
     /// One place in a sequence: no call, or any of `steps`.
     pub fn step(&mut self, number: u8, steps: &Named<Step>) -> Result<Form> {
-        let (mut options, mut span) = (vec![Form::Fixed(String::new())], 0..0);
+        let mut options = vec![Form::Fixed(String::new())];
+        let mut span = 0..0;
         for (name, step) in in_file_order(steps) {
             let mut code = Vec::new();
             for (variable, entry) in in_file_order(&step.inputs) {
@@ -165,7 +166,8 @@ impl<'a> Inputs<'a> {
             fields.as_table().into_iter().flatten().map(|(field, keys)| (field.clone(), keys));
         let numbered = fields.as_array().into_iter().flatten().zip(0..);
         let numbered = numbered.map(|(keys, at): (_, u32)| (at.to_string(), keys));
-        let (mut code, mut before) = (vec![Form::Fixed(path)], open);
+        let mut code = vec![Form::Fixed(path)];
+        let mut before = open;
         for (field, keys) in named.chain(numbered) {
             let label = if fields.is_array() { String::new() } else { format!("{field}: ") };
             code.extend([

@@ -113,7 +113,8 @@ impl<'a> Keys<'a> {
 
     /// Text needs a `max_len`, unless it has a `usual_len`, a pattern or a corpus.
     fn text(&mut self, ty: Type, usual_len: Option<usize>) -> Result<Input> {
-        let (pattern, path) = (self.pattern(ty)?, self.take("corpus", "a path", Toml::as_str)?);
+        let pattern = self.pattern(ty)?;
+        let path = self.take("corpus", "a path", Toml::as_str)?;
         let (shortest, longest) = pattern.as_ref().map_or((0, None), Pattern::lengths);
         let is_drawn_whole = pattern.is_some() || path.is_some();
         let usual_len = usual_len.or(is_drawn_whole
@@ -211,7 +212,7 @@ impl<'a> Keys<'a> {
         let values = self.take("values", &expected, |toml| {
             let values = toml.as_array()?.iter().map(|toml| value(ty, toml));
             let values: Vec<_> = values.collect::<Option<_>>()?;
-            let distinct = BTreeSet::from_iter(values.iter().map(Value::to_string));
+            let distinct: BTreeSet<_> = values.iter().map(Value::to_string).collect();
             (!values.is_empty() && distinct.len() == values.len()).then_some(values)
         })?;
         Ok(values.map(Spanned::into_inner))

@@ -28,7 +28,8 @@ impl Roots {
     pub fn strip<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         let mut bytes = Cow::Borrowed(bytes);
         for (number, root) in (b'0'..).zip(&self.0) {
-            let (mut stripped, mut rest) = (Vec::new(), 0);
+            let mut stripped = Vec::new();
+            let mut rest = 0;
             for start in root.find_iter(&bytes) {
                 stripped.extend([&bytes[rest..start], &[b'$', number]].concat());
                 rest = start + root.needle().len();
@@ -171,7 +172,7 @@ pub fn blank_test_entry(bytes: &mut [u8], pointers: &[Pointer<'_>]) -> bool {
             |field: usize| word(bytes, at + 8 * field).filter(|n| (1..1 << 24).contains(n));
         matches!([0, 1, 2, 3].map(number), [Some(first), Some(_), Some(last), Some(_)] if first <= last)
     };
-    let spans = Vec::from_iter((0..bytes.len()).step_by(8).filter(is_span));
+    let spans: Vec<_> = (0..bytes.len()).step_by(8).filter(is_span).collect();
     spans.iter().for_each(|&at| bytes[at..at + 32].fill(0));
     !spans.is_empty()
 }

@@ -177,7 +177,8 @@ impl<'a> Graph<'a> {
             by_name.entry(self.nodes[node].name).or_default().push((hash, node));
         }
         for all in by_name.values().filter(|all| all.iter().any(|(hash, _)| *hash != all[0].0)) {
-            let owns = Vec::from_iter(all.iter().map(|&(_, at)| self.with_constants(at, NESTING)));
+            let owns: Vec<_> =
+                all.iter().map(|&(_, at)| self.with_constants(at, NESTING)).collect();
             if owns.iter().any(|own| *own != owns[0]) {
                 for (&(_, node), own) in all.iter().zip(owns) {
                     (self.nodes[node].role, self.nodes[node].own) = (Role::Namesake, own);
@@ -186,8 +187,8 @@ impl<'a> Graph<'a> {
         }
 
         // Only the harness's `main` leads to its entries, whatever else may look like one.
-        let entries =
-            BTreeSet::from_iter(self.listed(|unit| &unit.tests).into_iter().map(|(_, at)| at));
+        let entries: BTreeSet<_> =
+            self.listed(|unit| &unit.tests).into_iter().map(|(_, at)| at).collect();
         let is_table = |&node: &usize| {
             self.nodes[node].name == 0
                 && self.targets(node).next().is_some()
@@ -196,9 +197,8 @@ impl<'a> Graph<'a> {
         let roots = self.roots().into_iter();
         let mains = roots.flat_map(|root| self.targets(root).chain([root]));
         let mains = mains.filter(|&main| self.nodes[main].role == Role::Plain);
-        let found = Vec::from_iter(
-            mains.filter_map(|main| Some((main, self.targets(main).find(is_table)?))),
-        );
+        let found: Vec<_> =
+            mains.filter_map(|main| Some((main, self.targets(main).find(is_table)?))).collect();
         for (main, table) in found {
             for entry in Vec::from_iter(self.targets(table)) {
                 self.nodes[entry].role = Role::Entry;
@@ -353,7 +353,8 @@ impl<'g> Walk<'g> {
                 path.push((node, graph.targets(node).filter(|&target| graph.is_passed(target))));
             }
             let Some((node, targets)) = path.last_mut() else { break };
-            let (node, next) = (*node, targets.find(|&target| self.prints[target].is_none()));
+            let node = *node;
+            let next = targets.find(|&target| self.prints[target].is_none());
             match next {
                 Some(target) if self.marks[target].0 == 0 => entering = Some(target),
                 Some(target) => self.marks[node].1 = self.marks[node].1.min(self.marks[target].0),
@@ -375,7 +376,7 @@ impl<'g> Walk<'g> {
     /// Gives their prints to the open nodes from `first` on, which are one circle or one node.
     fn close(&mut self, first: usize) {
         let members = self.open.split_off(first);
-        let prints = Vec::from_iter(members.iter().map(|&node| self.of_one(node)));
+        let prints: Vec<_> = members.iter().map(|&node| self.of_one(node)).collect();
         let sum = prints.iter().fold(0, |sum: u64, print| sum.wrapping_add(print.digest));
         let abilities = joined(0, prints.iter().copied()).abilities;
         for (node, print) in members.into_iter().zip(prints) {
@@ -421,22 +422,23 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
-        #[test]
-        fn an_edit_changes_just_the_prints_that_reach_it_past_no_counter(
-            nodes in vec((vec(0..12u32, 0..4), proptest::bool::weighted(0.3)), 12),
-            edited in 0..12usize,
-        ) {
-            let mut reaches = BTreeSet::from([edited]);
-            for _ in &nodes {
-                let passed = Vec::from_iter(reaches.iter().copied().filter(|&at| !nodes[at].1));
-                let leads_there = |&at: &usize| nodes[at].0.iter().any(|&to| passed.contains(&(to as usize)));
-                reaches.extend((0..12).filter(leads_there));
-            }
-            let (before, after) = (prints(&nodes, None), prints(&nodes, Some(edited)));
-            for (name, print) in &before.functions {
-                prop_assert_eq!(*print != after.functions[name], reaches.contains(&(*name as usize - 1)));
+            #![proptest_config(crate::testing::seeded())]
+            #[test]
+            fn an_edit_changes_just_the_prints_that_reach_it_past_no_counter(
+                nodes in vec((vec(0..12u32, 0..4), proptest::bool::weighted(0.3)), 12),
+                edited in 0..12usize,
+            ) {
+                let mut reaches = BTreeSet::from([edited]);
+                for _ in &nodes {
+                    let passed: Vec<_> = reaches.iter().copied().filter(|&at| !nodes[at].1).collect();
+                    let leads_there = |&at: &usize| nodes[at].0.iter().any(|&to| passed.contains(&(to as usize)));
+                    reaches.extend((0..12).filter(leads_there));
+                }
+    let before = prints(&nodes, None);
+    let after = prints(&nodes, Some(edited));
+                for (name, print) in &before.functions {
+                    prop_assert_eq!(*print != after.functions[name], reaches.contains(&(*name as usize - 1)));
+                }
             }
         }
-    }
 }

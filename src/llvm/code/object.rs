@@ -358,7 +358,8 @@ mod tests {
         let roots = Roots::new(&["/checkout"]);
         for at in (0..whole.len() - 8).step_by(8) {
             for extreme in [i64::MAX, i64::MIN, -1] {
-                let (mut damaged, mut unit) = (whole.clone(), Unit::default());
+                let mut damaged = whole.clone();
+                let mut unit = Unit::default();
                 damaged[at..at + 8].copy_from_slice(&extreme.to_le_bytes());
                 unit.add_objects([&damaged[..]], &roots);
                 let is_dangling = |edge: &Edge| matches!(*edge, Edge::Node(to) if to as usize >= unit.nodes.len());

@@ -55,7 +55,8 @@ pub fn create_archive(
     // Whoever collects from the archive has the same source at hand.
     source.seal(|path| path.ends_with(".rs"), secret::key());
     source.withhold_texts();
-    let (root, packages) = (paths::canonical(workspace.root()), build.packages().clone());
+    let root = paths::canonical(workspace.root());
+    let packages = build.packages().clone();
     let label = serde_json::json!(Contents {
         request: request.clone(),
         root,

@@ -350,7 +350,9 @@ fn walk(
     workspace: &Workspace,
     tools: &[Utf8PathBuf],
 ) -> (Vec<PathBuf>, Vec<String>) {
-    let (paths, mut files, mut folders) = (Paths::new(workspace), Vec::new(), Vec::new());
+    let paths = Paths::new(workspace);
+    let mut files = Vec::new();
+    let mut folders = Vec::new();
     for top in
         named.iter().filter(|path| path.is_dir() && local(path, &paths, workspace, tools).is_some())
     {

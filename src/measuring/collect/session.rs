@@ -82,7 +82,8 @@ impl Session {
         // A shard lists only its own tests.
         let has_witnesses = built.linking.is_some() && shard.is_none() && !request.build.doctests;
         let notary = has_witnesses.then(|| notary_of_whole(workspace, &built, shelf)).flatten();
-        let (built_count, seconds) = (built.build.test_binaries().len(), built.seconds);
+        let built_count = built.build.test_binaries().len();
+        let seconds = built.seconds;
         let mut session = Self::new(workspace, built, shard, notary)?;
         session.tally = BuildTally { built: built_count, seconds, ..BuildTally::default() };
         Ok(session)

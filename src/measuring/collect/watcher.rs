@@ -57,7 +57,9 @@ impl<'a> Decoder<'a> {
         finder: &'a mut FactFinder,
         present: &'a mut Present,
     ) -> Self {
-        let (tally, decoded, busy) = (catalog.tally(), BTreeMap::new(), Duration::ZERO);
+        let tally = catalog.tally();
+        let decoded = BTreeMap::new();
+        let busy = Duration::ZERO;
         let unwinding = Unwinding::new(catalog, source);
         Self { attempts, reader, catalog, tally, unwinding, finder, present, decoded, busy }
     }
@@ -86,7 +88,8 @@ impl<'a> Decoder<'a> {
             let result = run();
             drop(running);
             let watcher = watcher.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            let (result, Self { decoded, busy, .. }) = (result?, watcher?);
+            let result = result?;
+            let Self { decoded, busy, .. } = watcher?;
             if due.is_some() {
                 events::emit(Event::Decoded { tests: decoded.len(), took: busy });
             }
@@ -124,7 +127,9 @@ impl<'a> Decoder<'a> {
     }
 
     fn decode(&mut self, attempt: &Attempt, test: &TestName, number: u32) -> Result<Decoded> {
-        let (profiles, started, mut executed) = (attempt.profiles()?, Instant::now(), Vec::new());
+        let profiles = attempt.profiles()?;
+        let started = Instant::now();
+        let mut executed = Vec::new();
         let prints =
             self.present.programs.as_mut().and_then(|all| all.prints(test.binary.as_str()));
         let has_probe = prints.is_some_and(|prints| prints.has_probe);
@@ -137,7 +142,8 @@ impl<'a> Decoder<'a> {
         let spectra = self.tally.take();
         self.busy += started.elapsed();
 
-        let (seen, executed) = (&attempt.seen(), read.is_ok().then_some(&executed[..]));
+        let seen = &attempt.seen();
+        let executed = read.is_ok().then_some(&executed[..]);
         let catalog = self.catalog;
         let place_of = &|hash| catalog.any_function_named(hash);
         let panicking = panicking.as_deref();

@@ -8,7 +8,7 @@ use crate::model::{Collection, Coverage, Entity, EntityId, EntityKind, Spectrum,
 /// Each build has a name for messages. A test that is in several has the sum of its counts.
 pub fn join(builds: Vec<(String, Collection)>) -> Result<Collection> {
     check_sources(&builds)?;
-    let mut builds = Vec::from_iter(builds.into_iter().map(|(_, collection)| collection));
+    let mut builds: Vec<_> = builds.into_iter().map(|(_, collection)| collection).collect();
     let suite = suite(&builds);
     // A kind that only some builds have would give a figure for a part of the tests.
     let coverage = builds[0].coverage.iter().filter_map(|Coverage { kind, .. }| {
@@ -69,12 +69,12 @@ fn coverage(kind: EntityKind, parts: &[(&Suite, &Coverage)], suite: &Suite) -> C
             alike.entry(entity.identity(kind)).or_default().push((part, index));
         }
     }
-    let mut ids =
-        Vec::from_iter(parts.iter().map(|(_, own)| vec![EntityId::new(0); own.entities.len()]));
+    let mut ids: Vec<_> =
+        parts.iter().map(|(_, own)| vec![EntityId::new(0); own.entities.len()]).collect();
     let entities = alike.values().enumerate().map(|(id, alike)| {
         alike.iter().for_each(|&(part, index)| ids[part][index] = EntityId::new(id));
         let alike = || alike.iter().map(|&(part, index)| &parts[part].1.entities[index]);
-        let paths = Vec::from_iter(BTreeSet::from_iter(alike().flat_map(Entity::paths)));
+        let paths = Vec::from_iter(alike().flat_map(Entity::paths).collect::<BTreeSet<_>>());
         let place = alike().filter_map(|entity| entity.place.clone()).max();
         Entity { place, label: paths.join(Entity::PATH_SEPARATOR).into() }
     });

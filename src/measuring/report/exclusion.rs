@@ -108,7 +108,8 @@ fn written(texts: &BTreeMap<String, String>) -> BTreeMap<&str, Written<'_>> {
     };
     let due = texts.iter().filter(|(_, source)| may_exclude(source));
     let mut due = Vec::from_iter(due.map(|(path, _)| (path.as_str(), false)));
-    let (mut written, mut off) = (BTreeMap::new(), BTreeSet::new());
+    let mut written = BTreeMap::new();
+    let mut off = BTreeSet::new();
     while let Some((path, is_off)) = due.pop() {
         if off.contains(path) {
             continue;

@@ -81,7 +81,8 @@ impl Figures {
     /// The least and the most that relevant coverage could be, were the unknown entities decided.
     pub fn range(&self) -> Option<[Share; 2]> {
         let Share { covered, total } = self.relevant.filter(|_| self.unknown.total > 0)?;
-        let (hit, missed) = (self.unknown.covered, self.unknown.total - self.unknown.covered);
+        let hit = self.unknown.covered;
+        let missed = self.unknown.total - self.unknown.covered;
         Some([
             Share { covered: covered - hit, total: total - hit },
             Share { covered, total: total - missed },

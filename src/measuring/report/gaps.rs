@@ -145,7 +145,8 @@ fn runs<'a>(
 /// A test stands for its partition's usage over the partition's size, unless usage is `learned`.
 /// The widest gap comes first.
 pub fn thinly_tested(measurement: &Measurement<'_>, learned: Option<&Applied<'_>>) -> Vec<Thin> {
-    let (plan, kind) = (measurement.plan, kind_or_own(measurement, EntityKind::Function));
+    let plan = measurement.plan;
+    let kind = kind_or_own(measurement, EntityKind::Function);
     let coverage = &measurement.coverage[&kind];
     let mut sums = vec![(0.0, 0); coverage.entities.len()];
     let members = plan.profile.members(plan.candidates.iter().copied());
@@ -162,7 +163,8 @@ pub fn thinly_tested(measurement: &Measurement<'_>, learned: Option<&Applied<'_>
     let items = measurement.items(kind).filter(|item| item.standing.is_in_scope());
     let thin = items.filter_map(|item| {
         let (usage, tests) = sums[item.index];
-        let (usage, effort) = (f64::min(usage, 1.0), tests as f64 / plan.candidates.len() as f64);
+        let usage = f64::min(usage, 1.0);
+        let effort = tests as f64 / plan.candidates.len() as f64;
         (tests > 0 && usage + 1e-9 >= THIN * effort).then(|| Thin {
             name: item.entity.clone(),
             usage,

@@ -19,7 +19,8 @@ impl<'a> Markers<'a> {
     pub fn of(source: &'a str, attributes: &Attributes) -> Self {
         let text = Vec::from_iter(source.lines());
         let mut marked = [(); 2].map(|()| vec![false; text.len() + 1]);
-        let (mut open, mut unpaired) = ([None; 2], Vec::new());
+        let mut open = [None; 2];
+        let mut unpaired = Vec::new();
         for (own, line) in text.iter().zip(1..) {
             for (at, _) in own.match_indices(INFIX) {
                 let position = Position { line: line as u32, column: at as u32 + 1 };

@@ -119,8 +119,8 @@ impl<'a> Measurement<'a> {
         wanted: impl Fn(Standing) -> bool,
     ) -> BTreeMap<&str, Vec<(&Place, Item<'_>)>> {
         let items = self.items(kind).filter(|item| wanted(item.standing));
-        let items =
-            Vec::from_iter(items.filter_map(|item| Some((item.entity.place.as_ref()?, item))));
+        let items: Vec<_> =
+            items.filter_map(|item| Some((item.entity.place.as_ref()?, item))).collect();
         let mut files = BTreeMap::<_, Vec<_>>::new();
         for run in items.chunk_by(|a, b| a.0.path == b.0.path) {
             files.entry(&*run[0].0.path).or_default().extend(run);

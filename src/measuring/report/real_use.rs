@@ -68,13 +68,18 @@ pub fn find<'a>(
         }
     }
     let ranges = gaps::ranges(measurement, kind, |_, item| execution[item.index].untested > 0.0);
-    let mut untested = Vec::from_iter(ranges.into_iter().map(|range| {
-        let lines = by_line.range((range.path, range.first_line)..=(range.path, range.last_line));
-        Untested { usage: lines.map(|(_, share)| share / total).sum(), range }
-    }));
+    let mut untested: Vec<_> = ranges
+        .into_iter()
+        .map(|range| {
+            let lines =
+                by_line.range((range.path, range.first_line)..=(range.path, range.last_line));
+            Untested { usage: lines.map(|(_, share)| share / total).sum(), range }
+        })
+        .collect();
     untested.sort_by(|a, b| b.usage.total_cmp(&a.usage));
     let covered = (total > 0.0).then(|| 1.0 - by_line.values().sum::<f64>() / total);
-    let (sampled, functions) = (usage.has_samples(), usage.drift());
+    let sampled = usage.has_samples();
+    let functions = usage.drift();
     (RealUse { covered, entity: kind, used, sampled, functions }, untested)
 }
 

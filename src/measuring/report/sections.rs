@@ -110,7 +110,8 @@ impl Report<'_> {
         let mut files =
             Section::new("Changed lines by file", &["file", ">missed", ">covered", ">"]);
         for file in worst_first(&changed.files, |file| file.share) {
-            let (path, share) = (self.measurement.packages.shown(file.path), file.share);
+            let path = self.measurement.packages.shown(file.path);
+            let share = file.share;
             let cells = vec![path, share.missed().to_string(), share.percent(), share.to_string()];
             files.push(cells, Some((file.path, Some(file.line_to_review))));
         }
@@ -120,7 +121,8 @@ impl Report<'_> {
     /// Sentences on what the totals leave out or take in. `quoted` is given the user's text.
     pub(super) fn remarks(&self, quoted: impl Fn(&str) -> String) -> Vec<String> {
         let list = |names: &[String]| {
-            let shown = Vec::from_iter(names.iter().take(MANY).map(|name| quoted(name))).join(", ");
+            let shown =
+                names.iter().take(MANY).map(|name| quoted(name)).collect::<Vec<_>>().join(", ");
             if names.len() > MANY {
                 format!("{shown} and {} more", names.len() - MANY)
             } else {
@@ -142,7 +144,8 @@ impl Report<'_> {
         }
         remarks.extend(self.real_use.iter().map(ToString::to_string));
         if let Some(Changed { since, share, excluded, .. }) = &self.changed {
-            let (since, percent) = (quoted(since), share.percent());
+            let since = quoted(since);
+            let percent = share.percent();
             remarks.push(match share.total {
                 0 => format!("No line that counts has changed since {since}."),
                 _ => format!("Tests run {percent} of the lines changed since {since}: {share}."),

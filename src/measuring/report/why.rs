@@ -45,7 +45,8 @@ impl<'a> Why<'a> {
 
     pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         for (index, Match { name, standing, path }) in self.matches.iter().enumerate() {
-            let (gap, scope) = (if index > 0 { "\n" } else { "" }, self.scope);
+            let gap = if index > 0 { "\n" } else { "" };
+            let scope = self.scope;
             let verdict = match standing {
                 Standing::Inside if path.is_empty() => format!(
                     "is in scope `{scope}` with no call path: it was seen to run, or nothing rules it out"

@@ -49,7 +49,8 @@ impl CallSites {
             Ok::<_, gimli::Error>(self.relocated(file, id).unwrap_or_default())
         })?;
         let dwarf = sections.borrow(|bytes| EndianSlice::new(bytes, RunTimeEndian::Little));
-        let (mut found, mut headers) = (Vec::new(), dwarf.units());
+        let mut found = Vec::new();
+        let mut headers = dwarf.units();
         while let Some(header) = headers.next()? {
             let unit = dwarf.unit(header)?;
             let Some(program) = unit.line_program.clone() else { continue };

@@ -139,7 +139,8 @@ impl Declarations {
         let tokens: Vec<TokenTree> = tokens.into_iter().collect();
         let mut index = 0;
         while let Some(token) = tokens.get(index) {
-            let (before, rest) = (tokens[..index].last(), &tokens[index + 1..]);
+            let before = tokens[..index].last();
+            let rest = &tokens[index + 1..];
             index += 1;
             let word = match token {
                 TokenTree::Group(group) => {
@@ -209,7 +210,8 @@ impl Declarations {
     ) -> usize {
         let (header, tokens) = split_item(rest);
         let Some(tokens) = tokens else { return header.len() };
-        let (mut signature, mut body) = (context.clone(), Mentions::default());
+        let mut signature = context.clone();
+        let mut body = Mentions::default();
         signature.add(header, true);
         body.add(&Vec::from_iter(tokens.clone()), false);
         let name = match header.first() {
@@ -299,7 +301,8 @@ fn transitive<'a>(
     names: &'a BTreeSet<String>,
     mut next: impl FnMut(&str) -> Option<&'a BTreeSet<String>>,
 ) -> BTreeSet<String> {
-    let (mut all, mut pending) = (BTreeSet::new(), Vec::from_iter(names));
+    let mut all = BTreeSet::new();
+    let mut pending = Vec::from_iter(names);
     while let Some(name) = pending.pop() {
         if all.insert(name.clone()) {
             pending.extend(next(name).into_iter().flatten());

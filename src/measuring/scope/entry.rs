@@ -37,8 +37,8 @@ pub struct Calls<'a> {
 impl<'a> Calls<'a> {
     pub fn build(context: &'a Context<'a>, exclusion: &Exclusion<'_>) -> Result<Self> {
         let Context { workspace, request, .. } = *context;
-        let (config, reused) =
-            (CargoConfig::with(&request.build.compilation)?, workspace.reused(&request.measures)?);
+        let config = CargoConfig::with(&request.build.compilation)?;
+        let reused = workspace.reused(&request.measures)?;
         let instrumentation = Instrumentation::new(workspace, &reused, &config, Purpose::CallGraph);
         let scratch = Scratch::claim(workspace, &instrumentation.target_dir)?;
         events::emit(Event::BuildingCallGraph);
@@ -132,7 +132,8 @@ impl<'a> Calls<'a> {
     }
 
     fn entries(&self) -> Result<Vec<usize>> {
-        let (definition, functions) = (self.context.definition, &self.graph.functions);
+        let definition = self.context.definition;
+        let functions = &self.graph.functions;
         let known: BTreeSet<&str> = functions.iter().map(|f| f.path.as_str()).collect();
         let mut wanted = BTreeSet::new();
         for entry in definition.entry() {

@@ -81,14 +81,15 @@ impl Subject<'_> {
         definition: Definition<'_>,
         explored: Option<&Reach>,
     ) -> Result<Scope> {
-        let (name, mut notes) = (definition.name, Vec::new());
+        let name = definition.name;
+        let mut notes = Vec::new();
         let is_measured = packages::measured(definition, self.packages)?;
         let exclusion = Exclusion::new(definition, self.entities, self.packages, &mut notes)?;
         let mut scope = if definition.has_sources() {
             let context = self.context(definition)?;
             let fingerprint = fingerprint::of(&context)?;
-            let (name, work_out) =
-                (format!("scope `{name}`"), || self.reach(&context, &exclusion, explored));
+            let name = format!("scope `{name}`");
+            let work_out = || self.reach(&context, &exclusion, explored);
             match explored {
                 Some(_) => {
                     work_out().inspect(|scope| self.store.keep(&name, &fingerprint, scope))?
@@ -165,8 +166,8 @@ impl Subject<'_> {
             narrow(&mut scope.standings, &owners::spread(self.entities, &kept));
         }
         if !definition.entry().is_empty() {
-            let (mut found, reached) =
-                (self.all(Standing::Inside), calls.reach_from_entries(&mut scope)?);
+            let mut found = self.all(Standing::Inside);
+            let reached = calls.reach_from_entries(&mut scope)?;
             narrow(&mut found, &owners::spread(self.entities, &reached));
             widen(&mut scope.standings, &found);
         }
@@ -174,7 +175,9 @@ impl Subject<'_> {
     }
 
     pub fn context<'a>(&'a self, definition: Definition<'a>) -> Result<Context<'a>> {
-        let (entities, packages, name) = (self.entities, self.packages, definition.name);
+        let entities = self.entities;
+        let packages = self.packages;
+        let name = definition.name;
         let error = |lack| definition.error(name, format!("scope `{name}` needs {lack}"));
         match (self.origin, self.workspace) {
             (Origin::Collected { request, .. }, Some(workspace)) => {

@@ -108,7 +108,8 @@ fn mappings(file: &File<'_>) -> Result<Vec<Mapping>> {
         }
         Ok(bytes)
     };
-    let (files, functions) = (joined("__llvm_covmap")?, joined("__llvm_covfun")?);
+    let files = joined("__llvm_covmap")?;
+    let functions = joined("__llvm_covfun")?;
     coverage_map::read_sections(&files, &functions, &joined("__llvm_prf_names")?, |_| true)
         .map_err(Error::unfinished)
 }

@@ -97,7 +97,7 @@ impl<'a> Explorer<'a> {
         let Context { definition, workspace, request, entities, packages, confinement } = context;
         let operations = inputs::complete(&definition.operations()?, workspace.root())?;
         let named = packages::named(definition, packages)?;
-        let mut measured = BTreeSet::from_iter(named.into_iter().map(str::to_owned));
+        let mut measured: BTreeSet<_> = named.into_iter().map(str::to_owned).collect();
         if !measured.is_empty() {
             // The search is guided by the counters of the members too.
             measured.extend(workspace.member_names());
@@ -112,7 +112,8 @@ impl<'a> Explorer<'a> {
         };
         let tested = Probe::build(context, &operations, &build)?;
         let linked = tested.driver.packages.iter().map(|(name, _)| name.as_str()).collect();
-        let (members, built) = (workspace.members(), &request.build.packages);
+        let members = workspace.members();
+        let built = &request.build.packages;
         let mut blind_spots =
             Vec::from_iter(blind_spots::features(members, built, &linked, &build.features));
         let released =
@@ -126,7 +127,7 @@ impl<'a> Explorer<'a> {
 
     /// The name of the verdicts in the store, and all that they depend on. No test is part of that.
     fn key(&self) -> (String, String) {
-        let timeouts = Vec::from_iter(self.operations.list.iter().map(|o| (&o.name, o.timeout)));
+        let timeouts: Vec<_> = self.operations.list.iter().map(|o| (&o.name, o.timeout)).collect();
         let builds = (self.tested.fingerprint(), self.released.as_ref().map(Probe::fingerprint));
         let about = (env!("CARGO_PKG_VERSION"), timeouts, builds);
         let name = format!("the exploration of scope `{}`", self.context.definition.name);
@@ -161,7 +162,8 @@ impl<'a> Explorer<'a> {
         let operations = self.operations.list.len();
         events::emit(Event::Exploring { operations, limit: settings.time });
         let progress = |Progress { operation, statistics, regions_witnessed }: Progress<'_>| {
-            let (interpreted, native) = (statistics.interpreted, statistics.native);
+            let interpreted = statistics.interpreted;
+            let native = statistics.native;
             events::emit(Event::Explored {
                 operation,
                 regions: regions_witnessed,

@@ -48,7 +48,8 @@ mod tests {
 
     #[test]
     fn a_region_belongs_to_the_innermost_function() {
-        let named = |names: &[&str]| Vec::from_iter(names.iter().copied().map(Entity::from_name));
+        let named =
+            |names: &[&str]| names.iter().copied().map(Entity::from_name).collect::<Vec<_>>();
         let functions = named(&["a.rs:1:1-9:2 outer", "a.rs:3:5-5:6 inner", "b.rs:1:1-9:2 b"]);
         let regions = named(&[
             "a.rs:1:1-2:9",

@@ -12,7 +12,8 @@ use crate::toolchain::workspace::Workspace;
 
 /// The dependencies that any scope names, by directory. Cargo is asked only if there are some.
 pub fn reused(config: &Config, workspace: &Workspace) -> Result<BTreeMap<String, String>> {
-    let (members, mut reused) = (workspace.member_names(), BTreeMap::new());
+    let members = workspace.member_names();
+    let mut reused = BTreeMap::new();
     for definition in config.scopes() {
         for item in definition.packages().iter().filter(|item| !members.contains(item.get_ref())) {
             let all = workspace.all_packages(&CargoConfig::load()?)?;

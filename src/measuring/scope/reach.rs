@@ -167,12 +167,15 @@ impl<'a> Search<'a> {
 
     /// Enters a function as an unknown caller would: with any arguments that its signature allows.
     fn enter(&mut self, arrival: Arrival) {
-        let (graph, declarations, id) = (self.graph, self.declarations, arrival.function);
+        let graph = self.graph;
+        let declarations = self.declarations;
+        let id = arrival.function;
         if self.blocked[id] || std::mem::replace(&mut self.seeded[id], true) {
             return;
         }
         self.arrive(arrival);
-        let (function, instances) = (&graph.functions[id], graph.instances_of(id));
+        let function = &graph.functions[id];
+        let instances = graph.instances_of(id);
         // What starts a `main` also reports its result.
         let starts = graph.starts.iter().filter(|&&start| {
             graph.nodes[start].edges.iter().any(|(to, _)| instances.contains(to))
@@ -200,7 +203,8 @@ impl<'a> Search<'a> {
 
     /// Seeds the implementations that values of these types can bring along, and their `Drop`s.
     fn seed_arguments(&mut self, from: usize, signature: &Mentions) {
-        let (graph, declarations) = (self.graph, self.declarations);
+        let graph = self.graph;
+        let declarations = self.declarations;
         let Mentions { mut traits, mut names } =
             declarations.expand(signature, &mut self.given_types);
         traits.retain(|bound| self.bounds.insert(bound.clone()));
@@ -226,7 +230,8 @@ impl<'a> Search<'a> {
     /// Seeds each function that a body names. Operators, loops and formatting name none, so it also
     /// seeds every trait method of the types that the body and those functions mention.
     fn seed_by_name(&mut self, from: usize, declaration: &Declaration) {
-        let (declarations, mut mentions) = (self.declarations, declaration.body.clone());
+        let declarations = self.declarations;
+        let mut mentions = declaration.body.clone();
         mentions.extend(&declaration.signature);
         let names = declarations.with_originals(&mentions.names);
         for callee in self.seed(from, Link::Named, By::Name, names) {

@@ -32,7 +32,8 @@ pub struct Observed {
 pub fn observe(context: &Context<'_>) -> Result<Observed> {
     let Context { workspace, request, entities, .. } = *context;
     let branch = entities.contains_key(&EntityKind::Branch);
-    let (config, reused) = (CargoConfig::load()?, workspace.reused(&request.measures)?);
+    let config = CargoConfig::load()?;
+    let reused = workspace.reused(&request.measures)?;
     let instrumentation =
         Instrumentation::new(workspace, &reused, &config, Purpose::Counts { branch });
     let scratch = Scratch::claim(workspace, &instrumentation.target_dir)?;

@@ -68,7 +68,8 @@ impl Form {
     /// The code for one value of each input.
     fn written(&self, values: &[Value]) -> String {
         let number = |at: usize| values[at].number().unwrap_or(0) as usize;
-        let each = |forms: &[Self]| Vec::from_iter(forms.iter().map(|form| form.written(values)));
+        let each =
+            |forms: &[Self]| forms.iter().map(|form| form.written(values)).collect::<Vec<_>>();
         match self {
             Self::Part(at) => values[*at].to_string(),
             Self::Fixed(text) => text.clone(),
@@ -117,7 +118,8 @@ impl Operation {
     /// Every form, however deep.
     pub fn forms(&self) -> Vec<&Form> {
         let outermost = self.composites.iter().map(|composite| &composite.form).chain(&self.steps);
-        let (mut all, mut done) = (Vec::from_iter(outermost), 0);
+        let mut all = Vec::from_iter(outermost);
+        let mut done = 0;
         while let Some(&form) = all.get(done) {
             all.extend(form.children());
             done += 1;

@@ -171,7 +171,8 @@ fn automaton(hir: &Hir) -> Option<Vec<State>> {
         DFA::builder().configure(settings.cache_capacity(1 << 27)).build_from_nfa(nfa).ok()?;
     let cache = &mut dfa.create_cache();
     let start = dfa.start_state_forward(cache, &Input::new("").anchored(Anchored::Yes)).ok()?;
-    let (mut found, mut states) = (vec![start], Vec::new());
+    let mut found = vec![start];
+    let mut states = Vec::new();
     let mut numbers = rustc_hash::FxHashMap::from_iter([(start, 0)]);
     while let Some(&state) = found.get(states.len()) {
         let mut next: Vec<(RangeInclusive<u8>, usize)> = Vec::new();
@@ -235,10 +236,10 @@ mod tests {
 
     #[test]
     fn a_dot_is_drawn_as_printable_ascii_but_stands_for_any_character() {
-        let (pattern, random) =
-            (Pattern::new(".", true).unwrap(), &mut ChaCha8Rng::seed_from_u64(0));
+        let pattern = Pattern::new(".", true).unwrap();
+        let random = &mut ChaCha8Rng::seed_from_u64(0);
         let drawn =
-            std::collections::BTreeSet::from_iter((0..3000).flat_map(|_| pattern.draw(random)));
+            (0..3000).flat_map(|_| pattern.draw(random)).collect::<std::collections::BTreeSet<_>>();
         assert_eq!(drawn, (b' '..=b'~').collect());
         assert!(accepts(&pattern, "é".as_bytes()));
     }

@@ -27,7 +27,8 @@ pub fn assess(
     settings: Settings,
 ) -> Result<(Assessment, Vec<Operation>)> {
     let timer = Stage::Load.start();
-    let (workspace, config) = (project.workspace()?, project.config()?);
+    let workspace = project.workspace()?;
+    let config = project.config()?;
     let operations = inputs::complete(&config.operations()?, workspace.root())?;
     if operations.list.is_empty() {
         let message =
@@ -82,7 +83,8 @@ fn analyze(
         components: coupling.components.len(),
     });
 
-    let (programs, cargo) = (vec![driver.executable.clone()], CargoConfig::load()?);
+    let programs = vec![driver.executable.clone()];
+    let cargo = CargoConfig::load()?;
     let scratch = driver.executable.parent().unwrap_or(&driver.executable);
     let (_, mappings) = Reader::new(ReaderChoice::Auto, &cargo, programs, &[], scratch)?;
     let place_of = |region: &Region| {

@@ -155,7 +155,7 @@ fn faults_in_play(
     hard: bool,
 ) -> Result<Faults> {
     let all = matrix.len();
-    let mut matrix = Vec::from_iter(matrix.into_iter().enumerate());
+    let mut matrix: Vec<_> = matrix.into_iter().enumerate().collect();
     for (_, tests) in &mut matrix {
         tests.retain(|test| plan.candidates.binary_search(test).is_ok());
     }
@@ -173,7 +173,7 @@ fn faults_in_play(
         return Err(Error::usage("no fault is hard: half of the tests or more reveal each one")
             .hint("leave out `--hard`"));
     }
-    let rates = rates.map(|all| Vec::from_iter(matrix.iter().map(|&(fault, _)| all[fault])));
+    let rates = rates.map(|all| matrix.iter().map(|&(fault, _)| all[fault]).collect::<Vec<_>>());
     if rates.as_ref().is_some_and(|rates| rates.iter().all(|&rate| rate == 0.0)) {
         return Err(Error::usage("every fault that takes part has the rate 0")
             .hint("give some a rate above 0, or leave out `--field-rates`"));

@@ -60,7 +60,8 @@ pub fn explore(
     let (asked, held) = load::load(project, &wanted, Preference::Latest)?;
     let stored = refresh::refresh(project, &asked, held, Freshness::Describing)?.stored;
     let tests = budget::candidates(&stored.suite, &Matcher::new(&stored.suite)?, &asked.request)?;
-    let (kind, mut covered) = (stored.kind(entity)?, BTreeMap::new());
+    let kind = stored.kind(entity)?;
+    let mut covered = BTreeMap::new();
     for kind in stored.kinds() {
         covered.insert(kind, stored.coverage(kind)?.covered_by(tests.iter().copied()));
     }
@@ -151,7 +152,8 @@ impl<'a> Background<'a> {
         explored: &[Explored],
         standings: &Standings,
     ) -> Result<Vec<Judged<'a>>> {
-        let (mut calls, mut first) = (Vec::new(), BTreeMap::new());
+        let mut calls = Vec::new();
+        let mut first = BTreeMap::new();
         for (operation, explored) in explored.iter().enumerate() {
             for witness in &explored.witnesses {
                 for &mark in &witness.marks {

@@ -41,8 +41,8 @@ pub fn learn(project: &Project, learning: Learning) -> Result<(Usage, Utf8PathBu
     let (programs, recordings) = sort(files, &output)?;
     let count = recordings.len() + usize::from(!command.is_empty());
     if !weights.is_empty() && weights.len() != count {
-        let (weights, recordings) =
-            (text::count(weights.len(), "weight"), text::count(count, "recording"));
+        let weights = text::count(weights.len(), "weight");
+        let recordings = text::count(count, "recording");
         return Err(Error::usage(format!("`--weight` gives {weights} for {recordings}"))
             .hint("give one for each recording in turn, and last one for the command"));
     }
@@ -51,7 +51,8 @@ pub fn learn(project: &Project, learning: Learning) -> Result<(Usage, Utf8PathBu
         false => Usage::new(Vec::new()),
     };
 
-    let (code, mut weights) = (code(project, !command.is_empty())?, weights.into_iter());
+    let code = code(project, !command.is_empty())?;
+    let mut weights = weights.into_iter();
     let mut take = |name: &str, recording: Recording, weight| {
         let Learned { mut part, matched, shifted, unclear } =
             learn::learn(&recording, &code).map_err(|mismatch| refusal(name, mismatch))?;
@@ -140,7 +141,8 @@ pub fn summary(usage: &Usage) -> String {
     let functions = usage.parts.iter().flat_map(Part::functions);
     let used = functions.filter(|(.., counts)| counts.is_used()).map(|(path, key, _)| (path, key));
     let used = BTreeSet::from_iter(used);
-    let files = text::count(BTreeSet::from_iter(used.iter().map(|(path, _)| path)).len(), "file");
+    let files =
+        text::count(used.iter().map(|(path, _)| path).collect::<BTreeSet<_>>().len(), "file");
     match used.iter().any(|(_, key)| *key == BY_LINE) {
         true => format!("the use of {files}, by line for want of their source,"),
         false => format!("the use of {} of {files}", text::count(used.len(), "function")),
@@ -152,7 +154,8 @@ type Given = (Utf8PathBuf, Option<Compiled>);
 
 /// Tells the programs from the recordings.
 fn sort(files: Vec<Utf8PathBuf>, output: &Utf8Path) -> Result<(Vec<Utf8PathBuf>, Vec<Given>)> {
-    let (mut programs, mut recordings) = (Vec::new(), Vec::new());
+    let mut programs = Vec::new();
+    let mut recordings = Vec::new();
     for path in files {
         if path.is_dir() {
             return Err(Error::usage(format!("`{path}` is a directory"))

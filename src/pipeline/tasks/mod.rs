@@ -68,7 +68,8 @@ fn named<'a>(all: &[&'a TestName], wanted: &str) -> Result<Vec<&'a TestName>> {
     let is_end = |name: &&TestName| name.test.ends_with(&format!("::{wanted}"));
     let is_part = |name: &&TestName| name.test.contains(wanted);
     let rules: [&dyn Fn(&&TestName) -> bool; 3] = [&is_exact, &is_end, &is_part];
-    let mut found = rules.into_iter().map(|rule| Vec::from_iter(all.iter().copied().filter(rule)));
+    let mut found =
+        rules.into_iter().map(|rule| all.iter().copied().filter(rule).collect::<Vec<_>>());
     found.find(|tests| !tests.is_empty()).ok_or_else(|| {
         let nearest = text::nearest(wanted, all.iter().map(|name| &name.test));
         Error::usage(format!("there is no test `{wanted}`"))

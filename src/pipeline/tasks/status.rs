@@ -16,7 +16,8 @@ pub fn status(
     let timer = Stage::Load.start();
     project.config()?;
     folders::take_in(project, &Wanted::default())?;
-    let (store, snapshot) = (project.store()?, project.existing_store()?);
+    let store = project.store()?;
+    let snapshot = project.existing_store()?;
     let chosen = load::position(project, &snapshot, compilation)?;
     let stored = snapshot.load(chosen)?;
     let history = stored.origin.request().map(|own| snapshot.history(&own.build.compilation));

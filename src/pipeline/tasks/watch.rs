@@ -51,9 +51,10 @@ pub fn watch(
     let named = location.config.iter().chain(&selection.wanted.runner.config_file);
     let lookout = Lookout::new(project().workspace()?, named);
     let logs = ["/dev/stdout", "/dev/stderr"].map(|stream| Path::new(stream).canonicalize());
-    let logs = BTreeSet::from_iter(logs.into_iter().flatten());
+    let logs: BTreeSet<_> = logs.into_iter().flatten().collect();
     let mut watch = Watch { lookout, keys, written: logs.clone(), deferred: Vec::new() };
-    let (mut taking, mut exit) = (Taking::Chosen, Exit::Success);
+    let mut taking = Taking::Chosen;
+    let mut exit = Exit::Success;
     // Whether the tests that `--confidence` has passed over are to run, as nothing else is.
     let mut is_catching_up = false;
     loop {
@@ -110,7 +111,8 @@ pub fn watch(
 impl Watch<'_> {
     /// `None` once it `is_over`.
     fn wait(&mut self, is_running: bool, is_over: impl Fn() -> bool) -> Option<Wake> {
-        let (mut pause, mut is_stirring) = (INTERVAL, false);
+        let mut pause = INTERVAL;
+        let mut is_stirring = false;
         let mut saved = BTreeSet::new();
         loop {
             let key = self.keys.try_recv().ok();

@@ -55,7 +55,8 @@ pub fn who(
 fn tell(who: &Who<'_>, print: impl FnOnce(&Who<'_>) -> Result<()>) -> Result<()> {
     print(who)?;
     if !who.unknown.is_empty() {
-        let (verb, names) = (who.verb, text::some_of(&who.unknown));
+        let verb = who.verb;
+        let names = text::some_of(&who.unknown);
         events::warn(format!("it is unknown whether each of these tests {verb} it too:{names}"));
     }
     Ok(())

@@ -46,7 +46,8 @@ pub fn observe<W: Witness>(
     let (ended, running) = io::pipe()?;
     let mut child = command.spawn()?;
     listener::ignore_signals();
-    let (ended, witness) = (&ended, &witness);
+    let ended = &ended;
+    let witness = &witness;
     std::thread::scope(|scope| {
         scope.spawn(move || {
             while is_readable(&channel, ended) {
@@ -74,7 +75,8 @@ pub fn observe_one(
         Interest::Files => filter::on_files(),
         Interest::FilesOfAnyProgram => [&filter::on_files(), filter::ON_SIGNALS].concat(),
     };
-    let ((ended, running), (sender, receiver)) = (io::pipe()?, std::sync::mpsc::channel());
+    let (ended, running) = io::pipe()?;
+    let (sender, receiver) = std::sync::mpsc::channel();
     let filtered = &mut *command;
     let status = std::thread::scope(|scope| {
         let starter = scope.spawn(move || {
@@ -105,8 +107,8 @@ fn is_readable(source: &impl AsFd, ended: &impl AsFd) -> bool {
 }
 
 fn receive(channel: &UnixDatagram) -> io::Result<(String, Option<OwnedFd>)> {
-    let (mut name, mut space) =
-        ([0; 64], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+    let mut name = [0; 64];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut attached = RecvAncillaryBuffer::new(&mut space);
     let length = recvmsg(
         channel,

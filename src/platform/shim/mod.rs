@@ -43,7 +43,8 @@ pub const HAS_RECORDER: &str = "recorder";
 pub fn main(args: &[OsString]) -> ExitCode {
     let [attempts, profile, socket, program, arguments @ ..] = args else { return PROTOCOL.into() };
     let variable = |name| std::env::var(name).unwrap_or_default();
-    let (attempts, mut command) = (Path::new(attempts), Command::new(program));
+    let attempts = Path::new(attempts);
+    let mut command = Command::new(program);
     // A test of another run may have started this one.
     command.args(arguments).env_remove(layout::VARIABLE);
     if variable("NEXTEST_TEST_PHASE") != "run" {

@@ -4,7 +4,8 @@ use super::special;
 
 /// Clopper-Pearson's one-sided bound. Without failures it is the paper's equation 2.
 pub fn upper(samples: usize, failures: usize, confidence: f64) -> f64 {
-    let (n, k) = (samples as f64, failures as f64);
+    let n = samples as f64;
+    let k = failures as f64;
     if failures >= samples {
         return 1.0;
     }
@@ -40,7 +41,8 @@ pub fn samples_for(target: f64, confidence: f64) -> usize {
 
 /// The fewest runs that bring the bound down to `target` although some of them fail.
 pub fn samples_despite(failures: usize, target: f64, confidence: f64) -> usize {
-    let (mut few, mut enough) = (failures, samples_for(target, confidence).max(failures + 1));
+    let mut few = failures;
+    let mut enough = samples_for(target, confidence).max(failures + 1);
     while upper(enough, failures, confidence) > target && enough < 1 << 40 {
         (few, enough) = (enough, 2 * enough);
     }

@@ -98,7 +98,9 @@ impl<'a> Column<'a> {
         // Classes of about equal size, which keep equal values together.
         let count = ((numbers.len() as f64 / (4.0 * LEAST_EXPECTED)).sqrt() as usize)
             .clamp(2, MOST_CLASSES);
-        let (mut classes, mut class, mut last) = (vec![0; numbers.len()], 0, None);
+        let mut classes = vec![0; numbers.len()];
+        let mut class = 0;
+        let mut last = None;
         for &at in &ascending {
             let share = ((ranks[at as usize] - 1.0) * count as f64) as usize / numbers.len();
             class += u8::from(last.replace(share).is_some_and(|last| last != share));
@@ -207,7 +209,8 @@ fn chi_squared(law: &Law, numbers: &[f64]) -> Option<Significance> {
         // A frequent value must not swallow the rare ones below it.
         edges = edges.iter().flat_map(|&edge| [edge - 1.0, edge]).collect();
     }
-    let (mut below, mut expected) = (0.0, Vec::new());
+    let mut below = 0.0;
+    let mut expected = Vec::new();
     edges.retain(|&edge| {
         let upto = n * law.cdf(edge);
         let is_kept = upto - below >= LEAST_EXPECTED && n - upto >= LEAST_EXPECTED;

@@ -81,12 +81,13 @@ impl Regions {
     pub fn run(&self) -> RegionsRun {
         let mut tally = self.catalog.tally();
         for (key, indexes) in &self.indexes {
-            tally.add(*key, &Vec::from_iter(indexes.iter().map(|&at| self.sums[at as usize])));
+            tally.add(*key, &indexes.iter().map(|&at| self.sums[at as usize]).collect::<Vec<_>>());
         }
         let spectra = self.catalog.kinds().zip(tally.take());
         let spectrum = spectra.into_iter().find(|(kind, _)| *kind == EntityKind::Region);
-        let covered = BTreeSet::from_iter(spectrum.iter().flat_map(|(_, own)| own.entities()));
-        let (regions, mut missed) = (self.catalog.entities(EntityKind::Region), BTreeMap::new());
+        let covered: BTreeSet<_> = spectrum.iter().flat_map(|(_, own)| own.entities()).collect();
+        let regions = self.catalog.entities(EntityKind::Region);
+        let mut missed = BTreeMap::new();
         let functions = self.catalog.entities(EntityKind::Function);
         for region in self.reachable.difference(&covered) {
             let Some(place) = &regions[region.index()].place else { continue };
@@ -167,9 +168,9 @@ pub fn returned<'a>(operation: &str, words: impl Iterator<Item = &'a str>) -> Ve
 mod tests {
     #[test]
     fn many_rare_results_are_one_kind() {
-        let words = Vec::from_iter((0..100).map(|n| if n < 60 { 0 } else { n }.to_string()));
+        let words: Vec<_> = (0..100).map(|n| if n < 60 { 0 } else { n }.to_string()).collect();
         let kinds = super::returned("go", words.iter().map(String::as_str));
-        let kinds = Vec::from_iter(kinds.iter().map(|kind| (&*kind.value, kind.draws)));
+        let kinds: Vec<_> = kinds.iter().map(|kind| (&*kind.value, kind.draws)).collect();
         assert_eq!(kinds, [("0", 60), ("other values", 40)]);
     }
 }

@@ -53,7 +53,8 @@ impl Law {
     /// The least value at which the distribution function is above `u`, which is below 1.
     pub fn quantile(&self, u: f64) -> f64 {
         let knot = (u * KNOTS as f64) as usize;
-        let (mut low, mut high) = (self.knots[knot], self.knots[knot + 1]);
+        let mut low = self.knots[knot];
+        let mut high = self.knots[knot + 1];
         let is_above = |x| self.cdf(x) > u;
         if self.is_whole {
             while (low..high).contains(&midpoint(low, high).floor()) && low + 1.0 > low {
@@ -64,8 +65,8 @@ impl Law {
             return if low + 1.0 > low { low } else { bisect(low, high, is_above) };
         }
         // Between two knots the function is nearly straight, so secants close in fast.
-        let (mut under, mut over) =
-            (knot as f64 / KNOTS as f64 - u, (knot + 1) as f64 / KNOTS as f64 - u);
+        let mut under = knot as f64 / KNOTS as f64 - u;
+        let mut over = (knot + 1) as f64 / KNOTS as f64 - u;
         for _ in 0..8 {
             let x = low - under * (high - low) / (over - under);
             if !(low < x && x < high) {
@@ -90,7 +91,8 @@ pub fn bisect(low: f64, high: f64, holds: impl Fn(f64) -> bool) -> f64 {
     // In this order of their bits, floats are halved in 64 steps whatever their scale.
     let flip = |bits: i64| if bits < 0 { bits ^ i64::MAX } else { bits };
     let float = |rank: i64| f64::from_bits(flip(rank) as u64);
-    let (mut low, mut high) = (flip(low.to_bits() as i64), flip(high.to_bits() as i64));
+    let mut low = flip(low.to_bits() as i64);
+    let mut high = flip(high.to_bits() as i64);
     while low < high {
         let middle = ((i128::from(low) + i128::from(high)) >> 1) as i64;
         (low, high) = if holds(float(middle)) { (low, middle) } else { (middle + 1, high) };
@@ -117,7 +119,8 @@ fn uncut(distribution: &Distribution, min: f64, max: f64, margin: f64) -> Option
     let poisson = |mean| counted(move |k| 1.0 - special::gamma(k + 1.0, mean));
     Some(match *distribution {
         Distribution::Uniform => {
-            let (from, to) = (min - margin, max + margin);
+            let from = min - margin;
+            let to = max + margin;
             Box::new(move |x| ((x / 2.0 - from / 2.0) / (to / 2.0 - from / 2.0)).clamp(0.0, 1.0))
         }
         Distribution::Normal { mean, std_dev } => of(laws::Normal::new(mean, std_dev).ok()?, 1.0),

@@ -115,5 +115,5 @@ fn sample_and_search(
 
 /// Rust statements that set the inputs to these values.
 fn bindings(operation: &Operation, values: &[Value]) -> String {
-    Vec::from_iter(operation.arguments(values).iter().map(ToString::to_string)).join(" ")
+    operation.arguments(values).iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
 }

@@ -288,8 +288,8 @@ impl<'a> Pool<'a> {
     }
 
     pub fn values(&self, id: CaseId) -> Vec<Value> {
-        let (inputs, mut rest) =
-            (&self.profile.inputs[self.cases[id].operation], &*self.cases[id].packed);
+        let inputs = &self.profile.inputs[self.cases[id].operation];
+        let mut rest = &*self.cases[id].packed;
         inputs.iter().map(|free| Value::decode(free.input.ty, &mut rest)).collect()
     }
 

@@ -107,8 +107,8 @@ impl<'a> FreeInput<'a> {
         }
         let law = law.filter(|_| input.pattern.is_none() && input.corpus.is_none());
         // A name in a format string or a comment counts too, which can only drop a test.
-        let mut assumed =
-            BTreeSet::from_iter(operation.assume.iter().flat_map(|assume| words(&assume.text)));
+        let mut assumed: BTreeSet<_> =
+            operation.assume.iter().flat_map(|assume| words(&assume.text)).collect();
         let mut read = BTreeSet::new();
         for derived in operation.inputs.iter().rev() {
             let text = derived.derivation().map_or("", |expression| &expression.text);

@@ -83,8 +83,9 @@ impl Search<'_, '_> {
             .iter()
             .map(|set| self.counts(set).iter().filter(|&&count| count > 0).count())
             .collect();
-        let (profile, all, thresholds) =
-            (self.pool.profile, &self.pool.cases, self.settings.thresholds);
+        let profile = self.pool.profile;
+        let all = &self.pool.cases;
+        let thresholds = self.settings.thresholds;
         let judge = |(cases, pairs): (Vec<CaseId>, usize)| Individual {
             checks: checks::run(profile, all, &cases, thresholds),
             cases,
@@ -161,7 +162,8 @@ impl Search<'_, '_> {
         let mut winner = |rivals| {
             (0..rivals).map(|_| self.random.random_range(0..ranked.len())).min().unwrap_or(0)
         };
-        let (mut child, other) = (ranked[winner(4)].cases.clone(), &ranked[winner(2)].cases);
+        let mut child = ranked[winner(4)].cases.clone();
+        let other = &ranked[winner(2)].cases;
         let len = self.random.random_range(0..=child.len() / 3);
         let start = self.random.random_range(0..=child.len() - len);
         // Parents hold the cases that they adopted in different places, and one copy is enough.
@@ -184,7 +186,8 @@ impl Search<'_, '_> {
 
     /// Crossover and mutation of single inputs, among cases picked at random.
     fn vary(&mut self, set: &mut [CaseId]) -> Result<()> {
-        let (mut slots, mut variants) = (Vec::<usize>::new(), Vec::new());
+        let mut slots = Vec::<usize>::new();
+        let mut variants = Vec::new();
         for _ in 0..set.len().div_ceil(VARIED) {
             let picked = [(); 2].map(|()| self.random.random_range(0..set.len()));
             let made = self.variants(set[picked[0]], set[picked[1]]);

@@ -28,7 +28,9 @@ pub fn beta(a: f64, b: f64, x: f64) -> f64 {
 /// Paulson's approximation for the ratio of two gamma variables, each over its shape. With an
 /// endless `b` it is Wilson and Hilferty's.
 fn paulson(a: f64, b: f64, ratio: f64) -> f64 {
-    let (root, over, under) = (ratio.min(1e300).cbrt(), 1.0 / 9.0 / a, 1.0 / 9.0 / b);
+    let root = ratio.min(1e300).cbrt();
+    let over = 1.0 / 9.0 / a;
+    let under = 1.0 / 9.0 / b;
     let z = (root - 1.0 + over - under * root) / (over + under * root * root).sqrt();
     erfc(-z / std::f64::consts::SQRT_2) / 2.0
 }

@@ -40,7 +40,8 @@ pub fn kolmogorov_smirnov(sorted: &[f64]) -> Significance {
 pub fn anderson_darling(sorted: &[f64]) -> Significance {
     let n = sorted.len() as f64;
     let terms = sorted.iter().zip(0..).map(|(u, i)| {
-        let (u, weight) = (u.clamp(1e-300, 1f64.next_down()), 2.0 * f64::from(i) + 1.0);
+        let u = u.clamp(1e-300, 1f64.next_down());
+        let weight = 2.0 * f64::from(i) + 1.0;
         weight * u.ln() + (2.0 * n - weight) * (-u).ln_1p()
     });
     let z = -n - terms.sum::<f64>() / n;
@@ -89,7 +90,8 @@ impl Standardized {
 
     /// Pearson's coefficient; of ranks, Spearman's.
     pub fn correlation(&self, other: &Self) -> Option<Significance> {
-        let (r, freedom) = (dot(&self.0, &other.0).clamp(-1.0, 1.0), self.0.len() as f64 - 2.0);
+        let r = dot(&self.0, &other.0).clamp(-1.0, 1.0);
+        let freedom = self.0.len() as f64 - 2.0;
         let t = r.abs() * (freedom / (1.0 - r * r).max(1e-300)).sqrt();
         Some(Significance {
             statistic: r,
@@ -98,8 +100,8 @@ impl Standardized {
     }
 
     pub fn autocorrelation(&self, lag: usize) -> Option<Significance> {
-        let (r, n) =
-            (dot(&self.0, self.0.get(lag..).filter(|rest| !rest.is_empty())?), self.0.len() as f64);
+        let r = dot(&self.0, self.0.get(lag..).filter(|rest| !rest.is_empty())?);
+        let n = self.0.len() as f64;
         // Ljung and Box's variance.
         let z = r.abs() * (n * (n + 2.0) / (n - lag as f64)).sqrt();
         Some(Significance { statistic: r, p_value: 2.0 * Normal::standard().sf(z) })
@@ -114,7 +116,8 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
 pub fn ranks(values: &[f64]) -> (Vec<f64>, Vec<u32>) {
     let mut sorted: Vec<(f64, u32)> = values.iter().copied().zip(0..).collect();
     sorted.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-    let (mut ranks, mut before) = (vec![0.0; values.len()], 0);
+    let mut ranks = vec![0.0; values.len()];
+    let mut before = 0;
     for tied in sorted.chunk_by(|a, b| a.0 == b.0) {
         tied.iter().for_each(|&(_, at)| {
             ranks[at as usize] = before as f64 + (tied.len() + 1) as f64 / 2.0
@@ -127,9 +130,11 @@ pub fn ranks(values: &[f64]) -> (Vec<f64>, Vec<u32>) {
 /// Cramér's V of two classifications, with the p-value of their χ². `None` if a cell is too thin.
 pub fn cramers_v(rows: &[u8], columns: &[u8]) -> Option<Significance> {
     let classes = |all: &[u8]| all.iter().max().map_or(0, |&most| usize::from(most) + 1);
-    let (height, width) = (classes(rows), classes(columns));
-    let (mut observed, mut across, mut down) =
-        (vec![0.0; height * width], vec![0.0; height], vec![0.0; width]);
+    let height = classes(rows);
+    let width = classes(columns);
+    let mut observed = vec![0.0; height * width];
+    let mut across = vec![0.0; height];
+    let mut down = vec![0.0; width];
     for (&row, &column) in rows.iter().zip(columns) {
         observed[usize::from(row) * width + usize::from(column)] += 1.0;
         across[usize::from(row)] += 1.0;
@@ -227,16 +232,18 @@ mod tests {
     /// From `pearsonr`, `spearmanr`, `chi2.sf` of Ljung and Box's term, and `contingency`.
     #[test]
     fn independence_agrees_with_scipy() {
-        let (x, y) = (data(31), data(57));
+        let x = data(31);
+        let y = data(57);
         let standard = |values: &[f64]| Standardized::new(values).unwrap();
         let pearson = |a: &[f64], b: &[f64]| standard(a).correlation(&standard(b));
         agrees(pearson(&x, &y), -0.03251157865757, 0.4682353647051, EXACT);
-        let mixed = Vec::from_iter(x.iter().zip(&y).map(|(x, y)| x + 3.0 * y));
+        let mixed: Vec<_> = x.iter().zip(&y).map(|(x, y)| x + 3.0 * y).collect();
         agrees(pearson(&x, &mixed), 0.2989087219284, 8.873023548159e-12, EXACT);
         agrees(pearson(&ranks(&x).0, &ranks(&y).0), -0.03597333211301, 0.4221859162295, EXACT);
         agrees(standard(&x).autocorrelation(2), 0.02315950515527, 0.6031068675136, EXACT);
-        let classes =
-            |values: &[f64], count: f64| Vec::from_iter(values.iter().map(|u| (u * count) as u8));
+        let classes = |values: &[f64], count: f64| {
+            values.iter().map(|u| (u * count) as u8).collect::<Vec<_>>()
+        };
         let association = cramers_v(&classes(&x, 4.0), &classes(&y, 3.0));
         agrees(association, 0.07370653742317, 0.4896335052826, EXACT);
     }

@@ -152,11 +152,13 @@ impl Assessment {
     ) -> Result<Self> {
         let chosen = optimized.as_ref().unwrap_or(&plain);
         let failed = |set: &[CaseId]| {
-            Vec::from_iter(
-                set.iter().copied().filter(|&id| pool.cases[id].ending == Ending::Failed),
-            )
+            set.iter()
+                .copied()
+                .filter(|&id| pool.cases[id].ending == Ending::Failed)
+                .collect::<Vec<_>>()
         };
-        let (in_plain, in_chosen) = (failed(&plain.cases), failed(&chosen.cases));
+        let in_plain = failed(&plain.cases);
+        let in_chosen = failed(&chosen.cases);
         // Every failing input counts against the optimized set, whichever set it was in. So its bound
         // is never below the plain sample's.
         let with_all =
@@ -164,7 +166,7 @@ impl Assessment {
         let failures = with_all(&in_plain).max(with_all(&in_chosen));
         let covered = Union::of(&pool, &chosen.cases);
         let failing_inputs =
-            failing_inputs(&mut pool, &BTreeSet::from_iter(in_plain.iter().copied()))?;
+            failing_inputs(&mut pool, &in_plain.iter().copied().collect::<BTreeSet<_>>())?;
         let listed = if settings.lists_inputs { &chosen.cases[..] } else { &[] };
         let inputs = pool.all_values(listed)?.into_iter().zip(listed);
         let inputs =
@@ -247,9 +249,10 @@ impl Assessment {
     pub fn quote(&mut self, read: impl Fn(&str) -> Option<String>) {
         let places = Vec::from_iter(self.missed_places());
         let files = places.chunk_by(|a, b| a.0 == b.0).filter_map(|places| {
-            let (path, text) = (places[0].0, read(places[0].0)?);
+            let path = places[0].0;
+            let text = read(places[0].0)?;
             let is_near =
-                |number: u32| places.iter().any(|own| own.1.abs_diff(number) <= CONTEXT_LINES);
+                |number: u32| places.iter().any(|place| place.1.abs_diff(number) <= CONTEXT_LINES);
             let lines = (1..).zip(text.lines()).filter(|&(number, _)| is_near(number));
             Some((path.to_owned(), lines.map(|(number, line)| (number, line.to_owned())).collect()))
         });
@@ -276,7 +279,8 @@ impl Sample {
         refused: usize,
         confidence: f64,
     ) -> Self {
-        let (covered, pairs) = (Union::of(pool, &set.cases), &pool.coupling.pairs);
+        let covered = Union::of(pool, &set.cases);
+        let pairs = &pool.coupling.pairs;
         let covered_defs = covered.pairs.iter().map(|&pair| &pairs[pair as usize].definition);
         Self {
             samples: set.cases.len(),
@@ -289,7 +293,7 @@ impl Sample {
             calls: Tally { covered: covered.calls.len(), total: pool.coupling.calls.len() },
             defs: Tally {
                 covered: BTreeSet::from_iter(covered_defs).len(),
-                total: BTreeSet::from_iter(pairs.iter().map(|pair| &pair.definition)).len(),
+                total: pairs.iter().map(|pair| &pair.definition).collect::<BTreeSet<_>>().len(),
             },
             paths: Tally {
                 covered: covered.paths.len(),
@@ -303,7 +307,7 @@ impl Sample {
 impl Union {
     fn of(pool: &Pool<'_>, set: &[CaseId]) -> Self {
         let mut union = Self::default();
-        for coverage in BTreeSet::from_iter(set.iter().map(|&id| pool.cases[id].coverage)) {
+        for coverage in set.iter().map(|&id| pool.cases[id].coverage).collect::<BTreeSet<_>>() {
             let covered = &pool.cases.coverages[coverage];
             union.pairs.extend(&covered.pairs);
             union.calls.extend(&covered.calls);
@@ -340,7 +344,7 @@ fn failing_inputs(pool: &mut Pool<'_>, in_plain: &BTreeSet<CaseId>) -> Result<Ve
             .or_insert(0)
     });
     failures.truncate(LISTED_FAILURES);
-    let values = pool.all_values(&Vec::from_iter(failures.iter().map(|failure| failure.0)))?;
+    let values = pool.all_values(&failures.iter().map(|failure| failure.0).collect::<Vec<_>>())?;
     let failures = failures.iter().zip(values).map(|((id, outcome), values)| {
         let operation = &pool.profile.operations.list[pool.cases[*id].operation];
         let (kind, message) = describe(outcome);
@@ -351,10 +355,11 @@ fn failing_inputs(pool: &mut Pool<'_>, in_plain: &BTreeSet<CaseId>) -> Result<Ve
             kind,
             message: message.to_owned(),
             inputs: arguments.map(|argument| (argument.name.to_owned(), argument.code)).collect(),
-            reproduce: Vec::from_iter(
-                statements.lines().map(|line| line.strip_prefix("    ").unwrap_or(line)),
-            )
-            .join("\n"),
+            reproduce: statements
+                .lines()
+                .map(|line| line.strip_prefix("    ").unwrap_or(line))
+                .collect::<Vec<_>>()
+                .join("\n"),
             in_plain_sample: in_plain.contains(id),
         }
     });

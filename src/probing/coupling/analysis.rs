@@ -20,7 +20,8 @@ pub fn reaching(program: &Program, table: &mut PathTable) -> Option<Reached> {
             callers[target as usize].insert(caller);
         }
     }
-    let (mut summaries, mut rounds) = (vec![Summary::default(); count], vec![0; count]);
+    let mut summaries = vec![Summary::default(); count];
+    let mut rounds = vec![0; count];
     let mut all = Reached::new();
     // Routines are numbered after those that they refer to.
     let mut pending = BTreeSet::from_iter(0..count);
@@ -32,7 +33,8 @@ pub fn reaching(program: &Program, table: &mut PathTable) -> Option<Reached> {
         if rounds[next] > MOST_ROUNDS {
             return None;
         }
-        let (mut reached, mut summary) = (Vec::new(), summaries[next].clone());
+        let mut reached = Vec::new();
+        let mut summary = summaries[next].clone();
         let flow = Flow { table, reached: &mut reached, summary: &mut summary };
         summarize(&program.routines[next], program.statics.items.len(), &summaries, flow);
         for (definition, usage, paths) in reached {
@@ -62,7 +64,8 @@ fn summarize(routine: &Routine, statics: usize, summaries: &[Summary], mut flow:
     let mut entering: Vec<Option<State>> = vec![None; routine.order.len()];
     let Some(entry) = entering.first_mut() else { return };
     *entry = Some(State::at_entry(routine, statics));
-    let (mut pending, mut exits) = (BTreeSet::from([0]), Vec::new());
+    let mut pending = BTreeSet::from([0]);
+    let mut exits = Vec::new();
     'blocks: while let Some(position) = pending.pop_first() {
         let block = &routine.blocks[routine.order[position]];
         let mut state = entering[position].clone().unwrap_or_default();

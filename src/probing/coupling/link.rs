@@ -93,7 +93,8 @@ impl<'m> Linker<'m> {
         starts: Vec<(&'m Module<'m>, SymbolId)>,
         enters: impl Fn(&str) -> bool,
     ) -> Vec<(&'m Module<'m>, SymbolId)> {
-        let (mut visited, mut order) = (FxHashSet::default(), Vec::new());
+        let mut visited = FxHashSet::default();
+        let mut order = Vec::new();
         let mut stack: Vec<_> = starts.into_iter().map(|start| (start, false)).collect();
         while let Some(((module, id), is_done)) = stack.pop() {
             let (module, id) = self.definition(module, id);
@@ -118,7 +119,8 @@ impl<'m> Linker<'m> {
         id: SymbolId,
         attribution: &Attribution<'_>,
     ) -> Result<(), Unparsed> {
-        let (function, symbol) = (module.function(id)?, module[id].name);
+        let function = module.function(id)?;
+        let symbol = module[id].name;
         let Some(subprogram) = function.subprogram else { return Ok(()) };
         let rust_module = namespace(module, subprogram, symbol);
         let path = module.file(subprogram).and_then(|file| attribution.shown(Utf8Path::new(&file)));

@@ -89,7 +89,8 @@ impl Coupling {
         let linker = Linker::new(&modules, attribution).map_err(unreadable)?;
         let mut lowering = Lowering::new(&linker, attribution);
         linker.measured.iter().for_each(|routine| lowering.add(routine));
-        let (program, mut table) = (lowering.program, PathTable::new());
+        let program = lowering.program;
+        let mut table = PathTable::new();
         let reached = analysis::reaching(&program, &mut table).ok_or_else(|| {
             Error::unfinished("the analysis of def-use pairs does not settle")
                 .hint("measure fewer `packages` under `[assess]`")
@@ -149,7 +150,8 @@ impl Coupling {
         seen.reached.dedup();
         for (from, to, taken) in seen.reached {
             let Some(&(pair, possible)) = self.pair_numbers.get(&(from, to)) else {
-                let (from, to) = (&self.program.accesses[from], &self.program.accesses[to]);
+                let from = &self.program.accesses[from];
+                let to = &self.program.accesses[to];
                 self.unforeseen.extend(couples(from, to).then(|| (from.clone(), to.clone())));
                 continue;
             };
@@ -162,9 +164,12 @@ impl Coupling {
             covered.paths.extend(paths.map(|&path| (pair, path)));
         }
         covered.pairs.dedup();
-        covered.calls = Vec::from_iter(BTreeSet::from_iter(
-            seen.calls.iter().filter_map(|call| self.call_numbers.get(call).copied()),
-        ));
+        covered.calls = Vec::from_iter(
+            seen.calls
+                .iter()
+                .filter_map(|call| self.call_numbers.get(call).copied())
+                .collect::<BTreeSet<_>>(),
+        );
         covered
     }
 

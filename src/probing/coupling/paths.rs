@@ -37,7 +37,8 @@ pub struct PathTable {
 
 impl PathTable {
     pub fn new() -> Self {
-        let (mut paths, mut sets) = (Interner::default(), Interner::default());
+        let mut paths = Interner::default();
+        let mut sets = Interner::default();
         sets.add(vec![paths.add(Vec::new())]);
         Self { paths, sets, known: FxHashMap::default(), is_complete: false }
     }

@@ -89,7 +89,8 @@ impl Place {
     }
 
     pub fn overlap(self, other: Self) -> Option<Self> {
-        let (start, end) = (self.start.max(other.start), self.end.min(other.end));
+        let start = self.start.max(other.start);
+        let end = self.end.min(other.end);
         (self.root == other.root && start < end).then_some(Self { start, end, ..self })
     }
 }

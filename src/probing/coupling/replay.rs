@@ -58,7 +58,8 @@ impl Replay<'_> {
             .get(id as usize)
             .filter(|routine| depth < DEEPEST && !routine.order.is_empty())?;
         let mut state = State::at_entry(routine, program.statics.items.len());
-        let (mut block, mut summary) = (&routine.blocks[0], Summary::default());
+        let mut block = &routine.blocks[0];
+        let mut summary = Summary::default();
         loop {
             self.advance();
             for event in &block.events {

@@ -104,7 +104,8 @@ impl GeneratedMain {
         let mut derived = String::new();
         for (index, input) in inputs.iter().enumerate() {
             let Some(expression) = input.derivation() else { continue };
-            let (ty, name) = (input.ty.rust(), format!("__{index}"));
+            let ty = input.ty.rust();
+            let name = format!("__{index}");
             self.bind(operation, index);
             self.evaluate(&format!("let {name} = (|| -> {ty}"), expression, ")();");
             derived += &match input.ty {

@@ -180,7 +180,8 @@ fn dependencies(members: &[Package], names: &Names<'_>, features: &Features) -> 
         let is_needed = !outside.is_empty() || !chosen.is_empty();
         if let Some(name) = library(member).filter(|name| is_needed || names.roots.contains(name)) {
             chosen.extend(member.features.keys().filter(|_| features.all).cloned());
-            let (package, defaults) = (member.name.as_str(), !features.no_default);
+            let package = member.name.as_str();
+            let defaults = !features.no_default;
             let path = member.manifest_path.parent().map_or("", Utf8Path::as_str);
             let entry = toml! { package = package path = path features = chosen default-features = defaults };
             table.insert(name, entry.into());
@@ -206,8 +207,8 @@ fn declaration(declared: &[&Dependency], mut features: Vec<String>) -> Table {
     let declared = if general.is_empty() { &declared[..1] } else { &general };
     features.extend(declared.iter().flat_map(|one| one.features.clone()));
     let dependency = declared[0];
-    let (package, defaults) =
-        (dependency.name.as_str(), declared.iter().any(|one| one.uses_default_features));
+    let package = dependency.name.as_str();
+    let defaults = declared.iter().any(|one| one.uses_default_features);
     let mut table = toml! { package = package features = features default-features = defaults };
     let mut set = |key: &str, value: &str| table.insert(key.to_owned(), value.into());
     let git = dependency.source.as_ref().and_then(|source| source.repr.strip_prefix("git+"));

@@ -12,7 +12,8 @@ const CHECKS: [&str; 2] = ["debug-assertions", "overflow-checks"];
 /// The `[profile]` table. `user` is the root manifest, and `outside` are the linked packages that
 /// are no members.
 pub fn all(user: &Value, build: &Build, outside: &BTreeSet<&str>) -> Table {
-    let (mut profiles, mut packages) = (Table::new(), Table::new());
+    let mut profiles = Table::new();
+    let mut packages = Table::new();
     let mut next = Some(build.checks.profiles().0);
     while let Some(name) = next.filter(|name| !profiles.contains_key(*name)) {
         let written = user.get("profile").and_then(|profiles| profiles.get(name));

@@ -167,11 +167,12 @@ pub fn suggestions<'a>(
     (catalog, kind): (&'a Catalog, EntityKind),
     packages: &Packages,
 ) -> Vec<Suggestion<'a>> {
-    let (mut names, first) = (BTreeSet::new(), symbolic::marks_of(catalog, kind).start);
+    let mut names = BTreeSet::new();
+    let first = symbolic::marks_of(catalog, kind).start;
     let written = found.into_iter().map(|found| {
         let call = Call::new(operations, found.example);
-        let adds =
-            Vec::from_iter(found.adds.iter().map(|&mark| &catalog.entities(kind)[mark - first]));
+        let adds: Vec<_> =
+            found.adds.iter().map(|&mark| &catalog.entities(kind)[mark - first]).collect();
         let name = test_source::name(
             &format!("{} reaches {}", call.operation.name, start_of(&adds)),
             &mut names,

@@ -81,7 +81,8 @@ fn {name}() {{
 
 /// The inputs, the call, its steps and the check.
 pub fn body(call: &Call<'_>, reads_result: bool) -> String {
-    let (operation, steps) = (call.operation, call.steps());
+    let operation = call.operation;
+    let steps = call.steps();
     let check = operation.check.as_ref().map(|check| &*check.text);
     let result = match reads_result || check.is_some_and(|check| mentions(check, "result")) {
         _ if !steps.is_empty() => "mut result",
@@ -104,7 +105,8 @@ pub fn body(call: &Call<'_>, reads_result: bool) -> String {
 
 /// Declares the inputs that `code` needs and that are lacking.
 fn declarations(call: &Call<'_>, code: &str, is_lacking: impl Fn(&Argument<'_>) -> bool) -> String {
-    let (mut code, mut lines) = (code.to_owned(), Vec::new());
+    let mut code = code.to_owned();
+    let mut lines = Vec::new();
     for argument in call.arguments().iter().rev() {
         if mentions(&code, argument.name) && is_lacking(argument) {
             lines.push(format!("    {argument}\n"));

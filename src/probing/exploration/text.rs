@@ -40,7 +40,7 @@ impl Exploration<'_> {
         if self.suggestions.is_empty() {
             sections.push("There is no test to suggest.".to_owned());
         }
-        let sections = Vec::from_iter(sections.iter().map(|section| comment("//", section)));
+        let sections: Vec<_> = sections.iter().map(|section| comment("//", section)).collect();
         write!(out, "{}", sections.join("//\n"))?;
         for Finding { call, message, caution, test, .. } in &self.findings {
             let message = message.replace('\n', "\n    ");

@@ -11,7 +11,8 @@ use crate::text;
 /// Fills the input's corpus, if it has one. Returns a warning if entries were left out.
 pub fn read(input: &mut Input, root: &Utf8Path, file: &Operations) -> Result<Option<String>> {
     let Some(mut corpus) = input.corpus.take() else { return Ok(None) };
-    let (name, path) = (&corpus.path.text, root.join(&corpus.path.text));
+    let name = &corpus.path.text;
+    let path = root.join(&corpus.path.text);
     let error = |problem: &str| file.error(corpus.path.span.clone(), format!("`{name}` {problem}"));
     let mut entries = if path.is_dir() {
         files(&path).collect::<Result<Vec<_>>>()?
@@ -53,7 +54,8 @@ pub fn files(folder: &Utf8Path) -> impl Iterator<Item = Result<Vec<u8>>> + use<>
     walk.standard_filters(false).hidden(true).follow_links(true).sort_by_file_path(Ord::cmp);
     let files = walk.build().filter(|found| !found.as_ref().is_ok_and(|own| !own.path().is_file()));
     files.map(|found| {
-        let (found, mut bytes) = (found.map_err(std::io::Error::other)?, Vec::new());
+        let found = found.map_err(std::io::Error::other)?;
+        let mut bytes = Vec::new();
         let file = fs_err::File::open(found.path())?;
         file.take(Domain::LONGEST_TEXT as u64 + 1).read_to_end(&mut bytes)?;
         Ok(bytes)

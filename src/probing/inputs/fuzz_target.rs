@@ -38,7 +38,8 @@ pub fn read(operation: &mut Operation, path: &str, root: &Utf8Path) -> Result<()
 /// The file's items, and then the macro's closure called with `data`.
 fn call(source: &str) -> Result<String, String> {
     let file = syn::parse_file(source).map_err(|error| format!("is not Rust: {error}"))?;
-    let (mut items, mut target) = (String::new(), None);
+    let mut items = String::new();
+    let mut target = None;
     for item in &file.items {
         let text = &source[item.span().byte_range()];
         match item {

@@ -47,12 +47,13 @@ struct Export {
 
 /// Those that macros make are not found.
 pub fn functions(name: &str, root_file: &Utf8Path) -> Vec<Function> {
-    let (mut library, root) =
-        (Library::default(), Module { path: vec![name.to_owned()], is_public: true });
+    let mut library = Library::default();
+    let root = Module { path: vec![name.to_owned()], is_public: true };
     library.file(root_file, true, &root);
     let functions = library.functions.iter().filter_map(|(module, owner, signature)| {
         let name = signature.ident.to_string();
-        let (item, defined) = (owner.as_ref().unwrap_or(&name), module.path.join("::"));
+        let item = owner.as_ref().unwrap_or(&name);
+        let defined = module.path.join("::");
         let public = library.public_path(item, module)?;
         let method = owner.as_ref().map(|_| format!("::{name}")).unwrap_or_default();
         let callee = match &*method {
@@ -118,7 +119,7 @@ impl Library {
                     let path = [&module.path[..], &[own.ident.to_string()]].concat();
                     let inner = Module { path, is_public: module.is_public && is_public(&own.vis) };
                     let name = own.ident.unraw().to_string();
-                    let paths = Vec::from_iter(own.attrs.iter().filter_map(path_of));
+                    let paths: Vec<_> = own.attrs.iter().filter_map(path_of).collect();
                     if let Some((_, items)) = &own.content {
                         let within = within.join(paths.first().unwrap_or(&name));
                         self.add(items, (file, owns_directory, &within), &inner);
@@ -140,7 +141,7 @@ impl Library {
         let names = match tree {
             UseTree::Path(path) => return self.export(&path.tree, module, &path.ident.to_string()),
             UseTree::Group(all) => {
-                return all.items.iter().for_each(|own| self.export(own, module, from));
+                return all.items.iter().for_each(|item| self.export(item, module, from));
             }
             UseTree::Name(own) => Some((own.ident.to_string(), own.ident.to_string())),
             UseTree::Rename(own) => Some((own.ident.to_string(), own.rename.to_string())),

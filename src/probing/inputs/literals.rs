@@ -44,9 +44,10 @@ impl Literals {
         let mut data = Data { root, seen: BTreeSet::new(), room: MOST_DATA };
         let files = paths.flatten().filter(|path| path.extension() == Some("rs"));
         let files = files.filter_map(|path| {
-            let (source, mut rows) = (text::read_at_most(&path, LARGEST_SOURCE).ok()?, Vec::new());
+            let source = text::read_at_most(&path, LARGEST_SOURCE).ok()?;
+            let mut rows = Vec::new();
             gather(source.parse().ok()?, &mut rows);
-            let named = Vec::from_iter(rows.iter().flat_map(|row| data.named_by(row, &path)));
+            let named: Vec<_> = rows.iter().flat_map(|row| data.named_by(row, &path)).collect();
             rows.extend(named.into_iter().map(|text| vec![Literal::Text(text)]));
             Some((text::words(&source).map(str::to_owned).collect(), rows))
         });
@@ -70,7 +71,9 @@ fn is_cache(path: &std::path::Path) -> bool {
 
 /// Adds a row for each text and for each pair of brackets, and returns all literals in order.
 fn gather(tokens: TokenStream, rows: &mut Vec<Row>) -> Row {
-    let (mut all, mut sign, mut is_doc) = (Row::new(), 1, false);
+    let mut all = Row::new();
+    let mut sign = 1;
+    let mut is_doc = false;
     for token in tokens {
         match &token {
             TokenTree::Group(group) => {

@@ -19,7 +19,7 @@ const MOST_ITEMS: i64 = 8;
 pub fn configuration(workspace: &Workspace, wanted: &str) -> Result<Option<String>> {
     let targets = workspace.members().iter().filter_map(|member| {
         let name = driver::library(member)?;
-        let target = member.targets.iter().find(|own| own.is_lib() || own.is_rlib())?;
+        let target = member.targets.iter().find(|target| target.is_lib() || target.is_rlib())?;
         Some(library::functions(&name, &target.src_path))
     });
     let mut found = Vec::from_iter(targets.flatten().filter(|function| {
@@ -39,7 +39,8 @@ pub fn configuration(workspace: &Workspace, wanted: &str) -> Result<Option<Strin
 }
 
 fn written(function: &Function, name: &str) -> Result<String> {
-    let (mut inputs, mut arguments) = (String::new(), Vec::new());
+    let mut inputs = String::new();
+    let mut arguments = Vec::new();
     for (number, argument) in (1..).zip(&function.signature.inputs) {
         let typed = if let FnArg::Typed(typed) = argument { Some(typed) } else { None };
         let variable = match typed.map(|typed| &*typed.pat) {
@@ -50,7 +51,8 @@ fn written(function: &Function, name: &str) -> Result<String> {
         let variable =
             if is_free && !variable.contains('#') { variable } else { format!("input_{number}") };
         let Some((keys, code)) = typed.and_then(|typed| passed(&typed.ty, &variable)) else {
-            let (path, argument) = (&function.path, argument.to_token_stream());
+            let path = &function.path;
+            let argument = argument.to_token_stream();
             return Err(Error::usage(format!("`{argument}` of `{path}` has no plain type")).hint(
                 "describe the call under `[operations]` in covrel.toml, where an input can be a \
                  struct, an enum or `Arbitrary`",
@@ -63,7 +65,8 @@ fn written(function: &Function, name: &str) -> Result<String> {
         true => format!("({})({})", function.callee, arguments.join(", ")),
         false => format!("{}({})", function.callee, arguments.join(", ")),
     };
-    let (name, call) = (Value::from(name), Value::from(call));
+    let name = Value::from(name);
+    let call = Value::from(call);
     Ok(format!(
         "[scopes.{name}]\noperations = [{name}]\n[operations.{name}]\ncall = {call}\n{inputs}"
     ))

@@ -103,7 +103,8 @@ impl<'t> Cursor<'t> {
 
     /// Goes to the next comma or closing bracket that is not nested, and returns what it passed.
     pub fn skip_item(&mut self) -> &'t str {
-        let (mut depth, mut quoted) = (0_u32, false);
+        let mut depth = 0_u32;
+        let mut quoted = false;
         let end = self.rest.bytes().position(|byte| {
             match byte {
                 b'"' => quoted = !quoted,

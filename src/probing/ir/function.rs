@@ -67,7 +67,8 @@ pub(super) fn parse<'t>(module: &Module<'t>, text: &'t str) -> Result<Function<'
     for (name, local) in body.scope.locals {
         locals[local.index()] = name;
     }
-    let (returns_in_place, subprogram) = (header.contains(" sret("), attachment(header));
+    let returns_in_place = header.contains(" sret(");
+    let subprogram = attachment(header);
     Ok(Function { parameters, returns_in_place, locals, blocks, records, subprogram })
 }
 

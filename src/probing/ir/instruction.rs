@@ -276,7 +276,8 @@ impl<'t> Body<'_, 't> {
                 Op::Branch { condition, then: self.label(cursor)?, otherwise: self.label(cursor)? }
             }
             "switch" => {
-                let (value, default) = (self.scope.operand(cursor)?, self.label(cursor)?);
+                let value = self.scope.operand(cursor)?;
+                let default = self.label(cursor)?;
                 let mut cases = Vec::new();
                 cursor.expect("[")?;
                 while !cursor.eat("]") {
@@ -319,7 +320,8 @@ impl<'t> Body<'_, 't> {
             Callee::Pointer(self.scope.value(cursor, &Type::Pointer)?)
         };
         cursor.expect("(")?;
-        let (mut position, mut copied) = (0, Vec::new());
+        let mut position = 0;
+        let mut copied = Vec::new();
         let arguments = cursor.list(")", |cursor| {
             if let Some((_, ty)) = { *cursor }.skip_item().split_once(" byval(") {
                 copied.push((position, self.ty(&mut Cursor::new(ty))?.size()));

@@ -82,7 +82,8 @@ impl Type {
     }
 
     fn of_fields(types: Vec<Type>, packed: bool) -> Option<Self> {
-        let (mut end, mut align) = (0_u64, 1);
+        let mut end = 0_u64;
+        let mut align = 1;
         let fields = types.into_iter().map(|ty| {
             let needed = if packed { 1 } else { ty.align() };
             let offset = end.next_multiple_of(needed);

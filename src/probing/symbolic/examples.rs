@@ -62,7 +62,8 @@ impl Session<'_> {
         wanted: &BTreeSet<Mark>,
     ) -> Result<Vec<Suggestion>> {
         let chosen = self.choose(explored, wanted)?;
-        let (mut added, mut suggestions) = (BTreeSet::new(), Vec::new());
+        let mut added = BTreeSet::new();
+        let mut suggestions = Vec::new();
         for ((passes, observed), choice) in self.rehearse(&chosen)?.into_iter().zip(chosen) {
             if passes {
                 suggestions.push(Suggestion {
@@ -81,10 +82,16 @@ impl Session<'_> {
         for (operation, explored) in explored.iter().enumerate() {
             pool.extend(explored.witnesses.iter().filter(|w| !w.panicked).map(|w| (operation, w)));
         }
-        let (mut missing, mut chosen) = (wanted.clone(), Vec::new());
+        let mut missing = wanted.clone();
+        let mut chosen = Vec::new();
         loop {
             let gain = |witness: &Witness| {
-                BTreeSet::from_iter(witness.marks.iter().copied().filter(|m| missing.contains(m)))
+                witness
+                    .marks
+                    .iter()
+                    .copied()
+                    .filter(|m| missing.contains(m))
+                    .collect::<BTreeSet<_>>()
             };
             let best = (0..pool.len()).min_by_key(|&at| {
                 let (operation, witness) = pool[at];
@@ -140,13 +147,15 @@ impl Session<'_> {
         input: &[u8],
         needed: &BTreeSet<Mark>,
     ) -> Result<Option<(Vec<u8>, BTreeSet<Mark>)>> {
-        let (target, entry) = (self.native.target, self.reaching_entry(operation));
+        let target = self.native.target;
+        let entry = self.reaching_entry(operation);
         let mut tally = target.catalog.tally();
         let mut reached = |replay: Option<&Replay>| {
             let passed = replay.filter(|replay| replay.outcome == Outcome::Passed);
-            BTreeSet::from_iter(
-                passed.into_iter().flat_map(|r| target.executed(&r.counts, &mut tally)),
-            )
+            passed
+                .into_iter()
+                .flat_map(|r| target.executed(&r.counts, &mut tally))
+                .collect::<BTreeSet<_>>()
         };
         self.native.restart()?;
         let first = reached(self.run_once(entry, input)?.as_ref());
@@ -209,12 +218,13 @@ impl Session<'_> {
         input: &[u8],
         mut fits: impl FnMut(&Replay) -> bool,
     ) -> Result<Vec<u8>> {
-        let (operation, deadline) = (&self.operations[operation], Instant::now() + SHRINKING);
+        let operation = &self.operations[operation];
+        let deadline = Instant::now() + SHRINKING;
         let mut first_fit = |candidates: &[Vec<Value>]| {
             let batches =
                 candidates.chunks(SHRINKING_BATCH).take_while(|_| Instant::now() < deadline);
             for (number, batch) in batches.enumerate() {
-                let inputs = Vec::from_iter(batch.iter().map(|values| operation.encode(values)));
+                let inputs: Vec<_> = batch.iter().map(|values| operation.encode(values)).collect();
                 if let Some(fit) =
                     self.native.run(entry, &inputs, deadline)?.iter().position(&mut fits)
                 {

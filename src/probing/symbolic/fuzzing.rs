@@ -120,14 +120,16 @@ impl<'a> Fuzzer<'a> {
         let mut worker = driver.worker()?;
         worker.longest_call = LONGEST_CALL;
         let parents = vec![Parent { input: first.into(), edges: 0, litters: 0 }];
-        let (favourites, forgotten) = (vec![0], Vec::new());
+        let favourites = vec![0];
+        let forgotten = Vec::new();
         Ok(Self { worker, entry, mutator, exchange, parents, favourites, seen: 0, forgotten })
     }
 
     /// Searches until the exchange is over. A thread that `yields` works while the solver does not.
     pub fn run(mut self, yields: bool) -> Result<()> {
         let len = self.parents[0].input.len();
-        let (mut count, mut batch) = (1, Vec::new());
+        let mut count = 1;
+        let mut batch = Vec::new();
         let mut credit = 0.0;
         while !self.exchange.is_over() {
             if yields && !self.exchange.is_solver_idle.load(Relaxed) {
@@ -221,7 +223,7 @@ impl<'a> Fuzzer<'a> {
         }
         let finds = self.exchange.finds(self.seen, most);
         self.seen += finds.len();
-        let finds = Vec::from_iter(finds.into_iter().filter(|f| !f.is_fatal).map(|f| f.input));
+        let finds: Vec<_> = finds.into_iter().filter(|f| !f.is_fatal).map(|f| f.input).collect();
         self.sift(&finds.concat(), finds.len(), false)?;
         let mut waiting = lock(&self.exchange.offers);
         let count = waiting.len().min(most);
@@ -264,7 +266,7 @@ impl<'a> Fuzzer<'a> {
             self.worker.sift(self.entry, batch, count, with_routes)?
         else {
             self.forgotten = self.parents[1..].iter().map(|parent| parent.input.clone()).collect();
-            return Ok((self.culprit(&Vec::from_iter((0..count).map(input)))?, Vec::new()));
+            return Ok((self.culprit(&(0..count).map(input).collect::<Vec<_>>())?, Vec::new()));
         };
         self.exchange.runs.fetch_add(count, Relaxed);
         let finds = news.into_iter().map(|Novelty { position, edges, has_new_edge }| {
@@ -278,7 +280,9 @@ impl<'a> Fuzzer<'a> {
 
     /// The first input that ends its process or hangs, found by running them one by one.
     fn culprit(&mut self, inputs: &[&[u8]]) -> Result<Vec<Find>> {
-        let (mut passed, mut is_found, mut is_cut) = (0, false, false);
+        let mut passed = 0;
+        let mut is_found = false;
+        let mut is_cut = false;
         let ran = self.worker.run(self.entry, inputs, Ask::Run, |reply| {
             is_found = reply.has_hung || matches!(reply.outcome, Outcome::Aborted(_));
             is_cut = is_found || self.exchange.is_over();

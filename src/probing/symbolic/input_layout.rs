@@ -136,7 +136,8 @@ impl Field {
             Shape::Float { min, max } => {
                 let reach = if rng.random() { 2_f64.powi(rng.random_range(-4..32)) } else { 1e30 };
                 let centre = 0_f64.clamp(min, max);
-                let (low, high) = (min.max(centre - reach), max.min(centre + reach));
+                let low = min.max(centre - reach);
+                let high = max.min(centre + reach);
                 self.bits_of(low + (high - low) * rng.random::<f64>())
             }
             Shape::Letter if rng.random_ratio(3, 4) => rng.random_range(0x20..0x7f),

@@ -83,7 +83,7 @@ fn numbers(value: u64, is_upward: bool) -> Vec<u64> {
     let limits = powers.clone().map(|power| power | (power - 1)).chain([0]);
     let limits = limits.chain((1..20).flat_map(|power| [10_u64.pow(power) - 1, 10_u64.pow(power)]));
     let step = |by| if is_upward { value.checked_add(by) } else { value.checked_sub(by) };
-    let mut all = Vec::from_iter(powers.filter_map(step).chain(limits));
+    let mut all: Vec<_> = powers.filter_map(step).chain(limits).collect();
     all.retain(|&number| number != value && (number > value) == is_upward);
     all.sort_unstable_by_key(|number| number.abs_diff(value));
     all.dedup();

@@ -164,17 +164,18 @@ impl Session<'_> {
         settings: Settings,
         aids: &Aids<'_>,
     ) -> Result<(Vec<Explored>, Duration)> {
-        let (file, target, operations) = (self.file, self.native.target, self.operations);
-        let (reach, optimized) = (self.within_reach()?, OnceCell::new());
+        let file = self.file;
+        let target = self.native.target;
+        let operations = self.operations;
+        let reach = self.within_reach()?;
+        let optimized = OnceCell::new();
         let checks = operations.iter().filter(|operation| operation.check.is_some());
         let shares = operations.len() as u32 * REACHING_SHARE + checks.count() as u32;
-        let (mut budget, mut all) =
-            (Budget { left: settings.time, shares }, Vec::<Explored>::new());
+        let mut budget = Budget { left: settings.time, shares };
+        let mut all = Vec::<Explored>::new();
         for (index, operation) in operations.iter().enumerate() {
-            let (plainest, rng) = (
-                InputLayout::of(operation).plainest(),
-                &mut ChaCha8Rng::seed_from_u64(settings.seed),
-            );
+            let plainest = InputLayout::of(operation).plainest();
+            let rng = &mut ChaCha8Rng::seed_from_u64(settings.seed);
             let mut seeds = seeds::of(operation, plainest, aids.literals, rng);
             let finish = |search: &mut Search<'_, '_>, first: &[u8], goals: &BTreeSet<Mark>| {
                 if search.solve(true)? || Instant::now() >= search.deadline {
@@ -190,7 +191,8 @@ impl Session<'_> {
                     (aids.progress)(progress(operation, search, target))
                 })
             };
-            let (entry, goals) = (self.reaching_entry(index), target.marks_in(&reach[index]));
+            let entry = self.reaching_entry(index);
+            let goals = target.marks_in(&reach[index]);
             let limits = (&mut budget, REACHING_SHARE, settings.seed);
             let mut explored = self.search(entry, &seeds, limits, |mut search| {
                 finish(&mut search, &seeds[0], &goals)?;
@@ -200,7 +202,10 @@ impl Session<'_> {
                 Ok((search.deadline, conclude(search, target, &reach[index])))
             })?;
             if operation.check.is_some() {
-                seeds.splice(1..1, explored.witnesses.iter().map(|own| Rc::clone(&own.input)));
+                seeds.splice(
+                    1..1,
+                    explored.witnesses.iter().map(|witness| Rc::clone(&witness.input)),
+                );
                 let (failures, refusal) =
                     self.search(index, &seeds, (&mut budget, 1, settings.seed), |mut search| {
                         finish(&mut search, &seeds[0], &BTreeSet::new())?;
@@ -220,7 +225,8 @@ impl Session<'_> {
         explored: &mut [Explored],
         settings: Settings,
     ) -> Result<Vec<Vec<Standing>>> {
-        let (target, reach) = (self.native.target, self.within_reach()?);
+        let target = self.native.target;
+        let reach = self.within_reach()?;
         let shares = explored.iter().filter(|own| own.has_proofs).count() as u32;
         let mut budget = Budget { left: settings.time, shares };
         let each = explored.iter_mut().zip(&reach).enumerate().map(|(index, (explored, reach))| {
@@ -253,10 +259,12 @@ impl Session<'_> {
         (budget, share, seed): (&mut Budget, u32, u64),
         finish: impl FnOnce(Search<'_, '_>) -> Result<(Instant, T)>,
     ) -> Result<T> {
-        let (target, symbol) = (self.native.target, self.symbol(entry)?);
+        let target = self.native.target;
+        let symbol = self.symbol(entry)?;
         let operation = &self.operations[entry % self.operations.len()];
         let dictionary = Dictionary::new(target, &target.referenced_from([symbol]));
-        let (layout, rng) = (&InputLayout::of(operation), || ChaCha8Rng::seed_from_u64(seed));
+        let layout = &InputLayout::of(operation);
+        let rng = || ChaCha8Rng::seed_from_u64(seed);
         let deadline = Instant::now() + budget.take(share);
         let machine = Machine::new(target.module, &target.first_counters, deadline);
         let paths = Paths::new(machine, Solver::new(layout, deadline, rng()), symbol, layout);
@@ -300,7 +308,8 @@ fn progress<'a>(
 
 /// No input was in the domain. That is the user's mistake, unless there was no time to look.
 fn check_domain(file: &Operations, operation: &Operation, search: &Search<'_, '_>) -> Result<()> {
-    let (name, obstacles) = (&operation.name, search.obstacles());
+    let name = &operation.name;
+    let obstacles = search.obstacles();
     let span = operation.assume.as_ref().map_or(&operation.span, |assume| &assume.span).clone();
     let hint =
         "check `assume`, each `value` and the bounds; an input that makes one panic is outside";
@@ -323,7 +332,8 @@ fn conclude(
     target: &Target<'_>,
     reach: &BTreeSet<SymbolId>,
 ) -> Explored {
-    let (mut obstacles, goals) = (search.obstacles(), target.marks_in(reach));
+    let mut obstacles = search.obstacles();
+    let goals = target.marks_in(reach);
     let reads_the_clock = obstacles.contains(&Obstacle::reading(CLOCK));
     let doubtful = if obstacles.is_empty() {
         BTreeSet::new()
@@ -349,7 +359,8 @@ fn conclude(
         let detail = "an input panics, and then the counts do not show which regions ran";
         obstacles.insert(Obstacle::new(Cause::Panic, detail));
     }
-    let (witnesses, failures) = (evidence.witnesses, evidence.failures);
+    let witnesses = evidence.witnesses;
+    let failures = evidence.failures;
     Explored {
         has_proofs: goals.iter().any(|&goal| standings[goal] == Standing::Outside),
         may_start_programs: target.can_start_programs(&doubtful),

@@ -104,7 +104,7 @@ impl<'a> Mutator<'a> {
         let Some((lengths, head, start)) = texts.choose(&mut self.rng) else { return };
         let end = |input: &[u8]| start + (head.read(input) as usize).min(*lengths.end());
         let text = &parent[*start..end(parent)];
-        let others = Vec::from_iter(others.iter().map(|other| &other[*start..end(other)]));
+        let others: Vec<_> = others.iter().map(|other| &other[*start..end(other)]).collect();
         let rungs = match omits {
             true => ladder::omissions(text, &mut self.rng),
             false => ladder::replacements(text, &others, &mut self.rng),

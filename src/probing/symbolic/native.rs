@@ -28,7 +28,8 @@ impl Native<'_> {
         inputs: &[impl AsRef<[u8]>],
         deadline: Instant,
     ) -> Result<Vec<Replay>> {
-        let (mut replays, mut cut_short) = (Vec::with_capacity(inputs.len()), false);
+        let mut replays = Vec::with_capacity(inputs.len());
+        let mut cut_short = false;
         let ran = self.worker.run(entry, inputs, Ask::Run, |reply| {
             cut_short = reply.has_hung || Instant::now() >= deadline;
             let counts = self.target.counts(reply.counters());

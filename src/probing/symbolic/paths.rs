@@ -129,7 +129,7 @@ impl<'a> Paths<'a> {
         let (node, attempt) = again.or_else(|| Some((self.tree.next_open()?, 0)))?;
         let question = self.tree.question(node).filter(|_| self.tree.has_ways_left(node))?;
         let terms = &mut self.machine.terms;
-        let wanted = Vec::from_iter(question.avoided.iter().map(|&taken| terms.not(taken)));
+        let wanted: Vec<_> = question.avoided.iter().map(|&taken| terms.not(taken)).collect();
         let before = self.solver.work;
         let answer = self.solver.solve(terms, (&question.kept, &wanted), &question.input, attempt);
         if attempt > 0 {

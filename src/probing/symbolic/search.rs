@@ -90,7 +90,8 @@ impl<'s, 'a> Search<'s, 'a> {
     /// Runs the concolic loop alone, to its end or for its head start. Returns whether it has
     /// decided every path.
     pub fn solve(&mut self, is_head_start: bool) -> Result<bool> {
-        let (now, (most_work, part)) = (Instant::now(), HEAD_START);
+        let now = Instant::now();
+        let (most_work, part) = HEAD_START;
         let (most_work, end) = match is_head_start {
             true => (most_work, now + self.deadline.saturating_duration_since(now) / part),
             false => (u64::MAX, self.deadline),
@@ -115,19 +116,22 @@ impl<'s, 'a> Search<'s, 'a> {
         goals: &BTreeSet<Mark>,
         progress: &dyn Fn(&Self),
     ) -> Result<()> {
-        let (exchange, entry) = (&Exchange::default(), self.entry);
+        let exchange = &Exchange::default();
+        let entry = self.entry;
         self.evidence.corpus.iter().for_each(|input| exchange.offer(input));
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let mut seen = 0;
         std::thread::scope(|scope| {
-            let threads = Vec::from_iter((0..cores).map(|number| {
-                let mut mutator = self.mutator.clone();
-                mutator.rng = ChaCha8Rng::seed_from_u64(self.mutator.rng.random());
-                scope.spawn(move || {
-                    let _ending = exchange.ending();
-                    Fuzzer::new(optimized, entry, (mutator, first), exchange)?.run(number == 1)
+            let threads: Vec<_> = (0..cores)
+                .map(|number| {
+                    let mut mutator = self.mutator.clone();
+                    mutator.rng = ChaCha8Rng::seed_from_u64(self.mutator.rng.random());
+                    scope.spawn(move || {
+                        let _ending = exchange.ending();
+                        Fuzzer::new(optimized, entry, (mutator, first), exchange)?.run(number == 1)
+                    })
                 })
-            }));
+                .collect();
             let ending = exchange.ending();
             let led = self.lead(exchange, &mut seen, goals, progress);
             drop(ending);
@@ -149,7 +153,8 @@ impl<'s, 'a> Search<'s, 'a> {
         goals: &BTreeSet<Mark>,
         progress: &dyn Fn(&Self),
     ) -> Result<()> {
-        let (mut reported, mut news) = (Instant::now(), (0, 0));
+        let mut reported = Instant::now();
+        let mut news = (0, 0);
         while Instant::now() < self.deadline && !exchange.is_over() {
             let has_finds = self.take_finds(exchange, seen)?;
             exchange.is_solver_idle.store(!self.paths.can_advance(), Relaxed);
@@ -183,7 +188,7 @@ impl<'s, 'a> Search<'s, 'a> {
         let has_finds = !finds.is_empty();
         // Each hang costs the operation's whole timeout.
         finds.retain(|find| !find.is_fatal || !self.evidence.failures.contains_key("hang"));
-        let inputs = Vec::from_iter(finds.iter().map(|find| Rc::from(&*find.input)));
+        let inputs: Vec<_> = finds.iter().map(|find| Rc::from(&*find.input)).collect();
         self.try_natively(&inputs, |position| finds[position].has_new_edge)?;
         Ok(has_finds)
     }
@@ -213,7 +218,8 @@ impl<'s, 'a> Search<'s, 'a> {
         if !self.obstacles().is_empty() {
             return Ok(false);
         }
-        let (witnesses, corpus) = (self.evidence.witnesses.len(), &self.evidence.corpus);
+        let witnesses = self.evidence.witnesses.len();
+        let corpus = &self.evidence.corpus;
         let parents = corpus.iter().cycle().zip(corpus.iter().rev().cycle()).take(CHALLENGES);
         let challenges = Vec::from_iter(parents.map(|(parent, other)| {
             let mut child = Vec::new();
@@ -244,7 +250,8 @@ impl<'s, 'a> Search<'s, 'a> {
         inputs: &[Rc<[u8]>],
         promising: impl Fn(usize) -> bool,
     ) -> Result<()> {
-        let (mut done, end) = (0, self.deadline + GRACE);
+        let mut done = 0;
+        let end = self.deadline + GRACE;
         while done < inputs.len() && Instant::now() < end {
             let batch = &inputs[done..inputs.len().min(done + REPLAY_BATCH)];
             for (input, replay) in batch.iter().zip(self.native.run(self.entry, batch, end)?) {
@@ -265,7 +272,8 @@ impl<'s, 'a> Search<'s, 'a> {
 
     fn replay(&mut self) -> Result<()> {
         while !self.unconfirmed.is_empty() {
-            let inputs = Vec::from_iter(self.unconfirmed.iter().map(|(input, _)| Rc::clone(input)));
+            let inputs: Vec<_> =
+                self.unconfirmed.iter().map(|(input, _)| Rc::clone(input)).collect();
             let replays = self.native.run(self.entry, &inputs, self.deadline + GRACE)?;
             self.statistics.native += replays.len();
             let done = Vec::from_iter(self.unconfirmed.drain(..replays.len()));

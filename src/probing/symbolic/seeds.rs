@@ -48,7 +48,8 @@ pub fn of(
 
 /// Gives each input the first literal of the row that fits it and is left. `None` if none fits.
 fn filled(operation: &Operation, base: &[Value], row: &[Literal]) -> Option<Vec<Value>> {
-    let (mut values, mut left) = (base.to_vec(), Vec::from_iter(row));
+    let mut values = base.to_vec();
+    let mut left = Vec::from_iter(row);
     let choices = operation.choices();
     for (at, (input, _)) in operation.slots().enumerate().filter(|(at, _)| !choices.contains(at)) {
         let mut fitting = left.iter().enumerate();

@@ -53,7 +53,8 @@ pub struct Target<'a> {
 impl<'a> Target<'a> {
     /// `layout` is a raw profile in which each counter holds its index plus one.
     pub fn new(module: &'a Module<'a>, catalog: &'a Catalog, layout: &[u8]) -> Result<Self> {
-        let (mut arrays, mut counters) = (FxHashMap::default(), FxHashMap::default());
+        let mut arrays = FxHashMap::default();
+        let mut counters = FxHashMap::default();
         for (key, indexes) in driver::counters::indexes(layout)? {
             let Some(&first) = indexes.first() else { continue };
             let array =
@@ -85,7 +86,8 @@ impl<'a> Target<'a> {
 
     /// What a call executed, if it did not panic.
     pub fn executed(&self, counts: &Counts, tally: &mut Tally<'_>) -> Vec<Mark> {
-        let (mut rest, mut values) = (&counts[..], Vec::new());
+        let mut rest = &counts[..];
+        let mut values = Vec::new();
         while let Some((Array { key, first, len }, _)) = rest.first().map(|c| self.counters[&c.0]) {
             values.clear();
             values.resize(len as usize, 0);
@@ -123,7 +125,8 @@ impl<'a> Target<'a> {
         let lists = ["llvm.used", "llvm.compiler.used", "llvm.global_ctors"];
         let used = lists.into_iter().filter_map(|list| module.symbol(list));
         let kept = exported.chain(used.flat_map(|list| module.references(list)));
-        let mut pending = Vec::from_iter(kept.filter(|&id| !is_ours(module[id].name)).chain(roots));
+        let mut pending: Vec<_> =
+            kept.filter(|&id| !is_ours(module[id].name)).chain(roots).collect();
         let mut seen = FxHashSet::default();
         while let Some(id) = pending.pop() {
             if seen.insert(id) {

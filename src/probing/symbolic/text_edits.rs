@@ -83,7 +83,8 @@ impl Editor<'_> {
 
     /// A range within `len`, which is more often short than long.
     fn stretch(&mut self, len: usize) -> Range<usize> {
-        let (start, longest) = (self.position(len), 1 << self.rng.random_range(0..6));
+        let start = self.position(len);
+        let longest = 1 << self.rng.random_range(0..6);
         start..len.min(start + 1 + self.position(longest - 1))
     }
 

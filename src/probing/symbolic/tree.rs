@@ -94,7 +94,8 @@ impl Tree {
             seen.outcomes.insert(outcome.number);
             seen.among = outcome.among;
             if let Next::Unseen = self.nodes[at.0 as usize].next {
-                let (among, input) = (outcome.among, Rc::clone(input));
+                let among = outcome.among;
+                let input = Rc::clone(input);
                 let choice = Choice { site, subject, among, input, taken: Vec::with_capacity(2) };
                 self.nodes[at.0 as usize].next = Next::Choice(choice);
                 self.reopen(at, promising);

@@ -65,7 +65,8 @@ pub struct Plan {
 impl Plan {
     /// The whole selection, best first. A strategy that adapts sees the recorded outcomes.
     pub fn select(&self) -> Vec<Pick> {
-        let (mut selector, mut picks) = (Selector::new(self), Vec::new());
+        let mut selector = Selector::new(self);
+        let mut picks = Vec::new();
         while let Some(batch) = selector.next_batch() {
             batch
                 .iter()

@@ -31,7 +31,8 @@ pub fn refresh(
     impact: Vec<Option<Urgency>>,
     listed: Option<Suite>,
 ) -> Refreshed {
-    let (mut impact, mut is_gone) = (impact, vec![false; suite.tests.len()]);
+    let mut impact = impact;
+    let mut is_gone = vec![false; suite.tests.len()];
     if let Some(listed) = listed {
         let stored = suite.tests.drain(..).zip(coverage.spectra.drain(..)).zip(impact.drain(..));
         let mut rows: BTreeMap<_, _> = stored

@@ -8,7 +8,8 @@ use crate::text;
 
 impl Plan {
     pub fn summary(&self, picks: &[Pick]) -> Summary {
-        let (selected, all) = (picks.iter().map(|pick| pick.test), self.candidates.iter().copied());
+        let selected = picks.iter().map(|pick| pick.test);
+        let all = self.candidates.iter().copied();
         let members = self.profile.members(selected.clone()).into_iter();
         let members = members.zip(self.profile.members(all.clone()));
         let partitions =
@@ -60,7 +61,8 @@ impl Plan {
             let slow = self.eligible().filter(|test| seconds[test.index()] > limit.as_secs_f64());
             let names: Vec<_> = slow.map(|test| &self.suite[test].name).collect();
             if !names.is_empty() {
-                let (count, names) = (text::count(names.len(), "test"), text::some_of(names));
+                let count = text::count(names.len(), "test");
+                let names = text::some_of(names);
                 events::warn(format!("{count} would each take more than the whole budget:{names}"));
             }
         }

@@ -67,7 +67,7 @@ fn without_imports(tokens: Vec<Token>) -> Vec<Token> {
 }
 
 fn differences(path: &str, old: &[Token], new: &[Token]) -> Vec<Place> {
-    let [was, is] = [old, new].map(|all| Vec::from_iter(all.iter().map(|token| &token.text)));
+    let [was, is] = [old, new].map(|all| all.iter().map(|token| &token.text).collect::<Vec<_>>());
     let deadline = Some(Instant::now() + PATIENCE);
     let steps = similar::capture_diff_slices_deadline(Algorithm::Myers, &was, &is, deadline);
     let path = Arc::<str>::from(path);

@@ -130,7 +130,9 @@ impl Impact {
             order => order,
         });
         let at = at.unwrap_or_else(|at| {
-            let (path, why, reached) = (path.to_owned(), why.to_owned(), BTreeSet::new());
+            let path = path.to_owned();
+            let why = why.to_owned();
+            let reached = BTreeSet::new();
             self.causes.insert(at, Cause { path, why, tests: 0, widened, reached });
             at
         });
@@ -171,8 +173,8 @@ impl Impact {
 
     /// Ranks the other affected tests, by how much of the edits they reach and how few others do.
     pub fn sharpen(&mut self, suite: &Suite, coverage: &Coverage) {
-        let (scores, echoes) =
-            (rank::scores(coverage, &self.hunks), rank::echoes(suite, &self.words));
+        let scores = rank::scores(coverage, &self.hunks);
+        let echoes = rank::echoes(suite, &self.words);
         if self.is_open {
             self.mark(suite.ids().filter(|test| echoes[test.index()] > 0.0), Urgency::AFFECTED);
         }

@@ -45,7 +45,8 @@ pub struct Lookout {
 impl Lookout {
     pub fn new<'a>(workspace: &Workspace, named: impl Iterator<Item = &'a Utf8PathBuf>) -> Self {
         let (build, rules, known, stamps, states) = Default::default();
-        let (paths, files) = (Paths::new(workspace), Files::new(workspace));
+        let paths = Paths::new(workspace);
+        let files = Files::new(workspace);
         let dependencies = workspace.members().iter().flat_map(|member| &member.dependencies);
         let homes = dependencies.filter_map(|own| paths.relative(own.path.as_ref()?));
         let trees = homes.filter(|path| path.starts_with("..")).chain([String::new()]).collect();
@@ -129,7 +130,7 @@ impl Lookout {
         all.extend(found.map(|path| (path, Access::Opened)));
 
         let own = all.iter().map(|(path, _)| self.paths.root.join(path).into_std_path_buf());
-        let stamped = BTreeSet::from_iter(own.chain(folders.into_iter().flatten()));
+        let stamped: BTreeSet<_> = own.chain(folders.into_iter().flatten()).collect();
         self.stamps = stamped.into_iter().map(|path| (path.clone(), stamp(&path))).collect();
         let states = all.into_iter().map(|(path, access)| {
             let state = self.files.digest(path.as_ref(), access);

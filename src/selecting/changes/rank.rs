@@ -40,10 +40,15 @@ pub fn scores(coverage: &Coverage, hunks: &[Place]) -> Vec<f64> {
     if !is_edited.contains(&true) {
         return vec![0.0; coverage.spectra.len()];
     }
-    let reached = Vec::from_iter(coverage.spectra.iter().map(|spectrum| {
-        let entities = spectrum.iter().flat_map(|own| own.entities()).map(|entity| entity.index());
-        Vec::from_iter(entities.filter(|&entity| is_edited[entity]))
-    }));
+    let reached: Vec<_> = coverage
+        .spectra
+        .iter()
+        .map(|spectrum| {
+            let entities =
+                spectrum.iter().flat_map(|own| own.entities()).map(|entity| entity.index());
+            Vec::from_iter(entities.filter(|&entity| is_edited[entity]))
+        })
+        .collect();
     let mut holders = vec![0u32; is_edited.len()];
     reached.iter().flatten().for_each(|&entity| holders[entity] += 1);
     let score = |own: &Vec<usize>| own.iter().map(|&at| 1.0 / f64::from(holders[at])).sum();
@@ -66,9 +71,10 @@ pub fn edited_words(texts: &BTreeMap<String, String>, hunks: &[Place]) -> BTreeS
 pub fn echoes(suite: &Suite, edited: &BTreeSet<String>) -> Vec<f64> {
     let shared = |test: &Test| {
         let all = stems(&test.name.test).filter(|_| !edited.is_empty());
-        BTreeSet::from_iter(all.filter_map(|word| edited.get(&word)))
+        all.filter_map(|word| edited.get(&word)).collect::<BTreeSet<_>>()
     };
-    let (shared, mut holders) = (Vec::from_iter(suite.tests.iter().map(shared)), BTreeMap::new());
+    let shared: Vec<_> = suite.tests.iter().map(shared).collect();
+    let mut holders = BTreeMap::new();
     shared.iter().flatten().for_each(|word| *holders.entry(word).or_insert(0_usize) += 1);
     let weight =
         |count: usize| if count * COMMON > shared.len() { 0.0 } else { 1.0 / count as f64 };
@@ -107,15 +113,15 @@ mod tests {
 
     #[test]
     fn rare_edited_code_and_more_of_it_come_first() {
-        let entities =
-            Vec::from_iter((1..=4).map(|line| Entity::from_name(&format!("a.rs:{line}"))));
-        let hunks = Vec::from_iter(entities[..3].iter().flat_map(|entity| entity.place.clone()));
+        let entities: Vec<_> =
+            (1..=4).map(|line| Entity::from_name(&format!("a.rs:{line}"))).collect();
+        let hunks: Vec<_> = entities[..3].iter().flat_map(|entity| entity.place.clone()).collect();
         let tests: [&[usize]; 6] = [&[0, 1, 2], &[0, 1], &[0], &[0], &[0, 3], &[3]];
         let spectra =
             tests.map(|own| Some(Spectrum::new(own.iter().map(|&at| (EntityId::new(at), 1)))));
         let coverage = Coverage { kind: EntityKind::Line, entities, spectra: spectra.into() };
         let scores = scores(&coverage, &hunks);
         assert_eq!(scores, [0.2 + 0.5 + 1.0, 0.2 + 0.5, 0.2, 0.2, 0.2, 0.0]);
-        assert_eq!(Vec::from_iter(scores.into_iter().map(level)), [8, 9, 11, 11, 11, 255]);
+        assert_eq!(scores.into_iter().map(level).collect::<Vec<_>>(), [8, 9, 11, 11, 11, 255]);
     }
 }

@@ -122,7 +122,8 @@ impl Caught {
 impl Adequate {
     fn new(selection: &[TestId], faults: &Faults, suite: usize) -> Self {
         let found = positions(selection, faults).into_iter().filter(|&at| at <= selection.len());
-        let (tests, faults) = (selection.len() as f64, found.count() as f64);
+        let tests = selection.len() as f64;
+        let faults = found.count() as f64;
         let reduction = 1.0 - tests / suite as f64;
         Self { tests, reduction, faults, faults_per_test: faults / tests.max(1.0) }
     }
@@ -211,7 +212,7 @@ mod tests {
     /// Tests 0 to 3 run in the order 2, 0, 3, 1. They find fault 0 at position 2, fault 1 at 4 and
     /// fault 2 at 1. So test 0 fails until 2, test 1 until 4 and test 2 until 1.
     fn trial(chances: [f64; 4]) -> Trial {
-        let ids = |tests: &[usize]| Vec::from_iter(tests.iter().copied().map(TestId::new));
+        let ids = |tests: &[usize]| tests.iter().copied().map(TestId::new).collect::<Vec<_>>();
         let mut faults = Faults::new([ids(&[0, 1]), ids(&[1]), ids(&[2])], 4);
         faults.rates = Some(vec![3.0, 1.0, 0.0]);
         let order = ids(&[2, 0, 3, 1]);

@@ -57,7 +57,8 @@ pub fn sample(
     names.dedup();
     names.truncate(size);
 
-    let (directory, mut verdicts) = (directory(tool)?, MutantFates::new());
+    let directory = directory(tool)?;
+    let mut verdicts = MutantFates::new();
     let mut outputs = (0..).map(|call| directory.join(call.to_string())).peekable();
     while let Some(output) = outputs.next_if(|output| output.exists()) {
         // A call that was killed early left nothing to read. Its mutants are tested again.
@@ -80,7 +81,8 @@ pub fn sample(
 }
 
 pub fn matrix(verdicts: MutantFates, suite: &Suite) -> Result<(Named, Census)> {
-    let (mut matrix, mut census) = (Named::new(), Census::default());
+    let mut matrix = Named::new();
+    let mut census = Census::default();
     for (mutant, verdict) in verdicts {
         match verdict {
             MutantFate::Missed => census.missed += 1,

@@ -65,8 +65,10 @@ fn trial(plan: &mut Plan, faults: &Faults) -> Trial {
 
 /// An adequate selection in full, or any other as far as its last fault.
 fn order(plan: &Plan, faults: &Faults) -> Vec<TestId> {
-    let (mut selector, mut order) = (Selector::new(plan), Vec::new());
-    let (mut is_found, mut left) = (vec![false; faults.len()], faults.len());
+    let mut selector = Selector::new(plan);
+    let mut order = Vec::new();
+    let mut is_found = vec![false; faults.len()];
+    let mut left = faults.len();
     while left > 0 || plan.budget == Budget::Adequate {
         let Some(batch) = selector.next_batch() else { break };
         for pick in batch {

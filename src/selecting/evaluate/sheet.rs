@@ -32,7 +32,8 @@ impl<const N: usize> Sheet<N> {
         source: &str,
         mut each: impl FnMut([&str; N]) -> Result<(), Mistake>,
     ) -> Result<()> {
-        let (mut header, mut has_rows) = (None, false);
+        let mut header = None;
+        let mut has_rows = false;
         let (separator, above) = self.find_header(source).unwrap_or((b',', 0));
         let mut records = rows(source, separator);
         records.by_ref().take(above).for_each(drop);

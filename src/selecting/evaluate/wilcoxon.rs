@@ -12,7 +12,9 @@ pub fn p_value(differences: &[f64]) -> Option<f64> {
     let mut sorted: Vec<f64> = differences.iter().copied().filter(|&d| d != 0.0).collect();
     sorted.sort_by(|a, b| a.abs().total_cmp(&b.abs()));
     // Ranks are doubled, so that mean ranks are whole.
-    let (mut ranks, mut positive, mut distinct) = (Vec::new(), 0, 0);
+    let mut ranks = Vec::new();
+    let mut positive = 0;
+    let mut distinct = 0;
     for tied in sorted.chunk_by(|a, b| a.abs() == b.abs()) {
         let rank = 2 * ranks.len() + tied.len() + 1;
         ranks.extend(std::iter::repeat_n(rank, tied.len()));
@@ -48,14 +50,14 @@ mod tests {
 
     #[track_caller]
     fn check(differences: &[i32], expected: f64) {
-        let p = p_value(&Vec::from_iter(differences.iter().copied().map(f64::from))).unwrap();
+        let p = p_value(&differences.iter().copied().map(f64::from).collect::<Vec<_>>()).unwrap();
         assert!((p / expected - 1.0).abs() < 1e-8, "{p} is not {expected}");
     }
 
     /// The values are from SciPy's `wilcoxon(differences).pvalue`.
     #[test]
     fn p_values_are_scipys() {
-        let series = |length, term: fn(i32) -> i32| Vec::from_iter((1..=length).map(term));
+        let series = |length, term: fn(i32) -> i32| (1..=length).map(term).collect::<Vec<_>>();
         check(&[6, 8, 14, 16, 23, 24, 28, 29, 41, -48, 49, 56, 60, -67, 75], 0.041259765625);
         check(&[1, 2, 3, 4, 5], 0.0625);
         check(&[3], 1.0);

@@ -46,7 +46,8 @@ struct Tally {
 
 impl Tally {
     fn new(problem: &Problem<'_>) -> Self {
-        let (nothing, entities) = (Spectrum::default(), problem.coverage.entities.len());
+        let nothing = Spectrum::default();
+        let entities = problem.coverage.entities.len();
         let mut spectra = vec![&nothing; problem.coverage.spectra.len()];
         problem.tests().into_iter().for_each(|test| spectra[test.index()] = problem.spectrum(test));
         Self {

@@ -31,7 +31,8 @@ pub struct GreedyAdditional<'a> {
 
 impl<'a> GreedyAdditional<'a> {
     pub fn new(problem: &Problem<'a>) -> Self {
-        let (mut tests, entities) = (problem.tests(), problem.coverage.entities.len());
+        let mut tests = problem.tests();
+        let entities = problem.coverage.entities.len();
         tests.sort_by_key(|test| problem.outside_scope.map(|outside| outside[test.index()]));
         let spectra: Vec<_> = tests.iter().map(|&test| problem.spectrum(test)).collect();
         let sizes = group_sizes(&spectra, entities);

@@ -54,7 +54,8 @@ pub fn group_sizes(spectra: &[&Spectrum], entities: usize) -> Vec<u32> {
             signatures[entity.index()] = signatures[entity.index()].wrapping_add(key);
         }
     }
-    let (mut firsts, mut sizes) = (FxHashMap::default(), vec![0; entities]);
+    let mut firsts = FxHashMap::default();
+    let mut sizes = vec![0; entities];
     for (entity, signature) in signatures.into_iter().enumerate() {
         sizes[*firsts.entry(signature).or_insert(entity)] += 1;
     }

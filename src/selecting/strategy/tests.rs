@@ -25,7 +25,8 @@ pub fn problem<'a>(coverage: &'a Coverage, partitions: &[(f64, usize)]) -> Probl
 }
 
 fn order(name: StrategyName, problem: Problem<'_>) -> Vec<usize> {
-    let (mut strategy, mut order) = (name.start(problem), Vec::new());
+    let mut strategy = name.start(problem);
+    let mut order = Vec::new();
     loop {
         let batch = strategy.next_batch();
         if batch.is_empty() {
@@ -40,7 +41,8 @@ fn order(name: StrategyName, problem: Problem<'_>) -> Vec<usize> {
 
 /// Greedy-additional as textbooks give it: every gain is counted again at every step.
 fn textbook(rows: &[Vec<u64>]) -> Vec<usize> {
-    let (mut order, mut covered) = (Vec::new(), [false; 6]);
+    let mut order = Vec::new();
+    let mut covered = [false; 6];
     while order.len() < rows.len() {
         let gain = |test: usize| {
             (0..6).filter(|&entity| rows[test][entity] > 0 && !covered[entity]).count()

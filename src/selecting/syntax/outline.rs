@@ -36,7 +36,8 @@ struct Scanner<'a> {
 impl Scanner<'_> {
     fn scan(&mut self, tokens: TokenStream, within: &Utf8PathBuf, mut in_test: bool) {
         let tokens: Vec<TokenTree> = tokens.into_iter().collect();
-        let (mut test_until, mut paths) = (0, Vec::new());
+        let mut test_until = 0;
+        let mut paths = Vec::new();
         for (index, token) in tokens.iter().enumerate() {
             let is_test = in_test || index < test_until;
             match &tokens[index..] {
@@ -59,7 +60,8 @@ impl Scanner<'_> {
                 [keyword, TokenTree::Ident(name), end, ..]
                     if is_word(keyword, "mod") && is_punct(end, ';') =>
                 {
-                    let (name, paths) = (file_stem(name), std::mem::take(&mut paths));
+                    let name = file_stem(name);
+                    let paths = std::mem::take(&mut paths);
                     self.outline.modules.push(Declaration {
                         within: within.clone(),
                         name,
@@ -89,7 +91,8 @@ impl Scanner<'_> {
 /// How many of `tokens` belong to the item, statement, field or arm that they start with.
 pub(super) fn item_length(tokens: &[TokenTree]) -> usize {
     // Commas inside generics and `where` clauses are not in a group of their own.
-    let (mut is_item, mut is_binding) = (false, false);
+    let mut is_item = false;
+    let mut is_binding = false;
     for (index, token) in tokens.iter().enumerate() {
         let is_block =
             matches!(token, TokenTree::Group(group) if group.delimiter() == Delimiter::Brace);

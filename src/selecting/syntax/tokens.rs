@@ -59,7 +59,7 @@ mod tests {
     use super::*;
 
     fn texts(source: &str) -> String {
-        Vec::from_iter(tokens(source).unwrap().into_iter().map(|token| token.text)).join(" ")
+        tokens(source).unwrap().into_iter().map(|token| token.text).collect::<Vec<_>>().join(" ")
     }
 
     #[test]

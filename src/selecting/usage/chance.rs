@@ -12,13 +12,13 @@ use crate::model::Coverage;
 
 /// The chance of each entity, from what a part of this `kind` says of it.
 pub fn chances(kind: Kind, evidence: &[Evidence<'_>], coverage: &Coverage) -> Vec<f64> {
-    let mut counts = Vec::from_iter(evidence.iter().map(|e| e.observed()).filter(|&n| n > 0));
+    let mut counts: Vec<_> = evidence.iter().map(|e| e.observed()).filter(|&n| n > 0).collect();
     counts.sort_unstable();
     let typical = if kind == Kind::Sampled { 0 } else { counts.len() / 2 };
     let uses = counts.get(typical).map_or(1.0, |&count| count as f64);
     let chance = |count: u64| count as f64 / (count as f64 + uses);
     let is_exact = evidence.iter().all(|evidence| matches!(evidence, Evidence::Counted(_)));
-    let seen = Vec::from_iter(evidence.iter().map(|evidence| chance(evidence.observed())));
+    let seen: Vec<_> = evidence.iter().map(|evidence| chance(evidence.observed())).collect();
     if is_exact {
         return seen;
     }
@@ -53,7 +53,8 @@ fn by_tests(seen: &[f64], coverage: &Coverage) -> Vec<f64> {
     let spectra = || coverage.spectra.iter().flatten();
     let mut tests = vec![0.0; seen.len()];
     spectra().flat_map(|spectrum| spectrum.entities()).for_each(|e| tests[e.index()] += 1.0);
-    let (mut likely, mut total) = (vec![0.0; seen.len()], f64::MIN_POSITIVE);
+    let mut likely = vec![0.0; seen.len()];
+    let mut total = f64::MIN_POSITIVE;
     for spectrum in spectra() {
         let weight: f64 = spectrum.entities().map(|e| seen[e.index()] / tests[e.index()]).sum();
         spectrum.entities().for_each(|entity| likely[entity.index()] += weight);

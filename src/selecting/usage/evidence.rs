@@ -73,7 +73,8 @@ impl<'a> Witness<'a> {
             })
         };
         let own = outline.marks_in(*span);
-        let (first, marks) = (own.start, &outline.marks[own]);
+        let first = own.start;
+        let marks = &outline.marks[own];
         match kind {
             // A comment or a lone bracket has borrowed its mark. It ran if the code around it did.
             EntityKind::Line if marks.first()?.at.line != span.start.line => {
@@ -106,7 +107,7 @@ mod tests {
         let counts = |kind, places: &str| {
             let entities = places.split(' ').map(|span| Entity::from_name(&format!("a.rs:{span}")));
             let evidence = Witness::new(&part, &code).on(kind, &Vec::from_iter(entities));
-            Vec::from_iter(evidence.into_iter().map(Evidence::observed))
+            evidence.into_iter().map(Evidence::observed).collect::<Vec<_>>()
         };
         assert_eq!(counts(EntityKind::Line, "2 3 4 6"), [5, 0, 0, 5]);
         assert_eq!(counts(EntityKind::Region, "2:8-2:11 2:12-5:6"), [5, 0]);

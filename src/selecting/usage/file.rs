@@ -104,7 +104,7 @@ impl Part {
 impl Counts {
     /// From the count of each mark.
     pub fn new(digest: &str, counts: impl IntoIterator<Item = u64>) -> Self {
-        let mut steps = Vec::from_iter(counts.into_iter().enumerate());
+        let mut steps: Vec<_> = counts.into_iter().enumerate().collect();
         steps.dedup_by_key(|(_, count)| *count);
         steps.extend(steps.is_empty().then_some((0, 0)));
         Self { digest: digest.to_owned(), steps }
@@ -125,7 +125,7 @@ impl Counts {
 
     /// Adds the counts of a function with the same digest.
     pub fn add(&mut self, other: &Self) {
-        let mut marks = Vec::from_iter(self.steps.iter().chain(&other.steps).map(|step| step.0));
+        let mut marks: Vec<_> = self.steps.iter().chain(&other.steps).map(|step| step.0).collect();
         marks.sort_unstable();
         let sums = marks.into_iter().map(|at| (at, self.at(at).saturating_add(other.at(at))));
         self.steps = sums.collect();

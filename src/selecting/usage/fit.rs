@@ -20,7 +20,7 @@ const WIDE: f64 = 0.25;
 pub fn reconcile(profile: &mut Profile, is_written: bool, coverage: &Coverage, chances: &[f32]) {
     let members = profile.members((0..coverage.spectra.len()).map(TestId::new));
     let tests = members.iter().map(Vec::len).sum::<usize>().max(1);
-    let even = Vec::from_iter(members.iter().map(|own| own.len() as f64 / tests as f64));
+    let even: Vec<_> = members.iter().map(|member| member.len() as f64 / tests as f64).collect();
     let fitted = fit(&members, coverage, chances).unwrap_or_else(|| even.clone());
     let mut apart = Vec::new();
     for ((partition, fitted), even) in profile.partitions.iter_mut().zip(fitted).zip(even) {
@@ -61,7 +61,7 @@ fn fit(members: &[Vec<TestId>], coverage: &Coverage, chances: &[f32]) -> Option<
     let means = Vec::from_iter(means);
 
     let entries: usize = means.iter().map(|(shares, _)| shares.len()).sum();
-    let mut usage = Vec::from_iter(members.iter().map(|tests| tests.len() as f64));
+    let mut usage: Vec<_> = members.iter().map(|tests| tests.len() as f64).collect();
     let mut mix = vec![0.0; chances.len()];
     for _ in 0..(ENTRIES / (entries + chances.len() + 1)).clamp(1, ROUNDS) {
         mix.fill(f64::MIN_POSITIVE);
@@ -92,7 +92,7 @@ mod tests {
         let usage = |is_written| {
             let mut profile = written.clone();
             reconcile(&mut profile, is_written, &coverage(&[[1, 0], [0, 1]]), &[0.0, 0.5]);
-            Vec::from_iter(profile.partitions.iter().map(|one| (one.usage * 1000.0).round()))
+            profile.partitions.iter().map(|one| (one.usage * 1000.0).round()).collect::<Vec<_>>()
         };
         assert_eq!([usage(true), usage(false)], [[500.0, 500.0], [5.0, 995.0]]);
     }
@@ -104,7 +104,10 @@ mod tests {
         let members =
             [&[0, 1][..], &[2], &[3]].map(|tests| tests.iter().map(|&t| TestId::new(t)).collect());
         let usage = fit(&members, &coverage, &[1.0, 0.8, 0.4, 0.2, 0.0]).unwrap();
-        assert_eq!(Vec::from_iter(usage.iter().map(|u| (u * 1000.0).round())), [800.0, 200.0, 0.0]);
+        assert_eq!(
+            usage.iter().map(|u| (u * 1000.0).round()).collect::<Vec<_>>(),
+            [800.0, 200.0, 0.0]
+        );
         assert_eq!(fit(&members, &coverage, &[0.0; 5]), None);
     }
 }

@@ -83,11 +83,13 @@ impl<'a> Followed<'a> {
     /// For each function that the part does not know, the greatest count among the places that name
     /// it. Those that only such functions name count as they do.
     pub fn by_callers(&self, code: &'a Code) -> FxHashMap<FunctionId<'a>, u64> {
-        let (index, mut counts) = (Index::new(code), FxHashMap::default());
+        let index = Index::new(code);
+        let mut counts = FxHashMap::default();
         let new = code.functions().filter(|(id, _)| !self.functions.contains_key(id));
         let names = FxHashSet::from_iter(new.map(|(_, function)| function.name.as_str()));
         let calls = |caller: FunctionId<'a>| {
-            let (marks, function) = (&code.files[caller.0].marks, code.function(caller));
+            let marks = &code.files[caller.0].marks;
+            let function = code.function(caller);
             let named = function.marks.windows(2).map(|pair| (&marks[pair[0]], &marks[pair[1]]));
             let named =
                 named.filter(|(before, mark)| names.contains(&*mark.text) && &*before.text != "fn");
@@ -159,7 +161,7 @@ impl Usage {
     /// Takes in a part that has just been learned against `code`.
     pub fn add(&mut self, mut part: Part, code: &Code) {
         let is_open = |own: &Part| own.kind == part.kind && own.weight.or(part.weight).is_none();
-        let Some(earlier) = self.parts.iter_mut().find(|own| is_open(own)) else {
+        let Some(earlier) = self.parts.iter_mut().find(|part| is_open(part)) else {
             self.parts.push(part);
             self.parts.sort_by_key(|part| part.kind == Kind::Sampled);
             return;
@@ -227,6 +229,6 @@ mod tests {
         usage.add(part(&now, &[10, 20, 0]), &now);
         usage.add(Part { weight: Some(2.0), ..part(&now, &[7, 7, 7]) }, &now);
         let entries = |part: &Part| Vec::from_iter(part.functions().map(|(.., n)| n.entry()));
-        assert_eq!(Vec::from_iter(usage.parts.iter().map(entries)), [[11, 20, 3], [7, 7, 7]]);
+        assert_eq!(usage.parts.iter().map(entries).collect::<Vec<_>>(), [[11, 20, 3], [7, 7, 7]]);
     }
 }

@@ -45,7 +45,8 @@ fn counted(recorded: &BTreeMap<String, CountedFile>, code: &Code) -> Result<Lear
     // For each file that is ours, how many of its lines ran.
     let mut found = Vec::new();
     for (written, path) in paths::resolve(recorded.keys().map(String::as_str), code) {
-        let (file, outline) = (&recorded[written], &code.files[path]);
+        let file = &recorded[written];
+        let outline = &code.files[path];
         let Some(shifts) = shifts(file, path, outline, &index) else { continue };
         let Some(counts) = marks(file, outline, &shifts) else { continue };
         if shifts.0.values().any(|&by| by != Some(0)) {
@@ -154,7 +155,8 @@ fn shifts(file: &CountedFile, path: &str, outline: &Outline, index: &Index<'_>) 
 
 /// The count of each mark. `None` if most of the places that ran hold no code here.
 fn marks(file: &CountedFile, outline: &Outline, shifts: &Shifts) -> Option<Vec<u64>> {
-    let (mut counts, mut astray) = (vec![None; outline.marks.len()], 0);
+    let mut counts = vec![None; outline.marks.len()];
+    let mut astray = 0;
     for (&(mut span), &count) in &file.counts {
         let Some(by) = shifts.of(span.start.line) else { continue };
         for line in [&mut span.start.line, &mut span.end.line] {

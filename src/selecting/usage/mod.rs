@@ -84,7 +84,8 @@ impl<'a> Applied<'a> {
 
     /// For each entity, the chance that one use executes it. `None` if none was seen to run.
     pub fn chances(&self, coverage: &Coverage) -> Option<Vec<f32>> {
-        let (mut sums, mut is_seen) = (vec![0.0; coverage.entities.len()], false);
+        let mut sums = vec![0.0; coverage.entities.len()];
+        let mut is_seen = false;
         for (witness, weight) in &self.witnesses {
             let evidence = witness.on(coverage.kind, &coverage.entities);
             is_seen |= evidence.iter().any(|evidence| evidence.observed() > 0);

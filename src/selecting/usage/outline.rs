@@ -254,7 +254,7 @@ impl Walk<'_> {
         }
         let words = outer_words(item);
         let named = |name: &str| format!("{}{name}::", holder.prefix);
-        let inner = match Vec::from_iter(words.iter().map(String::as_str))[..] {
+        let inner = match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             [] | ["use", ..] => return length,
             ["mod", name] => Holder { prefix: named(name), ..Holder::default() },
             ["trait", name, ..] => Holder {
@@ -379,7 +379,9 @@ impl Walk<'_> {
 
 /// The words of an item's head that are outside all brackets.
 fn outer_words(item: &[TokenTree]) -> Vec<String> {
-    let (mut words, mut depth, mut previous) = (Vec::new(), 0, ' ');
+    let mut words = Vec::new();
+    let mut depth = 0;
+    let mut previous = ' ';
     for token in item {
         match token {
             TokenTree::Punct(_) if is_punct(token, '<') => depth += 1,
@@ -446,7 +448,7 @@ mod tests {
              macro_rules! make { ($n:ident) => { fn $n() {} } }
              static HOOK: fn(u8) = |_| ();",
         );
-        let keys = Vec::from_iter(outline.functions.iter().map(|function| &*function.key));
+        let keys: Vec<_> = outline.functions.iter().map(|function| &*function.key).collect();
         let expected = "free,free::inner,<Wide as Display>::fmt,deep::T::a,deep::T::a #2,\
                         deep::U::fn b,deep::U::c,macro_rules make,macro_rules make::n,static HOOK";
         assert_eq!(keys.join(","), expected);

@@ -41,7 +41,8 @@ pub fn resolve<'a, 'c>(
     let ranked = matches.iter().filter_map(|(&(theirs, ours), files)| {
         let package = code.package_of(files.values().next()?).map(|(package, _)| package);
         let is_named = package.is_some_and(|package| is_directory_of(theirs, &package.name));
-        let directories = BTreeSet::from_iter(files.keys().map(|path| directory(&recorded[path])));
+        let directories: BTreeSet<_> =
+            files.keys().map(|path| directory(&recorded[path])).collect();
         let beside = directories.into_iter().flat_map(|directory| &siblings[directory]);
         let strange = beside.filter(|path| path.ends_with(".rs") && !files.contains_key(*path));
         let is_foreign = FOREIGN.iter().any(|part| format!("/{theirs}").contains(part));
@@ -99,10 +100,15 @@ mod tests {
     fn matched(recorded: &str) -> String {
         let mut code =
             Code::of_app(&["src/lib.rs", "src/a.rs", "core/src/lib.rs"].map(|path| (path, "")));
-        let (name, directory) = ("app-core".into(), "core".into());
+        let name = "app-core".into();
+        let directory = "core".into();
         code.packages.push(Package { name, directory, crates: Vec::new() });
         let found = resolve(recorded.split(' '), &code);
-        Vec::from_iter(recorded.split(' ').map(|path| *found.get(path).unwrap_or(&"-"))).join(" ")
+        recorded
+            .split(' ')
+            .map(|path| *found.get(path).unwrap_or(&"-"))
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     #[test]

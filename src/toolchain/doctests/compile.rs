@@ -115,7 +115,7 @@ fn run_all(
         Ok((fs_err::read_to_string(path)?, read))
     };
     let results = std::thread::scope(|scope| {
-        let threads = Vec::from_iter((0..shares).map(|share| scope.spawn(move || run(share))));
+        let threads: Vec<_> = (0..shares).map(|share| scope.spawn(move || run(share))).collect();
         let ended = threads.into_iter().map(|thread| thread.join());
         Vec::from_iter(
             ended.map(|own| own.unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
@@ -149,7 +149,8 @@ fn settle(directory: &Path, logs: &[String]) -> Result<Compiled> {
             )
         })?);
     }
-    let (mut labels, mut programs) = (BTreeMap::new(), BTreeSet::new());
+    let mut labels = BTreeMap::new();
+    let mut programs = BTreeSet::new();
     for (name, case) in log::names(endings.keys().copied()) {
         let script = match (side_file::load(&script_of(directory, &draft(case))), &endings[&case]) {
             (_, Ending::Ignored) => continue,
@@ -175,7 +176,8 @@ fn settle(directory: &Path, logs: &[String]) -> Result<Compiled> {
 /// Keeps the program that rustdoc wants to have run.
 pub fn keep(own: &Path, args: &[OsString]) -> Result<Exit> {
     let path = PathBuf::from(env::var_os(LOG).unwrap_or_default());
-    let (log, directory) = (fs_err::read_to_string(&path)?, path.with_file_name(""));
+    let log = fs_err::read_to_string(&path)?;
+    let directory = path.with_file_name("");
     let Some(case) = log::running(&log) else {
         // The merged program, whose harness calls us again for each doctest.
         let share = path.file_stem().unwrap_or_default().display();

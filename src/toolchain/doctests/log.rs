@@ -39,7 +39,9 @@ fn label(shown: &str) -> &str {
 
 /// `None` if the log does not account for every doctest that it announces.
 pub fn endings(log: &str) -> Option<BTreeMap<Case<'_>, Ending<'_>>> {
-    let (mut endings, mut lines, mut has_begun) = (BTreeMap::new(), log.lines(), false);
+    let mut endings = BTreeMap::new();
+    let mut lines = log.lines();
+    let mut has_begun = false;
     let announced = |line: &str| line.strip_prefix("running ")?.split(' ').next()?.parse().ok();
     while let Some(count) = lines.find_map(announced) {
         has_begun = true;

@@ -68,7 +68,8 @@ impl Doctests {
         let mut directories = BTreeMap::new();
         let members = workspace.members().iter();
         for member in members.filter(|member| build.packages.contains(member.name.as_str())) {
-            let Some((id, own)) = member.targets.iter().find_map(|own| doctest_binary(member, own))
+            let Some((id, own)) =
+                member.targets.iter().find_map(|target| doctest_binary(member, target))
             else {
                 continue;
             };
@@ -170,7 +171,8 @@ impl Doctests {
 
 /// Gives this program another name.
 fn link(directory: &Path, name: &str) -> Result<PathBuf> {
-    let (own, path) = (process::own_executable()?, directory.join(executable(name)));
+    let own = process::own_executable()?;
+    let path = directory.join(executable(name));
     if !fs_err::read_link(&path).is_ok_and(|target| target == own) {
         let _ = fs_err::remove_file(&path);
         platform::symlink(own.as_ref(), &path).or_else(|_| fs_err::copy(own, &path).map(drop))?;

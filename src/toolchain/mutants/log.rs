@@ -105,7 +105,7 @@ mod tests {
     use super::*;
 
     fn names(found: Result<Vec<TestName>, Gap>) -> Result<String, Gap> {
-        found.map(|tests| Vec::from_iter(tests.iter().map(ToString::to_string)).join(", "))
+        found.map(|tests| tests.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
     }
 
     #[test]
@@ -143,7 +143,8 @@ test result: FAILED. 3 passed; 1 failed; 0 ignored
 
 error: test failed, to rerun pass `-p a --bin c`
 ";
-        let (one, two) = (crate::testing::suite(["a x"]), crate::testing::suite(["a x", "b x"]));
+        let one = crate::testing::suite(["a x"]);
+        let two = crate::testing::suite(["a x", "b x"]);
         assert_eq!(names(of_cargo_test(log, true, &two)).unwrap(), "a::bin/c m::one");
         assert_eq!(names(of_cargo_test(log, false, &one)).unwrap(), "a::bin/c m::one");
         assert_eq!(of_cargo_test(log, false, &two), Err(Gap::FailedFast));

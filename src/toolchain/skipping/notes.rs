@@ -88,18 +88,13 @@ impl Note {
         side_file::load(&build_dir.join(ROOTS).join(file_name(output)))
     }
 
-    /// That of a library, a program or a build script, by its [`Self::output`].
-    pub fn of_component(build_dir: &Path, output: &Path) -> Option<Self> {
-        side_file::load(&build_dir.join(COMPONENTS).join(file_name(output)))
-    }
-
     /// Those of the libraries, programs and build scripts that are compiled there, for any build.
     pub fn of_components(build_dir: &Path) -> Vec<Self> {
         let outputs = outputs_in(build_dir).into_iter();
         outputs.filter_map(|output| Self::of_component(build_dir, &output)).collect()
     }
 
-    /// Its paths are in `build_dir`, even if that has moved since.
+    /// That of one of them. Its paths are in `build_dir`, even if that has moved since.
     pub fn of_component(build_dir: &Path, output: &Path) -> Option<Self> {
         let mut note: Self = side_file::load(&note_path(output))?;
         let earlier = std::mem::replace(&mut note.build_dir, build_dir.to_owned());

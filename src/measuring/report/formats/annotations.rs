@@ -25,7 +25,8 @@ struct Annotation<'a> {
 pub fn github(out: &mut dyn Write, report: &Report<'_>, prefix: &Utf8Path) -> io::Result<()> {
     let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
     for Annotation { path, first, last, message, .. } in annotations(report, prefix) {
-        let (file, message) = (data(&path).replace(':', "%3A").replace(',', "%2C"), data(&message));
+        let file = data(&path).replace(':', "%3A").replace(',', "%2C");
+        let message = data(&message);
         writeln!(
             out,
             "::warning file={file},line={first},endLine={last},title=Not tested::{message}"

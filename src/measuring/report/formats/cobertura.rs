@@ -60,7 +60,8 @@ pub fn write(
 }
 
 fn class(class: &Class<'_>) -> Markup {
-    let (path, [lines, branches]) = (printable(class.path), shares([class]));
+    let path = printable(class.path);
+    let [lines, branches] = shares([class]);
     html! {
         class name=(path) filename=(path) line-rate=(rate(lines)) branch-rate=(rate(branches)) complexity="0" {
             methods {}

@@ -27,8 +27,8 @@ pub fn write(
                 .for_each(|line| shares.entry(line).or_default().add(region.count > 0));
         }
         let lines = lines.iter().map(|(place, line)| {
-            let (number, alone) =
-                (place.span.start.line, Share { covered: usize::from(line.count > 0), total: 1 });
+            let number = place.span.start.line;
+            let alone = Share { covered: usize::from(line.count > 0), total: 1 };
             let Share { covered, total } = shares.get(&number).copied().unwrap_or(alone);
             // A panic can leave a region before this line.
             let covered = if line.count > 0 { covered } else { 0 };

@@ -48,7 +48,8 @@ fn document(
         for section in sections.iter().filter(|_| detail != Detail::Summary) {
             let rows = section.shown(detail, rows);
             is_cut |= rows.len() < section.rows.len();
-            let (title, table) = (section.title_for(rows), table(section, rows));
+            let title = section.title_for(rows);
+            let table = table(section, rows);
             blocks.push(format!(
                 "<details{state}><summary>{title}</summary>\n\n{table}\n\n</details>"
             ));

@@ -32,7 +32,8 @@ pub fn render(report: &Report<'_>) -> Markup {
     });
     let kind = if report.scope.is_some() { "relevant " } else { "" };
     let y_label = format!("{kind}{} coverage, %", report.entity);
-    let (title, x_label) = ("Coverage against budget", "tests run");
+    let title = "Coverage against budget";
+    let x_label = "tests run";
     Plot { title, x_label, y_label: &y_label, series: series.collect() }.render(&format!(
         "Each line runs the tests in one strategy's order, up to {PICKS} of them. Across is how \
          many have run, and up is the share of the {} that they cover. The sooner a line rises, \
@@ -45,7 +46,8 @@ pub fn render(report: &Report<'_>) -> Markup {
 fn curve(measurement: &Measurement<'_>, plan: &Plan, mut is_due: Vec<bool>) -> Vec<(f64, f64)> {
     let coverage = &measurement.coverage[&plan.coverage.kind];
     let total = is_due.iter().filter(|&&is_due| is_due).count().max(1);
-    let (mut count, mut points) = (0, vec![(0.0, 0.0)]);
+    let mut count = 0;
+    let mut points = vec![(0.0, 0.0)];
     for (pick, budget) in plan.select().iter().zip(1..) {
         let entities = coverage.spectrum(pick.test).into_iter().flat_map(|all| all.entities());
         count += entities.filter(|id| std::mem::take(&mut is_due[id.index()])).count();

@@ -85,7 +85,8 @@ impl<'a> Listing<'a> {
             report.changed.as_ref().map(|changed| first_lines(&changed.gaps)).unwrap_or_default();
         let files = measurement.by_file(EntityKind::Line, |_| true).into_iter();
         let files = files.map(|(path, items)| {
-            let (mut distinct, mut positions) = (Vec::new(), FxHashMap::default());
+            let mut distinct = Vec::new();
+            let mut positions = FxHashMap::default();
             let lines = items.iter().map(|(place, line)| {
                 let position = *positions.entry(&runs[line.index]).or_insert_with_key(|own| {
                     distinct.push(own.trim_end_matches(','));
@@ -125,8 +126,9 @@ impl<'a> Listing<'a> {
         let files = files.collect();
 
         let plan = measurement.plan;
-        let names = Vec::from_iter(plan.candidates.iter().map(|&test| &plan.suite[test].name));
-        let (mut binaries, mut tests) = (Vec::new(), Vec::new());
+        let names: Vec<_> = plan.candidates.iter().map(|&test| &plan.suite[test].name).collect();
+        let mut binaries = Vec::new();
+        let mut tests = Vec::new();
         for names in names.chunk_by(|a, b| a.binary == b.binary) {
             tests.extend(names.iter().map(|name| {
                 let regex =

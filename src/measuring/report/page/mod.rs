@@ -126,7 +126,8 @@ pub fn render(report: &Report<'_>, setting: &Setting<'_>) -> String {
             script type="module" { (PreEscaped(SCRIPT)) }
         }
     };
-    let (name, percent) = (&setting.name, report.totals[&report.entity].headline().percent());
+    let name = &setting.name;
+    let percent = report.totals[&report.entity].headline().percent();
     let scope = report.scope.map(|name| format!(" in scope {name}")).unwrap_or_default();
     let title = format!("{name}: {percent} of {} covered{scope}", sections::plural(report.entity));
     html::page(&title, include_str!("page.css"), body)

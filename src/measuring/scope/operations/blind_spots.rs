@@ -18,7 +18,8 @@ pub fn features(
         let features = dependency.features.iter();
         Vec::from_iter(features.map(|feature| format!("{}/{feature}", dependency.name)))
     };
-    let (mut off, mut on) = (BTreeSet::new(), BTreeSet::new());
+    let mut off = BTreeSet::new();
+    let mut on = BTreeSet::new();
     for member in members {
         let is_linked = linked.contains(member.name.as_str());
         for dependency in &member.dependencies {

@@ -34,7 +34,8 @@ impl<'a> Probe<'a> {
     pub fn build(context: Context<'a>, operations: &Operations, build: &Build) -> Result<Self> {
         let Context { definition, workspace, request, entities, packages, .. } = context;
         let driver = Driver::build(workspace, &symbolic::entries(operations), build)?;
-        let (programs, config) = (vec![driver.executable.clone()], CargoConfig::load()?);
+        let programs = vec![driver.executable.clone()];
+        let config = CargoConfig::load()?;
         let scratch = driver.executable.parent().unwrap_or(&driver.executable);
         let (_, mappings) = Reader::new(ReaderChoice::Auto, &config, programs, &[], scratch)?;
         let mut sources = MeasuredFiles::scan(workspace, &workspace.reused(&request.measures)?);
@@ -49,7 +50,8 @@ impl<'a> Probe<'a> {
             let own = FxHashMap::from_iter(own.map(|(entity, mark)| (entity.identity(kind), mark)));
             (kind, stored.iter().map(|entity| own.get(&entity.identity(kind)).copied()).collect())
         });
-        let (marks, ir) = (marks.collect(), fs_err::read_to_string(&driver.ir[0])?);
+        let marks = marks.collect();
+        let ir = fs_err::read_to_string(&driver.ir[0])?;
         Ok(Self { catalog, driver, ir, context, marks, moved })
     }
 

@@ -59,7 +59,7 @@ pub(super) fn planned(
     let (mut asked, mut fresh, own) = refreshed(project, reporting, freshness)?;
     let store = project.store()?;
     let rest = own.iter().chain(&others).map(|(path, stored)| (&**path, stored));
-    let all = Vec::from_iter([(store.path(), &fresh.stored)].into_iter().chain(rest));
+    let all: Vec<_> = [(store.path(), &fresh.stored)].into_iter().chain(rest).collect();
     let collections = all.iter().map(|(path, stored)| {
         let build = flags(stored).map(|flags| format!("`{flags}` in ")).unwrap_or_default();
         Ok((format!("{build}`{path}`"), stored.collection()?))
@@ -112,7 +112,7 @@ fn refreshed(
     };
     let snapshot = if builds.all { project.open_store()? } else { None };
     let labels = snapshot.map(|snapshot| snapshot.labels).unwrap_or_default();
-    let mut each = Vec::from_iter(labels.iter().filter_map(|label| as_collected(label, wanted)));
+    let mut each: Vec<_> = labels.iter().filter_map(|label| as_collected(label, wanted)).collect();
     let first = each.pop_if(|_| !wanted.names_build);
     let (asked, mut fresh) = one(first.unwrap_or_else(|| wanted.clone()))?;
     let mut rest = Vec::<Part>::new();

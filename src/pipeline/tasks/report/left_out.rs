@@ -44,7 +44,8 @@ pub(super) fn find(
         macros.map(|member| member.name.to_string()).filter(|name| !others.contains(name)),
     );
 
-    let (globs, root) = (project.config()?.excluded_from_reports()?, canonical(project.root()?));
+    let globs = project.config()?.excluded_from_reports()?;
+    let root = canonical(project.root()?);
     let is_ignored = |path: &str| {
         let spellings = [joined(&root, path).into_string(), packages.shown(path)];
         globs.iter().any(|(_, glob)| glob.is_match(&spellings[1]))
@@ -63,9 +64,8 @@ pub(super) fn find(
 
     let places =
         coverage.values().take(1).flat_map(|all| &all.entities).flat_map(|entity| &entity.place);
-    let files = BTreeSet::from_iter(
-        places.map(|place| &*place.path).chain(texts.keys().map(String::as_str)),
-    );
+    let files: BTreeSet<_> =
+        places.map(|place| &*place.path).chain(texts.keys().map(String::as_str)).collect();
     let idle = globs
         .iter()
         .filter(|(_, glob)| !files.iter().any(|file| glob.is_match(&packages.shown(file))));
@@ -93,7 +93,8 @@ fn other_packages(
     request: &Request,
     workspace: &Workspace,
 ) -> Result<BTreeSet<String>> {
-    let (members, tested) = (workspace.member_names(), &request.build.packages);
+    let members = workspace.member_names();
+    let tested = &request.build.packages;
     let named = |specs: &[String]| {
         let choice = PackageChoice { named: specs.to_vec(), ..PackageChoice::default() };
         choice.choose(&members).map(Option::unwrap_or_default)

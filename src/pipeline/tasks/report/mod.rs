@@ -79,7 +79,8 @@ pub fn report(
     let all = all.collect::<Result<BTreeMap<_, _>>>()?;
     check_kinds(&reporting, &all)?;
 
-    let (request, texts) = (&asked.request, &stored.texts()?);
+    let request = &asked.request;
+    let texts = &stored.texts()?;
     let packages = scope::packages::of(&stored.origin, project.find_workspace()?);
     let (exclusions, not_measured) =
         left_out::find(project, &reporting, request, &packages, &all, texts)?;
@@ -209,7 +210,8 @@ impl Reported<'_> {
             };
             is_source.then(|| text::read(&file).ok())?
         };
-        let (mut sources, mut unread) = (BTreeMap::new(), Vec::new());
+        let mut sources = BTreeMap::new();
+        let mut unread = Vec::new();
         for path in self.measurement.files() {
             match stored.get(path).cloned().or_else(|| on_disk(path)) {
                 Some(source) => drop(sources.insert(path, source)),
@@ -229,8 +231,10 @@ impl Reported<'_> {
 
 /// Tells the headline.
 fn conclude(report: &Report<'_>) {
-    let (kind, figures) = (report.entity, &report.totals[&report.entity]);
-    let (share, all) = (figures.headline(), figures.traditional);
+    let kind = report.entity;
+    let figures = &report.totals[&report.entity];
+    let share = figures.headline();
+    let all = figures.traditional;
     report.left_out().into_iter().for_each(|parts| events::conclude("Left out", parts));
     let mut message = format!("{} of {}", share.percent(), text::count(share.total, kind));
     if figures.relevant.is_some() {

@@ -29,10 +29,12 @@ pub fn csv(out: &mut dyn Write, operations: &[Operation], found: &Assessment) ->
     for (operation, values, ending) in &found.inputs {
         let operation = &operations[*operation];
         let arguments = operation.arguments(values);
-        let cells = names.iter().map(|&name| match arguments.iter().find(|own| own.name == name) {
-            Some(argument) => argument.value.map_or_else(|| as_text(&argument.code), cell),
-            None if name == STEPS => operation.steps_taken(values).join(" "),
-            None => String::new(),
+        let cells = names.iter().map(|&name| {
+            match arguments.iter().find(|argument| argument.name == name) {
+                Some(argument) => argument.value.map_or_else(|| as_text(&argument.code), cell),
+                None if name == STEPS => operation.steps_taken(values).join(" "),
+                None => String::new(),
+            }
         });
         let result = match ending {
             Ending::Passed => "passed",

@@ -178,7 +178,7 @@ fn warnings(found: &Assessment) -> Vec<String> {
         ));
     }
     if !found.carried_state.is_empty() {
-        let names = Vec::from_iter(found.carried_state.iter().map(String::as_str)).join(", ");
+        let names = found.carried_state.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
         warnings.push(format!(
             "Calls read what earlier calls left in {names}. If that can change an outcome, the runs are not \
              independent and the bound does not hold. Reset it at the start of `call`."

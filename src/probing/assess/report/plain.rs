@@ -53,8 +53,8 @@ fn failures(found: &Assessment) -> String {
 }
 
 fn missed_regions(found: &Assessment) -> String {
-    let (mut table, missed) =
-        (Table::new([">regions missed", "in", "from"]), &found.regions.missed);
+    let mut table = Table::new([">regions missed", "in", "from"]);
+    let missed = &found.regions.missed;
     for own in missed.iter().take(SHOWN_FUNCTIONS) {
         table.row([&own.regions, &own.function, &format!("{}:{}", own.path, own.line)]);
     }

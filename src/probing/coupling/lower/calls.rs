@@ -43,7 +43,8 @@ impl Lowerer<'_, '_, '_> {
     fn copy(&mut self, to: &Operand, from: &Operand, bytes: &Operand) {
         let bytes =
             if let Value::Bits(bytes) = bytes.value { bytes.min(END.into()) as u32 } else { 1 };
-        let (from, to) = (self.know(&from.value).points, self.know(&to.value).points);
+        let from = self.know(&from.value).points;
+        let to = self.know(&to.value).points;
         let known = Known {
             variable: from.map(|from| self.variables.place(from, bytes)),
             ..Known::default()
@@ -176,7 +177,8 @@ impl Lowerer<'_, '_, '_> {
 
     /// Returns where the result leads.
     fn foreign(&mut self, callee: SymbolId, call: &ir::Call<'_>) -> Option<Target> {
-        let (linker, module) = (self.shared.linker, self.routine.module);
+        let linker = self.shared.linker;
+        let module = self.routine.module;
         let (home, id) = linker.definition(module, callee);
         let known =
             self.shared.foreign.entry(home[id].name).or_insert_with(|| Foreign::new(home, id));

@@ -275,7 +275,8 @@ impl Lowerer<'_, '_, '_> {
 
     /// Two halves of one variable are still that variable.
     fn combine(&mut self, aggregate: &Value, member: &Value) -> Known {
-        let (first, second) = (self.know(aggregate), self.know(member));
+        let first = self.know(aggregate);
+        let second = self.know(member);
         let root = |known: Known| known.variable.or(known.loaded).map(|place| place.root);
         if *aggregate == Value::Undefined {
             return second;

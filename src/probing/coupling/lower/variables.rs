@@ -140,7 +140,8 @@ impl Variables {
         arguments: &[usize],
         known: &mut [Known],
     ) {
-        let (module, function) = (routine.module, &routine.function);
+        let module = routine.module;
+        let function = &routine.function;
         let variable = module.node(variable);
         let (Some(name), Some(ty)) = (variable.string("name"), variable.link("type")) else {
             return;
@@ -216,7 +217,8 @@ impl Variables {
 
     /// The whole parts that `bytes` at the target touch.
     pub fn place(&self, target: Target, bytes: u32) -> Place {
-        let (root, start) = (target.root, target.offset);
+        let root = target.root;
+        let start = target.offset;
         let end = start.saturating_add(if target.is_exact { bytes.max(1) } else { 1 }).min(END);
         match (root, self.named.get(&root)) {
             (Root::Value(_), _) => Place::whole(root),

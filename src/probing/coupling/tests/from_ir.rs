@@ -95,13 +95,16 @@ const OPEN: usize = 4;
 
 /// An ELF file with nothing but these symbols.
 fn executable(symbols: &[(&str, u64)]) -> Vec<u8> {
-    let words = |words: &[u64]| Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes()));
-    let (mut table, mut names) = (vec![0; 24], vec![0]);
+    let words =
+        |words: &[u64]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>();
+    let mut table = vec![0; 24];
+    let mut names = vec![0];
     for (name, address) in symbols {
         table.extend(words(&[names.len() as u64, *address, 0]));
         names.extend(name.bytes().chain([0]));
     }
-    let (table_size, names_size) = (table.len() as u64, names.len() as u64);
+    let table_size = table.len() as u64;
+    let names_size = names.len() as u64;
     // After the header come three section headers: none, the symbols and their names.
     let header =
         words(&[0, 1 << 32 | 62 << 16 | 2, 0, 0, 64, 64 << 32, 2 << 48 | 3 << 32 | 64 << 16]);
@@ -120,7 +123,7 @@ fn attributing<T>(groups: &[(&str, &str)], work: impl FnOnce(&Attribution<'_>) -
         root: Utf8Path::new("/w"),
         packages: &[("plant".to_owned(), "/w".into()), ("inner".to_owned(), "/w/other/in".into())],
         unmeasured: &["/w/other".into()],
-        groups: &Vec::from_iter(groups.iter().map(group)),
+        groups: &groups.iter().map(group).collect::<Vec<_>>(),
         read: &|_| None,
     })
 }
@@ -175,7 +178,7 @@ fn a_trace_covers_pairs_calls_and_paths_and_shows_carried_state() {
     covered.pairs.sort_unstable();
     covered.paths.sort_unstable();
     assert_eq!((covered.pairs, covered.calls), (vec![0, 1], vec![0]));
-    assert_eq!(Vec::from_iter(covered.paths.iter().map(|path| path.0)), [0, 1]);
+    assert_eq!(covered.paths.iter().map(|path| path.0).collect::<Vec<_>>(), [0, 1]);
     assert_eq!(Vec::from_iter(coupling.carried_state()), ["OPENED"]);
     assert_eq!((coupling.partly_followed, coupling.unforeseen.len()), (0, 0));
 }

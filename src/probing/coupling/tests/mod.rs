@@ -50,7 +50,7 @@ fn program(bodies: &[Body<'_>]) -> Program {
     let mut program = Program::default();
     program.statics.add("STATIC".to_owned());
     for (body, first) in bodies.iter().zip((0..).step_by(1000)) {
-        let graph = graph(&Vec::from_iter(body.iter().map(|block| going_to(block.1))));
+        let graph = graph(&body.iter().map(|block| going_to(block.1)).collect::<Vec<_>>());
         let blocks = body.iter().map(|block| Block { events: block.0.to_vec(), edges: Vec::new() });
         let mut blocks = Vec::from_iter(blocks);
         connect(&graph, &mut blocks, first);

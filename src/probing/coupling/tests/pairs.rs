@@ -86,7 +86,8 @@ fn a_returned_value_couples_once_even_if_it_is_only_lent() {
 #[test]
 fn a_copy_keeps_the_definition_or_is_one() {
     let through_copy = |keeps_definitions| {
-        let (from, to) = (Place::whole(X), exactly(Place::whole(Y)));
+        let from = Place::whole(X);
+        let to = exactly(Place::whole(Y));
         let copy = Move { from, to, definition: 3, keeps_definitions, keeps_returned: false };
         pairs(&program(&[&[(&[define(Y, 1), define(X, 2), Event::Move(copy), read(Y, 4)], &[])]]))
     };

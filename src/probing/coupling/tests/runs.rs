@@ -74,7 +74,8 @@ fn a_call_that_nothing_accounts_for_cuts_a_pair_and_makes_none() {
 
 #[test]
 fn a_static_is_read_from_an_earlier_run_only_before_it_is_written() {
-    let (low, high) = (bytes(STATIC, 0, 4), bytes(STATIC, 4, 8));
+    let low = bytes(STATIC, 0, 4);
+    let high = bytes(STATIC, 4, 8);
     let events = [Event::Define(low, 1), Event::Use(bytes(STATIC, 0, 8), 2), read(REFERENT, 3)];
     let seen = run(&program(&[&[(&events, &[])]]), &[(0, 0)]);
     assert_eq!((seen.read, seen.written), (vec![high], vec![low]));

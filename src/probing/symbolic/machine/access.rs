@@ -125,7 +125,8 @@ impl Machine<'_> {
     /// A load from `table[index]` as one term, which saves a path for each index.
     fn look_up(&mut self, pointer: Scalar, offset: u32, width: u8) -> Stopping<Option<Scalar>> {
         let Some((index, stride, base)) = self.as_element(pointer.term) else { return Ok(None) };
-        let (base, size) = (base.wrapping_add(offset.into()), u64::from(width.div_ceil(8)));
+        let base = base.wrapping_add(offset.into());
+        let size = u64::from(width.div_ceil(8));
         let address = (pointer.bits as u64).wrapping_add(offset.into());
         let Some((first, last)) = self.table_around(address, size, index, (stride, base)) else {
             return Ok(None);

@@ -156,7 +156,8 @@ impl Memory {
     pub fn copy(&mut self, to: u64, from: u64, size: u64) -> Option<()> {
         self.view(from, size)?;
         self.view_mut(to, size)?;
-        let ((target, to), (source, from)) = (split(to, size)?, split(from, size)?);
+        let (target, to) = split(to, size)?;
+        let (source, from) = split(from, size)?;
         if let Ok([target, source]) = self.areas.get_disjoint_mut([target, source]) {
             target.bytes[to.clone()].copy_from_slice(&source.bytes[from.clone()]);
             target.shades[to].copy_from_slice(&source.shades[from]);
@@ -182,10 +183,12 @@ fn resize(terms: &mut Terms, value: Scalar, from: u8, to: u8) -> Scalar {
 
 /// Joins the runs of bytes that are fixed, or that come from one term in order.
 fn assemble(terms: &mut Terms, bytes: &[u8], shades: &[Shade]) -> Scalar {
-    let (mut whole, mut filled) = (Scalar::NONE, 0);
+    let mut whole = Scalar::NONE;
+    let mut filled = 0;
     let continues = |&a: &Shade, &b: &Shade| a | b == 0 || (b == a + 1 && b >> 4 == a >> 4);
     for run in shades.chunk_by(continues) {
-        let (width, term) = (run.len() as u8 * 8, Term(run[0] >> 4));
+        let width = run.len() as u8 * 8;
+        let term = Term(run[0] >> 4);
         let mut part = Scalar::fixed(number(&bytes[usize::from(filled / 8)..][..run.len()]));
         if term != Term::NONE {
             let term = terms.extract(term, (run[0] % 16) as u8 * 8, width);

@@ -38,10 +38,12 @@ struct Exits(Vec<Option<usize>>);
 
 impl Machine<'_> {
     pub(super) fn outlook(&mut self) -> Outlook {
-        let (mut outlook, mut base, mut detours) =
-            (Outlook::default(), self.run.counts.clone(), Vec::new());
+        let mut outlook = Outlook::default();
+        let mut base = self.run.counts.clone();
+        let mut detours = Vec::new();
         for (depth, frame) in self.frames.iter().enumerate() {
-            let (routine, start) = (&*frame.routine, frame.next.saturating_sub(1));
+            let routine = &*frame.routine;
+            let start = frame.next.saturating_sub(1);
             let is_innermost = depth + 1 == self.frames.len();
             let is_new = self.surveyed.points.insert((frame.position(), is_innermost));
             if is_new {
@@ -103,7 +105,8 @@ fn callees(
     is_innermost: bool,
     program: &Program<'_>,
 ) -> Option<Vec<SymbolId>> {
-    let (mut pending, mut seen) = (vec![start], FxHashSet::default());
+    let mut pending = vec![start];
+    let mut seen = FxHashSet::default();
     while let Some(at) = pending.pop() {
         let pad = match &routine.steps[at] {
             Step::Unsupported(_) => return None,
@@ -130,7 +133,8 @@ fn counters(routine: &Routine, steps: impl Iterator<Item = usize>) -> Vec<u32> {
 fn ways_on(routine: &Routine, start: usize, exits: &Exits) -> Option<FxHashSet<Vec<u32>>> {
     exits.0[start]?;
     let mut before = FxHashMap::from_iter([(start, None)]);
-    let (mut pending, mut ways) = (VecDeque::from([start]), FxHashSet::default());
+    let mut pending = VecDeque::from([start]);
+    let mut ways = FxHashSet::default();
     while let Some(at) = pending.pop_front() {
         let turns = successors(routine, at);
         for &to in &turns {

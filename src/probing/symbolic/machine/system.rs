@@ -92,18 +92,23 @@ impl Machine<'_> {
                 self.allocate(size, 16)?
             }
             System::AllocateAligned => {
-                let (result, align, size) = (self.pin(a)?, self.pin(b)?, self.pin(c)?);
+                let result = self.pin(a)?;
+                let align = self.pin(b)?;
+                let size = self.pin(c)?;
                 let address = self.allocate(size, align)?;
                 self.store_at(result, 64, Scalar::fixed(address)).map(|()| 0)?
             }
             System::Reallocate => {
-                let (old, size) = (self.pin(a)?, self.pin(b)?);
+                let old = self.pin(a)?;
+                let size = self.pin(b)?;
                 let old_size = self.load_at(old.wrapping_sub(HEADER), 64)?.bits as u64;
                 let new = self.allocate(size, 16)?;
                 self.copy(new, old, old_size.min(size)).map(|()| new)?
             }
             System::Copy => {
-                let (size, to, from) = (self.pin(c)?, self.pin(a)?, self.pin(b)?);
+                let size = self.pin(c)?;
+                let to = self.pin(a)?;
+                let from = self.pin(b)?;
                 self.copy(to, from, size).map(|()| to)?
             }
             System::Fill => self.fill(a, b, c)?,
@@ -154,7 +159,8 @@ impl Machine<'_> {
     }
 
     fn fill(&mut self, to: Scalar, mut byte: Scalar, size: Scalar) -> Stopping<u64> {
-        let (size, to) = (self.pin(size)?, self.pin(to)?);
+        let size = self.pin(size)?;
+        let to = self.pin(to)?;
         if !byte.is_fixed() {
             byte.term = self.terms.extract(byte.term, 0, 8);
         }
@@ -167,13 +173,18 @@ impl Machine<'_> {
 
     /// One term for all the bytes, so that a magic string is one decision.
     fn compare(&mut self, ordering: bool, [a, b, size]: [Scalar; 3]) -> Stopping<Scalar> {
-        let (size, left, right) = (self.pin(size)?, self.pin(a)?, self.pin(b)?);
-        let (none, minus_one, one) = (Scalar::NONE, Scalar::fixed(u32::MAX), Scalar::fixed(1_u8));
+        let size = self.pin(size)?;
+        let left = self.pin(a)?;
+        let right = self.pin(b)?;
+        let none = Scalar::NONE;
+        let minus_one = Scalar::fixed(u32::MAX);
+        let one = Scalar::fixed(1_u8);
         let mut result = Scalar::fixed(0_u8);
         for offset in (0..size).rev() {
             self.spend(1)?;
             let [a, b] = [left, right].map(|start| Scalar::fixed(start.wrapping_add(offset)));
-            let (a, b) = (self.load(a, 0, 8)?, self.load(b, 0, 8)?);
+            let a = self.load(a, 0, 8)?;
+            let b = self.load(b, 0, 8)?;
             let mut different = one;
             if ordering {
                 let less = self.terms.compute(Kind::Ult.at(8), [a, b, none]);

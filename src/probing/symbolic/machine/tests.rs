@@ -54,7 +54,8 @@ fn check(
     for callee in body.split('@').skip(1).filter_map(|rest| rest.split('(').next()) {
         writeln!(text, "declare void @{callee}()").unwrap();
     }
-    let (module, counters) = (Module::new(&text).unwrap(), FxHashMap::default());
+    let module = Module::new(&text).unwrap();
+    let counters = FxHashMap::default();
     let mut machine = Machine::new(&module, &counters, Instant::now() + Duration::from_secs(3600));
     let layout = InputLayout::new(vec![Field { bytes: 0..48, shape: Shape::Letter }], 48);
     let rng = &mut ChaCha8Rng::seed_from_u64(1);
@@ -67,7 +68,7 @@ fn check(
     for ((input, expected), (other, other_expected)) in cases.iter().zip(cases.iter().rev()) {
         let run = machine.run(module.symbol("f").unwrap(), &layout, input);
         assert_eq!((run.result, run.doubts), (Some(*expected), vec![]), "{body} on {input:?}");
-        let path = Vec::from_iter(machine.decisions().iter().map(|decision| decision.condition));
+        let path: Vec<_> = machine.decisions().iter().map(|decision| decision.condition).collect();
         let path = Cone::new(&machine.terms, &path);
         path.evaluate(|offset| other[offset], &mut values);
         if path.holds(&values) {
@@ -361,10 +362,11 @@ declare void @malloc()
 declare void @memset()
 declare void @memcmp()
 ";
-    let (module, counters) = (Module::new(text).unwrap(), FxHashMap::default());
+    let module = Module::new(text).unwrap();
+    let counters = FxHashMap::default();
     let mut machine = Machine::new(&module, &counters, Instant::now() + Duration::from_secs(3600));
     let layout = InputLayout::new(vec![Field { bytes: 0..1, shape: Shape::Letter }], 1);
     let run = machine.run(module.symbol("f").unwrap(), &layout, &[1]);
-    assert_eq!(Vec::from_iter(run.doubts.iter().map(|doubt| doubt.cause)), [Cause::Limit]);
+    assert_eq!(run.doubts.iter().map(|doubt| doubt.cause).collect::<Vec<_>>(), [Cause::Limit]);
     assert!(machine.terms.len() < 2 * MOST_NEW_TERMS);
 }

@@ -30,7 +30,8 @@ impl Circuit {
     }
 
     fn apply(&mut self, operator: Operator, [a, b, c]: [&[Lit]; 3]) -> Word {
-        let (no, width) = (!self.yes, usize::from(operator.to));
+        let no = !self.yes;
+        let width = usize::from(operator.to);
         match operator.kind {
             Kind::Add => self.add(a, b, no).0,
             Kind::Sub => self.subtract(a, b).0,
@@ -38,7 +39,8 @@ impl Circuit {
             Kind::UDiv => self.divide(a, b).0,
             Kind::URem => self.divide(a, b).1,
             Kind::SDiv | Kind::SRem => {
-                let (dividend, divisor) = (self.magnitude(a), self.magnitude(b));
+                let dividend = self.magnitude(a);
+                let divisor = self.magnitude(b);
                 let (quotient, remainder) = self.divide(&dividend, &divisor);
                 if operator.kind == Kind::SRem {
                     return self.negate_if(sign(a), &remainder);
@@ -58,7 +60,8 @@ impl Circuit {
             }
             Kind::Ult => vec![self.less(a, b)],
             Kind::Slt => {
-                let (below, signs_differ) = (self.less(a, b), self.xor(sign(a), sign(b)));
+                let below = self.less(a, b);
+                let signs_differ = self.xor(sign(a), sign(b));
                 vec![self.xor(below, signs_differ)]
             }
             Kind::UMulOverflows => vec![self.product_and_overflow(a, b).1],
@@ -140,9 +143,11 @@ impl Circuit {
 
     /// Either two high bits meet, or the product fits in one bit more, which then tells.
     fn product_and_overflow(&mut self, a: &[Lit], b: &[Lit]) -> (Word, Lit) {
-        let (no, width) = (!self.yes, a.len());
+        let no = !self.yes;
+        let width = a.len();
         let mut product = self.multiply(&extended(a, width + 1, no), &extended(b, width + 1, no));
-        let (mut overflows, mut high_in_a) = (product[width], no);
+        let mut overflows = product[width];
+        let mut high_in_a = no;
         for bit in 1..width {
             high_in_a = self.or(high_in_a, a[width - bit]);
             let meet = self.and(high_in_a, b[bit]);
@@ -153,7 +158,8 @@ impl Circuit {
     }
 
     fn signed_product_overflows(&mut self, a: &[Lit], b: &[Lit]) -> Lit {
-        let (left, right) = (self.magnitude(a), self.magnitude(b));
+        let left = self.magnitude(a);
+        let right = self.magnitude(b);
         let (product, overflows) = self.product_and_overflow(&left, &right);
         let least = 1 << (a.len() - 1);
         let negative = self.xor(sign(a), sign(b));
@@ -172,7 +178,8 @@ impl Circuit {
             _ => b.len(),
         };
         let divisor = extended(&b[..used], used + 1, no);
-        let (mut quotient, mut remainder) = (vec![no; a.len()], vec![no; used]);
+        let mut quotient = vec![no; a.len()];
+        let mut remainder = vec![no; used];
         for bit in (0..a.len()).rev() {
             remainder.insert(0, a[bit]);
             let (difference, fits) = self.subtract(&remainder, &divisor);

@@ -110,7 +110,8 @@ impl Circuit {
         if then == otherwise {
             then
         } else if [condition, then, otherwise].iter().any(|bit| bit.var() == self.yes.var()) {
-            let (then, otherwise) = (self.and(condition, then), self.and(!condition, otherwise));
+            let then = self.and(condition, then);
+            let otherwise = self.and(!condition, otherwise);
             self.or(then, otherwise)
         } else {
             self.gate(Shape::Choice(condition, then, otherwise))

@@ -88,7 +88,8 @@ impl<'a> Descent<'a> {
     /// How far a gate is from its other value, on a logarithmic scale.
     fn to_flip(&self, gate: &Gate, holds: bool) -> f64 {
         let &Gate::Apply(operator, [a, b, _]) = gate else { return 1.0 };
-        let (x, y) = (self.values[a], self.values[b]);
+        let x = self.values[a];
+        let y = self.values[b];
         let apart = |gap: u128| 1.0 + (gap as f64).ln_1p();
         let flips = |gate: usize| self.distances[gate][0] + self.distances[gate][1];
         let wanted = |gate: usize| self.distances[gate][usize::from(!holds)];

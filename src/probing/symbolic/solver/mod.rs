@@ -98,8 +98,8 @@ impl<'a> Solver<'a> {
             return answer;
         }
         let layout = self.layout;
-        let numbers = BTreeSet::from_iter(cone.inputs().filter_map(|at| layout.field_at(at)));
-        let fields = Vec::from_iter(numbers.into_iter().map(|n| (n, &layout.fields[n])));
+        let numbers: BTreeSet<_> = cone.inputs().filter_map(|at| layout.field_at(at)).collect();
+        let fields: Vec<_> = numbers.into_iter().map(|n| (n, &layout.fields[n])).collect();
         let wishes = fields.iter().flat_map(|(number, field)| field.wishes(*number, terms));
         let mut wishes: Vec<(u8, Term)> = wishes.collect();
         wishes.sort_by_key(|&(rank, _)| rank);
@@ -117,7 +117,7 @@ impl<'a> Solver<'a> {
             if let Some(answer) = self.by_trial(terms, conditions, &cone, EVALUATIONS * effort) {
                 return answer;
             }
-            let fields = Vec::from_iter(fields.iter().map(|(_, field)| *field));
+            let fields: Vec<_> = fields.iter().map(|(_, field)| *field).collect();
             let limit = (EVALUATIONS * effort, self.deadline);
             let found = descent.search(input, &fields, limit, &mut self.rng);
             self.work += descent.work;
@@ -136,7 +136,8 @@ impl<'a> Solver<'a> {
         cone: &Cone,
         evaluations: u64,
     ) -> Option<Answer> {
-        let (mut choices, mut work) = (BTreeMap::new(), cone.gates.len() as u64);
+        let mut choices = BTreeMap::new();
+        let mut work = cone.gates.len() as u64;
         for offset in cone.inputs() {
             let allowed = allowed_at(terms, conditions, offset as u32);
             let bytes = Vec::from_iter(self.layout.plainest_bytes(offset, allowed));

@@ -105,12 +105,13 @@ proptest! {
         recipe in prop::collection::vec((0..KINDS.len(), any::<[usize; 3]>(), any::<u8>()), 1..10),
         width in 2..=4_u8,
     ) {
-        let (mut terms, layout) = (Terms::new(), layout(2));
-        let inputs = Vec::from_iter((0..1 << width).flat_map(|a| (0..1 << width).map(move |b| [a, b])));
+let mut terms = Terms::new();
+let layout = layout(2);
+        let inputs: Vec<_> = (0..1 << width).flat_map(|a| (0..1 << width).map(move |b| [a, b])).collect();
         let symbolic = cook(&mut terms, &recipe, width, [0, 0], true);
-        let plain = Vec::from_iter(inputs.iter().map(|&input| cook(&mut terms, &recipe, width, input, false)));
+        let plain: Vec<_> = inputs.iter().map(|&input| cook(&mut terms, &recipe, width, input, false)).collect();
         for (step, value) in symbolic.iter().enumerate().skip(3).step_by(2) {
-            let results = BTreeSet::from_iter(plain.iter().map(|values| values[step].bits));
+            let results: BTreeSet<_> = plain.iter().map(|values| values[step].bits).collect();
             let Bounds(least, greatest) = if value.is_fixed() { Bounds(value.bits, value.bits) } else { terms.bounds(value.term) };
             prop_assert!(results.iter().all(|result| (least..=greatest).contains(result)));
             for wanted in (0..1 << width).filter(|_| !value.is_fixed()) {
@@ -142,14 +143,15 @@ proptest! {
         bytes in prop::sample::select(&[1_u8, 2, 4, 8][..]),
         operands in any::<[(u64, u8, bool); 2]>(),
     ) {
-        let (mut terms, width) = (Terms::new(), bytes * 8);
+let mut terms = Terms::new();
+let width = bytes * 8;
         let values = operands.map(|(bits, shift, negate)| {
             let bits = u128::from(bits >> (shift % 64));
             (if negate { !bits } else { bits }) & ones(width)
         });
         let mut conditions = Vec::new();
         let [a, b] = [0, 1].map(|n| {
-            let parts = Vec::from_iter((0..bytes).map(|at| terms.input(u32::from(n * bytes + at), n.into())));
+            let parts: Vec<_> = (0..bytes).map(|at| terms.input(u32::from(n * bytes + at), n.into())).collect();
             let word = (1..).zip(&parts[1..]).fold(parts[0], |low, (at, &high)| {
                 terms.apply(Concat.between(8 * at, 8 * at + 8), [low, high, Term::NONE])
             });
@@ -168,7 +170,8 @@ proptest! {
 
 /// `x as f64 * 0.1` equals a float, for an `x` of some bytes.
 fn tenth_is(bytes: u8, wanted: f64) -> Answer {
-    let (mut terms, none) = (Terms::new(), Term::NONE);
+    let mut terms = Terms::new();
+    let none = Term::NONE;
     let mut x = terms.input(0, 0);
     for at in 1..bytes {
         let byte = terms.input(at.into(), 0);

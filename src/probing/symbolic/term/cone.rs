@@ -22,7 +22,8 @@ pub struct Cone {
 
 impl Cone {
     pub fn new(terms: &Terms, conditions: &[Term]) -> Self {
-        let (mut seen, mut pending) = (FxHashSet::default(), conditions.to_vec());
+        let mut seen = FxHashSet::default();
+        let mut pending = conditions.to_vec();
         while let Some(term) = pending.pop() {
             if let (true, Node::Apply(_, operands)) = (seen.insert(term), terms.node(term)) {
                 pending.extend(operands);

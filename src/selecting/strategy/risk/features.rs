@@ -138,7 +138,8 @@ fn merged_weights(
 /// Calls `each` with every entity of a spectrum, and the mask of its features.
 fn visit(spectrum: &Spectrum, mut each: impl FnMut(usize, u8)) {
     let mut counts = spectrum.counts().map(|(entity, count)| (entity.index(), count));
-    let (mut current, mut before) = (counts.next(), 0);
+    let mut current = counts.next();
+    let mut before = 0;
     while let Some((entity, count)) = current {
         current = counts.next();
         let after = current.filter(|&(next, _)| next == entity + 1).map_or(0, |(_, count)| count);
@@ -180,7 +181,7 @@ mod tests {
                 [1.0, REPEATED_WEIGHT, 0.0, 0.0, 0.0, 0.0]
             ]
         );
-        let of = |test: usize| Vec::from_iter(held[test].iter().map(|h| (h.row(), h.mask())));
+        let of = |test: usize| held[test].iter().map(|h| (h.row(), h.mask())).collect::<Vec<_>>();
         assert_eq!([0, 1, 2].map(of), [[(0, 1), (2, 1)], [(0, 1), (1, 32)], [(0, 1), (2, 3)]]);
     }
 }

@@ -63,7 +63,8 @@ static SELECTED: [Lanes; 1 << LANES] = {
     let mut table = [Lanes([0.0; 8]); 1 << LANES];
     let mut cell = 0;
     while cell < table.len() * LANES {
-        let (mask, lane) = (cell / LANES, cell % LANES);
+        let mask = cell / LANES;
+        let lane = cell % LANES;
         table[mask].0[lane] = (mask >> lane & 1) as f32;
         cell += 1;
     }
@@ -79,7 +80,8 @@ impl Lanes {
 
 impl<'a> Risk<'a> {
     pub fn new(problem: &Problem<'a>) -> Self {
-        let (tests, entities) = (problem.tests(), problem.coverage.entities.len());
+        let tests = problem.tests();
+        let entities = problem.coverage.entities.len();
         let spectra: Vec<_> = tests.iter().map(|&test| problem.spectrum(test)).collect();
         let Features { weights, used, held } = Features::of(&spectra, entities, problem.chances);
 
@@ -127,7 +129,8 @@ impl<'a> Risk<'a> {
     fn best(&mut self) -> Option<usize> {
         self.recounts_left += RECOUNTS_PER_PICK;
         let (_, Reverse(first)) = self.queue.pop()?;
-        let (mut best, mut beaten) = (self.recount(first), Vec::new());
+        let mut best = self.recount(first);
+        let mut beaten = Vec::new();
         while self.recounts_left > 0 && self.queue.peek().is_some_and(|rival| *rival > best) {
             let (_, Reverse(index)) = self.queue.pop()?;
             let rival = self.recount(index);

@@ -14,7 +14,8 @@ fn split(line: &str) -> Option<(&str, u64)> {
 }
 
 pub fn read<'a>(lines: impl Iterator<Item = (&'a str, usize)>) -> Result<Stacks, Mistake> {
-    let (mut stacks, mut known) = (Stacks::default(), FxHashMap::default());
+    let mut stacks = Stacks::default();
+    let mut known = FxHashMap::default();
     for (text, line) in lines {
         let (stack, count) = split(text).ok_or(Mistake {
             line,

@@ -160,7 +160,7 @@ mod tests {
                 format!("{path} {:?} {:?}", BTreeMap::from_iter(counts), file.functions)
             })),
             Ok(Recording::Sampled(Stacks { frames, samples })) => {
-                format!("{:?} {samples:?}", Vec::from_iter(frames.iter().map(|f| &f.symbol)))
+                format!("{:?} {samples:?}", frames.iter().map(|f| &f.symbol).collect::<Vec<_>>())
             }
             Err(error) => error.to_string(),
         }
@@ -182,7 +182,7 @@ mod tests {
             let mut packed = flate2::write::GzEncoder::new(Vec::new(), Default::default());
             packed.write_all(clean.as_bytes()).unwrap();
             let marked = format!("\u{feff}{clean}");
-            let wide = Vec::from_iter(marked.encode_utf16().flat_map(u16::to_le_bytes));
+            let wide: Vec<_> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
             let ends =
                 ["\n", "\r\n", "\r", " \n\n"].map(|end| clean.replace('\n', end).into_bytes());
             for saved in ends.into_iter().chain([marked.into(), wide, packed.finish().unwrap()]) {

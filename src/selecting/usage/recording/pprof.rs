@@ -17,7 +17,7 @@ struct Message<'a>(Vec<(u64, Value<'a>)>);
 /// `None` unless the bytes are a whole profile.
 pub fn read(bytes: &[u8]) -> Option<Stacks> {
     let profile = Message::read(bytes)?;
-    let strings = Vec::from_iter(profile.bytes(6).map(String::from_utf8_lossy));
+    let strings: Vec<_> = profile.bytes(6).map(String::from_utf8_lossy).collect();
     let string = |index: u64| strings.get(usize::try_from(index).ok()?);
     string(0).filter(|first| first.is_empty())?;
 
@@ -30,9 +30,11 @@ pub fn read(bytes: &[u8]) -> Option<Stacks> {
         functions.insert(function.number(1), (if is_mangled { mangled? } else { name? }, path?));
     }
 
-    let (mut stacks, mut locations) = (Stacks::default(), FxHashMap::default());
+    let mut stacks = Stacks::default();
+    let mut locations = FxHashMap::default();
     for location in profile.messages(4) {
-        let (location, first) = (location?, stacks.frames.len());
+        let location = location?;
+        let first = stacks.frames.len();
         // One line for each function that was inlined here, innermost first.
         for line in location.messages(4) {
             let line = line?;
@@ -47,7 +49,8 @@ pub fn read(bytes: &[u8]) -> Option<Stacks> {
     let units = profile.messages(1).map(|kind| string(kind?.number(2)));
     let counted = units.collect::<Option<Vec<_>>>()?.iter().position(|unit| *unit == "count");
     for sample in profile.messages(2) {
-        let (sample, mut stack) = (sample?, Vec::new());
+        let sample = sample?;
+        let mut stack = Vec::new();
         for location in sample.numbers(1)? {
             stack.extend(locations.get(&location)?.clone());
         }

@@ -68,19 +68,22 @@ impl Lowering<'_, '_> {
             Op::Binary(binary, a, b) => self.each_lane(binary_operator(*binary, &a.ty)?, &[a, b]),
             Op::Compare(predicate, a, b) => {
                 let compare = if is_float(&a.ty) { Self::compare_floats } else { Self::compare };
-                let (width, lanes) = (width(&a.ty)?, self.operand(a)?.into_iter());
+                let width = width(&a.ty)?;
+                let lanes = self.operand(a)?.into_iter();
                 let lanes = lanes.zip(self.operand(b)?);
                 lanes.map(|(a, b)| compare(self, *predicate, width, [a, b])).collect()
             }
             Op::Negate(value) => {
                 let width = width(&value.ty)?;
-                let (sign, row) = (self.constant(1 << (width - 1)), self.operand(value)?);
+                let sign = self.constant(1 << (width - 1));
+                let row = self.operand(value)?;
                 Some(row.iter().map(|&x| self.compute(Kind::Xor.at(width), &[x, sign])).collect())
             }
             Op::Cast(cast, value, to) => self.cast(*cast, value, to),
             Op::Freeze(value) => self.operand(value),
             Op::Select { condition, then, otherwise } => {
-                let (conditions, widths) = (self.operand(condition)?, scalars(&then.ty)?);
+                let conditions = self.operand(condition)?;
+                let widths = scalars(&then.ty)?;
                 let pairs = self.operand(then)?.into_iter().zip(self.operand(otherwise)?);
                 let lanes = pairs.zip(widths).zip(conditions.into_iter().cycle());
                 let select = |(((a, b), (_, width)), condition)| {
@@ -99,7 +102,8 @@ impl Lowering<'_, '_> {
                 Some(self.operand(aggregate)?.get(member_range(&aggregate.ty, path)?)?.to_vec())
             }
             Op::InsertValue { aggregate, member, path } => {
-                let (mut row, member) = (self.operand(aggregate)?, self.operand(member)?);
+                let mut row = self.operand(aggregate)?;
+                let member = self.operand(member)?;
                 row.get_mut(member_range(&aggregate.ty, path)?)?.copy_from_slice(&member);
                 Some(row)
             }
@@ -143,7 +147,8 @@ impl Lowering<'_, '_> {
             base => self.with_constant(Kind::Add.at(64), base, (*offset).into()),
         };
         for (index, stride) in scaled {
-            let (mut bytes, width) = (self.scalar(index)?, width(&index.ty)?);
+            let mut bytes = self.scalar(index)?;
+            let width = width(&index.ty)?;
             if width != 64 {
                 let kind = if width < 64 { Kind::SignExtend } else { Kind::Extract(0) };
                 bytes = self.compute(kind.between(width, 64), &[bytes]);

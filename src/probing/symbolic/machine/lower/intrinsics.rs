@@ -39,7 +39,8 @@ impl Lowering<'_, '_> {
             return Some(Row::new());
         }
         let first = call.arguments.first()?;
-        let (rows, from) = (self.operands(&call.arguments)?, width(&first.ty)?);
+        let rows = self.operands(&call.arguments)?;
+        let from = width(&first.ty)?;
         let words: Vec<&str> = name.split('.').collect();
         let lane = |lane: usize| {
             // An operand that is not a vector, such as an exponent, holds for all lanes.

@@ -212,15 +212,18 @@ impl<'a> Lowering<'_, 'a> {
             }
             Op::Update { how, pointer, value } => return self.update(how, pointer, value),
             Op::CompareExchange { pointer, expected, new } => {
-                let (old, width) = (self.load(&new.ty, pointer)?[0], width(&new.ty)?);
-                let (expected, replacement) = (self.scalar(expected)?, self.scalar(new)?);
+                let old = self.load(&new.ty, pointer)?[0];
+                let width = width(&new.ty)?;
+                let expected = self.scalar(expected)?;
+                let replacement = self.scalar(new)?;
                 let same = self.compute(Kind::Eq.at(width), &[old, expected]);
                 let kept = self.compute(Kind::Select.at(width), &[same, replacement, old]);
                 return self.store(&new.ty, pointer, &[kept]).map(|_| vec![old, same]);
             }
             Op::Fence => return Some(Row::new()),
             Op::Phi(ty, _) => {
-                let (arriving, row) = (self.arriving(result?, ty)?, self.fresh_row(ty)?);
+                let arriving = self.arriving(result?, ty)?;
+                let row = self.fresh_row(ty)?;
                 self.copy(&arriving, &row);
                 return Some(row);
             }
@@ -277,7 +280,8 @@ impl<'a> Lowering<'_, 'a> {
             self.push(Step::Count(first + (offset / 8) as u32));
             return Some(vec![ScalarRef::ZERO]);
         }
-        let (old, operand) = (self.load(&value.ty, pointer)?[0], self.scalar(value)?);
+        let old = self.load(&value.ty, pointer)?[0];
+        let operand = self.scalar(value)?;
         let new = self.updated(how, width(&value.ty)?, old, operand)?;
         self.store(&value.ty, pointer, &[new]).map(|_| vec![old])
     }
@@ -290,8 +294,10 @@ impl<'a> Lowering<'_, 'a> {
     ) -> Option<Step> {
         let cases = cases.iter().filter(|(_, to)| *to != default);
         let cases: Vec<(u128, Label)> = cases.map(|&(case, to)| (case, self.label(to))).collect();
-        let labels = std::collections::BTreeSet::from_iter(cases.iter().map(|&(_, label)| label));
-        let (value, default) = (self.scalar(value)?, self.label(default));
+        let labels =
+            cases.iter().map(|&(_, label)| label).collect::<std::collections::BTreeSet<_>>();
+        let value = self.scalar(value)?;
+        let default = self.label(default);
         Some(Step::Switch(Box::new(Switch {
             value,
             ways: labels.len() as u32 + 1,
@@ -323,7 +329,8 @@ impl<'a> Lowering<'_, 'a> {
         let callee = *self.row(&Type::Pointer, callee)?.first()?;
         let mut arguments = self.operands(&call.arguments)?;
         for &(position, size) in &call.copied {
-            let (pointer, copy) = (arguments[position][0], self.slot(size, 16)?);
+            let pointer = arguments[position][0];
+            let copy = self.slot(size, 16)?;
             for offset in 0..u32::try_from(size).ok()? {
                 let value = self.produce(|to| Step::Load { pointer, offset, width: 8, to });
                 self.push(Step::Store { pointer: copy, offset, width: 8, value });
@@ -331,7 +338,8 @@ impl<'a> Lowering<'_, 'a> {
             arguments[position] = vec![copy];
         }
         let results = self.registers(scalars(&call.returns)?.len());
-        let (arguments, unwind) = (arguments.concat(), call.continues.map(|to| self.label(to.1)));
+        let arguments = arguments.concat();
+        let unwind = call.continues.map(|to| self.label(to.1));
         self.push(Step::Call(Box::new(Call {
             callee,
             arguments,
@@ -367,7 +375,8 @@ impl<'a> Lowering<'_, 'a> {
         for instruction in &self.function.blocks[to.index()].instructions {
             let Op::Phi(ty, incoming) = &instruction.op else { break };
             let (_, value) = incoming.iter().find(|(block, _)| *block == from)?;
-            let (row, arriving) = (self.row(ty, value)?, self.arriving(instruction.result?, ty)?);
+            let row = self.row(ty, value)?;
+            let arriving = self.arriving(instruction.result?, ty)?;
             self.copy(&row, &arriving);
         }
         self.push(Step::Jump(to.0));
