@@ -80,7 +80,9 @@ impl<'a> Definition<'a> {
         let mut all = self.config.operations()?;
         let names = items(&self.keys.operations);
         let known = || all.list.iter().map(|operation| &operation.name);
-        if let Some(name) = names.iter().find(|name| known().all(|own| own != name.get_ref())) {
+        if let Some(name) =
+            names.iter().find(|name| known().all(|package| package != name.get_ref()))
+        {
             let error = self.error(name, format!("there is no operation `{name}`"));
             return Err(error.hint(match text::nearest(name.get_ref(), known()).as_str() {
                 "" => format!("add `[operations.{name}]`, with a `call` and its `inputs`"),

@@ -76,7 +76,7 @@ impl<'a> Who<'a> {
             let counts = spectrum
                 .iter()
                 .flat_map(Spectrum::counts)
-                .filter(|(own, _)| is_in_file[own.index()]);
+                .filter(|(entity, _)| is_in_file[entity.index()]);
             let count = counts.map(|(_, count)| count).fold(0, u64::saturating_add);
             let reads = subjects().any(
                 |(subject, _)| matches!(subject, Subject::File { path, .. } if is_within(path)),
@@ -125,7 +125,7 @@ pub fn file_named(coverage: &Coverage, code: &str, root: &Utf8Path) -> Option<St
         [code.into(), root.join(code)].into_iter().find(|path| path.symlink_metadata().is_ok());
     let on_disk = on_disk.and_then(|path| {
         let directory =
-            path.parent().filter(|own| !own.as_str().is_empty()).unwrap_or(".".as_ref());
+            path.parent().filter(|folder| !folder.as_str().is_empty()).unwrap_or(".".as_ref());
         let path = paths::canonical(directory).join(path.file_name()?);
         paths::relative(&path, &paths::canonical(root))
     });

@@ -146,7 +146,7 @@ impl Compilation {
     /// Becomes the build that `other` is, and keeps what only this command knows.
     pub fn adopt(&mut self, other: &Self) {
         let known = |setting: &Setting| {
-            let own = self.settings.iter().find(|own| own.to_string() == setting.to_string());
+            let own = self.settings.iter().find(|known| known.to_string() == setting.to_string());
             own.unwrap_or(setting).clone()
         };
         let settings = other.settings.iter().map(known).collect();

@@ -47,7 +47,7 @@ mod tests {
 
     #[test]
     fn each_version_of_a_package_goes_to_its_own_directory() {
-        let named = |all: &[&str]| all.iter().map(|own| (own.to_string(), "a".into())).collect();
+        let named = |all: &[&str]| all.iter().map(|path| (path.to_string(), "a".into())).collect();
         let mut moves = Moves::of_packages(
             &named(&["/w/home/1/a", "/w/home/2/a", "/w/home/a-3"]),
             &named(&["/h/1/a", "/h/2/a", "/h/a-4"]),

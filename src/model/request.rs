@@ -176,7 +176,7 @@ impl TestFilter {
 
 impl Measures {
     pub fn lacks(&self, wanted: &Self) -> Option<String> {
-        let is_missing = |name: &&String| !self.reused.values().any(|own| own == *name);
+        let is_missing = |name: &&String| !self.reused.values().any(|known| known == *name);
         match wanted.reused.values().find(is_missing) {
             Some(package) => Some(format!("without measuring `{package}`")),
             None => (wanted.branch && !self.branch).then(|| "without `--branch`".to_owned()),

@@ -51,7 +51,8 @@ pub fn in_order(labels: &[Label], prefers_default: bool) -> Vec<usize> {
     let mut order = Vec::from_iter(0..labels.len());
     order.sort_by_key(|&at| {
         let origin = &labels[at].origin;
-        let is_default = origin.request().is_some_and(|own| own.build.compilation.is_default());
+        let is_default =
+            origin.request().is_some_and(|request| request.build.compilation.is_default());
         (origin.is_on_demand(), prefers_default && !is_default)
     });
     order
@@ -99,7 +100,7 @@ impl Chooser<'_> {
     /// A collection of just the part of the one at `whole` that is asked for, which has run since.
     fn later_part(&self, whole: usize, request: &Request) -> Option<usize> {
         let is_exact = |at: usize| {
-            self.labels[at].origin.request().is_some_and(|own| own.build == request.build)
+            self.labels[at].origin.request().is_some_and(|stored| stored.build == request.build)
         };
         let fits =
             |&at: &usize| is_exact(at) && !self.is_foreign(at) && self.gap(at, request).is_none();

@@ -56,7 +56,7 @@ impl RunSettings {
         let failed: Vec<_> = plan.suite.tests.iter().map(Test::failed).collect();
         for (urgency, &has_failed) in plan.urgency.iter_mut().zip(&failed) {
             if self.puts_failures_first {
-                let later = urgency.map(|own| own.max(Urgency::Edited));
+                let later = urgency.map(|urgency| urgency.max(Urgency::Edited));
                 *urgency = if has_failed { later.and(Some(Urgency::New)) } else { later };
             }
         }

@@ -146,7 +146,7 @@ fn note_a_later_build(labels: &[Label], chosen: usize, wanted: &Wanted) {
     if !wanted.names_build
         && !labels[latest].origin.is_on_demand()
         && let Some(later) = compilation(latest)
-        && compilation(chosen).is_some_and(|own| own.is_default() && own != later)
+        && compilation(chosen).is_some_and(|used| used.is_default() && used != later)
     {
         let flags = later.shown().join(" ");
         events::note(format!("using the default build; the store also has that of `{flags}`"));

@@ -10,7 +10,8 @@ use crate::store::Stored;
 
 /// Without a `name`, the workspace's own code.
 pub fn resolve(project: &Project, stored: &Stored, name: Option<&str>) -> Result<Scope> {
-    let has_reused = stored.origin.request().is_some_and(|own| !own.measures.reused.is_empty());
+    let has_reused =
+        stored.origin.request().is_some_and(|request| !request.measures.reused.is_empty());
     match name {
         None if !has_reused => Ok(Scope::default()),
         None => with_subject(project, stored, |subject| Ok(subject.default_scope())),

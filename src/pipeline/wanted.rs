@@ -110,7 +110,9 @@ impl Wanted {
         }
         self.names = names.to_vec();
         let named = filterset::containing(names);
-        self.filtersets.iter_mut().for_each(|own| *own = format!("({own}) & ({named})"));
+        self.filtersets
+            .iter_mut()
+            .for_each(|filterset| *filterset = format!("({filterset}) & ({named})"));
         self.filtersets.extend(self.filtersets.is_empty().then_some(named));
     }
 

@@ -108,17 +108,20 @@ impl<'a> Overview<'a> {
         let all: Vec<_> = history.0.iter().map(|(name, runs)| Standing::of(name, runs)).collect();
         let worst_first = |score: fn(&Standing<'_>) -> Option<f64>| {
             let mut scored: Vec<_> =
-                all.iter().filter_map(|own| Some((score(own)?, own))).collect();
+                all.iter().filter_map(|test| Some((score(test)?, test))).collect();
             scored.sort_by(|a, b| b.0.total_cmp(&a.0));
-            scored.into_iter().map(|(_, own)| own.clone()).collect::<Vec<_>>()
+            scored.into_iter().map(|(_, test)| test.clone()).collect::<Vec<_>>()
         };
-        let mut slow = worst_first(|own| own.seconds.filter(|own| *own >= NOTICEABLE_SECONDS));
+        let mut slow =
+            worst_first(|test| test.seconds.filter(|seconds| *seconds >= NOTICEABLE_SECONDS));
         slow.truncate(SHOWN);
         Self {
             tests: all.len(),
-            flaky: worst_first(|own| own.flaky.then_some(own.failures as f64 / own.runs as f64)),
-            failing: worst_first(|own| Some(own.failures_in_a_row as f64).filter(|n| *n > 0.0)),
-            slowing: worst_first(|own| own.seconds_gained()),
+            flaky: worst_first(|test| {
+                test.flaky.then_some(test.failures as f64 / test.runs as f64)
+            }),
+            failing: worst_first(|test| Some(test.failures_in_a_row as f64).filter(|n| *n > 0.0)),
+            slowing: worst_first(|test| test.seconds_gained()),
             slow,
         }
     }
@@ -126,18 +129,18 @@ impl<'a> Overview<'a> {
     pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         type Cell = fn(&Standing<'_>) -> String;
         let lists: [(_, _, _, Cell); 4] = [
-            ("Flaky: passed and failed on the same code", &self.flaky, ">failed", |own| {
-                format!("{} of {}", own.failures, own.runs)
+            ("Flaky: passed and failed on the same code", &self.flaky, ">failed", |test| {
+                format!("{} of {}", test.failures, test.runs)
             }),
-            ("Failing", &self.failing, ">in a row", |own| own.failures_in_a_row.to_string()),
-            ("Slowest", &self.slow, ">time", |own| time(own.seconds)),
-            ("Slowing", &self.slowing, ">time", |own| {
-                format!("{} to {}", time(own.seconds_before), time(own.seconds))
+            ("Failing", &self.failing, ">in a row", |test| test.failures_in_a_row.to_string()),
+            ("Slowest", &self.slow, ">time", |test| time(test.seconds)),
+            ("Slowing", &self.slowing, ">time", |test| {
+                format!("{} to {}", time(test.seconds_before), time(test.seconds))
             }),
         ];
         for (title, tests, heading, cell) in lists.iter().filter(|list| !list.1.is_empty()) {
             let mut table = Table::new([heading, "test"]);
-            tests.iter().take(SHOWN).for_each(|own| table.row([&cell(own), &own.name]));
+            tests.iter().take(SHOWN).for_each(|test| table.row([&cell(test), &test.name]));
             write!(out, "{title}\n{table}")?;
             match tests.len().saturating_sub(SHOWN) {
                 0 => writeln!(out)?,

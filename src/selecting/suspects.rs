@@ -45,7 +45,7 @@ pub struct Scene<'a> {
 impl Scene<'_> {
     /// Best first; and the edited functions that failed tests run, for the next time.
     pub fn suspects(&self) -> (Vec<Suspect>, Edited) {
-        let of_kind = |kind| self.coverage.iter().find(|own| own.kind == kind);
+        let of_kind = |kind| self.coverage.iter().find(|coverage| coverage.kind == kind);
         let regions = of_kind(EntityKind::Region);
         let mut suspects = Vec::new();
         let mut edited = Edited::new();
@@ -113,7 +113,9 @@ impl Scene<'_> {
     /// How many of the failed tests run an entity that `counts`, and how many of the passed.
     fn tally(&self, coverage: &Coverage, counts: &dyn Fn(usize) -> bool) -> (usize, usize) {
         let runs = |test: &TestId| {
-            coverage.spectrum(*test).is_some_and(|own| own.entities().any(|e| counts(e.index())))
+            coverage
+                .spectrum(*test)
+                .is_some_and(|spectrum| spectrum.entities().any(|e| counts(e.index())))
         };
         (self.failed.iter().copied().filter(runs).count(), self.passed().filter(runs).count())
     }
@@ -137,8 +139,8 @@ fn innermost(functions: &Coverage, hunk: &Place) -> Option<usize> {
     let places = functions.entities.iter().enumerate();
     let places = places.filter_map(|(at, function)| Some((function.place.as_ref()?, at)));
     let around =
-        places.filter(|(own, _)| own.path == hunk.path && own.span.contains(hunk.span.start));
-    around.max_by_key(|(own, _)| own.span.start).map(|(_, at)| at)
+        places.filter(|(place, _)| place.path == hunk.path && place.span.contains(hunk.span.start));
+    around.max_by_key(|(place, _)| place.span.start).map(|(_, at)| at)
 }
 
 impl Suspect {

@@ -184,7 +184,7 @@ fn run(command: &mut Command, ir: &Utf8Path) -> Result<Result<Built, Failed>> {
             Message::BuildScriptExecuted(script) => {
                 let paths = script.linked_paths.iter().map(|path| without_kind(path));
                 let is_own =
-                    |path: &&Utf8Path| ir.parent().is_some_and(|own| path.starts_with(own));
+                    |path: &&Utf8Path| ir.parent().is_some_and(|folder| path.starts_with(folder));
                 built.libraries.extend(paths.filter(is_own).map(Utf8Path::to_owned));
             }
             Message::CompilerMessage(said) if said.message.level == DiagnosticLevel::Error => {

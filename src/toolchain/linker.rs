@@ -226,8 +226,8 @@ impl Orders {
 
     fn linker(&self, args: &[OsString]) -> Command {
         let path = std::env::var_os("PATH").unwrap_or_default();
-        let path =
-            std::env::split_paths(&path).filter(|own| !own.starts_with(&self.linking.scratch));
+        let path = std::env::split_paths(&path)
+            .filter(|folder| !folder.starts_with(&self.linking.scratch));
         let mut command = Command::new(&self.linker);
         command.args(args).env_remove(VARIABLE);
         command.envs(std::env::join_paths(path).ok().map(|path| ("PATH", path)));
@@ -251,7 +251,8 @@ impl Orders {
             |flag| words.windows(2).filter(move |pair| pair[0] == flag).map(|pair| &*pair[1]);
         let directories =
             after("-L").chain(words.iter().filter_map(|word| word.strip_prefix("-L")));
-        let directories = Vec::from_iter(directories.filter(|own| !own.is_empty()).map(Path::new));
+        let directories =
+            Vec::from_iter(directories.filter(|folder| !folder.is_empty()).map(Path::new));
         let mut others: Vec<_> = words.iter().filter(|word| Path::new(word) != output).collect();
         // The compiler's version stands for its own libraries.
         others.retain(|word| !self.is_compilers(word));

@@ -106,8 +106,8 @@ impl Build {
             resolution::resolve(workspace, &triples(&binaries), &request.build.compilation)?;
         let mut doctests = Doctests::default();
         if request.build.doctests {
-            let home =
-                instrumentation.map_or_else(|| workspace.own_dir(), |own| own.target_dir.clone());
+            let home = instrumentation
+                .map_or_else(|| workspace.own_dir(), |build| build.target_dir.clone());
             let asked = (&request.build, options.build_jobs.as_deref());
             doctests = Doctests::build(workspace, asked, instrumentation, (&home, scratch))?;
             doctests
@@ -168,8 +168,9 @@ impl Build {
     /// Those that cargo has built in: for the tests, and for build scripts and macros.
     pub fn profile_directories(&self) -> BTreeSet<PathBuf> {
         let own = self.binaries.rust_build_meta.base_output_directories.iter();
-        let with_hosts = own.flat_map(|own| [own.as_str(), own.file_name().unwrap_or_default()]);
-        with_hosts.map(|own| self.directory().join(own).into()).collect()
+        let with_hosts =
+            own.flat_map(|folder| [folder.as_str(), folder.file_name().unwrap_or_default()]);
+        with_hosts.map(|folder| self.directory().join(folder).into()).collect()
     }
 
     /// Where the compiler and its libraries are.

@@ -199,7 +199,7 @@ impl Workspace {
     /// What [`Measures::reused`] is on this machine.
     pub fn reused_here(&self, measures: &Measures) -> Result<BTreeMap<String, String>> {
         let packages = self.reused(measures)?.into_iter();
-        Ok(packages.map(|own| (self.directory_of(own), own.name.to_string())).collect())
+        Ok(packages.map(|package| (self.directory_of(package), package.name.to_string())).collect())
     }
 
     /// A package's directory, written as the paths of its entities are.
@@ -258,7 +258,7 @@ impl Workspace {
     pub(super) fn resolve(&self, triples: &[String], build: &Compilation) -> Result<Resolved> {
         let mut flags = vec!["--all-features"];
         // Those taken over from the store. Cargo refuses a file that is named twice.
-        let is_new = |setting: &&str| !self.options.settings.iter().any(|own| own == setting);
+        let is_new = |setting: &&str| !self.options.settings.iter().any(|known| known == setting);
         let more = build.settings()?.into_iter().filter(is_new);
         let more: Vec<String> = more.map(|setting| format!("--config={setting}")).collect();
         flags.extend(more.iter().map(String::as_str));

@@ -210,8 +210,9 @@ impl Instrumentation {
     /// instances of generic functions in it.
     pub(super) fn doctest_flags(&self) -> Vec<String> {
         let stable =
-            self.plan.flags.iter().map(String::as_str).filter(|own| !own.starts_with("-Z"));
-        let steady = self.plan.comparable.as_ref().map(|own| Vec::from_iter(own.flags()));
+            self.plan.flags.iter().map(String::as_str).filter(|flag| !flag.starts_with("-Z"));
+        let steady =
+            self.plan.comparable.as_ref().map(|comparable| Vec::from_iter(comparable.flags()));
         stable.chain(steady.unwrap_or(vec![V0])).map(str::to_owned).collect()
     }
 
@@ -225,7 +226,8 @@ impl Instrumentation {
     ) -> Result<()> {
         let mut command = process::cargo();
         workspace.options.apply(command.arg("clean"));
-        let local = workspace.all_packages(config)?.iter().filter(|own| own.source.is_none());
+        let local =
+            workspace.all_packages(config)?.iter().filter(|package| package.source.is_none());
         command.args(local.map(|package| format!("--package={}", package.name)));
         command.args(compilation.profile.iter().map(|profile| format!("--profile={profile}")));
         command.args(compilation.target.iter().map(|triple| format!("--target={triple}")));
@@ -309,8 +311,9 @@ impl Comparable {
         // one package twice with other features.
         let keys = ["--crate-name", "--crate-type", "--target"];
         let settings = words.windows(2).filter_map(|pair| {
-            let is_profile =
-                ["opt-level=", "panic=", "debuginfo="].iter().any(|own| pair[1].starts_with(own));
+            let is_profile = ["opt-level=", "panic=", "debuginfo="]
+                .iter()
+                .any(|option| pair[1].starts_with(option));
             (keys.contains(&pair[0]) || is_profile || pair[1] == "--test").then_some(pair[1])
         });
         let source = words.iter().find(|word| word.ends_with(".rs")).filter(|_| home.is_none());
@@ -422,7 +425,8 @@ fn measured_crate(plan: &Plan, rustc: &[OsString]) -> Option<String> {
 
 /// Whether the package being compiled has one of these directories.
 fn is_in(directories: &BTreeSet<Utf8PathBuf>) -> bool {
-    std::env::var("CARGO_MANIFEST_DIR").is_ok_and(|own| directories.contains(Utf8Path::new(&own)))
+    std::env::var("CARGO_MANIFEST_DIR")
+        .is_ok_and(|directory| directories.contains(Utf8Path::new(&directory)))
 }
 
 /// Whether cargo is compiling a crate other than a build script or a proc macro.

@@ -155,8 +155,9 @@ fn holdings(scope: &Scope) -> String {
 }
 
 fn stored(tests: usize, covered: &[Covered], store: &Utf8Path, out: Out<'_>) {
-    let shares =
-        covered.iter().map(|own| format!("{} of {}", own.executed, count(own.all, own.kind)));
+    let shares = covered
+        .iter()
+        .map(|tally| format!("{} of {}", tally.executed, count(tally.all, tally.kind)));
     out(Line::Status("Covered", Vec::from_iter(shares).join(", ")));
     out(Line::Status("Stored", format!("{} in {store}", count(tests, "test"))));
 }

@@ -113,8 +113,9 @@ impl<'a> Decoder<'a> {
     /// Whether it starts what cargo has built for the user, and does not build that itself.
     fn starts_other_build(&self, seen: &Seen) -> bool {
         let Present { files, programs, .. } = &*self.present;
-        let is_ours =
-            |file: &Path| programs.as_ref().is_some_and(|own| file.starts_with(&own.directory));
+        let is_ours = |file: &Path| {
+            programs.as_ref().is_some_and(|programs| file.starts_with(&programs.directory))
+        };
         let started = || seen.programs.keys();
         started().any(|file| file.starts_with(&files.target_dir) && !is_ours(file))
             && !started().any(|file| file.ends_with("cargo"))

@@ -13,16 +13,16 @@ pub fn join(builds: Vec<(String, Collection)>) -> Result<Collection> {
     // A kind that only some builds have would give a figure for a part of the tests.
     let coverage = builds[0].coverage.iter().filter_map(|Coverage { kind, .. }| {
         let parts = builds.iter().map(|build| {
-            Some((&build.suite, build.coverage.iter().find(|own| own.kind == *kind)?))
+            Some((&build.suite, build.coverage.iter().find(|coverage| coverage.kind == *kind)?))
         });
         Some(coverage(*kind, &parts.collect::<Option<Vec<_>>>()?, &suite))
     });
     let coverage = coverage.collect();
     let mut first = builds.remove(0);
     if let Some(source) = &mut first.source {
-        source
-            .texts
-            .extend(builds.into_iter().flat_map(|build| build.source).flat_map(|own| own.texts));
+        source.texts.extend(
+            builds.into_iter().flat_map(|build| build.source).flat_map(|source| source.texts),
+        );
     }
     Ok(Collection { suite, coverage, ..first })
 }
@@ -70,7 +70,7 @@ fn coverage(kind: EntityKind, parts: &[(&Suite, &Coverage)], suite: &Suite) -> C
         }
     }
     let mut ids: Vec<_> =
-        parts.iter().map(|(_, own)| vec![EntityId::new(0); own.entities.len()]).collect();
+        parts.iter().map(|(_, coverage)| vec![EntityId::new(0); coverage.entities.len()]).collect();
     let entities = alike.values().enumerate().map(|(id, alike)| {
         alike.iter().for_each(|&(part, index)| ids[part][index] = EntityId::new(id));
         let alike = || alike.iter().map(|&(part, index)| &parts[part].1.entities[index]);

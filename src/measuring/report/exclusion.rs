@@ -126,7 +126,7 @@ fn written(texts: &BTreeMap<String, String>) -> BTreeMap<&str, Written<'_>> {
                 let file = Utf8Path::new(path);
                 let places = [module.files(file, false), module.files(file, true)].concat();
                 let child =
-                    places.iter().find_map(|(own, _)| texts.get_key_value(&normalized(own)));
+                    places.iter().find_map(|(place, _)| texts.get_key_value(&normalized(place)));
                 due.extend(child.map(|(child, _)| (child.as_str(), true)));
             }
         }

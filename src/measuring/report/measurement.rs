@@ -168,7 +168,9 @@ impl<'a> Measurement<'a> {
                 let spectra = tests.iter().filter_map(|&test| coverage.spectrum(test));
                 for entity in spectra.flat_map(|spectrum| spectrum.entities()) {
                     if std::mem::replace(&mut last_set[entity.index()], set) != set {
-                        standings[entity.index()].into_iter().for_each(|own| figures.cover(own));
+                        standings[entity.index()]
+                            .into_iter()
+                            .for_each(|standing| figures.cover(standing));
                     }
                 }
             }

@@ -211,7 +211,8 @@ fn counterparts(graph: &Graph, function: &Entity) -> Vec<usize> {
     let is_twin = |id: usize| {
         let other = &graph.functions[id].path;
         function.paths().any(|path| {
-            path == other || without_type(path).is_some_and(|own| without_type(other) == Some(own))
+            path == other
+                || without_type(path).is_some_and(|bare| without_type(other) == Some(bare))
         })
     };
     if in_place.clone().any(is_twin) {

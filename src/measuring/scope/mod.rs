@@ -200,7 +200,10 @@ impl Subject<'_> {
 fn widen(standings: &mut Standings, found: &Standings) {
     for (kind, standings) in standings {
         let found = found.get(kind).into_iter().flatten();
-        standings.iter_mut().zip(found).for_each(|(own, found)| *own = (*own).max(*found));
+        standings
+            .iter_mut()
+            .zip(found)
+            .for_each(|(standing, found)| *standing = (*standing).max(*found));
     }
 }
 

@@ -62,7 +62,7 @@ struct Verdicts {
 
 impl Verdicts {
     fn new(operations: &Operations, explored: &[Explored], released: &[Vec<Standing>]) -> Self {
-        let tested = greatest(explored.iter().map(|own| &own.standings));
+        let tested = greatest(explored.iter().map(|operation| &operation.standings));
         let notes = operations.list.iter().zip(explored).filter_map(|(operation, explored)| {
             let mut pairs = explored.standings.iter().zip(&tested);
             let matters = pairs.any(|pair| pair == (&Standing::Unknown, &Standing::Unknown))
@@ -190,7 +190,8 @@ impl<'a> Explorer<'a> {
     /// Each operation's standings in the release build. One that may reach more there gets an obstacle.
     fn confirm(&self, explored: &mut [Explored], settings: Settings) -> Result<Vec<Vec<Standing>>> {
         let Some(probe) = &self.released else { return Ok(Vec::new()) };
-        let all = probe.with_session(&self.operations, |own| own.confirm(explored, settings))?;
+        let all =
+            probe.with_session(&self.operations, |session| session.confirm(explored, settings))?;
         for (explored, released) in explored.iter_mut().zip(&all) {
             if allow_for(&mut self.tested.reach(&explored.standings).0, &probe.reach(released).0) {
                 let detail = "a release build, in which overflow wraps and debug assertions are off, \
@@ -230,6 +231,7 @@ impl<'a> Explorer<'a> {
 /// Makes unknown what is outside only in the `tested` build. Returns whether there is any.
 fn allow_for(tested: &mut Standings, released: &Standings) -> bool {
     let pairs = tested.values_mut().flatten().zip(released.values().flatten());
-    let opened = pairs.filter(|(own, other)| **own == Standing::Outside && other.is_in_scope());
-    opened.map(|(own, _)| *own = Standing::Unknown).count() > 0
+    let opened =
+        pairs.filter(|(standing, other)| **standing == Standing::Outside && other.is_in_scope());
+    opened.map(|(standing, _)| *standing = Standing::Unknown).count() > 0
 }

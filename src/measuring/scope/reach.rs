@@ -235,7 +235,8 @@ impl<'a> Search<'a> {
         mentions.extend(&declaration.signature);
         let names = declarations.with_originals(&mentions.names);
         for callee in self.seed(from, Link::Named, By::Name, names) {
-            declaration_of(callee, declarations).inspect(|own| mentions.extend(&own.signature));
+            declaration_of(callee, declarations)
+                .inspect(|declaration| mentions.extend(&declaration.signature));
         }
         let types = declarations.expand(&mentions, &mut self.named_types).names;
         self.seed(from, Link::Named, By::Type, types);
@@ -253,7 +254,7 @@ impl<'a> Search<'a> {
                 let mut onward = Mentions::default();
                 for method in self.seed(from, Link::Handed, By::HandedType, types) {
                     declaration_of(method, self.declarations)
-                        .inspect(|own| onward.extend(&own.signature));
+                        .inspect(|declaration| onward.extend(&declaration.signature));
                 }
                 types = self.declarations.with_originals(&onward.names);
             }
@@ -292,7 +293,7 @@ fn index(graph: &Graph, declarations: &Declarations) -> FxHashMap<(By, String), 
     for (id, function) in graph.functions.iter().enumerate().filter(|(_, f)| !f.is_closure()) {
         let mut add = |by, name: &str| index.entry((by, name.to_owned())).or_default().push(id);
         add(By::Name, function.name());
-        if declaration_of(function, declarations).is_some_and(|own| own.is_opaque) {
+        if declaration_of(function, declarations).is_some_and(|declaration| declaration.is_opaque) {
             add(By::OpaqueName, function.name());
         }
         match symbol::implementation(&function.path) {

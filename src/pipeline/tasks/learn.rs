@@ -161,7 +161,10 @@ fn sort(files: Vec<Utf8PathBuf>, output: &Utf8Path) -> Result<(Vec<Utf8PathBuf>,
             return Err(Error::usage(format!("`{path}` is a directory"))
                 .hint(format!("name the recordings in it, as with `{}`", path.join("*"))));
         }
-        if path.canonicalize().is_ok_and(|own| output.canonicalize().is_ok_and(|out| out == own)) {
+        if path
+            .canonicalize()
+            .is_ok_and(|input| output.canonicalize().is_ok_and(|out| out == input))
+        {
             return Err(Error::usage(format!("`{path}` is both a recording and the output"))
                 .hint("give `--output` another path; `--add` keeps what was learned before"));
         }

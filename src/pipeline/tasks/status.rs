@@ -20,7 +20,8 @@ pub fn status(
     let snapshot = project.existing_store()?;
     let chosen = load::position(project, &snapshot, compilation)?;
     let stored = snapshot.load(chosen)?;
-    let history = stored.origin.request().map(|own| snapshot.history(&own.build.compilation));
+    let history =
+        stored.origin.request().map(|request| snapshot.history(&request.build.compilation));
     let history = history.transpose()?.unwrap_or_default();
     let builds = snapshot.labels.iter().enumerate().filter_map(|(at, label)| {
         Some(StoredBuild {

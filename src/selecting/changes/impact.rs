@@ -125,8 +125,8 @@ impl Impact {
 
     /// Like [`Self::add`], but only counts the tests.
     pub fn explain(&mut self, path: &str, why: &str, widened: bool, tests: Vec<TestId>) {
-        let at = self.causes.binary_search_by(|own| match own.path.as_str().cmp(path) {
-            Ordering::Equal if path == ANY_EDIT || path == SERVICE => own.why.as_str().cmp(why),
+        let at = self.causes.binary_search_by(|cause| match cause.path.as_str().cmp(path) {
+            Ordering::Equal if path == ANY_EDIT || path == SERVICE => cause.why.as_str().cmp(why),
             order => order,
         });
         let at = at.unwrap_or_else(|at| {
@@ -151,12 +151,13 @@ impl Impact {
     /// The tests that execute a function with one of `hunks` in it, and whether each is in one.
     /// `functions` are the product's and the tests' own.
     pub fn executing(functions: &[Coverage; 2], hunks: &[Place]) -> (Vec<TestId>, bool) {
-        let places = || functions.iter().flat_map(|kind| &kind.entities).flat_map(|own| &own.place);
+        let places =
+            || functions.iter().flat_map(|kind| &kind.entities).flat_map(|entity| &entity.place);
         let is_inside = |hunk: &Place| {
-            places().any(|own| {
-                own.path == hunk.path
-                    && own.span.start < hunk.span.start
-                    && hunk.span.end <= own.span.end
+            places().any(|function| {
+                function.path == hunk.path
+                    && function.span.start < hunk.span.start
+                    && hunk.span.end <= function.span.end
             })
         };
         let scores = functions.each_ref().map(|coverage| rank::scores(coverage, hunks));
@@ -168,7 +169,9 @@ impl Impact {
     pub fn mark_edited(&mut self, test_functions: &Coverage) {
         let scores = rank::scores(test_functions, &self.hunks);
         let edited = self.tests.iter_mut().zip(scores).filter(|(_, score)| *score > 0.0);
-        edited.for_each(|(urgency, _)| *urgency = urgency.map(|own| own.min(Urgency::Edited)));
+        edited.for_each(|(urgency, _)| {
+            *urgency = urgency.map(|urgency| urgency.min(Urgency::Edited))
+        });
     }
 
     /// Ranks the other affected tests, by how much of the edits they reach and how few others do.
@@ -179,7 +182,7 @@ impl Impact {
             self.mark(suite.ids().filter(|test| echoes[test.index()] > 0.0), Urgency::AFFECTED);
         }
         let affected = self.tests.iter_mut().enumerate();
-        for (at, urgency) in affected.filter(|(_, own)| **own == Some(Urgency::AFFECTED)) {
+        for (at, urgency) in affected.filter(|(_, urgency)| **urgency == Some(Urgency::AFFECTED)) {
             let echo = rank::level(echoes[at]);
             *urgency = Some(match scores[at] > 0.0 {
                 true => Urgency::RunsEdit(rank::level(scores[at]), echo),

@@ -48,7 +48,7 @@ impl Lookout {
         let paths = Paths::new(workspace);
         let files = Files::new(workspace);
         let dependencies = workspace.members().iter().flat_map(|member| &member.dependencies);
-        let homes = dependencies.filter_map(|own| paths.relative(own.path.as_ref()?));
+        let homes = dependencies.filter_map(|dependency| paths.relative(dependency.path.as_ref()?));
         let trees = homes.filter(|path| path.starts_with("..")).chain([String::new()]).collect();
         let named = named.filter_map(|file| paths.relative(&canonical(file)));
         let settings = named.chain(SETTINGS.map(str::to_owned)).collect();
@@ -97,7 +97,7 @@ impl Lookout {
         changed.retain(|path| {
             // What is not there has gone when its folder was written.
             let path = self.paths.root.join(path);
-            let file = path.ancestors().find_map(|own| own.symlink_metadata().ok());
+            let file = path.ancestors().find_map(|ancestor| ancestor.symlink_metadata().ok());
             file.is_some_and(|file| is_written_since(&file, started))
         });
         changed
@@ -149,7 +149,7 @@ impl Lookout {
     pub fn is_among(&self, path: &str, written: &BTreeSet<PathBuf>) -> bool {
         let path = self.paths.root.as_std_path().join(path);
         let path = path.canonicalize().unwrap_or(path);
-        written.iter().any(|own| path.starts_with(own) || own.parent() == Some(&path))
+        written.iter().any(|file| path.starts_with(file) || file.parent() == Some(&path))
     }
 }
 

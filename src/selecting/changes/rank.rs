@@ -44,14 +44,17 @@ pub fn scores(coverage: &Coverage, hunks: &[Place]) -> Vec<f64> {
         .spectra
         .iter()
         .map(|spectrum| {
-            let entities =
-                spectrum.iter().flat_map(|own| own.entities()).map(|entity| entity.index());
+            let entities = spectrum
+                .iter()
+                .flat_map(|spectrum| spectrum.entities())
+                .map(|entity| entity.index());
             Vec::from_iter(entities.filter(|&entity| is_edited[entity]))
         })
         .collect();
     let mut holders = vec![0u32; is_edited.len()];
     reached.iter().flatten().for_each(|&entity| holders[entity] += 1);
-    let score = |own: &Vec<usize>| own.iter().map(|&at| 1.0 / f64::from(holders[at])).sum();
+    let score =
+        |entities: &Vec<usize>| entities.iter().map(|&at| 1.0 / f64::from(holders[at])).sum();
     reached.iter().map(score).collect()
 }
 
@@ -78,7 +81,7 @@ pub fn echoes(suite: &Suite, edited: &BTreeSet<String>) -> Vec<f64> {
     shared.iter().flatten().for_each(|word| *holders.entry(word).or_insert(0_usize) += 1);
     let weight =
         |count: usize| if count * COMMON > shared.len() { 0.0 } else { 1.0 / count as f64 };
-    shared.iter().map(|own| own.iter().map(|word| weight(holders[word])).sum()).collect()
+    shared.iter().map(|words| words.iter().map(|word| weight(holders[word])).sum()).collect()
 }
 
 /// The start of each word, which its plural shares. `snake_case` and `CamelCase` are two each.
@@ -118,7 +121,7 @@ mod tests {
         let hunks: Vec<_> = entities[..3].iter().flat_map(|entity| entity.place.clone()).collect();
         let tests: [&[usize]; 6] = [&[0, 1, 2], &[0, 1], &[0], &[0], &[0, 3], &[3]];
         let spectra =
-            tests.map(|own| Some(Spectrum::new(own.iter().map(|&at| (EntityId::new(at), 1)))));
+            tests.map(|lines| Some(Spectrum::new(lines.iter().map(|&at| (EntityId::new(at), 1)))));
         let coverage = Coverage { kind: EntityKind::Line, entities, spectra: spectra.into() };
         let scores = scores(&coverage, &hunks);
         assert_eq!(scores, [0.2 + 0.5 + 1.0, 0.2 + 0.5, 0.2, 0.2, 0.2, 0.0]);

@@ -39,7 +39,7 @@ impl Comparison {
     pub fn new(own: &[Trial], baseline: &[Trial]) -> Self {
         let pairs = || own.iter().zip(baseline);
         let higher_wins = |value: fn(&Trial) -> f64| {
-            Record::new(pairs().map(|(own, baseline)| value(own) - value(baseline)))
+            Record::new(pairs().map(|(trial, baseline)| value(trial) - value(baseline)))
         };
         let checkpoint = |percent| {
             let reached = pairs().map(|(own, baseline)| {

@@ -20,12 +20,12 @@ pub fn all(experiment: &Experiment, plan: &Plan, faults: &Faults) -> Vec<Vec<Tri
         let share = distinct.div_ceil(2 * rayon::current_num_threads());
         let trials = (0..distinct).into_par_iter().with_min_len(share).map_init(
             || Plan { strategy, ..plan.clone() },
-            |own, repetition| {
-                own.seed = plan.seed.wrapping_add(repetition as u64);
+            |copy, repetition| {
+                copy.seed = plan.seed.wrapping_add(repetition as u64);
                 if *random_profiles {
-                    draw_usage(&mut own.profile, own.seed);
+                    draw_usage(&mut copy.profile, copy.seed);
                 }
-                trial(own, faults)
+                trial(copy, faults)
             },
         );
         trials.collect::<Vec<_>>().into_iter().cycle().take(*repetitions).collect()

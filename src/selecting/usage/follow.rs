@@ -160,7 +160,8 @@ impl<'a> Pairing<'a> {
 impl Usage {
     /// Takes in a part that has just been learned against `code`.
     pub fn add(&mut self, mut part: Part, code: &Code) {
-        let is_open = |own: &Part| own.kind == part.kind && own.weight.or(part.weight).is_none();
+        let is_open =
+            |other: &Part| other.kind == part.kind && other.weight.or(part.weight).is_none();
         let Some(earlier) = self.parts.iter_mut().find(|part| is_open(part)) else {
             self.parts.push(part);
             self.parts.sort_by_key(|part| part.kind == Kind::Sampled);

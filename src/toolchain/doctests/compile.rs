@@ -43,7 +43,7 @@ pub fn main(own: &Path, args: &[OsString]) -> Result<Exit> {
     let package = env::var("CARGO_PKG_NAME").unwrap_or_default();
     let Some(directory) = orders.directories.get(&package) else { return Ok(Exit::Success) };
     let is_incidental =
-        |name: &OsString| INCIDENTAL.iter().any(|own| name.to_string_lossy().starts_with(own));
+        |name: &OsString| INCIDENTAL.iter().any(|start| name.to_string_lossy().starts_with(start));
     let variables = BTreeMap::from_iter(env::vars_os().filter(|(name, _)| !is_incidental(name)));
     let call = digest(format!("{:?}", (&orders.rustdoc, &orders.flags, args, variables)));
     let call = secret::key().seal("a call of rustdoc", call);
@@ -118,7 +118,7 @@ fn run_all(
         let threads: Vec<_> = (0..shares).map(|share| scope.spawn(move || run(share))).collect();
         let ended = threads.into_iter().map(|thread| thread.join());
         Vec::from_iter(
-            ended.map(|own| own.unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
+            ended.map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
         )
     });
     fs_err::remove_dir_all(temporary)?;

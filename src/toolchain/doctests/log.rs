@@ -54,7 +54,7 @@ pub fn endings(log: &str) -> Option<BTreeMap<Case<'_>, Ending<'_>>> {
                 _ => return None,
             };
             let free =
-                (0..).map(|twins| Case { label, twins }).find(|own| !endings.contains_key(own));
+                (0..).map(|twins| Case { label, twins }).find(|case| !endings.contains_key(case));
             endings.insert(free?, ending);
         }
     }

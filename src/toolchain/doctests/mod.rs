@@ -100,7 +100,7 @@ impl Doctests {
             target_dir: paths::canonical(workspace.target_dir()).into(),
             rustdoc: config.rustdoc(),
             flags: instrumentation.map(Instrumentation::doctest_flags).unwrap_or_default(),
-            linking: instrumentation.and_then(|own| own.linking(scratch)),
+            linking: instrumentation.and_then(|build| build.linking(scratch)),
             directories,
             jobs: jobs.and_then(|jobs| jobs.parse().ok()).unwrap_or(cores),
         };
@@ -108,7 +108,7 @@ impl Doctests {
         workspace.options.apply(command.args(["test", "--doc"]));
         command.args(workspace.package_flags(&build.packages));
         command.args(build.compilation.cargo_flags()?).args(jobs.map(|jobs| format!("-j{jobs}")));
-        instrumentation.map_or(Ok(()), |own| own.apply(&mut command, scratch))?;
+        instrumentation.map_or(Ok(()), |build| build.apply(&mut command, scratch))?;
         link(scratch.as_ref(), KEEPER)?;
         command.env("RUSTDOC", link(scratch.as_ref(), RUSTDOC)?);
         command.env(ORDERS, serde_json::to_string(&orders).map_err(Error::unfinished)?);

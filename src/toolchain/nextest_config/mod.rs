@@ -86,7 +86,8 @@ impl NextestConfig {
             false => [&*self.profile, "default"].into_iter().filter_map(named).collect(),
         };
         let profiles = || profiles.iter().copied();
-        let overrides = profiles().filter_map(|own| own.get("overrides")?.as_array()).flatten();
+        let overrides =
+            profiles().filter_map(|profile| profile.get("overrides")?.as_array()).flatten();
         let applying = overrides
             .filter(|entry| entry.get("platform").is_some_and(|spec| is_built_for(spec, target)));
         let filter =
@@ -211,7 +212,7 @@ impl NextestConfig {
             };
             if command.get("relative-to").and_then(Value::as_str) == Some("target")
                 && let Some(mut words) = words
-                && let Some(program) = words.first_mut().filter(|own| !ours.join(own).exists())
+                && let Some(program) = words.first_mut().filter(|word| !ours.join(word).exists())
             {
                 *program = theirs.join(&program).into_string();
                 command["command-line"] = words.into();

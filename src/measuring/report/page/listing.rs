@@ -119,7 +119,7 @@ impl<'a> Listing<'a> {
                 doubtful: doubtful.remove(path).unwrap_or_default(),
                 excluded: excluded.remove(path).unwrap_or_default(),
                 functions: functions.get(path).map(|all| findable(all)).unwrap_or_default(),
-                tests: distinct.iter().map(|own| own.split_terminator(',').count() / 2).collect(),
+                tests: distinct.iter().map(|list| list.split_terminator(',').count() / 2).collect(),
                 runs: base64::prelude::BASE64_STANDARD.encode(deflated),
             }
         });
@@ -195,7 +195,7 @@ fn parts(source: &str, regions: &Items<'_>, lines: &Items<'_>) -> Vec<(u32, usiz
             .iter()
             .map(|(place, line)| (place.span.start.line, line));
         for (line, _) in
-            within.take_while(|(line, _)| *line <= span.end.line).filter(|(_, own)| own.count > 0)
+            within.take_while(|(line, _)| *line <= span.end.line).filter(|(_, run)| run.count > 0)
         {
             let Some(text) = texts.get((line as usize).wrapping_sub(1)) else { continue };
             let offset = |column: u32| {

@@ -107,15 +107,16 @@ impl<'a> Probe<'a> {
         let found = |kind| self.by_entity(kind, |mark| Some(verdicts[mark]));
         let functions = self.context.functions().iter().zip(found(EntityKind::Function));
         let in_scope =
-            functions.map(|(f, own)| own.map_or(is_in(&stale, f), Standing::is_in_scope));
+            functions.map(|(f, standing)| standing.map_or(is_in(&stale, f), Standing::is_in_scope));
         let mut standings = Standings::new();
         for (kind, in_scope) in owners::spread(self.context.entities, &Vec::from_iter(in_scope)) {
             let guess = |in_scope| if in_scope { Standing::Unknown } else { Standing::Outside };
             let pairs = found(kind).into_iter().zip(in_scope);
-            standings.insert(kind, pairs.map(|(own, is)| own.unwrap_or(guess(is))).collect());
+            standings
+                .insert(kind, pairs.map(|(standing, is)| standing.unwrap_or(guess(is))).collect());
         }
         if let Some(regions) = standings.get(&EntityKind::Region) {
-            let lines = self.lines(regions).map(|own| own.unwrap_or(Standing::Unknown));
+            let lines = self.lines(regions).map(|standing| standing.unwrap_or(Standing::Unknown));
             standings.insert(EntityKind::Line, lines.collect());
         }
         (standings, note)

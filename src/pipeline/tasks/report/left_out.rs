@@ -57,7 +57,7 @@ pub(super) fn find(
     };
     let of_file = |path: &str| match packages.name_of(path).filter(|_| !packages.is_reused(path)) {
         Some(name) if others.contains(name) => Some(Cause::Package),
-        Some(name) if macros.iter().any(|own| own == name) => Some(Cause::ProcMacro),
+        Some(name) if macros.iter().any(|known| known == name) => Some(Cause::ProcMacro),
         _ => is_ignored(path).then_some(Cause::Path),
     };
     let mut exclusions = Exclusions::new(coverage, texts, of_file);

@@ -94,8 +94,9 @@ pub fn report(
         repository.fill(diff, measurement.all_files())?;
     }
     let usage = learned.as_ref().map(Learned::applied);
-    caveats
-        .extend(learned.as_ref().zip(usage.as_ref()).and_then(|(own, usage)| own.staleness(usage)));
+    caveats.extend(
+        learned.as_ref().zip(usage.as_ref()).and_then(|(learned, usage)| learned.staleness(usage)),
+    );
     let context = Context {
         usage: usage.as_ref(),
         // A report is read by people who never see stderr, so it says itself if it is stale.

@@ -84,7 +84,7 @@ impl<'a> Message<'a> {
     }
 
     fn values(&self, field: u64) -> impl Iterator<Item = Value<'a>> {
-        self.0.iter().filter(move |(own, _)| *own == field).map(|&(_, value)| value)
+        self.0.iter().filter(move |(number, _)| *number == field).map(|&(_, value)| value)
     }
 
     fn bytes(&self, field: u64) -> impl Iterator<Item = &'a [u8]> {
