@@ -80,6 +80,11 @@ impl Packed {
         Self { label, parts }
     }
 
+    pub fn with_build_seconds(mut self, seconds: &BTreeMap<String, f64>) -> Self {
+        self.parts.insert(BUILD_SECONDS.to_owned(), parts::postcard(seconds));
+        self
+    }
+
     pub fn of_inventory(inventory: &Inventory) -> Self {
         let Inventory { origin, suite, source, layout, stamp, checks } = inventory;
         let has_branches = origin.request().is_some_and(|request| request.measures.branch);

@@ -1,10 +1,10 @@
 //! What commands add to the store.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::collections::{self, Entry, Packed, Rank};
-use super::parts::{self, Parts};
+use super::parts::Parts;
 use super::stored::Stored;
 use super::{Fault, Store, history, logs, witnesses};
 use crate::error::Result;
@@ -134,13 +134,16 @@ fn of_build(parts: &Parts, build: &BuildSpec) -> Result<Vec<Entry>, Fault> {
 
 fn put(parts: &mut Parts, update: &Update, rank: Rank) -> Result<Entry, Fault> {
     let Update { inventory, records, runs, held, witnesses } = update;
-    let entry = collections::put(parts, Packed::of_inventory(inventory), rank)?;
+    witnesses::add(parts, witnesses)?;
+    let timed = witnesses::latest(parts)?.into_iter();
+    let seconds = timed.map(|(root, witness)| (root, witness.seconds)).collect();
+    let packed = Packed::of_inventory(inventory).with_build_seconds(&seconds);
+    let entry = collections::put(parts, packed, rank)?;
     if let Some(commit) = &inventory.stamp.commit {
         logs::remember_commit(parts, commit, held)?;
     }
     logs::add(parts, records)?;
     logs::prune_unused(parts, records)?;
-    witnesses::add(parts, witnesses)?;
 
     let Inventory { origin, suite, .. } = inventory;
     let entries = collections::entries(parts)?;
@@ -150,9 +153,6 @@ fn put(parts: &mut Parts, update: &Update, rank: Rank) -> Result<Entry, Fault> {
             suite.binaries.contains_key(&root.split(' ').next().unwrap_or(root).into())
         });
     }
-    let timed = witnesses::latest(parts)?.into_iter();
-    let seconds: BTreeMap<_, _> = timed.map(|(root, witness)| (root, witness.seconds)).collect();
-    parts.put(entry.prefix() + collections::BUILD_SECONDS, parts::postcard(&seconds));
     if let Some(request) = origin.request() {
         let mut stored_tests = BTreeSet::new();
         for binary in runs.0.keys().map(|test| test.binary.as_str()).collect::<BTreeSet<_>>() {

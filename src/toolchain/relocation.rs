@@ -11,7 +11,7 @@ use crate::error::Result;
 
 /// Marks a cache: <https://bford.info/cachedir/>. Swatinem/rust-cache empties a folder without it, and
 /// `cargo clean` refuses one.
-const TAG: &str = "CACHEDIR.TAG";
+pub const TAG: &str = "CACHEDIR.TAG";
 const SIGNATURE: &str = "Signature: 8a477f597d28d172789f06886806bc55\n";
 /// Holds the path of the directory that it was written in.
 const PLACE: &str = "built-at";

@@ -67,7 +67,7 @@ fn a_flaky_test_that_counts_as_failed_runs_again() {
 }
 
 #[test]
-fn a_run_of_no_test_leaves_an_empty_junit_report() {
+fn a_run_of_no_test_leaves_no_earlier_result_in_the_junit_report() {
     let sandbox = Sandbox::with_tests("#[test] fn adds() {}");
     sandbox.write(NEXTEST, "profile.default.junit.path = 'junit.xml'");
     let report = || sandbox.read("target/nextest/default/junit.xml");
@@ -75,7 +75,9 @@ fn a_run_of_no_test_leaves_an_empty_junit_report() {
         sandbox.covrel("collect").succeeds();
         assert!(report().contains("t::adds"));
         sandbox.covrel(command).succeeds();
-        assert!(report().contains(r#"tests="0""#), "{command}: {}", report());
+        let counts =
+            if command == "run --changed" { r#"tests="1" skipped="1""# } else { r#"tests="0""# };
+        assert!(report().contains(counts), "{command}: {}", report());
     }
 }
 

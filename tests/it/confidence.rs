@@ -53,6 +53,22 @@ fn a_few_tests_run_and_the_rest_stay_affected() {
     assert!(ran.len() < 30, "{ran:?}");
 }
 
+#[test]
+fn an_import_that_comes_with_an_edit_builds_no_more() {
+    let source = "use std::cmp::min;
+        pub const SIZE: usize = 2;
+        pub struct Pair(pub [u32; SIZE]);
+        pub fn pick(n: u32) -> u32 { min(n, 5) }";
+    let sandbox = Sandbox::library(source);
+    let tests: String =
+        (1..40).map(|n| format!("#[test] fn t{n}() {{ assert!(one::pick({n}) > 0); }}")).collect();
+    sandbox.write("tests/first.rs", &tests).write("tests/other.rs", "#[test] fn idle() {}");
+    sandbox.covrel("collect").succeeds();
+    sandbox.write("src/lib.rs", source.replace("min", "max"));
+    sandbox.covrel("run --confidence 0.8").succeeds();
+    assert!(sandbox.read("target/covrel/debug.log").contains("binary one::other: not built yet"));
+}
+
 /// The compiler shows each of these as an edit to a body, and the diff shows it in no function.
 #[test]
 fn a_body_that_changes_from_outside_is_an_edit() {

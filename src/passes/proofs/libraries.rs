@@ -49,8 +49,6 @@ pub type Unbounded = &'static str;
 pub struct Edits {
     /// For dependents.
     pub names: ChangedNames,
-    /// Whether only functions were edited, and the imports that they alone mention.
-    pub are_in_functions: bool,
     /// The items of the earlier outline that may compile to other code, by their positions.
     positions: Vec<usize>,
     /// The name of each generic function whose own body was edited, with the positions of all earlier
@@ -75,18 +73,8 @@ impl Edits {
         if !surface(then).eq(surface(now)) {
             return Err("a type, a trait, an impl, a macro or an export has changed");
         }
-        let mut spread = Spread {
-            survey,
-            names: upstream.clone(),
-            exported: ChangedNames::default(),
-            paths: FxHashSet::default(),
-            generics: BTreeSet::new(),
-            has_other_header: vec![false; now.items.len()],
-        };
+        let mut spread = Spread::new(survey, upstream.clone());
         let changed_imports = spread.compare(then, now);
-        let are_in_functions = then.macros == now.macros
-            && spread.names.constants.is_empty()
-            && changed_imports.iter().all(|import| spread.is_used_only_by_edits(import));
         for import in changed_imports {
             spread.follow_import(import)?;
         }
@@ -105,7 +93,6 @@ impl Edits {
             positions: (0..then.items.len()).filter(edited).collect(),
             origins: now.items.iter().map(|item| by_path.get(&item.path).copied()).collect(),
             names: spread.exported,
-            are_in_functions,
         })
     }
 
@@ -132,6 +119,18 @@ impl Edits {
     }
 }
 
+/// Whether only functions were edited, and the imports that they alone mention. This is no proof, as an
+/// import can be a trait's, so it only ever guides a choice by confidence.
+pub fn are_edits_in_functions(then: &Outline, now: &Outline, survey: &Survey) -> bool {
+    let mut spread = Spread::new(survey, ChangedNames::default());
+    let changed_imports = spread.compare(then, now);
+    then.loaded == now.loaded
+        && then.macros == now.macros
+        && surface(then).eq(surface(now))
+        && spread.names.constants.is_empty()
+        && changed_imports.iter().all(|import| spread.is_used_only_by_edits(import))
+}
+
 /// The headers whose changes cannot be followed by a name.
 fn surface(outline: &Outline) -> impl Iterator<Item = u64> {
     outline.items.iter().filter(|item| !item.kind.is_named()).map(|item| item.header)
@@ -151,6 +150,17 @@ struct Spread<'a> {
 }
 
 impl<'a> Spread<'a> {
+    fn new(survey: &'a Survey, names: ChangedNames) -> Self {
+        Self {
+            survey,
+            names,
+            exported: ChangedNames::default(),
+            paths: FxHashSet::default(),
+            generics: BTreeSet::new(),
+            has_other_header: vec![false; survey.outline.items.len()],
+        }
+    }
+
     /// Takes in the items that were edited, added or removed. Returns those that are imports.
     fn compare<'o>(&mut self, then: &'o Outline, now: &'o Outline) -> Vec<&'o Item> {
         let mut unmatched = FxHashMap::<u64, Vec<&Item>>::default();

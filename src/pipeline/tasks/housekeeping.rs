@@ -15,8 +15,8 @@ use crate::selecting::draft;
 use crate::store::Store;
 use crate::store::folder::{self, Limits};
 use crate::text;
-use crate::toolchain::nextest;
 use crate::toolchain::paths::canonical;
+use crate::toolchain::{nextest, relocation};
 
 /// A covrel.toml for the stored suite, or else for the tests that nextest lists. The second result
 /// is whether its usage was fitted to what is learned, which takes spectra.
@@ -59,6 +59,8 @@ pub fn clean(project: &Project, keeps_store: bool) -> Result<()> {
         if name.starts_with(events::DEBUG_LOG) {
             fs_err::remove_file(&path)?;
             tell_of_removal("the debug log", path.display());
+        } else if name == relocation::TAG {
+            fs_err::remove_file(&path)?;
         } else if path.is_dir() && !kept.starts_with(path.canonicalize()?) {
             fs_err::remove_dir_all(&path)?;
             let what = if name.starts_with("build-") { "an instrumented build" } else { "a cache" };

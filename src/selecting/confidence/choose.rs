@@ -15,6 +15,11 @@ const SECONDS_PER_TEST: f64 = 0.05;
 /// A test is taken if it is nearly the best. To prove it the best would mean scoring all of them again.
 const NEARLY: f64 = 0.9;
 
+/// Past its target, an edit still takes a bargain: a test that removes this share of the risk that the
+/// user allows, for no more than these seconds. To leave the last of four quick tests would save nothing.
+const BARGAIN_SHARE: f64 = 0.25;
+const BARGAIN_SECONDS: f64 = 1.0;
+
 pub struct Costs<'a> {
     suite: &'a Suite,
     /// See [`Suite::durations`].
@@ -101,11 +106,20 @@ impl Iterator for Chooser<'_> {
 
     fn next(&mut self) -> Option<Pick> {
         loop {
-            self.edits.retain(|edit| edit.odds.confidence() < self.target);
             let confidence = |&position: &usize| self.edits[position].odds.confidence();
             let weakest =
                 (0..self.edits.len()).min_by(|a, b| confidence(a).total_cmp(&confidence(b)))?;
-            let Some(test) = self.edits[weakest].best(&self.costs, &self.is_available) else {
+            let edit = &mut self.edits[weakest];
+            let risk_left = 1.0 - edit.odds.confidence();
+            let is_needed = edit.odds.confidence() < self.target;
+            let least_gain = BARGAIN_SHARE * (1.0 - self.target);
+            let best = (is_needed || risk_left >= least_gain)
+                .then(|| edit.best(&self.costs, &self.is_available))
+                .flatten();
+            let is_bargain =
+                |test, gain| gain >= least_gain && self.costs.of(test) <= BARGAIN_SECONDS;
+            let Some((test, _)) = best.filter(|&(test, gain)| is_needed || is_bargain(test, gain))
+            else {
                 self.edits.remove(weakest);
                 continue;
             };
@@ -123,7 +137,8 @@ impl Iterator for Chooser<'_> {
 }
 
 impl OpenEdit<'_> {
-    fn best(&mut self, costs: &Costs<'_>, is_available: &[bool]) -> Option<TestId> {
+    /// With what it adds to the confidence.
+    fn best(&mut self, costs: &Costs<'_>, is_available: &[bool]) -> Option<(TestId, f64)> {
         let tests = &self.odds.edit.tests;
         let queue = self.queue.get_or_insert_with(|| {
             let available = (0..tests.len()).filter(|&at| is_available[tests[at].index()]);
@@ -133,7 +148,7 @@ impl OpenEdit<'_> {
             let Some(fresh) = score(&self.odds, queue.pop()?.position, costs) else { continue };
             let rival = queue.peek().map_or(0.0, |next| f64::from_bits(next.worth));
             if f64::from_bits(fresh.worth) >= NEARLY * rival {
-                return Some(tests[fresh.position]);
+                return Some((tests[fresh.position], self.odds.gain(fresh.position)?));
             }
             queue.push(fresh);
         }

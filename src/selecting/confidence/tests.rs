@@ -52,6 +52,12 @@ fn a_test_that_runs_the_edit_unlike_the_others_comes_early() {
 }
 
 #[test]
+fn the_last_of_a_few_quick_tests_is_not_left() {
+    let subject = Subject::new(&vec![vec![1]; 5], |_| "a");
+    assert_eq!(subject.choose(&subject.forecast(&[(1, 1)], None), "0.95", &[]).len(), 5);
+}
+
+#[test]
 fn a_small_edit_does_not_drown_among_large_ones() {
     let mut rows = vec![vec![1; 300]; 100];
     for (test, row) in rows.iter_mut().enumerate() {
@@ -110,17 +116,16 @@ fn hunks_are_one_edit_if_they_are_close_and_in_one_function() {
 proptest! {
     #![proptest_config(testing::seeded())]
     #[test]
-    fn a_selection_is_the_shortest_start_of_one_order_that_reaches_its_target(
+    fn a_selection_reaches_its_target_on_the_way_to_a_higher_one(
         rows in vec(vec(prop_oneof![Just(0), 1..20u64], 8), 1..25),
     ) {
         let subject = Subject::new(&rows, |_| "a");
         let forecast = subject.forecast(&[(1, 2), (5, 7)], None);
         let chosen = subject.choose(&forecast, "0.9", &[]);
         prop_assert!(forecast.assurance(chosen.iter().copied()).reached >= 0.9);
-        if let Some((_, but_last)) = chosen.split_last() {
-            prop_assert!(forecast.assurance(but_last.iter().copied()).reached < 0.9);
-        }
-        prop_assert!(subject.choose(&forecast, "0.99", &[]).starts_with(&chosen));
+        let reaches = |&count: &usize| forecast.assurance(chosen[..count].iter().copied()).reached >= 0.9;
+        let needed = (0..=chosen.len()).find(reaches).unwrap();
+        prop_assert!(subject.choose(&forecast, "0.99", &[]).starts_with(&chosen[..needed]));
         for edit in &forecast.edits {
             let mut odds = Odds::new(edit);
             let mut total = 0.0;

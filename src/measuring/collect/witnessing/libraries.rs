@@ -14,7 +14,7 @@ use crate::events;
 use crate::model::State;
 use crate::model::outline::{Outline, Word};
 use crate::passes::Present;
-use crate::passes::proofs::libraries::{ChangedNames, Edits, Unbounded};
+use crate::passes::proofs::libraries::{ChangedNames, Edits, Unbounded, are_edits_in_functions};
 use crate::passes::proofs::{Code, ContentId, Input, LibraryUse, Proof, Witness, Witnesses};
 use crate::toolchain::secret;
 
@@ -27,6 +27,7 @@ struct Change {
     library: OsString,
     edits: Result<Edits, Unbounded>,
     has_same_macros: bool,
+    is_in_functions: bool,
 }
 
 struct Comparer<'a> {
@@ -64,9 +65,7 @@ pub fn prove_by_libraries(
             all[position] = Standing::comparable(blueprint, root, &witness);
             continue;
         };
-        let is_in_functions =
-            |change: &Rc<Change>| change.edits.as_ref().is_ok_and(|edits| edits.are_in_functions);
-        if changes.iter().all(is_in_functions) {
+        if changes.iter().all(|change| change.is_in_functions) {
             with_edited_functions.insert(position);
         } else {
             *has_edit_outside_functions = true;
@@ -185,7 +184,12 @@ impl Comparer<'_> {
             let sealed = then.is_sealed.then(|| survey.outline.sealed(secret::key()));
             let now = sealed.as_ref().unwrap_or(&survey.outline);
             let edits = Edits::between(then, now, &survey, upstream);
-            Some(Rc::new(Change { library, edits, has_same_macros: then.macros == now.macros }))
+            Some(Rc::new(Change {
+                library,
+                edits,
+                has_same_macros: then.macros == now.macros,
+                is_in_functions: are_edits_in_functions(then, now, &survey),
+            }))
         });
         change.clone()
     }
