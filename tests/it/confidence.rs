@@ -62,7 +62,9 @@ fn an_import_that_comes_with_an_edit_builds_no_more() {
     let sandbox = Sandbox::library(source);
     let tests: String =
         (1..40).map(|n| format!("#[test] fn t{n}() {{ assert!(one::pick({n}) > 0); }}")).collect();
-    sandbox.write("tests/first.rs", &tests).write("tests/other.rs", "#[test] fn idle() {}");
+    sandbox
+        .write("tests/first.rs", &tests)
+        .write("tests/other.rs", "#[test] fn idle() { one::Pair([0; 2]); }");
     sandbox.covrel("collect").succeeds();
     sandbox.write("src/lib.rs", source.replace("min", "max"));
     sandbox.covrel("run --confidence 0.8").succeeds();
