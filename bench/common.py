@@ -108,14 +108,20 @@ def import_subject(spectra: Path) -> Path:
     return store
 
 
+def timed_run(
+    command: Command, cwd: Path, env: Mapping[str, str], codes: Sequence[int] = (0,)
+) -> tuple[float, subprocess.CompletedProcess[str]]:
+    """The CPU time of a command and all its children, and how it has ended."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    done = run(command, cwd, env, codes)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, done
+
+
 def cpu_seconds(
     command: Command, cwd: Path, env: Mapping[str, str], codes: Sequence[int] = (0,)
 ) -> float:
-    """The CPU time of a command and all its children."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    run(command, cwd, env, codes)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return timed_run(command, cwd, env, codes)[0]
 
 
 def median_seconds(

@@ -13,13 +13,12 @@ import csv
 import gzip
 import json
 import random
-import resource
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from common import WORK, covrel, import_subject, run, spectra_of_tests
+from common import WORK, covrel, import_subject, run, spectra_of_tests, timed_run
 from scale import make_store, measure
 
 TARGETS = ["0.95", "0.99"]
@@ -114,15 +113,13 @@ def scale() -> None:
             )
 
 
-def timed_run(clone: Path, flags: list[str]) -> tuple[float, int, set[str]]:
+def run_tests(clone: Path, flags: list[str]) -> tuple[float, int, set[str]]:
     """CPU seconds, the number of tests that ran or -1 if they do not build, and the failures."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
     command = [str(covrel()), "run", "--no-fail-fast", "--format=json", *flags]
-    output = run(command, clone, codes=range(256)).stdout
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    seconds, done = timed_run(command, clone, {}, range(256))
+    output = done.stdout
     tests = json.loads(output)["tests"] if output else []
     failed = {f"{test['binary']} {test['test']}" for test in tests if test["outcome"] == "failed"}
-    seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
     return seconds, len(tests) if output else -1, failed
 
 
@@ -131,7 +128,7 @@ def regressions(clone: Path, count: int, flags: list[str]) -> None:
         return run(["git", *words], clone).stdout
 
     run([covrel(), "collect", "--changed", *flags], clone, codes=(0, 100))
-    broken = timed_run(clone, ["--changed", *flags])[2]
+    broken = run_tests(clone, ["--changed", *flags])[2]
     store = clone / "target/covrel/store.db"
     saved = shutil.copy(store, WORK / "regressions.db")
     in_tests = ":(glob)**/tests/**"
@@ -144,7 +141,7 @@ def regressions(clone: Path, count: int, flags: list[str]) -> None:
         undo = ["git", "apply", "-R"]
         if subprocess.run(undo, cwd=clone, input=patch.encode(), capture_output=True).returncode:
             continue
-        seconds, tests, failed = timed_run(clone, ["--confidence=0.95", *flags])
+        seconds, tests, failed = run_tests(clone, ["--confidence=0.95", *flags])
         is_caught = bool(failed - broken)
         is_sampled = len(outcomes) % SAMPLED == 0
         if tests >= 0 and (is_sampled or not is_caught):
@@ -152,7 +149,7 @@ def regressions(clone: Path, count: int, flags: list[str]) -> None:
             shutil.copy(saved, store)
             for path in git("diff", "--name-only", "--diff-filter=d").splitlines():
                 (clone / path).touch()
-            all_seconds, all_tests, failed = timed_run(clone, ["--changed", *flags])
+            all_seconds, all_tests, failed = run_tests(clone, ["--changed", *flags])
             if is_sampled and failed - broken:
                 costs.append((seconds, all_seconds, tests, all_tests))
                 print(f"  --changed: {all_tests} tests in {all_seconds:.0f} s")

@@ -12,7 +12,6 @@ import json
 import os
 import random
 import re
-import resource
 import shutil
 import signal
 import socket
@@ -23,7 +22,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from common import PATH, REPOSITORY, WORK, Command, commit, covrel, run
+from common import PATH, REPOSITORY, WORK, Command, commit, covrel, run, timed_run
 from scale import measure
 
 HOME = WORK / "jobs"
@@ -38,11 +37,9 @@ def fresh(name: str) -> Path:
 
 def timed(command: Command, cwd: Path) -> tuple[float, int]:
     """CPU seconds, and the exit code."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    done = run(command, cwd, KEY, codes=range(256))
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    seconds, done = timed_run(command, cwd, KEY, range(256))
     (HOME / "last.log").write_text(done.stderr)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, done.returncode
+    return seconds, done.returncode
 
 
 def size_of(folder: Path) -> int:

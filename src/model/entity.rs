@@ -103,6 +103,15 @@ pub struct Place {
     pub span: Span,
 }
 
+impl Place {
+    /// Whether it lies in a function, after the function's first token.
+    pub fn is_within(&self, function: &Self) -> bool {
+        function.path == self.path
+            && function.span.start < self.span.start
+            && self.span.end <= function.span.end
+    }
+}
+
 impl Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.path, self.span)

@@ -244,11 +244,7 @@ impl Forecaster<'_> {
     ) -> Result<BTreeSet<&'h str>> {
         let test_functions = function_places(self.stored, EntityKind::TestFunction)?;
         let is_within = |hunk: &Place, functions: &[Place]| {
-            functions.iter().any(|function| {
-                function.path == hunk.path
-                    && function.span.start < hunk.span.start
-                    && hunk.span.end <= function.span.end
-            })
+            functions.iter().any(|function| hunk.is_within(function))
         };
         // A function that no test runs may be a `const fn`, which the compiler runs.
         let is_run_or_plain = |hunk: &Place| {

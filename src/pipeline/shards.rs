@@ -8,6 +8,7 @@ use super::load::Asked;
 use super::project::Project;
 use crate::error::Result;
 use crate::model::{Shard, TestId};
+use crate::passes::proofs::Witness;
 use crate::selecting::budget::{self, Load, Ownership};
 use crate::selecting::changes::Impact;
 use crate::selecting::filterset::Matcher;
@@ -15,8 +16,6 @@ use crate::store::Stored;
 
 /// What a test or a build weighs that the edits seem not to affect.
 const UNLIKELY: f64 = 0.02;
-/// For a binary that has not been timed.
-const USUAL_BUILD_SECONDS: f64 = 1.0;
 
 pub fn ownership(
     project: &Project,
@@ -39,7 +38,7 @@ pub fn ownership(
             Some(likely) if !likely.contains(test) => UNLIKELY,
             _ => 1.0,
         };
-        let build = build_seconds.get(&binary).copied().unwrap_or(USUAL_BUILD_SECONDS);
+        let build = build_seconds.get(&binary).copied().unwrap_or(Witness::USUAL_SECONDS);
         let build = build * tests.iter().map(weight).fold(0.0, f64::max);
         let tests = tests.iter().map(|test| {
             let duration = seconds.as_ref().map_or(1.0, |all| all[test.index()]);

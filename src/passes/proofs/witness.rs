@@ -46,6 +46,9 @@ pub struct Witness {
 }
 
 impl Witness {
+    /// What compiling a binary is taken to cost, until it has been timed.
+    pub const USUAL_SECONDS: f64 = 1.0;
+
     /// Equal for two witnesses of a binary that was built from the same.
     pub fn id(&self) -> ContentId {
         let states: Vec<ContentId> = self.components.iter().map(|used| used.state).collect();

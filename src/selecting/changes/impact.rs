@@ -153,13 +153,7 @@ impl Impact {
     pub fn executing(functions: &[Coverage; 2], hunks: &[Place]) -> (Vec<TestId>, bool) {
         let places =
             || functions.iter().flat_map(|kind| &kind.entities).flat_map(|entity| &entity.place);
-        let is_inside = |hunk: &Place| {
-            places().any(|function| {
-                function.path == hunk.path
-                    && function.span.start < hunk.span.start
-                    && hunk.span.end <= function.span.end
-            })
-        };
+        let is_inside = |hunk: &Place| places().any(|function| hunk.is_within(function));
         let scores = functions.each_ref().map(|coverage| rank::scores(coverage, hunks));
         let tests = (0..scores[0].len()).filter(|&test| scores[0][test] + scores[1][test] > 0.0);
         (tests.map(TestId::new).collect(), hunks.iter().all(is_inside))

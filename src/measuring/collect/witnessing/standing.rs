@@ -15,9 +15,6 @@ use crate::passes::log::{Log, Logs};
 use crate::passes::proofs::{ComponentState, ContentId, Input, Proof, Witness, Witnesses};
 use crate::toolchain::unit_graph::Root;
 
-/// What compiling a binary is taken to cost, until it has been timed.
-const USUAL_SECONDS: f64 = 1.0;
-
 #[derive(Clone)]
 pub enum Standing {
     Proved(Proof, Arc<Witness>),
@@ -119,7 +116,7 @@ impl Standings {
     }
 
     pub fn seconds(&self, blueprint: &Blueprint, position: usize) -> f64 {
-        self.witness(blueprint, position).map_or(USUAL_SECONDS, |witness| witness.seconds)
+        self.witness(blueprint, position).map_or(Witness::USUAL_SECONDS, |witness| witness.seconds)
     }
 
     /// The files that the roots at these positions are known to be built from.
