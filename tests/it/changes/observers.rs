@@ -39,7 +39,8 @@ fn without_the_kernels_watcher_only_the_tests_that_get_past_the_recorder_run_aft
     std::os::unix::fs::symlink("first", sandbox.path("link")).unwrap();
     let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     sandbox.set("ONE_ADDRESS", &server.local_addr().unwrap().to_string());
-    sandbox.git("init").write(".gitignore", "target").git("add .");
+    // A tracked file that is written during the run would void the passes that rest on all such files.
+    sandbox.git("init").write(".gitignore", "target\nsame").git("add .");
     sandbox.fail_system_call(libc::SYS_seccomp, libc::EPERM);
     sandbox.covrel("collect").succeeds();
     assert_eq!(affected(&sandbox, "--changed"), "service");
