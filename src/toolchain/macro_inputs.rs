@@ -9,7 +9,7 @@ use super::inputs::{Inputs, SEEN};
 use super::reading::Reading;
 use super::{arguments, side_file};
 use crate::error::Result;
-use crate::platform::{self, Interest};
+use crate::platform::{self, Call, Interest};
 
 /// Whether these arguments of rustc give it a dependency. Any can pass on a procedural macro.
 pub fn may_have_macros(rustc: &[OsString]) -> bool {
@@ -18,15 +18,24 @@ pub fn may_have_macros(rustc: &[OsString]) -> bool {
 
 /// Runs `command`, and notes what it reads under `top` that its dep-info lacks. Returns its exit code.
 pub fn compile(mut command: Command, rustc: &[OsString], top: &Path, build: &Path) -> Result<i32> {
+    let dep_info = arguments::output(rustc).map(|output| output.with_added_extension("d"));
     let mut reading = Reading::default();
+    let mut has_expanded = false;
     let code = platform::observe_one(&mut command, Interest::Contents, |call| {
+        // The dep-info lists the files that macros include, so all have run by the time it is written.
+        // After that the compiler opens the source of other crates, as when a lint looks into their macros.
+        if let Call::Names { path, how, .. } = &call {
+            has_expanded |= how.can_change() && Some(path) == dep_info.as_ref();
+            if has_expanded {
+                return;
+            }
+        }
         let is_within = |path: &Path| path.canonicalize().is_ok_and(|real| real.starts_with(top));
         reading.see(call, |path| {
             !path.starts_with(build) && (path.starts_with(top) || is_within(path))
         });
     })?;
-    if let Some(output) = arguments::output(rustc).filter(|_| code == 0) {
-        let dep_info = output.with_added_extension("d");
+    if let Some(dep_info) = dep_info.filter(|_| code == 0) {
         let used = reading.finish(top, &Inputs::of_crate(&dep_info).files);
         side_file::save(&dep_info.with_extension(SEEN), &used)?;
     }

@@ -76,6 +76,23 @@ fn only_a_binary_whose_tests_can_have_run_an_edited_body_is_built() {
 }
 
 #[test]
+fn a_binary_that_uses_a_librarys_macro_is_skipped_like_any_other() {
+    // For the needless `mut`, the compiler opens the library's source as it builds the test.
+    let checks =
+        "#[macro_export] macro_rules! check { ($it:expr) => { let mut x = $it; assert!(x) } }\n";
+    let mut sandbox = Sandbox::library(&format!("{checks}{LIBRARY}"));
+    let test = "#[test] fn checks() { one::check!(one::one() > 0) }";
+    count_builds(&mut sandbox);
+    assert_eq!(ran(sandbox.write("tests/first.rs", test), "", 0), "checks");
+    assert_eq!(ran(sandbox.edit("src/lib.rs", "    1\n", "    2\n"), "", 0), "checks");
+    compiled(&sandbox);
+
+    sandbox.edit("src/lib.rs", "pub struct", "pub fn fresh() {}\npub struct");
+    assert_eq!(ran(&sandbox, "", 0), "");
+    assert_eq!(compiled(&sandbox), "one");
+}
+
+#[test]
 fn a_skipped_or_unlinked_binary_is_built_before_it_runs_or_is_reported() {
     let sandbox = collected();
     sandbox.edit("src/lib.rs", "pub fn one", "\n\npub fn one").write("poison", "");
