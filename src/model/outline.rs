@@ -125,6 +125,20 @@ pub struct Survey {
     pub has_unlinked_crate: bool,
 }
 
+impl Survey {
+    /// The innermost module around the item at this position.
+    pub fn module_of(&self, position: usize) -> ItemPath {
+        // A module is listed after those within it.
+        let module = self.modules.iter().find(|module| module.items.contains(&position));
+        module.map_or(self.outline.items[position].module, |module| module.path)
+    }
+
+    /// A block such as a derive's counts as a module of its own, with the path of the one around it.
+    pub fn imports_glob(&self, path: ItemPath) -> bool {
+        self.modules.iter().any(|module| module.path == path && module.imports_glob)
+    }
+}
+
 /// The identifiers in one item.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Mentions {
@@ -132,6 +146,8 @@ pub struct Mentions {
     /// Those of the header that are in an expression, and so can name a function.
     pub header_code: Vec<Word>,
     pub body: Vec<Word>,
+    /// Whether it has a `.name(…)`, whose meaning depends on which traits are imported.
+    pub has_method_call: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -141,4 +157,6 @@ pub struct Module {
     pub items: Range<usize>,
     /// Whether it has a `pub use …::*`, from which even a private name can take something away.
     pub reexports_glob: bool,
+    /// Whether it has any `use …::*`, at its top or in a body. That can bring in its parents' imports.
+    pub imports_glob: bool,
 }

@@ -75,8 +75,8 @@ impl Edits {
         }
         let mut spread = Spread::new(survey, upstream.clone());
         let changed_imports = spread.compare(then, now);
-        for import in changed_imports {
-            spread.follow_import(import)?;
+        for import in changed_imports.all() {
+            spread.follow_import(import, changed_imports.has_both_in(import.module))?;
         }
         spread.follow_names()?;
 
@@ -128,12 +128,29 @@ pub fn are_edits_in_functions(then: &Outline, now: &Outline, survey: &Survey) ->
         && then.macros == now.macros
         && surface(then).eq(surface(now))
         && spread.names.constants.is_empty()
-        && changed_imports.iter().all(|import| spread.is_used_only_by_edits(import))
+        && changed_imports.all().all(|import| spread.is_used_only_by_edits(import))
 }
 
 /// The headers whose changes cannot be followed by a name.
 fn surface(outline: &Outline) -> impl Iterator<Item = u64> {
     outline.items.iter().filter(|item| !item.kind.is_named()).map(|item| item.header)
+}
+
+struct ChangedImports<'a> {
+    added: Vec<&'a Item>,
+    removed: Vec<&'a Item>,
+}
+
+impl ChangedImports<'_> {
+    fn all(&self) -> impl Iterator<Item = &Item> {
+        self.added.iter().chain(&self.removed).copied()
+    }
+
+    /// Whether a module has gained one import and lost another.
+    fn has_both_in(&self, module: ItemPath) -> bool {
+        let has_any = |imports: &[&Item]| imports.iter().any(|import| import.module == module);
+        has_any(&self.added) && has_any(&self.removed)
+    }
 }
 
 /// What the edits have been found to reach so far.
@@ -162,12 +179,12 @@ impl<'a> Spread<'a> {
     }
 
     /// Takes in the items that were edited, added or removed. Returns those that are imports.
-    fn compare<'o>(&mut self, then: &'o Outline, now: &'o Outline) -> Vec<&'o Item> {
+    fn compare<'o>(&mut self, then: &'o Outline, now: &'o Outline) -> ChangedImports<'o> {
         let mut unmatched = FxHashMap::<u64, Vec<&Item>>::default();
         for item in then.items.iter().rev() {
             unmatched.entry(item.header).or_default().push(item);
         }
-        let mut changed = Vec::new();
+        let mut added = Vec::new();
         for (position, item) in now.items.iter().enumerate() {
             match unmatched.get_mut(&item.header).and_then(Vec::pop) {
                 Some(earlier) if earlier.body == item.body => {}
@@ -177,16 +194,17 @@ impl<'a> Spread<'a> {
                 }
                 None => {
                     self.has_other_header[position] = true;
-                    changed.push(item);
+                    added.push(item);
                 }
             }
         }
-        changed.extend(unmatched.into_values().flatten());
-        for item in changed.iter().filter(|item| item.kind != ItemKind::Import) {
+        let mut removed: Vec<&Item> = unmatched.into_values().flatten().collect();
+        for item in added.iter().chain(&removed).filter(|item| item.kind != ItemKind::Import) {
             self.change_name(item, item.kind == ItemKind::Constant);
         }
-        changed.retain(|item| item.kind == ItemKind::Import);
-        changed
+        added.retain(|item| item.kind == ItemKind::Import);
+        removed.retain(|item| item.kind == ItemKind::Import);
+        ChangedImports { added, removed }
     }
 
     fn change_name(&mut self, item: &Item, is_constant: bool) {
@@ -211,30 +229,48 @@ impl<'a> Spread<'a> {
         })
     }
 
-    /// A private import is seen in its module and below. It may be of a trait, and so change which
-    /// method any call there means.
-    fn follow_import(&mut self, import: &Item) -> Result<(), Unbounded> {
+    /// A private import can be named in its module and below. It may also be of a trait, and so change
+    /// code that does not name it:
+    ///
+    /// - `x.name()` can come to mean the trait's method, which may fit at an earlier step of
+    ///   [the search](https://doc.rust-lang.org/reference/expressions/method-call-expr.html).
+    /// - `Type::name` is an error if two traits fit. So it can change only if one trait takes the place of
+    ///   another: because `is_swap` says so, or because the import hides a name that a glob gives.
+    ///
+    /// A trait is in scope only in its import's own module, and in those below that have a glob.
+    fn follow_import(&mut self, import: &Item, is_swap: bool) -> Result<(), Unbounded> {
         let survey = self.survey;
         for module in survey.modules.iter().filter(|module| module.path == import.module) {
             if module.reexports_glob {
                 return Err("an import has changed in a module that re-exports a glob");
             }
             for position in module.items.clone() {
-                let item = &survey.outline.items[position];
-                let is_mentioned = survey.mentions[position].header.contains(&import.name);
-                match item.kind {
-                    _ if self.has_other_header[position] => {}
-                    ItemKind::Transparent | ItemKind::Constant => self.change_header(position),
-                    ItemKind::Function if is_mentioned => self.change_header(position),
-                    ItemKind::Function => drop(self.paths.insert(item.path)),
-                    ItemKind::TraitMethod if !is_mentioned => drop(self.paths.insert(item.path)),
-                    ItemKind::Unbounded => {
-                        return Err("an import has changed near an impl in a body");
-                    }
-                    _ if is_mentioned => return Err("a declaration mentions a changed import"),
-                    _ => {}
+                let home = survey.module_of(position);
+                let mentions = &survey.mentions[position];
+                let may_use_trait = survey.imports_glob(home)
+                    || home == import.module && (is_swap || mentions.has_method_call);
+                let is_in_header = mentions.header.contains(&import.name);
+                if may_use_trait || is_in_header || mentions.body.contains(&import.name) {
+                    self.change_by_import(position, is_in_header)?;
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// `is_in_header` says whether the item's header names the import.
+    fn change_by_import(&mut self, position: usize, is_in_header: bool) -> Result<(), Unbounded> {
+        let item = &self.survey.outline.items[position];
+        match item.kind {
+            _ if self.has_other_header[position] => {}
+            ItemKind::Transparent | ItemKind::Constant => self.change_header(position),
+            ItemKind::Function if is_in_header => self.change_header(position),
+            ItemKind::Function | ItemKind::TraitMethod if !is_in_header => {
+                self.paths.insert(item.path);
+            }
+            ItemKind::Unbounded => return Err("an import has changed near an impl in a body"),
+            _ if is_in_header => return Err("a declaration mentions a changed import"),
+            _ => {}
         }
         Ok(())
     }

@@ -21,6 +21,11 @@ const LIBRARY: &str = r#"
         use std::cmp::min as pick;
         pub fn sum(a: u8) -> u8 { let _ = std::pin::pin!(a); a + 10 }
         pub fn least() -> u8 { pick(1, 2) }
+        pub const FEE: u8 = 16;
+        pub fn spend(a: u8) { drop(a) }
+        pub fn rounded(a: &u8) -> u8 { a.clone() }
+        pub mod drawer { pub fn count(a: &u8) -> u8 { a.clone() } }
+        pub mod safe { pub fn locked() { use super::{*}; } }
         impl crate::Shop { pub fn open<T>(&self, _: &'static T) -> u8 { 11 } }
     }
     pub trait Price { fn price(&self) -> u8 { 12 } }
@@ -48,9 +53,10 @@ const LIBRARY: &str = r#"
     const _: () = { impl Shop { pub fn derived() -> u8 { 27 } } };
 "#;
 
-const NAMES: [&str; 17] = [
+const NAMES: [&str; 22] = [
     "sum", "least", "open", "price", "hygienic", "total", "LIMIT", "width", "DOUBLE", "job",
-    "task", "shift", "opaque", "inlined", "derived", "boxes", "fresh",
+    "task", "shift", "opaque", "inlined", "derived", "boxes", "fresh", "FEE", "spend", "rounded",
+    "count", "locked",
 ];
 
 fn survey(source: &str) -> Survey {
@@ -123,7 +129,19 @@ fn a_new_name_reaches_those_who_mention_it() {
     check(&[
         ("const LIMIT", "pub fn fresh() {} const LIMIT", "/ fresh"),
         ("const LIMIT", "impl Shop { fn price(&self) -> u8 { 2 } } const LIMIT", "total /"),
-        ("min as", "max as", "sum least open /"),
+    ]);
+}
+
+#[test]
+fn an_import_reaches_what_names_it_and_what_a_trait_could_change() {
+    check(&[
+        ("use std::cmp::min", "use std::borrow::Borrow; use std::cmp::min", "rounded locked /"),
+        (
+            "use std::cmp::min",
+            "use std::mem::forget as drop; use std::cmp::min",
+            "spend rounded locked /",
+        ),
+        ("min as", "max as", "sum least open FEE spend rounded locked / FEE"),
     ]);
 }
 

@@ -83,6 +83,8 @@ struct Reader {
     macros: u64,
     /// Whether the module that is being read has a `pub use …::*`.
     reexports_glob: bool,
+    /// See [`Module::imports_glob`].
+    imports_glob: bool,
     /// The names of the generic constants that can fail.
     generic_constants: BTreeSet<Word>,
 }
@@ -90,11 +92,13 @@ struct Reader {
 impl Reader {
     fn module(&mut self, input: ParseStream<'_>, place: Place<'_>) -> syn::Result<()> {
         let start = self.items.len();
-        let of_parent = std::mem::take(&mut self.reexports_glob);
+        let parent_reexports_glob = std::mem::take(&mut self.reexports_glob);
+        let parent_imports_glob = std::mem::take(&mut self.imports_glob);
         self.block(input, place)?;
-        let reexports_glob = std::mem::replace(&mut self.reexports_glob, of_parent);
+        let reexports_glob = std::mem::replace(&mut self.reexports_glob, parent_reexports_glob);
+        let imports_glob = std::mem::replace(&mut self.imports_glob, parent_imports_glob);
         let items = start..self.items.len();
-        self.modules.push(Module { path: place.path, items, reexports_glob });
+        self.modules.push(Module { path: place.path, items, reexports_glob, imports_glob });
         Ok(())
     }
 
@@ -146,7 +150,9 @@ impl Reader {
         draft.header.extend(signature.to_token_stream());
         let body = tokens::digest(0, &body, Docs::Dropped);
         self.macros = self.macros.wrapping_add(if code.has("macro_export") { body } else { 0 });
+        self.imports_glob |= code.has_glob_import;
         let (item, mentions) = self.add(&draft, kind, &name);
+        mentions.has_method_call |= code.has_method_call;
         item.is_generic = is_generic;
         item.is_instantiated = is_generic || is_opaque || draft.attributes.has("inline");
         item.body = body;
@@ -209,6 +215,7 @@ impl Reader {
                 Some(_) if draft.is_private => ItemKind::Import,
                 Some(_) => ItemKind::Reexport,
             };
+            self.imports_glob |= name.is_none();
             self.reexports_glob |= name.is_none() && !draft.is_private;
             let name = name.map(|name| name.unraw().to_string()).unwrap_or_default();
             let leaf = Draft { header, attributes: Scan::default(), ..*draft };
@@ -285,8 +292,14 @@ impl Reader {
 
     fn add(&mut self, draft: &Draft<'_>, kind: ItemKind, name: &str) -> (&mut Item, &mut Mentions) {
         let Draft { place, header, is_public, .. } = draft;
-        let Scan { words, in_expressions, .. } = Scan::of([place.head, header].concat());
-        self.mentions.push(Mentions { header: words, header_code: in_expressions, body: vec![] });
+        let scan = Scan::of([place.head, header].concat());
+        self.imports_glob |= scan.has_glob_import;
+        self.mentions.push(Mentions {
+            header: scan.words,
+            header_code: scan.in_expressions,
+            body: Vec::new(),
+            has_method_call: scan.has_method_call,
+        });
         self.items.push(Item {
             kind,
             name: Word::new(name),

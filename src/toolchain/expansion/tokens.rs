@@ -46,6 +46,9 @@ pub struct Scan {
     /// Whether it has an `impl`, a foreign item, or an attribute that is not known to be harmless.
     pub reaches_outside: bool,
     pub const_blocks: Vec<Group>,
+    pub has_method_call: bool,
+    /// Whether it has a `use` with a `*`.
+    pub has_glob_import: bool,
 }
 
 impl Scan {
@@ -64,25 +67,29 @@ impl Scan {
     }
 
     fn add(&mut self, tokens: impl IntoIterator<Item = TokenTree>, is_expression: bool) {
-        let mut previous = None;
+        let tokens: Vec<TokenTree> = tokens.into_iter().collect();
         // In a declaration, `;` comes before the length of an array, and `=` before a value.
         let mut has_begun_value = false;
-        for token in tokens {
+        for (position, token) in tokens.iter().enumerate() {
             let is_expression = is_expression || has_begun_value;
-            match &token {
+            let following = &tokens[position + 1..];
+            match token {
                 TokenTree::Group(group) => {
-                    self.add_group(group, previous.as_ref(), is_expression);
+                    self.add_group(group, tokens[..position].last(), is_expression);
                 }
                 TokenTree::Ident(identifier) => {
                     let text = identifier.unraw().to_string();
                     self.reaches_outside |= REACHING_KEYWORDS.contains(&text.as_str());
+                    self.has_glob_import |= text == "use" && has_star(following.iter().cloned());
                     self.words.push(Word::new(&text));
                     self.in_expressions.extend(is_expression.then(|| Word::new(&text)));
                 }
-                TokenTree::Punct(mark) => has_begun_value |= matches!(mark.as_char(), ';' | '='),
+                TokenTree::Punct(mark) => {
+                    has_begun_value |= matches!(mark.as_char(), ';' | '=');
+                    self.has_method_call |= mark.as_char() == '.' && starts_with_call(following);
+                }
                 TokenTree::Literal(_) => {}
             }
-            previous = Some(token);
         }
     }
 
@@ -99,6 +106,26 @@ impl Scan {
         let is_generic_argument = is_block && (follows('<') || follows(','));
         self.add(group.stream(), is_expression || is_generic_argument);
     }
+}
+
+/// Whether the tokens start with `name(` or `name::`.
+fn starts_with_call(tokens: &[TokenTree]) -> bool {
+    match tokens {
+        [TokenTree::Ident(_), TokenTree::Group(group), ..] => {
+            group.delimiter() == Delimiter::Parenthesis
+        }
+        [TokenTree::Ident(_), next, ..] => is_mark(next, ':'),
+        _ => false,
+    }
+}
+
+/// Whether a `*` comes before the end of the statement.
+fn has_star(tokens: impl IntoIterator<Item = TokenTree>) -> bool {
+    let mut statement = tokens.into_iter().take_while(|token| !is_mark(token, ';'));
+    statement.any(|token| match token {
+        TokenTree::Group(group) => has_star(group.stream()),
+        token => is_mark(&token, '*'),
+    })
 }
 
 /// Whether evaluating a constant can fail. One that only compares sizes, or names another, cannot.
