@@ -17,6 +17,8 @@ index_type! {
 }
 
 /// Something that a test depends on. No subject says where the checkout is.
+///
+/// The store keeps a subject by its position here, so a new kind goes at the end.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Subject {
     /// A test binary goes by its id, and another program by its path in the build's directory.
@@ -38,7 +40,7 @@ pub enum Subject {
     Rule(Vec<String>),
     /// The compiler and its flags.
     Toolchain,
-    /// Its state is that for the test which has the fact.
+    /// One of nextest's settings, as it applies to the test that has the fact.
     Setting(Setting),
     /// Which variables are set, for a test that can read any.
     VariableNames,
@@ -59,7 +61,7 @@ pub enum Setting {
 }
 
 impl Subject {
-    /// Whether it takes a build to tell its state.
+    /// Whether its state can only be known after a build.
     pub fn needs_build(&self) -> bool {
         matches!(self, Self::Code { .. } | Self::Built { .. })
     }
@@ -85,7 +87,7 @@ impl Subject {
         }
     }
 
-    /// If it is one variable, as the user or as cargo sets it.
+    /// The variable's name, if the subject is one variable that the user or cargo sets.
     pub fn variable(&self) -> Option<&str> {
         match self {
             Self::Variable(name) | Self::Code { part: Part::Variable(Some(name)), .. } => {

@@ -44,17 +44,17 @@ struct CountedFunction {
     abilities: Abilities,
 }
 
-/// One attempt at a test.
+/// All that was observed of one attempt at a test.
 pub struct Trail<'a> {
     pub test: &'a TestName,
     /// The hashes of the functions that it executed, unless its profiles cannot be read.
     pub executed: Option<&'a [u64]>,
-    /// The hashes of those that were under way in a panic, unless panics could not be observed.
+    /// The hashes of the functions that were on the stack in a panic, unless panics could not be observed.
     pub panicking: Option<&'a [u64]>,
     /// The source of a function, by its hash.
     pub place_of: &'a dyn Fn(u64) -> Option<&'a Place>,
     pub seen: &'a Seen,
-    /// Since 1970.
+    /// When the attempt started, since 1970.
     pub started: Duration,
 }
 
@@ -64,12 +64,12 @@ struct AttemptFacts<'a> {
     binary: &'a mut BinaryFacts,
     present: &'a mut Present,
     ids: Vec<FactId>,
-    /// Of all code that it has run.
+    /// What the code that the test has run is able to learn, such as a file's date.
     abilities: Abilities,
 }
 
 impl FactFinder {
-    /// The ids are those of [`Self::writer`], and can repeat.
+    /// Returns the facts of one attempt, as ids in the log of [`Self::writer`]. An id can repeat.
     pub fn facts(&mut self, present: &mut Present, trail: &Trail<'_>) -> Vec<FactId> {
         let Trail { test, seen, .. } = *trail;
         self.written.extend(seen.written.iter().cloned());
@@ -77,7 +77,9 @@ impl FactFinder {
         let abilities = Abilities::default();
         let mut facts = AttemptFacts { test, binary, present, ids: Vec::new(), abilities };
         facts.add(Subject::Toolchain);
-        seen.service.iter().for_each(|service| facts.add(Subject::Service(service.clone())));
+        if let Some(service) = &seen.service {
+            facts.add(Subject::Service(service.clone()));
+        }
 
         let unfollowed = match &seen.hidden {
             Some(reason) => Some(reason.clone()),
@@ -86,7 +88,7 @@ impl FactFinder {
                 Err(reason) => Some(reason.to_owned()),
             },
         };
-        // What its code can learn is known by now.
+        // These come after the programs, as they depend on what the test's code is able to learn.
         let uses_other_build = facts.add_files(trail);
         facts.add_places(trail);
         if let Some(reason) = unfollowed.as_deref().or(uses_other_build.then_some(OTHER_BUILD)) {
@@ -128,6 +130,7 @@ impl AttemptFacts<'_> {
         self.add(Subject::Code { program: program.to_owned(), part });
     }
 
+    /// Fails closed for a test that we could not follow: any edit then breaks one of its facts.
     fn add_everything(&mut self, reason: &str) {
         self.add(Subject::Source(reason.to_owned()));
         self.add(Subject::Repository);
@@ -143,7 +146,8 @@ impl AttemptFacts<'_> {
         self.present.programs.as_ref()?.name_of(file)
     }
 
-    /// Fails with the reason if the test may have run other code than it has added.
+    /// Adds the code of the test's binary and of the programs that it started. Fails with the reason if
+    /// the test may have run more code than that.
     fn add_programs(&mut self, trail: &Trail<'_>) -> Result<(), &'static str> {
         let binary = self.test.binary.as_str();
         let prints = self.prints(binary).ok_or(NO_PRINTS)?;
@@ -151,18 +155,20 @@ impl AttemptFacts<'_> {
 
         let entry = digest(&self.test.test);
         self.add_code(binary, Part::Test(entry));
-        self.abilities |= prints.tests.get(&entry).map(|it| it.abilities).unwrap_or_default();
+        self.abilities |= prints.tests.get(&entry).map(|test| test.abilities).unwrap_or_default();
         let mut counted = BTreeSet::from([binary.to_owned()]);
         for (path, &has_counts) in &trail.seen.programs {
             let name = self.name_of(path);
             let Some((prints, name)) = name.and_then(|name| Some((self.prints(&name)?, name)))
             else {
+                // The program is not ours. `add_files` adds it as a file that the test has read.
                 self.abilities |= Abilities::UNKNOWN_CODE;
                 continue;
             };
             if has_counts {
                 counted.insert(name);
             } else {
+                // Its counts were lost, so any of its code may have run.
                 self.add_code(&name, Part::Whole);
                 self.abilities |= prints.abilities();
             }
@@ -208,12 +214,15 @@ impl AttemptFacts<'_> {
         if !seen.reads_any_variable && !self.abilities.has(Abilities::VARIABLES) {
             return;
         }
+        // The test can read any variable. Those facts are the same for the whole binary.
         if self.binary.environment.is_empty() {
             let first = self.ids.len();
             self.add_code(binary, Part::Variable(None));
             self.add(Subject::Variable("NEXTEST_PROFILE".to_owned()));
             self.add(Subject::VariableNames);
-            variables::telling().into_iter().for_each(|name| self.add(Subject::Variable(name)));
+            for name in variables::significant_names() {
+                self.add(Subject::Variable(name));
+            }
             self.binary.environment = self.ids.split_off(first);
         }
         self.ids.extend(&self.binary.environment);
@@ -224,13 +233,13 @@ impl AttemptFacts<'_> {
     fn add_places(&mut self, trail: &Trail<'_>) {
         let executed = trail.executed.unwrap_or_default();
         let sees_panics = trail.seen.has_children || self.abilities.has(Abilities::PANICS);
-        let is_optimized = self.prints(self.test.binary.as_str()).is_some_and(|it| it.is_optimized);
+        let is_optimized =
+            self.prints(self.test.binary.as_str()).is_some_and(|prints| prints.is_optimized);
         let sources = executed.iter().filter_map(|&hash| (trail.place_of)(hash));
-        let asks_for_caller = match is_optimized {
-            true => self.present.names_caller(sources),
-            false => {
-                self.abilities.has(Abilities::CALLERS) && self.abilities.has(Abilities::PLACES)
-            }
+        let asks_for_caller = if is_optimized {
+            self.present.names_caller(sources)
+        } else {
+            self.abilities.has(Abilities::CALLERS) && self.abilities.has(Abilities::PLACES)
         };
         let functions = match (asks_for_caller, sees_panics) {
             (true, _) => executed,
@@ -238,7 +247,7 @@ impl AttemptFacts<'_> {
             (false, false) => return,
         };
         let places: BTreeSet<&Place> =
-            functions.iter().filter_map(|&it| (trail.place_of)(it)).collect();
+            functions.iter().filter_map(|&hash| (trail.place_of)(hash)).collect();
         for Place { path, span } in places {
             self.add(Subject::Lines {
                 path: path.to_string(),
@@ -248,7 +257,8 @@ impl AttemptFacts<'_> {
         }
     }
 
-    /// Returns whether one is of another build, which follows the source in ways that we cannot see.
+    /// Adds the files that the test has used. Returns whether one belongs to another build, which depends on
+    /// the source in ways that we cannot see.
     fn add_files(&mut self, trail: &Trail<'_>) -> bool {
         let mut uses_other_build = false;
         let mut uses_checkout = false;
@@ -262,6 +272,7 @@ impl AttemptFacts<'_> {
                         self.add_code(&name, Part::Whole);
                     }
                 }
+                // Tests keep their output in the target directory, and walk through its folders.
                 _ if is_in_target && (is_folder() || file.asked == [Access::Written].into()) => {}
                 Some(name) => {
                     let subject = |access| Subject::Built { path: name.clone(), access };
@@ -298,11 +309,15 @@ impl AttemptFacts<'_> {
             if self.abilities.has(Abilities::METADATA) {
                 asked.extend([Access::Kind, Access::Metadata]);
             }
-            asked.extend(self.abilities.has(Abilities::DATES).then_some(Access::Date));
+            if self.abilities.has(Abilities::DATES) {
+                asked.insert(Access::Date);
+            }
         }
         match file.before {
             // That it was missing answers every question but whether the test wrote it.
-            Before::Missing => asked.retain(|it| matches!(it, Access::Kind | Access::Written)),
+            Before::Missing => {
+                asked.retain(|access| matches!(access, Access::Kind | Access::Written))
+            }
             // Any write gives it a new date, so `cp` over its last copy would never be left out.
             Before::Kept(_) if !self.abilities.has(Abilities::DATES) => {
                 asked.remove(&Access::Date);

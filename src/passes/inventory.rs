@@ -25,13 +25,13 @@ pub struct Inventory {
 /// By the id of the test binary.
 pub type Checks = BTreeMap<String, Check>;
 
-/// How those facts of one log came out that it takes a build to check.
+/// What one build has shown of a log's facts about compiled code. Later commands use it in place of a build.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Check {
     /// The records whose facts were checked. A log can gain more records of a run that it has, so the
     /// run alone would not do.
     pub records: BTreeSet<RecordKey>,
-    /// The [fingerprints](super::fact::fingerprint) of those that did not hold.
+    /// The [fingerprints](super::fact::fingerprint) of the facts that did not hold.
     pub broken: BTreeSet<u64>,
     /// The [version](super::code::Programs::version) of each program that the facts are about.
     pub programs: BTreeMap<String, u64>,
@@ -61,7 +61,7 @@ impl Check {
         covered.map(|(fact, _)| fact).filter(|&(subject, state)| !self.is_broken(subject, state))
     }
 
-    /// The versions are those of files on one machine.
+    /// For a check that is shared. A version describes a file on this machine, and means nothing elsewhere.
     pub fn without_versions(&self) -> Self {
         Self { programs: BTreeMap::new(), ..self.clone() }
     }
@@ -72,12 +72,12 @@ impl Check {
 pub struct BuildStamp {
     /// The files and directories that it read, beside Rust source and manifests.
     pub files: BTreeSet<String>,
-    /// With their states, those of which the source tells too little: what macros read without telling
+    /// The inputs that a scan of the source would miss, with their states: what macros read without telling
     /// cargo, the folders that build scripts name, and what harnesses read to list their tests.
     pub untold: BTreeMap<String, State>,
     /// The variables that the compiler, the build scripts and the harnesses read, and those of `[env]`.
     pub variables: BTreeMap<String, State>,
-    /// Of cargo's configuration, wherever that comes from.
+    /// The state of cargo's configuration, wherever that comes from.
     pub configuration: Option<State>,
     /// Whether a variable or an untracked file can be compiled in. The fingerprints of the code would
     /// then confirm a guess at it, so they are sealed.
@@ -87,9 +87,9 @@ pub struct BuildStamp {
     /// For each binary whose entities the collection has, the [id](super::proofs::Witness::id) of what it
     /// was built from.
     pub included: BTreeMap<String, u64>,
-    /// Whether the collection lacks those of another. They are in edited files, and it was not built.
+    /// Whether the collection lacks the entities of a binary that was skipped, in files that were edited.
     pub has_skipped_binaries: bool,
-    /// If the source was just as git has it there.
+    /// The commit that was checked out, if the tree was clean.
     pub commit: Option<String>,
 }
 

@@ -21,7 +21,7 @@ use crate::toolchain::secret;
 pub struct Question<'a> {
     pub suite: &'a Suite,
     pub logs: &'a Arc<Logs>,
-    /// Those of an earlier build. They count for a program that has not been built since.
+    /// What an earlier build found. That still counts for a program which has not been rebuilt since.
     pub checks: &'a Checks,
     pub terms: &'a Terms,
     /// See [`Situation::held_at_revision`].
@@ -30,7 +30,7 @@ pub struct Question<'a> {
 
 pub struct Judgement {
     logs: Arc<Logs>,
-    /// For a binary that has never run.
+    /// Stands for the log of a binary that has never run.
     empty_log: Log,
     /// One for each test of the suite.
     cases: Vec<Case>,
@@ -41,12 +41,12 @@ pub struct Judgement {
 pub struct Case {
     pub name: TestName,
     pub verdict: Verdict,
-    /// The latest first.
+    /// The test's records, the latest first.
     pub records: Vec<RecordId>,
-    /// Those of them, passes or not, in which the test met what it would meet now.
+    /// The records, passes or not, in which the test met what it would meet now.
     pub holding: Vec<RecordId>,
     pub terms: TestTerms,
-    /// A few things as they are now, which were otherwise in its nearest pass.
+    /// The present state of a few subjects that have changed since the test's nearest pass.
     differences: Vec<Fact>,
 }
 
@@ -92,7 +92,8 @@ impl Judgement {
     }
 
     pub fn find(&self, name: &TestName) -> Option<&Case> {
-        self.cases.binary_search_by(|case| case.name.cmp(name)).ok().map(|at| &self.cases[at])
+        let position = self.cases.binary_search_by(|case| case.name.cmp(name)).ok()?;
+        Some(&self.cases[position])
     }
 
     pub fn logs(&self) -> &Logs {
@@ -103,10 +104,14 @@ impl Judgement {
         self.logs.get(test.binary.as_str()).unwrap_or(&self.empty_log)
     }
 
-    /// The passes that hold.
+    /// The tag of each test's pass that holds.
     pub fn held(&self) -> BTreeSet<RecordTag> {
-        let tag = |case: &Case| Some(self.log(&case.name).record(case.pass()?).tag());
-        self.cases.iter().filter_map(tag).collect()
+        self.cases.iter().filter_map(|case| self.tag_of_pass(case)).collect()
+    }
+
+    /// `None` unless the test has a pass that holds.
+    pub fn tag_of_pass(&self, case: &Case) -> Option<RecordTag> {
+        Some(self.log(&case.name).record(case.pass()?).tag())
     }
 
     /// The tests that may be left out.
@@ -170,7 +175,7 @@ impl Judgement {
         writers.into_iter().map(|(binary, writer)| (binary, writer.finish())).collect()
     }
 
-    /// Takes in the facts of a run that has just been made on the present build.
+    /// Extends the checks to the records of a run that has just been made on the present build.
     pub fn check_too(&mut self, new: &Logs, present: &mut Present) {
         for (binary, log) in new {
             let (_, Check { records, broken, programs }) = present.findings(binary, log, None);
@@ -198,40 +203,57 @@ impl Case {
         matches!(self.verdict, Verdict::Run(_))
     }
 
+    /// The test with the spectrum, outcome and duration that describe it best. `known` is the test as the
+    /// last collection has it.
     fn test(&self, log: &Log, translation: &Translation, known: Option<&Test>) -> Test {
-        let records =
-            |ids: &'_ [RecordId]| ids.iter().map(|&id| log.record(id)).collect::<Vec<_>>();
         let pass = self.pass().map(|pass| log.record(pass));
-        // A failure stops short, so its spectrum serves only where no pass holds.
-        let current = records(&self.holding).into_iter().find(|record| {
-            record.is_failure() == pass.is_none()
-                && record.spectra.as_ref().is_some_and(|spectra| translation.fits(spectra))
-        });
         let known_run = known.and_then(|test| test.measured.as_ref()).map(|measured| measured.run);
-        let with_spectra = records(&self.records).into_iter().filter(|one| one.spectra.is_some());
-        let nearest = with_spectra.min_by_key(|record| Some(record.run) != known_run);
-        // A test that passed and left no counts would leave none again.
-        let nearest = nearest.filter(|_| pass.is_none_or(|pass| pass.spectra.is_some()));
-        let measured = current.or(nearest).map(|record| Measured {
+        let current = self.current_record(log, translation);
+        let with_spectra = current.or_else(|| self.stale_record(log, known_run));
+        let measured = with_spectra.map(|record| Measured {
             run: record.run,
             occasion: record.occasion.clone(),
             is_current: current.is_some(),
         });
 
-        let mut test = match (known, pass.or(current)) {
-            (Some(known), Some(record)) if known_run == Some(record.run) => known.clone(),
-            (Some(known), None) => known.clone(),
-            (_, record) => {
-                let record = record.or(self.records.first().map(|&id| log.record(id)));
-                let seconds = record.and_then(|record| record.seconds);
-                let outcome = record.map(|record| record.outcome);
-                Test { seconds, outcome, ..Test::new(self.name.clone()) }
-            }
-        };
-        if let Some(pass) = pass.filter(|_| test.failed()) {
+        // The collection also knows of later runs on the ordinary build, so it wins unless the log has
+        // another record for the present source.
+        let up_to_date = pass.or(current);
+        let known = known.filter(|_| up_to_date.is_none_or(|record| Some(record.run) == known_run));
+        let mut test = known.cloned().unwrap_or_else(|| {
+            let record = up_to_date.or(self.records.first().map(|&id| log.record(id)));
+            let seconds = record.and_then(|record| record.seconds);
+            let outcome = record.map(|record| record.outcome);
+            Test { seconds, outcome, ..Test::new(self.name.clone()) }
+        });
+        if let Some(pass) = pass
+            && test.failed()
+        {
             test.outcome = Some(pass.outcome);
         }
         Test { measured, ..test }
+    }
+
+    /// The latest record whose spectra are true of the present source.
+    fn current_record<'a>(&self, log: &'a Log, translation: &Translation) -> Option<&'a Record> {
+        self.holding.iter().map(|&id| log.record(id)).find(|record| {
+            // A failure stops short, so its spectrum serves only where no pass holds.
+            record.is_failure() == self.pass().is_none()
+                && record.spectra.as_ref().is_some_and(|spectra| translation.fits(spectra))
+        })
+    }
+
+    /// A record with spectra of other source, which can still rank the test: that of the run which the
+    /// last collection shows, or else the latest.
+    fn stale_record<'a>(&self, log: &'a Log, known_run: Option<RunId>) -> Option<&'a Record> {
+        // A test that passed and left no counts would leave none again.
+        if self.pass().is_some_and(|pass| log.record(pass).spectra.is_none()) {
+            return None;
+        }
+        let records = self.records.iter().map(|&id| log.record(id));
+        let mut with_spectra = records.filter(|record| record.spectra.is_some());
+        let shown = with_spectra.clone().find(|record| Some(record.run) == known_run);
+        shown.or_else(|| with_spectra.next())
     }
 }
 
@@ -244,17 +266,23 @@ fn differences(
 ) -> Vec<Fact> {
     const ENOUGH: usize = 4;
     let Verdict::Run(Reason::Changed { facts, .. }) = verdict else { return Vec::new() };
-    let now = facts.iter().take(ENOUGH).map(|&fact| {
-        let mut fact = present.fact(log.fact(fact).0.clone());
+    let mut differences = Vec::new();
+    for &id in facts.iter().take(ENOUGH) {
+        let (subject, _) = log.fact(id);
+        let mut fact = present.fact(subject.clone());
         // The binary is not built, but another record may have met what is there now.
         if fact.state == State::Unsettled {
-            let mut holding = log.facts().zip(findings).filter(|(_, one)| **one == Finding::Holds);
-            let known = holding.find(|((subject, _), _)| **subject == fact.subject);
-            fact.state = known.map_or(fact.state, |((_, state), _)| state);
+            let holding = log
+                .facts()
+                .zip(findings)
+                .find(|((other, _), finding)| *other == subject && **finding == Finding::Holds);
+            if let Some(((_, state), _)) = holding {
+                fact.state = state;
+            }
         }
-        fact
-    });
-    now.collect()
+        differences.push(fact);
+    }
+    differences
 }
 
 /// For the debug log. It names subjects, and never gives their states.

@@ -1,7 +1,7 @@
 //! The log: what the tests of one binary met each time that they ran, and how they ended.
 //!
 //! A log belongs to no build, branch or checkout. Records are only ever added to it, until
-//! [`retention`](super::retention) makes room.
+//! [`retention`](super::retention) drops old ones.
 
 use std::collections::BTreeMap;
 
@@ -30,7 +30,8 @@ pub struct Record {
     pub outcome: Outcome,
     /// The test passed, but this record no longer lets it be left out. It stays for its spectra.
     pub is_retired: bool,
-    /// A failure on the ordinary build has only those by which it differs from earlier passes.
+    /// What the test met. A failure on the ordinary build was not watched, so it has only a few facts
+    /// by which it is known to differ from earlier passes.
     pub facts: FactSet,
     /// `None` if the test left no counts.
     pub spectra: Option<AnchoredSpectra>,
@@ -84,8 +85,8 @@ pub struct Log {
     /// The functions that the records' spectra are numbered by.
     pub(super) anchors: Vec<Anchor>,
     pub(super) records: Vec<Record>,
-    /// The time of the latest failure that has made room. An older pass from another log may be one
-    /// that it had cancelled.
+    /// The time of the latest failure that has been dropped from this log. An older pass from another
+    /// log is not taken in, as that failure may have cancelled it.
     pub(super) horizon: u64,
 }
 
@@ -108,7 +109,7 @@ impl Log {
         &self.subjects
     }
 
-    /// In the order of their ids.
+    /// Every fact that a record of this log has, in the order of their ids.
     pub fn facts(&self) -> impl Iterator<Item = (&Subject, State)> {
         (0..self.facts.len()).map(|index| self.fact(FactId::new(index)))
     }
@@ -155,6 +156,7 @@ impl Log {
         let met: FxHashMap<SubjectId, State> = met.collect();
         let is_on_same_facts = |record: &Record| {
             let facts = record.facts.iter().map(|id| self.facts[id.index()]);
+            // For each subject that both records have: its state in the later one, and in the pass.
             let mut both = facts.filter_map(|(subject, state)| Some((state, *met.get(&subject)?)));
             if record.is_failure() {
                 !both.any(|(state, earlier)| state.contradicts(earlier))
@@ -217,7 +219,8 @@ pub fn measured_records<'a>(logs: &'a Logs, tests: &[Test]) -> Vec<Option<(&'a L
     for tests in tests.chunk_by(|a, b| a.name.binary == b.name.binary) {
         let log = logs.get(tests[0].name.binary.as_str());
         let records = log.iter().flat_map(|log| &log.records);
-        let records: FxHashMap<_, _> = records.map(|one| ((&*one.test, one.run), one)).collect();
+        let records: FxHashMap<_, _> =
+            records.map(|record| ((&*record.test, record.run), record)).collect();
         found.extend(tests.iter().map(|test| {
             Some((log?, *records.get(&(&*test.name.test, test.measured.as_ref()?.run))?))
         }));

@@ -34,12 +34,12 @@ pub struct Present {
     vouched: Vouched,
     /// See [`Terms::variables`].
     from_terms: [u64; FROM_TERMS.len()],
-    /// Of [`Subject::AllSettings`].
+    /// The digest of [`Subject::AllSettings`].
     all_settings: u64,
     /// The files that mention `Location::caller`, once a test has needed them.
     naming_caller: Option<BTreeSet<String>>,
-    /// The digests of the subjects that stand for much.
-    sums: FxHashMap<Subject, u64>,
+    /// The digests that are costly to work out, such as that of the whole repository.
+    cached_digests: FxHashMap<Subject, u64>,
 }
 
 impl Present {
@@ -54,7 +54,7 @@ impl Present {
             from_terms: Default::default(),
             naming_caller: None,
             all_settings: digest(format!("{} {}", source.toolchain, nextest.for_outcomes())),
-            sums: FxHashMap::default(),
+            cached_digests: FxHashMap::default(),
         }
     }
 
@@ -96,16 +96,19 @@ impl Present {
                 (Some(_), _) => false,
                 (None, _) => self.is_as_checked(subject, earlier, &mut check),
             };
-            let finding = match was_checked && is_as_checked {
-                _ if matches!(subject, Subject::Setting(_)) => Finding::PerTest,
-                true if earlier.is_broken(subject, state) => Finding::Broken,
-                true => Finding::Holds,
-                false => self.finding(subject, state),
+            let finding = if matches!(subject, Subject::Setting(_)) {
+                Finding::PerTest
+            } else if !(was_checked && is_as_checked) {
+                self.finding(subject, state)
+            } else if earlier.is_broken(subject, state) {
+                Finding::Broken
+            } else {
+                Finding::Holds
             };
             if finding == Finding::Broken && subject.needs_build() {
                 check.broken.insert(fact::fingerprint(subject, state));
             }
-            // The check must stay true if the user stops vouching.
+            // This comes after the check, which must stay true if the user stops ignoring the subject.
             let is_vouched = finding == Finding::Broken && self.vouched.covers(subject);
             findings.push(if is_vouched { Finding::Holds } else { finding });
         }
@@ -125,6 +128,7 @@ impl Present {
         }
     }
 
+    /// Whether the subject's program is the very file that the `earlier` check was made on.
     fn is_as_checked(&self, subject: &Subject, earlier: &Check, check: &mut Check) -> bool {
         if self.programs.is_none() {
             return subject.needs_build();
@@ -150,7 +154,7 @@ impl Present {
         self.privacy.fact(subject, digest)
     }
 
-    /// `None` if it takes a build to tell, and there is none that does.
+    /// The present state of a subject. `None` if only a build can tell it, and that has not been made.
     fn digest(&mut self, subject: &Subject) -> Option<u64> {
         Some(match subject {
             Subject::Code { program, part } => {
@@ -158,39 +162,41 @@ impl Present {
                 programs.digest(program, part).unwrap_or(MISSING)
             }
             Subject::Built { path, access } => {
-                let is_known =
-                    |all: &&Programs| all.has_all_outputs || !subject.is_output_of_build();
+                let is_known = |programs: &&Programs| {
+                    programs.has_all_outputs || !subject.is_output_of_build()
+                };
                 let path = self.programs.as_ref().filter(is_known)?.directory.join(path);
                 self.files.digest(path.as_ref(), *access)
             }
             Subject::File { path, access } => self.files.digest(path.as_ref(), *access),
-            Subject::Variable(name) => match FROM_TERMS.iter().position(|one| one == name) {
+            Subject::Variable(name) => match FROM_TERMS.iter().position(|known| known == name) {
                 Some(position) => self.from_terms[position],
                 None => self.variable(name),
             },
-            Subject::VariableNames => self.sum(subject, |present| {
-                let mut names = variables::telling();
+            Subject::VariableNames => self.cached(subject, |present| {
+                let mut names = variables::significant_names();
                 names.retain(|name| !present.vouched.has_variable(name));
                 digest(names.join("="))
             }),
-            Subject::Lines { path, first, last } => self
-                .sum(subject, |present| present.lines(path, *first, *last).map_or(MISSING, digest)),
+            Subject::Lines { path, first, last } => self.cached(subject, |present| {
+                present.lines(path, *first, *last).map_or(MISSING, digest)
+            }),
             Subject::AllSettings => self.all_settings,
             Subject::Toolchain => digest(&self.source.toolchain),
             Subject::Setting(_) | Subject::Service(_) => return None,
-            Subject::Source(_) => self.sum(subject, |present| digest(present.source.digest())),
-            Subject::Repository => self.sum(subject, Self::repository),
-            Subject::Rule(patterns) => self.sum(subject, |now| now.source.digest_of(patterns)),
+            Subject::Source(_) => self.cached(subject, |present| digest(present.source.digest())),
+            Subject::Repository => self.cached(subject, Self::repository),
+            Subject::Rule(patterns) => self.cached(subject, |now| now.source.digest_of(patterns)),
         })
     }
 
-    fn sum(&mut self, subject: &Subject, work_out: impl FnOnce(&mut Self) -> u64) -> u64 {
-        if let Some(&sum) = self.sums.get(subject) {
-            return sum;
+    fn cached(&mut self, subject: &Subject, work_out: impl FnOnce(&mut Self) -> u64) -> u64 {
+        if let Some(&digest) = self.cached_digests.get(subject) {
+            return digest;
         }
-        let sum = work_out(self);
-        self.sums.insert(subject.clone(), sum);
-        sum
+        let digest = work_out(self);
+        self.cached_digests.insert(subject.clone(), digest);
+        digest
     }
 
     fn lines(&self, path: &str, first: u32, last: u32) -> Option<String> {
@@ -222,7 +228,7 @@ impl Present {
         })
     }
 
-    /// Adds modes and links to what the source tree has, and all else that git tracks.
+    /// A digest of every file that git tracks or the source tree has, with its mode and its link target.
     fn repository(&mut self) -> u64 {
         let tracked = git::top(&self.files.root).map(|_| git::files(&self.files.root));
         let tracked = tracked.and_then(|all| events::survive("list the repository's files", all));

@@ -1,4 +1,4 @@
-//! Which records make room. Losing one only ever makes a test run.
+//! Which old records are dropped from a log. Losing one only ever makes a test run.
 
 use std::time::Duration;
 
@@ -29,7 +29,7 @@ pub fn is_recent(record: &Record, now: u64) -> bool {
     Duration::from_millis(now.saturating_sub(record.occasion.at)) < GRACE
 }
 
-/// The log without the records that make room, and without what only they have used.
+/// Returns the log without its old records, and without the facts that only those have.
 pub fn prune(log: &Log, needs: &Needs) -> Log {
     let mut tests: Vec<_> = log.by_test().into_iter().collect();
     // The records of one test are much alike, and compress best side by side.
@@ -57,14 +57,21 @@ fn records_to_keep(log: &Log, latest_first: &[RecordId], needs: &Needs) -> Vec<R
     let mut failures = 0;
     for (position, &id) in latest_first.iter().enumerate() {
         let record = log.record(id);
-        // What has cancelled a pass may make room before it, and must not bring it back by going.
-        let counts = record.is_pass() && log.successor(id, &latest_first[..position]).is_none();
-        passes += usize::from(counts);
-        failures += usize::from(record.is_failure());
-        let is_among_latest =
-            counts && passes <= PASSES_KEPT || record.is_failure() && failures <= FAILURES_KEPT;
+        let is_valid_pass =
+            record.is_pass() && log.successor(id, &latest_first[..position]).is_none();
+        let is_among_latest = if is_valid_pass {
+            passes += 1;
+            passes <= PASSES_KEPT
+        } else if record.is_failure() {
+            failures += 1;
+            failures <= FAILURES_KEPT
+        } else {
+            false
+        };
         if is_among_latest || needs.records.contains(&record.tag()) {
-            kept.push(Record { is_retired: !counts && !record.is_failure(), ..record.clone() });
+            // The failure that has cancelled a pass may be dropped first, which must not revive the pass.
+            let is_retired = !is_valid_pass && !record.is_failure();
+            kept.push(Record { is_retired, ..record.clone() });
         }
     }
     kept

@@ -14,7 +14,7 @@ pub const FROM_TERMS: [&str; 3] =
 pub struct Terms {
     pub rules: Vec<InputRule>,
     pub settings: Vec<SettingRule>,
-    /// nextest's.
+    /// The name of nextest's profile.
     pub profile: String,
     /// How many tests run at once.
     pub threads: usize,
@@ -37,11 +37,11 @@ pub struct SettingRule {
     pub text: String,
     /// Whether it is from a flag or a variable, which can hold a secret.
     pub is_private: bool,
-    /// `None` for all.
+    /// The tests that it applies to, or `None` for all.
     pub tests: Option<BTreeSet<TestName>>,
 }
 
-/// What the user vouches does not matter.
+/// What the user vouches does not matter: `ignore_variables` and `ignore_paths` in `[passes]`.
 #[derive(Clone, Default)]
 pub struct Vouched {
     pub variables: Vec<String>,
@@ -67,12 +67,14 @@ pub enum Always {
 impl Terms {
     pub fn of(&self, test: &TestName) -> TestTerms {
         let rules = self.rules.iter().filter(|rule| rule.tests.contains(test));
-        let mut settings: Vec<_> =
-            [Setting::Running, Setting::Retries].map(|one| (one, self.state(one, test))).into();
+        let mut settings: Vec<_> = [Setting::Running, Setting::Retries]
+            .map(|setting| (setting, self.state(setting, test)))
+            .into();
         settings.push((Setting::Serial, State::Plain(u64::from(self.threads == 1))));
-        let always = match self.is_distrusted {
-            true => Some(Always::Distrusted),
-            false => self.always.contains(test).then_some(Always::Named),
+        let always = if self.is_distrusted {
+            Some(Always::Distrusted)
+        } else {
+            self.always.contains(test).then_some(Always::Named)
         };
         let rules = rules.map(|rule| Subject::Rule(rule.paths.patterns().to_vec())).collect();
         TestTerms { rules, settings, always }
@@ -100,7 +102,7 @@ impl Terms {
 }
 
 impl TestTerms {
-    /// Those that a run of the test has rested on. Retries matter only to one that took a second try,
+    /// The settings that a run of the test has depended on. Retries matter only if it took a second try,
     /// and a test that has passed beside others passes alone.
     pub fn met(&self, was_retried: bool) -> impl Iterator<Item = (Setting, State)> {
         self.settings.iter().copied().filter(move |&(setting, state)| match setting {

@@ -71,8 +71,8 @@ pub fn is_per_attempt(name: &str) -> bool {
     is_among(name, &PER_ATTEMPT)
 }
 
-/// Those of the user's that count for a test which can read any, in order.
-pub fn telling() -> Vec<String> {
+/// The sorted names of the user's variables that count for a test which can read any variable.
+pub fn significant_names() -> Vec<String> {
     let names = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
     let mut names: Vec<String> =
         names.filter(|name| !is_among(name, &INCIDENTAL) && !is_per_attempt(name)).collect();
@@ -80,13 +80,15 @@ pub fn telling() -> Vec<String> {
     names
 }
 
-/// The user's. That of [`ANY_VARIABLE`] has all that are [`telling`].
+/// The value that the user has given a variable. For [`ANY_VARIABLE`] it holds the values of all
+/// [`significant_names`].
 pub fn value(name: &str) -> Option<OsString> {
     if name != ANY_VARIABLE {
         return std::env::var_os(name);
     }
-    let assignments =
-        telling().into_iter().map(|name| format!("{name}={:?}\n", std::env::var_os(&name)));
+    let assignments = significant_names()
+        .into_iter()
+        .map(|name| format!("{name}={:?}\n", std::env::var_os(&name)));
     Some(assignments.collect::<String>().into())
 }
 

@@ -56,7 +56,8 @@ impl Decoding {
         }
         unmeasured::refuse_unknown_paths(&mappings, workspace)?;
         let wanted = mappings.iter().filter(|mapping| named.contains(&mapping.key.name_hash));
-        let names = wanted.map(|one| (one.key.name_hash, symbol::path(&one.symbol))).collect();
+        let names =
+            wanted.map(|mapping| (mapping.key.name_hash, symbol::path(&mapping.symbol))).collect();
 
         let paths = Paths::new(workspace);
         let mut relative = FxHashMap::default();
@@ -79,7 +80,8 @@ impl Decoding {
     }
 }
 
-/// Those of an `earlier` collection in the unedited files of binaries that are not built.
+/// A skipped binary has no coverage map to read. So its entities come from an `earlier` collection, for the
+/// files that have not been edited since.
 fn carried_entities(
     session: &Session,
     earlier: Option<&Stored>,
@@ -117,7 +119,7 @@ pub fn programs_for<'a>(
     programs
 }
 
-/// Also returns the programs whose mappings have counters.
+/// Returns a reader for the profiles, the mappings of the build, and the programs whose mappings have counters.
 fn read_maps(
     session: &Session,
     choice: ReaderChoice,

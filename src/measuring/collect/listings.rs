@@ -78,7 +78,7 @@ impl Listings {
         })
     }
 
-    /// `roots` start with the `directory` of the build.
+    /// Keeps a binary's tests, with all that listing them has read. `roots` start with the build's `directory`.
     pub fn add(
         &mut self,
         listed: Listed<'_>,
@@ -99,8 +99,10 @@ impl Listings {
             is_known &= seen.as_ref().is_some_and(|seen| seen.hidden.is_none());
             let Some(seen) = seen else { continue };
             if seen.has_only_recorders {
-                let abilities = linker::prints(binary.as_ref()).map(|it| it.abilities_of_listing());
-                is_known &= abilities.is_some_and(|it| observer::bypass_by(it, seen).is_none());
+                let abilities =
+                    linker::prints(binary.as_ref()).map(|prints| prints.abilities_of_listing());
+                is_known &= abilities
+                    .is_some_and(|abilities| observer::bypass_by(abilities, seen).is_none());
             }
 
             let is_users = |name: &&String| {

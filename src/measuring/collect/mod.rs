@@ -3,6 +3,7 @@
 
 mod archive;
 mod built;
+mod decoder;
 mod decoding;
 mod listings;
 mod maps;
@@ -15,7 +16,6 @@ pub mod sources;
 mod strays;
 mod unmeasured;
 mod unwinding;
-mod watcher;
 mod witnessing;
 
 use std::collections::BTreeSet;
@@ -46,9 +46,9 @@ pub struct CollectOptions<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Due {
     Everything,
-    /// Those that the verdict takes.
+    /// The tests that have no pass which holds.
     WithoutPass,
-    /// Those that the log has no spectrum of for this source. A failure's spectrum will do.
+    /// The tests that have no up-to-date spectrum. A failure's spectrum will do.
     WithoutSpectrum,
     WithoutPassOrSpectrum,
 }
@@ -69,11 +69,11 @@ impl Due {
 
 pub struct Collected {
     pub update: Update,
-    /// Those of the tests that ran.
+    /// The results of the tests that ran.
     pub results: Vec<TestResult>,
     /// The tests that could have been left out, whether or not they were.
     pub with_pass: BTreeSet<TestName>,
-    /// The files in the repository that they have written.
+    /// The files in the repository that the tests have written.
     pub written: BTreeSet<PathBuf>,
     /// Whether every test that was due to run ran and passed.
     pub passed: bool,

@@ -4,21 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use camino::Utf8PathBuf;
 
+use super::decoder::{Decoded, Decoder};
 use super::decoding::{self, Decoding};
 use super::records::{ChangedFunctions, RunWriter};
 use super::session::Session;
 use super::strays::Strays;
 use super::unmeasured;
-use super::watcher::{Decoded, Decoder};
 use super::{CollectOptions, Collected, Due};
 use crate::error::Result;
 use crate::events::{self, Event};
-use crate::model::{Origin, Shards, SourceTree, Suite, Test, TestName, TestResult};
+use crate::model::{History, Origin, Shards, SourceTree, Suite, Test, TestName, TestResult};
 use crate::passes::fact::Subject;
 use crate::passes::finder::FactFinder;
 use crate::passes::inventory::Inventory;
 use crate::passes::judgement::Judgement;
-use crate::passes::log::Logs;
+use crate::passes::log::{Logs, RecordTag};
 use crate::passes::spectra::Layout;
 use crate::passes::verdict::{Reason, Verdict};
 use crate::passes::writer::LogWriter;
@@ -42,9 +42,9 @@ pub struct Recording<'a> {
     tests: Vec<Test>,
     changed_functions: ChangedFunctions,
     finder: FactFinder,
-    /// Those that run unwatched.
+    /// The tests that run unwatched, because watching changes how they behave.
     spared: Vec<TestName>,
-    /// Those that a collection owes a result.
+    /// The tests that must have a result when the collection ends.
     due: Vec<TestName>,
     ran: BTreeMap<TestName, (TestResult, Option<Decoded>)>,
 }
@@ -98,7 +98,7 @@ impl<'a> Recording<'a> {
         self.finish(passed, None)
     }
 
-    /// For a wave that comes after an `earlier` one.
+    /// Carries the JUnit report of an `earlier` wave into this one.
     pub fn follow(&mut self, earlier: &mut Collected) {
         self.session.build.follow(std::mem::take(&mut earlier.junit));
     }
@@ -112,7 +112,7 @@ impl<'a> Recording<'a> {
         if !again.is_empty() {
             run.results.retain(|result| !again.contains(&result.name));
             let has_failure = run.results.iter().any(TestResult::failed);
-            // A failure of theirs may have ended the run.
+            // If one of them failed, nextest may have stopped before it came to the other tests.
             let is_due = |name: &&TestName| {
                 again.contains(*name) || !has_failure && !self.ran.contains_key(name)
             };
@@ -143,7 +143,8 @@ impl<'a> Recording<'a> {
         Ok(())
     }
 
-    /// The tests whose first run does not count, for either of two rare reasons.
+    /// Returns the tests that must run again: those that watching may have disturbed, and those that
+    /// started a program whose counters we could not read. Prepares for both.
     fn prepare_second_run(&mut self, run: &Run) -> Result<BTreeSet<TestName>> {
         let mut doubtful = BTreeSet::new();
         let mut uncounted = BTreeSet::new();
@@ -193,8 +194,8 @@ impl<'a> Recording<'a> {
         Ok(run)
     }
 
-    /// Gives each test that ran a record. `passed` is what the runs have said. The result takes in that
-    /// of an `earlier` wave.
+    /// Returns all that the store is to learn from the runs. `passed` is what those have said. The result
+    /// includes that of an `earlier` wave.
     pub fn finish(mut self, passed: bool, earlier: Option<Collected>) -> Result<Collected> {
         let mut results: Vec<TestResult> =
             self.ran.values().map(|(result, _)| result.clone()).collect();
@@ -205,32 +206,8 @@ impl<'a> Recording<'a> {
         if passed {
             self.mark_passed_programs();
         }
-        let has_setup = self.has_setup_script()?;
-
-        let Session { present, source, .. } = &mut self.session;
         let mut written = std::mem::take(&mut self.finder.written);
-        let mut writer = RunWriter::new(&self.judgement, self.finder, present, source);
-        let kinds: Vec<_> = self.decoding.catalog.kinds().collect();
-        let mut unknown = Vec::new();
-        for ((test, case), has_setup) in
-            self.tests.iter_mut().zip(self.judgement.cases()).zip(has_setup)
-        {
-            let Some((result, decoded)) = self.ran.remove(&test.name) else {
-                writer.leave_out(case);
-                let is_owed = self.due.binary_search(&test.name).is_ok() && !cancel::is_cancelled();
-                if is_owed && test.measured.is_none() {
-                    unknown.push(format!("{}: it did not run", test.name));
-                }
-                continue;
-            };
-            let causes = self.changed_functions.causes(&self.judgement, case);
-            let attempt = writer.attempt(case, decoded, has_setup, &self.layout, &kinds);
-            unknown
-                .extend(attempt.spectra.as_ref().err().map(|why| format!("{}: {why}", test.name)));
-            *test = writer.add(case, &result, attempt, causes);
-        }
-        unmeasured::warn_of_unknown(&unknown, self.tests.len())?;
-        let (mut records, mut runs, mut held) = writer.finish();
+        let (mut records, mut runs, mut held) = self.write_records()?;
         let passed = passed && earlier.as_ref().is_none_or(|earlier| earlier.passed);
         if let Some(Collected { update, results: earlier_results, written: more, .. }) = earlier {
             take_over_tests(&mut self.tests, &update.inventory.suite, &earlier_results);
@@ -241,7 +218,7 @@ impl<'a> Recording<'a> {
             written.extend(more);
         }
         let with_pass = self.judgement.with_pass();
-        self.judgement.check_too(&records, present);
+        self.judgement.check_too(&records, &mut self.session.present);
 
         let Session {
             request,
@@ -296,6 +273,36 @@ impl<'a> Recording<'a> {
         })
     }
 
+    /// Gives each test that ran a record. Returns what [`RunWriter::finish`] does.
+    fn write_records(&mut self) -> Result<(Logs, History, BTreeSet<RecordTag>)> {
+        let has_setup_script = self.has_setup_script()?;
+        let Session { present, source, .. } = &mut self.session;
+        let finder = std::mem::take(&mut self.finder);
+        let mut writer = RunWriter::new(&self.judgement, finder, present, source);
+        let kinds: Vec<_> = self.decoding.catalog.kinds().collect();
+        let mut unknown = Vec::new();
+        for (position, case) in self.judgement.cases().iter().enumerate() {
+            let test = &mut self.tests[position];
+            let Some((result, decoded)) = self.ran.remove(&test.name) else {
+                writer.leave_out(case);
+                let is_owed = self.due.binary_search(&test.name).is_ok() && !cancel::is_cancelled();
+                if is_owed && test.measured.is_none() {
+                    unknown.push(format!("{}: it did not run", test.name));
+                }
+                continue;
+            };
+            let causes = self.changed_functions.causes(&self.judgement, case);
+            let attempt =
+                writer.attempt(case, decoded, has_setup_script[position], &self.layout, &kinds);
+            if let Err(why) = &attempt.spectra {
+                unknown.push(format!("{}: {why}", test.name));
+            }
+            *test = writer.add(case, &result, attempt, causes);
+        }
+        unmeasured::warn_of_unknown(&unknown, self.tests.len())?;
+        Ok(writer.finish())
+    }
+
     /// Notes the code of each program on which all tests have now passed, so that `why` can later tell
     /// which of it is new.
     fn mark_passed_programs(&self) {
@@ -320,8 +327,9 @@ impl<'a> Recording<'a> {
         for filter in config.setup_filters() {
             let matches = Matcher::new(suite)?.matches(filter).map_err(|mistake| mistake.message);
             let matches = events::survive("tell which tests a setup script is for", matches);
-            for (at, has_script) in has_script.iter_mut().enumerate() {
-                *has_script |= matches.as_ref().is_none_or(|matches| matches[at]);
+            // A filter that we cannot evaluate may match any test.
+            for (position, has_script) in has_script.iter_mut().enumerate() {
+                *has_script |= matches.as_ref().is_none_or(|matches| matches[position]);
             }
         }
         Ok(has_script)
@@ -338,6 +346,7 @@ fn take_over_tests(tests: &mut [Test], suite: &Suite, results: &[TestResult]) {
     }
 }
 
+/// Adds the records of a `later` wave to those of the waves before it.
 fn joined(mut all: Logs, later: Logs) -> Logs {
     for (binary, log) in later {
         let log = match all.remove(&binary) {
@@ -363,9 +372,12 @@ fn disturbed(judgement: &Judgement) -> Vec<TestName> {
             continue;
         }
         for case in cases {
-            let last = case.records.first().map(|&id| log.record(id)).filter(|it| it.is_pass());
+            let last =
+                case.records.first().map(|&id| log.record(id)).filter(|record| record.is_pass());
             let mut facts = last.into_iter().flat_map(|record| log.facts_of(record));
-            tests.extend(facts.any(|(subject, _)| is_mark(subject)).then(|| case.name.clone()));
+            if facts.any(|(subject, _)| is_mark(subject)) {
+                tests.push(case.name.clone());
+            }
         }
     }
     tests

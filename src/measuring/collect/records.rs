@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::watcher::Decoded;
+use super::decoder::Decoded;
 use crate::model::{
     Continuity, EntityKind, History, Measured, Occasion, Part, PastRun, RunId, SourceTree, Test,
     TestResult,
@@ -53,12 +53,12 @@ impl<'a> RunWriter<'a> {
         Self { judgement, finder, present, run, occasion, runs, held: BTreeSet::new() }
     }
 
-    /// For a test that has not run.
+    /// Notes the pass of a test that has not run, if one holds.
     pub fn leave_out(&mut self, case: &Case) {
-        self.held.extend(case.pass().map(|pass| self.judgement.log(&case.name).record(pass).tag()));
+        self.held.extend(self.judgement.tag_of_pass(case));
     }
 
-    /// `kinds` are those of the decoded spectra.
+    /// Adds the facts that do not come from watching the test. `kinds` are those of the decoded spectra.
     pub fn attempt(
         &mut self,
         case: &Case,
@@ -82,11 +82,12 @@ impl<'a> RunWriter<'a> {
         facts.extend(
             case.terms.rules.iter().map(|rule| writer.fact(self.present.fact(rule.clone()))),
         );
-        let spectra = spectra.map(|all| writer.spectra(layout, kinds.iter().copied().zip(&all)));
+        let spectra =
+            spectra.map(|spectra| writer.spectra(layout, kinds.iter().copied().zip(&spectra)));
         Attempt { facts, spectra }
     }
 
-    /// Returns the test as the collection is to have it.
+    /// Adds a test's record to the log. Returns the test as the collection is to have it.
     pub fn add(
         &mut self,
         case: &Case,
@@ -122,7 +123,9 @@ impl<'a> RunWriter<'a> {
             spectra: spectra.ok(),
             causes,
         };
-        self.held.extend(record.is_pass().then(|| record.tag()));
+        if record.is_pass() {
+            self.held.insert(record.tag());
+        }
         self.finder.writer(&name).push(record);
         Test { name, seconds, outcome: Some(outcome), measured }
     }
@@ -166,9 +169,9 @@ impl<'a> RunWriter<'a> {
 /// and later nothing could tell which it was.
 #[derive(Default)]
 pub struct ChangedFunctions {
-    /// That digest, by the hash that profiles have.
+    /// The digest of each function's name, by the hash that profiles have.
     digests: FxHashMap<u64, u64>,
-    /// By that digest.
+    /// Each function's path, by the digest of its name.
     names: FxHashMap<u64, String>,
 }
 
@@ -187,7 +190,7 @@ impl ChangedFunctions {
         }
         let mut functions = Self::default();
         for (program, digests) in changed {
-            let prints = present.programs.as_mut().and_then(|all| all.prints(program));
+            let prints = present.programs.as_mut().and_then(|programs| programs.prints(program));
             let names = prints.iter().flat_map(|prints| prints.names.iter().copied());
             functions.digests.extend(names.filter(|(_, digest)| digests.contains(digest)));
         }
@@ -224,7 +227,9 @@ impl ChangedFunctions {
                 let mut causes: Vec<String> = shown.collect();
                 causes.dedup();
                 let more = facts.len().saturating_sub(CAUSES_KEPT);
-                causes.extend((more > 0).then(|| format!("and {more} more of what it depends on")));
+                if more > 0 {
+                    causes.push(format!("and {more} more of what it depends on"));
+                }
                 return causes;
             }
             Verdict::Run(Reason::NoPass) => "it had no pass",

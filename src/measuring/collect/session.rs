@@ -30,7 +30,7 @@ use crate::toolchain::scratch::Scratch;
 use crate::toolchain::workspace::Workspace;
 use crate::toolchain::{git, secret, shim};
 
-/// It has the build's directory to itself.
+/// A build with its tests. While it lives, no other command can use the build's directory.
 pub struct Session {
     pub request: Request,
     /// The tests that exist now.
@@ -48,7 +48,7 @@ pub struct Session {
     pub tally: BuildTally,
     /// `None` if this build gets no witnesses.
     pub(super) notary: Option<Notary>,
-    /// Of each binary that is linked.
+    /// The listing of each binary that is linked, by its id.
     pub(super) listings: BTreeMap<String, Listing>,
     runners: Runners,
     /// See [`Listing::library_paths`].
@@ -56,7 +56,7 @@ pub struct Session {
     pub(super) scratch: Scratch,
 }
 
-/// Test binaries, and the time that they take.
+/// How many test binaries were built and skipped, for the line that ends a run.
 #[derive(Clone, Copy, Default)]
 pub struct BuildTally {
     pub built: usize,
@@ -115,10 +115,11 @@ impl Session {
         let attempts = scratch.path.join("attempts");
         fs_err::create_dir(&attempts)?;
         let runners = Runners::of(&cargo_config, &build.triples())?;
-        let config = match runners.0.iter().all(|(_, runner)| runner.is_empty()) {
-            true => build.options().config.with_runner_around_wrappers(),
-            // Their wrapper scripts already say how to combine with a runner.
-            false => build.options().config.clone(),
+        let config = if runners.0.iter().all(|(_, runner)| runner.is_empty()) {
+            build.options().config.with_runner_around_wrappers()
+        } else {
+            // The user has a target runner, so their wrapper scripts already say how to combine with one.
+            build.options().config.clone()
         };
         let config = config.with_scripts_from(workspace.target_dir(), build.directory());
         build.set_shard(shard.cloned());
@@ -257,7 +258,7 @@ impl Session {
             tools: tools.map(|path| real(&path)).collect(),
             library_paths: self.library_paths.iter().cloned().collect(),
             own_libraries: shared
-                .map(|one| format!("lib{}.so", one.name.replace('-', "_")))
+                .map(|target| format!("lib{}.so", target.name.replace('-', "_")))
                 .collect(),
             temporary: Vec::new(),
         };
@@ -269,9 +270,12 @@ impl Session {
 
     /// For each of these parts of a program, the functions on a way from it to code that has changed.
     pub fn trace(&self, program: &str, parts: &[&Part]) -> Vec<Vec<String>> {
-        let both = self.linking.as_ref().zip(self.present.programs.as_ref());
-        let ways = both.map(|(linking, all)| linking.trace(all.path_of(program).as_ref(), parts));
-        ways.unwrap_or_else(|| vec![Vec::new(); parts.len()])
+        match (&self.linking, &self.present.programs) {
+            (Some(linking), Some(programs)) => {
+                linking.trace(programs.path_of(program).as_ref(), parts)
+            }
+            _ => vec![Vec::new(); parts.len()],
+        }
     }
 }
 

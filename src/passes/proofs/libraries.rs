@@ -35,7 +35,9 @@ impl ChangedNames {
 
     fn insert(&mut self, name: Word, is_constant: bool) {
         self.all.insert(name);
-        self.constants.extend(is_constant.then_some(name));
+        if is_constant {
+            self.constants.insert(name);
+        }
     }
 
     fn has_constant_among(&self, words: &[Word]) -> bool {
@@ -46,8 +48,9 @@ impl ChangedNames {
 /// Why the edits may reach every dependent.
 pub type Unbounded = &'static str;
 
+/// How one library differs from an earlier version of itself.
 pub struct Edits {
-    /// For dependents.
+    /// The changed names that a dependent can mention.
     pub names: ChangedNames,
     /// The items of the earlier outline that may compile to other code, by their positions.
     positions: Vec<usize>,
@@ -156,13 +159,15 @@ impl ChangedImports<'_> {
 /// What the edits have been found to reach so far.
 struct Spread<'a> {
     survey: &'a Survey,
-    /// Within the library.
+    /// The names that have changed within the library.
     names: ChangedNames,
+    /// Those of them that a dependent can see.
     exported: ChangedNames,
+    /// The items that may compile to other code.
     paths: FxHashSet<ItemPath>,
     /// See [`Edits::generics`].
     generics: BTreeSet<Word>,
-    /// For each item of the survey.
+    /// For each item of the survey, whether its header has changed or means something else now.
     has_other_header: Vec<bool>,
 }
 
@@ -180,6 +185,7 @@ impl<'a> Spread<'a> {
 
     /// Takes in the items that were edited, added or removed. Returns those that are imports.
     fn compare<'o>(&mut self, then: &'o Outline, now: &'o Outline) -> ChangedImports<'o> {
+        // A header's digest covers the name and the place, so items with equal headers are the same item.
         let mut unmatched = FxHashMap::<u64, Vec<&Item>>::default();
         for item in then.items.iter().rev() {
             unmatched.entry(item.header).or_default().push(item);
@@ -190,7 +196,9 @@ impl<'a> Spread<'a> {
                 Some(earlier) if earlier.body == item.body => {}
                 Some(_) => {
                     self.paths.insert(item.path);
-                    self.generics.extend(item.is_generic.then_some(item.name));
+                    if item.is_generic {
+                        self.generics.insert(item.name);
+                    }
                 }
                 None => {
                     self.has_other_header[position] = true;
@@ -211,7 +219,9 @@ impl<'a> Spread<'a> {
         self.paths.insert(item.path);
         self.names.insert(item.name, is_constant);
         let mut modules = self.survey.modules.iter();
-        if item.is_public || modules.any(|one| one.path == item.module && one.reexports_glob) {
+        if item.is_public
+            || modules.any(|module| module.path == item.module && module.reexports_glob)
+        {
             self.exported.insert(item.name, is_constant);
         }
     }

@@ -28,11 +28,12 @@ pub struct Witnesses {
     pub outlines: BTreeMap<ContentId, Arc<Outline>>,
 }
 
+/// What one test binary was built from, and which facts of its log held in that build.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Witness {
-    /// Of the toolchain, of cargo's and nextest's settings, and of its own manifest and features.
+    /// A digest of the toolchain, of cargo's and nextest's settings, and of its own manifest and features.
     pub settings: State,
-    /// Of the versions, manifests and features of all that it depends on.
+    /// A digest of the versions, manifests and features of all that it depends on.
     pub dependencies: u64,
     /// Its source, and what it reads to list its tests.
     pub own_inputs: InputStates,
@@ -65,9 +66,9 @@ pub type InputStates = BTreeMap<Input, State>;
 /// A path starts at the workspace root.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Input {
-    /// Or the names in a folder.
+    /// A file's contents, or the names in a folder.
     File(String),
-    /// One that the linker may read, so that no outline shows a change to it.
+    /// A file that the linker may read, so that no outline shows a change to it.
     Native(String),
     /// Every file of a package, by its folder. A build script that names no input depends on this.
     Package(String),
@@ -78,7 +79,7 @@ pub enum Input {
 }
 
 impl Input {
-    /// If it is one file or folder of the source.
+    /// The path, if the input is one file or folder of the source.
     pub fn path(&self) -> Option<&str> {
         match self {
             Self::File(path) | Self::Native(path) => Some(path),
@@ -87,6 +88,7 @@ impl Input {
     }
 }
 
+/// What a library, a build script or a package's programs were built from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ComponentState {
     pub component: Component,
@@ -95,12 +97,13 @@ pub struct ComponentState {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ComponentUse {
-    /// Of a [`ComponentState`].
+    /// The id of a [`ComponentState`].
     pub state: ContentId,
     /// Whether an edit to it can reach the binary in a way that no outline shows.
     pub is_hidden: bool,
 }
 
+/// What the proofs by libraries and by compiled code need to know of a binary.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Code {
     /// See [`Prints::frame`](crate::model::Prints::frame).
@@ -116,13 +119,14 @@ pub struct Code {
     pub has_foreign_calls: bool,
 }
 
+/// Which items of one library a binary uses.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LibraryUse {
     pub outline: ContentId,
     /// The items that the binary has code of.
     pub linked: ItemSet,
-    /// Those of them that a test has executed or that have no counters to tell; and those that the
-    /// binary instantiates, since compiling an instance can fail.
+    /// The linked items whose edit has the binary rebuilt: those that a test has executed, those with no
+    /// counters to tell, and those that the binary instantiates, since compiling an instance can fail.
     pub watched: ItemSet,
 }
 

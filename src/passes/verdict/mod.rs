@@ -7,14 +7,14 @@ use super::fact::{FactId, Subject};
 use super::log::{Log, Record, RecordId};
 use super::terms::{Always, TestTerms};
 
-/// What has become of a fact.
+/// Whether one fact of an earlier run is still true.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Finding {
     Holds,
     Broken,
-    /// It takes a build to tell.
+    /// The fact is about compiled code, and its binary has not been built.
     Unchecked,
-    /// It is a setting, which each test has in its terms.
+    /// The fact is a setting. Settings differ between tests, so the verdict looks in the test's terms.
     PerTest,
 }
 
@@ -23,7 +23,7 @@ pub type RecordFilter<'a> = &'a dyn Fn(&Log, &Record) -> bool;
 /// What is there now, as far as one test can tell.
 #[derive(Clone, Copy)]
 pub struct Situation<'a> {
-    /// One for each fact of the log.
+    /// A finding for each fact of the log, in the order of their ids.
     pub findings: &'a [Finding],
     pub terms: &'a TestTerms,
     /// With `--since`: whether a record is known to have held at that revision.
@@ -55,7 +55,8 @@ pub enum Reason {
     Always { pass: RecordId, why: Always },
 }
 
-/// `records` are those of one test, the latest first.
+/// Decides on one test, given its `records` with the latest first. Any one pass that holds is enough to
+/// leave the test out, unless a later record has taken that pass's place.
 pub fn verdict(log: &Log, records: &[RecordId], now: Situation<'_>) -> Verdict {
     let mut reasons = Vec::new();
     for (position, &id) in records.iter().enumerate() {
@@ -66,13 +67,16 @@ pub fn verdict(log: &Log, records: &[RecordId], now: Situation<'_>) -> Verdict {
             reasons.push(reason);
             continue;
         }
-        match log.successor(id, &records[..position]) {
+        let later_records = &records[..position];
+        match log.successor(id, later_records) {
             None if is_edited_since(log, records, now) => {
                 return Verdict::Run(Reason::EditedSince { pass: id });
             }
             None => {
-                let always = |why| Verdict::Run(Reason::Always { pass: id, why });
-                return now.terms.always.map_or(Verdict::LeaveOut(id), always);
+                return match now.terms.always {
+                    Some(why) => Verdict::Run(Reason::Always { pass: id, why }),
+                    None => Verdict::LeaveOut(id),
+                };
             }
             Some(failure) if log.record(failure).is_failure() => {
                 reasons.push(Reason::Cancelled { failure });
@@ -89,7 +93,7 @@ pub fn holds(log: &Log, id: RecordId, now: Situation<'_>) -> bool {
     objection_to(log, id, now).is_none()
 }
 
-/// Why a record is not of what is there now, if it is not.
+/// Says how the present differs from what the test met in this record. `None` if it does not.
 fn objection_to(log: &Log, id: RecordId, now: Situation<'_>) -> Option<Reason> {
     let record = log.record(id);
     // A record without facts says nothing of what the test met.
@@ -111,17 +115,19 @@ fn objection_to(log: &Log, id: RecordId, now: Situation<'_>) -> Option<Reason> {
             _ => broken.push(fact),
         }
     }
-    let has = |rule: &Subject| log.facts_of(record).any(|(subject, _)| subject == rule);
+    let has_fact_for = |rule: &Subject| log.facts_of(record).any(|(subject, _)| subject == rule);
     if !broken.is_empty() {
         Some(Reason::Changed { pass: id, facts: broken })
-    } else if !now.terms.rules.iter().all(has) {
+    } else if !now.terms.rules.iter().all(has_fact_for) {
         Some(Reason::NewRule)
+    } else if is_unchecked {
+        Some(Reason::Unchecked)
     } else {
-        is_unchecked.then_some(Reason::Unchecked)
+        None
     }
 }
 
-/// The edits since a revision spare a test if one of its records held then, and holds now.
+/// For `--since`. The edits have not affected a test if one of its records held at the revision, and holds now.
 fn is_edited_since(log: &Log, records: &[RecordId], now: Situation<'_>) -> bool {
     let Some(held_then) = now.held_at_revision else { return false };
     !records.iter().any(|&id| held_then(log, log.record(id)) && holds(log, id, now))

@@ -81,7 +81,7 @@ fn a_binary_that_uses_a_librarys_macro_is_skipped_like_any_other() {
     let checks =
         "#[macro_export] macro_rules! check { ($it:expr) => { let mut x = $it; assert!(x) } }\n";
     let mut sandbox = Sandbox::library(&format!("{checks}{LIBRARY}"));
-    let test = "#[test] fn checks() { one::check!(one::one() > 0) }";
+    let test = "#[test] fn checks() { one::check!(one::one() > 0); }";
     count_builds(&mut sandbox);
     assert_eq!(ran(sandbox.write("tests/first.rs", test), "", 0), "checks");
     assert_eq!(ran(sandbox.edit("src/lib.rs", "    1\n", "    2\n"), "", 0), "checks");

@@ -25,6 +25,7 @@ use crate::toolchain::skipping::{Note, output_of_library};
 use crate::toolchain::unit_graph::{Root, RootKind};
 use crate::toolchain::{linker, secret};
 
+/// Holds all that it takes to make witnesses, from the end of a build until the verdicts are known.
 pub struct Notary {
     pub blueprint: Arc<Blueprint>,
     pub standings: Standings,
@@ -99,7 +100,9 @@ impl Notary {
             let Some(listing) = listings.get(&root.id) else {
                 let id = all.get(&root.id).map(|witness| witness.id().0);
                 match id.filter(|id| earlier.included.get(&root.id) == Some(id)) {
-                    Some(id) => drop(stamp.included.insert(root.id.clone(), id)),
+                    Some(id) => {
+                        stamp.included.insert(root.id.clone(), id);
+                    }
                     None => stamp.has_skipped_binaries = true,
                 }
                 continue;
@@ -124,8 +127,8 @@ impl Notary {
 
     pub fn has_unlinked_binaries(&self) -> bool {
         let mut roots = self.blueprint.graph.roots.iter().zip(&self.standings.all);
-        roots.any(|(root, one)| {
-            root.kind == RootKind::TestBinary && !matches!(one, Standing::Linked)
+        roots.any(|(root, standing)| {
+            root.kind == RootKind::TestBinary && !matches!(standing, Standing::Linked)
         })
     }
 
@@ -154,7 +157,9 @@ impl Notary {
                         stamp.untold.entry(path.clone()).or_insert(*state);
                     }
                 }
-                Input::Package(folder) => drop(stamp.files.insert(folder.clone())),
+                Input::Package(folder) => {
+                    stamp.files.insert(folder.clone());
+                }
                 Input::Variable(name) => {
                     stamp.variables.entry(name.clone()).or_insert(*state);
                 }
@@ -236,7 +241,7 @@ impl Notary {
         Some(witness)
     }
 
-    /// Adds the local libraries without an outline to `opaque`.
+    /// Describes a binary's code, if it has prints. Adds each library that has no outline to `opaque`.
     fn code(
         &mut self,
         root: &Root,
@@ -276,12 +281,14 @@ impl Notary {
             let used = library_use(id, &survey.outline, &contents, executed.as_ref());
             libraries.push((survey.outline.loaded.len(), used));
         }
+        // A library loads more crates than any that it uses, so this puts it after those.
         libraries.sort_by_key(|(loaded, used)| (*loaded, used.outline));
         code.libraries = Some(libraries.into_iter().map(|(_, used)| used).collect());
         Some(code)
     }
 
-    /// From its expansion, or else from a witness whose macros were the same.
+    /// Adds the identifiers of the binary's source. They come from its expansion, or else from an earlier
+    /// witness whose source and macros were the same.
     fn add_words(&self, root: &Root, note: &Note, witness: &mut Witness) {
         let learned = &self.standings.learned;
         let libraries = witness.libraries().into_iter().flatten();
@@ -312,7 +319,9 @@ fn executed(binary: &str, testimony: &Testimony<'_>) -> Option<FxHashSet<u64>> {
     for (subject, state) in testimony.logs.iter().flat_map(|log| testimony.check.holding(log)) {
         match subject {
             _ if subject.compiled_in() != Some(binary) => {}
-            Subject::Code { part: Part::Function(name), .. } => drop(functions.insert(*name)),
+            Subject::Code { part: Part::Function(name), .. } => {
+                functions.insert(*name);
+            }
             Subject::Code { part: Part::Whole, .. } => return None,
             // libtest has an entry for each test, so this harness is the user's.
             Subject::Code { part: Part::Test(_), .. } if state == State::Missing => return None,
@@ -338,7 +347,9 @@ fn library_use(
         linked.insert(function.path);
         let may_have_run =
             function.counted_as.zip(executed).is_none_or(|(name, all)| all.contains(&name));
-        watched.extend((may_have_run || function.is_own).then_some(function.path));
+        if may_have_run || function.is_own {
+            watched.insert(function.path);
+        }
     }
     if is_misread {
         events::debug("a library has a function that its outline lacks, so any edit to it counts");

@@ -12,11 +12,11 @@ use crate::toolchain::skipping::{Note, Orders, RootOrder};
 use crate::toolchain::unit_graph::{Root, RootKind, UnitId};
 use crate::toolchain::workspace::Workspace;
 
-/// Roots go by their positions in the graph.
+/// The roots that the next build must make, by their positions in the graph.
 #[derive(Clone, Default, PartialEq)]
 pub struct Demand {
     pub compiled: BTreeSet<usize>,
-    /// Those of them whose tests are going to run, whatever their code.
+    /// The compiled roots that must also be linked, as their tests are going to run.
     pub linked: BTreeSet<usize>,
     /// Whether a test may use any program or library of the build.
     pub has_all_programs: bool,
@@ -32,18 +32,22 @@ pub fn orders(
 ) -> Orders {
     let graph = &blueprint.graph;
     let mut orders = Orders { triples: graph.triples.clone(), ..Orders::default() };
-    // Their libraries are compiled, to compare them or to show their errors.
+    // The roots whose libraries are compiled, to compare them or to show their errors.
     let mut involved = Vec::new();
     let mut wanted = Vec::new();
     for (position, (root, standing)) in graph.roots.iter().zip(&standings.all).enumerate() {
         let is_wanted = demand.compiled.contains(&position)
             || demand.has_all_programs && root.kind == RootKind::Program;
         let is_untouched = matches!(standing, Standing::Proved(Proof::Inputs, _));
-        involved.extend((is_wanted || !is_untouched || demand.has_all_programs).then_some(root));
+        if is_wanted || !is_untouched || demand.has_all_programs {
+            involved.push(root);
+        }
         if root.kind == RootKind::Libraries {
             continue;
         }
-        wanted.extend(is_wanted.then_some(root));
+        if is_wanted {
+            wanted.push(root);
+        }
         let may_stay_unlinked =
             is_wanted && root.kind == RootKind::TestBinary && !demand.linked.contains(&position);
         orders.roots.push(RootOrder {
@@ -86,6 +90,7 @@ fn awaited_scripts(blueprint: &Blueprint) -> Vec<&str> {
     pairs.filter(|(user, _)| compiled.contains(user)).map(|(_, used)| used).collect()
 }
 
+/// Whether a witness has the identifiers of the root's present source, so that it need not be expanded.
 fn has_words(standing: &Standing) -> bool {
     let witness = match standing {
         Standing::Proved(_, witness) => witness,

@@ -15,8 +15,10 @@ use crate::passes::log::{Log, Logs};
 use crate::passes::proofs::{ComponentState, ContentId, Input, Proof, Witness, Witnesses};
 use crate::toolchain::unit_graph::Root;
 
+/// How much is known of one root.
 #[derive(Clone)]
 pub enum Standing {
+    /// The facts that held for this witness still hold, and the root need not be linked.
     Proved(Proof, Arc<Witness>),
     /// Only local libraries have changed since this witness. Once they are compiled, we can tell more.
     AwaitsLibraries(Arc<Witness>),
@@ -33,7 +35,7 @@ pub enum Standing {
 
 #[derive(Clone)]
 pub struct Standings {
-    /// One for each root of the graph.
+    /// A standing for each root of the graph, in its order.
     pub all: Vec<Standing>,
     /// The components and outlines of the witnesses that this command has made.
     pub learned: Witnesses,
@@ -82,14 +84,17 @@ impl Standings {
         let mut standings = Self::unknown(blueprint);
         for (position, root) in blueprint.graph.roots.iter().enumerate() {
             let witnesses = blueprint.witnesses_of(root);
-            let witnesses: Vec<_> = witnesses.filter(|one| reader.hold(&one.own_inputs)).collect();
+            let witnesses: Vec<_> =
+                witnesses.filter(|witness| reader.hold(&witness.own_inputs)).collect();
             match witnesses.first() {
                 Some(latest) => {
                     let standing = by_inputs(root, &witnesses, &mut reader);
                     standings.all[position] =
                         standing.unwrap_or_else(|| Standing::comparable(blueprint, root, latest));
                 }
-                None => drop(standings.edited.insert(position)),
+                None => {
+                    standings.edited.insert(position);
+                }
             }
         }
         standings
@@ -195,7 +200,7 @@ impl Standings {
         self.unstored(blueprint, self.proved_witnesses(blueprint, checks))
     }
 
-    /// Those of these witnesses that are not the store's latest, with all that they name.
+    /// Keeps the witnesses that differ from the store's latest, and adds the components and outlines that they name.
     pub(super) fn unstored(
         &self,
         blueprint: &Blueprint,
@@ -235,7 +240,7 @@ impl Standings {
         Some(Expectation { parts, frame: witness.code.as_ref()?.frame, runners: blueprint.runners })
     }
 
-    /// For the debug log.
+    /// Says in the debug log what has decided on each root.
     pub fn tell(&self, blueprint: &Blueprint) {
         for (root, standing) in blueprint.graph.roots.iter().zip(&self.all) {
             let outcome = match standing {
@@ -250,7 +255,8 @@ impl Standings {
     }
 }
 
-/// `witnesses` have the root's own inputs.
+/// The proof by inputs, given the `witnesses` whose own source is as it is now. If only local libraries have
+/// changed, the root awaits them. `None` if it must be compiled.
 fn by_inputs(
     root: &Root,
     witnesses: &[&Arc<Witness>],

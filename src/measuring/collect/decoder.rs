@@ -22,16 +22,18 @@ use crate::toolchain::shim::Attempt;
 const SWEEP_INTERVAL: Duration = Duration::from_millis(50);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
+/// What one attempt at a test has executed and used.
 pub struct Decoded {
     attempt: u32,
-    /// One for each kind of entity, or the reason that there are none.
+    /// A spectrum for each kind of entity, or the reason that there are none.
     pub spectra: Result<Vec<Spectrum>, String>,
     pub facts: FactSet,
     /// The programs of the build that it has started.
     pub programs: Vec<Utf8PathBuf>,
     pub starts_other_build: bool,
-    /// These two are as in [`Seen`].
+    /// See [`Seen::is_disturbed`].
     pub is_disturbed: bool,
+    /// See [`Seen::was_woken`].
     pub was_woken: bool,
 }
 
@@ -72,7 +74,7 @@ impl<'a> Decoder<'a> {
         run: impl FnOnce() -> Result<T>,
     ) -> Result<(T, BTreeMap<TestName, Decoded>)> {
         let (running, ended) = mpsc::channel::<()>();
-        let watch = move || {
+        let decode = move || {
             let mut reported = Instant::now();
             while ended.recv_timeout(SWEEP_INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 self.sweep(Attempt::is_finished)?;
@@ -84,12 +86,12 @@ impl<'a> Decoder<'a> {
             self.sweep(|_| true).map(|()| self)
         };
         std::thread::scope(|scope| {
-            let watcher = scope.spawn(watch);
+            let decoder = scope.spawn(decode);
             let result = run();
             drop(running);
-            let watcher = watcher.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            let decoder = decoder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             let result = result?;
-            let Self { decoded, busy, .. } = watcher?;
+            let Self { decoded, busy, .. } = decoder?;
             if due.is_some() {
                 events::emit(Event::Decoded { tests: decoded.len(), took: busy });
             }
@@ -131,15 +133,21 @@ impl<'a> Decoder<'a> {
         let profiles = attempt.profiles()?;
         let started = Instant::now();
         let mut executed = Vec::new();
-        let prints =
-            self.present.programs.as_mut().and_then(|all| all.prints(test.binary.as_str()));
+        let prints = self
+            .present
+            .programs
+            .as_mut()
+            .and_then(|programs| programs.prints(test.binary.as_str()));
         let has_probe = prints.is_some_and(|prints| prints.has_probe);
         let panicking = self.unwinding.tell(&mut self.tally, attempt, test, has_probe);
         let read = self.reader.counters(&profiles, |key, counters| {
-            executed.extend(counters.iter().any(|&count| count > 0).then_some(key.name_hash));
+            if counters.iter().any(|&count| count > 0) {
+                executed.push(key.name_hash);
+            }
             self.tally.add(key, counters)
         });
-        let read = read.or_else(|error| attempt.was_idle().then_some(()).ok_or(error));
+        // An attempt that ran none of the user's code has no profile to read.
+        let read = read.or_else(|error| if attempt.was_idle() { Ok(()) } else { Err(error) });
         let spectra = self.tally.take();
         self.busy += started.elapsed();
 
