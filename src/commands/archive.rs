@@ -3,7 +3,7 @@ use camino::Utf8PathBuf;
 use super::flags::{BranchFlag, ProjectFlags, SuiteFlags};
 use crate::error::{Exit, Result};
 use crate::events;
-use crate::pipeline::Wanted;
+use crate::pipeline::SuiteOptions;
 use crate::pipeline::tasks::collect;
 
 /// Build the tests with instrumentation, into a nextest archive that other machines collect from
@@ -25,8 +25,8 @@ pub struct Archive {
 
 impl Archive {
     pub fn execute(self) -> Result<Exit> {
-        let wanted = Wanted { branch: self.branch.branch, ..self.suite.into() };
-        collect::archive(&self.project.into(), &wanted, &self.archive_file)?;
+        let suite_options = SuiteOptions { branch: self.branch.branch, ..self.suite.into() };
+        collect::archive(&self.project.into(), &suite_options, &self.archive_file)?;
         events::conclude("Wrote", &self.archive_file);
         Ok(Exit::Success)
     }

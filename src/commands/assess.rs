@@ -5,8 +5,7 @@ use super::flags::{FeatureFlags, ProjectFlags, SeedFlag, percentage};
 use super::output::Output;
 use crate::error::{Error, Exit, Result};
 use crate::pipeline::tasks::assess;
-use crate::probing::assess::Settings;
-use crate::probing::assess::{bound, report as assessment};
+use crate::probing::assess::{Settings, bound, report as assessment};
 use crate::{events, text};
 
 const DEFAULT_SAMPLES: usize = 10_000;
@@ -78,8 +77,9 @@ impl Assess {
             lists_inputs: self.inputs.is_some(),
         };
         let project = self.project.into();
-        let features = self.features.or_usual(&project)?;
+        let features = self.features.or_configured(&project)?;
         let (found, operations) = assess::assess(&project, features, settings)?;
+        // The text report includes the warnings itself.
         if self.format != Format::Text {
             assessment::warn(&found);
         }
@@ -95,11 +95,15 @@ impl Assess {
         Ok(Exit::of_tests(found.passed()))
     }
 
+    /// How many inputs to draw. Fails if the search over that many would not fit in memory.
     fn samples(&self) -> Result<usize> {
-        let spare = if self.allow_failures { SPARE_FAILURES } else { 0 };
-        let needed =
-            self.target.map(|target| bound::samples_despite(spare, target, self.confidence));
-        let samples = self.samples.or(needed).unwrap_or(DEFAULT_SAMPLES);
+        let spare_failures = if self.allow_failures { SPARE_FAILURES } else { 0 };
+        let samples = match (self.samples, self.target) {
+            (Some(samples), _) => samples,
+            (None, Some(target)) => bound::samples_despite(spare_failures, target, self.confidence),
+            (None, None) => DEFAULT_SAMPLES,
+        };
+        // The search draws a whole sample for each set, and more inputs in each generation.
         let sets = match self.generations {
             0 => 1.0,
             generations => self.population as f64 * (1.0 + generations as f64 / 10.0),
@@ -116,13 +120,15 @@ impl Assess {
 }
 
 fn probability(text: &str) -> Result<f64, &'static str> {
-    let number = text.parse().ok().filter(|number| *number > 0.0 && *number < 1.0);
-    number.ok_or("expected a number between 0 and 1, such as 0.99 or 1e-4")
+    match text.parse() {
+        Ok(number) if number > 0.0 && number < 1.0 => Ok(number),
+        _ => Err("expected a number between 0 and 1, such as 0.99 or 1e-4"),
+    }
 }
 
 fn at_least<const LEAST: usize>(text: &str) -> Result<usize, String> {
-    text.parse()
-        .ok()
-        .filter(|number| *number >= LEAST)
-        .ok_or(format!("expected a whole number, {LEAST} or more"))
+    match text.parse() {
+        Ok(number) if number >= LEAST => Ok(number),
+        _ => Err(format!("expected a whole number, {LEAST} or more")),
+    }
 }

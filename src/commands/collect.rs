@@ -4,8 +4,8 @@ use super::flags::{BranchFlag, MoreFlags, ProjectFlags, SuiteFlags};
 use crate::error::{Exit, Result};
 use crate::measuring::collect::ReaderChoice;
 use crate::model::Shard;
-use crate::pipeline::Wanted;
-use crate::pipeline::tasks::collect::{self, Collecting};
+use crate::pipeline::SuiteOptions;
+use crate::pipeline::tasks::collect::{self, CollectArgs};
 
 /// Run the suite with instrumentation, and store what each test executes
 #[derive(clap::Args)]
@@ -38,14 +38,15 @@ pub struct Collect {
 
 impl Collect {
     pub fn execute(self) -> Result<Exit> {
-        let collecting = Collecting {
-            wanted: Wanted { branch: self.branch.branch, ..self.suite.into() },
+        let args = CollectArgs {
+            suite_options: SuiteOptions { branch: self.branch.branch, ..self.suite.into() },
             changed: self.changed,
             shard: self.partition,
             archive: self.archive_file,
             reader: self.reader,
             flags: self.more.nextest_flags,
         };
-        collect::collect(&self.project.into(), collecting).map(Exit::of_tests)
+        let passed = collect::collect(&self.project.into(), args)?;
+        Ok(Exit::of_tests(passed))
     }
 }

@@ -15,7 +15,7 @@ pub struct Completions {
 
 impl Completions {
     pub fn execute(self) -> Result<Exit> {
-        let mut command = super::Line::command().bin_name("cargo-covrel");
+        let mut command = super::Cli::command().bin_name("cargo-covrel");
         command.build();
         self.output.write(|out| self.shell.try_generate(&command, out))?;
         Ok(Exit::Success)

@@ -32,7 +32,6 @@ impl Doctor {
 
 fn write_text(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
     let findings = &diagnosis.findings;
-    let takes_all = !findings.takes_all_because.is_empty();
     for observation in &findings.observations {
         let verdict = match (observation.is_noticed, observation.is_only_covered) {
             (false, _) => "MISSED",
@@ -44,15 +43,19 @@ fn write_text(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
     writeln!(out)?;
     if !diagnosis.passed {
         writeln!(out, "Some edits go unnoticed here, so `--changed` runs every test, every time.")?;
-    } else if takes_all {
+    } else if !findings.takes_all_because.is_empty() {
         writeln!(out, "No edit goes unnoticed here, but each takes tests that it cannot affect:")?;
-        findings.takes_all_because.iter().try_for_each(|reason| writeln!(out, "  {reason}"))?;
+        for reason in &findings.takes_all_because {
+            writeln!(out, "  {reason}")?;
+        }
     } else if !findings.takes_some_because.is_empty() {
         writeln!(
             out,
             "No edit goes unnoticed here, but each takes the tests that get past the recorder:"
         )?;
-        findings.takes_some_because.iter().try_for_each(|reason| writeln!(out, "  {reason}"))?;
+        for reason in &findings.takes_some_because {
+            writeln!(out, "  {reason}")?;
+        }
     } else {
         writeln!(out, "`--changed` takes only the tests that an edit can affect.")?;
     }

@@ -6,7 +6,7 @@ use super::flags::{CountingFlags, ProjectFlags, SuiteFlags};
 use super::output::Output;
 use crate::error::{Error, Exit, Result};
 use crate::model::Confidence;
-use crate::pipeline::tasks::evaluate::{self, Csv, Evaluating, FaultList};
+use crate::pipeline::tasks::evaluate::{self, Csv, EvaluateArgs, FaultList};
 use crate::selecting::evaluate::Experiment;
 use crate::selecting::strategy::StrategyName;
 use crate::{events, limits, text};
@@ -82,8 +82,8 @@ fn up_to(most: u64) -> RangedU64ValueParser<usize> {
 
 impl Evaluate {
     pub fn execute(self) -> Result<Exit> {
-        let evaluating = Evaluating {
-            wanted: self.suite.into(),
+        let args = EvaluateArgs {
+            suite_options: self.suite.into(),
             counting: self.counting.into(),
             faults: fault_list(self.faults, self.field_rates, self.mutants.flatten(), self.sample)?,
             hard: self.hard,
@@ -95,7 +95,7 @@ impl Evaluate {
                 random_profiles: self.random_profiles.is_some(),
             },
         };
-        let report = evaluate::evaluate(&self.project.into(), evaluating)?;
+        let report = evaluate::evaluate(&self.project.into(), args)?;
         self.output.write(|out| match self.format {
             Format::Text => report.text(out),
             Format::Json => report.json(out),
@@ -108,25 +108,29 @@ impl Evaluate {
     }
 }
 
-/// Fails on what it can before a collection starts.
+/// Reads the CSV files at once, so that a wrong path shows before a collection starts.
 fn fault_list(
-    csv: Option<Utf8PathBuf>,
-    rates: Option<Utf8PathBuf>,
-    out: Option<Utf8PathBuf>,
+    faults_file: Option<Utf8PathBuf>,
+    rates_file: Option<Utf8PathBuf>,
+    mutants_out: Option<Utf8PathBuf>,
     sample: Option<usize>,
 ) -> Result<FaultList> {
-    let read = |path: Utf8PathBuf| {
-        text::read_at_most(&path, limits::DATA_BYTES).map(|text| Csv { path, text })
-    };
-    match (csv, out, sample) {
-        (Some(path), ..) => {
-            Ok(FaultList::Csv { matrix: read(path)?, rates: rates.map(read).transpose()? })
-        }
-        (_, Some(_), Some(_)) => {
+    if let Some(path) = faults_file {
+        let matrix = read_csv(path)?;
+        let rates = rates_file.map(read_csv).transpose()?;
+        return Ok(FaultList::Csv { matrix, rates });
+    }
+    match (mutants_out, sample) {
+        (Some(_), Some(_)) => {
             Err(Error::usage("`--sample` does not apply to mutants that are already tested")
                 .hint("leave out either `--sample` or the directory"))
         }
-        (_, Some(directory), None) => Ok(FaultList::MutantsOut(directory)),
-        (None, None, size) => Ok(FaultList::Sample(size.unwrap_or(DEFAULT_SAMPLE))),
+        (Some(directory), None) => Ok(FaultList::MutantsOut(directory)),
+        (None, size) => Ok(FaultList::Sample(size.unwrap_or(DEFAULT_SAMPLE))),
     }
+}
+
+fn read_csv(path: Utf8PathBuf) -> Result<Csv> {
+    let text = text::read_at_most(&path, limits::DATA_BYTES)?;
+    Ok(Csv { path, text })
 }

@@ -4,7 +4,7 @@ use super::flags::{ProjectFlags, SeedFlag, SuiteFlags};
 use super::output::{Output, TextOrJson};
 use crate::error::{Exit, Result};
 use crate::model::EntityKind;
-use crate::pipeline::tasks::explore::{self, Exploring};
+use crate::pipeline::tasks::explore::{self, ExploreArgs};
 use crate::text;
 
 /// Find inputs that fail, and tests for reachable code that the suite misses
@@ -42,10 +42,14 @@ pub struct Explore {
 
 impl Explore {
     pub fn execute(self) -> Result<Exit> {
-        let Self { scope, time, entity, .. } = self;
-        let exploring =
-            Exploring { wanted: self.suite.into(), scope, entity, time, seed: self.seed.seed };
-        explore::explore(&self.project.into(), exploring, |result| {
+        let args = ExploreArgs {
+            suite_options: self.suite.into(),
+            scope: self.scope,
+            entity: self.entity,
+            time: self.time,
+            seed: self.seed.seed,
+        };
+        explore::explore(&self.project.into(), args, |result| {
             self.output.write(|out| match self.format {
                 TextOrJson::Text => result.write_text(out),
                 TextOrJson::Json => text::write_json(out, result),
@@ -56,8 +60,10 @@ impl Explore {
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
+    // The upper limit keeps a deadline from overflowing `Instant`.
     let year = Duration::from_secs(365 * 24 * 3600);
-    let given =
-        humantime::parse_duration(text).ok().filter(|time| !time.is_zero() && *time <= year);
-    given.ok_or("expected a time with its unit, as in 30s or 5m")
+    match humantime::parse_duration(text) {
+        Ok(time) if !time.is_zero() && time <= year => Ok(time),
+        _ => Err("expected a time with its unit, as in 30s or 5m"),
+    }
 }

@@ -22,8 +22,9 @@ pub struct Export {
 
 impl Export {
     pub fn execute(self) -> Result<Exit> {
+        let compilation = self.build.named();
         let (suite, coverage) =
-            transfer::export(&self.project.into(), self.build.named().as_ref(), self.entity)?;
+            transfer::export(&self.project.into(), compilation.as_ref(), self.entity)?;
         self.output.write(|out| jsonl::write(&suite, &coverage, out))?;
         Ok(Exit::Success)
     }

@@ -30,15 +30,20 @@ impl History {
         let build = self.build.named();
         let name = self.name.as_deref();
         let history = history::history(&self.project.into(), build.as_ref(), name)?;
-        let records = || history.0.iter().map(|(name, runs)| Record::new(name, runs));
-        self.output.write(|out| match (name, self.format) {
-            (None, TextOrJson::Text) => Overview::new(&history).write_text(out),
-            (None, TextOrJson::Json) => text::write_json(out, Overview::new(&history)),
-            (_, TextOrJson::Text) => records().try_for_each(|record| record.write_text(out)),
-            (_, TextOrJson::Json) => {
-                text::write_json(out, serde_json::json!({ "tests": Vec::from_iter(records()) }))
-            }
-        })?;
+        if name.is_none() {
+            let overview = Overview::new(&history);
+            self.output.write(|out| match self.format {
+                TextOrJson::Text => overview.write_text(out),
+                TextOrJson::Json => text::write_json(out, &overview),
+            })?;
+        } else {
+            let tests: Vec<_> =
+                history.0.iter().map(|(name, runs)| Record::new(name, runs)).collect();
+            self.output.write(|out| match self.format {
+                TextOrJson::Text => tests.iter().try_for_each(|test| test.write_text(out)),
+                TextOrJson::Json => text::write_json(out, serde_json::json!({ "tests": tests })),
+            })?;
+        }
         Ok(Exit::Success)
     }
 }

@@ -28,7 +28,10 @@ pub struct Init {
 impl Init {
     pub fn execute(self) -> Result<Exit> {
         let project = Project::from(self.project);
-        let path = self.output.map_or_else(|| project.config_path(), Ok)?;
+        let path = match self.output {
+            Some(path) => path,
+            None => project.config_path()?,
+        };
         if path.exists() && !self.force {
             return Err(Error::usage(format!("`{path}` already exists"))
                 .hint("see a fresh draft with `--output -`, or replace the file with `--force`"));

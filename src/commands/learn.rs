@@ -4,7 +4,7 @@ use clap::ArgGroup;
 use super::flags::{FeatureFlags, ProjectFlags};
 use super::output::Output;
 use crate::error::{Exit, Result};
-use crate::pipeline::tasks::learn::{self, Learning};
+use crate::pipeline::tasks::learn::{self, LearnArgs};
 use crate::selecting::usage::file::is_weight;
 use crate::{events, text};
 
@@ -47,17 +47,18 @@ impl Learn {
     pub fn execute(self) -> Result<Exit> {
         let project = self.project.into();
         if self.check {
-            return learn::check(&project, self.output).map(|()| Exit::Success);
+            learn::check(&project, self.output)?;
+            return Ok(Exit::Success);
         }
-        let learning = Learning {
+        let args = LearnArgs {
             files: self.files,
             command: self.command,
-            features: self.features.or_usual(&project)?,
+            features: self.features.or_configured(&project)?,
             weights: self.weight,
             adds: self.add,
             output: self.output,
         };
-        let (usage, path) = learn::learn(&project, learning)?;
+        let (usage, path) = learn::learn(&project, args)?;
         Output::to(path.clone()).write(|out| text::write_json(out, &usage))?;
         if path != "-" {
             events::conclude("Learned", format!("{} in {path}", learn::summary(&usage)));
@@ -67,6 +68,8 @@ impl Learn {
 }
 
 fn weight(text: &str) -> Result<f64, &'static str> {
-    let number = text.trim().trim_end_matches('%').parse().ok();
-    number.filter(|&number| is_weight(number)).ok_or("expected a number above 0, as in `3,1`")
+    match text.trim().trim_end_matches('%').parse() {
+        Ok(number) if is_weight(number) => Ok(number),
+        _ => Err("expected a number above 0, as in `3,1`"),
+    }
 }

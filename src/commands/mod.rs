@@ -40,7 +40,7 @@ use crate::{events, platform};
 #[derive(Parser)]
 #[command(name = "cargo-covrel", bin_name = "cargo covrel", version, max_term_width = 100)]
 #[command(after_help = "Example:\n  cargo nextest run -E \"$(cargo covrel select --budget 10%)\"")]
-struct Line {
+struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
@@ -63,17 +63,23 @@ struct MessageFlags {
 }
 
 impl MessageFlags {
-    fn reporter(&self) -> Reporter {
+    /// The choice is global, so it also holds for errors that are printed after the command.
+    fn apply_color(&self) {
         match self.color {
             ColorChoice::Auto => {}
             ColorChoice::Always => anstream::ColorChoice::Always.write_global(),
             ColorChoice::Never => anstream::ColorChoice::Never.write_global(),
         }
-        Reporter::new(match (self.quiet, self.verbose) {
-            (true, _) => Verbosity::Quiet,
-            (_, 0) => Verbosity::Normal,
-            _ => Verbosity::Verbose,
-        })
+    }
+
+    fn verbosity(&self) -> Verbosity {
+        if self.quiet {
+            Verbosity::Quiet
+        } else if self.verbose > 0 {
+            Verbosity::Verbose
+        } else {
+            Verbosity::Normal
+        }
     }
 }
 
@@ -107,13 +113,19 @@ enum Command {
 
 pub fn main(args: Vec<OsString>) -> Result<Exit> {
     // Cargo passes the subcommand's name first; a direct call need not.
-    let own = args.strip_prefix(&["covrel".into()]).unwrap_or(&args);
-    let line = Line::parse_from(["cargo-covrel".into()].iter().chain(own));
-    events::listen(line.messages.reporter());
-    let mut words = own.iter().filter_map(|word| word.to_str());
-    reporter::start_log(words.find(|word| Command::has_subcommand(word)).unwrap_or_default());
+    // https://doc.rust-lang.org/cargo/reference/external-tools.html#custom-subcommands
+    let args = args.strip_prefix(&["covrel".into()]).unwrap_or(&args);
+    let cli = Cli::parse_from(["cargo-covrel".into()].iter().chain(args));
+    cli.messages.apply_color();
+    events::listen(Reporter::new(cli.messages.verbosity()));
+
+    // The log gets only the command's name, as its arguments can hold secrets.
+    let command_name =
+        args.iter().filter_map(|word| word.to_str()).find(|word| Command::has_subcommand(word));
+    reporter::start_log(command_name.unwrap_or_default());
     platform::files::survive_size_limit()?;
-    match line.command {
+
+    match cli.command {
         Command::Init(command) => command.execute(),
         Command::Collect(command) => command.execute(),
         Command::Learn(command) => command.execute(),

@@ -20,15 +20,17 @@ impl Output {
         Self { path: Some(path) }
     }
 
-    pub fn write(&self, result: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-        match self.path.as_ref().filter(|path| *path != "-") {
-            Some(path) if Store::new(path.clone()).has_our_header() => {
-                Err(Error::usage(format!("`{path}` is a covrel store"))
-                    .hint("give `--output` another path"))
-            }
-            Some(path) => output_file::replace(path, result),
-            None => Ok(output_file::stream(io::stdout().lock(), result)?),
+    /// Gives `print` the destination to write to. The path `-` means stdout.
+    pub fn write(&self, print: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        let Some(path) = self.path.as_ref().filter(|path| *path != "-") else {
+            return Ok(output_file::stream(io::stdout().lock(), print)?);
+        };
+        // Mistaking `--output` for `--store` must not destroy a store.
+        if Store::new(path.clone()).has_our_header() {
+            return Err(Error::usage(format!("`{path}` is a covrel store"))
+                .hint("give `--output` another path"));
         }
+        output_file::replace(path, print)
     }
 }
 

@@ -31,23 +31,24 @@ impl Prune {
 }
 
 fn bytes(text: &str) -> Result<u64, &'static str> {
-    let parse = || {
-        let text = text.trim().to_lowercase();
-        let (number, unit) = text.split_at(text.find(char::is_alphabetic)?);
-        let unit: f64 = match unit {
-            "b" => 1.0,
-            "k" | "kb" => 1e3,
-            "m" | "mb" => 1e6,
-            "g" | "gb" => 1e9,
-            "kib" => 1024.0,
-            "mib" => 1024.0_f64.powi(2),
-            "gib" => 1024.0_f64.powi(3),
-            _ => return None,
-        };
-        let number: f64 = number.trim().parse().ok()?;
-        (number >= 0.0).then_some((number * unit) as u64)
+    const EXPECTED: &str = "give a size with its unit, as in `500MB` or `1.5GB`";
+    let text = text.trim().to_lowercase();
+    let unit_start = text.find(char::is_alphabetic).ok_or(EXPECTED)?;
+    let (number, unit) = text.split_at(unit_start);
+    let bytes_per_unit: f64 = match unit {
+        "b" => 1.0,
+        "k" | "kb" => 1e3,
+        "m" | "mb" => 1e6,
+        "g" | "gb" => 1e9,
+        "kib" => 1024.0,
+        "mib" => 1024.0_f64.powi(2),
+        "gib" => 1024.0_f64.powi(3),
+        _ => return Err(EXPECTED),
     };
-    parse().ok_or("give a size with its unit, as in `500MB` or `1.5GB`")
+    match number.trim().parse::<f64>() {
+        Ok(number) if number >= 0.0 => Ok((number * bytes_per_unit) as u64),
+        _ => Err(EXPECTED),
+    }
 }
 
 #[cfg(test)]

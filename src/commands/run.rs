@@ -1,9 +1,8 @@
 use super::flags::{ProjectFlags, RunFlags, ShardFlag};
 use super::output::Output;
 use crate::error::{Exit, Result};
+use crate::pipeline::RunMode;
 use crate::pipeline::tasks::run;
-use crate::pipeline::tasks::select::Selection;
-use crate::pipeline::{RunSettings, Taking};
 use crate::text;
 
 /// Select tests, then run them under nextest, best first
@@ -40,12 +39,12 @@ enum Format {
 
 impl Run {
     pub fn execute(self) -> Result<Exit> {
-        let (selection, settings) = self.run.request(self.audit);
-        let selection = Selection { shard: self.shard.partition, ..selection };
-        let mut settings = RunSettings { plain: self.plain, ..settings };
+        let (mut selection, mut settings) = self.run.request(self.audit);
+        selection.shard = self.shard.partition;
+        settings.plain = self.plain;
         if self.audit {
-            settings.taking = Taking::Audited;
-            // A failure that is no miss must not hide one that is.
+            settings.mode = RunMode::Audited;
+            // The audit must reach every test: an expected failure must not stop it before a miss.
             settings.max_fail.get_or_insert(usize::MAX);
         }
         let summary = run::run(&self.project.into(), selection, settings)?;
@@ -55,6 +54,6 @@ impl Run {
             Format::Json => self.output.write(|out| text::write_json(out, &summary))?,
             Format::Markdown => self.output.write(|out| summary.markdown(out))?,
         }
-        Ok(Exit::of_tests(summary.ran.passed))
+        Ok(Exit::of_tests(summary.outcome.passed))
     }
 }

@@ -1,13 +1,13 @@
 use super::flags::{ProjectFlags, RankingFlags, ShardFlag, SuiteFlags};
 use super::output::Output;
 use crate::error::{Exit, Result};
-use crate::events;
-use crate::model::Budget;
-use crate::pipeline::Planned;
-use crate::pipeline::tasks::select::{self, Selection};
+use crate::model::{Budget, TestName};
+use crate::pipeline::PlanOutput;
+use crate::pipeline::tasks::select;
 use crate::platform::LONGEST_ARGUMENT;
 use crate::selecting::report;
 use crate::toolchain::filterset;
+use crate::{events, text};
 
 /// Print the best subset of the suite for a budget
 #[derive(clap::Args)]
@@ -46,38 +46,27 @@ enum Format {
 
 impl Select {
     pub fn execute(self) -> Result<Exit> {
-        let selection = self.ranking.selection(self.suite, self.budget, Budget::Adequate);
-        let selection = Selection { shard: self.shard.partition, ..selection };
-        let Planned { plan, asked, .. } = select::plan(&self.project.into(), selection)?;
+        let mut selection = self.ranking.selection(self.suite, self.budget, Budget::Adequate);
+        selection.shard = self.shard.partition;
+        let PlanOutput { plan, invocation, .. } = select::plan(&self.project.into(), selection)?;
         let picks = plan.select();
         let summary = plan.summary(&picks);
         plan.announce(&summary);
         plan.tell_assurance(&picks);
         let mut names = plan.names(&picks);
         if matches!(self.format, Format::Filterset | Format::NextestConfig) {
-            names.retain(|name| !name.is_doctest());
-            if names.len() < picks.len() {
-                events::warn(format!(
-                    "nextest alone cannot run doctests, so this leaves out {}; `cargo covrel run` runs them",
-                    crate::text::count(picks.len() - names.len(), "selected doctest")
-                ));
-            }
-            if names.is_empty() {
-                events::note(
-                    "nextest exits with 4 when no test runs, unless it is given `--no-tests=pass`",
-                );
-            } else if !asked.inherited.is_empty() {
-                events::note(
-                    "give nextest the same flags, or it may not build every selected test",
-                );
-            }
+            prepare_for_nextest(&mut names, !invocation.inherited.is_empty());
         }
         self.output.write(|out| match self.format {
-            Format::Filterset => writeln!(out, "{}", checked(filterset::write(names))),
+            Format::Filterset => {
+                let filterset = filterset::write(names);
+                warn_if_too_long(&filterset);
+                writeln!(out, "{filterset}")
+            }
             Format::List => report::list(out, &plan, &picks),
             Format::NextestConfig => {
-                let target = asked.request.build.compilation.target.as_deref();
-                write!(out, "{}", asked.nextest.config.with_selection(&names, target))
+                let target = invocation.request.build.compilation.target.as_deref();
+                write!(out, "{}", invocation.nextest.config.with_selection(&names, target))
             }
             Format::Json => report::json(out, &plan, &picks, &summary),
         })?;
@@ -85,7 +74,26 @@ impl Select {
     }
 }
 
-fn checked(filterset: String) -> String {
+/// Drops the tests that nextest cannot run, and says what else the user must tell it.
+fn prepare_for_nextest(names: &mut Vec<&TestName>, has_inherited_flags: bool) {
+    let selected = names.len();
+    names.retain(|name| !name.is_doctest());
+    if names.len() < selected {
+        events::warn(format!(
+            "nextest alone cannot run doctests, so this leaves out {}; `cargo covrel run` runs them",
+            text::count(selected - names.len(), "selected doctest")
+        ));
+    }
+    if names.is_empty() {
+        events::note(
+            "nextest exits with 4 when no test runs, unless it is given `--no-tests=pass`",
+        );
+    } else if has_inherited_flags {
+        events::note("give nextest the same flags, or it may not build every selected test");
+    }
+}
+
+fn warn_if_too_long(filterset: &str) {
     if filterset.len() > LONGEST_ARGUMENT {
         events::warn(format!(
             "this filterset has {} bytes, which is too long for a command line; use `cargo covrel run`, or \
@@ -93,5 +101,4 @@ fn checked(filterset: String) -> String {
             filterset.len()
         ));
     }
-    filterset
 }

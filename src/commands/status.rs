@@ -23,11 +23,9 @@ pub struct Status {
 
 impl Status {
     pub fn execute(self) -> Result<Exit> {
-        let status = status::status(
-            &self.project.into(),
-            self.build.named().as_ref(),
-            &self.changes.into(),
-        )?;
+        let compilation = self.build.named();
+        let status =
+            status::status(&self.project.into(), compilation.as_ref(), &self.changes.into())?;
         self.output.write(|out| match self.format {
             TextOrJson::Text => status.write_text(out),
             TextOrJson::Json => text::write_json(out, &status),

@@ -3,8 +3,8 @@ use std::sync::mpsc;
 
 use super::flags::{ProjectFlags, RunFlags};
 use crate::error::{Exit, Result};
-use crate::pipeline::Taking;
-use crate::pipeline::tasks::watch::{self, Key};
+use crate::pipeline::RunMode;
+use crate::pipeline::tasks::watch::{self, KeyPress};
 use crate::platform::SingleKeys;
 use crate::toolchain::cancel;
 
@@ -29,19 +29,24 @@ impl Watch {
         let _single_keys = SingleKeys::start()?;
         cancel::on_signals()?;
         let (sender, keys) = mpsc::channel();
+        // Reading stdin blocks, so it has a thread to itself, which ends with the process.
         std::thread::spawn(move || {
-            let mut pressed = io::stdin().lock().bytes().map_while(Result::ok).filter_map(key);
-            pressed.try_for_each(|key| sender.send(key))
+            let bytes = io::stdin().lock().bytes().map_while(Result::ok);
+            for key in bytes.filter_map(key) {
+                if sender.send(key).is_err() {
+                    break;
+                }
+            }
         });
-        watch::watch(&self.project.into(), (selection, settings), &keys)
+        watch::watch(&self.project.into(), selection, settings, &keys)
     }
 }
 
-fn key(byte: u8) -> Option<Key> {
+fn key(byte: u8) -> Option<KeyPress> {
     match byte {
-        b'a' => Some(Key::Run(Taking::All)),
-        b'f' => Some(Key::Run(Taking::Failed)),
-        b'q' => Some(Key::Quit),
+        b'a' => Some(KeyPress::Run(RunMode::All)),
+        b'f' => Some(KeyPress::Run(RunMode::Failed)),
+        b'q' => Some(KeyPress::Quit),
         _ => None,
     }
 }

@@ -2,7 +2,7 @@ use super::flags::{BuildFlags, ProjectFlags, ScopeFlag};
 use super::output::{Output, TextOrJson};
 use crate::error::{Exit, Result};
 use crate::model::EntityKind;
-use crate::pipeline::tasks::who::{self, Question};
+use crate::pipeline::tasks::who::{self, WhoArgs};
 use crate::text;
 
 /// Print the tests that execute a line, a function or a file, or that read a file
@@ -32,13 +32,13 @@ pub struct Who {
 
 impl Who {
     pub fn execute(self) -> Result<Exit> {
-        let question = Question {
+        let args = WhoArgs {
             code: self.code,
             entity: self.entity,
             scope: self.scope.name,
             compilation: self.build.named(),
         };
-        who::who(&self.project.into(), &question, |who| {
+        who::who(&self.project.into(), &args, |who| {
             self.output.write(|out| match self.format {
                 TextOrJson::Text => who.write_text(out),
                 TextOrJson::Json => text::write_json(out, who),

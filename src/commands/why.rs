@@ -27,6 +27,7 @@ pub struct Why {
 
 impl Why {
     pub fn execute(self) -> Result<Exit> {
+        // `why` always acts as if `--changed` were given.
         let since = Changes::from(self.changes).since;
         let tests = why::why(&self.project.into(), &self.suite.into(), since, &self.name)?;
         self.output.write(|out| match self.format {

@@ -1,9 +1,9 @@
-//! What a run has done and left out, and about how much time that saved.
+//! The account of a run: what it has built, run and left out, and about how much time that saved.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::execute::Ran;
+use super::execute::RunOutcome;
 use crate::measuring::collect::BuildTally;
 use crate::model::{Suite, TestId, TestName};
 use crate::selecting::budget::{self, Plan};
@@ -16,17 +16,18 @@ const PLAIN_BUILD_SHARE: f64 = 0.65;
 pub struct Roster<'a> {
     pub suite: &'a Suite,
     pub tests: Vec<TestId>,
-    /// Those whose verdicts let them be left out.
+    /// The tests that have a pass which still holds, and so may be left out.
     pub with_pass: &'a BTreeSet<TestName>,
     pub threads: usize,
 }
 
 pub struct Account {
-    /// `None` if the run was on the ordinary build, which is plain nextest's.
+    /// What was built and skipped. It is `None` for a run on the ordinary build, which skips nothing.
     pub builds: Option<BuildTally>,
-    pub ran: usize,
+    pub tests_run: usize,
     pub left_out: Vec<(TestName, Omission)>,
-    /// Beside plain nextest. After a failure it is `None`: that would have stopped too, and nothing says when.
+    /// The time saved compared with plain nextest. It is `None` after a failure: nextest would have
+    /// stopped early too, and we cannot know when.
     pub seconds_saved: Option<f64>,
 }
 
@@ -60,47 +61,65 @@ impl<'a> Roster<'a> {
         }
     }
 
-    /// `took` is the time of the whole command.
-    pub fn account(&self, ran: &Ran, is_instrumented: bool, took: Duration) -> Account {
-        let names = ran.names();
-        let omission = |name: &TestName| match (self.with_pass.contains(name), ran.passed) {
-            (true, _) => Omission::HasPass,
-            (false, true) => Omission::NotChosen,
-            (false, false) => Omission::Stopped,
+    /// Accounts for a run. `took` is the time of the whole command.
+    pub fn account(&self, outcome: &RunOutcome, is_instrumented: bool, took: Duration) -> Account {
+        let has_run = outcome.names();
+        let omission = |name: &TestName| {
+            if self.with_pass.contains(name) {
+                Omission::HasPass
+            } else if outcome.passed {
+                Omission::NotChosen
+            } else {
+                Omission::Stopped
+            }
         };
-        let left_out = self.names().filter(|name| !names.contains(name));
+        let left_out = self
+            .names()
+            .filter(|name| !has_run.contains(name))
+            .map(|name| (name.clone(), omission(name)))
+            .collect();
 
-        let [all, taken] = self.wall_times(ran, |name| names.contains(name));
-        let mut seconds_saved = all - taken;
+        let [suite_seconds, run_seconds] = self.wall_times(outcome, |name| has_run.contains(name));
+        let mut seconds_saved = suite_seconds - run_seconds;
         if is_instrumented {
+            // Plain nextest would have built the skipped binaries too, on all cores. Against that
+            // stands all the time that we have spent outside the tests.
             let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get());
-            let whole_build = ran.builds.seconds + ran.builds.seconds_skipped / cores as f64;
-            seconds_saved += PLAIN_BUILD_SHARE * whole_build - (took.as_secs_f64() - taken);
+            let whole_build =
+                outcome.builds.seconds + outcome.builds.seconds_skipped / cores as f64;
+            let overhead = took.as_secs_f64() - run_seconds;
+            seconds_saved += PLAIN_BUILD_SHARE * whole_build - overhead;
         }
         Account {
-            builds: is_instrumented.then_some(ran.builds),
-            ran: ran.tests.len(),
-            left_out: left_out.map(|name| (name.clone(), omission(name))).collect(),
-            seconds_saved: ran.passed.then_some(seconds_saved),
+            builds: is_instrumented.then_some(outcome.builds),
+            tests_run: outcome.tests.len(),
+            left_out,
+            seconds_saved: outcome.passed.then_some(seconds_saved),
         }
     }
 
-    /// For an audit, which has built and run everything: what a run would have saved that took only the
-    /// tests without a pass. Those were known `until_verdicts` after the start.
-    pub fn seconds_saved_by_passes(&self, ran: &Ran, until_verdicts: Duration) -> f64 {
-        let [all, taken] = self.wall_times(ran, |name| !self.with_pass.contains(name));
-        PLAIN_BUILD_SHARE * ran.builds.seconds + all - until_verdicts.as_secs_f64() - taken
+    /// How much time `--changed` would have saved in an audit, which has built and run everything.
+    /// `until_verdicts` is how long it took to learn which tests have a pass.
+    pub fn seconds_saved_by_passes(&self, outcome: &RunOutcome, until_verdicts: Duration) -> f64 {
+        let [suite_seconds, affected_seconds] =
+            self.wall_times(outcome, |name| !self.with_pass.contains(name));
+        let with_nextest = PLAIN_BUILD_SHARE * outcome.builds.seconds + suite_seconds;
+        let with_changed = until_verdicts.as_secs_f64() + affected_seconds;
+        with_nextest - with_changed
     }
 
     fn names(&self) -> impl Iterator<Item = &TestName> {
         self.tests.iter().map(|&test| &self.suite[test].name)
     }
 
-    /// Of all tests, and of those that are taken. A test that has just run has the duration of that run.
-    fn wall_times(&self, ran: &Ran, is_taken: impl Fn(&TestName) -> bool) -> [f64; 2] {
+    /// The wall time of all tests, and of those that are taken. For a test that has just run, the
+    /// duration of that run replaces the stored one.
+    fn wall_times(&self, outcome: &RunOutcome, is_taken: impl Fn(&TestName) -> bool) -> [f64; 2] {
         let mut seconds = self.suite.durations().unwrap_or(vec![0.0; self.suite.tests.len()]);
-        for result in &ran.tests {
-            if let Some((test, duration)) = self.suite.find(&result.name).zip(result.seconds) {
+        for result in &outcome.tests {
+            if let Some(test) = self.suite.find(&result.name)
+                && let Some(duration) = result.seconds
+            {
                 seconds[test.index()] = duration;
             }
         }
@@ -116,17 +135,22 @@ impl<'a> Roster<'a> {
 impl Account {
     pub fn in_words(&self) -> String {
         let mut parts = Vec::new();
-        parts.extend(self.builds.map(|builds| match builds.built {
-            0 => "built no test binary".to_owned(),
-            built => {
-                format!("built {} and skipped {}", count(built, "test binary"), builds.skipped)
+        match self.builds {
+            None => {}
+            Some(BuildTally { built: 0, .. }) => parts.push("built no test binary".to_owned()),
+            Some(BuildTally { built, skipped, .. }) => {
+                parts.push(format!("built {} and skipped {skipped}", count(built, "test binary")));
             }
-        }));
-        parts.push(format!("ran {} and left out {}", count(self.ran, "test"), self.left_out.len()));
-        parts.extend(self.seconds_saved.map(|seconds| match seconds >= 0.0 {
-            true => format!("saved about {}", text::duration(seconds)),
-            false => format!("took about {} longer than plain nextest", text::duration(-seconds)),
-        }));
+        }
+        let tests = count(self.tests_run, "test");
+        parts.push(format!("ran {tests} and left out {}", self.left_out.len()));
+        if let Some(seconds) = self.seconds_saved {
+            parts.push(if seconds >= 0.0 {
+                format!("saved about {}", text::duration(seconds))
+            } else {
+                format!("took about {} longer than plain nextest", text::duration(-seconds))
+            });
+        }
         parts.join("; ")
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::account::Roster;
-use super::execute::Ran;
+use super::execute::RunOutcome;
 use crate::events;
 use crate::model::TestName;
 use crate::text::{self, count};
@@ -16,7 +16,7 @@ pub struct Audit {
     pub missed: Vec<Miss>,
     /// How many tests `--changed` would have left out.
     pub tests_left_out: usize,
-    /// Beside plain nextest. It is negative if `--changed` would have taken longer.
+    /// What `--changed` would have saved compared with plain nextest. It can be negative.
     pub seconds_saved: f64,
     /// The line for `[passes]` that prevents all the misses.
     #[serde(skip)]
@@ -36,27 +36,32 @@ impl Audit {
     /// `always` is the filterset that covrel.toml has now.
     pub fn new(
         roster: &Roster<'_>,
-        ran: &Ran,
+        outcome: &RunOutcome,
         always: Option<&str>,
         until_verdicts: Duration,
     ) -> Self {
-        let left_out = || ran.tests.iter().filter(|test| roster.with_pass.contains(&test.name));
-        let failed = left_out().filter(|test| test.failed());
-        let missed: Vec<&TestName> = failed.map(|test| &test.name).collect();
-        let miss = |&name: &&TestName| Miss { name: name.clone(), always: line(always, &[name]) };
+        let left_out: Vec<_> =
+            outcome.tests.iter().filter(|test| roster.with_pass.contains(&test.name)).collect();
+        let failed: Vec<&TestName> =
+            left_out.iter().filter(|test| test.failed()).map(|test| &test.name).collect();
+        let missed = failed
+            .iter()
+            .map(|&name| Miss { name: name.clone(), always: always_line(always, &[name]) })
+            .collect();
         Self {
-            remedy: (!missed.is_empty()).then(|| line(always, &missed)),
-            missed: missed.iter().map(miss).collect(),
-            tests_left_out: left_out().count(),
-            seconds_saved: roster.seconds_saved_by_passes(ran, until_verdicts),
+            missed,
+            tests_left_out: left_out.len(),
+            seconds_saved: roster.seconds_saved_by_passes(outcome, until_verdicts),
+            remedy: (!failed.is_empty()).then(|| always_line(always, &failed)),
         }
     }
 
     pub fn in_words(&self) -> String {
         let time = text::duration(self.seconds_saved.abs());
-        let gain = match self.seconds_saved >= 0.0 {
-            true => format!("saved about {time}"),
-            false => format!("taken about {time} longer than plain nextest"),
+        let gain = if self.seconds_saved >= 0.0 {
+            format!("saved about {time}")
+        } else {
+            format!("taken about {time} longer than plain nextest")
         };
         let misses = match self.missed.len() {
             0 => "no miss".to_owned(),
@@ -74,16 +79,19 @@ impl Audit {
                  covrel.toml prevents that:\n  {always}"
             ));
         }
-        if let Some(remedy) = self.remedy.as_ref().filter(|_| self.missed.len() > 1) {
+        if self.missed.len() > 1
+            && let Some(remedy) = &self.remedy
+        {
             events::note(format!("this line prevents all of those:\n  {remedy}"));
         }
         events::conclude("Audited", self.in_words());
     }
 }
 
-/// TOML that sets `always` to the `earlier` filterset and these tests.
-fn line(earlier: Option<&str>, tests: &[&TestName]) -> String {
-    let tests = tests.iter().map(|test| filterset::of_one(test));
-    let all: Vec<String> = earlier.map(str::to_owned).into_iter().chain(tests).collect();
-    format!("always = {}", toml::Value::from(all.join(" | ")))
+/// A line of TOML that sets `always` to the `earlier` filterset and these tests.
+fn always_line(earlier: Option<&str>, tests: &[&TestName]) -> String {
+    let mut filtersets = Vec::new();
+    filtersets.extend(earlier.map(str::to_owned));
+    filtersets.extend(tests.iter().map(|test| filterset::of_one(test)));
+    format!("always = {}", toml::Value::from(filtersets.join(" | ")))
 }

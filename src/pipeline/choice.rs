@@ -1,56 +1,59 @@
 //! Which of a store's collections answers a command. docs/commands.md gives the rules to users.
 
-use super::wanted::{Surroundings, Wanted};
+use super::suite_options::{SuiteOptions, WorkspaceDefaults};
 use crate::error::Result;
 use crate::model::{BuildSpec, Label, Request};
 use crate::toolchain::nextest_config::NextestConfig;
 
-/// What a command that names no build gets, of those that `collect` has stored.
+/// Which collection a command gets if its flags name no build.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Preference {
-    /// The one that cargo would make, if it is there: the tests are going to be run.
+    /// The build that cargo would make, if the store has it. This is for commands that run tests.
     Default,
-    /// The one that was collected last.
+    /// The build that was collected last.
     Latest,
 }
 
-pub struct Choice {
-    /// With what it took over from a collection.
+pub struct CollectionChoice {
+    /// The request, with all that it has inherited from a collection.
     pub request: Request,
-    /// That as flags.
+    /// What it has inherited, spelled as flags.
     pub inherited: Vec<String>,
-    pub answer: Answer,
+    pub answer: StoreMatch,
 }
 
-/// Positions are among the labels.
+/// Whether a stored collection answers a request. Each `usize` is an index into the store's labels.
 #[derive(Debug, PartialEq)]
-pub enum Answer {
+pub enum StoreMatch {
     Stored(usize),
     Missing {
         /// How the likeliest collection falls short; see [`Request::lacks`].
         gap: String,
-        /// One of the same code, whose spectra can be kept.
+        /// A collection of the same code, whose spectra the new one can reuse.
         seed: Option<usize>,
     },
 }
 
-pub struct Chooser<'a> {
-    /// The latest first. None is imported.
+pub struct CollectionChooser<'a> {
+    /// The labels of the store's collections, the latest first. None of them is imported.
     pub labels: &'a [Label],
-    pub wanted: &'a Wanted,
+    pub suite_options: &'a SuiteOptions,
     pub preference: Preference,
     pub config: &'a NextestConfig,
-    /// `None` without a workspace, where each collection stands for its own.
-    pub around: Option<&'a Surroundings>,
-    /// Names a package that has other features in a part of a build than in the whole, if any has.
+    /// `None` without a workspace. Each collection's own members then stand in for it.
+    pub defaults: Option<&'a WorkspaceDefaults>,
+    /// Given a part of a build and the whole, names a package whose features differ between them.
+    /// Cargo unifies features across the packages that are built together:
+    /// <https://doc.rust-lang.org/cargo/reference/features.html#feature-unification>
     pub difference: &'a dyn Fn(&BuildSpec, &BuildSpec) -> Option<String>,
 }
 
-/// The positions of `labels` from the most preferred on: those collected by name come first.
+/// The indexes of `labels`, the most preferred first. What `collect` has made comes before what was
+/// collected on demand, and the sort is stable, so the latest wins a tie.
 pub fn in_order(labels: &[Label], prefers_default: bool) -> Vec<usize> {
-    let mut order = Vec::from_iter(0..labels.len());
-    order.sort_by_key(|&at| {
-        let origin = &labels[at].origin;
+    let mut order: Vec<usize> = (0..labels.len()).collect();
+    order.sort_by_key(|&index| {
+        let origin = &labels[index].origin;
         let is_default =
             origin.request().is_some_and(|request| request.build.compilation.is_default());
         (origin.is_on_demand(), prefers_default && !is_default)
@@ -58,101 +61,138 @@ pub fn in_order(labels: &[Label], prefers_default: bool) -> Vec<usize> {
     order
 }
 
-impl Chooser<'_> {
-    pub fn choose(&self) -> Result<Choice> {
-        let prefers_default = self.preference == Preference::Default && !self.wanted.names_build;
-        let mut order = in_order(self.labels, prefers_default);
-        order.retain(|&at| !self.is_foreign(at));
+/// The most preferred collection that does not answer the request.
+struct NearMiss {
+    request: Request,
+    inherited: Vec<String>,
+    gap: String,
+}
 
-        let mut first = None;
-        for &at in &order {
-            let (request, inherited) = match &first {
-                // What is collected on demand is what the flags meant beside the named collection.
-                Some((request, inherited, _)) if !self.passes_flags_on(at) => {
-                    (Request::clone(request), Vec::clone(inherited))
+impl CollectionChooser<'_> {
+    pub fn choose(&self) -> Result<CollectionChoice> {
+        let prefers_default =
+            self.preference == Preference::Default && !self.suite_options.names_build;
+        let mut order = in_order(self.labels, prefers_default);
+        order.retain(|&index| !self.is_foreign(index));
+
+        let mut near_miss: Option<NearMiss> = None;
+        for index in order {
+            let (request, inherited) = match &near_miss {
+                // A collection on demand was made for what the flags meant beside the named
+                // collection, so it is held against that same request.
+                Some(miss) if !self.passes_flags_on(index) => {
+                    (miss.request.clone(), miss.inherited.clone())
                 }
-                _ => self.request_beside(at)?,
+                _ => self.request_beside(index)?,
             };
-            match self.gap(at, &request) {
-                None => {
-                    let answer = Answer::Stored(self.later_part(at, &request).unwrap_or(at));
-                    return Ok(Choice { request, inherited, answer });
-                }
-                Some(gap) => first.get_or_insert((request, inherited, gap)),
+            let Some(gap) = self.gap(index, &request) else {
+                let answer = StoreMatch::Stored(self.later_part(index, &request).unwrap_or(index));
+                return Ok(CollectionChoice { request, inherited, answer });
             };
+            near_miss.get_or_insert(NearMiss { request, inherited, gap });
         }
-        let (mut request, inherited, gap) = match first {
-            Some(first) => first,
+
+        let NearMiss { mut request, inherited, gap } = match near_miss {
+            Some(miss) => miss,
             None => {
                 let (request, inherited) = self.request_beside(0)?;
-                (request, inherited, "from another workspace".to_owned())
+                NearMiss { request, inherited, gap: "from another workspace".to_owned() }
             }
         };
-        let stored = |at: usize| Some((at, self.labels[at].origin.request()?));
-        let mut by_date =
-            (0..self.labels.len()).filter(|&at| !self.is_foreign(at)).flat_map(stored);
-        let seed = by_date.find(|(_, stored)| stored.build.compiles_as(&request.build));
-        request.measures.branch |= seed.is_some_and(|(_, stored)| stored.measures.branch);
-        let answer = Answer::Missing { gap, seed: seed.map(|(at, _)| at) };
-        Ok(Choice { request, inherited, answer })
+        let seed = self.seed_for(&request);
+        // Spectra can be reused only if the new build measures what the seed did.
+        if let Some(stored) = seed.and_then(|index| self.stored_request(index)) {
+            request.measures.branch |= stored.measures.branch;
+        }
+        Ok(CollectionChoice { request, inherited, answer: StoreMatch::Missing { gap, seed } })
     }
 
-    /// A collection of just the part of the one at `whole` that is asked for, which has run since.
+    fn stored_request(&self, index: usize) -> Option<&Request> {
+        self.labels[index].origin.request()
+    }
+
+    /// The latest collection whose code is compiled as that of `request` will be.
+    fn seed_for(&self, request: &Request) -> Option<usize> {
+        (0..self.labels.len()).filter(|&index| !self.is_foreign(index)).find(|&index| {
+            self.stored_request(index)
+                .is_some_and(|stored| stored.build.compiles_as(&request.build))
+        })
+    }
+
+    /// If `request` asks for only a part of the collection at `whole`, finds a later collection of
+    /// exactly that part. Its outcomes and spectra are fresher.
     fn later_part(&self, whole: usize, request: &Request) -> Option<usize> {
-        let is_exact = |at: usize| {
-            self.labels[at].origin.request().is_some_and(|stored| stored.build == request.build)
-        };
-        let fits =
-            |&at: &usize| is_exact(at) && !self.is_foreign(at) && self.gap(at, request).is_none();
-        (0..whole).find(fits).filter(|_| self.preference == Preference::Default && !is_exact(whole))
+        let is_exact =
+            |index| self.stored_request(index).is_some_and(|stored| stored.build == request.build);
+        if self.preference != Preference::Default || is_exact(whole) {
+            return None;
+        }
+        (0..whole).find(|&index| {
+            is_exact(index) && !self.is_foreign(index) && self.gap(index, request).is_none()
+        })
     }
 
-    fn is_foreign(&self, at: usize) -> bool {
-        self.around.is_some_and(|around| self.labels[at].is_foreign_to(&around.members))
+    fn is_foreign(&self, index: usize) -> bool {
+        self.defaults.is_some_and(|defaults| self.labels[index].is_foreign_to(&defaults.members))
     }
 
-    fn passes_flags_on(&self, at: usize) -> bool {
-        !self.labels[at].origin.is_on_demand() || self.around.is_none()
+    /// Whether later commands inherit the flags of this collection. Those of a collection on demand
+    /// were meant for one command, and are inherited only if there is no workspace to go by.
+    fn passes_flags_on(&self, index: usize) -> bool {
+        !self.labels[index].origin.is_on_demand() || self.defaults.is_none()
     }
 
-    fn request_beside(&self, at: usize) -> Result<(Request, Vec<String>)> {
-        let label = &self.labels[at];
+    /// What the flags mean beside the collection at `index`, and the flags that they inherit from it.
+    fn request_beside(&self, index: usize) -> Result<(Request, Vec<String>)> {
+        let label = &self.labels[index];
         let stored = label.origin.request().cloned().unwrap_or_default();
-        let own = Surroundings {
+        let from_label = WorkspaceDefaults {
             members: label.members.clone(),
             default_members: stored.build.packages,
-            ..Surroundings::default()
+            ..WorkspaceDefaults::default()
         };
-        let around = self.around.unwrap_or(&own);
-        match label.request_among(&around.members).filter(|_| self.passes_flags_on(at)) {
-            Some(stored) => self.wanted.request_after(&stored, around, self.config),
-            None => Ok((self.wanted.request(around, self.config)?, Vec::new())),
+        let defaults = self.defaults.unwrap_or(&from_label);
+        match label.request_among(&defaults.members) {
+            Some(stored) if self.passes_flags_on(index) => {
+                self.suite_options.request_after(&stored, defaults, self.config)
+            }
+            _ => Ok((self.suite_options.request(defaults, self.config)?, Vec::new())),
         }
     }
 
-    fn gap(&self, at: usize, request: &Request) -> Option<String> {
-        let label = &self.labels[at];
+    /// How the collection at `index` falls short of `request`, in words that follow "was collected".
+    fn gap(&self, index: usize, request: &Request) -> Option<String> {
+        let label = &self.labels[index];
         let stored = label.origin.request()?;
         // A package that has been added since is an edit, and its tests are new.
         let mut known = request.clone();
         if !known.build.packages.is_disjoint(&label.members) {
             known.build.packages.retain(|package| label.members.contains(package));
         }
-        let mut binaries = self.around.into_iter().flat_map(|around| &around.binaries);
-        let untested = binaries.find(|(id, binary)| {
+        if let Some(gap) = stored.lacks(&known) {
+            return Some(gap);
+        }
+
+        // Cargo builds a target with `test = false` only if a flag names it.
+        // https://doc.rust-lang.org/cargo/reference/cargo-targets.html#the-test-field
+        let defaults = self.defaults?;
+        let untested = defaults.binaries.iter().find(|(id, binary)| {
             binary.test == Some(false)
                 && known.build.packages.contains(id.components().package_name)
                 && known.build.builds(binary)
                 && !stored.build.builds(binary)
         });
-        let untested = untested.map(|(id, _)| format!("without `{id}`, which has `test = false`"));
-        stored.lacks(&known).or(untested).or_else(|| {
-            let packages = stored.build.among(&label.members, &self.around?.members).packages;
-            let whole = BuildSpec { packages, ..request.build.clone() };
-            let is_part = whole.packages != request.build.packages;
-            let package = is_part.then(|| (self.difference)(&request.build, &whole))??;
-            Some(format!("with more packages, which gives `{package}` other features"))
-        })
+        if let Some((id, _)) = untested {
+            return Some(format!("without `{id}`, which has `test = false`"));
+        }
+
+        let packages = stored.build.among(&label.members, &defaults.members).packages;
+        if packages == request.build.packages {
+            return None;
+        }
+        let whole = BuildSpec { packages, ..request.build.clone() };
+        let package = (self.difference)(&request.build, &whole)?;
+        Some(format!("with more packages, which gives `{package}` other features"))
     }
 }
 
@@ -184,29 +224,31 @@ mod tests {
         }
     }
 
-    /// In a workspace where `b` alone has other features than among the others.
+    /// Chooses in a workspace where `b` gets other features alone than with the other packages.
     fn choose(
         labels: &[Label],
         package: &str,
         features: Option<&str>,
         preference: Preference,
-    ) -> Choice {
-        let mut wanted = Wanted {
+    ) -> CollectionChoice {
+        let mut suite_options = SuiteOptions {
             compilation: with(features.unwrap_or_default()),
             names_build: features.is_some(),
-            ..Wanted::default()
+            ..SuiteOptions::default()
         };
-        wanted.packages.named.extend(names(package));
-        let around = Surroundings {
+        suite_options.packages.named.extend(names(package));
+        let defaults = WorkspaceDefaults {
             members: names("a b c"),
             default_members: names("a b c"),
-            ..Surroundings::default()
+            ..WorkspaceDefaults::default()
         };
         let config = &NextestConfig::load("nowhere".into(), None, None).unwrap();
         let difference = &|part: &BuildSpec, _: &BuildSpec| part.packages.get("b").cloned();
-        let wanted = &wanted;
-        let around = Some(&around);
-        Chooser { labels, wanted, preference, config, around, difference }.choose().unwrap()
+        let suite_options = &suite_options;
+        let defaults = Some(&defaults);
+        CollectionChooser { labels, suite_options, preference, config, defaults, difference }
+            .choose()
+            .unwrap()
     }
 
     #[test]
@@ -214,13 +256,13 @@ mod tests {
         let labels =
             [label("a b c", "y", true), label("a b c", "x", false), label("a b c", "", false)];
         let answer = |features, preference| choose(&labels, "", features, preference).answer;
-        assert_eq!(answer(None, Preference::Default), Answer::Stored(2));
-        assert_eq!(answer(None, Preference::Latest), Answer::Stored(1));
-        for (at, features) in ["y", "x", ""].into_iter().enumerate() {
-            assert_eq!(answer(Some(features), Preference::Latest), Answer::Stored(at));
+        assert_eq!(answer(None, Preference::Default), StoreMatch::Stored(2));
+        assert_eq!(answer(None, Preference::Latest), StoreMatch::Stored(1));
+        for (index, features) in ["y", "x", ""].into_iter().enumerate() {
+            assert_eq!(answer(Some(features), Preference::Latest), StoreMatch::Stored(index));
         }
         let gap = "with `--features=x`".to_owned();
-        assert_eq!(answer(Some("z"), Preference::Default), Answer::Missing { gap, seed: None });
+        assert_eq!(answer(Some("z"), Preference::Default), StoreMatch::Missing { gap, seed: None });
     }
 
     #[test]
@@ -228,7 +270,9 @@ mod tests {
         let named = choose(&[label("a", "x", false)], "", None, Preference::Default);
         assert_eq!(named.inherited, ["-p a", "--features=x"]);
         let passing = choose(&[label("a", "x", true)], "", None, Preference::Default);
-        assert!(matches!(passing.answer, Answer::Missing { .. }) && passing.inherited.is_empty());
+        assert!(
+            matches!(passing.answer, StoreMatch::Missing { .. }) && passing.inherited.is_empty()
+        );
     }
 
     #[test]
@@ -236,9 +280,11 @@ mod tests {
         let mut labels = vec![label("a b c", "x", false)];
         let answer =
             |labels: &[_], package| choose(labels, package, None, Preference::Default).answer;
-        assert_eq!(answer(&labels, "a"), Answer::Stored(0));
-        assert!(matches!(answer(&labels, "b"), Answer::Missing { gap, .. } if gap.contains("`b`")));
+        assert_eq!(answer(&labels, "a"), StoreMatch::Stored(0));
+        assert!(
+            matches!(answer(&labels, "b"), StoreMatch::Missing { gap, .. } if gap.contains("`b`"))
+        );
         labels.insert(0, label("b", "x", true));
-        assert_eq!([answer(&labels, "b"), answer(&labels, "")], [0, 1].map(Answer::Stored));
+        assert_eq!([answer(&labels, "b"), answer(&labels, "")], [0, 1].map(StoreMatch::Stored));
     }
 }

@@ -1,13 +1,13 @@
-//! Holding the workspace against the log of passes: build if that is needed, then ask for verdicts.
+//! Compares the workspace with the log of passes: builds if that is needed, then asks for verdicts.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::load::Asked;
+use super::load::Invocation;
 use super::project::Project;
 use super::since::Revision;
-use super::terms::terms;
-use super::wanted::Wanted;
+use super::suite_options::SuiteOptions;
+use super::terms::{self, SelfCheck};
 use crate::error::{Error, Result};
 use crate::events;
 use crate::measuring::collect::{Postponing, Prover, Session};
@@ -27,15 +27,18 @@ use crate::toolchain::workspace::Workspace;
 /// Which edits narrow a selection, if any do.
 #[derive(Clone, Default)]
 pub struct Changes {
-    /// Those since each test last passed.
+    /// Take the tests that edits since their last pass can affect.
     pub changed: bool,
-    /// Also those since this git revision.
+    /// Also take the tests that edits since this git revision can affect.
     pub since: Option<String>,
-    /// In a shard that records passes, only its own binaries are built.
+    /// The tests of this shard, if it records passes. Only their binaries are built.
     pub ownership: Option<Arc<Ownership>>,
+    /// The present source, if an earlier step has scanned it already.
+    pub scanned: Option<Arc<SourceTree>>,
 }
 
 impl Changes {
+    /// Whether unaffected tests are left out.
     pub fn narrows(&self) -> bool {
         self.changed || self.since.is_some()
     }
@@ -49,15 +52,16 @@ pub struct SourceDiff<'a> {
     nextest: NextestOptions,
     ownership: Option<Arc<Ownership>>,
     pub(super) stamp: BuildStamp,
+    /// The source that the collection describes.
     pub(super) then: SourceTree,
     pub now: Arc<SourceTree>,
     pub(super) present: Present,
-    /// The inputs of the build that differ.
+    /// The inputs of the build that differ between the two.
     pub changed_inputs: Vec<String>,
 }
 
-/// How the edits rank the tests.
-pub struct Edits {
+/// What has been edited since the collection, and how that ranks the tests.
+pub struct EditSummary {
     /// How many files differ from the collection's.
     pub files: usize,
     /// The inputs of the build that differ.
@@ -73,23 +77,23 @@ pub struct Edits {
 
 /// What a comparison builds, if it must build.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Building {
+pub enum BuildMode {
     Everything,
-    /// What it takes to give each test its verdict.
+    /// Only what it takes to give each test its verdict.
     ForVerdicts,
-    /// The same, and the binaries whose tests are sure to run. The other test binaries may be left to
-    /// the run, which builds them in waves.
+    /// What the verdicts need, and the binaries whose tests are sure to run. The other test binaries
+    /// may be left to the run, which builds them in waves.
     ForRun(Postponing),
 }
 
-pub struct Comparison {
-    /// On the listed suite, or else on the stored one.
+pub struct ComparisonOutcome {
+    /// The verdicts on the `listed` suite, or else on the stored one.
     pub judgement: Judgement,
-    /// The tests that exist now, if they may be others than the stored ones.
+    /// The tests that exist now, if they may differ from the stored ones.
     pub listed: Option<Suite>,
-    /// If cargo was called.
+    /// The instrumented build, if cargo was called.
     pub session: Option<Session>,
-    /// If builds may be skipped, and an input of the build has changed.
+    /// The prover, if an input of the build has changed and binaries may be skipped.
     pub prover: Option<Prover>,
 }
 
@@ -102,36 +106,35 @@ impl<'a> SourceDiff<'a> {
         changes: &Changes,
         nextest: Option<&NextestOptions>,
     ) -> Result<Option<Self>> {
-        Self::find_in(project, stored, changes, nextest, None)
-    }
-
-    /// Like [`Self::find`], for source that may have been `scanned` already.
-    pub fn find_in(
-        project: &'a Project,
-        stored: &'a Stored,
-        changes: &Changes,
-        nextest: Option<&NextestOptions>,
-        scanned: Option<Arc<SourceTree>>,
-    ) -> Result<Option<Self>> {
         let Some(mut then) = stored.source.clone() else {
-            let error = Error::usage("imported spectra do not say which source they describe")
-                .hint("`--changed` and `--since` need `cargo covrel collect`");
-            return if changes.narrows() { Err(error) } else { Ok(None) };
+            if changes.narrows() {
+                return Err(Error::usage("imported spectra do not say which source they describe")
+                    .hint("`--changed` and `--since` need `cargo covrel collect`"));
+            }
+            return Ok(None);
         };
-        let workspace = match changes.narrows() {
-            true => Some(project.workspace()?),
-            false => project.find_workspace()?,
-        };
-        let Some(workspace) = workspace else { return Ok(None) };
+        if !changes.narrows() && project.find_workspace()?.is_none() {
+            return Ok(None);
+        }
+        let workspace = project.workspace()?;
         let stamp = stored.stamp()?;
-        let inputs = then.hashes.keys().map(String::as_str).filter(|path| stamp.names(path));
-        let now = scanned.map_or_else(|| project.scan(inputs).map(Arc::new), Ok)?;
+        let now = match &changes.scanned {
+            Some(source) => Arc::clone(source),
+            None => {
+                let paths = then.hashes.keys().map(String::as_str);
+                Arc::new(project.scan(paths.filter(|path| stamp.names(path)))?)
+            }
+        };
         then.unseal(&now, secret::key());
-        let nextest = nextest.cloned().map_or_else(|| Wanted::default().nextest(project), Ok)?;
+        let nextest = match nextest {
+            Some(nextest) => nextest.clone(),
+            None => SuiteOptions::default().nextest(project)?,
+        };
+
         let mut present = Present::new(workspace, &now, &nextest.config);
         let mut changed = present.changed_inputs(&stamp);
-        changed
-            .extend(then.paths_that_differ(&now).into_iter().filter(|path| stamp.depends_on(path)));
+        let edited = then.paths_that_differ(&now);
+        changed.extend(edited.into_iter().filter(|path| stamp.depends_on(path)));
         let changed_inputs = changed.into_iter().map(str::to_owned).collect();
         Ok(Some(Self {
             project,
@@ -153,11 +156,12 @@ impl<'a> SourceDiff<'a> {
         Revision::find(name, self.workspace.root(), self.stored, &self.then, &self.now).map(Some)
     }
 
-    /// Why a build may give other programs than the collection's, if it may.
+    /// Why a build may give other programs than the collection's, or `None` if it cannot.
     pub fn reason_to_build(&self) -> Option<String> {
-        let reason = if let Some(path) = self.changed_inputs.first() {
+        if let Some(path) = self.changed_inputs.first() {
             return Some(format!("`{path}` has changed"));
-        } else if self.then.toolchain != self.now.toolchain {
+        }
+        let reason = if self.then.toolchain != self.now.toolchain {
             "the compiler or its flags have changed"
         } else if !self.stamp.is_settled {
             "the inputs of the last build are not all known"
@@ -169,79 +173,102 @@ impl<'a> SourceDiff<'a> {
         Some(reason.to_owned())
     }
 
-    /// The verdicts on the tests of `request`. It builds with instrumentation, unless nothing that a
-    /// build reads has changed and the collection knows what the code is.
+    /// Gives the verdicts on the tests of `request`. That takes an instrumented build, unless nothing
+    /// that a build reads has changed and the collection knows what the code is. `must_list` says that
+    /// the collection may lack tests, which only a build can list.
     pub fn compare(
         &mut self,
         request: &Request,
         nextest: &NextestOptions,
         revision: Option<&Revision>,
         must_list: bool,
-        building: Building,
-    ) -> Result<Comparison> {
+        build_mode: BuildMode,
+    ) -> Result<ComparisonOutcome> {
+        if let Some(judgement) = self.judge_without_build(revision, must_list, build_mode)? {
+            return Ok(ComparisonOutcome { judgement, listed: None, session: None, prover: None });
+        }
+        let prover = match build_mode {
+            BuildMode::Everything => None,
+            _ => Prover::new(self.workspace, request, nextest, self.stored, &mut self.present)?,
+        };
+        if let Some(prover) = prover {
+            return self.judge_with_prover(prover, revision, build_mode);
+        }
+        let source = SourceTree::clone(&self.now);
+        let shelf = self.stored.shelf();
+        let session = Session::build(self.workspace, request, nextest, source, None, shelf)?;
+        self.judge_session(session, None, revision)
+    }
+
+    /// Returns `None`, and logs why, if the verdicts need a build.
+    fn judge_without_build(
+        &mut self,
+        revision: Option<&Revision>,
+        must_list: bool,
+        build_mode: BuildMode,
+    ) -> Result<Option<Judgement>> {
         // A build script that runs for the first time can read a file that it does not name.
         let has_unrun_script =
             self.workspace.has_unrun_script() && !self.then.paths_that_differ(&self.now).is_empty();
-        match self.reason_to_build() {
-            Some(reason) => events::debug(format!("building, as {reason}")),
-            None if must_list || has_unrun_script => events::debug("building, to list the tests"),
-            None if self.stamp.has_skipped_binaries && building == Building::Everything => {
-                events::debug("building, as test binaries were skipped");
+        if let Some(reason) = self.reason_to_build() {
+            events::debug(format!("building, as {reason}"));
+        } else if must_list || has_unrun_script {
+            events::debug("building, to list the tests");
+        } else if self.stamp.has_skipped_binaries && build_mode == BuildMode::Everything {
+            events::debug("building, as test binaries were skipped");
+        } else {
+            let terms = self.terms(None, false, SelfCheck::Required)?;
+            let judgement = self.judge_as_collected(&terms, revision)?;
+            if !judgement.needs_build() {
+                return Ok(Some(judgement));
             }
-            None => {
-                let judgement = self.judge_as_collected(&self.terms(None, false)?, revision)?;
-                if !judgement.needs_build() {
-                    return Ok(Comparison { judgement, listed: None, session: None, prover: None });
-                }
-                events::debug("building, to check passes that the collection has not seen");
-            }
+            events::debug("building, to check passes that the collection has not seen");
         }
-        let prover = match building {
-            Building::Everything => None,
-            _ => Prover::new(self.workspace, request, nextest, self.stored, &mut self.present)?,
-        };
-        let Some(mut prover) = prover else {
-            let source = SourceTree::clone(&self.now);
-            let shelf = self.stored.shelf();
-            let session = Session::build(self.workspace, request, nextest, source, None, shelf)?;
-            return self.judge_session(session, None, revision);
-        };
+        Ok(None)
+    }
+
+    /// Builds only the binaries that `prover` cannot prove unchanged.
+    fn judge_with_prover(
+        &mut self,
+        mut prover: Prover,
+        revision: Option<&Revision>,
+        build_mode: BuildMode,
+    ) -> Result<ComparisonOutcome> {
         if let Some(ownership) = &self.ownership {
             prover.leave_to_other_shards(|root| !ownership.has_binary(root));
         }
-        let postponing = match building {
-            Building::ForRun(postponing) => postponing,
-            _ => Postponing::Never,
-        };
-        if let Building::ForRun(_) = building {
-            let failed = self.stored.suite.tests.iter().filter(|test| test.failed());
-            prover.expect_to_run(failed.map(|test| &test.name));
-        }
-        match prover.settle(self.workspace, postponing)? {
-            Some(session) => self.judge_session(session, Some(prover), revision),
-            None => {
-                let (programs, suite) = prover.without_session(&self.stored.suite);
-                self.present.programs = Some(programs);
-                let terms = self.terms(Some(&suite), false)?;
-                let logs = self.stored.logs()?;
-                let judgement =
-                    ask(&suite, logs, &Checks::new(), &terms, revision, &mut self.present);
-                Ok(Comparison {
-                    judgement,
-                    listed: Some(suite),
-                    session: None,
-                    prover: Some(prover),
-                })
+        let postponing = match build_mode {
+            BuildMode::ForRun(postponing) => {
+                let failed = self.stored.suite.tests.iter().filter(|test| test.failed());
+                prover.expect_to_run(failed.map(|test| &test.name));
+                postponing
             }
+            BuildMode::Everything | BuildMode::ForVerdicts => Postponing::Never,
+        };
+        if let Some(session) = prover.settle(self.workspace, postponing)? {
+            return self.judge_session(session, Some(prover), revision);
         }
+
+        // Cargo had nothing to do, so the witnesses say which programs and tests there are.
+        let (programs, suite) = prover.without_session(&self.stored.suite);
+        self.present.programs = Some(programs);
+        let terms = self.terms(Some(&suite), false, SelfCheck::Required)?;
+        let logs = self.stored.logs()?;
+        let judgement = ask(&suite, logs, &Checks::new(), &terms, revision, &mut self.present);
+        Ok(ComparisonOutcome {
+            judgement,
+            listed: Some(suite),
+            session: None,
+            prover: Some(prover),
+        })
     }
 
-    /// The verdicts once a prover has built what it wants.
+    /// Builds what `prover` wants for the next wave, and gives the verdicts that follow.
     pub fn resume(
         &mut self,
         mut prover: Prover,
         revision: Option<&Revision>,
-    ) -> Result<Comparison> {
+    ) -> Result<ComparisonOutcome> {
         let session = prover.build(self.workspace)?;
         self.judge_session(session, Some(prover), revision)
     }
@@ -251,32 +278,26 @@ impl<'a> SourceDiff<'a> {
         mut session: Session,
         prover: Option<Prover>,
         revision: Option<&Revision>,
-    ) -> Result<Comparison> {
-        let terms = self.terms(Some(&session.suite), false)?;
+    ) -> Result<ComparisonOutcome> {
+        let terms = self.terms(Some(&session.suite), false, SelfCheck::Required)?;
         let judgement = judge(self.project, &mut session, Some(self.stored), &terms, revision)?;
         let listed = Some(session.suite.clone());
-        Ok(Comparison { judgement, listed, session: Some(session), prover })
+        Ok(ComparisonOutcome { judgement, listed, session: Some(session), prover })
     }
 
-    /// The verdicts on the stored tests, if their code is still that of the collection.
+    /// Gives the verdicts on the stored tests, assuming that their code is still that of the collection.
     pub(super) fn judge_as_collected(
         &mut self,
         terms: &Terms,
         revision: Option<&Revision>,
     ) -> Result<Judgement> {
-        let stored = self.stored;
-        Ok(ask(
-            &stored.suite,
-            stored.logs()?,
-            &stored.checks()?,
-            terms,
-            revision,
-            &mut self.present,
-        ))
+        let logs = self.stored.logs()?;
+        let checks = self.stored.checks()?;
+        Ok(ask(&self.stored.suite, logs, &checks, terms, revision, &mut self.present))
     }
 
     /// Ranks the tests that the verdicts take, by where the source was edited.
-    pub fn edits(&self, judgement: &Judgement, revision: Option<&Revision>) -> Result<Edits> {
+    pub fn edits(&self, judgement: &Judgement, revision: Option<&Revision>) -> Result<EditSummary> {
         let suite = &self.stored.suite;
         let mut impact = Impact::new(suite);
         let hunks = self.hunks(&mut impact)?;
@@ -286,15 +307,15 @@ impl<'a> SourceDiff<'a> {
             && self.present.has_settings_of(&self.stamp);
         impact.hunks = hunks.into_values().flatten().collect();
         impact.add_verdicts(suite, judgement);
-        revision.iter().for_each(|revision| revision.explain(suite, &mut impact));
+        if let Some(revision) = revision {
+            revision.explain(suite, &mut impact);
+        }
         if !impact.hunks.is_empty() {
             impact.mark_edited(&self.stored.coverage(EntityKind::TestFunction)?);
         }
-        let files = self.then.paths_that_differ(&self.now).len();
-        let inputs = self.changed_inputs.clone();
-        Ok(Edits {
-            files,
-            inputs,
+        Ok(EditSummary {
+            files: self.then.paths_that_differ(&self.now).len(),
+            inputs: self.changed_inputs.clone(),
             is_all_in_hunks,
             impact,
             needs_build: false,
@@ -302,13 +323,13 @@ impl<'a> SourceDiff<'a> {
         })
     }
 
-    /// The edits to each changed input that is Rust, and was compiled. `impact` gets their words.
+    /// The hunks of each changed input that is Rust and was compiled. The words in them are added to
+    /// `impact`.
     pub(super) fn hunks(&self, impact: &mut Impact) -> Result<BTreeMap<String, Vec<Place>>> {
         let mut hunks = BTreeMap::new();
         for path in &self.changed_inputs {
-            let Some((then, now)) = self.stored.text(path)?.zip(self.now.texts.get(path)) else {
-                continue;
-            };
+            let Some(then) = self.stored.text(path)? else { continue };
+            let Some(now) = self.now.texts.get(path) else { continue };
             let Some(in_file) = changes::hunks(path, &then, now) else { continue };
             impact.words.extend(changes::edited_words(&[(path.clone(), then)].into(), &in_file));
             hunks.insert(path.clone(), in_file);
@@ -316,24 +337,20 @@ impl<'a> SourceDiff<'a> {
         Ok(hunks)
     }
 
-    /// For verdicts that may leave tests out.
-    fn terms(&self, listed: Option<&Suite>, may_lack_tests: bool) -> Result<Terms> {
-        let is_distrusted = self.project.is_distrusted()?;
-        Ok(Terms { is_distrusted, ..self.unchecked_terms(listed, may_lack_tests)? })
-    }
-
-    /// Without the self-check, which builds.
-    pub(super) fn unchecked_terms(
+    /// The terms for the stored tests and the `listed` ones. See [`terms::gather`].
+    pub(super) fn terms(
         &self,
         listed: Option<&Suite>,
         may_lack_tests: bool,
+        self_check: SelfCheck,
     ) -> Result<Terms> {
-        let suites = [&self.stored.suite].into_iter().chain(listed);
-        terms(self.project, &self.nextest, suites, may_lack_tests || self.stored.is_partial())
+        let suites = std::iter::once(&self.stored.suite).chain(listed);
+        let may_lack_tests = may_lack_tests || self.stored.is_partial();
+        terms::gather(self.project, &self.nextest, suites, may_lack_tests, self_check)
     }
 }
 
-/// The verdicts on the tests of a build. `stored` spares us reading the programs that it has checked.
+/// Gives the verdicts on the tests of a build. The programs that `stored` has checked are not read again.
 pub fn judge(
     project: &Project,
     session: &mut Session,
@@ -356,13 +373,14 @@ fn ask(
     revision: Option<&Revision>,
     present: &mut Present,
 ) -> Judgement {
-    let held = revision.map(|one| |log: &Log, record: &Record| one.held(log, record));
+    let held = revision.map(|revision| |log: &Log, record: &Record| revision.held(log, record));
     let held_at_revision = held.as_ref().map(|held| held as _);
     Judgement::new(&Question { suite, logs, checks, terms, held_at_revision }, present)
 }
 
-/// What is built for `asked`, with all of its tests that the collection is about.
-pub fn to_build(stored: &Stored, asked: &Asked) -> Request {
-    let collected = stored.origin.request().unwrap_or(&asked.request);
-    Request { build: asked.request.build.clone(), ..collected.clone() }
+/// The request to build: the build that the command asks for, with the filter and measures of the
+/// collection. A narrower filter on the command line must not drop tests from the store.
+pub fn to_build(stored: &Stored, invocation: &Invocation) -> Request {
+    let collected = stored.origin.request().unwrap_or(&invocation.request);
+    Request { build: invocation.request.build.clone(), ..collected.clone() }
 }

@@ -1,20 +1,22 @@
 //! Which tests the edits seem to affect, as far as that shows without a build. An estimate ranks tests
 //! and counts them. It never leaves one out.
 
-use super::compare::{Edits, SourceDiff};
+use super::compare::{EditSummary, SourceDiff};
 use super::since::Revision;
+use super::terms::SelfCheck;
 use crate::error::Result;
 use crate::passes::judgement::Judgement;
 use crate::selecting::changes::Impact;
 
-/// Stands for a path, among the causes.
+/// What the list of causes shows in place of a path, if the settings of the build have changed.
 const BUILD_SETTINGS: &str = "cargo's settings and variables";
 
-/// The verdicts answer for files and settings. For code, the diff of the source stands in.
+/// Estimates which tests are affected. Facts about files and settings get their real verdicts. Facts
+/// about code would need a build, so the diff of the source stands in for them.
 pub fn estimate(
     diff: &mut SourceDiff<'_>,
     revision: Option<&Revision>,
-) -> Result<(Edits, Judgement)> {
+) -> Result<(EditSummary, Judgement)> {
     let stored = diff.stored;
     let mut impact = Impact::new(&stored.suite);
     let has_other_code = add_edited_code(diff, &mut impact)?;
@@ -29,13 +31,16 @@ pub fn estimate(
         || has_other_settings
         || !stored.origin.missing_shards().is_empty()
         || diff.then.toolchain != diff.now.toolchain
-        || has_doctests && !diff.changed_inputs.is_empty();
+        || (has_doctests && !diff.changed_inputs.is_empty());
 
-    let terms = diff.unchecked_terms(None, needs_build)?;
+    let terms = diff.terms(None, needs_build, SelfCheck::Skipped)?;
     let judgement = diff.judge_as_collected(&terms, revision)?;
     impact.add_estimated_verdicts(&stored.suite, &judgement);
-    revision.iter().for_each(|revision| revision.explain(&stored.suite, &mut impact));
+    if let Some(revision) = revision {
+        revision.explain(&stored.suite, &mut impact);
+    }
 
+    // Every other edited file gets a cause too, so that `status` accounts for each.
     let changed = diff.then.paths_that_differ(&diff.now);
     let rules = diff.project.config()?.input_paths()?;
     for path in changed.iter().filter(|path| !rules.iter().any(|rule| rule.is_match(path))) {
@@ -43,7 +48,7 @@ pub fn estimate(
         let why = if is_input { "may be read by a build script" } else { "is read by no test" };
         impact.explain(path, why, false, Vec::new());
     }
-    let edits = Edits {
+    let edits = EditSummary {
         files: changed.len(),
         inputs: diff.changed_inputs.clone(),
         is_all_in_hunks: !impact.is_open && !has_other_settings,
@@ -54,19 +59,14 @@ pub fn estimate(
     Ok((edits, judgement))
 }
 
-/// Takes the tests that execute edited functions. Returns whether more than comments has changed.
+/// Marks the tests that execute edited functions. Returns whether more than comments has changed.
 fn add_edited_code(diff: &SourceDiff<'_>, impact: &mut Impact) -> Result<bool> {
     let mut hunks = diff.hunks(impact)?;
-    let functions = (!hunks.is_empty()).then(|| diff.stored.functions()).transpose()?;
+    let functions = if hunks.is_empty() { None } else { Some(diff.stored.functions()?) };
     let mut has_other_code = false;
     for path in &diff.changed_inputs {
         let in_file = hunks.remove(path);
-        let meaning = match diff.stored.text(path)? {
-            Some(_) => None,
-            None => diff.then.meaning(path),
-        };
-        let is_same = meaning.is_some() && meaning == diff.now.meaning(path);
-        if is_same || in_file.as_ref().is_some_and(Vec::is_empty) {
+        if in_file.as_ref().is_some_and(Vec::is_empty) || has_same_meaning(diff, path)? {
             impact.explain(path, "has other comments or layout", false, Vec::new());
             continue;
         }
@@ -75,9 +75,10 @@ fn add_edited_code(diff: &SourceDiff<'_>, impact: &mut Impact) -> Result<bool> {
         if !diff.stamp.names(path) {
             continue;
         }
-        let both = in_file.as_ref().zip(functions.as_ref());
-        let (tests, is_inside) =
-            both.map(|(hunks, functions)| Impact::executing(functions, hunks)).unwrap_or_default();
+        let (tests, is_inside) = match (&in_file, &functions) {
+            (Some(hunks), Some(functions)) => Impact::executing(functions, hunks),
+            _ => (Vec::new(), false),
+        };
         if !is_inside {
             impact.is_open = true;
             let why = "can change any code; it takes a build to tell which";
@@ -86,8 +87,17 @@ fn add_edited_code(diff: &SourceDiff<'_>, impact: &mut Impact) -> Result<bool> {
         impact.add(path, "has edits in functions", false, tests);
         impact.hunks.extend(in_file.into_iter().flatten());
     }
-    if let Some([_, of_tests]) = &functions {
-        impact.mark_edited(of_tests);
+    if let Some([_, test_functions]) = &functions {
+        impact.mark_edited(test_functions);
     }
     Ok(has_other_code)
+}
+
+/// For a file whose text the store does not keep: whether the digest of its meaning is unchanged.
+fn has_same_meaning(diff: &SourceDiff<'_>, path: &str) -> Result<bool> {
+    if diff.stored.text(path)?.is_some() {
+        return Ok(false);
+    }
+    let meaning = diff.then.meaning(path);
+    Ok(meaning.is_some() && meaning == diff.now.meaning(path))
 }

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::compare;
-use super::load::Asked;
+use super::load::Invocation;
 use super::project::Project;
-use super::terms::terms;
+use super::terms::{self, SelfCheck};
 use crate::error::Result;
 use crate::events::{self, Event, Stage};
 use crate::measuring::collect::{BuildTally, CollectOptions, Collected, Due, Recording, Session};
@@ -23,47 +23,48 @@ use crate::toolchain::nextest::{self, Build, NextestOptions, Showing};
 
 /// Which tests a run takes.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Taking {
+pub enum RunMode {
+    /// Those that the flags select.
     #[default]
     Chosen,
     All,
+    /// Those that failed last time.
     Failed,
-    /// All, once the verdicts have said which would have been left out.
+    /// All, after the verdicts have said which would have been left out.
     Audited,
 }
 
 #[derive(Clone, Default)]
 pub struct RunSettings {
-    pub taking: Taking,
-    /// Whether those that failed last time come before even the new and the edited.
+    pub mode: RunMode,
+    /// Whether the tests that failed last time come before even the new and the edited ones.
     pub puts_failures_first: bool,
-    /// How many failures end the run, if nextest's profile is not to decide.
+    /// How many failures end the run. With `None`, nextest's profile decides.
     pub max_fail: Option<usize>,
     pub no_capture: bool,
     /// Whether to run the ordinary build, even where the instrumented one is at hand.
     pub plain: bool,
     /// Whether we read the keyboard, so that nextest must not.
     pub reads_keys: bool,
-    /// Whether a run that leaves affected tests also leaves the collection as it is. The next run then
-    /// sees the same edits, and spectra from before them.
-    pub keeps_baseline: bool,
-    /// For `cargo nextest run`, as they are.
+    /// More flags for `cargo nextest run`, which are passed on unchanged.
     pub flags: Vec<String>,
 }
 
 impl RunSettings {
+    /// Changes which tests the plan may take, and their order, to suit these settings.
     pub fn adjust(&self, plan: &mut Plan) {
         let failed: Vec<_> = plan.suite.tests.iter().map(Test::failed).collect();
-        for (urgency, &has_failed) in plan.urgency.iter_mut().zip(&failed) {
-            if self.puts_failures_first {
-                let later = urgency.map(|urgency| urgency.max(Urgency::Edited));
-                *urgency = if has_failed { later.and(Some(Urgency::New)) } else { later };
+        if self.puts_failures_first {
+            // `New` is the highest urgency. Failures get it, and all other tests give way.
+            for (urgency, &has_failed) in plan.urgency.iter_mut().zip(&failed) {
+                let Some(urgency) = urgency else { continue };
+                *urgency = if has_failed { Urgency::New } else { Urgency::Edited.max(*urgency) };
             }
         }
-        match self.taking {
-            Taking::Chosen => return,
-            Taking::All | Taking::Audited => plan.allowed = None,
-            Taking::Failed => plan.allowed = Some(failed),
+        match self.mode {
+            RunMode::Chosen => return,
+            RunMode::All | RunMode::Audited => plan.allowed = None,
+            RunMode::Failed => plan.allowed = Some(failed),
         }
         plan.budget = Budget::Everything;
         plan.forecast = None;
@@ -71,6 +72,7 @@ impl RunSettings {
 
     /// Adds what nextest needs to know before anything is built.
     pub fn apply(&self, nextest: &mut NextestOptions) {
+        // Without capturing, nextest runs one test at a time, which our estimates must reflect.
         if self.no_capture {
             nextest.threads = 1;
             nextest.run_flags.retain(|flag| !flag.starts_with("--test-threads"));
@@ -85,7 +87,7 @@ impl RunSettings {
 
 /// What came of a run.
 #[derive(Serialize)]
-pub struct Ran {
+pub struct RunOutcome {
     pub passed: bool,
     pub tests: Vec<TestResult>,
     pub suspects: Vec<Suspect>,
@@ -99,7 +101,7 @@ pub struct Ran {
     pub with_pass: BTreeSet<TestName>,
 }
 
-impl Ran {
+impl RunOutcome {
     pub const NOTHING: Self = Self {
         passed: true,
         tests: Vec::new(),
@@ -125,21 +127,21 @@ impl Ran {
     }
 }
 
-/// Runs these tests in their order, with these flags for nextest.
+/// Runs the given tests in order, with the given flags for nextest.
 type Runner<'a> = &'a mut dyn FnMut(&[&TestName], &[String]) -> Result<nextest::Run>;
 
-/// The verdicts on a build that is about to be recorded. It may have only a part of the suite.
+/// Gives the verdicts on a build that is about to be recorded, and may have only a part of the suite.
 pub fn judge(
     project: &Project,
     session: &mut Session,
     stored: Option<&Stored>,
 ) -> Result<Judgement> {
-    let mut terms = terms(project, session.nextest(), [&session.suite], true)?;
-    terms.is_distrusted = project.is_distrusted()?;
+    let terms =
+        terms::gather(project, session.nextest(), [&session.suite], true, SelfCheck::Required)?;
     compare::judge(project, session, stored, &terms, None)
 }
 
-/// Runs the tests of a build that are `due`. `earlier` is a collection of much the same build.
+/// Collects a build: runs its tests that are `due`. The others keep their spectra from `earlier`.
 pub fn collection<'a>(
     project: &'a Project,
     mut session: Session,
@@ -152,7 +154,7 @@ pub fn collection<'a>(
     judged_collection(project, session, judgement, due, options)
 }
 
-/// Like [`collection`], once there are verdicts on the build.
+/// Like [`collection`], for a build that has its verdicts already.
 pub fn judged_collection(
     project: &Project,
     session: Session,
@@ -161,24 +163,29 @@ pub fn judged_collection(
     options: CollectOptions<'_>,
 ) -> Result<Collected> {
     let _timer = Stage::Execute.start();
-    let expected =
-        judgement.cases().iter().filter(|case| due == Due::Everything || case.must_run());
-    let expected: Vec<TestName> = expected.map(|case| case.name.clone()).collect();
-    Recording::start(project.workspace()?, session, judgement, &expected, options)?.collect(due)
+    let expected: Vec<TestName> = judgement
+        .cases()
+        .iter()
+        .filter(|case| due == Due::Everything || case.must_run())
+        .map(|case| case.name.clone())
+        .collect();
+    let recording = Recording::start(project.workspace()?, session, judgement, &expected, options)?;
+    recording.collect(due)
 }
 
 /// Runs a plan's selection on the ordinary build, best first.
 pub fn plain(
     project: &Project,
     plan: &Plan,
-    asked: &Asked,
+    invocation: &Invocation,
     max_fail: Option<usize>,
 ) -> Result<nextest::Run> {
     let _timer = Stage::Execute.start();
     let workspace = project.workspace()?;
-    let config = &asked.nextest.config;
+    let config = &invocation.nextest.config;
     let scratch = nextest::scratch(workspace)?;
-    let mut build = Build::new(workspace, &asked.request, &asked.nextest, None, &scratch.path)?;
+    let mut build =
+        Build::new(workspace, &invocation.request, &invocation.nextest, None, &scratch.path)?;
     run_plan(
         plan,
         &mut |tests, flags| build.run(config, Some(tests), Showing::All(flags)),
@@ -186,8 +193,8 @@ pub fn plain(
     )
 }
 
-/// Runs a plan's selection on the instrumented build, best first, and takes down what the tests do.
-/// That is added to what earlier waves have `collected`.
+/// Runs a plan's selection on the instrumented build, best first, and records what the tests do.
+/// The result is added to what earlier waves have `collected`.
 pub fn recorded(
     project: &Project,
     plan: &Plan,
@@ -204,7 +211,9 @@ pub fn recorded(
     };
     let mut recording =
         Recording::start(project.workspace()?, session, judgement, expected, options)?;
-    collected.iter_mut().for_each(|earlier| recording.follow(earlier));
+    if let Some(earlier_waves) = collected {
+        recording.follow(earlier_waves);
+    }
     let run =
         run_plan(plan, &mut |tests, flags| recording.run(tests, Showing::All(flags)), max_fail)?;
     *collected = Some(recording.finish(run.passed, collected.take())?);
@@ -222,6 +231,7 @@ fn run_plan(plan: &Plan, runner: Runner<'_>, max_fail: Option<usize>) -> Result<
     run_batch(plan, runner, &picks, max_fail)
 }
 
+/// Runs a strategy that learns from outcomes: each batch is chosen after the last one has ended.
 fn run_in_batches(
     plan: &Plan,
     runner: Runner<'_>,
@@ -229,30 +239,31 @@ fn run_in_batches(
 ) -> Result<nextest::Run> {
     let mut selector = Selector::new(plan);
     let mut picks = Vec::new();
-    let mut all = nextest::Run { results: Vec::new(), passed: true };
+    let mut total = nextest::Run { results: Vec::new(), passed: true };
     for number in 1.. {
         let Some(batch) = selector.next_batch() else { break };
         events::emit(Event::Batch { number, tests: batch.len() });
         let run = run_batch(plan, runner, &batch, Some(failures_left))?;
-        for test in &run.results {
-            plan.suite
-                .find(&test.name)
-                .into_iter()
-                .for_each(|id| selector.observe(id, test.failed()));
-            failures_left = failures_left.saturating_sub(test.failed().into());
+        for result in &run.results {
+            if let Some(test) = plan.suite.find(&result.name) {
+                selector.observe(test, result.failed());
+            }
+            if result.failed() {
+                failures_left = failures_left.saturating_sub(1);
+            }
         }
         selector.wait_for_batch();
         // A failed run that left tests out was cancelled, by a signal or a timeout.
         let was_cancelled = !run.passed && run.results.len() < batch.len();
-        all.passed &= run.passed;
-        all.results.extend(run.results);
+        total.passed &= run.passed;
+        total.results.extend(run.results);
         picks.extend(batch);
         if failures_left == 0 || was_cancelled {
             break;
         }
     }
     plan.announce(&plan.summary(&picks));
-    Ok(all)
+    Ok(total)
 }
 
 fn run_batch(
@@ -264,20 +275,19 @@ fn run_batch(
     if picks.is_empty() {
         return Ok(nextest::Run { results: Vec::new(), passed: true });
     }
-    let stop = max_fail.map(|limit| {
-        if limit < picks.len() {
-            format!("--max-fail={limit}")
-        } else {
-            "--no-fail-fast".to_owned()
-        }
-    });
-    let mut names = plan.names(picks);
-    let run = runner(&names, stop.as_slice())?;
-    let ran: BTreeSet<_> = run.results.iter().map(|test| &test.name).collect();
-    names.retain(|name| !ran.contains(name));
-    if run.passed && !names.is_empty() {
-        let count = text::count(names.len(), "selected test");
-        let names = text::some_of(names);
+    let stop_flags = match max_fail {
+        Some(limit) if limit < picks.len() => vec![format!("--max-fail={limit}")],
+        Some(_) => vec!["--no-fail-fast".to_owned()],
+        None => Vec::new(),
+    };
+    let names = plan.names(picks);
+    let run = runner(&names, &stop_flags)?;
+
+    let has_run: BTreeSet<_> = run.results.iter().map(|result| &result.name).collect();
+    let missing: Vec<_> = names.into_iter().filter(|name| !has_run.contains(name)).collect();
+    if run.passed && !missing.is_empty() {
+        let count = text::count(missing.len(), "selected test");
+        let names = text::some_of(missing);
         events::warn(format!(
             "{count} did not run; `cargo covrel collect` brings the store up to date:{names}"
         ));

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::choice::{self, Answer, Choice, Chooser, Preference};
+use super::choice::{self, CollectionChoice, CollectionChooser, Preference, StoreMatch};
 use super::folders;
 use super::project::Project;
-use super::wanted::{Surroundings, Wanted};
+use super::suite_options::{SuiteOptions, WorkspaceDefaults};
 use crate::error::{Error, Result};
 use crate::events::{self, Stage};
 use crate::model::{BuildSpec, Compilation, Label, Origin, Request, TestName};
@@ -13,115 +13,144 @@ use crate::store::{Snapshot, Stored};
 use crate::toolchain::features;
 use crate::toolchain::nextest::NextestOptions;
 
-/// What a command asks of the spectra, once its flags have met the workspace and the store.
-pub struct Asked {
+/// What a command means for cargo and nextest, once the workspace and the store have filled in what
+/// its flags leave open.
+pub struct Invocation {
     pub request: Request,
     /// Flags that a collection was made with, and that this command took over.
     pub inherited: Vec<String>,
     pub nextest: NextestOptions,
 }
 
-pub enum Held {
+/// What the store has for a command.
+pub enum Lookup {
     Found(Stored),
-    /// This command has just collected it, and has run these tests for that.
-    New(Stored, BTreeSet<TestName>),
-    /// The store has only other collections. See [`Answer::Missing`].
-    Other {
+    /// This command has just made the collection, and has run these tests for it.
+    JustCollected(Stored, BTreeSet<TestName>),
+    /// The store has only other collections. See [`StoreMatch::Missing`].
+    Mismatch {
         gap: String,
         seed: Option<Stored>,
     },
-    Nothing,
+    /// The store has no collection, or does not exist.
+    Empty,
 }
 
-pub fn load(project: &Project, wanted: &Wanted, preference: Preference) -> Result<(Asked, Held)> {
+/// Works out what the flags mean, and looks for a collection that answers them.
+pub fn load(
+    project: &Project,
+    suite_options: &SuiteOptions,
+    preference: Preference,
+) -> Result<(Invocation, Lookup)> {
     let _timer = Stage::Load.start();
-    folders::take_in(project, wanted)?;
-    let wanted = &wanted.with_cargo_args(project)?;
-    let nextest = wanted.nextest(project)?;
+    folders::take_in(project, suite_options)?;
+    let suite_options = &suite_options.with_cargo_args(project)?;
+    let nextest = suite_options.nextest(project)?;
     let config = &nextest.config;
+    let has_workspace = project.find_workspace()?.is_some();
     let Some(snapshot) = project.store()?.open()? else {
-        let around = project.find_workspace()?.map(|_| Surroundings::of(project));
-        let around = around.unwrap_or_else(|| Err(project.store()?.missing()))?;
-        let request = wanted.request(&around, config)?;
-        return Ok((Asked { request, inherited: Vec::new(), nextest }, Held::Nothing));
+        if !has_workspace {
+            return Err(project.store()?.missing());
+        }
+        let request = suite_options.request(&WorkspaceDefaults::of(project)?, config)?;
+        return Ok((Invocation { request, inherited: Vec::new(), nextest }, Lookup::Empty));
     };
     let labels = &snapshot.labels;
+    // Imported spectra need not be of this workspace, so their own packages stand in for it.
     if let [Label { origin: Origin::Imported, members }] = &labels[..] {
-        let (members, default_members) = (members.clone(), members.clone());
-        let around =
-            Surroundings { members, default_members, doctests: true, ..Surroundings::default() };
-        let request = wanted.request(&around, config)?;
+        let defaults = WorkspaceDefaults {
+            members: members.clone(),
+            default_members: members.clone(),
+            doctests: true,
+            ..WorkspaceDefaults::default()
+        };
+        let request = suite_options.request(&defaults, config)?;
         let stored = snapshot.load(0)?;
-        return Ok((Asked { request, inherited: Vec::new(), nextest }, Held::Found(stored)));
+        return Ok((Invocation { request, inherited: Vec::new(), nextest }, Lookup::Found(stored)));
     }
     refuse_foreign(project, labels)?;
 
-    let around = project.find_workspace()?.map(|_| Surroundings::of(project)).transpose()?;
-    let difference = &|part: &BuildSpec, whole: &BuildSpec| difference(project, part, whole);
-    let Choice { request, inherited, answer } =
-        Chooser { labels, wanted, preference, config, around: around.as_ref(), difference }
-            .choose()?;
+    let defaults = if has_workspace { Some(WorkspaceDefaults::of(project)?) } else { None };
+    let chooser = CollectionChooser {
+        labels,
+        suite_options,
+        preference,
+        config,
+        defaults: defaults.as_ref(),
+        difference: &|part, whole| difference(project, part, whole),
+    };
+    let CollectionChoice { request, inherited, answer } = chooser.choose()?;
     note_inherited(&inherited);
-    let held = match answer {
-        Answer::Stored(at) => {
-            note_a_later_build(labels, at, wanted);
-            let mut stored = snapshot.load(at)?;
-            if let Origin::Collected { request: own, .. } = &mut stored.origin {
-                // The same flags, with the values that a store withholds.
-                own.build.compilation.clone_from(&request.build.compilation);
+    let lookup = match answer {
+        StoreMatch::Stored(index) => {
+            note_a_later_build(labels, index, suite_options);
+            let mut stored = snapshot.load(index)?;
+            if let Origin::Collected { request: collected, .. } = &mut stored.origin {
+                // The flags are the same, but the store withholds values that may be secret.
+                collected.build.compilation.clone_from(&request.build.compilation);
             }
-            Held::Found(stored)
+            Lookup::Found(stored)
         }
-        Answer::Missing { gap, seed } => {
-            Held::Other { gap, seed: seed.map(|at| snapshot.load(at)).transpose()? }
+        StoreMatch::Missing { gap, seed } => {
+            let seed = seed.map(|index| snapshot.load(index)).transpose()?;
+            Lookup::Mismatch { gap, seed }
         }
     };
-    Ok((Asked { request, inherited, nextest }, held))
+    Ok((Invocation { request, inherited, nextest }, lookup))
 }
 
-/// For a command that takes nothing from the store.
-pub fn afresh(project: &Project, wanted: &Wanted) -> Result<Asked> {
+/// Works out what the flags mean, for a command that inherits nothing from the store.
+pub fn afresh(project: &Project, suite_options: &SuiteOptions) -> Result<Invocation> {
     let _timer = Stage::Load.start();
-    let wanted = wanted.with_cargo_args(project)?;
-    let nextest = wanted.nextest(project)?;
-    let request = wanted.request(&Surroundings::of(project)?, &nextest.config)?;
-    Ok(Asked { request, inherited: Vec::new(), nextest })
+    let suite_options = suite_options.with_cargo_args(project)?;
+    let nextest = suite_options.nextest(project)?;
+    let request = suite_options.request(&WorkspaceDefaults::of(project)?, &nextest.config)?;
+    Ok(Invocation { request, inherited: Vec::new(), nextest })
 }
 
-/// For `collect --changed`: the collection that the flags mean, if the store has one of that build.
-pub fn to_update(project: &Project, wanted: &Wanted) -> Result<(Asked, Option<Stored>)> {
-    let snapshot = project.store()?.open()?;
-    let Some(snapshot) = snapshot.filter(|held| held.labels[0].origin != Origin::Imported) else {
-        return Ok((afresh(project, wanted)?, None));
+/// Finds the collection that `collect --changed` is to update, if the store has one of that build.
+pub fn to_update(
+    project: &Project,
+    suite_options: &SuiteOptions,
+) -> Result<(Invocation, Option<Stored>)> {
+    let snapshot = match project.store()?.open()? {
+        Some(snapshot) if snapshot.labels[0].origin != Origin::Imported => snapshot,
+        _ => return Ok((afresh(project, suite_options)?, None)),
     };
     let _timer = Stage::Load.start();
-    let wanted = &wanted.with_cargo_args(project)?;
-    let labels = &snapshot.labels;
-    let nextest = wanted.nextest(project)?;
-    refuse_foreign(project, labels)?;
-    let config = &nextest.config;
-    let around = Some(&Surroundings::of(project)?);
-    let (preference, difference) = (Preference::Default, &|_: &_, _: &_| None);
-    let Choice { mut request, inherited, answer } =
-        Chooser { labels, wanted, preference, config, around, difference }.choose()?;
+    let suite_options = &suite_options.with_cargo_args(project)?;
+    let nextest = suite_options.nextest(project)?;
+    refuse_foreign(project, &snapshot.labels)?;
+    let chooser = CollectionChooser {
+        labels: &snapshot.labels,
+        suite_options,
+        preference: Preference::Default,
+        config: &nextest.config,
+        defaults: Some(&WorkspaceDefaults::of(project)?),
+        difference: &|_, _| None,
+    };
+    let CollectionChoice { mut request, inherited, answer } = chooser.choose()?;
     note_inherited(&inherited);
-    let at = match answer {
-        Answer::Stored(at) => Some(at),
-        Answer::Missing { seed, .. } => seed,
+    let index = match answer {
+        StoreMatch::Stored(index) => Some(index),
+        StoreMatch::Missing { seed, .. } => seed,
     };
-    let stored = at.map(|at| snapshot.load(at)).transpose()?;
-    let held = stored.as_ref().and_then(|stored| stored.origin.request());
-    request.measures.branch |= held.is_some_and(|held| held.measures.branch);
-    Ok((Asked { request, inherited, nextest }, stored))
+    let stored = index.map(|index| snapshot.load(index)).transpose()?;
+    // An update must not lose the branches that the collection has.
+    if let Some(collected) = stored.as_ref().and_then(|stored| stored.origin.request()) {
+        request.measures.branch |= collected.measures.branch;
+    }
+    Ok((Invocation { request, inherited, nextest }, stored))
 }
 
-/// What another workspace collected on demand, in a target directory that we share, just gives way.
+/// Fails if the store describes another workspace. Workspaces can share a target directory, so what
+/// another one has only collected on demand is no error, and will be replaced.
 fn refuse_foreign(project: &Project, labels: &[Label]) -> Result<()> {
     let is_kept = |label: &Label| !label.origin.is_on_demand() || project.names_store();
-    match project.is_foreign(&labels[0])? && labels.iter().any(is_kept) {
-        true => Err(project.foreign()?),
-        false => Ok(()),
+    if project.is_foreign(&labels[0])? && labels.iter().any(is_kept) {
+        return Err(project.foreign_store_error()?);
     }
+    Ok(())
 }
 
 fn note_inherited(flags: &[String]) {
@@ -130,8 +159,11 @@ fn note_inherited(flags: &[String]) {
     }
 }
 
+/// See [`CollectionChooser::difference`].
 fn difference(project: &Project, part: &BuildSpec, whole: &BuildSpec) -> Option<String> {
-    let found = project.workspace().and_then(|at| features::first_difference(at, part, whole));
+    let found = project
+        .workspace()
+        .and_then(|workspace| features::first_difference(workspace, part, whole));
     found.unwrap_or_else(|error| {
         events::warn(format!(
             "these packages may get other features alone than they were collected with: {error}"
@@ -140,10 +172,11 @@ fn difference(project: &Project, part: &BuildSpec, whole: &BuildSpec) -> Option<
     })
 }
 
-fn note_a_later_build(labels: &[Label], chosen: usize, wanted: &Wanted) {
-    let compilation = |at: usize| Some(&labels[at].origin.request()?.build.compilation);
+/// A user who has just collected with other flags may expect that build, and not the default one.
+fn note_a_later_build(labels: &[Label], chosen: usize, suite_options: &SuiteOptions) {
+    let compilation = |index: usize| Some(&labels[index].origin.request()?.build.compilation);
     let latest = choice::in_order(labels, false)[0];
-    if !wanted.names_build
+    if !suite_options.names_build
         && !labels[latest].origin.is_on_demand()
         && let Some(later) = compilation(latest)
         && compilation(chosen).is_some_and(|used| used.is_default() && used != later)
@@ -153,37 +186,46 @@ fn note_a_later_build(labels: &[Label], chosen: usize, wanted: &Wanted) {
     }
 }
 
-/// For a command that only reads: the latest collection, of `compilation` if one is named.
+/// Loads the latest collection, of `compilation` if one is named. This is for commands that only read.
 pub fn latest(project: &Project, compilation: Option<&Compilation>) -> Result<Stored> {
     let _timer = Stage::Load.start();
     if project.folders().all().next().is_some() {
-        folders::take_in(project, &Wanted::default())?;
+        folders::take_in(project, &SuiteOptions::default())?;
     }
     let snapshot = project.existing_store()?;
     snapshot.load(position(project, &snapshot, compilation)?)
 }
 
+/// The index of the latest collection of `compilation`, or of any build if none is named. The build
+/// that `cargo_args` in covrel.toml implies comes first.
 pub fn position(
     project: &Project,
     snapshot: &Snapshot,
     compilation: Option<&Compilation>,
 ) -> Result<usize> {
-    let find = |compilation: Option<&Compilation>| {
-        choice::in_order(&snapshot.labels, false).into_iter().find(|&at| {
-            let stored = snapshot.labels[at].origin.request().map(|one| &one.build.compilation);
-            stored.zip(compilation).is_none_or(|(stored, wanted)| stored == wanted)
-        })
-    };
+    let labels = &snapshot.labels;
     // A mistake in covrel.toml stops the commands that go by it, and these can do without.
-    let usual = (snapshot.labels.len() > 1).then(|| project.cargo_args().ok().flatten()).flatten();
-    let usual = usual.and_then(|args| {
-        let mut usual = compilation.cloned().unwrap_or_default();
-        usual.fill_from(&args.compilation, compilation.is_some_and(Compilation::is_default));
-        find(Some(&usual))
-    });
+    if labels.len() > 1
+        && let Some(Some(args)) = events::survive("read `cargo_args`", project.cargo_args())
+    {
+        let mut configured = compilation.cloned().unwrap_or_default();
+        configured.fill_from(&args.compilation, compilation.is_some_and(Compilation::is_default));
+        if let Some(index) = latest_of(labels, Some(&configured)) {
+            return Ok(index);
+        }
+    }
     let store = project.store()?;
-    usual.or_else(|| find(compilation)).ok_or_else(|| {
+    latest_of(labels, compilation).ok_or_else(|| {
         Error::usage(format!("the store `{}` has no build with these flags", store.path()))
             .hint("give them to `cargo covrel collect`; `cargo covrel status` lists the builds")
+    })
+}
+
+fn latest_of(labels: &[Label], compilation: Option<&Compilation>) -> Option<usize> {
+    choice::in_order(labels, false).into_iter().find(|&index| {
+        match (labels[index].origin.request(), compilation) {
+            (Some(stored), Some(compilation)) => stored.build.compilation == *compilation,
+            _ => true,
+        }
     })
 }

@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
-use super::compare::Edits;
-use super::forecast::{Forecaster, Pretence};
-use super::load::Asked;
+use super::compare::EditSummary;
+use super::forecast::{AssumedEdits, Forecaster};
+use super::load::Invocation;
 use super::project::Project;
-use super::refresh::{Fresh, Verdicts};
+use super::refresh::{FreshCollection, Verdicts};
 use super::scope;
-use super::usage::{Learned, UsageChoice, UsageFile};
+use super::usage::{LearnedUsage, UsageChoice, UsageFile};
 use crate::error::{Error, Result};
 use crate::events::{self, Event, Stage};
 use crate::measuring::collect::Prover;
 use crate::model::scope::Scope;
-use crate::model::{Budget, Confidence, Coverage, EditedLines, EntityKind, Origin, Urgency};
+use crate::model::{
+    Budget, Confidence, Coverage, EditedLines, EntityKind, Origin, Profile, Suite, TestId, Urgency,
+};
 use crate::selecting::budget::{self, Ownership, Plan, Refreshed};
 use crate::selecting::changes::Impact;
 use crate::selecting::filterset::Matcher;
@@ -23,31 +25,32 @@ use crate::selecting::usage::fit;
 use crate::store::Stored;
 use crate::text;
 
-/// What coverage is counted in, under any strategy.
+/// The options that say how coverage is counted, under any strategy.
 #[derive(Clone, Default)]
-pub struct Counting {
+pub struct CountingOptions {
     pub entity: Option<EntityKind>,
     pub scope: Option<String>,
     pub usage: UsageChoice,
     pub seed: u64,
 }
 
+/// The options that decide the order of the tests, and where a selection ends.
 #[derive(Clone)]
-pub struct Ranking {
-    pub counting: Counting,
+pub struct RankingOptions {
+    pub counting: CountingOptions,
     pub strategy: StrategyName,
     pub budget: Budget,
     pub confidence: Option<Confidence>,
-    /// Lines to take for edited. If there are any, only affected tests may be chosen.
+    /// The lines of `--edited`. If there are any, only affected tests may be chosen.
     pub edited: Vec<EditedLines>,
-    /// Whether only the tests that the verdicts take may be chosen, beside those.
+    /// Whether tests that neither the verdicts nor `edited` take are left out.
     pub narrows: bool,
     /// The tests that this shard answers for, if it records passes.
     pub ownership: Option<Arc<Ownership>>,
 }
 
-impl Ranking {
-    pub fn of_whole_suite(counting: Counting) -> Self {
+impl RankingOptions {
+    pub fn of_whole_suite(counting: CountingOptions) -> Self {
         Self {
             counting,
             strategy: StrategyName::default(),
@@ -60,85 +63,92 @@ impl Ranking {
     }
 }
 
-pub struct Planned {
+/// A plan, with what it was made from.
+pub struct PlanOutput {
     pub plan: Plan,
-    pub asked: Asked,
-    /// Whole, where the plan has one kind of entity and only its scope.
+    pub invocation: Invocation,
+    /// The whole collection. The plan has only one kind of entity, and only those in scope.
     pub stored: Stored,
     pub scope: Scope,
     /// The usage that the plan goes by.
-    pub learned: Option<Learned>,
-    /// These are as in [`Fresh`].
+    pub learned: Option<LearnedUsage>,
+    /// See [`FreshCollection::verdicts`].
     pub verdicts: Option<Verdicts>,
+    /// See [`FreshCollection::caveats`].
     pub caveats: Vec<String>,
 }
 
 pub fn plan(
     project: &Project,
-    mut asked: Asked,
-    fresh: Fresh,
+    mut invocation: Invocation,
+    fresh: FreshCollection,
     usage: Option<UsageFile>,
-    ranking: &Ranking,
-) -> Result<Planned> {
+    ranking: &RankingOptions,
+) -> Result<PlanOutput> {
     let _timer = Stage::Plan.start();
-    let Fresh { stored, mut edits, listed, verdicts, caveats } = fresh;
-    let Ranking { ref counting, strategy, budget, confidence, ref edited, narrows, .. } = *ranking;
+    let FreshCollection { stored, mut edits, listed, verdicts, caveats } = fresh;
+    let RankingOptions { ref counting, strategy, budget, confidence, ref edited, narrows, .. } =
+        *ranking;
     let config = project.config()?;
     let mut suite = stored.suite.clone();
     let mut coverage = stored.coverage(stored.kind(counting.entity)?)?;
     let scope = scope::resolve(project, &stored, counting.scope.as_deref())?;
 
-    let pretence = (!edited.is_empty()).then(|| Pretence::new(&stored, &coverage, edited));
-    let pretence = pretence.transpose()?;
-    if pretence.is_some() && !narrows {
+    // Which tests are affected, and how urgent is each?
+    let assumed =
+        if edited.is_empty() { None } else { Some(AssumedEdits::new(&stored, &coverage, edited)?) };
+    // `--edited` replaces the real edits, unless `--changed` asks for those too.
+    if assumed.is_some() && !narrows {
         edits = None;
     }
-    let impact = urgency_by_edits(&stored, &coverage, edits.as_mut(), pretence.as_ref())?;
+    let impact = urgency_by_edits(&stored, &coverage, edits.as_mut(), assumed.as_ref())?;
     let mut refreshed = budget::refresh(&mut suite, &mut coverage, impact, listed);
-    let mut allowed = verdicts.as_ref().filter(|_| narrows).map(|verdicts| verdicts.taken(&suite));
-    if let Some(pretence) = &pretence {
-        let allowed = allowed.get_or_insert_with(|| vec![false; suite.tests.len()]);
-        for (test, is_allowed) in suite.tests.iter().zip(allowed) {
-            let known = stored.suite.find(&test.name);
-            *is_allowed |= known.is_none_or(|known| pretence.affected[known.index()]);
-        }
-    }
+    let narrowing_verdicts = if narrows { verdicts.as_ref() } else { None };
+    let allowed = allowed_tests(&suite, &stored.suite, narrowing_verdicts, assumed.as_ref());
     if let Some(allowed) = &allowed {
         refreshed.keep_only(allowed);
     }
-    if let Some(edits) = edits.as_ref().filter(|edits| !edits.is_provisional) {
-        tell_of(edits, &refreshed, &stored, narrows);
+    if let Some(edits) = &edits
+        && !edits.is_provisional
+    {
+        announce_edits(edits, &refreshed, &stored, narrows);
     }
     let Refreshed { urgency, is_gone, affected } = refreshed;
-    let learned = usage.map(|file| Learned::new(project, &stored, file)).transpose()?;
-    let in_use = learned.as_ref().map(|learned| learned.in_use(&coverage, &scope));
-    let in_use = in_use.transpose()?.flatten();
-    let learned = learned.filter(|_| in_use.is_some());
+
+    // How much does real use rely on each entity? A usage that ran none of them is dropped.
+    let mut learned = None;
+    let mut in_use = None;
+    if let Some(file) = usage {
+        let loaded = LearnedUsage::new(project, &stored, file)?;
+        in_use = loaded.in_use(&coverage, &scope)?;
+        learned = in_use.is_some().then_some(loaded);
+    }
     config.check_usage_is_known(in_use.is_some())?;
     let outside_scope = scope.count_outside(&coverage);
 
+    // Which tests do the flags choose?
     let mut matcher = Matcher::new(&suite)?;
-    if let Some(filter) = &asked.request.filter.default_filter {
+    if let Some(filter) = &invocation.request.filter.default_filter {
         match matcher.set_default_filter(filter) {
+            Ok(()) => {}
             // The filter is about this workspace, and the spectra are about another.
             Err(mistake) if mistake.is_unknown_name && stored.origin == Origin::Imported => {
-                asked.request.filter.default_filter = None
+                invocation.request.filter.default_filter = None;
             }
-            other => {
-                other.map_err(|mistake| mistake.in_source("nextest's default-filter", filter))?
-            }
+            Err(mistake) => return Err(mistake.in_source("nextest's default-filter", filter)),
         }
     }
-    let mut candidates = budget::candidates(&suite, &matcher, &asked.request)?;
+    let mut candidates = budget::candidates(&suite, &matcher, &invocation.request)?;
     candidates.retain(|test| !is_gone[test.index()]);
     if let Some(ownership) = &ranking.ownership {
         candidates.retain(|&test| ownership.has_test(&suite[test].name));
     }
 
+    // If the selection can end before all affected tests have run, we must say how sure it is.
     let changes = edits.as_ref().zip(verdicts.as_ref());
     let may_stop_early = confidence.is_some() || budget != Budget::Everything;
     let mut forecast = None;
-    if may_stop_early && (changes.is_some() || pretence.is_some()) {
+    if may_stop_early && (changes.is_some() || assumed.is_some()) {
         let usage = learned.as_ref().and_then(|learned| learned.applied().chances(&coverage));
         let forecaster = Forecaster {
             stored: &stored,
@@ -149,7 +159,7 @@ pub fn plan(
             urgency: &urgency,
         };
         let taken = allowed.as_ref().unwrap_or(&affected);
-        forecast = Some(Arc::new(forecaster.forecast(changes, pretence.as_ref(), taken)?));
+        forecast = Some(Arc::new(forecaster.forecast(changes, assumed.as_ref(), taken)?));
     }
 
     let coverage = scope.restrict(coverage);
@@ -158,15 +168,7 @@ pub fn plan(
         let is_written = config.has_written_usage();
         fit::reconcile(&mut profile, is_written, &coverage, &in_use.chances);
     }
-    let unmatched = candidates.iter().filter(|&&test| profile.partition_of(test).is_none());
-    let unmatched = Vec::from_iter(unmatched.map(|&test| &suite[test].name));
-    if !unmatched.is_empty() {
-        let count = text::count(unmatched.len(), "test");
-        events::warn(format!(
-            "{count} in no partition will come last:{}",
-            text::some_of(unmatched)
-        ));
-    }
+    warn_of_unpartitioned(&suite, &candidates, &profile);
 
     let seconds = suite.durations();
     let needs_durations = matches!(budget, Budget::Time(_)) || strategy == StrategyName::Fastest;
@@ -176,8 +178,8 @@ pub fn plan(
         )
         .hint("import spectra that have `seconds`, or count tests, as in `--budget 10%`"));
     }
-    let with_pass = verdicts.as_ref().filter(|_| narrows);
-    let with_pass = with_pass.map(|all| all.judgement.with_pass()).unwrap_or_default();
+    let with_pass =
+        narrowing_verdicts.map(|verdicts| verdicts.judgement.with_pass()).unwrap_or_default();
     let prover = verdicts.as_ref().and_then(|verdicts| verdicts.prover.as_ref());
     let plan = Plan {
         suite,
@@ -191,7 +193,7 @@ pub fn plan(
         with_pass,
         shard: None,
         seconds,
-        threads: asked.nextest.threads,
+        threads: invocation.nextest.threads,
         strategy,
         settings: config.covrel_settings(),
         seed: counting.seed,
@@ -200,15 +202,48 @@ pub fn plan(
         confidence,
         build_seconds: prover.map(Prover::seconds_to_link).unwrap_or_default(),
     };
-    Ok(Planned { plan, asked, stored, scope, learned, verdicts, caveats })
+    Ok(PlanOutput { plan, invocation, stored, scope, learned, verdicts, caveats })
 }
 
-/// For each stored test, why real or pretended edits make it urgent, if they do.
+/// For each test of `suite`, whether it may be chosen. `None` means that every test may.
+fn allowed_tests(
+    suite: &Suite,
+    stored: &Suite,
+    verdicts: Option<&Verdicts>,
+    assumed: Option<&AssumedEdits>,
+) -> Option<Vec<bool>> {
+    let taken = verdicts.map(|verdicts| verdicts.taken(suite));
+    let Some(assumed) = assumed else { return taken };
+    let mut allowed = taken.unwrap_or_else(|| vec![false; suite.tests.len()]);
+    for (test, is_allowed) in suite.tests.iter().zip(&mut allowed) {
+        // A new test has no spectrum, and may run any line.
+        let known = stored.find(&test.name);
+        *is_allowed |= known.is_none_or(|known| assumed.affected[known.index()]);
+    }
+    Some(allowed)
+}
+
+fn warn_of_unpartitioned(suite: &Suite, candidates: &[TestId], profile: &Profile) {
+    let unmatched: Vec<_> = candidates
+        .iter()
+        .filter(|&&test| profile.partition_of(test).is_none())
+        .map(|&test| &suite[test].name)
+        .collect();
+    if !unmatched.is_empty() {
+        let count = text::count(unmatched.len(), "test");
+        events::warn(format!(
+            "{count} in no partition will come last:{}",
+            text::some_of(unmatched)
+        ));
+    }
+}
+
+/// For each stored test, why real edits or those of `--edited` make it urgent, if they do.
 fn urgency_by_edits(
     stored: &Stored,
     coverage: &Coverage,
-    edits: Option<&mut Edits>,
-    pretence: Option<&Pretence>,
+    edits: Option<&mut EditSummary>,
+    assumed: Option<&AssumedEdits>,
 ) -> Result<Vec<Option<Urgency>>> {
     let suite = &stored.suite;
     let mut urgency = vec![None; suite.tests.len()];
@@ -216,29 +251,29 @@ fn urgency_by_edits(
         edits.impact.sharpen(suite, coverage);
         urgency = std::mem::take(&mut edits.impact.tests);
     }
-    if let Some(pretence) = pretence {
+    if let Some(assumed) = assumed {
         let mut impact = Impact::new(suite);
-        impact.hunks.clone_from(&pretence.places);
-        impact.mark(suite.ids().filter(|test| pretence.affected[test.index()]), Urgency::AFFECTED);
+        impact.hunks.clone_from(&assumed.places);
+        impact.mark(suite.ids().filter(|test| assumed.affected[test.index()]), Urgency::AFFECTED);
         if stored.source.is_some() {
             impact.mark_edited(&stored.coverage(EntityKind::TestFunction)?);
         }
         impact.sharpen(suite, coverage);
-        for (real, pretended) in urgency.iter_mut().zip(impact.tests) {
-            *real = real.iter().copied().chain(pretended).min();
+        for (urgency, by_assumed_edit) in urgency.iter_mut().zip(impact.tests) {
+            // The most urgent sorts first.
+            *urgency = [*urgency, by_assumed_edit].into_iter().flatten().min();
         }
     }
     Ok(urgency)
 }
 
-/// Says how stale the spectra are.
-fn tell_of(edits: &Edits, refreshed: &Refreshed, stored: &Stored, narrows: bool) {
+/// Tells the user what has been edited since the collection, and how many tests that affects.
+fn announce_edits(edits: &EditSummary, refreshed: &Refreshed, stored: &Stored, narrows: bool) {
     let present = || (0..refreshed.is_gone.len()).filter(|&test| !refreshed.is_gone[test]);
     let new = present().filter(|&test| refreshed.urgency[test] == Some(Urgency::New)).count();
     let affected = present().filter(|&test| refreshed.affected[test]).count() - new;
-    let collected_at = stored.collected_at().unwrap_or_default();
     events::emit(Event::Compared {
-        collected_at,
+        collected_at: stored.collected_at().unwrap_or_default(),
         files: edits.files,
         affected,
         new,

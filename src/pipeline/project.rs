@@ -20,22 +20,22 @@ use crate::toolchain::driver::Confinement;
 use crate::toolchain::workspace::{CargoOptions, Workspace};
 use crate::toolchain::{cancel, self_check};
 
-/// Where to look, if not in the usual places.
+/// Where the workspace, the store and the configuration are, if not in the usual places.
 #[derive(Clone)]
-pub struct Location {
+pub struct ProjectLocation {
     pub store: Option<Utf8PathBuf>,
     pub config: Option<Utf8PathBuf>,
     pub folders: Folders,
     pub cargo: CargoOptions,
     /// Whether calls on made-up inputs are kept to a scratch folder.
     pub confinement: Confinement,
-    /// For `cargo_args`.
+    /// Parses `cargo_args` in covrel.toml.
     pub parse_flags: FlagParser,
 }
 
-/// Asks cargo once, and reads covrel.toml once.
+/// A command's view of the workspace and its files. It asks cargo once, and reads covrel.toml once.
 pub struct Project {
-    location: Location,
+    location: ProjectLocation,
     workspace: OnceCell<Option<Workspace>>,
     config: OnceCell<Config>,
     sharing: OnceCell<Option<Sharing>>,
@@ -43,7 +43,7 @@ pub struct Project {
 }
 
 impl Project {
-    pub fn new(location: Location) -> Self {
+    pub fn new(location: ProjectLocation) -> Self {
         Self {
             location,
             workspace: OnceCell::new(),
@@ -76,7 +76,7 @@ impl Project {
         Ok(self.find_workspace()?.map_or("".into(), Workspace::root))
     }
 
-    /// Every file that could bear on a test, as it is now. The known `inputs` of the build are among them.
+    /// Scans every file that could bear on a test, including the known `inputs` of the build.
     pub fn scan<'a>(&self, inputs: impl IntoIterator<Item = &'a str>) -> Result<SourceTree> {
         let workspace = self.workspace()?;
         let mut source = inputs::scan(workspace, inputs)?;
@@ -84,31 +84,20 @@ impl Project {
         Ok(source)
     }
 
-    /// A mistake in covrel.toml stops the commands that go by it, and no others.
+    /// The paths of the `[[inputs]]` rules. A mistake in covrel.toml must stop only the commands that
+    /// go by that file, so here it gives an empty list.
     fn rule_paths(&self) -> Vec<PathSet> {
         let paths = self.config().and_then(Config::input_paths);
         events::survive("read the rules of covrel.toml", paths).unwrap_or_default()
     }
 
-    /// Whether the self-check shows that we miss edits here, or cannot run. It is said once.
+    /// Whether the self-check shows that we miss edits on this machine, or cannot run. The first call
+    /// warns of that.
     pub fn is_distrusted(&self) -> Result<bool> {
         if let Some(&is_distrusted) = self.is_distrusted.get() {
             return Ok(is_distrusted);
         }
-        let problem = match std::env::var_os(self_check::VARIABLE) {
-            Some(_) => None,
-            None => match self_check::remembered_or_run(&CargoConfig::load()?.tools()?) {
-                Ok(findings) if findings.missed().is_empty() => None,
-                Ok(findings) => {
-                    Some(format!("edits to {} go unnoticed here", findings.missed().join(", ")))
-                }
-                Err(error) => {
-                    cancel::check()?;
-                    events::debug(error);
-                    Some("the self-check cannot run here".to_owned())
-                }
-            },
-        };
+        let problem = self_check_problem()?;
         if let Some(problem) = &problem {
             events::warn(format!(
                 "{problem}, so no test is left out; `cargo covrel doctor` says more"
@@ -125,21 +114,25 @@ impl Project {
         self.location.confinement
     }
 
+    /// Whether `--store` was given.
     pub fn names_store(&self) -> bool {
         self.location.store.is_some()
     }
 
     pub fn store(&self) -> Result<Store> {
         let store = Store::new(self.store_path()?);
+        // Migrating an old store takes the workspace's files, if they are at hand.
         if store.needs_migration()
-            && let Ok(Some(workspace)) = self.find_workspace()
+            && let Some(Some(workspace)) =
+                events::survive("find the workspace for the migration", self.find_workspace())
         {
             return Ok(store.of_workspace(workspace.root(), self.rule_paths()));
         }
         Ok(store)
     }
 
-    /// `None` outside a repository, and for a store that `--store` names: that one stands alone.
+    /// How passes are shared with other worktrees. They are not outside a repository, nor for a store
+    /// that `--store` names.
     pub fn sharing(&self) -> Result<Option<&Sharing>> {
         if self.sharing.get().is_none() {
             let workspace = if self.names_store() { None } else { self.find_workspace()? };
@@ -157,39 +150,40 @@ impl Project {
         if let Some(path) = &self.location.store {
             return Ok(path.clone());
         }
-        let given = self
-            .location
-            .cargo
-            .target_dir
-            .clone()
-            .or_else(|| std::env::var("CARGO_TARGET_DIR").ok().map(Into::into));
-        let target_dir =
-            self.find_workspace()?.map(|workspace| workspace.target_dir().to_owned()).or(given);
-        Ok(target_dir.unwrap_or_else(|| "target".into()).join("covrel").join("store.db"))
+        let target_dir = if let Some(workspace) = self.find_workspace()? {
+            workspace.target_dir().to_owned()
+        } else if let Some(directory) = &self.location.cargo.target_dir {
+            directory.clone()
+        } else {
+            std::env::var("CARGO_TARGET_DIR").map_or_else(|_| "target".into(), Utf8PathBuf::from)
+        };
+        Ok(target_dir.join("covrel").join("store.db"))
     }
 
-    /// Opens the store, unless it is that of another workspace which shares the target directory.
+    /// Opens the store. Fails if it is that of another workspace which shares the target directory.
     pub fn open_store(&self) -> Result<Option<Snapshot>> {
-        let snapshot = self.store()?.open()?;
-        match &snapshot {
-            Some(snapshot) if !self.names_store() && self.is_foreign(&snapshot.labels[0])? => {
-                Err(self.foreign()?)
-            }
-            _ => Ok(snapshot),
+        let Some(snapshot) = self.store()?.open()? else { return Ok(None) };
+        if !self.names_store() && self.is_foreign(&snapshot.labels[0])? {
+            return Err(self.foreign_store_error()?);
         }
+        Ok(Some(snapshot))
     }
 
     pub fn existing_store(&self) -> Result<Snapshot> {
-        self.open_store()?.map_or_else(|| Err(self.store()?.missing()), Ok)
+        match self.open_store()? {
+            Some(snapshot) => Ok(snapshot),
+            None => Err(self.store()?.missing()),
+        }
     }
 
-    /// A store's collections are all of one workspace, as a new one replaces those of another.
+    /// Whether a collection is of another workspace. One label answers for the whole store, since a new
+    /// collection replaces those of any other workspace.
     pub fn is_foreign(&self, label: &Label) -> Result<bool> {
         let is_other = |workspace: &Workspace| label.is_foreign_to(&workspace.member_names());
         Ok(label.origin.request().is_some() && self.find_workspace()?.is_some_and(is_other))
     }
 
-    pub fn foreign(&self) -> Result<Error> {
+    pub fn foreign_store_error(&self) -> Result<Error> {
         Ok(Error::unfinished(format!(
             "the store `{}` describes another workspace",
             self.store()?.path()
@@ -198,30 +192,51 @@ impl Project {
     }
 
     pub fn config_path(&self) -> Result<Utf8PathBuf> {
-        self.location.config.clone().map_or_else(|| Ok(self.root()?.join("covrel.toml")), Ok)
-    }
-
-    pub fn config(&self) -> Result<&Config> {
-        match self.config.get() {
-            Some(config) => Ok(config),
-            None => self.load_config().map(|config| self.config.get_or_init(|| config)),
+        match &self.location.config {
+            Some(path) => Ok(path.clone()),
+            None => Ok(self.root()?.join("covrel.toml")),
         }
     }
 
-    /// Only a file that was named must exist.
+    pub fn config(&self) -> Result<&Config> {
+        if let Some(config) = self.config.get() {
+            return Ok(config);
+        }
+        let config = self.load_config()?;
+        Ok(self.config.get_or_init(|| config))
+    }
+
     fn load_config(&self) -> Result<Config> {
         let path = self.config_path()?;
-        match (path.exists(), &self.location.config) {
-            (true, _) => {
-                let config = Config::parse(&path, text::read(&path)?)?;
-                rules::check(&config)?;
-                Ok(config)
+        if !path.exists() {
+            // Only a file that the user has named must exist.
+            if self.location.config.is_none() {
+                return Ok(Config::default());
             }
-            (false, None) => Ok(Config::default()),
-            (false, Some(_)) => {
-                Err(Error::usage(format!("the configuration `{path}` does not exist"))
-                    .hint("check the path, or draft one with `cargo covrel init`"))
-            }
+            return Err(Error::usage(format!("the configuration `{path}` does not exist"))
+                .hint("check the path, or draft one with `cargo covrel init`"));
+        }
+        let config = Config::parse(&path, text::read(&path)?)?;
+        rules::check(&config)?;
+        Ok(config)
+    }
+}
+
+/// What the self-check has found wrong with this machine, if anything.
+fn self_check_problem() -> Result<Option<String>> {
+    // The self-check runs our own commands, which must not start it again.
+    if std::env::var_os(self_check::VARIABLE).is_some() {
+        return Ok(None);
+    }
+    match self_check::remembered_or_run(&CargoConfig::load()?.tools()?) {
+        Ok(findings) if findings.missed().is_empty() => Ok(None),
+        Ok(findings) => {
+            Ok(Some(format!("edits to {} go unnoticed here", findings.missed().join(", "))))
+        }
+        Err(error) => {
+            cancel::check()?;
+            events::debug(error);
+            Ok(Some("the self-check cannot run here".to_owned()))
         }
     }
 }

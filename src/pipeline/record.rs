@@ -13,10 +13,10 @@ use crate::store::folder::Offer;
 use crate::store::{Rank, Stored, Update, merge};
 use crate::text;
 
-/// For a command whose result is the collection.
+/// Like [`run`], and says what was stored. This is for a command whose result is the collection.
 pub fn collection(project: &Project, update: &Update, rank: Rank) -> Result<Stored> {
     let stored = run(project, update, rank)?;
-    tell_of(project, &stored)?;
+    announce_stored(project, &stored)?;
     warn_of_failures(&stored);
     Ok(stored)
 }
@@ -36,11 +36,14 @@ pub fn passes(project: &Project, update: &Update, results: &[TestResult]) -> Res
     share(project, update)
 }
 
+/// Replaces the store's spectra with imported ones.
 pub fn imported(project: &Project, collection: &Collection) -> Result<()> {
     let _timer = Stage::Record.start();
-    tell_of(project, &project.store()?.import(collection)?)
+    let stored = project.store()?.import(collection)?;
+    announce_stored(project, &stored)
 }
 
+/// Adds one shard of a collection to those that the store has.
 pub fn shard(project: &Project, update: Update, shard: &Shard) -> Result<()> {
     let _timer = Stage::Record.start();
     let request = update.inventory.origin.request().cloned().unwrap_or_default();
@@ -52,13 +55,13 @@ pub fn shard(project: &Project, update: Update, shard: &Shard) -> Result<()> {
     })?;
     let offer = Offer { request: &request, source: &source, held: &held, records: &records };
     folders::give_out(project, &offer)?;
-    tell_of(project, &stored)?;
+    announce_stored(project, &stored)?;
     warn_of_failures(&stored);
     Ok(())
 }
 
-/// For a run on the ordinary build. The tests have run, so a store that cannot take their results is no
-/// reason to fail.
+/// Records the outcomes of a run on the ordinary build. The tests have run by now, so a store that cannot
+/// take their results is no reason to fail.
 pub fn results(
     project: &Project,
     request: &Request,
@@ -67,6 +70,9 @@ pub fn results(
     source: &SourceTree,
 ) {
     let _timer = Stage::Record.start();
+    if results.is_empty() {
+        return;
+    }
     let (run, occasion) = judgement.new_run(source);
     let failures = judgement.unwatched_failures(results, run, &occasion);
     let write = || {
@@ -74,14 +80,12 @@ pub fn results(
         let held = &judgement.held();
         folders::give_out(project, &Offer { request, source, held, records: &failures })
     };
-    if !results.is_empty()
-        && let Err(error) = write()
-    {
+    if let Err(error) = write() {
         events::warn(format!("outcomes and durations were not recorded: {error}"));
     }
 }
 
-/// For a command that has built nothing, but has found that other records of the log hold by now.
+/// Points the collection to other records of the log, which a command has found to hold without a build.
 pub fn tests(project: &Project, stored: &Stored, tests: &[Test]) {
     if tests != stored.suite.tests {
         let written = project.store().and_then(|store| store.write_tests(stored, tests));
@@ -89,7 +93,7 @@ pub fn tests(project: &Project, stored: &Stored, tests: &[Test]) {
     }
 }
 
-/// For a command that has linked nothing, but has proved binaries anew.
+/// Keeps the witnesses of a command that has linked nothing, but has proved binaries anew.
 pub fn witnesses(project: &Project, new: &Witnesses) {
     if !new.by_root.is_empty() {
         let _timer = Stage::Record.start();
@@ -98,7 +102,7 @@ pub fn witnesses(project: &Project, new: &Witnesses) {
     }
 }
 
-/// For a command that has run no test. The folder may lack passes that the store has.
+/// Shares the passes that hold after a command that has run no test. The shared folder may lack them.
 pub fn no_run(
     project: &Project,
     request: &Request,
@@ -118,7 +122,7 @@ fn share(project: &Project, update: &Update) -> Result<()> {
     folders::give_out(project, &Offer { request, source: &inventory.source, held, records })
 }
 
-fn tell_of(project: &Project, stored: &Stored) -> Result<()> {
+fn announce_stored(project: &Project, stored: &Stored) -> Result<()> {
     let store = project.store()?;
     let tests = stored.suite.tests.len();
     events::emit(Event::Stored { tests, covered: &stored.covered()?, store: store.path() });
@@ -130,26 +134,27 @@ fn tell_of(project: &Project, stored: &Stored) -> Result<()> {
 }
 
 fn warn_of_failures(stored: &Stored) {
-    let failed = stored.suite.tests.iter().filter(|test| test.failed());
-    let failed: Vec<_> = failed.map(|test| &test.name).collect();
+    let failed: Vec<_> =
+        stored.suite.tests.iter().filter(|test| test.failed()).map(|test| &test.name).collect();
     if !failed.is_empty() {
         let count = text::count(failed.len(), "test");
         events::warn(format!("{count} failed:{}", text::some_of(failed)));
     }
 }
 
-/// A shard joins the others of its build. It replaces anything but those of another build.
-fn add_shard(held: Option<Inventory>, new: Inventory, shard: &Shard) -> Result<Inventory> {
-    let Some(mut held) = held else { return Ok(new) };
+/// Joins a `new` shard with the `earlier` ones of its build. It replaces anything else, except shards
+/// of another build: that would silently lose what other jobs have collected.
+fn add_shard(earlier: Option<Inventory>, new: Inventory, shard: &Shard) -> Result<Inventory> {
+    let Some(mut earlier) = earlier else { return Ok(new) };
     if let Some(request) = new.origin.request() {
-        held.move_dependencies(&request.measures.reused);
+        earlier.move_dependencies(&request.measures.reused);
     }
-    let has_others = match &held.origin {
+    let has_others = match &earlier.origin {
         Origin::Collected { shards: Some(shards), .. } => shards.present != [shard.number].into(),
         _ => false,
     };
-    match merge::mismatch(&held, &new) {
-        None => Ok(merge::join(held, new)),
+    match merge::mismatch(&earlier, &new) {
+        None => Ok(merge::join(earlier, new)),
         Some(reason) if has_others => {
             Err(Error::unfinished(format!("the store holds shards of another build: {reason}"))
                 .hint(

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use super::compare::{self, Building, Changes, Comparison, Edits, SourceDiff};
+use super::compare::{self, BuildMode, Changes, ComparisonOutcome, EditSummary, SourceDiff};
 use super::estimate::estimate;
-use super::execute::{self, Ran};
-use super::load::{Asked, Held};
+use super::execute::{self, RunOutcome};
+use super::load::{Invocation, Lookup};
 use super::project::Project;
 use super::record;
 use crate::error::{Error, Result};
@@ -22,21 +22,23 @@ use crate::toolchain::nextest;
 /// What a command does about edits since the collection.
 #[derive(Clone, Copy)]
 pub enum Freshness<'a> {
-    /// It runs tests, so it allows for them: new and affected tests come first.
-    Allowing(&'a Changes, Building),
-    /// It describes the suite. What was collected on demand is renewed, and of the rest it warns.
-    Describing,
-    /// It reports on the present source, so it runs the tests that have no spectrum of that.
-    Reporting,
+    /// The command selects tests, and allows for edits: new and affected tests come first.
+    ForSelection(&'a Changes, BuildMode),
+    /// The command describes the suite. It renews a collection that was made on demand, and only warns
+    /// if any other is stale.
+    ForDescription,
+    /// The command reports on the present source, so it runs the tests that have no spectrum of that.
+    ForReport,
 }
 
-pub struct Fresh {
+/// A collection that is as fresh as the command needs.
+pub struct FreshCollection {
     pub stored: Stored,
-    /// Only if the command allows for them.
-    pub edits: Option<Edits>,
-    /// The tests that exist now, if they may be others than the stored ones.
+    /// What has been edited since the collection. Only [`Freshness::ForSelection`] finds that out.
+    pub edits: Option<EditSummary>,
+    /// The tests that exist now, if they may differ from the stored ones.
     pub listed: Option<Suite>,
-    /// Only if the command allows for edits.
+    /// Which tests must run. Only [`Freshness::ForSelection`] finds that out.
     pub verdicts: Option<Verdicts>,
     /// Why the spectra may not be of the code that the user sees.
     pub caveats: Vec<String>,
@@ -45,10 +47,11 @@ pub struct Fresh {
 /// What a command that may run tests has found out about them.
 pub struct Verdicts {
     pub judgement: Judgement,
-    /// The instrumented build, if it took one.
+    /// The instrumented build, if the verdicts took one.
     pub session: Option<Session>,
-    /// What has decided on the binaries that are not built, if some are not.
+    /// The prover that has decided on the binaries that are not built, if there are any.
     pub prover: Option<Prover>,
+    /// The source that the verdicts are about.
     pub source: Arc<SourceTree>,
     /// The tests that had no pass until this command collected them. `--changed` takes those too.
     pub just_collected: BTreeSet<TestName>,
@@ -67,43 +70,59 @@ impl Verdicts {
 
 pub fn refresh(
     project: &Project,
-    asked: &Asked,
-    held: Held,
+    invocation: &Invocation,
+    lookup: Lookup,
     freshness: Freshness<'_>,
-) -> Result<Fresh> {
+) -> Result<FreshCollection> {
     let _timer = Stage::Refresh.start();
-    let (stored, just_collected) = match held {
-        Held::Found(stored) => (stored, None),
-        Held::New(stored, tests) => (stored, Some(tests)),
+    let (stored, just_collected) = match lookup {
+        Lookup::Found(stored) => (stored, None),
+        Lookup::JustCollected(stored, tests) => (stored, Some(tests)),
         missing => {
-            let (stored, ran) = complete(project, asked, missing, Due::WithoutPassOrSpectrum)?;
-            (stored, Some(ran.names()))
+            let (stored, outcome) =
+                complete(project, invocation, missing, Due::WithoutPassOrSpectrum)?;
+            (stored, Some(outcome.names()))
         }
     };
     let fresh = match freshness {
-        Freshness::Allowing(changes, building) => {
-            allow_for_edits(project, asked, stored, changes, Start::Anew(building), just_collected)?
-        }
-        _ if just_collected.is_some() => Fresh::new(stored, &[]),
-        _ => renew(project, asked, stored, matches!(freshness, Freshness::Reporting))?,
+        Freshness::ForSelection(changes, build_mode) => allow_for_edits(
+            project,
+            invocation,
+            stored,
+            changes,
+            ComparisonStart::Anew(build_mode),
+            just_collected,
+        )?,
+        _ if just_collected.is_some() => FreshCollection::new(stored, &[]),
+        Freshness::ForDescription => renew(project, invocation, stored, false)?,
+        Freshness::ForReport => renew(project, invocation, stored, true)?,
     };
     fresh.caveats.iter().for_each(events::warn);
     Ok(fresh)
 }
 
-/// For the next wave of a run: builds what the prover wants, and gives the verdicts that follow.
+/// Prepares the next wave of a run: builds what the prover wants, and gives the verdicts that follow.
 pub fn resume(
     project: &Project,
-    asked: &Asked,
+    invocation: &Invocation,
     stored: Stored,
     changes: &Changes,
     prover: Prover,
-) -> Result<Fresh> {
+) -> Result<FreshCollection> {
     let _timer = Stage::Refresh.start();
-    allow_for_edits(project, asked, stored, changes, Start::From(Box::new(prover)), None)
+    // All waves of a run are about the same source, whatever has been saved since.
+    let changes = Changes { scanned: Some(Arc::clone(&prover.source)), ..changes.clone() };
+    allow_for_edits(
+        project,
+        invocation,
+        stored,
+        &changes,
+        ComparisonStart::Resume(Box::new(prover)),
+        None,
+    )
 }
 
-/// Warns a command that only reads of what [`Fresh::caveats`] would hold.
+/// Warns if the collection is out of date. This is for a command that only reads it.
 pub fn warn_if_stale(project: &Project, stored: &Stored) -> Result<()> {
     let _timer = Stage::Refresh.start();
     let diff = SourceDiff::find(project, stored, &Changes::default(), None)?;
@@ -118,13 +137,16 @@ pub fn warn_if_stale(project: &Project, stored: &Stored) -> Result<()> {
     Ok(())
 }
 
+/// Lists the ways in which a collection is out of date. `edited` are the inputs that have changed.
 pub fn caveats(stored: &Stored, edited: &[String]) -> Vec<String> {
-    let edits = "lines and counts are those of the last collection; \
+    let of_edits = "lines and counts are those of the last collection; \
         `cargo covrel collect --changed` takes in the edits to";
-    let tests = "these tests have not run since edits that affect them; \
+    let of_tests = "these tests have not run since edits that affect them; \
         `cargo covrel collect --changed` runs them";
-    let caveats = [caveat(edits, edited), caveat(tests, &stored.outdated())];
-    shards_caveat(stored).into_iter().chain(caveats.into_iter().flatten()).collect()
+    [shards_caveat(stored), caveat(of_edits, edited), caveat(of_tests, &stored.outdated())]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn shards_caveat(stored: &Stored) -> Option<String> {
@@ -136,7 +158,7 @@ fn caveat(text: &str, items: &[impl Display]) -> Option<String> {
     (!items.is_empty()).then(|| format!("{text}:{}", text::some_of(items)))
 }
 
-impl Fresh {
+impl FreshCollection {
     fn new(stored: Stored, edited: &[String]) -> Self {
         Self {
             caveats: caveats(&stored, edited),
@@ -148,106 +170,128 @@ impl Fresh {
     }
 }
 
-/// Makes the collection that the store lacks. Of its tests only those run that are `due`.
-pub fn complete(project: &Project, asked: &Asked, held: Held, due: Due) -> Result<(Stored, Ran)> {
+/// Makes the collection that the store lacks, and runs those of its tests that are `due`.
+pub fn complete(
+    project: &Project,
+    invocation: &Invocation,
+    lookup: Lookup,
+    due: Due,
+) -> Result<(Stored, RunOutcome)> {
     let store = project.store()?;
-    let seed = match held {
-        Held::Found(stored) | Held::New(stored, _) => return Ok((stored, Ran::NOTHING)),
+    let seed = match lookup {
+        Lookup::Found(stored) | Lookup::JustCollected(stored, _) => {
+            return Ok((stored, RunOutcome::NOTHING));
+        }
         // A path that was typed and is not there is more likely a slip than a wish to collect.
-        Held::Nothing if project.names_store() => return Err(store.missing()),
-        Held::Nothing if store.path().exists() => {
+        Lookup::Empty if project.names_store() => return Err(store.missing()),
+        Lookup::Empty if store.path().exists() => {
             events::note("this worktree has no collection yet, so what has no pass runs once");
             None
         }
-        Held::Nothing => {
+        Lookup::Empty => {
             events::note("nothing is recorded yet, so the whole suite runs once");
             None
         }
-        Held::Other { gap, .. } if project.find_workspace()?.is_none() || !store.is_writable() => {
+        Lookup::Mismatch { gap, .. }
+            if project.find_workspace()?.is_none() || !store.is_writable() =>
+        {
             return Err(Error::usage(format!("the store `{}` was collected {gap}", store.path()))
                 .hint("leave out the flags that differ; to collect what is missing takes a workspace, and a store that can be written"));
         }
-        Held::Other { gap, seed } => {
+        Lookup::Mismatch { gap, seed } => {
             events::note(format!("the store was collected {gap}, so what is missing runs once"));
             seed
         }
     };
     let source = project.scan([])?;
     let workspace = project.workspace()?;
-    let session =
-        Session::build(workspace, &asked.request, &asked.nextest, source, None, store.shelf()?)?;
+    let session = Session::build(
+        workspace,
+        &invocation.request,
+        &invocation.nextest,
+        source,
+        None,
+        store.shelf()?,
+    )?;
     let options = CollectOptions { on_demand: true, ..Default::default() };
     let collected = execute::collection(project, session, seed.as_ref(), due, options)?;
-    let ran = Ran::of(&collected);
-    Ok((record::collection(project, &collected.update, Rank::Latest)?, ran))
+    let outcome = RunOutcome::of(&collected);
+    let stored = record::collection(project, &collected.update, Rank::Latest)?;
+    Ok((stored, outcome))
 }
 
-enum Start {
-    Anew(Building),
-    From(Box<Prover>),
+/// Where a comparison starts.
+enum ComparisonStart {
+    Anew(BuildMode),
+    /// With the prover of the wave before.
+    Resume(Box<Prover>),
 }
 
 fn allow_for_edits(
     project: &Project,
-    asked: &Asked,
+    invocation: &Invocation,
     stored: Stored,
     changes: &Changes,
-    start: Start,
+    start: ComparisonStart,
     just_collected: Option<BTreeSet<TestName>>,
-) -> Result<Fresh> {
-    let nextest = Some(&asked.nextest);
-    let scanned = match &start {
-        Start::Anew(_) => None,
-        Start::From(prover) => Some(Arc::clone(&prover.source)),
-    };
-    let Some(mut diff) = SourceDiff::find_in(project, &stored, changes, nextest, scanned)? else {
-        return Ok(Fresh::new(stored, &[]));
+) -> Result<FreshCollection> {
+    let Some(mut diff) = SourceDiff::find(project, &stored, changes, Some(&invocation.nextest))?
+    else {
+        return Ok(FreshCollection::new(stored, &[]));
     };
     let revision = diff.revision(changes)?;
     let revision = revision.as_ref();
-    let (mut edits, Comparison { judgement, listed, session, prover }) = if changes.narrows() {
-        let request = compare::to_build(&stored, asked);
+    let (mut edits, comparison) = if changes.narrows() {
+        let request = compare::to_build(&stored, invocation);
         let must_list = !stored.origin.missing_shards().is_empty();
         let comparison = match start {
-            Start::Anew(building) => {
-                diff.compare(&request, &asked.nextest, revision, must_list, building)?
+            ComparisonStart::Anew(build_mode) => {
+                diff.compare(&request, &invocation.nextest, revision, must_list, build_mode)?
             }
-            Start::From(prover) => diff.resume(*prover, revision)?,
+            ComparisonStart::Resume(prover) => diff.resume(*prover, revision)?,
         };
         (diff.edits(&comparison.judgement, revision)?, comparison)
     } else {
-        // The ordinary build is the one that will run, and a ranking is not worth a second.
+        // The tests will run on the ordinary build, and a ranking is not worth a second build.
         let (edits, judgement) = estimate(&mut diff, None)?;
-        (edits, Comparison { judgement, listed: None, session: None, prover: None })
+        (edits, ComparisonOutcome { judgement, listed: None, session: None, prover: None })
     };
+    let ComparisonOutcome { judgement, mut listed, session, prover } = comparison;
     edits.is_provisional = prover.as_ref().is_some_and(|prover| !prover.waiting().is_empty());
     let source = diff.now;
 
-    let just_collected = just_collected.filter(|_| changes.changed && revision.is_none());
-    let just_collected = just_collected.unwrap_or_default();
+    // With `--since`, the revision alone says which tests are affected.
+    let just_collected = match just_collected {
+        Some(tests) if changes.changed && revision.is_none() => tests,
+        _ => BTreeSet::new(),
+    };
     if !just_collected.is_empty() {
         events::note("the tests that have just been collected had no pass, so they are affected");
         for test in just_collected.iter().filter_map(|name| stored.suite.find(name)) {
             edits.impact.tests[test.index()] = Some(Urgency::AFFECTED);
         }
     }
-    let listed = match listed {
-        None if edits.needs_build => {
-            Some(nextest::list(project.workspace()?, &asked.request, &asked.nextest)?)
-        }
-        listed => listed,
-    };
+    if listed.is_none() && edits.needs_build {
+        listed =
+            Some(nextest::list(project.workspace()?, &invocation.request, &invocation.nextest)?);
+    }
     // The tests whose spectra are out of date are among the affected, so they need no caveat.
     let caveats = shards_caveat(&stored).into_iter().collect();
     let verdicts = Some(Verdicts { judgement, session, prover, source, just_collected });
-    Ok(Fresh { stored, edits: Some(edits), listed, verdicts, caveats })
+    Ok(FreshCollection { stored, edits: Some(edits), listed, verdicts, caveats })
 }
 
-/// Gives each test its spectrum of the present source: from the log, or else by running it.
-fn renew(project: &Project, asked: &Asked, mut stored: Stored, is_report: bool) -> Result<Fresh> {
-    let nextest = Some(&asked.nextest);
+/// Gives each test its spectrum of the present source: from the log, or else by running it. Unless this
+/// `is_report`, a collection that the user has made is left as it is, with a caveat.
+fn renew(
+    project: &Project,
+    invocation: &Invocation,
+    mut stored: Stored,
+    is_report: bool,
+) -> Result<FreshCollection> {
+    let nextest = Some(&invocation.nextest);
     let Some(mut diff) = SourceDiff::find(project, &stored, &Changes::default(), nextest)? else {
-        let mut fresh = Fresh::new(stored, &[]);
+        let mut fresh = FreshCollection::new(stored, &[]);
         if is_report && fresh.stored.source.is_some() {
             let caveat =
                 "there is no workspace here, so the report is of the source that was collected";
@@ -258,32 +302,42 @@ fn renew(project: &Project, asked: &Asked, mut stored: Stored, is_report: bool) 
     let store = project.store()?;
     let on_demand = stored.origin.is_on_demand();
     // A collection that `run --changed` has renewed may lack entities until all its binaries are built.
-    let is_owed = on_demand || diff.stamp.has_skipped_binaries && diff.changed_inputs.is_empty();
-    if !(is_report || is_owed && store.is_writable()) {
+    let is_owed = on_demand || (diff.stamp.has_skipped_binaries && diff.changed_inputs.is_empty());
+    let renews = is_report || (is_owed && store.is_writable());
+    if !renews {
         let edited = diff.changed_inputs;
-        return Ok(Fresh::new(stored, &edited));
+        return Ok(FreshCollection::new(stored, &edited));
     }
 
     let workspace = project.workspace()?;
     let request = stored.label().request_among(&workspace.member_names());
-    let request = request.unwrap_or_else(|| asked.request.clone());
-    let Comparison { judgement, session, .. } =
-        diff.compare(&request, &asked.nextest, None, false, Building::Everything)?;
+    let request = request.unwrap_or_else(|| invocation.request.clone());
+    let ComparisonOutcome { judgement, session, .. } =
+        diff.compare(&request, &invocation.nextest, None, false, BuildMode::Everything)?;
     let source = diff.now;
     let options = CollectOptions { on_demand, earlier: Some(&stored), ..Default::default() };
     let due = Due::WithoutSpectrum;
     let collected = match session {
         Some(session) => execute::judged_collection(project, session, judgement, due, options)?,
         None => {
+            // Nothing had to be built. The log may have every spectrum that we need.
             let tests = judgement.tests(stored.layout()?, &stored.suite);
-            if !judgement.cases().iter().zip(&tests).any(|(case, test)| due.takes(case, test)) {
+            let is_any_due =
+                judgement.cases().iter().zip(&tests).any(|(case, test)| due.takes(case, test));
+            if !is_any_due {
                 record::tests(project, &stored, &tests);
                 stored.suite.tests = tests;
-                return Ok(Fresh::new(stored, &[]));
+                return Ok(FreshCollection::new(stored, &[]));
             }
             let source = SourceTree::clone(&source);
-            let session =
-                Session::build(workspace, &request, &asked.nextest, source, None, stored.shelf())?;
+            let session = Session::build(
+                workspace,
+                &request,
+                &invocation.nextest,
+                source,
+                None,
+                stored.shelf(),
+            )?;
             execute::collection(project, session, Some(&stored), due, options)?
         }
     };
@@ -292,7 +346,8 @@ fn renew(project: &Project, asked: &Asked, mut stored: Stored, is_report: bool) 
             "the store `{}` cannot be written, so this is not kept",
             store.path()
         ));
-        return Ok(Fresh::new(store.preview(&collected.update)?, &[]));
+        return Ok(FreshCollection::new(store.preview(&collected.update)?, &[]));
     }
-    Ok(Fresh::new(record::collection(project, &collected.update, Rank::Renewal)?, &[]))
+    let renewed = record::collection(project, &collected.update, Rank::Renewal)?;
+    Ok(FreshCollection::new(renewed, &[]))
 }

@@ -1,14 +1,14 @@
 //! The scope that a command counts coverage in.
 
 use super::project::Project;
-use super::usage::{Learned, UsageFile};
+use super::usage::{LearnedUsage, UsageFile};
 use crate::error::Result;
 use crate::events::{self, Event};
 use crate::measuring::scope::{Subject, packages};
 use crate::model::scope::Scope;
 use crate::store::Stored;
 
-/// Without a `name`, the workspace's own code.
+/// Works out the scope with this `name`. Without a name, that is the workspace's own code.
 pub fn resolve(project: &Project, stored: &Stored, name: Option<&str>) -> Result<Scope> {
     let has_reused =
         stored.origin.request().is_some_and(|request| !request.measures.reused.is_empty());
@@ -25,6 +25,7 @@ pub fn resolve(project: &Project, stored: &Stored, name: Option<&str>) -> Result
     }
 }
 
+/// Gathers all that a scope is worked out from, and lends it to `work`.
 pub fn with_subject<T>(
     project: &Project,
     stored: &Stored,
@@ -37,7 +38,7 @@ pub fn with_subject<T>(
     let packages = &packages::of(origin, workspace);
     let used = &|path: &str| {
         let file = UsageFile::named(project.root()?.join(path))?;
-        Ok(Learned::new(project, stored, file)?.standings(entities))
+        Ok(LearnedUsage::new(project, stored, file)?.standings(entities))
     };
     let confinement = project.confinement();
     work(Subject { store, origin, entities, packages, workspace, used, confinement })

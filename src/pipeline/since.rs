@@ -14,12 +14,14 @@ use crate::store::Stored;
 use crate::text::PathSet;
 use crate::toolchain::{git, secret};
 
+/// What is known of the passes at a git revision.
 pub struct Revision {
     name: String,
-    /// The passes that held there, unless they rest on one of the `edited` files.
+    /// The passes that held at the revision, unless they rest on one of the `edited` files.
     passes: BTreeSet<RecordTag>,
+    /// The files that have changed since the revision, if the collection may be later than it.
     edited: Vec<String>,
-    /// Inputs of the build that had contents there which the store has never seen.
+    /// The inputs of the build whose contents at the revision the store has never seen.
     unseen: Vec<String>,
 }
 
@@ -43,10 +45,14 @@ impl Revision {
             return Ok(Self { passes, ..revision });
         }
 
-        // The collection must stand in for the revision.
+        // No run was recorded at the revision, so the collection must stand in for it. That is safe
+        // if it is older. Otherwise its passes may rest on edits that were made since.
         let stamp = stored.stamp()?;
-        let is_before = |older: &String| git::is_ancestor(root, older, &commit);
-        if !stamp.commit.as_ref().is_some_and(is_before) {
+        let is_collection_older = stamp
+            .commit
+            .as_ref()
+            .is_some_and(|collected| git::is_ancestor(root, collected, &commit));
+        if !is_collection_older {
             let older = git::older_files(root, &commit)?;
             revision.edited = older.iter().map(|(path, _)| path.clone()).collect();
             let base = inputs::with_older_files(now, older)?;
@@ -67,30 +73,30 @@ impl Revision {
         Ok(revision)
     }
 
+    /// Whether a pass is known to have held at the revision.
     pub fn held(&self, log: &Log, record: &Record) -> bool {
-        self.passes.contains(&record.tag())
-            && (self.edited.is_empty()
-                || !log.facts_of(record).any(|(subject, _)| self.is_edited(subject)))
+        if !self.passes.contains(&record.tag()) {
+            return false;
+        }
+        self.edited.is_empty() || !log.facts_of(record).any(|(subject, _)| self.is_edited(subject))
     }
 
     fn is_edited(&self, subject: &Subject) -> bool {
-        let mut edited = self.edited.iter();
         match subject {
+            // What was opened may be a directory.
             Subject::File { path, access: Access::Opened } => {
-                edited.any(|file| Utf8Path::new(file).starts_with(path))
+                self.edited.iter().any(|file| Utf8Path::new(file).starts_with(path))
             }
-            Subject::File { path, .. } | Subject::Lines { path, .. } => {
-                edited.any(|file| file == path)
-            }
+            Subject::File { path, .. } | Subject::Lines { path, .. } => self.edited.contains(path),
             Subject::Rule(patterns) => patterns
                 .iter()
-                .map(|one| PathSet::of(one))
+                .map(|pattern| PathSet::of(pattern))
                 .any(|paths| self.edited.iter().any(|file| paths.is_match(file))),
             _ => subject.is_catch_all(),
         }
     }
 
-    /// Says why every test is taken, if that is so.
+    /// Adds a cause to `impact` for each unseen input, since each makes every test affected.
     pub fn explain(&self, suite: &Suite, impact: &mut Impact) {
         let why = format!("has changed since `{}`, whose code the store has never seen", self.name);
         for path in &self.unseen {

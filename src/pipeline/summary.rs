@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::account::{Account, Omission};
 use super::audit::Audit;
-use super::execute::Ran;
+use super::execute::RunOutcome;
 use crate::events;
 use crate::model::TestName;
 use crate::selecting::confidence::Assurance;
@@ -19,8 +19,8 @@ const TESTS_LISTED: usize = 100;
 #[derive(Serialize)]
 pub struct RunSummary {
     #[serde(flatten)]
-    pub ran: Ran,
-    /// If the run may have stopped before all affected tests had run, and none has failed.
+    pub outcome: RunOutcome,
+    /// How sure the run makes us, if none has failed and it may have left out affected tests.
     pub assurance: Option<Assurance>,
     #[serde(skip)]
     pub account: Account,
@@ -30,20 +30,24 @@ pub struct RunSummary {
 
 impl RunSummary {
     pub fn tell(&self) {
-        self.assurance.iter().for_each(Assurance::tell);
-        self.ran.suspects.iter().for_each(|suspect| events::conclude("Suspect", suspect));
+        if let Some(assurance) = &self.assurance {
+            assurance.tell();
+        }
+        for suspect in &self.outcome.suspects {
+            events::conclude("Suspect", suspect);
+        }
         match &self.audit {
             Some(audit) => audit.tell(),
             None => events::conclude("Overall", self.account.in_words()),
         }
     }
 
-    /// As for GitHub's step summary.
+    /// Writes the summary in Markdown, as for GitHub's step summary.
     pub fn markdown(&self, out: &mut dyn Write) -> io::Result<()> {
-        let Self { ran, assurance, account, audit } = self;
-        let failed = ran.tests.iter().filter(|test| test.failed());
-        let failed: Vec<&TestName> = failed.map(|test| &test.name).collect();
-        let title = match (ran.passed, failed.len()) {
+        let Self { outcome, assurance, account, audit } = self;
+        let failed: Vec<&TestName> =
+            outcome.tests.iter().filter(|test| test.failed()).map(|test| &test.name).collect();
+        let title = match (outcome.passed, failed.len()) {
             (true, _) => "Tests passed".to_owned(),
             (false, 0) => "The run was stopped".to_owned(),
             (false, failures) => format!("{} failed", count(failures, "test")),
@@ -51,7 +55,7 @@ impl RunSummary {
         writeln!(out, "### {title}\n")?;
 
         writeln!(out, "| Tests | Outcome |\n|--:|---|")?;
-        writeln!(out, "| {} | Passed |", ran.tests.len() - failed.len())?;
+        writeln!(out, "| {} | Passed |", outcome.tests.len() - failed.len())?;
         writeln!(out, "| {} | Failed |", failed.len())?;
         for omission in Omission::ALL {
             let tests = account.left_out.iter().filter(|(_, why)| *why == omission).count();
@@ -68,9 +72,11 @@ impl RunSummary {
         }
 
         list(out, "Failed", failed.iter().map(ToString::to_string))?;
-        list(out, "Suspects", ran.suspects.iter().map(ToString::to_string))?;
-        let missed = audit.as_ref().map_or(&[][..], |audit| &audit.missed);
-        list(out, "Missed", missed.iter().map(|miss| miss.name.to_string()))
+        list(out, "Suspects", outcome.suspects.iter().map(ToString::to_string))?;
+        if let Some(audit) = audit {
+            list(out, "Missed", audit.missed.iter().map(|miss| miss.name.to_string()))?;
+        }
+        Ok(())
     }
 }
 

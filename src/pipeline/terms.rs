@@ -13,65 +13,88 @@ use crate::selecting::rules;
 use crate::toolchain::nextest::NextestOptions;
 use crate::toolchain::nextest_config::RunSetting;
 
-/// For the tests of these suites. If they `may_lack_tests`, a rule that names none of them is no mistake.
-pub fn terms<'s>(
+/// Whether verdicts must rest on the self-check, which may have to build.
+#[derive(Clone, Copy, PartialEq)]
+pub enum SelfCheck {
+    /// The verdicts may leave tests out.
+    Required,
+    /// The verdicts only rank and explain.
+    Skipped,
+}
+
+/// Gathers the terms for the tests of these suites. If they `may_lack_tests`, a rule that names none of
+/// their tests is no mistake.
+pub fn gather<'s>(
     project: &Project,
     nextest: &NextestOptions,
     suites: impl IntoIterator<Item = &'s Suite>,
     may_lack_tests: bool,
+    self_check: SelfCheck,
 ) -> Result<Terms> {
     let config = project.config()?;
-    // `threads` stands for our own flag.
-    let is_ours = |flag: &&String| **flag == format!("--test-threads={}", nextest.threads);
+    // `Terms::threads` covers the flag that we add ourselves.
+    let threads_flag = format!("--test-threads={}", nextest.threads);
     let flags: Vec<String> =
-        nextest.run_flags.iter().filter(|flag| !is_ours(flag)).cloned().collect();
+        nextest.run_flags.iter().filter(|flag| **flag != threads_flag).cloned().collect();
     let settings = nextest.config.run_settings(&flags);
-    let has_filters = !config.inputs()?.is_empty()
+
+    // Most workspaces have no filtersets here, and need neither the joined suite nor a matcher.
+    let has_filtersets = !config.inputs()?.is_empty()
         || config.always().is_some()
         || settings.iter().any(|setting| setting.filter.is_some());
-    let suite = if has_filters { joined(project, suites)? } else { Suite::default() };
-    let matcher = has_filters.then(|| Matcher::new(&suite)).transpose()?;
+    let suite = if has_filtersets { joined(project, suites)? } else { Suite::default() };
+    let matcher = if has_filtersets { Some(Matcher::new(&suite)?) } else { None };
+    let mut input_rules = Vec::new();
+    let mut always = BTreeSet::new();
+    if let Some(matcher) = &matcher {
+        input_rules = rules::inputs(config, &suite, matcher, may_lack_tests)?;
+        always = rules::always(config, &suite, matcher, may_lack_tests)?;
+    }
 
-    let settings =
-        settings.into_iter().map(|setting| setting_rule(setting, &suite, matcher.as_ref()));
     Ok(Terms {
-        rules: rules::inputs(config, &suite, may_lack_tests)?,
-        settings: settings.collect(),
+        rules: input_rules,
+        settings: settings
+            .into_iter()
+            .map(|setting| setting_rule(setting, &suite, matcher.as_ref()))
+            .collect(),
         profile: nextest.config.profile().to_owned(),
         threads: nextest.threads,
-        always: rules::always(config, &suite, may_lack_tests)?,
-        is_distrusted: false,
+        always,
         vouched: Vouched { variables: config.ignored_variables()?, paths: config.ignored_paths()? },
+        is_distrusted: self_check == SelfCheck::Required && project.is_distrusted()?,
     })
 }
 
-/// A rule can be about tests that are new, or that a part of the suite lacks.
+/// Joins the suites, and adds every binary of the workspace. A rule can be about tests that are new, or
+/// that a part of the suite lacks.
 fn joined<'s>(project: &Project, suites: impl IntoIterator<Item = &'s Suite>) -> Result<Suite> {
-    let mut all = Suite::default();
+    let mut joined = Suite::default();
     for suite in suites {
-        all.tests.extend(suite.tests.iter().cloned());
-        all.binaries.extend(suite.binaries.clone());
-        all.packages.extend(suite.packages.clone());
+        joined.tests.extend(suite.tests.iter().cloned());
+        joined.binaries.extend(suite.binaries.clone());
+        joined.packages.extend(suite.packages.clone());
     }
-    all.tests.sort_by(|a, b| a.name.cmp(&b.name));
-    all.tests.dedup_by(|a, b| a.name == b.name);
-    all.binaries.extend(project.workspace()?.binaries());
-    Ok(Suite::new(all.tests, all.binaries, all.packages))
+    joined.tests.sort_by(|a, b| a.name.cmp(&b.name));
+    joined.tests.dedup_by(|a, b| a.name == b.name);
+    joined.binaries.extend(project.workspace()?.binaries());
+    Ok(Suite::new(joined.tests, joined.binaries, joined.packages))
 }
 
 fn setting_rule(setting: RunSetting, suite: &Suite, matcher: Option<&Matcher<'_>>) -> SettingRule {
     let RunSetting { filter, mut text, is_for_retries, is_from_flag } = setting;
-    let tests =
-        filter.as_ref().zip(matcher).and_then(|(filter, matcher)| matching(filter, suite, matcher));
+    let tests = match (&filter, matcher) {
+        (Some(filter), Some(matcher)) => matching(filter, suite, matcher),
+        _ => None,
+    };
     if tests.is_none() {
-        // It counts for every test then, and so does a change to its filter.
+        // The setting then counts for every test, and so does a change to its filter.
         text.extend(filter);
     }
     let setting = if is_for_retries { Setting::Retries } else { Setting::Running };
     SettingRule { setting, text, is_private: is_from_flag, tests }
 }
 
-/// `None` if we cannot tell.
+/// The tests that the filter of one of nextest's overrides matches, or `None` if we cannot tell.
 fn matching(filter: &str, suite: &Suite, matcher: &Matcher<'_>) -> Option<BTreeSet<TestName>> {
     if filter.contains("default()") {
         return None;

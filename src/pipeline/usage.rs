@@ -1,6 +1,7 @@
 //! The learned usage that a command goes by, and the code that it is held against.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
@@ -22,28 +23,34 @@ const FILE: &str = "covrel-usage.json";
 /// Which usage the flags ask for.
 #[derive(Clone, Default)]
 pub enum UsageChoice {
-    /// The usual file, if it exists.
+    /// The file at the workspace root, if it exists.
     #[default]
     Usual,
     Named(Utf8PathBuf),
     Ignored,
 }
 
+/// A usage as it was read. Each wave of a run plans with a clone.
+#[derive(Clone)]
 pub struct UsageFile {
     path: Utf8PathBuf,
-    usage: Usage,
+    usage: Rc<Usage>,
     /// Whether the user asked for it, rather than just having it.
     is_named: bool,
 }
 
 /// A usage, and the source that a store's entities are in.
-pub struct Learned {
+pub struct LearnedUsage {
     file: UsageFile,
     code: Code,
 }
 
-pub fn usual_path(project: &Project) -> Result<Utf8PathBuf> {
-    Ok(project.root()?.join(FILE))
+/// The `given` path of a usage file, or else the default one.
+pub fn path_or_default(project: &Project, given: Option<Utf8PathBuf>) -> Result<Utf8PathBuf> {
+    match given {
+        Some(path) => Ok(path),
+        None => Ok(project.root()?.join(FILE)),
+    }
 }
 
 impl UsageChoice {
@@ -52,9 +59,11 @@ impl UsageChoice {
         match self {
             Self::Named(path) => UsageFile::named(path.clone()).map(Some),
             Self::Usual => {
-                let path = Some(usual_path(project)?).filter(|path| path.exists());
-                path.map(|path| Ok(UsageFile { is_named: false, ..UsageFile::named(path)? }))
-                    .transpose()
+                let path = path_or_default(project, None)?;
+                if !path.exists() {
+                    return Ok(None);
+                }
+                Ok(Some(UsageFile { is_named: false, ..UsageFile::named(path)? }))
             }
             Self::Ignored => Ok(None),
         }
@@ -63,7 +72,7 @@ impl UsageChoice {
 
 impl UsageFile {
     pub fn named(path: Utf8PathBuf) -> Result<Self> {
-        Ok(Self { usage: read(&path)?, path, is_named: true })
+        Ok(Self { usage: Rc::new(read(&path)?), path, is_named: true })
     }
 }
 
@@ -75,19 +84,22 @@ pub fn read(path: &Utf8Path) -> Result<Usage> {
     Usage::parse(path, &text::read(path)?)
 }
 
-impl Learned {
+impl LearnedUsage {
     pub fn new(project: &Project, stored: &Stored, file: UsageFile) -> Result<Self> {
-        let mut texts = match own_workspace(project, stored)? {
+        let workspace = own_workspace(project, stored)?;
+        let mut texts = match workspace {
             Some(workspace) if stored.origin == Origin::Imported => texts_of(workspace),
             _ => BTreeMap::new(),
         };
         texts.extend(stored.texts()?);
         // The store may be of some packages only, and the functions of the others are not gone.
-        let learned = file.usage.parts.iter().flat_map(|part| part.files.keys());
-        let lacking = BTreeSet::from_iter(learned.filter(|path| !texts.contains_key(*path)));
-        if let Some(workspace) = own_workspace(project, stored)?.filter(|_| !lacking.is_empty()) {
-            texts
-                .extend(texts_of(workspace).into_iter().filter(|(path, _)| lacking.contains(path)));
+        let used_files = file.usage.parts.iter().flat_map(|part| part.files.keys());
+        let lacking: BTreeSet<_> = used_files.filter(|path| !texts.contains_key(*path)).collect();
+        if let Some(workspace) = workspace
+            && !lacking.is_empty()
+        {
+            let on_disk = texts_of(workspace);
+            texts.extend(on_disk.into_iter().filter(|(path, _)| lacking.contains(path)));
         }
         let code = code_of(&texts, stored)?;
         Ok(Self { file, code })
@@ -97,7 +109,8 @@ impl Learned {
         Applied::new(&self.file.usage, &self.code)
     }
 
-    /// The chances of the entities that are in `scope`. Says how well the usage still fits.
+    /// For each entity in `scope`, the chance that one use executes it. Also tells the user how well the
+    /// usage still fits the code. Returns `None` if the default usage file ran none of it.
     pub fn in_use(&self, coverage: &Coverage, scope: &Scope) -> Result<Option<InUse>> {
         let applied = self.applied();
         let UsageFile { path, is_named, .. } = &self.file;
@@ -110,14 +123,21 @@ impl Learned {
             events::warn(format!("{problem}, and is ignored; `cargo covrel learn` renews it"));
             return Ok(None);
         };
-        match (applied.drift(), self.staleness(&applied)) {
-            (_, Some(note)) => events::warn(note),
-            (Drift { edited: 0, gone: 0, .. }, _) => events::conclude("Using", self.name()),
-            (drift, _) => events::conclude("Using", format!("{}; {drift}", self.name())),
+        let drift = applied.drift();
+        if let Some(note) = self.staleness(&applied) {
+            events::warn(note);
+        } else if matches!(drift, Drift { edited: 0, gone: 0, .. }) {
+            events::conclude("Using", self.name());
+        } else {
+            events::conclude("Using", format!("{}; {drift}", self.name()));
         }
-        let kept =
-            (0..).zip(chances).filter(|(at, _)| scope.standing(coverage.kind, *at).is_in_scope());
-        Ok(Some(InUse::new(kept.map(|(_, chance)| chance).collect(), applied.drift())))
+        let in_scope = chances
+            .into_iter()
+            .enumerate()
+            .filter(|&(index, _)| scope.standing(coverage.kind, index).is_in_scope())
+            .map(|(_, chance)| chance)
+            .collect();
+        Ok(Some(InUse::new(in_scope, drift)))
     }
 
     fn name(&self) -> &str {
@@ -133,11 +153,15 @@ impl Learned {
         })
     }
 
-    /// What the usage executed, as a scope's source, with a note if it is stale.
+    /// Which entities the usage has executed, for a scope that is defined by it. Also returns a note if
+    /// the usage is stale.
     pub fn standings(&self, entities: &Entities) -> (Standings, Option<String>) {
         let applied = self.applied();
-        let all = entities.iter().map(|(&kind, all)| (kind, applied.standings(kind, all)));
-        (all.collect(), self.staleness(&applied))
+        let standings = entities
+            .iter()
+            .map(|(&kind, of_kind)| (kind, applied.standings(kind, of_kind)))
+            .collect();
+        (standings, self.staleness(&applied))
     }
 }
 
@@ -183,6 +207,7 @@ fn products(member: &cargo_metadata::Package) -> impl Iterator<Item = &cargo_met
     targets.filter(|target| matches!(binary_kind(target), Some("lib" | "bin" | "proc-macro")))
 }
 
+/// Reads the measured source files of the workspace, by their paths from its root.
 fn texts_of(workspace: &Workspace) -> BTreeMap<String, String> {
     let measured = MeasuredFiles::scan(workspace, &[]);
     let root = paths::canonical(workspace.root());
@@ -191,11 +216,20 @@ fn texts_of(workspace: &Workspace) -> BTreeMap<String, String> {
     let roots = workspace.members().iter().flat_map(products);
     let directories: BTreeSet<_> = roots.filter_map(|target| target.src_path.parent()).collect();
     for entry in directories.into_iter().flat_map(ignore::Walk::new).flatten() {
-        let file = Utf8Path::from_path(entry.path()).filter(|file| file.extension() == Some("rs"));
-        files.extend(file.and_then(|file| paths::relative(&paths::canonical(file), &root)));
+        if let Some(file) = Utf8Path::from_path(entry.path())
+            && file.extension() == Some("rs")
+        {
+            files.extend(paths::relative(&paths::canonical(file), &root));
+        }
     }
-    let own = files.into_iter().filter(|path| measured.is_measured(&root.join(path)));
-    own.filter_map(|path| Some((text::read(&root.join(&path)).ok()?, path)))
-        .map(|(text, path)| (path, text))
-        .collect()
+    let mut texts = BTreeMap::new();
+    for path in files {
+        let file = root.join(&path);
+        if measured.is_measured(&file)
+            && let Some(text) = events::survive("read a source file", text::read(&file))
+        {
+            texts.insert(path, text);
+        }
+    }
+    texts
 }

@@ -62,30 +62,40 @@ pub fn profile(
 }
 
 /// If the suite is only `partial`, a rule may have all its tests elsewhere.
-pub fn inputs(config: &Config, suite: &Suite, partial: bool) -> Result<Vec<InputRule>> {
+pub fn inputs(
+    config: &Config,
+    suite: &Suite,
+    matcher: &Matcher<'_>,
+    partial: bool,
+) -> Result<Vec<InputRule>> {
     let hint = "for files that no test reads, write `tests = \"none()\"`";
     let rules = config.inputs()?.into_iter().map(|(paths, filterset)| {
-        Ok(InputRule { paths, tests: named(filterset, suite, partial, hint)? })
+        Ok(InputRule { paths, tests: named(filterset, suite, matcher, partial, hint)? })
     });
     rules.collect()
 }
 
 /// The tests of `[passes] always`.
-pub fn always(config: &Config, suite: &Suite, partial: bool) -> Result<BTreeSet<TestName>> {
+pub fn always(
+    config: &Config,
+    suite: &Suite,
+    matcher: &Matcher<'_>,
+    partial: bool,
+) -> Result<BTreeSet<TestName>> {
     let hint = "check the names with `cargo nextest list -E`, or take the key out";
-    config.always().map_or(Ok(BTreeSet::new()), |tests| named(tests, suite, partial, hint))
+    config.always().map_or(Ok(BTreeSet::new()), |tests| named(tests, suite, matcher, partial, hint))
 }
 
 /// `hint` is for a filterset that matches no test.
 fn named(
     filterset: Filterset<'_>,
     suite: &Suite,
+    matcher: &Matcher<'_>,
     partial: bool,
     hint: &str,
 ) -> Result<BTreeSet<TestName>> {
     let source = filterset.source();
-    let matches = Matcher::new(suite)?.matches(source);
-    let matches = matches.map_err(|mistake| explain(filterset, mistake))?;
+    let matches = matcher.matches(source).map_err(|mistake| explain(filterset, mistake))?;
     let tests = suite.ids().filter(|test| matches[test.index()]);
     let tests: BTreeSet<TestName> = tests.map(|test| suite[test].name.clone()).collect();
     if tests.is_empty() && source.trim() != "none()" {

@@ -36,31 +36,41 @@ pub struct BuildFlags {
     #[arg(long, value_name = "TRIPLE")]
     target: Option<String>,
     #[command(flatten)]
-    config: Settings<true>,
+    config: ConfigFlag<true>,
     /// Compile the measured packages with `cfg(coverage)`, as cargo-llvm-cov does
     #[arg(long)]
     cfg_coverage: bool,
 }
 
-/// The values of `--config`. They bear on the build and on the workspace, so two groups read them, of
-/// which one `DECLARES` the flag.
-pub(super) struct Settings<const DECLARES: bool>(pub Vec<String>);
+/// The values of `--config`, which both `BuildFlags` and `ProjectFlags` need. Clap lets a command
+/// declare a flag only once, so the group with `DECLARES` declares it and the other only reads it.
+pub(super) struct ConfigFlag<const DECLARES: bool>(pub Vec<String>);
 
-impl<const DECLARES: bool> FromArgMatches for Settings<DECLARES> {
+impl<const DECLARES: bool> FromArgMatches for ConfigFlag<DECLARES> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        Ok(Self(matches.try_get_many("config").into_iter().flatten().flatten().cloned().collect()))
+        // The lookup fails in a command where no group declares the flag, which then has no values.
+        let values = matches.try_get_many::<String>("config").unwrap_or_default();
+        Ok(Self(values.into_iter().flatten().cloned().collect()))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|read| *self = read)
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
     }
 }
 
-impl<const DECLARES: bool> clap::Args for Settings<DECLARES> {
+impl<const DECLARES: bool> clap::Args for ConfigFlag<DECLARES> {
     fn augment_args(command: Command) -> Command {
-        let flag = Arg::new("config").long("config").value_name("KEY=VALUE");
-        let flag = flag.action(ArgAction::Append).help("Override a cargo configuration value");
-        command.args(DECLARES.then_some(flag))
+        if !DECLARES {
+            return command;
+        }
+        command.arg(
+            Arg::new("config")
+                .long("config")
+                .value_name("KEY=VALUE")
+                .action(ArgAction::Append)
+                .help("Override a cargo configuration value"),
+        )
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -73,10 +83,12 @@ impl FeatureFlags {
         !self.features.is_empty() || self.all_features || self.no_default_features
     }
 
-    /// Those of `cargo_args` in covrel.toml, if no flag is given.
-    pub fn or_usual(&self, project: &Project) -> Result<Features> {
-        let usual = project.cargo_args()?.filter(|_| !self.is_given());
-        Ok(usual.map_or_else(|| self.features(), |args| args.compilation.features))
+    /// The features that the flags name, or without such flags those of `cargo_args` in covrel.toml.
+    pub fn or_configured(&self, project: &Project) -> Result<Features> {
+        match project.cargo_args()? {
+            Some(args) if !self.is_given() => Ok(args.compilation.features),
+            _ => Ok(self.features()),
+        }
     }
 
     pub fn features(&self) -> Features {
@@ -91,18 +103,23 @@ impl BuildFlags {
         let mut compilation =
             Compilation::new(self.features.features(), profile, self.target.clone());
         compilation.cfg_coverage = self.cfg_coverage;
-        self.config.0.iter().for_each(|setting| compilation.configure(setting, secret::key()));
+        for setting in &self.config.0 {
+            compilation.configure(setting, secret::key());
+        }
         compilation
     }
 
-    /// `--features ""` does too.
+    /// Whether a flag chooses the features. Even `--features ""` does.
     pub fn names_features(&self) -> bool {
         self.features.is_given()
     }
 
-    /// `None` if no flag chooses a build. `--features ""` chooses the default one.
+    /// The build that the flags choose, if they choose one. `--features ""` chooses the default build.
     pub fn named(&self) -> Option<Compilation> {
         let compilation = self.compilation();
-        (!compilation.is_default() || !self.features.features.is_empty()).then_some(compilation)
+        if compilation.is_default() && self.features.features.is_empty() {
+            return None;
+        }
+        Some(compilation)
     }
 }

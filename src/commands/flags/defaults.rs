@@ -8,7 +8,7 @@ use crate::pipeline::CargoArgs;
 
 #[derive(Parser)]
 #[command(no_binary_name = true, disable_help_flag = true)]
-struct Line {
+struct ConfiguredFlags {
     #[command(flatten)]
     packages: PackageFlags,
     #[command(flatten)]
@@ -17,12 +17,15 @@ struct Line {
     build: BuildFlags,
 }
 
-/// The error is the first line of clap's.
+/// Parses the words of `cargo_args`. An error is the first line of clap's message, since the rest is
+/// about a command line that the user has not typed.
 pub fn parse(words: &[String]) -> Result<CargoArgs, String> {
-    let Line { packages, targets, build } = Line::try_parse_from(words).map_err(|error| {
+    let flags = ConfiguredFlags::try_parse_from(words).map_err(|error| {
         let message = error.to_string();
-        message.lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned()
+        let first_line = message.lines().next().unwrap_or_default();
+        first_line.trim_start_matches("error: ").to_owned()
     })?;
+    let ConfiguredFlags { packages, targets, build } = flags;
     Ok(CargoArgs {
         packages: packages.into(),
         targets: targets.targets(),

@@ -15,9 +15,10 @@ pub use ranking::{
 pub use run::RunFlags;
 pub use suite::{BranchFlag, MoreFlags, SuiteFlags};
 
+/// Parses a number from 0 to 100, with or without a percent sign.
 pub fn percentage(text: &str) -> Result<f64, &'static str> {
-    let number = text.trim().trim_end_matches('%').trim().parse().ok();
-    number
-        .filter(|n| (0.0..=100.0).contains(n))
-        .ok_or("expected a number from 0 to 100, as in 87.5")
+    match text.trim().trim_end_matches('%').trim().parse() {
+        Ok(number) if (0.0..=100.0).contains(&number) => Ok(number),
+        _ => Err("expected a number from 0 to 100, as in 87.5"),
+    }
 }

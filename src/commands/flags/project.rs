@@ -2,9 +2,9 @@
 
 use camino::Utf8PathBuf;
 
-use super::build::Settings;
+use super::build::ConfigFlag;
 use super::defaults;
-use crate::pipeline::{Location, Project};
+use crate::pipeline::{Project, ProjectLocation};
 use crate::store::folder::Folders;
 use crate::toolchain::driver::Confinement;
 use crate::toolchain::workspace::CargoOptions;
@@ -43,7 +43,7 @@ pub struct ProjectFlags {
     #[arg(long)]
     unconfined: bool,
     #[command(flatten)]
-    settings: Settings<false>,
+    settings: ConfigFlag<false>,
 }
 
 impl From<ProjectFlags> for Project {
@@ -52,14 +52,20 @@ impl From<ProjectFlags> for Project {
     }
 }
 
-impl From<ProjectFlags> for Location {
+impl From<ProjectFlags> for ProjectLocation {
     fn from(flags: ProjectFlags) -> Self {
-        let ProjectFlags { manifest_path, target_dir, locked, offline, frozen, .. } = flags;
-        let all = [(locked, "--locked"), (offline, "--offline"), (frozen, "--frozen")];
         let lock_flags =
-            all.into_iter().filter_map(|(given, flag)| given.then_some(flag)).collect();
-        let cargo =
-            CargoOptions { manifest_path, target_dir, lock_flags, settings: flags.settings.0 };
+            [(flags.locked, "--locked"), (flags.offline, "--offline"), (flags.frozen, "--frozen")]
+                .into_iter()
+                .filter(|(is_given, _)| *is_given)
+                .map(|(_, flag)| flag)
+                .collect();
+        let cargo = CargoOptions {
+            manifest_path: flags.manifest_path,
+            target_dir: flags.target_dir,
+            lock_flags,
+            settings: flags.settings.0,
+        };
         let confinement =
             if flags.unconfined { Confinement::Unconfined } else { Confinement::Confined };
         Self {

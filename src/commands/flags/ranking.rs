@@ -5,7 +5,7 @@ use camino::Utf8PathBuf;
 use super::suite::SuiteFlags;
 use crate::model::{Budget, Confidence, EditedLines, EntityKind, Shard};
 use crate::pipeline::tasks::select::Selection;
-use crate::pipeline::{Changes, Counting, UsageChoice};
+use crate::pipeline::{Changes, CountingOptions, UsageChoice};
 use crate::selecting::strategy::StrategyName;
 
 #[derive(clap::Args)]
@@ -85,16 +85,26 @@ pub struct ChangeFlags {
 }
 
 impl RankingFlags {
-    /// `usual` is the budget if none is given. With `--changed`, that is every affected test.
-    pub fn selection(self, suite: SuiteFlags, budget: Option<Budget>, usual: Budget) -> Selection {
+    /// Without a `budget`, the `default_budget` applies. Flags such as `--changed` narrow the suite
+    /// already, so with them the default is every affected test.
+    pub fn selection(
+        self,
+        suite: SuiteFlags,
+        budget: Option<Budget>,
+        default_budget: Budget,
+    ) -> Selection {
         let mut changes = Changes::from(self.changes);
-        changes.changed |= self.confidence.is_some() && self.edited.is_empty();
+        // A confidence is about edits: the real ones, unless `--edited` names others.
+        if self.confidence.is_some() && self.edited.is_empty() {
+            changes.changed = true;
+        }
         let narrows = changes.narrows() || !self.edited.is_empty();
+        let default_budget = if narrows { Budget::Everything } else { default_budget };
         Selection {
-            wanted: suite.into(),
+            suite_options: suite.into(),
             counting: self.counting.into(),
             strategy: self.strategy,
-            budget: budget.unwrap_or(if narrows { Budget::Everything } else { usual }),
+            budget: budget.unwrap_or(default_budget),
             confidence: self.confidence,
             edited: self.edited,
             changes,
@@ -103,7 +113,7 @@ impl RankingFlags {
     }
 }
 
-impl From<CountingFlags> for Counting {
+impl From<CountingFlags> for CountingOptions {
     fn from(CountingFlags { entity, scope, usage, seed }: CountingFlags) -> Self {
         Self { entity, scope: scope.name, usage: usage.into(), seed: seed.seed }
     }
@@ -111,12 +121,16 @@ impl From<CountingFlags> for Counting {
 
 impl From<UsageFlags> for UsageChoice {
     fn from(UsageFlags { usage, no_usage }: UsageFlags) -> Self {
-        usage.map_or(if no_usage { Self::Ignored } else { Self::Usual }, Self::Named)
+        match usage {
+            Some(path) => Self::Named(path),
+            None if no_usage => Self::Ignored,
+            None => Self::Usual,
+        }
     }
 }
 
 impl From<ChangeFlags> for Changes {
     fn from(ChangeFlags { changed, since }: ChangeFlags) -> Self {
-        Self { changed, since, ownership: None }
+        Self { changed, since, ..Self::default() }
     }
 }

@@ -47,23 +47,25 @@ struct StopFlags {
 impl StopFlags {
     /// How many failures end the run, if a flag says so.
     fn limit(&self) -> Option<usize> {
-        self.max_fail
-            .map(NonZeroUsize::get)
-            .or(self.fail_fast.then_some(1))
-            .or(self.no_fail_fast.then_some(usize::MAX))
+        if self.fail_fast {
+            Some(1)
+        } else if self.no_fail_fast {
+            Some(usize::MAX)
+        } else {
+            self.max_fail.map(NonZeroUsize::get)
+        }
     }
 }
 
 impl RunFlags {
-    /// If `is_changed`, as if `--changed` were among them.
-    pub fn request(self, is_changed: bool) -> (Selection, RunSettings) {
+    /// Which tests to run, and how. With `implies_changed`, the command acts as if `--changed` were given.
+    pub fn request(self, implies_changed: bool) -> (Selection, RunSettings) {
         let mut selection = self.ranking.selection(self.suite, self.budget, Budget::Everything);
-        selection.changes.changed |= is_changed;
-        selection.wanted.narrow_to(&self.names);
+        selection.changes.changed |= implies_changed;
+        selection.suite_options.narrow_to(&self.names);
         let settings = RunSettings {
             max_fail: self.stop.limit(),
             no_capture: self.no_capture,
-            keeps_baseline: selection.confidence.is_some(),
             flags: self.more.nextest_flags,
             ..RunSettings::default()
         };

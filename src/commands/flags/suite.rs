@@ -6,7 +6,7 @@ use camino::Utf8PathBuf;
 
 use super::build::BuildFlags;
 use crate::model::Target;
-use crate::pipeline::{PackageChoice, RunnerChoice, Wanted};
+use crate::pipeline::{PackageChoice, RunnerChoice, SuiteOptions};
 use crate::toolchain::nextest_config::Threads;
 
 #[derive(clap::Args)]
@@ -124,7 +124,7 @@ pub struct MoreFlags {
     pub nextest_flags: Vec<String>,
 }
 
-impl From<SuiteFlags> for Wanted {
+impl From<SuiteFlags> for SuiteOptions {
     fn from(SuiteFlags { packages, targets, build, build_jobs, nextest }: SuiteFlags) -> Self {
         let NextestFlags { profile, config_file, test_threads, retries, .. } = nextest;
         Self {
@@ -167,10 +167,15 @@ impl TargetFlags {
             ("bench", self.benches, &self.bench),
             ("all-targets", self.all_targets, &[]),
         ];
-        let targets = kinds.into_iter().flat_map(|(kind, all, names)| {
-            let names = names.iter().cloned().map(Some).chain(all.then_some(None));
-            names.map(|name| Target { kind: kind.to_owned(), name })
-        });
-        targets.collect()
+        let mut targets = BTreeSet::new();
+        for (kind, takes_all, names) in kinds {
+            if takes_all {
+                targets.insert(Target { kind: kind.to_owned(), name: None });
+            }
+            for name in names {
+                targets.insert(Target { kind: kind.to_owned(), name: Some(name.clone()) });
+            }
+        }
+        targets
     }
 }

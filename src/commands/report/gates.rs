@@ -40,7 +40,8 @@ pub struct GateFlags {
 
 impl From<GateFlags> for Vec<Gate> {
     fn from(flags: GateFlags) -> Self {
-        let mut gates = Vec::from_iter(flags.fail_under.map(|least| Gate::Under(None, least)));
+        let mut gates = Vec::new();
+        gates.extend(flags.fail_under.map(|least| Gate::Under(None, least)));
         for (kind, least, most) in [
             (EntityKind::Line, flags.fail_under_lines, flags.fail_uncovered_lines),
             (EntityKind::Region, flags.fail_under_regions, flags.fail_uncovered_regions),

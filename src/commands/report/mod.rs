@@ -8,8 +8,8 @@ use regex::Regex;
 
 use super::flags::{BranchFlag, CountingFlags, ProjectFlags, SuiteFlags};
 use crate::error::{Error, Exit, Result};
-use crate::pipeline::Wanted;
-use crate::pipeline::tasks::report::{self, Builds, LeftOut, Reporting};
+use crate::pipeline::SuiteOptions;
+use crate::pipeline::tasks::report::{self, ExclusionOptions, ExtraBuilds, ReportArgs};
 use crate::text;
 
 /// Print traditional coverage, and relevant coverage: that of the code which a scope can reach
@@ -72,13 +72,13 @@ impl Report {
         let project = self.project.into();
         let code = self.code;
         let format = printing.format()?;
-        let mut wanted = Wanted { branch: self.branch.branch, ..self.suite.into() };
-        wanted.packages.excluded.extend(code.exclude_from_test.iter().cloned());
-        let reporting = Reporting {
-            wanted,
-            builds: Builds { all: code.all_builds, stores: code.with_store },
+        let mut suite_options = SuiteOptions { branch: self.branch.branch, ..self.suite.into() };
+        suite_options.packages.excluded.extend(code.exclude_from_test.iter().cloned());
+        let args = ReportArgs {
+            suite_options,
+            builds: ExtraBuilds { all: code.all_builds, stores: code.with_store },
             counting: self.counting.into(),
-            left_out: LeftOut {
+            left_out: ExclusionOptions {
                 paths: code.ignore_filename_regex,
                 from_report: code.exclude_from_report,
                 from_test: code.exclude_from_test,
@@ -89,9 +89,9 @@ impl Report {
             needs_lines: format.needs_lines(),
         };
         match (self.why, format) {
-            (None, _) => report::report(&project, reporting, |reported| printing.print(&reported))?,
+            (None, _) => report::report(&project, args, |data| printing.print(&data))?,
             (Some(function), Format::Text | Format::Json) => {
-                report::why(&project, reporting, &function, |why| {
+                report::why(&project, args, &function, |why| {
                     printing.output().write(|out| match format {
                         Format::Json => text::write_json(out, why),
                         _ => why.write_text(out),

@@ -6,7 +6,7 @@ use crate::commands::output::Output;
 use crate::error::{Error, Result};
 use crate::measuring::report::formats::{annotations, cobertura, codecov, lcov, markdown, plain};
 use crate::measuring::report::{Detail, page};
-use crate::pipeline::tasks::report::Reported;
+use crate::pipeline::tasks::report::ReportData;
 use crate::toolchain::browser;
 use crate::{events, text};
 
@@ -73,24 +73,24 @@ impl Format {
 impl PrintingFlags {
     pub fn format(&self) -> Result<Format> {
         let needs_page = self.open || self.output_dir.is_some();
-        let spelled = [
-            (self.lcov, Format::Lcov),
-            (self.cobertura, Format::Cobertura),
-            (self.codecov, Format::Codecov),
-            (self.text, Format::Source),
-            (self.html || needs_page, Format::Html),
-        ];
-        let spelled = spelled.into_iter().find_map(|(given, format)| given.then_some(format));
-        match self.format.or(spelled).unwrap_or(Format::Text) {
-            format
-                if needs_page
-                    && (format != Format::Html
-                        || self.output.as_ref().is_some_and(|path| path == "-")) =>
-            {
-                Err(Error::usage("`--open` and `--output-dir` write a page to a file")
-                    .hint("for another format, or for stdout, give only `--output`"))
-            }
-            format => Ok(format),
+        let format = self.chosen_format(needs_page);
+        let is_to_stdout = self.output.as_ref().is_some_and(|path| path == "-");
+        if needs_page && (format != Format::Html || is_to_stdout) {
+            return Err(Error::usage("`--open` and `--output-dir` write a page to a file")
+                .hint("for another format, or for stdout, give only `--output`"));
+        }
+        Ok(format)
+    }
+
+    fn chosen_format(&self, needs_page: bool) -> Format {
+        match self {
+            Self { format: Some(format), .. } => *format,
+            Self { lcov: true, .. } => Format::Lcov,
+            Self { cobertura: true, .. } => Format::Cobertura,
+            Self { codecov: true, .. } => Format::Codecov,
+            Self { text: true, .. } => Format::Source,
+            _ if self.html || needs_page => Format::Html,
+            _ => Format::Text,
         }
     }
 
@@ -98,9 +98,9 @@ impl PrintingFlags {
         self.output.clone().map(Output::to).unwrap_or_default()
     }
 
-    pub fn print(&self, reported: &Reported<'_>) -> Result<()> {
-        let Reported { measurement, figures, .. } = reported;
-        let root: &Utf8Path = if self.remap_path_prefix { "".into() } else { &reported.root };
+    pub fn print(&self, data: &ReportData<'_>) -> Result<()> {
+        let ReportData { measurement, figures, .. } = data;
+        let root: &Utf8Path = if self.remap_path_prefix { "".into() } else { &data.root };
         let output = self.output();
         let detail = self.detail();
         match self.format()? {
@@ -110,17 +110,13 @@ impl PrintingFlags {
             Format::Lcov => output.write(|out| lcov::write(out, measurement, root)),
             Format::Cobertura => output.write(|out| cobertura::write(out, measurement, root)),
             Format::Codecov => output.write(|out| codecov::write(out, measurement, root)),
-            Format::Github => {
-                output.write(|out| annotations::github(out, figures, &reported.prefix()))
-            }
-            Format::Gitlab => {
-                output.write(|out| annotations::gitlab(out, figures, &reported.prefix()))
-            }
+            Format::Github => output.write(|out| annotations::github(out, figures, &data.prefix())),
+            Format::Gitlab => output.write(|out| annotations::gitlab(out, figures, &data.prefix())),
             Format::Source => {
-                let sources = reported.sources()?;
+                let sources = data.sources()?;
                 output.write(|out| plain::write_source(out, measurement, &sources))
             }
-            Format::Html => self.print_page(reported),
+            Format::Html => self.print_page(data),
         }
     }
 
@@ -133,16 +129,12 @@ impl PrintingFlags {
         }
     }
 
-    fn print_page(&self, reported: &Reported<'_>) -> Result<()> {
-        let page = page::render(reported.figures, &reported.setting()?);
-        let usual = (self.open || self.html).then(|| reported.directory()).transpose()?;
-        let directory = self.output_dir.clone().or(usual);
-        let path = self.output.clone().or(directory.map(|at| at.join("html").join("index.html")));
-        path.clone()
-            .map(Output::to)
-            .unwrap_or_default()
-            .write(|out| out.write_all(page.as_bytes()))?;
-        let Some(path) = path else { return Ok(()) };
+    fn print_page(&self, data: &ReportData<'_>) -> Result<()> {
+        let page = page::render(data.figures, &data.setting()?);
+        let Some(path) = self.page_path(data)? else {
+            return Output::default().write(|out| out.write_all(page.as_bytes()));
+        };
+        Output::to(path.clone()).write(|out| out.write_all(page.as_bytes()))?;
         if self.output.is_none() {
             events::conclude("Wrote", &path);
         }
@@ -150,5 +142,18 @@ impl PrintingFlags {
             browser::open(&path);
         }
         Ok(())
+    }
+
+    /// The file that the page goes to, or `None` for stdout.
+    fn page_path(&self, data: &ReportData<'_>) -> Result<Option<Utf8PathBuf>> {
+        if let Some(path) = &self.output {
+            return Ok(Some(path.clone()));
+        }
+        let directory = match &self.output_dir {
+            Some(directory) => directory.clone(),
+            None if self.open || self.html => data.directory()?,
+            None => return Ok(None),
+        };
+        Ok(Some(directory.join("html").join("index.html")))
     }
 }

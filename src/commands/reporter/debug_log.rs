@@ -28,7 +28,7 @@ struct DebugLog {
     file: Option<fs_err::File>,
     /// About how large the file is.
     bytes: u64,
-    /// The lines from before there was a directory for the log. We make none just for it.
+    /// Lines that wait until the log's directory exists. We do not create it just for the log.
     pending: String,
 }
 
@@ -36,17 +36,18 @@ fn log() -> MutexGuard<'static, DebugLog> {
     LOG.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Says which directory the log belongs in. Only the first call counts.
 pub fn locate(directory: &Utf8Path) {
     log().path.get_or_insert_with(|| directory.join(DEBUG_LOG));
 }
 
-/// `None` until a line has reached the file.
+/// The log's path, once a line has reached the file.
 pub fn path() -> Option<Utf8PathBuf> {
     let log = log();
-    log.file.as_ref().and(log.path.clone())
+    if log.file.is_some() { log.path.clone() } else { None }
 }
 
-/// Commands can run at once, so each line names its process.
+/// Appends a line. Several commands can share the log at once, so each line names its process.
 pub fn write(message: &str) {
     let mut log = log();
     let seconds = log.started.get_or_insert_with(Instant::now).elapsed().as_secs_f64();
@@ -80,25 +81,30 @@ impl DebugLog {
     }
 }
 
-/// A command without the words that can hold the value of a variable: those of `--config`, such as a
-/// runner from `CARGO_TARGET_…_RUNNER`, and the arguments of a program of the user's.
+/// Formats a command without the words that can hold the value of a variable. Those are the values of
+/// `--config`, such as a runner from `CARGO_TARGET_…_RUNNER`, and the arguments of the user's programs.
 pub fn command_line(command: &Command) -> String {
     let program = command.get_program().to_string_lossy();
     let name = Utf8Path::new(&*program).file_stem().unwrap_or_default();
     let is_tool = ["cargo", "git", "rustc", "llvm-"].iter().any(|tool| name.starts_with(tool));
     let mut words = vec![text::for_shell(&program)];
-    let mut is_setting = false;
+    let mut follows_config_flag = false;
     for word in command.get_args().map(|word| word.to_string_lossy()) {
-        if !is_tool || word == "--" && name != "git" {
+        // After `--`, git takes paths, and cargo takes arguments for the user's program.
+        let is_for_user_program = !is_tool || (word == "--" && name != "git");
+        if is_for_user_program {
             words.push("...".to_owned());
             break;
         }
-        let setting = word.strip_prefix("--config=").or(is_setting.then_some(&word));
+        let setting = match word.strip_prefix("--config=") {
+            None if follows_config_flag => Some(&*word),
+            setting => setting,
+        };
         words.push(match setting.and_then(|setting| setting.split_once('=')) {
             Some((key, _)) => format!("--config={key}=..."),
             None => text::for_shell(&word),
         });
-        is_setting = word == "--config";
+        follows_config_flag = word == "--config";
     }
     words.join(" ")
 }

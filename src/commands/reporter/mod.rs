@@ -6,11 +6,11 @@ mod progress;
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{IsTerminal, Write};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anstream::ColorChoice;
 use anstyle::{AnsiColor, Style};
-use progress::Line;
+use progress::MessageLine;
 
 use crate::error::{Error, Exit};
 use crate::events::{ChildOutput, Event, Listener};
@@ -28,7 +28,7 @@ pub enum Verbosity {
 
 pub struct Reporter {
     verbosity: Verbosity,
-    /// Several stages can find the same thing.
+    /// The warnings and notes printed so far. Several stages can find the same thing, and we say it once.
     remarks: Mutex<BTreeSet<String>>,
 }
 
@@ -37,10 +37,42 @@ impl Reporter {
         Self { verbosity, remarks: Mutex::default() }
     }
 
+    fn remarks(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        self.remarks.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn remark(&self, style: Style, kind: &str, message: &str) {
         let line = format!("{style}{kind}{style:#}: {message}");
-        if self.remarks.lock().unwrap_or_else(PoisonError::into_inner).insert(line.clone()) {
+        let is_new = self.remarks().insert(line.clone());
+        if is_new {
             print(line);
+        }
+    }
+
+    fn shows(&self, event: &Event<'_>) -> bool {
+        let least_verbosity = match event {
+            // On a terminal, nextest draws a progress bar.
+            Event::Collected { .. } if std::io::stderr().is_terminal() => return false,
+            Event::ChildFailed(_) | Event::Failed(_) => Verbosity::Quiet,
+            Event::StageEnded { .. } | Event::Spawning(_) => Verbosity::Verbose,
+            _ => Verbosity::Normal,
+        };
+        self.verbosity >= least_verbosity
+    }
+
+    fn print_line(&self, line: MessageLine<'_>) {
+        match line {
+            MessageLine::Status(verb, message) => {
+                print(format_args!("{STATUS}{verb:>12}{STATUS:#} {message}"));
+            }
+            MessageLine::Detail(text) => {
+                for line in text.lines() {
+                    print(format_args!("{:13}{line}", ""));
+                }
+            }
+            MessageLine::Warning(message) => self.remark(WARNING, "warning", message),
+            MessageLine::Note(message) => self.remark(NOTE, "note", message),
+            MessageLine::Verbatim(text) => print(text.trim_end()),
         }
     }
 }
@@ -48,29 +80,12 @@ impl Reporter {
 impl Listener for Reporter {
     fn hear(&self, event: Event<'_>) {
         log(&event);
-        let needed = match event {
-            Event::ChildFailed(_) | Event::Failed(_) => Verbosity::Quiet,
-            Event::StageEnded { .. } | Event::Spawning(_) => Verbosity::Verbose,
-            _ => Verbosity::Normal,
-        };
+        // Each run of `watch` gets its warnings again.
         if matches!(event, Event::Woken { .. }) {
-            self.remarks.lock().unwrap_or_else(PoisonError::into_inner).clear();
+            self.remarks().clear();
         }
-        match event {
-            _ if self.verbosity < needed => {}
-            // On a terminal, nextest draws a progress bar.
-            Event::Collected { .. } if std::io::stderr().is_terminal() => {}
-            event => progress::describe(event, &mut |line| match line {
-                Line::Status(verb, message) => {
-                    print(format_args!("{STATUS}{verb:>12}{STATUS:#} {message}"))
-                }
-                Line::Detail(lines) => {
-                    lines.lines().for_each(|line| print(format_args!("{:13}{line}", "")))
-                }
-                Line::Warning(message) => self.remark(WARNING, "warning", message),
-                Line::Note(message) => self.remark(NOTE, "note", message),
-                Line::Verbatim(text) => print(text.trim_end()),
-            }),
+        if self.shows(&event) {
+            progress::describe(event, &mut |line| self.print_line(line));
         }
     }
 
@@ -100,30 +115,30 @@ fn log(event: &Event<'_>) {
     }
 }
 
-/// Later lines are what another program has printed, which can be anything.
+/// Logs only the first line. Later ones are another program's output, which can hold secrets.
 fn log_error(error: &Error) {
     debug_log::write(&format!("error: {}", error.to_string().lines().next().unwrap_or_default()));
 }
 
-/// Opens the debug log for a `command`, and has a panic say where that is.
+/// Starts the debug log for a `command`, and installs a panic hook that says where the log is.
 pub fn start_log(command: &str) {
     let now = humantime::format_rfc3339_seconds(std::time::SystemTime::now());
     debug_log::write(&format!("cargo-covrel {} {command}, at {now}", env!("CARGO_PKG_VERSION")));
-    let usual = std::panic::take_hook();
+    let default_hook = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        usual(panic);
+        default_hook(panic);
         let place = panic.location().map(ToString::to_string).unwrap_or_default();
-        debug_log::write(&format!("internal error at {place}"));
-        let log = debug_log::path().map(|path| format!(", with the debug log `{path}`"));
-        let error = Error::unfinished(format!("internal error at {place}"));
-        print(
-            error
-                .hint(format!("this is a bug; please report it{}", log.unwrap_or_default()))
-                .render(),
-        );
+        let message = format!("internal error at {place}");
+        debug_log::write(&message);
+        let hint = match debug_log::path() {
+            Some(path) => format!("this is a bug; please report it, with the debug log `{path}`"),
+            None => "this is a bug; please report it".to_owned(),
+        };
+        print(Error::unfinished(message).hint(hint).render());
     }));
 }
 
+/// Prints the error that ends the command, and returns its exit code.
 pub fn fail(error: &Error) -> Exit {
     log_error(error);
     print(error.render());

@@ -14,26 +14,29 @@ use crate::text::{self, count};
 /// More rows would push the totals off the screen.
 const PARTITIONS_SHOWN: usize = 12;
 
-pub enum Line<'a> {
+pub enum MessageLine<'a> {
     /// A right-aligned verb, then what it applies to.
     Status(&'a str, String),
-    /// Belongs to the status above it.
+    /// Indented lines that belong to the status above them.
     Detail(String),
     Warning(&'a str),
     Note(&'a str),
     Verbatim(&'a str),
 }
 
-type Out<'o> = &'o mut dyn FnMut(Line<'_>);
+type Out<'o> = &'o mut dyn FnMut(MessageLine<'_>);
 
+/// Gives `out` each line that says what `event` means to a user.
 pub fn describe(event: Event<'_>, out: Out<'_>) {
     let time = |took: Duration| text::duration(took.as_secs_f64());
     let (verb, message) = match event {
-        Event::Warning(message) => return out(Line::Warning(message)),
-        Event::Note(message) => return out(Line::Note(message)),
+        Event::Warning(message) => return out(MessageLine::Warning(message)),
+        Event::Note(message) => return out(MessageLine::Note(message)),
         Event::Debug(_) | Event::Located(_) => return,
-        Event::ChildFailed(output) => return out(Line::Verbatim(&String::from_utf8_lossy(output))),
-        Event::Failed(error) => return out(Line::Verbatim(&error.render())),
+        Event::ChildFailed(output) => {
+            return out(MessageLine::Verbatim(&String::from_utf8_lossy(output)));
+        }
+        Event::Failed(error) => return out(MessageLine::Verbatim(&error.render())),
         Event::Stored { tests, covered, store } => return stored(tests, covered, store, out),
         Event::Selected(summary) => return selected(summary, out),
         Event::Concluded { verb, message } => (verb, message.to_owned()),
@@ -90,7 +93,7 @@ pub fn describe(event: Event<'_>, out: Out<'_>) {
             ("Read", format!("the calls of {} in {}", count(functions, "function"), time(took)))
         }
         Event::RunningWorkload(words) => ("Running", format!("`{}`", words.join(" "))),
-        Event::Scoped(scope) => ("Scope", holdings(scope)),
+        Event::Scoped(scope) => ("Scope", scope_size(scope)),
 
         Event::BuildingDriver { purpose } => ("Building", format!("the driver {purpose}")),
         Event::Exploring { operations, limit } => {
@@ -114,7 +117,7 @@ pub fn describe(event: Event<'_>, out: Out<'_>) {
             ("Generation", format!("{number} of {last}: the fittest set {fittest}"))
         }
     };
-    out(Line::Status(verb, message));
+    out(MessageLine::Status(verb, message));
 }
 
 pub fn name(stage: Stage) -> &'static str {
@@ -131,35 +134,39 @@ pub fn name(stage: Stage) -> &'static str {
     }
 }
 
-/// As a shell would read it, but for secrets: a CI log is public.
+/// Formats a command as a shell would read it. Secrets are masked, as a CI log can be public.
 fn command_line(command: &Command) -> String {
-    let words = [command.get_program()].into_iter().chain(command.get_args()).map(|word| {
+    let mut words = Vec::new();
+    for word in std::iter::once(command.get_program()).chain(command.get_args()) {
         let word = word.to_string_lossy();
-        text::for_shell(&match word.split_once("--config=") {
+        let masked = match word.split_once("--config=") {
             Some((flag, setting)) => format!("{flag}--config={}", model::without_secrets(setting)),
             None => word.into_owned(),
-        })
-    });
-    Vec::from_iter(words).join(" ")
+        };
+        words.push(text::for_shell(&masked));
+    }
+    words.join(" ")
 }
 
-fn holdings(scope: &Scope) -> String {
-    let shares = scope.standings.iter().map(|(kind, standings)| {
+fn scope_size(scope: &Scope) -> String {
+    let mut shares = Vec::new();
+    for (kind, standings) in &scope.standings {
         let inside = standings.iter().filter(|standing| standing.is_in_scope()).count();
         let measured =
             standings.iter().filter(|standing| **standing != Standing::Unmeasured).count();
-        format!("{inside} of {}", count(measured, kind))
-    });
+        shares.push(format!("{inside} of {}", count(measured, kind)));
+    }
     let name = scope.name.as_deref().unwrap_or("the workspace");
-    format!("{name} holds {}", Vec::from_iter(shares).join(", "))
+    format!("{name} holds {}", shares.join(", "))
 }
 
 fn stored(tests: usize, covered: &[Covered], store: &Utf8Path, out: Out<'_>) {
-    let shares = covered
+    let shares: Vec<String> = covered
         .iter()
-        .map(|tally| format!("{} of {}", tally.executed, count(tally.all, tally.kind)));
-    out(Line::Status("Covered", Vec::from_iter(shares).join(", ")));
-    out(Line::Status("Stored", format!("{} in {store}", count(tests, "test"))));
+        .map(|tally| format!("{} of {}", tally.executed, count(tally.all, tally.kind)))
+        .collect();
+    out(MessageLine::Status("Covered", shares.join(", ")));
+    out(MessageLine::Status("Stored", format!("{} in {store}", count(tests, "test"))));
 }
 
 fn selected(summary: &Summary, out: Out<'_>) {
@@ -167,19 +174,22 @@ fn selected(summary: &Summary, out: Out<'_>) {
     let tests = count(tests_total, "test");
     let part = share(tests_selected, tests_total);
     let strategy = &summary.strategy;
-    out(Line::Status("Selected", format!("{tests_selected} of {tests} ({part}) by {strategy}")));
+    out(MessageLine::Status(
+        "Selected",
+        format!("{tests_selected} of {tests} ({part}) by {strategy}"),
+    ));
     if let (Some(selected), Some(total)) = (summary.seconds_selected, summary.seconds_total) {
         let selected = text::duration(selected);
         let total = text::duration(total);
         let threads = count(summary.threads, "thread");
-        out(Line::Status("Time", format!("about {selected} of {total}, on {threads}")));
+        out(MessageLine::Status("Time", format!("about {selected} of {total}, on {threads}")));
     }
     let entities = count(entities_covered, summary.entity);
     let kept = share(entities_selected, entities_covered);
     let coverage = format!("{entities_selected} of the {entities} that the suite covers ({kept})");
-    out(Line::Status("Coverage", coverage));
+    out(MessageLine::Status("Coverage", coverage));
     if summary.has_profile && !summary.partitions.is_empty() {
-        out(Line::Detail(usage_table(summary)));
+        out(MessageLine::Detail(usage_table(summary)));
     }
 }
 
@@ -187,19 +197,22 @@ fn usage_table(summary: &Summary) -> String {
     let mut partitions: Vec<_> = summary.partitions.iter().collect();
     partitions.sort_by(|a, b| b.usage.total_cmp(&a.usage));
     let mut table = Table::new(["partition", ">usage", ">share", ">tests"]);
-    let mut row = |name: &str, rows: &[&PartitionShare]| {
-        let selected = rows.iter().map(|row| row.tests_selected).sum();
-        let tests =
-            format!("{selected} of {}", rows.iter().map(|row| row.tests_total).sum::<usize>());
-        let usage = text::percent(rows.iter().map(|row| row.usage).sum());
+    let mut add_row = |name: &str, summed: &[&PartitionShare]| {
+        let selected: usize = summed.iter().map(|partition| partition.tests_selected).sum();
+        let total: usize = summed.iter().map(|partition| partition.tests_total).sum();
+        let usage = text::percent(summed.iter().map(|partition| partition.usage).sum());
+        let tests = format!("{selected} of {total}");
         table.row([&name, &usage, &share(selected, summary.tests_selected), &tests]);
     };
+    // If they do not all fit, the last row sums up the rest.
     let shown =
         if partitions.len() > PARTITIONS_SHOWN { PARTITIONS_SHOWN - 1 } else { partitions.len() };
     let (shown, rest) = partitions.split_at(shown);
-    shown.iter().for_each(|partition| row(&partition.name, &[partition]));
+    for partition in shown {
+        add_row(&partition.name, &[partition]);
+    }
     if !rest.is_empty() {
-        row(&format!("({} more)", rest.len()), rest);
+        add_row(&format!("({} more)", rest.len()), rest);
     }
     table.to_string()
 }

@@ -20,7 +20,7 @@ use crate::text;
 use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::workspace::Workspace;
 
-/// The thresholds are those of covrel.toml. Also returns the operations that were assessed.
+/// Runs the assessment, with the thresholds of covrel.toml. Also returns the operations that it covers.
 pub fn assess(
     project: &Project,
     features: Features,
@@ -43,11 +43,10 @@ pub fn assess(
     drop(timer);
 
     let _timer = Stage::Execute.start();
-    let measured = config.assessed_packages();
     let build = Build {
         flavour: Flavour::Trace,
         checks: Checks::Test,
-        measured,
+        measured: config.assessed_packages(),
         features,
         branch: false,
         confinement: project.confinement(),
@@ -56,10 +55,16 @@ pub fn assess(
     let worker = driver.worker()?;
     let (coupling, regions) = analyze(workspace, config, &operations.list, &driver, &worker)?;
     let mut found = assess::assess(&profile, worker, coupling, regions, &settings)?;
-    found.quote(|path| text::read(&workspace.root().join(path)).ok());
+    found.quote(|path| read_source(&workspace.root().join(path)));
     Ok((found, operations.list))
 }
 
+/// A file that cannot be read only costs the report its quotations.
+fn read_source(path: &Utf8Path) -> Option<String> {
+    events::survive("read a source file", text::read(path))
+}
+
+/// Reads the driver's code: which components pass values to each other, and which regions it has.
 fn analyze(
     workspace: &Workspace,
     config: &Config,
@@ -72,11 +77,11 @@ fn analyze(
         packages: &driver.packages,
         unmeasured: &driver.unmeasured,
         groups: &config.component_groups(),
-        read: &|path: &Utf8Path| text::read(path).ok(),
+        read: &read_source,
     };
     let ir = driver.ir.iter().map(fs_err::read_to_string).collect::<Result<Vec<_>, _>>()?;
-    let coupling =
-        Coupling::new(&ir, &fs_err::read(&driver.executable)?, &worker.trace_layout, &sources)?;
+    let executable = fs_err::read(&driver.executable)?;
+    let coupling = Coupling::new(&ir, &executable, &worker.trace_layout, &sources)?;
     config.check_groups(&coupling.components)?;
     events::emit(Event::PairsFound {
         pairs: coupling.pairs.len(),
@@ -88,10 +93,14 @@ fn analyze(
     let scratch = driver.executable.parent().unwrap_or(&driver.executable);
     let (_, mappings) = Reader::new(ReaderChoice::Auto, &cargo, programs, &[], scratch)?;
     let place_of = |region: &Region| {
-        Some(Place { path: sources.shown(Utf8Path::new(&*region.file))?.into(), span: region.span })
+        let path = sources.shown(Utf8Path::new(&*region.file))?;
+        Some(Place { path: path.into(), span: region.span })
     };
     let catalog = Catalog::new(mappings, false, place_of, |_| None);
-    let used = operations.iter().enumerate().filter(|(_, operation)| operation.usage > 0.0);
-    let used = Vec::from_iter(used.map(|(index, _)| driver::entry_symbol(index)));
-    Ok((coupling, Regions::new(catalog, &ir, &worker.counter_layout, &used)?))
+    let entry_points: Vec<_> = (0..operations.len())
+        .filter(|&index| operations[index].usage > 0.0)
+        .map(driver::entry_symbol)
+        .collect();
+    let regions = Regions::new(catalog, &ir, &worker.counter_layout, &entry_points)?;
+    Ok((coupling, regions))
 }

@@ -18,9 +18,9 @@ pub struct Diagnosis {
     pub seconds: f64,
 }
 
-/// Runs the self-check, though it may have run before.
+/// Runs the self-check, even if its result is already known.
 pub fn doctor(project: &Project) -> Result<Diagnosis> {
-    // That opens the debug log, if there is a workspace.
+    // Finding the workspace tells the debug log where it belongs.
     project.find_workspace()?;
     let started = Instant::now();
     let findings = self_check::run(&CargoConfig::load()?.tools()?)?;

@@ -4,10 +4,10 @@ use camino::Utf8PathBuf;
 
 use crate::error::{Error, Result};
 use crate::events::{self, Event};
-use crate::model::Confidence;
-use crate::pipeline::plan::Ranking;
+use crate::model::{Confidence, TestId};
+use crate::pipeline::plan::RankingOptions;
 use crate::pipeline::refresh::Freshness;
-use crate::pipeline::{Counting, Planned, Project, UsageChoice, Wanted};
+use crate::pipeline::{CountingOptions, PlanOutput, Project, SuiteOptions, UsageChoice};
 use crate::selecting::budget::Plan;
 use crate::selecting::evaluate::faults::{self, Faults, Matrix, Named};
 use crate::selecting::evaluate::mutants::{self, Census};
@@ -18,13 +18,13 @@ use crate::selecting::strategy::StrategyName;
 use crate::text;
 use crate::toolchain::mutants::{CargoMutants, read};
 
-pub struct Evaluating {
-    pub wanted: Wanted,
-    pub counting: Counting,
+pub struct EvaluateArgs {
+    pub suite_options: SuiteOptions,
+    pub counting: CountingOptions,
     pub faults: FaultList,
     /// Whether to keep only the faults that under half of the tests reveal.
     pub hard: bool,
-    /// With no strategies, all that apply are compared.
+    /// If it names no strategies, all that apply are compared.
     pub experiment: Experiment,
     pub confidence: Option<Confidence>,
 }
@@ -43,26 +43,30 @@ pub struct Csv {
 }
 
 /// The faults, before any is left out.
-struct Loaded {
+struct LoadedFaults {
     matrix: Named,
     rates: Option<Vec<f64>>,
     mutants: Option<Census>,
 }
 
-pub fn evaluate(project: &Project, evaluating: Evaluating) -> Result<Report> {
-    let Evaluating { wanted, mut counting, faults, hard, mut experiment, confidence } = evaluating;
+pub fn evaluate(project: &Project, args: EvaluateArgs) -> Result<Report> {
+    let EvaluateArgs { suite_options, mut counting, faults, hard, mut experiment, confidence } =
+        args;
     if experiment.random_profiles {
         // Every strategy is to go by the usage that is drawn.
         counting.usage = UsageChoice::Ignored;
     }
-    // `fastest` is the one strategy that a store may be unable to serve.
-    let mut named = experiment.strategies.iter().copied().chain([experiment.baseline]);
-    let strategy = named.find(|&name| name == StrategyName::Fastest).unwrap_or_default();
-    let ranking = Ranking { strategy, ..Ranking::of_whole_suite(counting) };
-    let planned = super::planned(project, &wanted, Freshness::Describing, &ranking)?;
+    // `fastest` is the one strategy that a store may be unable to serve. Planning with it checks that.
+    let needs_durations = experiment.baseline == StrategyName::Fastest
+        || experiment.strategies.contains(&StrategyName::Fastest);
+    let mut ranking = RankingOptions::of_whole_suite(counting);
+    if needs_durations {
+        ranking.strategy = StrategyName::Fastest;
+    }
+    let planned = super::planned(project, &suite_options, Freshness::ForDescription, &ranking)?;
     let plan = &planned.plan;
 
-    let Loaded { matrix, rates, mutants } = faults.load(project, &planned)?;
+    let LoadedFaults { matrix, rates, mutants } = faults.load(project, &planned)?;
     let promise = confidence.map(|target| promise(plan, &matrix, target, hard)).transpose()?;
     let faults = faults_in_play(matrix.into_values().collect(), rates, plan, hard)?;
     let is_compared = |strategy: &StrategyName| match &experiment.strategies[..] {
@@ -76,7 +80,8 @@ pub fn evaluate(project: &Project, evaluating: Evaluating) -> Result<Report> {
         faults: faults.len(),
     });
     // A store that was collected with the same flags holds only the chosen tests.
-    let is_whole_suite = plan.candidates.len() == plan.suite.tests.len() && !chooses_tests(&wanted);
+    let is_whole_suite =
+        plan.candidates.len() == plan.suite.tests.len() && !chooses_tests(&suite_options);
     Ok(Report {
         hard,
         mutants,
@@ -86,31 +91,43 @@ pub fn evaluate(project: &Project, evaluating: Evaluating) -> Result<Report> {
     })
 }
 
+/// Whether under half of the tests reveal a fault.
+fn is_hard(revealing: &[TestId], plan: &Plan) -> bool {
+    2 * revealing.len() < plan.candidates.len()
+}
+
+/// Measures what the `target` confidence achieves and costs, with each fault as an edit.
 fn promise(plan: &Plan, faults: &Named, target: Confidence, hard: bool) -> Result<Promise> {
     let mut faults: Vec<_> = faults.clone().into_iter().collect();
-    faults.retain(|(_, tests)| !hard || 2 * tests.len() < plan.candidates.len());
+    if hard {
+        faults.retain(|(_, tests)| is_hard(tests, plan));
+    }
     Promise::measure(plan, &faults, target).ok_or_else(|| {
         Error::usage("`--confidence` needs to know where the faults are, and no name tells that")
             .hint("start each fault's name with its file and line, as in `src/lib.rs:7#1`")
     })
 }
 
-fn chooses_tests(wanted: &Wanted) -> bool {
-    !wanted.filtersets.is_empty()
-        || !wanted.targets.is_empty()
-        || !wanted.packages.named.is_empty()
-        || !wanted.packages.excluded.is_empty()
-        || wanted.run_ignored.as_deref() == Some("only")
+fn chooses_tests(suite_options: &SuiteOptions) -> bool {
+    !suite_options.filtersets.is_empty()
+        || !suite_options.targets.is_empty()
+        || !suite_options.packages.named.is_empty()
+        || !suite_options.packages.excluded.is_empty()
+        || suite_options.run_ignored.as_deref() == Some("only")
 }
 
 impl FaultList {
-    fn load(self, project: &Project, planned: &Planned) -> Result<Loaded> {
-        let Planned { plan: Plan { suite, coverage, seed, .. }, asked, .. } = planned;
+    fn load(self, project: &Project, planned: &PlanOutput) -> Result<LoadedFaults> {
+        let PlanOutput { plan: Plan { suite, coverage, seed, .. }, invocation, .. } = planned;
         let verdicts = match self {
             Self::Csv { matrix, rates } => {
                 let named = faults::parse(&matrix.path, &matrix.text, suite)?;
                 let rates = rates.map(|csv| faults::rates(&csv.path, &csv.text, &named));
-                return Ok(Loaded { rates: rates.transpose()?, matrix: named, mutants: None });
+                return Ok(LoadedFaults {
+                    rates: rates.transpose()?,
+                    matrix: named,
+                    mutants: None,
+                });
             }
             Self::MutantsOut(directory) => {
                 let mut out = read(&directory, suite)?;
@@ -124,7 +141,11 @@ impl FaultList {
                 out.fates
             }
             Self::Sample(size) => {
-                let tool = CargoMutants::new(project.workspace()?, &asked.request, &asked.nextest)?;
+                let tool = CargoMutants::new(
+                    project.workspace()?,
+                    &invocation.request,
+                    &invocation.nextest,
+                )?;
                 mutants::sample(&tool, size, *seed, suite)?
             }
         };
@@ -134,7 +155,7 @@ impl FaultList {
                 "test more mutants with `--mutants --sample N`, or add tests that catch them",
             ));
         }
-        Ok(Loaded { matrix, rates: None, mutants: Some(census) })
+        Ok(LoadedFaults { matrix, rates: None, mutants: Some(census) })
     }
 }
 
@@ -154,7 +175,8 @@ fn faults_in_play(
     plan: &Plan,
     hard: bool,
 ) -> Result<Faults> {
-    let all = matrix.len();
+    let fault_count = matrix.len();
+    // Each fault keeps its index, by which its rate is found.
     let mut matrix: Vec<_> = matrix.into_iter().enumerate().collect();
     for (_, tests) in &mut matrix {
         tests.retain(|test| plan.candidates.binary_search(test).is_ok());
@@ -164,16 +186,19 @@ fn faults_in_play(
         return Err(Error::usage("no test that reveals a fault is among those chosen")
             .hint("leave out the flags that choose packages, targets or tests"));
     }
-    if matrix.len() < all {
-        let lost = text::count(all - matrix.len(), "fault");
+    if matrix.len() < fault_count {
+        let lost = text::count(fault_count - matrix.len(), "fault");
         events::warn(format!("leaving out {lost} that none of the chosen tests reveals"));
     }
-    matrix.retain(|(_, tests)| !hard || 2 * tests.len() < plan.candidates.len());
+    if hard {
+        matrix.retain(|(_, tests)| is_hard(tests, plan));
+    }
     if matrix.is_empty() {
         return Err(Error::usage("no fault is hard: half of the tests or more reveal each one")
             .hint("leave out `--hard`"));
     }
-    let rates = rates.map(|all| matrix.iter().map(|&(fault, _)| all[fault]).collect::<Vec<_>>());
+    let rates: Option<Vec<f64>> =
+        rates.map(|rates| matrix.iter().map(|&(fault, _)| rates[fault]).collect());
     if rates.as_ref().is_some_and(|rates| rates.iter().all(|&rate| rate == 0.0)) {
         return Err(Error::usage("every fault that takes part has the rate 0")
             .hint("give some a rate above 0, or leave out `--field-rates`"));

@@ -14,7 +14,7 @@ use crate::model::operation::Operation;
 use crate::model::scope::{Scope, Standing, Standings};
 use crate::pipeline::choice::Preference;
 use crate::pipeline::refresh::{self, Freshness};
-use crate::pipeline::{Project, Wanted, load, scope};
+use crate::pipeline::{Project, SuiteOptions, load, scope};
 use crate::probing::driver::Checks;
 use crate::probing::exploration::{
     self, Built, Call, Exploration, Judged, Reachability, Searched, Totals,
@@ -25,8 +25,8 @@ use crate::selecting::budget;
 use crate::selecting::filterset::Matcher;
 use crate::text;
 
-pub struct Exploring {
-    pub wanted: Wanted,
+pub struct ExploreArgs {
+    pub suite_options: SuiteOptions,
     pub scope: String,
     /// The entities to list.
     pub entity: Option<EntityKind>,
@@ -34,8 +34,8 @@ pub struct Exploring {
     pub seed: u64,
 }
 
-/// What the search is held against.
-struct Background<'a> {
+/// The code and the suite that the results of the search are compared with.
+struct SearchBaseline<'a> {
     context: Context<'a>,
     explorer: &'a Explorer<'a>,
     kind: EntityKind,
@@ -43,10 +43,10 @@ struct Background<'a> {
     covered: BTreeMap<EntityKind, Vec<bool>>,
 }
 
-/// Fails, once `print` has had the result, if inputs in scope fail.
+/// Searches for inputs, and gives `print` the result. It then fails if any input in scope does.
 pub fn explore(
     project: &Project,
-    Exploring { wanted, scope: name, entity, time, seed }: Exploring,
+    ExploreArgs { suite_options, scope: name, entity, time, seed }: ExploreArgs,
     print: impl FnOnce(&Exploration<'_>) -> Result<()>,
 ) -> Result<()> {
     let implied = implied_config(project, &name)?;
@@ -56,10 +56,12 @@ pub fn explore(
         let hint = r#"describe a call under `[operations.NAME]`, and add `operations = ["NAME"]`"#;
         return Err(definition.error(definition.name, message).hint(hint));
     }
-    let wanted = Wanted { branch: entity == Some(EntityKind::Branch), ..wanted };
-    let (asked, held) = load::load(project, &wanted, Preference::Latest)?;
-    let stored = refresh::refresh(project, &asked, held, Freshness::Describing)?.stored;
-    let tests = budget::candidates(&stored.suite, &Matcher::new(&stored.suite)?, &asked.request)?;
+    let suite_options =
+        SuiteOptions { branch: entity == Some(EntityKind::Branch), ..suite_options };
+    let (invocation, lookup) = load::load(project, &suite_options, Preference::Latest)?;
+    let stored = refresh::refresh(project, &invocation, lookup, Freshness::ForDescription)?.stored;
+    let tests =
+        budget::candidates(&stored.suite, &Matcher::new(&stored.suite)?, &invocation.request)?;
     let kind = stored.kind(entity)?;
     let mut covered = BTreeMap::new();
     for kind in stored.kinds() {
@@ -70,20 +72,20 @@ pub fn explore(
     scope::with_subject(project, &stored, |subject| {
         let context = subject.context(definition)?;
         let explorer = &Explorer::build(context, subject.store)?;
-        let background = Background { context, explorer, kind, covered };
+        let baseline = SearchBaseline { context, explorer, kind, covered };
         let time = time.unwrap_or(Settings::default().time);
         explorer.explore(Settings { time, seed }, |session, explored, reach| {
             let scope = subject.scope_with(definition, Some(&reach))?;
             scope.notes.iter().for_each(events::warn);
             warn_of_refusals(&explorer.operations.list, explored);
-            let result = background.result(session, explored, reach, &scope)?;
+            let result = baseline.result(session, explored, reach, &scope)?;
             print(&result)?;
             conclude(&result)
         })
     })
 }
 
-/// The configuration for a `name` that is no scope but a function's.
+/// If `name` is no scope but a function, makes up a configuration that has a scope for it.
 fn implied_config(project: &Project, name: &str) -> Result<Option<Config>> {
     let Err(no_scope) = project.config()?.scope(name) else { return Ok(None) };
     let Some(source) = signature::configuration(project.workspace()?, name)? else {
@@ -93,7 +95,7 @@ fn implied_config(project: &Project, name: &str) -> Result<Option<Config>> {
     Config::parse("(implied)".into(), source).map(Some)
 }
 
-impl<'a> Background<'a> {
+impl<'a> SearchBaseline<'a> {
     fn result<'r>(
         &'r self,
         session: &mut Session<'_>,
@@ -101,6 +103,7 @@ impl<'a> Background<'a> {
         Reach { mut standings, .. }: Reach,
         scope: &Scope,
     ) -> Result<Exploration<'r>> {
+        // The search knows nothing of which code the scope leaves unmeasured.
         for (&kind, standings) in &mut standings {
             for (index, standing) in standings.iter_mut().enumerate() {
                 if scope.standing(kind, index) == Standing::Unmeasured {
@@ -114,17 +117,24 @@ impl<'a> Background<'a> {
         let added = if self.kind == EntityKind::Branch { self.kind } else { EntityKind::Region };
         let suggested = session.suggest(explored, &self.missed(added, scope))?;
         let findings = session.findings(explored)?;
-        let released = self.explorer.released.as_ref().map(|_| Checks::Release);
+        let mut profiles = vec![Checks::Test];
+        if self.explorer.released.is_some() {
+            profiles.push(Checks::Release);
+        }
         Ok(Exploration {
             scope: definition.name.get_ref(),
             entity: self.kind,
             build: Built {
-                profiles: [Checks::Test].into_iter().chain(released).collect(),
+                profiles,
                 target: &self.explorer.tested.driver.target,
                 features: request.build.compilation.features.flags().collect(),
             },
-            totals: standings.iter().map(|(&kind, all)| (kind, Totals::of(all))).collect(),
-            operations: operations.iter().zip(explored).map(|(o, e)| Searched::new(o, e)).collect(),
+            totals: standings.iter().map(|(&kind, of_kind)| (kind, Totals::of(of_kind))).collect(),
+            operations: operations
+                .iter()
+                .zip(explored)
+                .map(|(operation, explored)| Searched::new(operation, explored))
+                .collect(),
             entities: self.judge(session, explored, &standings)?,
             suggestions: exploration::suggestions(
                 suggested,
@@ -137,7 +147,7 @@ impl<'a> Background<'a> {
         })
     }
 
-    /// What is in scope and no test executes.
+    /// The marks of the entities that are in scope and that no test executes.
     fn missed(&self, kind: EntityKind, scope: &Scope) -> BTreeSet<Mark> {
         let is_missed =
             |index: usize| scope.standing(kind, index).is_in_scope() && !self.covered[&kind][index];
@@ -153,6 +163,7 @@ impl<'a> Background<'a> {
         standings: &Standings,
     ) -> Result<Vec<Judged<'a>>> {
         let mut calls = Vec::new();
+        // `by_entity` keeps the greatest value of an entity's marks, and we want the earliest call.
         let mut first = BTreeMap::new();
         for (operation, explored) in explored.iter().enumerate() {
             for witness in &explored.witnesses {

@@ -18,8 +18,13 @@ pub fn history(
         Error::usage("an imported store keeps no runs").hint("run `cargo covrel collect` first")
     })?;
     let mut history = snapshot.history(&request.build.compilation)?;
-    let tests: Vec<_> = stored.suite.tests.iter().map(|test| &test.name).collect();
-    let tests = name.map_or(Ok(tests.clone()), |name| super::named(&tests, name))?;
-    let runs = tests.into_iter().map(|test| (test.clone(), history.0.remove(test)));
-    Ok(History(runs.map(|(test, runs)| (test, runs.unwrap_or_default())).collect()))
+    let mut tests: Vec<_> = stored.suite.tests.iter().map(|test| &test.name).collect();
+    if let Some(name) = name {
+        tests = super::named(&tests, name)?;
+    }
+    let runs = tests
+        .into_iter()
+        .map(|test| (test.clone(), history.0.remove(test).unwrap_or_default()))
+        .collect();
+    Ok(History(runs))
 }

@@ -1,4 +1,4 @@
-//! `init` and `clean`.
+//! `init`, `clean` and `prune`.
 
 use std::fmt::Display;
 
@@ -7,10 +7,10 @@ use camino::{Utf8Path, Utf8PathBuf};
 use crate::error::Result;
 use crate::events;
 use crate::model::scope::Scope;
-use crate::pipeline::load::{self, Asked, Held};
+use crate::pipeline::load::{self, Invocation, Lookup};
 use crate::pipeline::refresh::{self, Freshness};
-use crate::pipeline::usage::Learned;
-use crate::pipeline::{Project, UsageChoice, Wanted};
+use crate::pipeline::usage::LearnedUsage;
+use crate::pipeline::{Project, SuiteOptions, UsageChoice};
 use crate::selecting::draft;
 use crate::store::Store;
 use crate::store::folder::{self, Limits};
@@ -18,39 +18,47 @@ use crate::text;
 use crate::toolchain::paths::canonical;
 use crate::toolchain::{nextest, relocation};
 
-/// A covrel.toml for the stored suite, or else for the tests that nextest lists. The second result
-/// is whether its usage was fitted to what is learned, which takes spectra.
-pub fn draft(project: &Project, wanted: &Wanted, usage: &UsageChoice) -> Result<(String, bool)> {
+/// Drafts a covrel.toml for the stored suite, or else for the tests that nextest lists. Also returns
+/// whether the partitions' shares were fitted to a learned usage, which takes spectra.
+pub fn draft(
+    project: &Project,
+    suite_options: &SuiteOptions,
+    usage: &UsageChoice,
+) -> Result<(String, bool)> {
     let usage = usage.read(project)?;
     let stored = match project.open_store()? {
         Some(snapshot) => snapshot.load(load::position(project, &snapshot, None)?)?,
         None if usage.is_some() => {
-            let asked = load::afresh(project, wanted)?;
-            refresh::refresh(project, &asked, Held::Nothing, Freshness::Describing)?.stored
+            let invocation = load::afresh(project, suite_options)?;
+            refresh::refresh(project, &invocation, Lookup::Empty, Freshness::ForDescription)?.stored
         }
         None => {
-            let Asked { request, nextest, .. } = load::afresh(project, wanted)?;
+            let Invocation { request, nextest, .. } = load::afresh(project, suite_options)?;
             let suite = nextest::list(project.workspace()?, &request, &nextest)?;
             return Ok((draft::draft(&suite, None), false));
         }
     };
     let Some(usage) = usage else { return Ok((draft::draft(&stored.suite, None), false)) };
     let coverage = stored.coverage(stored.kind(None)?)?;
-    let in_use = Learned::new(project, &stored, usage)?.in_use(&coverage, &Scope::default())?;
+    let in_use =
+        LearnedUsage::new(project, &stored, usage)?.in_use(&coverage, &Scope::default())?;
     let learned = in_use.as_ref().map(|in_use| (&coverage, &in_use.chances[..]));
     Ok((draft::draft(&stored.suite, learned), learned.is_some()))
 }
 
+/// Removes what we keep in the target directory, with or without the store.
 pub fn clean(project: &Project, keeps_store: bool) -> Result<()> {
     let store = project.store()?;
     let workspace = project.find_workspace()?.filter(|workspace| workspace.target_dir().is_dir());
-    let _alone = workspace.map(|workspace| workspace.vacate()).transpose()?;
+    // No other command may use the builds while they are removed.
+    let _lock = workspace.map(|workspace| workspace.vacate()).transpose()?;
     if !keeps_store {
         remove_store(project, &store)?;
         remove_shared_passes(project)?;
     }
     let own_dir = workspace.map(|workspace| workspace.own_dir());
     let Some(own_dir) = own_dir.filter(|directory| directory.is_dir()) else { return Ok(()) };
+    // `--store` can name a path within one of these directories.
     let kept = canonical(store.path());
     for entry in fs_err::read_dir(own_dir)? {
         let entry = entry?;
@@ -58,13 +66,13 @@ pub fn clean(project: &Project, keeps_store: bool) -> Result<()> {
         let name = entry.file_name().to_string_lossy().into_owned();
         if name.starts_with(events::DEBUG_LOG) {
             fs_err::remove_file(&path)?;
-            tell_of_removal("the debug log", path.display());
+            announce_removal("the debug log", path.display());
         } else if name == relocation::TAG {
             fs_err::remove_file(&path)?;
         } else if path.is_dir() && !kept.starts_with(path.canonicalize()?) {
             fs_err::remove_dir_all(&path)?;
             let what = if name.starts_with("build-") { "an instrumented build" } else { "a cache" };
-            tell_of_removal(what, path.display());
+            announce_removal(what, path.display());
         }
     }
     Ok(())
@@ -78,7 +86,7 @@ pub fn prune(folder: &Utf8PathBuf, limits: Limits) -> Result<()> {
     Ok(())
 }
 
-/// A store that is damaged is removed too: that is when it is needed.
+/// Removes the store even if it is damaged, since that is when `clean` is needed most.
 fn remove_store(project: &Project, store: &Store) -> Result<()> {
     if !store.path().exists() {
         return Ok(());
@@ -87,7 +95,7 @@ fn remove_store(project: &Project, store: &Store) -> Result<()> {
         Ok(Some(snapshot))
             if !project.names_store() && project.is_foreign(&snapshot.labels[0])? =>
         {
-            return Err(project.foreign()?);
+            return Err(project.foreign_store_error()?);
         }
         // Whatever is at the default path is ours, and a path that was typed may be a slip.
         Err(error) if project.names_store() && !store.has_our_header() => return Err(error),
@@ -95,11 +103,12 @@ fn remove_store(project: &Project, store: &Store) -> Result<()> {
     }
     fs_err::remove_file(store.path())?;
     // SQLite would play the journal of a killed write into the next store.
+    // https://www.sqlite.org/howtocorrupt.html#_mispairing_database_files_and_hot_journals
     let journal = format!("{}-journal", store.path());
     if Utf8Path::new(&journal).exists() {
         fs_err::remove_file(journal)?;
     }
-    tell_of_removal("the store, with its passes, spectra and history", store.path());
+    announce_removal("the store, with its passes, spectra and history", store.path());
     Ok(())
 }
 
@@ -107,7 +116,7 @@ fn remove_shared_passes(project: &Project) -> Result<()> {
     let Some(sharing) = project.sharing()? else { return Ok(()) };
     if let Some(path) = sharing.shared_store() {
         fs_err::remove_file(&path)?;
-        tell_of_removal("the passes that linked worktrees have shared", path);
+        announce_removal("the passes that linked worktrees have shared", path);
     }
     if let Some(path) = sharing.main_store() {
         events::note(format!(
@@ -117,6 +126,6 @@ fn remove_shared_passes(project: &Project) -> Result<()> {
     Ok(())
 }
 
-fn tell_of_removal(what: &str, path: impl Display) {
+fn announce_removal(what: &str, path: impl Display) {
     events::conclude("Removed", format!("{what}: {path}"));
 }

@@ -14,7 +14,7 @@ use crate::model::Features;
 use crate::pipeline::{Project, load, usage};
 use crate::selecting::usage::code::Code;
 use crate::selecting::usage::file::{Part, Usage};
-use crate::selecting::usage::learn::{self, Learned, Mismatch};
+use crate::selecting::usage::learn::{self, Mismatch};
 use crate::selecting::usage::recording::{Compiled, Recording};
 use crate::selecting::usage::{Applied, BY_LINE, Drift};
 use crate::toolchain::attended::Attended;
@@ -22,76 +22,59 @@ use crate::toolchain::output_file;
 use crate::{events, limits, text};
 
 /// What to learn from, and where to keep it.
-pub struct Learning {
+pub struct LearnArgs {
     /// Recordings, and the programs that wrote the profiles among them.
     pub files: Vec<Utf8PathBuf>,
     pub command: Vec<String>,
     pub features: Features,
-    /// None, or one for each recording and then the command.
+    /// Either empty, or one weight for each recording and then one for the command.
     pub weights: Vec<f64>,
     /// Whether to keep what `output` holds.
     pub adds: bool,
     pub output: Option<Utf8PathBuf>,
 }
 
-/// Returns the usage, and the path that it is for.
-pub fn learn(project: &Project, learning: Learning) -> Result<(Usage, Utf8PathBuf)> {
-    let Learning { files, command, features, weights, adds, output } = learning;
-    let output = output.map_or_else(|| usage::usual_path(project), Ok)?;
+/// Learns from the recordings and the command. Returns the usage, and the path to write it to.
+pub fn learn(project: &Project, args: LearnArgs) -> Result<(Usage, Utf8PathBuf)> {
+    let LearnArgs { files, command, features, weights, adds, output } = args;
+    let output = usage::path_or_default(project, output)?;
     let (programs, recordings) = sort(files, &output)?;
-    let count = recordings.len() + usize::from(!command.is_empty());
-    if !weights.is_empty() && weights.len() != count {
+    let runs_command = !command.is_empty();
+    let sources = if runs_command { recordings.len() + 1 } else { recordings.len() };
+    let is_weighted = !weights.is_empty();
+    if is_weighted && weights.len() != sources {
         let weights = text::count(weights.len(), "weight");
-        let recordings = text::count(count, "recording");
+        let recordings = text::count(sources, "recording");
         return Err(Error::usage(format!("`--weight` gives {weights} for {recordings}"))
             .hint("give one for each recording in turn, and last one for the command"));
     }
-    let mut usage = match adds && output.exists() {
-        true => usage::read(&output)?,
-        false => Usage::new(Vec::new()),
-    };
+    let mut usage =
+        if adds && output.exists() { usage::read(&output)? } else { Usage::new(Vec::new()) };
 
-    let code = code(project, !command.is_empty())?;
+    let code = code(project, runs_command)?;
     let mut weights = weights.into_iter();
-    let mut take = |name: &str, recording: Recording, weight| {
-        let Learned { mut part, matched, shifted, unclear } =
-            learn::learn(&recording, &code).map_err(|mismatch| refusal(name, mismatch))?;
-        events::conclude("Matched", format!("{name}: {matched}"));
-        if !shifted.is_empty() {
-            events::warn(format!(
-                "{name} is of another version of these files, so counts within their functions \
-                 may be out of place:{}",
-                text::some_of(shifted)
-            ));
-        }
-        if !unclear.is_empty() {
-            events::warn(format!(
-                "in {name}, no function could be told for these frames; record this version of the \
-                 code, built with `debug = \"limited\"`, which names inlined functions in full:{}",
-                text::some_of(unclear)
-            ));
-        }
-        part.weight = weight;
-        usage.add(part, &code);
-        Ok::<_, Error>(())
-    };
-    // Reading a program takes far longer than a profile, of which a service can leave thousands.
-    let is_unweighted = weights.len() == 0;
-    for alike in recordings.chunk_by(|a, b| is_unweighted && a.1.is_some() && a.1 == b.1) {
-        let (path, kind) = &alike[0];
+    // Reading a program takes far longer than reading a profile, of which a service can leave
+    // thousands. So profiles are read together, unless each has its own weight.
+    let are_read_together =
+        |a: &RecordingFile, b: &RecordingFile| !is_weighted && a.kind.is_some() && a.kind == b.kind;
+    for group in recordings.chunk_by(are_read_together) {
+        let RecordingFile { path, kind } = &group[0];
         let recording = match kind {
-            None => Recording::parse(path, bytes(path, limits::DATA_BYTES + 1)?)?,
-            Some(kind) => profiles(alike.iter().map(|(path, _)| &**path), *kind, &programs)?,
+            None => Recording::parse(path, read_start(path, limits::DATA_BYTES + 1)?)?,
+            Some(kind) => profiles(group.iter().map(|file| &*file.path), *kind, &programs)?,
         };
-        let more = (alike.len() > 1).then(|| format!(" and {} more", alike.len() - 1));
-        take(&format!("`{path}`{}", more.unwrap_or_default()), recording, weights.next())?;
+        let name = match group.len() - 1 {
+            0 => format!("`{path}`"),
+            more => format!("`{path}` and {more} more"),
+        };
+        usage.add(learn_part(&name, &recording, &code, weights.next())?, &code);
     }
-    if !command.is_empty() {
+    if runs_command {
         let attended =
             Attended { words: &command, features: &features, spares_stdout: output == "-" };
         let Observed { recording, failure } =
             instrumented::observe(project.workspace()?, &attended)?;
-        take("the run", recording, weights.next())?;
+        usage.add(learn_part("the run", &recording, &code, weights.next())?, &code);
         if let Some(status) = failure {
             let holds_usage = output != "-"
                 && output.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
@@ -104,8 +87,31 @@ pub fn learn(project: &Project, learning: Learning) -> Result<(Usage, Utf8PathBu
     Ok((usage, output))
 }
 
-/// Keeps the usage of a command that failed away from `output`, and returns the error that says so.
-/// It may be that of a mistyped flag, or of a server that crashed after an hour of traffic.
+/// Matches one recording with the code, and says how well it fits. Messages call it `name`.
+fn learn_part(name: &str, recording: &Recording, code: &Code, weight: Option<f64>) -> Result<Part> {
+    let learn::Learned { mut part, matched, shifted, unclear } =
+        learn::learn(recording, code).map_err(|mismatch| refusal(name, mismatch))?;
+    events::conclude("Matched", format!("{name}: {matched}"));
+    if !shifted.is_empty() {
+        events::warn(format!(
+            "{name} is of another version of these files, so counts within their functions \
+             may be out of place:{}",
+            text::some_of(shifted)
+        ));
+    }
+    if !unclear.is_empty() {
+        events::warn(format!(
+            "in {name}, no function could be told for these frames; record this version of the \
+             code, built with `debug = \"limited\"`, which names inlined functions in full:{}",
+            text::some_of(unclear)
+        ));
+    }
+    part.weight = weight;
+    Ok(part)
+}
+
+/// Writes the usage of a command that failed to a file of its own, and returns the error that says so.
+/// After a mistyped flag it must not replace `output`, and after an hour of traffic it must not be lost.
 fn set_aside(
     project: &Project,
     usage: &Usage,
@@ -119,14 +125,15 @@ fn set_aside(
         .hint(format!("mend the command, or take what it ran until then with `{copy}`")))
 }
 
-/// How well the usage at `path`, or the usual one, fits the code as it is now. Fails if it is stale.
+/// Says how well the usage at `path`, or the default one, fits the code as it is now. Fails if it is stale.
 pub fn check(project: &Project, path: Option<Utf8PathBuf>) -> Result<()> {
-    let path = path.map_or_else(|| usage::usual_path(project), Ok)?;
+    let path = usage::path_or_default(project, path)?;
     let drift = Applied::new(&usage::read(&path)?, &code(project, false)?).drift();
     if drift.is_stale() {
         return Err(Error::new(Exit::TestFailed, format!("the usage `{path}` is stale: {drift}"))
             .hint("learn it again"));
-    } else if drift == Drift::default() {
+    }
+    if drift == Drift::default() {
         return Err(Error::usage(format!(
             "the usage `{path}` is by line, so no edit can be traced"
         ))
@@ -138,22 +145,34 @@ pub fn check(project: &Project, path: Option<Utf8PathBuf>) -> Result<()> {
 
 /// What a usage holds, in a few words.
 pub fn summary(usage: &Usage) -> String {
-    let functions = usage.parts.iter().flat_map(Part::functions);
-    let used = functions.filter(|(.., counts)| counts.is_used()).map(|(path, key, _)| (path, key));
-    let used = BTreeSet::from_iter(used);
-    let files =
-        text::count(used.iter().map(|(path, _)| path).collect::<BTreeSet<_>>().len(), "file");
-    match used.iter().any(|(_, key)| *key == BY_LINE) {
-        true => format!("the use of {files}, by line for want of their source,"),
-        false => format!("the use of {} of {files}", text::count(used.len(), "function")),
+    let used: BTreeSet<_> = usage
+        .parts
+        .iter()
+        .flat_map(Part::functions)
+        .filter(|(.., counts)| counts.is_used())
+        .map(|(path, key, _)| (path, key))
+        .collect();
+    let paths: BTreeSet<_> = used.iter().map(|(path, _)| path).collect();
+    let files = text::count(paths.len(), "file");
+    if used.iter().any(|(_, key)| *key == BY_LINE) {
+        format!("the use of {files}, by line for want of their source,")
+    } else {
+        format!("the use of {} of {files}", text::count(used.len(), "function"))
     }
 }
 
-/// A file to learn from, and its kind if it needs a program.
-type Given = (Utf8PathBuf, Option<Compiled>);
+/// A file to learn from.
+struct RecordingFile {
+    path: Utf8PathBuf,
+    /// The kind of profile, if it is one that only its program can explain.
+    kind: Option<Compiled>,
+}
 
-/// Tells the programs from the recordings.
-fn sort(files: Vec<Utf8PathBuf>, output: &Utf8Path) -> Result<(Vec<Utf8PathBuf>, Vec<Given>)> {
+/// Separates the programs from the recordings.
+fn sort(
+    files: Vec<Utf8PathBuf>,
+    output: &Utf8Path,
+) -> Result<(Vec<Utf8PathBuf>, Vec<RecordingFile>)> {
     let mut programs = Vec::new();
     let mut recordings = Vec::new();
     for path in files {
@@ -161,22 +180,24 @@ fn sort(files: Vec<Utf8PathBuf>, output: &Utf8Path) -> Result<(Vec<Utf8PathBuf>,
             return Err(Error::usage(format!("`{path}` is a directory"))
                 .hint(format!("name the recordings in it, as with `{}`", path.join("*"))));
         }
-        if path
-            .canonicalize()
-            .is_ok_and(|input| output.canonicalize().is_ok_and(|out| out == input))
+        if let Ok(input) = path.canonicalize()
+            && output.canonicalize().is_ok_and(|output| output == input)
         {
             return Err(Error::usage(format!("`{path}` is both a recording and the output"))
                 .hint("give `--output` another path; `--add` keeps what was learned before"));
         }
         // A pipe can be read only once.
-        let is_pipe = path == "-" || path.exists() && !path.is_file();
-        match if is_pipe { None } else { Compiled::of(&bytes(&path, 8)?) } {
-            Some(Compiled::Program) => programs.push(path),
-            kind => recordings.push((path, kind)),
+        let is_pipe = path == "-" || (path.exists() && !path.is_file());
+        let kind = if is_pipe { None } else { Compiled::of(&read_start(&path, 8)?) };
+        if kind == Some(Compiled::Program) {
+            programs.push(path);
+        } else {
+            recordings.push(RecordingFile { path, kind });
         }
     }
-    match (recordings.iter().find(|(_, kind)| kind.is_some()), programs.first()) {
-        (Some((profile, _)), None) => Err(Error::usage(format!(
+    let first_profile = recordings.iter().find(|file| file.kind.is_some()).map(|file| &file.path);
+    match (first_profile, programs.first()) {
+        (Some(profile), None) => Err(Error::usage(format!(
             "`{profile}` cannot be read without the program that wrote it"
         ))
         .hint(format!("name that too, as in `cargo covrel learn {profile} path/to/program`"))),
@@ -190,8 +211,8 @@ fn sort(files: Vec<Utf8PathBuf>, output: &Utf8Path) -> Result<(Vec<Utf8PathBuf>,
     }
 }
 
-/// The start of a file, or of stdin for `-`.
-fn bytes(path: &Utf8Path, most: u64) -> Result<Vec<u8>> {
+/// Reads at `most` this many bytes of a file, or of stdin for `-`.
+fn read_start(path: &Utf8Path, most: u64) -> Result<Vec<u8>> {
     let input: Box<dyn Read> = match path.as_str() {
         "-" => Box::new(std::io::stdin()),
         _ => Box::new(fs_err::File::open(path).map_err(Error::usage)?),
@@ -201,6 +222,7 @@ fn bytes(path: &Utf8Path, most: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// Reads LLVM's profiles of one `kind` as one recording.
 fn profiles<'a>(
     paths: impl Iterator<Item = &'a Utf8Path>,
     kind: Compiled,
@@ -224,21 +246,19 @@ fn profiles<'a>(
     instrumented::read(&profiles, programs.to_vec(), choice, scratch).map(Recording::Counted)
 }
 
-/// The workspace's code, or else that of the store.
+/// The code that recordings are matched with: the workspace's, or else that of the store.
 fn code(project: &Project, runs_command: bool) -> Result<Code> {
     if runs_command {
         return Ok(usage::code_now(project.workspace()?));
     }
-    match project.find_workspace()? {
-        Some(workspace) if !project.names_store() => return Ok(usage::code_now(workspace)),
-        Some(workspace) if !project.store()?.path().exists() => {
+    if let Some(workspace) = project.find_workspace()? {
+        let has_named_store = project.names_store() && project.store()?.path().exists();
+        if !has_named_store {
             return Ok(usage::code_now(workspace));
         }
-        None if project.open_store()?.is_none() && !project.names_store() => {
-            return Err(Error::usage("there is no code to hold the use against")
-                .hint("run this in a cargo workspace, or name one with `--manifest-path` or a store with `--store`"));
-        }
-        _ => {}
+    } else if project.open_store()?.is_none() && !project.names_store() {
+        return Err(Error::usage("there is no code to hold the use against")
+            .hint("run this in a cargo workspace, or name one with `--manifest-path` or a store with `--store`"));
     }
     let stored = load::latest(project, None)?;
     match usage::own_workspace(project, &stored)? {

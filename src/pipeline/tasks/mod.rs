@@ -20,59 +20,65 @@ pub mod who;
 pub mod why;
 
 use super::choice::Preference;
-use super::load::{Asked, Held};
-use super::plan::{self, Planned, Ranking};
+use super::load::{Invocation, Lookup};
+use super::plan::{self, PlanOutput, RankingOptions};
 use super::refresh::{self, Freshness};
 use super::usage::UsageFile;
-use super::{Project, Wanted, load};
+use super::{Project, SuiteOptions, load};
 use crate::error::{Error, Result};
 use crate::model::{EntityKind, TestName};
 use crate::text;
 
-/// Load, refresh and plan.
+/// Walks the first three stages: load, refresh and plan.
 fn planned(
     project: &Project,
-    wanted: &Wanted,
+    suite_options: &SuiteOptions,
     freshness: Freshness<'_>,
-    ranking: &Ranking,
-) -> Result<Planned> {
-    let (asked, held, usage) = loaded(project, wanted, freshness, ranking)?;
-    let fresh = refresh::refresh(project, &asked, held, freshness)?;
-    plan::plan(project, asked, fresh, usage, ranking)
+    ranking: &RankingOptions,
+) -> Result<PlanOutput> {
+    let (invocation, lookup, usage) = loaded(project, suite_options, freshness, ranking)?;
+    let fresh = refresh::refresh(project, &invocation, lookup, freshness)?;
+    plan::plan(project, invocation, fresh, usage, ranking)
 }
 
+/// Walks the load stage, and reads the usage file that the plan will need.
 fn loaded(
     project: &Project,
-    wanted: &Wanted,
+    suite_options: &SuiteOptions,
     freshness: Freshness<'_>,
-    ranking: &Ranking,
-) -> Result<(Asked, Held, Option<UsageFile>)> {
+    ranking: &RankingOptions,
+) -> Result<(Invocation, Lookup, Option<UsageFile>)> {
     // A wrong name should show before a collection is spent on it.
     if let Some(name) = &ranking.counting.scope {
         project.config()?.scope(name)?;
     }
     let usage = ranking.counting.usage.read(project)?;
     project.config()?.check_usage_is_known(usage.is_some())?;
-    let branch = wanted.branch || ranking.counting.entity == Some(EntityKind::Branch);
+    let branch = suite_options.branch || ranking.counting.entity == Some(EntityKind::Branch);
     let preference = match freshness {
-        Freshness::Allowing(..) => Preference::Default,
-        Freshness::Describing | Freshness::Reporting => Preference::Latest,
+        Freshness::ForSelection(..) => Preference::Default,
+        Freshness::ForDescription | Freshness::ForReport => Preference::Latest,
     };
-    let (asked, held) = load::load(project, &Wanted { branch, ..wanted.clone() }, preference)?;
-    Ok((asked, held, usage))
+    let (invocation, lookup) =
+        load::load(project, &SuiteOptions { branch, ..suite_options.clone() }, preference)?;
+    Ok((invocation, lookup, usage))
 }
 
-/// The tests that `wanted` means: by their whole name, with the binary or without; or else by its end, or a part.
-fn named<'a>(all: &[&'a TestName], wanted: &str) -> Result<Vec<&'a TestName>> {
-    let is_exact = |name: &&TestName| name.test == wanted || name.to_string() == wanted;
-    let is_end = |name: &&TestName| name.test.ends_with(&format!("::{wanted}"));
-    let is_part = |name: &&TestName| name.test.contains(wanted);
-    let rules: [&dyn Fn(&&TestName) -> bool; 3] = [&is_exact, &is_end, &is_part];
-    let mut found =
-        rules.into_iter().map(|rule| all.iter().copied().filter(rule).collect::<Vec<_>>());
-    found.find(|tests| !tests.is_empty()).ok_or_else(|| {
-        let nearest = text::nearest(wanted, all.iter().map(|name| &name.test));
-        Error::usage(format!("there is no test `{wanted}`"))
-            .hint(format!("the nearest are {nearest}"))
-    })
+/// Finds the tests that a user means by `query`. A whole name, with or without its binary, is the best
+/// match. Next comes the end of a name, and last any part of one.
+fn named<'a>(tests: &[&'a TestName], query: &str) -> Result<Vec<&'a TestName>> {
+    let ending = format!("::{query}");
+    let is_exact = |name: &TestName| name.test == query || name.to_string() == query;
+    let is_end = |name: &TestName| name.test.ends_with(&ending);
+    let is_part = |name: &TestName| name.test.contains(query);
+    let rules: [&dyn Fn(&TestName) -> bool; 3] = [&is_exact, &is_end, &is_part];
+    for is_match in rules {
+        let found: Vec<_> = tests.iter().copied().filter(|name| is_match(name)).collect();
+        if !found.is_empty() {
+            return Ok(found);
+        }
+    }
+    let nearest = text::nearest(query, tests.iter().map(|name| &name.test));
+    Err(Error::usage(format!("there is no test `{query}`"))
+        .hint(format!("the nearest are {nearest}")))
 }

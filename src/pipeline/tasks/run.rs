@@ -4,160 +4,191 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::select::Selection;
-use super::waves;
+use super::waves::{self, WriteScope};
 use crate::error::{Error, Result};
 use crate::measuring::collect::{Due, Postponing};
 use crate::model::{Budget, Suite};
 use crate::pipeline::account::Roster;
 use crate::pipeline::audit::Audit;
-use crate::pipeline::compare::Building;
-use crate::pipeline::execute::{self, Ran};
-use crate::pipeline::load::{Asked, Held};
+use crate::pipeline::compare::{BuildMode, SourceDiff};
+use crate::pipeline::execute::{self, RunOutcome};
+use crate::pipeline::load::{Invocation, Lookup};
 use crate::pipeline::refresh::{self, Freshness, Verdicts};
 use crate::pipeline::summary::RunSummary;
-use crate::pipeline::{Planned, Project, RunSettings, Taking, Wanted, plan, record, shards};
+use crate::pipeline::usage::UsageFile;
+use crate::pipeline::{
+    Changes, PlanOutput, Project, RunMode, RunSettings, SuiteOptions, plan, record, shards,
+};
 use crate::selecting::budget::Plan;
+use crate::store::Stored;
 use crate::text;
 use crate::toolchain::nextest_config::NextestConfig;
 
-/// One `run`, from its start on.
-struct Run<'a> {
+/// The state of one `run`.
+struct RunTask<'a> {
     project: &'a Project,
     selection: Selection,
     settings: RunSettings,
     started: Instant,
 }
 
+/// Selects tests, runs them and records their passes.
 pub fn run(project: &Project, selection: Selection, settings: RunSettings) -> Result<RunSummary> {
-    let mut run = Run { project, selection, settings, started: Instant::now() };
+    let mut run = RunTask { project, selection, settings, started: Instant::now() };
+    // Other commands can do with imported spectra alone, but tests run only in a workspace.
     project.workspace()?;
-    let Selection { wanted, changes, .. } = &run.selection;
-    let freshness = Freshness::Allowing(changes, run.building());
-    let (mut asked, held, _) = super::loaded(project, wanted, freshness, &run.selection.ranking())?;
+    let Selection { suite_options, changes, .. } = &run.selection;
+    let freshness = Freshness::ForSelection(changes, run.build_mode());
+    let (mut invocation, lookup, usage) =
+        super::loaded(project, suite_options, freshness, &run.selection.ranking())?;
 
     // Without a collection nothing ranks the tests, so those without a pass run first to make one.
-    let held = match held {
-        Held::Found(stored) => Held::Found(stored),
-        // That is all that was asked for, and it need not run twice.
-        missing if run.is_recorded() && run.selection.budget == Budget::Everything => {
-            run.settings.apply(&mut asked.nextest);
-            return run.by_collecting(&asked, missing);
+    let lookup = match lookup {
+        Lookup::Found(stored) => {
+            run.claim_shard(&invocation, &stored)?;
+            Lookup::Found(stored)
         }
-        missing => match refresh::complete(project, &asked, missing, Due::WithoutPassOrSpectrum)? {
-            // Each machine would deal by its own durations, and a failing test could fall to none.
-            (stored, ran) if !ran.passed && run.selection.shard.is_some() => {
-                return run.conclude_collection(&asked, &stored.suite, ran);
+        // Making the collection runs just the tests that were asked for, and they need not run twice.
+        missing if run.is_recorded() && run.selection.budget == Budget::Everything => {
+            run.settings.apply(&mut invocation.nextest);
+            return run.by_collecting(&invocation, missing);
+        }
+        missing => {
+            let (stored, outcome) =
+                refresh::complete(project, &invocation, missing, Due::WithoutPassOrSpectrum)?;
+            // Each machine would split the tests by its own durations, and a failing test could
+            // fall to no shard.
+            if !outcome.passed && run.selection.shard.is_some() {
+                return run.conclude_collection(&invocation, &stored.suite, outcome);
             }
-            (stored, ran) => Held::New(stored, ran.names()),
-        },
+            Lookup::JustCollected(stored, outcome.names())
+        }
     };
-
-    if let Held::Found(stored) = &held
-        && run.is_recorded()
-        && run.selection.takes_all_affected()
-        && let Some(shard) = run.selection.shard.take()
-    {
-        let ownership = shards::ownership(project, &asked, stored, &shard)?;
-        run.selection.changes.ownership = Some(Arc::new(ownership));
-    }
-    run.settings.apply(&mut asked.nextest);
-    run.by_plan(asked, held)
+    run.settings.apply(&mut invocation.nextest);
+    run.by_plan(invocation, lookup, usage)
 }
 
-impl Run<'_> {
+impl RunTask<'_> {
+    /// Whether the tests run on the instrumented build, so that their passes are recorded.
     fn is_recorded(&self) -> bool {
         self.selection.changes.narrows() && !self.settings.plain
     }
 
-    fn by_collecting(&self, asked: &Asked, missing: Held) -> Result<RunSummary> {
+    /// Shards that record passes split the suite, not the selection: one shard's passes would change
+    /// what the next selects. This trades the shard for the tests that it owns.
+    fn claim_shard(&mut self, invocation: &Invocation, stored: &Stored) -> Result<()> {
+        if !self.is_recorded() || !self.selection.takes_all_affected() {
+            return Ok(());
+        }
+        let Some(shard) = self.selection.shard.take() else { return Ok(()) };
+        let diff =
+            SourceDiff::find(self.project, stored, &Changes::default(), Some(&invocation.nextest))?;
+        let ownership = shards::ownership(invocation, stored, diff.as_ref(), &shard)?;
+        self.selection.changes.ownership = Some(Arc::new(ownership));
+        self.selection.changes.scanned = diff.map(|diff| diff.now);
+        Ok(())
+    }
+
+    /// Runs the tests by making the collection that is `missing`.
+    fn by_collecting(&self, invocation: &Invocation, missing: Lookup) -> Result<RunSummary> {
         let takes_more = self.selection.changes.since.is_some()
-            || matches!(self.settings.taking, Taking::All | Taking::Audited);
+            || matches!(self.settings.mode, RunMode::All | RunMode::Audited);
         let due = if takes_more { Due::Everything } else { Due::WithoutPass };
-        let (stored, ran) = refresh::complete(self.project, asked, missing, due)?;
-        check_names(&self.selection.wanted, &stored.suite)?;
-        self.conclude_collection(asked, &stored.suite, ran)
+        let (stored, outcome) = refresh::complete(self.project, invocation, missing, due)?;
+        check_names(&self.selection.suite_options, &stored.suite)?;
+        self.conclude_collection(invocation, &stored.suite, outcome)
     }
 
     fn conclude_collection(
         &self,
-        asked: &Asked,
+        invocation: &Invocation,
         suite: &Suite,
-        mut ran: Ran,
+        mut outcome: RunOutcome,
     ) -> Result<RunSummary> {
         let roster = Roster {
             suite,
             tests: suite.ids().collect(),
-            with_pass: &std::mem::take(&mut ran.with_pass),
-            threads: asked.nextest.threads,
+            with_pass: &std::mem::take(&mut outcome.with_pass),
+            threads: invocation.nextest.threads,
         };
-        let until_verdicts = Duration::from_secs_f64(ran.builds.seconds);
-        self.conclude(ran, &roster, &asked.nextest.config, until_verdicts)
+        let until_verdicts = Duration::from_secs_f64(outcome.builds.seconds);
+        self.conclude(outcome, &roster, &invocation.nextest.config, until_verdicts)
     }
 
-    fn by_plan(&self, asked: Asked, held: Held) -> Result<RunSummary> {
+    /// Plans over a collection, and runs the plan.
+    fn by_plan(
+        &self,
+        invocation: Invocation,
+        lookup: Lookup,
+        usage: Option<UsageFile>,
+    ) -> Result<RunSummary> {
         let Self { project, selection, settings, .. } = self;
         let ranking = selection.ranking();
-        let plan = |asked, fresh| -> Result<Planned> {
-            let usage = ranking.counting.usage.read(project)?;
-            let mut planned = plan::plan(project, asked, fresh, usage, &ranking)?;
+        let make_plan = |invocation, fresh| -> Result<PlanOutput> {
+            let mut planned = plan::plan(project, invocation, fresh, usage.clone(), &ranking)?;
             planned.plan.shard = selection.shard.clone();
             settings.adjust(&mut planned.plan);
             Ok(planned)
         };
-        let freshness = Freshness::Allowing(&selection.changes, self.building());
-        let fresh = refresh::refresh(project, &asked, held, freshness)?;
-        let planned = plan(asked, fresh)?;
-        check_names(&selection.wanted, &planned.plan.suite)?;
-        let config = planned.asked.nextest.config.clone();
+        let freshness = Freshness::ForSelection(&selection.changes, self.build_mode());
+        let fresh = refresh::refresh(project, &invocation, lookup, freshness)?;
+        let planned = make_plan(invocation, fresh)?;
+        check_names(&selection.suite_options, &planned.plan.suite)?;
+        let config = planned.invocation.nextest.config.clone();
         let until_verdicts = self.started.elapsed();
 
-        let (ran, mut plan) = if self.is_recorded() && planned.verdicts.is_some() {
-            let replan = |asked, stored, prover| {
-                let fresh = refresh::resume(project, &asked, stored, &selection.changes, prover)?;
-                plan(asked, fresh)
+        let (outcome, mut plan) = if self.is_recorded() && planned.verdicts.is_some() {
+            let replan = |invocation, stored, prover| {
+                let fresh =
+                    refresh::resume(project, &invocation, stored, &selection.changes, prover)?;
+                make_plan(invocation, fresh)
             };
-            waves::run(project, planned, &replan, settings, selection.changes.ownership.is_some())?
+            waves::run(project, planned, &replan, WriteScope::of(selection), settings.max_fail)?
         } else {
             run_plain(project, planned, settings.max_fail)?
         };
-        let tests = ran.tests.iter().filter_map(|test| plan.suite.find(&test.name));
-        let assurance = plan.assurance(tests).filter(|_| ran.passed);
+        let tests = outcome.tests.iter().filter_map(|test| plan.suite.find(&test.name));
+        let assurance = plan.assurance(tests).filter(|_| outcome.passed);
         if plan.shard.is_some() {
             // Nothing says which shard should answer for a test that none has taken.
-            let names = ran.names();
+            let names = outcome.names();
             plan.candidates.retain(|&test| names.contains(&plan.suite[test].name));
         }
-        let summary = self.conclude(ran, &Roster::of(&plan), &config, until_verdicts)?;
+        let summary = self.conclude(outcome, &Roster::of(&plan), &config, until_verdicts)?;
         Ok(RunSummary { assurance, ..summary })
     }
 
+    /// Accounts for the run, and writes nextest's report of the tests that were left out.
     fn conclude(
         &self,
-        ran: Ran,
+        outcome: RunOutcome,
         roster: &Roster<'_>,
         config: &NextestConfig,
         until_verdicts: Duration,
     ) -> Result<RunSummary> {
-        if ran.tests.is_empty() {
+        if outcome.tests.is_empty() {
             config.report_no_tests()?;
         }
-        let account = roster.account(&ran, self.is_recorded(), self.started.elapsed());
+        let account = roster.account(&outcome, self.is_recorded(), self.started.elapsed());
         config.report_skipped(account.left_out.iter().map(|(name, why)| (name, why.in_words())))?;
         let mut audit = None;
-        if self.settings.taking == Taking::Audited {
+        if self.settings.mode == RunMode::Audited {
             let always = self.project.config()?.always().map(|filterset| filterset.source());
-            audit = Some(Audit::new(roster, &ran, always, until_verdicts));
+            audit = Some(Audit::new(roster, &outcome, always, until_verdicts));
         }
-        Ok(RunSummary { ran, assurance: None, account, audit })
+        Ok(RunSummary { outcome, assurance: None, account, audit })
     }
 
-    fn building(&self) -> Building {
+    /// What to build before the first test runs.
+    fn build_mode(&self) -> BuildMode {
         let Self { selection, settings, .. } = self;
-        // Each wave is a run of nextest, so we must know what ends one. The names to check are those of
-        // all tests, and shards that split a selection must agree on it.
-        let may_wait = settings.taking == Taking::Chosen
+        // Binaries can wait for a later wave only if nothing needs all verdicts at once.
+        let may_wait = settings.mode == RunMode::Chosen
+            // Each wave is a run of nextest, and the user's flags might change what ends one.
             && settings.flags.is_empty()
-            && selection.wanted.names.is_empty()
+            // Names are checked against all tests.
+            && selection.suite_options.names.is_empty()
+            // Shards that split a selection must agree on it.
             && selection.shard.is_none()
             && selection.budget != Budget::Adequate
             && !selection.strategy.adapts();
@@ -166,36 +197,46 @@ impl Run<'_> {
             Some(confidence) if !confidence.is_certainty() => Postponing::Always,
             _ => Postponing::IfSlow,
         };
-        match settings.taking {
-            _ if settings.plain => Building::ForVerdicts,
-            Taking::All => Building::Everything,
-            _ => Building::ForRun(postponing),
+        match settings.mode {
+            _ if settings.plain => BuildMode::ForVerdicts,
+            RunMode::All => BuildMode::Everything,
+            _ => BuildMode::ForRun(postponing),
         }
     }
 }
 
 /// Runs the plan on the ordinary build. That gives no passes, but a failure still cancels them.
-fn run_plain(project: &Project, planned: Planned, max_fail: Option<usize>) -> Result<(Ran, Plan)> {
-    let Planned { plan, asked, stored, verdicts, .. } = planned;
+fn run_plain(
+    project: &Project,
+    planned: PlanOutput,
+    max_fail: Option<usize>,
+) -> Result<(RunOutcome, Plan)> {
+    let PlanOutput { plan, invocation, stored, verdicts, .. } = planned;
     // Dropping the session lets other commands have the instrumented build.
     let verdicts = verdicts.map(|Verdicts { judgement, source, .. }| (judgement, source));
-    let run = execute::plain(project, &plan, &asked, max_fail)?;
-    if let (Some(request), Some((judgement, source)), None) =
-        (stored.origin.request(), verdicts, &plan.shard)
+    let run = execute::plain(project, &plan, &invocation, max_fail)?;
+    // Shards must agree on the selection, so none may change the store that the next goes by.
+    if plan.shard.is_none()
+        && let Some(request) = stored.origin.request()
+        && let Some((judgement, source)) = verdicts
     {
         record::results(project, request, &run.results, &judgement, &source);
     }
-    Ok((Ran { passed: run.passed, tests: run.results, ..Ran::NOTHING }, plan))
+    Ok((RunOutcome { passed: run.passed, tests: run.results, ..RunOutcome::NOTHING }, plan))
 }
 
 /// A mistyped name must not pass for a run in which nothing failed.
-fn check_names(wanted: &Wanted, suite: &Suite) -> Result<()> {
-    let all = || suite.tests.iter().map(|test| &test.name.test);
-    let is_found = all().any(|test| wanted.names.iter().any(|name| test.contains(name)));
-    let Some(first) = wanted.names.first().filter(|_| !is_found) else { return Ok(()) };
-    let error = Error::usage(format!("no test has `{}` in its name", wanted.names.join("` or `")));
-    Err(match suite.tests.is_empty() {
-        true => error.hint("`cargo nextest list` shows the names"),
-        false => error.hint(format!("the nearest are {}", text::nearest(first, all()))),
-    })
+fn check_names(suite_options: &SuiteOptions, suite: &Suite) -> Result<()> {
+    let Some(first) = suite_options.names.first() else { return Ok(()) };
+    let tests = || suite.tests.iter().map(|test| &test.name.test);
+    if tests().any(|test| suite_options.names.iter().any(|name| test.contains(name))) {
+        return Ok(());
+    }
+    let hint = if suite.tests.is_empty() {
+        "`cargo nextest list` shows the names".to_owned()
+    } else {
+        format!("the nearest are {}", text::nearest(first, tests()))
+    };
+    let names = suite_options.names.join("` or `");
+    Err(Error::usage(format!("no test has `{names}` in its name")).hint(hint))
 }

@@ -2,10 +2,10 @@
 
 use crate::error::Result;
 use crate::events::Stage;
-use crate::model::{Compilation, Origin};
+use crate::model::{Compilation, History, Origin};
 use crate::pipeline::compare::SourceDiff;
 use crate::pipeline::estimate::estimate;
-use crate::pipeline::{Changes, Project, Wanted, folders, load};
+use crate::pipeline::{Changes, Project, SuiteOptions, folders, load};
 use crate::selecting::status::{Status, StoredBuild};
 
 pub fn status(
@@ -14,15 +14,17 @@ pub fn status(
     changes: &Changes,
 ) -> Result<Status> {
     let timer = Stage::Load.start();
+    // `status` is where a user looks for what is wrong, so it reports a mistake in covrel.toml.
     project.config()?;
-    folders::take_in(project, &Wanted::default())?;
+    folders::take_in(project, &SuiteOptions::default())?;
     let store = project.store()?;
     let snapshot = project.existing_store()?;
     let chosen = load::position(project, &snapshot, compilation)?;
     let stored = snapshot.load(chosen)?;
-    let history =
-        stored.origin.request().map(|request| snapshot.history(&request.build.compilation));
-    let history = history.transpose()?.unwrap_or_default();
+    let history = match stored.origin.request() {
+        Some(request) => snapshot.history(&request.build.compilation)?,
+        None => History::default(),
+    };
     let builds = snapshot.labels.iter().enumerate().filter_map(|(at, label)| {
         Some(StoredBuild {
             flags: label.origin.request()?.build.shown(&label.members),
@@ -31,7 +33,8 @@ pub fn status(
         })
     });
     let builds = builds.collect();
-    drop((snapshot, timer));
+    drop(snapshot);
+    drop(timer);
 
     let _timer = Stage::Refresh.start();
     let mut needs_build = None;

@@ -14,7 +14,7 @@ use crate::{events, text};
 
 const MIXED: &str = "one was imported and the other collected";
 
-/// `-` is stdin.
+/// Replaces the store's spectra with those in `file`, or on stdin for `-`.
 pub fn import(project: &Project, file: &Utf8Path) -> Result<()> {
     let collection = match file.as_str() {
         "-" => jsonl::read("stdin", text::decode(std::io::stdin()))?,
@@ -34,6 +34,7 @@ pub fn export(
     Ok((stored.suite, coverage))
 }
 
+/// Joins the stores of several shards into the project's store.
 pub fn merge(
     project: &Project,
     first: &Utf8Path,
@@ -44,10 +45,14 @@ pub fn merge(
     let Some(mut joined) = stored.inventory()? else {
         return merge_imported(project, first, stored.collection()?, others);
     };
-    let measures = joined.origin.request().map(|one| one.measures.clone()).unwrap_or_default();
+    // Each shard's machine kept the measured dependencies in its own place. They must agree on one.
+    let measures =
+        joined.origin.request().map(|request| request.measures.clone()).unwrap_or_default();
     let workspace = if measures.reused.is_empty() { None } else { project.find_workspace()? };
-    let here = workspace.map(|workspace| workspace.reused_here(&measures)).transpose()?;
-    let here = here.unwrap_or(measures.reused);
+    let here = match workspace {
+        Some(workspace) => workspace.reused_here(&measures)?,
+        None => measures.reused,
+    };
     joined.move_dependencies(&here);
 
     let mut writers = BTreeMap::<String, LogWriter>::new();
@@ -80,7 +85,8 @@ pub fn merge(
     }
     let records = writers.into_iter().map(|(binary, writer)| (binary, writer.finish())).collect();
     let update = Update { inventory: joined, records, runs, held, witnesses: Default::default() };
-    record::collection(project, &update, Rank::Latest).map(drop)
+    record::collection(project, &update, Rank::Latest)?;
+    Ok(())
 }
 
 fn merge_imported(
@@ -105,7 +111,7 @@ fn different(first: &Utf8Path, other: &Utf8Path, reason: &str) -> Error {
         .hint("collect every shard from one `cargo covrel archive`, with the same flags")
 }
 
-/// A store's latest collection, with the history of its build.
+/// Reads a store's latest collection, with the history of its build.
 fn read(path: &Utf8Path) -> Result<(Stored, History)> {
     let store = Store::new(path.to_owned());
     let snapshot = store.open_as_it_is()?.ok_or_else(|| store.missing())?;
@@ -113,6 +119,9 @@ fn read(path: &Utf8Path) -> Result<(Stored, History)> {
         events::note(format!("`{path}` holds several builds; the one collected last is taken"));
     }
     let stored = snapshot.load(choice::in_order(&snapshot.labels, false)[0])?;
-    let history = stored.origin.request().map(|one| snapshot.history(&one.build.compilation));
-    Ok((stored, history.transpose()?.unwrap_or_default()))
+    let history = match stored.origin.request() {
+        Some(request) => snapshot.history(&request.build.compilation)?,
+        None => History::default(),
+    };
+    Ok((stored, history))
 }

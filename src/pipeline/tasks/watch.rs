@@ -6,89 +6,93 @@ use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::select::Selection;
-use crate::error::{Error, Exit, Result};
+use crate::error::{Exit, Result};
 use crate::events::{self, Event};
 use crate::model::Confidence;
 use crate::passes::log;
 use crate::pipeline::choice::Preference;
-use crate::pipeline::load::{self, Held};
-use crate::pipeline::{Location, Project, RunSettings, Taking};
+use crate::pipeline::load::{self, Lookup};
+use crate::pipeline::summary::RunSummary;
+use crate::pipeline::{Project, ProjectLocation, RunMode, RunSettings};
 use crate::selecting::changes::Lookout;
 use crate::toolchain::cancel;
 
-/// Between two looks, unless a look takes more than a tenth of that.
+/// The least time between two looks at the files. If a look is slow, we pause for ten times as long.
 const INTERVAL: Duration = Duration::from_millis(30);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Key {
-    Run(Taking),
+pub enum KeyPress {
+    Run(RunMode),
     Quit,
 }
 
 /// Why a wait has ended.
 enum Wake {
     Saved(Vec<String>),
-    Pressed(Key),
+    Pressed(KeyPress),
 }
 
-struct Watch<'a> {
+struct WatchLoop<'a> {
     lookout: Lookout,
-    keys: &'a Receiver<Key>,
-    /// What we and the tests are known to write. A change to that cancels no run.
+    keys: &'a Receiver<KeyPress>,
+    /// The files that we and the tests are known to write. A change to one cancels no run.
     written: BTreeSet<PathBuf>,
-    /// Such changes, and saves that cannot affect the run. They count once it has ended, unless it has
-    /// made them itself.
+    /// Changes that did not cancel the run: those to `written` files, and saves that cannot affect it.
+    /// They count once the run has ended, unless it has made them itself.
     deferred: Vec<String>,
 }
 
-/// Returns how the last run has ended that was not cancelled.
+/// Runs the affected tests after each save, until the user quits. Returns the exit code of the last run
+/// that was not cancelled.
 pub fn watch(
-    location: &Location,
-    (selection, settings): (Selection, RunSettings),
-    keys: &Receiver<Key>,
+    location: &ProjectLocation,
+    selection: Selection,
+    settings: RunSettings,
+    keys: &Receiver<KeyPress>,
 ) -> Result<Exit> {
+    // A save can change the manifests or covrel.toml, so nothing of a project is kept between runs.
     let project = || Project::new(location.clone());
-    let named = location.config.iter().chain(&selection.wanted.runner.config_file);
-    let lookout = Lookout::new(project().workspace()?, named);
-    let logs = ["/dev/stdout", "/dev/stderr"].map(|stream| Path::new(stream).canonicalize());
-    let logs: BTreeSet<_> = logs.into_iter().flatten().collect();
-    let mut watch = Watch { lookout, keys, written: logs.clone(), deferred: Vec::new() };
-    let mut taking = Taking::Chosen;
+    let config_files = location.config.iter().chain(&selection.suite_options.runner.config_file);
+    let lookout = Lookout::new(project().workspace()?, config_files);
+    let output_files = output_files();
+    let mut watch =
+        WatchLoop { lookout, keys, written: output_files.clone(), deferred: Vec::new() };
+    let mut mode = RunMode::Chosen;
     let mut exit = Exit::Success;
-    // Whether the tests that `--confidence` has passed over are to run, as nothing else is.
+    // When there is nothing else to do, we run the tests that `--confidence` has passed over.
     let mut is_catching_up = false;
     loop {
         let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let settings = RunSettings { taking, ..settings.clone() };
+        let settings = RunSettings { mode, ..settings.clone() };
         let mut chosen = selection.clone();
         if is_catching_up {
             chosen.confidence = Some(Confidence::CERTAINTY);
         }
-        let (result, wake) = std::thread::scope(|scope| {
-            let run = scope.spawn(|| super::run::run(&project(), chosen, settings));
-            let wake = watch.wait(true, || run.is_finished());
-            wake.iter().for_each(|_| cancel::cancel());
-            (run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), wake)
-        });
-        cancel::resume();
-        let written = result.as_ref().map_or(watch.written.clone(), |run| &run.ran.written | &logs);
-        watch.written.extend(written.clone());
-        let assurance = result.as_ref().ok().and_then(|run| run.assurance);
-        let tests_left = assurance.map_or(0, |assurance| assurance.tests_left);
+        let (result, interruption) =
+            watch.run_until_woken(|| super::run::run(&project(), chosen, settings));
+
+        let written = match &result {
+            Ok(summary) => &summary.outcome.written | &output_files,
+            Err(_) => watch.written.clone(),
+        };
+        watch.written.extend(written.iter().cloned());
+        let tests_left = match &result {
+            Ok(RunSummary { assurance: Some(assurance), .. }) => assurance.tests_left,
+            _ => 0,
+        };
         let is_behind = selection.confidence.is_some() && !is_catching_up && tests_left > 0;
-        if wake.is_none() {
+        if interruption.is_none() {
             watch.lookout.is_wary = result.is_err();
-            result.iter().for_each(|run| run.tell());
-            let failed = |error: Error| (events::emit(Event::Failed(&error)), error.exit()).1;
-            exit = result.map_or_else(failed, |run| Exit::of_tests(run.ran.passed));
+            exit = announce(result);
         }
 
-        // If this fails, so has the run, and what counted before still does.
-        let _ = watch.learn(&project(), &selection);
-        let mut saved = watch.lookout.look_since(started);
-        saved.append(&mut watch.deferred);
-        saved.retain(|path| !watch.lookout.is_among(path, &written));
-        let wake = wake.or((!saved.is_empty()).then_some(Wake::Saved(saved)));
+        // If this fails, so has the run, and the files that counted before still do.
+        events::survive("learn which files the tests read", watch.learn(&project(), &selection));
+        let saved = watch.saves_during_run(started, &written);
+        let wake = match interruption {
+            None if !saved.is_empty() => Some(Wake::Saved(saved)),
+            interruption => interruption,
+        };
         is_catching_up = is_behind && wake.is_none();
         if is_catching_up {
             events::emit(Event::CatchingUp { tests: tests_left });
@@ -98,31 +102,87 @@ pub fn watch(
             events::emit(Event::Watching);
             watch.wait(false, || false)
         });
-        let changed;
-        (taking, changed) = match wake {
-            Some(Wake::Saved(paths)) => (Taking::Chosen, paths),
-            Some(Wake::Pressed(Key::Run(taking))) => (taking, Vec::new()),
-            Some(Wake::Pressed(Key::Quit)) | None => return Ok(exit),
-        };
-        events::emit(Event::Woken { changed: &changed });
+        match wake {
+            Some(Wake::Saved(paths)) => {
+                mode = RunMode::Chosen;
+                events::emit(Event::Woken { changed: &paths });
+            }
+            Some(Wake::Pressed(KeyPress::Run(requested))) => {
+                mode = requested;
+                events::emit(Event::Woken { changed: &[] });
+            }
+            Some(Wake::Pressed(KeyPress::Quit)) | None => return Ok(exit),
+        }
     }
 }
 
-impl Watch<'_> {
-    /// `None` once it `is_over`.
+/// The files that stdout and stderr are redirected to. If one is in the workspace, our own output must
+/// not pass for a save.
+fn output_files() -> BTreeSet<PathBuf> {
+    ["/dev/stdout", "/dev/stderr"]
+        .iter()
+        .flat_map(|stream| Path::new(stream).canonicalize())
+        .collect()
+}
+
+/// Says how a run has ended, and returns its exit code.
+fn announce(result: Result<RunSummary>) -> Exit {
+    match result {
+        Ok(summary) => {
+            summary.tell();
+            Exit::of_tests(summary.outcome.passed)
+        }
+        Err(error) => {
+            events::emit(Event::Failed(&error));
+            error.exit()
+        }
+    }
+}
+
+impl WatchLoop<'_> {
+    /// Calls `run` on another thread. If a save or a key comes first, cancels it and returns that too.
+    fn run_until_woken(
+        &mut self,
+        run: impl FnOnce() -> Result<RunSummary> + Send,
+    ) -> (Result<RunSummary>, Option<Wake>) {
+        let ending = std::thread::scope(|scope| {
+            let thread = scope.spawn(run);
+            let wake = self.wait(true, || thread.is_finished());
+            if wake.is_some() {
+                cancel::cancel();
+            }
+            let result = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            (result, wake)
+        });
+        cancel::resume();
+        ending
+    }
+
+    /// The files that were saved since the run `started`, apart from those that it has `written` itself.
+    fn saves_during_run(&mut self, started: Duration, written: &BTreeSet<PathBuf>) -> Vec<String> {
+        let mut saved = self.lookout.look_since(started);
+        saved.append(&mut self.deferred);
+        saved.retain(|path| !self.lookout.is_among(path, written));
+        saved
+    }
+
+    /// Waits for a save or a key. Returns `None` if `is_over` comes true first.
     fn wait(&mut self, is_running: bool, is_over: impl Fn() -> bool) -> Option<Wake> {
         let mut pause = INTERVAL;
         let mut is_stirring = false;
         let mut saved = BTreeSet::new();
         loop {
-            let key = self.keys.try_recv().ok();
-            if let Some(key) = cancel::was_signalled().then_some(Key::Quit).or(key) {
+            if cancel::was_signalled() {
+                return Some(Wake::Pressed(KeyPress::Quit));
+            }
+            if let Ok(key) = self.keys.try_recv() {
                 return Some(Wake::Pressed(key));
             }
-            // An editor, or git, takes several steps over one save.
+            // An editor, or git, takes several steps over one save, so we wait for a quiet look.
             if !is_stirring && !saved.is_empty() {
                 return Some(Wake::Saved(saved.into_iter().collect()));
-            } else if saved.is_empty() && is_over() {
+            }
+            if saved.is_empty() && is_over() {
                 return None;
             }
             std::thread::sleep(pause);
@@ -130,8 +190,9 @@ impl Watch<'_> {
             is_stirring = self.lookout.has_stirred();
             pause = INTERVAL.max(10 * began.elapsed());
             if is_stirring {
-                let (deferred, changed): (Vec<_>, Vec<_>) = (self.lookout.look().into_iter())
-                    .partition(|path| is_running && self.can_wait(path));
+                let paths = self.lookout.look();
+                let (deferred, changed): (Vec<_>, Vec<_>) =
+                    paths.into_iter().partition(|path| is_running && self.can_wait(path));
                 self.deferred.extend(deferred);
                 is_stirring = !changed.is_empty();
                 saved.extend(changed);
@@ -144,16 +205,18 @@ impl Watch<'_> {
         self.lookout.is_among(path, &self.written) || cancel::is_bystander(path)
     }
 
-    fn learn(&mut self, project: &Project, run: &Selection) -> Result<()> {
+    /// Tells the lookout which files the build and the tests have read, so that only those wake us.
+    fn learn(&mut self, project: &Project, selection: &Selection) -> Result<()> {
         let rules = project.config()?.input_paths()?;
-        if let (_, Held::Found(stored)) = load::load(project, &run.wanted, Preference::Default)?
-            && let Some(source) = &stored.source
-        {
-            let logs = stored.logs()?;
-            let records = log::measured_records(logs, &stored.suite.tests).into_iter().flatten();
-            let read = records.flat_map(|(log, record)| log.facts_of(record));
-            self.lookout.learn(source, stored.stamp()?, read.map(|(subject, _)| subject), rules);
-        }
+        let (_, lookup) = load::load(project, &selection.suite_options, Preference::Default)?;
+        let Lookup::Found(stored) = lookup else { return Ok(()) };
+        let Some(source) = &stored.source else { return Ok(()) };
+        let subjects = log::measured_records(stored.logs()?, &stored.suite.tests)
+            .into_iter()
+            .flatten()
+            .flat_map(|(log, record)| log.facts_of(record))
+            .map(|(subject, _)| subject);
+        self.lookout.learn(source, stored.stamp()?, subjects, rules);
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use crate::model::{Compilation, Entity, EntityKind};
 use crate::pipeline::{Project, load, refresh, scope};
 use crate::{events, text};
 
-pub struct Question {
+pub struct WhoArgs {
     /// A file, `PATH:LINE`, or the end of a function's path.
     pub code: String,
     pub entity: Option<EntityKind>,
@@ -14,21 +14,24 @@ pub struct Question {
     pub compilation: Option<Compilation>,
 }
 
+/// Finds the tests that execute some code or read some file, and gives them to `print`.
 pub fn who(
     project: &Project,
-    question: &Question,
+    args: &WhoArgs,
     print: impl FnOnce(&Who<'_>) -> Result<()>,
 ) -> Result<()> {
-    let Question { code, entity, scope, compilation } = question;
+    let WhoArgs { code, entity, scope, compilation } = args;
     let stored = load::latest(project, compilation.as_ref())?;
     refresh::warn_if_stale(project, &stored)?;
     let is_line = Entity::from_name(code).place.is_some();
     let natural = if is_line { EntityKind::Line } else { EntityKind::Function };
-    let kind = stored.kind(entity.or(stored.kinds().contains(&natural).then_some(natural)))?;
+    let default_kind = stored.kinds().contains(&natural).then_some(natural);
+    let kind = stored.kind(entity.or(default_kind))?;
     let coverage = stored.coverage(kind)?;
     let scope = scope::resolve(project, &stored, scope.as_deref())?;
     let mut entities = match who::look_up(&coverage, code, || project.root()) {
         Ok(entities) => entities,
+        // What is no measured code may be a file that tests read.
         Err(error) => {
             let Some(file) = who::file_named(&coverage, code, project.root()?) else {
                 return Err(error);
@@ -36,10 +39,8 @@ pub fn who(
             if stored.stamp()?.files.contains(&file) {
                 events::note("the build reads it too, so an edit to it can affect other tests");
             }
-            return tell(
-                &Who::of_file(&stored.suite, &scope.restrict(coverage), stored.logs()?, &file),
-                print,
-            );
+            let coverage = scope.restrict(coverage);
+            return tell(&Who::of_file(&stored.suite, &coverage, stored.logs()?, &file), print);
         }
     };
     if let Some(name) = &scope.name {

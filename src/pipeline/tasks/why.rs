@@ -12,42 +12,42 @@ use crate::passes::judgement::Case;
 use crate::passes::log::Log;
 use crate::passes::verdict::{self, Verdict};
 use crate::pipeline::choice::Preference;
-use crate::pipeline::compare::{self, Building, Comparison, SourceDiff};
-use crate::pipeline::load::{self, Held};
-use crate::pipeline::{Changes, Project, Wanted, execute};
+use crate::pipeline::compare::{self, BuildMode, ComparisonOutcome, SourceDiff};
+use crate::pipeline::load::{self, Lookup};
+use crate::pipeline::{Changes, Project, SuiteOptions, execute};
 use crate::selecting::changes;
 use crate::selecting::why::{Reason, RecordedRun, Why};
 use crate::text;
 
-/// For each test that `name` means.
+/// Explains the verdict on each test that `name` means.
 pub fn why(
     project: &Project,
-    wanted: &Wanted,
+    suite_options: &SuiteOptions,
     since: Option<String>,
     name: &str,
 ) -> Result<Vec<Why>> {
-    let (asked, held) = load::load(project, wanted, Preference::Default)?;
+    let (invocation, lookup) = load::load(project, suite_options, Preference::Default)?;
     let _timer = Stage::Refresh.start();
-    let changes = Changes { changed: true, since, ownership: None };
+    let changes = Changes { changed: true, since, ..Changes::default() };
     let mut functions = Vec::new();
-    let comparison = match held {
-        Held::Found(stored) | Held::New(stored, _) => {
-            let diff = SourceDiff::find(project, &stored, &changes, Some(&asked.nextest))?;
+    let comparison = match lookup {
+        Lookup::Found(stored) | Lookup::JustCollected(stored, _) => {
+            let diff = SourceDiff::find(project, &stored, &changes, Some(&invocation.nextest))?;
             let mut diff =
                 diff.ok_or_else(|| Error::usage("there is no source to compare with"))?;
             let revision = diff.revision(&changes)?;
             functions = stored.layout()?.entities(EntityKind::Function);
-            let request = compare::to_build(&stored, &asked);
+            let request = compare::to_build(&stored, &invocation);
             let must_list = !stored.origin.missing_shards().is_empty();
             diff.compare(
                 &request,
-                &asked.nextest,
+                &invocation.nextest,
                 revision.as_ref(),
                 must_list,
-                Building::ForVerdicts,
+                BuildMode::ForVerdicts,
             )?
         }
-        Held::Nothing if !project.store()?.path().exists() => {
+        Lookup::Empty if !project.store()?.path().exists() => {
             return Err(project.store()?.missing());
         }
         _ if changes.since.is_some() => {
@@ -56,19 +56,25 @@ pub fn why(
             )
             .hint("give them to `cargo covrel collect` first, or leave out `--since`"));
         }
-        // Passes belong to no collection.
-        Held::Nothing | Held::Other { .. } => {
+        // Passes belong to no collection, so a build alone is enough for the verdicts.
+        Lookup::Empty | Lookup::Mismatch { .. } => {
             let source = project.scan([])?;
             let shelf = project.store()?.shelf()?;
             let workspace = project.workspace()?;
-            let mut session =
-                Session::build(workspace, &asked.request, &asked.nextest, source, None, shelf)?;
+            let mut session = Session::build(
+                workspace,
+                &invocation.request,
+                &invocation.nextest,
+                source,
+                None,
+                shelf,
+            )?;
             let judgement = execute::judge(project, &mut session, None)?;
-            Comparison { judgement, listed: None, session: Some(session), prover: None }
+            ComparisonOutcome { judgement, listed: None, session: Some(session), prover: None }
         }
     };
 
-    let Comparison { judgement, session, .. } = &comparison;
+    let ComparisonOutcome { judgement, session, .. } = &comparison;
     let explainer =
         Explainer { session: session.as_ref(), functions: &functions, changes: &changes };
     let names: Vec<_> = judgement.cases().iter().map(|case| &case.name).collect();
@@ -77,7 +83,9 @@ pub fn why(
 }
 
 struct Explainer<'a> {
+    /// The build, if the verdicts took one. It can name the functions that have changed.
     session: Option<&'a Session>,
+    /// The functions of the collection, which give those names a file and a line.
     functions: &'a [Entity],
     changes: &'a Changes,
 }
@@ -98,20 +106,24 @@ impl Explainer<'_> {
             reasons.push(Reason::plain("it failed last time"));
         }
         let pass = pass.map(|pass| log.record(pass));
-        let subjects = |is_kind: fn(&Subject) -> bool| {
-            let facts = pass.or(last).into_iter().flat_map(|record| log.facts_of(record));
-            facts.map(|(subject, _)| subject).filter(move |subject| is_kind(subject))
-        };
-        let files = subjects(|one| matches!(one, Subject::File { .. } | Subject::Built { .. }));
-        let files: BTreeSet<&str> = files.map(Subject::name).collect();
+        let mut files = BTreeSet::new();
+        let mut functions = 0;
+        for (subject, _) in pass.or(last).into_iter().flat_map(|record| log.facts_of(record)) {
+            match subject {
+                Subject::File { .. } | Subject::Built { .. } => {
+                    files.insert(subject.name());
+                }
+                Subject::Code { part: Part::Function(_), .. } => functions += 1,
+                _ => {}
+            }
+        }
         Why {
             name: case.name.clone(),
             selected: case.must_run(),
             reasons,
-            functions: subjects(|one| matches!(one, Subject::Code { part: Part::Function(_), .. }))
-                .count(),
+            functions,
             files: files.len(),
-            pass: pass.filter(|_| !case.must_run()).map(RecordedRun::of),
+            pass: if case.must_run() { None } else { pass.map(RecordedRun::of) },
             last_run: last.map(RecordedRun::of),
         }
     }
@@ -144,6 +156,7 @@ impl Explainer<'_> {
                 (Subject::Code { program, part: part @ Part::Function(_) }, _) => {
                     functions.entry(program).or_default().push(part);
                 }
+                // The fact about the source says the same, and says why.
                 (Subject::Repository, _) if has_source => {}
                 (subject, state) => {
                     let (what, why) = changes::describe(subject, state);
@@ -166,7 +179,8 @@ impl Explainer<'_> {
 
     fn place_of(&self, function: &str) -> Option<String> {
         let path = symbol::path(function);
-        let entity = self.functions.iter().find(|entity| entity.paths().any(|one| one == path))?;
+        let entity =
+            self.functions.iter().find(|entity| entity.paths().any(|known| known == path))?;
         entity.place.as_ref().map(|place| format!("{}:{}", place.path, place.span.start.line))
     }
 }

@@ -18,18 +18,24 @@ pub fn hunks(path: &str, old: &str, new: &str) -> Option<Vec<Place>> {
     Some(differences(path, &syntax::tokens(old)?, &syntax::tokens(new)?))
 }
 
-/// Like [`hunks`], as if neither text had a `use` declaration.
-pub fn hunks_beside_imports(path: &str, old: &str, new: &str) -> Option<Vec<Place>> {
-    let old = without_imports(syntax::tokens(old)?);
-    let new = without_imports(syntax::tokens(new)?);
-    Some(differences(path, &old, &new))
+/// The hunks of a file, without those that an edit to a function tends to bring with it.
+#[derive(Default)]
+pub struct LenientHunks {
+    /// The hunks as if neither text had a `use` declaration.
+    pub beside_imports: Vec<Place>,
+    /// The same, and as if the new text had no function with a name that is new.
+    pub beside_additions: Vec<Place>,
 }
 
-/// Like [`hunks_beside_imports`], and as if `new` had no function with a name that is new.
-pub fn hunks_beside_additions(path: &str, old: &str, new: &str) -> Option<Vec<Place>> {
-    let old = without_imports(syntax::tokens(old)?);
-    let new = without_new_functions(without_imports(syntax::tokens(new)?), &old);
-    Some(differences(path, &old, &new))
+impl LenientHunks {
+    /// Returns `None` if either text is not Rust.
+    pub fn new(path: &str, old: &str, new: &str) -> Option<Self> {
+        let old = without_imports(syntax::tokens(old)?);
+        let new = without_imports(syntax::tokens(new)?);
+        let beside_imports = differences(path, &old, &new);
+        let beside_additions = differences(path, &old, &without_new_functions(new, &old));
+        Some(Self { beside_imports, beside_additions })
+    }
 }
 
 fn without_new_functions(tokens: Vec<Token>, old: &[Token]) -> Vec<Token> {
@@ -100,7 +106,8 @@ mod tests {
 
     #[test]
     fn new_functions_can_be_left_out_and_no_other_item() {
-        let count = |new| hunks_beside_additions("a.rs", "fn f() {} m!(1);", new).unwrap().len();
+        let hunks = |new| LenientHunks::new("a.rs", "fn f() {} m!(1);", new).unwrap();
+        let count = |new| hunks(new).beside_additions.len();
         assert_eq!(count("#[test] pub fn g() { { 1 } } fn f() {} m!(1); fn h() {}"), 0);
         assert_eq!(count("fn g() {} fn f() {} m!(1, 2);"), 1);
         assert_eq!(count("#[cfg(a)] fn f() {} m!(1);"), 1);
@@ -109,8 +116,9 @@ mod tests {
     #[test]
     fn imports_can_be_left_out() {
         let old = "use a::{b, c};\nfn f() { b }";
-        let hunks = hunks_beside_imports("a.rs", old, "use a::d; use e::*; fn f() { d }").unwrap();
-        assert_eq!(hunks, [Place { path: "a.rs".into(), span: Span::new([2, 10, 2, 11]) }]);
+        let hunks = LenientHunks::new("a.rs", old, "use a::d; use e::*; fn f() { d }").unwrap();
+        let edit = Place { path: "a.rs".into(), span: Span::new([2, 10, 2, 11]) };
+        assert_eq!(hunks.beside_imports, [edit]);
     }
 
     #[test]

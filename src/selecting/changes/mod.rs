@@ -6,7 +6,7 @@ mod impact;
 mod lookout;
 mod rank;
 
-pub use diff::{hunks, hunks_beside_additions, hunks_beside_imports};
+pub use diff::{LenientHunks, hunks};
 pub use impact::{Cause, Impact, describe};
 pub use lookout::Lookout;
 pub use rank::{edited_entities, edited_words};

@@ -4,50 +4,54 @@ use std::collections::BTreeSet;
 
 use camino::Utf8PathBuf;
 
-use super::Reporting;
+use super::ReportArgs;
 use crate::error::Result;
 use crate::measuring::report::builds::join;
 use crate::model::{EntityKind, Label, Request, TestName};
 use crate::pipeline::choice::Preference;
-use crate::pipeline::load::Asked;
-use crate::pipeline::plan::{self, Ranking};
-use crate::pipeline::refresh::{self, Fresh, Freshness};
-use crate::pipeline::{PackageChoice, Planned, Project, Wanted, load, tasks};
+use crate::pipeline::load::Invocation;
+use crate::pipeline::plan::{self, RankingOptions};
+use crate::pipeline::refresh::{self, FreshCollection, Freshness};
+use crate::pipeline::{PackageChoice, PlanOutput, Project, SuiteOptions, load, tasks};
 use crate::store::{Store, Stored};
 
 /// The builds that count beside the one that the flags mean.
-pub struct Builds {
-    /// Every build of the store.
+pub struct ExtraBuilds {
+    /// Count every build of the project's store.
     pub all: bool,
-    /// Every build of these stores, which are only read.
+    /// Also count every build of these stores, which are only read.
     pub stores: Vec<Utf8PathBuf>,
 }
 
 /// A build's spectra, and the store that they are from.
-type Part = (Utf8PathBuf, Stored);
+struct BuildInStore {
+    store: Utf8PathBuf,
+    stored: Stored,
+}
 
 /// One of the builds that a report counts.
 pub(super) struct CountedBuild {
-    /// For people. Imported spectra have none.
+    /// Its flags, as the report shows them. Imported spectra have none.
     pub flags: Option<String>,
     pub request: Request,
     /// The tests that only the report's other builds have.
     pub lacks: BTreeSet<TestName>,
 }
 
+/// Plans over the spectra of all builds that count, joined as one collection.
 pub(super) fn planned(
     project: &Project,
-    reporting: &Reporting,
-) -> Result<(Planned, Vec<CountedBuild>)> {
-    let Reporting { wanted, builds, counting, .. } = reporting;
+    args: &ReportArgs,
+) -> Result<(PlanOutput, Vec<CountedBuild>)> {
+    let ReportArgs { suite_options, builds, counting, .. } = args;
     // A report is laid over the present source, and lcov has no place for a warning that it is stale.
-    let freshness = Freshness::Reporting;
-    let ranking = Ranking::of_whole_suite(counting.clone());
+    let freshness = Freshness::ForReport;
+    let ranking = RankingOptions::of_whole_suite(counting.clone());
     if !builds.all && builds.stores.is_empty() {
-        let planned = tasks::planned(project, wanted, freshness, &ranking)?;
+        let planned = tasks::planned(project, suite_options, freshness, &ranking)?;
         let build = CountedBuild {
             flags: flags(&planned.stored),
-            request: planned.asked.request.clone(),
+            request: planned.invocation.request.clone(),
             lacks: BTreeSet::new(),
         };
         return Ok((planned, vec![build]));
@@ -56,25 +60,30 @@ pub(super) fn planned(
     // A wrong path should show before a collection is spent on it.
     let others = of_stores(&builds.stores)?;
     let usage = counting.usage.read(project)?;
-    let (mut asked, mut fresh, own) = refreshed(project, reporting, freshness)?;
+    let (mut invocation, mut fresh, local) = refreshed(project, args, freshness)?;
     let store = project.store()?;
-    let rest = own.iter().chain(&others).map(|(path, stored)| (&**path, stored));
-    let all: Vec<_> = [(store.path(), &fresh.stored)].into_iter().chain(rest).collect();
-    let collections = all.iter().map(|(path, stored)| {
-        let build = flags(stored).map(|flags| format!("`{flags}` in ")).unwrap_or_default();
-        Ok((format!("{build}`{path}`"), stored.collection()?))
-    });
-    let joined = join(collections.collect::<Result<_>>()?)?;
+    let mut parts = vec![(store.path(), &fresh.stored)];
+    parts.extend(local.iter().chain(&others).map(|build| (&*build.store, &build.stored)));
+    let mut collections = Vec::new();
+    for (path, stored) in &parts {
+        let name = match flags(stored) {
+            Some(flags) => format!("`{flags}` in `{path}`"),
+            None => format!("`{path}`"),
+        };
+        collections.push((name, stored.collection()?));
+    }
+    let joined = join(collections)?;
 
     // Only this command's own flags narrow the tests.
-    let Request { build, filter, .. } = &mut asked.request;
-    let requests = all.iter().filter_map(|(_, stored)| stored.origin.request());
+    let Request { build, filter, .. } = &mut invocation.request;
+    let requests = parts.iter().filter_map(|(_, stored)| stored.origin.request());
     let collected = requests.flat_map(|request| request.build.packages.clone());
     let members = joined.suite.packages.keys().cloned().collect();
-    build.packages = wanted.packages.choose(&members)?.unwrap_or_else(|| collected.collect());
-    build.targets.clone_from(&wanted.targets);
-    filter.filtersets.clone_from(&wanted.filtersets);
-    let counted = all.iter().filter_map(|(_, stored)| {
+    build.packages =
+        suite_options.packages.choose(&members)?.unwrap_or_else(|| collected.collect());
+    build.targets.clone_from(&suite_options.targets);
+    filter.filtersets.clone_from(&suite_options.filtersets);
+    let counted = parts.iter().filter_map(|(_, stored)| {
         let names = joined.suite.tests.iter().map(|test| &test.name);
         Some(CountedBuild {
             flags: flags(stored),
@@ -84,56 +93,62 @@ pub(super) fn planned(
     });
     let counted = counted.collect();
     fresh.stored = store.pack(&joined)?;
-    Ok((plan::plan(project, asked, fresh, usage, &ranking)?, counted))
+    Ok((plan::plan(project, invocation, fresh, usage, &ranking)?, counted))
 }
 
-fn of_stores(paths: &[Utf8PathBuf]) -> Result<Vec<Part>> {
+fn of_stores(paths: &[Utf8PathBuf]) -> Result<Vec<BuildInStore>> {
     let mut parts = Vec::new();
     for store in paths.iter().cloned().map(Store::new) {
         let snapshot = store.open()?.ok_or_else(|| store.missing())?;
         for at in 0..snapshot.labels.len() {
-            parts.push((store.path().to_owned(), snapshot.load(at)?));
+            parts.push(BuildInStore { store: store.path().to_owned(), stored: snapshot.load(at)? });
         }
     }
     Ok(parts)
 }
 
-/// The builds of the project's own store that count: the one that the flags mean, and the rest.
+/// Refreshes the builds of the project's own store that count: the one that the flags mean, and the rest.
 fn refreshed(
     project: &Project,
-    reporting: &Reporting,
+    args: &ReportArgs,
     freshness: Freshness<'_>,
-) -> Result<(Asked, Fresh, Vec<Part>)> {
-    let Reporting { wanted, builds, counting, .. } = reporting;
-    let branch = wanted.branch || counting.entity == Some(EntityKind::Branch);
-    let one = |wanted: Wanted| {
-        let (asked, held) = load::load(project, &Wanted { branch, ..wanted }, Preference::Latest)?;
-        refresh::refresh(project, &asked, held, freshness).map(|fresh| (asked, fresh))
+) -> Result<(Invocation, FreshCollection, Vec<BuildInStore>)> {
+    let ReportArgs { suite_options, builds, counting, .. } = args;
+    let branch = suite_options.branch || counting.entity == Some(EntityKind::Branch);
+    let refresh_build = |suite_options: SuiteOptions| -> Result<(Invocation, FreshCollection)> {
+        let (invocation, lookup) =
+            load::load(project, &SuiteOptions { branch, ..suite_options }, Preference::Latest)?;
+        let fresh = refresh::refresh(project, &invocation, lookup, freshness)?;
+        Ok((invocation, fresh))
     };
     let snapshot = if builds.all { project.open_store()? } else { None };
     let labels = snapshot.map(|snapshot| snapshot.labels).unwrap_or_default();
-    let mut each: Vec<_> = labels.iter().filter_map(|label| as_collected(label, wanted)).collect();
-    let first = each.pop_if(|_| !wanted.names_build);
-    let (asked, mut fresh) = one(first.unwrap_or_else(|| wanted.clone()))?;
-    let mut rest = Vec::<Part>::new();
-    for wanted in each {
-        let Fresh { stored, mut caveats, .. } = one(wanted)?.1;
-        let is_same = |known: &Stored| known.origin == stored.origin;
-        if !is_same(&fresh.stored) && !rest.iter().any(|(_, known)| is_same(known)) {
+    let mut collected: Vec<_> =
+        labels.iter().filter_map(|label| as_collected(label, suite_options)).collect();
+    // If no flag names a build, the oldest stored one leads.
+    let leading = if suite_options.names_build { None } else { collected.pop() };
+    let (invocation, mut fresh) = refresh_build(leading.unwrap_or_else(|| suite_options.clone()))?;
+
+    let mut rest = Vec::<BuildInStore>::new();
+    for suite_options in collected {
+        let (_, FreshCollection { stored, mut caveats, .. }) = refresh_build(suite_options)?;
+        let is_known = fresh.stored.origin == stored.origin
+            || rest.iter().any(|known| known.stored.origin == stored.origin);
+        if !is_known {
             caveats.retain(|caveat| !fresh.caveats.contains(caveat));
             fresh.caveats.extend(caveats);
-            rest.push((project.store()?.path().to_owned(), stored));
+            rest.push(BuildInStore { store: project.store()?.path().to_owned(), stored });
         }
     }
-    Ok((asked, fresh, rest))
+    Ok((invocation, fresh, rest))
 }
 
 /// The flags that ask for a stored collection.
-fn as_collected(label: &Label, wanted: &Wanted) -> Option<Wanted> {
+fn as_collected(label: &Label, suite_options: &SuiteOptions) -> Option<SuiteOptions> {
     let Request { build, filter, .. } = label.origin.request()?.clone();
     let workspace = build.packages == label.members;
-    let named = build.packages.into_iter().filter(|_| !workspace).collect();
-    Some(Wanted {
+    let named = if workspace { Vec::new() } else { build.packages.into_iter().collect() };
+    Some(SuiteOptions {
         packages: PackageChoice { named, workspace, excluded: Vec::new() },
         targets: build.targets,
         compilation: build.compilation,
@@ -141,7 +156,7 @@ fn as_collected(label: &Label, wanted: &Wanted) -> Option<Wanted> {
         is_complete: true,
         filtersets: filter.filtersets,
         run_ignored: filter.run_ignored,
-        ..wanted.clone()
+        ..suite_options.clone()
     })
 }
 

@@ -7,10 +7,10 @@ use std::collections::BTreeSet;
 use camino::Utf8Path;
 
 use crate::model::{Compilation, Request};
-use crate::text;
 use crate::toolchain::nextest_config::NextestConfig;
 use crate::toolchain::paths::{canonical, relative};
 use crate::toolchain::workspace::Workspace;
+use crate::{events, text};
 
 /// What the commands of all builds have in common.
 pub(super) struct CommandWriter<'a> {
@@ -22,7 +22,7 @@ pub(super) struct CommandWriter<'a> {
 }
 
 impl CommandWriter<'_> {
-    /// For a POSIX shell. It lacks only the filtersets.
+    /// Writes the command for a POSIX shell. The page adds the filtersets.
     pub fn write(&self, request: &Request, has_doctests: bool) -> String {
         let Request { build, filter, .. } = request;
         // nextest alone can neither run doctests nor set `cfg(coverage)`.
@@ -76,7 +76,9 @@ fn package_flags(
     if *packages == members {
         return vec!["--workspace".to_owned()];
     }
-    let lock_file = text::read(&workspace.root().join("Cargo.lock")).unwrap_or_default();
+    let lock_file = text::read(&workspace.root().join("Cargo.lock"));
+    let lock_file =
+        events::survive("look for namesakes in Cargo.lock", lock_file).unwrap_or_default();
     let flag = |name: &String| {
         let entry = format!("name = \"{name}\"");
         let has_namesake = lock_file.lines().filter(|line| *line == entry).count() > 1;
@@ -101,7 +103,7 @@ fn compilation_flags(workspace: &Workspace, compilation: &Compilation) -> Vec<St
     compilation.shown().into_iter().map(anchored).collect()
 }
 
-/// The way from the workspace root to a file that was named from the current directory.
+/// The path from the workspace root to a file that was named from the current directory.
 fn from_root(workspace: &Workspace, file: &Utf8Path) -> String {
     let file = canonical(file);
     relative(&file, &canonical(workspace.root())).unwrap_or_else(|| file.into_string())

@@ -4,30 +4,30 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use regex::Regex;
 
-use super::Reporting;
+use super::ReportArgs;
 use crate::error::Result;
 use crate::measuring::report::exclusion::{Cause, Exclusions};
 use crate::model::scope::Packages;
 use crate::model::{Coverage, EntityKind, Request};
 use crate::pipeline::{PackageChoice, Project};
 use crate::text;
-use crate::toolchain::paths::canonical;
-use crate::toolchain::paths::joined;
+use crate::toolchain::paths::{canonical, joined};
 use crate::toolchain::workspace::{Workspace, binary_kind};
 
-/// What flags say of the code that counts.
-pub struct LeftOut {
+/// What the flags say of the code that counts.
+pub struct ExclusionOptions {
+    /// Files whose path matches one of these do not count.
     pub paths: Vec<Regex>,
     /// Names or globs of packages whose tests count, and whose code does not.
     pub from_report: Vec<String>,
-    /// The reverse.
+    /// Names or globs of packages whose code counts, and whose tests do not.
     pub from_test: Vec<String>,
 }
 
-/// Also returns the proc macros among the packages that count.
+/// Finds the code that does not count. Also returns the proc macros among the packages that do.
 pub(super) fn find(
     project: &Project,
-    reporting: &Reporting,
+    args: &ReportArgs,
     request: &Request,
     packages: &Packages,
     coverage: &BTreeMap<EntityKind, Coverage>,
@@ -35,50 +35,54 @@ pub(super) fn find(
 ) -> Result<(Exclusions, Vec<String>)> {
     // Imported spectra come without texts, and their tests' packages need not be the workspace's.
     let workspace = project.find_workspace()?.filter(|_| !texts.is_empty());
-    let others = workspace.map(|workspace| other_packages(project, reporting, request, workspace));
-    let others = others.transpose()?.unwrap_or_default();
-    let macros = workspace.iter().flat_map(|workspace| workspace.members()).filter(|member| {
-        member.targets.iter().any(|target| binary_kind(target) == Some("proc-macro"))
-    });
-    let macros = Vec::from_iter(
-        macros.map(|member| member.name.to_string()).filter(|name| !others.contains(name)),
-    );
+    let (other_packages, macros) = match workspace {
+        Some(workspace) => {
+            let others = other_packages(project, args, request, workspace)?;
+            let macros = proc_macros(workspace).filter(|name| !others.contains(name)).collect();
+            (others, macros)
+        }
+        None => (BTreeSet::new(), Vec::new()),
+    };
 
+    let ReportArgs { suite_options, left_out, .. } = args;
     let globs = project.config()?.excluded_from_reports()?;
     let root = canonical(project.root()?);
     let is_ignored = |path: &str| {
-        let spellings = [joined(&root, path).into_string(), packages.shown(path)];
-        globs.iter().any(|(_, glob)| glob.is_match(&spellings[1]))
-            || reporting
-                .left_out
+        let shown = packages.shown(path);
+        let absolute = joined(&root, path).into_string();
+        globs.iter().any(|(_, glob)| glob.is_match(&shown))
+            || left_out
                 .paths
                 .iter()
-                .any(|regex| spellings.iter().any(|path| regex.is_match(path)))
+                .any(|regex| regex.is_match(&absolute) || regex.is_match(&shown))
     };
-    let of_file = |path: &str| match packages.name_of(path).filter(|_| !packages.is_reused(path)) {
-        Some(name) if others.contains(name) => Some(Cause::Package),
-        Some(name) if macros.iter().any(|known| known == name) => Some(Cause::ProcMacro),
-        _ => is_ignored(path).then_some(Cause::Path),
+    let cause_for = |path: &str| {
+        let member = if packages.is_reused(path) { None } else { packages.name_of(path) };
+        match member {
+            Some(name) if other_packages.contains(name) => Some(Cause::Package),
+            Some(name) if macros.iter().any(|known| known == name) => Some(Cause::ProcMacro),
+            _ => is_ignored(path).then_some(Cause::Path),
+        }
     };
-    let mut exclusions = Exclusions::new(coverage, texts, of_file);
+    let mut exclusions = Exclusions::new(coverage, texts, cause_for);
 
-    let places =
-        coverage.values().take(1).flat_map(|all| &all.entities).flat_map(|entity| &entity.place);
-    let files: BTreeSet<_> =
-        places.map(|place| &*place.path).chain(texts.keys().map(String::as_str)).collect();
-    let idle = globs
-        .iter()
-        .filter(|(_, glob)| !files.iter().any(|file| glob.is_match(&packages.shown(file))));
-    exclusions.notes.extend(idle.map(|(written, _)| {
-        format!(
-            "`{written}` in `[report]` excludes nothing; the nearest are {}",
-            text::nearest(written, &files)
-        )
-    }));
-    let Reporting { wanted, left_out, .. } = reporting;
-    let names_packages = !(wanted.packages.named.is_empty()
-        && wanted.packages.excluded.is_empty()
-        && left_out.from_report.is_empty());
+    // A glob that matches nothing is most likely mistyped. Any one kind of entity names all files.
+    let mut files: BTreeSet<&str> = texts.keys().map(String::as_str).collect();
+    if let Some(coverage) = coverage.values().next() {
+        let places = coverage.entities.iter().flat_map(|entity| &entity.place);
+        files.extend(places.map(|place| &*place.path));
+    }
+    for (written, glob) in &globs {
+        if !files.iter().any(|file| glob.is_match(&packages.shown(file))) {
+            exclusions.notes.push(format!(
+                "`{written}` in `[report]` excludes nothing; the nearest are {}",
+                text::nearest(written, &files)
+            ));
+        }
+    }
+    let names_packages = !suite_options.packages.named.is_empty()
+        || !suite_options.packages.excluded.is_empty()
+        || !left_out.from_report.is_empty();
     if names_packages && workspace.is_none() {
         let note = "the files' packages are not known here, so the code of all of them counts";
         exclusions.notes.push(note.to_owned());
@@ -86,10 +90,19 @@ pub(super) fn find(
     Ok((exclusions, macros))
 }
 
+fn proc_macros(workspace: &Workspace) -> impl Iterator<Item = String> {
+    let is_proc_macro = |target| binary_kind(target) == Some("proc-macro");
+    workspace
+        .members()
+        .iter()
+        .filter(move |member| member.targets.iter().any(is_proc_macro))
+        .map(|member| member.name.to_string())
+}
+
 /// The members whose code does not count.
 fn other_packages(
     project: &Project,
-    reporting: &Reporting,
+    args: &ReportArgs,
     request: &Request,
     workspace: &Workspace,
 ) -> Result<BTreeSet<String>> {
@@ -99,13 +112,17 @@ fn other_packages(
         let choice = PackageChoice { named: specs.to_vec(), ..PackageChoice::default() };
         choice.choose(&members).map(Option::unwrap_or_default)
     };
-    let scope = reporting.counting.scope.as_ref().map(|name| project.config()?.scope(name));
-    let scope_chooses = scope.transpose()?.is_some_and(|scope| !scope.packages().is_empty());
-    let is_chosen = !reporting.wanted.packages.named.is_empty()
-        || reporting.wanted.packages.workspace
+    // A scope that names packages decides for itself which code counts.
+    let scope_chooses = match &args.counting.scope {
+        Some(name) => !project.config()?.scope(name)?.packages().is_empty(),
+        None => false,
+    };
+    let user_chooses = !args.suite_options.packages.named.is_empty()
+        || args.suite_options.packages.workspace
         || !workspace.is_at_root()
         || *tested != workspace.default_members();
-    let untested = if is_chosen && !scope_chooses { &members - tested } else { BTreeSet::new() };
-    let LeftOut { from_report, from_test, .. } = &reporting.left_out;
-    Ok(&(&untested - &named(from_test)?) | &named(from_report)?)
+    let untested = if user_chooses && !scope_chooses { &members - tested } else { BTreeSet::new() };
+    let mut others = &untested - &named(&args.left_out.from_test)?;
+    others.extend(named(&args.left_out.from_report)?);
+    Ok(others)
 }

@@ -8,11 +8,11 @@ use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::io::BufReader;
 
-pub use builds::Builds;
 use builds::CountedBuild;
+pub use builds::ExtraBuilds;
 use camino::{Utf8Path, Utf8PathBuf};
 use command::CommandWriter;
-pub use left_out::LeftOut;
+pub use left_out::ExclusionOptions;
 
 use crate::error::{Error, Exit, Result};
 use crate::measuring::collect::sources::MeasuredFiles;
@@ -22,8 +22,8 @@ use crate::measuring::report::why::Why;
 use crate::measuring::report::{self, Context, Measurement, Report};
 use crate::measuring::{scope, who};
 use crate::model::{Coverage, EntityKind};
-use crate::pipeline::usage::Learned;
-use crate::pipeline::{Counting, Planned, Project, Wanted};
+use crate::pipeline::usage::LearnedUsage;
+use crate::pipeline::{CountingOptions, PlanOutput, Project, SuiteOptions};
 use crate::selecting::budget::Plan;
 use crate::store::Stored;
 use crate::toolchain::diff::Repository;
@@ -31,11 +31,11 @@ use crate::toolchain::nextest_config::NextestConfig;
 use crate::toolchain::paths::canonical;
 use crate::{events, text};
 
-pub struct Reporting {
-    pub wanted: Wanted,
-    pub builds: Builds,
-    pub counting: Counting,
-    pub left_out: LeftOut,
+pub struct ReportArgs {
+    pub suite_options: SuiteOptions,
+    pub builds: ExtraBuilds,
+    pub counting: CountingOptions,
+    pub left_out: ExclusionOptions,
     /// The git revision that changed lines are counted from.
     pub since: Option<String>,
     pub gates: Vec<Gate>,
@@ -46,7 +46,7 @@ pub struct Reporting {
 }
 
 /// What every format is written from.
-pub struct Reported<'a> {
+pub struct ReportData<'a> {
     pub measurement: &'a Measurement<'a>,
     pub figures: &'a Report<'a>,
     pub root: Utf8PathBuf,
@@ -59,33 +59,36 @@ pub struct Reported<'a> {
     texts: &'a BTreeMap<String, String>,
 }
 
-/// Fails, once `print` has had the report, if a gate or a test does.
+/// Makes the report, and gives it to `print`. It then fails if a threshold is missed or a test has failed.
 pub fn report(
     project: &Project,
-    reporting: Reporting,
-    print: impl FnOnce(Reported<'_>) -> Result<()>,
+    args: ReportArgs,
+    print: impl FnOnce(ReportData<'_>) -> Result<()>,
 ) -> Result<()> {
     let root = canonical(project.root()?);
     // A wrong revision should show before a collection is spent on it.
-    let since = reporting.since.as_deref().map(|revision| {
+    let mut since = None;
+    if let Some(revision) = &args.since {
         let repository = Repository::find(&root)
             .map_err(|error| error.hint("`--since` needs a git repository"))?;
-        repository.since(revision).map(|diff| (repository, diff))
-    });
-    let mut since = since.transpose()?;
-    let (Planned { plan, asked, scope, stored, learned, mut caveats, .. }, builds) =
-        builds::planned(project, &reporting)?;
-    let all = stored.kinds().into_iter().map(|kind| Ok((kind, stored.coverage(kind)?)));
-    let all = all.collect::<Result<BTreeMap<_, _>>>()?;
-    check_kinds(&reporting, &all)?;
+        let diff = repository.since(revision)?;
+        since = Some((repository, diff));
+    }
+    let (planned, builds) = builds::planned(project, &args)?;
+    let PlanOutput { plan, invocation, scope, stored, learned, mut caveats, .. } = planned;
+    let mut coverage = BTreeMap::new();
+    for kind in stored.kinds() {
+        coverage.insert(kind, stored.coverage(kind)?);
+    }
+    check_kinds(&args, &coverage)?;
 
-    let request = &asked.request;
+    let request = &invocation.request;
     let texts = &stored.texts()?;
     let packages = scope::packages::of(&stored.origin, project.find_workspace()?);
     let (exclusions, not_measured) =
-        left_out::find(project, &reporting, request, &packages, &all, texts)?;
+        left_out::find(project, &args, request, &packages, &coverage, texts)?;
     exclusions.notes.iter().for_each(events::warn);
-    let mut measurement = Measurement::new(&plan, &scope, &packages, all, exclusions);
+    let mut measurement = Measurement::new(&plan, &scope, &packages, coverage, exclusions);
     if builds.len() < 2 {
         measurement.count_lines_by_regions();
     }
@@ -93,10 +96,10 @@ pub fn report(
     if let Some((repository, diff)) = &mut since {
         repository.fill(diff, measurement.all_files())?;
     }
-    let usage = learned.as_ref().map(Learned::applied);
-    caveats.extend(
-        learned.as_ref().zip(usage.as_ref()).and_then(|(learned, usage)| learned.staleness(usage)),
-    );
+    let usage = learned.as_ref().map(LearnedUsage::applied);
+    if let (Some(learned), Some(usage)) = (&learned, &usage) {
+        caveats.extend(learned.staleness(usage));
+    }
     let context = Context {
         usage: usage.as_ref(),
         // A report is read by people who never see stderr, so it says itself if it is stale.
@@ -107,41 +110,47 @@ pub fn report(
     };
     let figures = &Report::new(measurement, context);
     report::notes_on_tests(&plan).for_each(events::warn);
-    print(Reported {
+    print(ReportData {
         measurement,
         figures,
         root,
         project,
         builds: &builds,
-        nextest: &asked.nextest.config,
-        nextest_file: reporting.wanted.runner.config_file.as_deref(),
+        nextest: &invocation.nextest.config,
+        nextest_file: args.suite_options.runner.config_file.as_deref(),
         stored: &stored,
         texts,
     })?;
     conclude(figures);
-    check(figures, &plan, &reporting)
+    check(figures, &plan, &args)
 }
 
-/// A call path that puts `function` in the scope.
+/// Gives `print` a call path that puts `function` in the scope.
 pub fn why(
     project: &Project,
-    reporting: Reporting,
+    args: ReportArgs,
     function: &str,
     print: impl FnOnce(&Why<'_>) -> Result<()>,
 ) -> Result<()> {
-    let Planned { scope, stored, .. } = builds::planned(project, &reporting)?.0;
-    let kind = stored.kind(Some(EntityKind::Function));
-    let functions = stored.coverage(kind.map_err(|_| lacks(EntityKind::Function, "`--why`"))?)?;
+    let (PlanOutput { scope, stored, .. }, _) = builds::planned(project, &args)?;
+    if !stored.kinds().contains(&EntityKind::Function) {
+        return Err(lacks(EntityKind::Function, "`--why`"));
+    }
+    let functions = stored.coverage(EntityKind::Function)?;
     print(&Why::new(&scope, &functions, &who::named(&functions, function)?))
 }
 
-fn check_kinds(reporting: &Reporting, all: &BTreeMap<EntityKind, Coverage>) -> Result<()> {
-    let of_kind = |kind, what| all.get(&kind).ok_or_else(|| lacks(kind, what));
-    for kind in reporting.gates.iter().filter_map(|gate| gate.kind()) {
+/// Fails if imported spectra lack a kind of entity that the thresholds or the format need.
+fn check_kinds(args: &ReportArgs, coverage: &BTreeMap<EntityKind, Coverage>) -> Result<()> {
+    let of_kind = |kind, what| coverage.get(&kind).ok_or_else(|| lacks(kind, what));
+    for kind in args.gates.iter().filter_map(|gate| gate.kind()) {
         of_kind(kind, "this threshold")?;
     }
-    let needs = [(reporting.needs_lines, "this format"), (reporting.since.is_some(), "`--since`")];
-    let Some((_, what)) = needs.into_iter().find(|(needs_lines, _)| *needs_lines) else {
+    let what = if args.needs_lines {
+        "this format"
+    } else if args.since.is_some() {
+        "`--since`"
+    } else {
         return Ok(());
     };
     match of_kind(EntityKind::Line, what)?.entities.iter().find(|line| line.place.is_none()) {
@@ -156,10 +165,11 @@ fn lacks(kind: EntityKind, what: &str) -> Error {
         .hint(format!("import {kind} spectra, or run `cargo covrel collect`"))
 }
 
-impl Reported<'_> {
-    /// The way from the top of the git repository to the workspace. It is empty without one.
+impl ReportData<'_> {
+    /// The path from the top of the git repository to the workspace. It is empty without a repository.
     pub fn prefix(&self) -> Utf8PathBuf {
-        Repository::find(&self.root).map(|repository| repository.prefix).unwrap_or_default()
+        let repository = events::survive("find the git repository", Repository::find(&self.root));
+        repository.map(|repository| repository.prefix).unwrap_or_default()
     }
 
     /// Where a page goes if no path is given: beside the store.
@@ -184,7 +194,7 @@ impl Reported<'_> {
         Ok(Setting { name, commands: commands.collect(), sources: self.sources()? })
     }
 
-    /// Without a workspace, the current directory.
+    /// The workspace root, or without a workspace the current directory.
     fn absolute_root(&self) -> Utf8PathBuf {
         canonical(&Utf8Path::new(".").join(&self.root))
     }
@@ -192,31 +202,17 @@ impl Reported<'_> {
     /// The text of each file that has lines in the store. A page may be published and a store can
     /// name any file, so none is read but measured source.
     pub fn sources(&self) -> Result<BTreeMap<&str, String>> {
-        let stored = self.texts;
         let workspace = self.project.find_workspace()?;
-        let measured = LazyCell::new(|| workspace.map(|at| MeasuredFiles::scan(at, &[])));
-        let root = self.absolute_root();
-        let on_disk = |path: &str| {
-            let file = root.join(path).canonicalize_utf8().ok()?;
-            let is_source = match &self.stored.source {
-                Some(source) => {
-                    let digest = || text::digest_all(BufReader::new(fs_err::File::open(&file)?));
-                    measured.as_ref()?.is_measured(&file)
-                        && source.hashes.get(path) == Some(&digest().ok()?)
-                }
-                None if file.extension() != Some("rs") => false,
-                None => {
-                    measured.as_ref().map_or(file.starts_with(&root), |all| all.is_measured(&file))
-                }
-            };
-            is_source.then(|| text::read(&file).ok())?
-        };
+        // The store has the text of most files, so the scan is seldom needed.
+        let measured = LazyCell::new(|| workspace.map(|root| MeasuredFiles::scan(root, &[])));
         let mut sources = BTreeMap::new();
         let mut unread = Vec::new();
         for path in self.measurement.files() {
-            match stored.get(path).cloned().or_else(|| on_disk(path)) {
-                Some(source) => drop(sources.insert(path, source)),
-                None => unread.push(path),
+            let stored = self.texts.get(path).cloned();
+            if let Some(source) = stored.or_else(|| self.read_measured(path, measured.as_ref())) {
+                sources.insert(path, source);
+            } else {
+                unread.push(path);
             }
         }
         if !unread.is_empty() {
@@ -228,18 +224,44 @@ impl Reported<'_> {
         }
         Ok(sources)
     }
+
+    /// Reads a file from the disk, if it is measured source and still as the store describes it.
+    fn read_measured(&self, path: &str, measured: Option<&MeasuredFiles>) -> Option<String> {
+        let root = self.absolute_root();
+        let attempt = format!("read `{path}` for the report");
+        let file = events::survive(&attempt, root.join(path).canonicalize_utf8())?;
+        let is_source = match &self.stored.source {
+            Some(source) => {
+                let digest = || text::digest_all(BufReader::new(fs_err::File::open(&file)?));
+                measured?.is_measured(&file)
+                    && source.hashes.get(path) == Some(&events::survive(&attempt, digest())?)
+            }
+            // Imported spectra have no digests to compare.
+            None if file.extension() != Some("rs") => false,
+            None => match measured {
+                Some(measured) => measured.is_measured(&file),
+                None => file.starts_with(&root),
+            },
+        };
+        if !is_source {
+            return None;
+        }
+        events::survive(&attempt, text::read(&file))
+    }
 }
 
-/// Tells the headline.
+/// Prints the headline figures on stderr.
 fn conclude(report: &Report<'_>) {
     let kind = report.entity;
     let figures = &report.totals[&report.entity];
     let share = figures.headline();
-    let all = figures.traditional;
-    report.left_out().into_iter().for_each(|parts| events::conclude("Left out", parts));
+    if let Some(parts) = report.left_out() {
+        events::conclude("Left out", parts);
+    }
     let mut message = format!("{} of {}", share.percent(), text::count(share.total, kind));
     if figures.relevant.is_some() {
-        message += &format!(" in scope, and {} of all {}", all.percent(), all.total);
+        let whole = figures.traditional;
+        message += &format!(" in scope, and {} of all {}", whole.percent(), whole.total);
     }
     match report.changed.as_ref().map(|changed| changed.share) {
         Some(share) if share.total == 0 => message += "; no line that counts has changed",
@@ -253,12 +275,12 @@ fn conclude(report: &Report<'_>) {
 }
 
 /// Fails if a gate is missed, or a test that the report counts has failed.
-fn check(report: &Report<'_>, plan: &Plan, reporting: &Reporting) -> Result<()> {
+fn check(report: &Report<'_>, plan: &Plan, args: &ReportArgs) -> Result<()> {
     let mut problems: Vec<_> =
-        reporting.gates.iter().filter_map(|gate| gate.shortfall(report)).collect();
+        args.gates.iter().filter_map(|gate| gate.shortfall(report)).collect();
     let mut hint = "the text report lists the code that no test runs";
     let failed = plan.candidates.iter().filter(|&&test| plan.suite[test].failed()).count();
-    if failed > 0 && !reporting.ignores_failures {
+    if failed > 0 && !args.ignores_failures {
         problems.insert(0, format!("{} failed", text::count(failed, "test")));
         hint = "`cargo covrel collect --changed` runs failed tests again; \
             `--ignore-run-fail` lets a report pass with them";

@@ -16,20 +16,21 @@ use crate::toolchain::filterset;
 use crate::toolchain::nextest::NextestOptions;
 use crate::toolchain::nextest_config::{NextestConfig, Threads};
 
+/// What the flags say about which tests there are, and how they are built and run.
 #[derive(Clone, Default)]
-pub struct Wanted {
+pub struct SuiteOptions {
     pub packages: PackageChoice,
     pub targets: BTreeSet<Target>,
     pub doctests: bool,
     pub compilation: Compilation,
-    /// Whether a flag has chosen the compilation, if only the default one.
+    /// Whether a flag has chosen the compilation, even if it is the default one.
     pub names_build: bool,
-    /// Whether a flag has chosen the features, if only none.
+    /// Whether a flag has chosen the features, even if it has chosen none.
     pub names_features: bool,
-    /// Whether it spells out a whole build, to which covrel.toml adds nothing.
+    /// Whether these options spell out a whole build, to which covrel.toml adds nothing.
     pub is_complete: bool,
     pub filtersets: Vec<String>,
-    /// See [`Self::narrow_to`].
+    /// The parts of test names that were given as arguments. See [`Self::narrow_to`].
     pub names: Vec<String>,
     pub ignores_default_filter: bool,
     pub run_ignored: Option<String>,
@@ -37,7 +38,7 @@ pub struct Wanted {
     pub runner: RunnerChoice,
 }
 
-/// How nextest is to go about it.
+/// The flags that say how nextest runs the tests.
 #[derive(Clone, Default)]
 pub struct RunnerChoice {
     pub profile: Option<String>,
@@ -49,7 +50,7 @@ pub struct RunnerChoice {
 
 /// What a workspace, or a store without one, adds to the flags.
 #[derive(Default)]
-pub struct Surroundings {
+pub struct WorkspaceDefaults {
     pub members: BTreeSet<String>,
     /// Those that cargo picks when it is given no package flags.
     pub default_members: BTreeSet<String>,
@@ -57,11 +58,11 @@ pub struct Surroundings {
     pub is_in_member: bool,
     pub measures: Measures,
     pub binaries: BTreeMap<RustBinaryId, Binary>,
-    /// Whether `covrel.toml` asks for them.
+    /// Whether covrel.toml asks for doctests.
     pub doctests: bool,
 }
 
-impl Surroundings {
+impl WorkspaceDefaults {
     pub fn of(project: &Project) -> Result<Self> {
         let workspace = project.workspace()?;
         let reused = scope::packages::reused(project.config()?, workspace)?;
@@ -76,31 +77,33 @@ impl Surroundings {
     }
 }
 
-impl Wanted {
+impl SuiteOptions {
     /// Fills in `cargo_args`. Each group of flags stands alone, so that `--test NAME` keeps the features.
     pub fn with_cargo_args(&self, project: &Project) -> Result<Self> {
-        let mut wanted = self.clone();
-        let Some(args) = project.cargo_args()?.filter(|_| !self.is_complete) else {
-            return Ok(wanted);
+        let mut suite_options = self.clone();
+        let args = match project.cargo_args()? {
+            Some(args) if !self.is_complete => args,
+            _ => return Ok(suite_options),
         };
-        let is_in_member = project.find_workspace()?.is_some_and(|one| !one.is_at_root());
+        let is_in_member =
+            project.find_workspace()?.is_some_and(|workspace| !workspace.is_at_root());
         let names_packages = self.packages.is_given() || is_in_member;
         if !names_packages {
-            wanted.packages.named = args.packages.named;
-            wanted.packages.workspace = args.packages.workspace;
-            wanted.packages.excluded.extend(args.packages.excluded);
+            suite_options.packages.named = args.packages.named;
+            suite_options.packages.workspace = args.packages.workspace;
+            suite_options.packages.excluded.extend(args.packages.excluded);
         }
         if self.targets.is_empty() {
-            wanted.targets = args.targets;
-            wanted.doctests |= args.doctests;
+            suite_options.targets = args.targets;
+            suite_options.doctests |= args.doctests;
         }
         let mut compilation = args.compilation;
         if names_packages && let Some(workspace) = project.find_workspace()? {
             keep_known_features(&mut compilation.features, &self.packages, workspace)?;
         }
-        wanted.compilation.fill_from(&compilation, self.names_features);
-        wanted.names_build |= !wanted.compilation.is_default();
-        Ok(wanted)
+        suite_options.compilation.fill_from(&compilation, self.names_features);
+        suite_options.names_build |= !suite_options.compilation.is_default();
+        Ok(suite_options)
     }
 
     /// Leaves only the tests whose names contain one of `names`, if there are any.
@@ -110,32 +113,44 @@ impl Wanted {
         }
         self.names = names.to_vec();
         let named = filterset::containing(names);
-        self.filtersets
-            .iter_mut()
-            .for_each(|filterset| *filterset = format!("({filterset}) & ({named})"));
-        self.filtersets.extend(self.filtersets.is_empty().then_some(named));
+        if self.filtersets.is_empty() {
+            self.filtersets.push(named);
+            return;
+        }
+        // nextest takes the union of its filtersets, so each one must be narrowed.
+        // https://nexte.st/docs/filtersets/
+        for filterset in &mut self.filtersets {
+            *filterset = format!("({filterset}) & ({named})");
+        }
     }
 
+    /// Loads nextest's configuration, and adds the flags to it.
     pub fn nextest(&self, project: &Project) -> Result<NextestOptions> {
         let RunnerChoice { profile, config_file, threads: given, retries, build_jobs } =
             &self.runner;
         let config =
             NextestConfig::load(project.root()?, config_file.as_deref(), profile.as_deref())?;
         let threads = config.threads(*given);
-        let mut run_flags = Vec::from_iter(given.map(|_| format!("--test-threads={threads}")));
-        run_flags.extend(retries.map(|retries| format!("--retries={retries}")));
+        let mut run_flags = Vec::new();
+        if given.is_some() {
+            run_flags.push(format!("--test-threads={threads}"));
+        }
+        if let Some(retries) = retries {
+            run_flags.push(format!("--retries={retries}"));
+        }
         Ok(NextestOptions { config, threads, build_jobs: build_jobs.clone(), run_flags })
     }
 
     /// What cargo and nextest would make of the flags.
-    pub fn request(&self, around: &Surroundings, config: &NextestConfig) -> Result<Request> {
-        let packages = self.packages.choose(&around.members)?;
+    pub fn request(&self, defaults: &WorkspaceDefaults, config: &NextestConfig) -> Result<Request> {
+        let packages = self.packages.choose(&defaults.members)?;
         Ok(Request {
             build: BuildSpec {
-                packages: packages.unwrap_or_else(|| around.default_members.clone()),
+                packages: packages.unwrap_or_else(|| defaults.default_members.clone()),
                 targets: self.targets.clone(),
-                // As in cargo, a flag that names targets leaves them out.
-                doctests: self.doctests || around.doctests && self.targets.is_empty(),
+                // As in cargo, a flag that names targets leaves the doctests out.
+                // https://doc.rust-lang.org/cargo/commands/cargo-test.html#target-selection
+                doctests: self.doctests || (defaults.doctests && self.targets.is_empty()),
                 compilation: self.compilation.clone(),
             },
             filter: TestFilter {
@@ -143,25 +158,25 @@ impl Wanted {
                 default_filter: self.default_filter(config, &self.compilation),
                 run_ignored: self.run_ignored.clone(),
             },
-            measures: Measures { branch: self.branch, ..around.measures.clone() },
+            measures: Measures { branch: self.branch, ..defaults.measures.clone() },
         })
     }
 
-    /// Like [`Self::request`], but takes from `stored` whatever no flag has decided. Also returns
-    /// that as flags.
+    /// Like [`Self::request`], but inherits from `stored` whatever no flag has decided. Also returns
+    /// what was inherited, spelled as flags.
     pub fn request_after(
         &self,
         stored: &Request,
-        around: &Surroundings,
+        defaults: &WorkspaceDefaults,
         config: &NextestConfig,
     ) -> Result<(Request, Vec<String>)> {
-        let mut request = self.request(around, config)?;
+        let mut request = self.request(defaults, config)?;
         let mut flags = Vec::new();
         let Request { build, filter, .. } = &mut request;
-        let names_packages = self.packages.is_given() || around.is_in_member;
+        let names_packages = self.packages.is_given() || defaults.is_in_member;
         if !names_packages && build.packages != stored.build.packages {
             build.packages.clone_from(&stored.build.packages);
-            flags.extend(build.package_flags(&around.members));
+            flags.extend(build.package_flags(&defaults.members));
         }
         if build.targets.is_empty() && stored.build.doctests && !build.doctests {
             build.doctests = true;
@@ -188,7 +203,9 @@ impl Wanted {
     }
 
     fn default_filter(&self, config: &NextestConfig, compilation: &Compilation) -> Option<String> {
-        let filter = config.default_filter(compilation.target.as_deref());
-        filter.filter(|_| !self.ignores_default_filter).map(str::to_owned)
+        if self.ignores_default_filter {
+            return None;
+        }
+        config.default_filter(compilation.target.as_deref()).map(str::to_owned)
     }
 }
