@@ -2,7 +2,7 @@ use super::flags::{BuildFlags, ProjectFlags};
 use super::output::{Output, TextOrJson};
 use crate::error::{Exit, Result};
 use crate::pipeline::tasks::history;
-use crate::selecting::history::{Overview, Record};
+use crate::selecting::history::{Overview, TestHistory};
 use crate::text;
 
 /// Print the flaky, failing, slow and slowing tests, or one test's runs
@@ -38,7 +38,7 @@ impl History {
             })?;
         } else {
             let tests: Vec<_> =
-                history.0.iter().map(|(name, runs)| Record::new(name, runs)).collect();
+                history.0.iter().map(|(name, runs)| TestHistory::new(name, runs)).collect();
             self.output.write(|out| match self.format {
                 TextOrJson::Text => tests.iter().try_for_each(|test| test.write_text(out)),
                 TextOrJson::Json => text::write_json(out, serde_json::json!({ "tests": tests })),

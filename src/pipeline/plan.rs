@@ -16,7 +16,7 @@ use crate::model::scope::Scope;
 use crate::model::{
     Budget, Confidence, Coverage, EditedLines, EntityKind, Origin, Profile, Suite, TestId, Urgency,
 };
-use crate::selecting::budget::{self, Ownership, Plan, Refreshed};
+use crate::selecting::budget::{self, Ownership, Plan, SuiteChanges};
 use crate::selecting::changes::Impact;
 use crate::selecting::filterset::Matcher;
 use crate::selecting::rules;
@@ -113,7 +113,7 @@ pub fn plan(
     {
         announce_edits(edits, &refreshed, &stored, narrows);
     }
-    let Refreshed { urgency, is_gone, affected } = refreshed;
+    let SuiteChanges { urgency, is_gone, affected } = refreshed;
 
     // How much does real use rely on each entity? A usage that ran none of them is dropped.
     let mut learned = None;
@@ -268,7 +268,7 @@ fn urgency_by_edits(
 }
 
 /// Tells the user what has been edited since the collection, and how many tests that affects.
-fn announce_edits(edits: &EditSummary, refreshed: &Refreshed, stored: &Stored, narrows: bool) {
+fn announce_edits(edits: &EditSummary, refreshed: &SuiteChanges, stored: &Stored, narrows: bool) {
     let present = || (0..refreshed.is_gone.len()).filter(|&test| !refreshed.is_gone[test]);
     let new = present().filter(|&test| refreshed.urgency[test] == Some(Urgency::New)).count();
     let affected = present().filter(|&test| refreshed.affected[test]).count() - new;

@@ -8,7 +8,7 @@ use super::load::Invocation;
 use crate::error::Result;
 use crate::model::{Shard, TestId};
 use crate::passes::proofs::Witness;
-use crate::selecting::budget::{self, Load, Ownership};
+use crate::selecting::budget::{self, BinaryLoad, Ownership};
 use crate::selecting::changes::Impact;
 use crate::selecting::filterset::Matcher;
 use crate::store::Stored;
@@ -50,7 +50,7 @@ pub fn ownership(
             let duration = seconds.as_ref().map_or(1.0, |seconds| seconds[test.index()]);
             (suite[*test].name.test.clone(), duration * weight(test))
         });
-        loads.insert(binary, Load { build, tests: tests.collect() });
+        loads.insert(binary, BinaryLoad { build, tests: tests.collect() });
     }
     Ok(Ownership::new(loads, shard))
 }

@@ -7,14 +7,14 @@ use crate::error::Result;
 use crate::measuring::collect::Collected;
 use crate::model::{EntityKind, Place, SourceTree, TestId, TestResult};
 use crate::selecting::changes;
-use crate::selecting::suspects::{Edited, Scene, Suspect};
+use crate::selecting::suspects::{EditedFunctions, Scene, Suspect};
 use crate::store::Stored;
 
 /// The store keeps [`Remembered`] under this name.
 const FINDING: &str = "the edits under failing tests";
 
 /// For each failing test, the edited functions that it has not passed on.
-type Remembered = BTreeMap<String, Edited>;
+type Remembered = BTreeMap<String, EditedFunctions>;
 
 /// `before` is what the store had when the run began, and `written` what it has now, if it was written.
 pub fn find(

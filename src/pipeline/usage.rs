@@ -12,7 +12,7 @@ use crate::model::scope::{Entities, Scope, Standings};
 use crate::model::{Coverage, Origin, Suite};
 use crate::selecting::usage::code::{Code, Package};
 use crate::selecting::usage::file::Usage;
-use crate::selecting::usage::{Applied, Drift, InUse};
+use crate::selecting::usage::{AppliedUsage, InUse, UsageDrift};
 use crate::store::Stored;
 use crate::toolchain::paths;
 use crate::toolchain::workspace::{Workspace, binary_kind};
@@ -105,8 +105,8 @@ impl LearnedUsage {
         Ok(Self { file, code })
     }
 
-    pub fn applied(&self) -> Applied<'_> {
-        Applied::new(&self.file.usage, &self.code)
+    pub fn applied(&self) -> AppliedUsage<'_> {
+        AppliedUsage::new(&self.file.usage, &self.code)
     }
 
     /// For each entity in `scope`, the chance that one use executes it. Also tells the user how well the
@@ -126,7 +126,7 @@ impl LearnedUsage {
         let drift = applied.drift();
         if let Some(note) = self.staleness(&applied) {
             events::warn(note);
-        } else if matches!(drift, Drift { edited: 0, gone: 0, .. }) {
+        } else if matches!(drift, UsageDrift { edited: 0, gone: 0, .. }) {
             events::conclude("Using", self.name());
         } else {
             events::conclude("Using", format!("{}; {drift}", self.name()));
@@ -145,7 +145,7 @@ impl LearnedUsage {
     }
 
     /// A note, if much of the code that was used has changed since.
-    pub fn staleness(&self, applied: &Applied<'_>) -> Option<String> {
+    pub fn staleness(&self, applied: &AppliedUsage<'_>) -> Option<String> {
         let name = self.name();
         let drift = applied.drift();
         drift.is_stale().then(|| {

@@ -1,7 +1,5 @@
 //! The `covrel.toml` that `init` drafts. Its partitions are those that a suite has without one.
 
-use std::fmt::Write;
-
 use toml::Value;
 
 use crate::model::{Coverage, Profile, Suite};
@@ -37,7 +35,7 @@ const SETTINGS: &str = "
 # weights = { low = 10, medium = 1, high = 0.1 }
 ";
 
-/// `learned` has the chance in use of each entity of some coverage.
+/// Drafts the file. `learned` is some coverage, with the chance that a use executes each of its entities.
 pub fn draft(suite: &Suite, learned: Option<(&Coverage, &[f32])>) -> String {
     let mut profile = Profile::by_module(suite);
     if let Some((coverage, chances)) = learned {
@@ -46,18 +44,23 @@ pub fn draft(suite: &Suite, learned: Option<(&Coverage, &[f32])>) -> String {
     let mut draft = [INTRODUCTION, if learned.is_some() { FITTED } else { COUNTED }].concat();
     for (partition, tests) in profile.partitions.iter().zip(profile.members(suite.ids())) {
         let first = &suite[tests[0]].name;
-        let key = toml::Table::from_iter([(partition.name.clone(), Value::from(0))]).to_string();
         let usage = match learned {
             Some(_) => Value::from(text::percent(partition.usage)).to_string(),
             None => tests.len().to_string(),
         };
-        let _ = write!(
-            draft,
+        draft += &format!(
             "\n[partitions.{}]\nusage = {usage} # {}\ntests = {}\n",
-            key.trim_end().trim_end_matches(" = 0"),
+            toml_key(&partition.name),
             text::count(tests.len(), "test"),
             Value::from(filterset::module_of(first)),
         );
     }
     draft + SETTINGS
+}
+
+/// Quotes a key if TOML needs that. The toml crate writes keys only as part of a table.
+fn toml_key(name: &str) -> String {
+    let mut table = toml::Table::new();
+    table.insert(name.to_owned(), Value::from(0));
+    table.to_string().trim_end().trim_end_matches(" = 0").to_owned()
 }

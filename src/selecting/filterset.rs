@@ -14,8 +14,9 @@ use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::model::{Suite, TestKind};
+use crate::model::{Binary, Suite, TestKind};
 
+/// Evaluates filtersets with nextest's own parser, which needs a package graph. We make one up.
 pub struct Matcher<'a> {
     suite: &'a Suite,
     graph: PackageGraph,
@@ -27,7 +28,7 @@ pub struct Matcher<'a> {
 pub struct Mistake {
     pub message: String,
     pub span: Range<usize>,
-    /// The filterset is well formed, but names a package or a binary that does not exist.
+    /// Whether the filterset is well formed, but names a package or a binary that does not exist.
     pub is_unknown_name: bool,
 }
 
@@ -119,26 +120,35 @@ impl<'a> Matcher<'a> {
 
 /// How deep parentheses and negations go. nextest's parser recurses for each, without a limit.
 fn nesting(source: &str) -> usize {
+    // The depth inside each parenthesis that is still open.
     let mut open = Vec::new();
     let mut depth = 0;
     let mut deepest = 0;
     let mut rest = source.as_bytes();
     while let [first, tail @ ..] = rest {
-        let inside = |open: &[usize]| open.last().copied().unwrap_or(0);
-        (depth, rest) = match (first, tail) {
-            (b'n', [b'o', b't', tail @ ..]) | (b'!', tail) => (depth + 1, tail),
-            (b'\\', [_, tail @ ..]) => (inside(&open), tail),
+        rest = tail;
+        // An operand or a closing parenthesis ends the negations before it.
+        let outside_negations = |open: &[usize]| open.last().copied().unwrap_or(0);
+        match (first, tail) {
+            (b'n', [b'o', b't', after @ ..]) | (b'!', after) => {
+                depth += 1;
+                rest = after;
+            }
+            (b'\\', [_escaped, after @ ..]) => {
+                depth = outside_negations(&open);
+                rest = after;
+            }
             (b'(', _) => {
-                open.push(depth + 1);
-                (depth + 1, tail)
+                depth += 1;
+                open.push(depth);
             }
             (b')', _) => {
                 open.pop();
-                (inside(&open), tail)
+                depth = outside_negations(&open);
             }
-            _ if first.is_ascii_whitespace() => (depth, tail),
-            _ => (inside(&open), tail),
-        };
+            _ if first.is_ascii_whitespace() => {}
+            _ => depth = outside_negations(&open),
+        }
         deepest = deepest.max(depth);
     }
     deepest
@@ -153,30 +163,44 @@ fn metadata(suite: &Suite) -> Value {
     let mut packages = Vec::new();
     let mut nodes = Vec::new();
     for (index, (name, dependencies)) in suite.packages.iter().enumerate() {
-        let own = suite.binaries.iter().filter(|(id, _)| id.components().package_name == name);
-        let targets = own.map(|(_, binary)| {
-            let crate_type = if matches!(binary.kind.as_str(), "lib" | "proc-macro") { &binary.kind } else { "bin" };
-            let kind = if binary.kind == TestKind::DOCTEST { "test" } else { &binary.kind };
-            json!({ "name": binary.name, "kind": [kind], "crate_types": [crate_type], "src_path": "" })
-        });
-        let linked: Vec<_> =
-            dependencies.iter().filter_map(|name| Some((name, library(name)?))).collect();
-        let declared = linked.iter().map(|(name, _)| {
-            json!({ "name": name, "req": "*", "kind": "dev", "optional": false, "uses_default_features": true, "features": [] })
-        });
-        let resolved = linked.iter().map(|(name, library)| json!({ "name": library, "pkg": name, "dep_kinds": [{ "kind": "dev" }] }));
+        let targets: Vec<_> = suite
+            .binaries
+            .iter()
+            .filter(|(id, _)| id.components().package_name == name)
+            .map(|(_, binary)| target(binary))
+            .collect();
+        let mut declared = Vec::new();
+        let mut resolved = Vec::new();
+        for dependency in dependencies {
+            let Some(library) = library(dependency) else { continue };
+            declared.push(json!({
+                "name": dependency, "req": "*", "kind": "dev", "optional": false,
+                "uses_default_features": true, "features": [],
+            }));
+            resolved.push(json!({
+                "name": library, "pkg": dependency, "dep_kinds": [{ "kind": "dev" }],
+            }));
+        }
         packages.push(json!({
             "id": name, "name": name, "version": "0.0.0", "features": {},
             "manifest_path": format!("/workspace/{index}/Cargo.toml"),
-            "targets": Vec::from_iter(targets), "dependencies": Vec::from_iter(declared),
+            "targets": targets, "dependencies": declared,
         }));
-        nodes.push(json!({ "id": name, "dependencies": [], "deps": Vec::from_iter(resolved) }));
+        nodes.push(json!({ "id": name, "dependencies": [], "deps": resolved }));
     }
+    let members: Vec<_> = suite.packages.keys().collect();
     json!({
         "version": 1, "workspace_root": "/workspace", "target_directory": "/workspace/target",
-        "workspace_members": Vec::from_iter(suite.packages.keys()),
-        "packages": packages, "resolve": { "nodes": nodes },
+        "workspace_members": members, "packages": packages, "resolve": { "nodes": nodes },
     })
+}
+
+/// What `cargo metadata` would say of the target that a binary is built from.
+fn target(binary: &Binary) -> Value {
+    let is_library = matches!(binary.kind.as_str(), "lib" | "proc-macro");
+    let crate_type = if is_library { &binary.kind } else { "bin" };
+    let kind = if binary.kind == TestKind::DOCTEST { "test" } else { &binary.kind };
+    json!({ "name": binary.name, "kind": [kind], "crate_types": [crate_type], "src_path": "" })
 }
 
 #[cfg(test)]

@@ -8,49 +8,53 @@ use crate::model::{Continuity, History, Outcome, PastRun, TestName};
 use crate::text;
 use crate::text::table::Table;
 
-/// Of each list. JSON has them whole, but for the slow tests, of which there is no end.
+/// How many tests of each list the text shows. JSON has them all, except that the list of slow tests
+/// would have no end.
 const SHOWN: usize = 10;
 /// Less than this is within what starting a process varies by.
 const NOTICEABLE_SECONDS: f64 = 0.1;
 /// A test is slowing if its last passes take this many times as long as its first.
 const SLOWING: f64 = 1.5;
-/// How many passes at each end that takes.
+/// How many of the first passes are compared with as many of the last.
 const ENDS: usize = 3;
 
+/// The tests whose history deserves a look, the worst of each kind first.
 #[derive(Serialize)]
 pub struct Overview<'a> {
     tests: usize,
-    flaky: Vec<Standing<'a>>,
-    failing: Vec<Standing<'a>>,
-    slow: Vec<Standing<'a>>,
-    slowing: Vec<Standing<'a>>,
+    flaky: Vec<TestFigures<'a>>,
+    failing: Vec<TestFigures<'a>>,
+    slow: Vec<TestFigures<'a>>,
+    slowing: Vec<TestFigures<'a>>,
 }
 
+/// The figures of one test's history.
 #[derive(Clone, Serialize)]
-pub struct Standing<'a> {
+pub struct TestFigures<'a> {
     #[serde(flatten)]
     name: &'a TestName,
     runs: usize,
-    /// Also those that a retry has made up for.
+    /// This includes the failures that a retry has made up for.
     failures: usize,
     failures_in_a_row: usize,
     flaky: bool,
-    /// Medians of its last passes, and of its first if it has enough.
+    /// The median duration of its last passes.
     seconds: Option<f64>,
+    /// The median duration of its first passes, if it has enough.
     seconds_before: Option<f64>,
 }
 
 /// One test's runs, oldest first.
 #[derive(Serialize)]
-pub struct Record<'a> {
+pub struct TestHistory<'a> {
     #[serde(flatten)]
-    standing: Standing<'a>,
-    history: Vec<Row<'a>>,
+    figures: TestFigures<'a>,
+    history: Vec<RunRow<'a>>,
 }
 
 #[derive(Serialize)]
-struct Row<'a> {
-    /// In seconds since 1970.
+struct RunRow<'a> {
+    /// When the test ran, in seconds since 1970.
     at: u64,
     outcome: Outcome,
     seconds: Option<f64>,
@@ -61,7 +65,7 @@ struct Row<'a> {
     flaky: bool,
 }
 
-impl<'a> Standing<'a> {
+impl<'a> TestFigures<'a> {
     fn of(name: &'a TestName, runs: &[PastRun]) -> Self {
         let passes = runs.iter().filter(|run| run.outcome == Outcome::Passed);
         let times: Vec<_> = passes.filter_map(|run| run.seconds).collect();
@@ -71,18 +75,21 @@ impl<'a> Standing<'a> {
             runs: runs.len(),
             failures: runs.iter().filter(|run| run.outcome != Outcome::Passed).count(),
             failures_in_a_row: runs.iter().rev().take_while(|run| run.failed()).count(),
-            flaky: (0..runs.len()).any(|at| is_flaky(&runs[at], &runs[..at])),
+            flaky: (0..runs.len()).any(|index| is_flaky(&runs[index], &runs[..index])),
             seconds: median(last),
             seconds_before: first.get(..ENDS).and_then(median),
         }
     }
 
+    /// How much longer the test takes than it did, if it is slowing.
     fn seconds_gained(&self) -> Option<f64> {
-        let (now, before) = self.seconds.zip(self.seconds_before)?;
+        let now = self.seconds?;
+        let before = self.seconds_before?;
         (now >= SLOWING * before && now - before >= NOTICEABLE_SECONDS).then_some(now - before)
     }
 }
 
+/// Whether a run passed only on a retry, or ended otherwise than an `earlier` run of the same code.
 fn is_flaky(run: &PastRun, earlier: &[PastRun]) -> bool {
     let is_same = |other: &PastRun| match run.continuity {
         Continuity::SameAs(at) if at == other.occasion.at => true,
@@ -105,29 +112,32 @@ fn time(seconds: Option<f64>) -> String {
 
 impl<'a> Overview<'a> {
     pub fn new(history: &'a History) -> Self {
-        let all: Vec<_> = history.0.iter().map(|(name, runs)| Standing::of(name, runs)).collect();
-        let worst_first = |score: fn(&Standing<'_>) -> Option<f64>| {
+        let tests: Vec<_> =
+            history.0.iter().map(|(name, runs)| TestFigures::of(name, runs)).collect();
+        let worst_first = |score: fn(&TestFigures<'_>) -> Option<f64>| {
             let mut scored: Vec<_> =
-                all.iter().filter_map(|test| Some((score(test)?, test))).collect();
-            scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+                tests.iter().filter_map(|test| Some((score(test)?, test))).collect();
+            scored.sort_by(|(a, _), (b, _)| b.total_cmp(a));
             scored.into_iter().map(|(_, test)| test.clone()).collect::<Vec<_>>()
         };
         let mut slow =
             worst_first(|test| test.seconds.filter(|seconds| *seconds >= NOTICEABLE_SECONDS));
         slow.truncate(SHOWN);
         Self {
-            tests: all.len(),
+            tests: tests.len(),
             flaky: worst_first(|test| {
                 test.flaky.then_some(test.failures as f64 / test.runs as f64)
             }),
-            failing: worst_first(|test| Some(test.failures_in_a_row as f64).filter(|n| *n > 0.0)),
+            failing: worst_first(|test| {
+                (test.failures_in_a_row > 0).then_some(test.failures_in_a_row as f64)
+            }),
             slowing: worst_first(|test| test.seconds_gained()),
             slow,
         }
     }
 
     pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
-        type Cell = fn(&Standing<'_>) -> String;
+        type Cell = fn(&TestFigures<'_>) -> String;
         let lists: [(_, _, _, Cell); 4] = [
             ("Flaky: passed and failed on the same code", &self.flaky, ">failed", |test| {
                 format!("{} of {}", test.failures, test.runs)
@@ -138,9 +148,14 @@ impl<'a> Overview<'a> {
                 format!("{} to {}", time(test.seconds_before), time(test.seconds))
             }),
         ];
-        for (title, tests, heading, cell) in lists.iter().filter(|list| !list.1.is_empty()) {
+        for (title, tests, heading, cell) in lists {
+            if tests.is_empty() {
+                continue;
+            }
             let mut table = Table::new([heading, "test"]);
-            tests.iter().take(SHOWN).for_each(|test| table.row([&cell(test), &test.name]));
+            for test in tests.iter().take(SHOWN) {
+                table.row([&cell(test), &test.name]);
+            }
             write!(out, "{title}\n{table}")?;
             match tests.len().saturating_sub(SHOWN) {
                 0 => writeln!(out)?,
@@ -155,17 +170,17 @@ impl<'a> Overview<'a> {
     }
 }
 
-impl<'a> Record<'a> {
+impl<'a> TestHistory<'a> {
     pub fn new(name: &'a TestName, runs: &'a [PastRun]) -> Self {
-        let rows = runs.iter().enumerate().map(|(at, run)| Row {
+        let rows = runs.iter().enumerate().map(|(index, run)| RunRow {
             at: run.occasion.at / 1000,
             outcome: run.outcome,
             seconds: run.seconds,
             attempts: run.attempts,
             version: &run.occasion.version,
-            flaky: is_flaky(run, &runs[..at]),
+            flaky: is_flaky(run, &runs[..index]),
         });
-        Self { standing: Standing::of(name, runs), history: rows.collect() }
+        Self { figures: TestFigures::of(name, runs), history: rows.collect() }
     }
 
     pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -181,7 +196,7 @@ impl<'a> Record<'a> {
             let version = row.version.get(..8).unwrap_or(row.version);
             table.row([&text::age(row.at), &version, &time(row.seconds), &outcome]);
         }
-        let Standing { name, flaky, .. } = self.standing;
+        let TestFigures { name, flaky, .. } = self.figures;
         write!(out, "{name}{}\n{table}", if flaky { " is flaky" } else { "" })
     }
 }
@@ -211,7 +226,7 @@ mod tests {
     #[test]
     fn only_two_outcomes_on_the_same_code_are_flaky() {
         let name = TestName::new("a", "b");
-        let is_flaky = |words| Standing::of(&name, &runs(words)).flaky;
+        let is_flaky = |words| TestFigures::of(&name, &runs(words)).flaky;
         for words in ["+a +a -a +a", "+a -b +c -a", "+a -b! +c="] {
             assert!(is_flaky(words), "{words}");
         }
@@ -226,7 +241,7 @@ mod tests {
         let gained = |times: [f64; 6]| {
             let mut runs = runs("+a +a +a +a +a +a");
             runs.iter_mut().zip(times).for_each(|(run, time)| run.seconds = Some(time));
-            Standing::of(&name, &runs).seconds_gained()
+            TestFigures::of(&name, &runs).seconds_gained()
         };
         assert_eq!(gained([1.0, 9.0, 1.0, 2.0, 1.0, 3.0]), Some(1.0));
         assert_eq!(gained([1.0, 1.0, 1.0, 1.0, 1.0, 9.0]), None);

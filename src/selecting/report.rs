@@ -4,11 +4,11 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::model::{Confidence, EntityKind, Outcome, Summary, TestName, Urgency};
+use crate::model::{Confidence, EntityKind, Outcome, Summary, Test, TestName, Urgency};
 use crate::selecting::budget::Plan;
 use crate::selecting::confidence::Assurance;
 use crate::selecting::strategy::{Pick, StrategyName};
-use crate::selecting::usage::Drift;
+use crate::selecting::usage::UsageDrift;
 use crate::text;
 use crate::text::table::Table;
 
@@ -34,7 +34,7 @@ pub fn json(out: &mut dyn Write, plan: &Plan, picks: &[Pick], summary: &Summary)
         assurance: Option<Assurance>,
         entity: EntityKind,
         seed: u64,
-        learned_usage: Option<Drift>,
+        learned_usage: Option<UsageDrift>,
         summary: &'a Summary,
         tests: Vec<Row<'a>>,
     }
@@ -74,15 +74,18 @@ fn rows<'a>(plan: &'a Plan, picks: &'a [Pick]) -> impl Iterator<Item = Row<'a>> 
         let test = &plan.suite[pick.test];
         let partition = plan.profile.name_of(pick.test);
         let mut why = why(plan, pick);
-        let usage = plan.in_use.as_ref().zip(plan.coverage.spectrum(pick.test));
-        let usage = usage.map(|(in_use, spectrum)| in_use.share_of(spectrum));
-        if let Some(share) = usage.filter(|_| plan.strategy == StrategyName::Risk) {
-            why += &format!("; runs {} of the code in real use", text::percent(share));
+        let mut usage = None;
+        if let Some(in_use) = &plan.in_use
+            && let Some(spectrum) = plan.coverage.spectrum(pick.test)
+        {
+            let share = in_use.share_of(spectrum);
+            usage = Some(share);
+            if plan.strategy == StrategyName::Risk {
+                why += &format!("; runs {} of the code in real use", text::percent(share));
+            }
         }
-        let name = &test.name;
-        let seconds = test.seconds;
-        let outcome = test.outcome;
-        Row { rank, name, partition, seconds, outcome, usage, why }
+        let Test { name, seconds, outcome, .. } = test;
+        Row { rank, name, partition, seconds: *seconds, outcome: *outcome, usage, why }
     })
 }
 

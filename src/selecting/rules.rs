@@ -13,11 +13,21 @@ use crate::{events, text};
 pub fn check(config: &Config) -> Result<()> {
     let partitions = config.partitions().into_iter().map(|(_, tests)| tests);
     let readers = config.inputs()?.into_iter().map(|(_, tests)| tests);
-    let mut all = partitions.chain(readers).chain(config.always());
-    all.try_for_each(|tests| match Matcher::new(&Suite::default())?.matches(tests.source()) {
-        Err(mistake) if !mistake.is_unknown_name => Err(explain(tests, mistake)),
-        _ => Ok(()),
-    })
+    let filtersets: Vec<_> = partitions.chain(readers).chain(config.always()).collect();
+    if filtersets.is_empty() {
+        return Ok(());
+    }
+    let no_tests = Suite::default();
+    let matcher = Matcher::new(&no_tests)?;
+    for filterset in filtersets {
+        // An empty suite knows no package, so an unknown name is no mistake yet.
+        if let Err(mistake) = matcher.matches(filterset.source())
+            && !mistake.is_unknown_name
+        {
+            return Err(explain(filterset, mistake));
+        }
+    }
+    Ok(())
 }
 
 /// Puts each test in the first partition that matches it. If the suite is only `partial`, a
@@ -34,20 +44,22 @@ pub fn profile(
         let matches = matcher.matches(tests.source()).map_err(|mistake| explain(tests, mistake))?;
         let id = Some(PartitionId::new(partitions.len()));
         let name = &partition.name;
-        let owners = membership.iter_mut().zip(&matches);
-        owners.filter(|(_, matches)| **matches).for_each(|(owner, _)| *owner = owner.or(id));
-        match (membership.contains(&id), partial, matches.contains(&true)) {
-            (true, ..) => {}
-            (false, true, _) => events::warn(format!(
-                "partition `{name}` has no test in the part of the suite that was collected"
-            )),
-            (false, false, true) => {
+        for (owner, &is_match) in membership.iter_mut().zip(&matches) {
+            if is_match && owner.is_none() {
+                *owner = id;
+            }
+        }
+        if !membership.contains(&id) {
+            if partial {
+                events::warn(format!(
+                    "partition `{name}` has no test in the part of the suite that was collected"
+                ));
+            } else if matches.contains(&true) {
                 let error = tests.error(format!("partition `{name}` matches no test of its own"));
                 return Err(error.hint(
                     "a test belongs to the first partition that matches it; move this one up",
                 ));
-            }
-            (false, false, false) => {
+            } else {
                 let error = tests.error(format!("partition `{name}` matches no test"));
                 return Err(error.hint(nearest_modules(suite, tests.source())));
             }
@@ -61,7 +73,8 @@ pub fn profile(
     })
 }
 
-/// If the suite is only `partial`, a rule may have all its tests elsewhere.
+/// The `[[inputs]]` rules, each with its tests. If the suite is only `partial`, a rule may have all its
+/// tests elsewhere.
 pub fn inputs(
     config: &Config,
     suite: &Suite,
@@ -86,7 +99,7 @@ pub fn always(
     config.always().map_or(Ok(BTreeSet::new()), |tests| named(tests, suite, matcher, partial, hint))
 }
 
-/// `hint` is for a filterset that matches no test.
+/// The tests that a rule names. `hint` goes with the error if it names none.
 fn named(
     filterset: Filterset<'_>,
     suite: &Suite,

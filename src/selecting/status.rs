@@ -19,14 +19,14 @@ pub struct Status {
     pub tests: usize,
     pub tests_failed: usize,
     pub missing_shards: Vec<String>,
-    /// Of the oldest spectrum, in seconds since 1970.
+    /// When the oldest spectrum was collected, in seconds since 1970.
     pub collected_at: Option<u64>,
-    /// These three are `None` if there is no source to compare with.
+    /// This and the next two fields are `None` if there is no source to compare with.
     pub tests_affected: Option<usize>,
     /// Whether only a build can tell which tests are affected.
     pub needs_build: Option<bool>,
     pub changes: Option<Vec<Cause>>,
-    /// The latest first.
+    /// The store's builds, the latest first.
     pub builds: Vec<StoredBuild>,
     /// How many runs of tests the history of the described build holds.
     pub runs: usize,
@@ -63,21 +63,20 @@ impl Status {
         if !self.missing_shards.is_empty() {
             writeln!(out, "Missing shards: {}", self.missing_shards.join(", "))?;
         }
-        match self.changes.as_deref().zip(self.tests_affected) {
-            None => return Ok(()),
-            Some(([], 0)) => writeln!(out, "Nothing has changed.")?,
-            Some(([], affected)) => writeln!(
-                out,
-                "Earlier edits affect {} that have not run since.",
-                text::count(affected, "test")
-            )?,
-            Some((causes, affected)) => {
-                let mut table = Table::new([">tests", "change"]);
-                causes.iter().for_each(|cause| {
-                    table.row([&cause.tests, &format!("{} {}", cause.path, cause.why)])
-                });
-                write!(out, "The changes can affect {affected} of the stored tests.\n\n{table}")?
+        let (Some(causes), Some(affected)) = (&self.changes, self.tests_affected) else {
+            return Ok(());
+        };
+        if !causes.is_empty() {
+            let mut table = Table::new([">tests", "change"]);
+            for cause in causes {
+                table.row([&cause.tests, &format!("{} {}", cause.path, cause.why)]);
             }
+            write!(out, "The changes can affect {affected} of the stored tests.\n\n{table}")?;
+        } else if affected > 0 {
+            let tests = text::count(affected, "test");
+            writeln!(out, "Earlier edits affect {tests} that have not run since.")?;
+        } else {
+            writeln!(out, "Nothing has changed.")?;
         }
         if self.needs_build == Some(true) {
             writeln!(

@@ -8,7 +8,7 @@ use crate::model::{Occasion, Outcome, TestName};
 use crate::passes::log::Record;
 use crate::text;
 
-/// More would bury the first.
+/// The most reasons that the text shows. More would bury the first.
 const REASONS_SHOWN: usize = 12;
 
 #[derive(Serialize)]
@@ -17,8 +17,9 @@ pub struct Why {
     pub name: TestName,
     pub selected: bool,
     pub reasons: Vec<Reason>,
-    /// How many compiled functions it ran when it last passed, and how many files it used.
+    /// How many compiled functions it ran when it last passed.
     pub functions: usize,
+    /// How many files it used then.
     pub files: usize,
     /// The pass that lets it be left out.
     pub pass: Option<RecordedRun>,
@@ -28,12 +29,12 @@ pub struct Why {
 /// One recorded run of the test.
 #[derive(PartialEq, Serialize)]
 pub struct RecordedRun {
-    /// In seconds since 1970.
+    /// When it ran, in seconds since 1970.
     at: u64,
     /// A digest of the source, as `history` shows it.
     version: String,
     outcome: Outcome,
-    /// Why the test was run then, for people.
+    /// Why the test was run then, in words for the user.
     causes: Vec<String>,
 }
 
@@ -51,9 +52,9 @@ impl RecordedRun {
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Reason {
-    /// For people.
+    /// The reason in words for the user.
     pub why: String,
-    /// From the function that the test ran to the code that has changed.
+    /// The functions that lead from the one that the test ran to the code that has changed.
     pub chain: Vec<String>,
     /// Where that function is, if the source has it.
     pub place: Option<String>,

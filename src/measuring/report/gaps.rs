@@ -10,7 +10,7 @@ use super::measurement::{Item, Measurement};
 use crate::llvm::symbol;
 use crate::model::scope::Standing;
 use crate::model::{Entity, EntityKind, Place};
-use crate::selecting::usage::Applied;
+use crate::selecting::usage::AppliedUsage;
 
 /// Code is thinly tested if its share of use is at least this many times its share of the tests.
 const THIN: f64 = 2.0;
@@ -144,7 +144,10 @@ fn runs<'a>(
 
 /// A test stands for its partition's usage over the partition's size, unless usage is `learned`.
 /// The widest gap comes first.
-pub fn thinly_tested(measurement: &Measurement<'_>, learned: Option<&Applied<'_>>) -> Vec<Thin> {
+pub fn thinly_tested(
+    measurement: &Measurement<'_>,
+    learned: Option<&AppliedUsage<'_>>,
+) -> Vec<Thin> {
     let plan = measurement.plan;
     let kind = kind_or_own(measurement, EntityKind::Function);
     let coverage = &measurement.coverage[&kind];

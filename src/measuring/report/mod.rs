@@ -30,7 +30,7 @@ use serde::Serialize;
 
 use crate::model::{EntityKind, TestId};
 use crate::selecting::budget::Plan;
-use crate::selecting::usage::Applied;
+use crate::selecting::usage::AppliedUsage;
 use crate::text;
 use crate::text::printable;
 use crate::toolchain::diff::Diff;
@@ -40,7 +40,7 @@ pub struct Context<'a> {
     /// Those on the store, which come before the report's own.
     pub notes: Vec<String>,
     pub diff: Option<&'a Diff>,
-    pub usage: Option<&'a Applied<'a>>,
+    pub usage: Option<&'a AppliedUsage<'a>>,
     /// The flags of each build that is counted.
     pub builds: Vec<String>,
     /// The packages of which no figure can be given.

@@ -9,7 +9,7 @@ use super::figures::Share;
 use super::gaps::{self, Missed};
 use super::measurement::Measurement;
 use crate::model::EntityKind;
-use crate::selecting::usage::{Applied, Drift};
+use crate::selecting::usage::{AppliedUsage, UsageDrift};
 use crate::text;
 
 #[derive(Serialize)]
@@ -22,7 +22,7 @@ pub struct RealUse {
     used: Share,
     /// Whether some of the usage tells only which functions ran.
     sampled: bool,
-    functions: Drift,
+    functions: UsageDrift,
 }
 
 #[derive(Serialize)]
@@ -47,7 +47,7 @@ impl Untested<'_> {
 /// Counts lines, since lcov has nothing finer. The most used code comes first.
 pub fn find<'a>(
     measurement: &'a Measurement<'_>,
-    usage: &Applied<'_>,
+    usage: &AppliedUsage<'_>,
 ) -> (RealUse, Vec<Untested<'a>>) {
     let kind = gaps::kind_or_own(measurement, EntityKind::Line);
     let entities = &measurement.coverage[&kind].entities;

@@ -9,10 +9,10 @@ use crate::pipeline::plan::RankingOptions;
 use crate::pipeline::refresh::Freshness;
 use crate::pipeline::{CountingOptions, PlanOutput, Project, SuiteOptions, UsageChoice};
 use crate::selecting::budget::Plan;
-use crate::selecting::evaluate::faults::{self, Faults, Matrix, Named};
+use crate::selecting::evaluate::faults::{self, Faults, Matrix, NamedMatrix};
 use crate::selecting::evaluate::mutants::{self, Census};
 use crate::selecting::evaluate::promise::Promise;
-use crate::selecting::evaluate::report::Report;
+use crate::selecting::evaluate::report::EvaluationReport;
 use crate::selecting::evaluate::{Experiment, broken};
 use crate::selecting::strategy::StrategyName;
 use crate::text;
@@ -44,12 +44,12 @@ pub struct Csv {
 
 /// The faults, before any is left out.
 struct LoadedFaults {
-    matrix: Named,
+    matrix: NamedMatrix,
     rates: Option<Vec<f64>>,
     mutants: Option<Census>,
 }
 
-pub fn evaluate(project: &Project, args: EvaluateArgs) -> Result<Report> {
+pub fn evaluate(project: &Project, args: EvaluateArgs) -> Result<EvaluationReport> {
     let EvaluateArgs { suite_options, mut counting, faults, hard, mut experiment, confidence } =
         args;
     if experiment.random_profiles {
@@ -82,7 +82,7 @@ pub fn evaluate(project: &Project, args: EvaluateArgs) -> Result<Report> {
     // A store that was collected with the same flags holds only the chosen tests.
     let is_whole_suite =
         plan.candidates.len() == plan.suite.tests.len() && !chooses_tests(&suite_options);
-    Ok(Report {
+    Ok(EvaluationReport {
         hard,
         mutants,
         confidence: promise,
@@ -97,7 +97,7 @@ fn is_hard(revealing: &[TestId], plan: &Plan) -> bool {
 }
 
 /// Measures what the `target` confidence achieves and costs, with each fault as an edit.
-fn promise(plan: &Plan, faults: &Named, target: Confidence, hard: bool) -> Result<Promise> {
+fn promise(plan: &Plan, faults: &NamedMatrix, target: Confidence, hard: bool) -> Result<Promise> {
     let mut faults: Vec<_> = faults.clone().into_iter().collect();
     if hard {
         faults.retain(|(_, tests)| is_hard(tests, plan));

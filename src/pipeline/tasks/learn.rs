@@ -13,10 +13,10 @@ use crate::measuring::learn::{self as instrumented, Observed};
 use crate::model::Features;
 use crate::pipeline::{Project, load, usage};
 use crate::selecting::usage::code::Code;
-use crate::selecting::usage::file::{Part, Usage};
+use crate::selecting::usage::file::{Usage, UsagePart};
 use crate::selecting::usage::learn::{self, Mismatch};
 use crate::selecting::usage::recording::{Compiled, Recording};
-use crate::selecting::usage::{Applied, BY_LINE, Drift};
+use crate::selecting::usage::{AppliedUsage, BY_LINE, UsageDrift};
 use crate::toolchain::attended::Attended;
 use crate::toolchain::output_file;
 use crate::{events, limits, text};
@@ -88,8 +88,13 @@ pub fn learn(project: &Project, args: LearnArgs) -> Result<(Usage, Utf8PathBuf)>
 }
 
 /// Matches one recording with the code, and says how well it fits. Messages call it `name`.
-fn learn_part(name: &str, recording: &Recording, code: &Code, weight: Option<f64>) -> Result<Part> {
-    let learn::Learned { mut part, matched, shifted, unclear } =
+fn learn_part(
+    name: &str,
+    recording: &Recording,
+    code: &Code,
+    weight: Option<f64>,
+) -> Result<UsagePart> {
+    let learn::LearnedPart { mut part, matched, shifted, unclear } =
         learn::learn(recording, code).map_err(|mismatch| refusal(name, mismatch))?;
     events::conclude("Matched", format!("{name}: {matched}"));
     if !shifted.is_empty() {
@@ -128,12 +133,12 @@ fn set_aside(
 /// Says how well the usage at `path`, or the default one, fits the code as it is now. Fails if it is stale.
 pub fn check(project: &Project, path: Option<Utf8PathBuf>) -> Result<()> {
     let path = usage::path_or_default(project, path)?;
-    let drift = Applied::new(&usage::read(&path)?, &code(project, false)?).drift();
+    let drift = AppliedUsage::new(&usage::read(&path)?, &code(project, false)?).drift();
     if drift.is_stale() {
         return Err(Error::new(Exit::TestFailed, format!("the usage `{path}` is stale: {drift}"))
             .hint("learn it again"));
     }
-    if drift == Drift::default() {
+    if drift == UsageDrift::default() {
         return Err(Error::usage(format!(
             "the usage `{path}` is by line, so no edit can be traced"
         ))
@@ -148,7 +153,7 @@ pub fn summary(usage: &Usage) -> String {
     let used: BTreeSet<_> = usage
         .parts
         .iter()
-        .flat_map(Part::functions)
+        .flat_map(UsagePart::functions)
         .filter(|(.., counts)| counts.is_used())
         .map(|(path, key, _)| (path, key))
         .collect();

@@ -6,6 +6,7 @@ use crate::model::{Budget, Coverage, TestId};
 /// What starting nextest once more costs, with the build's metadata reused.
 const INVOCATION_SECONDS: f64 = 0.12;
 
+/// What is left of a budget.
 pub enum Meter<'a> {
     Tests {
         left: usize,
@@ -13,13 +14,16 @@ pub enum Meter<'a> {
     Time {
         limit: f64,
         seconds: &'a [f64],
+        /// The duration of the shortest eligible test. The budget is spent once that no longer fits.
         shortest: f64,
         schedule: Schedule,
     },
-    /// A test whose coverage is unknown is never shown to be redundant, so those count as missing.
     Adequate {
         coverage: &'a Coverage,
+        /// For each entity, whether the suite covers it and the selection does not yet.
         missing: Vec<bool>,
+        /// The missing entities, plus the tests whose coverage is unknown. Nothing can show that such a
+        /// test is redundant.
         left: usize,
     },
 }
@@ -70,7 +74,7 @@ impl<'a> Meter<'a> {
         }
     }
 
-    /// Spends a test's cost, if it fits. After one that takes too long, a shorter one still can.
+    /// Spends a test's cost, and returns whether it fits. After one that does not, a shorter one still can.
     pub fn admit(&mut self, test: TestId) -> bool {
         if !self.fits(test) {
             return false;
@@ -78,18 +82,22 @@ impl<'a> Meter<'a> {
         match self {
             Self::Tests { left } => *left -= 1,
             Self::Time { seconds, schedule, .. } => schedule.add(seconds[test.index()]),
-            Self::Adequate { coverage, missing, left } => {
-                *left -= coverage.spectrum(test).map_or(1, |spectrum| {
-                    spectrum
-                        .entities()
-                        .filter(|entity| std::mem::take(&mut missing[entity.index()]))
-                        .count()
-                });
-            }
+            Self::Adequate { coverage, missing, left } => match coverage.spectrum(test) {
+                None => *left -= 1,
+                Some(spectrum) => {
+                    for entity in spectrum.entities() {
+                        if missing[entity.index()] {
+                            missing[entity.index()] = false;
+                            *left -= 1;
+                        }
+                    }
+                }
+            },
         }
         true
     }
 
+    /// Spends the time between two runs of nextest.
     pub fn wait(&mut self) {
         if let Self::Time { schedule, .. } = self {
             schedule.pause(INVOCATION_SECONDS);

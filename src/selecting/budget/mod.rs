@@ -14,8 +14,8 @@ use std::time::Duration;
 
 pub use candidates::candidates;
 use meter::Meter;
-pub use ownership::{Load, Ownership};
-pub use refresh::{Refreshed, refresh};
+pub use ownership::{BinaryLoad, Ownership};
+pub use refresh::{SuiteChanges, refresh};
 use schedule::Schedule;
 pub use schedule::wall_time;
 
@@ -35,15 +35,15 @@ pub struct Plan {
     /// See [`Problem::outside_scope`].
     pub outside_scope: Option<Vec<usize>>,
     pub profile: Profile,
-    /// What was learned of the entities, if anything was.
+    /// How much real use relies on each entity, if that was learned.
     pub in_use: Option<InUse>,
-    /// The tests that the command is about, by name.
+    /// The tests that the command's flags choose, in order of name.
     pub candidates: Vec<TestId>,
     /// For each test, why it should run early, if it should.
     pub urgency: Vec<Option<Urgency>>,
-    /// If only some candidates may be chosen: for each test, whether it may.
+    /// For each test, whether it may be chosen. `None` means that every candidate may.
     pub allowed: Option<Vec<bool>>,
-    /// The tests that verdicts let be left out, if they narrow the selection.
+    /// The tests whose passes hold, if verdicts narrow the selection.
     pub with_pass: BTreeSet<TestName>,
     /// The part of the selection that this machine runs.
     pub shard: Option<Shard>,
@@ -54,11 +54,11 @@ pub struct Plan {
     pub settings: CovrelSettings,
     pub seed: u64,
     pub budget: Budget,
-    /// If there are edits, and the selection may stop before all affected tests are taken.
+    /// What is known of the edits, if the selection may stop before all affected tests are taken.
     pub forecast: Option<Arc<Forecast>>,
-    /// Where the selection stops, unless the budget ends first. It takes a forecast.
+    /// Where the selection stops, unless the budget ends first. It has no effect without a forecast.
     pub confidence: Option<Confidence>,
-    /// What it takes to compile each test binary that is not built.
+    /// How long it takes to compile each test binary that is not built.
     pub build_seconds: BTreeMap<String, f64>,
 }
 
@@ -68,9 +68,9 @@ impl Plan {
         let mut selector = Selector::new(self);
         let mut picks = Vec::new();
         while let Some(batch) = selector.next_batch() {
-            batch
-                .iter()
-                .for_each(|pick| selector.observe(pick.test, self.suite[pick.test].failed()));
+            for pick in &batch {
+                selector.observe(pick.test, self.suite[pick.test].failed());
+            }
             picks.extend(batch);
         }
         match &self.shard {
@@ -79,16 +79,18 @@ impl Plan {
         }
     }
 
-    /// What it is worth that these tests pass, if there are edits. A shard sees too little to say.
+    /// How sure of the edits we can be if these tests pass. A shard sees too few tests to say.
     pub fn assurance(&self, tests: impl IntoIterator<Item = TestId>) -> Option<Assurance> {
-        let forecast = self.forecast.as_ref().filter(|_| self.shard.is_none())?;
-        Some(forecast.assurance(tests))
+        if self.shard.is_some() {
+            return None;
+        }
+        Some(self.forecast.as_ref()?.assurance(tests))
     }
 
     /// The forecast and its target, if they decide which tests are taken.
     pub fn by_confidence(&self) -> Option<(&Forecast, Confidence)> {
-        let target = self.confidence.filter(|target| !target.is_certainty());
-        self.forecast.as_deref().zip(target)
+        let target = self.confidence.filter(|target| !target.is_certainty())?;
+        Some((self.forecast.as_deref()?, target))
     }
 
     /// The candidates that may be chosen.
@@ -99,54 +101,63 @@ impl Plan {
             .filter(|test| self.allowed.as_ref().is_none_or(|allowed| allowed[test.index()]))
     }
 
-    /// Lets these tests be chosen no longer, and counts them as unaffected.
-    pub fn leave_out(&mut self, is_meant: impl Fn(&TestName) -> bool) {
+    /// Stops these tests from being chosen, and counts them as unaffected.
+    pub fn leave_out(&mut self, is_left_out: impl Fn(&TestName) -> bool) {
         for (position, test) in self.suite.tests.iter().enumerate() {
-            if is_meant(&test.name) {
-                self.allowed.get_or_insert_with(|| vec![true; self.urgency.len()])[position] =
-                    false;
+            if is_left_out(&test.name) {
+                let allowed = self.allowed.get_or_insert_with(|| vec![true; self.urgency.len()]);
+                allowed[position] = false;
                 self.urgency[position] = None;
             }
         }
     }
 
     /// What is left of the budget once these tests have run.
-    pub fn budget_after(&self, ran: &BTreeSet<TestName>) -> Budget {
-        match (self.budget, self.budget.test_limit(self.candidates.len())) {
-            (_, Some(limit)) => Budget::Tests(limit.saturating_sub(ran.len())),
-            (Budget::Time(limit), _) => {
-                let spent = self.wall_time(ran.iter().filter_map(|name| self.suite.find(name)));
-                Budget::Time(limit.saturating_sub(Duration::from_secs_f64(spent.unwrap_or(0.0))))
-            }
-            (budget, _) => budget,
+    pub fn budget_after(&self, spent_on: &BTreeSet<TestName>) -> Budget {
+        if let Some(limit) = self.budget.test_limit(self.candidates.len()) {
+            return Budget::Tests(limit.saturating_sub(spent_on.len()));
         }
+        let Budget::Time(limit) = self.budget else { return self.budget };
+        let spent = self.wall_time(spent_on.iter().filter_map(|name| self.suite.find(name)));
+        Budget::Time(limit.saturating_sub(Duration::from_secs_f64(spent.unwrap_or(0.0))))
     }
 
-    /// Groups of pools, to be ranked one after another: under `risk` by urgency, and within that the
-    /// tests in a partition ahead of those in none.
+    /// Splits the tests into tiers, which the strategy ranks one after another. Under `risk` the more
+    /// urgent tests come first. Within one urgency, tests in a partition come before those in none.
     fn tiers(&self, tests: Vec<TestId>) -> VecDeque<Vec<Pool>> {
-        let sizes: Vec<_> =
+        let partition_sizes: Vec<_> =
             self.profile.members(tests.iter().copied()).iter().map(Vec::len).collect();
         let mut tiers: BTreeMap<_, Vec<TestId>> = BTreeMap::new();
         for test in tests {
             let urgency =
-                self.urgency[test.index()].filter(|_| self.strategy == StrategyName::Risk);
+                if self.strategy == StrategyName::Risk { self.urgency[test.index()] } else { None };
             let is_unmatched = self.profile.partition_of(test).is_none();
+            // `None` would sort first, and the tests without an urgency must come last.
             tiers.entry((urgency.is_none(), urgency, is_unmatched)).or_default().push(test);
         }
-        let pools = tiers.into_iter().map(|((.., is_unmatched), tests)| {
-            if is_unmatched {
-                return vec![Pool { usage: 1.0, tests }];
+        tiers
+            .into_iter()
+            .map(|((.., is_unmatched), tests)| {
+                if is_unmatched {
+                    vec![Pool { usage: 1.0, tests }]
+                } else {
+                    self.pools(tests, &partition_sizes)
+                }
+            })
+            .collect()
+    }
+
+    /// Groups one tier's tests by partition. A pool gets the share of its partition's usage that its
+    /// tests stand for, so a test keeps its chance in use whichever tier it is in.
+    fn pools(&self, tier: Vec<TestId>, partition_sizes: &[usize]) -> Vec<Pool> {
+        let mut pools = Vec::new();
+        for (partition, tests) in self.profile.members(tier).into_iter().enumerate() {
+            if !tests.is_empty() {
+                let share = tests.len() as f64 / partition_sizes[partition] as f64;
+                pools.push(Pool { usage: self.profile.partitions[partition].usage * share, tests });
             }
-            let parts = self.profile.partitions.iter().zip(&sizes).zip(self.profile.members(tests));
-            // A test keeps its chance in use, whichever tier it is in.
-            let pools =
-                parts.filter(|(_, tests)| !tests.is_empty()).map(|((partition, &size), tests)| {
-                    Pool { usage: partition.usage * (tests.len() as f64 / size as f64), tests }
-                });
-            pools.collect()
-        });
-        pools.collect()
+        }
+        pools
     }
 
     pub fn names(&self, picks: &[Pick]) -> Vec<&TestName> {
@@ -165,9 +176,9 @@ pub struct Selector<'a> {
     plan: &'a Plan,
     meter: Meter<'a>,
     strategy: Box<dyn Strategy + 'a>,
-    /// Each is ranked only when all before it have been given out.
+    /// The tiers to come. Each is ranked only when all before it have been given out.
     later: VecDeque<Vec<Pool>>,
-    /// With a confidence, this follows those.
+    /// With a confidence, the tiers hold only the required tests, and this chooses the rest after them.
     chooser: Option<Chooser<'a>>,
 }
 
@@ -193,6 +204,7 @@ impl<'a> Selector<'a> {
         while !self.meter.is_spent() {
             let mut batch = self.strategy.next_batch();
             if batch.is_empty() {
+                // This tier is exhausted.
                 self.strategy = match self.later.pop_front() {
                     Some(pools) => self.plan.strategy.start(self.problem(pools)),
                     None => Box::new(self.chooser.take()?),
@@ -210,7 +222,7 @@ impl<'a> Selector<'a> {
         self.strategy.observe(test, failed);
     }
 
-    /// Counts against a time budget that the next batch waits for this one, and for nextest.
+    /// Charges a time budget for the wait until this batch has ended and nextest has started again.
     pub fn wait_for_batch(&mut self) {
         self.meter.wait();
     }

@@ -8,30 +8,32 @@ use std::collections::BTreeMap;
 use crate::model::{Shard, TestName, digest};
 
 /// What a binary is expected to cost, in seconds.
-pub struct Load {
+pub struct BinaryLoad {
     pub build: f64,
     pub tests: Vec<(String, f64)>,
 }
 
+/// The split of the whole suite among the shards, as one of them sees it.
 pub struct Ownership {
     shard: Shard,
     binaries: BTreeMap<String, Owners>,
 }
 
-/// Shards go by their numbers, from 1.
+/// The shards that answer for one binary, by their numbers, which start at 1.
 struct Owners {
-    /// Those that build the binary. There is at least one.
+    /// The shards that build the binary. There is at least one.
     shards: Vec<u32>,
+    /// The shard that runs each test.
     tests: BTreeMap<String, u32>,
 }
 
-impl Load {
+impl BinaryLoad {
     fn in_tests(&self) -> f64 {
         self.tests.iter().map(|(_, seconds)| seconds).sum()
     }
 
-    /// Each further shard builds the binary again. So it gets only as many as keep it within a `fair`
-    /// share, and each must have at least as much to run as to build.
+    /// How many shards should share the binary. Each must build it again, so it gets only as many as
+    /// bring it within a `fair` share, and each of those must have at least as much to run as to build.
     fn shards_needed(&self, fair: f64, shards: usize) -> usize {
         let in_tests = self.in_tests();
         let is_enough = |count: &usize| {
@@ -45,10 +47,10 @@ impl Load {
 
 impl Ownership {
     /// The largest binaries are dealt out first, each to the shards that have least so far.
-    pub fn new(loads: BTreeMap<String, Load>, shard: &Shard) -> Self {
-        let whole = |load: &Load| load.build + load.in_tests();
+    pub fn new(loads: BTreeMap<String, BinaryLoad>, shard: &Shard) -> Self {
+        let whole = |load: &BinaryLoad| load.build + load.in_tests();
         let fair = loads.values().map(whole).sum::<f64>() / f64::from(shard.total);
-        let mut loads: Vec<(String, Load)> = loads.into_iter().collect();
+        let mut loads: Vec<(String, BinaryLoad)> = loads.into_iter().collect();
         loads.sort_by(|(_, a), (_, b)| whole(b).total_cmp(&whole(a)));
 
         let mut seconds = vec![0.0_f64; shard.total as usize];
@@ -57,7 +59,9 @@ impl Ownership {
             let mut builders: Vec<usize> = (0..seconds.len()).collect();
             builders.sort_by(|&a, &b| seconds[a].total_cmp(&seconds[b]));
             builders.truncate(load.shards_needed(fair, seconds.len()));
-            builders.iter().for_each(|&builder| seconds[builder] += load.build);
+            for &builder in &builders {
+                seconds[builder] += load.build;
+            }
 
             load.tests.sort_by(|(_, a), (_, b)| b.total_cmp(a));
             let mut tests = BTreeMap::new();
@@ -73,7 +77,7 @@ impl Ownership {
         Self { shard: shard.clone(), binaries }
     }
 
-    /// Whether this shard answers for some test of a binary, or for its compiling.
+    /// Whether this shard builds a binary. A new binary goes to a shard by the digest of its name.
     pub fn has_binary(&self, binary: &str) -> bool {
         match self.binaries.get(binary) {
             Some(owners) => owners.shards.contains(&self.shard.number),
@@ -83,13 +87,16 @@ impl Ownership {
         }
     }
 
-    /// A new test goes to one of the shards that build its binary.
+    /// Whether this shard runs a test. A new test goes to one of the shards that build its binary.
     pub fn has_test(&self, name: &TestName) -> bool {
         let Some(Owners { shards, tests }) = self.binaries.get(name.binary.as_str()) else {
             return self.has_binary(name.binary.as_str());
         };
-        let by_name = || shards[(digest(&name.test) % shards.len() as u64) as usize];
-        tests.get(&name.test).copied().unwrap_or_else(by_name) == self.shard.number
+        let owner = match tests.get(&name.test) {
+            Some(&owner) => owner,
+            None => shards[(digest(&name.test) % shards.len() as u64) as usize],
+        };
+        owner == self.shard.number
     }
 }
 
@@ -102,7 +109,7 @@ mod tests {
 
     /// Each binary has its build time, and the durations of its tests.
     fn shards(binaries: &[(f64, Vec<f64>)], total: u32) -> Vec<Ownership> {
-        let load = |(build, tests): &(f64, Vec<f64>)| Load {
+        let load = |(build, tests): &(f64, Vec<f64>)| BinaryLoad {
             build: *build,
             tests: (0..).map(|test| format!("t{test}")).zip(tests.iter().copied()).collect(),
         };

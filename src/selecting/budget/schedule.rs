@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// Times are whole microseconds, so that sums are exact.
+/// When each of a run's threads is busy. Times are whole microseconds, so that sums are exact.
 pub struct Schedule {
     threads: usize,
     /// When each thread that has had a test is free again.
@@ -42,16 +42,22 @@ impl Schedule {
         self.end as f64 / 1e6
     }
 
+    /// When a test that is added next would end.
     fn end_of(&self, seconds: f64) -> u64 {
-        let all_busy = self.busy_until.peek().filter(|_| self.busy_until.len() == self.threads);
-        all_busy.map_or(self.earliest, |first_free| first_free.0).saturating_add(micros(seconds))
+        let start = match self.busy_until.peek() {
+            Some(&Reverse(first_free)) if self.busy_until.len() == self.threads => first_free,
+            _ => self.earliest,
+        };
+        start.saturating_add(micros(seconds))
     }
 }
 
-/// Of tests with these durations, in this order.
+/// How long tests with these durations take, if they start in this order.
 pub fn wall_time(durations: impl Iterator<Item = f64>, threads: usize) -> f64 {
     let mut schedule = Schedule::new(threads);
-    durations.for_each(|seconds| schedule.add(seconds));
+    for seconds in durations {
+        schedule.add(seconds);
+    }
     schedule.end()
 }
 

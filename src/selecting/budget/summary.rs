@@ -9,33 +9,23 @@ use crate::text;
 impl Plan {
     pub fn summary(&self, picks: &[Pick]) -> Summary {
         let selected = picks.iter().map(|pick| pick.test);
-        let all = self.candidates.iter().copied();
-        let members = self.profile.members(selected.clone()).into_iter();
-        let members = members.zip(self.profile.members(all.clone()));
-        let partitions =
-            self.profile.partitions.iter().zip(members).filter(|(_, (_, all))| !all.is_empty());
-        let partitions = partitions.map(|(partition, (selected, all))| PartitionShare {
-            name: partition.name.clone(),
-            usage: partition.usage,
-            tests_selected: selected.len(),
-            tests_total: all.len(),
-        });
+        let candidates = self.candidates.iter().copied();
         let is_affected = |test: &TestId| {
             self.urgency[test.index()].is_some_and(|urgency| urgency != Urgency::LastFailed)
         };
         let seconds_selected = self.wall_time(selected.clone());
         // A long test that starts last makes even a subset end later than the suite by name.
-        let seconds_total = self.wall_time(all.clone()).zip(seconds_selected);
+        let seconds_total = self.wall_time(candidates.clone()).zip(seconds_selected);
         Summary {
             tests_selected: selected.len(),
-            tests_total: all.len(),
+            tests_total: candidates.len(),
             seconds_selected,
             seconds_total: seconds_total.map(|(total, selected)| total.max(selected)),
             entities_selected: self.coverage.count_covered(selected.clone()),
-            entities_covered: self.coverage.count_covered(all.clone()),
+            entities_covered: self.coverage.count_covered(candidates.clone()),
             entities_total: self.coverage.entities.len(),
-            partitions: partitions.collect(),
-            tests_affected_left_out: all.filter(is_affected).count()
+            partitions: self.partition_shares(picks),
+            tests_affected_left_out: candidates.filter(is_affected).count()
                 - selected.filter(is_affected).count(),
             strategy: match self.by_confidence() {
                 Some(_) => "confidence".to_owned(),
@@ -45,6 +35,24 @@ impl Plan {
             entity: self.coverage.kind,
             has_profile: self.profile.is_given,
         }
+    }
+
+    /// How many tests are picked from each partition that has any candidate.
+    fn partition_shares(&self, picks: &[Pick]) -> Vec<PartitionShare> {
+        let selected = self.profile.members(picks.iter().map(|pick| pick.test));
+        let candidates = self.profile.members(self.candidates.iter().copied());
+        self.profile
+            .partitions
+            .iter()
+            .enumerate()
+            .filter(|&(index, _)| !candidates[index].is_empty())
+            .map(|(index, partition)| PartitionShare {
+                name: partition.name.clone(),
+                usage: partition.usage,
+                tests_selected: selected[index].len(),
+                tests_total: candidates[index].len(),
+            })
+            .collect()
     }
 
     /// Says what confidence a selection reaches, if it stops before all affected tests are taken.
@@ -74,11 +82,12 @@ impl Plan {
             let count = text::count(summary.tests_affected_left_out, "test");
             events::warn(format!("the budget leaves out {count} that the edits add or can affect"));
         }
-        if summary.tests_selected == 0 && self.allowed.is_some() && self.eligible().next().is_none()
-        {
-            events::note("no test is affected, so the selection is empty");
-        } else if summary.tests_selected == 0 && self.by_confidence().is_none() {
-            events::warn("the selection is empty");
+        if summary.tests_selected == 0 {
+            if self.allowed.is_some() && self.eligible().next().is_none() {
+                events::note("no test is affected, so the selection is empty");
+            } else if self.by_confidence().is_none() {
+                events::warn("the selection is empty");
+            }
         }
     }
 }

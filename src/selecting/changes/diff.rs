@@ -12,8 +12,8 @@ use crate::selecting::syntax::{self, Token};
 /// Past this, the comparison of a rewritten file settles for larger hunks.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// The places in `old` of the tokens that differ in `new`. What is only added stands at the token
-/// that follows it. `None` if either is not Rust.
+/// The places in `old` of the tokens that differ in `new`. An insertion is placed at the token that
+/// follows it. Returns `None` if either text is not Rust.
 pub fn hunks(path: &str, old: &str, new: &str) -> Option<Vec<Place>> {
     Some(differences(path, &syntax::tokens(old)?, &syntax::tokens(new)?))
 }
@@ -49,11 +49,16 @@ fn without_new_functions(tokens: Vec<Token>, old: &[Token]) -> Vec<Token> {
         }
         // Its attributes and qualifiers start where the item before it ends.
         while kept.pop_if(|last| !matches!(&*last.text, ";" | "{" | "}")).is_some() {}
+        // The function ends where its outermost brace closes.
         let mut depth = 0;
-        rest.find(|token| {
-            depth += i32::from(token.text == "{") - i32::from(token.text == "}");
-            depth <= 0 && token.text == "}"
-        });
+        for token in rest.by_ref() {
+            match &*token.text {
+                "{" => depth += 1,
+                "}" if depth <= 1 => break,
+                "}" => depth -= 1,
+                _ => {}
+            }
+        }
     }
     kept
 }
@@ -73,9 +78,11 @@ fn without_imports(tokens: Vec<Token>) -> Vec<Token> {
 }
 
 fn differences(path: &str, old: &[Token], new: &[Token]) -> Vec<Place> {
-    let [was, is] = [old, new].map(|all| all.iter().map(|token| &token.text).collect::<Vec<_>>());
+    let old_texts: Vec<_> = old.iter().map(|token| &token.text).collect();
+    let new_texts: Vec<_> = new.iter().map(|token| &token.text).collect();
     let deadline = Some(Instant::now() + PATIENCE);
-    let steps = similar::capture_diff_slices_deadline(Algorithm::Myers, &was, &is, deadline);
+    let steps =
+        similar::capture_diff_slices_deadline(Algorithm::Myers, &old_texts, &new_texts, deadline);
     let path = Arc::<str>::from(path);
     let edits = steps.iter().filter(|step| step.tag() != DiffTag::Equal).map(|step| {
         let range = step.old_range();
@@ -89,7 +96,7 @@ fn differences(path: &str, old: &[Token], new: &[Token]) -> Vec<Place> {
     edits.collect()
 }
 
-/// For what is added at the end of a file.
+/// The place of an insertion at the end of a file, where no token follows.
 const NOWHERE: Span = {
     let end = crate::model::Position { line: u32::MAX, column: 1 };
     Span { start: end, end }

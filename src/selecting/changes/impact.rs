@@ -12,10 +12,11 @@ use crate::passes::judgement::{Case, Judgement};
 use crate::passes::terms::Always;
 use crate::passes::verdict::{Reason, Verdict};
 
-/// Stands for a path, where tests could not be followed.
+/// These stand in place of a path, in the causes of tests that we could not follow.
 const ANY_EDIT: &str = "any edit";
 const SERVICE: &str = "a service";
 
+/// What the changes since the collection mean for its tests.
 pub struct Impact {
     /// For each stored test, why it is affected, if it is.
     pub tests: Vec<Option<Urgency>>,
@@ -24,9 +25,9 @@ pub struct Impact {
     pub hunks: Vec<Place>,
     /// See [`rank::edited_words`].
     pub words: BTreeSet<String>,
-    /// Whether only a build can tell how far an edit reaches. Its words are then the one hint.
+    /// Whether only a build can tell how far an edit reaches. The edited words are then our only hint.
     pub is_open: bool,
-    /// For each test, the sum of its broken facts, each divided among the tests that share it.
+    /// For each test, a score of its broken facts. Each fact is worth 1, divided among its tests.
     weights: Vec<f64>,
 }
 
@@ -36,7 +37,7 @@ pub struct Cause {
     pub path: String,
     pub why: String,
     pub tests: usize,
-    /// Nothing tells which tests depend on it, so more are taken.
+    /// Whether nothing tells which tests depend on the change, so that more are taken.
     pub widened: bool,
     #[serde(skip)]
     pub reached: BTreeSet<TestId>,
@@ -44,12 +45,17 @@ pub struct Cause {
 
 impl Impact {
     pub fn new(suite: &Suite) -> Self {
-        let tests = suite.tests.len();
-        let (causes, hunks, words, is_open) = Default::default();
-        Self { tests: vec![None; tests], causes, hunks, words, is_open, weights: vec![0.0; tests] }
+        Self {
+            tests: vec![None; suite.tests.len()],
+            causes: Vec::new(),
+            hunks: Vec::new(),
+            words: BTreeSet::new(),
+            is_open: false,
+            weights: vec![0.0; suite.tests.len()],
+        }
     }
 
-    /// Takes each test of `suite` that its verdict does.
+    /// Marks each test of `suite` that must run by its verdict, and notes the causes.
     pub fn add_verdicts(&mut self, suite: &Suite, judgement: &Judgement) {
         let taken = judgement.cases().iter().filter(|case| case.must_run());
         self.mark(taken.filter_map(|case| suite.find(&case.name)), Urgency::AFFECTED);
@@ -64,25 +70,33 @@ impl Impact {
         }
     }
 
-    /// For an estimate, which is there to rank. It only counts the tests that have no pass, and those
-    /// that go with any edit: to take them would put them all before the tests that run the edit.
+    /// Like [`Self::add_verdicts`], for an estimate, which only ranks. Tests that have no pass, or that
+    /// any edit affects, are counted but not marked: they would crowd out the tests that run the edit.
     pub fn add_estimated_verdicts(&mut self, suite: &Suite, judgement: &Judgement) {
         self.add_broken_facts(suite, judgement, false);
-        let tests = |is_meant: fn(&Reason) -> bool| {
-            let cases = judgement.cases().iter().filter_map(|case| match &case.verdict {
-                Verdict::Run(reason) if is_meant(reason) => suite.find(&case.name),
-                _ => None,
-            });
-            cases.filter(|&test| !suite[test].failed()).collect::<Vec<_>>()
-        };
-        let unproven = tests(|why| matches!(why, Reason::NoPass | Reason::Cancelled { .. }));
+        let mut unproven = Vec::new();
+        for case in judgement.cases() {
+            let Verdict::Run(reason) = &case.verdict else { continue };
+            let Some(test) = suite.find(&case.name) else { continue };
+            // A test that failed last time is urgent for that reason already.
+            if suite[test].failed() {
+                continue;
+            }
+            match reason {
+                Reason::NoPass | Reason::Cancelled { .. } => unproven.push(test),
+                Reason::NewRule | Reason::EditedSince { .. } => {
+                    self.mark([test], Urgency::AFFECTED)
+                }
+                _ => {}
+            }
+        }
         if !unproven.is_empty() {
             self.explain("the log", "has no pass of some tests", false, unproven);
         }
-        let edited = tests(|why| matches!(why, Reason::NewRule | Reason::EditedSince { .. }));
-        self.mark(edited, Urgency::AFFECTED);
     }
 
+    /// Marks the tests whose passes rest on a broken fact. Facts that stand in for what we could not
+    /// watch count only if it `takes_unwatched`.
     fn add_broken_facts(&mut self, suite: &Suite, judgement: &Judgement, takes_unwatched: bool) {
         let mut holders: BTreeMap<(&Subject, State), Vec<TestId>> = BTreeMap::new();
         for case in judgement.cases() {
@@ -94,9 +108,8 @@ impl Impact {
             }
         }
         for ((subject, state), tests) in holders {
-            let is_taken = takes_unwatched
-                || !subject.is_catch_all() && !matches!(subject, Subject::Service(_));
-            if is_taken {
+            let is_unwatched = subject.is_catch_all() || matches!(subject, Subject::Service(_));
+            if takes_unwatched || !is_unwatched {
                 for test in &tests {
                     self.weights[test.index()] += 1.0 / tests.len() as f64;
                 }
@@ -105,6 +118,7 @@ impl Impact {
                 self.mark(tests.iter().copied(), urgency);
             }
             let widened = match subject {
+                // The diff explains edited code by file, which says more than a function's digest.
                 Subject::Code { part: Part::Test(_) | Part::Function(_), .. } => continue,
                 Subject::Repository => continue,
                 Subject::Code { part: Part::Startup | Part::Whole, .. } => true,
@@ -117,28 +131,30 @@ impl Impact {
         }
     }
 
-    /// Takes `tests`, because of `path`. A file has one cause, with the first reason that it got.
+    /// Marks `tests` as affected by `path`. A file has one cause, with the first reason that it got.
     pub fn add(&mut self, path: &str, why: &str, widened: bool, tests: Vec<TestId>) {
         self.mark(tests.iter().copied(), Urgency::AFFECTED);
         self.explain(path, why, widened, tests);
     }
 
-    /// Like [`Self::add`], but only counts the tests.
+    /// Like [`Self::add`], but only counts the tests, and does not mark them.
     pub fn explain(&mut self, path: &str, why: &str, widened: bool, tests: Vec<TestId>) {
-        let at = self.causes.binary_search_by(|cause| match cause.path.as_str().cmp(path) {
+        let found = self.causes.binary_search_by(|cause| match cause.path.as_str().cmp(path) {
+            // These are no files, and have a cause for each reason.
             Ordering::Equal if path == ANY_EDIT || path == SERVICE => cause.why.as_str().cmp(why),
             order => order,
         });
-        let at = at.unwrap_or_else(|at| {
+        let index = found.unwrap_or_else(|index| {
             let path = path.to_owned();
             let why = why.to_owned();
             let reached = BTreeSet::new();
-            self.causes.insert(at, Cause { path, why, tests: 0, widened, reached });
-            at
+            self.causes.insert(index, Cause { path, why, tests: 0, widened, reached });
+            index
         });
-        let cause = &mut self.causes[at];
+        let cause = &mut self.causes[index];
         cause.reached.extend(tests);
-        (cause.tests, cause.widened) = (cause.reached.len(), cause.widened || widened);
+        cause.tests = cause.reached.len();
+        cause.widened |= widened;
     }
 
     /// How many tests are taken, or counted for a cause.
@@ -148,24 +164,25 @@ impl Impact {
         (0..self.tests.len()).filter(|&test| self.tests[test].is_some() || is_counted(test)).count()
     }
 
-    /// The tests that execute a function with one of `hunks` in it, and whether each is in one.
-    /// `functions` are the product's and the tests' own.
+    /// Returns the tests that execute a function with one of `hunks` in it, and whether every hunk is
+    /// within a function. `functions` are those of the product, and those of the tests.
     pub fn executing(functions: &[Coverage; 2], hunks: &[Place]) -> (Vec<TestId>, bool) {
         let places =
             || functions.iter().flat_map(|kind| &kind.entities).flat_map(|entity| &entity.place);
         let is_inside = |hunk: &Place| places().any(|function| hunk.is_within(function));
-        let scores = functions.each_ref().map(|coverage| rank::scores(coverage, hunks));
-        let tests = (0..scores[0].len()).filter(|&test| scores[0][test] + scores[1][test] > 0.0);
+        let [in_product, in_tests] = functions.each_ref().map(|kind| rank::scores(kind, hunks));
+        let tests = (0..in_product.len()).filter(|&test| in_product[test] + in_tests[test] > 0.0);
         (tests.map(TestId::new).collect(), hunks.iter().all(is_inside))
     }
 
     /// Puts first the affected tests whose own code was edited.
     pub fn mark_edited(&mut self, test_functions: &Coverage) {
         let scores = rank::scores(test_functions, &self.hunks);
-        let edited = self.tests.iter_mut().zip(scores).filter(|(_, score)| *score > 0.0);
-        edited.for_each(|(urgency, _)| {
-            *urgency = urgency.map(|urgency| urgency.min(Urgency::Edited))
-        });
+        for (urgency, score) in self.tests.iter_mut().zip(scores) {
+            if score > 0.0 {
+                *urgency = urgency.map(|urgency| urgency.min(Urgency::Edited));
+            }
+        }
     }
 
     /// Ranks the other affected tests, by how much of the edits they reach and how few others do.
@@ -175,16 +192,20 @@ impl Impact {
         if self.is_open {
             self.mark(suite.ids().filter(|test| echoes[test.index()] > 0.0), Urgency::AFFECTED);
         }
-        let affected = self.tests.iter_mut().enumerate();
-        for (at, urgency) in affected.filter(|(_, urgency)| **urgency == Some(Urgency::AFFECTED)) {
-            let echo = rank::level(echoes[at]);
-            *urgency = Some(match scores[at] > 0.0 {
-                true => Urgency::RunsEdit(rank::level(scores[at]), echo),
-                false => Urgency::Affected(rank::level(self.weights[at]), echo),
+        for (test, urgency) in self.tests.iter_mut().enumerate() {
+            if *urgency != Some(Urgency::AFFECTED) {
+                continue;
+            }
+            let echo = rank::level(echoes[test]);
+            *urgency = Some(if scores[test] > 0.0 {
+                Urgency::RunsEdit(rank::level(scores[test]), echo)
+            } else {
+                Urgency::Affected(rank::level(self.weights[test]), echo)
             });
         }
     }
 
+    /// Gives the tests this urgency, unless they have a higher one.
     pub fn mark(&mut self, tests: impl IntoIterator<Item = TestId>, urgency: Urgency) {
         for test in tests {
             let marked = &mut self.tests[test.index()];
@@ -193,7 +214,7 @@ impl Impact {
     }
 }
 
-/// What a broken fact is about, and words to follow that. `state` is the one that it had.
+/// Describes a broken fact as a subject and the rest of a sentence. `state` is what the pass recorded.
 pub fn describe(subject: &Subject, state: State) -> (String, String) {
     let (what, why) = match subject {
         Subject::File { path, access } | Subject::Built { path, access } => (

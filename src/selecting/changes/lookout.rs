@@ -1,5 +1,5 @@
-//! Noticing saves. It asks for dates in turn, and then goes by contents, so that a file written as it
-//! was is no save.
+//! Notices saves. It polls the files' dates, and then compares contents, so that writing a file as it
+//! was does not count as a save.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -17,12 +17,14 @@ use crate::toolchain::file_state::is_written_since;
 use crate::toolchain::paths::canonical;
 use crate::toolchain::workspace::Workspace;
 
-/// They change a run, though no build and no test reads them.
+/// These files change a run, though no build and no test reads them.
 const SETTINGS: [&str; 4] =
     [".config/nextest.toml", ".cargo/config.toml", ".cargo/config", "covrel.toml"];
 
+/// What a file's metadata says of its last write, or `None` if it does not exist.
 type Stamp = Option<(Option<FileStamp>, Option<SystemTime>, u64)>;
 
+/// Watches the files that *count*: those whose change can affect a test.
 pub struct Lookout {
     /// Whether every file counts. A build that has failed does not say which it lacks.
     pub is_wary: bool,
@@ -33,23 +35,29 @@ pub struct Lookout {
     settings: Vec<String>,
     files: Files,
     build: BuildStamp,
-    /// Those of `[[inputs]]`.
+    /// The paths of the `[[inputs]]` rules.
     rules: Vec<PathSet>,
-    /// What is known to count, also where git ignores it or it is outside the workspace.
+    /// The files that are known to count, even if git ignores them or they are outside the workspace.
     known: BTreeSet<(String, Access)>,
-    /// Those of all that counts, and of each folder in which a new file would.
+    /// The stamp of each file that counts, and of each folder in which a new file would.
     stamps: Vec<(PathBuf, Stamp)>,
+    /// The digest of each file that counts, as of the last look.
     states: BTreeMap<(String, Access), u64>,
 }
 
 impl Lookout {
+    /// `named` are the files of settings that flags name.
     pub fn new<'a>(workspace: &Workspace, named: impl Iterator<Item = &'a Utf8PathBuf>) -> Self {
-        let (build, rules, known, stamps, states) = Default::default();
         let paths = Paths::new(workspace);
-        let files = Files::new(workspace);
-        let dependencies = workspace.members().iter().flat_map(|member| &member.dependencies);
-        let homes = dependencies.filter_map(|dependency| paths.relative(dependency.path.as_ref()?));
-        let trees = homes.filter(|path| path.starts_with("..")).chain([String::new()]).collect();
+        let mut trees: BTreeSet<String> = workspace
+            .members()
+            .iter()
+            .flat_map(|member| &member.dependencies)
+            .filter_map(|dependency| paths.relative(dependency.path.as_ref()?))
+            .filter(|path| path.starts_with(".."))
+            .collect();
+        // The empty path is the workspace root.
+        trees.insert(String::new());
         let named = named.filter_map(|file| paths.relative(&canonical(file)));
         let settings = named.chain(SETTINGS.map(str::to_owned)).collect();
         let mut lookout = Self {
@@ -57,12 +65,12 @@ impl Lookout {
             trees,
             settings,
             paths,
-            files,
-            build,
-            rules,
-            known,
-            stamps,
-            states,
+            files: Files::new(workspace),
+            build: BuildStamp::default(),
+            rules: Vec::new(),
+            known: BTreeSet::new(),
+            stamps: Vec::new(),
+            states: BTreeMap::new(),
         };
         lookout.look();
         lookout
@@ -91,11 +99,12 @@ impl Lookout {
         self.rules = rules;
     }
 
-    /// After more has come to count: those of the files that differ that were written since a run `started`.
+    /// Like [`Self::look`], but keeps only the files that were written since a run `started`. After
+    /// [`Self::learn`], files that have only just come to count would otherwise seem changed.
     pub fn look_since(&mut self, started: Duration) -> Vec<String> {
         let mut changed = self.look();
         changed.retain(|path| {
-            // What is not there has gone when its folder was written.
+            // A file that is missing was removed when its folder was last written.
             let path = self.paths.root.join(path);
             let file = path.ancestors().find_map(|ancestor| ancestor.symlink_metadata().ok());
             file.is_some_and(|file| is_written_since(&file, started))
@@ -103,46 +112,57 @@ impl Lookout {
         changed
     }
 
-    /// Quick. If so, [`Self::look`] may find something.
+    /// Whether any stamp has changed. This is quick, and says when [`Self::look`] is worth its time.
     pub fn has_stirred(&self) -> bool {
         self.stamps.iter().any(|(path, known)| stamp(path) != *known)
     }
 
     /// The files that have changed since the last look.
     pub fn look(&mut self) -> Vec<String> {
+        let (watched, folders) = self.find_what_counts();
+        // Stamps are taken before digests, so that a write in between stirs the next poll.
+        let mut stamped = folders;
+        stamped.extend(watched.iter().map(|(path, _)| self.paths.root.join(path).into()));
+        self.stamps = stamped.into_iter().map(|path| (path.clone(), stamp(&path))).collect();
+
+        let before = std::mem::take(&mut self.states);
+        let mut changed = BTreeSet::new();
+        for (path, access) in watched {
+            let state = self.files.digest(path.as_ref(), access);
+            let key = (path, access);
+            if before.get(&key) != Some(&state) {
+                changed.insert(key.0.clone());
+            }
+            self.states.insert(key, state);
+        }
+        // A file that has only ceased to count has not changed.
+        for key @ (path, _) in before.keys() {
+            if !self.states.contains_key(key) && !self.paths.root.join(path).exists() {
+                changed.insert(path.clone());
+            }
+        }
+        changed.into_iter().collect()
+    }
+
+    /// Returns the files that count now, and the folders in which a new file would.
+    fn find_what_counts(&self) -> (BTreeSet<(String, Access)>, BTreeSet<PathBuf>) {
         let packages =
             self.trees.iter().map(|tree| Tree::under(&self.paths, tree, Ignoring::AsGit));
         let named = self.rules.iter().flat_map(PathSet::starts);
         let named = named.map(|start| Tree::under(&self.paths, start, Ignoring::Within));
-        let (files, folders): (Vec<_>, Vec<_>) =
-            packages.chain(named).map(|tree| (tree.files, tree.folders)).unzip();
         let counts = |path: &String| {
             self.is_wary
                 || self.build.depends_on(path)
                 || self.rules.iter().any(|rule| rule.is_match(path))
         };
-        let found = files
-            .into_iter()
-            .flat_map(BTreeMap::into_keys)
-            .filter(counts)
-            .chain(self.settings.iter().cloned());
-        let mut all = self.known.clone();
-        all.extend(found.map(|path| (path, Access::Opened)));
-
-        let own = all.iter().map(|(path, _)| self.paths.root.join(path).into_std_path_buf());
-        let stamped: BTreeSet<_> = own.chain(folders.into_iter().flatten()).collect();
-        self.stamps = stamped.into_iter().map(|path| (path.clone(), stamp(&path))).collect();
-        let states = all.into_iter().map(|(path, access)| {
-            let state = self.files.digest(path.as_ref(), access);
-            ((path, access), state)
-        });
-        let states = states.collect();
-        let before = std::mem::replace(&mut self.states, states);
-        let is_gone = |(path, _): &&(String, Access)| !self.paths.root.join(path).exists();
-        let gone = before.keys().filter(|key| !self.states.contains_key(*key)).filter(is_gone);
-        let changed = self.states.iter().filter(|(key, state)| before.get(*key) != Some(state));
-        let paths = changed.map(|(key, _)| key).chain(gone).map(|(path, _)| path.clone());
-        paths.collect::<BTreeSet<_>>().into_iter().collect()
+        let mut files = self.known.clone();
+        files.extend(self.settings.iter().map(|path| (path.clone(), Access::Opened)));
+        let mut folders = BTreeSet::new();
+        for tree in packages.chain(named) {
+            files.extend(tree.files.into_keys().filter(counts).map(|path| (path, Access::Opened)));
+            folders.extend(tree.folders);
+        }
+        (files, folders)
     }
 
     /// Whether `path` is one of the files in `written`, or the folder of one.

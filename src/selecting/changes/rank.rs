@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{Coverage, EntityKind, Place, Suite, Test};
+use crate::model::{Coverage, EntityKind, Place, Spectrum, Suite, Test};
 
 /// A word says nothing if more than one in so many tests have it.
 const COMMON: usize = 10;
@@ -13,85 +13,96 @@ const STEM: usize = 6;
 pub fn edited_entities(coverage: &Coverage, hunks: &[Place]) -> Vec<bool> {
     let mut is_edited = vec![false; coverage.entities.len()];
     for in_file in hunks.chunk_by(|a, b| a.path == b.path) {
-        let places = coverage.entities.iter().enumerate();
-        let places = places.filter_map(|(at, entity)| Some((at, entity.place.as_ref()?)));
-        let places = Vec::from_iter(places.filter(|(_, place)| place.path == in_file[0].path));
+        let places: Vec<(usize, &Place)> = coverage
+            .entities
+            .iter()
+            .enumerate()
+            .filter_map(|(index, entity)| Some((index, entity.place.as_ref()?)))
+            .filter(|(_, place)| place.path == in_file[0].path)
+            .collect();
         for hunk in in_file.iter().map(|hunk| hunk.span) {
             let on_lines = places.iter().filter(|(_, place)| {
                 place.span.start.line <= hunk.end.line && hunk.start.line <= place.span.end.line
             });
-            let overlaps = |(_, place): &&(usize, &Place)| {
+            let overlaps = |place: &Place| {
                 coverage.kind == EntityKind::Line
-                    || place.span.start < hunk.end && hunk.start < place.span.end
+                    || (place.span.start < hunk.end && hunk.start < place.span.end)
             };
-            // Keywords and operators can lie between regions.
-            let is_between = !on_lines.clone().any(|place| overlaps(&place));
-            let hit = on_lines.filter(|place| is_between || overlaps(place));
-            hit.for_each(|&(at, _)| is_edited[at] = true);
+            // Keywords and operators can lie between regions. Then the whole line counts.
+            let is_between = !on_lines.clone().any(|(_, place)| overlaps(place));
+            for &(index, place) in on_lines {
+                if is_between || overlaps(place) {
+                    is_edited[index] = true;
+                }
+            }
         }
     }
     is_edited
 }
 
-/// For each test, the edited entities that it executes, each divided among all that do. An edit
-/// breaks a test or two far more often than all, so code that few tests run says most.
+/// Scores each test by the edited entities that it executes. Each is worth 1, divided among its tests.
+/// An edit breaks a test or two far more often than all, so code that few tests run says most.
 pub fn scores(coverage: &Coverage, hunks: &[Place]) -> Vec<f64> {
     let is_edited = edited_entities(coverage, hunks);
     if !is_edited.contains(&true) {
         return vec![0.0; coverage.spectra.len()];
     }
-    let reached: Vec<_> = coverage
-        .spectra
-        .iter()
-        .map(|spectrum| {
-            let entities = spectrum
-                .iter()
-                .flat_map(|spectrum| spectrum.entities())
-                .map(|entity| entity.index());
-            Vec::from_iter(entities.filter(|&entity| is_edited[entity]))
-        })
-        .collect();
-    let mut holders = vec![0u32; is_edited.len()];
-    reached.iter().flatten().for_each(|&entity| holders[entity] += 1);
-    let score =
-        |entities: &Vec<usize>| entities.iter().map(|&at| 1.0 / f64::from(holders[at])).sum();
-    reached.iter().map(score).collect()
+    let edited_in = |spectrum: &Option<Spectrum>| -> Vec<usize> {
+        let entities = spectrum.iter().flat_map(Spectrum::entities);
+        entities.map(|entity| entity.index()).filter(|&entity| is_edited[entity]).collect()
+    };
+    let edited_by_test: Vec<_> = coverage.spectra.iter().map(edited_in).collect();
+    let mut tests_by_entity = vec![0u32; is_edited.len()];
+    for &entity in edited_by_test.iter().flatten() {
+        tests_by_entity[entity] += 1;
+    }
+    let worth = |&entity: &usize| 1.0 / f64::from(tests_by_entity[entity]);
+    edited_by_test.iter().map(|entities| entities.iter().map(worth).sum()).collect()
 }
 
 /// The words on the lines that `hunks` touch in `texts`.
 pub fn edited_words(texts: &BTreeMap<String, String>, hunks: &[Place]) -> BTreeSet<String> {
     let mut words = BTreeSet::new();
     for in_file in hunks.chunk_by(|a, b| a.path == b.path) {
-        let lines = texts.get(&*in_file[0].path).into_iter().flat_map(|text| text.lines()).zip(1..);
-        let is_edited = |line| in_file.iter().any(|hunk| hunk.span.lines().contains(&line));
-        words.extend(lines.filter(|&(_, line)| is_edited(line)).flat_map(|(text, _)| stems(text)));
+        let Some(text) = texts.get(&*in_file[0].path) else { continue };
+        for (number, line) in (1..).zip(text.lines()) {
+            if in_file.iter().any(|hunk| hunk.span.lines().contains(&number)) {
+                words.extend(stems(line));
+            }
+        }
     }
     words
 }
 
-/// For each test, the `edited` words in its name, each divided among all that have it. Where every
-/// test runs the edit, as with a table or a derive, nothing else tells which is about it.
+/// Scores each test by the `edited` words in its name. Each is worth 1, divided among its tests. Where
+/// every test runs the edit, as with a table or a derive, nothing else tells which test is about it.
 pub fn echoes(suite: &Suite, edited: &BTreeSet<String>) -> Vec<f64> {
-    let shared = |test: &Test| {
-        let all = stems(&test.name.test).filter(|_| !edited.is_empty());
-        all.filter_map(|word| edited.get(&word)).collect::<BTreeSet<_>>()
+    if edited.is_empty() {
+        return vec![0.0; suite.tests.len()];
+    }
+    let edited_in_name = |test: &Test| -> BTreeSet<_> {
+        stems(&test.name.test).filter_map(|word| edited.get(&word)).collect()
     };
-    let shared: Vec<_> = suite.tests.iter().map(shared).collect();
+    let shared: Vec<_> = suite.tests.iter().map(edited_in_name).collect();
     let mut holders = BTreeMap::new();
-    shared.iter().flatten().for_each(|word| *holders.entry(word).or_insert(0_usize) += 1);
+    for word in shared.iter().flatten() {
+        *holders.entry(word).or_insert(0_usize) += 1;
+    }
     let weight =
         |count: usize| if count * COMMON > shared.len() { 0.0 } else { 1.0 / count as f64 };
     shared.iter().map(|words| words.iter().map(|word| weight(holders[word])).sum()).collect()
 }
 
-/// The start of each word, which its plural shares. `snake_case` and `CamelCase` are two each.
+/// The start of each word in `text`, which its plural shares. `snake_case` and `CamelCase` are two words
+/// each, and words of three letters or fewer are dropped.
 fn stems(text: &str) -> impl Iterator<Item = String> {
     let words = text.as_bytes().chunk_by(|a, b| a.is_ascii_alphabetic() && b.is_ascii_lowercase());
     let stem = |word: &[u8]| String::from_utf8_lossy(&word[..word.len().min(STEM)]).to_lowercase();
     words.filter(|word| word.len() > 3).map(stem)
 }
 
-/// Scores within a factor of two share a level, in which the strategy decides. 0 is the highest.
+/// Rounds a score to a level, of which 0 is the highest. Scores within a factor of two share a level,
+/// and the strategy decides among them.
 pub fn level(score: f64) -> u8 {
     // The exponent is exact on every platform, as a logarithm is not.
     let exponent = (score.to_bits() >> 52 & 0x7ff) as i32 - 1023;
@@ -108,7 +119,7 @@ mod tests {
         let names = (0..18)
             .map(|n| format!("a common_{n:02}"))
             .chain(["a line_numbers", "a lines"].map(String::from));
-        let hunks = Vec::from_iter(Entity::from_name("a.rs:2").place);
+        let hunks: Vec<_> = Entity::from_name("a.rs:2").place.into_iter().collect();
         let texts = [("a.rs".to_owned(), "lines\nCommon::LineNumber\n".to_owned())].into();
         let echoes = echoes(&crate::testing::suite(names), &edited_words(&texts, &hunks));
         assert_eq!(echoes[17..], [0.0, 2.0, 0.0]);

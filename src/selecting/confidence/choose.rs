@@ -20,11 +20,12 @@ const NEARLY: f64 = 0.9;
 const BARGAIN_SHARE: f64 = 0.25;
 const BARGAIN_SECONDS: f64 = 1.0;
 
+/// How many seconds it costs to run each test, including the build of its binary.
 pub struct Costs<'a> {
     suite: &'a Suite,
     /// See [`Suite::durations`].
     seconds: Option<&'a [f64]>,
-    /// Of each binary that is not built.
+    /// How long it takes to compile each binary that is not built yet.
     builds: BTreeMap<&'a str, f64>,
 }
 
@@ -40,10 +41,11 @@ impl<'a> Costs<'a> {
 
     fn of(&self, test: TestId) -> f64 {
         let build = self.builds.get(self.binary(test)).unwrap_or(&0.0);
-        SECONDS_PER_TEST + self.seconds.map_or(0.0, |all| all[test.index()]) + build
+        let duration = self.seconds.map_or(0.0, |seconds| seconds[test.index()]);
+        SECONDS_PER_TEST + duration + build
     }
 
-    /// Returns whether that makes the other tests of its binary cheaper.
+    /// Counts the test's binary as built. Returns whether that makes its other tests cheaper.
     fn pay_for(&mut self, test: TestId) -> bool {
         self.builds.remove(self.binary(test)).is_some()
     }
@@ -53,12 +55,13 @@ impl<'a> Costs<'a> {
     }
 }
 
+/// Gives out the tests that raise the confidence most, until every edit has reached the target.
 pub struct Chooser<'a> {
     target: f64,
     costs: Costs<'a>,
-    /// For each test of the suite.
+    /// For each test of the suite, whether it may be chosen.
     is_available: Vec<bool>,
-    /// Those that may still need a test.
+    /// The edits that may still need a test.
     edits: Vec<OpenEdit<'a>>,
 }
 
@@ -69,19 +72,19 @@ struct OpenEdit<'a> {
     queue: Option<BinaryHeap<Score>>,
 }
 
-/// The greater is the better.
+/// What one test is worth to one edit. The greater score is the better.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Score {
     /// The bits of a float that is not negative, which sort as it does.
     worth: u64,
     /// Tests with similar names are alike, so ties are spread over the suite.
     scattered: usize,
-    /// Among the tests of the edit.
+    /// The test's position among those of the edit.
     position: usize,
 }
 
 impl<'a> Chooser<'a> {
-    /// The required tests are taken to run first. Only `available` ones are chosen.
+    /// The required tests are assumed to run first. Only `available` ones are chosen.
     pub fn new(
         forecast: &'a Forecast,
         target: Confidence,
@@ -99,6 +102,22 @@ impl<'a> Chooser<'a> {
         let edits = odds.into_iter().map(|odds| OpenEdit { odds, queue: None }).collect();
         Self { target: target.chance(), costs, is_available, edits }
     }
+
+    /// The next test for the edit at `index`, or `None` if that edit is done.
+    fn test_for(&mut self, index: usize) -> Option<TestId> {
+        let edit = &mut self.edits[index];
+        let confidence = edit.odds.confidence();
+        if confidence < self.target {
+            return edit.best(&self.costs, &self.is_available).map(|(test, _)| test);
+        }
+        let least_gain = BARGAIN_SHARE * (1.0 - self.target);
+        if 1.0 - confidence < least_gain {
+            return None;
+        }
+        let (test, gain) = edit.best(&self.costs, &self.is_available)?;
+        let is_bargain = gain >= least_gain && self.costs.of(test) <= BARGAIN_SECONDS;
+        is_bargain.then_some(test)
+    }
 }
 
 impl Iterator for Chooser<'_> {
@@ -109,17 +128,7 @@ impl Iterator for Chooser<'_> {
             let confidence = |&position: &usize| self.edits[position].odds.confidence();
             let weakest =
                 (0..self.edits.len()).min_by(|a, b| confidence(a).total_cmp(&confidence(b)))?;
-            let edit = &mut self.edits[weakest];
-            let risk_left = 1.0 - edit.odds.confidence();
-            let is_needed = edit.odds.confidence() < self.target;
-            let least_gain = BARGAIN_SHARE * (1.0 - self.target);
-            let best = (is_needed || risk_left >= least_gain)
-                .then(|| edit.best(&self.costs, &self.is_available))
-                .flatten();
-            let is_bargain =
-                |test, gain| gain >= least_gain && self.costs.of(test) <= BARGAIN_SECONDS;
-            let Some((test, _)) = best.filter(|&(test, gain)| is_needed || is_bargain(test, gain))
-            else {
+            let Some(test) = self.test_for(weakest) else {
                 self.edits.remove(weakest);
                 continue;
             };
@@ -137,14 +146,16 @@ impl Iterator for Chooser<'_> {
 }
 
 impl OpenEdit<'_> {
-    /// With what it adds to the confidence.
+    /// The test that adds most for its cost, with what it adds to the confidence.
     fn best(&mut self, costs: &Costs<'_>, is_available: &[bool]) -> Option<(TestId, f64)> {
         let tests = &self.odds.edit.tests;
         let queue = self.queue.get_or_insert_with(|| {
-            let available = (0..tests.len()).filter(|&at| is_available[tests[at].index()]);
+            let available =
+                (0..tests.len()).filter(|&position| is_available[tests[position].index()]);
             available.filter_map(|position| score(&self.odds, position, costs)).collect()
         });
         loop {
+            // A test that has passed since it was queued has no score any more.
             let Some(fresh) = score(&self.odds, queue.pop()?.position, costs) else { continue };
             let rival = queue.peek().map_or(0.0, |next| f64::from_bits(next.worth));
             if f64::from_bits(fresh.worth) >= NEARLY * rival {
@@ -154,7 +165,7 @@ impl OpenEdit<'_> {
         }
     }
 
-    /// For the tests of a binary that has become cheaper.
+    /// Queues the tests of a binary again, now that it is built and they cost less.
     fn score_again(&mut self, binary: &str, costs: &Costs<'_>, is_available: &[bool]) {
         let Some(queue) = &mut self.queue else { return };
         for (position, &test) in self.odds.edit.tests.iter().enumerate() {

@@ -14,7 +14,7 @@ const NEAR: u32 = 90;
 pub struct Edit {
     /// The entities that it touches.
     pub edited: Vec<EntityId>,
-    /// Those of the function that it is in, if we know that.
+    /// The entities of the function that it is in, if we know that.
     pub function: Vec<EntityId>,
     /// The entities near it in source order, the edited ones too, each with its distance in lines.
     pub near: Vec<(EntityId, u32)>,
@@ -23,7 +23,7 @@ pub struct Edit {
 /// Finds the entities at a place.
 pub struct Locator<'a> {
     kind: EntityKind,
-    /// In source order.
+    /// The entities of each file, in source order.
     by_file: BTreeMap<&'a str, Vec<(Span, EntityId)>>,
 }
 
@@ -35,7 +35,9 @@ impl<'a> Locator<'a> {
                 by_file.entry(&place.path).or_default().push((place.span, EntityId::new(position)));
             }
         }
-        by_file.values_mut().for_each(|entities| entities.sort());
+        for entities in by_file.values_mut() {
+            entities.sort();
+        }
         Self { kind: coverage.kind, by_file }
     }
 
@@ -85,7 +87,11 @@ impl<'a> Locator<'a> {
         edit.edited.dedup();
         for &(span, entity) in entities {
             let distance = spans.iter().map(|&edited| lines_between(edited, span)).min();
-            edit.near.extend(distance.filter(|&lines| lines <= NEAR).map(|lines| (entity, lines)));
+            if let Some(distance) = distance
+                && distance <= NEAR
+            {
+                edit.near.push((entity, distance));
+            }
             if function.is_some_and(|function| lines_between(function, span) == 0) {
                 edit.function.push(entity);
             }
@@ -113,7 +119,7 @@ fn encloses(outer: Span, inner: Span) -> bool {
     outer.start <= inner.start && inner.end <= outer.end
 }
 
-/// 0 if they share a line.
+/// How many lines apart two spans are. That is 0 if they share a line.
 fn lines_between(a: Span, b: Span) -> u32 {
     a.start.line.saturating_sub(b.end.line).max(b.start.line.saturating_sub(a.end.line))
 }

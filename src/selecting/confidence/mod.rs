@@ -32,19 +32,19 @@ pub struct Forecast {
     pub edits: Vec<EditModel>,
     /// The tests that a plain `--changed` would take.
     pub affected: Vec<TestId>,
-    /// Those of them that the model cannot speak for, such as new ones. They always run.
+    /// The affected tests that the model cannot speak for, such as new ones. They always run.
     pub required: Vec<TestId>,
     /// The tests that have passed on the edited code already.
     pub passed: Vec<TestId>,
 }
 
-/// How far a selection goes.
+/// How sure of the edits a selection makes us.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Assurance {
-    /// The lowest among the edits. It is 0 while a required test is left.
+    /// The lowest confidence among the edits. It is 0 while a required test is left.
     pub reached: f64,
     pub edits: usize,
-    /// Affected tests that are not taken.
+    /// How many affected tests are not taken.
     pub tests_left: usize,
     #[serde(skip)]
     required_left: usize,
@@ -55,7 +55,7 @@ impl Forecast {
         self.required.binary_search(&test).is_ok()
     }
 
-    /// What it is worth that these tests pass.
+    /// How sure of the edits we can be if these tests pass.
     pub fn assurance(&self, tests: impl IntoIterator<Item = TestId>) -> Assurance {
         let mut taken: Vec<TestId> = tests.into_iter().collect();
         taken.sort_unstable();
@@ -75,25 +75,26 @@ impl Forecast {
         Assurance { reached, edits: self.edits.len(), tests_left, required_left }
     }
 
-    /// For each edit, once `tests` have passed too.
+    /// The odds of each edit, once `tests` have passed too.
     fn odds_after(&self, tests: &[TestId]) -> Vec<Odds<'_>> {
-        let all = self.edits.iter().map(|edit| {
-            let mut odds = Odds::new(edit);
+        let mut by_edit: Vec<_> = self.edits.iter().map(Odds::new).collect();
+        for odds in &mut by_edit {
             for &test in self.passed.iter().chain(tests) {
                 odds.pass(test);
             }
-            odds
-        });
-        all.collect()
+        }
+        by_edit
     }
 }
 
 impl Assurance {
     pub fn tell(&self) {
-        self.in_words().iter().for_each(|words| events::conclude("Confidence", words));
+        if let Some(words) = self.in_words() {
+            events::conclude("Confidence", words);
+        }
     }
 
-    /// `None` if every affected test is taken.
+    /// A sentence for the user, or `None` if every affected test is taken.
     pub fn in_words(&self) -> Option<String> {
         if self.tests_left == 0 {
             return None;

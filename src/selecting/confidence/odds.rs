@@ -11,7 +11,7 @@ pub struct Odds<'a> {
     pub edit: &'a EditModel,
     /// `Z(m)` for each `m`.
     all_pass: Vec<f64>,
-    /// For each test of the edit.
+    /// For each test of the edit, whether it has passed.
     has_passed: Vec<bool>,
     /// For each trigger, how many of its tests have passed.
     passes: Vec<usize>,
@@ -49,18 +49,21 @@ impl<'a> Odds<'a> {
         if self.tests_left == 0 { 1.0 } else { self.caught }
     }
 
-    /// What the test at this position among the edit's would add. `None` if it has passed already.
+    /// What the edit's test at `position` would add to the confidence, or `None` if it has passed already.
     pub fn gain(&self, position: usize) -> Option<f64> {
-        let triggers = self.edit.met[position].iter();
-        (!self.has_passed[position]).then(|| triggers.map(|trigger| self.gains[trigger]).sum())
+        if self.has_passed[position] {
+            return None;
+        }
+        Some(self.edit.met[position].iter().map(|trigger| self.gains[trigger]).sum())
     }
 
-    /// A test that cannot catch the fault, or that has passed before, changes nothing.
+    /// Takes a pass into account. A test that cannot catch the fault, or has passed before, changes nothing.
     pub fn pass(&mut self, test: TestId) {
         let Ok(position) = self.edit.tests.binary_search(&test) else { return };
-        if std::mem::replace(&mut self.has_passed[position], true) {
+        if self.has_passed[position] {
             return;
         }
+        self.has_passed[position] = true;
         self.tests_left -= 1;
         for trigger in self.edit.met[position].iter() {
             self.caught += self.gains[trigger];

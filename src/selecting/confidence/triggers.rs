@@ -17,15 +17,18 @@ const HALF_DISTANCE: f64 = 10.0;
 /// With learned usage, what no use runs weighs this much, and what every use runs 1 more.
 const UNUSED_WEIGHT: f64 = 0.25;
 
-/// The kinds of trigger. But for the last, each takes a test that runs the edit.
+/// The kinds of trigger. Only a test that runs the edit can meet one, except for `RunsFunction`.
 #[derive(Clone, Copy)]
-enum Kind {
+enum TriggerKind {
     /// The test runs a certain edited region.
     Runs,
     /// It does so at least a certain number of times.
     Repeats,
+    /// It runs a certain region near the edit.
     RunsNeighbour,
+    /// It does so at least a certain number of times.
     RepeatsNeighbour,
+    /// It does not run a certain region near the edit.
     SkipsNeighbour,
     /// It runs a region more often than the one next to it, and so takes a branch both ways.
     Branches,
@@ -37,8 +40,8 @@ enum Kind {
     RunsFunction,
 }
 
-const KINDS: usize = Kind::RunsFunction as usize + 1;
-/// How often a fault's trigger is of each kind, in the order of [`Kind`].
+const KINDS: usize = TriggerKind::RunsFunction as usize + 1;
+/// How often a fault's trigger is of each kind, in the order of [`TriggerKind`].
 const KIND_WEIGHTS: [f64; KINDS] = [1.0, 0.1, 0.15, 0.06, 0.06, 0.3, 0.05, 0.05, 0.2];
 
 /// Among the tests that meet a fault's trigger, each fails at some rate. That rate has a beta
@@ -58,9 +61,9 @@ const WITHOUT_REGIONS: FailureRate = FailureRate { alpha: 0.15, beta: 0.25 };
 pub struct EditModel {
     /// The tests that can catch it, in ascending order.
     pub tests: Vec<TestId>,
-    /// For each of them, the triggers that it meets.
+    /// For each of those tests, the triggers that it meets.
     pub(super) met: Vec<Bits>,
-    /// Their chances add up to 1.
+    /// The triggers, whose chances add up to 1.
     pub(super) triggers: Vec<Trigger>,
     pub(super) rate: FailureRate,
 }
@@ -83,7 +86,7 @@ pub struct Modeller<'a> {
 }
 
 impl<'a> Modeller<'a> {
-    /// Only `tests` take part, in ascending order.
+    /// Only `tests` take part. They must be in ascending order.
     pub fn new(
         suite: &'a Suite,
         coverage: &'a Coverage,
@@ -97,11 +100,13 @@ impl<'a> Modeller<'a> {
                 is_needed[entity.index()] = true;
             }
         }
+        // Spectra are sorted by entity, so each is read only as far as the last one that is needed.
         let end = is_needed.iter().rposition(|&is_needed| is_needed).map_or(0, |last| last + 1);
         let mut columns = vec![Vec::new(); coverage.entities.len()];
         for &test in tests {
-            let counts = coverage.spectrum(test).into_iter().flat_map(|all| all.counts());
-            for (entity, count) in counts.take_while(|(entity, _)| entity.index() < end) {
+            let Some(spectrum) = coverage.spectrum(test) else { continue };
+            for (entity, count) in spectrum.counts().take_while(|(entity, _)| entity.index() < end)
+            {
                 if is_needed[entity.index()] {
                     columns[entity.index()].push((test, count.try_into().unwrap_or(u32::MAX)));
                 }
@@ -119,7 +124,7 @@ impl<'a> Modeller<'a> {
         self.suite.ids().filter(|test| runs_one[test.index()]).collect()
     }
 
-    /// `None` if no test can catch a fault in the edit.
+    /// Models one edit. Returns `None` if no test can catch a fault in it.
     pub fn model(&self, edit: &Edit) -> Option<EditModel> {
         let tests = self.running(edit.edited.iter().chain(&edit.function));
         if tests.is_empty() {
@@ -148,9 +153,13 @@ impl<'a> Modeller<'a> {
         for &entity in edited {
             let counts = counts_of(entity);
             let weight = self.weight_in_use(entity);
-            list.add(Kind::Runs, weight, Bits::matching(&counts, |count| count > 0));
+            list.add(TriggerKind::Runs, weight, Bits::matching(&counts, |count| count > 0));
             for least in [2, 4, 8, 16, 64, 256] {
-                list.add(Kind::Repeats, weight, Bits::matching(&counts, |count| count >= least));
+                list.add(
+                    TriggerKind::Repeats,
+                    weight,
+                    Bits::matching(&counts, |count| count >= least),
+                );
             }
         }
         let mut previous: Option<Vec<u32>> = None;
@@ -160,7 +169,11 @@ impl<'a> Modeller<'a> {
             if edited.binary_search(&entity).is_err() {
                 list.add_neighbour(weight, &counts);
             }
-            list.add(Kind::SkipsNeighbour, weight, Bits::matching(&counts, |count| count == 0));
+            list.add(
+                TriggerKind::SkipsNeighbour,
+                weight,
+                Bits::matching(&counts, |count| count == 0),
+            );
             if let Some(previous) = &previous {
                 list.add_branches(weight, previous, &counts);
             }
@@ -168,22 +181,22 @@ impl<'a> Modeller<'a> {
         }
         for &entity in &edit.function {
             let running = Bits::matching(&counts_of(entity), |count| count > 0);
-            list.add(Kind::RunsFunction, self.weight_in_use(entity), running);
+            list.add(TriggerKind::RunsFunction, self.weight_in_use(entity), running);
         }
         self.add_habits(&mut list, &tests);
         Some(list.finish(tests, WITH_REGIONS))
     }
 
-    /// For a function that compiles to other code, where we know only which `tests` have run it.
+    /// Models a function that has compiled to other code, where we know only which `tests` have run it.
     pub fn model_without_regions(&self, tests: Vec<TestId>) -> EditModel {
-        let all = Bits::matching(&tests, |_| true);
-        let mut list = TriggerList::new(all.clone());
-        list.add(Kind::Runs, 1.0, all);
+        let every_test = Bits::matching(&tests, |_| true);
+        let mut list = TriggerList::new(every_test.clone());
+        list.add(TriggerKind::Runs, 1.0, every_test);
         self.add_habits(&mut list, &tests);
         list.finish(tests, WITHOUT_REGIONS)
     }
 
-    /// The triggers that are about what a test checks, rather than what it runs.
+    /// Adds the triggers that are about what a test checks, rather than what it runs.
     fn add_habits(&self, list: &mut TriggerList, tests: &[TestId]) {
         let mut modules = BTreeMap::new();
         for (position, &test) in tests.iter().enumerate() {
@@ -191,17 +204,19 @@ impl<'a> Modeller<'a> {
             module.or_insert_with(|| Bits::with_room(tests.len())).insert(position);
         }
         for members in modules.into_values() {
-            list.add(Kind::InModule, 1.0, members);
+            list.add(TriggerKind::InModule, 1.0, members);
         }
 
-        let size = |&test: &TestId| self.coverage.spectrum(test).map_or(0, |all| all.len());
+        let size =
+            |&test: &TestId| self.coverage.spectrum(test).map_or(0, |spectrum| spectrum.len());
         let sizes: Vec<usize> = tests.iter().map(size).collect();
         let mut ascending: Vec<usize> = list.reaches.iter().map(|test| sizes[test]).collect();
         ascending.sort_unstable();
+        // There is a trigger for the smallest test, one for the smallest two, four, and so on.
         let counts = std::iter::successors(Some(1), |count| Some(count * 2));
         for count in counts.take_while(|&count| count < ascending.len()) {
             let smallest = Bits::matching(&sizes, |size| size <= ascending[count - 1]);
-            list.add(Kind::IsSmall, 1.0, smallest);
+            list.add(TriggerKind::IsSmall, 1.0, smallest);
         }
     }
 
@@ -214,11 +229,11 @@ fn module_of(name: &TestName) -> (&str, &str) {
     (name.binary.as_str(), name.test.rsplit_once("::").map_or("", |(module, _)| module))
 }
 
-/// Triggers that the same tests meet cannot be told apart, so they are one.
+/// The triggers of an edit so far. Those that the same tests meet cannot be told apart, and are merged.
 struct TriggerList {
     /// The tests that run the edit.
     reaches: Bits,
-    /// By the tests that meet a trigger: its greatest weight among those of each kind.
+    /// For each set of tests that meets some trigger, the greatest weight of each kind of such trigger.
     weights: FxHashMap<Bits, [f64; KINDS]>,
 }
 
@@ -227,8 +242,8 @@ impl TriggerList {
         Self { reaches, weights: FxHashMap::default() }
     }
 
-    fn add(&mut self, kind: Kind, weight: f64, mut tests: Bits) {
-        if !matches!(kind, Kind::RunsFunction) {
+    fn add(&mut self, kind: TriggerKind, weight: f64, mut tests: Bits) {
+        if !matches!(kind, TriggerKind::RunsFunction) {
             tests.intersect(&self.reaches);
         }
         if tests.len() > 0 {
@@ -238,9 +253,9 @@ impl TriggerList {
     }
 
     fn add_neighbour(&mut self, weight: f64, counts: &[u32]) {
-        self.add(Kind::RunsNeighbour, weight, Bits::matching(counts, |count| count > 0));
+        self.add(TriggerKind::RunsNeighbour, weight, Bits::matching(counts, |count| count > 0));
         for least in [2, 4, 16] {
-            self.add(Kind::RepeatsNeighbour, weight, Bits::matching(counts, |n| n >= least));
+            self.add(TriggerKind::RepeatsNeighbour, weight, Bits::matching(counts, |n| n >= least));
         }
     }
 
@@ -249,33 +264,36 @@ impl TriggerList {
             return;
         }
         let pairs: Vec<(u32, u32)> = first.iter().copied().zip(second.iter().copied()).collect();
-        self.add(Kind::Branches, weight, Bits::matching(&pairs, |(a, b)| a > b && b > 0));
-        self.add(Kind::Branches, weight, Bits::matching(&pairs, |(a, b)| b > a && a > 0));
+        self.add(TriggerKind::Branches, weight, Bits::matching(&pairs, |(a, b)| a > b && b > 0));
+        self.add(TriggerKind::Branches, weight, Bits::matching(&pairs, |(a, b)| b > a && a > 0));
     }
 
     fn finish(self, tests: Vec<TestId>, rate: FailureRate) -> EditModel {
         // Sums of floats depend on their order, and a selection must be the same everywhere.
-        let mut all: Vec<_> = self.weights.into_iter().collect();
-        all.sort_by(|a, b| a.0.cmp(&b.0));
+        let mut weighted: Vec<_> = self.weights.into_iter().collect();
+        weighted.sort_by(|(a, _), (b, _)| a.cmp(b));
+        // The triggers of one kind share that kind's weight among them.
         let totals: [f64; KINDS] =
-            std::array::from_fn(|kind| all.iter().map(|(_, weights)| weights[kind]).sum());
+            std::array::from_fn(|kind| weighted.iter().map(|(_, weights)| weights[kind]).sum());
         let share = |weights: [f64; KINDS]| -> f64 {
             let kinds = (0..KINDS).filter(|&kind| weights[kind] > 0.0);
             kinds.map(|kind| KIND_WEIGHTS[kind] * weights[kind] / totals[kind]).sum()
         };
-        let mut all: Vec<(Bits, f64)> =
-            all.into_iter().map(|(meeting, weights)| (meeting, share(weights))).collect();
-        all.sort_by(|a, b| b.1.total_cmp(&a.1));
-        // Those that stay share the chance of the rest, which were as hard to meet.
-        let rest: f64 = all.iter().skip(MOST_TRIGGERS).map(|(_, weight)| weight).sum();
-        all.truncate(MOST_TRIGGERS);
-        let extra = rest / all.len() as f64;
-        let total = rest + all.iter().map(|(_, weight)| weight).sum::<f64>();
+        let mut likeliest: Vec<(Bits, f64)> =
+            weighted.into_iter().map(|(meeting, weights)| (meeting, share(weights))).collect();
+        likeliest.sort_by(|(_, a), (_, b)| b.total_cmp(a));
+        // The triggers that stay share the chance of the dropped ones, which were as hard to meet.
+        let dropped: f64 = likeliest.iter().skip(MOST_TRIGGERS).map(|(_, weight)| weight).sum();
+        likeliest.truncate(MOST_TRIGGERS);
+        let extra = dropped / likeliest.len() as f64;
+        let total = dropped + likeliest.iter().map(|(_, weight)| weight).sum::<f64>();
 
-        let mut met = vec![Bits::with_room(all.len()); tests.len()];
+        let mut met = vec![Bits::with_room(likeliest.len()); tests.len()];
         let mut triggers = Vec::new();
-        for (position, (meeting, weight)) in all.into_iter().enumerate() {
-            meeting.iter().for_each(|test| met[test].insert(position));
+        for (position, (meeting, weight)) in likeliest.into_iter().enumerate() {
+            for test in meeting.iter() {
+                met[test].insert(position);
+            }
             triggers.push(Trigger { chance: (weight + extra) / total, tests: meeting.len() });
         }
         EditModel { tests, met, triggers, rate }

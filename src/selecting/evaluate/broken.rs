@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::model::{Coverage, Place, Suite, TestId, TestName};
 use crate::toolchain::mutants::{MutantFate, MutantsOut};
 
-/// Takes those tests from the catchers of every mutant, and returns them.
+/// Removes the broken tests from the catchers of every mutant, and returns them.
 pub fn discard(out: &mut MutantsOut, suite: &Suite, coverage: &Coverage) -> BTreeSet<TestName> {
     let catchers: BTreeSet<_> = out.fates.values().flat_map(MutantFate::catchers).collect();
     let is_broken = |name: &&TestName| {
@@ -25,8 +25,8 @@ pub fn discard(out: &mut MutantsOut, suite: &Suite, coverage: &Coverage) -> BTre
     broken
 }
 
-/// A test can pass here and fail in cargo-mutants' copy of the workspace. Then it fails with every
-/// mutant of a package, even in functions that it never runs.
+/// Whether a test that passes here fails in cargo-mutants' copy of the workspace. The sign of that is
+/// that it fails with every mutant of a package, even in functions that it never runs.
 fn fails_in_their_run(test: TestId, out: &MutantsOut, suite: &Suite, coverage: &Coverage) -> bool {
     let mut by_package = BTreeMap::<&str, Vec<_>>::new();
     for (mutant, fate) in &out.fates {

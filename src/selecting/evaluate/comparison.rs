@@ -5,24 +5,25 @@ use serde::Serialize;
 use super::measures::{Trial, mean};
 use super::wilcoxon;
 
-/// Percentages of the tests that the quicker of the two needs for its last fault (the covrel
-/// paper, section IV.D).
+/// Where reliability is compared, as percentages of the tests that the quicker of the two strategies
+/// needs for its last fault (the covrel paper, section IV.D).
 const CHECKPOINTS: [u8; 3] = [10, 50, 90];
 
 #[derive(Serialize)]
-pub struct Comparison {
-    pub lateness: Record,
-    pub tests_to_last_fault: Record,
-    pub apfd: Record,
+pub struct BaselineComparison {
+    pub lateness: WinRecord,
+    pub tests_to_last_fault: WinRecord,
+    pub apfd: WinRecord,
     pub checkpoints: [Checkpoint; CHECKPOINTS.len()],
 }
 
+/// How often a strategy has beaten the baseline on one measure.
 #[derive(Debug, PartialEq, Serialize)]
-pub struct Record {
+pub struct WinRecord {
     pub wins: usize,
     pub losses: usize,
     pub ties: usize,
-    /// Of the two-sided Wilcoxon signed-rank test. `None` if every repetition has the same lead.
+    /// The result of the two-sided Wilcoxon signed-rank test, unless every repetition has the same lead.
     pub p_value: Option<f64>,
 }
 
@@ -32,28 +33,28 @@ pub struct Checkpoint {
     pub reliability: f64,
     pub baseline_reliability: f64,
     #[serde(flatten)]
-    pub record: Record,
+    pub record: WinRecord,
 }
 
-impl Comparison {
-    pub fn new(own: &[Trial], baseline: &[Trial]) -> Self {
-        let pairs = || own.iter().zip(baseline);
+impl BaselineComparison {
+    pub fn new(trials: &[Trial], baseline: &[Trial]) -> Self {
+        let pairs = || trials.iter().zip(baseline);
         let higher_wins = |value: fn(&Trial) -> f64| {
-            Record::new(pairs().map(|(trial, baseline)| value(trial) - value(baseline)))
+            WinRecord::new(pairs().map(|(trial, baseline)| value(trial) - value(baseline)))
         };
         let checkpoint = |percent| {
-            let reached = pairs().map(|(own, baseline)| {
-                let last = own.measures.tests_to_last_fault;
-                let last = last.min(baseline.measures.tests_to_last_fault) as usize;
-                let tests = (last * usize::from(percent)).div_ceil(100);
-                (own.reliability(tests), baseline.reliability(tests))
-            });
-            let reached: Vec<_> = reached.collect();
+            let reliabilities = |(trial, baseline): (&Trial, &Trial)| {
+                let last_fault =
+                    trial.measures.tests_to_last_fault.min(baseline.measures.tests_to_last_fault);
+                let tests = (last_fault as usize * usize::from(percent)).div_ceil(100);
+                (trial.reliability(tests), baseline.reliability(tests))
+            };
+            let reached: Vec<_> = pairs().map(reliabilities).collect();
             Checkpoint {
                 percent,
-                reliability: mean(&reached, |pair| pair.0),
-                baseline_reliability: mean(&reached, |pair| pair.1),
-                record: Record::new(reached.iter().map(|pair| pair.0 - pair.1)),
+                reliability: mean(&reached, |&(ours, _)| ours),
+                baseline_reliability: mean(&reached, |&(_, baseline)| baseline),
+                record: WinRecord::new(reached.iter().map(|(ours, baseline)| ours - baseline)),
             }
         };
         Self {
@@ -65,7 +66,7 @@ impl Comparison {
     }
 }
 
-impl Record {
+impl WinRecord {
     fn new(leads: impl Iterator<Item = f64>) -> Self {
         // The order in which chances were summed must not decide a tie.
         let leads: Vec<f64> = leads.map(|lead| (lead * 1e10).round()).collect();
@@ -73,7 +74,7 @@ impl Record {
         let losses = leads.iter().filter(|&&lead| lead < 0.0).count();
         // Copies of one result are no evidence, however many there are.
         let varies = leads.iter().any(|&lead| lead != leads[0]);
-        let p_value = wilcoxon::p_value(&leads).filter(|_| varies);
+        let p_value = if varies { wilcoxon::p_value(&leads) } else { None };
         Self { wins, losses, ties: leads.len() - wins - losses, p_value }
     }
 }
@@ -84,7 +85,7 @@ mod tests {
 
     #[test]
     fn rounding_noise_is_a_tie() {
-        let record = Record::new([0.1 + 0.2 - 0.3, 2.0, 1.0, -0.5].into_iter());
-        assert_eq!(record, Record { wins: 2, losses: 1, ties: 1, p_value: Some(0.5) });
+        let record = WinRecord::new([0.1 + 0.2 - 0.3, 2.0, 1.0, -0.5].into_iter());
+        assert_eq!(record, WinRecord { wins: 2, losses: 1, ties: 1, p_value: Some(0.5) });
     }
 }

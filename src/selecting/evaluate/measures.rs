@@ -9,8 +9,8 @@ use crate::model::{Budget, TestId};
 pub const BUDGETS: [u8; 5] = [1, 5, 10, 25, 50];
 
 /// What a strategy gives for each kind of budget.
-pub struct Orders<'a> {
-    /// This and `by_time` go at least as far as the last fault.
+pub struct ReplayedOrders<'a> {
+    /// The order under a budget of tests. It goes at least as far as the last fault, as `by_time` does.
     pub by_count: &'a [TestId],
     pub by_time: &'a [TestId],
     pub adequate: &'a [TestId],
@@ -29,12 +29,13 @@ pub struct Measures {
     pub adequate: Adequate,
 }
 
+/// The faults that a budget of this `percent` of the tests catches.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Caught {
     pub percent: u8,
     pub tests: usize,
     pub faults: f64,
-    /// Of all the faults.
+    /// The caught faults as a share of all.
     pub share: f64,
 }
 
@@ -61,18 +62,21 @@ pub struct Trial {
 impl Trial {
     /// `chances` and `seconds` have a value for each test of the suite.
     pub fn new(
-        orders: &Orders<'_>,
+        orders: &ReplayedOrders<'_>,
         faults: &Faults,
         chances: &[f64],
         seconds: Option<&[f64]>,
         candidates: &[TestId],
     ) -> Self {
         let mut found = positions(orders.by_count, faults);
-        let mended = candidates.iter().filter_map(|&test| {
-            let last = faults.revealed_by(test).iter().map(|&fault| found[fault]).max()?;
-            Some((last, chances[test.index()]))
-        });
-        let mut mended: Vec<_> = mended.collect();
+        // A failing test stops failing once the last of its faults has been found.
+        let mut mended: Vec<_> = candidates
+            .iter()
+            .filter_map(|&test| {
+                let last = faults.revealed_by(test).iter().map(|&fault| found[fault]).max()?;
+                Some((last, chances[test.index()]))
+            })
+            .collect();
         mended.sort_by_key(|&(position, _)| position);
         let field_lateness = faults.mean_in_field(|fault| found[fault] as f64);
         found.sort_unstable();
@@ -121,7 +125,9 @@ impl Caught {
 
 impl Adequate {
     fn new(selection: &[TestId], faults: &Faults, suite: usize) -> Self {
-        let found = positions(selection, faults).into_iter().filter(|&at| at <= selection.len());
+        let found = positions(selection, faults)
+            .into_iter()
+            .filter(|&position| position <= selection.len());
         let tests = selection.len() as f64;
         let faults = found.count() as f64;
         let reduction = 1.0 - tests / suite as f64;
@@ -130,31 +136,35 @@ impl Adequate {
 }
 
 impl Measures {
-    /// `all` is not empty.
-    pub fn mean(all: &[Self]) -> Self {
+    /// The mean of each measure. There must be at least one run.
+    pub fn mean(runs: &[Self]) -> Self {
+        // Either every run has an optional measure, or none has.
+        let mean_if_known = |value: fn(&Self) -> Option<f64>| {
+            value(&runs[0]).map(|_| mean(runs, |run| value(run).unwrap_or_default()))
+        };
         Self {
-            lateness: mean(all, |one| one.lateness),
-            field_lateness: (all[0].field_lateness)
-                .map(|_| mean(all, |one| one.field_lateness.unwrap_or_default())),
-            tests_to_last_fault: mean(all, |one| one.tests_to_last_fault),
-            apfd: mean(all, |one| one.apfd),
-            apfdc: all[0].apfdc.map(|_| mean(all, |one| one.apfdc.unwrap_or_default())),
+            lateness: mean(runs, |run| run.lateness),
+            field_lateness: mean_if_known(|run| run.field_lateness),
+            tests_to_last_fault: mean(runs, |run| run.tests_to_last_fault),
+            apfd: mean(runs, |run| run.apfd),
+            apfdc: mean_if_known(|run| run.apfdc),
             budgets: std::array::from_fn(|budget| Caught {
-                faults: mean(all, |one| one.budgets[budget].faults),
-                share: mean(all, |one| one.budgets[budget].share),
-                ..all[0].budgets[budget]
+                faults: mean(runs, |run| run.budgets[budget].faults),
+                share: mean(runs, |run| run.budgets[budget].share),
+                ..runs[0].budgets[budget]
             }),
             adequate: Adequate {
-                tests: mean(all, |one| one.adequate.tests),
-                reduction: mean(all, |one| one.adequate.reduction),
-                faults: mean(all, |one| one.adequate.faults),
-                faults_per_test: mean(all, |one| one.adequate.faults_per_test),
+                tests: mean(runs, |run| run.adequate.tests),
+                reduction: mean(runs, |run| run.adequate.reduction),
+                faults: mean(runs, |run| run.adequate.faults),
+                faults_per_test: mean(runs, |run| run.adequate.faults_per_test),
             },
         }
     }
 }
 
-/// The mean of equal values is exactly that value. `items` is not empty.
+/// The mean over at least one item. It sums differences from the first value, so that the mean of equal
+/// values is exactly that value.
 pub fn mean<T>(items: &[T], value: impl Fn(&T) -> f64) -> f64 {
     let first = value(&items[0]);
     first + items.iter().map(|item| value(item) - first).sum::<f64>() / items.len() as f64
@@ -167,14 +177,17 @@ fn limit(percent: u8, suite: usize) -> usize {
 /// For each fault, the position of the first test that reveals it, or one past the end.
 fn positions(order: &[TestId], faults: &Faults) -> Vec<usize> {
     let mut found = vec![order.len() + 1; faults.len()];
+    // Going backwards lets the earliest test have the last word.
     for (index, &test) in order.iter().enumerate().rev() {
-        faults.revealed_by(test).iter().for_each(|&fault| found[fault] = index + 1);
+        for &fault in faults.revealed_by(test) {
+            found[fault] = index + 1;
+        }
     }
     found
 }
 
-/// From the position at which each failing test stops failing, and its chance. If use reaches none
-/// of them, they count alike.
+/// The mean position at which a failing test stops failing, weighted by each one's chance in use. If use
+/// reaches none of them, they count alike.
 fn lateness(mended: &[(usize, f64)]) -> f64 {
     let total: f64 = mended.iter().map(|(_, chance)| chance).sum();
     if total > 0.0 {
@@ -184,23 +197,27 @@ fn lateness(mended: &[(usize, f64)]) -> f64 {
     }
 }
 
+/// For each position at which some test stops failing, the chance in use of all that fail until then.
 fn still_failing(mended: &[(usize, f64)]) -> Vec<(usize, f64)> {
-    let steps = mended.chunk_by(|a, b| a.0 == b.0).rev().scan(0.0, |failing, step| {
-        *failing += step.iter().map(|(_, chance)| chance).sum::<f64>();
-        Some((step[0].0, *failing))
-    });
-    let mut steps: Vec<_> = steps.collect();
+    let mut steps = Vec::new();
+    let mut failing = 0.0;
+    for step in mended.chunk_by(|(a, _), (b, _)| a == b).rev() {
+        failing += step.iter().map(|(_, chance)| chance).sum::<f64>();
+        let (position, _) = step[0];
+        steps.push((position, failing));
+    }
     steps.reverse();
     steps
 }
 
 /// APFD with time in the place of position: a fault is found halfway through its first test.
 fn apfdc(order: &[TestId], faults: &Faults, seconds: &[f64], candidates: &[TestId]) -> f64 {
-    let halfway = order.iter().scan(0.0, |elapsed, test| {
-        *elapsed += seconds[test.index()];
-        Some(*elapsed - seconds[test.index()] / 2.0)
-    });
-    let halfway: Vec<f64> = halfway.collect();
+    let mut halfway = Vec::new();
+    let mut elapsed = 0.0;
+    for test in order {
+        elapsed += seconds[test.index()];
+        halfway.push(elapsed - seconds[test.index()] / 2.0);
+    }
     let total: f64 = candidates.iter().map(|test| seconds[test.index()]).sum();
     1.0 - mean(&positions(order, faults), |&position| halfway[position - 1]) / total
 }
@@ -216,7 +233,7 @@ mod tests {
         let mut faults = Faults::new([ids(&[0, 1]), ids(&[1]), ids(&[2])], 4);
         faults.rates = Some(vec![3.0, 1.0, 0.0]);
         let order = ids(&[2, 0, 3, 1]);
-        let orders = Orders { by_count: &order, by_time: &order, adequate: &order[..3] };
+        let orders = ReplayedOrders { by_count: &order, by_time: &order, adequate: &order[..3] };
         Trial::new(&orders, &faults, &chances, Some(&[2.0, 4.0, 1.0, 3.0]), &ids(&[0, 1, 2, 3]))
     }
 

@@ -12,7 +12,7 @@ pub mod report;
 mod sheet;
 mod wilcoxon;
 
-pub use comparison::{Comparison, Record};
+pub use comparison::{BaselineComparison, WinRecord};
 use faults::Faults;
 pub use measures::{BUDGETS, Caught, Measures};
 use measures::{Trial, mean};
@@ -26,11 +26,11 @@ use crate::selecting::strategy::StrategyName;
 const CURVE_POINTS: usize = 200;
 
 pub struct Experiment {
-    /// Without duplicates.
+    /// The strategies to replay, each once.
     pub strategies: Vec<StrategyName>,
-    /// One of the strategies.
+    /// The one among them that the others are compared with.
     pub baseline: StrategyName,
-    /// At least 1.
+    /// How often each is replayed, which is at least once.
     pub repetitions: usize,
     /// Whether each repetition draws the partitions' usage afresh.
     pub random_profiles: bool,
@@ -59,17 +59,17 @@ pub struct Performance {
     #[serde(flatten)]
     pub measures: Measures,
     /// `None` for the baseline itself.
-    pub against_baseline: Option<Comparison>,
-    pub curve: Vec<Point>,
+    pub against_baseline: Option<BaselineComparison>,
+    pub curve: Vec<CurvePoint>,
     pub repetitions: Vec<Measures>,
 }
 
 #[derive(Serialize)]
-pub struct Point {
+pub struct CurvePoint {
     /// How many tests have run.
     pub tests: usize,
     pub reliability: f64,
-    /// As a share of all.
+    /// The share of all faults that have been found.
     pub faults_found: f64,
 }
 
@@ -87,7 +87,7 @@ impl Experiment {
                 strategy,
                 measures: Measures::mean(&repetitions),
                 against_baseline: (strategy != self.baseline)
-                    .then(|| Comparison::new(trials, baseline)),
+                    .then(|| BaselineComparison::new(trials, baseline)),
                 curve: curve(trials, plan.candidates.len()),
                 repetitions,
             }
@@ -113,8 +113,8 @@ impl Experiment {
 impl Evaluation {
     /// The strategy to sum up: the first, unless that is a baseline other than the default strategy.
     pub fn subject(&self) -> &Performance {
-        let is_apt = |one: &&Performance| {
-            one.strategy == StrategyName::default() || one.strategy != self.baseline
+        let is_apt = |performance: &&Performance| {
+            performance.strategy == StrategyName::default() || performance.strategy != self.baseline
         };
         self.strategies.iter().find(is_apt).unwrap_or(&self.strategies[0])
     }
@@ -124,13 +124,13 @@ impl Evaluation {
     }
 }
 
-fn curve(trials: &[Trial], tests: usize) -> Vec<Point> {
+fn curve(trials: &[Trial], tests: usize) -> Vec<CurvePoint> {
     // The points lie closer together at the start, where most happens.
     let spread = (0..=CURVE_POINTS)
         .map(|step| (tests * step * step / CURVE_POINTS.pow(2)).max(step).min(tests));
     let mut positions: Vec<_> = spread.collect();
     positions.dedup();
-    let point = |tests| Point {
+    let point = |tests| CurvePoint {
         tests,
         reliability: mean(trials, |trial| trial.reliability(tests)),
         faults_found: mean(trials, |trial| trial.share_found(tests)),

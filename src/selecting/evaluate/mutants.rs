@@ -6,7 +6,7 @@ use std::fmt::{self, Display};
 use camino::Utf8PathBuf;
 use serde::Serialize;
 
-use super::faults::{Named, distinct};
+use super::faults::{NamedMatrix, distinct};
 use crate::error::{Error, Result};
 use crate::events::{self, Event};
 use crate::model::{SourceTree, Suite};
@@ -18,7 +18,7 @@ use crate::toolchain::mutants::{CargoMutants, MutantFate};
 /// The most mutants for one call of cargo-mutants, which compiles a pattern for each.
 const MUTANTS_PER_CALL: usize = 500;
 
-/// Verdicts by the mutant's name.
+/// What became of each mutant, by its name.
 pub type MutantFates = BTreeMap<String, MutantFate>;
 
 /// What became of the mutants. Only those that were caught are faults.
@@ -34,16 +34,16 @@ pub struct Census {
 impl Display for Census {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { caught, missed, unviable, unfinished } = self;
-        let all = text::count(caught + missed + unviable + unfinished, "mutant");
+        let mutants = text::count(caught + missed + unviable + unfinished, "mutant");
         write!(
             f,
-            "{all}: {caught} caught, {missed} missed, {unviable} did not build, \
+            "{mutants}: {caught} caught, {missed} missed, {unviable} did not build, \
              {unfinished} hung or crashed the run"
         )
     }
 }
 
-/// Tests `size` of the workspace's mutants, but for those that have been tested on the same source.
+/// Tests `size` of the workspace's mutants. Those that have been tested on the same source are reused.
 pub fn sample(
     tool: &CargoMutants<'_>,
     size: usize,
@@ -51,7 +51,7 @@ pub fn sample(
     suite: &Suite,
 ) -> Result<MutantFates> {
     let mut names = tool.list()?;
-    let all = names.len();
+    let total = names.len();
     // A larger sample has the smaller one in it, so its work is not lost.
     names.sort_by_cached_key(|name| text::digest(format!("{seed} {name}")));
     names.dedup();
@@ -62,11 +62,13 @@ pub fn sample(
     let mut outputs = (0..).map(|call| directory.join(call.to_string())).peekable();
     while let Some(output) = outputs.next_if(|output| output.exists()) {
         // A call that was killed early left nothing to read. Its mutants are tested again.
-        verdicts.extend(mutants::read(&output, suite).unwrap_or_default().fates);
+        if let Some(out) = events::survive("read earlier mutants", mutants::read(&output, suite)) {
+            verdicts.extend(out.fates);
+        }
     }
     let pending: Vec<_> = names.iter().filter(|name| !verdicts.contains_key(*name)).collect();
     let tested = names.len() - pending.len();
-    events::emit(Event::MutantsSampled { chosen: names.len(), all, tested });
+    events::emit(Event::MutantsSampled { chosen: names.len(), all: total, tested });
     for (batch, output) in pending.chunks(MUTANTS_PER_CALL).zip(outputs) {
         tool.test(batch, &output)?;
         verdicts.extend(mutants::read(&output, suite)?.fates);
@@ -80,8 +82,9 @@ pub fn sample(
     sampled.collect()
 }
 
-pub fn matrix(verdicts: MutantFates, suite: &Suite) -> Result<(Named, Census)> {
-    let mut matrix = Named::new();
+/// Turns the caught mutants into a fault matrix, and counts the others.
+pub fn matrix(verdicts: MutantFates, suite: &Suite) -> Result<(NamedMatrix, Census)> {
+    let mut matrix = NamedMatrix::new();
     let mut census = Census::default();
     for (mutant, verdict) in verdicts {
         match verdict {

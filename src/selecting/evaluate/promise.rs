@@ -20,24 +20,27 @@ const EDIT_LINES: u32 = 7;
 const TAIL: f64 = 0.025;
 const RESAMPLES: usize = 1000;
 
+/// What a confidence promises for known faults, and what it achieves and costs.
 #[derive(Serialize)]
 pub struct Promise {
     pub promised: Confidence,
-    /// Those that take part.
+    /// How many faults take part.
     pub faults: usize,
     pub caught: usize,
     pub achieved: Estimate,
-    /// Sums over the edits: the tests that are taken, and all that run the edit.
+    /// The tests that are taken, summed over the edits.
     pub tests_taken: usize,
+    /// The tests that run the edit, summed over the edits.
     pub tests_affected: usize,
-    /// The one as a share of the other.
+    /// The taken tests as a share of the affected ones.
     pub tests: Estimate,
-    /// The same for their durations, if those are known.
+    /// The same share of their durations, if those are known.
     pub seconds: Option<Estimate>,
-    /// Faults whose names give no place, or that only tests reveal which do not run that place.
+    /// How many faults have no place in their name, or are revealed only by tests that do not run it.
     pub faults_left_out: usize,
 }
 
+/// A share, with its 95% interval.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Estimate {
     pub share: f64,
@@ -45,15 +48,22 @@ pub struct Estimate {
     pub high: f64,
 }
 
-/// What came of one fault. A cost is that of the chosen tests, and that of all which run the edit.
-struct Trial {
+/// What came of one fault.
+struct FaultTrial {
     is_caught: bool,
-    tests: [f64; 2],
-    seconds: Option<[f64; 2]>,
+    tests: Cost,
+    seconds: Option<Cost>,
+}
+
+/// The cost of the chosen tests, and that of all tests that run the edit.
+#[derive(Clone, Copy, Default)]
+struct Cost {
+    chosen: f64,
+    affected: f64,
 }
 
 impl Promise {
-    /// Each fault has a name, and the tests that reveal it. `None` if none can take part.
+    /// Each fault has a name, and the tests that reveal it. Returns `None` if no fault can take part.
     pub fn measure(
         plan: &Plan,
         faults: &[(String, Vec<TestId>)],
@@ -76,21 +86,21 @@ impl Promise {
             let forecast = Forecast { edits: vec![model], affected, ..Forecast::default() };
             trial(plan, &forecast, revealing, promised)
         });
-        let trials: Vec<Trial> = trials.collect();
+        let trials: Vec<FaultTrial> = trials.collect();
         if trials.is_empty() {
             return None;
         }
 
         let caught = trials.iter().filter(|trial| trial.is_caught).count();
-        let tests: Vec<[f64; 2]> = trials.iter().map(|trial| trial.tests).collect();
-        let seconds: Option<Vec<[f64; 2]>> = trials.iter().map(|trial| trial.seconds).collect();
+        let tests: Vec<Cost> = trials.iter().map(|trial| trial.tests).collect();
+        let seconds: Option<Vec<Cost>> = trials.iter().map(|trial| trial.seconds).collect();
         Some(Self {
             promised,
             faults: trials.len(),
             caught,
             achieved: Estimate::of_count(caught, trials.len()),
-            tests_taken: tests.iter().map(|&[taken, _]| taken as usize).sum(),
-            tests_affected: tests.iter().map(|&[_, all]| all as usize).sum(),
+            tests_taken: tests.iter().map(|cost| cost.chosen as usize).sum(),
+            tests_affected: tests.iter().map(|cost| cost.affected as usize).sum(),
             tests: Estimate::of_costs(&tests, &mut generator),
             seconds: seconds.map(|seconds| Estimate::of_costs(&seconds, &mut generator)),
             faults_left_out: faults.len() - trials.len(),
@@ -98,7 +108,8 @@ impl Promise {
     }
 }
 
-/// A name starts with its place, as cargo-mutants' do: `src/lib.rs:7:5: replace + with -`.
+/// Makes up an edit that holds a fault. The fault's name must start with its place, as those of
+/// cargo-mutants do: `src/lib.rs:7:5: replace + with -`.
 fn lines_around(fault: &str, generator: &mut ChaCha8Rng) -> Option<Place> {
     static PLACE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new("^(.+?):([0-9]+)").expect("the pattern is valid"));
@@ -113,31 +124,34 @@ fn trial(
     forecast: &Forecast,
     revealing: &[TestId],
     promised: Confidence,
-) -> Option<Trial> {
+) -> Option<FaultTrial> {
     let reveals = |test: &TestId| revealing.binary_search(test).is_ok();
-    let all = &forecast.affected;
-    if !all.iter().any(reveals) {
+    let affected = &forecast.affected;
+    if !affected.iter().any(reveals) {
         return None;
     }
     let builds = BTreeMap::new();
     let costs = Costs::new(&plan.suite, plan.seconds.as_deref(), &builds);
-    let chooser = Chooser::new(forecast, promised, costs, all.iter().copied());
+    let chooser = Chooser::new(forecast, promised, costs, affected.iter().copied());
     let chosen: Vec<TestId> = chooser.map(|pick| pick.test).collect();
-    let sum = |seconds: &[f64], tests: &[TestId]| tests.iter().map(|t| seconds[t.index()]).sum();
-    Some(Trial {
+    let seconds = plan.seconds.as_ref().map(|seconds| {
+        let sum = |tests: &[TestId]| tests.iter().map(|test| seconds[test.index()]).sum();
+        Cost { chosen: sum(&chosen), affected: sum(affected) }
+    });
+    Some(FaultTrial {
         is_caught: chosen.iter().any(reveals),
-        tests: [chosen.len() as f64, all.len() as f64],
-        seconds: plan.seconds.as_ref().map(|seconds| [sum(seconds, &chosen), sum(seconds, all)]),
+        tests: Cost { chosen: chosen.len() as f64, affected: affected.len() as f64 },
+        seconds,
     })
 }
 
 impl Estimate {
-    /// With the interval of Clopper and Pearson.
+    /// The share of a count, with the exact interval of Clopper and Pearson.
     fn of_count(part: usize, whole: usize) -> Self {
         let part = part as f64;
         let rest = whole as f64 - part;
         // The distribution does not exist if none or all were counted, and the bound is then 0 or 1.
-        let quantile = |a, b, at| Beta::new(a, b).ok().map(|beta| beta.inverse_cdf(at));
+        let quantile = |a, b, level| Beta::new(a, b).ok().map(|beta| beta.inverse_cdf(level));
         Self {
             share: part / whole as f64,
             low: quantile(part, rest + 1.0, TAIL).unwrap_or(0.0),
@@ -145,11 +159,15 @@ impl Estimate {
         }
     }
 
-    /// The sum of the parts over the sum of the wholes, with a bootstrap interval.
-    fn of_costs(costs: &[[f64; 2]], generator: &mut ChaCha8Rng) -> Self {
-        fn share(costs: impl Iterator<Item = [f64; 2]>) -> f64 {
-            let [part, whole] = costs.fold([0.0; 2], |[a, b], [c, d]| [a + c, b + d]);
-            part / whole
+    /// What the chosen tests cost as a share of the affected ones, with a bootstrap interval.
+    fn of_costs(costs: &[Cost], generator: &mut ChaCha8Rng) -> Self {
+        fn share(costs: impl Iterator<Item = Cost>) -> f64 {
+            let mut total = Cost::default();
+            for cost in costs {
+                total.chosen += cost.chosen;
+                total.affected += cost.affected;
+            }
+            total.chosen / total.affected
         }
         let mut resample =
             || share((0..costs.len()).map(|_| costs[generator.random_range(0..costs.len())]));

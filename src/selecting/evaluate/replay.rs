@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::Experiment;
 use super::faults::Faults;
-use super::measures::{Orders, Trial};
+use super::measures::{ReplayedOrders, Trial};
 use crate::model::{Budget, Profile, TestId};
 use crate::selecting::budget::{Plan, Selector};
 
@@ -16,7 +16,9 @@ use crate::selecting::budget::{Plan, Selector};
 pub fn all(experiment: &Experiment, plan: &Plan, faults: &Faults) -> Vec<Vec<Trial>> {
     let Experiment { strategies, repetitions, random_profiles, .. } = experiment;
     let by_strategy = strategies.iter().map(|&strategy| {
+        // Without chance every repetition is the same, so one is run and then copied.
         let distinct = if *random_profiles || strategy.is_seeded() { *repetitions } else { 1 };
+        // Each job clones the plan, so there are only a few for each thread.
         let share = distinct.div_ceil(2 * rayon::current_num_threads());
         let trials = (0..distinct).into_par_iter().with_min_len(share).map_init(
             || Plan { strategy, ..plan.clone() },
@@ -33,7 +35,7 @@ pub fn all(experiment: &Experiment, plan: &Plan, faults: &Faults) -> Vec<Vec<Tri
     by_strategy.collect()
 }
 
-/// Section IV.B: uniform in the unit interval, then normalized.
+/// Draws each partition's usage as section IV.B does: uniform in the unit interval, then normalized.
 fn draw_usage(profile: &mut Profile, seed: u64) {
     let mut generator = ChaCha8Rng::seed_from_u64(seed);
     // The strategies draw from stream 0 of the same seed.
@@ -55,7 +57,7 @@ fn trial(plan: &mut Plan, faults: &Faults) -> Trial {
     let by_count = replay(Budget::Percent(100.0));
     let by_time = is_timed_apart.then(|| replay(Budget::Everything));
     let adequate = replay(Budget::Adequate);
-    let orders = Orders {
+    let orders = ReplayedOrders {
         by_count: &by_count,
         by_time: by_time.as_ref().unwrap_or(&by_count),
         adequate: &adequate,
@@ -63,7 +65,7 @@ fn trial(plan: &mut Plan, faults: &Faults) -> Trial {
     Trial::new(&orders, faults, &chances(plan), plan.seconds.as_deref(), &plan.candidates)
 }
 
-/// An adequate selection in full, or any other as far as its last fault.
+/// Replays a selection: an adequate one in full, and any other as far as its last fault.
 fn order(plan: &Plan, faults: &Faults) -> Vec<TestId> {
     let mut selector = Selector::new(plan);
     let mut order = Vec::new();
@@ -72,11 +74,14 @@ fn order(plan: &Plan, faults: &Faults) -> Vec<TestId> {
     while left > 0 || plan.budget == Budget::Adequate {
         let Some(batch) = selector.next_batch() else { break };
         for pick in batch {
-            let revealed = faults.revealed_by(pick.test).iter();
-            let found = revealed.filter(|&&fault| !std::mem::replace(&mut is_found[fault], true));
-            let found = found.count();
-            selector.observe(pick.test, found > 0);
-            left -= found;
+            let left_before = left;
+            for &fault in faults.revealed_by(pick.test) {
+                if !is_found[fault] {
+                    is_found[fault] = true;
+                    left -= 1;
+                }
+            }
+            selector.observe(pick.test, left < left_before);
             order.push(pick.test);
         }
     }
@@ -91,8 +96,9 @@ fn chances(plan: &Plan) -> Vec<f64> {
     let total: f64 = in_play.map(|(partition, _)| partition.usage).sum();
     let mut chances = vec![0.0; plan.suite.tests.len()];
     for (partition, tests) in pools().filter(|(partition, _)| partition.usage > 0.0) {
-        let each = partition.usage / total / tests.len() as f64;
-        tests.iter().for_each(|test| chances[test.index()] = each);
+        for test in tests {
+            chances[test.index()] = partition.usage / total / tests.len() as f64;
+        }
     }
     chances
 }

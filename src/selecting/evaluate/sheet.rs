@@ -7,6 +7,7 @@ use crate::error::{Error, Result};
 
 /// Spreadsheets use each of these, by language and by format.
 const SEPARATORS: [u8; 3] = *b",;\t";
+/// The header must be among this many rows from the top.
 const LOWEST_HEADER: usize = 20;
 
 /// A kind of file. Its columns may come in any order, among others.
@@ -30,7 +31,7 @@ impl<const N: usize> Sheet<N> {
         &self,
         path: &Utf8Path,
         source: &str,
-        mut each: impl FnMut([&str; N]) -> Result<(), Mistake>,
+        mut each: impl FnMut([&str; N]) -> Result<(), RowMistake>,
     ) -> Result<()> {
         let mut header = None;
         let mut has_rows = false;
@@ -43,11 +44,11 @@ impl<const N: usize> Sheet<N> {
             if row.iter().all(str::is_empty) {
                 continue;
             }
-            let located = |mistake: Mistake| mistake.in_row(self.name, path, source, &row);
+            let located = |mistake: RowMistake| mistake.in_row(self.name, path, source, &row);
             if has_open_quote(source, &row, records.reader().position()) {
                 let problem = "opens a double quote that is never closed".to_owned();
                 let hint = "close it, and write a double quote inside a cell twice".to_owned();
-                return Err(located(Mistake { problem, hint }));
+                return Err(located(RowMistake { problem, hint }));
             }
             match &header {
                 None => header = Some(self.header(&row).map_err(located)?),
@@ -66,16 +67,19 @@ impl<const N: usize> Sheet<N> {
         Ok(())
     }
 
-    /// The separator by which a row is the header, and how many rows are above that, such as a title.
+    /// Finds the separator with which a row is the header, and how many rows, such as a title, are above it.
     fn find_header(&self, source: &str) -> Option<(u8, usize)> {
-        let found = SEPARATORS.into_iter().filter_map(|separator| {
-            let mut first = rows(source, separator).take(LOWEST_HEADER);
-            Some((separator, first.position(|row| row.is_ok_and(|row| self.header(&row).is_ok()))?))
-        });
-        found.min_by_key(|&(_, above)| above)
+        let is_header = |row: csv::Result<_>| row.is_ok_and(|row| self.header(&row).is_ok());
+        SEPARATORS
+            .into_iter()
+            .filter_map(|separator| {
+                let above = rows(source, separator).take(LOWEST_HEADER).position(is_header)?;
+                Some((separator, above))
+            })
+            .min_by_key(|&(_, above)| above)
     }
 
-    fn header(&self, row: &StringRecord) -> Result<Header<N>, Mistake> {
+    fn header(&self, row: &StringRecord) -> Result<Header<N>, RowMistake> {
         let mut places = [0; N];
         for (place, column) in places.iter_mut().zip(self.columns) {
             let mut named = (0..row.len()).filter(|&at| row[at].eq_ignore_ascii_case(column));
@@ -97,10 +101,10 @@ impl<const N: usize> Sheet<N> {
         &self,
         header: &Header<N>,
         row: &'a StringRecord,
-    ) -> Result<[&'a str; N], Mistake> {
+    ) -> Result<[&'a str; N], RowMistake> {
         if row.iter().skip(header.width).any(|cell| !cell.is_empty()) {
             let hint = "put double quotes around a name that has a comma".to_owned();
-            return Err(Mistake { problem: "has more cells than the header".to_owned(), hint });
+            return Err(RowMistake { problem: "has more cells than the header".to_owned(), hint });
         }
         let cells = header.places.map(|at| row.get(at).unwrap_or_default());
         match cells.iter().position(|cell| cell.is_empty()) {
@@ -109,8 +113,8 @@ impl<const N: usize> Sheet<N> {
         }
     }
 
-    fn mistake(&self, problem: String) -> Mistake {
-        Mistake { problem, hint: self.format.to_owned() }
+    fn mistake(&self, problem: String) -> RowMistake {
+        RowMistake { problem, hint: self.format.to_owned() }
     }
 }
 
@@ -132,13 +136,13 @@ fn start_of(row: &StringRecord) -> usize {
     row.position().map_or(0, |position| position.byte() as usize)
 }
 
-pub struct Mistake {
+pub struct RowMistake {
     /// What is wrong with the row, as the rest of a sentence.
     pub problem: String,
     pub hint: String,
 }
 
-impl Mistake {
+impl RowMistake {
     fn in_row(self, sheet: &str, path: &Utf8Path, source: &str, row: &StringRecord) -> Error {
         // A row's position is before the line ends that the reader skips to reach it.
         let rest = source.get(start_of(row)..).unwrap_or_default().trim_start_matches(['\r', '\n']);

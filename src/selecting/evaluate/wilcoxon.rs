@@ -21,10 +21,17 @@ pub fn p_value(differences: &[f64]) -> Option<f64> {
         positive += rank * tied.iter().filter(|&&difference| difference > 0.0).count();
         distinct += 1;
     }
+    if distinct == 0 {
+        return None;
+    }
     let smaller = positive.min(ranks.iter().sum::<usize>() - positive);
-    let longest = if distinct == differences.len() { EXACT } else { EXACT_WITH_TIES };
-    let tail = if differences.len() <= longest { exact_tail } else { normal_tail };
-    (distinct > 0).then(|| (2.0 * tail(&ranks, smaller)).min(1.0))
+    let longest_exact = if distinct == differences.len() { EXACT } else { EXACT_WITH_TIES };
+    let tail = if differences.len() <= longest_exact {
+        exact_tail(&ranks, smaller)
+    } else {
+        normal_tail(&ranks, smaller)
+    };
+    Some((2.0 * tail).min(1.0))
 }
 
 /// The chance that the ranks that get a plus, each by the toss of a coin, sum to `limit` or less.
@@ -32,12 +39,14 @@ fn exact_tail(ranks: &[usize], limit: usize) -> f64 {
     let mut ways = vec![0u64; limit + 1];
     ways[0] = 1;
     for &rank in ranks {
-        (rank..=limit).rev().for_each(|sum| ways[sum] += ways[sum - rank]);
+        for sum in (rank..=limit).rev() {
+            ways[sum] += ways[sum - rank];
+        }
     }
     ways.iter().sum::<u64>() as f64 / (1u64 << ranks.len()) as f64
 }
 
-/// The same, by the normal distribution of the same mean and variance.
+/// Approximates [`exact_tail`] by the normal distribution of the same mean and variance.
 fn normal_tail(ranks: &[usize], limit: usize) -> f64 {
     let mean = ranks.iter().sum::<usize>() as f64 / 2.0;
     let variance = ranks.iter().map(|&rank| (rank as f64).powi(2)).sum::<f64>() / 4.0;

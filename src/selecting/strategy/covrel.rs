@@ -10,46 +10,50 @@ use rustc_hash::FxHashMap;
 use statrs::distribution::{ChiSquared, ContinuousCDF};
 
 use super::holders::Holders;
-use super::{Pick, Problem, Reason, Strategy, operational};
+use super::{Pick, Pool, Problem, Reason, Strategy, operational};
 use crate::model::settings::CovrelSettings;
 use crate::model::{Spectrum, TestId};
 
 pub struct Covrel<'a> {
-    /// Its pools hold the tests not yet given out.
+    /// The pools of this problem hold the tests that are not yet given out.
     problem: Problem<'a>,
     generator: ChaCha8Rng,
-    /// π.
+    /// Each pool's share of a batch, which is the paper's π.
     allocation: Vec<f64>,
-    results: Vec<Results>,
+    /// How each pool's tests have fared so far.
+    results: Vec<PoolResults>,
     /// The cumulative count spectrum.
     counts: Vec<u64>,
-    tally: Tally,
+    third_sizes: ThirdSizes,
     /// The pool of each test in the last batch.
     last_batch: FxHashMap<TestId, usize>,
     batches: usize,
 }
 
 #[derive(Clone, Default)]
-struct Results {
+struct PoolResults {
     run: u32,
     failed: u32,
 }
 
 /// How many entities of each third every test executes. Few entities change their third from one
 /// batch to the next, so only their tests are counted again.
-struct Tally {
+struct ThirdSizes {
     holders: Holders,
+    /// For each entity, which third it is in. See [`thirds`].
     thirds: Vec<u8>,
-    /// For each test of the suite.
+    /// For each test of the suite, how many entities of each third it executes.
     sizes: Vec<[u32; 3]>,
 }
 
-impl Tally {
+impl ThirdSizes {
     fn new(problem: &Problem<'_>) -> Self {
         let nothing = Spectrum::default();
         let entities = problem.coverage.entities.len();
         let mut spectra = vec![&nothing; problem.coverage.spectra.len()];
-        problem.tests().into_iter().for_each(|test| spectra[test.index()] = problem.spectrum(test));
+        for test in problem.tests() {
+            spectra[test.index()] = problem.spectrum(test);
+        }
         Self {
             holders: Holders::new(&spectra, entities, |_| true),
             thirds: vec![0; entities],
@@ -59,8 +63,10 @@ impl Tally {
 
     fn update(&mut self, counts: &[u64]) {
         let before = std::mem::replace(&mut self.thirds, thirds(counts));
-        let moves = before.into_iter().zip(&self.thirds).enumerate();
-        for (entity, (from, &to)) in moves.filter(|(_, (from, to))| from != *to) {
+        for (entity, (from, &to)) in before.into_iter().zip(&self.thirds).enumerate() {
+            if from == to {
+                continue;
+            }
             for test in self.holders.of(entity) {
                 self.sizes[test][usize::from(from)] -= 1;
                 self.sizes[test][usize::from(to)] += 1;
@@ -74,9 +80,9 @@ impl<'a> Covrel<'a> {
         Self {
             generator: problem.generator(),
             allocation: normalized(problem.pools.iter().map(|pool| pool.usage).collect()),
-            results: vec![Results::default(); problem.pools.len()],
+            results: vec![PoolResults::default(); problem.pools.len()],
             counts: vec![0; problem.coverage.entities.len()],
-            tally: Tally::new(&problem),
+            third_sizes: ThirdSizes::new(&problem),
             last_batch: FxHashMap::default(),
             batches: 0,
             problem,
@@ -99,10 +105,11 @@ impl<'a> Covrel<'a> {
         let room: Vec<_> = self.problem.pools.iter().map(|pool| pool.tests.len()).collect();
         let turns = share_out(size, &self.allocation, &room);
 
-        self.tally.update(&self.counts);
+        self.third_sizes.update(&self.counts);
         let mut ranked = vec![None; room.len()];
         let mut batch = Vec::new();
         for pool in turns {
+            // `rank` sorts the pool as it does the picks, so the last of each is the same test.
             let ranked = ranked[pool].get_or_insert_with(|| self.rank(pool));
             batch.extend(ranked.pop().map(|pick| (pool, pick)));
             self.problem.pools[pool].tests.pop();
@@ -110,43 +117,35 @@ impl<'a> Covrel<'a> {
         batch
     }
 
-    /// Equation 1.
+    /// Moves the allocation away from the pools whose tests have failed, by the paper's equation 1.
     fn update_allocation(&mut self) {
-        let pools = self.problem.pools.iter().zip(&self.results);
-        let theta = normalized(
-            pools
-                .map(|(pool, r)| pool.usage * f64::from(r.failed) / f64::from(r.run.max(1)))
-                .collect(),
-        );
+        let failures_in_use = |(pool, results): (&Pool, &PoolResults)| {
+            pool.usage * f64::from(results.failed) / f64::from(results.run.max(1))
+        };
+        let theta =
+            normalized(self.problem.pools.iter().zip(&self.results).map(failures_in_use).collect());
         let gamma = self.problem.settings.gamma;
-        let updated = self
-            .allocation
-            .iter()
-            .zip(theta)
-            .map(|(pi, theta)| gamma * pi + (1.0 - gamma) * (1.0 - theta));
-        self.allocation = normalized(updated.collect());
+        for (pi, theta) in self.allocation.iter_mut().zip(theta) {
+            *pi = gamma * *pi + (1.0 - gamma) * (1.0 - theta);
+        }
+        self.allocation = normalized(std::mem::take(&mut self.allocation));
     }
 
     /// Sorts a pool by rank, best last, and returns its tests in that order.
     fn rank(&mut self, pool: usize) -> Vec<Pick> {
         self.problem.pools[pool].tests.shuffle(&mut self.generator);
         let rank = |&test: &TestId| {
-            let sizes = self.tally.sizes[test.index()].map(|size| size as usize);
+            let sizes = self.third_sizes.sizes[test.index()].map(|size| size as usize);
             let rank: f64 = sizes
                 .iter()
                 .zip(self.problem.settings.weights)
                 .map(|(&size, weight)| size as f64 * weight)
                 .sum();
-            (
-                rank,
-                Pick {
-                    test,
-                    reason: Reason::RarelyRun { batch: self.batches + 1, entities: sizes[0] },
-                },
-            )
+            let reason = Reason::RarelyRun { batch: self.batches + 1, entities: sizes[0] };
+            (rank, Pick { test, reason })
         };
         let mut ranked: Vec<_> = self.problem.pools[pool].tests.iter().map(rank).collect();
-        ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
+        ranked.sort_by(|(a, _), (b, _)| a.total_cmp(b));
         self.problem.pools[pool].tests = ranked.iter().map(|(_, pick)| pick.test).collect();
         ranked.into_iter().map(|(_, pick)| pick).collect()
     }
@@ -163,7 +162,9 @@ impl Strategy for Covrel<'_> {
     fn observe(&mut self, test: TestId, failed: bool) {
         let Some(&pool) = self.last_batch.get(&test) else { return };
         self.results[pool].run += 1;
-        self.results[pool].failed += u32::from(failed);
+        if failed {
+            self.results[pool].failed += 1;
+        }
         for (entity, count) in self.problem.spectrum(test).counts() {
             let sum = &mut self.counts[entity.index()];
             *sum = sum.saturating_add(count);
@@ -171,11 +172,12 @@ impl Strategy for Covrel<'_> {
     }
 }
 
-/// Equation 2, for a batch that follows one drawn from `partitions` partitions.
+/// The size of a batch that follows one drawn from this many `partitions`, by the paper's equation 2.
 fn batch_size(partitions: usize, settings: &CovrelSettings) -> usize {
-    let chi_squared =
-        ChiSquared::new(partitions.saturating_sub(1).max(1) as f64).expect("freedom is positive");
-    ((chi_squared.inverse_cdf(1.0 - settings.delta) / (2.0 * settings.xi)).ceil() as usize).max(1)
+    let freedom = partitions.saturating_sub(1).max(1);
+    let chi_squared = ChiSquared::new(freedom as f64).expect("freedom is positive");
+    let size = chi_squared.inverse_cdf(1.0 - settings.delta) / (2.0 * settings.xi);
+    (size.ceil() as usize).max(1)
 }
 
 /// The partition of each place in a batch. Every place goes to the partition that is furthest
@@ -195,23 +197,32 @@ fn share_out(size: usize, shares: &[f64], room: &[usize]) -> Vec<usize> {
 /// Each entity's third by count, 0 for the least run. Equal counts share the lowest third that they
 /// reach, so entities that never ran are always lowest.
 fn thirds(counts: &[u64]) -> Vec<u8> {
+    if counts.is_empty() {
+        return Vec::new();
+    }
     let mut sorted = counts.to_vec();
     let mut highest_in = |thirds: usize| {
-        let last = (counts.len() * thirds).div_ceil(3).checked_sub(1)?;
-        Some(*sorted.select_nth_unstable(last).1)
+        let last = (counts.len() * thirds).div_ceil(3) - 1;
+        let (_, highest, _) = sorted.select_nth_unstable(last);
+        *highest
     };
-    let limits = [highest_in(1), highest_in(2)];
-    counts
-        .iter()
-        .map(|&count| limits.iter().map(|&limit| u8::from(Some(count) > limit)).sum())
-        .collect()
+    let low = highest_in(1);
+    let medium = highest_in(2);
+    let third_of = |&count: &u64| match count {
+        _ if count <= low => 0,
+        _ if count <= medium => 1,
+        _ => 2,
+    };
+    counts.iter().map(third_of).collect()
 }
 
 /// Scales to a sum of 1, unless all are 0.
 fn normalized(mut values: Vec<f64>) -> Vec<f64> {
     let total: f64 = values.iter().sum();
     if total > 0.0 {
-        values.iter_mut().for_each(|value| *value /= total);
+        for value in &mut values {
+            *value /= total;
+        }
     }
     values
 }
@@ -250,7 +261,7 @@ mod tests {
         covrel.update_allocation();
         assert_eq!(covrel.allocation, [0.875 / 1.5, 0.625 / 1.5]);
         covrel.allocation = vec![0.5, 0.5];
-        covrel.results[0] = Results { run: 2, failed: 1 };
+        covrel.results[0] = PoolResults { run: 2, failed: 1 };
         covrel.update_allocation();
         assert_eq!(covrel.allocation, [0.25, 0.75]);
     }

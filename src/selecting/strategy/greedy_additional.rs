@@ -13,16 +13,17 @@ use super::{Pick, Problem, Reason};
 use crate::model::{Spectrum, TestId};
 
 pub struct GreedyAdditional<'a> {
-    /// In the order that breaks ties. All other lists of tests follow it.
+    /// The tests, in the order that breaks ties. All other lists of tests follow it.
     tests: Vec<TestId>,
     spectra: Vec<&'a Spectrum>,
-    /// How many entities each one stands for.
+    /// How many entities each entity stands for. See [`group_sizes`].
     sizes: Vec<u32>,
     holders: Holders,
     /// The last pass in which each entity was covered.
     covered_in: Vec<usize>,
+    /// For each test, how many entities it would add in this pass.
     gains: Vec<u32>,
-    /// Each remaining test, under a gain that it once had in this pass.
+    /// Each remaining test, under a gain that it once had in this pass. Gains only fall.
     queue: BinaryHeap<(u32, Reverse<u32>)>,
     pass: usize,
     /// Whether this pass has covered anything.
@@ -63,18 +64,24 @@ impl<'a> GreedyAdditional<'a> {
     fn settle(&mut self) -> Option<u32> {
         loop {
             let mut front = self.queue.peek_mut()?;
-            let gain = self.gains[front.1.0 as usize];
-            if gain == front.0 {
+            let (queued_gain, Reverse(index)) = *front;
+            let gain = self.gains[index as usize];
+            if gain == queued_gain {
                 return Some(gain);
             }
-            front.0 = gain;
+            // The heap moves the test down when `front` is dropped.
+            *front = (gain, Reverse(index));
         }
     }
 
     fn cover(&mut self, index: usize) {
         for entity in self.spectra[index].entities().map(|entity| entity.index()) {
-            if std::mem::replace(&mut self.covered_in[entity], self.pass) != self.pass {
-                self.holders.of(entity).for_each(|test| self.gains[test] -= self.sizes[entity]);
+            if self.covered_in[entity] == self.pass {
+                continue;
+            }
+            self.covered_in[entity] = self.pass;
+            for test in self.holders.of(entity) {
+                self.gains[test] -= self.sizes[entity];
             }
         }
     }

@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 
 use crate::model::Spectrum;
 
-/// Tests are positions in the list of spectra that it was made from.
+/// The tests of all entities in one list. A test is a position among the spectra that were given.
 pub struct Holders {
-    /// Where each entity's tests start, and then where the last one's end.
+    /// Where each entity's tests start in `tests`, and last where that list ends.
     starts: Vec<usize>,
     tests: Vec<u32>,
 }
@@ -19,11 +19,14 @@ impl Holders {
     pub fn new(spectra: &[&Spectrum], entities: usize, wanted: impl Fn(usize) -> bool) -> Self {
         let mut starts = vec![0; entities + 1];
         for spectrum in spectra {
-            let entities = spectrum.entities().map(|entity| entity.index());
-            entities.for_each(|entity| starts[entity] += usize::from(wanted(entity)));
+            for entity in spectrum.entities().map(|entity| entity.index()).filter(|&e| wanted(e)) {
+                starts[entity] += 1;
+            }
         }
         // Each is its entity's end for now, and moves down to the start as the tests are put in.
-        (1..starts.len()).for_each(|entity| starts[entity] += starts[entity - 1]);
+        for entity in 1..starts.len() {
+            starts[entity] += starts[entity - 1];
+        }
         let mut tests = vec![0; starts[entities]];
         for (test, spectrum) in spectra.iter().enumerate().rev() {
             for entity in spectrum.entities().map(|entity| entity.index()).filter(|&e| wanted(e)) {
@@ -39,7 +42,7 @@ impl Holders {
     }
 }
 
-/// A key for each test. Sums of keys tell sets of tests apart, whatever the user's seed.
+/// A random key for each test. Sums of keys tell sets of tests apart, whatever the user's seed.
 pub fn keys() -> impl Iterator<Item = u64> {
     let mut generator = ChaCha8Rng::seed_from_u64(0);
     std::iter::repeat_with(move || generator.random())
@@ -54,10 +57,11 @@ pub fn group_sizes(spectra: &[&Spectrum], entities: usize) -> Vec<u32> {
             signatures[entity.index()] = signatures[entity.index()].wrapping_add(key);
         }
     }
-    let mut firsts = FxHashMap::default();
+    let mut first_by_signature = FxHashMap::default();
     let mut sizes = vec![0; entities];
     for (entity, signature) in signatures.into_iter().enumerate() {
-        sizes[*firsts.entry(signature).or_insert(entity)] += 1;
+        let first = *first_by_signature.entry(signature).or_insert(entity);
+        sizes[first] += 1;
     }
     sizes
 }

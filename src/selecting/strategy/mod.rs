@@ -65,6 +65,7 @@ impl<I: Iterator<Item = Pick>> Strategy for I {
     }
 }
 
+/// A test that a strategy has chosen, and why.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Pick {
     pub test: TestId,
@@ -76,7 +77,7 @@ pub struct Problem<'a> {
     /// The tests by partition. None is empty, and every test has a spectrum.
     pub pools: Vec<Pool>,
     pub coverage: &'a Coverage,
-    /// For each test of the suite, if durations are known.
+    /// The duration of each test of the suite, if those are known.
     pub seconds: Option<&'a [f64]>,
     /// Whether a test costs its duration, rather than one place.
     pub charges_time: bool,
@@ -88,6 +89,7 @@ pub struct Problem<'a> {
     pub seed: u64,
 }
 
+/// The tests of one partition, and the share of real use that they stand for.
 #[derive(Clone)]
 pub struct Pool {
     pub usage: f64,
@@ -95,7 +97,7 @@ pub struct Pool {
 }
 
 impl<'a> Problem<'a> {
-    /// All the tests, by name.
+    /// The tests of all pools, in order of name.
     fn tests(&self) -> Vec<TestId> {
         let mut tests: Vec<_> = self.pools.iter().flat_map(|pool| &pool.tests).copied().collect();
         tests.sort_unstable();

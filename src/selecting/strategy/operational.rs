@@ -44,6 +44,8 @@ pub fn draw(pools: &mut [Pool], generator: &mut ChaCha8Rng) -> Option<(usize, Te
             break;
         }
     }
-    let tests = &mut pools[chosen?].tests;
-    chosen.zip(Some(tests.swap_remove(generator.random_range(0..tests.len()))))
+    let pool = chosen?;
+    let tests = &mut pools[pool].tests;
+    let test = tests.swap_remove(generator.random_range(0..tests.len()));
+    Some((pool, test))
 }

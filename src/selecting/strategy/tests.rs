@@ -68,7 +68,7 @@ proptest! {
             let problem = problem(&coverage, &[(usage.into(), 1), (0.0, 1), (1.0, rows.len() - 2)]);
             let mut order = order(name, Problem { seed, ..problem });
             order.sort_unstable();
-            prop_assert_eq!(order, Vec::from_iter(0..rows.len()), "{}", name);
+            prop_assert_eq!(order, (0..rows.len()).collect::<Vec<_>>(), "{}", name);
         }
     }
 

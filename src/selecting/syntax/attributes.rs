@@ -12,11 +12,11 @@ use crate::text::isolated;
 
 #[derive(Default)]
 pub struct Attributes {
-    /// In source order: each place from which coverage is off, or on again.
+    /// Each position at which coverage is switched, in source order, with whether it is off from there.
     switches: Vec<(Position, bool)>,
     /// For each name in a `mod name;`, whether coverage is off in all its declarations.
     pub modules: BTreeMap<String, bool>,
-    /// In source order: literals, names and doc comments. All other words are in plain comments.
+    /// The literals, names and doc comments, in source order. All other words are in plain comments.
     words: Vec<Span>,
 }
 
@@ -28,30 +28,29 @@ impl Attributes {
         let mut scanner = Scanner { lines: Lines::new(source), found };
         isolated(|| {
             if let Ok(tokens) = source.parse::<TokenStream>() {
-                scanner.scan(&Vec::from_iter(tokens), is_off);
+                scanner.scan(&tokens.into_iter().collect::<Vec<_>>(), is_off);
             }
         });
         scanner.found.words.sort();
         scanner.found
     }
 
-    pub fn is_off(&self, at: Position) -> bool {
-        self.switches[..self.switches.partition_point(|(from, _)| *from <= at)]
-            .last()
-            .is_some_and(|(_, is_off)| *is_off)
+    pub fn is_off(&self, position: Position) -> bool {
+        let passed = self.switches.partition_point(|(from, _)| *from <= position);
+        self.switches[..passed].last().is_some_and(|(_, is_off)| *is_off)
     }
 
-    /// Whether it is off anywhere on a line.
+    /// Whether coverage is off anywhere on a line.
     pub fn is_off_on(&self, line: u32) -> bool {
-        let later = &self.switches[self.switches.partition_point(|(from, _)| from.line < line)..];
-        let mut on_line = later.iter().take_while(|(from, _)| from.line == line);
+        let first = self.switches.partition_point(|(from, _)| from.line < line);
+        let mut on_line = self.switches[first..].iter().take_while(|(from, _)| from.line == line);
         self.is_off(Span::line(line).start) || on_line.any(|(_, is_off)| *is_off)
     }
 
     /// Whether a word that starts here is in a comment that is no doc comment.
-    pub fn is_in_comment(&self, at: Position) -> bool {
-        let begun = &self.words[..self.words.partition_point(|word| word.start <= at)];
-        !begun.last().is_some_and(|word| word.contains(at))
+    pub fn is_in_comment(&self, position: Position) -> bool {
+        let begun = self.words.partition_point(|word| word.start <= position);
+        !self.words[..begun].last().is_some_and(|word| word.contains(position))
     }
 }
 
@@ -61,11 +60,13 @@ struct Scanner<'a> {
 }
 
 impl Scanner<'_> {
+    /// `around` is whether coverage is off in what holds these tokens.
     fn scan(&mut self, mut tokens: &[TokenTree], around: bool) {
         let Some(last) = tokens.last() else { return };
         let mut is_off = around;
         while let [token, rest @ ..] = tokens {
             match tokens {
+                // An outer attribute holds for the item that follows it.
                 [hash, TokenTree::Group(attribute), after @ ..] if is_punct(hash, '#') => {
                     if let Some(inside) = turns_off(&unconditional(attribute.stream())) {
                         let (item, after) = after.split_at(item_length(after));
@@ -77,6 +78,7 @@ impl Scanner<'_> {
                         continue;
                     }
                 }
+                // An inner attribute holds to the end of the block.
                 [hash, bang, TokenTree::Group(attribute), ..]
                     if is_punct(hash, '#') && is_punct(bang, '!') =>
                 {
@@ -91,7 +93,10 @@ impl Scanner<'_> {
                     let name = name.to_string().trim_start_matches("r#").to_owned();
                     *self.found.modules.entry(name).or_insert(true) &= is_off;
                 }
-                [TokenTree::Group(group), ..] => self.scan(&Vec::from_iter(group.stream()), is_off),
+                [TokenTree::Group(group), ..] => {
+                    let inside: Vec<_> = group.stream().into_iter().collect();
+                    self.scan(&inside, is_off);
+                }
                 [TokenTree::Punct(_), ..] => {}
                 _ => self.found.words.push(self.span(token, token)),
             }
@@ -109,17 +114,20 @@ impl Scanner<'_> {
 
 /// The attributes that this one stands for, if the condition of each `cfg_attr` holds.
 fn unconditional(attribute: TokenStream) -> Vec<Vec<TokenTree>> {
-    let each = arguments(attribute).into_iter().flat_map(|attribute| match &attribute[..] {
-        [name, TokenTree::Group(inner)] if is_word(name, "cfg_attr") => {
-            let guarded = inner.stream().into_iter().skip_while(|token| !is_punct(token, ','));
-            unconditional(guarded.collect())
+    let mut attributes = Vec::new();
+    for attribute in arguments(attribute) {
+        match &attribute[..] {
+            [name, TokenTree::Group(inner)] if is_word(name, "cfg_attr") => {
+                let guarded = inner.stream().into_iter().skip_while(|token| !is_punct(token, ','));
+                attributes.extend(unconditional(guarded.collect()));
+            }
+            _ => attributes.push(attribute),
         }
-        _ => vec![attribute],
-    });
-    each.collect()
+    }
+    attributes
 }
 
-/// `None` if none of the attributes is about coverage.
+/// Whether the attributes turn coverage off or on, or `None` if none of them is about coverage.
 fn turns_off(attributes: &[Vec<TokenTree>]) -> Option<bool> {
     attributes.iter().find_map(|attribute| match &attribute[..] {
         [name, TokenTree::Group(value)] if is_word(name, "coverage") => {

@@ -4,20 +4,25 @@
 use super::Token;
 use crate::model::{CallKind, CallSite, Loop, Position, Span};
 
-/// `tokens` are those of the whole file. `at` is what the line table gives for the call, if anything.
-pub fn call_site(tokens: &[Token], function: Span, at: Option<Position>) -> CallSite {
+/// Describes a call in `function`. `tokens` are those of the whole file, and `position` is what the line
+/// table gives for the call, if anything.
+pub fn call_site(tokens: &[Token], function: Span, position: Option<Position>) -> CallSite {
     let first = tokens.partition_point(|token| token.span.start < function.start);
     let end = tokens.partition_point(|token| token.span.start < function.end);
     let body = Body { tokens, first };
-    // A call in a macro of the user's has its place in the macro's definition.
-    let index = at.and_then(|at| (first..end).find(|&index| at < tokens[index].span.end));
-    let index = index.filter(|_| at.is_some_and(|at| function.contains(at)));
-    index.and_then(|index| body.site(index)).unwrap_or_else(|| {
-        let may_loop = (first..end).any(|index| matches!(body.text(index), "loop" | "while"));
-        CallSite::unknown(function, may_loop)
-    })
+    // A call in a macro of the user's has its place in the macro's definition, outside the function.
+    if let Some(position) = position
+        && function.contains(position)
+        && let Some(call) = (first..end).find(|&index| position < tokens[index].span.end)
+        && let Some(site) = body.site(call)
+    {
+        return site;
+    }
+    let may_loop = (first..end).any(|index| matches!(body.text(index), "loop" | "while"));
+    CallSite::unknown(function, may_loop)
 }
 
+/// The tokens of a function. Its methods take and return indexes into `tokens`.
 struct Body<'a> {
     tokens: &'a [Token],
     /// The index of the function's first token.
@@ -25,6 +30,7 @@ struct Body<'a> {
 }
 
 impl Body<'_> {
+    /// Describes the call at this token, or returns `None` if the tokens cannot tell what has run.
     fn site(&self, call: usize) -> Option<CallSite> {
         let token = self.tokens[call].span;
         let mut unordered = Vec::new();
@@ -38,7 +44,9 @@ impl Body<'_> {
                 if self.text(last) == "!" {
                     last = self.closing(last + 1);
                 }
-                unordered.extend((last > call).then(|| self.span(call + 1, last)));
+                if last > call {
+                    unordered.push(self.span(call + 1, last));
+                }
                 (CallKind::Implied, token.end)
             }
         };
@@ -47,7 +55,9 @@ impl Body<'_> {
             match self.text(index) {
                 "loop" | "while" | "for" => {
                     let Some(around) = self.loop_around(index, token.start) else { continue };
-                    unordered.extend(self.arms_above(index).filter(|_| around.iterated.is_none()));
+                    if around.iterated.is_none() {
+                        unordered.extend(self.arms_above(index));
+                    }
                     loops.push(around);
                 }
                 "if" if self.is_guard_around(index, call) => {
@@ -83,23 +93,32 @@ impl Body<'_> {
             }
             if self.text(index) == "(" {
                 return Some(self.closing(index));
-            } else if self.text(index - 1) != ":" {
+            }
+            if self.text(index - 1) != ":" {
                 break;
             }
         }
         None
     }
 
+    /// The token after the generic arguments that start at `opening`.
     fn past_generics(&self, opening: usize) -> usize {
         let mut depth = 0;
-        let closing = (opening..self.tokens.len()).find(|&index| {
-            depth += i32::from(self.text(index) == "<");
-            depth -= i32::from(self.text(index) == ">" && self.text(index - 1) != "-");
-            depth == 0
-        });
-        closing.map_or(self.tokens.len(), |closing| closing + 1)
+        for index in opening..self.tokens.len() {
+            match self.text(index) {
+                "<" => depth += 1,
+                // The `>` of `->` closes nothing.
+                ">" if self.text(index - 1) != "-" => depth -= 1,
+                _ => {}
+            }
+            if depth == 0 {
+                return index + 1;
+            }
+        }
+        self.tokens.len()
     }
 
+    /// The loop that starts at `keyword`, if the call is within it.
     fn loop_around(&self, keyword: usize, call: Position) -> Option<Loop> {
         // A pattern can have braces of its own.
         let head = match (self.text(keyword), self.text(keyword + 1)) {
@@ -108,11 +127,12 @@ impl Body<'_> {
             _ => keyword,
         };
         let is_for = self.text(keyword) == "for";
+        // Without `in`, this is the `for` of an `impl` or of a higher-ranked bound.
         if is_for && self.text(head) != "in" {
             return None;
         }
         let mut body = self.find(head, |text| text == "{");
-        // So can a condition, and then the loop's own follow.
+        // A condition can have braces too, and then the loop's own come after those.
         while self.text(keyword) != "loop" && self.continues_condition(head, body) {
             body = self.find(self.closing(body) + 1, |text| text == "{");
         }
@@ -126,21 +146,26 @@ impl Body<'_> {
 
     /// Whether the braces at `group` belong to the condition that starts after `head`.
     fn continues_condition(&self, head: usize, group: usize) -> bool {
-        let mut owners = 0;
+        // How many keywords in the condition still wait for their block.
+        let mut waiting = 0;
         let mut index = head + 1;
         while index < group {
-            owners += i32::from(matches!(self.text(index), "if" | "else" | "match" | "loop"));
-            owners -= i32::from(self.text(index) == "{");
+            match self.text(index) {
+                "if" | "else" | "match" | "loop" => waiting += 1,
+                "{" => waiting -= 1,
+                _ => {}
+            }
             index = self.closing(index) + 1;
         }
         let follows_operand = !matches!(self.text(group - 1), "unsafe" | "!" | "&" | "|" | "=");
-        self.text(group) == "{" && (owners > 0 || group == head + 1 || !follows_operand)
+        self.text(group) == "{" && (waiting > 0 || group == head + 1 || !follows_operand)
     }
 
     /// If a loop is the first thing in an arm, the arms above it. The compiler's counts cannot tell
     /// its head from the choice among them, as they cannot tell a guard's outcome from that choice.
     fn arms_above(&self, keyword: usize) -> Option<Span> {
         let mut first = keyword;
+        // A label such as `'outer:` is three tokens.
         if self.text(first.wrapping_sub(3)) == "'" {
             first -= 3;
         }
@@ -155,6 +180,7 @@ impl Body<'_> {
         }
     }
 
+    /// Whether the `if` at `keyword` is the guard of a match arm, and has the call in it.
     fn is_guard_around(&self, keyword: usize, call: usize) -> bool {
         let mut end = keyword;
         loop {
@@ -174,18 +200,19 @@ impl Body<'_> {
     fn pattern_that_waits(&self, keyword: usize, call: usize) -> Option<Span> {
         let equals = self.find(keyword, |text| matches!(text, "=" | ";"));
         let is_condition = matches!(self.text(keyword.wrapping_sub(1)), "if" | "while" | "&");
-        let end = self.find(equals, |text| text == ";" || is_condition && text == "{");
+        let end = self.find(equals, |text| text == ";" || (is_condition && text == "{"));
         (equals < call && call < end).then(|| self.span(keyword, equals))
     }
 
-    /// Whether the `!` here is no negation. A `$` before brackets repeats what they hold.
+    /// Whether the `!` here calls a macro, and is no negation. A `$` before brackets counts too, as it
+    /// repeats what they hold.
     fn is_macro(&self, index: usize) -> bool {
         let before = self.text(index.wrapping_sub(1));
-        self.text(index) == "$" || is_name(before) && !matches!(before, "if" | "while" | "return")
+        self.text(index) == "$" || (is_name(before) && !matches!(before, "if" | "while" | "return"))
     }
 
-    /// The first wanted token from `index` on, outside further brackets; or else the end of those
-    /// that `index` is in.
+    /// The first wanted token from `index` on that is not within further brackets. If there is none,
+    /// this is the end of the brackets that `index` is in.
     fn find(&self, mut index: usize, is_wanted: impl Fn(&str) -> bool) -> usize {
         while !(is_wanted(self.text(index)) || matches!(self.text(index), "" | ")" | "]" | "}")) {
             index = self.closing(index) + 1;

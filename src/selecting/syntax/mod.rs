@@ -21,6 +21,7 @@ impl<'a> Lines<'a> {
         Self(source.lines().collect())
     }
 
+    /// proc-macro2 counts columns in characters from 0. We count them in bytes from 1, as coverage maps do.
     fn span(&self, first: proc_macro2::Span, last: proc_macro2::Span) -> Span {
         let position = |LineColumn { line, column }| {
             let text = self.0.get(line - 1).copied().unwrap_or_default();
@@ -31,6 +32,7 @@ impl<'a> Lines<'a> {
     }
 }
 
+/// Splits a list at its commas.
 fn arguments(list: TokenStream) -> Vec<Vec<TokenTree>> {
     let tokens: Vec<TokenTree> = list.into_iter().collect();
     let parts = tokens.split(|token| is_punct(token, ','));

@@ -34,9 +34,12 @@ struct Scanner<'a> {
 }
 
 impl Scanner<'_> {
+    /// `within` is the directory that the inline modules around these tokens add to a `mod name;`.
     fn scan(&mut self, tokens: TokenStream, within: &Utf8PathBuf, mut in_test: bool) {
         let tokens: Vec<TokenTree> = tokens.into_iter().collect();
+        // Where the last item with a test attribute ends.
         let mut test_until = 0;
+        // The `#[path]` attributes that wait for their module.
         let mut paths = Vec::new();
         for (index, token) in tokens.iter().enumerate() {
             let is_test = in_test || index < test_until;
@@ -90,6 +93,8 @@ impl Scanner<'_> {
 
 /// How many of `tokens` belong to the item, statement, field or arm that they start with.
 pub(super) fn item_length(tokens: &[TokenTree]) -> usize {
+    const ITEM_KEYWORDS: [&str; 8] =
+        ["fn", "impl", "struct", "enum", "trait", "type", "static", "const"];
     // Commas inside generics and `where` clauses are not in a group of their own.
     let mut is_item = false;
     let mut is_binding = false;
@@ -104,12 +109,15 @@ pub(super) fn item_length(tokens: &[TokenTree]) -> usize {
         {
             return index + 1;
         }
-        let named = tokens.get(index + 1).is_some_and(|next| !matches!(next, TokenTree::Group(_)));
-        is_item |= named
-            && ["fn", "impl", "struct", "enum", "trait", "type", "static", "const"]
-                .iter()
-                .any(|word| is_word(token, word));
-        is_binding |= index == 0 && is_word(token, "let");
+        // `fn(u8)` is a type and `const { 1 }` an expression. Only a name makes either an item.
+        let is_named =
+            tokens.get(index + 1).is_some_and(|next| !matches!(next, TokenTree::Group(_)));
+        if is_named && ITEM_KEYWORDS.iter().any(|word| is_word(token, word)) {
+            is_item = true;
+        }
+        if index == 0 && is_word(token, "let") {
+            is_binding = true;
+        }
     }
     tokens.len()
 }
@@ -136,19 +144,17 @@ pub fn marks_test(attribute: TokenStream) -> bool {
 fn needs_test(condition: &[TokenTree]) -> bool {
     match condition {
         [name] => is_word(name, "test") || is_word(name, "doctest"),
-        [name, TokenTree::Group(parts)] => {
-            let parts = arguments(parts.stream());
-            let mut needs = parts.iter().map(|part| needs_test(part));
-            if is_word(name, "any") {
-                needs.all(|needs| needs)
-            } else {
-                is_word(name, "all") && needs.any(|needs| needs)
-            }
+        [name, TokenTree::Group(parts)] if is_word(name, "any") => {
+            arguments(parts.stream()).iter().all(|part| needs_test(part))
+        }
+        [name, TokenTree::Group(parts)] if is_word(name, "all") => {
+            arguments(parts.stream()).iter().any(|part| needs_test(part))
         }
         _ => false,
     }
 }
 
+/// The paths that an attribute gives a module: that of `path = ".."`, also within any `cfg_attr`.
 fn path_attributes(attribute: TokenStream) -> Vec<String> {
     let paths = arguments(attribute).into_iter().flat_map(|argument| match &argument[..] {
         [name, _, TokenTree::Literal(path)] if is_word(name, "path") => {

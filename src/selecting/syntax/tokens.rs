@@ -11,7 +11,7 @@ pub struct Token {
     pub span: Span,
 }
 
-/// In the order of the source. `None` if it is not Rust.
+/// The tokens of a file in order, or `None` if it is not Rust.
 pub fn tokens(source: &str) -> Option<Vec<Token>> {
     isolated(|| {
         let mut tokens = Vec::new();
@@ -22,17 +22,18 @@ pub fn tokens(source: &str) -> Option<Vec<Token>> {
 
 fn flatten(stream: TokenStream, lines: &Lines<'_>, out: &mut Vec<Token>) {
     let token = |text: String, span| Token { text, span: lines.span(span, span) };
-    let trees = Vec::from_iter(stream);
+    let trees: Vec<_> = stream.into_iter().collect();
     let mut rest = &trees[..];
     while let Some((tree, after)) = rest.split_first() {
         rest = after;
         match (tree, after) {
+            // proc-macro2 turns doc comments into `#[doc = ".."]` and `#![doc = ".."]`.
             (_, [body, after @ ..] | [_, body, after @ ..])
                 if is_punct(tree, '#') && is_documentation(body) =>
             {
                 rest = after
             }
-            // rustfmt adds and removes these.
+            // rustfmt adds and removes trailing commas.
             (_, []) if is_punct(tree, ',') => {}
             (TokenTree::Group(group), _) => {
                 let [open, close] = match group.delimiter() {

@@ -30,9 +30,9 @@ pub enum Call {
 }
 
 impl Calls {
-    /// Takes note of the token at `at`.
-    pub fn see(&mut self, tokens: &[TokenTree], at: usize) {
-        let (before, [TokenTree::Ident(word), after @ ..]) = tokens.split_at(at) else { return };
+    /// Notes the call or the binding that the token at `index` names, if it names one.
+    pub fn see(&mut self, tokens: &[TokenTree], index: usize) {
+        let (before, [TokenTree::Ident(word), after @ ..]) = tokens.split_at(index) else { return };
         let name = || word.to_string().trim_start_matches("r#").to_owned();
         let is_called = after.first().is_some_and(is_arguments) || is_turbofish(after);
         match (before, after) {
@@ -62,11 +62,14 @@ impl Calls {
         self.calls.iter().filter(move |(called, _)| called == name).map(|(_, call)| call)
     }
 
-    /// `None` unless all that have this name are of one known type.
+    /// The type of a variable or a field, if all that have this name are of one known type.
     pub fn type_of(&self, name: &str) -> Option<&str> {
-        let mut types = self.bindings.iter().filter(|(bound, _)| bound == name);
-        let first = &types.next()?.1;
-        first.as_deref().filter(|_| types.all(|(_, other)| other == first))
+        let mut bindings = self.bindings.iter().filter(|(bound, _)| bound == name);
+        let (_, first) = bindings.next()?;
+        if bindings.any(|(_, other)| other != first) {
+            return None;
+        }
+        first.as_deref()
     }
 }
 
@@ -112,7 +115,7 @@ fn constructed_type(expression: &[TokenTree]) -> Option<String> {
                 item.to_string().split('_').next(),
                 Some("new" | "default" | "from" | "with")
             );
-            type_name(holder).filter(|_| is_constructor || type_name(item).is_some())
+            if is_constructor || type_name(item).is_some() { type_name(holder) } else { None }
         }
         [.., TokenTree::Ident(word)] => type_name(word),
         _ => None,

@@ -4,70 +4,81 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-use super::outline::{Function, Outline};
+use super::outline::{MarkedFile, SourceFunction};
 use crate::limits;
 use crate::model::scope::Entities;
 use crate::model::{Entity, EntityKind};
 use crate::text::isolated;
 
-/// Paths are relative to the workspace root.
+/// The source files of a workspace, by their paths from its root.
 #[derive(Default)]
 pub struct Code {
-    pub files: BTreeMap<String, Outline>,
+    pub files: BTreeMap<String, MarkedFile>,
     pub packages: Vec<Package>,
 }
 
 pub struct Package {
     pub name: String,
-    /// Empty for the root.
+    /// The path from the workspace root, which is empty for the root package.
     pub directory: String,
-    /// As they are written in symbols.
+    /// The names of its crates, as they are written in symbols.
     pub crates: Vec<String>,
 }
 
-/// A file, and a position among its functions.
-pub type FunctionId<'a> = (&'a str, usize);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FunctionId<'a> {
+    pub path: &'a str,
+    /// Its position among the functions of that file.
+    pub index: usize,
+}
 
 impl Code {
     pub fn of_texts(texts: &BTreeMap<String, String>) -> Self {
         let outlines = texts
             .par_iter()
-            .map(|(path, source)| (path.clone(), isolated(|| Outline::of_source(source))));
+            .map(|(path, source)| (path.clone(), isolated(|| MarkedFile::of_source(source))));
         Self { files: outlines.collect(), packages: Vec::new() }
     }
 
-    /// Adds the files that it lacks, as far as a store's entities tell of them.
+    /// Adds the files whose source we lack, as far as a store's entities tell of them.
     pub fn add_entities(&mut self, entities: &Entities) {
+        // For each file, its last known line and its named functions.
         let mut files = BTreeMap::<&str, (u32, Vec<&Entity>)>::new();
-        for (kind, entities) in entities {
-            for (entity, place) in entities.iter().filter_map(|e| Some((e, e.place.as_ref()?))) {
-                if place.span.end.line <= limits::SOURCE_LINES {
-                    let (lines, functions) = files.entry(&place.path).or_default();
-                    *lines = place.span.end.line.max(*lines);
-                    functions.extend(Some(entity).filter(|entity| {
-                        *kind == EntityKind::Function && !entity.label.is_empty()
-                    }));
+        for (&kind, entities) in entities {
+            for entity in entities {
+                let Some(place) = &entity.place else { continue };
+                if place.span.end.line > limits::SOURCE_LINES {
+                    continue;
+                }
+                let (lines, functions) = files.entry(&place.path).or_default();
+                *lines = place.span.end.line.max(*lines);
+                if kind == EntityKind::Function && !entity.label.is_empty() {
+                    functions.push(entity);
                 }
             }
         }
         for (path, (lines, functions)) in files {
             self.files.entry(path.to_owned()).or_insert_with(|| match functions[..] {
-                [] => Outline::of_lines(lines),
-                _ => Outline::of_entities(&functions),
+                [] => MarkedFile::of_lines(lines),
+                _ => MarkedFile::of_entities(&functions),
             });
         }
     }
 
-    /// Without test code.
-    pub fn functions(&self) -> impl Iterator<Item = (FunctionId<'_>, &Function)> {
+    /// Every function that is not test code.
+    pub fn functions(&self) -> impl Iterator<Item = (FunctionId<'_>, &SourceFunction)> {
         self.files.iter().flat_map(|(path, outline)| {
-            let own = outline.functions.iter().enumerate().filter(|(_, one)| !one.is_test);
-            own.map(move |(at, one)| ((path.as_str(), at), one))
+            outline
+                .functions
+                .iter()
+                .enumerate()
+                .filter(|(_, function)| !function.is_test)
+                .map(move |(index, function)| (FunctionId { path, index }, function))
         })
     }
 
-    pub fn function(&self, (path, at): FunctionId<'_>) -> &Function {
-        &self.files[path].functions[at]
+    pub fn function(&self, id: FunctionId<'_>) -> &SourceFunction {
+        &self.files[id.path].functions[id.index]
     }
 
     /// The innermost package that holds a file, and the file's path from there.

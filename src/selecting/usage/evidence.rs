@@ -3,20 +3,21 @@
 use rustc_hash::FxHashMap;
 
 use super::code::{Code, FunctionId};
-use super::file::{Kind, Part};
-use super::follow::{Drift, Followed};
+use super::file::{RecordingKind, UsagePart};
+use super::follow::{FollowedCounts, UsageDrift};
 use super::outline::{BY_LINE, Mark};
 use crate::model::{Entity, EntityKind, Place};
 
+/// What a recording says of how often one entity runs.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Evidence<'a> {
-    /// It ran this often.
+    /// The entity ran this often.
     Counted(u64),
-    /// Its function ran, but which of that is not known: it was sampled, or has been edited.
+    /// Its function ran this often, but we do not know which parts: it was sampled, or has been edited.
     Within(FunctionId<'a>, u64),
-    /// Its function is new, and the code that calls that ran this often.
+    /// Its function is new, and the code that calls it ran this often.
     Called(u64),
-    /// No sample shows it, or it is new and nothing names it.
+    /// No sample shows the entity, or it is new and nothing calls it by name.
     Unknown,
 }
 
@@ -30,51 +31,58 @@ impl Evidence<'_> {
     }
 }
 
-/// A part, followed into the code.
-pub struct Witness<'a> {
-    pub part: &'a Part,
+/// One part of a usage, followed into the code as it is now.
+pub struct FollowedPart<'a> {
+    pub recorded: &'a UsagePart,
     code: &'a Code,
-    followed: Followed<'a>,
+    followed: FollowedCounts<'a>,
+    /// For each new function, how often its callers ran.
     called: FxHashMap<FunctionId<'a>, u64>,
 }
 
-impl<'a> Witness<'a> {
-    pub fn new(part: &'a Part, code: &'a Code) -> Self {
-        let followed = Followed::new(part, code);
+impl<'a> FollowedPart<'a> {
+    pub fn new(part: &'a UsagePart, code: &'a Code) -> Self {
+        let followed = FollowedCounts::new(part, code);
         // Samples do not tell new code from code that is rarely seen.
-        let called = (part.kind == Kind::Counted).then(|| followed.by_callers(code));
-        Self { part, code, followed, called: called.unwrap_or_default() }
+        let called = match part.kind {
+            RecordingKind::Counted => followed.by_callers(code),
+            RecordingKind::Sampled => FxHashMap::default(),
+        };
+        Self { recorded: part, code, followed, called }
     }
 
-    pub fn drift(&self) -> Drift {
+    pub fn drift(&self) -> UsageDrift {
         self.followed.drift
     }
 
+    /// What the part says of each of these entities.
     pub fn on(&self, kind: EntityKind, entities: &[Entity]) -> Vec<Evidence<'a>> {
         let of = |entity: &Entity| self.on_place(kind, entity.place.as_ref()?);
         entities.iter().map(|entity| of(entity).unwrap_or(Evidence::Unknown)).collect()
     }
 
     fn on_place(&self, kind: EntityKind, Place { path, span }: &Place) -> Option<Evidence<'a>> {
-        if let Some(lines) = self.part.files.get(&**path).and_then(|file| file.get(BY_LINE)) {
+        if let Some(lines) = self.recorded.files.get(&**path).and_then(|file| file.get(BY_LINE)) {
             return Some(Evidence::Counted(lines.at((span.start.line as usize).checked_sub(1)?)));
         }
         let (path, outline) = self.code.files.get_key_value(&**path)?;
         let of_mark = |mark: &Mark| {
-            let id = (path.as_str(), mark.function);
+            let id = FunctionId { path, index: mark.function };
             let Some(counts) = self.followed.functions.get(&id) else {
                 return self.called.get(&id).map(|&count| Evidence::Called(count));
             };
-            let is_exact = self.part.kind == Kind::Counted
+            // A function that never ran has a count of 0 everywhere, however it was edited.
+            let is_exact = self.recorded.kind == RecordingKind::Counted
                 && (counts.digest == outline.functions[mark.function].digest || !counts.is_used());
-            Some(match is_exact {
-                true => Evidence::Counted(counts.at(mark.offset)),
-                false => Evidence::Within(id, counts.entry()),
+            Some(if is_exact {
+                Evidence::Counted(counts.at(mark.offset))
+            } else {
+                Evidence::Within(id, counts.entry())
             })
         };
-        let own = outline.marks_in(*span);
-        let first = own.start;
-        let marks = &outline.marks[own];
+        let in_span = outline.marks_in(*span);
+        let first = in_span.start;
+        let marks = &outline.marks[in_span];
         match kind {
             // A comment or a lone bracket has borrowed its mark. It ran if the code around it did.
             EntityKind::Line if marks.first()?.at.line != span.start.line => {
@@ -105,8 +113,9 @@ mod tests {
         let recording = Recording::parse("r".into(), lcov.into()).unwrap();
         let part = learn(&recording, &code).ok().unwrap().part;
         let counts = |kind, places: &str| {
-            let entities = places.split(' ').map(|span| Entity::from_name(&format!("a.rs:{span}")));
-            let evidence = Witness::new(&part, &code).on(kind, &Vec::from_iter(entities));
+            let entity = |span| Entity::from_name(&format!("a.rs:{span}"));
+            let entities: Vec<_> = places.split(' ').map(entity).collect();
+            let evidence = FollowedPart::new(&part, &code).on(kind, &entities);
             evidence.into_iter().map(Evidence::observed).collect::<Vec<_>>()
         };
         assert_eq!(counts(EntityKind::Line, "2 3 4 6"), [5, 0, 0, 5]);

@@ -13,27 +13,28 @@ const HINT: &str = "restore it from version control, or write it again with `car
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
+    /// The version of the format.
     covrel_usage: u64,
-    pub parts: Vec<Part>,
+    pub parts: Vec<UsagePart>,
 }
 
 /// The sum of some recordings of one kind.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Part {
-    pub kind: Kind,
-    /// Recordings that were given none add up in one part, which weighs 1.
+pub struct UsagePart {
+    pub kind: RecordingKind,
+    /// Recordings that were given no weight add up in one part, which weighs 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub weight: Option<f64>,
-    /// By path, then by function.
+    /// The counts, by path and then by the function's key.
     pub files: BTreeMap<String, BTreeMap<String, Counts>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
-    /// Has every function. What has no count did not run.
+pub enum RecordingKind {
+    /// The part has every function. What has no count did not run.
     Counted,
-    /// Has one count for each function that was seen, and says nothing of the others.
+    /// The part has one count for each function that was seen, and says nothing of the others.
     Sampled,
 }
 
@@ -47,14 +48,14 @@ pub struct Counts {
 }
 
 impl Usage {
-    pub fn new(parts: Vec<Part>) -> Self {
+    pub fn new(parts: Vec<UsagePart>) -> Self {
         Self { covrel_usage: VERSION, parts }
     }
 
     /// Reads `source`, the text of the file at `path`.
     pub fn parse(path: &Utf8Path, source: &str) -> Result<Self> {
         #[derive(Deserialize)]
-        struct Head {
+        struct VersionOnly {
             covrel_usage: u64,
         }
         let wrong = |problem: &dyn Display| {
@@ -67,7 +68,9 @@ impl Usage {
             return Err(wrong(&"it is not JSON")
                 .hint("a recording goes to `cargo covrel learn`, which writes this file"));
         }
-        let Head { covrel_usage } = serde_json::from_str(source).map_err(|error| wrong(&error))?;
+        // The version is read first, as another one may not parse as ours.
+        let VersionOnly { covrel_usage } =
+            serde_json::from_str(source).map_err(|error| wrong(&error))?;
         if covrel_usage != VERSION {
             return Err(wrong(&format!(
                 "this release reads version {VERSION}, not {covrel_usage}"
@@ -84,16 +87,17 @@ impl Usage {
     }
 }
 
+/// Whether a number can be a weight. The upper limit keeps the sum of all weights finite.
 pub fn is_weight(number: f64) -> bool {
     number > 0.0 && number < 1e300
 }
 
-impl Part {
+impl UsagePart {
     pub fn weight(&self) -> f64 {
         self.weight.unwrap_or(1.0)
     }
 
-    /// Each with its path and its key.
+    /// The counts of each function, with its path and its key.
     pub fn functions(&self) -> impl Iterator<Item = (&str, &str, &Counts)> {
         self.files.iter().flat_map(|(path, functions)| {
             functions.iter().map(move |(key, counts)| (path.as_str(), key.as_str(), counts))
@@ -102,16 +106,20 @@ impl Part {
 }
 
 impl Counts {
-    /// From the count of each mark.
+    /// `counts` has the count of each of the function's marks.
     pub fn new(digest: &str, counts: impl IntoIterator<Item = u64>) -> Self {
         let mut steps: Vec<_> = counts.into_iter().enumerate().collect();
         steps.dedup_by_key(|(_, count)| *count);
-        steps.extend(steps.is_empty().then_some((0, 0)));
+        if steps.is_empty() {
+            steps.push((0, 0));
+        }
         Self { digest: digest.to_owned(), steps }
     }
 
     pub fn at(&self, mark: usize) -> u64 {
-        self.steps[self.steps.partition_point(|&(first, _)| first <= mark) - 1].1
+        let begun = self.steps.partition_point(|&(first, _)| first <= mark);
+        let (_, count) = self.steps[begun - 1];
+        count
     }
 
     /// How often the function is called. Only an item that is no function starts with a 0.
@@ -125,9 +133,11 @@ impl Counts {
 
     /// Adds the counts of a function with the same digest.
     pub fn add(&mut self, other: &Self) {
-        let mut marks: Vec<_> = self.steps.iter().chain(&other.steps).map(|step| step.0).collect();
+        let mut marks: Vec<_> =
+            self.steps.iter().chain(&other.steps).map(|&(mark, _)| mark).collect();
         marks.sort_unstable();
-        let sums = marks.into_iter().map(|at| (at, self.at(at).saturating_add(other.at(at))));
+        let sums =
+            marks.into_iter().map(|mark| (mark, self.at(mark).saturating_add(other.at(mark))));
         self.steps = sums.collect();
         self.steps.dedup_by_key(|(_, count)| *count);
     }

@@ -6,7 +6,7 @@
 use crate::model::{Coverage, Profile, TestId};
 use crate::{events, text};
 
-/// The updates stop at this many, or sooner once they have read this many entries.
+/// The updates stop after this many rounds, or sooner once they have read this many entries.
 const ROUNDS: usize = 300;
 const ENTRIES: usize = 1 << 27;
 
@@ -40,38 +40,64 @@ pub fn reconcile(profile: &mut Profile, is_written: bool, coverage: &Coverage, c
     }
 }
 
-/// A share for each partition. `None` if no test executes anything that is used.
-fn fit(members: &[Vec<TestId>], coverage: &Coverage, chances: &[f32]) -> Option<Vec<f64>> {
-    let mut counts = vec![0u32; chances.len()];
-    // For each partition, the share of its tests that execute each used entity, and the sum of
-    // those shares over all entities.
-    let means = members.iter().map(|tests| {
-        let mut touched = Vec::new();
-        for entity in tests.iter().flat_map(|&t| coverage.spectrum(t)).flat_map(|s| s.entities()) {
-            touched.extend((counts[entity.index()] == 0).then_some(entity.index()));
-            counts[entity.index()] += 1;
-        }
-        let share =
-            |entity| (entity, f64::from(std::mem::take(&mut counts[entity])) / tests.len() as f64);
-        let mut shares: Vec<(usize, f64)> = touched.into_iter().map(share).collect();
-        let size: f64 = shares.iter().map(|(_, share)| share).sum();
-        shares.retain(|&(entity, _)| chances[entity] > 0.0);
-        (shares, size.max(f64::MIN_POSITIVE))
-    });
-    let means = Vec::from_iter(means);
+/// The mean of one partition's tests.
+struct MeanSpectrum {
+    /// Each entity that is used, with the share of the tests that execute it.
+    shares: Vec<(usize, f64)>,
+    /// The sum of such shares over all entities, used or not.
+    size: f64,
+}
 
-    let entries: usize = means.iter().map(|(shares, _)| shares.len()).sum();
+impl MeanSpectrum {
+    /// `counts` is scratch space with a 0 for each entity, and is left that way.
+    fn new(tests: &[TestId], coverage: &Coverage, chances: &[f32], counts: &mut [u32]) -> Self {
+        let mut touched = Vec::new();
+        for spectrum in tests.iter().filter_map(|&test| coverage.spectrum(test)) {
+            for entity in spectrum.entities().map(|entity| entity.index()) {
+                if counts[entity] == 0 {
+                    touched.push(entity);
+                }
+                counts[entity] += 1;
+            }
+        }
+        let mut shares = Vec::new();
+        let mut size = 0.0;
+        for entity in touched {
+            let share = f64::from(std::mem::take(&mut counts[entity])) / tests.len() as f64;
+            size += share;
+            if chances[entity] > 0.0 {
+                shares.push((entity, share));
+            }
+        }
+        Self { shares, size: f64::max(size, f64::MIN_POSITIVE) }
+    }
+}
+
+/// Finds a share for each partition. Returns `None` if no test executes anything that is used.
+fn fit(members: &[Vec<TestId>], coverage: &Coverage, chances: &[f32]) -> Option<Vec<f64>> {
+    let mut counts = vec![0; chances.len()];
+    let means: Vec<_> = members
+        .iter()
+        .map(|tests| MeanSpectrum::new(tests, coverage, chances, &mut counts))
+        .collect();
+
+    let entries: usize = means.iter().map(|mean| mean.shares.len()).sum();
+    let rounds = (ENTRIES / (entries + chances.len() + 1)).clamp(1, ROUNDS);
     let mut usage: Vec<_> = members.iter().map(|tests| tests.len() as f64).collect();
     let mut mix = vec![0.0; chances.len()];
-    for _ in 0..(ENTRIES / (entries + chances.len() + 1)).clamp(1, ROUNDS) {
+    for _ in 0..rounds {
         mix.fill(f64::MIN_POSITIVE);
-        for ((shares, _), usage) in means.iter().zip(&usage) {
-            shares.iter().for_each(|&(entity, share)| mix[entity] += usage * share);
+        for (mean, usage) in means.iter().zip(&usage) {
+            for &(entity, share) in &mean.shares {
+                mix[entity] += usage * share;
+            }
         }
-        for ((shares, size), usage) in means.iter().zip(&mut usage) {
-            let explained =
-                shares.iter().map(|&(e, share)| f64::from(chances[e]) * (*usage * share / mix[e]));
-            *usage = explained.sum::<f64>() / size;
+        // Each partition is credited with its part of the mix, of each entity's chance.
+        for (mean, usage) in means.iter().zip(&mut usage) {
+            let explained = mean.shares.iter().map(|&(entity, share)| {
+                f64::from(chances[entity]) * (*usage * share / mix[entity])
+            });
+            *usage = explained.sum::<f64>() / mean.size;
         }
     }
     let total: f64 = usage.iter().sum();
@@ -92,7 +118,8 @@ mod tests {
         let usage = |is_written| {
             let mut profile = written.clone();
             reconcile(&mut profile, is_written, &coverage(&[[1, 0], [0, 1]]), &[0.0, 0.5]);
-            profile.partitions.iter().map(|one| (one.usage * 1000.0).round()).collect::<Vec<_>>()
+            let per_mille = |partition: &Partition| (partition.usage * 1000.0).round();
+            profile.partitions.iter().map(per_mille).collect::<Vec<_>>()
         };
         assert_eq!([usage(true), usage(false)], [[500.0, 500.0], [5.0, 995.0]]);
     }

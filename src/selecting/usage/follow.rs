@@ -9,33 +9,33 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use super::code::{Code, FunctionId};
-use super::file::{Counts, Kind, Part, Usage};
+use super::file::{Counts, RecordingKind, Usage, UsagePart};
 use super::outline::{BY_LINE, unnumbered};
-use super::symbols::Index;
+use super::symbols::FunctionIndex;
 use crate::text;
 
 /// Usage is stale once this share of the functions that it ran are edited or gone.
 const STALE: f64 = 0.25;
 
 /// A learned function's path and key.
-type Key<'a> = (&'a str, &'a str);
+type FunctionKey<'a> = (&'a str, &'a str);
 
 /// What a part says of each function of the code that it knows.
-pub struct Followed<'a> {
+pub struct FollowedCounts<'a> {
     pub functions: FxHashMap<FunctionId<'a>, &'a Counts>,
-    pub drift: Drift,
+    pub drift: UsageDrift,
 }
 
 /// What has become of the functions that were used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-pub struct Drift {
+pub struct UsageDrift {
     pub unchanged: usize,
-    /// They keep the count of their calls.
+    /// An edited function keeps only the count of its calls.
     pub edited: usize,
     pub gone: usize,
 }
 
-impl Drift {
+impl UsageDrift {
     /// Whether so much has changed that the usage should be learned again.
     pub fn is_stale(self) -> bool {
         let changed = self.edited + self.gone;
@@ -43,22 +43,25 @@ impl Drift {
     }
 }
 
-impl Display for Drift {
+impl Display for UsageDrift {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { unchanged, edited, gone } = self;
-        let all = text::count(unchanged + edited + gone, "function");
-        write!(f, "of the {all} that it ran, {edited} edited and {gone} gone")
+        let functions = text::count(unchanged + edited + gone, "function");
+        write!(f, "of the {functions} that it ran, {edited} edited and {gone} gone")
     }
 }
 
-impl<'a> Followed<'a> {
-    pub fn new(part: &'a Part, code: &'a Code) -> Self {
+impl<'a> FollowedCounts<'a> {
+    pub fn new(part: &'a UsagePart, code: &'a Code) -> Self {
         let learned = part.functions().filter(|(_, key, _)| *key != BY_LINE);
         let mut pairing = Pairing {
             then: learned
                 .map(|(path, key, counts)| ((path, key), &*counts.digest, counts))
                 .collect(),
-            now: code.functions().map(|(id, f)| ((id.0, &*f.key), &*f.digest, id)).collect(),
+            now: code
+                .functions()
+                .map(|(id, function)| ((id.path, &*function.key), &*function.digest, id))
+                .collect(),
             pairs: FxHashMap::default(),
         };
         let name = |key: &'a str| unnumbered(key).rsplit("::").next().unwrap_or(key);
@@ -72,52 +75,36 @@ impl<'a> Followed<'a> {
         pairing.by(|(_, key), _| unnumbered(key));
 
         let gone = pairing.then.iter().filter(|(.., counts)| counts.is_used()).count();
-        let mut drift = Drift { gone, ..Drift::default() };
+        let mut drift = UsageDrift { gone, ..UsageDrift::default() };
         for (&id, counts) in pairing.pairs.iter().filter(|(_, counts)| counts.is_used()) {
-            let is_same = code.function(id).digest == counts.digest;
-            *(if is_same { &mut drift.unchanged } else { &mut drift.edited }) += 1;
+            if code.function(id).digest == counts.digest {
+                drift.unchanged += 1;
+            } else {
+                drift.edited += 1;
+            }
         }
         Self { functions: pairing.pairs, drift }
     }
 
-    /// For each function that the part does not know, the greatest count among the places that name
-    /// it. Those that only such functions name count as they do.
+    /// Gives each function that the part does not know the greatest count among the places that name it.
+    /// A function that only such new functions name counts as they do.
     pub fn by_callers(&self, code: &'a Code) -> FxHashMap<FunctionId<'a>, u64> {
-        let index = Index::new(code);
-        let mut counts = FxHashMap::default();
-        let new = code.functions().filter(|(id, _)| !self.functions.contains_key(id));
-        let names = FxHashSet::from_iter(new.map(|(_, function)| function.name.as_str()));
-        let calls = |caller: FunctionId<'a>| {
-            let marks = &code.files[caller.0].marks;
-            let function = code.function(caller);
-            let named = function.marks.windows(2).map(|pair| (&marks[pair[0]], &marks[pair[1]]));
-            let named =
-                named.filter(|(before, mark)| names.contains(&*mark.text) && &*before.text != "fn");
-            let mut calls = Vec::new();
-            for (before, mark) in named {
-                let all = index.named(&mark.text);
-                let is_owner = |id: &FunctionId<'_>| {
-                    let is_own = matches!(&*before.text, "self" | "Self");
-                    let owner =
-                        if is_own { function.owner.as_deref() } else { Some(&*before.text) };
-                    owner.is_some() && code.function(*id).owner.as_deref() == owner
-                };
-                // A name that several functions have tells nothing without its type or its file.
-                let is_near = |id: &FunctionId<'_>| all.len() == 1 || id.0 == caller.0;
-                let has_owner = all.iter().any(is_owner);
-                let meant =
-                    all.iter().filter(|id| if has_owner { is_owner(id) } else { is_near(id) });
-                let meant = meant.filter(|id| !self.functions.contains_key(*id));
-                calls.extend(meant.map(|&id| (mark.offset, id)));
-            }
-            calls
-        };
+        let index = FunctionIndex::new(code);
+        let new_names: FxHashSet<&str> = code
+            .functions()
+            .filter(|(id, _)| !self.functions.contains_key(id))
+            .map(|(_, function)| function.name.as_str())
+            .collect();
+        let calls = |caller| self.calls_of_new_functions(caller, code, &index, &new_names);
+
+        // The greatest count is taken first, so the first that a function gets is final.
         let mut due = BinaryHeap::new();
-        for (&caller, own) in &self.functions {
-            let is_same = code.function(caller).digest == own.digest;
-            let count = |offset| if is_same { own.at(offset) } else { own.entry() };
+        for (&caller, learned) in &self.functions {
+            let is_same = code.function(caller).digest == learned.digest;
+            let count = |offset| if is_same { learned.at(offset) } else { learned.entry() };
             due.extend(calls(caller).into_iter().map(|(offset, id)| (count(offset), id)));
         }
+        let mut counts = FxHashMap::default();
         while let Some((count, function)) = due.pop() {
             if let Entry::Vacant(entry) = counts.entry(function) {
                 entry.insert(count);
@@ -126,30 +113,73 @@ impl<'a> Followed<'a> {
         }
         counts
     }
+
+    /// The new functions that `caller` names, each with the offset of the mark that names it.
+    fn calls_of_new_functions(
+        &self,
+        caller: FunctionId<'a>,
+        code: &'a Code,
+        index: &FunctionIndex<'a>,
+        new_names: &FxHashSet<&str>,
+    ) -> Vec<(usize, FunctionId<'a>)> {
+        let marks = &code.files[caller.path].marks;
+        let function = code.function(caller);
+        let mut calls = Vec::new();
+        for pair in function.marks.windows(2) {
+            let word_before = &*marks[pair[0]].text;
+            let mark = &marks[pair[1]];
+            if !new_names.contains(&*mark.text) || word_before == "fn" {
+                continue;
+            }
+            let namesakes = index.named(&mark.text);
+            let owner = match word_before {
+                "self" | "Self" => function.owner.as_deref(),
+                _ => Some(word_before),
+            };
+            let is_of_owner =
+                |id: FunctionId<'_>| owner.is_some() && code.function(id).owner.as_deref() == owner;
+            let is_owner_known = namesakes.iter().copied().any(is_of_owner);
+            for &id in namesakes {
+                // A name that several functions have tells nothing without its type or its file.
+                let is_meant = if is_owner_known {
+                    is_of_owner(id)
+                } else {
+                    namesakes.len() == 1 || id.path == caller.path
+                };
+                if is_meant && !self.functions.contains_key(&id) {
+                    calls.push((mark.offset, id));
+                }
+            }
+        }
+        calls
+    }
 }
 
 /// The functions that have no partner yet, each with its place and its digest.
 struct Pairing<'a> {
-    then: Vec<(Key<'a>, &'a str, &'a Counts)>,
-    now: Vec<(Key<'a>, &'a str, FunctionId<'a>)>,
+    then: Vec<(FunctionKey<'a>, &'a str, &'a Counts)>,
+    now: Vec<(FunctionKey<'a>, &'a str, FunctionId<'a>)>,
     pairs: FxHashMap<FunctionId<'a>, &'a Counts>,
 }
 
 impl<'a> Pairing<'a> {
-    /// Pairs those that are alone on both sides with their sign.
-    fn by<Sign: Eq + Hash>(&mut self, sign: impl Fn(Key<'a>, &'a str) -> Sign) {
+    /// Pairs each learned function with a present one, if only those two have the same `sign`.
+    fn by<Sign: Eq + Hash>(&mut self, sign: impl Fn(FunctionKey<'a>, &'a str) -> Sign) {
         let mut groups = FxHashMap::<Sign, (Vec<_>, Vec<_>)>::default();
         for &(key, digest, counts) in &self.then {
-            groups.entry(sign(key, digest)).or_default().0.push((key, counts));
+            let (then, _) = groups.entry(sign(key, digest)).or_default();
+            then.push((key, counts));
         }
         for &(key, digest, id) in &self.now {
-            groups.get_mut(&sign(key, digest)).into_iter().for_each(|group| group.1.push(id));
+            if let Some((_, now)) = groups.get_mut(&sign(key, digest)) {
+                now.push(id);
+            }
         }
         let mut paired = FxHashSet::default();
         for (then, now) in groups.values() {
-            if let ([then], [now]) = (&then[..], &now[..]) {
-                self.pairs.insert(*now, then.1);
-                paired.insert(then.0);
+            if let (&[(key, counts)], &[id]) = (&then[..], &now[..]) {
+                self.pairs.insert(id, counts);
+                paired.insert(key);
             }
         }
         self.then.retain(|(key, ..)| !paired.contains(key));
@@ -158,17 +188,18 @@ impl<'a> Pairing<'a> {
 }
 
 impl Usage {
-    /// Takes in a part that has just been learned against `code`.
-    pub fn add(&mut self, mut part: Part, code: &Code) {
-        let is_open =
-            |other: &Part| other.kind == part.kind && other.weight.or(part.weight).is_none();
-        let Some(earlier) = self.parts.iter_mut().find(|part| is_open(part)) else {
+    /// Adds a part that has just been learned against `code`. Parts of one kind without weights are summed.
+    pub fn add(&mut self, mut part: UsagePart, code: &Code) {
+        let adds_up = |other: &UsagePart| {
+            other.kind == part.kind && other.weight.is_none() && part.weight.is_none()
+        };
+        let Some(earlier) = self.parts.iter_mut().find(|other| adds_up(other)) else {
             self.parts.push(part);
-            self.parts.sort_by_key(|part| part.kind == Kind::Sampled);
+            self.parts.sort_by_key(|part| part.kind == RecordingKind::Sampled);
             return;
         };
-        let followed = Followed::new(earlier, code).functions.into_iter();
-        let followed = followed.map(|(id, counts)| (id.0, &*code.function(id).key, counts));
+        let followed = FollowedCounts::new(earlier, code).functions.into_iter();
+        let followed = followed.map(|(id, counts)| (id.path, &*code.function(id).key, counts));
         let by_line = earlier.functions().filter(|(_, key, _)| *key == BY_LINE);
         for (path, key, old) in followed.chain(by_line).filter(|(.., old)| old.is_used()) {
             let file: &mut BTreeMap<_, _> = part.files.entry(path.to_owned()).or_default();
@@ -176,7 +207,9 @@ impl Usage {
                 Some(new) if new.digest == old.digest => new.add(old),
                 // The counts of another version have no place in this one.
                 Some(new) if new.is_used() => {}
-                _ => drop(file.insert(key.to_owned(), old.clone())),
+                _ => {
+                    file.insert(key.to_owned(), old.clone());
+                }
             }
         }
         *earlier = part;
@@ -188,11 +221,12 @@ mod tests {
     use super::*;
 
     /// Each function of `code` has run as often as its place in `counts` says.
-    fn part(code: &Code, counts: &[u64]) -> Part {
-        let mut part = Part { kind: Kind::Counted, weight: None, files: BTreeMap::new() };
-        for (((path, _), function), &count) in code.functions().zip(counts) {
+    fn part(code: &Code, counts: &[u64]) -> UsagePart {
+        let mut part =
+            UsagePart { kind: RecordingKind::Counted, weight: None, files: BTreeMap::new() };
+        for ((id, function), &count) in code.functions().zip(counts) {
             let counts = Counts::new(&function.digest, [count]);
-            part.files.entry(path.into()).or_default().insert(function.key.clone(), counts);
+            part.files.entry(id.path.into()).or_default().insert(function.key.clone(), counts);
         }
         part
     }
@@ -203,10 +237,10 @@ mod tests {
         let part = part(&Code::of_app(&[("a.rs", then)]), &[1, 2, 3, 4, 0]);
         let now = [("a.rs", "fn edited() { 30 } fn new() { 2 }"), ("b.rs", "fn moved() { 1 }")];
         let code = Code::of_app(&now);
-        let followed = Followed::new(&part, &code);
+        let followed = FollowedCounts::new(&part, &code);
         let counts = code.functions().map(|(id, _)| followed.functions[&id].entry());
-        assert_eq!(Vec::from_iter(counts), [3, 2, 1]);
-        assert_eq!(followed.drift, Drift { unchanged: 2, edited: 1, gone: 1 });
+        assert_eq!(counts.collect::<Vec<_>>(), [3, 2, 1]);
+        assert_eq!(followed.drift, UsageDrift { unchanged: 2, edited: 1, gone: 1 });
     }
 
     #[test]
@@ -217,8 +251,8 @@ mod tests {
             "fn hot() { A::new() } fn idle() { B::new(); deep() } fn deep() { deep() } fn alone() {}
              impl A { fn new() { deep() } } impl B { fn new() { 1 } }",
         )]);
-        let counts = Followed::new(&part, &code).by_callers(&code);
-        let counts = Vec::from_iter(code.functions().map(|(id, _)| counts.get(&id).copied()));
+        let counts = FollowedCounts::new(&part, &code).by_callers(&code);
+        let counts: Vec<_> = code.functions().map(|(id, _)| counts.get(&id).copied()).collect();
         assert_eq!(counts, [None, None, Some(9), None, Some(9), Some(0)]);
     }
 
@@ -228,8 +262,10 @@ mod tests {
         let now = Code::of_app(&[("a.rs", "fn a() {} fn b() { 10 } fn c() { 20 }")]);
         let mut usage = Usage::new(vec![part(&then, &[1, 2, 3])]);
         usage.add(part(&now, &[10, 20, 0]), &now);
-        usage.add(Part { weight: Some(2.0), ..part(&now, &[7, 7, 7]) }, &now);
-        let entries = |part: &Part| Vec::from_iter(part.functions().map(|(.., n)| n.entry()));
+        usage.add(UsagePart { weight: Some(2.0), ..part(&now, &[7, 7, 7]) }, &now);
+        let entries = |part: &UsagePart| {
+            part.functions().map(|(.., counts)| counts.entry()).collect::<Vec<_>>()
+        };
         assert_eq!(usage.parts.iter().map(entries).collect::<Vec<_>>(), [[11, 20, 3], [7, 7, 7]]);
     }
 }

@@ -5,17 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashSet;
 
 use super::code::Code;
-use super::file::{Counts, Kind, Part};
-use super::outline::{Function, Outline};
+use super::file::{Counts, RecordingKind, UsagePart};
+use super::outline::{MarkedFile, SourceFunction};
 use super::recording::{CountedFile, Recording, Stacks};
-use super::symbols::{Index, Name};
+use super::symbols::{FunctionIndex, SymbolName};
 use super::{paths, samples};
 use crate::model::Span;
 use crate::text;
 
-pub struct Learned {
-    pub part: Part,
-    /// How much of the recording was found in the code, for people.
+/// What one recording has taught.
+pub struct LearnedPart {
+    pub part: UsagePart,
+    /// How much of the recording was found in the code, in words for the user.
     pub matched: String,
     /// Files whose functions were elsewhere when they were recorded.
     pub shifted: Vec<String>,
@@ -25,23 +26,24 @@ pub struct Learned {
 
 /// What keeps a recording from teaching anything.
 pub enum Mismatch {
-    /// Some of the paths or functions that it has instead of ours.
+    /// It is of other code. These are some of the paths or functions that it has instead of ours.
     Foreign(Vec<String>),
-    /// It has only frames that may be ours.
+    /// None of its frames is surely ours, and these may be.
     Unclear(Vec<String>),
     NothingRan,
 }
 
-pub fn learn(recording: &Recording, code: &Code) -> Result<Learned, Mismatch> {
+pub fn learn(recording: &Recording, code: &Code) -> Result<LearnedPart, Mismatch> {
     match recording {
         Recording::Counted(files) => counted(files, code),
         Recording::Sampled(stacks) => sampled(stacks, code),
     }
 }
 
-fn counted(recorded: &BTreeMap<String, CountedFile>, code: &Code) -> Result<Learned, Mismatch> {
-    let index = Index::new(code);
-    let (mut by_mark, mut shifted) = (BTreeMap::<&str, Vec<u64>>::new(), Vec::new());
+fn counted(recorded: &BTreeMap<String, CountedFile>, code: &Code) -> Result<LearnedPart, Mismatch> {
+    let index = FunctionIndex::new(code);
+    let mut by_mark = BTreeMap::<&str, Vec<u64>>::new();
+    let mut shifted = Vec::new();
     // For each file that is ours, how many of its lines ran.
     let mut found = Vec::new();
     for (written, path) in paths::resolve(recorded.keys().map(String::as_str), code) {
@@ -54,15 +56,22 @@ fn counted(recorded: &BTreeMap<String, CountedFile>, code: &Code) -> Result<Lear
         }
         found.push(lines_run(file).into_iter().filter(|&line| shifts.of(line).is_some()).count());
         let sums = by_mark.entry(path).or_insert_with(|| vec![0; counts.len()]);
-        sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum = sum.saturating_add(count));
+        for (sum, count) in sums.iter_mut().zip(counts) {
+            *sum = sum.saturating_add(count);
+        }
     }
     if found.is_empty() {
         return Err(Mismatch::Foreign(recorded.keys().cloned().collect()));
     }
-    let mut part = Part { kind: Kind::Counted, weight: None, files: BTreeMap::new() };
-    for ((path, _), function) in code.functions() {
-        let counts = by_mark.get(path).map(|all| function.marks.iter().map(|&mark| all[mark]));
-        let counts = Counts::new(&function.digest, counts.into_iter().flatten());
+    let mut part = UsagePart { kind: RecordingKind::Counted, weight: None, files: BTreeMap::new() };
+    for (id, function) in code.functions() {
+        let path = id.path;
+        let counts = match by_mark.get(path) {
+            Some(sums) => {
+                Counts::new(&function.digest, function.marks.iter().map(|&mark| sums[mark]))
+            }
+            None => Counts::new(&function.digest, []),
+        };
         // A type or a constant cannot run, and would only make the file longer.
         if counts.is_used() || !function.name.is_empty() || function.digest.is_empty() {
             part.files.entry(path.to_owned()).or_default().insert(function.key.clone(), counts);
@@ -80,7 +89,7 @@ fn counted(recorded: &BTreeMap<String, CountedFile>, code: &Code) -> Result<Lear
         found.iter().filter(|&&lines| lines > 0).count(),
         text::count(run.len(), "file")
     );
-    Ok(Learned { part, matched, shifted, unclear: Vec::new() })
+    Ok(LearnedPart { part, matched, shifted, unclear: Vec::new() })
 }
 
 fn lines_run(file: &CountedFile) -> FxHashSet<u32> {
@@ -88,38 +97,49 @@ fn lines_run(file: &CountedFile) -> FxHashSet<u32> {
     run.map(|(span, _)| span.start.line).collect()
 }
 
-/// By the line on which each function started, how far it has moved down since. `None` if it is
-/// gone, or cannot be told from another.
+/// How far each function has moved down since it was recorded, by the line on which it started then.
+/// The shift is `None` if the function is gone, or cannot be told from another.
 struct Shifts(BTreeMap<u32, Option<i64>>);
 
 impl Shifts {
+    /// The shift of the function that a recorded line is in.
     fn of(&self, line: u32) -> Option<i64> {
         self.0.range(..=line).next_back().map_or(Some(0), |(_, &by)| by)
     }
 }
 
-/// `None` if the functions of the recording are all strangers here.
-fn shifts(file: &CountedFile, path: &str, outline: &Outline, index: &Index<'_>) -> Option<Shifts> {
+/// Works out how a file's functions have moved. Returns `None` if none of the recorded ones is known here.
+fn shifts(
+    file: &CountedFile,
+    path: &str,
+    outline: &MarkedFile,
+    index: &FunctionIndex<'_>,
+) -> Option<Shifts> {
     let mut shifts = BTreeMap::new();
     // For each function that is found by its name, the lines on which it was recorded.
     let mut found = BTreeMap::<usize, BTreeSet<u32>>::new();
+    // The line of each function that is not found, and whether another one starts there now.
     let mut lost = Vec::new();
     let mut is_familiar = file.functions.is_empty();
     for &(line, ref symbol) in &file.functions {
-        let name = Name::of(symbol);
+        let name = SymbolName::of(symbol);
         let here = outline.function_at(Span::line(line));
         // A macro can make a function of any name, and a file that is known by line has no names.
-        let may_be_any =
-            |function: &Function| function.name.is_empty() || function.key.contains("macro_rules ");
-        let is_in_macro = here.is_some_and(|at| may_be_any(&outline.functions[at]));
-        is_familiar |= is_in_macro || index.named(&name.last).iter().any(|id| id.0 == path);
+        let may_be_any = |function: &SourceFunction| {
+            function.name.is_empty() || function.key.contains("macro_rules ")
+        };
+        let is_in_macro = here.is_some_and(|function| may_be_any(&outline.functions[function]));
+        is_familiar |= is_in_macro || index.named(&name.last).iter().any(|id| id.path == path);
         if name.is_closure || name.last.starts_with('{') {
             continue;
         }
-        let starting_here = here.filter(|&at| outline.first_line(at) == Some(line));
-        let starting_here = starting_here.map(|at| &outline.functions[at]);
+        let starting_here = here
+            .filter(|&function| outline.first_line(function) == Some(line))
+            .map(|function| &outline.functions[function]);
         match index.find_in(path, &name) {
-            Some((_, function)) => _ = found.entry(function).or_default().insert(line),
+            Some(id) => {
+                found.entry(id.index).or_default().insert(line);
+            }
             None if starting_here.is_some_and(|function| function.name == name.last) => {
                 shifts.insert(line, Some(0));
             }
@@ -153,8 +173,8 @@ fn shifts(file: &CountedFile, path: &str, outline: &Outline, index: &Index<'_>) 
     is_familiar.then_some(Shifts(shifts))
 }
 
-/// The count of each mark. `None` if most of the places that ran hold no code here.
-fn marks(file: &CountedFile, outline: &Outline, shifts: &Shifts) -> Option<Vec<u64>> {
+/// The count of each mark. Returns `None` if most of the places that ran hold no code here.
+fn marks(file: &CountedFile, outline: &MarkedFile, shifts: &Shifts) -> Option<Vec<u64>> {
     let mut counts = vec![None; outline.marks.len()];
     let mut astray = 0;
     for (&(mut span), &count) in &file.counts {
@@ -163,46 +183,57 @@ fn marks(file: &CountedFile, outline: &Outline, shifts: &Shifts) -> Option<Vec<u
             *line = u32::try_from(i64::from(*line) + by).unwrap_or(0);
         }
         let marks = outline.marks_in(span);
-        astray += usize::from(marks.is_empty() && count > 0);
-        // A span without marks borrows one, which keeps the count that it has of its own.
-        let is_own = |mark: &usize| span.lines().contains(&outline.marks[*mark].at.line);
-        marks.filter(is_own).for_each(|mark| counts[mark] = counts[mark].max(Some(count)));
+        if marks.is_empty() && count > 0 {
+            astray += 1;
+        }
+        for mark in marks {
+            // A span without marks borrows one from an earlier line, which keeps its own count.
+            if span.lines().contains(&outline.marks[mark].at.line) {
+                counts[mark] = counts[mark].max(Some(count));
+            }
+        }
     }
+    let spans_run = file.counts.values().filter(|&&count| count > 0).count();
+    if 2 * astray > spans_run {
+        return None;
+    }
+
     // A keyword or a pattern is in no region. It goes with what follows on its line, or else with
     // what came before there, so that no line seems to have run more often than it did.
     let place = |mark: usize| (outline.marks[mark].function, outline.marks[mark].at.line);
-    let pairs = || (1..outline.marks.len()).map(|mark| (mark - 1, mark));
-    for (mark, from) in pairs().rev().chain(pairs().map(|(before, mark)| (mark, before))) {
-        if place(mark) == place(from) {
-            counts[mark] = counts[mark].or(counts[from]);
-        }
+    let follows_on_line = |&mark: &usize| place(mark) == place(mark - 1);
+    for mark in (1..counts.len()).rev().filter(follows_on_line) {
+        counts[mark - 1] = counts[mark - 1].or(counts[mark]);
     }
-    let counts = counts.into_iter().map(Option::unwrap_or_default);
-    let ran = file.counts.values().filter(|&&count| count > 0).count();
-    (2 * astray <= ran).then(|| counts.collect())
+    for mark in (1..counts.len()).filter(follows_on_line) {
+        counts[mark] = counts[mark].or(counts[mark - 1]);
+    }
+    Some(counts.into_iter().map(Option::unwrap_or_default).collect())
 }
 
-fn sampled(stacks: &Stacks, code: &Code) -> Result<Learned, Mismatch> {
+fn sampled(stacks: &Stacks, code: &Code) -> Result<LearnedPart, Mismatch> {
     let tally = samples::tally(stacks, code);
     let unclear: Vec<_> = tally.unclear.into_iter().collect();
     if tally.total == 0 {
         return Err(Mismatch::NothingRan);
-    } else if tally.counts.is_empty() && !unclear.is_empty() {
-        return Err(Mismatch::Unclear(unclear));
-    } else if tally.counts.is_empty() {
+    }
+    if tally.counts.is_empty() {
+        if !unclear.is_empty() {
+            return Err(Mismatch::Unclear(unclear));
+        }
         let names: BTreeSet<_> = stacks.frames.iter().map(|frame| frame.symbol.clone()).collect();
         return Err(Mismatch::Foreign(names.into_iter().collect()));
     }
     let share = text::percent(tally.matched as f64 / tally.total as f64);
     let matched =
         format!("{share} of the samples, in {}", text::count(tally.counts.len(), "function"));
-    let mut part = Part { kind: Kind::Sampled, weight: None, files: BTreeMap::new() };
+    let mut part = UsagePart { kind: RecordingKind::Sampled, weight: None, files: BTreeMap::new() };
     for (id, count) in tally.counts {
         let function = code.function(id);
-        let file = part.files.entry(id.0.to_owned()).or_default();
+        let file = part.files.entry(id.path.to_owned()).or_default();
         file.insert(function.key.clone(), Counts::new(&function.digest, [count]));
     }
-    Ok(Learned { part, matched, shifted: Vec::new(), unclear })
+    Ok(LearnedPart { part, matched, shifted: Vec::new(), unclear })
 }
 
 #[cfg(test)]

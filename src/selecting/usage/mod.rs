@@ -1,7 +1,7 @@
 //! Usage that is learned from real use. docs/usage.md has the rules.
 //!
 //! [`learn`] turns a [`recording`] into counts by function, which [`file`] keeps. Later they are
-//! followed into the code as it is then, and [`Applied`] tells what they mean for its entities.
+//! followed into the code as it is then, and [`AppliedUsage`] tells what they mean for its entities.
 
 mod calls;
 mod chance;
@@ -18,19 +18,19 @@ mod samples;
 mod symbols;
 
 use code::{Code, FunctionId};
-use evidence::{Evidence, Witness};
+use evidence::{Evidence, FollowedPart};
 use file::Usage;
-pub use follow::Drift;
+pub use follow::UsageDrift;
 pub use outline::BY_LINE;
 use rustc_hash::FxHashMap;
 
 use crate::model::scope::Standing;
 use crate::model::{Coverage, Entity, EntityKind, Spectrum};
 
-/// A usage, held against some code.
-pub struct Applied<'a> {
-    /// Each with its share of the weights.
-    witnesses: Vec<(Witness<'a>, f64)>,
+/// A usage, applied to some version of the code.
+pub struct AppliedUsage<'a> {
+    /// Each part, with its share of the weights.
+    parts: Vec<(FollowedPart<'a>, f64)>,
 }
 
 /// What a selection needs of a usage.
@@ -39,11 +39,11 @@ pub struct InUse {
     /// For each entity, the chance that one use executes it.
     pub chances: Vec<f32>,
     total: f64,
-    pub drift: Drift,
+    pub drift: UsageDrift,
 }
 
 impl InUse {
-    pub fn new(chances: Vec<f32>, drift: Drift) -> Self {
+    pub fn new(chances: Vec<f32>, drift: UsageDrift) -> Self {
         Self { total: chances.iter().copied().map(f64::from).sum(), chances, drift }
     }
 
@@ -62,44 +62,49 @@ pub struct Execution {
     pub untested: f64,
 }
 
-impl<'a> Applied<'a> {
+impl<'a> AppliedUsage<'a> {
     pub fn new(usage: &'a Usage, code: &'a Code) -> Self {
         let total: f64 = usage.parts.iter().map(|part| part.weight()).sum();
-        let witnesses = usage.parts.iter().map(|p| (Witness::new(p, code), p.weight() / total));
-        Self { witnesses: witnesses.collect() }
+        let parts =
+            usage.parts.iter().map(|part| (FollowedPart::new(part, code), part.weight() / total));
+        Self { parts: parts.collect() }
     }
 
-    pub fn drift(&self) -> Drift {
-        let all = || self.witnesses.iter().map(|(witness, _)| witness.drift());
-        Drift {
-            unchanged: all().map(|drift| drift.unchanged).sum(),
-            edited: all().map(|drift| drift.edited).sum(),
-            gone: all().map(|drift| drift.gone).sum(),
+    pub fn drift(&self) -> UsageDrift {
+        let mut total = UsageDrift::default();
+        for (part, _) in &self.parts {
+            let UsageDrift { unchanged, edited, gone } = part.drift();
+            total.unchanged += unchanged;
+            total.edited += edited;
+            total.gone += gone;
         }
+        total
     }
 
     pub fn has_samples(&self) -> bool {
-        self.witnesses.iter().any(|(witness, _)| witness.part.kind == file::Kind::Sampled)
+        self.parts.iter().any(|(part, _)| part.recorded.kind == file::RecordingKind::Sampled)
     }
 
-    /// For each entity, the chance that one use executes it. `None` if none was seen to run.
+    /// For each entity, the chance that one use executes it. Returns `None` if none was seen to run.
     pub fn chances(&self, coverage: &Coverage) -> Option<Vec<f32>> {
         let mut sums = vec![0.0; coverage.entities.len()];
         let mut is_seen = false;
-        for (witness, weight) in &self.witnesses {
-            let evidence = witness.on(coverage.kind, &coverage.entities);
+        for (part, weight) in &self.parts {
+            let evidence = part.on(coverage.kind, &coverage.entities);
             is_seen |= evidence.iter().any(|evidence| evidence.observed() > 0);
-            let chances = chance::chances(witness.part.kind, &evidence, coverage);
-            sums.iter_mut().zip(chances).for_each(|(sum, chance)| *sum += (weight * chance) as f32);
+            let chances = chance::chances(part.recorded.kind, &evidence, coverage);
+            for (sum, chance) in sums.iter_mut().zip(chances) {
+                *sum += (weight * chance) as f32;
+            }
         }
         is_seen.then_some(sums)
     }
 
-    /// Inside is what was seen to run, and outside what is known not to have.
+    /// The usage as a scope. What was seen to run is inside, and what is known not to have run is outside.
     pub fn standings(&self, kind: EntityKind, entities: &[Entity]) -> Vec<Standing> {
         let mut standings = vec![Standing::Outside; entities.len()];
-        for (witness, _) in &self.witnesses {
-            for (standing, evidence) in standings.iter_mut().zip(witness.on(kind, entities)) {
+        for (part, _) in &self.parts {
+            for (standing, evidence) in standings.iter_mut().zip(part.on(kind, entities)) {
                 *standing = (*standing).max(match evidence {
                     Evidence::Counted(0) | Evidence::Called(0) => Standing::Outside,
                     Evidence::Counted(_) => Standing::Inside,
@@ -111,24 +116,28 @@ impl<'a> Applied<'a> {
         standings
     }
 
-    /// `tested` has an answer for each entity that counts. Where only a function is known to have
-    /// run, its entities share its count, and are untested only if all of them are.
+    /// Each entity's share of all that was seen to run. `tested` has an answer for each entity that
+    /// counts. Where only a function is known to have run, its entities share its count, and are
+    /// untested only if all of them are.
     pub fn execution(
         &self,
         kind: EntityKind,
         entities: &[Entity],
         tested: &[Option<bool>],
     ) -> Vec<Execution> {
-        let mut all = vec![Execution::default(); entities.len()];
-        for (witness, weight) in &self.witnesses {
-            let amounts = amounts(&witness.on(kind, entities), tested);
+        let mut sums = vec![Execution::default(); entities.len()];
+        for (part, weight) in &self.parts {
+            let amounts = amounts(&part.on(kind, entities), tested);
             let total: f64 = amounts.iter().map(|amount| amount.share).sum();
-            for (sum, amount) in all.iter_mut().zip(amounts).filter(|_| total > 0.0) {
+            if total == 0.0 {
+                continue;
+            }
+            for (sum, amount) in sums.iter_mut().zip(amounts) {
                 sum.share += weight * amount.share / total;
                 sum.untested += weight * amount.untested / total;
             }
         }
-        all
+        sums
     }
 }
 
@@ -139,10 +148,11 @@ fn amounts(evidence: &[Evidence<'_>], tested: &[Option<bool>]) -> Vec<Execution>
     for pair in evidence.iter().zip(tested) {
         if let (Evidence::Within(function, _), Some(is_tested)) = pair {
             let (size, is_entered) = functions.entry(*function).or_default();
-            (*size, *is_entered) = (*size + 1.0, *is_entered || *is_tested);
+            *size += 1.0;
+            *is_entered |= *is_tested;
         }
     }
-    let each = evidence.iter().zip(tested).map(|(evidence, is_tested)| {
+    let amounts = evidence.iter().zip(tested).map(|(evidence, is_tested)| {
         let (sharers, is_tested) = match (evidence, is_tested) {
             (_, None) => return Execution::default(),
             (Evidence::Within(function, _), _) => functions[function],
@@ -151,5 +161,5 @@ fn amounts(evidence: &[Evidence<'_>], tested: &[Option<bool>]) -> Vec<Execution>
         let share = evidence.observed() as f64 / sharers;
         Execution { share, untested: if is_tested { 0.0 } else { share } }
     });
-    each.collect()
+    amounts.collect()
 }

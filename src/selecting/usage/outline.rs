@@ -40,9 +40,9 @@ const INERT_ATTRIBUTES: [&str; 15] = [
 ];
 
 #[derive(Default)]
-pub struct Outline {
+pub struct MarkedFile {
     /// Code outside any function, as in a macro or a `static`, counts as one for each item.
-    pub functions: Vec<Function>,
+    pub functions: Vec<SourceFunction>,
     /// In source order.
     pub marks: Vec<Mark>,
     /// Whether each mark is a whole line.
@@ -50,24 +50,25 @@ pub struct Outline {
 }
 
 #[derive(Default)]
-pub struct Function {
-    /// Its path within the file, which no other there has.
+pub struct SourceFunction {
+    /// Its path within the file, which is unique there.
     pub key: String,
     pub name: String,
     /// The type whose `impl` holds it, or the trait that does.
     pub owner: Option<String>,
+    /// The trait that its `impl` implements.
     pub implemented: Option<String>,
     /// The `N` of the `{impl#N}` that holds it, unless a macro or a `cfg` may have changed that.
     pub impl_number: Option<u32>,
     pub may_be_generic: bool,
     pub calls: Calls,
-    /// Of its marks but for its name, which a renaming therefore keeps.
+    /// A digest of its marks without its name, so that renaming it keeps the digest.
     pub digest: String,
     pub is_test: bool,
     /// If an attribute may be a macro, the lines from the attributes to the start of the body. The
     /// macro can make the function seem to start on any of them.
     pub rewritten_head: Option<RangeInclusive<u32>>,
-    /// Positions in [`Outline::marks`].
+    /// Its marks, as positions in [`MarkedFile::marks`].
     pub marks: Vec<usize>,
 }
 
@@ -79,20 +80,24 @@ pub struct Mark {
     pub text: Box<str>,
 }
 
-impl Outline {
+impl MarkedFile {
     /// Source that is not made of Rust's tokens has no functions.
     pub fn of_source(source: &str) -> Self {
         let lines = source.lines().collect();
-        let mut walk = Walk { lines, is_test: false, outline: Self::default() };
-        walk.items(source.parse().unwrap_or_default(), &Holder::default(), None);
+        let mut walk = MarkWalk { lines, is_test: false, outline: Self::default() };
+        walk.items(source.parse().unwrap_or_default(), &Enclosure::default());
         walk.outline.finish()
     }
 
     /// For a file of which only this many lines are known.
     pub fn of_lines(lines: u32) -> Self {
         let mut outline = Self { is_by_line: true, ..Self::default() };
-        outline.functions.push(Function { key: BY_LINE.to_owned(), ..Function::default() });
-        (1..=lines).for_each(|line| outline.mark(Position { line, column: 0 }, 0, ""));
+        outline
+            .functions
+            .push(SourceFunction { key: BY_LINE.to_owned(), ..SourceFunction::default() });
+        for line in 1..=lines {
+            outline.mark(Position { line, column: 0 }, 0, "");
+        }
         outline
     }
 
@@ -100,21 +105,25 @@ impl Outline {
     pub fn of_entities(functions: &[&Entity]) -> Self {
         let mut outline = Self { is_by_line: true, ..Self::default() };
         let mut owners = BTreeMap::new();
-        for (entity, place) in functions.iter().filter_map(|f| Some((f, f.place.as_ref()?))) {
+        for entity in functions {
+            let Some(place) = &entity.place else { continue };
             let path = entity.paths().next().unwrap_or_default();
-            if symbol::outside_closures(path) == path {
-                owners.extend(place.span.lines().map(|line| (line, outline.functions.len())));
-                let (owner, implemented) = symbol::implementation(path).unzip();
-                let parent = path.rsplit("::").nth(1).filter(|p| p.starts_with(char::is_uppercase));
-                outline.functions.push(Function {
-                    key: path.to_owned(),
-                    name: symbol::last_segment(path).to_owned(),
-                    owner: owner.or(parent).map(str::to_owned),
-                    implemented: implemented.map(str::to_owned),
-                    may_be_generic: true,
-                    ..Function::default()
-                });
+            let is_closure = symbol::outside_closures(path) != path;
+            if is_closure {
+                continue;
             }
+            owners.extend(place.span.lines().map(|line| (line, outline.functions.len())));
+            let (owner, implemented) = symbol::implementation(path).unzip();
+            let parent_type =
+                path.rsplit("::").nth(1).filter(|parent| parent.starts_with(char::is_uppercase));
+            outline.functions.push(SourceFunction {
+                key: path.to_owned(),
+                name: symbol::last_segment(path).to_owned(),
+                owner: owner.or(parent_type).map(str::to_owned),
+                implemented: implemented.map(str::to_owned),
+                may_be_generic: true,
+                ..SourceFunction::default()
+            });
         }
         for (line, function) in owners {
             outline.mark(Position { line, column: 0 }, function, "");
@@ -124,22 +133,28 @@ impl Outline {
 
     /// The marks in a span. One that has none, such as `()`, goes with the mark before it.
     pub fn marks_in(&self, span: Span) -> std::ops::Range<usize> {
-        let before = |at: Position| self.marks.partition_point(|mark| mark.at < at);
-        let (first, end) = match self.is_by_line || span.start.column == 0 {
-            true => {
-                let start_of = |line| before(Position { line, column: 0 });
-                (start_of(span.start.line), start_of(span.end.line.saturating_add(1)))
-            }
-            false => (before(span.start), before(span.end)),
-        };
-        let is_within = |mark: &Mark| {
-            let last = self.functions[mark.function].marks.last();
-            !self.is_by_line && last.is_some_and(|&last| last >= first)
-        };
-        match first.checked_sub(1) {
-            Some(previous) if end <= first && is_within(&self.marks[previous]) => previous..first,
-            _ => first..end.max(first),
+        let marks_before =
+            |position: Position| self.marks.partition_point(|mark| mark.at < position);
+        let Span { mut start, mut end } = span;
+        // The column 0 stands for a whole line.
+        if self.is_by_line || start.column == 0 {
+            start.column = 0;
+            end = Position { line: end.line.saturating_add(1), column: 0 };
         }
+        let first = marks_before(start);
+        let end = marks_before(end);
+        if first < end {
+            return first..end;
+        }
+        // The mark before will do only if its function goes on after the span.
+        if !self.is_by_line
+            && let Some(previous) = first.checked_sub(1)
+            && let Some(&last) = self.functions[self.marks[previous].function].marks.last()
+            && last >= first
+        {
+            return previous..first;
+        }
+        first..first
     }
 
     /// The function that holds the first mark of a span.
@@ -152,17 +167,23 @@ impl Outline {
     }
 
     fn mark(&mut self, at: Position, function: usize, text: &str) {
-        let own = &mut self.functions[function].marks;
-        own.push(self.marks.len());
-        self.marks.push(Mark { at, function, offset: own.len() - 1, text: text.into() });
+        let of_function = &mut self.functions[function].marks;
+        let offset = of_function.len();
+        of_function.push(self.marks.len());
+        self.marks.push(Mark { at, function, offset, text: text.into() });
     }
 
+    /// Gives each function its digest, and numbers those that share a key.
     fn finish(mut self) -> Self {
         let mut seen = BTreeMap::<String, usize>::new();
         for function in &mut self.functions {
-            let texts = function.marks.iter().map(|&mark| &*self.marks[mark].text);
-            let texts = texts.map(|text| if text == function.name { "" } else { text });
-            function.digest = text::digest(Vec::from_iter(texts).join(" "))[..8].to_owned();
+            let texts: Vec<&str> = function
+                .marks
+                .iter()
+                .map(|&mark| &*self.marks[mark].text)
+                .map(|text| if text == function.name { "" } else { text })
+                .collect();
+            function.digest = text::digest(texts.join(" "))[..8].to_owned();
             let earlier = seen.entry(function.key.clone()).or_default();
             *earlier += 1;
             if *earlier > 1 {
@@ -178,9 +199,9 @@ pub fn unnumbered(key: &str) -> &str {
     key.split(" #").next().unwrap_or(key)
 }
 
-/// What the items of a block are in.
+/// What the items of a block are in: a module, a trait, an `impl` or a function.
 #[derive(Clone, Default)]
-struct Holder {
+struct Enclosure {
     prefix: String,
     owner: Option<String>,
     implemented: Option<String>,
@@ -188,45 +209,81 @@ struct Holder {
     may_be_generic: bool,
 }
 
-struct Walk<'a> {
+impl Enclosure {
+    /// `head` has the words of the `impl` that are outside all brackets.
+    fn of_impl(
+        outer: &Self,
+        item: &[TokenTree],
+        head: &[&str],
+        next_impl: &mut Option<u32>,
+    ) -> Self {
+        let head = head.split(|word| *word == "where").next().unwrap_or_default();
+        let implemented = head.windows(2).find(|pair| pair[1] == "for").map(|pair| pair[0]);
+        let owner = head.last().copied().filter(|word| *word != "for");
+        let type_name = owner.unwrap_or("_");
+        let prefix = match implemented {
+            Some(implemented) => format!("{}<{type_name} as {implemented}>::", outer.prefix),
+            None => format!("{}{type_name}::", outer.prefix),
+        };
+        // rustc numbers the `impl`s that are written out in their order, and then those that derives
+        // and other macros make. One that `cfg` leaves out has no number.
+        if attributes(item).any(|name| name == "cfg" || !is_inert(&name)) {
+            *next_impl = None;
+        }
+        let impl_number = *next_impl;
+        *next_impl = impl_number.map(|number| number + 1);
+        Self {
+            prefix,
+            owner: owner.map(str::to_owned),
+            implemented: implemented.map(str::to_owned),
+            impl_number,
+            may_be_generic: item.iter().any(|token| is_punct(token, '<')),
+        }
+    }
+}
+
+struct MarkWalk<'a> {
     lines: Vec<&'a str>,
     /// Whether the item that is being read is test code.
     is_test: bool,
-    outline: Outline,
+    outline: MarkedFile,
 }
 
-impl Walk<'_> {
-    /// `within` is the function that takes all that is not a function itself.
-    fn items(&mut self, stream: TokenStream, holder: &Holder, within: Option<usize>) {
-        let tokens = Vec::from_iter(stream);
+impl MarkWalk<'_> {
+    /// Reads the items of a file, a module, a trait or an `impl`.
+    fn items(&mut self, stream: TokenStream, holder: &Enclosure) {
+        let tokens: Vec<_> = stream.into_iter().collect();
         let mut next = 0;
         let mut next_impl = Some(0);
         while next < tokens.len() {
             let rest = &tokens[next..];
-            next += match within {
-                None => {
-                    let around = self.is_test;
-                    self.is_test |= rest
-                        .iter()
-                        .take_while(|t| !matches!(t, TokenTree::Ident(_)))
-                        .any(marks_test);
-                    let length = self.item(rest, holder, &mut next_impl);
-                    self.is_test = around;
-                    length
-                }
-                // rustfmt sorts and merges imports.
-                Some(_)
-                    if is_word(&rest[0], "use")
-                        && !rest.get(1).is_some_and(|t| is_punct(t, '<')) =>
-                {
-                    rest.iter().position(|token| is_punct(token, ';')).unwrap_or(0) + 1
-                }
-                Some(function) => self.function(rest, holder).unwrap_or_else(|| {
-                    self.outline.functions[function].calls.see(&tokens, next);
-                    self.token(&tokens[..=next], holder, function);
-                    1
-                }),
-            };
+            let is_in_test = self.is_test;
+            let mut attributes =
+                rest.iter().take_while(|token| !matches!(token, TokenTree::Ident(_)));
+            self.is_test |= attributes.any(marks_test);
+            next += self.item(rest, holder, &mut next_impl);
+            self.is_test = is_in_test;
+        }
+    }
+
+    /// Reads a group within `function`, which gets all marks but those of nested functions.
+    fn code(&mut self, stream: TokenStream, holder: &Enclosure, function: usize) {
+        let tokens: Vec<_> = stream.into_iter().collect();
+        let mut next = 0;
+        while next < tokens.len() {
+            let rest = &tokens[next..];
+            // rustfmt sorts and merges imports, so they have no marks. `use<'a>` is a bound.
+            let is_import =
+                is_word(&rest[0], "use") && !rest.get(1).is_some_and(|token| is_punct(token, '<'));
+            if is_import {
+                next += rest.iter().position(|token| is_punct(token, ';')).unwrap_or(0) + 1;
+            } else if let Some(length) = self.function(rest, holder) {
+                next += length;
+            } else {
+                self.outline.functions[function].calls.see(&tokens, next);
+                self.token(&tokens[..=next], holder, function);
+                next += 1;
+            }
         }
     }
 
@@ -235,7 +292,7 @@ impl Walk<'_> {
     fn item(
         &mut self,
         tokens: &[TokenTree],
-        holder: &Holder,
+        holder: &Enclosure,
         next_impl: &mut Option<u32>,
     ) -> usize {
         let length = tokens.iter().position(ends_item).map_or(tokens.len(), |end| end + 1);
@@ -246,7 +303,7 @@ impl Walk<'_> {
             && let Some(length) = self.function(&tokens[start..], holder)
         {
             if attributes(&item[..start]).any(|name| !is_inert(&name)) {
-                let line_of = |at: usize| tokens[at].span().start().line as u32;
+                let line_of = |index: usize| tokens[index].span().start().line as u32;
                 let head = line_of(0)..=line_of(start + length - 1);
                 self.outline.functions[next].rewritten_head = Some(head);
             }
@@ -256,53 +313,35 @@ impl Walk<'_> {
         let named = |name: &str| format!("{}{name}::", holder.prefix);
         let inner = match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             [] | ["use", ..] => return length,
-            ["mod", name] => Holder { prefix: named(name), ..Holder::default() },
-            ["trait", name, ..] => Holder {
+            ["mod", name] => Enclosure { prefix: named(name), ..Enclosure::default() },
+            ["trait", name, ..] => Enclosure {
                 prefix: named(name),
                 owner: Some(name.to_owned()),
                 may_be_generic: true,
-                ..Holder::default()
+                ..Enclosure::default()
             },
-            ["impl", ref rest @ ..] => {
-                let rest = rest.split(|word| *word == "where").next().unwrap_or_default();
-                let implemented = rest.windows(2).find(|pair| pair[1] == "for").map(|pair| pair[0]);
-                let owner = rest.last().copied().filter(|word| *word != "for");
-                let name = owner.unwrap_or("_");
-                // rustc counts those that are written out in their order, and then those that
-                // derives and other macros make. One that `cfg` leaves out has no number.
-                if attributes(item).any(|name| name == "cfg" || !is_inert(&name)) {
-                    *next_impl = None;
-                }
-                let impl_number = *next_impl;
-                *next_impl = impl_number.map(|number| number + 1);
-                Holder {
-                    prefix: named(&implemented.map_or(name.into(), |t| format!("<{name} as {t}>"))),
-                    owner: owner.map(str::to_owned),
-                    implemented: implemented.map(str::to_owned),
-                    impl_number,
-                    may_be_generic: item.iter().any(|token| is_punct(token, '<')),
-                }
-            }
+            ["impl", ref head @ ..] => Enclosure::of_impl(holder, item, head, next_impl),
+            // Any other item, such as a `static` or a macro, counts as a function without a name.
             ref words => {
                 let key = format!("{}{}", holder.prefix, words[..words.len().min(2)].join(" "));
-                let holder = Holder { prefix: format!("{key}::"), ..Holder::default() };
-                let function = self.open(Function { key, ..Function::default() });
+                let holder = Enclosure { prefix: format!("{key}::"), ..Enclosure::default() };
+                let function = self.open(SourceFunction { key, ..SourceFunction::default() });
                 // The attributes before it hold its documentation.
                 let first = item.iter().position(|token| matches!(token, TokenTree::Ident(_)));
-                for at in first.unwrap_or(0)..length {
-                    self.token(&item[..=at], &holder, function);
+                for last in first.unwrap_or(0)..length {
+                    self.token(&item[..=last], &holder, function);
                 }
                 return length;
             }
         };
         if let Some(TokenTree::Group(body)) = item.last() {
-            self.items(body.stream(), &inner, None);
+            self.items(body.stream(), &inner);
         }
         length
     }
 
     /// If `tokens` start with a function that has a body, reads it and returns its length.
-    fn function(&mut self, tokens: &[TokenTree], holder: &Holder) -> Option<usize> {
+    fn function(&mut self, tokens: &[TokenTree], holder: &Enclosure) -> Option<usize> {
         let name = match tokens {
             [keyword, ..] if !is_word(keyword, "fn") => return None,
             [_, TokenTree::Ident(name), ..] => name,
@@ -312,33 +351,35 @@ impl Walk<'_> {
         let end = tokens.iter().position(ends_item).filter(|&end| !is_punct(&tokens[end], ';'))?;
         let name = name.to_string().trim_start_matches("r#").to_owned();
         let key = format!("{}{name}", holder.prefix);
-        let inner = Holder { prefix: format!("{key}::"), ..Holder::default() };
-        let function = self.open(Function {
+        let inner = Enclosure { prefix: format!("{key}::"), ..Enclosure::default() };
+        let function = self.open(SourceFunction {
             key,
             name,
             owner: holder.owner.clone(),
             implemented: holder.implemented.clone(),
             impl_number: holder.impl_number,
             may_be_generic: holder.may_be_generic || has_generics(&tokens[2..]),
-            ..Function::default()
+            ..SourceFunction::default()
         });
-        (0..=end).for_each(|at| self.token(&tokens[..=at], &inner, function));
+        for last in 0..=end {
+            self.token(&tokens[..=last], &inner, function);
+        }
         Some(end + 1)
     }
 
-    fn open(&mut self, function: Function) -> usize {
-        self.outline.functions.push(Function { is_test: self.is_test, ..function });
+    fn open(&mut self, function: SourceFunction) -> usize {
+        self.outline.functions.push(SourceFunction { is_test: self.is_test, ..function });
         self.outline.functions.len() - 1
     }
 
     /// Marks the last of `tokens`.
-    fn token(&mut self, tokens: &[TokenTree], holder: &Holder, function: usize) {
+    fn token(&mut self, tokens: &[TokenTree], holder: &Enclosure, function: usize) {
         match tokens {
             // An attribute or a doc comment is not run.
             [.., hash, TokenTree::Group(group)]
                 if is_punct(hash, '#') && group.delimiter() == Delimiter::Bracket => {}
             [before @ .., TokenTree::Group(group)] => {
-                // Those of a match arm, a closure and a macro's call come and go with the width.
+                // rustfmt adds and removes the braces of a match arm, a closure and a macro's call.
                 let is_optional = match before {
                     [.., equals, arrow] if is_punct(equals, '=') && is_punct(arrow, '>') => {
                         !group.stream().is_empty()
@@ -351,7 +392,7 @@ impl Walk<'_> {
                 if is_block {
                     self.mark(group.span_open().start(), function, "{");
                 }
-                self.items(group.stream(), holder, Some(function));
+                self.code(group.stream(), holder, function);
                 if is_block {
                     self.mark(group.span_close().start(), function, "}");
                 }
@@ -428,7 +469,7 @@ fn marks_test(attribute: &TokenTree) -> bool {
 
 fn ends_item(token: &TokenTree) -> bool {
     is_punct(token, ';')
-        || matches!(token, TokenTree::Group(g) if g.delimiter() == Delimiter::Brace)
+        || matches!(token, TokenTree::Group(group) if group.delimiter() == Delimiter::Brace)
 }
 
 #[cfg(test)]
@@ -436,12 +477,16 @@ mod tests {
     use super::*;
 
     fn digests(source: &str) -> Vec<String> {
-        Outline::of_source(source).functions.into_iter().map(|function| function.digest).collect()
+        MarkedFile::of_source(source)
+            .functions
+            .into_iter()
+            .map(|function| function.digest)
+            .collect()
     }
 
     #[test]
     fn functions_are_keyed_by_what_holds_them() {
-        let outline = Outline::of_source(
+        let outline = MarkedFile::of_source(
             "use a::{b, c}; pub const fn free() { fn inner() {} }
              impl<'a, F: Fn() -> u8> fmt::Display for &'a mut Wide<F> where F: Send { fn fmt() {} }
              mod deep { impl T { fn a() {} #[cfg(x)] fn a() {} } trait U: V { fn b(); fn c() {} } }
@@ -465,9 +510,9 @@ mod tests {
 
     #[test]
     fn a_span_without_marks_goes_with_the_one_before() {
-        let outline = Outline::of_source("fn é() {\n    é(\n    );\n}\n\n");
-        let texts = |span| {
-            String::from_iter(outline.marks[outline.marks_in(span)].iter().map(|m| &*m.text))
+        let outline = MarkedFile::of_source("fn é() {\n    é(\n    );\n}\n\n");
+        let texts = |span| -> String {
+            outline.marks[outline.marks_in(span)].iter().map(|mark| &*mark.text).collect()
         };
         assert_eq!(texts(Span::new([1, 4, 1, 6])), "é");
         assert_eq!([1, 3, 4, 5].map(|line| texts(Span::line(line))), ["fné{", "é", "}", ""]);

@@ -3,6 +3,7 @@
 //! Every crate has a `src/lib.rs`, so no path is matched alone. A directory of the recording stands
 //! for one of ours if it has no more strange files beside ours than it has of ours.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::code::Code;
@@ -10,69 +11,110 @@ use super::code::Code;
 /// Where cargo and rustc keep the code of others.
 const FOREIGN: [&str; 4] = ["/registry/src/", "/git/checkouts/", "/rustc/", "/vendor/"];
 
-/// A directory of the recording and one of ours, each empty or with a closing slash.
-type Roots<'a> = (&'a str, &'a str);
+/// A guess that a directory of the recording is one of ours. Each is empty or has a closing slash.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Roots<'a> {
+    theirs: &'a str,
+    ours: &'a str,
+}
+
+/// Our path for each recorded one.
+type PathMap<'a, 'c> = BTreeMap<&'a str, &'c str>;
+
+/// A guess that is likely, with the files that it matches.
+struct Guess<'a, 'c, 'r> {
+    roots: Roots<'r>,
+    files: PathMap<'a, 'c>,
+    /// Whether the recording's directory has the name of our package.
+    is_named: bool,
+}
 
 /// Our path for each of `recorded` that has one.
 pub fn resolve<'a, 'c>(
     recorded: impl IntoIterator<Item = &'a str>,
     code: &'c Code,
-) -> BTreeMap<&'a str, &'c str> {
-    let recorded = BTreeMap::from_iter(recorded.into_iter().map(|path| (path, normal(path))));
-    // Each file from the workspace's root, and from its package's.
-    let mut tails = BTreeMap::<&str, BTreeSet<&str>>::new();
-    for path in code.files.keys() {
-        tails.entry(path).or_default().insert(path);
-        tails.entry(code.package_of(path).map_or(path, |(_, rest)| rest)).or_default().insert(path);
-    }
-    let mut matches = BTreeMap::<Roots<'_>, BTreeMap<&'a str, &'c str>>::new();
+) -> PathMap<'a, 'c> {
+    let recorded: BTreeMap<_, _> = recorded.into_iter().map(|path| (path, normal(path))).collect();
     let mut siblings = BTreeMap::<&str, BTreeSet<&str>>::new();
     for (&written, path) in &recorded {
         siblings.entry(directory(path)).or_default().insert(written);
-        for start in [0].into_iter().chain(path.match_indices('/').map(|(slash, _)| slash + 1)) {
-            let (theirs, tail) = path.split_at(start);
-            for &own in tails.get(tail).into_iter().flatten() {
-                let roots = (theirs, &own[..own.len() - tail.len()]);
-                matches.entry(roots).or_default().insert(written, own);
-            }
-        }
     }
 
-    let ranked = matches.iter().filter_map(|(&(theirs, ours), files)| {
-        let package = code.package_of(files.values().next()?).map(|(package, _)| package);
-        let is_named = package.is_some_and(|package| is_directory_of(theirs, &package.name));
+    let mut guesses = Vec::new();
+    for (roots, files) in matches_by_roots(&recorded, code) {
+        let package = files.values().next().and_then(|path| code.package_of(path));
+        let is_named =
+            package.is_some_and(|(package, _)| is_directory_of(roots.theirs, &package.name));
         let directories: BTreeSet<_> =
             files.keys().map(|path| directory(&recorded[path])).collect();
-        let beside = directories.into_iter().flat_map(|directory| &siblings[directory]);
-        let strange = beside.filter(|path| path.ends_with(".rs") && !files.contains_key(*path));
-        let is_foreign = FOREIGN.iter().any(|part| format!("/{theirs}").contains(part));
-        let is_likely = strange.count() <= files.len() && (is_named || !is_foreign);
-        is_likely.then_some((files.len(), is_named, theirs, ours, files))
+        let strangers = directories
+            .into_iter()
+            .flat_map(|directory| &siblings[directory])
+            .filter(|path| path.ends_with(".rs") && !files.contains_key(*path))
+            .count();
+        let is_foreign = FOREIGN.iter().any(|part| format!("/{}", roots.theirs).contains(part));
+        if strangers <= files.len() && (is_named || !is_foreign) {
+            guesses.push(Guess { roots, files, is_named });
+        }
+    }
+    guesses.sort_by_key(|Guess { roots, files, is_named }| {
+        (Reverse((files.len(), *is_named)), roots.ours.len(), roots.theirs.len())
     });
-    let mut ranked = Vec::from_iter(ranked);
-    ranked.sort_by_key(|&(size, is_named, theirs, ours, _)| {
-        (std::cmp::Reverse((size, is_named)), ours.len(), theirs.len())
-    });
-    let mut found = BTreeMap::new();
-    let Some(&(most, _, best, best_ours, _)) = ranked.first() else { return found };
-    for (size, is_named, theirs, ours, files) in ranked {
+
+    let mut found = PathMap::new();
+    let Some(best) = guesses.first() else { return found };
+    for guess in &guesses {
         // Recordings from several machines can be joined in one file.
-        let is_twin = size == most && size > 1 && ours == best_ours && !theirs.starts_with(best);
-        if (theirs, ours) == (best, best_ours) || is_named || is_twin {
-            files.iter().for_each(|(path, own)| _ = found.entry(*path).or_insert(*own));
+        let is_twin = guess.files.len() == best.files.len()
+            && guess.files.len() > 1
+            && guess.roots.ours == best.roots.ours
+            && !guess.roots.theirs.starts_with(best.roots.theirs);
+        if guess.roots == best.roots || guess.is_named || is_twin {
+            for (&written, &ours) in &guess.files {
+                found.entry(written).or_insert(ours);
+            }
         }
     }
     found
 }
 
-/// With forward slashes, and without `.` and `..` where they can be resolved.
+/// Finds every way in which a recorded path ends as one of ours. `recorded` has each path as it was
+/// written, and in its normal form.
+fn matches_by_roots<'a, 'c: 'r, 'r>(
+    recorded: &'r BTreeMap<&'a str, String>,
+    code: &'c Code,
+) -> BTreeMap<Roots<'r>, PathMap<'a, 'c>> {
+    // Each of our files is known by its path from the workspace root, and from its package.
+    let mut files_by_tail = BTreeMap::<&str, BTreeSet<&str>>::new();
+    for path in code.files.keys() {
+        let in_package = code.package_of(path).map_or(path.as_str(), |(_, rest)| rest);
+        files_by_tail.entry(path).or_default().insert(path);
+        files_by_tail.entry(in_package).or_default().insert(path);
+    }
+    let mut matches = BTreeMap::<_, PathMap<'a, 'c>>::new();
+    for (&written, path) in recorded {
+        let after_slashes = path.match_indices('/').map(|(slash, _)| slash + 1);
+        for start in std::iter::once(0).chain(after_slashes) {
+            let (theirs, tail) = path.split_at(start);
+            for &file in files_by_tail.get(tail).into_iter().flatten() {
+                let ours = &file[..file.len() - tail.len()];
+                matches.entry(Roots { theirs, ours }).or_default().insert(written, file);
+            }
+        }
+    }
+    matches
+}
+
+/// Writes a path with forward slashes, and without `.` and `..` where they can be resolved.
 fn normal(path: &str) -> String {
     let mut parts: Vec<&str> = Vec::new();
     for part in path.split(['/', '\\']) {
         match part {
             "." => {}
             "" if !parts.is_empty() => {}
-            ".." if parts.last().is_some_and(|last| *last != "..") => drop(parts.pop()),
+            ".." if parts.last().is_some_and(|last| *last != "..") => {
+                parts.pop();
+            }
             _ => parts.push(part),
         }
     }

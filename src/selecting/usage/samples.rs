@@ -11,13 +11,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::calls::Call;
 use super::code::{Code, FunctionId};
-use super::outline::Function;
+use super::outline::SourceFunction;
 use super::paths;
 use super::recording::{Frame, Stacks};
-use super::symbols::{self, Index, Name, only};
+use super::symbols::{self, FunctionIndex, SymbolName, only};
 use crate::model::Span;
 
-/// Its public functions and methods. `scripts/std-names.sh` writes the list.
+/// The names of the standard library's public functions and methods. `scripts/std-names.sh` writes the list.
 static STANDARD_NAMES: LazyLock<FxHashSet<&str>> =
     LazyLock::new(|| include_str!("std_names.txt").split_whitespace().collect());
 
@@ -29,7 +29,7 @@ const IMPLICIT_CALLS: &str = "into_iter next branch from from_residual deref der
     index_mut eq ne lt le gt ge add sub mul div rem neg not bitand bitor bitxor shl shr new poll";
 
 #[derive(Default)]
-pub struct Tally<'a> {
+pub struct SampleTally<'a> {
     /// For each function, the samples in which it is on the stack.
     pub counts: FxHashMap<FunctionId<'a>, u64>,
     pub total: u64,
@@ -39,9 +39,10 @@ pub struct Tally<'a> {
     pub unclear: BTreeSet<String>,
 }
 
-pub fn tally<'a>(stacks: &Stacks, code: &'a Code) -> Tally<'a> {
-    let mut reader = Reader::new(stacks, code);
-    let mut tally = Tally::default();
+/// Counts the samples of each of our functions.
+pub fn tally<'a>(stacks: &Stacks, code: &'a Code) -> SampleTally<'a> {
+    let mut reader = StackReader::new(stacks, code);
+    let mut tally = SampleTally::default();
     let mut unclear = FxHashSet::default();
     let mut seen = FxHashSet::default();
     for (stack, count) in stacks.samples.iter().filter(|(_, count)| *count > 0) {
@@ -67,7 +68,7 @@ pub fn tally<'a>(stacks: &Stacks, code: &'a Code) -> Tally<'a> {
             tally.matched = tally.matched.saturating_add(*count);
         }
     }
-    tally.unclear = unclear.into_iter().map(|at| stacks.frames[at].symbol.clone()).collect();
+    tally.unclear = unclear.into_iter().map(|frame| stacks.frames[frame].symbol.clone()).collect();
     tally
 }
 
@@ -80,6 +81,7 @@ enum Meaning<'a> {
 
 /// What a frame says by itself.
 enum Clue<'a> {
+    /// The frame has a whole name or a place, which settles its meaning.
     Whole(Meaning<'a>),
     /// A bare name, and our functions that have it.
     Bare(Vec<FunctionId<'a>>),
@@ -96,27 +98,29 @@ enum Parent<'a> {
     Foreign,
 }
 
-struct Reader<'a> {
+struct StackReader<'a> {
     code: &'a Code,
-    /// For each frame.
-    names: Vec<Name>,
+    /// The name of each frame.
+    names: Vec<SymbolName>,
     clues: Vec<Clue<'a>>,
     /// The `main` of the only program.
     main: Option<FunctionId<'a>>,
-    /// By a bare frame's parent, the frame and its child.
+    /// A cache of what bare frames have turned out to be, by their parent, themselves and their child.
     decided: FxHashMap<(Parent<'a>, usize, Option<usize>), Option<FunctionId<'a>>>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> StackReader<'a> {
     fn new(stacks: &Stacks, code: &'a Code) -> Self {
-        let index = Index::new(code);
+        let index = FunctionIndex::new(code);
         let places = stacks.frames.iter().flat_map(|frame| &frame.place);
         let files = paths::resolve(places.map(|(path, _)| path.as_str()), code);
-        let names: Vec<_> = stacks.frames.iter().map(|frame| Name::of(&frame.symbol)).collect();
+        let names: Vec<_> =
+            stacks.frames.iter().map(|frame| SymbolName::of(&frame.symbol)).collect();
         let frames = stacks.frames.iter().zip(&names);
         let clues = frames.map(|(frame, name)| clue(frame, name, &files, code, &index)).collect();
         let mains = index.named("main").iter().copied();
-        let main = only(mains.filter(|&id| code.function(id).key == "main" && id.0 != "build.rs"));
+        let main =
+            only(mains.filter(|&id| code.function(id).key == "main" && id.path != "build.rs"));
         Self { code, names, clues, main, decided: FxHashMap::default() }
     }
 
@@ -125,10 +129,10 @@ impl<'a> Reader<'a> {
         let mut meanings = Vec::with_capacity(stack.len());
         let mut parent = Parent::Unknown;
         let mut last_of_ours = None;
-        for (at, &frame) in stack.iter().enumerate() {
+        for (depth, &frame) in stack.iter().enumerate() {
             let meaning = match self.clues[frame] {
                 Clue::Whole(meaning) => meaning,
-                Clue::Bare(_) => self.read_bare(parent, frame, &stack[at + 1..]),
+                Clue::Bare(_) => self.read_bare(parent, frame, &stack[depth + 1..]),
             };
             let name = &self.names[frame];
             parent = match meaning {
@@ -145,7 +149,7 @@ impl<'a> Reader<'a> {
                     self.main.map_or(Parent::Unknown, Parent::Ours)
                 }
                 Meaning::Foreign if is_indirect(name) => Parent::Indirect(last_of_ours),
-                Meaning::Foreign if at == 0 && name.is_bare() => Parent::Unknown,
+                Meaning::Foreign if depth == 0 && name.is_bare() => Parent::Unknown,
                 Meaning::Foreign => Parent::Foreign,
             };
             meanings.push(meaning);
@@ -153,15 +157,16 @@ impl<'a> Reader<'a> {
         meanings
     }
 
-    /// `inner` are the frames after `frame`.
+    /// Works out what a bare frame stands for. `inner` are the frames after it.
     fn read_bare(&mut self, parent: Parent<'a>, frame: usize, inner: &[usize]) -> Meaning<'a> {
         // Every program also has a `main` of C's.
         if self.names[frame].last == "main" && !matches!(parent, Parent::Indirect(_)) {
             return Meaning::Foreign;
         }
-        let key = (parent, frame, inner.first().copied());
+        let child = inner.first().copied();
+        let key = (parent, frame, child);
         let decided = self.decided.get(&key).copied().unwrap_or_else(|| {
-            self.called_by(parent, frame).or_else(|| self.calling(parent, frame, key.2?))
+            self.called_by(parent, frame).or_else(|| self.calling(parent, frame, child?))
         });
         self.decided.insert(key, decided);
         // perf calls a function that holds inlined ones by its bare name, and may give its whole
@@ -224,18 +229,20 @@ impl<'a> Reader<'a> {
         calls.map(|call| self.target(caller, call, frame)).collect()
     }
 
+    /// The function of ours that one call in `caller` leads to, if the source shows that.
     fn target(&self, caller: FunctionId<'a>, call: &Call, frame: usize) -> Option<FunctionId<'a>> {
         let function = self.code.function(caller);
-        let best = |fits: &dyn Fn(FunctionId<'a>, &Function) -> bool| {
+        // Among several that fit, the one in the caller's file is meant.
+        let best = |fits: &dyn Fn(FunctionId<'a>, &SourceFunction) -> bool| {
             let candidates = self.candidates(frame).iter().copied();
             let fitting = candidates.filter(|&id| fits(id, self.code.function(id)));
-            only(fitting.clone()).or_else(|| only(fitting.filter(|id| id.0 == caller.0)))
+            only(fitting.clone()).or_else(|| only(fitting.filter(|id| id.path == caller.path)))
         };
-        let is_free = |other: &Function| other.owner.is_none() && other.implemented.is_none();
+        let is_free = |other: &SourceFunction| other.owner.is_none() && other.implemented.is_none();
         let type_name = match call {
             Call::Plain => return best(&|_, other| is_free(other)),
             Call::InModule(module) => {
-                let in_module = |id, other: &Function| {
+                let in_module = |id, other: &SourceFunction| {
                     is_free(other) && symbols::is_reached_through(module, id, self.code)
                 };
                 return best(&in_module).or_else(|| self.distinctive(frame));
@@ -254,14 +261,16 @@ impl<'a> Reader<'a> {
 
     fn type_of_field(&self, method: FunctionId<'a>, field: &str) -> Option<&'a str> {
         let key = format!("struct {}", self.code.function(method).owner.as_ref()?);
-        let items = self.code.files[method.0].functions.iter();
+        let items = self.code.files[method.path].functions.iter();
         only(items.filter(|item| item.key.ends_with(&key)))?.calls.type_of(field)
     }
 
     /// Our only function of a frame's name, if the standard library has none.
     fn distinctive(&self, frame: usize) -> Option<FunctionId<'a>> {
-        let is_standard = STANDARD_NAMES.contains(self.names[frame].last.as_str());
-        only(self.candidates(frame).iter().copied()).filter(|_| !is_standard)
+        if STANDARD_NAMES.contains(self.names[frame].last.as_str()) {
+            return None;
+        }
+        only(self.candidates(frame).iter().copied())
     }
 
     fn candidates(&self, frame: usize) -> &[FunctionId<'a>] {
@@ -281,20 +290,20 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn is_indirect(name: &Name) -> bool {
-    TRAMPOLINES.contains(&name.last.as_str()) || name.is_bare() && name.last.starts_with('{')
+fn is_indirect(name: &SymbolName) -> bool {
+    TRAMPOLINES.contains(&name.last.as_str()) || (name.is_bare() && name.last.starts_with('{'))
 }
 
 fn clue<'a>(
     frame: &Frame,
-    name: &Name,
+    name: &SymbolName,
     files: &BTreeMap<&str, &'a str>,
     code: &'a Code,
-    index: &Index<'a>,
+    index: &FunctionIndex<'a>,
 ) -> Clue<'a> {
     let by_place = frame.place.as_ref().and_then(|(path, line)| {
         let path = *files.get(path.as_str())?;
-        Some((path, code.files[path].function_at(Span::line(*line))?))
+        Some(FunctionId { path, index: code.files[path].function_at(Span::line(*line))? })
     });
     // Lines move, and an inlined function's line can be filed under its caller.
     let by_place = by_place.filter(|&id| {

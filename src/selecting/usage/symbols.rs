@@ -29,13 +29,14 @@ const ESCAPES: [(&str, &str); 14] = [
 
 /// A function's name, free of generic arguments and closures.
 #[derive(Debug)]
-pub struct Name {
+pub struct SymbolName {
+    /// The last segment of its path.
     pub last: String,
     /// The words of its crate, modules, type and trait.
     qualifiers: BTreeSet<String>,
     /// Its first word, unless it starts with a type.
     crate_name: Option<String>,
-    /// Debug information calls an `impl` by a number, or once did by nothing.
+    /// Whether its type is hidden: debug information calls an `impl` by a number, or once did by nothing.
     hides_owner: bool,
     impl_number: Option<u32>,
     /// Whether it is a bare name with generic arguments.
@@ -45,25 +46,17 @@ pub struct Name {
     pub is_closure: bool,
 }
 
-impl Name {
+impl SymbolName {
     pub fn of(written: &str) -> Self {
-        // Profilers put the program before a name, and an offset or a remark after it.
-        let mut name = written.rsplit('`').next().unwrap_or(written);
-        for remark in ["_[", "+0x", " + 0x", " (", " [", ".llvm."] {
-            let at = name.rfind(remark).filter(|&at| !name[at..].contains('>'));
-            name = at.map_or(name, |at| &name[..at]);
-        }
-        let mut name = format!("{:#}", rustc_demangle::demangle(name));
+        let mut name = format!("{:#}", rustc_demangle::demangle(without_remarks(written)));
         if name.contains('$') {
-            name = ESCAPES.iter().fold(name, |name, (from, to)| name.replace(from, to));
+            for (escape, character) in ESCAPES {
+                name = name.replace(escape, character);
+            }
         }
         // `a::<impl b::C for D>::e` would lose its type as a generic argument.
         let path = symbol::path(&name.replace("::<impl ", ":: <"));
-        let is_hash = |last: &str| {
-            last.len() == 17 && last.starts_with('h') && u64::from_str_radix(&last[1..], 16).is_ok()
-        };
-        let path = path.rsplit_once("::").filter(|(_, last)| is_hash(last)).map_or(&*path, |p| p.0);
-        let whole = path.trim_end_matches("()");
+        let whole = without_hash(&path).trim_end_matches("()");
         let path = symbol::outside_closures(whole);
         let (before, last) = path.rsplit_once("::").unwrap_or(("", path));
         let parent = symbol::last_segment(before);
@@ -90,12 +83,38 @@ impl Name {
     }
 }
 
-pub struct Index<'a> {
+/// Profilers put the program before a name, and an offset or a remark after it.
+fn without_remarks(written: &str) -> &str {
+    let mut name = written.rsplit('`').next().unwrap_or(written);
+    for remark in ["_[", "+0x", " + 0x", " (", " [", ".llvm."] {
+        // Within generic arguments, these are part of a type.
+        if let Some(start) = name.rfind(remark)
+            && !name[start..].contains('>')
+        {
+            name = &name[..start];
+        }
+    }
+    name
+}
+
+/// rustc's older mangling ends a path with a hash, as in `::h0123456789abcdef`.
+fn without_hash(path: &str) -> &str {
+    let is_hash = |last: &str| {
+        last.len() == 17 && last.starts_with('h') && u64::from_str_radix(&last[1..], 16).is_ok()
+    };
+    match path.rsplit_once("::") {
+        Some((rest, last)) if is_hash(last) => rest,
+        _ => path,
+    }
+}
+
+/// Our functions, by their bare names.
+pub struct FunctionIndex<'a> {
     code: &'a Code,
     by_name: FxHashMap<&'a str, Vec<FunctionId<'a>>>,
 }
 
-impl<'a> Index<'a> {
+impl<'a> FunctionIndex<'a> {
     pub fn new(code: &'a Code) -> Self {
         let mut by_name = FxHashMap::<_, Vec<_>>::default();
         for (id, function) in code.functions().filter(|(_, function)| !function.name.is_empty()) {
@@ -110,20 +129,20 @@ impl<'a> Index<'a> {
 
     /// The function that fits a name best. A bare name has none, nor has a name of several that
     /// only their generic arguments or their `cfg` tell apart.
-    pub fn find(&self, name: &Name) -> Option<FunctionId<'a>> {
+    pub fn find(&self, name: &SymbolName) -> Option<FunctionId<'a>> {
         let named = self.named(&name.last).iter().copied();
         self.best(name, named.filter(|&id| self.is_in_crate(name, id)))
     }
 
     /// As [`Self::find`], for a name that is known to be in the file `path`. Tools that say so may
     /// leave out the crate, the modules and the type.
-    pub fn find_in(&self, path: &str, name: &Name) -> Option<FunctionId<'a>> {
-        let in_file = self.named(&name.last).iter().copied().filter(|id| id.0 == path);
+    pub fn find_in(&self, path: &str, name: &SymbolName) -> Option<FunctionId<'a>> {
+        let in_file = self.named(&name.last).iter().copied().filter(|id| id.path == path);
         if name.is_bare() { only(in_file) } else { self.best(name, in_file) }
     }
 
     /// Whether a name that [`Self::find`] does not find is still of our code.
-    pub fn may_be_ours(&self, name: &Name) -> bool {
+    pub fn may_be_ours(&self, name: &SymbolName) -> bool {
         let mut crates = self.code.packages.iter().flat_map(|package| &package.crates);
         // A derive makes methods that the source does not have.
         let starts_with_ours =
@@ -133,8 +152,8 @@ impl<'a> Index<'a> {
         starts_with_ours || self.named(&name.last).iter().any(fits)
     }
 
-    fn is_in_crate(&self, name: &Name, id: FunctionId<'a>) -> bool {
-        let package = self.code.package_of(id.0);
+    fn is_in_crate(&self, name: &SymbolName, id: FunctionId<'a>) -> bool {
+        let package = self.code.package_of(id.path);
         package.is_some_and(|(package, _)| {
             package.crates.iter().any(|ours| name.qualifiers.contains(ours))
         })
@@ -142,7 +161,7 @@ impl<'a> Index<'a> {
 
     fn best(
         &self,
-        name: &Name,
+        name: &SymbolName,
         candidates: impl Iterator<Item = FunctionId<'a>>,
     ) -> Option<FunctionId<'a>> {
         let fits: Vec<_> = candidates.filter_map(|id| Some((self.fit(name, id)?, id))).collect();
@@ -158,13 +177,15 @@ impl<'a> Index<'a> {
         numbered.or_else(unnumbered).or_else(moved)
     }
 
-    /// How many of the words of a function's path the name has, less those that it lacks.
-    fn fit(&self, name: &Name, id: FunctionId<'a>) -> Option<isize> {
+    /// Scores how well a name fits a function's path: each word that it has counts for it, and each that
+    /// it lacks against it. Returns `None` if its type or trait rules the function out.
+    fn fit(&self, name: &SymbolName, id: FunctionId<'a>) -> Option<isize> {
         let has = |word: &str| name.qualifiers.contains(word);
         let function = self.code.function(id);
         let has_holders = match (&function.owner, &function.implemented) {
             (None, None) => {
-                !name.is_method && !name.hides_owner || unnumbered(&function.key).contains(' ')
+                // A space in the key shows an item such as a macro, which can make methods too.
+                (!name.is_method && !name.hides_owner) || unnumbered(&function.key).contains(' ')
             }
             _ if name.hides_owner => true,
             // The type of `impl<T> Trait for T` is any.
@@ -184,7 +205,7 @@ impl<'a> Index<'a> {
 
 /// The words of a function's modules, type, trait and name.
 fn path_words<'a>(id: FunctionId<'a>, code: &'a Code) -> impl Iterator<Item = &'a str> {
-    let path = code.package_of(id.0).map_or(id.0, |(_, path)| path);
+    let path = code.package_of(id.path).map_or(id.path, |(_, path)| path);
     let modules =
         text::words(path).filter(|word| !["src", "rs", "lib", "main", "mod"].contains(word));
     modules.chain(text::words(unnumbered(&code.function(id).key)))
@@ -192,7 +213,7 @@ fn path_words<'a>(id: FunctionId<'a>, code: &'a Code) -> impl Iterator<Item = &'
 
 /// Whether source code could call a free function as `module::name`.
 pub fn is_reached_through(module: &str, id: FunctionId<'_>, code: &Code) -> bool {
-    let package = code.package_of(id.0);
+    let package = code.package_of(id.path);
     ["crate", "self", "super"].contains(&module)
         || package.is_some_and(|(package, _)| package.crates.iter().any(|name| name == module))
         || path_words(id, code).any(|word| word == module)
@@ -201,7 +222,10 @@ pub fn is_reached_through(module: &str, id: FunctionId<'_>, code: &Code) -> bool
 /// The item, if there is exactly one.
 pub fn only<T>(items: impl IntoIterator<Item = T>) -> Option<T> {
     let mut items = items.into_iter();
-    items.next().filter(|_| items.next().is_none())
+    match (items.next(), items.next()) {
+        (first, None) => first,
+        _ => None,
+    }
 }
 
 #[cfg(test)]
@@ -216,7 +240,7 @@ mod tests {
             #[cfg(x)] impl D { fn parse() {} } impl E { fn parse() {} }
             mod inner { impl F { fn parse() {} } }";
         let code = Code::of_app(&[("src/lib.rs", source)]);
-        let index = Index::new(&code);
+        let index = FunctionIndex::new(&code);
         for (symbol, expected) in [
             ("app::{impl#0}::parse", Some("A::parse")),
             ("app::{impl#1}::parse::{closure#0}", Some("<B as Parse>::parse")),
@@ -226,7 +250,8 @@ mod tests {
             ("app::{{impl}}::parse", None),
             ("app::{impl#6}::fmt", None),
         ] {
-            let found = index.find(&Name::of(symbol)).map(|id| code.function(id).key.as_str());
+            let found =
+                index.find(&SymbolName::of(symbol)).map(|id| code.function(id).key.as_str());
             assert_eq!(found, expected, "{symbol}");
         }
     }
@@ -237,10 +262,10 @@ mod tests {
             ("src/lib.rs", "fn parse() {} impl<T> Stack<T> { fn push() {} }"),
             ("src/lex.rs", "fn parse() {} impl Iterator for Lexer { fn next() {} }"),
         ]);
-        let index = Index::new(&code);
+        let index = FunctionIndex::new(&code);
         let found = |symbol: &str| {
-            let found = index.find(&Name::of(symbol)).into_iter();
-            String::from_iter(found.map(|id| format!("{} {}", id.0, code.function(id).name)))
+            let found = index.find(&SymbolName::of(symbol)).into_iter();
+            found.map(|id| format!("{} {}", id.path, code.function(id).name)).collect::<String>()
         };
         for (expected, symbols) in [
             ("src/lib.rs parse", &["app::parse", "_ZN3app5parse17h0123456789abcdefE"][..]),

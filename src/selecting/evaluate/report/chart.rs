@@ -9,11 +9,12 @@ const ROWS: usize = 13;
 
 pub fn draw(evaluation: &Evaluation) -> String {
     let subject = evaluation.subject();
-    let baseline =
-        evaluation.of(evaluation.baseline).filter(|_| subject.against_baseline.is_some());
-    let curves: Vec<_> =
-        [('*', subject)].into_iter().chain(baseline.map(|one| ('o', one))).collect();
-    let last = curves.iter().map(|(_, one)| one.measures.tests_to_last_fault).fold(1.0, f64::max);
+    let mut curves = vec![('*', subject)];
+    if subject.against_baseline.is_some() {
+        curves.extend(evaluation.of(evaluation.baseline).map(|baseline| ('o', baseline)));
+    }
+    let last =
+        curves.iter().map(|(_, curve)| curve.measures.tests_to_last_fault).fold(1.0, f64::max);
     let tests = last.ceil() as usize;
     let floor = ((subject.curve[0].reliability * 10.0).floor() / 10.0).min(0.9);
 
@@ -23,15 +24,22 @@ pub fn draw(evaluation: &Evaluation) -> String {
     };
     let rows = (0..ROWS).map(|row| {
         let cells = (0..COLUMNS).map(|column| {
-            let here = curves.iter().filter(|(_, one)| row_of(one, column) == row);
-            here.map(|&(mark, _)| mark).reduce(|_, _| '#').unwrap_or(' ')
+            let mut here = curves.iter().filter(|(_, curve)| row_of(curve, column) == row);
+            match (here.next(), here.next()) {
+                (None, _) => ' ',
+                (Some(&(mark, _)), None) => mark,
+                (Some(_), Some(_)) => '#',
+            }
         });
         let value = 1.0 - (1.0 - floor) * row as f64 / (ROWS - 1) as f64;
         let label = if row % 3 == 0 { format!("{:.3}", value.max(0.0)) } else { String::new() };
-        format!("{label:>5} |{}\n", String::from_iter(cells).trim_end())
+        format!("{label:>5} |{}\n", cells.collect::<String>().trim_end())
     });
-    let key = curves.iter().map(|(mark, one)| format!("{mark} {}", one.strategy));
-    let key: Vec<_> = key.chain(baseline.map(|_| "# both".to_owned())).collect();
+    let mut key: Vec<_> =
+        curves.iter().map(|(mark, curve)| format!("{mark} {}", curve.strategy)).collect();
+    if curves.len() > 1 {
+        key.push("# both".to_owned());
+    }
     format!(
         "{}      +{}\n       0{:>width$}\n       {}\n",
         rows.collect::<String>(),

@@ -13,11 +13,11 @@ use crate::selecting::evaluate::mutants::Census;
 use crate::selecting::evaluate::promise::Promise;
 use crate::text;
 
-/// The place in the budgets of the one that the conclusion is about.
+/// The index among the budgets of the one that the conclusion is about.
 const HEADLINE_BUDGET: usize = 2;
 
 #[derive(Serialize)]
-pub struct Report {
+pub struct EvaluationReport {
     pub hard: bool,
     pub mutants: Option<Census>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -28,7 +28,7 @@ pub struct Report {
     pub evaluation: Evaluation,
 }
 
-impl Report {
+impl EvaluationReport {
     pub fn text(&self, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "{}", self.setting().join("\n"))?;
         for section in tables::sections(self) {
@@ -54,13 +54,13 @@ impl Report {
         let over =
             text::count(repetitions, if random_profiles { "random profile" } else { "seed" });
         let tests = text::count(tests, "test");
-        let census = self.mutants.iter().map(|census| format!("{census}."));
-        census
-            .chain([format!("{faults} and {tests}, ranked by {entity}; means over {over}.")])
-            .collect()
+        let mut sentences = Vec::new();
+        sentences.extend(self.mutants.as_ref().map(|census| format!("{census}.")));
+        sentences.push(format!("{faults} and {tests}, ranked by {entity}; means over {over}."));
+        sentences
     }
 
-    /// One plain sentence.
+    /// Sums up the results in one plain sentence.
     pub fn conclusion(&self) -> String {
         if let Some(promise) = &self.confidence {
             return format!(
@@ -77,10 +77,10 @@ impl Report {
         let caught = subject.measures.budgets[HEADLINE_BUDGET];
         let noun = if self.mutants.is_some() { "mutant" } else { "fault" };
         let faults = text::count(faults, format!("{}{noun}", if self.hard { "hard " } else { "" }));
-        let all =
+        let suite_catches =
             if self.is_whole_suite { "the whole suite catches" } else { "the chosen tests catch" };
         format!(
-            "With a {percent}% budget ({} of {}), {} catches {} of the {faults} that {all}, \
+            "With a {percent}% budget ({} of {}), {} catches {} of the {faults} that {suite_catches}, \
              against {} for a random {percent}%.",
             caught.tests,
             text::count(tests, "test"),

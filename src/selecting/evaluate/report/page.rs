@@ -2,8 +2,8 @@
 
 use maud::html;
 
-use super::{Report, tables};
-use crate::selecting::evaluate::Point;
+use super::{EvaluationReport, tables};
+use crate::selecting::evaluate::CurvePoint;
 use crate::text::html::{page, terms};
 use crate::text::plot::{Plot, Series};
 
@@ -33,11 +33,15 @@ const TERMS: [(&str, &str); 4] = [
     ("Adequate selection", "The tests that run until all that the suite covers is covered."),
 ];
 
-pub fn render(report: &Report) -> String {
-    let plot = |title, y_label, reading, value: fn(&Point) -> f64| {
-        let series = report.evaluation.strategies.iter().map(|one| Series {
-            name: one.strategy.to_string(),
-            points: one.curve.iter().map(|point| (point.tests as f64, value(point))).collect(),
+pub fn render(report: &EvaluationReport) -> String {
+    let plot = |title, y_label, reading, value: fn(&CurvePoint) -> f64| {
+        let series = report.evaluation.strategies.iter().map(|performance| Series {
+            name: performance.strategy.to_string(),
+            points: performance
+                .curve
+                .iter()
+                .map(|point| (point.tests as f64, value(point)))
+                .collect(),
         });
         Plot { title, x_label: "tests run", y_label, series: series.collect() }.render(reading)
     };

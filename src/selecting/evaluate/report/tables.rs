@@ -2,19 +2,20 @@
 
 use maud::{Markup, html};
 
-use super::Report;
+use super::EvaluationReport;
 use crate::selecting::evaluate::promise::{Estimate, Promise};
-use crate::selecting::evaluate::{BUDGETS, Comparison, Evaluation, Performance, Record};
+use crate::selecting::evaluate::{BUDGETS, BaselineComparison, Evaluation, Performance, WinRecord};
 use crate::text;
 use crate::text::table::Table;
 
-pub struct Section {
+/// One table, rendered both ways.
+pub struct TableSection {
     pub title: String,
     pub text: String,
     pub html: Markup,
 }
 
-impl Section {
+impl TableSection {
     /// A row starts with what it is about. Its other cells are figures.
     fn new<const N: usize>(
         title: impl Into<String>,
@@ -23,7 +24,9 @@ impl Section {
     ) -> Self {
         let rows: Vec<_> = rows.collect();
         let mut table = Table::new(headings);
-        rows.iter().for_each(|row| table.row(row.each_ref().map(|cell| cell as _)));
+        for row in &rows {
+            table.row(row.each_ref().map(|cell| cell as _));
+        }
         let html = html! {
             table {
                 thead { tr {
@@ -42,14 +45,17 @@ impl Section {
     }
 }
 
-pub fn sections(report: &Report) -> Vec<Section> {
+pub fn sections(report: &EvaluationReport) -> Vec<TableSection> {
     let evaluation = &report.evaluation;
-    let all = &evaluation.strategies;
-    let mut sections: Vec<Section> = report.confidence.iter().map(promise).collect();
+    let strategies = &evaluation.strategies;
+    let mut sections: Vec<TableSection> = report.confidence.iter().map(promise).collect();
     sections.push(speed(evaluation));
-    sections.extend(evaluation.field_lateness_by_chance.map(|by_chance| field(all, by_chance)));
-    sections.extend([budgets(all), adequate(all)]);
-    let compared = all.iter().filter_map(|one| Some((one, one.against_baseline.as_ref()?)));
+    sections
+        .extend(evaluation.field_lateness_by_chance.map(|by_chance| field(strategies, by_chance)));
+    sections.extend([budgets(strategies), adequate(strategies)]);
+    let compared = strategies
+        .iter()
+        .filter_map(|performance| Some((performance, performance.against_baseline.as_ref()?)));
     let compared: Vec<_> = compared.collect();
     if !compared.is_empty() {
         sections.extend([records(evaluation, &compared), checkpoints(evaluation, &compared)]);
@@ -57,7 +63,7 @@ pub fn sections(report: &Report) -> Vec<Section> {
     sections
 }
 
-fn promise(promise: &Promise) -> Section {
+fn promise(promise: &Promise) -> TableSection {
     let row = |label: &str, Estimate { share, low, high }: Estimate| {
         let interval = format!("{} to {}", text::percent(low), text::percent(high));
         [label.to_owned(), text::percent(share), interval]
@@ -74,11 +80,12 @@ fn promise(promise: &Promise) -> Section {
     if promise.faults_left_out > 0 {
         title += &format!(" ({} more have no place that their tests run)", promise.faults_left_out);
     }
-    Section::new(title, ["measure", ">share", ">95% interval"], rows.into_iter())
+    TableSection::new(title, ["measure", ">share", ">95% interval"], rows.into_iter())
 }
 
-fn speed(evaluation: &Evaluation) -> Section {
-    let baseline = evaluation.of(evaluation.baseline).map_or(1.0, |one| one.measures.lateness);
+fn speed(evaluation: &Evaluation) -> TableSection {
+    let baseline =
+        evaluation.of(evaluation.baseline).map_or(1.0, |performance| performance.measures.lateness);
     let rows = evaluation.strategies.iter().map(|Performance { strategy, measures, .. }| {
         [
             strategy.to_string(),
@@ -89,46 +96,49 @@ fn speed(evaluation: &Evaluation) -> Section {
             measures.apfdc.map_or_else(|| "-".to_owned(), |apfdc| format!("{apfdc:.3}")),
         ]
     });
-    Section::new(
+    TableSection::new(
         "How soon faults are found (lower lateness and higher APFD are better)",
         ["strategy", ">lateness", ">of baseline's", ">tests to last fault", ">APFD", ">APFDc"],
         rows,
     )
 }
 
-fn field(all: &[Performance], by_chance: f64) -> Section {
-    let rows = all.iter().filter_map(|one| {
-        let lateness = one.measures.field_lateness?;
+fn field(strategies: &[Performance], by_chance: f64) -> TableSection {
+    let rows = strategies.iter().filter_map(|performance| {
+        let lateness = performance.measures.field_lateness?;
         Some([
-            one.strategy.to_string(),
+            performance.strategy.to_string(),
             format!("{lateness:.1}"),
             format!("{:.2}", lateness / by_chance),
         ])
     });
-    Section::new(
+    TableSection::new(
         "How soon the faults that strike in real use are found (lower is better)",
         ["strategy", ">field lateness", ">of a random order's"],
         rows,
     )
 }
 
-fn budgets(all: &[Performance]) -> Section {
+fn budgets(strategies: &[Performance]) -> TableSection {
     let headings = labelled("strategy", BUDGETS.map(|percent| format!(">{percent}%")));
-    let rows = all.iter().map(|one| {
-        labelled(one.strategy, one.measures.budgets.map(|caught| text::percent(caught.share)))
+    let rows = strategies.iter().map(|performance| {
+        labelled(
+            performance.strategy,
+            performance.measures.budgets.map(|caught| text::percent(caught.share)),
+        )
     });
-    Section::new("Faults caught at each budget", headings.each_ref().map(String::as_str), rows)
+    TableSection::new("Faults caught at each budget", headings.each_ref().map(String::as_str), rows)
 }
 
 fn labelled(label: impl ToString, [a, b, c, d, e]: [String; 5]) -> [String; 6] {
     [label.to_string(), a, b, c, d, e]
 }
 
-fn adequate(all: &[Performance]) -> Section {
-    let rows = all.iter().map(|one| {
-        let adequate = &one.measures.adequate;
+fn adequate(strategies: &[Performance]) -> TableSection {
+    let rows = strategies.iter().map(|performance| {
+        let adequate = &performance.measures.adequate;
         [
-            one.strategy.to_string(),
+            performance.strategy.to_string(),
             format!("{:.1}", adequate.tests),
             text::percent(adequate.reduction),
             format!("{:.1}", adequate.faults),
@@ -136,44 +146,60 @@ fn adequate(all: &[Performance]) -> Section {
         ]
     });
     let headings = ["strategy", ">tests", ">reduction", ">faults found", ">faults per test"];
-    Section::new("The adequate selection", headings, rows)
+    TableSection::new("The adequate selection", headings, rows)
 }
 
-fn records(evaluation: &Evaluation, compared: &[(&Performance, &Comparison)]) -> Section {
-    let rows = compared.iter().map(|(one, against)| {
-        let Comparison { lateness, tests_to_last_fault: last, apfd, .. } = against;
-        let name = one.strategy.to_string();
-        [name, score(lateness), p(lateness), score(last), p(last), score(apfd), p(apfd)]
+fn records(
+    evaluation: &Evaluation,
+    compared: &[(&Performance, &BaselineComparison)],
+) -> TableSection {
+    let rows = compared.iter().map(|(performance, against)| {
+        let BaselineComparison { lateness, tests_to_last_fault: last, apfd, .. } = against;
+        let name = performance.strategy.to_string();
+        [
+            name,
+            score(lateness),
+            p_value(lateness),
+            score(last),
+            p_value(last),
+            score(apfd),
+            p_value(apfd),
+        ]
     });
-    Section::new(
+    TableSection::new(
         format!("Wins/losses/ties against {}, with Wilcoxon's p", evaluation.baseline),
         ["strategy", ">lateness", ">p", ">last fault", ">p", ">APFD", ">p"],
         rows,
     )
 }
 
-fn checkpoints(evaluation: &Evaluation, compared: &[(&Performance, &Comparison)]) -> Section {
-    let rows = compared.iter().map(|(one, against)| {
-        let [[a, b], [c, d], [e, f]] = against.checkpoints.each_ref().map(|at| {
-            [format!("{:.3} ({:.3})", at.reliability, at.baseline_reliability), score(&at.record)]
-        });
-        [one.strategy.to_string(), a, b, c, d, e, f]
+fn checkpoints(
+    evaluation: &Evaluation,
+    compared: &[(&Performance, &BaselineComparison)],
+) -> TableSection {
+    let rows = compared.iter().map(|(performance, against)| {
+        let mut row = vec![performance.strategy.to_string()];
+        for point in &against.checkpoints {
+            row.push(format!("{:.3} ({:.3})", point.reliability, point.baseline_reliability));
+            row.push(score(&point.record));
+        }
+        row.try_into().expect("there are three checkpoints")
     });
-    Section::new(
+    TableSection::new(
         format!("Reliability on the way to the last fault ({}'s in brackets)", evaluation.baseline),
         ["strategy", ">at 10%", ">w/l/t", ">at 50%", ">w/l/t", ">at 90%", ">w/l/t"],
         rows,
     )
 }
 
-fn score(record: &Record) -> String {
+fn score(record: &WinRecord) -> String {
     format!("{}/{}/{}", record.wins, record.losses, record.ties)
 }
 
-fn p(record: &Record) -> String {
+fn p_value(record: &WinRecord) -> String {
     match record.p_value {
         None => "-".to_owned(),
         Some(..0.001) => "<0.001".to_owned(),
-        Some(p) => format!("{p:.3}"),
+        Some(p_value) => format!("{p_value:.3}"),
     }
 }

@@ -2,7 +2,6 @@
 //!
 //! Features that the same tests have cannot fail apart, so only the first of them is kept.
 
-use std::collections::hash_map::Entry;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -24,13 +23,19 @@ const TIMES: [u8; LANES] = [1, 2, 4, 16, 1, 1];
 const REPEATED_WEIGHT: f32 = 2.0;
 const TURNED_WEIGHT: f32 = 0.125;
 
-/// A row of [`Features::weights`], and which of its lanes a test has.
+/// A row of [`Features::weights`] and which of its lanes a test has, packed as the high and the low bits.
 #[derive(Clone, Copy)]
-pub struct Held(u32);
+pub struct RowMask(u32);
 
-impl Held {
+impl RowMask {
     fn new(row: u32, lanes: u8) -> Self {
-        Self(row.checked_mul(1 << LANES).expect("fewer than 2^26 entities run") | u32::from(lanes))
+        let shifted = row.checked_mul(1 << LANES).expect("fewer than 2^26 entities run");
+        Self(shifted | u32::from(lanes))
+    }
+
+    /// Keeps only those lanes that are also in `mask`.
+    fn restricted_to(self, mask: u8) -> Self {
+        Self(self.0 & (u32::MAX << LANES | u32::from(mask)))
     }
 
     pub fn row(self) -> usize {
@@ -52,12 +57,14 @@ pub struct Features {
     pub weights: Vec<[f32; LANES]>,
     /// The same rows, with each entity counted by its learned chance, if there is one.
     pub used: Option<Vec<[f32; LANES]>>,
-    /// For each test, in ascending order of row.
-    pub held: Vec<Box<[Held]>>,
+    /// The features of each test, in ascending order of row.
+    pub held: Vec<Box<[RowMask]>>,
 }
 
 impl Features {
     pub fn of(spectra: &[&Spectrum], entities: usize, chances: Option<&[f32]>) -> Self {
+        // A feature's signature is the sum of the keys of its tests. This loop is hot, so it multiplies
+        // by the feature's bit where it could branch.
         let mut signatures = vec![[0u64; LANES]; entities];
         for (spectrum, key) in spectra.iter().zip(keys()) {
             visit(spectrum, |entity, mask| {
@@ -68,26 +75,34 @@ impl Features {
         }
         let mut weights = merged_weights(&signatures, |_, _| 1.0);
         let used = chances.map(|chances| {
-            let all = merged_weights(&signatures, |entity, lane| repeated(chances[entity], lane));
-            let kept = all.into_iter().zip(&weights).filter(|(_, row)| **row != [0.0; LANES]);
-            kept.map(|(used, _)| used).collect()
+            let weights_in_use =
+                merged_weights(&signatures, |entity, lane| repeated(chances[entity], lane));
+            weights_in_use
+                .into_iter()
+                .zip(&weights)
+                .filter(|(_, row)| **row != [0.0; LANES])
+                .map(|(used, _)| used)
+                .collect()
         });
         drop(signatures);
 
-        let mut rows = 0;
-        let kept = weights.iter().map(|row| {
+        // Rows without weight are dropped, so each entity needs its new row and the lanes that are kept.
+        let mut kept = Vec::with_capacity(entities);
+        let mut next_row = 0;
+        for row in &weights {
             let mask = mask(row.map(|weight| weight > 0.0));
-            rows += u32::from(mask != 0);
-            Held::new(rows.saturating_sub(1), mask)
-        });
-        let kept: Vec<Held> = kept.collect();
+            kept.push(RowMask::new(next_row, mask));
+            if mask != 0 {
+                next_row += 1;
+            }
+        }
         weights.retain(|row| *row != [0.0; LANES]);
 
         let mut list = Vec::new();
         let held = spectra.iter().map(|spectrum| {
             list.clear();
             visit(spectrum, |entity, mask| {
-                let held = Held(kept[entity].0 & (u32::MAX << LANES | u32::from(mask)));
+                let held = kept[entity].restricted_to(mask);
                 if held.mask() != 0 {
                     list.push(held);
                 }
@@ -112,14 +127,12 @@ fn merged_weights(
     share: impl Fn(usize, usize) -> f32,
 ) -> Vec<[f32; LANES]> {
     let mut weights = vec![[0f32; LANES]; signatures.len()];
-    let mut firsts: FxHashMap<u64, Held> = FxHashMap::default();
+    let mut firsts: FxHashMap<u64, RowMask> = FxHashMap::default();
     // Lane by lane, so that a feature which stands for code is in the lane `RAN`.
     for lane in 0..LANES {
         for (entity, signatures) in (0..).zip(signatures).filter(|(_, row)| row[lane] != 0) {
-            let first = match firsts.entry(signatures[lane]) {
-                Entry::Occupied(entry) => *entry.get(),
-                Entry::Vacant(entry) => *entry.insert(Held::new(entity, 1 << lane)),
-            };
+            let first =
+                *firsts.entry(signatures[lane]).or_insert_with(|| RowMask::new(entity, 1 << lane));
             let weight = &mut weights[first.row()][first.mask().trailing_zeros() as usize];
             let share = share(entity as usize, lane);
             *weight = match lane {
@@ -129,7 +142,9 @@ fn merged_weights(
             };
         }
         if lane == RAN {
-            weights.iter_mut().for_each(|row| row[RAN] = row[RAN].sqrt());
+            for row in &mut weights {
+                row[RAN] = row[RAN].sqrt();
+            }
         }
     }
     weights
@@ -142,7 +157,11 @@ fn visit(spectrum: &Spectrum, mut each: impl FnMut(usize, u8)) {
     let mut before = 0;
     while let Some((entity, count)) = current {
         current = counts.next();
-        let after = current.filter(|&(next, _)| next == entity + 1).map_or(0, |(_, count)| count);
+        // A spectrum lists only the entities that ran. A neighbour that it lacks has the count 0.
+        let after = match current {
+            Some((next, count)) if next == entity + 1 => count,
+            _ => 0,
+        };
         let often = |lane: usize| count >= u64::from(TIMES[lane]);
         let has = [true, often(1), often(2), often(3), count > before, count > after];
         each(entity, mask(has));
@@ -156,9 +175,13 @@ fn mask(has: [bool; LANES]) -> u8 {
 
 fn lanes(mut mask: u8) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
-        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize);
-        mask &= mask.wrapping_sub(1);
-        lane
+        if mask == 0 {
+            return None;
+        }
+        let lane = mask.trailing_zeros() as usize;
+        // This clears the lowest bit that is set.
+        mask &= mask - 1;
+        Some(lane)
     })
 }
 

@@ -9,7 +9,7 @@ mod features;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use features::{Features, Held, LANES, RAN, REPEATED, TURNED};
+use features::{Features, LANES, RAN, REPEATED, RowMask, TURNED};
 
 use super::{Pick, Problem, Reason};
 use crate::model::{Spectrum, TestId};
@@ -35,11 +35,12 @@ type Rank = (u64, Reverse<usize>);
 
 pub struct Risk<'a> {
     candidates: Vec<Candidate<'a>>,
-    /// Each feature's risk now. Apart from the rest, since a recount reads nothing else.
+    /// Each feature's risk now. It is kept apart from the rest, since a recount reads nothing else.
     risks: Vec<Lanes>,
     /// Each feature's weight times its chance.
     stakes: Vec<[f32; LANES]>,
     times_tested: Vec<[u16; LANES]>,
+    /// For each entity, whether a picked test executes it.
     covered: Vec<bool>,
     /// Each remaining candidate, under the worth that it had when last counted. Worth only falls.
     queue: BinaryHeap<Rank>,
@@ -49,7 +50,8 @@ pub struct Risk<'a> {
 struct Candidate<'a> {
     test: TestId,
     spectrum: &'a Spectrum,
-    held: Box<[Held]>,
+    /// The features that the test has.
+    held: Box<[RowMask]>,
     cost: f64,
 }
 
@@ -72,7 +74,8 @@ static SELECTED: [Lanes; 1 << LANES] = {
 };
 
 impl Lanes {
-    fn add(&mut self, values: &Self, held: Held) {
+    /// Adds those of the `values` that are in the lanes of `held`.
+    fn add(&mut self, values: &Self, held: RowMask) {
         let selected = &SELECTED[held.mask()];
         self.0 = std::array::from_fn(|lane| self.0[lane] + values.0[lane] * selected.0[lane]);
     }
@@ -87,6 +90,7 @@ impl<'a> Risk<'a> {
 
         let chances = chances(problem, &tests, &held, weights.len());
         let (mut stakes, mut risks) = untested(problem, tests.len(), weights, chances);
+        // Learned usage takes the lead, and the partitions' chances only break its ties.
         for (row, used) in used.iter().flatten().enumerate() {
             for (lane, used) in used.iter().enumerate() {
                 stakes[row][lane] = used + UNSEEN * stakes[row][lane];
@@ -96,7 +100,7 @@ impl<'a> Risk<'a> {
 
         let rows_per_test = held.iter().map(|held| held.len()).sum::<usize>() / tests.len().max(1);
         let recounts_left = FREE_ROWS / rows_per_test.max(1) + RECOUNTS_PER_TEST * tests.len();
-        let seconds = problem.seconds.filter(|_| problem.charges_time);
+        let seconds = if problem.charges_time { problem.seconds } else { None };
         let candidates = tests.into_iter().zip(held).map(|(test, held)| Candidate {
             test,
             spectrum: problem.spectrum(test),
@@ -116,10 +120,13 @@ impl<'a> Risk<'a> {
         risk
     }
 
+    /// Works out what a candidate is worth now.
     fn recount(&self, index: usize) -> Rank {
         let Candidate { held, cost, .. } = &self.candidates[index];
         let mut sums = Lanes::default();
-        held.iter().for_each(|&held| sums.add(&self.risks[held.row()], held));
+        for &held in held {
+            sums.add(&self.risks[held.row()], held);
+        }
         let worth = sums.0.iter().fold(0.0, |worth, &sum| worth + f64::from(sum));
         ((worth / cost).to_bits(), Reverse(index))
     }
@@ -139,15 +146,20 @@ impl<'a> Risk<'a> {
             self.recounts_left -= 1;
         }
         self.queue.extend(beaten);
-        Some(best.1.0)
+        let (_, Reverse(index)) = best;
+        Some(index)
     }
 
+    /// Counts a candidate's features as tested once more, and says what it has added.
     fn pick(&mut self, index: usize) -> Pick {
         let Candidate { test, spectrum, held, .. } = &self.candidates[index];
-        let added = spectrum
-            .entities()
-            .filter(|entity| !std::mem::replace(&mut self.covered[entity.index()], true))
-            .count();
+        let mut added = 0;
+        for entity in spectrum.entities() {
+            if !self.covered[entity.index()] {
+                self.covered[entity.index()] = true;
+                added += 1;
+            }
+        }
         let mut least_tested = [u16::MAX; LANES];
         for (row, lane) in held.iter().flat_map(|held| held.lanes().map(|lane| (held.row(), lane)))
         {
@@ -178,11 +190,11 @@ impl Iterator for Risk<'_> {
     }
 }
 
-/// The chance that use reaches each feature. A test's is its partition's usage over its size.
+/// The chance that use reaches each feature. Each test adds its partition's usage over the partition's size.
 fn chances(
     problem: &Problem<'_>,
     tests: &[TestId],
-    held: &[Box<[Held]>],
+    held: &[Box<[RowMask]>],
     rows: usize,
 ) -> Vec<Lanes> {
     let mut chances = vec![Lanes::default(); rows];
@@ -190,7 +202,9 @@ fn chances(
         let each = Lanes([(pool.usage.max(LEAST_USAGE) / pool.tests.len() as f64) as f32; 8]);
         for test in &pool.tests {
             let index = tests.binary_search(test).expect("the tests are those of the pools");
-            held[index].iter().for_each(|&held| chances[held.row()].add(&each, held));
+            for &held in &held[index] {
+                chances[held.row()].add(&each, held);
+            }
         }
     }
     chances
@@ -249,6 +263,6 @@ mod tests {
         assert_eq!(risk.recounts_left, 0);
         order.extend(risk.map(|pick| pick.test.index()));
         order.sort_unstable();
-        assert_eq!(order, Vec::from_iter(0..200));
+        assert_eq!(order, (0..200).collect::<Vec<_>>());
     }
 }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Frame, Mistake, Stacks, count};
+use super::{Frame, LineMistake, Stacks, count};
 
 pub fn is_stack(line: &str) -> bool {
     split(line).is_some()
@@ -10,14 +10,17 @@ pub fn is_stack(line: &str) -> bool {
 
 fn split(line: &str) -> Option<(&str, u64)> {
     let (stack, number) = line.rsplit_once(char::is_whitespace)?;
-    Some((stack.trim_end(), count(number).filter(|_| !number.starts_with('-'))?))
+    if number.starts_with('-') {
+        return None;
+    }
+    Some((stack.trim_end(), count(number)?))
 }
 
-pub fn read<'a>(lines: impl Iterator<Item = (&'a str, usize)>) -> Result<Stacks, Mistake> {
+pub fn read<'a>(lines: impl Iterator<Item = (&'a str, usize)>) -> Result<Stacks, LineMistake> {
     let mut stacks = Stacks::default();
     let mut known = FxHashMap::default();
     for (text, line) in lines {
-        let (stack, count) = split(text).ok_or(Mistake {
+        let (stack, count) = split(text).ok_or(LineMistake {
             line,
             problem: "expected a stack and its count, as in `main;app::parse 12`",
             hint: "`learn` reads lcov, .profraw, .profdata, pprof and folded stacks, \

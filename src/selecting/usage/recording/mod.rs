@@ -18,7 +18,7 @@ use crate::{limits, text};
 const FORMATS: &str = "`learn` reads lcov, .profraw, .profdata, folded stacks and pprof";
 
 pub enum Recording {
-    /// By each file's path as it was recorded.
+    /// The counts of each file, by its path as it was recorded.
     Counted(BTreeMap<String, CountedFile>),
     Sampled(Stacks),
 }
@@ -33,7 +33,7 @@ pub struct CountedFile {
 #[derive(Default)]
 pub struct Stacks {
     pub frames: Vec<Frame>,
-    /// Positions among the frames from the outermost on, and how often that stack was seen.
+    /// Each stack as indexes into `frames` from the outermost on, with how often it was seen.
     pub samples: Vec<(Vec<usize>, u64)>,
 }
 
@@ -51,7 +51,7 @@ impl CountedFile {
     }
 }
 
-/// The files that only make sense together, and are read by other means.
+/// A binary file that makes sense only together with others, and is not read here.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Compiled {
     Program,
@@ -60,7 +60,7 @@ pub enum Compiled {
 }
 
 impl Compiled {
-    /// From a file's first bytes.
+    /// Recognizes one by a file's first bytes. Programs are ELF, Mach-O or PE.
     pub fn of(head: &[u8]) -> Option<Self> {
         match head {
             [0x81, b'r' | b'R', b'f', b'o', b'r', b'p', b'l', 0xff, ..]
@@ -75,7 +75,7 @@ impl Compiled {
 }
 
 impl Recording {
-    /// Tells the format by the content. Any of them may be compressed with gzip.
+    /// Reads a recording, whose format is told by its content. Any of them may be compressed with gzip.
     pub fn parse(path: &Utf8Path, mut bytes: Vec<u8>) -> Result<Self> {
         let wrong = |problem: &dyn Display| Error::usage(format!("`{path}` {problem}"));
         if bytes.starts_with(&[0x1f, 0x8b]) {
@@ -100,20 +100,20 @@ impl Recording {
         }
         let mut decoded = Vec::new();
         text::decode(&bytes[..]).read_to_end(&mut decoded)?;
-        if decoded.iter().take(1024).any(|byte| matches!(byte, 0..=8 | 0x0e..=0x19)) {
-            let stacks = pprof::read(&bytes);
-            return stacks
-                .map(Self::Sampled)
-                .ok_or_else(|| wrong(&"is neither text nor a whole pprof profile").hint(FORMATS));
+        let is_binary = decoded.iter().take(1024).any(|byte| matches!(byte, 0..=8 | 0x0e..=0x19));
+        if is_binary {
+            let stacks = pprof::read(&bytes)
+                .ok_or_else(|| wrong(&"is neither text nor a whole pprof profile").hint(FORMATS))?;
+            return Ok(Self::Sampled(stacks));
         }
-        // Only names and paths can hold other bytes, and they would not match ours anyway.
+        // Only names and paths can hold bytes that are not UTF-8, and they would not match ours anyway.
         let source = String::from_utf8_lossy(&decoded);
         let lines = || source.split('\n').flat_map(|line| line.trim().split('\r')).zip(1..);
         let lines = || lines().filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));
         let read = match lines().next() {
             None => return Err(wrong(&"is empty").hint(FORMATS)),
             Some((first, _))
-                if lcov::is_record(first) || lines().any(|l| l.0.starts_with("SF:")) =>
+                if lcov::is_record(first) || lines().any(|(line, _)| line.starts_with("SF:")) =>
             {
                 lcov::read(lines()).map(Self::Counted)
             }
@@ -127,24 +127,27 @@ impl Recording {
             }
             Some(_) => folded::read(lines()).map(Self::Sampled),
         };
-        read.map_err(|Mistake { line, problem, hint }| {
+        read.map_err(|LineMistake { line, problem, hint }| {
             Error::usage(format!("`{path}`, line {line}: {problem}")).hint(hint)
         })
     }
 }
 
 #[derive(Debug)]
-struct Mistake {
+struct LineMistake {
     line: usize,
     problem: &'static str,
     hint: &'static str,
 }
 
-/// Tools write large or scaled counts as `1.2e+06` and `3.5`.
+/// Parses a count. Tools write large or scaled ones as `1.2e+06` and `3.5`.
 fn count(text: &str) -> Option<u64> {
     let text = text.trim();
-    let scaled = || text.parse().ok().filter(|n: &f64| n.is_finite()).map(|n| n.ceil() as u64);
-    text.parse().ok().or_else(scaled)
+    if let Ok(whole) = text.parse() {
+        return Some(whole);
+    }
+    let scaled: f64 = text.parse().ok()?;
+    scaled.is_finite().then(|| scaled.ceil() as u64)
 }
 
 #[cfg(test)]

@@ -1,9 +1,30 @@
-//! pprof's `profile.proto`. The numbers in the patterns are those of its fields.
+//! Reads pprof's profiles.
+//! <https://github.com/google/pprof/blob/main/proto/profile.proto>
 
 use rustc_hash::FxHashMap;
 
 use super::{Frame, Stacks};
 use crate::model::leb128;
+
+/// The numbers of the fields that we read, by message.
+mod field {
+    pub const PROFILE_SAMPLE_TYPE: u64 = 1;
+    pub const PROFILE_SAMPLE: u64 = 2;
+    pub const PROFILE_LOCATION: u64 = 4;
+    pub const PROFILE_FUNCTION: u64 = 5;
+    pub const PROFILE_STRING_TABLE: u64 = 6;
+    pub const VALUE_TYPE_UNIT: u64 = 2;
+    pub const SAMPLE_LOCATION_ID: u64 = 1;
+    pub const SAMPLE_VALUE: u64 = 2;
+    pub const LOCATION_ID: u64 = 1;
+    pub const LOCATION_LINE: u64 = 4;
+    pub const LINE_FUNCTION_ID: u64 = 1;
+    pub const LINE_LINE: u64 = 2;
+    pub const FUNCTION_ID: u64 = 1;
+    pub const FUNCTION_NAME: u64 = 2;
+    pub const FUNCTION_SYSTEM_NAME: u64 = 3;
+    pub const FUNCTION_FILENAME: u64 = 4;
+}
 
 #[derive(Clone, Copy)]
 enum Value<'a> {
@@ -14,51 +35,71 @@ enum Value<'a> {
 /// A protocol buffer's fields, each with its number.
 struct Message<'a>(Vec<(u64, Value<'a>)>);
 
-/// `None` unless the bytes are a whole profile.
+/// Returns `None` unless the bytes are a whole profile.
 pub fn read(bytes: &[u8]) -> Option<Stacks> {
     let profile = Message::read(bytes)?;
-    let strings: Vec<_> = profile.bytes(6).map(String::from_utf8_lossy).collect();
+    let strings: Vec<_> =
+        profile.bytes(field::PROFILE_STRING_TABLE).map(String::from_utf8_lossy).collect();
     let string = |index: u64| strings.get(usize::try_from(index).ok()?);
-    string(0).filter(|first| first.is_empty())?;
+    // The format requires this, so it tells a profile from other data that happens to parse.
+    if !string(0)?.is_empty() {
+        return None;
+    }
 
     let mut functions = FxHashMap::default();
-    for function in profile.messages(5) {
+    for function in profile.messages(field::PROFILE_FUNCTION) {
         let function = function?;
-        let [name, mangled, path] = [2, 3, 4].map(|field| string(function.number(field)));
-        // A demangler may have left out the function's type.
-        let is_mangled = rustc_demangle::try_demangle(mangled?).is_ok() || name?.is_empty();
-        functions.insert(function.number(1), (if is_mangled { mangled? } else { name? }, path?));
+        let mangled = string(function.number(field::FUNCTION_SYSTEM_NAME))?;
+        let path = string(function.number(field::FUNCTION_FILENAME))?;
+        // A demangler may have left out the function's type, so we prefer a name that we can demangle.
+        let mut symbol = mangled;
+        if rustc_demangle::try_demangle(mangled).is_err() {
+            let name = string(function.number(field::FUNCTION_NAME))?;
+            if !name.is_empty() {
+                symbol = name;
+            }
+        }
+        functions.insert(function.number(field::FUNCTION_ID), (symbol, path));
     }
 
     let mut stacks = Stacks::default();
     let mut locations = FxHashMap::default();
-    for location in profile.messages(4) {
+    for location in profile.messages(field::PROFILE_LOCATION) {
         let location = location?;
         let first = stacks.frames.len();
-        // One line for each function that was inlined here, innermost first.
-        for line in location.messages(4) {
+        // There is one line for each function that was inlined here, innermost first.
+        for line in location.messages(field::LOCATION_LINE) {
             let line = line?;
-            let (symbol, path) = functions.get(&line.number(1))?;
-            let number = u32::try_from(line.number(2)).ok().filter(|&number| number > 0);
-            let place = number.map(|number| (path.to_string(), number));
+            let (symbol, path) = functions.get(&line.number(field::LINE_FUNCTION_ID))?;
+            let place = match u32::try_from(line.number(field::LINE_LINE)) {
+                Ok(number) if number > 0 => Some((path.to_string(), number)),
+                _ => None,
+            };
             stacks.frames.push(Frame { symbol: symbol.to_string(), place });
         }
-        locations.insert(location.number(1), first..stacks.frames.len());
+        locations.insert(location.number(field::LOCATION_ID), first..stacks.frames.len());
     }
 
-    let units = profile.messages(1).map(|kind| string(kind?.number(2)));
-    let counted = units.collect::<Option<Vec<_>>>()?.iter().position(|unit| *unit == "count");
-    for sample in profile.messages(2) {
+    // A sample has one value for each type. We take the count, or else the last.
+    let units = profile
+        .messages(field::PROFILE_SAMPLE_TYPE)
+        .map(|value_type| string(value_type?.number(field::VALUE_TYPE_UNIT)))
+        .collect::<Option<Vec<_>>>()?;
+    let count_index = units.iter().position(|unit| *unit == "count");
+    for sample in profile.messages(field::PROFILE_SAMPLE) {
         let sample = sample?;
         let mut stack = Vec::new();
-        for location in sample.numbers(1)? {
+        for location in sample.numbers(field::SAMPLE_LOCATION_ID)? {
             stack.extend(locations.get(&location)?.clone());
         }
         stack.reverse();
-        let values = sample.numbers(2)?;
+        let values = sample.numbers(field::SAMPLE_VALUE)?;
+        let value = match count_index {
+            Some(index) => *values.get(index)?,
+            None => *values.last()?,
+        };
         // The difference of two profiles has values below zero.
-        let value = *counted.map_or(values.last(), |at| values.get(at))? as i64;
-        stacks.samples.push((stack, value.max(0) as u64));
+        stacks.samples.push((stack, (value as i64).max(0) as u64));
     }
     Some(stacks)
 }
@@ -67,6 +108,7 @@ impl<'a> Message<'a> {
     fn read(mut bytes: &'a [u8]) -> Option<Self> {
         let mut fields = Vec::new();
         while !bytes.is_empty() {
+            // A key has the field's number, and in its lowest three bits the wire type.
             let key = leb128::read(&mut bytes)?;
             let length = match key & 7 {
                 0 => {
