@@ -5,7 +5,7 @@ use clap::ArgGroup;
 
 use crate::error::{Exit, Result};
 use crate::pipeline::tasks::housekeeping;
-use crate::store::folder::Limits;
+use crate::store::folder::PruneLimits;
 
 /// Remove old files from a folder of passes
 #[derive(clap::Args)]
@@ -25,7 +25,10 @@ pub struct Prune {
 
 impl Prune {
     pub fn execute(self) -> Result<Exit> {
-        housekeeping::prune(&self.passes, Limits { age: self.older_than, bytes: self.max_size })?;
+        housekeeping::prune(
+            &self.passes,
+            PruneLimits { age: self.older_than, bytes: self.max_size },
+        )?;
         Ok(Exit::Success)
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::parts::{self, Parts};
-use super::{Fault, matrix};
+use super::{StoreError, matrix};
 use crate::model::{
     Binary, Collection, EntityKind, Label, Measured, Outcome, SourceTree, Suite, Test, TestKind,
     TestName,
@@ -13,30 +13,33 @@ use crate::model::{
 use crate::passes::inventory::Inventory;
 use crate::{events, limits};
 
-/// The [`Entry`] of each collection, the latest first.
+/// This part lists the [`Entry`] of each collection, the latest first.
 pub const INDEX: &str = "collections";
 
 // The names of a collection's parts, after its prefix.
 pub const OUTLINE: &str = "outline";
 pub const SOURCE: &str = "source";
 pub const STAMP: &str = "stamp";
-/// How long each test binary took to compile. Shards go by this, as they add witnesses.
+/// How long each test binary took to compile. Shards go by this and not by the witnesses, which each
+/// shard changes.
 pub const BUILD_SECONDS: &str = "build-seconds";
-/// A test binary's id follows these two.
+// These two prefixes are followed by a test binary's id.
 pub const TESTS: &str = "tests/";
 pub const CHECK: &str = "check/";
-/// A file's path follows these two.
+// These two prefixes are followed by a file's path.
 pub const TEXT: &str = "text/";
 pub const ENTITIES: &str = "entities/";
 
-/// Where a collection stands among the others, of which commands prefer the latest.
+/// Where a new collection stands among the others, of which commands prefer the latest.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Rank {
+    /// It comes first.
     Latest,
     /// It only brings another up to date, and takes that one's place.
     Renewal,
 }
 
+/// A collection in the store's index.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Entry {
     /// A new collection takes over the number of one that it replaces, and so its unchanged parts.
@@ -50,9 +53,9 @@ impl Entry {
     }
 }
 
-/// What a collection has, beside its tests.
+/// What a collection has beside its tests and its spectra.
 #[derive(Serialize, Deserialize)]
-pub struct Outline {
+pub struct CollectionHeader {
     pub binaries: BTreeMap<nextest_metadata::RustBinaryId, Binary>,
     pub packages: BTreeMap<String, Vec<String>>,
     pub kinds: Vec<EntityKind>,
@@ -89,7 +92,9 @@ impl Packed {
         let Inventory { origin, suite, source, layout, stamp, checks } = inventory;
         let has_branches = origin.request().is_some_and(|request| request.measures.branch);
         let mut kinds = vec![EntityKind::Function, EntityKind::Line, EntityKind::Region];
-        kinds.extend(has_branches.then_some(EntityKind::Branch));
+        if has_branches {
+            kinds.push(EntityKind::Branch);
+        }
         kinds.push(EntityKind::TestFunction);
 
         let mut parts = common_parts(suite, Some(source), kinds, false);
@@ -103,7 +108,7 @@ impl Packed {
         Self { label: Label::new(origin, suite), parts }
     }
 
-    /// For spectra that no run of ours has recorded as they are: imported ones, or a sum of builds.
+    /// Packs spectra that no run of ours has recorded as they are: imported ones, or a sum of builds.
     pub fn of_matrix(collection: &Collection) -> Self {
         let Collection { origin, suite, coverage, source } = collection;
         let kinds = coverage.iter().map(|coverage| coverage.kind).collect();
@@ -120,7 +125,8 @@ fn common_parts(
     has_matrix: bool,
 ) -> BTreeMap<String, Vec<u8>> {
     let binaries = suite.binaries.clone();
-    let outline = Outline { binaries, packages: suite.packages.clone(), kinds, has_matrix };
+    let outline =
+        CollectionHeader { binaries, packages: suite.packages.clone(), kinds, has_matrix };
     let mut parts: BTreeMap<_, _> = test_parts(&suite.tests).collect();
     parts.insert(OUTLINE.to_owned(), parts::json(&outline));
     if let Some(source) = source {
@@ -146,7 +152,7 @@ fn test_parts(tests: &[Test]) -> impl Iterator<Item = (String, Vec<u8>)> {
 }
 
 /// The tests of one binary in a collection, if it has that binary.
-pub fn tests(parts: &Parts, entry: &Entry, binary: &str) -> Result<Vec<Test>, Fault> {
+pub fn tests(parts: &Parts, entry: &Entry, binary: &str) -> Result<Vec<Test>, StoreError> {
     let rows: Option<Vec<TestRow>> = parts.get(&format!("{}{TESTS}{binary}", entry.prefix()))?;
     let tests = rows.into_iter().flatten().map(|row| Test {
         name: TestName { binary: binary.into(), kind: row.kind, test: row.name },
@@ -157,28 +163,32 @@ pub fn tests(parts: &Parts, entry: &Entry, binary: &str) -> Result<Vec<Test>, Fa
     Ok(tests.collect())
 }
 
-/// `tests` are all that the collection has of their binaries.
+/// Replaces the tests of some binaries. `tests` must be all that the collection has of each.
 pub fn put_tests(parts: &mut Parts, entry: &Entry, tests: &[Test]) {
     for (name, bytes) in test_parts(tests) {
         parts.put(entry.prefix() + &name, bytes);
     }
 }
 
-/// The latest first.
-pub fn entries(parts: &Parts) -> Result<Vec<Entry>, Fault> {
+/// The store's collections, the latest first.
+pub fn entries(parts: &Parts) -> Result<Vec<Entry>, StoreError> {
     Ok(parts.get_json(INDEX)?.unwrap_or_default())
 }
 
 /// Adds a collection, in place of those that it [replaces](Label::replaces).
-pub fn put(parts: &mut Parts, packed: Packed, rank: Rank) -> Result<Entry, Fault> {
+pub fn put(parts: &mut Parts, packed: Packed, rank: Rank) -> Result<Entry, StoreError> {
     let mut entries = entries(parts)?;
     let is_replaced = |entry: &Entry| packed.label.replaces(&entry.label);
-    let position = entries.iter().position(is_replaced).filter(|_| rank == Rank::Renewal);
+    let position = match rank {
+        Rank::Latest => 0,
+        Rank::Renewal => entries.iter().position(is_replaced).unwrap_or(0),
+    };
     let mut dropped: Vec<Entry> = entries.extract_if(.., |entry| is_replaced(entry)).collect();
     if entries.len() >= limits::COLLECTIONS {
         dropped.push(make_room(&mut entries));
     }
 
+    // Taking over a dropped collection's number leaves its unchanged parts where they are.
     let next_number = entries.iter().map(|entry| entry.number + 1).max().unwrap_or(0);
     let number = dropped.first().map_or(next_number, |entry| entry.number);
     for entry in dropped.iter().skip(1) {
@@ -186,13 +196,13 @@ pub fn put(parts: &mut Parts, packed: Packed, rank: Rank) -> Result<Entry, Fault
     }
     let entry = Entry { number, label: packed.label };
     parts.replace_under(&entry.prefix(), packed.parts);
-    entries.insert(position.unwrap_or(0).min(entries.len()), entry.clone());
+    entries.insert(position.min(entries.len()), entry.clone());
     parts.put(INDEX.to_owned(), parts::json(&entries));
     Ok(entry)
 }
 
 /// Like [`put`], but replaces none: an older store has already made that choice.
-pub fn put_beside(parts: &mut Parts, packed: Packed) -> Result<(), Fault> {
+pub fn put_beside(parts: &mut Parts, packed: Packed) -> Result<(), StoreError> {
     let mut entries = entries(parts)?;
     let entry = Entry { number: entries.len(), label: packed.label };
     parts.replace_under(&entry.prefix(), packed.parts);

@@ -9,31 +9,34 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
 use super::parts::{self, Parts};
-use super::{APPLICATION_ID, FORMAT, Fault, Store, migration};
+use super::{APPLICATION_ID, FORMAT, Store, StoreError, migration};
 use crate::error::{Error, Result};
 use crate::events;
 use crate::model::is_store;
 
-/// The number of a store's format. `None` for a new, empty database.
-fn format_of(connection: &Connection) -> Result<Option<i32>, Fault> {
+/// The number of a store's format, or `None` for a new, empty database.
+fn format_of(connection: &Connection) -> Result<Option<i32>, StoreError> {
+    // SQLite leaves these two fields of its header to the application.
+    // https://www.sqlite.org/pragma.html#pragma_application_id
     let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
     match (pragma("application_id")?, pragma("user_version")?) {
         (APPLICATION_ID, format @ 1..=FORMAT) => Ok(Some(format)),
-        (APPLICATION_ID, format) if format > FORMAT => Err(Fault::Newer(format)),
+        (APPLICATION_ID, format) if format > FORMAT => Err(StoreError::Newer(format)),
         (0, 0) if pragma("schema_version")? == 0 => Ok(None),
-        _ => Err(Fault::Foreign),
+        _ => Err(StoreError::Foreign),
     }
 }
 
 impl Store {
-    /// The parts that are `wanted`, at one moment. A store of an earlier format is converted in
-    /// memory, and one that does not exist is empty.
+    /// Reads the parts that are `wanted`, as they are at one moment. A store of an earlier format is
+    /// converted in memory, and one that does not exist is empty.
     pub(super) fn read(&self, wanted: &dyn Fn(&str) -> bool) -> Result<Parts> {
         if !self.path.exists() {
             return Ok(Parts::default());
         }
         let read = || {
             let connection = self.connect(OpenFlags::empty())?;
+            // Within one transaction, all queries see the same state. Closing the connection ends it.
             connection.execute_batch("BEGIN")?;
             match format_of(&connection)? {
                 None => Ok(Parts::default()),
@@ -46,15 +49,19 @@ impl Store {
 
     /// Whether the file is a store of an earlier format.
     pub fn needs_migration(&self) -> bool {
-        let format = || format_of(&self.connect(OpenFlags::empty())?);
-        self.path.exists() && matches!(format(), Ok(Some(format)) if format < FORMAT)
+        if !self.path.exists() {
+            return false;
+        }
+        // A store that cannot be read needs none, and the read that follows reports why.
+        let format = self.connect(OpenFlags::empty()).and_then(|connection| format_of(&connection));
+        matches!(format, Ok(Some(format)) if format < FORMAT)
     }
 
     /// Brings a store of an earlier format up to date, if it may be written.
     pub(super) fn migrate(&self) {
         if self.needs_migration() && self.is_writable() {
-            // It is whole if this fails, and can be read as it is.
-            events::survive("migrate the store", self.transact(|_| Ok(())));
+            // If this fails, the store is still whole, and can be read as it is.
+            events::survive("migrate the store", self.change(|_| Ok(())));
         }
     }
 
@@ -67,10 +74,19 @@ impl Store {
             && is_store(&header)
     }
 
-    /// Lets `work` change the parts, with no other write in between. Returns them as they were saved.
+    /// Lets `work` change the parts, with no other write in between.
+    pub(super) fn change(
+        &self,
+        work: impl FnOnce(&mut Parts) -> Result<(), StoreError>,
+    ) -> Result<()> {
+        self.transact(work)?;
+        Ok(())
+    }
+
+    /// Like [`Self::change`]. Returns the parts as they were saved, and the result of `work`.
     pub(super) fn transact<T>(
         &self,
-        work: impl FnOnce(&mut Parts) -> Result<T, Fault>,
+        work: impl FnOnce(&mut Parts) -> Result<T, StoreError>,
     ) -> Result<(Parts, T)> {
         if self.is_read_only() {
             return Err(self.unwritable());
@@ -80,6 +96,8 @@ impl Store {
         }
         let transact = || {
             let mut connection = self.connect(OpenFlags::SQLITE_OPEN_CREATE)?;
+            // An immediate transaction takes the write lock at once, so what we read stays current.
+            // https://www.sqlite.org/lang_transaction.html#deferred_immediate_and_exclusive_transactions
             let transaction =
                 connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let format = format_of(&transaction)?;
@@ -106,14 +124,15 @@ impl Store {
         self.attach(transact())
     }
 
-    fn connect(&self, extra: OpenFlags) -> Result<Connection, Fault> {
+    fn connect(&self, extra: OpenFlags) -> Result<Connection, StoreError> {
         // Even a reader opens for writing where it may, to roll back what a killed writer left.
         // The leading directory keeps names such as `:memory:` and `file:x` ordinary.
         let path = Utf8Path::new(".").join(&self.path);
         let connection =
             Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | extra)?;
         connection.busy_timeout(Duration::from_secs(120))?;
-        // We write neither, and one in a file from elsewhere could compute without end.
+        // We write neither views nor triggers, and one in a file from elsewhere could run without end.
+        // https://www.sqlite.org/security.html
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
         Ok(connection)
@@ -128,7 +147,7 @@ impl Store {
             && file.parent().is_some_and(|directory| tempfile::tempfile_in(directory).is_ok())
     }
 
-    /// Root could write it all the same, and is to leave it alone.
+    /// Whether the file's mode forbids writing. Root could write it all the same, and we respect the mode.
     fn is_read_only(&self) -> bool {
         fs_err::metadata(&self.path).is_ok_and(|file| file.permissions().readonly())
     }
@@ -140,8 +159,9 @@ impl Store {
 }
 
 /// Replaces the tables of an earlier format, if there are any, with an empty one of today's.
-fn start_afresh(connection: &Connection) -> Result<(), Fault> {
+fn start_afresh(connection: &Connection) -> Result<(), StoreError> {
     // The plain digests and texts of an earlier format must not stay behind on free pages.
+    // https://www.sqlite.org/pragma.html#pragma_secure_delete
     connection.pragma_update(None, "secure_delete", true)?;
     for table in migration::OLD_TABLES {
         connection.execute_batch(&format!("DROP TABLE IF EXISTS {table}"))?;
@@ -152,7 +172,7 @@ fn start_afresh(connection: &Connection) -> Result<(), Fault> {
 }
 
 /// Whether so much of the file is unused that it pays to write it anew.
-fn is_sparse(connection: &Connection) -> Result<bool, Fault> {
+fn is_sparse(connection: &Connection) -> Result<bool, StoreError> {
     let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
     let free = pragma("freelist_count")?;
     Ok(free > 16 && 4 * free > pragma("page_count")?)

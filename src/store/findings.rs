@@ -5,14 +5,14 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::parts::{self, Parts};
-use super::{Fault, Store};
+use super::{Store, StoreError};
 use crate::error::Result;
 use crate::events;
 
-/// Under one name, so that going between builds or branches costs nothing.
+/// How many findings are kept under one name, so that going between builds or branches costs nothing.
 const KEPT: usize = 4;
 
-/// Each value as JSON after its fingerprint, the latest first.
+/// Pairs of a fingerprint and a value in JSON, the latest first.
 type Findings = Vec<(String, String)>;
 
 fn part_of(name: &str) -> String {
@@ -20,7 +20,7 @@ fn part_of(name: &str) -> String {
 }
 
 impl Store {
-    /// The finding `name`, if it was saved with this fingerprint. Otherwise it is worked out and saved.
+    /// Returns the finding `name`, if it was saved with this fingerprint. Otherwise works it out and saves it.
     pub fn remember<T: Serialize + DeserializeOwned>(
         &self,
         name: &str,
@@ -37,22 +37,29 @@ impl Store {
 
     pub fn recall<T: DeserializeOwned>(&self, name: &str, fingerprint: &str) -> Result<Option<T>> {
         let part = part_of(name);
-        let findings: Option<Findings> = self.attach(self.read(&|one| one == part)?.get(&part))?;
-        let found = findings.into_iter().flatten().find(|(known, _)| known == fingerprint);
-        let found = found.map(|(_, json)| serde_json::from_str(&json).map_err(Fault::damaged));
-        self.attach(found.transpose())
+        let parts = self.read(&|known| known == part)?;
+        let findings: Findings = self.attach(parts.get(&part))?.unwrap_or_default();
+        let Some((_, json)) = findings.iter().find(|(known, _)| known == fingerprint) else {
+            return Ok(None);
+        };
+        self.attach(serde_json::from_str(json).map(Some).map_err(StoreError::damaged))
     }
 
     /// Saves the finding `name`. A store that may only be read is no reason to fail.
     pub fn keep(&self, name: &str, fingerprint: &str, found: &impl Serialize) {
         let json = serde_json::to_string(found).expect("findings serialize");
-        if let Err(error) = self.transact(|parts| insert(parts, name, fingerprint, json)) {
+        if let Err(error) = self.change(|parts| insert(parts, name, fingerprint, json)) {
             events::warn(format!("{name} will be worked out again: {error}"));
         }
     }
 }
 
-pub fn insert(parts: &mut Parts, name: &str, fingerprint: &str, json: String) -> Result<(), Fault> {
+pub fn insert(
+    parts: &mut Parts,
+    name: &str,
+    fingerprint: &str,
+    json: String,
+) -> Result<(), StoreError> {
     let mut findings: Findings = parts.get(&part_of(name))?.unwrap_or_default();
     findings.retain(|(known, _)| known != fingerprint);
     findings.insert(0, (fingerprint.to_owned(), json));

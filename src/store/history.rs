@@ -4,25 +4,28 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::Fault;
+use super::StoreError;
 use super::parts::{self, Parts};
 use crate::model::{
     Compilation, Continuity, History, Occasion, Outcome, PastRun, TestKind, TestName,
 };
 
-/// A build's [`key`] follows, then a line break and the id of a test binary.
+/// This prefix is followed by a build's [`key`], a line break, and the id of a test binary.
 const HISTORY: &str = "history/";
 
-/// The position of the occasion, and the rest of a [`PastRun`].
-type Run = (usize, Outcome, Option<f64>, u32, Continuity);
-
+/// A [`PastRun`] with an index in place of its occasion, which many runs share.
 #[derive(Serialize, Deserialize)]
-pub struct Row {
+struct PackedRun(usize, Outcome, Option<f64>, u32, Continuity);
+
+/// The history of one test binary, as it is stored.
+#[derive(Serialize, Deserialize)]
+pub struct PackedHistory {
     occasions: Vec<Occasion>,
-    tests: Vec<(TestKind, String, Vec<Run>)>,
+    tests: Vec<(TestKind, String, Vec<PackedRun>)>,
 }
 
-/// Packages are left out, so that a test's past outlives a new member of the workspace.
+/// What the history knows a build by. Packages are left out, so that a test's past outlives a new member
+/// of the workspace.
 pub fn key(compilation: &Compilation) -> String {
     compilation.shown().join(" ")
 }
@@ -31,7 +34,7 @@ fn prefix_of(compilation: &Compilation) -> String {
     format!("{HISTORY}{}\n", key(compilation))
 }
 
-pub fn read(parts: &Parts, compilation: &Compilation) -> Result<History, Fault> {
+pub fn read(parts: &Parts, compilation: &Compilation) -> Result<History, StoreError> {
     let prefix = prefix_of(compilation);
     let mut history = History::default();
     for binary in parts.names_under(&prefix) {
@@ -40,9 +43,11 @@ pub fn read(parts: &Parts, compilation: &Compilation) -> Result<History, Fault> 
     Ok(history)
 }
 
-fn of_binary(parts: &Parts, prefix: &str, binary: &str) -> Result<History, Fault> {
-    let row = parts.get(&format!("{prefix}{binary}"))?;
-    row.map_or_else(|| Ok(History::default()), |row| decode(binary, row))
+fn of_binary(parts: &Parts, prefix: &str, binary: &str) -> Result<History, StoreError> {
+    match parts.get(&format!("{prefix}{binary}"))? {
+        Some(packed) => decode(binary, packed),
+        None => Ok(History::default()),
+    }
 }
 
 /// Adds runs, and rewrites only the binaries that have any. Of those, the tests that neither have a
@@ -52,7 +57,7 @@ pub fn add(
     compilation: &Compilation,
     runs: &History,
     is_kept: impl Fn(&TestName) -> bool,
-) -> Result<(), Fault> {
+) -> Result<(), StoreError> {
     let prefix = prefix_of(compilation);
     let mut by_binary: BTreeMap<&str, History> = BTreeMap::new();
     for (test, runs) in &runs.0 {
@@ -67,43 +72,40 @@ pub fn add(
     Ok(())
 }
 
-/// Forgets the runs of all other builds.
+/// Forgets the runs of all builds but these.
 pub fn keep_only<'a>(parts: &mut Parts, builds: impl Iterator<Item = &'a Compilation>) {
     let kept: Vec<String> = builds.map(prefix_of).collect();
-    let names = parts.names_under(HISTORY).into_iter().map(|name| format!("{HISTORY}{name}"));
-    let others = names.filter(|name| !kept.iter().any(|prefix| name.starts_with(prefix)));
-    for name in others.collect::<Vec<_>>() {
-        parts.remove(&name);
-    }
+    parts.remove_where(|name| {
+        name.starts_with(HISTORY) && !kept.iter().any(|prefix| name.starts_with(prefix))
+    });
 }
 
-fn encode(history: &History) -> Row {
+fn encode(history: &History) -> PackedHistory {
     let occasions: BTreeSet<_> = history.0.values().flatten().map(|run| &run.occasion).collect();
     let occasions: Vec<_> = occasions.into_iter().cloned().collect();
-    let run = |run: &PastRun| {
-        let at = occasions.partition_point(|occasion| *occasion < run.occasion);
-        (at, run.outcome, run.seconds, run.attempts, run.continuity)
+    let pack = |run: &PastRun| {
+        let index = occasions.partition_point(|occasion| *occasion < run.occasion);
+        PackedRun(index, run.outcome, run.seconds, run.attempts, run.continuity)
     };
-    let tests = history.0.iter();
-    let tests =
-        tests.map(|(name, runs)| (name.kind, name.test.clone(), runs.iter().map(run).collect()));
-    Row { tests: tests.collect(), occasions }
+    let tests = history
+        .0
+        .iter()
+        .map(|(name, runs)| (name.kind, name.test.clone(), runs.iter().map(pack).collect()))
+        .collect();
+    PackedHistory { occasions, tests }
 }
 
-pub fn decode(binary: &str, Row { occasions, tests }: Row) -> Result<History, Fault> {
-    let run = |(at, outcome, seconds, attempts, continuity): Run| {
-        Some(PastRun {
-            occasion: occasions.get(at)?.clone(),
-            outcome,
-            seconds,
-            attempts,
-            continuity,
-        })
+pub fn decode(binary: &str, packed: PackedHistory) -> Result<History, StoreError> {
+    let unpack = |PackedRun(index, outcome, seconds, attempts, continuity)| {
+        let occasion = packed.occasions.get(index).cloned();
+        let occasion =
+            occasion.ok_or_else(|| StoreError::damaged("a run in its history has no date"))?;
+        Ok(PastRun { occasion, outcome, seconds, attempts, continuity })
     };
-    let tests = tests.into_iter().map(|(kind, test, runs)| {
-        let name = TestName { binary: binary.into(), kind, test };
-        Some((name, runs.into_iter().map(run).collect::<Option<_>>()?))
-    });
-    let tests = tests.collect::<Option<_>>();
-    tests.map(History).ok_or_else(|| Fault::damaged("a run in its history has no date"))
+    let mut history = History::default();
+    for (kind, test, runs) in packed.tests {
+        let runs = runs.into_iter().map(unpack).collect::<Result<_, StoreError>>()?;
+        history.0.insert(TestName { binary: binary.into(), kind, test }, runs);
+    }
+    Ok(history)
 }

@@ -76,7 +76,7 @@ pub fn write(suite: &Suite, coverage: &Coverage, out: &mut dyn Write) -> io::Res
 
 /// Reads spectra from `input`, which messages call `origin`.
 pub fn read(origin: &str, input: impl BufRead) -> Result<Collection> {
-    let mut lines = Lines { origin, input, number: 0, ignored_keys: BTreeSet::new() };
+    let mut lines = LineReader { origin, input, number: 0, ignored_keys: BTreeSet::new() };
     let Some(header) = lines.next::<Header>(HEADER_HINT)? else {
         return Err(Error::usage(format!("{origin} holds no spectra")).hint(HEADER_HINT));
     };
@@ -115,14 +115,14 @@ pub fn read(origin: &str, input: impl BufRead) -> Result<Collection> {
     })
 }
 
-struct Lines<'a, R> {
+struct LineReader<'a, R> {
     origin: &'a str,
     input: R,
     number: usize,
     ignored_keys: BTreeSet<String>,
 }
 
-impl<R: BufRead> Lines<'_, R> {
+impl<R: BufRead> LineReader<'_, R> {
     /// Parses the next line that is not blank.
     fn next<T: DeserializeOwned>(&mut self, hint: &str) -> Result<Option<T>> {
         let mut line = String::new();
@@ -142,9 +142,13 @@ impl<R: BufRead> Lines<'_, R> {
         let value = serde_ignored::deserialize(&mut json, |key| {
             self.ignored_keys.insert(key.to_string());
         });
-        value.and_then(|value| json.end().map(|()| Some(value))).map_err(|error| {
+        let explain = |error: serde_json::Error| {
+            // The parser sees one line at a time, and our message has that line's real number.
             self.error(error.to_string().replace(" at line 1 column ", " at column ")).hint(hint)
-        })
+        };
+        let value = value.map_err(explain)?;
+        json.end().map_err(explain)?;
+        Ok(Some(value))
     }
 
     fn place(&self) -> String {
@@ -210,9 +214,13 @@ impl Row {
             }
         };
         pairs.sort_unstable();
-        match pairs.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            Some(pair) => Err(format!("`covered` has {} twice", pair[0].0.index())),
-            None => Ok((!self.unknown).then(|| Spectrum::new(pairs))),
+        for pair in pairs.windows(2) {
+            if let [(entity, _), (next, _)] = pair
+                && entity == next
+            {
+                return Err(format!("`covered` has {} twice", entity.index()));
+            }
         }
+        Ok((!self.unknown).then(|| Spectrum::new(pairs)))
     }
 }

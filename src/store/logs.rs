@@ -1,5 +1,5 @@
-//! The logs of passes. Each is a row of segments: a run adds one with what it has learned, and now and
-//! then they are joined into one, without the records that make room.
+//! The logs of passes. Each is a row of segments. A run adds a segment with what it has learned, and now
+//! and then all are compacted into one, without the records that are no longer needed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
@@ -7,16 +7,16 @@ use std::time::SystemTime;
 use rustc_hash::FxHashSet;
 
 use super::parts::{self, Parts};
-use super::{Fault, collections};
+use super::{StoreError, collections};
 use crate::passes::log::{Log, Logs, RecordTag};
 use crate::passes::retention::{self, Needs};
 use crate::passes::writer::LogWriter;
 
-/// A test binary's id follows, then a line break and the segment's number.
+/// This prefix is followed by a test binary's id, a line break, and the segment's number.
 pub const LOG: &str = "log/";
-/// The commits that are remembered, the latest first.
+/// This part lists the commits that are remembered, the latest first.
 const COMMITS: &str = "commits";
-/// A commit follows. The part has the tags of the passes that held there.
+/// This prefix is followed by a commit. The part has the tags of the passes that held there.
 const COMMIT: &str = "commit/";
 
 const COMMITS_KEPT: usize = 5;
@@ -32,9 +32,13 @@ pub fn binaries(parts: &Parts) -> BTreeSet<String> {
     names.filter_map(|name| Some(name.rsplit_once('\n')?.0.to_owned())).collect()
 }
 
-pub fn read_all(parts: &Parts) -> Result<Logs, Fault> {
-    let logs = binaries(parts).into_iter().map(|binary| Ok((read(parts, &binary)?, binary)));
-    logs.map(|log| log.map(|(segments, binary)| (binary, segments.log))).collect()
+pub fn read_all(parts: &Parts) -> Result<Logs, StoreError> {
+    let mut logs = Logs::new();
+    for binary in binaries(parts) {
+        let log = read(parts, &binary)?.log;
+        logs.insert(binary, log);
+    }
+    Ok(logs)
 }
 
 /// One binary's segments, put together.
@@ -42,11 +46,11 @@ pub fn read_all(parts: &Parts) -> Result<Logs, Fault> {
 pub struct Segments {
     pub log: Log,
     count: usize,
-    /// How many records the first has.
+    /// How many records the first segment has.
     records_in_first: usize,
 }
 
-pub fn read(parts: &Parts, binary: &str) -> Result<Segments, Fault> {
+pub fn read(parts: &Parts, binary: &str) -> Result<Segments, StoreError> {
     let prefix = prefix_of(binary);
     let mut segments = Segments::default();
     for number in parts.names_under(&prefix) {
@@ -57,14 +61,14 @@ pub fn read(parts: &Parts, binary: &str) -> Result<Segments, Fault> {
         segments.count += 1;
     }
     if !segments.log.is_consistent() {
-        return Err(Fault::damaged(format!("the log of `{binary}` is malformed")));
+        return Err(StoreError::damaged(format!("the log of `{binary}` is malformed")));
     }
     Ok(segments)
 }
 
-/// Adds the records that the store lacks. The collections must be up to date, as they keep records
-/// from making room.
-pub fn add(parts: &mut Parts, new: &Logs) -> Result<(), Fault> {
+/// Adds the records that the store lacks. The collections must be up to date by now, as compacting keeps
+/// the records that they point to.
+pub fn add(parts: &mut Parts, new: &Logs) -> Result<(), StoreError> {
     for (binary, addition) in new {
         let Segments { log, count, records_in_first } = read(parts, binary)?;
         let extent = log.extent();
@@ -86,8 +90,9 @@ pub fn add(parts: &mut Parts, new: &Logs) -> Result<(), Fault> {
     Ok(())
 }
 
-/// Lets the logs make room of the binaries that no collection has and that have not just run.
-pub fn prune_unused(parts: &mut Parts, used: &Logs) -> Result<(), Fault> {
+/// Removes the logs of the binaries that no collection has, that were not just `used`, and that have no
+/// recent record.
+pub fn prune_unused(parts: &mut Parts, used: &Logs) -> Result<(), StoreError> {
     let mut unused = binaries(parts);
     unused.retain(|binary| !used.contains_key(binary));
     for entry in collections::entries(parts)? {
@@ -104,7 +109,8 @@ pub fn prune_unused(parts: &mut Parts, used: &Logs) -> Result<(), Fault> {
     Ok(())
 }
 
-fn compact(parts: &mut Parts, binary: &str, log: &Log) -> Result<(), Fault> {
+/// Rewrites a log as one segment, without the old records that no collection and no commit needs.
+fn compact(parts: &mut Parts, binary: &str, log: &Log) -> Result<(), StoreError> {
     let mut needs =
         Needs { records: FxHashSet::default(), tests: FxHashSet::default(), now: now() };
     for entry in collections::entries(parts)? {
@@ -122,28 +128,30 @@ fn compact(parts: &mut Parts, binary: &str, log: &Log) -> Result<(), Fault> {
     Ok(())
 }
 
-/// In milliseconds since 1970.
+/// The present time, in milliseconds since 1970.
 pub fn now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }
 
-fn commits(parts: &Parts) -> Result<Vec<String>, Fault> {
+fn commits(parts: &Parts) -> Result<Vec<String>, StoreError> {
     Ok(parts.get(COMMITS)?.unwrap_or_default())
 }
 
 /// The passes that held when git had `commit` checked out, if that is remembered.
-pub fn held_at(parts: &Parts, commit: &str) -> Result<Option<BTreeSet<RecordTag>>, Fault> {
+pub fn held_at(parts: &Parts, commit: &str) -> Result<Option<BTreeSet<RecordTag>>, StoreError> {
     parts.get(&format!("{COMMIT}{commit}"))
 }
 
-/// Other builds may have been recorded at the same commit, so this adds to what is remembered.
+/// Notes the passes that hold at a commit. Other builds may have been recorded there, so this adds to
+/// what is remembered.
 pub fn remember_commit(
     parts: &mut Parts,
     commit: &str,
     held: &BTreeSet<RecordTag>,
-) -> Result<(), Fault> {
-    let all = &held_at(parts, commit)?.unwrap_or_default() | held;
-    parts.put(format!("{COMMIT}{commit}"), parts::postcard(&all));
+) -> Result<(), StoreError> {
+    let mut tags = held_at(parts, commit)?.unwrap_or_default();
+    tags.extend(held);
+    parts.put(format!("{COMMIT}{commit}"), parts::postcard(&tags));
     let mut commits = commits(parts)?;
     commits.retain(|known| known != commit);
     commits.insert(0, commit.to_owned());

@@ -9,21 +9,24 @@ pub const OTHER_ENTITIES: &str = "their entities differ";
 
 /// Why two inventories are not parts of one, if they are not.
 pub fn mismatch(a: &Inventory, b: &Inventory) -> Option<String> {
-    let difference = match (&a.origin, &b.origin) {
-        (Origin::Collected { request: a, .. }, Origin::Collected { request: b, .. }) if a != b => {
-            Some("they were collected with different flags".to_owned())
-        }
-        (Origin::Collected { shards: Some(a), .. }, Origin::Collected { shards: Some(b), .. })
-            if (&a.scheme, a.total) != (&b.scheme, b.total) =>
-        {
-            Some(format!(
-                "one is from `{}:N/{}` and the other from `{}:N/{}`",
-                a.scheme, a.total, b.scheme, b.total
-            ))
-        }
-        _ => a.source.mismatch(&b.source),
-    };
-    difference.or_else(|| (a.layout.files() != b.layout.files()).then(|| OTHER_ENTITIES.to_owned()))
+    if let (Some(request_a), Some(request_b)) = (a.origin.request(), b.origin.request())
+        && request_a != request_b
+    {
+        return Some("they were collected with different flags".to_owned());
+    }
+    if let (Origin::Collected { shards: Some(a), .. }, Origin::Collected { shards: Some(b), .. }) =
+        (&a.origin, &b.origin)
+        && (a.scheme != b.scheme || a.total != b.total)
+    {
+        return Some(format!(
+            "one is from `{}:N/{}` and the other from `{}:N/{}`",
+            a.scheme, a.total, b.scheme, b.total
+        ));
+    }
+    if let Some(difference) = a.source.mismatch(&b.source) {
+        return Some(difference);
+    }
+    (a.layout.files() != b.layout.files()).then(|| OTHER_ENTITIES.to_owned())
 }
 
 /// Joins two inventories without a [`mismatch`]. Where both have a test, the later one's counts.
@@ -31,10 +34,14 @@ pub fn join(earlier: Inventory, mut later: Inventory) -> Inventory {
     if let (Origin::Collected { shards: before, .. }, Origin::Collected { shards, .. }) =
         (&earlier.origin, &mut later.origin)
     {
-        *shards = before.clone().zip(shards.take()).and_then(|(mut all, more)| {
-            all.present.extend(more.present);
-            all.if_incomplete()
-        });
+        // `None` stands for a whole collection, which the result is if either of the two is.
+        *shards = match (before.clone(), shards.take()) {
+            (Some(mut joined), Some(more)) => {
+                joined.present.extend(more.present);
+                joined.if_incomplete()
+            }
+            _ => None,
+        };
     }
     later.suite = join_suites(earlier.suite, later.suite);
     later.stamp.is_settled &= earlier.stamp == later.stamp;
@@ -48,7 +55,7 @@ pub fn join(earlier: Inventory, mut later: Inventory) -> Inventory {
     later
 }
 
-/// Joins imported spectra. `None` if they have [other entities](OTHER_ENTITIES).
+/// Joins imported spectra. Returns `None` if they have [other entities](OTHER_ENTITIES).
 pub fn join_imported(earlier: &Collection, later: &Collection) -> Option<Collection> {
     let suite = join_suites(earlier.suite.clone(), later.suite.clone());
     let mut coverage = later.coverage.clone();
@@ -56,7 +63,7 @@ pub fn join_imported(earlier: &Collection, later: &Collection) -> Option<Collect
         return None;
     }
     for (old, new) in earlier.coverage.iter().zip(&mut coverage) {
-        if (old.kind, &old.entities) != (new.kind, &new.entities) {
+        if old.kind != new.kind || old.entities != new.entities {
             return None;
         }
         let spectrum = |test: &Test| match later.suite.find(&test.name) {

@@ -40,35 +40,39 @@ const APPLICATION_ID: i32 = 0x4356_524c;
 /// Any change to the names of the parts or to the encoding of one needs a new number and a migration.
 const FORMAT: i32 = 3;
 
+/// The path of a store. Each method opens the file anew, so this holds no lock.
 #[derive(Clone)]
 pub struct Store {
     path: Utf8PathBuf,
-    workspace: Option<Arc<Workplace>>,
+    workspace: Option<Arc<WorkspaceInfo>>,
 }
 
 /// What a migration needs to know of the workspace that a store describes.
-struct Workplace {
+struct WorkspaceInfo {
     root: Utf8PathBuf,
     /// The paths of each `[[inputs]]` rule.
     rules: Vec<PathSet>,
 }
 
 /// What can go wrong inside the store, before its path is attached.
-enum Fault {
+enum StoreError {
+    /// The file is no store of ours.
     Foreign,
+    /// It has this format, which a later release has written.
     Newer(i32),
     Damaged(String),
+    /// It unpacks to more than the limit.
     Swollen,
     Sqlite(rusqlite::Error),
 }
 
-impl Fault {
+impl StoreError {
     fn damaged(reason: impl Display) -> Self {
         Self::Damaged(reason.to_string())
     }
 }
 
-impl From<rusqlite::Error> for Fault {
+impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
         match error.sqlite_error_code() {
             Some(ErrorCode::NotADatabase) => Self::Foreign,
@@ -85,44 +89,45 @@ impl Store {
 
     /// Tells a migration which files are private. `rules` are the paths of each `[[inputs]]` rule.
     pub fn of_workspace(self, root: &Utf8Path, rules: Vec<PathSet>) -> Self {
-        Self { workspace: Some(Arc::new(Workplace { root: root.to_owned(), rules })), ..self }
+        Self { workspace: Some(Arc::new(WorkspaceInfo { root: root.to_owned(), rules })), ..self }
     }
 
     pub fn path(&self) -> &Utf8Path {
         &self.path
     }
 
-    fn attach<T>(&self, result: Result<T, Fault>) -> Result<T> {
-        result.map_err(|fault| self.explain(fault))
+    /// Turns a [`StoreError`] into an error that names the store.
+    fn attach<T>(&self, result: Result<T, StoreError>) -> Result<T> {
+        result.map_err(|error| self.explain(error))
     }
 
-    fn explain(&self, fault: Fault) -> Error {
+    fn explain(&self, error: StoreError) -> Error {
         let path = &self.path;
-        match fault {
-            Fault::Foreign => Error::unfinished(format!("`{path}` is not a covrel store"))
+        match error {
+            StoreError::Foreign => Error::unfinished(format!("`{path}` is not a covrel store"))
                 .hint("the file was left as it is; give `--store` another path"),
-            Fault::Newer(format) => Error::unfinished(format!(
+            StoreError::Newer(format) => Error::unfinished(format!(
                 "the store `{path}` has format {format}, and this release knows formats up to {FORMAT}"
             ))
             .hint("install the release of covrel that wrote it, or give `--store` another path"),
-            Fault::Damaged(reason) => Error::unfinished(format!("the store `{path}` is damaged: {reason}"))
+            StoreError::Damaged(reason) => Error::unfinished(format!("the store `{path}` is damaged: {reason}"))
                 .hint("remove it with `cargo covrel clean`, then run `cargo covrel collect`"),
-            Fault::Swollen => Error::unfinished(format!(
+            StoreError::Swollen => Error::unfinished(format!(
                 "the store `{path}` unpacks to more than the limit, which is {} MiB plus {} times its size",
                 limits::STORE_ALLOWANCE >> 20,
                 limits::STORE_EXPANSION
             ))
             .hint("no collection gives such a file; move it away, then run `cargo covrel collect`"),
-            Fault::Sqlite(error) => Error::unfinished(format!("cannot use the store `{path}`: {error}"))
+            StoreError::Sqlite(error) => Error::unfinished(format!("cannot use the store `{path}`: {error}"))
                 .hint("check that `--store` names a file that you may write, on a disk with room"),
         }
     }
 }
 
-/// Checks tests that were read from a file.
-fn in_order(tests: Vec<Test>) -> Result<Vec<Test>, Fault> {
-    match tests.is_sorted_by(|a, b| a.name < b.name) {
-        true => Ok(tests),
-        false => Err(Fault::damaged("its tests are out of order")),
+/// Checks that tests from a file are sorted and distinct, as a `Suite` needs them.
+fn in_order(tests: Vec<Test>) -> Result<Vec<Test>, StoreError> {
+    if !tests.is_sorted_by(|a, b| a.name < b.name) {
+        return Err(StoreError::damaged("its tests are out of order"));
     }
+    Ok(tests)
 }

@@ -5,10 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
-use super::collections::{self, Entry, Outline, Packed, Rank};
+use super::collections::{self, CollectionHeader, Entry, Packed, Rank};
 use super::parts::Parts;
 use super::witnesses::Shelf;
-use super::{Fault, Store, history, logs, matrix};
+use super::{Store, StoreError, history, logs, matrix};
 use crate::error::{Error, Result};
 use crate::llvm::catalog::Catalog;
 use crate::model::{
@@ -24,15 +24,15 @@ pub struct Snapshot {
     store: Store,
     parts: Arc<Parts>,
     entries: Vec<Entry>,
-    /// Of each collection, the latest first. There is at least one.
+    /// The label of each collection, the latest first. There is at least one.
     pub labels: Vec<Label>,
 }
 
-/// One collection.
+/// One collection, as it was loaded from a store.
 pub struct Stored {
     pub origin: Origin,
     pub suite: Suite,
-    /// Sealed, and without its texts. Imported spectra have none.
+    /// The source that it describes, sealed and without its texts. Imported spectra have none.
     pub source: Option<SourceTree>,
     kinds: Vec<EntityKind>,
     has_matrix: bool,
@@ -55,8 +55,11 @@ impl Store {
     pub fn open_as_it_is(&self) -> Result<Option<Snapshot>> {
         let parts = Arc::new(self.read(&|_| true)?);
         let entries = self.attach(collections::entries(&parts))?;
-        let labels: Vec<Label> = entries.iter().map(|entry| entry.label.clone()).collect();
-        Ok((!labels.is_empty()).then(|| Snapshot { store: self.clone(), parts, entries, labels }))
+        if entries.is_empty() {
+            return Ok(None);
+        }
+        let labels = entries.iter().map(|entry| entry.label.clone()).collect();
+        Ok(Some(Snapshot { store: self.clone(), parts, entries, labels }))
     }
 
     pub fn missing(&self) -> Error {
@@ -79,13 +82,10 @@ impl Store {
 }
 
 impl Snapshot {
-    /// The collection at this position of [`Self::labels`].
-    pub fn load(&self, at: usize) -> Result<Stored> {
-        self.store.attach(Stored::new(
-            &self.store,
-            Arc::clone(&self.parts),
-            self.entries[at].clone(),
-        ))
+    /// Loads the collection at this index of [`Self::labels`].
+    pub fn load(&self, index: usize) -> Result<Stored> {
+        let entry = self.entries[index].clone();
+        self.store.attach(Stored::new(&self.store, Arc::clone(&self.parts), entry))
     }
 
     pub fn history(&self, compilation: &Compilation) -> Result<History> {
@@ -94,11 +94,11 @@ impl Snapshot {
 }
 
 impl Stored {
-    pub(super) fn new(store: &Store, parts: Arc<Parts>, entry: Entry) -> Result<Self, Fault> {
+    pub(super) fn new(store: &Store, parts: Arc<Parts>, entry: Entry) -> Result<Self, StoreError> {
         let prefix = entry.prefix();
         let outline = parts.get_json(&format!("{prefix}{}", collections::OUTLINE))?;
-        let Outline { binaries, packages, kinds, has_matrix } =
-            outline.ok_or_else(|| Fault::damaged("a collection has no outline"))?;
+        let CollectionHeader { binaries, packages, kinds, has_matrix } =
+            outline.ok_or_else(|| StoreError::damaged("a collection has no outline"))?;
         let mut tests = Vec::new();
         for binary in parts.names_under(&format!("{prefix}{}", collections::TESTS)) {
             tests.extend(collections::tests(&parts, &entry, binary)?);
@@ -119,7 +119,7 @@ impl Stored {
         })
     }
 
-    /// Of all its parts, as they were when it was loaded.
+    /// A digest of all its parts, as they were when it was loaded.
     pub(super) fn digest(&self) -> u64 {
         self.parts.digest_under(&self.entry.prefix())
     }
@@ -128,7 +128,7 @@ impl Stored {
         Label::new(&self.origin, &self.suite)
     }
 
-    /// Those that a user can ask for.
+    /// The kinds of entity that a user can ask for.
     pub fn kinds(&self) -> Vec<EntityKind> {
         self.kinds.iter().copied().filter(|&kind| kind != EntityKind::TestFunction).collect()
     }
@@ -138,7 +138,7 @@ impl Stored {
         self.origin.is_partial(&self.suite)
     }
 
-    /// When the oldest spectrum was recorded, in seconds since 1970. `None` if they are imported.
+    /// When the oldest spectrum was recorded, in seconds since 1970. Imported spectra have no date.
     pub fn collected_at(&self) -> Option<u64> {
         let measured = self.suite.tests.iter().flat_map(|test| &test.measured);
         let oldest = measured.map(|measured| measured.occasion.at / 1000).min();
@@ -148,8 +148,9 @@ impl Stored {
     /// The tests whose spectra are not of the collection's source.
     pub fn outdated(&self) -> Vec<&TestName> {
         let has_never_run = |test: &Test| test.outcome.is_none() && self.source.is_some();
-        let tests = self.suite.tests.iter();
-        tests
+        self.suite
+            .tests
+            .iter()
             .filter(|test| test.is_outdated() || has_never_run(test))
             .map(|test| &test.name)
             .collect()
@@ -158,7 +159,10 @@ impl Stored {
     /// The kind that a user asked for, if it is there. The default is regions, or the only kind.
     pub fn kind(&self, wanted: Option<EntityKind>) -> Result<EntityKind> {
         let kinds = self.kinds();
-        let kind = wanted.unwrap_or(if let [only] = kinds[..] { only } else { EntityKind::Region });
+        let kind = match (wanted, &kinds[..]) {
+            (Some(kind), _) | (None, &[kind]) => kind,
+            (None, _) => EntityKind::Region,
+        };
         if kinds.contains(&kind) {
             return Ok(kind);
         }
@@ -176,19 +180,20 @@ impl Stored {
             let coverage =
                 self.store.attach(matrix::unpack(&self.parts, &self.entry.prefix(), kind))?;
             if coverage.spectra.len() != self.suite.tests.len() {
-                return self
+                return Err(self
                     .store
-                    .attach(Err(Fault::damaged("its spectra do not match its tests")));
+                    .explain(StoreError::damaged("its spectra do not match its tests")));
             }
             return Ok(coverage);
         }
+        // Lines are not stored, as they follow from the regions.
         if kind == EntityKind::Line {
             return Ok(Catalog::lines_of(self.coverage(EntityKind::Region)?));
         }
         Ok(Coverage { kind, entities: self.layout()?.entities(kind), spectra: self.spectra(kind)? })
     }
 
-    /// Each test's, from the record in the log that it points to.
+    /// Each test's spectrum, from the record in the log that the test points to.
     fn spectra(&self, kind: EntityKind) -> Result<Vec<Option<Spectrum>>> {
         let layout = self.layout()?;
         let logs = self.logs()?;
@@ -210,9 +215,12 @@ impl Stored {
 
     /// The entities of each of [`Self::kinds`], without their spectra.
     pub fn entities(&self) -> Result<BTreeMap<EntityKind, Vec<Entity>>> {
-        let entities = |kind| match self.has_matrix {
-            true => self.store.attach(matrix::entities(&self.parts, &self.entry.prefix(), kind)),
-            false => Ok(self.layout()?.entities(kind)),
+        let entities = |kind| {
+            if self.has_matrix {
+                self.store.attach(matrix::entities(&self.parts, &self.entry.prefix(), kind))
+            } else {
+                Ok(self.layout()?.entities(kind))
+            }
         };
         self.kinds().into_iter().map(|kind| Ok((kind, entities(kind)?))).collect()
     }
@@ -231,7 +239,8 @@ impl Stored {
     pub fn text(&self, path: &str) -> Result<Option<String>> {
         let name = format!("{}{}{path}", self.entry.prefix(), collections::TEXT);
         let bytes = self.store.attach(self.parts.bytes(&name))?;
-        let text = bytes.map(|bytes| String::from_utf8(bytes.into_owned()).map_err(Fault::damaged));
+        let text =
+            bytes.map(|bytes| String::from_utf8(bytes.into_owned()).map_err(StoreError::damaged));
         self.store.attach(text.transpose())
     }
 
@@ -241,23 +250,26 @@ impl Stored {
         paths.map(|path| Ok((path.to_owned(), self.text(path)?.unwrap_or_default()))).collect()
     }
 
-    /// The parts whose names start alike, by the rest of their names.
+    /// Decodes the collection's parts whose names have this `start`, each with the rest of its name.
     fn all_under<T: serde::de::DeserializeOwned + Default>(
         &self,
         start: &str,
     ) -> Result<Vec<(&str, T)>> {
         let prefix = self.entry.prefix() + start;
-        let all = self.parts.names_under(&prefix).into_iter().map(|name| {
-            Ok((name, self.parts.get(&format!("{prefix}{name}"))?.unwrap_or_default()))
-        });
-        self.store.attach(all.collect())
+        let mut values = Vec::new();
+        for name in self.parts.names_under(&prefix) {
+            let value = self.store.attach(self.parts.get(&format!("{prefix}{name}")))?;
+            values.push((name, value.unwrap_or_default()));
+        }
+        Ok(values)
     }
 
     pub fn layout(&self) -> Result<&Layout> {
-        match self.layout.get() {
-            Some(layout) => Ok(layout),
-            None => self.read_layout().map(|layout| self.layout.get_or_init(|| layout)),
+        if let Some(layout) = self.layout.get() {
+            return Ok(layout);
         }
+        let layout = self.read_layout()?;
+        Ok(self.layout.get_or_init(|| layout))
     }
 
     fn read_layout(&self) -> Result<Layout> {
@@ -267,7 +279,7 @@ impl Stored {
         Ok(Layout::of_files(files, &measures.unwrap_or_default()))
     }
 
-    /// Those of the whole store, as no log belongs to a collection.
+    /// The logs of the whole store, as no log belongs to a collection.
     pub fn logs(&self) -> Result<&Arc<Logs>> {
         if let Some(logs) = self.logs.get() {
             return Ok(logs);
@@ -276,7 +288,7 @@ impl Stored {
         Ok(self.logs.get_or_init(|| Arc::new(logs)))
     }
 
-    /// Those of the whole store, as no witness belongs to a collection.
+    /// The witnesses of the whole store, as no witness belongs to a collection.
     pub fn shelf(&self) -> Shelf {
         Shelf { store: self.store.clone(), parts: Arc::clone(&self.parts) }
     }
@@ -307,7 +319,7 @@ impl Stored {
         Ok(self.source.clone().map(|source| SourceTree { texts, ..source }))
     }
 
-    /// With all its spectra unpacked.
+    /// Unpacks the collection with all its spectra.
     pub fn collection(&self) -> Result<Collection> {
         Ok(Collection {
             origin: self.origin.clone(),
@@ -317,11 +329,12 @@ impl Stored {
         })
     }
 
-    /// `None` if the spectra are imported.
+    /// Unpacks all but the spectra. Returns `None` if those are imported, and so not in the log.
     pub fn inventory(&self) -> Result<Option<Inventory>> {
-        let Some(source) = self.source_with_texts()?.filter(|_| !self.has_matrix) else {
+        if self.has_matrix {
             return Ok(None);
-        };
+        }
+        let Some(source) = self.source_with_texts()? else { return Ok(None) };
         Ok(Some(Inventory {
             origin: self.origin.clone(),
             suite: self.suite.clone(),

@@ -107,8 +107,10 @@ fn load(store: &Store, at: usize) -> Stored {
 fn held(store: &Store) -> Vec<String> {
     let labels = store.open().unwrap().unwrap().labels;
     let shown = labels.iter().map(|label| {
-        let names = label.origin.request().map(|one| one.build.compilation.features.names.clone());
-        let names = names.map_or("imported".to_owned(), String::from_iter);
+        let names = match label.origin.request() {
+            Some(request) => request.build.compilation.features.names.iter().cloned().collect(),
+            None => "imported".to_owned(),
+        };
         if label.origin.is_on_demand() { format!("({names})") } else { names }
     });
     shown.collect()
@@ -220,7 +222,8 @@ fn runs_are_remembered_by_build_and_outlive_a_collection() {
     store.write(&Update { runs, ..update("x", false, 26) }, Rank::Latest).unwrap();
     let history = |features| store.open().unwrap().unwrap().history(&build(features).compilation);
     assert_eq!(history("y").unwrap(), History::default());
-    let [(name, runs)] = &Vec::from_iter(history("x").unwrap().0)[..] else { panic!() };
+    let tests: Vec<_> = history("x").unwrap().0.into_iter().collect();
+    let [(name, runs)] = &tests[..] else { panic!() };
     assert_eq!((name.test.as_str(), runs.len(), runs[0].occasion.at), ("a", 20, 7));
     let last = runs[17..].iter().map(|run| (&*run.occasion.version, run.outcome, run.attempts));
     assert_eq!(
@@ -283,7 +286,7 @@ fn earlier_formats_read_the_same_before_and_after_their_migration() {
         let stored = load(&store, 0);
         assert_eq!(format(&store), 3);
         assert_eq!(contents(&store).unwrap(), before);
-        let covered = stored.covered().unwrap().into_iter().map(|one| (one.executed, one.all));
+        let covered = stored.covered().unwrap().into_iter().map(|kind| (kind.executed, kind.all));
         assert_eq!(covered.collect::<Vec<_>>(), [(9, 9), (73, 79), (147, 165), (16, 16)]);
         let history = store.open().unwrap().unwrap().history(&Compilation::default()).unwrap();
         assert_eq!(history.0.values().flatten().count(), expected_runs);

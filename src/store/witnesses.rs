@@ -5,19 +5,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::parts::{self, Parts};
-use super::{Fault, Store};
+use super::{Store, StoreError};
 use crate::error::Result;
 use crate::model::outline::Outline;
 use crate::passes::log::{Log, Logs};
 use crate::passes::proofs::{ContentId, Witness, Witnesses};
 
-/// The id of a test binary or an example follows. The part has its witnesses, the latest first.
+/// This prefix is followed by the id of a root. The part has its witnesses, the latest first.
 const WITNESSES: &str = "witnesses/";
-/// A [`ContentId`] follows these two.
+// These two prefixes are followed by a `ContentId`.
 const COMPONENT: &str = "component/";
 const OUTLINE: &str = "outline/";
 
-/// For each binary. Losing one only ever makes us build.
+/// How many witnesses each root keeps. Losing one only ever makes us build.
 const KEPT: usize = 4;
 
 /// The witnesses as the store had them at one moment.
@@ -29,19 +29,18 @@ pub struct Shelf {
 
 impl Store {
     pub fn shelf(&self) -> Result<Shelf> {
-        let is_wanted =
-            |name: &str| [WITNESSES, COMPONENT, OUTLINE].iter().any(|one| name.starts_with(one));
+        let is_wanted = |name: &str| name.starts_with(WITNESSES) || is_named_part(name);
         Ok(Shelf { store: self.clone(), parts: Arc::new(self.read(&is_wanted)?) })
     }
 
-    /// For a command that has learned of builds, and has run no test.
+    /// Adds witnesses, for a command that has learned of builds and has run no test.
     pub fn write_witnesses(&self, new: &Witnesses) -> Result<()> {
-        self.transact(|parts| add(parts, new)).map(drop)
+        self.change(|parts| add(parts, new))
     }
 }
 
 impl Shelf {
-    /// Without the outlines.
+    /// All witnesses with their components. Outlines are large, and are read one at a time.
     pub fn witnesses(&self) -> Result<Witnesses> {
         self.store.attach(read(&self.parts))
     }
@@ -55,37 +54,39 @@ fn name(prefix: &str, id: ContentId) -> String {
     format!("{prefix}{:x}", id.0)
 }
 
-fn of_root(parts: &Parts, root: &str) -> Result<Vec<Witness>, Fault> {
+fn of_root(parts: &Parts, root: &str) -> Result<Vec<Witness>, StoreError> {
     Ok(parts.get(&format!("{WITNESSES}{root}"))?.unwrap_or_default())
 }
 
-fn read(parts: &Parts) -> Result<Witnesses, Fault> {
-    let mut all = Witnesses::default();
+fn read(parts: &Parts) -> Result<Witnesses, StoreError> {
+    let mut stored = Witnesses::default();
     for root in parts.names_under(WITNESSES) {
         let witnesses = of_root(parts, root)?;
         for used in witnesses.iter().flat_map(|witness| &witness.components) {
-            if let Entry::Vacant(entry) = all.components.entry(used.state) {
+            if let Entry::Vacant(entry) = stored.components.entry(used.state) {
                 let state = parts.get(&name(COMPONENT, used.state))?;
-                let state = state.ok_or_else(|| Fault::damaged("a witness lacks its inputs"))?;
+                let state =
+                    state.ok_or_else(|| StoreError::damaged("a witness lacks its inputs"))?;
                 entry.insert(Arc::new(state));
             }
         }
-        all.by_root.insert(root.to_owned(), witnesses.into_iter().map(Arc::new).collect());
+        stored.by_root.insert(root.to_owned(), witnesses.into_iter().map(Arc::new).collect());
     }
-    Ok(all)
+    Ok(stored)
 }
 
-/// `new` must have every component that its witnesses name, as another command may have dropped one
-/// from the store by now.
-pub fn add(parts: &mut Parts, new: &Witnesses) -> Result<(), Fault> {
+/// Adds our own witnesses. `new` must have every component that they name, as another command may have
+/// dropped one from the store by now.
+pub fn add(parts: &mut Parts, new: &Witnesses) -> Result<(), StoreError> {
     for (root, added) in &new.by_root {
         let earlier = of_root(parts, root)?;
         let mut ids = BTreeSet::new();
-        let all = added.iter().map(|witness| &**witness).chain(&earlier);
+        let latest_first = added.iter().map(|witness| &**witness).chain(&earlier);
         let kept: Vec<&Witness> =
-            all.filter(|witness| ids.insert(witness.id())).take(KEPT).collect();
+            latest_first.filter(|witness| ids.insert(witness.id())).take(KEPT).collect();
         parts.put(format!("{WITNESSES}{root}"), parts::postcard(&kept));
     }
+    // Finding the unused parts reads every witness, so it waits until there is a new part.
     let before = [COMPONENT, OUTLINE].map(|prefix| parts.digest_under(prefix));
     for (id, state) in &new.components {
         parts.put(name(COMPONENT, *id), parts::postcard(&**state));
@@ -106,7 +107,7 @@ pub fn add_foreign(
     by_root: &BTreeMap<String, Vec<Arc<Witness>>>,
     named: BTreeMap<String, Vec<u8>>,
     logs: &Logs,
-) -> Result<(), Fault> {
+) -> Result<(), StoreError> {
     if by_root.is_empty() {
         return Ok(());
     }
@@ -116,15 +117,17 @@ pub fn add_foreign(
         parts.put(name, bytes);
     }
     for (root, foreign) in by_root {
-        let own = of_root(parts, root)?;
-        let foreign = foreign.iter().map(|witness| &**witness);
-        let whole = foreign.filter(|one| parts_named_by(one).all(|name| available.contains(&name)));
+        let local = of_root(parts, root)?;
+        let complete = foreign
+            .iter()
+            .map(|witness| &**witness)
+            .filter(|witness| parts_named_by(witness).all(|name| available.contains(&name)));
         let records = logs.get(root).map_or(&[][..], Log::records);
         let worth = |witness: &Witness| {
             records.iter().filter(|record| witness.check.records.contains(&record.key())).count()
         };
         let mut kept: Vec<&Witness> = Vec::new();
-        for witness in own.iter().take(1).chain(whole).chain(own.iter().skip(1)) {
+        for witness in local.iter().take(1).chain(complete).chain(local.iter().skip(1)) {
             // Of two witnesses of one build, the better answers for more of the records that we have.
             match kept.iter_mut().find(|known| known.id() == witness.id()) {
                 Some(known) if worth(witness) > worth(known) => *known = witness,
@@ -138,16 +141,18 @@ pub fn add_foreign(
     drop_unused(parts)
 }
 
-/// That of each root.
-pub fn latest(parts: &Parts) -> Result<BTreeMap<String, Witness>, Fault> {
-    let mut all = BTreeMap::new();
+/// The latest witness of each root.
+pub fn latest(parts: &Parts) -> Result<BTreeMap<String, Witness>, StoreError> {
+    let mut by_root = BTreeMap::new();
     for root in parts.names_under(WITNESSES) {
-        all.extend(of_root(parts, root)?.into_iter().next().map(|first| (root.to_owned(), first)));
+        if let Some(latest) = of_root(parts, root)?.into_iter().next() {
+            by_root.insert(root.to_owned(), latest);
+        }
     }
-    Ok(all)
+    Ok(by_root)
 }
 
-/// The names of its components and outlines.
+/// The names of the parts that hold a witness's components and outlines.
 pub fn parts_named_by(witness: &Witness) -> impl Iterator<Item = String> {
     let components = witness.components.iter().map(|used| name(COMPONENT, used.state));
     let libraries = witness.libraries().into_iter().flatten();
@@ -158,23 +163,16 @@ fn is_named_part(name: &str) -> bool {
     name.starts_with(COMPONENT) || name.starts_with(OUTLINE)
 }
 
-fn drop_unused(parts: &mut Parts) -> Result<(), Fault> {
+fn drop_unused(parts: &mut Parts) -> Result<(), StoreError> {
     let mut used = BTreeSet::new();
     for root in parts.names_under(WITNESSES) {
         used.extend(of_root(parts, root)?.iter().flat_map(parts_named_by));
     }
-    let all = parts.names_under("").into_iter();
-    let unused = all.filter(|name| is_named_part(name) && !used.contains(*name));
-    for name in unused.map(str::to_owned).collect::<Vec<_>>() {
-        parts.remove(&name);
-    }
+    parts.remove_where(|name| is_named_part(name) && !used.contains(name));
     Ok(())
 }
 
 /// Forgets the witnesses of the roots that are not `wanted`.
 pub fn retain(parts: &mut Parts, wanted: impl Fn(&str) -> bool) {
-    let gone = parts.names_under(WITNESSES).into_iter().filter(|root| !wanted(root));
-    for name in gone.map(|root| format!("{WITNESSES}{root}")).collect::<Vec<_>>() {
-        parts.remove(&name);
-    }
+    parts.remove_where(|name| name.strip_prefix(WITNESSES).is_some_and(|root| !wanted(root)));
 }

@@ -17,24 +17,25 @@ use crate::toolchain::paths::canonical;
 use crate::toolchain::tracking::Worktree;
 use crate::{events, text};
 
-/// The path of another store follows. The part has a digest of each of its logs, as last taken in.
+/// This prefix is followed by a digest of another store's path. The part has a digest of each of that
+/// store's logs, as they were last taken in.
 const TAKEN_IN: &str = "taken-in/";
 
-/// In the shared directory: the records of linked worktrees.
+/// The file in the shared directory that has the records of linked worktrees.
 const SHARED_STORE: &str = "passes.db";
-/// The same: the path of the main worktree's store, if that is not in the usual place.
+/// The file there that has the path of the main worktree's store, if that is not in the usual place.
 const MAIN_STORE: &str = "main-store";
 
 pub struct Sharing {
     store: Store,
-    /// In `.git`. A repository can hold several workspaces, and each has its own.
+    /// The shared directory, in `.git`. A repository can hold several workspaces, and each has its own.
     directory: Utf8PathBuf,
     is_linked: bool,
     usual_main_store: Utf8PathBuf,
 }
 
 impl Sharing {
-    /// `store` is the default one of the workspace at `root`. `None` outside a repository.
+    /// `store` is the default one of the workspace at `root`. Returns `None` outside a repository.
     pub fn find(root: &Utf8Path, store: Store) -> Option<Self> {
         let Worktree { common, is_linked, prefix } = Worktree::around(root)?;
         Some(Self {
@@ -50,7 +51,7 @@ impl Sharing {
         Some(self.directory.join(SHARED_STORE)).filter(|path| path.exists())
     }
 
-    /// For a linked worktree: the store of the main one, if there is one.
+    /// The store of the main worktree, if this is a linked one and there is such a store.
     pub fn main_store(&self) -> Option<Utf8PathBuf> {
         let named = fs_err::read_to_string(self.directory.join(MAIN_STORE)).map(Utf8PathBuf::from);
         let path = named.unwrap_or_else(|_| self.usual_main_store.clone());
@@ -71,29 +72,29 @@ impl Sharing {
         let part = format!("{TAKEN_IN}{}", text::digest(other.path().as_str()));
         let known = self.store.read(&|name| name == part)?.get(&part);
         let known: BTreeMap<String, u64> = self.store.attach(known)?.unwrap_or_default();
+        // The list of parts alone shows whether there is anything new.
         if log_digests(&other.read(&|_| false)?) == known {
             return Ok(());
         }
         let theirs = other.read(&|name| name.starts_with(logs::LOG))?;
         let digests = log_digests(&theirs);
         let mut new = Logs::new();
-        for (binary, _) in digests.iter().filter(|(binary, one)| known.get(*binary) != Some(one)) {
-            new.insert(binary.clone(), other.attach(logs::read(&theirs, binary))?.log);
+        for (binary, digest) in &digests {
+            if known.get(binary) != Some(digest) {
+                new.insert(binary.clone(), other.attach(logs::read(&theirs, binary))?.log);
+            }
         }
-        let write = |parts: &mut Parts| {
+        self.store.change(|parts| {
             parts.put(part, parts::postcard(&digests));
             logs::add(parts, &new)
-        };
-        self.store.transact(write).map(drop)
+        })
     }
 
     /// Lets the other worktrees find `records`, which our store has just been given.
     pub fn give_out(&self, records: &Logs) {
-        let shared = match self.is_linked {
-            true => self.write_shared_store(records),
-            false => self.name_main_store(),
-        };
-        if let Err(error) = shared {
+        if !self.is_linked {
+            self.name_main_store();
+        } else if let Err(error) = self.write_shared_store(records) {
             events::warn(format!("other worktrees will not learn of this run: {error}"));
         }
     }
@@ -102,14 +103,14 @@ impl Sharing {
         if records.is_empty() {
             return Ok(());
         }
-        let write = |parts: &mut Parts| {
+        Store::new(self.directory.join(SHARED_STORE)).change(|parts| {
             logs::add(parts, records)?;
             logs::prune_unused(parts, records)
-        };
-        Store::new(self.directory.join(SHARED_STORE)).transact(write).map(drop)
+        })
     }
 
-    fn name_main_store(&self) -> Result<()> {
+    /// Tells linked worktrees where the main store is, unless they would find it anyway.
+    fn name_main_store(&self) {
         let pointer = self.directory.join(MAIN_STORE);
         let path = canonical(self.store.path());
         let named = fs_err::read_to_string(&pointer).map(Utf8PathBuf::from);
@@ -118,12 +119,14 @@ impl Sharing {
             let written = output_file::replace(&pointer, |out| write!(out, "{path}"));
             events::survive("tell other worktrees where the store is", written);
         }
-        Ok(())
     }
 }
 
 fn log_digests(parts: &Parts) -> BTreeMap<String, u64> {
-    let binaries = logs::binaries(parts).into_iter();
-    let digests = binaries.map(|binary| (parts.digest_under(&logs::prefix_of(&binary)), binary));
-    digests.map(|(digest, binary)| (binary, digest)).collect()
+    let mut digests = BTreeMap::new();
+    for binary in logs::binaries(parts) {
+        let digest = parts.digest_under(&logs::prefix_of(&binary));
+        digests.insert(binary, digest);
+    }
+    digests
 }

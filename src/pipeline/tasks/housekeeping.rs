@@ -13,7 +13,7 @@ use crate::pipeline::usage::LearnedUsage;
 use crate::pipeline::{Project, SuiteOptions, UsageChoice};
 use crate::selecting::draft;
 use crate::store::Store;
-use crate::store::folder::{self, Limits};
+use crate::store::folder::{self, PruneLimits};
 use crate::text;
 use crate::toolchain::paths::canonical;
 use crate::toolchain::{nextest, relocation};
@@ -78,7 +78,7 @@ pub fn clean(project: &Project, keeps_store: bool) -> Result<()> {
     Ok(())
 }
 
-pub fn prune(folder: &Utf8PathBuf, limits: Limits) -> Result<()> {
+pub fn prune(folder: &Utf8PathBuf, limits: PruneLimits) -> Result<()> {
     let [removed, kept] = folder::prune(folder, limits)?.map(|tally| {
         format!("{} with {:.1} MB", text::count(tally.files, "file"), tally.bytes as f64 / 1e6)
     });

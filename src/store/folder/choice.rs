@@ -3,19 +3,24 @@
 use std::collections::BTreeSet;
 
 use super::likeness::Likeness;
-use super::parcel::{Head, ParcelId};
+use super::parcel::{ParcelHead, ParcelId};
 
-/// A merge is near to its branch and to the main line, so one source is not enough.
+/// How many versions of the source are read. A merge is near to its branch and to the main line, so one
+/// is not enough.
 const SOURCES_READ: usize = 3;
 /// Of the nearest source, this many parcels are read even if a later one has read them. Their jobs may
 /// have had other variables.
 const ALWAYS_READ: usize = 3;
 const MOST_READ: usize = 64;
 
-/// The positions of the parcels that are worth reading, the nearest first. `heads` are the latest first.
-pub fn nearest(wanted: &Likeness, heads: &[(ParcelId, &Head)]) -> Vec<usize> {
+/// The positions of the parcels that are worth reading for a `job`, the nearest first. `heads` must be
+/// the latest first.
+pub fn nearest(job: &Likeness, heads: &[(ParcelId, &ParcelHead)]) -> Vec<usize> {
     let mut order: Vec<usize> = (0..heads.len()).collect();
-    order.sort_by_cached_key(|&position| wanted.distance(&heads[position].1.likeness));
+    order.sort_by_cached_key(|&position| {
+        let (_, head) = heads[position];
+        job.distance(&head.likeness)
+    });
     let mut sources: Vec<&Likeness> = Vec::new();
     let mut read_by_others = BTreeSet::new();
     let mut chosen = Vec::new();
@@ -23,31 +28,37 @@ pub fn nearest(wanted: &Likeness, heads: &[(ParcelId, &Head)]) -> Vec<usize> {
         let (id, head) = heads[position];
         if !sources.iter().any(|source| source.has_source_of(&head.likeness)) {
             // What has run on this very source has seen all that its neighbours had to give.
-            let has_own = sources.first().is_some_and(|nearest| *nearest == wanted);
-            if sources.len() == SOURCES_READ || has_own {
+            let has_exact_match = sources.first().is_some_and(|nearest| *nearest == job);
+            if sources.len() == SOURCES_READ || has_exact_match {
                 continue;
             }
             sources.push(&head.likeness);
         }
-        let is_of_nearest = sources[0].has_source_of(&head.likeness);
-        if !read_by_others.contains(&id) || is_of_nearest && chosen.len() < ALWAYS_READ {
+        let is_always_read = sources[0].has_source_of(&head.likeness) && chosen.len() < ALWAYS_READ;
+        if is_always_read || !read_by_others.contains(&id) {
             chosen.push(position);
         }
         read_by_others.extend(head.parents.iter().copied());
     }
     chosen.truncate(MOST_READ);
-    let collection = best_collection(wanted, heads).filter(|position| !chosen.contains(position));
-    chosen.extend(collection);
+    if let Some(position) = best_collection(job, heads)
+        && !chosen.contains(&position)
+    {
+        chosen.push(position);
+    }
     chosen
 }
 
-/// The position of the parcel whose collection serves best.
-pub fn best_collection(wanted: &Likeness, heads: &[(ParcelId, &Head)]) -> Option<usize> {
-    let candidates = (0..heads.len()).filter(|&position| heads[position].1.has_collection);
-    candidates.min_by_key(|&position| {
-        let likeness = &heads[position].1.likeness;
-        (!likeness.has_request_of(wanted), wanted.distance(likeness))
-    })
+/// The position of the parcel whose collection serves a `job` best.
+pub fn best_collection(job: &Likeness, heads: &[(ParcelId, &ParcelHead)]) -> Option<usize> {
+    heads
+        .iter()
+        .enumerate()
+        .filter(|(_, (_, head))| head.has_collection)
+        .min_by_key(|(_, (_, head))| {
+            (!head.likeness.has_request_of(job), job.distance(&head.likeness))
+        })
+        .map(|(position, _)| position)
 }
 
 #[cfg(test)]
@@ -64,7 +75,7 @@ mod tests {
 
     /// Each parcel has its edits and its parents, and its position is its id.
     fn chosen(wanted: &[usize], parcels: &[(&[usize], &[u128])]) -> Vec<usize> {
-        let head = |(edited, parents): &(&[usize], &[u128])| Head {
+        let head = |(edited, parents): &(&[usize], &[u128])| ParcelHead {
             at: 0,
             likeness: likeness(edited),
             has_collection: true,
@@ -73,7 +84,7 @@ mod tests {
             index: Default::default(),
             failures: None,
         };
-        let heads: Vec<Head> = parcels.iter().map(head).collect();
+        let heads: Vec<ParcelHead> = parcels.iter().map(head).collect();
         nearest(&likeness(wanted), &(0..).map(ParcelId).zip(&heads).collect::<Vec<_>>())
     }
 

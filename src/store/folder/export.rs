@@ -6,8 +6,8 @@ use std::time::Duration;
 use camino::Utf8PathBuf;
 
 use super::import::{TAKEN_IN, TakenIn};
-use super::parcel::{Block, Draft, Head, Parcel, ParcelId, Piece};
-use super::{COLLECTION, LABEL, Likeness, Listing, NAMED, RECORDS, TEXTS, WITNESS, choice};
+use super::parcel::{Block, Parcel, ParcelDraft, ParcelHead, ParcelId, Piece};
+use super::{COLLECTION, FolderListing, LABEL, Likeness, NAMED, RECORDS, TEXTS, WITNESS, choice};
 use crate::error::Result;
 use crate::events;
 use crate::model::{Request, SourceTree, digest};
@@ -16,63 +16,68 @@ use crate::passes::spectra::AnchoredSpectra;
 use crate::passes::writer::LogWriter;
 use crate::store::collections::{self, Entry};
 use crate::store::parts::{self, Parts};
-use crate::store::{Fault, Store, logs, witnesses};
+use crate::store::{Store, StoreError, logs, witnesses};
 use crate::toolchain::secret;
 
 /// A piece that is older is written again, so that its parcel can be pruned one day.
 const REUSED_FOR: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
-/// What a command has found out. The store has it already.
+/// What a command has found out, and can share. The store has it already.
 pub struct Offer<'a> {
     pub request: &'a Request,
-    /// As this command has read it.
+    /// The source as this command has read it.
     pub source: &'a SourceTree,
-    /// The passes that hold on it.
+    /// The passes that hold on that source.
     pub held: &'a BTreeSet<RecordTag>,
-    /// Those of the tests that have just run.
+    /// The records of the tests that have just run.
     pub records: &'a Logs,
 }
 
 /// What a piece is made from. Encoding records takes time, so that waits until they are known to be new.
-enum Contents<'a> {
+enum PieceContents<'a> {
     Bytes(Vec<u8>),
     Records(&'a Log, Vec<Record>),
 }
 
-/// By the name and the id of each piece.
-type Cargo<'a> = BTreeMap<(String, u64), Contents<'a>>;
+/// The pieces of a parcel to be, by their names and ids.
+type NewPieces<'a> = BTreeMap<(String, u64), PieceContents<'a>>;
 
 impl Store {
-    /// Adds nothing if the folder has all of it.
+    /// Adds a parcel to `folder`, unless that has all of it already.
     pub fn give_to(&self, folder: &Utf8PathBuf, offer: &Offer<'_>) -> Result<()> {
         let parts = self.read(&|_| true)?;
         let logs = self.attach(logs::read_all(&parts))?;
         let taken: TakenIn = self.attach(parts.get(TAKEN_IN))?.unwrap_or_default();
-        let cargo = self.attach(pack(&parts, &logs, offer))?;
+        let new_pieces = self.attach(pack(&parts, &logs, offer))?;
         let failures = failures_among(offer.records);
 
         let likeness = Likeness::new(offer.request, offer.source, secret::key());
-        let listing = Listing::of([folder])?;
-        let heads: Vec<_> = listing.parcels.iter().map(|one| (one.id, &one.head)).collect();
-        let nearest = choice::nearest(&likeness, &heads).into_iter().map(|at| &listing.parcels[at]);
-        let nearest: Vec<&Parcel> = nearest.collect();
+        let listing = FolderListing::of([folder])?;
+        let heads: Vec<_> =
+            listing.parcels.iter().map(|parcel| (parcel.id, &parcel.head)).collect();
+        let nearest: Vec<&Parcel> = choice::nearest(&likeness, &heads)
+            .into_iter()
+            .map(|position| &listing.parcels[position])
+            .collect();
         let known = known_pieces(&listing, &nearest);
-        let is_of_source = |parcel: &&&Parcel| parcel.head.likeness.has_source_of(&likeness);
-        let parents = nearest.iter().filter(is_of_source).map(|parcel| parcel.id);
-        let parents: Vec<ParcelId> = parents.filter(|id| taken.whole.contains(id)).collect();
-        let is_new = |piece: &(String, u64)| !known.contains_key(piece);
-        if failures.is_empty() && !cargo.keys().any(is_new) {
+        if failures.is_empty() && new_pieces.keys().all(|piece| known.contains_key(piece)) {
             return Ok(());
         }
 
-        let has_collection = cargo.keys().any(|(name, _)| name == LABEL);
-        let mut draft = Draft::default();
+        let parents: Vec<ParcelId> = nearest
+            .iter()
+            .filter(|parcel| parcel.head.likeness.has_source_of(&likeness))
+            .map(|parcel| parcel.id)
+            .filter(|id| taken.whole.contains(id))
+            .collect();
+        let has_collection = new_pieces.keys().any(|(name, _)| name == LABEL);
+        let mut draft = ParcelDraft::default();
         let mut pieces = Vec::new();
-        for (piece, contents) in cargo {
+        for (piece, contents) in new_pieces {
             let (holder, block) = match (known.get(&piece), contents) {
                 (Some(&(holder, block)), _) => (Some(holder), block),
-                (None, Contents::Bytes(bytes)) => (None, draft.add(&bytes)),
-                (None, Contents::Records(log, records)) => {
+                (None, PieceContents::Bytes(bytes)) => (None, draft.add(&bytes)),
+                (None, PieceContents::Records(log, records)) => {
                     (None, draft.add(&parts::postcard(&log_of(log, &records))))
                 }
             };
@@ -81,9 +86,10 @@ impl Store {
         }
         let sources: BTreeSet<ParcelId> = pieces.iter().filter_map(|piece| piece.holder).collect();
         let failures = (!failures.is_empty()).then(|| draft.add(&parts::postcard(&failures)));
-        let head = Head {
-            // A job whose clock is behind must still come after those that it has read.
-            at: nearest.iter().map(|one| one.head.at.saturating_add(1)).fold(logs::now(), u64::max),
+        // A job whose clock is behind must still come after those that it has read.
+        let after_nearest = nearest.iter().map(|parcel| parcel.head.at.saturating_add(1));
+        let head = ParcelHead {
+            at: after_nearest.fold(logs::now(), u64::max),
             likeness,
             has_collection,
             parents,
@@ -93,14 +99,15 @@ impl Store {
         };
         let (id, size) = draft.save(&head, folder)?;
         events::conclude("Shared", format!("{} kB of passes in {folder}", size.div_ceil(1000)));
-        self.transact(|parts| TakenIn::add_own(parts, id)).map(drop)
+        self.change(|parts| TakenIn::add_own(parts, id))
     }
 }
 
-fn pack<'a>(parts: &Parts, logs: &'a Logs, offer: &Offer<'_>) -> Result<Cargo<'a>, Fault> {
-    let mut cargo = Cargo::new();
+/// Gathers all that the store knows of the offer's source: witnesses, the collection and records.
+fn pack<'a>(parts: &Parts, logs: &'a Logs, offer: &Offer<'_>) -> Result<NewPieces<'a>, StoreError> {
+    let mut pieces = NewPieces::new();
     let mut add = |name: String, bytes: Vec<u8>| {
-        cargo.insert((name, digest(&bytes)), Contents::Bytes(bytes));
+        pieces.insert((name, digest(&bytes)), PieceContents::Bytes(bytes));
     };
     let mut named = BTreeSet::new();
     for (root, witness) in witnesses::latest(parts)? {
@@ -117,48 +124,60 @@ fn pack<'a>(parts: &Parts, logs: &'a Logs, offer: &Offer<'_>) -> Result<Cargo<'a
     tags.extend(offer.records.values().flat_map(Log::records).map(Record::tag));
     let entry = collection_of(parts, offer.request)?;
     let has_spectra = !entry.as_ref().is_some_and(|entry| has_private_code(parts, entry, offer));
-    if let Some(entry) = entry.filter(|_| has_spectra) {
+    if has_spectra && let Some(entry) = entry {
         for (name, bytes) in collection_pieces(parts, &entry, offer.source)? {
             add(name, bytes);
         }
+        // A collection is of no use without the records that hold its spectra.
         for binary in logs.keys() {
-            let tests = collections::tests(parts, &entry, binary)?.into_iter();
-            tags.extend(
-                tests.filter_map(|test| Some(RecordTag::new(&test.name.test, test.measured?.run))),
-            );
+            for test in collections::tests(parts, &entry, binary)? {
+                tags.extend(
+                    test.measured.map(|measured| RecordTag::new(&test.name.test, measured.run)),
+                );
+            }
         }
     }
 
     for (binary, log) in logs {
         let mut records = records_to_give(log, &tags);
+        if records.is_empty() {
+            continue;
+        }
         if !has_spectra {
-            records
-                .iter_mut()
-                .for_each(|record| record.spectra = Some(AnchoredSpectra::withheld()));
+            for record in &mut records {
+                record.spectra = Some(AnchoredSpectra::withheld());
+            }
         }
-        let names = records.iter().map(|one| (&one.test, one.run, one.is_retired, has_spectra));
-        let id = digest(parts::postcard(&names.collect::<Vec<_>>()));
-        if !records.is_empty() {
-            cargo.insert((format!("{RECORDS}{binary}"), id), Contents::Records(log, records));
-        }
+        // A record never changes, so these identify the piece without our encoding it.
+        let names: Vec<_> = records
+            .iter()
+            .map(|record| (&record.test, record.run, record.is_retired, has_spectra))
+            .collect();
+        let id = digest(parts::postcard(&names));
+        pieces.insert((format!("{RECORDS}{binary}"), id), PieceContents::Records(log, records));
     }
-    Ok(cargo)
+    Ok(pieces)
 }
 
-/// The collection that the command has gone by, unless that lacks shards.
-fn collection_of(parts: &Parts, request: &Request) -> Result<Option<Entry>, Fault> {
-    let entries = collections::entries(parts)?.into_iter();
-    let complete = entries.filter(|entry| entry.label.origin.missing_shards().is_empty());
-    let alike = complete.filter_map(|entry| {
-        let build = &entry.label.origin.request()?.build;
-        let is_other_part = *build != request.build;
-        (build.compilation == request.build.compilation).then_some((is_other_part, entry))
-    });
-    Ok(alike.min_by_key(|(is_other_part, _)| *is_other_part).map(|(_, entry)| entry))
+/// The complete collection of the request's build, or else the latest that is compiled alike.
+fn collection_of(parts: &Parts, request: &Request) -> Result<Option<Entry>, StoreError> {
+    let mut alike = None;
+    for entry in collections::entries(parts)? {
+        let origin = &entry.label.origin;
+        let Some(Request { build, .. }) = origin.request() else { continue };
+        if !origin.missing_shards().is_empty() || build.compilation != request.build.compilation {
+            continue;
+        }
+        if *build == request.build {
+            return Ok(Some(entry));
+        }
+        alike.get_or_insert(entry);
+    }
+    Ok(alike)
 }
 
-/// Spectra come with a short digest of each function's text, which could confirm a guess at a secret
-/// in a file that git does not track.
+/// Whether the collection has code from a file that git does not track. Spectra come with a short digest
+/// of each function's text, which could confirm a guess at a secret in such a file.
 fn has_private_code(parts: &Parts, entry: &Entry, offer: &Offer<'_>) -> bool {
     let source = offer.source;
     let mut files = parts.names_under(&(entry.prefix() + collections::ENTITIES)).into_iter();
@@ -166,11 +185,12 @@ fn has_private_code(parts: &Parts, entry: &Entry, offer: &Offer<'_>) -> bool {
         && files.any(|path| source.hashes.contains_key(path) && source.is_private(path))
 }
 
+/// The parts of a collection as pieces. Texts are left out, and only their paths are listed.
 fn collection_pieces(
     parts: &Parts,
     entry: &Entry,
     present: &SourceTree,
-) -> Result<Vec<(String, Vec<u8>)>, Fault> {
+) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
     let prefix = entry.prefix();
     let mut pieces = vec![(LABEL.to_owned(), parts::json(&entry.label))];
     let mut texts = Vec::new();
@@ -182,7 +202,8 @@ fn collection_pieces(
         let mut bytes = parts.bytes(&format!("{prefix}{name}"))?.unwrap_or_default().into_owned();
         if name == collections::SOURCE {
             // The store keeps a plain digest of each compiled file, as it has the text anyway.
-            let mut source: SourceTree = serde_json::from_slice(&bytes).map_err(Fault::damaged)?;
+            let mut source: SourceTree =
+                serde_json::from_slice(&bytes).map_err(StoreError::damaged)?;
             source.tracked = present.tracked.clone();
             source.seal(|_| false, secret::key());
             bytes = parts::json(&source);
@@ -193,8 +214,8 @@ fn collection_pieces(
     Ok(pieces)
 }
 
-/// Those with these tags, by test and run. A pass that has been cancelled or replaced is there for its
-/// spectra alone.
+/// The records with these tags, sorted by test and run. A pass that has been cancelled or replaced is
+/// marked as retired, and is there for its spectra alone.
 fn records_to_give(log: &Log, tags: &BTreeSet<RecordTag>) -> Vec<Record> {
     let mut records = Vec::new();
     for latest_first in log.by_test().into_values() {
@@ -212,18 +233,21 @@ fn records_to_give(log: &Log, tags: &BTreeSet<RecordTag>) -> Vec<Record> {
     records
 }
 
-/// Without their spectra, as every later job reads them.
+/// The records of failures. They go without their spectra, as every later job reads them.
 fn failures_among(logs: &Logs) -> Logs {
-    let mut all = Logs::new();
+    let mut by_binary = Logs::new();
     for (binary, log) in logs {
-        let failures = log.records().iter().filter(|record| record.is_failure());
-        let failures: Vec<Record> =
-            failures.map(|record| Record { spectra: None, ..record.clone() }).collect();
+        let failures: Vec<Record> = log
+            .records()
+            .iter()
+            .filter(|record| record.is_failure())
+            .map(|record| Record { spectra: None, ..record.clone() })
+            .collect();
         if !failures.is_empty() {
-            all.insert(binary.clone(), log_of(log, &failures));
+            by_binary.insert(binary.clone(), log_of(log, &failures));
         }
     }
-    all
+    by_binary
 }
 
 fn log_of(log: &Log, records: &[Record]) -> Log {
@@ -234,24 +258,26 @@ fn log_of(log: &Log, records: &[Record]) -> Log {
 
 /// Where the folder has each piece of these parcels, if that is in a recent parcel that is whole.
 fn known_pieces(
-    listing: &Listing,
+    listing: &FolderListing,
     parcels: &[&Parcel],
 ) -> BTreeMap<(String, u64), (ParcelId, Block)> {
-    let is_usable = |id| {
-        listing.find(id).is_some_and(|parcel| {
+    // Verifying a parcel reads all of it, so each is verified once.
+    let mut usable = BTreeMap::new();
+    let mut is_usable = |id| {
+        *usable.entry(id).or_insert_with(|| {
+            let Some(parcel) = listing.find(id) else { return false };
             let age = Duration::from_millis(logs::now().saturating_sub(parcel.head.at));
-            age < REUSED_FOR && parcel.verify().is_ok()
+            age < REUSED_FOR && parcel.survive(parcel.verify()).is_some()
         })
     };
-    let mut usable = BTreeMap::new();
     let mut known = BTreeMap::new();
     for parcel in parcels {
-        if !*usable.entry(parcel.id).or_insert_with(|| is_usable(parcel.id)) {
+        if !is_usable(parcel.id) {
             continue;
         }
-        for piece in parcel.pieces().unwrap_or_default() {
+        for piece in parcel.survive(parcel.pieces()).unwrap_or_default() {
             let holder = piece.holder.unwrap_or(parcel.id);
-            if *usable.entry(holder).or_insert_with(|| is_usable(holder)) {
+            if is_usable(holder) {
                 known.entry((piece.name, piece.id)).or_insert((holder, piece.block));
             }
         }

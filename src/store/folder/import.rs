@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::parcel::{Flaw, Parcel, ParcelId, Piece};
 use super::{
-    COLLECTION, Folders, LABEL, Likeness, Listing, NAMED, RECORDS, TEXTS, WITNESS, choice,
+    COLLECTION, FolderListing, Folders, LABEL, Likeness, NAMED, RECORDS, TEXTS, WITNESS, choice,
 };
 use crate::error::Result;
 use crate::model::{Label, Origin, SourceTree};
@@ -18,7 +18,7 @@ use crate::passes::proofs::Witness;
 use crate::passes::writer::LogWriter;
 use crate::store::collections::{self, Packed};
 use crate::store::parts::{self, Parts};
-use crate::store::{Fault, Store, logs, witnesses};
+use crate::store::{Store, StoreError, logs, witnesses};
 use crate::toolchain::secret;
 use crate::{events, text};
 
@@ -27,14 +27,17 @@ pub const TAKEN_IN: &str = "taken-in/folders";
 /// What the store has had from the parcels that were there when it last looked.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct TakenIn {
+    /// The parcels whose passes and witnesses it has.
     pub whole: BTreeSet<ParcelId>,
+    /// The parcels whose failures it has.
     failures: BTreeSet<ParcelId>,
     /// The files that a warning has named.
     named: BTreeSet<ParcelId>,
 }
 
 impl TakenIn {
-    pub(super) fn add_own(parts: &mut Parts, id: ParcelId) -> Result<(), Fault> {
+    /// Notes a parcel that this store has written, and so need not read.
+    pub(super) fn add_own(parts: &mut Parts, id: ParcelId) -> Result<(), StoreError> {
         let mut taken: Self = parts.get(TAKEN_IN)?.unwrap_or_default();
         taken.whole.insert(id);
         taken.failures.insert(id);
@@ -50,22 +53,23 @@ pub type SourceAt<'a> = &'a dyn Fn(&str) -> Option<SourceTree>;
 #[derive(Default)]
 struct Delivery {
     logs: BTreeMap<String, LogWriter>,
-    /// For each root, the nearest first.
+    /// The witnesses of each root, the nearest first.
     witnesses: BTreeMap<String, Vec<Arc<Witness>>>,
-    /// The parts that those name.
+    /// The parts that those witnesses name.
     named: BTreeMap<String, Vec<u8>>,
-    /// By name and id.
+    /// The name and the id of each piece that has been read.
     seen: BTreeSet<(String, u64)>,
 }
 
-struct Reader<'a> {
-    listing: &'a Listing,
+struct ParcelReader<'a> {
+    listing: &'a FolderListing,
     /// For each parcel that has been checked, what is wrong with it.
     checked: BTreeMap<ParcelId, Option<Flaw>>,
 }
 
 impl Store {
-    /// `present` is the source now. A parcel has no texts, so they come from there or from git.
+    /// Takes in the parcels that are nearest to `likeness`, and the failures of all. A parcel has no
+    /// texts, so they come from the `present` source or from git.
     pub fn take_from(
         &self,
         folders: &Folders,
@@ -73,11 +77,11 @@ impl Store {
         present: &SourceTree,
         source_at: SourceAt<'_>,
     ) -> Result<()> {
-        let listing = Listing::of(folders.all())?;
+        let listing = FolderListing::of(folders.all())?;
         let known = self.read(&|name| name == TAKEN_IN || name == collections::INDEX)?;
         let before: TakenIn = self.attach(known.get(TAKEN_IN))?.unwrap_or_default();
         let mut taken = before.clone();
-        let mut reader = Reader { listing: &listing, checked: BTreeMap::new() };
+        let mut reader = ParcelReader { listing: &listing, checked: BTreeMap::new() };
         let (nearest, with_collection) = reader.choose(likeness, &taken);
 
         let mut delivery = Delivery::default();
@@ -87,66 +91,64 @@ impl Store {
                 taken.whole.insert(parcel.id);
             }
         }
-        for parcel in listing.parcels.iter().filter(|one| !before.failures.contains(&one.id)) {
-            let Some(block) = parcel.head.failures else { continue };
-            match parcel.decode::<Logs>(block) {
-                Ok(logs) => {
-                    logs.into_iter().for_each(|(binary, log)| delivery.add_log(binary, &log));
-                    taken.failures.insert(parcel.id);
-                }
-                Err(flaw) => drop(reader.checked.insert(parcel.id, Some(flaw))),
-            }
-        }
+        reader.read_failures(&mut taken, &mut delivery);
         let entries = self.attach(collections::entries(&known))?;
         let collection = with_collection.and_then(|parcel| {
-            let pieces = parcel.pieces().ok()?;
+            let pieces = parcel.survive(parcel.pieces())?;
             let label = reader.label(parcel, &pieces)?;
-            let is_needed = entries.iter().all(|entry| is_apart(&label, &entry.label));
-            is_needed.then(|| reader.collection(parcel, &pieces, label, present, source_at))?
+            if !entries.iter().all(|entry| is_apart(&label, &entry.label)) {
+                return None;
+            }
+            reader.collection(parcel, &pieces, label, present, source_at)
         });
-        reader.name_unusable(&mut taken);
+        reader.warn_of_unusable(&mut taken);
 
         if taken == before && collection.is_none() && delivery.seen.is_empty() {
             return Ok(());
         }
-        let mut listed: BTreeSet<ParcelId> = listing.parcels.iter().map(|one| one.id).collect();
+        // What has been pruned from the folders need not be remembered.
+        let mut listed: BTreeSet<ParcelId> =
+            listing.parcels.iter().map(|parcel| parcel.id).collect();
         listed.extend(listing.unusable.iter().map(|(id, ..)| *id));
         for ids in [&mut taken.whole, &mut taken.failures, &mut taken.named] {
             ids.retain(|id| listed.contains(id));
         }
-        let write = |parts: &mut Parts| {
+        self.change(|parts| {
             parts.put(TAKEN_IN.to_owned(), parts::postcard(&taken));
             if let Some(packed) = collection {
                 collections::put(parts, packed, collections::Rank::Latest)?;
             }
             delivery.put(parts)
-        };
-        self.transact(write).map(drop)
+        })
     }
 }
 
-/// Whether a store that has the `known` collection gains by the other, and loses nothing.
+/// Whether a store that has the `known` collection gains by the `other`, and loses nothing.
 fn is_apart(other: &Label, known: &Label) -> bool {
-    let both = other.origin.request().zip(known.origin.request());
-    !other.replaces(known) && both.is_some_and(|(other, known)| known.lacks(other).is_some())
+    match (other.origin.request(), known.origin.request()) {
+        (Some(offered), Some(stored)) => !other.replaces(known) && stored.lacks(offered).is_some(),
+        _ => false,
+    }
 }
 
 impl Delivery {
     fn add_log(&mut self, binary: String, log: &Log) {
         if log.is_consistent() {
             self.logs.entry(binary).or_default().join(log);
+        } else {
+            events::debug(format!("ignoring a shared log of `{binary}`, which is malformed"));
         }
     }
 
-    fn put(self, parts: &mut Parts) -> Result<(), Fault> {
-        let logs = self.logs.into_iter().map(|(binary, writer)| (binary, writer.finish()));
-        let logs: Logs = logs.collect();
+    fn put(self, parts: &mut Parts) -> Result<(), StoreError> {
+        let logs: Logs =
+            self.logs.into_iter().map(|(binary, writer)| (binary, writer.finish())).collect();
         logs::add(parts, &logs)?;
         witnesses::add_foreign(parts, &self.witnesses, self.named, &logs)
     }
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ParcelReader<'a> {
     /// The nearest parcels that are whole, and the one whose collection serves best.
     fn choose(
         &mut self,
@@ -156,19 +158,17 @@ impl<'a> Reader<'a> {
         let mut parcels: Vec<&Parcel> = self.listing.parcels.iter().collect();
         loop {
             let heads: Vec<_> = parcels.iter().map(|parcel| (parcel.id, &parcel.head)).collect();
-            let nearest =
-                choice::nearest(likeness, &heads).into_iter().map(|position| parcels[position]);
-            let nearest: Vec<&Parcel> = nearest.collect();
+            let nearest: Vec<&Parcel> = choice::nearest(likeness, &heads)
+                .into_iter()
+                .map(|position| parcels[position])
+                .collect();
             let mut new = nearest.iter().filter(|parcel| !taken.whole.contains(&parcel.id));
-            match new.find(|parcel| !self.is_whole(parcel)) {
-                Some(damaged) => parcels.retain(|parcel| parcel.id != damaged.id),
-                None => {
-                    return (
-                        nearest,
-                        choice::best_collection(likeness, &heads).map(|at| parcels[at]),
-                    );
-                }
-            }
+            let Some(damaged) = new.find(|parcel| !self.is_whole(parcel)) else {
+                let best = choice::best_collection(likeness, &heads);
+                return (nearest, best.map(|position| parcels[position]));
+            };
+            // The damaged one may have stood in for others, so we choose again without it.
+            parcels.retain(|parcel| parcel.id != damaged.id);
         }
     }
 
@@ -176,19 +176,47 @@ impl<'a> Reader<'a> {
         self.checked.entry(parcel.id).or_insert_with(|| parcel.verify().err()).is_none()
     }
 
-    /// `None` if the parcel that holds it is gone or damaged.
+    /// Reads a piece. Returns `None` if the parcel that holds it is gone or damaged.
     fn bytes(&mut self, parcel: &Parcel, piece: &Piece) -> Option<Vec<u8>> {
-        let holder = piece.holder.map_or(Some(parcel), |id| self.listing.find(id))?;
-        self.is_whole(holder).then(|| holder.read(piece.block).ok())?
+        let holder = match piece.holder {
+            Some(id) => self.listing.find(id)?,
+            None => parcel,
+        };
+        if !self.is_whole(holder) {
+            return None;
+        }
+        holder.survive(holder.read(piece.block))
     }
 
     fn decode<T: DeserializeOwned>(&mut self, parcel: &Parcel, piece: &Piece) -> Option<T> {
-        postcard::from_bytes(&self.bytes(parcel, piece)?).ok()
+        parcel.survive(postcard::from_bytes(&self.bytes(parcel, piece)?))
     }
 
-    /// Reads its passes and witnesses. Returns whether all were there.
+    /// Reads the failures of every parcel, however far, whose failures are not yet `taken` in. Any of
+    /// them can cancel a pass.
+    fn read_failures(&mut self, taken: &mut TakenIn, delivery: &mut Delivery) {
+        for parcel in &self.listing.parcels {
+            let Some(block) = parcel.head.failures else { continue };
+            if taken.failures.contains(&parcel.id) {
+                continue;
+            }
+            match parcel.decode::<Logs>(block) {
+                Ok(logs) => {
+                    for (binary, log) in logs {
+                        delivery.add_log(binary, &log);
+                    }
+                    taken.failures.insert(parcel.id);
+                }
+                Err(flaw) => {
+                    self.checked.insert(parcel.id, Some(flaw));
+                }
+            }
+        }
+    }
+
+    /// Reads a parcel's passes and witnesses. Returns whether all were there.
     fn read_whole(&mut self, parcel: &Parcel, delivery: &mut Delivery) -> bool {
-        let Ok(pieces) = parcel.pieces() else { return false };
+        let Some(pieces) = parcel.survive(parcel.pieces()) else { return false };
         let mut lacking = 0;
         for piece in pieces {
             let key = (piece.name.clone(), piece.id);
@@ -207,24 +235,28 @@ impl<'a> Reader<'a> {
             } else {
                 continue;
             };
-            match is_read {
-                Some(()) => drop(delivery.seen.insert(key)),
-                None => lacking += 1,
+            if is_read.is_some() {
+                delivery.seen.insert(key);
+            } else {
+                lacking += 1;
             }
         }
         events::debug(format!("read `{}`, which lacks {lacking} pieces", parcel.path));
         lacking == 0
     }
 
-    /// No job's flags are to pass on to another, so the collection counts as made on demand.
+    /// Reads the label of a parcel's collection. No job's flags are to pass on to another, so the
+    /// collection counts as made on demand.
     fn label(&mut self, parcel: &Parcel, pieces: &[Piece]) -> Option<Label> {
         let piece = pieces.iter().find(|piece| piece.name == LABEL)?;
-        let mut label: Label = serde_json::from_slice(&self.bytes(parcel, piece)?).ok()?;
+        let mut label: Label =
+            parcel.survive(serde_json::from_slice(&self.bytes(parcel, piece)?))?;
         let Origin::Collected { on_demand, .. } = &mut label.origin else { return None };
         *on_demand = true;
         Some(label)
     }
 
+    /// Reads a parcel's collection, and gives it back the texts that are at hand.
     fn collection(
         &mut self,
         parcel: &Parcel,
@@ -241,9 +273,12 @@ impl<'a> Reader<'a> {
         }
         let mut paths: Vec<String> =
             self.decode(parcel, pieces.iter().find(|piece| piece.name == TEXTS)?)?;
-        let mut then: SourceTree = serde_json::from_slice(parts.get(collections::SOURCE)?).ok()?;
-        let stamp: BuildStamp = postcard::from_bytes(parts.get(collections::STAMP)?).ok()?;
+        let mut then: SourceTree =
+            parcel.survive(serde_json::from_slice(parts.get(collections::SOURCE)?))?;
+        let stamp: BuildStamp =
+            parcel.survive(postcard::from_bytes(parts.get(collections::STAMP)?))?;
 
+        // This takes each text that `source` has unchanged, and leaves the other paths in the list.
         let mut restore = |source: &SourceTree, paths: &mut Vec<String>| {
             then.unseal(source, secret::key());
             paths.retain(|path| {
@@ -262,7 +297,8 @@ impl<'a> Reader<'a> {
         Some(Packed::of_parts(label, parts))
     }
 
-    fn name_unusable(&self, taken: &mut TakenIn) {
+    /// Warns of each file that cannot be used, but only once in the life of the store.
+    fn warn_of_unusable(&self, taken: &mut TakenIn) {
         let listed = self.listing.unusable.iter().map(|(id, path, flaw)| (id, path, flaw));
         let checked = self
             .checked

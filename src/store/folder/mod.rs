@@ -19,7 +19,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 pub use export::Offer;
 pub use likeness::Likeness;
 use parcel::{Flaw, Parcel, ParcelId};
-pub use prune::{Limits, prune};
+pub use prune::{PruneLimits, prune};
 
 use crate::error::{Error, Result};
 
@@ -36,7 +36,7 @@ const TEXTS: &str = "texts";
 /// The folders that a command was given.
 #[derive(Clone, Default)]
 pub struct Folders {
-    /// It is read, and new passes are added to it.
+    /// The folder that is read, and that new passes are added to.
     pub shared: Option<Utf8PathBuf>,
     pub read_only: Vec<Utf8PathBuf>,
 }
@@ -49,13 +49,13 @@ impl Folders {
 
 /// What is in some folders, as far as the head of each file tells.
 #[derive(Default)]
-struct Listing {
-    /// The latest first.
+struct FolderListing {
+    /// The parcels, the latest first.
     parcels: Vec<Parcel>,
     unusable: Vec<(ParcelId, Utf8PathBuf, Flaw)>,
 }
 
-impl Listing {
+impl FolderListing {
     /// A folder that does not exist is empty, as it is after a miss in a CI cache.
     fn of<'a>(folders: impl IntoIterator<Item = &'a Utf8PathBuf>) -> Result<Self> {
         let mut listing = Self::default();

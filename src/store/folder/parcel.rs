@@ -13,9 +13,9 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::likeness::Likeness;
 use crate::error::Result;
-use crate::limits;
 use crate::model::{PARCEL_ENDING, digest};
 use crate::store::{FORMAT, parts};
+use crate::{events, limits};
 
 const MAGIC: [u8; 12] = *b"covrel-pass\n";
 /// The magic, the format, the length of the head, and the head's digest.
@@ -33,6 +33,7 @@ impl ParcelId {
     }
 }
 
+/// Why a file cannot be used as a parcel.
 #[derive(Debug)]
 pub enum Flaw {
     Damaged,
@@ -60,8 +61,9 @@ impl Display for Flaw {
     }
 }
 
+/// What can be known of a parcel without reading all of it.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Head {
+pub struct ParcelHead {
     /// When it was written, in milliseconds since 1970.
     pub at: u64,
     pub likeness: Likeness,
@@ -90,7 +92,7 @@ pub struct Piece {
     pub name: String,
     /// Two pieces with one name and one id say the same.
     pub id: u64,
-    /// `None` for the parcel whose index this is.
+    /// The parcel that has the block, or `None` if that is the one whose index this is.
     pub holder: Option<ParcelId>,
     pub block: Block,
 }
@@ -98,13 +100,13 @@ pub struct Piece {
 pub struct Parcel {
     pub id: ParcelId,
     pub path: Utf8PathBuf,
-    pub head: Head,
+    pub head: ParcelHead,
     pub size: u64,
     blocks_start: u64,
 }
 
 impl Parcel {
-    /// Reads only the head.
+    /// Opens a parcel, and reads only its head.
     pub fn open(id: ParcelId, path: &Utf8Path) -> Result<Self, Flaw> {
         let mut file = fs_err::File::open(path)?;
         if read_array(&mut file)? != MAGIC {
@@ -117,7 +119,7 @@ impl Parcel {
         let head_length = u64::from(u32::from_le_bytes(read_array(&mut file)?));
         let head_digest = u64::from_le_bytes(read_array(&mut file)?);
         let head = read_checked(&file, head_length, head_digest)?;
-        let head: Head = postcard::from_bytes(&head).map_err(|_| Flaw::Damaged)?;
+        let head: ParcelHead = postcard::from_bytes(&head).map_err(|_| Flaw::Damaged)?;
         let blocks_start = PREAMBLE as u64 + head_length;
         let size = file.metadata()?.len();
         if size != blocks_start.saturating_add(head.index.start).saturating_add(head.index.length) {
@@ -130,6 +132,11 @@ impl Parcel {
     pub fn verify(&self) -> Result<(), Flaw> {
         let is_whole = xxh3_128(&fs_err::read(&self.path)?) == self.id.0;
         if is_whole { Ok(()) } else { Err(Flaw::Damaged) }
+    }
+
+    /// Turns an error about this parcel into a line in the debug log. It only makes more tests run.
+    pub fn survive<T>(&self, result: Result<T, impl Display>) -> Option<T> {
+        events::survive(format_args!("use `{}`", self.path), result)
     }
 
     pub fn pieces(&self) -> Result<Vec<Piece>, Flaw> {
@@ -145,9 +152,12 @@ impl Parcel {
         file.seek(SeekFrom::Start(self.blocks_start.saturating_add(block.start)))?;
         let packed = read_checked(&file, block.length, block.digest)?;
         let most = limits::STORE_ALLOWANCE + block.length * limits::STORE_EXPANSION;
-        let size = zstd::zstd_safe::get_frame_content_size(&packed).ok().flatten();
-        let size = size.filter(|&size| size <= most).ok_or(Flaw::Damaged)?;
-        zstd::bulk::decompress(&packed, size as usize).map_err(|_| Flaw::Damaged)
+        match zstd::zstd_safe::get_frame_content_size(&packed) {
+            Ok(Some(size)) if size <= most => {
+                zstd::bulk::decompress(&packed, size as usize).map_err(|_| Flaw::Damaged)
+            }
+            _ => Err(Flaw::Damaged),
+        }
     }
 }
 
@@ -165,9 +175,9 @@ fn read_checked(file: impl Read, length: u64, expected: u64) -> Result<Vec<u8>, 
 
 /// The blocks of a parcel that is being made.
 #[derive(Default)]
-pub struct Draft(Vec<u8>);
+pub struct ParcelDraft(Vec<u8>);
 
-impl Draft {
+impl ParcelDraft {
     pub fn add(&mut self, bytes: &[u8]) -> Block {
         let packed = parts::compress(bytes);
         let start = self.0.len() as u64;
@@ -175,8 +185,8 @@ impl Draft {
         Block { start, length: packed.len() as u64, digest: digest(&packed) }
     }
 
-    /// The file appears whole or not at all. Returns its id and its size.
-    pub fn save(self, head: &Head, folder: &Utf8Path) -> Result<(ParcelId, usize)> {
+    /// Writes the file, which appears whole or not at all. Returns its id and its size.
+    pub fn save(self, head: &ParcelHead, folder: &Utf8Path) -> Result<(ParcelId, usize)> {
         let head = parts::postcard(head);
         let mut bytes = MAGIC.to_vec();
         bytes.extend(FORMAT.to_le_bytes());

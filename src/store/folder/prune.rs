@@ -6,7 +6,7 @@ use std::time::Duration;
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::parcel::{DRAFT, Parcel, ParcelId};
-use super::{Listing, files_in};
+use super::{FolderListing, files_in};
 use crate::error::Result;
 use crate::store::logs;
 use crate::toolchain::side_file;
@@ -15,33 +15,34 @@ use crate::toolchain::side_file;
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Clone, Copy)]
-pub struct Limits {
+pub struct PruneLimits {
     pub age: Option<Duration>,
     pub bytes: Option<u64>,
 }
 
 /// How many files there are, and their size.
 #[derive(Default)]
-pub struct Tally {
+pub struct FileTally {
     pub files: usize,
     pub bytes: u64,
 }
 
 /// What pruning goes by.
-struct Candidate<'a> {
+struct PruneCandidate<'a> {
     id: ParcelId,
     age: Duration,
     size: u64,
     has_failures: bool,
-    /// See [`Head::sources`](super::parcel::Head::sources).
+    /// See [`ParcelHead::sources`](super::parcel::Head::sources).
     sources: &'a [ParcelId],
 }
 
-/// Returns what is removed, and what is kept. Files that are not ours stay.
-pub fn prune(folder: &Utf8PathBuf, limits: Limits) -> Result<[Tally; 2]> {
-    let listing = Listing::of([folder])?;
+/// Removes the parcels beyond the `limits`. Returns what is removed, and what is kept. Files that are not
+/// ours stay.
+pub fn prune(folder: &Utf8PathBuf, limits: PruneLimits) -> Result<[FileTally; 2]> {
+    let listing = FolderListing::of([folder])?;
     let now = logs::now();
-    let candidates = listing.parcels.iter().map(|Parcel { id, head, size, .. }| Candidate {
+    let candidates = listing.parcels.iter().map(|Parcel { id, head, size, .. }| PruneCandidate {
         id: *id,
         age: Duration::from_millis(now.saturating_sub(head.at)),
         size: *size,
@@ -52,16 +53,17 @@ pub fn prune(folder: &Utf8PathBuf, limits: Limits) -> Result<[Tally; 2]> {
 
     // A newer release can still use its files, so they go by the age that was asked for.
     let patience = limits.age.unwrap_or(ABANDONED_AFTER).max(ABANDONED_AFTER);
-    let drafts = files_in(folder)?.into_iter();
-    let drafts = drafts.filter(|path| path.file_name().is_some_and(|name| name.starts_with(DRAFT)));
-    let others = drafts.chain(listing.unusable.iter().map(|(_, path, _)| path.clone()));
-    let mut files: Vec<(Utf8PathBuf, bool)> =
-        others.map(|path| (path.clone(), !is_older(&path, patience))).collect();
+    let mut unusable = files_in(folder)?;
+    unusable.retain(|path| path.file_name().is_some_and(|name| name.starts_with(DRAFT)));
+    unusable.extend(listing.unusable.iter().map(|(_, path, _)| path.clone()));
+    let mut files: Vec<(&Utf8Path, bool)> =
+        unusable.iter().map(|path| (&**path, !is_older(path, patience))).collect();
     // The oldest go first, so that a kill leaves no pass without the failure that has cancelled it.
     let parcels = listing.parcels.iter().rev();
-    files.extend(parcels.map(|parcel| (parcel.path.clone(), to_keep.contains(&parcel.id))));
+    files.extend(parcels.map(|parcel| (&*parcel.path, to_keep.contains(&parcel.id))));
 
-    let [mut removed, mut kept] = [Tally::default(), Tally::default()];
+    let mut removed = FileTally::default();
+    let mut kept = FileTally::default();
     for (path, is_kept) in files {
         let tally = if is_kept { &mut kept } else { &mut removed };
         tally.files += 1;
@@ -80,9 +82,9 @@ fn is_older(path: &Utf8Path, age: Duration) -> bool {
 
 /// As many of the latest parcels as fit, with those that hold their pieces. A failure stays for as long
 /// as any older parcel does, since that may have a pass which it has cancelled.
-fn to_keep(latest_first: &[Candidate<'_>], limits: Limits) -> BTreeSet<ParcelId> {
+fn to_keep(latest_first: &[PruneCandidate<'_>], limits: PruneLimits) -> BTreeSet<ParcelId> {
     let positions: BTreeMap<ParcelId, usize> =
-        latest_first.iter().map(|one| one.id).zip(0..).collect();
+        latest_first.iter().map(|candidate| candidate.id).zip(0..).collect();
     let mut kept = BTreeSet::new();
     let mut size = 0;
     // All failures before this position are kept.
@@ -112,7 +114,7 @@ mod tests {
     /// Five parcels of 10 bytes, a day apart. The latest has pieces in the fourth, and the third a failure.
     fn kept(days: Option<u64>, bytes: Option<u64>) -> Vec<u128> {
         let day = Duration::from_secs(24 * 60 * 60);
-        let candidate = |position: u32| Candidate {
+        let candidate = |position: u32| PruneCandidate {
             id: ParcelId(position.into()),
             age: day * position,
             size: 10,
@@ -120,7 +122,7 @@ mod tests {
             sources: if position == 0 { &[ParcelId(3)] } else { &[] },
         };
         let candidates: Vec<_> = (0..5).map(candidate).collect();
-        let limits = Limits { age: days.map(|days| day * days as u32), bytes };
+        let limits = PruneLimits { age: days.map(|days| day * days as u32), bytes };
         to_keep(&candidates, limits).into_iter().map(|id| id.0).collect()
     }
 

@@ -7,7 +7,7 @@ use rusqlite::{Connection, Params};
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
 use crate::model::{Coverage, Entity, Spectrum};
-use crate::store::{Fault, matrix, parts};
+use crate::store::{StoreError, matrix, parts};
 
 /// How many more bytes may be unpacked from one store.
 pub struct Allowance(u64);
@@ -19,66 +19,68 @@ pub struct PackedKind {
 }
 
 impl Allowance {
-    pub fn of(connection: &Connection) -> Result<Self, Fault> {
+    pub fn of(connection: &Connection) -> Result<Self, StoreError> {
         parts::allowance(connection).map(Self)
     }
 
-    pub fn value<T: DeserializeOwned>(&mut self, blob: &[u8]) -> Result<T, Fault> {
-        serde_json::from_slice(&self.decompress(blob)?).map_err(Fault::damaged)
+    pub fn value<T: DeserializeOwned>(&mut self, blob: &[u8]) -> Result<T, StoreError> {
+        serde_json::from_slice(&self.decompress(blob)?).map_err(StoreError::damaged)
     }
 
-    /// One for each of so many `tests`, over so many `entities`.
+    /// Unpacks one spectrum for each of so many `tests`, over so many `entities`.
     pub fn spectra(
         &mut self,
         packed: &PackedKind,
         entities: usize,
         tests: usize,
-    ) -> Result<Vec<Option<Spectrum>>, Fault> {
+    ) -> Result<Vec<Option<Spectrum>>, StoreError> {
         let mut spectra = Vec::with_capacity(tests);
         for block in &packed.blocks {
             spectra.extend(matrix::decode(&self.decompress(block)?, entities)?);
         }
         if spectra.len() != tests {
-            return Err(Fault::damaged("its spectra do not match its tests"));
+            return Err(StoreError::damaged("its spectra do not match its tests"));
         }
         Ok(spectra)
     }
 
-    /// Sorted by kind.
+    /// Unpacks the coverage of each kind, sorted by kind.
     pub fn coverage(
         &mut self,
         kinds: BTreeMap<String, PackedKind>,
         tests: usize,
-    ) -> Result<Vec<Coverage>, Fault> {
-        let mut all = Vec::new();
+    ) -> Result<Vec<Coverage>, StoreError> {
+        let mut by_kind = Vec::new();
         for (kind, packed) in kinds {
             let entities: Vec<Entity> = self.value(&packed.names)?;
             let spectra = self.spectra(&packed, entities.len(), tests)?;
-            all.push(Coverage { kind: variant(kind)?, entities, spectra });
+            by_kind.push(Coverage { kind: variant(kind)?, entities, spectra });
         }
-        all.sort_by_key(|coverage| coverage.kind);
-        Ok(all)
+        by_kind.sort_by_key(|coverage| coverage.kind);
+        Ok(by_kind)
     }
 
-    pub fn decompress(&mut self, blob: &[u8]) -> Result<Vec<u8>, Fault> {
+    pub fn decompress(&mut self, blob: &[u8]) -> Result<Vec<u8>, StoreError> {
+        let decoder = zstd::Decoder::with_buffer(blob).map_err(StoreError::damaged)?;
         let mut bytes = Vec::new();
-        let decoder = zstd::Decoder::with_buffer(blob);
-        let read =
-            decoder.and_then(|all| all.take(self.0.saturating_add(1)).read_to_end(&mut bytes));
-        let length = read.map_err(Fault::damaged)?;
-        self.0 = self.0.checked_sub(length as u64).ok_or(Fault::Swollen)?;
+        // One byte more than is allowed shows that there is too much.
+        let length = decoder
+            .take(self.0.saturating_add(1))
+            .read_to_end(&mut bytes)
+            .map_err(StoreError::damaged)?;
+        self.0 = self.0.checked_sub(length as u64).ok_or(StoreError::Swollen)?;
         Ok(bytes)
     }
 }
 
-/// Both queries give the name of a kind, and a value.
+/// Reads the packed coverage of each kind. Both queries must give the name of a kind, and a value.
 pub fn kinds(
     connection: &Connection,
     entities: &str,
     spectra: &str,
     keys: impl Params + Copy,
-) -> Result<BTreeMap<String, PackedKind>, Fault> {
-    let rows = |query| -> Result<Vec<(String, Vec<u8>)>, Fault> {
+) -> Result<BTreeMap<String, PackedKind>, StoreError> {
+    let rows = |query| -> Result<Vec<(String, Vec<u8>)>, StoreError> {
         let mut query = connection.prepare(query)?;
         query.query_and_then(keys, |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
     };
@@ -93,6 +95,7 @@ pub fn kinds(
 }
 
 /// The variant of an enum that serde knows by this name.
-pub fn variant<T: DeserializeOwned>(name: String) -> Result<T, Fault> {
-    T::deserialize(name.into_deserializer()).map_err(|error: value::Error| Fault::damaged(error))
+pub fn variant<T: DeserializeOwned>(name: String) -> Result<T, StoreError> {
+    T::deserialize(name.into_deserializer())
+        .map_err(|error: value::Error| StoreError::damaged(error))
 }

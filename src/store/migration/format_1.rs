@@ -9,12 +9,12 @@ use serde::de::DeserializeOwned;
 
 use super::OldCollection;
 use super::blob::{self, Allowance, variant};
-use super::format_2::{Ground, OldStamp};
+use super::format_2::{FactTable, OldStamp};
 use crate::model::{
     BuildSpec, Collection, Compilation, EntityKind, Features, Measured, Measures, Occasion, Origin,
     Request, RunId, Shards, SourceTree, Suite, Target, Test, TestFilter, TestName,
 };
-use crate::store::{Fault, in_order};
+use crate::store::{StoreError, in_order};
 use crate::text;
 use crate::toolchain::secret;
 
@@ -36,11 +36,12 @@ struct OldRequest {
     reused: BTreeMap<String, String>,
 }
 
-/// Nothing says what its tests read or which code they ran, so they have no facts and get no pass.
+/// Reads the one collection. Nothing says what its tests read or which code they ran, so they have no
+/// facts and get no pass.
 pub(super) fn collection(
     connection: &Connection,
     allowance: &mut Allowance,
-) -> Result<OldCollection, Fault> {
+) -> Result<OldCollection, StoreError> {
     let mut source: Option<SourceTree> = fact(connection, "source")?;
     if let Some(source) = &mut source {
         source.toolchain = text::digest(&source.toolchain);
@@ -59,16 +60,16 @@ pub(super) fn collection(
     )?;
     let coverage = allowance.coverage(kinds, tests.len())?;
     let suite = Suite::new(tests, fact(connection, "binaries")?, fact(connection, "packages")?);
-    // Nor does it say what the build read, so any file may be an input.
+    // Format 1 does not say what the build read, so any file may be an input.
     let build = OldStamp { files: [String::new()].into(), is_settled: true, ..OldStamp::default() };
     Ok(OldCollection {
-        ground: Ground { build, ..Ground::default() },
+        fact_table: FactTable { build, ..FactTable::default() },
         fact_sets: vec![Vec::new(); suite.tests.len()],
         collection: Collection { origin: origin(connection)?, suite, coverage, source },
     })
 }
 
-fn origin(connection: &Connection) -> Result<Origin, Fault> {
+fn origin(connection: &Connection) -> Result<Origin, StoreError> {
     let OldOrigin::Collected { request, on_demand, shards } = fact(connection, "origin")? else {
         return Ok(Origin::Imported);
     };
@@ -90,32 +91,35 @@ fn origin(connection: &Connection) -> Result<Origin, Fault> {
 fn compilation(flags: &[String]) -> Compilation {
     let values = |name| flags.iter().filter_map(move |flag| flag.strip_prefix(name));
     let has = |name| values(name).next().is_some();
-    let lists = Vec::from_iter(values("--features="));
+    let lists: Vec<_> = values("--features=").collect();
     let mut compilation = Compilation::new(
         Features::new(&lists, has("--all-features"), has("--no-default-features")),
         values("--cargo-profile=").next().map(str::to_owned),
         values("--target=").next().map(str::to_owned),
     );
-    values("--config=").for_each(|setting| compilation.configure(setting, secret::key()));
+    for setting in values("--config=") {
+        compilation.configure(setting, secret::key());
+    }
     compilation
 }
 
-fn tests(connection: &Connection, occasion: Option<&Occasion>) -> Result<Vec<Test>, Fault> {
+fn tests(connection: &Connection, occasion: Option<&Occasion>) -> Result<Vec<Test>, StoreError> {
     let mut query =
         connection.prepare("SELECT binary, name, seconds, outcome FROM tests ORDER BY id")?;
     let tests = query.query_and_then([], |row| {
         let name = TestName::new(&row.get::<_, String>(0)?, &row.get::<_, String>(1)?);
         let outcome = row.get::<_, Option<String>>(3)?.map(variant).transpose()?;
-        let test = Test { seconds: row.get(2)?, outcome, ..Test::new(name) };
-        let measured = occasion.cloned();
-        let measured =
-            measured.map(|occasion| Measured { run: RunId(0), occasion, is_current: true });
-        Ok(Test { measured, ..test })
+        let measured = occasion.map(|occasion| Measured {
+            run: RunId(0),
+            occasion: occasion.clone(),
+            is_current: true,
+        });
+        Ok(Test { name, seconds: row.get(2)?, outcome, measured })
     });
-    in_order(tests?.collect::<Result<_, Fault>>()?)
+    in_order(tests?.collect::<Result<_, StoreError>>()?)
 }
 
-fn fact<T: DeserializeOwned>(connection: &Connection, name: &str) -> Result<T, Fault> {
+fn fact<T: DeserializeOwned>(connection: &Connection, name: &str) -> Result<T, StoreError> {
     let value: Vec<u8> =
         connection.query_one("SELECT value FROM facts WHERE name = ?", [name], |row| row.get(0))?;
     Allowance::of(connection)?.value(&value)

@@ -13,17 +13,18 @@ use crate::model::{
     TestName,
 };
 use crate::passes::fact::Subject;
-use crate::store::{Fault, history, in_order};
+use crate::store::{StoreError, history, in_order};
 
 /// The facts were kept as one more kind of entity, with a set of them for each test.
 const FACTS: &str = "fact";
 /// The reason of the fact that release 0.3.0 made up for the tests of format 1.
 const MADE_UP: &str = "they last passed under an earlier release";
 
+/// The facts of all tests of one collection, and what its build read.
 #[derive(Default, Deserialize)]
-pub struct Ground {
+pub struct FactTable {
     pub facts: Vec<OldFact>,
-    /// The positions of those that no longer held in the collection's own build.
+    /// The positions of the facts that no longer held in the collection's own build.
     pub outdated: BTreeSet<usize>,
     pub build: OldStamp,
 }
@@ -57,7 +58,7 @@ pub enum OldSubject {
 }
 
 impl OldSubject {
-    /// `None` for those that were only marks.
+    /// Today's subject, or `None` for one that was only a marker.
     pub fn converted(&self) -> Option<Subject> {
         Some(match self.clone() {
             Self::Code { program, part } => Subject::Code { program, part },
@@ -82,11 +83,11 @@ pub struct OldStamp {
     pub commit: Option<String>,
 }
 
-/// The oldest first.
+/// Reads every collection, the oldest first.
 pub(super) fn collections(
     connection: &Connection,
     allowance: &mut Allowance,
-) -> Result<Vec<OldCollection>, Fault> {
+) -> Result<Vec<OldCollection>, StoreError> {
     type Row = (i64, Vec<u8>, Vec<u8>, Vec<u8>, Vec<u8>, Vec<u8>);
     let query = "SELECT id, label, binaries, packages, source, texts FROM collections ORDER BY id";
     let mut collections = Vec::new();
@@ -105,22 +106,23 @@ pub(super) fn collections(
             "SELECT kind, data FROM spectra WHERE collection = ? ORDER BY kind, block",
             params![id],
         )?;
-        let facts = kinds.remove(FACTS).ok_or_else(|| Fault::damaged("it lacks its facts"))?;
-        let ground: Ground = allowance.value(&facts.names)?;
-        let sets = allowance.spectra(&facts, ground.facts.len(), suite.tests.len())?;
-        let fact_sets = sets.iter().map(|set| {
-            set.iter().flat_map(|set| set.entities()).map(|position| position.index()).collect()
-        });
-        let fact_sets = fact_sets.collect();
+        let facts = kinds.remove(FACTS).ok_or_else(|| StoreError::damaged("it lacks its facts"))?;
+        let fact_table: FactTable = allowance.value(&facts.names)?;
+        let sets = allowance.spectra(&facts, fact_table.facts.len(), suite.tests.len())?;
+        let fact_sets = sets
+            .iter()
+            .map(|set| set.iter().flat_map(|set| set.entities()).map(|fact| fact.index()).collect())
+            .collect();
         let coverage = allowance.coverage(kinds, suite.tests.len())?;
         let collection = Collection { origin, suite, coverage, source };
-        collections.push(OldCollection { collection, ground, fact_sets });
+        collections.push(OldCollection { collection, fact_table, fact_sets });
     }
     Ok(collections)
 }
 
-/// Here `is_current` is false for a spectrum that a failure has cut short, too.
-fn tests(connection: &Connection, id: i64) -> Result<Vec<Test>, Fault> {
+/// Reads one collection's tests. In this format, `is_current` is also false for a spectrum that a failure
+/// has cut short.
+fn tests(connection: &Connection, id: i64) -> Result<Vec<Test>, StoreError> {
     let query = "SELECT binary, kind, name, seconds, outcome, measured_at, version, is_whole
         FROM tests WHERE collection = ?";
     let mut query = connection.prepare(query)?;
@@ -138,22 +140,22 @@ fn tests(connection: &Connection, id: i64) -> Result<Vec<Test>, Fault> {
         let outcome = row.get::<_, Option<String>>(4)?.map(variant).transpose()?;
         Ok(Test { name, seconds: row.get(3)?, outcome, measured })
     });
-    let mut tests = tests?.collect::<Result<Vec<_>, Fault>>()?;
+    let mut tests = tests?.collect::<Result<Vec<_>, StoreError>>()?;
     tests.sort_by(|a, b| a.name.cmp(&b.name));
     in_order(tests)
 }
 
-/// The runs of one build, which goes by its flags.
+/// Reads the runs of the build with these flags.
 pub fn history(
     connection: &Connection,
     allowance: &mut Allowance,
     flags: &str,
-) -> Result<History, Fault> {
+) -> Result<History, StoreError> {
     let mut query = connection.prepare("SELECT binary, runs FROM history WHERE build = ?")?;
-    let mut all = History::default();
+    let mut runs = History::default();
     for row in query.query_map([flags], |row| <(String, Vec<u8>)>::try_from(row))? {
         let (binary, value) = row?;
-        all.0.extend(history::decode(&binary, allowance.value(&value)?)?.0);
+        runs.0.extend(history::decode(&binary, allowance.value(&value)?)?.0);
     }
-    Ok(all)
+    Ok(runs)
 }

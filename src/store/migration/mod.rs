@@ -8,13 +8,13 @@ mod passes;
 use std::collections::{BTreeMap, BTreeSet};
 
 use blob::Allowance;
-use format_2::Ground;
+use format_2::FactTable;
 use passes::Converter;
 use rusqlite::Connection;
 
 use super::collections::{self, Packed};
 use super::parts::Parts;
-use super::{Fault, Workplace, findings, history, logs};
+use super::{StoreError, WorkspaceInfo, findings, history, logs};
 use crate::model::{Collection, History, Origin, SourceTree};
 use crate::passes::log::RecordTag;
 use crate::toolchain::secret;
@@ -27,8 +27,8 @@ const PAST_FACTS: &str = "facts of ";
 
 struct OldCollection {
     collection: Collection,
-    ground: Ground,
-    /// For each test, the positions of its facts in the ground.
+    fact_table: FactTable,
+    /// For each test, the positions of its facts among those of the collection.
     fact_sets: Vec<Vec<usize>>,
 }
 
@@ -38,12 +38,13 @@ struct OldFinding {
     json: String,
 }
 
-/// Without a `workplace`, nothing tells which files git tracks, so every file's digest is sealed.
+/// Reads a store of an earlier `format` as today's parts. Without a `workspace`, nothing tells which files
+/// git tracks, so every file's digest is sealed.
 pub fn convert(
     connection: &Connection,
     format: i32,
-    workplace: Option<&Workplace>,
-) -> Result<Parts, Fault> {
+    workspace: Option<&WorkspaceInfo>,
+) -> Result<Parts, StoreError> {
     let mut allowance = Allowance::of(connection)?;
     let old_collections = match format {
         1 => vec![format_1::collection(connection, &mut allowance)?],
@@ -52,11 +53,12 @@ pub fn convert(
     let mut old_findings = old_findings(connection, &mut allowance)?;
     let mut past = Vec::new();
     for finding in old_findings.extract_if(.., |finding| finding.name.starts_with(PAST_FACTS)) {
-        let ground: Ground = serde_json::from_str(&finding.json).map_err(Fault::damaged)?;
-        past.push((finding.fingerprint, ground));
+        let fact_table: FactTable =
+            serde_json::from_str(&finding.json).map_err(StoreError::damaged)?;
+        past.push((finding.fingerprint, fact_table));
     }
 
-    let converter = Converter::new(workplace);
+    let converter = Converter::new(workspace);
     let mut parts = Parts::default();
     let mut converted = Vec::new();
     let mut histories = BTreeMap::new();
@@ -73,17 +75,18 @@ pub fn convert(
             compilation.seal_withheld(secret::key());
             histories.insert(flags, (compilation.clone(), runs));
         }
-        let one = converter.convert(old, &past)?;
-        has_private_source |= one.has_private_source;
-        collections::put_beside(&mut parts, Packed::of_inventory(&one.inventory))?;
-        converted.push(one);
+        let new = converter.convert(old, &past)?;
+        has_private_source |= new.has_private_source;
+        collections::put_beside(&mut parts, Packed::of_inventory(&new.inventory))?;
+        converted.push(new);
     }
 
-    for (commit, held) in converted.iter().flat_map(|one| &one.commits) {
+    // Adding records can compact a log, which must know by then what the commits need.
+    for (commit, held) in converted.iter().flat_map(|collection| &collection.commits) {
         logs::remember_commit(&mut parts, commit, held)?;
     }
-    for one in &converted {
-        logs::add(&mut parts, &one.records)?;
+    for collection in &converted {
+        logs::add(&mut parts, &collection.records)?;
     }
     for (compilation, mut runs) in histories.into_values() {
         if has_private_source {
@@ -92,25 +95,26 @@ pub fn convert(
         history::add(&mut parts, &compilation, &runs, |_| true)?;
     }
     // A finding's fingerprint covers the source, so it can confirm a guess at a private file.
-    let has_fingerprint = |finding: &OldFinding| !finding.fingerprint.is_empty();
-    old_findings.retain(|finding| !(has_private_source && has_fingerprint(finding)));
+    if has_private_source {
+        old_findings.retain(|finding| finding.fingerprint.is_empty());
+    }
     for OldFinding { name, fingerprint, json } in old_findings {
         findings::insert(&mut parts, &name, &fingerprint, json)?;
     }
     Ok(parts)
 }
 
-/// The oldest first.
+/// Reads every finding, the oldest first.
 fn old_findings(
     connection: &Connection,
     allowance: &mut Allowance,
-) -> Result<Vec<OldFinding>, Fault> {
+) -> Result<Vec<OldFinding>, StoreError> {
     let mut query =
         connection.prepare("SELECT name, fingerprint, value FROM findings ORDER BY rowid")?;
     let mut findings = Vec::new();
     for row in query.query_map([], |row| <(String, String, Vec<u8>)>::try_from(row))? {
         let (name, fingerprint, value) = row?;
-        let json = String::from_utf8(allowance.decompress(&value)?).map_err(Fault::damaged)?;
+        let json = String::from_utf8(allowance.decompress(&value)?).map_err(StoreError::damaged)?;
         findings.push(OldFinding { name, fingerprint, json });
     }
     Ok(findings)

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::format_2::{Ground, OldFact, OldStamp, OldSubject};
+use super::format_2::{FactTable, OldFact, OldStamp, OldSubject};
 use super::{Commits, OldCollection};
+use crate::events;
 use crate::model::{
     Access, Collection, Measured, Occasion, Outcome, Part, RunId, SourceTree, Test, TestId, digest,
 };
@@ -15,13 +16,13 @@ use crate::passes::log::{Logs, Record, RecordKey, RecordTag};
 use crate::passes::privacy::Privacy;
 use crate::passes::spectra::Layout;
 use crate::passes::writer::LogWriter;
-use crate::store::{Fault, Workplace};
+use crate::store::{StoreError, WorkspaceInfo};
 use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::{git, secret, tracking};
 
-/// What the workspace tells of any collection.
+/// Converts collections, with what the workspace tells of which values are private.
 pub struct Converter<'a> {
-    workplace: Option<&'a Workplace>,
+    workspace: Option<&'a WorkspaceInfo>,
     tracked: Arc<BTreeSet<String>>,
     /// What git does not ignore, if there is a repository.
     unignored: Option<BTreeSet<String>>,
@@ -50,36 +51,44 @@ struct Conversion<'a> {
 }
 
 impl<'a> Converter<'a> {
-    pub fn new(workplace: Option<&'a Workplace>) -> Self {
-        let root = workplace.map(|workplace| &*workplace.root);
-        let tracked = root.map(tracking::tracked).unwrap_or_default();
-        let unignored = root.filter(|_| !tracked.is_empty()).and_then(|root| git::files(root).ok());
-        let config = root.and_then(|_| CargoConfig::load().ok());
-        let config = config.filter(|config| !config.has_private_flags(|_| false));
-        let public_toolchain = config.and_then(|config| config.toolchain().ok());
-        Self { workplace, tracked: Arc::new(tracked), unignored, public_toolchain }
+    pub fn new(workspace: Option<&'a WorkspaceInfo>) -> Self {
+        let mut converter =
+            Self { workspace, tracked: Arc::default(), unignored: None, public_toolchain: None };
+        let Some(WorkspaceInfo { root, .. }) = workspace else { return converter };
+        converter.tracked = Arc::new(tracking::tracked(root));
+        if !converter.tracked.is_empty() {
+            converter.unignored = events::survive("list the repository's files", git::files(root));
+        }
+        if let Some(config) = events::survive("read cargo's configuration", CargoConfig::load())
+            && !config.has_private_flags(|_| false)
+        {
+            converter.public_toolchain =
+                events::survive("identify the compiler", config.toolchain());
+        }
+        converter
     }
 
     /// `past` are the facts that were known at earlier commits.
     pub(super) fn convert(
         &self,
         old: OldCollection,
-        past: &[(String, Ground)],
-    ) -> Result<Converted, Fault> {
+        past: &[(String, FactTable)],
+    ) -> Result<Converted, StoreError> {
         let Collection { origin, suite, coverage, source } = &old.collection;
-        let mut source = source.clone().ok_or_else(|| Fault::damaged("it lacks its source"))?;
+        let mut source =
+            source.clone().ok_or_else(|| StoreError::damaged("it lacks its source"))?;
         source.tracked = Arc::clone(&self.tracked);
         source.has_private_flags = self.public_toolchain.as_ref() != Some(&source.toolchain);
         let source = Arc::new(source);
-        let root = self.workplace.map(|workplace| workplace.root.clone()).unwrap_or_default();
+        let root = self.workspace.map(|workspace| workspace.root.clone()).unwrap_or_default();
         let mut privacy = Privacy::new(root, &source);
-        let stamp = stamp(&old.ground.build, &source, &privacy);
+        let stamp = stamp(&old.fact_table.build, &source, &privacy);
         privacy.has_private_input = stamp.has_private_input;
 
         let measures = origin.request().map(|request| request.measures.clone()).unwrap_or_default();
         let entities = coverage.iter().map(|coverage| (coverage.kind, &coverage.entities[..]));
         // A test lost its facts when a rule took it, so those that have any have met the rules' files.
-        let rules = self.workplace.iter().flat_map(|workplace| &workplace.rules);
+        let rules = self.workspace.iter().flat_map(|workspace| &workspace.rules);
         let rules = rules.map(|rule| {
             let patterns = rule.patterns();
             privacy.fact(Subject::Rule(patterns.to_vec()), Some(source.digest_of(patterns)))
@@ -88,7 +97,8 @@ impl<'a> Converter<'a> {
             old: &old,
             layout: Layout::new(entities, &source.texts, &measures),
             rules: rules.collect(),
-            has_same_configuration: old.ground.build.configuration == Some(CargoConfig::digest()),
+            has_same_configuration: old.fact_table.build.configuration
+                == Some(CargoConfig::digest()),
             has_private_source: source.has_private_part(),
             collected: Occasion {
                 at: source.read_at.saturating_mul(1000),
@@ -106,9 +116,10 @@ impl<'a> Converter<'a> {
             let check = checks.entry(test.name.binary.to_string()).or_default();
             passes.extend(conversion.add_test(id, test, writer, check).map(|tag| (id, tag)));
         }
-        let present = stamp.commit.iter().map(|commit| (commit, &old.ground));
-        let commits = past.iter().map(|(commit, ground)| (commit, ground)).chain(present);
-        let commits = commits.map(|(commit, ground)| (commit.clone(), held(&old, &passes, ground)));
+        let present = stamp.commit.iter().map(|commit| (commit, &old.fact_table));
+        let commits = past.iter().map(|(commit, fact_table)| (commit, fact_table)).chain(present);
+        let commits =
+            commits.map(|(commit, fact_table)| (commit.clone(), held(&old, &passes, fact_table)));
 
         let Conversion { layout, has_private_source, .. } = conversion;
         let source = self.sealed(SourceTree::clone(&source), &stamp);
@@ -123,9 +134,9 @@ impl<'a> Converter<'a> {
         })
     }
 
-    /// Also without the files that git ignores and that nothing is known to read.
+    /// Seals a source, and drops the files that git ignores and that nothing is known to read.
     fn sealed(&self, mut source: SourceTree, stamp: &BuildStamp) -> SourceTree {
-        let rules = || self.workplace.iter().flat_map(|workplace| &workplace.rules);
+        let rules = || self.workspace.iter().flat_map(|workspace| &workspace.rules);
         let counts = |path: &String| {
             self.unignored.as_ref().is_none_or(|unignored| unignored.contains(path))
                 || stamp.names(path)
@@ -161,14 +172,25 @@ fn stamp(old: &OldStamp, source: &SourceTree, privacy: &Privacy) -> BuildStamp {
 }
 
 /// The tags of those `passes` whose facts all held at the commit of `then`.
-fn held(old: &OldCollection, passes: &[(TestId, RecordTag)], then: &Ground) -> BTreeSet<RecordTag> {
-    let facts = then.facts.iter().enumerate().filter(|(at, _)| !then.outdated.contains(at));
-    let facts: BTreeSet<&OldFact> = facts.map(|(_, fact)| fact).collect();
-    let did_hold: Vec<bool> = old.ground.facts.iter().map(|fact| facts.contains(fact)).collect();
-    let passes = passes
+fn held(
+    old: &OldCollection,
+    passes: &[(TestId, RecordTag)],
+    then: &FactTable,
+) -> BTreeSet<RecordTag> {
+    let held_then: BTreeSet<&OldFact> = then
+        .facts
         .iter()
-        .filter(|(test, _)| old.fact_sets[test.index()].iter().all(|&fact| did_hold[fact]));
-    passes.map(|&(_, tag)| tag).collect()
+        .enumerate()
+        .filter(|(position, _)| !then.outdated.contains(position))
+        .map(|(_, fact)| fact)
+        .collect();
+    let did_hold: Vec<bool> =
+        old.fact_table.facts.iter().map(|fact| held_then.contains(fact)).collect();
+    passes
+        .iter()
+        .filter(|(test, _)| old.fact_sets[test.index()].iter().all(|&fact| did_hold[fact]))
+        .map(|&(_, tag)| tag)
+        .collect()
 }
 
 impl Conversion<'_> {
@@ -182,20 +204,18 @@ impl Conversion<'_> {
     ) -> Option<RecordTag> {
         let outcome = test.outcome?;
         let facts = self.facts(id, writer, check);
-        let mut subjects =
-            self.old.fact_sets[id.index()].iter().map(|&at| &self.old.ground.facts[at].subject);
-        let has_failed = subjects.any(|subject| *subject == OldSubject::Failure)
-            || facts.is_empty() && test.failed();
+        let has_failure_marker = self.old.fact_sets[id.index()]
+            .iter()
+            .any(|&fact| self.old.fact_table.facts[fact].subject == OldSubject::Failure);
+        let has_failed = has_failure_marker || (facts.is_empty() && test.failed());
 
-        let Occasion { at: read_at, version } = self.collected.clone();
-        let measured = test.measured.take();
-        let mut occasion = match &measured {
-            Some(measured) => measured.occasion.clone(),
-            None => Occasion { at: read_at, version: version.clone() },
-        };
-        let is_current = match &measured {
-            Some(measured) => measured.is_current || has_failed && occasion.version == version,
-            None => false,
+        let (mut occasion, is_current) = match test.measured.take() {
+            Some(Measured { occasion, is_current, .. }) => {
+                // A failure made the old spectrum count as not current, even on this very source.
+                let has_failed_here = has_failed && occasion.version == self.collected.version;
+                (occasion, is_current || has_failed_here)
+            }
+            None => (self.collected.clone(), false),
         };
         if self.has_private_source {
             occasion.version = SourceTree::sealed_version(&occasion.version, secret::key());
@@ -204,12 +224,17 @@ impl Conversion<'_> {
         let run = RunId(digest(format!("{:?} {}", self.old.collection.origin, occasion.at)));
         check.records.insert(RecordKey::new(&test.name.test, run));
 
-        let kinds = self.old.collection.coverage.iter();
-        let spectra = kinds.map(|coverage| Some((coverage.kind, coverage.spectrum(id)?)));
-        let spectra =
-            spectra.collect::<Option<Vec<_>>>().map(|all| writer.spectra(&self.layout, all));
-        let spectra =
-            spectra.map(|spectra| if is_current { spectra } else { spectra.incomplete() });
+        let by_kind: Option<Vec<_>> = self
+            .old
+            .collection
+            .coverage
+            .iter()
+            .map(|coverage| Some((coverage.kind, coverage.spectrum(id)?)))
+            .collect();
+        let spectra = by_kind.map(|by_kind| {
+            let spectra = writer.spectra(&self.layout, by_kind);
+            if is_current { spectra } else { spectra.incomplete() }
+        });
         if spectra.is_some() {
             test.measured = Some(Measured { run, occasion: occasion.clone(), is_current });
         }
@@ -235,10 +260,10 @@ impl Conversion<'_> {
     }
 
     fn facts(&self, test: TestId, writer: &mut LogWriter, check: &mut Check) -> FactSet {
-        let Ground { facts, outdated, .. } = &self.old.ground;
+        let FactTable { facts, outdated, .. } = &self.old.fact_table;
         let positions = &self.old.fact_sets[test.index()];
         let is_set_by_user = |name: &str| {
-            positions.iter().map(|&at| &facts[at]).any(|fact| {
+            positions.iter().map(|&position| &facts[position]).any(|fact| {
                 matches!(&fact.subject, OldSubject::Variable(known) if known == name)
                     && fact.state != MISSING
             })
