@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Each has an answer of its own, so a test that only checks for a file does not depend on its contents.
+/// Each kind of access has an answer of its own, so a test that only checks for a file does not depend
+/// on its contents.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Access {
-    /// A file's contents, but not a directory's. That is what a program that was started comes to.
+    /// A file's contents, but not a directory's. Starting a program counts as this.
     LookedAt,
     /// A file's contents, or the names in a directory.
     Opened,

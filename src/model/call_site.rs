@@ -8,9 +8,9 @@ use super::{Position, Span};
 pub struct CallSite {
     pub kind: CallKind,
     pub start: Position,
-    /// Past the call's arguments.
+    /// The position after the call's arguments.
     pub end: Position,
-    /// The loops around it.
+    /// The loops around the call.
     pub loops: Vec<Loop>,
     /// Code that may run before it or after it, such as the other arguments of a macro.
     pub unordered: Vec<Span>,
@@ -30,21 +30,22 @@ pub enum CallKind {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Loop {
-    /// From its keyword to its end.
+    /// The whole loop, from its keyword to its end.
     pub span: Span,
     /// What follows the `in` of a `for`, and so runs only once.
     pub iterated: Option<Span>,
 }
 
 impl CallSite {
-    /// Any place in `function`. `may_loop` can be false if it has no `loop` and no `while`.
+    /// A call that may be anywhere in `function`. `may_loop` can be false if that has no `loop` and no
+    /// `while`.
     pub fn unknown(function: Span, may_loop: bool) -> Self {
         let whole = Loop { span: function, iterated: None };
         Self {
             kind: CallKind::Unknown,
             start: function.start,
             end: function.start,
-            loops: may_loop.then_some(whole).into_iter().collect(),
+            loops: if may_loop { vec![whole] } else { Vec::new() },
             unordered: vec![function],
         }
     }

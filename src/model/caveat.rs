@@ -22,11 +22,13 @@ pub struct Stop {
 }
 
 impl Stop {
-    /// A new comment in the region moves its lines, and is no reason to run the test again.
+    /// Adapts the stop to the region as it is now. A new comment in the region moves its lines, and is
+    /// no reason to run the test again, but only its first line is then known to have run.
     pub fn fitted_to(self, region: Span) -> Self {
-        match region.end.line - region.start.line == self.height {
-            true => self,
-            false => Self { lines_run: 1, is_exact: false, ..self },
+        if region.end.line - region.start.line == self.height {
+            self
+        } else {
+            Self { lines_run: 1, is_exact: false, ..self }
         }
     }
 }
@@ -37,7 +39,7 @@ impl Caveat {
         match self {
             Self::Doubt => packed.push(0),
             Self::Stop(Stop { lines_run, height, is_exact, times }) => {
-                packed.push(1 + u8::from(is_exact));
+                packed.push(if is_exact { 2 } else { 1 });
                 for number in [lines_run.into(), height.into(), times] {
                     leb128::write(packed, number);
                 }

@@ -10,9 +10,9 @@ use super::{Coverage, EntityKind, Request, Shards, SourceTree, Suite};
 pub struct Collection {
     pub origin: Origin,
     pub suite: Suite,
-    /// Sorted by kind.
+    /// The spectra over each kind of entity, sorted by kind.
     pub coverage: Vec<Coverage>,
-    /// Imported spectra have none.
+    /// The source that they describe. Imported spectra have none.
     pub source: Option<SourceTree>,
 }
 
@@ -29,9 +29,9 @@ pub enum Origin {
     Imported,
     Collected {
         request: Box<Request>,
-        /// Another command needed the spectra; nobody asked for this collection by name.
+        /// Whether another command needed the spectra, and nobody asked for this collection by name.
         on_demand: bool,
-        /// `None` if every test of the request is there.
+        /// The shards that it has so far, or `None` if every test of the request is there.
         shards: Option<Shards>,
     },
 }
@@ -95,15 +95,23 @@ impl Label {
         else {
             return true;
         };
-        let is_covered = || match self.origin.is_on_demand() {
-            true => older.origin.is_on_demand() && new.lacks(&old).is_none(),
-            false => new.build.targets == old.build.targets || new.lacks(&old).is_none(),
-        };
-        older.is_foreign_to(&self.members) || new.build.compiles_as(&old.build) && is_covered()
+        if older.is_foreign_to(&self.members) {
+            return true;
+        }
+        if !new.build.compiles_as(&old.build) {
+            return false;
+        }
+        let has_all_of_old = new.lacks(&old).is_none();
+        if self.origin.is_on_demand() {
+            // What the user has collected by name never gives way to what nobody asked for.
+            older.origin.is_on_demand() && has_all_of_old
+        } else {
+            new.build.targets == old.build.targets || has_all_of_old
+        }
     }
 }
 
-/// Ends the name of each file in a folder of passes.
+/// The name of each file in a folder of passes ends in this.
 pub const PARCEL_ENDING: &str = ".covrel-passes";
 
 /// Whether a file's bytes are a store's, by the application id in SQLite's header.

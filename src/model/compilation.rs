@@ -13,12 +13,12 @@ use crate::text;
 pub struct Compilation {
     pub features: Features,
     pub profile: Option<String>,
-    /// A triple.
+    /// The target triple.
     pub target: Option<String>,
     /// Whether the measured packages are compiled with `cfg(coverage)`. Cargo has no flag for it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cfg_coverage: bool,
-    settings: Vec<Setting>,
+    settings: Vec<ConfigValue>,
     /// The values of `--config` that only say how to reach a registry. They are no part of a build.
     #[serde(skip)]
     access: Vec<String>,
@@ -34,12 +34,12 @@ pub struct Features {
 /// A value of `--config`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Setting {
+enum ConfigValue {
     Open(String),
     /// It may hold a secret, so only the command that was given it has the value.
     Withheld {
         table: String,
-        /// It is sealed.
+        /// A sealed digest of the value.
         digest: String,
         #[serde(skip)]
         value: Option<String>,
@@ -48,9 +48,10 @@ enum Setting {
 
 /// The tables of cargo's configuration that hold no credentials.
 const OPEN_TABLES: [&str; 6] = ["build", "target", "host", "profile", "unstable", "resolver"];
+/// The tables that only say how to reach a registry.
 const ACCESS_TABLES: [&str; 5] = ["registry", "registries", "credential-alias", "http", "net"];
 
-impl Setting {
+impl ConfigValue {
     fn new(value: &str, key: &Key) -> Self {
         match secret_table(value) {
             Some(table) => Self::Withheld {
@@ -73,7 +74,7 @@ impl Setting {
     }
 }
 
-impl Display for Setting {
+impl Display for ConfigValue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Open(value) => f.write_str(value),
@@ -112,12 +113,17 @@ impl Features {
 
     pub fn flags(&self) -> impl Iterator<Item = String> + use<> {
         let names = self.names.iter().cloned().collect::<Vec<_>>().join(",");
-        let flags = [
-            (!names.is_empty()).then(|| format!("--features={names}")),
-            self.all.then(|| "--all-features".to_owned()),
-            self.no_default.then(|| "--no-default-features".to_owned()),
-        ];
-        flags.into_iter().flatten()
+        let mut flags = Vec::new();
+        if !names.is_empty() {
+            flags.push(format!("--features={names}"));
+        }
+        if self.all {
+            flags.push("--all-features".to_owned());
+        }
+        if self.no_default {
+            flags.push("--no-default-features".to_owned());
+        }
+        flags.into_iter()
     }
 }
 
@@ -130,31 +136,31 @@ impl Compilation {
     pub fn configure(&mut self, setting: &str, key: &Key) {
         match table_of(setting) {
             Some(table) if ACCESS_TABLES.contains(&table) => self.access.push(setting.to_owned()),
-            _ => self.settings.push(Setting::new(setting, key)),
+            _ => self.settings.push(ConfigValue::new(setting, key)),
         }
     }
 
-    /// For a build from a store of format 2, which had plain digests of the withheld values.
+    /// Seals the digests of the withheld values, which a store of format 2 had plain.
     pub fn seal_withheld(&mut self, key: &Key) {
         for setting in &mut self.settings {
-            if let Setting::Withheld { digest, .. } = setting {
+            if let ConfigValue::Withheld { digest, .. } = setting {
                 *digest = sealed(digest, key);
             }
         }
     }
 
-    /// Becomes the build that `other` is, and keeps what only this command knows.
+    /// Becomes the build that `other` is, but keeps the withheld values that only this command knows.
     pub fn adopt(&mut self, other: &Self) {
-        let known = |setting: &Setting| {
-            let own = self.settings.iter().find(|known| known.to_string() == setting.to_string());
-            own.unwrap_or(setting).clone()
+        let known = |setting: &ConfigValue| {
+            let given = self.settings.iter().find(|given| given.to_string() == setting.to_string());
+            given.unwrap_or(setting).clone()
         };
         let settings = other.settings.iter().map(known).collect();
         *self = Self { settings, access: std::mem::take(&mut self.access), ..other.clone() };
     }
 
-    /// Takes from `usual` each group of flags of which it has none. `names_features` is true if it has
-    /// none of those by choice.
+    /// Takes from `usual` each group of flags of which this has none. `names_features` is true if it has
+    /// no features by the user's choice.
     pub fn fill_from(&mut self, usual: &Self, names_features: bool) {
         if !names_features && self.features.flags().next().is_none() {
             self.features = usual.features.clone();
@@ -175,10 +181,10 @@ impl Compilation {
     /// The values of `--config`. Fails if one was withheld from the store that this comes from.
     pub fn settings(&self) -> Result<Vec<&str>> {
         let access = self.access.iter().map(|setting| Ok(setting.as_str()));
-        self.settings.iter().map(Setting::value).chain(access).collect()
+        self.settings.iter().map(ConfigValue::value).chain(access).collect()
     }
 
-    /// For nextest. Fails as [`Self::settings`] does.
+    /// The flags as nextest takes them. Fails as [`Self::settings`] does.
     pub fn flags(&self) -> Result<Vec<String>> {
         Ok(self.flags_with(self.settings()?))
     }
@@ -192,15 +198,18 @@ impl Compilation {
         Ok(self.flags()?.into_iter().map(respelled).collect())
     }
 
-    /// For people: without secrets, and without what changes no build.
+    /// The flags as we show them: without secrets, and without what changes no build.
     pub fn shown(&self) -> Vec<String> {
         let mut flags = self.flags_with(&self.settings);
-        flags.extend(self.cfg_coverage.then(|| "--cfg-coverage".to_owned()));
+        if self.cfg_coverage {
+            flags.push("--cfg-coverage".to_owned());
+        }
         flags
     }
 
     fn flags_with(&self, settings: impl IntoIterator<Item = impl Display>) -> Vec<String> {
-        (self.features.flags())
+        self.features
+            .flags()
             .chain(self.profile.iter().map(|profile| format!("--cargo-profile={profile}")))
             .chain(self.target.iter().map(|triple| format!("--target={triple}")))
             .chain(settings.into_iter().map(|setting| format!("--config={setting}")))
@@ -231,7 +240,7 @@ mod tests {
 
     #[test]
     fn features_have_one_spelling() {
-        let flags = |lists: &[&str]| Vec::from_iter(Features::new(lists, false, false).flags());
+        let flags = |lists: &[&str]| Features::new(lists, false, false).flags().collect::<Vec<_>>();
         assert_eq!(flags(&["b a", "c,,a"]), ["--features=a,b,c"]);
         assert!(flags(&[""]).is_empty());
     }

@@ -12,7 +12,7 @@ pub struct Component {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum CrateKind {
-    /// Or a procedural macro.
+    /// A library or a procedural macro.
     Library,
     BuildScript,
     Programs,

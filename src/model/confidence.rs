@@ -39,7 +39,7 @@ impl FromStr for Confidence {
     }
 }
 
-/// `PATH:FIRST-LAST` or `PATH:LINE`.
+/// A value of `--edited`: `PATH:FIRST-LAST` or `PATH:LINE`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct EditedLines(pub Place);
 

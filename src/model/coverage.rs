@@ -6,9 +6,9 @@ use super::{Entity, EntityId, EntityKind, Spectrum, TestId};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Coverage {
     pub kind: EntityKind,
-    /// Entities that no test executes are here too.
+    /// All entities, including those that no test executes.
     pub entities: Vec<Entity>,
-    /// One for each test. `None` means that what the test executes is unknown, which differs from
+    /// One spectrum for each test. `None` means that what the test executes is unknown, which differs from
     /// executing nothing.
     pub spectra: Vec<Option<Spectrum>>,
 }
@@ -22,7 +22,9 @@ impl Coverage {
     pub fn covered_by(&self, tests: impl IntoIterator<Item = TestId>) -> Vec<bool> {
         let mut covered = vec![false; self.entities.len()];
         for spectrum in tests.into_iter().filter_map(|test| self.spectrum(test)) {
-            spectrum.entities().for_each(|entity| covered[entity.index()] = true);
+            for entity in spectrum.entities() {
+                covered[entity.index()] = true;
+            }
         }
         covered
     }
@@ -31,11 +33,14 @@ impl Coverage {
     pub fn in_doubt(&self, tests: &[TestId]) -> Vec<bool> {
         let spectra = || tests.iter().filter_map(|&test| self.spectrum(test));
         let mut in_doubt = vec![false; self.entities.len()];
-        spectra().flat_map(Spectrum::doubts).for_each(|entity| in_doubt[entity.index()] = true);
+        for entity in spectra().flat_map(Spectrum::doubts) {
+            in_doubt[entity.index()] = true;
+        }
+        // Doubts are rare, and the second pass reads every spectrum in full.
         if in_doubt.contains(&true) {
-            spectra()
-                .flat_map(Spectrum::proven)
-                .for_each(|entity| in_doubt[entity.index()] = false);
+            for entity in spectra().flat_map(Spectrum::proven) {
+                in_doubt[entity.index()] = false;
+            }
         }
         in_doubt
     }

@@ -17,6 +17,7 @@ pub struct Declaration {
 impl Declaration {
     /// The files that may hold this module, which `file` declares. `owns_directory` is true of a
     /// file that acts as a `mod.rs`, and is returned for each.
+    /// <https://doc.rust-lang.org/reference/items/modules.html#the-path-attribute>
     pub fn files(&self, file: &Utf8Path, owns_directory: bool) -> Vec<(Utf8PathBuf, bool)> {
         let directory = file.parent().unwrap_or(file);
         let children = if owns_directory { directory.to_owned() } else { file.with_extension("") };

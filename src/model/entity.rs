@@ -78,9 +78,12 @@ impl Span {
         let numbers: Option<Vec<u32>> = text.split([':', '-']).map(|n| n.parse().ok()).collect();
         let span = match numbers?[..] {
             [line] => Self::line(line),
-            [a, b, c, d] => Self::new([a, b, c, d]),
+            [start_line, start_column, end_line, end_column] => {
+                Self::new([start_line, start_column, end_line, end_column])
+            }
             _ => return None,
         };
+        // Only the spelling that we write counts, so that every name survives being read.
         (span.to_string() == text).then_some(span)
     }
 }
@@ -98,7 +101,7 @@ impl Display for Span {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Place {
-    /// Relative to the workspace root, with forward slashes.
+    /// The file's path from the workspace root, with forward slashes.
     pub path: Arc<str>,
     pub span: Span,
 }
@@ -136,6 +139,7 @@ impl Entity {
 
     /// The inverse of `Display`, for any text.
     pub fn from_name(name: &str) -> Self {
+        // A path can have colons too, so we take the first that a span follows.
         let located = name.match_indices(':').find_map(|(colon, _)| {
             let rest = &name[colon + 1..];
             let (span, label) = match rest.split_once(' ') {
@@ -147,12 +151,13 @@ impl Entity {
         located.unwrap_or_else(|| Self { place: None, label: name.into() })
     }
 
-    /// What is the same in every build. A function's label and its end depend on which instances
-    /// are compiled.
+    /// The entity without what differs between builds. A function's label and its end depend on which
+    /// instances are compiled.
     pub fn identity(&self, kind: EntityKind) -> Self {
         let mut entity = self.clone();
         if let (EntityKind::Function, Some(place)) = (kind, &mut entity.place) {
-            (place.span.end, entity.label) = (place.span.start, "".into());
+            place.span.end = place.span.start;
+            entity.label = "".into();
         }
         entity
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Occasion, Outcome, TestName};
 
-/// Enough to see a test that fails one time in five, with a chance of 99%.
+/// This many runs show a test that fails one time in five, with a chance of 99%.
 pub const RUNS_KEPT: usize = 20;
 
 /// How one test ended under nextest.
@@ -16,7 +16,7 @@ pub struct TestResult {
     pub name: TestName,
     pub outcome: Outcome,
     pub seconds: Option<f64>,
-    /// More than one if it was retried.
+    /// How often it was started, which is more than once if it was retried.
     pub attempts: u32,
 }
 
@@ -46,7 +46,7 @@ impl PastRun {
 pub enum Continuity {
     Unknown,
     Changed,
-    /// With the time of that run.
+    /// It met the same as in the run at this time.
     SameAs(u64),
 }
 
@@ -64,7 +64,7 @@ impl History {
         Self(runs.collect())
     }
 
-    /// A run that both have counts once, so stores that share a past can be merged.
+    /// Adds the runs of `other`. A run that both have counts once, so stores that share a past can be merged.
     pub fn join(&mut self, other: Self) {
         for (test, more) in other.0 {
             let runs = self.0.entry(test).or_default();
@@ -90,7 +90,7 @@ mod tests {
             let occasion = Occasion { at, version: String::new() };
             history.join(History::of(std::slice::from_ref(&result), &occasion));
         }
-        let times = history.0[&name].iter().map(|run| run.occasion.at);
-        assert_eq!(Vec::from_iter(times), Vec::from_iter(15..35));
+        let times: Vec<_> = history.0[&name].iter().map(|run| run.occasion.at).collect();
+        assert_eq!(times, (15..35).collect::<Vec<_>>());
     }
 }

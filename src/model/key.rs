@@ -3,7 +3,7 @@
 //! A plain digest of a short value, such as a PIN, can be undone by trying every value. One that is
 //! *sealed* with a key says nothing to whoever lacks the key.
 
-/// Starts a digest that [`Key::seal_text`] has made.
+/// A digest that [`Key::seal_text`] has made starts with this.
 const SEALED: &str = "sealed-";
 
 #[derive(Clone)]
@@ -21,13 +21,13 @@ impl Key {
         hasher.finalize().into()
     }
 
-    /// `name` says what the digest is of, so that equal values under two names do not show.
+    /// Seals a digest. `name` says what it is of, so that equal values under two names do not show.
     pub fn seal(&self, name: &str, digest: u64) -> u64 {
         let [a, b, c, d, e, f, g, h, ..] = self.derive(name, &digest.to_le_bytes());
         u64::from_le_bytes([a, b, c, d, e, f, g, h])
     }
 
-    /// For a digest that is kept as text. The result shows which key has sealed it.
+    /// Seals a digest that is kept as text. The result shows which key has sealed it.
     pub fn seal_text(&self, name: &str, digest: &str) -> String {
         format!("{}{:016x}", self.mark(), self.seal(name, super::digest(digest)))
     }

@@ -23,7 +23,7 @@ pub fn of_regions(regions: &[&Place]) -> (Vec<Place>, Vec<Vec<EntityId>>) {
             }
             let on_line = regions[next..]
                 .iter()
-                .take_while(|r| r.span.start.line == line && r.path == *path)
+                .take_while(|region| region.span.start.line == line && region.path == *path)
                 .count();
             for nested in
                 regions[next..next + on_line].chunk_by(|a, b| a.span.start == b.span.start)
@@ -51,7 +51,7 @@ pub fn from_regions<T: Copy + Ord>(
     let (regions, values): (Vec<&Place>, Vec<T>) = regions
         .iter()
         .zip(values)
-        .filter_map(|(r, value)| Some((r.place.as_ref()?, *value)))
+        .filter_map(|(region, value)| Some((region.place.as_ref()?, *value)))
         .unzip();
     let (places, lines_of) = of_regions(&regions);
     let mut greatest = FxHashMap::<&Place, T>::default();

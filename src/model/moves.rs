@@ -28,11 +28,14 @@ impl Moves {
         self.0.iter().all(|(from, to)| from == to)
     }
 
-    /// The innermost directory decides, as cargo's home can be in a workspace.
+    /// Where a path is now. The innermost moved directory decides, as cargo's home can be in a workspace.
     pub fn apply(&self, path: &str) -> String {
-        let mut above = Utf8Path::new(path).ancestors().map(Utf8Path::as_str);
-        let moved = above.find_map(|from| Some([self.0.get(from)?, &path[from.len()..]].concat()));
-        moved.unwrap_or_else(|| path.to_owned())
+        for from in Utf8Path::new(path).ancestors().map(Utf8Path::as_str) {
+            if let Some(to) = self.0.get(from) {
+                return format!("{to}{}", &path[from.len()..]);
+            }
+        }
+        path.to_owned()
     }
 }
 
@@ -47,7 +50,8 @@ mod tests {
 
     #[test]
     fn each_version_of_a_package_goes_to_its_own_directory() {
-        let named = |all: &[&str]| all.iter().map(|path| (path.to_string(), "a".into())).collect();
+        let named =
+            |paths: &[&str]| paths.iter().map(|path| (path.to_string(), "a".into())).collect();
         let mut moves = Moves::of_packages(
             &named(&["/w/home/1/a", "/w/home/2/a", "/w/home/a-3"]),
             &named(&["/h/1/a", "/h/2/a", "/h/a-4"]),

@@ -66,7 +66,7 @@ pub struct Input {
     pub span: Range<usize>,
     pub ty: Type,
     pub domain: Domain,
-    /// Of the value, or of the length of text.
+    /// The distribution of the value, or for text that of its length.
     pub distribution: Distribution,
     /// Whether it is part of a composite or of a step, so that no expression knows it by its name.
     pub is_part: bool,
@@ -179,7 +179,7 @@ impl Operation {
 
     /// All Rust code that the driver takes from the operation.
     pub fn code(&self) -> Vec<&str> {
-        let mut code = Vec::from_iter(self.expressions().map(|expression| &*expression.text));
+        let mut code: Vec<_> = self.expressions().map(|expression| &*expression.text).collect();
         code.extend(self.composites.iter().map(|composite| &*composite.ty));
         for form in self.forms() {
             match form {
@@ -237,7 +237,9 @@ impl Input {
     /// These bytes as the input's text, if they are text of its type and length.
     pub fn text_value(&self, bytes: &[u8]) -> Option<Value> {
         let Domain::Text { min_len, max_len, .. } = self.domain else { return None };
-        let bytes = Some(bytes).filter(|bytes| (min_len..=max_len).contains(&bytes.len()))?;
+        if !(min_len..=max_len).contains(&bytes.len()) {
+            return None;
+        }
         match self.ty {
             Type::Str => Some(Value::Str(str::from_utf8(bytes).ok()?.to_owned())),
             _ => Some(Value::Bytes(bytes.to_vec())),
@@ -322,7 +324,7 @@ impl Type {
         }
     }
 
-    /// Bytes in the flat buffer; for text, those of its length.
+    /// How many bytes it takes in the flat buffer. For text, those are the bytes of its length.
     pub fn size(self) -> usize {
         match self {
             Self::Int { bytes, .. } => bytes,
@@ -391,6 +393,7 @@ impl Value {
         let head = take(ty.size()).iter().rev().fold(0, |head, &byte| head << 8 | u64::from(byte));
         match ty {
             Type::Int { signed: true, bytes, .. } => {
+                // Shifting there and back extends the sign.
                 let spare = 64 - 8 * bytes;
                 Self::Int(((head << spare) as i64 >> spare).into())
             }

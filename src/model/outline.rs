@@ -73,7 +73,7 @@ pub struct Item {
     pub name: Word,
     pub module: ItemPath,
     pub path: ItemPath,
-    /// It covers the name and the place too.
+    /// The digest of its header, which covers its name and its place too.
     #[serde(with = "postcard::fixint::le")]
     pub header: u64,
     pub body: u64,
@@ -85,22 +85,22 @@ pub struct Item {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outline {
-    /// The crate's.
+    /// The crate's name.
     pub name: Word,
-    /// Tells it from other builds of the same library, such as one with other features.
+    /// What tells it from other builds of the same library, such as one with other features.
     pub variant: String,
     /// The crates that it really uses, at any depth. Once a body uses one, that one's impls and
     /// constructors reach every dependent.
     pub loaded: BTreeSet<Word>,
     /// A digest of what decides how a dependent's macro calls expand: macros, and re-exports.
     pub macros: u64,
-    /// In the order of the source.
+    /// The items, in the order of the source.
     pub items: Vec<Item>,
     pub is_sealed: bool,
 }
 
 impl Outline {
-    /// For a library that may have a private value compiled in.
+    /// Seals every digest, for a library that may have a private value compiled in.
     pub fn sealed(&self, key: &Key) -> Self {
         let seal = |digest| key.seal("an outline", digest);
         let items = self.items.iter().map(|item| Item {
@@ -116,7 +116,7 @@ impl Outline {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Survey {
     pub outline: Outline,
-    /// One for each item.
+    /// The identifiers in each item.
     pub mentions: Vec<Mentions>,
     pub modules: Vec<Module>,
     /// Whether it may declare a function of C.

@@ -29,7 +29,9 @@ impl Profile {
     /// Usage may come on any scale whose total is positive.
     pub fn new(mut partitions: Vec<Partition>, membership: Vec<Option<PartitionId>>) -> Self {
         let total: f64 = partitions.iter().map(|partition| partition.usage).sum();
-        partitions.iter_mut().for_each(|partition| partition.usage /= total);
+        for partition in &mut partitions {
+            partition.usage /= total;
+        }
         Self { partitions, is_given: true, membership }
     }
 
@@ -45,7 +47,9 @@ impl Profile {
         let mut partitions = Vec::new();
         for ((binary, module), tests) in modules {
             let id = PartitionId::new(partitions.len());
-            tests.iter().for_each(|test| membership[test.index()] = Some(id));
+            for test in &tests {
+                membership[test.index()] = Some(id);
+            }
             let name =
                 module.map_or_else(|| binary.to_string(), |module| format!("{binary}/{module}"));
             partitions.push(Partition { name, usage: tests.len() as f64 });

@@ -66,28 +66,29 @@ impl BitOrAssign for Abilities {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Prints {
-    /// Of each function that has counters, by the digest of its name.
+    /// The print of each function that has counters, by the digest of its name.
     pub functions: BTreeMap<u64, Print>,
-    /// That digest, by the hash that profiles know the function by.
+    /// Pairs of the hash that profiles know a function by, and the digest of its name.
     pub names: Vec<(u64, u64)>,
-    /// Of the harness's entry for each test, by the digest of the test's name.
+    /// The print of the harness's entry for each test, by the digest of the test's name.
     pub tests: BTreeMap<u64, Print>,
-    /// Of what runs around any test: `main`, constructors, the allocator, linked libraries.
+    /// The print of what runs around any test: `main`, constructors, the allocator, linked libraries.
     pub startup: Print,
-    /// Of all of it.
+    /// A digest of the whole program.
     pub whole: u64,
     /// Whether the program tells of its panics.
     pub has_probe: bool,
-    /// If so, small functions of std are inlined, and leave no call by which to tell an ability.
+    /// Whether it is optimized. Small functions of std are then inlined, and leave no call by which to
+    /// tell an ability.
     pub is_optimized: bool,
-    /// Of the names that it needs from C libraries. With the same ones, it would link again.
+    /// A digest of the names that it needs from C libraries. With the same ones, it would link again.
     pub imports: u64,
-    /// Of the names that it and its libraries define for C, and of the linker's other inputs.
+    /// A digest of the names that it and its libraries define for C, and of the linker's other inputs.
     pub provides: u64,
 }
 
 impl Prints {
-    /// `None` if it has no such part. `runners` is a digest of the programs that start it.
+    /// The digest of a part, if the program has it. `runners` is a digest of the programs that start it.
     pub fn digest_of(&self, part: &Part, runners: u64) -> Option<u64> {
         match part {
             Part::Function(function) => Some(self.functions.get(function)?.digest),
@@ -98,13 +99,14 @@ impl Prints {
         }
     }
 
-    /// Of all its code.
+    /// The abilities of all its code together.
     pub fn abilities(&self) -> Abilities {
         let prints = self.functions.values().chain(self.tests.values());
-        prints.fold(self.startup.abilities, |all, print| all | print.abilities)
+        prints.fold(self.startup.abilities, |union, print| union | print.abilities)
     }
 
-    /// For a program in which we cannot tell where a date is taken out of a file's metadata.
+    /// Assumes that code which gets a file's metadata also reads its date. This is for a program in which
+    /// we cannot tell where that happens.
     pub fn let_metadata_give_dates(&mut self) {
         let prints = self.functions.values_mut().chain(self.tests.values_mut());
         for print in prints.chain([&mut self.startup]) {
@@ -114,7 +116,7 @@ impl Prints {
         }
     }
 
-    /// Of the code that lists its tests. With a harness of the user's, that can be any.
+    /// The abilities of the code that lists its tests. With a harness of the user's, that can be any code.
     pub fn abilities_of_listing(&self) -> Abilities {
         if self.tests.is_empty() { self.abilities() } else { self.startup.abilities }
     }
@@ -122,8 +124,8 @@ impl Prints {
     /// A digest of what decides whether the program links, and which tests it lists. With a harness of
     /// the user's, any of its code can decide the second.
     pub fn frame(&self) -> u64 {
-        let all = self.tests.is_empty().then_some(self.whole);
-        let frame = (self.imports, self.provides, self.startup, &self.tests, all);
+        let custom_harness = self.tests.is_empty().then_some(self.whole);
+        let frame = (self.imports, self.provides, self.startup, &self.tests, custom_harness);
         digest(postcard::to_allocvec(&frame).expect("prints serialize"))
     }
 }
@@ -131,11 +133,13 @@ impl Prints {
 /// What a test can depend on in a program.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Part {
-    /// These three are as in [`Prints`].
+    /// See [`Prints::functions`].
     Function(u64),
+    /// See [`Prints::tests`].
     Test(u64),
+    /// See [`Prints::startup`].
     Startup,
-    /// For a program that ran without leaving counts, or was read as a file.
+    /// All of a program that ran without leaving counts, or was read as a file.
     Whole,
     /// The value that cargo gives a variable for this program's tests, in the place of the user's.
     /// Without a name, all such values.

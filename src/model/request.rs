@@ -17,9 +17,9 @@ pub struct Request {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct BuildSpec {
-    /// Names of workspace members.
+    /// The names of the workspace members to build.
     pub packages: BTreeSet<String>,
-    /// Empty for cargo's default targets.
+    /// The target flags. Without any, cargo builds its default targets.
     pub targets: BTreeSet<Target>,
     #[serde(default)]
     pub doctests: bool,
@@ -92,28 +92,35 @@ impl Target {
 impl BuildSpec {
     /// This build, for a workspace whose members were `before` and are `now`.
     pub fn among(&self, before: &BTreeSet<String>, now: &BTreeSet<String>) -> Self {
-        Self { packages: &(&self.packages & now) | &(now - before), ..self.clone() }
+        let kept = &self.packages & now;
+        let added = now - before;
+        Self { packages: &kept | &added, ..self.clone() }
     }
 
     /// Whether both compile the same code. Cargo unifies the features of the packages that it builds
     /// together, so other packages can mean other code.
+    /// <https://doc.rust-lang.org/cargo/reference/features.html#feature-unification>
     pub fn compiles_as(&self, other: &Self) -> bool {
         self.packages == other.packages && self.compilation == other.compilation
     }
 
-    /// The flags that choose these packages from a workspace of `members`, for people.
+    /// The flags that choose these packages from a workspace of `members`, as we show them.
     pub fn package_flags(&self, members: &BTreeSet<String>) -> Vec<String> {
-        match self.packages == *members {
-            true => vec!["--workspace".to_owned()],
-            false => self.packages.iter().map(|package| format!("-p {package}")).collect(),
+        if self.packages == *members {
+            return vec!["--workspace".to_owned()];
         }
+        self.packages.iter().map(|package| format!("-p {package}")).collect()
     }
 
-    /// The flags that ask for this build, for people.
+    /// The flags that ask for this build, as we show them.
     pub fn shown(&self, members: &BTreeSet<String>) -> String {
-        let targets = self.targets.iter().map(Target::flag);
-        let targets = targets.chain(self.doctests.then(|| "--doctests".to_owned())).collect();
-        [self.package_flags(members), targets, self.compilation.shown()].concat().join(" ")
+        let mut flags = self.package_flags(members);
+        flags.extend(self.targets.iter().map(Target::flag));
+        if self.doctests {
+            flags.push("--doctests".to_owned());
+        }
+        flags.extend(self.compilation.shown());
+        flags.join(" ")
     }
 
     /// Whether it has the tests of this binary of one of its packages.
@@ -134,7 +141,7 @@ impl BuildSpec {
             wanted.targets.iter().all(Target::is_tested_by_default)
         } else {
             self.has_all_targets()
-                || !wanted.targets.is_empty() && wanted.targets.is_subset(&self.targets)
+                || (!wanted.targets.is_empty() && wanted.targets.is_subset(&self.targets))
         };
         if let Some(package) = wanted.packages.difference(&self.packages).next() {
             Some(format!("without package `{package}`"))
@@ -151,7 +158,7 @@ impl BuildSpec {
 }
 
 impl TestFilter {
-    /// For nextest, but for `--run-ignored`.
+    /// The flags for nextest, except `--run-ignored`.
     pub fn flags(&self) -> impl Iterator<Item = String> {
         let filtersets = self.filtersets.iter().map(|set| format!("--filterset={set}"));
         filtersets.chain(self.default_filter.is_none().then(|| "--ignore-default-filter".into()))
@@ -166,10 +173,12 @@ impl TestFilter {
             Some(format!("with the filterset `{}`", self.filtersets.join(" | ")))
         } else if self.run_ignored != wanted.run_ignored {
             Some("with another `--run-ignored`".to_owned())
+        } else if let Some(filter) = &self.default_filter
+            && self.default_filter != wanted.default_filter
+        {
+            Some(format!("under the default filter `{filter}`"))
         } else {
-            let filter = self.default_filter.as_ref();
-            let other = filter.filter(|_| self.default_filter != wanted.default_filter);
-            other.map(|filter| format!("under the default filter `{filter}`"))
+            None
         }
     }
 }
@@ -196,7 +205,8 @@ impl Request {
     /// Why spectra collected for `self` cannot answer `wanted`, if they cannot. It completes the
     /// words "they were collected".
     pub fn lacks(&self, wanted: &Self) -> Option<String> {
-        (self.build.lacks(&wanted.build))
+        self.build
+            .lacks(&wanted.build)
             .or_else(|| self.measures.lacks(&wanted.measures))
             .or_else(|| self.filter.lacks(&wanted.filter))
     }

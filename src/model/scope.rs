@@ -32,7 +32,7 @@ impl Standing {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Scope {
-    /// `None` for the workspace's own code, which commands count when no scope is named.
+    /// The scope's name, or `None` for the workspace's own code, which counts when no scope is named.
     pub name: Option<String>,
     /// Every entity of a kind that is not here is inside.
     pub standings: Standings,
@@ -50,7 +50,7 @@ pub struct Step {
     pub entity: Option<usize>,
     /// The position of the step before this one. An entry has none.
     pub previous: Option<usize>,
-    /// How that step leads here, for people.
+    /// How that step leads here, in words for the user.
     pub link: String,
 }
 
@@ -70,7 +70,8 @@ impl Scope {
 
     /// For each test, how many measured entities it executes outside a named scope.
     pub fn count_outside(&self, coverage: &Coverage) -> Option<Vec<usize>> {
-        let standings = self.name.as_ref().and(self.standings.get(&coverage.kind))?;
+        self.name.as_ref()?;
+        let standings = self.standings.get(&coverage.kind)?;
         let count = |spectrum: &Option<Spectrum>| {
             let entities = spectrum.iter().flat_map(Spectrum::entities);
             entities.filter(|entity| standings[entity.index()] == Standing::Outside).count()
@@ -89,7 +90,8 @@ impl Scope {
             }
         }
         for spectrum in coverage.spectra.iter_mut().flatten() {
-            let kept = spectrum.counts().filter_map(|(old, n)| Some((ids[old.index()]?, n)));
+            let kept =
+                spectrum.counts().filter_map(|(old, count)| Some((ids[old.index()]?, count)));
             *spectrum = Spectrum::new(kept);
         }
         coverage
@@ -112,8 +114,11 @@ impl Packages {
             "" => !path.starts_with("../"),
             _ => path.strip_prefix(directory).is_some_and(|rest| rest.starts_with('/')),
         };
-        let all = self.members.iter().chain(&self.reused);
-        all.filter(|(directory, _)| holds(directory)).max_by_key(|(directory, _)| directory.len())
+        self.members
+            .iter()
+            .chain(&self.reused)
+            .filter(|(directory, _)| holds(directory))
+            .max_by_key(|(directory, _)| directory.len())
     }
 
     pub fn name_of(&self, path: &str) -> Option<&str> {
@@ -124,9 +129,13 @@ impl Packages {
         self.holding(path).is_some_and(|(directory, _)| self.reused.contains_key(directory))
     }
 
-    /// A dependency's file, from the package's name. Two versions of one go by their directories.
+    /// The path of a dependency's file, starting with the package's name. If two versions of the package
+    /// are measured, it starts with the name of the directory.
     pub fn by_name(&self, path: &str) -> Option<String> {
-        let (directory, name) = self.holding(path).filter(|_| self.is_reused(path))?;
+        if !self.is_reused(path) {
+            return None;
+        }
+        let (directory, name) = self.holding(path)?;
         let is_unique = self.reused.values().filter(|other| *other == name).count() == 1;
         let versioned = directory.rsplit('/').next().unwrap_or(name);
         Some(format!("{}{}", if is_unique { name } else { versioned }, &path[directory.len()..]))
@@ -135,7 +144,8 @@ impl Packages {
     /// A path as reports show it. For a dependency outside the workspace, it starts at the
     /// package's name rather than somewhere in cargo's cache.
     pub fn shown(&self, path: &str) -> String {
-        self.by_name(path).filter(|_| path.starts_with("../")).unwrap_or_else(|| path.to_owned())
+        let by_name = if path.starts_with("../") { self.by_name(path) } else { None };
+        by_name.unwrap_or_else(|| path.to_owned())
     }
 }
 

@@ -9,7 +9,7 @@ pub struct CovrelSettings {
     pub xi: f64,
     /// δ in equation 2: one less the confidence.
     pub delta: f64,
-    /// Of an entity in the least, the middle and the most run third.
+    /// The weight of an entity in the least, the middle and the most run third.
     pub weights: [f64; 3],
 }
 

@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 
 const MOST_SHARDS: u32 = 10_000;
 
-/// `hash:1/4`, as nextest writes it.
+/// One shard, which nextest writes as `hash:1/4`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Shard {
     pub scheme: String,
-    /// From 1.
+    /// The first shard has the number 1.
     pub number: u32,
     pub total: u32,
 }
@@ -65,7 +65,7 @@ impl Shards {
             .collect()
     }
 
-    /// `None` once nothing is missing.
+    /// Returns `None` once nothing is missing.
     pub fn if_incomplete(self) -> Option<Self> {
         (self.present.len() < self.total as usize).then_some(self)
     }

@@ -23,34 +23,35 @@ const INERT_KEYS: [&str; 9] = [
     "exclude",
 ];
 
-/// Paths are relative to the workspace root, with forward slashes.
+/// The files of a workspace at one moment, by their paths from its root, with forward slashes. The fields
+/// that serde skips are known only for a tree that this command has read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SourceTree {
     /// When it was read, in seconds since 1970.
     pub read_at: u64,
-    /// The same, exactly, for a tree that this command has read.
+    /// The same time, exactly.
     #[serde(skip)]
     pub scanned_at: Duration,
     /// A digest of the compiler's version and flags.
     pub toolchain: String,
-    /// Of every file that could bear on a test.
+    /// The digest of every file that could bear on a test.
     pub hashes: BTreeMap<String, String>,
-    /// See [`Self::meaning`]. For the files whose text has been withheld.
+    /// The [meaning](Self::meaning) of each file whose text has been withheld.
     #[serde(default)]
     pub meanings: BTreeMap<String, String>,
     /// The text of the Rust and TOML files, as they are read.
     #[serde(skip)]
     pub texts: BTreeMap<String, String>,
-    /// The files that git tracks, for a tree that this command has read.
+    /// The files that git tracks.
     #[serde(skip)]
     pub tracked: Arc<BTreeSet<String>>,
-    /// Whether the compiler's flags come from a variable or an untracked file, for such a tree.
+    /// Whether the compiler's flags come from a variable or an untracked file.
     #[serde(skip)]
     pub has_private_flags: bool,
 }
 
 impl SourceTree {
-    /// Equal for two trees if their files and compilers are. It can confirm a guess at a private file.
+    /// A digest of the files and the compiler. It can confirm a guess at a private file.
     pub fn digest(&self) -> String {
         let mut digest =
             text::digest(serde_json::json!((&self.toolchain, &self.hashes)).to_string());
@@ -76,9 +77,10 @@ impl SourceTree {
     pub fn is_private(&self, path: &str) -> bool {
         let folder = if path.is_empty() { String::new() } else { format!("{path}/") };
         let next_tracked = self.tracked.range(folder.clone()..).next();
-        !(self.tracked.contains(path)
-            || next_tracked.is_some_and(|file| file.starts_with(&folder))
-            || matches!(path.rsplit('/').next(), Some("Cargo.toml" | "Cargo.lock")))
+        let is_tracked = self.tracked.contains(path)
+            || next_tracked.is_some_and(|file| file.starts_with(&folder));
+        let is_cargo_file = matches!(path.rsplit('/').next(), Some("Cargo.toml" | "Cargo.lock"));
+        !is_tracked && !is_cargo_file
     }
 
     pub fn has_private_part(&self) -> bool {
@@ -91,7 +93,7 @@ impl SourceTree {
         self.hashes.keys().filter(move |path| sets.iter().any(|set| set.is_match(path)))
     }
 
-    /// Of the names and contents of the files that these paths or globs name.
+    /// A digest of the names and contents of the files that these paths or globs name.
     pub fn digest_of(&self, patterns: &[String]) -> u64 {
         let files = self.named_by(patterns).map(|path| format!("{path} {}\n", self.hashes[path]));
         super::digest(files.collect::<String>())
@@ -102,10 +104,13 @@ impl SourceTree {
     pub fn seal(&mut self, kept: impl Fn(&str) -> bool, key: &Key) {
         let others: Vec<String> = self.hashes.keys().filter(|path| !kept(path)).cloned().collect();
         for path in others {
-            self.meanings.extend(self.meaning(&path).map(|meaning| (path.clone(), meaning)));
+            if let Some(meaning) = self.meaning(&path) {
+                self.meanings.insert(path.clone(), meaning);
+            }
             if self.is_private(&path) {
                 let digests = [self.hashes.get_mut(&path), self.meanings.get_mut(&path)];
-                for digest in digests.into_iter().flatten().filter(|one| !Key::is_sealed(one)) {
+                for digest in digests.into_iter().flatten().filter(|digest| !Key::is_sealed(digest))
+                {
                     *digest = key.seal_text(&path, digest);
                 }
             }
@@ -146,7 +151,7 @@ impl SourceTree {
     /// of comments, layout and the keys of a manifest that change no compiled code.
     pub fn meaning(&self, path: &str) -> Option<String> {
         let Some(text) = self.texts.get(path) else { return self.meanings.get(path).cloned() };
-        let settings = (!path.ends_with(".rs")).then(|| settings(path, text)).flatten();
+        let settings = if path.ends_with(".rs") { None } else { settings(path, text) };
         Some(text::digest(settings.as_ref().unwrap_or(text)))
     }
 
@@ -156,10 +161,13 @@ impl SourceTree {
             self.hashes.get(path) == other.hashes.get(path)
                 || other.meaning(path).as_ref() == Some(meaning)
         };
-        let same = self.meanings.iter().filter(|(path, meaning)| is_same(path, meaning));
-        let texts =
-            same.filter_map(|(path, _)| Some((path.clone(), other.texts.get(path)?.clone())));
-        self.texts.extend(Vec::from_iter(texts));
+        for (path, meaning) in &self.meanings {
+            if let Some(text) = other.texts.get(path)
+                && is_same(path, meaning)
+            {
+                self.texts.insert(path.clone(), text.clone());
+            }
+        }
         self.meanings.retain(|path, _| !self.texts.contains_key(path));
     }
 
@@ -185,12 +193,11 @@ impl SourceTree {
             (Some(a), Some(b)) => Key::tells_apart(&a, &b),
             _ => path.ends_with(".rs"),
         };
-        let path = self.paths_that_differ(other).into_iter().find(counts);
-        let compilers = || {
-            Key::tells_apart(&self.toolchain, &other.toolchain)
-                .then(|| "the compilers or their flags differ".to_owned())
-        };
-        path.map(|path| format!("`{path}` differs")).or_else(compilers)
+        if let Some(path) = self.paths_that_differ(other).into_iter().find(counts) {
+            return Some(format!("`{path}` differs"));
+        }
+        Key::tells_apart(&self.toolchain, &other.toolchain)
+            .then(|| "the compilers or their flags differ".to_owned())
     }
 }
 
@@ -219,11 +226,12 @@ pub enum Urgency {
     /// It executes the very code that was edited. The lower the first level, the fewer others do; the
     /// lower the second, the more its name has in common with that code.
     RunsEdit(u8, u8),
+    /// It depends on something that has changed. The levels are as for `RunsEdit`.
     Affected(u8, u8),
 }
 
 impl Urgency {
-    /// Before it has been ranked.
+    /// The urgency of an affected test that has not been ranked yet.
     pub const AFFECTED: Self = Self::Affected(u8::MAX, u8::MAX);
 }
 

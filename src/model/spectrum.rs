@@ -40,7 +40,9 @@ impl Spectrum {
             if count != previous {
                 leb128::write(&mut packed, count);
             }
-            (next, previous, len) = (entity.index() + 1, count, len + 1);
+            next = entity.index() + 1;
+            previous = count;
+            len += 1;
         }
         let counts_size = packed.len();
         if !caveats.is_empty() {
@@ -83,7 +85,7 @@ impl Spectrum {
         Some(Self { packed: packed.into(), counts_size, len })
     }
 
-    /// Under other numbers. An entity that has none is left out.
+    /// The same spectrum with other numbers for its entities. An entity that gets none is left out.
     pub fn renumbered(&self, mut new_id: impl FnMut(EntityId) -> Option<EntityId>) -> Self {
         let mut counts = Vec::with_capacity(self.len);
         counts.extend(self.counts().filter_map(|(old, count)| Some((new_id(old)?, count))));
@@ -91,7 +93,7 @@ impl Spectrum {
         Self::with_caveats(summed(counts), caveats.collect())
     }
 
-    /// Of several runs of one test. What one of them proves is in no doubt.
+    /// Adds up several runs of one test. What one of them proves is in no doubt.
     pub fn sum(runs: &[Self]) -> Self {
         let mut caveats: Vec<_> = runs.iter().flat_map(Self::caveats).collect();
         if !caveats.is_empty() {
@@ -129,7 +131,7 @@ impl Spectrum {
         self.counts().map(|(entity, _)| entity)
     }
 
-    /// In ascending order of entity.
+    /// Each caveat with its entity, in ascending order of entity.
     pub fn caveats(&self) -> impl Iterator<Item = (EntityId, Caveat)> {
         let mut rest =
             self.packed.get(self.counts_size + END_OF_COUNTS.len()..).unwrap_or_default();
@@ -145,7 +147,7 @@ impl Spectrum {
         self.caveats().filter(|(_, caveat)| *caveat == Caveat::Doubt).map(|(entity, _)| entity)
     }
 
-    /// Those that it has executed beyond doubt.
+    /// The entities that the test has executed beyond doubt.
     pub fn proven(&self) -> impl Iterator<Item = EntityId> {
         let doubts: BTreeSet<EntityId> = self.doubts().collect();
         self.entities().filter(move |entity| !doubts.contains(entity))
@@ -157,13 +159,13 @@ impl Spectrum {
     }
 }
 
-/// In ascending order, with one count for each entity.
+/// Sorts counts by entity, and adds up those of the same one.
 fn summed(mut counts: Vec<(EntityId, u64)>) -> Vec<(EntityId, u64)> {
     counts.sort();
-    counts.dedup_by(|later, first| {
-        let is_same = later.0 == first.0;
+    counts.dedup_by(|(entity, count), (kept_entity, sum)| {
+        let is_same = entity == kept_entity;
         if is_same {
-            first.1 = first.1.saturating_add(later.1);
+            *sum = sum.saturating_add(*count);
         }
         is_same
     });

@@ -36,9 +36,11 @@ impl TestKind {
 
 impl TestName {
     pub fn new(binary: &str, test: &str) -> Self {
-        let kind = binary.split_once("::").and_then(|(_, rest)| Some(rest.split_once('/')?.0));
-        let kind =
-            if kind == Some(TestKind::DOCTEST) { TestKind::Doctest } else { TestKind::Nextest };
+        let is_doctest = binary
+            .split_once("::")
+            .and_then(|(_package, target)| target.split_once('/'))
+            .is_some_and(|(kind, _name)| kind == TestKind::DOCTEST);
+        let kind = if is_doctest { TestKind::Doctest } else { TestKind::Nextest };
         Self { binary: RustBinaryId::new(binary), kind, test: test.to_owned() }
     }
 
@@ -52,7 +54,10 @@ impl TestName {
 
     /// The top-level module that holds the test, if it is in one.
     pub fn module(&self) -> Option<&str> {
-        self.test.split_once("::").map(|(module, _)| module).filter(|_| !self.is_doctest())
+        if self.is_doctest() {
+            return None;
+        }
+        self.test.split_once("::").map(|(module, _)| module)
     }
 }
 
@@ -76,14 +81,14 @@ pub struct Test {
     pub name: TestName,
     pub seconds: Option<f64>,
     pub outcome: Option<Outcome>,
-    /// `None` if it has no spectrum, or an imported one.
+    /// The run that its spectrum is from. It has none without a spectrum, or with an imported one.
     pub measured: Option<Measured>,
 }
 
 /// When some tests ran, and on what.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Occasion {
-    /// Milliseconds since 1970.
+    /// When they ran, in milliseconds since 1970.
     pub at: u64,
     /// See [`super::SourceTree::version`].
     pub version: String,
@@ -129,7 +134,7 @@ impl Test {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Binary {
     pub name: String,
-    /// As in nextest's `kind()`.
+    /// The kind of target, as nextest's `kind()` names it.
     pub kind: String,
     pub platform: BuildPlatform,
     /// The manifest's `test`, if that is not what is usual for the kind.
@@ -139,6 +144,7 @@ pub struct Binary {
 
 impl Binary {
     /// Whether cargo tests it when no flag names a target.
+    /// <https://doc.rust-lang.org/cargo/reference/cargo-targets.html#the-test-field>
     pub fn is_tested(&self) -> bool {
         self.test.unwrap_or(!matches!(self.kind.as_str(), "example" | "bench"))
     }
@@ -161,7 +167,7 @@ impl Binary {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Suite {
-    /// Sorted by name, without duplicates.
+    /// The tests, sorted by name and without duplicates.
     pub tests: Vec<Test>,
     pub binaries: BTreeMap<RustBinaryId, Binary>,
     /// Each package of the workspace, with the others that it depends on.
@@ -202,8 +208,8 @@ impl Suite {
 
     /// Whether `user` is `package`, or depends on it at any depth.
     pub fn depends_on(&self, user: &str, package: &str) -> bool {
-        user == package
-            || self.packages.get(user).is_some_and(|all| all.iter().any(|name| name == package))
+        let mut dependencies = self.packages.get(user).into_iter().flatten();
+        user == package || dependencies.any(|name| name == package)
     }
 
     /// Each test's expected duration, or `None` if no test has one. A test without a duration is

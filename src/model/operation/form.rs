@@ -11,16 +11,19 @@ use super::{Expression, Operation, Value};
 pub struct Composite {
     pub name: String,
     pub span: Range<usize>,
-    /// As Rust spells it.
+    /// Its type, as Rust spells it.
     pub ty: String,
     pub form: Form,
 }
 
-/// Each number is a position among the operation's inputs.
+/// A template for Rust code. Each number in it is a position among the operation's inputs.
 #[derive(Clone, Debug)]
 pub enum Form {
+    /// The value of a plain input.
     Part(usize),
+    /// Code that we have made.
     Fixed(String),
+    /// Code that the user has written.
     Written(Expression),
     Joined(Vec<Form>),
     /// The option whose position `selector` holds.
@@ -43,7 +46,7 @@ pub enum Form {
 impl Form {
     fn children(&self) -> &[Self] {
         match self {
-            Self::Joined(all) | Self::Choice { options: all, .. } => all,
+            Self::Joined(children) | Self::Choice { options: children, .. } => children,
             Self::List { items, .. } => items,
             _ => &[],
         }
@@ -52,7 +55,7 @@ impl Form {
     /// The position of the input that chooses among its children.
     pub fn choice(&self) -> Option<usize> {
         match *self {
-            Self::Choice { selector: at, .. } | Self::List { len: at, .. } => Some(at),
+            Self::Choice { selector: input, .. } | Self::List { len: input, .. } => Some(input),
             _ => None,
         }
     }
@@ -60,19 +63,20 @@ impl Form {
     /// The positions of the plain inputs in it.
     pub fn parts(&self) -> Vec<usize> {
         match self {
-            Self::Part(at) => vec![*at],
+            Self::Part(input) => vec![*input],
             _ => self.children().iter().flat_map(Self::parts).collect(),
         }
     }
 
     /// The code for one value of each input.
     fn written(&self, values: &[Value]) -> String {
-        let number = |at: usize| values[at].number().unwrap_or(0) as usize;
+        let number = |input: usize| values[input].number().unwrap_or(0) as usize;
         let each =
             |forms: &[Self]| forms.iter().map(|form| form.written(values)).collect::<Vec<_>>();
         match self {
-            Self::Part(at) => values[*at].to_string(),
+            Self::Part(input) => values[*input].to_string(),
             Self::Fixed(text) => text.clone(),
+            // A comment would swallow whatever follows on its line.
             Self::Written(Expression { text, .. }) if text.contains("//") => format!("{text}\n"),
             Self::Written(Expression { text, .. }) => text.trim().trim_end_matches(';').to_owned(),
             Self::Joined(forms) => each(forms).concat(),
@@ -118,13 +122,13 @@ impl Operation {
     /// Every form, however deep.
     pub fn forms(&self) -> Vec<&Form> {
         let outermost = self.composites.iter().map(|composite| &composite.form).chain(&self.steps);
-        let mut all = Vec::from_iter(outermost);
+        let mut forms: Vec<_> = outermost.collect();
         let mut done = 0;
-        while let Some(&form) = all.get(done) {
-            all.extend(form.children());
+        while let Some(&form) = forms.get(done) {
+            forms.extend(form.children());
             done += 1;
         }
-        all
+        forms
     }
 
     /// The positions of the inputs that choose a variant or a step, or give a list its length.
@@ -132,7 +136,8 @@ impl Operation {
         self.forms().into_iter().filter_map(Form::choice).collect()
     }
 
-    /// `values` are those of the inputs. The derived ones may be missing.
+    /// The variables that expressions can use. `values` are those of the inputs, of which the derived
+    /// ones may be missing.
     pub fn arguments<'a>(&'a self, values: &'a [Value]) -> Vec<Argument<'a>> {
         let whole = self.inputs.iter().zip(values).filter(|(input, _)| !input.is_part);
         let whole = whole.map(|(input, value)| Argument {

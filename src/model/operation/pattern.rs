@@ -27,12 +27,12 @@ pub struct Pattern {
 #[derive(Clone, Debug)]
 pub struct State {
     pub accepts: bool,
-    /// Other bytes lead to no match.
+    /// The state that each range of bytes leads to. Other bytes lead to no match.
     pub next: Vec<(RangeInclusive<u8>, usize)>,
 }
 
 impl Pattern {
-    /// The error is a phrase for the user.
+    /// Compiles a pattern. An error is a phrase for the user.
     pub fn new(source: &str, is_unicode: bool) -> Result<Self, String> {
         let mut ast =
             ast::parse::Parser::new().parse(source).map_err(|error| error.kind().to_string())?;
@@ -55,7 +55,8 @@ impl Pattern {
         (properties.minimum_len().unwrap_or(0), properties.maximum_len())
     }
 
-    /// Each alternative, count of repeats and member of a class is as likely as the next.
+    /// Draws a text that matches. Each alternative, count of repeats and member of a class is as likely as
+    /// the next.
     pub fn draw(&self, random: &mut ChaCha8Rng) -> Vec<u8> {
         let mut text = Vec::new();
         draw(&self.hir, random, &mut text);
@@ -95,22 +96,27 @@ fn draw(hir: &Hir, random: &mut ChaCha8Rng, text: &mut Vec<u8>) {
         HirKind::Capture(group) => draw(&group.sub, random, text),
         HirKind::Concat(parts) => parts.iter().for_each(|part| draw(part, random, text)),
         HirKind::Alternation(options) => {
-            options.choose(random).into_iter().for_each(|option| draw(option, random, text));
+            if let Some(option) = options.choose(random) {
+                draw(option, random, text);
+            }
         }
     }
 }
 
+/// Draws one number from these inclusive ranges, if there are any.
 fn member(
-    mut ranges: impl Iterator<Item = (u32, u32)> + Clone,
+    ranges: impl Iterator<Item = (u32, u32)> + Clone,
     random: &mut ChaCha8Rng,
 ) -> Option<u32> {
     let count: u32 = ranges.clone().map(|(low, high)| high - low + 1).sum();
-    let mut left = random.random_range(0..count.max(1));
-    ranges.find_map(|(low, high)| {
-        let found = Some(low + left).filter(|&code| code <= high);
-        left = left.saturating_sub(high - low + 1);
-        found
-    })
+    let mut offset = random.random_range(0..count.max(1));
+    for (low, high) in ranges {
+        if offset <= high - low {
+            return Some(low + offset);
+        }
+        offset -= high - low + 1;
+    }
+    None
 }
 
 /// Whoever writes `\d` for a date does not mean the digits of every script.
@@ -127,8 +133,8 @@ fn narrow_to_ascii(ast: &mut Ast) {
         Ast::ClassBracketed(class) => narrow_set(&mut class.kind),
         Ast::Repetition(repetition) => narrow_to_ascii(&mut repetition.ast),
         Ast::Group(group) => narrow_to_ascii(&mut group.ast),
-        Ast::Alternation(all) => all.asts.iter_mut().for_each(narrow_to_ascii),
-        Ast::Concat(all) => all.asts.iter_mut().for_each(narrow_to_ascii),
+        Ast::Alternation(options) => options.asts.iter_mut().for_each(narrow_to_ascii),
+        Ast::Concat(parts) => parts.asts.iter_mut().for_each(narrow_to_ascii),
         _ => {}
     }
 }
@@ -161,7 +167,7 @@ fn ascii(class: &ast::ClassPerl) -> ClassSetItem {
     ClassSetItem::Ascii(ast::ClassAscii { span: class.span, kind, negated: class.negated })
 }
 
-/// `None` if it is too large.
+/// Builds the automaton for a pattern. Returns `None` if it is too large.
 fn automaton(hir: &Hir) -> Option<Vec<State>> {
     let settings = thompson::Config::new().utf8(false).nfa_size_limit(Some(1 << 24));
     let nfa = thompson::Compiler::new().configure(settings).build_from_hir(hir).ok()?;
@@ -173,7 +179,8 @@ fn automaton(hir: &Hir) -> Option<Vec<State>> {
     let start = dfa.start_state_forward(cache, &Input::new("").anchored(Anchored::Yes)).ok()?;
     let mut found = vec![start];
     let mut states = Vec::new();
-    let mut numbers = rustc_hash::FxHashMap::from_iter([(start, 0)]);
+    let mut numbers = rustc_hash::FxHashMap::default();
+    numbers.insert(start, 0);
     while let Some(&state) = found.get(states.len()) {
         let mut next: Vec<(RangeInclusive<u8>, usize)> = Vec::new();
         for byte in 0..=u8::MAX {
