@@ -33,19 +33,22 @@ pub struct Assess {
 impl Config {
     pub fn thresholds(&self) -> Result<Thresholds> {
         let assess = &self.file.assess;
-        let fraction = |value: &Option<Spanned<f64>>| match value {
-            Some(value) if !(*value.get_ref() > 0.0 && *value.get_ref() < 1.0) => {
+        let fraction = |value: &Option<Spanned<f64>>| {
+            let Some(value) = value else { return Ok(None) };
+            let number = *value.get_ref();
+            if number > 0.0 && number < 1.0 {
+                Ok(Some(number))
+            } else {
                 Err(self.error(value.span(), "expected a number between 0 and 1"))
             }
-            _ => Ok(value.as_ref().map(|value| *value.get_ref())),
         };
         if let Some(lags) = assess.lags.as_ref().filter(|lags| *lags.get_ref() > 100) {
             return Err(self.error(lags.span(), "expected a number from 0 to 100"));
         }
-        let usual = Thresholds::default();
+        let defaults = Thresholds::default();
         Ok(Thresholds {
-            significance: fraction(&assess.significance)?.unwrap_or(usual.significance),
-            lags: assess.lags.as_ref().map_or(usual.lags, |lags| *lags.get_ref()),
+            significance: fraction(&assess.significance)?.unwrap_or(defaults.significance),
+            lags: assess.lags.as_ref().map_or(defaults.lags, |lags| *lags.get_ref()),
             max_correlation: fraction(&assess.max_correlation)?,
         })
     }
@@ -54,10 +57,10 @@ impl Config {
         self.file.assess.packages.clone()
     }
 
-    /// In file order.
+    /// The components that the user has defined, in the order of the file.
     pub fn component_groups(&self) -> Vec<ComponentGroup> {
-        let entries = in_file_order(&self.file.assess.components).into_iter();
-        entries
+        in_file_order(&self.file.assess.components)
+            .into_iter()
             .map(|(name, patterns)| ComponentGroup {
                 name: name.get_ref().clone(),
                 patterns: patterns.clone(),
@@ -126,10 +129,10 @@ mod tests {
         let marked = "[assess]\npackages = ['b', 'a', 'b']\n\
                       [assess.components]\n«pumps» = ['src/p.rs', 'app::p*']\ncooling = ['src']";
         let config = parsed(marked);
-        assert_eq!(Vec::from_iter(config.assessed_packages()), ["a", "b"]);
+        assert_eq!(config.assessed_packages().into_iter().collect::<Vec<_>>(), ["a", "b"]);
         let groups = config.component_groups().into_iter();
         let groups = groups.map(|group| format!("{}: {}", group.name, group.patterns.join(" ")));
-        assert_eq!(Vec::from_iter(groups), ["pumps: src/p.rs app::p*", "cooling: src"]);
+        assert_eq!(groups.collect::<Vec<_>>(), ["pumps: src/p.rs app::p*", "cooling: src"]);
 
         let check = |reached: [&str; 2]| config.check_groups(&reached.map(String::from).into());
         check(["cooling", "pumps"]).unwrap();

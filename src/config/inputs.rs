@@ -22,15 +22,15 @@ pub struct Entry {
 impl Config {
     /// The files of each entry, and the tests that read them.
     pub fn inputs(&self) -> Result<Vec<(PathSet, Filterset<'_>)>> {
-        let entries = self.file.inputs.iter();
-        entries
-            .map(|entry| {
-                Ok((self.globs(&entry.paths)?, Filterset { text: &entry.tests, config: self }))
-            })
-            .collect()
+        let mut inputs = Vec::new();
+        for entry in &self.file.inputs {
+            let tests = Filterset { text: &entry.tests, config: self };
+            inputs.push((self.globs(&entry.paths)?, tests));
+        }
+        Ok(inputs)
     }
 
-    /// Those files alone.
+    /// The files of each entry, without its tests.
     pub fn input_paths(&self) -> Result<Vec<PathSet>> {
         self.file.inputs.iter().map(|entry| self.globs(&entry.paths)).collect()
     }
@@ -83,7 +83,7 @@ mod tests {
             parsed("inputs = [{ paths = ['b'], tests = 'y' }, { paths = ['a'], tests = 'x' }]");
         let entries = config.inputs().unwrap();
         let read = entries.iter().map(|(globs, tests)| (globs.is_match("a"), tests.source()));
-        assert_eq!(Vec::from_iter(read), [(false, "y"), (true, "x")]);
+        assert_eq!(read.collect::<Vec<_>>(), [(false, "y"), (true, "x")]);
     }
 
     #[test]

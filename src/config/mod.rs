@@ -61,7 +61,7 @@ struct File {
 type Named<T> = BTreeMap<Spanned<String>, T>;
 
 fn in_file_order<T>(table: &Named<T>) -> Vec<(&Spanned<String>, &T)> {
-    let mut entries = Vec::from_iter(table);
+    let mut entries: Vec<_> = table.iter().collect();
     entries.sort_by_key(|(name, _)| name.span().start);
     entries
 }
@@ -74,7 +74,8 @@ pub struct Config {
 }
 
 impl Config {
-    /// Reads the text of the file at `path`, and checks all but its filtersets and `[assess]`.
+    /// Parses `source`, which is the text of the file at `path`. Everything is checked except the
+    /// filtersets and `[assess]`, which are checked when they are used.
     pub fn parse(path: &Utf8Path, source: String) -> Result<Self> {
         let file = toml::from_str(&source).map_err(|error| Error::toml(path, &source, &error))?;
         let config = Self { path: path.to_owned(), source, file };
@@ -88,7 +89,7 @@ impl Config {
         Ok(config)
     }
 
-    /// What `parse` makes of `cargo_args`. Its error is a message.
+    /// Parses the `cargo_args` key with `parse`, whose error message is shown at the key.
     pub fn cargo_args<T>(&self, parse: fn(&[String]) -> Result<T, String>) -> Result<Option<T>> {
         let Some(words) = &self.file.cargo_args else { return Ok(None) };
         parse(words.get_ref()).map(Some).map_err(|message| {
@@ -129,11 +130,16 @@ impl<'a> Filterset<'a> {
 
     /// An error that underlines `part` of [`Self::source`].
     pub fn error_within(self, part: Range<usize>, message: impl Display) -> Error {
-        // The place carries over only if the string has no escapes.
+        // An offset in the string is also one in the file only if the string has no escapes.
         let whole = self.text.span();
-        let start = self.config.source[whole.clone()].find(self.source());
-        let span = start.map(|offset| whole.start + offset);
-        self.config.error(span.map_or(whole, |start| start + part.start..start + part.end), message)
+        let span = match self.config.source[whole.clone()].find(self.source()) {
+            Some(offset) => {
+                let start = whole.start + offset;
+                start + part.start..start + part.end
+            }
+            None => whole,
+        };
+        self.config.error(span, message)
     }
 }
 

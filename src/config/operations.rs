@@ -75,27 +75,28 @@ impl Config {
     pub fn operations(&self) -> Result<operation::Operations> {
         let entries = in_file_order(&self.file.operations);
         self.check_scale(&entries)?;
-        let list = entries.into_iter().map(|(name, entry)| self.operation(name, entry));
-        let list = list.collect::<Result<_>>()?;
+        let list = entries
+            .into_iter()
+            .map(|(name, entry)| self.operation(name, entry))
+            .collect::<Result<_>>()?;
         Ok(operation::Operations { path: self.path.clone(), source: self.source.clone(), list })
     }
 
-    /// Beside "70%", neither 30 nor the default of 1 has a clear meaning.
+    /// Refuses a mix of percentages and plain numbers. Beside "70%", neither 30 nor the default of
+    /// 1 has a clear meaning.
     fn check_scale(&self, entries: &[(&Spanned<String>, &Entry)]) -> Result<()> {
         let usage = |entry: &Entry| entry.usage.as_ref().map(|usage| *usage.get_ref());
         let (percentages, plain): (Vec<_>, Vec<_>) = entries
             .iter()
             .filter(|(_, entry)| usage(entry).is_none_or(|usage| usage.amount > 0.0))
             .partition(|(_, entry)| usage(entry).is_some_and(|usage| usage.is_percentage));
-        match plain.first() {
-            Some(&&(name, entry)) if !percentages.is_empty() => Err(self
-                .error(
-                    entry.usage.as_ref().map_or(name.span(), Spanned::span),
-                    "usage is given as a percentage for some operations only",
-                )
-                .hint("write every operation's usage in the same way")),
-            _ => Ok(()),
+        let Some(&&(name, entry)) = plain.first() else { return Ok(()) };
+        if percentages.is_empty() {
+            return Ok(());
         }
+        let span = entry.usage.as_ref().map_or(name.span(), Spanned::span);
+        let error = self.error(span, "usage is given as a percentage for some operations only");
+        Err(error.hint("write every operation's usage in the same way"))
     }
 
     fn operation(&self, name: &Spanned<String>, entry: &Entry) -> Result<Operation> {
@@ -104,14 +105,19 @@ impl Config {
         for (name, entry) in in_file_order(&entry.inputs) {
             inputs.add(name, entry)?;
         }
-        let most = entry.max_steps.map_or(MAX_STEPS, NonZeroU8::get);
-        let steps = (0..most).filter(|_| !entry.steps.is_empty());
-        let steps = steps.map(|number| inputs.step(number, &entry.steps)).collect::<Result<_>>()?;
+        let mut steps = Vec::new();
+        if !entry.steps.is_empty() {
+            for number in 0..entry.max_steps.map_or(MAX_STEPS, NonZeroU8::get) {
+                steps.push(inputs.step(number, &entry.steps)?);
+            }
+        }
         let (call, fuzz_target) = match (&entry.call, &entry.fuzz_target) {
             (Some(call), None) => (self.expression(call)?, None),
             (None, Some(path)) => {
                 let path = Expression { text: path.get_ref().clone(), span: path.span() };
-                inputs.free.extend(entry.inputs.is_empty().then(|| fuzzed_bytes(&path)));
+                if entry.inputs.is_empty() {
+                    inputs.free.push(fuzzed_bytes(&path));
+                }
                 (Expression { text: String::new(), span: path.span.clone() }, Some(path))
             }
             _ => {
@@ -152,10 +158,13 @@ impl Config {
     }
 
     fn timeout(&self, text: &Spanned<String>) -> Result<Duration> {
-        let timeout = humantime::parse_duration(text.get_ref()).ok();
-        timeout.filter(|timeout| timeout.as_millis() > 0).ok_or_else(|| {
-            self.error(text.span(), r#"expected a time of at least 1ms, such as "200ms" or "5s""#)
-        })
+        match humantime::parse_duration(text.get_ref()) {
+            Ok(timeout) if timeout.as_millis() > 0 => Ok(timeout),
+            _ => {
+                let message = r#"expected a time of at least 1ms, such as "200ms" or "5s""#;
+                Err(self.error(text.span(), message))
+            }
+        }
     }
 }
 
@@ -226,7 +235,7 @@ mod tests {
             ("usage = '0%'", "", [0.0, 1.0]),
         ] {
             let list = parsed(&with_usages(first, second)).operations().unwrap().list;
-            assert_eq!(list.iter().map(|one| one.usage).collect::<Vec<_>>(), expected);
+            assert_eq!(list.iter().map(|operation| operation.usage).collect::<Vec<_>>(), expected);
         }
         let mixed = "usage is given as a percentage for some operations only\n\
                      write every operation's usage in the same way";

@@ -65,17 +65,16 @@ impl Config {
         self.file.partitions.values().any(|entry| entry.usage.is_some())
     }
 
-    /// Partitions need a usage, written or learned.
+    /// Refuses partitions that have no usage, neither in the file nor learned.
     pub fn check_usage_is_known(&self, is_learned: bool) -> Result<()> {
-        match in_file_order(&self.file.partitions).first() {
-            Some((name, _)) if !is_learned && !self.has_written_usage() => Err(self
-                .error(
-                    name.span(),
-                    format!("partition `{name}` has no `usage`, and none is learned"),
-                )
-                .hint("write one for every partition, or run `cargo covrel learn`")),
-            _ => Ok(()),
+        if is_learned || self.has_written_usage() {
+            return Ok(());
         }
+        let partitions = in_file_order(&self.file.partitions);
+        let Some((name, _)) = partitions.first() else { return Ok(()) };
+        let message = format!("partition `{name}` has no `usage`, and none is learned");
+        let error = self.error(name.span(), message);
+        Err(error.hint("write one for every partition, or run `cargo covrel learn`"))
     }
 
     pub(super) fn check_partitions(&self) -> Result<()> {
@@ -121,8 +120,10 @@ mod tests {
                       [partitions.'a b']\nusage = 2\ntests = «'all()'»";
         let config = parsed(marked);
         let partitions = config.partitions();
-        let read = partitions.iter().map(|(one, tests)| (&*one.name, one.usage, tests.source()));
-        assert_eq!(Vec::from_iter(read), [("z", 1.0, "test(a)"), ("a b", 2.0, "all()")]);
+        let read = partitions
+            .iter()
+            .map(|(partition, tests)| (&*partition.name, partition.usage, tests.source()));
+        assert_eq!(read.collect::<Vec<_>>(), [("z", 1.0, "test(a)"), ("a b", 2.0, "all()")]);
         check_error(&partitions[1].1.error("wrong"), marked, "wrong");
         assert!(parsed("").partitions().is_empty());
     }

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::model::operation::Type;
 
+/// The distributions that a number can have.
 pub const OF_NUMBERS: [&str; 10] = [
     "uniform",
     "normal",
@@ -20,7 +21,7 @@ pub const OF_NUMBERS: [&str; 10] = [
     "binomial",
 ];
 
-/// In draft 7, which editors' TOML plugins know best.
+/// The schema, in draft 7 of JSON Schema, which editors' TOML plugins know best.
 pub fn schema() -> Schema {
     let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
     let settings = settings.with_transform(RecursiveTransform(without_null));

@@ -47,10 +47,12 @@ impl TryFrom<toml::Value> for Words {
     type Error = &'static str;
 
     fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
-        let words = value.try_into().ok().filter(|words: &Vec<String>| !words.is_empty());
-        words.map(Self).ok_or(
-            r#"each command is a list of strings, as in `workload = [["cargo", "run", "--", "a.txt"]]`"#,
-        )
+        match value.try_into::<Vec<String>>() {
+            Ok(words) if !words.is_empty() => Ok(Self(words)),
+            _ => Err(
+                r#"each command is a list of strings, as in `workload = [["cargo", "run", "--", "a.txt"]]`"#,
+            ),
+        }
     }
 }
 
@@ -77,20 +79,20 @@ impl<'a> Definition<'a> {
 
     /// The operations that the scope names, in the order of the file.
     pub fn operations(&self) -> Result<Operations> {
-        let mut all = self.config.operations()?;
+        let mut operations = self.config.operations()?;
         let names = items(&self.keys.operations);
-        let known = || all.list.iter().map(|operation| &operation.name);
-        if let Some(name) =
-            names.iter().find(|name| known().all(|package| package != name.get_ref()))
-        {
+        let known = || operations.list.iter().map(|operation| &operation.name);
+        let is_known = |name: &str| known().any(|known_name| known_name == name);
+        if let Some(name) = names.iter().find(|name| !is_known(name.get_ref())) {
             let error = self.error(name, format!("there is no operation `{name}`"));
             return Err(error.hint(match text::nearest(name.get_ref(), known()).as_str() {
                 "" => format!("add `[operations.{name}]`, with a `call` and its `inputs`"),
                 nearest => format!("the nearest are {nearest}"),
             }));
         }
-        all.list.retain(|operation| names.iter().any(|name| *name.get_ref() == operation.name));
-        Ok(all)
+        let is_named = |wanted: &str| names.iter().any(|name| name.get_ref() == wanted);
+        operations.list.retain(|operation| is_named(&operation.name));
+        Ok(operations)
     }
 
     pub fn has_operations(&self) -> bool {
@@ -148,13 +150,14 @@ impl Config {
     }
 
     pub(super) fn check_scopes(&self) -> Result<()> {
-        self.scopes().try_for_each(|scope| {
+        for scope in self.scopes() {
             scope.check_list("packages", &scope.keys.packages)?;
             scope.check_list("entry", &scope.keys.entry)?;
             scope.check_list("operations", &scope.keys.operations)?;
             scope.operations()?;
-            scope.check_list("workload", &scope.keys.workload)
-        })
+            scope.check_list("workload", &scope.keys.workload)?;
+        }
+        Ok(())
     }
 }
 
@@ -183,9 +186,10 @@ mod tests {
         assert_eq!(texts(scope.entry()), ["z::f", "a::g"]);
         assert_eq!(texts(scope.exclude()), ["src/debug"]);
         let commands = scope.workload().iter().map(|words| words.get_ref().0.join("|"));
-        assert_eq!(Vec::from_iter(commands), ["cargo|run|a b", "./demo"]);
-        let operations = scope.operations().unwrap().list.into_iter().map(|one| one.name);
-        assert_eq!(Vec::from_iter(operations), ["write", "read"]);
+        assert_eq!(commands.collect::<Vec<_>>(), ["cargo|run|a b", "./demo"]);
+        let operations = scope.operations().unwrap().list;
+        let names: Vec<_> = operations.iter().map(|operation| &operation.name).collect();
+        assert_eq!(names, ["write", "read"]);
         check_error(&scope.error(&scope.entry()[1], "wrong"), &marked, "wrong");
     }
 

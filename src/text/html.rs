@@ -39,7 +39,7 @@ pub fn with_code(message: &str) -> Markup {
     }
 }
 
-/// A page's words, each with its meaning.
+/// The glossary at the end of a page: each term with its meaning.
 pub fn terms(terms: &[(&str, &str)]) -> Markup {
     html! {
         h2 { "Terms" }
@@ -47,12 +47,14 @@ pub fn terms(terms: &[(&str, &str)]) -> Markup {
     }
 }
 
-/// A path as it stands in an address, where none of it has a meaning but its slashes.
+/// Percent-encodes a path for a URL. Its slashes stay as they are.
 pub fn for_address(path: &str) -> String {
-    let escaped =
-        path.bytes().map(|byte| match byte.is_ascii_alphanumeric() || b"/._-".contains(&byte) {
-            true => char::from(byte).to_string(),
-            false => format!("%{byte:02X}"),
-        });
-    escaped.collect()
+    let encode = |byte: u8| {
+        if byte.is_ascii_alphanumeric() || b"/._-".contains(&byte) {
+            char::from(byte).to_string()
+        } else {
+            format!("%{byte:02X}")
+        }
+    };
+    path.bytes().map(encode).collect()
 }

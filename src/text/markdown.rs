@@ -2,7 +2,7 @@
 
 use super::for_log;
 
-/// Characters of one name or one line of a note.
+/// A name, or a line of a note, is cut off after this many characters.
 const LONGEST: usize = 300;
 
 /// A code span that no backtick in the text can end.

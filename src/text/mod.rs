@@ -61,31 +61,36 @@ pub fn write_json(out: &mut dyn Write, body: impl Serialize) -> io::Result<()> {
     writeln!(out)
 }
 
-/// A word that a shell reads back as it is.
+/// Quotes `word` for a POSIX shell, if it needs quoting.
 pub fn for_shell(word: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_=/.,:@+".contains(c);
-    match !word.is_empty() && word.chars().all(is_plain) {
-        true => word.to_owned(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
+    if !word.is_empty() && word.chars().all(is_plain) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
     }
 }
 
-/// Text that GitHub's runner only shows in its log. It would obey `::name::` at the start of a line,
-/// and `##[name]` anywhere.
+/// Defuses anything in `text` that the runner of GitHub Actions would take for a workflow command:
+/// `::name::` at the start of a line, and `##[name]` anywhere.
 pub fn without_commands(text: &str) -> String {
-    let harmless = |line: &str| match line.trim_start().starts_with("::") {
-        true => line.replacen("::", "./::", 1),
-        false => line.to_owned(),
+    let harmless = |line: &str| {
+        if line.trim_start().starts_with("::") {
+            line.replacen("::", "./::", 1)
+        } else {
+            line.to_owned()
+        }
     };
     text.replace("##[", "##\u{fffd}[").split_inclusive(['\n', '\r']).map(harmless).collect()
 }
 
 /// Whether `name` is `pattern`, or matches it as a glob.
 pub fn matches_glob(pattern: &str, name: &str) -> bool {
+    if pattern == name {
+        return true;
+    }
     let is_glob = pattern.contains(['*', '?', '[']);
-    pattern == name
-        || is_glob
-            && globset::Glob::new(pattern).is_ok_and(|glob| glob.compile_matcher().is_match(name))
+    is_glob && globset::Glob::new(pattern).is_ok_and(|glob| glob.compile_matcher().is_match(name))
 }
 
 /// The runs of letters, digits and underscores in some text.
@@ -101,12 +106,15 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
 /// The [`digest`] of all that is left to read.
 pub fn digest_all(mut bytes: impl BufRead) -> io::Result<String> {
     let mut hasher = Md5::new();
-    while let some @ [_, ..] = bytes.fill_buf()? {
-        let length = some.len();
-        hasher.update(some);
+    loop {
+        let chunk = bytes.fill_buf()?;
+        if chunk.is_empty() {
+            return Ok(hexadecimal(hasher));
+        }
+        let length = chunk.len();
+        hasher.update(chunk);
         bytes.consume(length);
     }
-    Ok(hexadecimal(hasher))
 }
 
 fn hexadecimal(hasher: Md5) -> String {
@@ -118,17 +126,18 @@ pub fn name_of(path: &[u8]) -> String {
     str::from_utf8(path).map_or_else(|_| path.escape_ascii().to_string(), str::to_owned)
 }
 
-/// For formats that cannot carry a control character, or would take it for the end of a record.
+/// Replaces control characters, for formats that cannot carry one or would take it for the end of a
+/// record.
 pub fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), "\u{fffd}")
 }
 
-/// Text as one line that may end up in a CI log.
+/// Makes `text` a single line that is safe to print in a CI log.
 pub fn for_log(text: &str) -> String {
     without_commands(&printable(text))
 }
 
-/// `1 test`, `2 tests`, `3 branches`.
+/// A number with its noun in the right form: `1 test`, `2 tests`, `3 branches`.
 pub fn count(n: usize, noun: impl Display) -> String {
     let noun = noun.to_string();
     match (n, noun.strip_suffix('y')) {
@@ -154,7 +163,7 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
-/// How long ago a time was, which is given in seconds since 1970.
+/// How long ago `time` was, in words. `time` is in seconds since the Unix epoch.
 pub fn age(time: u64) -> String {
     let now = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     match now.saturating_sub(time) as usize / 60 {
@@ -183,7 +192,9 @@ pub fn nearest(wanted: &str, known: impl IntoIterator<Item = impl AsRef<str>>) -
         .into_iter()
         .map(|name| (strsim::sorensen_dice(wanted, name.as_ref()), format!("`{}`", name.as_ref())))
         .collect();
-    scored.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
+    scored.sort_by(|(a_score, a_name), (b_score, b_name)| {
+        b_score.total_cmp(a_score).then_with(|| a_name.cmp(b_name))
+    });
     scored.dedup();
     scored.into_iter().take(4).map(|(_, name)| name).collect::<Vec<_>>().join(", ")
 }

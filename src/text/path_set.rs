@@ -28,7 +28,7 @@ impl PathSet {
         Ok(())
     }
 
-    /// As the user wrote them, but for `./` before and `/` behind.
+    /// The patterns as the user wrote them, without any leading `./` or trailing `/`.
     pub fn patterns(&self) -> &[String] {
         &self.written
     }
@@ -36,16 +36,18 @@ impl PathSet {
     pub fn is_match(&self, path: &str) -> bool {
         let directories = path.match_indices('/').map(|(slash, _)| &path[..slash]);
         directories.chain([path]).any(|path| {
-            self.written.iter().any(|own| own == path)
+            self.written.iter().any(|pattern| pattern == path)
                 || self.globs.iter().any(|glob| glob.is_match(path))
         })
     }
 
     /// The file or directory that each pattern spells out before its first wildcard, if any.
     pub fn starts(&self) -> impl Iterator<Item = &str> {
-        let starts = self.written.iter().map(|own| match own.find(['*', '?', '[', '{', '\\']) {
-            Some(wildcard) => own[..wildcard].rsplit_once('/').map_or("", |(start, _)| start),
-            None => own,
+        let starts = self.written.iter().map(|pattern| {
+            let Some(wildcard) = pattern.find(['*', '?', '[', '{', '\\']) else {
+                return pattern.as_str();
+            };
+            pattern[..wildcard].rsplit_once('/').map_or("", |(start, _)| start)
         });
         starts.filter(|start| !start.is_empty())
     }
@@ -61,6 +63,6 @@ mod tests {
         for pattern in [".env", "./data/", "../schema/v*/a.sql", "**/*.sql", "a*", "."] {
             set.add(pattern).unwrap();
         }
-        assert_eq!(Vec::from_iter(set.starts()), [".env", "data", "../schema"]);
+        assert_eq!(set.starts().collect::<Vec<_>>(), [".env", "data", "../schema"]);
     }
 }

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 const WIDTH: f64 = 640.0;
 const HEIGHT: f64 = 320.0;
-/// Where the data goes: left, right, top and bottom.
+/// The left, right, top and bottom edges of the area in which the data is drawn.
 const AREA: [f64; 4] = [64.0, WIDTH - 20.0, 12.0, HEIGHT - 44.0];
 const COLOURS: usize = 8;
 /// Lines differ in more than colour.
@@ -19,7 +19,7 @@ pub struct Plot<'a> {
 
 pub struct Series {
     pub name: String,
-    /// In the order of drawing. All are finite.
+    /// The points in the order in which they are drawn. All must be finite.
     pub points: Vec<(f64, f64)>,
 }
 
@@ -28,8 +28,12 @@ impl Plot<'_> {
     pub fn render(&self, reading: &str) -> Markup {
         let [left, right, top, bottom] = AREA;
         let points = || self.series.iter().flat_map(|series| &series.points);
-        let x = Axis::new(points().map(|point| point.0), left, right);
-        let y = Axis::new(points().map(|point| point.1).chain([0.0]), bottom, top);
+        let x = Axis::new(points().map(|&(x, _)| x), left, right);
+        let y = Axis::new(points().map(|&(_, y)| y).chain([0.0]), bottom, top);
+        let coordinates = |series: &Series| -> String {
+            let points = series.points.iter();
+            points.map(|&(across, up)| format!("{},{} ", x.place(across), y.place(up))).collect()
+        };
         let line = |index: usize, points: String| {
             let style = format!("stroke: var(--series-{})", index % COLOURS);
             html! { polyline points=(points) style=(style) stroke-dasharray=(DASHES[index % DASHES.len()]) {} }
@@ -50,7 +54,7 @@ impl Plot<'_> {
                         (self.y_label)
                     }
                     @for (index, series) in self.series.iter().enumerate() {
-                        (line(index, series.points.iter().map(|p| format!("{},{} ", x.place(p.0), y.place(p.1))).collect()))
+                        (line(index, coordinates(series)))
                     }
                 }
                 ul {
@@ -66,10 +70,12 @@ impl Plot<'_> {
 
 /// A range of values that starts and ends at round numbers, and where it is drawn.
 struct Axis {
+    /// The difference in value between two ticks.
     step: f64,
-    /// In steps.
+    /// The values of the first and the last tick, as multiples of `step`.
     first: f64,
     last: f64,
+    /// The coordinates at which the first and the last tick are drawn.
     from: f64,
     to: f64,
 }
@@ -79,8 +85,8 @@ impl Axis {
         // There is nothing between two counts, such as of generations or of tests.
         let least_step =
             if values.clone().all(|value| value.fract() == 0.0) { 1.0 } else { 1e-300 };
-        let range = values.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-        let (least, most) = range.unwrap_or((0.0, 1.0));
+        let least = values.clone().reduce(f64::min).unwrap_or(0.0);
+        let most = values.reduce(f64::max).unwrap_or(1.0);
         let most = if most > least { most } else { least + least.abs().max(1.0) };
         let rough = ((most - least) / 6.0).max(least_step);
         let power = 10f64.powf(rough.log10().floor());
@@ -108,10 +114,9 @@ impl Axis {
         (0..=(self.last - self.first) as usize).map(move |tick| {
             let value = (self.first + tick as f64) * self.step;
             let is_long = decimals > 5 || self.step >= 1e7;
-            (
-                self.place(value),
-                if is_long { format!("{value:.2e}") } else { format!("{value:.decimals$}") },
-            )
+            let label =
+                if is_long { format!("{value:.2e}") } else { format!("{value:.decimals$}") };
+            (self.place(value), label)
         })
     }
 }

@@ -4,8 +4,8 @@
 /// that are used take memory.
 const STACK_SIZE: usize = 256 << 20;
 
-/// Reads one file's tokens on a thread of its own: with room for generated code, and with an end to
-/// proc-macro2's copy of the file, which lasts as long as the thread.
+/// Runs `read`, which parses one file, on a thread of its own. The thread has enough stack for
+/// generated code, and its end frees proc-macro2's copy of the file, which is thread-local.
 pub fn isolated<T: Send>(read: impl FnOnce() -> T + Send) -> T {
     std::thread::scope(|scope| {
         // The name is in the message if even this stack overflows.

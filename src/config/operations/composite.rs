@@ -15,13 +15,15 @@ const MOST_PARTS: usize = 10_000;
 
 pub struct Inputs<'a> {
     config: &'a Config,
+    /// The inputs whose values are drawn.
     pub free: Vec<Input>,
+    /// The inputs whose values are computed from other inputs.
     pub derived: Vec<Input>,
     pub composites: Vec<Composite>,
     pub warnings: Vec<String>,
 }
 
-/// What `type` says.
+/// The kind of input that the `type` key names.
 enum Kind<'a> {
     Plain(Type),
     List,
@@ -34,8 +36,13 @@ type Typed = (Form, String);
 
 impl<'a> Inputs<'a> {
     pub fn new(config: &'a Config) -> Self {
-        let (free, derived, composites, warnings) = Default::default();
-        Self { config, free, derived, composites, warnings }
+        Self {
+            config,
+            free: Vec::new(),
+            derived: Vec::new(),
+            composites: Vec::new(),
+            warnings: Vec::new(),
+        }
     }
 
     pub fn add(&mut self, name: &Spanned<String>, entry: &Entry) -> Result<()> {
@@ -48,7 +55,8 @@ impl<'a> Inputs<'a> {
             },
             kind => {
                 let (form, ty) = self.form(kind, name, &mut keys)?;
-                let (name, span) = (name.get_ref().clone(), name.span());
+                let span = name.span();
+                let name = name.get_ref().clone();
                 self.composites.push(Composite { name, span, ty, form });
             }
         }
@@ -61,7 +69,7 @@ impl<'a> Inputs<'a> {
         let mut options = vec![Form::Fixed(String::new())];
         let mut span = 0..0;
         for (name, step) in in_file_order(steps) {
-            let mut code = Vec::new();
+            let mut code = vec![fixed("{ ")];
             for (variable, entry) in in_file_order(&step.inputs) {
                 self.config.check_input_name(variable)?;
                 let part =
@@ -69,8 +77,9 @@ impl<'a> Inputs<'a> {
                 let (form, ty) = self.part(&part, entry)?;
                 code.extend([Form::Fixed(format!("let {variable}: {ty} = ")), form, fixed("; ")]);
             }
-            code.extend([Form::Written(self.config.expression(&step.call)?), fixed(";")]);
-            options.push(Form::Joined([vec![fixed("{ ")], code, vec![fixed(" }")]].concat()));
+            let call = Form::Written(self.config.expression(&step.call)?);
+            code.extend([call, fixed(";"), fixed(" }")]);
+            options.push(Form::Joined(code));
             span = name.span();
         }
         self.choice(&Spanned::new(span, format!("{}", number + 1)), options)
@@ -79,10 +88,13 @@ impl<'a> Inputs<'a> {
     fn part(&mut self, name: &Spanned<String>, entry: &Entry) -> Result<Typed> {
         let mut keys = Keys::new(self.config, name, entry);
         let typed = if keys.has("value") {
-            let ty = keys.has("type").then(|| kind(&mut keys)).transpose()?;
-            let ty = if let Some(Kind::Plain(ty)) = ty { ty.rust() } else { "_" };
+            let declared = if keys.has("type") { Some(kind(&mut keys)?) } else { None };
+            let ty = match declared {
+                Some(Kind::Plain(ty)) => ty.rust(),
+                _ => "_",
+            };
             let code = keys.derivation()?.map(Form::Written);
-            (Form::Joined(Vec::from_iter(code)), ty.to_owned())
+            (Form::Joined(code.into_iter().collect()), ty.to_owned())
         } else {
             self.form(kind(&mut keys)?, name, &mut keys)?
         };
@@ -90,14 +102,20 @@ impl<'a> Inputs<'a> {
         Ok(typed)
     }
 
-    /// A part inside another's keys, where TOML keeps no places. `"u8"` is short for its `type`.
+    /// Reads a part that is nested in the keys of `outer`. TOML keeps no spans that deep, so errors
+    /// point at `outer`. A bare `"u8"` is short for `{ type = "u8" }`.
     fn inner(&mut self, outer: &Spanned<String>, name: &str, keys: &Toml) -> Result<Typed> {
-        let short = Table::from_iter([("type".to_owned(), keys.clone())]);
-        let entry = keys.as_table().unwrap_or(&short).clone().into_iter();
-        let entry = entry.map(|(key, value)| {
-            (Spanned::new(outer.span(), key), Spanned::new(outer.span(), value))
-        });
-        self.part(&Spanned::new(outer.span(), format!("{outer}.{name}")), &entry.collect())
+        let table: Table = match keys.as_table() {
+            Some(table) => table.clone(),
+            None => [("type".to_owned(), keys.clone())].into_iter().collect(),
+        };
+        let entry = table
+            .into_iter()
+            .map(|(key, value)| {
+                (Spanned::new(outer.span(), key), Spanned::new(outer.span(), value))
+            })
+            .collect();
+        self.part(&Spanned::new(outer.span(), format!("{outer}.{name}")), &entry)
     }
 
     fn form(
@@ -106,19 +124,20 @@ impl<'a> Inputs<'a> {
         name: &Spanned<String>,
         keys: &mut Keys<'_>,
     ) -> Result<Typed> {
-        let item = "a table with the `type` of what it holds";
+        let expected_item = "a table with the `type` of what it holds";
         Ok(match kind {
             Kind::Plain(ty) => {
-                (Form::Part(self.push(keys.plain(ty, None)?)?), ty.rust().to_owned())
+                let position = self.push(keys.plain(ty, None)?)?;
+                (Form::Part(position), ty.rust().to_owned())
             }
             Kind::Option => {
-                let (some, ty) =
-                    self.inner(name, "item", keys.require("item", item, Some)?.get_ref())?;
+                let item = keys.require("item", expected_item, Some)?.into_inner();
+                let (some, ty) = self.inner(name, "item", item)?;
                 let some = Form::Joined(vec![fixed("Some("), some, fixed(")")]);
                 (self.choice(name, vec![fixed("None"), some])?, format!("Option<{ty}>"))
             }
             Kind::List => {
-                let item = keys.require("item", item, Some)?.into_inner();
+                let item = keys.require("item", expected_item, Some)?.into_inner();
                 let count = |least: i64, most: i64| {
                     move |toml: &Toml| {
                         toml.as_integer().filter(|count| (least..=most).contains(count))
@@ -128,7 +147,7 @@ impl<'a> Inputs<'a> {
                     keys.require("max_len", "from 1 to 255 items", count(1, 255))?.into_inner();
                 let least = keys.take("min_len", "from 0 to `max_len`", count(0, most))?;
                 let len = self.number(name, least.map_or(0, Spanned::into_inner)..most + 1)?;
-                let items = (0..most).map(|at| self.inner(name, &at.to_string(), item));
+                let items = (0..most).map(|index| self.inner(name, &index.to_string(), item));
                 let (items, types): (_, Vec<_>) = items.collect::<Result<_>>()?;
                 (Form::List { len, items }, format!("Vec<{}>", types[0]))
             }
@@ -146,7 +165,10 @@ impl<'a> Inputs<'a> {
         }
         let expected = "a table with the fields of each variant, and `{}` for none";
         let variants = keys.take("variants", expected, |toml| {
-            toml.as_table().filter(|all| !all.is_empty() && all.values().all(|one| is_fields(&one)))
+            let variants = toml.as_table()?;
+            let is_valid =
+                !variants.is_empty() && variants.values().all(|fields| is_fields(&fields));
+            is_valid.then_some(variants)
         })?;
         let Some(variants) = variants else {
             let bytes = self.push(keys.plain(Type::Bytes, Some(Domain::USUAL_LEN))?)?;
@@ -160,23 +182,27 @@ impl<'a> Inputs<'a> {
         self.choice(name, options)
     }
 
+    /// The literal of a struct or a variant: `path { a: .. }`, `path(..)`, or without fields `path`.
     fn literal(&mut self, path: String, name: &Spanned<String>, fields: &Toml) -> Result<Form> {
-        let (open, close) = if fields.is_array() { ("(", ")") } else { (" { ", " }") };
-        let named =
-            fields.as_table().into_iter().flatten().map(|(field, keys)| (field.clone(), keys));
-        let numbered = fields.as_array().into_iter().flatten().zip(0..);
-        let numbered = numbered.map(|(keys, at): (_, u32)| (at.to_string(), keys));
+        let is_tuple = fields.is_array();
+        let (open, close) = if is_tuple { ("(", ")") } else { (" { ", " }") };
+        let fields: Vec<(String, &Toml)> = match fields {
+            Toml::Table(named) => named.iter().map(|(field, keys)| (field.clone(), keys)).collect(),
+            Toml::Array(items) => {
+                items.iter().enumerate().map(|(index, keys)| (index.to_string(), keys)).collect()
+            }
+            _ => Vec::new(),
+        };
         let mut code = vec![Form::Fixed(path)];
-        let mut before = open;
-        for (field, keys) in named.chain(numbered) {
-            let label = if fields.is_array() { String::new() } else { format!("{field}: ") };
-            code.extend([
-                Form::Fixed(format!("{before}{label}")),
-                self.inner(name, &field, keys)?.0,
-            ]);
-            before = ", ";
+        for (index, (field, keys)) in fields.iter().enumerate() {
+            let before = if index == 0 { open } else { ", " };
+            let label = if is_tuple { String::new() } else { format!("{field}: ") };
+            let (value, _) = self.inner(name, field, keys)?;
+            code.extend([Form::Fixed(format!("{before}{label}")), value]);
         }
-        code.extend((code.len() > 1).then(|| fixed(close)));
+        if !fields.is_empty() {
+            code.push(fixed(close));
+        }
         Ok(Form::Joined(code))
     }
 
@@ -190,7 +216,7 @@ impl<'a> Inputs<'a> {
         self.push(Input::new(name.get_ref().clone(), name.span(), ty, domain))
     }
 
-    /// Returns the part's position.
+    /// Adds a part to the free inputs, and returns its position among them.
     fn push(&mut self, input: Input) -> Result<usize> {
         if input.derivation().is_some() {
             return Err(self

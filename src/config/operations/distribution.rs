@@ -9,20 +9,7 @@ use crate::model::operation::{Distribution, Domain, Type};
 
 impl Keys<'_> {
     pub fn distribution(&mut self, ty: Type, domain: &Domain) -> Result<Distribution> {
-        let (known, expected) = match (domain, ty) {
-            (Domain::OneOf(_), _) => (
-                &["weighted", "uniform"][..],
-                "`weighted` or `uniform`, as the input has `values`".to_owned(),
-            ),
-            (_, Type::Bool | Type::Char) => (
-                &OF_NUMBERS[..1],
-                "`uniform` for this type, or `weighted` with `values`".to_owned(),
-            ),
-            _ => (
-                &OF_NUMBERS[..],
-                format!("one of {}, or `weighted` with `values`", OF_NUMBERS.join(", ")),
-            ),
-        };
+        let (known, expected) = known_distributions(ty, domain);
         let name = self.take("distribution", &expected, |toml| {
             toml.as_str().filter(|name| known.contains(name))
         })?;
@@ -111,6 +98,18 @@ impl Keys<'_> {
         };
         Ok(weights
             .map_or(Distribution::Uniform, |weights| Distribution::Weighted(weights.into_inner())))
+    }
+}
+
+/// The distributions that an input can have, and how an error message describes them.
+fn known_distributions(ty: Type, domain: &Domain) -> (&'static [&'static str], String) {
+    if matches!(domain, Domain::OneOf(_)) {
+        let expected = "`weighted` or `uniform`, as the input has `values`";
+        (&["weighted", "uniform"], expected.to_owned())
+    } else if matches!(ty, Type::Bool | Type::Char) {
+        (&["uniform"], "`uniform` for this type, or `weighted` with `values`".to_owned())
+    } else {
+        (&OF_NUMBERS, format!("one of {}, or `weighted` with `values`", OF_NUMBERS.join(", ")))
     }
 }
 

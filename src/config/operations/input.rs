@@ -18,7 +18,9 @@ pub type Entry = Named<Spanned<Toml>>;
 pub struct Keys<'a> {
     config: &'a Config,
     name: &'a Spanned<String>,
+    /// The keys that have not been taken yet.
     left: Vec<(&'a Spanned<String>, &'a Spanned<Toml>)>,
+    /// Every key that was looked for. These are suggested in place of a mistyped one.
     asked: Vec<&'static str>,
     warnings: Vec<String>,
 }
@@ -66,7 +68,7 @@ impl<'a> Keys<'a> {
         self.config.error(span, message)
     }
 
-    /// Returns the warnings.
+    /// Refuses any key that is left over, and returns the warnings.
     pub fn finish(self) -> Result<Vec<String>> {
         let Some((key, _)) = self.left.first() else { return Ok(self.warnings) };
         Err(self
@@ -74,7 +76,7 @@ impl<'a> Keys<'a> {
             .hint(format!("the nearest keys are {}", text::nearest(key.get_ref(), &self.asked))))
     }
 
-    /// Two bounds, each of which defaults to its limit.
+    /// Takes a lower and an upper bound, each of which defaults to its limit.
     fn bounds<T: PartialOrd + Copy>(
         &mut self,
         [low, high]: [&'static str; 2],
@@ -83,16 +85,15 @@ impl<'a> Keys<'a> {
         read: impl Fn(&Toml) -> Option<T>,
     ) -> Result<(T, T)> {
         let within = |value: &Toml| read(value).filter(|read| (limits.0..=limits.1).contains(read));
-        match (self.take(low, expected, within)?, self.take(high, expected, within)?) {
-            (Some(min), Some(max)) if min.get_ref() > max.get_ref() => {
-                Err(self
-                    .error(min.span(), format!("`{low}` is above `{high}`, so no value can occur")))
-            }
-            (min, max) => Ok((
-                min.map_or(limits.0, Spanned::into_inner),
-                max.map_or(limits.1, Spanned::into_inner),
-            )),
+        let min = self.take(low, expected, within)?;
+        let max = self.take(high, expected, within)?;
+        if let (Some(min), Some(max)) = (&min, &max)
+            && min.get_ref() > max.get_ref()
+        {
+            let message = format!("`{low}` is above `{high}`, so no value can occur");
+            return Err(self.error(min.span(), message));
         }
+        Ok((min.map_or(limits.0, Spanned::into_inner), max.map_or(limits.1, Spanned::into_inner)))
     }
 
     fn range(&mut self, ty: Type) -> Result<Domain> {
@@ -117,8 +118,12 @@ impl<'a> Keys<'a> {
         let path = self.take("corpus", "a path", Toml::as_str)?;
         let (shortest, longest) = pattern.as_ref().map_or((0, None), Pattern::lengths);
         let is_drawn_whole = pattern.is_some() || path.is_some();
-        let usual_len = usual_len.or(is_drawn_whole
-            .then(|| longest.unwrap_or(shortest + Domain::USUAL_LEN).min(Domain::LONGEST_TEXT)));
+        let usual_len = match usual_len {
+            None if is_drawn_whole => {
+                Some(longest.unwrap_or(shortest + Domain::USUAL_LEN).min(Domain::LONGEST_TEXT))
+            }
+            given => given,
+        };
         let length = |least: usize, most: usize| {
             move |toml: &Toml| {
                 usize::try_from(toml.as_integer()?).ok().filter(|len| (least..=most).contains(len))
@@ -126,9 +131,9 @@ impl<'a> Keys<'a> {
         };
         let sets_max_len = !self.has("max_len");
         let expected = format!("a number of bytes from {shortest} to {}", Domain::LONGEST_TEXT);
-        let max_len = match usual_len.filter(|_| sets_max_len) {
-            Some(usual) => usual,
-            None => self
+        let max_len = match usual_len {
+            Some(usual) if sets_max_len => usual,
+            _ => self
                 .require("max_len", &expected, length(shortest, Domain::LONGEST_TEXT))?
                 .into_inner(),
         };
@@ -161,13 +166,9 @@ impl<'a> Keys<'a> {
             toml.as_str().filter(|text| !text.is_empty() && (ty == Type::Str || text.is_ascii()))
         })?;
         let Some(written) = written.map(Spanned::into_inner) else { return Ok(None) };
-        let mut letters = Vec::from_iter(written.chars());
-        let kinds = [char::is_lowercase, char::is_uppercase, char::is_numeric];
-        let is_range = |three: &&[char]| {
-            let is_alike = kinds.iter().any(|is| is(three[0]) && is(three[2]));
-            three[1] == '-' && is_alike && three[0] as u32 + 1 < three[2] as u32
-        };
-        if let Some(range) = letters.windows(3).find(is_range).map(String::from_iter) {
+        let mut letters: Vec<char> = written.chars().collect();
+        if let Some(range) = letters.windows(3).find(|window| looks_like_range(window)) {
+            let range: String = range.iter().collect();
             self.warnings.push(format!(
                 "`{range}` in the alphabet of `{}` is three characters, not a range; \
                  for a range, write `pattern = '[{range}]*'`",
@@ -191,7 +192,7 @@ impl<'a> Keys<'a> {
         code.map(|code| self.config.expression(&code)).transpose()
     }
 
-    /// A number, a character or text.
+    /// Reads an input that has no parts: a number, a character or text.
     pub fn plain(&mut self, ty: Type, usual_len: Option<usize>) -> Result<Input> {
         if let Some(derivation) = self.derivation()? {
             return Ok(self.input_of(ty, Domain::Derived(derivation)));
@@ -232,6 +233,14 @@ impl Config {
     }
 }
 
+/// Whether three characters read like a range of a regular expression, such as `a-z`.
+fn looks_like_range(characters: &[char]) -> bool {
+    let &[first, '-', last] = characters else { return false };
+    let classes = [char::is_lowercase, char::is_uppercase, char::is_numeric];
+    let is_same_class = classes.iter().any(|is_in_class| is_in_class(first) && is_in_class(last));
+    is_same_class && first as u32 + 1 < last as u32
+}
+
 pub fn float(toml: &Toml) -> Option<f64> {
     toml.as_float().or_else(|| toml.as_integer().map(|integer| integer as f64))
 }
@@ -242,8 +251,8 @@ fn value(ty: Type, toml: &Toml) -> Option<Value> {
             // TOML's integers end at `i64::MAX`, so a string of digits serves too.
             let number =
                 toml.as_integer().map(i128::from).or_else(|| toml.as_str()?.parse().ok())?;
-            ty.limits().filter(|(min, max)| (*min..=*max).contains(&number))?;
-            Some(Value::Int(number))
+            let (min, max) = ty.limits()?;
+            (min..=max).contains(&number).then_some(Value::Int(number))
         }
         Type::Bool => toml.as_bool().map(Value::Bool),
         Type::Char => toml.as_str()?.parse().ok().map(Value::Char),
