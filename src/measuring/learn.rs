@@ -1,4 +1,5 @@
-//! Recordings from instrumented programs: of a command that we run, or of profiles that were left.
+//! Recordings of real use from instrumented programs: either from a command that we run, or from
+//! profiles that a program has left behind.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -19,6 +20,7 @@ use crate::toolchain::workload;
 use crate::toolchain::workspace::Workspace;
 use crate::toolchain::wrapper::{Instrumentation, Purpose};
 
+/// What a command executed, and how it ended.
 pub struct Observed {
     pub recording: Recording,
     /// `None` if the command succeeded or was stopped.
@@ -48,12 +50,14 @@ pub fn observe(workspace: &Workspace, attended: &Attended<'_>) -> Result<Observe
     }
     let programs = workload::programs(&instrumentation)?;
     let mut files = read(&profiles, programs, ReaderChoice::Auto, &scratch.path)?;
-    // What ran has just been built, so no function has moved. Those of old builds could seem to.
-    files.values_mut().for_each(|file| file.functions.clear());
+    // What ran has just been built, so no function has moved. Functions of old builds could seem to.
+    for file in files.values_mut() {
+        file.functions.clear();
+    }
     Ok(Observed { recording: Recording::Counted(files), failure })
 }
 
-/// The sum of `profiles`, which `programs` wrote, by each file's path.
+/// Adds up `profiles`, which `programs` wrote. The counts are keyed by the path of the source file.
 pub fn read(
     profiles: &[PathBuf],
     programs: Vec<Utf8PathBuf>,
@@ -65,7 +69,9 @@ pub fn read(
     let mut counters = FxHashMap::<_, Vec<u64>>::default();
     reader.counters(profiles, |key, values| {
         let sums = counters.entry(key).or_insert_with(|| vec![0; values.len()]);
-        sums.iter_mut().zip(values).for_each(|(sum, value)| *sum = sum.saturating_add(*value));
+        for (sum, value) in sums.iter_mut().zip(values) {
+            *sum = sum.saturating_add(*value);
+        }
     })?;
     if !counters.is_empty() && !mappings.iter().any(|mapping| counters.contains_key(&mapping.key)) {
         return Err(Error::usage(format!(
@@ -74,14 +80,15 @@ pub fn read(
         ))
         .hint("name the very build that wrote it, which has `-C instrument-coverage`"));
     }
-    let (mut files, mut operands) = (BTreeMap::<String, CountedFile>::new(), Vec::new());
+    let mut files = BTreeMap::<String, CountedFile>::new();
+    let mut operands = Vec::new();
     for mapping in &mappings {
-        let own = counters.get(&mapping.key).map_or(&[][..], Vec::as_slice);
-        let count = mapping.formulas.evaluate(own, &mut operands);
-        for (at, region) in mapping.regions.iter().enumerate() {
+        let values = counters.get(&mapping.key).map_or(&[][..], Vec::as_slice);
+        let count = mapping.formulas.evaluate(values, &mut operands);
+        for (index, region) in mapping.regions.iter().enumerate() {
             let file = files.entry(region.file.to_string()).or_default();
             file.add(region.span, count(region.count));
-            if at == 0 {
+            if index == 0 {
                 file.functions.insert((region.span.start.line, mapping.symbol.clone()));
             }
         }

@@ -18,6 +18,7 @@ use crate::text;
 use crate::text::table::Table;
 use crate::toolchain::paths;
 
+/// The answer to `cargo covrel who`. Serialized, it is the JSON format.
 #[derive(Serialize)]
 pub struct Who<'a> {
     entity: EntityKind,
@@ -39,7 +40,7 @@ struct Execution<'a> {
     #[serde(flatten)]
     name: &'a TestName,
     count: u64,
-    /// Whether it opens or starts the file, or looks for it.
+    /// Whether the test opens the file, runs it or looks for it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     reads: bool,
 }
@@ -60,12 +61,14 @@ impl<'a> Who<'a> {
         Self { entity: coverage.kind, matches: matches.collect(), verb: "executes", unknown }
     }
 
-    /// For a whole file or directory. A test's count is the sum over the entities in it.
+    /// The tests that execute or read a whole file or directory. A test's count is the sum over the
+    /// entities in it.
     pub fn of_file(suite: &'a Suite, coverage: &Coverage, logs: &Logs, path: &str) -> Self {
         let is_within = |other: &str| Utf8Path::new(other).starts_with(path);
         let places = coverage.entities.iter().map(|entity| entity.place.as_ref());
         let is_in_file: Vec<bool> =
             places.map(|place| place.is_some_and(|place| is_within(&place.path))).collect();
+        let has_code = is_in_file.contains(&true);
         let mut tests = Vec::new();
         let mut unknown = Vec::new();
         let records = log::measured_records(logs, &suite.tests);
@@ -85,7 +88,7 @@ impl<'a> Who<'a> {
                 || subjects().any(|(subject, _)| subject.is_catch_all());
             if count > 0 || reads {
                 tests.push(Execution { name, count, reads });
-            } else if spectrum.is_none() || is_unwatched && !is_in_file.contains(&true) {
+            } else if spectrum.is_none() || (is_unwatched && !has_code) {
                 unknown.push(name);
             }
         }
@@ -121,31 +124,42 @@ impl<'a> Who<'a> {
 /// The store's path for `code`, if that names a file or a directory: from the current directory, from
 /// the workspace root, or by the end of a measured file's path.
 pub fn file_named(coverage: &Coverage, code: &str, root: &Utf8Path) -> Option<String> {
-    let on_disk =
-        [code.into(), root.join(code)].into_iter().find(|path| path.symlink_metadata().is_ok());
-    let on_disk = on_disk.and_then(|path| {
-        let directory =
-            path.parent().filter(|folder| !folder.as_str().is_empty()).unwrap_or(".".as_ref());
-        let path = paths::canonical(directory).join(path.file_name()?);
-        paths::relative(&path, &paths::canonical(root))
-    });
+    if let Some(path) = file_on_disk(code, root) {
+        return Some(path);
+    }
     let places = coverage.entities.iter().flat_map(|entity| &entity.place);
-    let files = places.map(|place| &*place.path).filter(|path| Utf8Path::new(path).ends_with(code));
-    let files = Vec::from_iter(BTreeSet::from_iter(files));
-    on_disk.or_else(|| (files.len() == 1).then(|| files[0].to_owned()))
+    let files: BTreeSet<&str> = places
+        .map(|place| &*place.path)
+        .filter(|path| Utf8Path::new(path).ends_with(code))
+        .collect();
+    if files.len() == 1 { files.first().map(|&file| file.to_owned()) } else { None }
+}
+
+/// The path from `root` to the file that `code` names, from the current directory or from `root`.
+fn file_on_disk(code: &str, root: &Utf8Path) -> Option<String> {
+    let path =
+        [code.into(), root.join(code)].into_iter().find(|path| path.symlink_metadata().is_ok())?;
+    // Only the directory is resolved, as the file may itself be a symbolic link.
+    let directory =
+        path.parent().filter(|folder| !folder.as_str().is_empty()).unwrap_or(".".as_ref());
+    let path = paths::canonical(directory).join(path.file_name()?);
+    paths::relative(&path, &paths::canonical(root))
 }
 
 /// The entities that `code` names: by their whole name, a line, or the end of a function's path.
-/// `root` is only asked for if it takes the disk to tell.
+/// `root` is called only if the answer depends on the files on disk.
 pub fn look_up<'r>(
     coverage: &Coverage,
     code: &str,
     root: impl FnOnce() -> Result<&'r Utf8Path>,
 ) -> Result<Vec<EntityId>> {
-    match (find(coverage, |entity| entity.to_string() == code), Entity::from_name(code).place) {
-        (exact, _) if !exact.is_empty() => Ok(exact),
-        (_, Some(line)) => on_line(root()?, coverage, &line),
-        (_, None) => named(coverage, code),
+    let exact = find(coverage, |entity| entity.to_string() == code);
+    if !exact.is_empty() {
+        return Ok(exact);
+    }
+    match Entity::from_name(code).place {
+        Some(line) => on_line(root()?, coverage, &line),
+        None => named(coverage, code),
     }
 }
 
@@ -175,11 +189,13 @@ fn on_line(root: &Utf8Path, coverage: &Coverage, wanted: &Place) -> Result<Vec<E
     let given = Utf8Path::new(&*wanted.path);
     // A path from the current directory names one file; the end of a path may name several.
     let on_disk = given.canonicalize_utf8().ok();
-    let same = files
+    let same_on_disk = files
         .iter()
         .find(|file| on_disk.is_some() && root.join(file).canonicalize_utf8().ok() == on_disk);
-    let is_wanted = |file: &Utf8Path| {
-        same.or(files.get(given)).map_or_else(|| file.ends_with(given), |same| file == *same)
+    let exact = same_on_disk.or(files.get(given));
+    let is_wanted = |file: &Utf8Path| match exact {
+        Some(exact) => file == *exact,
+        None => file.ends_with(given),
     };
 
     let line = wanted.span.start.line;

@@ -130,7 +130,7 @@ impl PrintingFlags {
     }
 
     fn print_page(&self, data: &ReportData<'_>) -> Result<()> {
-        let page = page::render(data.figures, &data.setting()?);
+        let page = page::render(data.figures, &data.page_context()?);
         let Some(path) = self.page_path(data)? else {
             return Output::default().write(|out| out.write_all(page.as_bytes()));
         };

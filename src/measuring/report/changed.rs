@@ -11,7 +11,7 @@ use crate::toolchain::diff::Diff;
 
 #[derive(Serialize)]
 pub struct Changed<'a> {
-    /// As the user gave it.
+    /// The revision, as the user gave it.
     pub since: &'a str,
     /// The commit that the lines are new since.
     base: &'a str,
@@ -19,7 +19,7 @@ pub struct Changed<'a> {
     pub share: Share,
     /// Every line of a range is changed, measured and missed.
     missed: Vec<Missed<'a>>,
-    pub files: Vec<File<'a>>,
+    pub files: Vec<ChangedFile<'a>>,
     /// How many changed lines of code are left out, and so are not in the total.
     pub excluded: usize,
     /// For people: the same lines, in ranges that run on over comments and blank lines.
@@ -30,7 +30,7 @@ pub struct Changed<'a> {
 }
 
 #[derive(Serialize)]
-pub struct File<'a> {
+pub struct ChangedFile<'a> {
     pub path: &'a str,
     #[serde(flatten)]
     pub share: Share,
@@ -42,7 +42,7 @@ pub struct File<'a> {
 impl<'a> Changed<'a> {
     pub fn new(measurement: &'a Measurement<'_>, diff: &'a Diff) -> Self {
         let is_changed = |place: &Place| diff.has(&place.path, place.span.start.line);
-        let mut all = Share::default();
+        let mut total = Share::default();
         let mut files = Vec::new();
         for (path, mut lines) in measurement.by_file(EntityKind::Line, Standing::is_in_scope) {
             lines.retain(|(place, _)| is_changed(place));
@@ -51,9 +51,9 @@ impl<'a> Changed<'a> {
             let mut share = Share::default();
             for (_, line) in &lines {
                 share.add(line.count > 0);
-                all.add(line.count > 0);
+                total.add(line.count > 0);
             }
-            files.push(File { path, share, line_to_review: to_review.span.start.line });
+            files.push(ChangedFile { path, share, line_to_review: to_review.span.start.line });
         }
         let is_missed = |place: &Place, line: &Item<'_>| line.is_missed() && is_changed(place);
         let excluded =
@@ -61,7 +61,7 @@ impl<'a> Changed<'a> {
         Self {
             since: &diff.since,
             base: &diff.base,
-            share: all,
+            share: total,
             missed: gaps::unbroken_lines(measurement, is_missed),
             files,
             excluded: excluded.filter(|place| is_changed(place)).count(),

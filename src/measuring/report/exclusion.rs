@@ -11,11 +11,12 @@ use crate::selecting::syntax::{self, Attributes};
 use crate::text;
 use crate::toolchain::paths::normalized;
 
+/// Why code is left out of a report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
     Package,
-    /// It runs in the compiler, where nothing counts it.
+    /// A proc macro runs in the compiler, where nothing counts it.
     ProcMacro,
     Path,
     Attribute,
@@ -23,7 +24,7 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// Completes "left out".
+    /// The words that follow "left out" in a sentence.
     pub fn phrase(self) -> &'static str {
         match self {
             Self::Package => "in other packages",
@@ -36,12 +37,13 @@ impl Cause {
 }
 
 pub struct Exclusions {
+    /// For each entity of each kind, why it is left out, if it is.
     causes: BTreeMap<EntityKind, Vec<Option<Cause>>>,
     pub notes: Vec<String>,
 }
 
-/// What one file's text leaves out.
-struct Written<'a> {
+/// The attributes and comments by which one file leaves code out.
+struct SourceExclusions<'a> {
     attributes: Attributes,
     markers: Markers<'a>,
 }
@@ -53,44 +55,52 @@ impl Exclusions {
         texts: &BTreeMap<String, String>,
         of_file: impl Fn(&str) -> Option<Cause>,
     ) -> Self {
-        let written = written(texts);
-        let mut files = BTreeMap::new();
+        let in_source = read_sources(texts);
+        let mut file_causes = BTreeMap::new();
         // An item that is off can share its first and last lines with code that counts.
-        let mut shared = BTreeSet::new();
+        let mut counted_lines = BTreeSet::new();
         let mut causes = BTreeMap::new();
-        // Lines come after the regions.
-        for (&kind, all) in coverage.iter().rev() {
-            let of_kind = all.entities.iter().map(|entity| {
+        // In reverse, lines come after the regions, which fill `counted_lines`.
+        for (&kind, of_kind) in coverage.iter().rev() {
+            let kind_causes = of_kind.entities.iter().map(|entity| {
                 let Place { path, span } = entity.place.as_ref()?;
-                if let Some(cause) = *files.entry(&**path).or_insert_with(|| of_file(path)) {
+                if let Some(cause) = *file_causes.entry(&**path).or_insert_with(|| of_file(path)) {
                     return Some(cause);
                 }
-                let Written { attributes, markers } = written.get(&**path)?;
+                let SourceExclusions { attributes, markers } = in_source.get(&**path)?;
                 let is_off = match kind {
                     EntityKind::Line => {
                         attributes.is_off_on(span.start.line)
-                            && !shared.contains(&(path, span.start.line))
+                            && !counted_lines.contains(&(path, span.start.line))
                     }
                     _ => attributes.is_off(span.start),
                 };
-                if kind == EntityKind::Region && !is_off {
-                    shared.insert((path, span.start.line));
+                if is_off {
+                    return Some(Cause::Attribute);
+                }
+                if kind == EntityKind::Region {
+                    counted_lines.insert((path, span.start.line));
                 }
                 let is_marked = match kind {
                     EntityKind::Branch => markers.has_branch(*span),
                     _ => markers.has(*span),
                 };
-                is_off.then_some(Cause::Attribute).or(is_marked.then_some(Cause::Marker))
+                is_marked.then_some(Cause::Marker)
             });
-            causes.insert(kind, of_kind.collect());
+            causes.insert(kind, kind_causes.collect());
         }
-        let counted = written.iter().filter(|(path, _)| files.get(*path) == Some(&None));
+
+        let counted = in_source.iter().filter(|(path, _)| file_causes.get(*path) == Some(&None));
         let unpaired = text::some_of(counted.flat_map(|(path, file)| {
             file.markers.unpaired.iter().map(move |line| format!("{path}:{line}"))
         }));
-        let note =
-            format!("these markers lack their START or STOP, so they exclude nothing:{unpaired}");
-        Self { causes, notes: Vec::from_iter((!unpaired.is_empty()).then_some(note)) }
+        let mut notes = Vec::new();
+        if !unpaired.is_empty() {
+            notes.push(format!(
+                "these markers lack their START or STOP, so they exclude nothing:{unpaired}"
+            ));
+        }
+        Self { causes, notes }
     }
 
     pub fn cause(&self, kind: EntityKind, entity: usize) -> Option<Cause> {
@@ -99,38 +109,47 @@ impl Exclusions {
 }
 
 /// Reads only the files that may leave something out, and the modules that they turn off.
-fn written(texts: &BTreeMap<String, String>) -> BTreeMap<&str, Written<'_>> {
+fn read_sources(texts: &BTreeMap<String, String>) -> BTreeMap<&str, SourceExclusions<'_>> {
     let may_exclude = |source: &str| {
         let mut attributes = source.split("coverage").skip(1);
         source.contains(markers::INFIX)
             || source.contains("tarpaulin")
             || attributes.any(|rest| rest.trim_start().starts_with('('))
     };
-    let due = texts.iter().filter(|(_, source)| may_exclude(source));
-    let mut due = Vec::from_iter(due.map(|(path, _)| (path.as_str(), false)));
-    let mut written = BTreeMap::new();
-    let mut off = BTreeSet::new();
-    while let Some((path, is_off)) = due.pop() {
-        if off.contains(path) {
+    // Each file comes with whether an attribute on its `mod` item turns all of it off.
+    let mut pending: Vec<(&str, bool)> = texts
+        .iter()
+        .filter(|(_, source)| may_exclude(source))
+        .map(|(path, _)| (path.as_str(), false))
+        .collect();
+    let mut exclusions = BTreeMap::new();
+    let mut off_files = BTreeSet::new();
+    while let Some((path, is_off)) = pending.pop() {
+        if off_files.contains(path) {
             continue;
         }
-        off.extend(is_off.then_some(path));
+        if is_off {
+            off_files.insert(path);
+        }
         let source = &texts[path];
         let attributes = Attributes::of(source, is_off);
         if attributes.modules.values().any(|&is_off| is_off) {
-            let modules = syntax::outline(source).modules.into_iter();
-            for module in
-                modules.filter(|module| attributes.modules.get(&module.name) == Some(&true))
-            {
+            for module in syntax::outline(source).modules {
+                if attributes.modules.get(&module.name) != Some(&true) {
+                    continue;
+                }
                 // Any file can be a crate's root, whose modules are beside it.
                 let file = Utf8Path::new(path);
                 let places = [module.files(file, false), module.files(file, true)].concat();
                 let child =
                     places.iter().find_map(|(place, _)| texts.get_key_value(&normalized(place)));
-                due.extend(child.map(|(child, _)| (child.as_str(), true)));
+                if let Some((child, _)) = child {
+                    pending.push((child, true));
+                }
             }
         }
-        written.insert(path, Written { markers: Markers::of(source, &attributes), attributes });
+        let markers = Markers::of(source, &attributes);
+        exclusions.insert(path, SourceExclusions { attributes, markers });
     }
-    written
+    exclusions
 }

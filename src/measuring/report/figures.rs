@@ -12,6 +12,7 @@ use crate::text;
 
 pub type ByKind = BTreeMap<EntityKind, Figures>;
 
+/// How many of some entities are covered.
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Share {
     pub covered: usize,
@@ -20,7 +21,9 @@ pub struct Share {
 
 impl Share {
     pub fn add(&mut self, is_covered: bool) {
-        self.covered += usize::from(is_covered);
+        if is_covered {
+            self.covered += 1;
+        }
         self.total += 1;
     }
 
@@ -28,7 +31,7 @@ impl Share {
         self.total - self.covered
     }
 
-    /// `-` for a share of nothing, which is neither all nor none.
+    /// The share as a percentage, or `-` if there is nothing to cover.
     pub fn percent(self) -> String {
         match self.total {
             0 => "-".to_owned(),
@@ -46,7 +49,7 @@ impl Display for Share {
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Figures {
     pub traditional: Share,
-    /// Only with a scope.
+    /// The share of the entities in scope. It is `None` if the report has no scope.
     pub relevant: Option<Share>,
     /// The part of `relevant` that was neither reached nor ruled out.
     pub unknown: Share,
@@ -66,14 +69,14 @@ impl Figures {
         self.shares(standing).for_each(|share| share.covered += 1);
     }
 
-    /// Those that count an entity of this standing.
+    /// The shares that count an entity of this standing.
     fn shares(&mut self, standing: Standing) -> impl Iterator<Item = &mut Share> {
         let relevant = self.relevant.as_mut().filter(|_| standing.is_in_scope());
         let unknown = (standing == Standing::Unknown).then_some(&mut self.unknown);
         [Some(&mut self.traditional), relevant, unknown].into_iter().flatten()
     }
 
-    /// Relevant coverage if there is a scope.
+    /// Relevant coverage if there is a scope, and otherwise traditional coverage.
     pub fn headline(&self) -> Share {
         self.relevant.unwrap_or(self.traditional)
     }

@@ -15,6 +15,7 @@ use crate::selecting::usage::AppliedUsage;
 /// Code is thinly tested if its share of use is at least this many times its share of the tests.
 const THIN: f64 = 2.0;
 
+/// A range of code that no test runs.
 #[derive(Serialize)]
 pub struct Missed<'a> {
     /// The name of an imported entity that has no place, and otherwise the file.
@@ -31,14 +32,15 @@ pub struct Missed<'a> {
 }
 
 impl Missed<'_> {
-    /// The largest first, and otherwise in source order.
+    /// Sorts `ranges` by size, the largest first. Those of one size stay in source order.
     pub fn worst_first(ranges: &[Self]) -> Vec<&Self> {
-        let mut ranges = Vec::from_iter(ranges);
+        let mut ranges: Vec<_> = ranges.iter().collect();
         ranges.sort_by_key(|range| std::cmp::Reverse(range.size));
         ranges
     }
 }
 
+/// An entity that is used much more than it is tested.
 #[derive(Serialize)]
 pub struct Thin {
     pub name: Entity,
@@ -75,14 +77,15 @@ pub fn partly_run<'a>(measurement: &'a Measurement<'_>) -> Vec<Missed<'a>> {
     })
 }
 
-/// A range runs on over comments and blank lines, up to the end of its function.
+/// Joins the wanted items into ranges. A range runs on over comments and blank lines, up to the end
+/// of its function or to code that is left out.
 pub(super) fn ranges<'a>(
     measurement: &'a Measurement<'_>,
     kind: EntityKind,
     is_wanted: impl Fn(&'a Place, &Item<'_>) -> bool,
 ) -> Vec<Missed<'a>> {
-    let excluded = measurement.excluded(kind).filter_map(|(_, item)| item.entity.place.as_ref());
-    let excluded = BTreeSet::from_iter(excluded);
+    let excluded: BTreeSet<&Place> =
+        measurement.excluded(kind).filter_map(|(_, item)| item.entity.place.as_ref()).collect();
     let joins = |a: &Place, b: &Place| excluded.range::<&Place, _>(a..b).next().is_none();
     runs(measurement, kind, is_wanted, joins)
 }
@@ -116,18 +119,19 @@ fn runs<'a>(
         let functions = functions.get(path).map_or(&[][..], Vec::as_slice);
         let function_at = |place: &Place| {
             let line = place.span.start.line;
-            let begun = &functions[..functions.partition_point(|(f, _)| f.span.start.line <= line)];
-            let (_, innermost) = begun.iter().rfind(|(f, _)| line <= f.span.end.line)?;
+            let begun = functions.partition_point(|(function, _)| function.span.start.line <= line);
+            let (_, innermost) =
+                functions[..begun].iter().rfind(|(function, _)| line <= function.span.end.line)?;
             innermost.entity.paths().next().map(symbol::outside_closures)
         };
-        // Neighbours are in one range only if they agree in this.
-        let kind_of = |place: &'a Place, item: &Item<'_>| {
+        // Neighbours are in one range only if they have the same key. Unwanted items have none.
+        let key_of = |place: &'a Place, item: &Item<'_>| {
             let scope_unknown = item.standing == Standing::Unknown;
             is_wanted(place, item).then(|| (function_at(place), scope_unknown))
         };
-        let marked: Vec<_> =
-            items.iter().map(|(place, item)| (*place, kind_of(place, item))).collect();
-        for run in marked.chunk_by(|a, b| a.1 == b.1 && joins(a.0, b.0)) {
+        let keyed: Vec<_> =
+            items.iter().map(|(place, item)| (*place, key_of(place, item))).collect();
+        for run in keyed.chunk_by(|(a, a_key), (b, b_key)| a_key == b_key && joins(a, b)) {
             let (first, Some((function, scope_unknown))) = run[0] else { continue };
             ranges.push(Missed {
                 path,
@@ -142,8 +146,8 @@ fn runs<'a>(
     ranges
 }
 
-/// A test stands for its partition's usage over the partition's size, unless usage is `learned`.
-/// The widest gap comes first.
+/// The functions that are used much more than they are tested, with the widest gap first. Unless
+/// usage is `learned`, each test stands for an equal part of its partition's usage.
 pub fn thinly_tested(
     measurement: &Measurement<'_>,
     learned: Option<&AppliedUsage<'_>>,
@@ -158,11 +162,14 @@ pub fn thinly_tested(
         let spectra = tests.iter().filter_map(|&test| coverage.spectrum(test));
         for entity in spectra.flat_map(|spectrum| spectrum.entities()) {
             let (usage, count) = &mut sums[entity.index()];
-            (*usage, *count) = (*usage + partition.usage / size as f64, *count + 1);
+            *usage += partition.usage / size as f64;
+            *count += 1;
         }
     }
     let chances = learned.and_then(|learned| learned.chances(coverage)).unwrap_or_default();
-    sums.iter_mut().zip(chances).for_each(|((usage, _), chance)| *usage = chance.into());
+    for ((usage, _), chance) in sums.iter_mut().zip(chances) {
+        *usage = chance.into();
+    }
     let items = measurement.items(kind).filter(|item| item.standing.is_in_scope());
     let thin = items.filter_map(|item| {
         let (usage, tests) = sums[item.index];
@@ -180,6 +187,7 @@ pub fn thinly_tested(
     thin
 }
 
+/// `wanted` if the store has that kind of entity, and otherwise the kind that the report is about.
 pub(super) fn kind_or_own(measurement: &Measurement<'_>, wanted: EntityKind) -> EntityKind {
     if measurement.coverage.contains_key(&wanted) { wanted } else { measurement.plan.coverage.kind }
 }

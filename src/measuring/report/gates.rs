@@ -7,7 +7,7 @@ use crate::text;
 
 #[derive(Clone, Copy)]
 pub enum Gate {
-    /// The least coverage in percent, of this kind or else of the report's own.
+    /// The least coverage in percent, of this kind or else of the kind that the report is about.
     Under(Option<EntityKind>, f64),
     /// The most entities that no test may run.
     Uncovered(EntityKind, usize),
@@ -30,28 +30,30 @@ impl Gate {
     /// How the report falls short, if it does.
     pub fn shortfall(self, report: &Report<'_>) -> Option<String> {
         let kind = self.kind().unwrap_or(report.entity);
-        let all = report.totals[&kind].headline();
+        let total = report.totals[&kind].headline();
         let what = format!("{}{kind} coverage", report.scope.map_or("", |_| "relevant "));
-        // What measures nothing proves nothing.
+        // A report that measures nothing must not pass for one in which nothing is missed.
         let nothing = || Some(format!("no {kind} is left to measure"));
         match self {
-            Self::Uncovered(..) | Self::FileUnder(_) if all.total == 0 => nothing(),
-            Self::Under(_, least) if all.total == 0 && least > 0.0 => nothing(),
+            Self::Uncovered(..) | Self::FileUnder(_) if total.total == 0 => nothing(),
+            Self::Under(_, least) if total.total == 0 && least > 0.0 => nothing(),
             Self::Under(_, least) => {
-                is_under(all, least).then(|| format!("{what} is under {least}%: {all}"))
+                is_under(total, least).then(|| format!("{what} is under {least}%: {total}"))
             }
-            Self::Uncovered(_, most) => (all.missed() > most).then(|| {
-                format!("no test runs {}, and the limit is {most}", text::count(all.missed(), kind))
+            Self::Uncovered(_, most) => (total.missed() > most).then(|| {
+                let missed = text::count(total.missed(), kind);
+                format!("no test runs {missed}, and the limit is {most}")
             }),
             Self::FileUnder(least) => {
-                let files =
-                    report.files.iter().map(|file| (file.path, file.coverage[&kind].headline()));
-                let under = files.filter(|(_, share)| share.total > 0 && is_under(*share, least));
-                let under = text::some_of(
-                    under.map(|(path, share)| format!("{share} in {}", super::printable(path))),
-                );
-                (!under.is_empty())
-                    .then(|| format!("{what} is under {least}% in these files:{under}"))
+                let files = report
+                    .files
+                    .iter()
+                    .map(|file| (file.path, file.coverage[&kind].headline()))
+                    .filter(|(_, share)| share.total > 0 && is_under(*share, least))
+                    .map(|(path, share)| format!("{share} in {}", super::printable(path)));
+                let files = text::some_of(files);
+                (!files.is_empty())
+                    .then(|| format!("{what} is under {least}% in these files:{files}"))
             }
             Self::ChangedUnder(least) => {
                 let share = report.changed.as_ref()?.share;

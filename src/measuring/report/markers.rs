@@ -9,44 +9,66 @@ const TOOLS: [&str; 3] = ["COVREL", "LCOV", "GRCOV"];
 
 pub struct Markers<'a> {
     text: Vec<&'a str>,
-    /// For each line from 0 on, whether all its code is marked, and whether its branches are.
-    marked: [Vec<bool>; 2],
+    /// The lines on which all code is left out.
+    code: MarkedLines,
+    /// The lines on which only the branches are left out.
+    branches: MarkedLines,
     /// The line of each marker that lacks its partner, and so marks nothing.
     pub unpaired: Vec<usize>,
 }
 
+#[derive(Clone)]
+struct MarkedLines {
+    /// This is indexed by line number, so its first item is unused.
+    is_marked: Vec<bool>,
+    /// The line of a START marker whose STOP has not been seen yet.
+    open: Option<usize>,
+}
+
+impl MarkedLines {
+    fn contains(&self, line: u32) -> bool {
+        self.is_marked.get(line as usize) == Some(&true)
+    }
+}
+
 impl<'a> Markers<'a> {
     pub fn of(source: &'a str, attributes: &Attributes) -> Self {
-        let text = Vec::from_iter(source.lines());
-        let mut marked = [(); 2].map(|()| vec![false; text.len() + 1]);
-        let mut open = [None; 2];
+        let lines: Vec<&str> = source.lines().collect();
+        let mut code = MarkedLines { is_marked: vec![false; lines.len() + 1], open: None };
+        let mut branches = code.clone();
         let mut unpaired = Vec::new();
-        for (own, line) in text.iter().zip(1..) {
-            for (at, _) in own.match_indices(INFIX) {
-                let position = Position { line: line as u32, column: at as u32 + 1 };
-                if !TOOLS.iter().any(|tool| own[..at].ends_with(tool))
-                    || !attributes.is_in_comment(position)
-                {
+        for (text, line) in lines.iter().zip(1..) {
+            for (offset, _) in text.match_indices(INFIX) {
+                let position = Position { line: line as u32, column: offset as u32 + 1 };
+                let has_tool = TOOLS.iter().any(|tool| text[..offset].ends_with(tool));
+                if !has_tool || !attributes.is_in_comment(position) {
                     continue;
                 }
-                let word = crate::text::words(&own[at + INFIX.len()..]).next().unwrap_or_default();
-                let (what, word) = word.strip_prefix("BR_").map_or((0, word), |word| (1, word));
-                match (word, open[what]) {
-                    ("LINE", _) => marked[what][line] = true,
-                    ("START", _) => unpaired.extend(open[what].replace(line)),
+                let after = &text[offset + INFIX.len()..];
+                let word = crate::text::words(after).next().unwrap_or_default();
+                let (marks, word) = match word.strip_prefix("BR_") {
+                    Some(word) => (&mut branches, word),
+                    None => (&mut code, word),
+                };
+                match (word, marks.open) {
+                    ("LINE", _) => marks.is_marked[line] = true,
+                    ("START", _) => unpaired.extend(marks.open.replace(line)),
                     ("STOP", None) => unpaired.push(line),
                     ("STOP", Some(first)) => {
                         // Code beside this marker counts. A comment alone would be a missed line.
-                        let is_alone = ["//", "/*"].iter().any(|c| own.trim_start().starts_with(c));
-                        marked[what][first..line + usize::from(is_alone)].fill(true);
-                        open[what] = None;
+                        let is_alone =
+                            ["//", "/*"].iter().any(|start| text.trim_start().starts_with(start));
+                        let end = if is_alone { line + 1 } else { line };
+                        marks.is_marked[first..end].fill(true);
+                        marks.open = None;
                     }
                     _ => {}
                 }
             }
         }
-        unpaired.extend(open.into_iter().flatten());
-        Self { text, marked, unpaired }
+        unpaired.extend(code.open);
+        unpaired.extend(branches.open);
+        Self { text: lines, code, branches, unpaired }
     }
 
     /// Whether the code of `span` starts on a marked line. A block's code starts after its brace.
@@ -58,15 +80,11 @@ impl<'a> Markers<'a> {
             matches!(rest.trim(), "" | "{")
         };
         let first = span.lines().take(self.text.len()).find(|line| !is_blank(line));
-        [span.start.line].into_iter().chain(first).any(|line| self.is_marked(0, line))
+        self.code.contains(span.start.line) || first.is_some_and(|line| self.code.contains(line))
     }
 
     pub fn has_branch(&self, span: Span) -> bool {
-        self.has(span) || self.is_marked(1, span.start.line)
-    }
-
-    fn is_marked(&self, what: usize, line: u32) -> bool {
-        self.marked[what].get(line as usize) == Some(&true)
+        self.has(span) || self.branches.contains(span.start.line)
     }
 }
 

@@ -10,11 +10,12 @@ use crate::selecting::budget::Plan;
 
 /// What a report is made from.
 pub struct Measurement<'a> {
-    /// Its candidates are the tests that count, and its kind of entity is the report's own.
+    /// The plan's candidates are the tests that count, and its kind of entity is the one that the
+    /// report is about.
     pub plan: &'a Plan,
     pub scope: &'a Scope,
     pub packages: &'a Packages,
-    /// Each kind, whole.
+    /// The coverage of each kind of entity, before anything is left out.
     pub coverage: BTreeMap<EntityKind, Coverage>,
     pub exclusions: Exclusions,
     /// How often the tests execute each entity, between them.
@@ -54,20 +55,16 @@ impl<'a> Measurement<'a> {
     /// As in llvm-cov, gives a line the greatest of its regions' sums, which can be less than the
     /// sum of each test's greatest. The regions must be those of one build.
     pub fn count_lines_by_regions(&mut self) {
-        let [Some(regions), Some(all)] =
-            [EntityKind::Region, EntityKind::Line].map(|kind| self.coverage.get(&kind))
-        else {
-            return;
-        };
-        let of_lines = lines::from_regions(
-            &regions.entities,
-            &self.counts[&EntityKind::Region],
-            &all.entities,
-        );
+        let Some(regions) = self.coverage.get(&EntityKind::Region) else { return };
+        let Some(lines) = self.coverage.get(&EntityKind::Line) else { return };
+        let region_counts = &self.counts[&EntityKind::Region];
+        let of_lines = lines::from_regions(&regions.entities, region_counts, &lines.entities);
         let sums = self.counts.entry(EntityKind::Line).or_default();
         for (sum, of_regions) in sums.iter_mut().zip(of_lines) {
             // A panic can leave a region before this line, which only the line's own count shows.
-            *sum = of_regions.map_or(*sum, |count| count.min(*sum));
+            if let Some(count) = of_regions {
+                *sum = count.min(*sum);
+            }
         }
     }
 
@@ -78,23 +75,24 @@ impl<'a> Measurement<'a> {
 
     /// The files that have lines of code, whether they count or are left out.
     pub fn all_files(&self) -> BTreeSet<&str> {
-        let places = self.all(EntityKind::Line).flat_map(|line| &line.entity.place);
+        let places = self.measured(EntityKind::Line).flat_map(|line| &line.entity.place);
         places.map(|place| &*place.path).collect()
     }
 
-    /// In source order. There are none of a kind that the store lacks.
+    /// The entities that count, in source order. There are none of a kind that the store lacks.
     pub(super) fn items(&self, kind: EntityKind) -> impl Iterator<Item = Item<'_>> {
-        self.all(kind).filter(move |item| self.exclusions.cause(kind, item.index).is_none())
+        self.measured(kind).filter(move |item| self.exclusions.cause(kind, item.index).is_none())
     }
 
     /// What would be among the [`Self::items`], had it not been left out.
     pub(super) fn excluded(&self, kind: EntityKind) -> impl Iterator<Item = (Cause, Item<'_>)> {
-        self.all(kind)
+        self.measured(kind)
             .filter_map(move |item| Some((self.exclusions.cause(kind, item.index)?, item)))
     }
 
-    fn all(&self, kind: EntityKind) -> impl Iterator<Item = Item<'_>> {
-        let entities = self.coverage.get(&kind).into_iter().flat_map(|all| &all.entities);
+    /// The entities of the measured packages, whether they count or are left out.
+    fn measured(&self, kind: EntityKind) -> impl Iterator<Item = Item<'_>> {
+        let entities = self.coverage.get(&kind).into_iter().flat_map(|coverage| &coverage.entities);
         let items = entities.zip(self.counts.get(&kind).into_iter().flatten()).enumerate();
         let items = items.map(move |(index, (entity, &count))| Item {
             index,
@@ -108,7 +106,9 @@ impl<'a> Measurement<'a> {
     /// For each entity of a kind, its standing if it is among the [`Self::items`].
     pub(super) fn standings(&self, kind: EntityKind) -> Vec<Option<Standing>> {
         let mut standings = vec![None; self.coverage[&kind].entities.len()];
-        self.items(kind).for_each(|item| standings[item.index] = Some(item.standing));
+        for item in self.items(kind) {
+            standings[item.index] = Some(item.standing);
+        }
         standings
     }
 
@@ -122,10 +122,13 @@ impl<'a> Measurement<'a> {
         let items: Vec<_> =
             items.filter_map(|item| Some((item.entity.place.as_ref()?, item))).collect();
         let mut files = BTreeMap::<_, Vec<_>>::new();
-        for run in items.chunk_by(|a, b| a.0.path == b.0.path) {
-            files.entry(&*run[0].0.path).or_default().extend(run);
+        for run in items.chunk_by(|(a, _), (b, _)| a.path == b.path) {
+            let (place, _) = run[0];
+            files.entry(&*place.path).or_default().extend(run);
         }
-        files.values_mut().for_each(|items| items.sort_by_key(|(place, _)| place.span));
+        for items in files.values_mut() {
+            items.sort_by_key(|(place, _)| place.span);
+        }
         files
     }
 
@@ -134,15 +137,17 @@ impl<'a> Measurement<'a> {
         &'s self,
         group_of: impl Fn(&'s str) -> Option<&'s str>,
     ) -> BTreeMap<&'s str, ByKind> {
-        let none = Figures::new(self.scope.name.is_some());
-        let none = ByKind::from_iter(self.coverage.keys().map(|&kind| (kind, none)));
+        let zero = Figures::new(self.scope.name.is_some());
+        let zeros: ByKind = self.coverage.keys().map(|&kind| (kind, zero)).collect();
         let mut groups = BTreeMap::<_, ByKind>::new();
         for &kind in self.coverage.keys() {
             for (path, items) in self.by_file(kind, |_| true) {
                 let Some(group) = group_of(path) else { continue };
-                let all = groups.entry(group).or_insert_with(|| none.clone());
-                let figures = all.entry(kind).or_default();
-                items.iter().for_each(|(_, item)| figures.add(item.standing, item.count > 0));
+                let by_kind = groups.entry(group).or_insert_with(|| zeros.clone());
+                let figures = by_kind.entry(kind).or_default();
+                for (_, item) in items {
+                    figures.add(item.standing, item.count > 0);
+                }
             }
         }
         groups
@@ -151,7 +156,9 @@ impl<'a> Measurement<'a> {
     pub(super) fn figures(&self, is_covered: impl Fn(Item<'_>) -> bool) -> ByKind {
         let of_kind = |&kind| {
             let mut figures = Figures::new(self.scope.name.is_some());
-            self.items(kind).for_each(|item| figures.add(item.standing, is_covered(item)));
+            for item in self.items(kind) {
+                figures.add(item.standing, is_covered(item));
+            }
             (kind, figures)
         };
         self.coverage.keys().map(of_kind).collect()
@@ -159,23 +166,24 @@ impl<'a> Measurement<'a> {
 
     /// The figures of each set of tests, at a cost that follows what those tests execute.
     pub(super) fn figures_of(&self, sets: &[Vec<TestId>]) -> Vec<ByKind> {
-        let mut all = vec![self.figures(|_| false); sets.len()];
+        let mut by_set = vec![self.figures(|_| false); sets.len()];
         for (&kind, coverage) in &self.coverage {
             let standings = self.standings(kind);
+            // The last set that has covered each entity, so that a set counts an entity once.
             let mut last_set = vec![usize::MAX; standings.len()];
-            for (set, (tests, figures)) in sets.iter().zip(&mut all).enumerate() {
+            for (set, (tests, figures)) in sets.iter().zip(&mut by_set).enumerate() {
                 let figures = figures.entry(kind).or_default();
                 let spectra = tests.iter().filter_map(|&test| coverage.spectrum(test));
                 for entity in spectra.flat_map(|spectrum| spectrum.entities()) {
-                    if std::mem::replace(&mut last_set[entity.index()], set) != set {
-                        standings[entity.index()]
-                            .into_iter()
-                            .for_each(|standing| figures.cover(standing));
+                    let is_new = last_set[entity.index()] != set;
+                    last_set[entity.index()] = set;
+                    if is_new && let Some(standing) = standings[entity.index()] {
+                        figures.cover(standing);
                     }
                 }
             }
         }
-        all
+        by_set
     }
 }
 

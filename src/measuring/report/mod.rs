@@ -37,7 +37,7 @@ use crate::toolchain::diff::Diff;
 
 /// What a report tells beside the measurement.
 pub struct Context<'a> {
-    /// Those on the store, which come before the report's own.
+    /// Notes about the store, which come before the notes of the report itself.
     pub notes: Vec<String>,
     pub diff: Option<&'a Diff>,
     pub usage: Option<&'a AppliedUsage<'a>>,
@@ -59,9 +59,9 @@ pub struct Report<'a> {
     /// How many entities of each kind are left out.
     excluded: BTreeMap<Cause, BTreeMap<EntityKind, usize>>,
     not_measured: Vec<String>,
-    packages: Vec<Package<'a>>,
-    files: Vec<File<'a>>,
-    partitions: Vec<Partition<'a>>,
+    packages: Vec<PackageFigures<'a>>,
+    files: Vec<FileFigures<'a>>,
+    partitions: Vec<PartitionFigures<'a>>,
     missed: Vec<Missed<'a>>,
     partly_run: Vec<Missed<'a>>,
     doubtful: Vec<Missed<'a>>,
@@ -74,20 +74,20 @@ pub struct Report<'a> {
 }
 
 #[derive(Serialize)]
-struct Package<'a> {
+struct PackageFigures<'a> {
     name: &'a str,
     coverage: ByKind,
 }
 
 #[derive(Serialize)]
-struct File<'a> {
+struct FileFigures<'a> {
     path: &'a str,
     package: Option<&'a str>,
     coverage: ByKind,
 }
 
 #[derive(Serialize)]
-struct Partition<'a> {
+struct PartitionFigures<'a> {
     name: &'a str,
     usage: f64,
     tests: usize,
@@ -100,9 +100,11 @@ impl<'a> Report<'a> {
     pub fn new(measurement: &'a Measurement<'a>, context: Context<'a>) -> Self {
         let Measurement { plan, scope, packages, .. } = *measurement;
         let Context { mut notes, diff, usage, builds, not_measured } = context;
-        let files = measurement.grouped(Some).into_iter();
-        let files =
-            files.map(|(path, coverage)| File { path, package: packages.name_of(path), coverage });
+        let files = measurement.grouped(Some).into_iter().map(|(path, coverage)| FileFigures {
+            path,
+            package: packages.name_of(path),
+            coverage,
+        });
         let by_package = measurement.grouped(|path| packages.name_of(path));
         notes.extend(scope.notes.iter().chain(&measurement.exclusions.notes).cloned());
         notes.extend(notes_on_tests(plan));
@@ -118,7 +120,7 @@ impl<'a> Report<'a> {
             not_measured,
             packages: by_package
                 .into_iter()
-                .map(|(name, coverage)| Package { name, coverage })
+                .map(|(name, coverage)| PackageFigures { name, coverage })
                 .collect(),
             files: files.collect(),
             partitions: partitions(measurement),
@@ -133,22 +135,29 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// How much no figure counts, in lines if the store has them: `3 lines by path; 1 line by …`.
+    /// How much code is left out, in lines if the store has them: `3 lines by path; 1 line by …`.
     pub fn left_out(&self) -> Option<String> {
         let parts = self.excluded.iter().filter_map(|(cause, kinds)| {
             let (kind, &count) =
                 kinds.get_key_value(&EntityKind::Line).or(kinds.last_key_value())?;
             Some(format!("{} {}", text::count(count, kind), cause.phrase()))
         });
-        Some(Vec::from_iter(parts).join("; ")).filter(|parts| !parts.is_empty())
+        let parts: Vec<String> = parts.collect();
+        (!parts.is_empty()).then(|| parts.join("; "))
     }
 
-    /// Such as `Coverage of scope gui by 4 tests in 2 builds`. `quoted` is given the user's text.
+    /// A title such as `Coverage of scope gui by 4 tests in 2 builds`. `quoted` formats the scope's
+    /// name, which is the user's text.
     fn title(&self, quoted: impl Fn(&str) -> String) -> String {
-        let scope = self.scope.map(|name| format!(" of scope {}", quoted(name)));
-        let builds = (self.builds.len() > 1).then(|| format!(" in {} builds", self.builds.len()));
-        let [scope, builds] = [scope, builds].map(Option::unwrap_or_default);
-        format!("Coverage{scope} by {}{builds}", text::count(self.tests, "test"))
+        let mut title = "Coverage".to_owned();
+        if let Some(name) = self.scope {
+            title += &format!(" of scope {}", quoted(name));
+        }
+        title += &format!(" by {}", text::count(self.tests, "test"));
+        if self.builds.len() > 1 {
+            title += &format!(" in {} builds", self.builds.len());
+        }
+        title
     }
 }
 
@@ -162,12 +171,12 @@ fn excluded(measurement: &Measurement<'_>) -> BTreeMap<Cause, BTreeMap<EntityKin
     excluded
 }
 
-fn partitions<'a>(measurement: &Measurement<'a>) -> Vec<Partition<'a>> {
+fn partitions<'a>(measurement: &Measurement<'a>) -> Vec<PartitionFigures<'a>> {
     let plan = measurement.plan;
     let members = plan.profile.members(plan.candidates.iter().copied());
     let partitions =
         plan.profile.partitions.iter().zip(&members).zip(measurement.figures_of(&members));
-    let partitions = partitions.map(|((partition, tests), coverage)| Partition {
+    let partitions = partitions.map(|((partition, tests), coverage)| PartitionFigures {
         name: &partition.name,
         usage: partition.usage,
         tests: tests.len(),
@@ -177,7 +186,8 @@ fn partitions<'a>(measurement: &Measurement<'a>) -> Vec<Partition<'a>> {
     partitions.collect()
 }
 
-/// The tests that make the figures less than they seem.
+/// Notes on the tests that make the figures less reliable: those of unknown coverage, and those that
+/// failed.
 pub fn notes_on_tests(plan: &Plan) -> impl Iterator<Item = String> {
     let note = |applies: &dyn Fn(TestId) -> bool, what: &str| {
         let tests = plan.candidates.iter().filter(|&&test| applies(test));

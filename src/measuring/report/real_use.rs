@@ -34,17 +34,21 @@ pub struct Untested<'a> {
 }
 
 impl Untested<'_> {
-    /// Its usage, with two digits however small it is: a few hot loops hold most of all execution.
+    /// Its usage as a percentage, with two significant digits however small it is. A few hot loops
+    /// hold most of all execution, so most shares are tiny.
     pub fn percent(&self) -> String {
         let percent = 100.0 * self.usage;
-        match percent < 1.0 {
-            true => format!("{percent:.*}%", (1.0 - percent.log10().floor()).min(12.0) as usize),
-            false => text::percent(self.usage),
+        if percent < 1.0 {
+            let decimals = (1.0 - percent.log10().floor()).min(12.0) as usize;
+            format!("{percent:.decimals$}%")
+        } else {
+            text::percent(self.usage)
         }
     }
 }
 
-/// Counts lines, since lcov has nothing finer. The most used code comes first.
+/// Compares real use with the tests, line by line, as lcov has nothing finer. The most used of the
+/// untested code comes first.
 pub fn find<'a>(
     measurement: &'a Measurement<'_>,
     usage: &AppliedUsage<'_>,
@@ -57,14 +61,17 @@ pub fn find<'a>(
     }
     let execution = usage.execution(kind, entities, &tested);
 
-    let (mut used, mut total, mut by_line) = (Share::default(), 0.0, BTreeMap::<_, f64>::new());
-    for (entity, one) in entities.iter().zip(&execution).filter(|(_, one)| one.share > 0.0) {
-        used.covered += usize::from(one.untested == 0.0);
-        used.total += 1;
-        total += one.share;
-        if let Some(place) = &entity.place {
-            *by_line.entry((&*place.path, Some(place.span.start.line))).or_default() +=
-                one.untested;
+    let mut used = Share::default();
+    let mut total = 0.0;
+    let mut by_line = BTreeMap::<_, f64>::new();
+    for (entity, executed) in entities.iter().zip(&execution) {
+        if executed.share > 0.0 {
+            used.add(executed.untested == 0.0);
+            total += executed.share;
+            if let Some(place) = &entity.place {
+                let line = (&*place.path, Some(place.span.start.line));
+                *by_line.entry(line).or_default() += executed.untested;
+            }
         }
     }
     let ranges = gaps::ranges(measurement, kind, |_, item| execution[item.index].untested > 0.0);
@@ -89,12 +96,11 @@ impl Display for RealUse {
             return f.write_str("Real use ran none of the code that counts.");
         };
         write!(f, "Tests cover {covered} of real execution")?;
-        match self.sampled {
-            true => f.write_str(" at most: samples tell only which functions ran."),
-            false => {
-                let all = text::count(self.used.total, self.entity);
-                write!(f, ", and {} of the {all} in use.", self.used.covered)
-            }
+        if self.sampled {
+            f.write_str(" at most: samples tell only which functions ran.")
+        } else {
+            let in_use = text::count(self.used.total, self.entity);
+            write!(f, ", and {} of the {in_use} in use.", self.used.covered)
         }
     }
 }

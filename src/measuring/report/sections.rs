@@ -12,8 +12,9 @@ use super::real_use::Untested;
 use crate::model::EntityKind;
 use crate::text;
 
-/// The rows that the text shows of a section, and of one that says where to write a test.
+/// How many rows of a section a brief text shows.
 const FEW: usize = 5;
+/// How many it shows of a section that says where to write a test.
 const MANY: usize = 10;
 
 /// How much of the tables the text and Markdown show.
@@ -23,13 +24,13 @@ pub enum Detail {
     Summary,
     /// As much as fits a screen or two, or a comment.
     Brief,
-    /// That, with all the lines that no test runs.
+    /// Like `Brief`, but with all the lines that no test runs.
     MissingLines,
     Full,
 }
 
 pub(super) struct Section {
-    /// Never holds the user's text.
+    /// The title never holds the user's text, so it needs no escaping.
     pub title: String,
     /// A column is right-aligned if its heading starts with `>`. The others hold the user's text.
     pub headings: Vec<String>,
@@ -62,7 +63,7 @@ impl Section {
         self.rows.push(Row { cells, target: target.map(|(path, line)| (path.to_owned(), line)) });
     }
 
-    /// The rows to show, where `brief` would fit.
+    /// The rows to show. `brief` is how many fit into a brief report.
     pub fn shown(&self, detail: Detail, brief: usize) -> &[Row] {
         let most = match detail {
             Detail::Summary => 0,
@@ -75,11 +76,11 @@ impl Section {
 
     /// The title, which says so if only the first rows are `shown`.
     pub fn title_for(&self, shown: &[Row]) -> String {
-        match self.rows.len() {
-            all if shown.len() < all => {
-                format!("{} (the first {} of {all})", self.title, shown.len())
-            }
-            _ => self.title.clone(),
+        let total = self.rows.len();
+        if shown.len() < total {
+            format!("{} (the first {} of {total})", self.title, shown.len())
+        } else {
+            self.title.clone()
         }
     }
 }
@@ -150,8 +151,10 @@ impl Report<'_> {
                 0 => format!("No line that counts has changed since {since}."),
                 _ => format!("Tests run {percent} of the lines changed since {since}: {share}."),
             });
-            let left_out = text::count(*excluded, "changed line");
-            remarks.extend((*excluded > 0).then(|| format!("That leaves out {left_out}.")));
+            if *excluded > 0 {
+                remarks
+                    .push(format!("That leaves out {}.", text::count(*excluded, "changed line")));
+            }
         }
         remarks
     }
@@ -163,9 +166,9 @@ impl Report<'_> {
             None => Section::new(title, &["entity", ">covered", ">"]),
         };
         let has_range = self.totals.values().any(|figures| figures.range().is_some());
-        section
-            .headings
-            .extend([">unknown", ">range"].iter().filter(|_| has_range).map(ToString::to_string));
+        if has_range {
+            section.headings.extend([">unknown".to_owned(), ">range".to_owned()]);
+        }
         for (&kind, figures) in &self.totals {
             let mut cells = vec![plural(kind)];
             for share in [figures.traditional].into_iter().chain(figures.relevant) {
@@ -184,9 +187,9 @@ impl Report<'_> {
         let mut section = self.coverage_section("By package", &["package", &self.missed_heading()]);
         // The only package's row would repeat the totals.
         let packages = if self.packages.len() > 1 { &self.packages[..] } else { &[] };
-        for package in worst_first(packages, |package| self.own(&package.coverage)) {
-            let cells =
-                vec![package.name.to_owned(), self.own(&package.coverage).missed().to_string()];
+        for package in worst_first(packages, |package| self.headline(&package.coverage)) {
+            let missed = self.headline(&package.coverage).missed();
+            let cells = vec![package.name.to_owned(), missed.to_string()];
             section.push(with_figures(cells, &package.coverage), None);
         }
         section
@@ -194,9 +197,9 @@ impl Report<'_> {
 
     fn files_section(&self) -> Section {
         let mut section = self.coverage_section("By file", &["file", &self.missed_heading()]);
-        for file in worst_first(&self.files, |file| self.own(&file.coverage)) {
+        for file in worst_first(&self.files, |file| self.headline(&file.coverage)) {
             let shown = self.measurement.packages.shown(file.path);
-            let cells = vec![shown, self.own(&file.coverage).missed().to_string()];
+            let cells = vec![shown, self.headline(&file.coverage).missed().to_string()];
             section.push(with_figures(cells, &file.coverage), Some((file.path, None)));
         }
         Section { brief: MANY, ..section }
@@ -213,8 +216,8 @@ impl Report<'_> {
         section
     }
 
-    pub(super) fn partitions_by_usage(&self) -> Vec<&super::Partition<'_>> {
-        let mut partitions = Vec::from_iter(&self.partitions);
+    pub(super) fn partitions_by_usage(&self) -> Vec<&super::PartitionFigures<'_>> {
+        let mut partitions: Vec<_> = self.partitions.iter().collect();
         partitions.sort_by(|a, b| b.usage.total_cmp(&a.usage));
         partitions
     }
@@ -251,7 +254,7 @@ impl Report<'_> {
         Section { brief: MANY, lists_missed: true, ..section }
     }
 
-    /// Such as `src/lib.rs:4-7`.
+    /// Where a range is, as in `src/lib.rs:4-7`.
     pub(super) fn place_of(&self, range: &Missed<'_>) -> String {
         let path = self.measurement.packages.shown(range.path);
         match range.first_line.zip(range.last_line) {
@@ -282,7 +285,9 @@ impl Report<'_> {
         let mut section = Section::new(title, headings);
         for &kind in self.totals.keys() {
             section.headings.push(format!(">{}", plural(kind)));
-            section.headings.extend(self.scope.map(|_| ">relevant".to_owned()));
+            if self.scope.is_some() {
+                section.headings.push(">relevant".to_owned());
+            }
         }
         section
     }
@@ -292,7 +297,7 @@ impl Report<'_> {
     }
 
     /// The share that the report leads with.
-    fn own(&self, coverage: &ByKind) -> Share {
+    fn headline(&self, coverage: &ByKind) -> Share {
         coverage[&self.entity].headline()
     }
 }
@@ -301,11 +306,11 @@ fn with_rows(sections: impl IntoIterator<Item = Section>) -> Vec<Section> {
     sections.into_iter().filter(|section| !section.rows.is_empty()).collect()
 }
 
-/// Those with the most missed entities first.
-fn worst_first<T>(all: &[T], share: impl Fn(&T) -> Share) -> Vec<&T> {
-    let mut all = Vec::from_iter(all);
-    all.sort_by_cached_key(|one| Reverse(share(one).missed()));
-    all
+/// Sorts `items` so that those with the most missed entities come first.
+fn worst_first<T>(items: &[T], share: impl Fn(&T) -> Share) -> Vec<&T> {
+    let mut sorted: Vec<_> = items.iter().collect();
+    sorted.sort_by_cached_key(|item| Reverse(share(item).missed()));
+    sorted
 }
 
 pub(super) fn plural(kind: EntityKind) -> String {
@@ -313,7 +318,9 @@ pub(super) fn plural(kind: EntityKind) -> String {
 }
 
 fn with_figures(mut cells: Vec<String>, coverage: &ByKind) -> Vec<String> {
-    let shares = coverage.values().flat_map(|f| [f.traditional].into_iter().chain(f.relevant));
-    cells.extend(shares.map(|share| share.percent()));
+    for figures in coverage.values() {
+        cells.push(figures.traditional.percent());
+        cells.extend(figures.relevant.map(Share::percent));
+    }
     cells
 }

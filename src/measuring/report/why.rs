@@ -18,7 +18,7 @@ pub struct Why<'a> {
 struct Match<'a> {
     name: &'a Entity,
     standing: Standing,
-    /// From an entry to the function. Empty if no entry reaches it.
+    /// The calls that lead from an entry to the function. There are none if no entry reaches it.
     path: Vec<Call<'a>>,
 }
 

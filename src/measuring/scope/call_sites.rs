@@ -9,6 +9,8 @@ use object::{
 };
 use rustc_hash::FxHashMap;
 
+use crate::events;
+
 #[derive(Clone)]
 pub struct Site {
     /// The file's name, without its directory.
@@ -20,7 +22,7 @@ pub struct Site {
 pub struct CallSites {
     /// Where each section of code would start if they were laid end to end.
     starts: FxHashMap<SectionIndex, u64>,
-    /// By address. `None` ends a sequence.
+    /// The rows of the line tables, sorted by address. `None` ends a sequence.
     rows: Vec<(u64, Option<Site>)>,
 }
 
@@ -34,14 +36,17 @@ impl CallSites {
             sites.starts.insert(section.index(), next);
             next += section.size() + 1;
         }
-        sites.rows = sites.read_rows(file).unwrap_or_default();
+        sites.rows =
+            events::survive("read a line table", sites.read_rows(file)).unwrap_or_default();
         sites.rows.sort_by_key(|(address, _)| *address);
         sites
     }
 
     pub fn at(&self, section: SectionIndex, offset: u64) -> Option<Site> {
         let wanted = self.starts.get(&section)? + offset;
-        self.rows[..self.rows.partition_point(|(address, _)| *address <= wanted)].last()?.1.clone()
+        let up_to_wanted = self.rows.partition_point(|(address, _)| *address <= wanted);
+        let (_, site) = self.rows[..up_to_wanted].last()?;
+        site.clone()
     }
 
     fn read_rows(&self, file: &File<'_>) -> gimli::Result<Vec<(u64, Option<Site>)>> {
@@ -54,23 +59,23 @@ impl CallSites {
         while let Some(header) = headers.next()? {
             let unit = dwarf.unit(header)?;
             let Some(program) = unit.line_program.clone() else { continue };
-            let (mut rows, mut names) = (program.rows(), FxHashMap::<u64, Arc<str>>::default());
+            let mut rows = program.rows();
+            let mut names = FxHashMap::<u64, Arc<str>>::default();
             while let Some((header, row)) = rows.next_row()? {
-                if let (Some(line), Some(entry), false) =
-                    (row.line(), row.file(header), row.end_sequence())
-                {
+                if row.end_sequence() {
+                    found.push((row.address(), None));
+                } else if let (Some(line), Some(entry)) = (row.line(), row.file(header)) {
                     let name = dwarf.attr_string(&unit, entry.path_name())?;
                     let file = names.entry(row.file_index());
                     let file = file.or_insert_with(|| name.to_string_lossy().into()).clone();
                     found.push((row.address(), Some(Site { file, line: line.get() })));
-                } else if row.end_sequence() {
-                    found.push((row.address(), None));
                 }
             }
         }
         Ok(found)
     }
 
+    /// The bytes of a debug section, with the addresses that [`Self::starts`] gives to the code.
     fn relocated(&self, file: &File<'_>, id: SectionId) -> Option<Vec<u8>> {
         let section = file.section_by_name(id.name())?;
         let mut bytes = section.data().ok()?.to_vec();

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use proc_macro2::{Delimiter, Spacing, TokenStream, TokenTree};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::events;
 use crate::model::Place;
 use crate::selecting::syntax::{is_punct, is_word};
 use crate::text::isolated;
@@ -49,10 +50,10 @@ const FORWARDED: [(&str, &str); 5] = [
     ("try_into", "try_from"),
 ];
 
-/// Names, each the last segment of its path.
+/// The names that some code mentions. Each is the last segment of its path.
 #[derive(Clone, Debug, Default)]
 pub struct Mentions {
-    /// Those in bounds, and after `dyn` or `impl`.
+    /// The names in bounds, and after `dyn` or `impl`.
     pub traits: BTreeSet<String>,
     pub names: BTreeSet<String>,
 }
@@ -61,7 +62,7 @@ pub struct Declaration {
     /// The line of its `fn`.
     line: u32,
     name: String,
-    /// With the header of the `impl` or `trait` around it.
+    /// What its signature mentions, with the header of the `impl` or `trait` around it.
     pub signature: Mentions,
     pub body: Mentions,
     /// Its body's part of [`Declarations::values`].
@@ -83,11 +84,16 @@ pub struct Declarations {
 
 impl Declarations {
     pub fn add_file(&mut self, path: &str, source: &str) {
-        isolated(|| {
-            if let Ok(tokens) = source.parse() {
+        let problem = isolated(|| match source.parse::<TokenStream>() {
+            Ok(tokens) => {
                 self.scan(path, tokens, &Mentions::default());
+                None
             }
+            Err(error) => Some(error.to_string()),
         });
+        if let Some(problem) = problem {
+            events::debug(format_args!("cannot read the declarations in `{path}`: {problem}"));
+        }
     }
 
     /// The declaration of the function `name` whose first region is `place`.
@@ -103,7 +109,10 @@ impl Declarations {
     pub fn expand(&self, mentions: &Mentions, seen: &mut FxHashSet<String>) -> Mentions {
         let mut traits = mentions.traits.clone();
         let names = transitive(&mentions.names, |name| {
-            let parts = self.definitions.get(name).filter(|_| seen.insert(name.to_owned()))?;
+            let parts = self.definitions.get(name)?;
+            if !seen.insert(name.to_owned()) {
+                return None;
+            }
             traits.extend(parts.traits.iter().cloned());
             Some(&parts.names)
         });
@@ -158,7 +167,7 @@ impl Declarations {
                     let (header, body) = split_item(rest);
                     let parts = self.definitions.entry(name.to_string()).or_default();
                     parts.add(header, true);
-                    parts.add(&Vec::from_iter(body.unwrap_or_default()), false);
+                    parts.add(&token_list(body.unwrap_or_default()), false);
                     if word == "type" {
                         self.originals.insert(name.to_string(), parts.names.clone());
                     }
@@ -188,7 +197,7 @@ impl Declarations {
     fn renamings(&mut self, import: &[TokenTree]) {
         for index in 0..import.len() {
             match &import[index..] {
-                [TokenTree::Group(group), ..] => self.renamings(&Vec::from_iter(group.stream())),
+                [TokenTree::Group(group), ..] => self.renamings(&token_list(group.stream())),
                 [original, keyword, alias, ..] if is_word(keyword, "as") => {
                     let parts = self.definitions.entry(alias.to_string()).or_default();
                     parts.names.insert(original.to_string());
@@ -213,13 +222,14 @@ impl Declarations {
         let mut signature = context.clone();
         let mut body = Mentions::default();
         signature.add(header, true);
-        body.add(&Vec::from_iter(tokens.clone()), false);
+        body.add(&token_list(tokens.clone()), false);
         let name = match header.first() {
             Some(TokenTree::Ident(name)) => name.to_string().trim_start_matches("r#").to_owned(),
             _ => String::new(),
         };
         let line = keyword.span().start().line as u32;
-        let arrow = header.windows(2).position(|w| is_punct(&w[0], '-') && is_punct(&w[1], '>'));
+        let arrow =
+            header.windows(2).position(|pair| is_punct(&pair[0], '-') && is_punct(&pair[1], '>'));
         let mut result = Mentions::default();
         result.add(&header[arrow.unwrap_or(header.len())..], false);
         let is_opaque = result.names.contains("impl");
@@ -241,7 +251,7 @@ impl Declarations {
         if let ("trait", Some(name)) = (keyword, header.first()) {
             let parts = self.definitions.entry(name.to_string()).or_default();
             parts.extend(&context);
-            parts.add(&Vec::from_iter(items.clone()), true);
+            parts.add(&token_list(items.clone()), true);
             // A provided method is generic over `Self`.
             context.traits.insert(name.to_string());
         }
@@ -262,7 +272,7 @@ impl Mentions {
             let rest = &tokens[index + 1..];
             let starts_bound = match token {
                 TokenTree::Group(group) => {
-                    self.add(&Vec::from_iter(group.stream()), false);
+                    self.add(&token_list(group.stream()), false);
                     false
                 }
                 TokenTree::Ident(word) => {
@@ -284,16 +294,23 @@ impl Mentions {
                     word == "dyn" || word == "impl"
                 }
                 TokenTree::Punct(punct) if punct.as_char() == ':' => {
-                    let in_path = tokens[..index].last().is_some_and(|last| is_punct(last, ':'))
-                        || punct.spacing() == Spacing::Joint
-                            && rest.first().is_some_and(|next| is_punct(next, ':'));
-                    is_header && !in_path
+                    let is_second = tokens[..index].last().is_some_and(|last| is_punct(last, ':'));
+                    let is_first = punct.spacing() == Spacing::Joint
+                        && rest.first().is_some_and(|next| is_punct(next, ':'));
+                    let is_path_separator = is_first || is_second;
+                    is_header && !is_path_separator
                 }
                 other => is_punct(other, '+'),
             };
-            self.traits.extend(starts_bound.then(|| bound(rest)).flatten());
+            if starts_bound {
+                self.traits.extend(bound(rest));
+            }
         }
     }
+}
+
+fn token_list(stream: TokenStream) -> Vec<TokenTree> {
+    stream.into_iter().collect()
 }
 
 /// `names`, and all that `next` leads to from them.
@@ -301,14 +318,14 @@ fn transitive<'a>(
     names: &'a BTreeSet<String>,
     mut next: impl FnMut(&str) -> Option<&'a BTreeSet<String>>,
 ) -> BTreeSet<String> {
-    let mut all = BTreeSet::new();
-    let mut pending = Vec::from_iter(names);
+    let mut reached = BTreeSet::new();
+    let mut pending: Vec<_> = names.iter().collect();
     while let Some(name) = pending.pop() {
-        if all.insert(name.clone()) {
+        if reached.insert(name.clone()) {
             pending.extend(next(name).into_iter().flatten());
         }
     }
-    all
+    reached
 }
 
 /// The last segment of the path that `tokens` start with.
@@ -349,8 +366,8 @@ mod tests {
         let mut declarations = Declarations::default();
         declarations.add_file("a.rs", source);
         let entry = declarations.of(&Place { path: "a.rs".into(), span: Span::line(1) }, "f");
-        let all = declarations.expand(&entry.unwrap().signature, &mut FxHashSet::default());
-        all.traits.into_iter().filter(|name| name.starts_with(char::is_uppercase)).collect()
+        let mentions = declarations.expand(&entry.unwrap().signature, &mut FxHashSet::default());
+        mentions.traits.into_iter().filter(|name| name.starts_with(char::is_uppercase)).collect()
     }
 
     #[test]

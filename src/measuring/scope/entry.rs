@@ -66,10 +66,14 @@ impl<'a> Calls<'a> {
         }
         events::emit(Event::CallsRead { functions: graph.functions.len(), took: start.elapsed() });
 
-        let counterparts = context.functions().iter().map(|f| counterparts(&graph, f)).collect();
-        let blocked =
-            graph.functions.iter().map(|f| exclusion.has_function(&f.place.path, &f.path));
-        Ok(Self { context, blocked: blocked.collect(), graph, declarations, counterparts })
+        let counterparts =
+            context.functions().iter().map(|function| counterparts(&graph, function)).collect();
+        let blocked = graph
+            .functions
+            .iter()
+            .map(|function| exclusion.has_function(&function.place.path, &function.path))
+            .collect();
+        Ok(Self { context, graph, declarations, counterparts, blocked })
     }
 
     /// For each of the store's functions, whether the entries reach it. Adds paths and notes to
@@ -102,7 +106,9 @@ impl<'a> Calls<'a> {
         // What the store lacks may have run.
         let mut idle = vec![false; self.blocked.len()];
         for (ids, _) in self.counterparts.iter().zip(ran).filter(|(_, ran)| !**ran) {
-            ids.iter().for_each(|&id| idle[id] = true);
+            for &id in ids {
+                idle[id] = true;
+            }
         }
         let (excluded, mut roots): (Vec<usize>, Vec<usize>) =
             (0..idle.len()).filter(|&id| !idle[id]).partition(|&id| self.blocked[id]);
@@ -117,7 +123,9 @@ impl<'a> Calls<'a> {
                 || outside.contains(function.name())
                 || is_unnamed
         });
-        excluded.iter().for_each(|&id| idle[id] = true);
+        for id in excluded {
+            idle[id] = true;
+        }
         self.stored(&self.search(&roots, &idle).reached)
     }
 
@@ -134,7 +142,8 @@ impl<'a> Calls<'a> {
     fn entries(&self) -> Result<Vec<usize>> {
         let definition = self.context.definition;
         let functions = &self.graph.functions;
-        let known: BTreeSet<&str> = functions.iter().map(|f| f.path.as_str()).collect();
+        let known: BTreeSet<&str> =
+            functions.iter().map(|function| function.path.as_str()).collect();
         let mut wanted = BTreeSet::new();
         for entry in definition.entry() {
             let found = pattern::functions(entry.get_ref(), &known);
@@ -159,7 +168,9 @@ impl<'a> Calls<'a> {
         let mut entities = vec![None; self.graph.functions.len()];
         let mut positions = entities.clone();
         for (entity, ids) in self.counterparts.iter().enumerate() {
-            ids.iter().for_each(|&id| entities[id] = Some(entity));
+            for &id in ids {
+                entities[id] = Some(entity);
+            }
         }
         let steps = arrivals.iter().enumerate().map(|(position, arrival)| {
             positions[arrival.function] = Some(position);
@@ -186,9 +197,9 @@ impl<'a> Calls<'a> {
         let mut text = "used".to_owned();
         if let (Some(site), Some(from)) = (site, arrival.from) {
             let path = &self.graph.functions[from].place.path;
-            let is_own =
+            let is_in_caller =
                 Utf8Path::new(&**path).file_name() == Utf8Path::new(&*site.file).file_name();
-            let file = if is_own { &self.context.packages.shown(path) } else { &*site.file };
+            let file = if is_in_caller { &self.context.packages.shown(path) } else { &*site.file };
             text += &format!(" at {file}:{}", site.line);
         }
         match through.map(|node| &self.graph.nodes[node].symbol) {
@@ -199,7 +210,8 @@ impl<'a> Calls<'a> {
     }
 }
 
-/// Joins by place and name, or by name alone if an edit has moved the function since the collection.
+/// The functions of `graph` that a function of the store stands for. They are matched by place and
+/// name, or by name alone if an edit has moved the function since the collection.
 fn counterparts(graph: &Graph, function: &Entity) -> Vec<usize> {
     let Some(place) = &function.place else { return Vec::new() };
     let is_same = |id: &usize| {
@@ -223,5 +235,5 @@ fn counterparts(graph: &Graph, function: &Entity) -> Vec<usize> {
 
 /// The trait and the item in the path of a trait's method.
 fn without_type(path: &str) -> Option<&str> {
-    Some(path.rsplit_once(" as ")?.1)
+    path.rsplit_once(" as ").map(|(_, rest)| rest)
 }

@@ -43,9 +43,10 @@ impl<'a> Exclusion<'a> {
             let is_file = !named.is_empty() || text.contains(['/', '\\', '.']);
             let found = if is_file { BTreeSet::new() } else { pattern::functions(text, &paths) };
             if named.is_empty() && found.is_empty() {
-                let nearest = match is_file {
-                    true => text::nearest(text, files.iter().map(|file| packages.shown(file))),
-                    false => text::nearest(text, &paths),
+                let nearest = if is_file {
+                    text::nearest(text, files.iter().map(|file| packages.shown(file)))
+                } else {
+                    text::nearest(text, &paths)
                 };
                 notes.push(format!("`{text}` excludes nothing; the nearest are {nearest}"));
             }

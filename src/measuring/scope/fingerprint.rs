@@ -26,6 +26,6 @@ pub fn of(context: &Context<'_>) -> Result<String> {
     let version = (env!("CARGO_PKG_VERSION"), RULES);
     let target = std::env::var("CARGO_BUILD_TARGET").ok();
     let keys = (definition.keys, format!("{:?}", definition.operations()?.list));
-    let all = (version, keys, request, entities, target, source.version(secret::key()));
-    Ok(text::digest(serde_json::to_vec(&all).expect("the model serializes")))
+    let digested = (version, keys, request, entities, target, source.version(secret::key()));
+    Ok(text::digest(serde_json::to_vec(&digested).expect("the model serializes")))
 }

@@ -10,14 +10,14 @@ use super::objects::{Referent, Unit};
 use crate::llvm::{Region, symbol};
 use crate::model::Place;
 
-/// In the symbols that a global allocator or a panic handler defines, and that std calls.
+/// Parts of the symbols that a global allocator or a panic handler defines, and that std calls.
 const HOOKS: [&str; 4] = ["__rust_alloc", "__rust_dealloc", "__rust_realloc", "rust_begin_unwind"];
 
 #[derive(Default)]
 pub struct Graph {
     pub nodes: Vec<Node>,
-    /// In source order.
-    pub functions: Vec<Function>,
+    /// The measured functions, in source order.
+    pub functions: Vec<GraphFunction>,
     /// The nodes by which the runtime calls code that nothing else need refer to.
     pub hooks: Vec<usize>,
     /// The node of each program that the system starts, and that calls Rust's `main`.
@@ -43,21 +43,22 @@ pub enum Role {
     Instance(usize),
 }
 
-pub struct Function {
+/// A function in the source, which may be compiled several times.
+pub struct GraphFunction {
     pub path: String,
-    /// Its first region.
+    /// The place of its first region.
     pub place: Place,
-    /// A generic function that nothing uses has none.
+    /// The nodes that are compiled from it. A generic function that nothing uses has none.
     pub instances: Vec<usize>,
 }
 
-impl Function {
+impl GraphFunction {
     /// The last segment of its path.
     pub fn name(&self) -> &str {
         symbol::last_segment(&self.path)
     }
 
-    /// An async block is one too.
+    /// Whether it is a closure or an async block.
     pub fn is_closure(&self) -> bool {
         self.name().starts_with('{')
     }
@@ -88,11 +89,16 @@ impl Graph {
                 }
                 let symbol = section.symbols.first().cloned();
                 let name = symbol.as_deref().unwrap_or_default();
-                let is_hook = section.is_constructor || HOOKS.iter().any(|h| name.contains(h));
-                graph.hooks.extend(is_hook.then_some(id));
-                graph.starts.extend((name == "main").then_some(id));
-                for symbol in section.symbols.drain(..).filter(|_| section.is_shared) {
-                    definitions.entry(symbol).or_default().push(id);
+                if section.is_constructor || HOOKS.iter().any(|hook| name.contains(hook)) {
+                    graph.hooks.push(id);
+                }
+                if name == "main" {
+                    graph.starts.push(id);
+                }
+                if section.is_shared {
+                    for symbol in section.symbols.drain(..) {
+                        definitions.entry(symbol).or_default().push(id);
+                    }
                 }
                 graph.nodes.push(Node { symbol, role, edges: Vec::new() });
             }
@@ -104,13 +110,10 @@ impl Graph {
                         Referent::Section(index) => node.edges.push((base + index, site)),
                         // What is defined nowhere is std's or the system's. It can call our code
                         // only through an address that some node has taken.
-                        Referent::Symbol(name) => node.edges.extend(
-                            definitions
-                                .get(&name)
-                                .into_iter()
-                                .flatten()
-                                .map(|&to| (to, site.clone())),
-                        ),
+                        Referent::Symbol(name) => {
+                            let targets = definitions.get(&name).into_iter().flatten();
+                            node.edges.extend(targets.map(|&target| (target, site.clone())));
+                        }
                     }
                 }
             }
@@ -132,14 +135,16 @@ impl Graph {
                     let key = (place, symbol::path(&mapping.symbol));
                     symbols.entry(key).or_default().push(&mapping.symbol);
                 }
-                Some(CodeOwner::Test) => drop(roles.insert(mapping.symbol.clone(), Role::TestCode)),
+                Some(CodeOwner::Test) => {
+                    roles.insert(mapping.symbol.clone(), Role::TestCode);
+                }
                 Some(CodeOwner::Other) | None => {}
             }
         }
         for ((place, path), symbols) in symbols {
             let role = Role::Instance(self.functions.len());
             roles.extend(symbols.into_iter().map(|symbol| (symbol.clone(), role)));
-            self.functions.push(Function { path, place, instances: Vec::new() });
+            self.functions.push(GraphFunction { path, place, instances: Vec::new() });
         }
         roles
     }
@@ -159,10 +164,11 @@ impl Graph {
     /// The functions that start where `place` does: one, or a macro's expansions, or a blanket
     /// implementation under the name of each type.
     pub fn starting_at(&self, place: &Place) -> std::ops::Range<usize> {
-        let order = |function: &Function| {
+        let order = |function: &GraphFunction| {
             (&function.place.path, function.place.span.start).cmp(&(&place.path, place.span.start))
         };
-        self.functions.partition_point(|function| order(function).is_lt())
-            ..self.functions.partition_point(|function| order(function).is_le())
+        let start = self.functions.partition_point(|function| order(function).is_lt());
+        let end = self.functions.partition_point(|function| order(function).is_le());
+        start..end
     }
 }

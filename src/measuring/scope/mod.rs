@@ -66,7 +66,7 @@ pub type Used<'a> = dyn Fn(&str) -> Result<(Standings, Option<String>)> + 'a;
 impl Subject<'_> {
     /// The workspace's own code.
     pub fn default_scope(&self) -> Scope {
-        let mut standings = self.all(Standing::Inside);
+        let mut standings = self.uniform(Standing::Inside);
         packages::limit(&mut standings, self.entities, |path| !self.packages.is_reused(path));
         Scope { standings, ..Scope::default() }
     }
@@ -75,7 +75,8 @@ impl Subject<'_> {
         self.scope_with(definition, None)
     }
 
-    /// What the operations have just been found to reach replaces what the store holds.
+    /// Works out a scope. If its operations have just been `explored`, that result replaces what the
+    /// store holds.
     pub fn scope_with(
         &self,
         definition: Definition<'_>,
@@ -90,16 +91,17 @@ impl Subject<'_> {
             let fingerprint = fingerprint::of(&context)?;
             let name = format!("scope `{name}`");
             let work_out = || self.reach(&context, &exclusion, explored);
-            match explored {
-                Some(_) => {
-                    work_out().inspect(|scope| self.store.keep(&name, &fingerprint, scope))?
-                }
-                None => self.store.remember(&name, &fingerprint, work_out)?,
+            if explored.is_some() {
+                let scope = work_out()?;
+                self.store.keep(&name, &fingerprint, &scope);
+                scope
+            } else {
+                self.store.remember(&name, &fingerprint, work_out)?
             }
         } else {
             let start =
                 if definition.usage().is_some() { Standing::Outside } else { Standing::Inside };
-            Scope { standings: self.all(start), ..Scope::default() }
+            Scope { standings: self.uniform(start), ..Scope::default() }
         };
         if let Some(path) = definition.usage() {
             let (used, note) = (self.used)(path.get_ref())?;
@@ -114,7 +116,9 @@ impl Subject<'_> {
         let kept: Vec<bool> = functions.map(|function| !exclusion.has_entity(function)).collect();
         let mut kept = owners::spread(self.entities, &kept);
         for (kept, entities) in kept.values_mut().zip(self.entities.values()) {
-            kept.iter_mut().zip(entities).for_each(|(kept, e)| *kept &= !exclusion.has_file_of(e));
+            for (is_kept, entity) in kept.iter_mut().zip(entities) {
+                *is_kept &= !exclusion.has_file_of(entity);
+            }
         }
         narrow(&mut scope.standings, &kept);
         packages::limit(&mut scope.standings, self.entities, is_measured);
@@ -133,7 +137,7 @@ impl Subject<'_> {
         explored: Option<&Reach>,
     ) -> Result<Scope> {
         let definition = context.definition;
-        let mut scope = Scope { standings: self.all(Standing::Outside), ..Scope::default() };
+        let mut scope = Scope { standings: self.uniform(Standing::Outside), ..Scope::default() };
         // Each source that runs code widens the scope here, before exclusions are traced.
         let mut outside = BTreeSet::new();
         if !definition.workload().is_empty() {
@@ -143,8 +147,10 @@ impl Subject<'_> {
             outside = observed.unmeasured_words;
         }
         if definition.has_operations() {
-            let recall = || Explorer::build(*context, self.store)?.recall();
-            let reach = explored.cloned().map_or_else(recall, Ok)?;
+            let reach = match explored {
+                Some(reach) => reach.clone(),
+                None => Explorer::build(*context, self.store)?.recall()?,
+            };
             widen(&mut scope.standings, &reach.standings);
             scope.notes.extend(reach.notes);
             for operation in definition.operations()?.list {
@@ -155,8 +161,8 @@ impl Subject<'_> {
 
         let functions = scope.standings.get(&EntityKind::Function).into_iter().flatten();
         let ran: Vec<bool> = functions.map(|standing| standing.is_in_scope()).collect();
-        let ran_excluded =
-            context.functions().iter().zip(&ran).any(|(f, ran)| *ran && exclusion.has_entity(f));
+        let mut functions = context.functions().iter().zip(&ran);
+        let ran_excluded = functions.any(|(function, &ran)| ran && exclusion.has_entity(function));
         if definition.entry().is_empty() && !ran_excluded {
             return Ok(scope);
         }
@@ -166,7 +172,7 @@ impl Subject<'_> {
             narrow(&mut scope.standings, &owners::spread(self.entities, &kept));
         }
         if !definition.entry().is_empty() {
-            let mut found = self.all(Standing::Inside);
+            let mut found = self.uniform(Standing::Inside);
             let reached = calls.reach_from_entries(&mut scope)?;
             narrow(&mut found, &owners::spread(self.entities, &reached));
             widen(&mut scope.standings, &found);
@@ -191,8 +197,10 @@ impl Subject<'_> {
         }
     }
 
-    fn all(&self, standing: Standing) -> Standings {
-        self.entities.iter().map(|(&kind, all)| (kind, vec![standing; all.len()])).collect()
+    /// Gives every entity the same standing.
+    fn uniform(&self, standing: Standing) -> Standings {
+        let kinds = self.entities.iter();
+        kinds.map(|(&kind, entities)| (kind, vec![standing; entities.len()])).collect()
     }
 }
 
@@ -200,18 +208,20 @@ impl Subject<'_> {
 fn widen(standings: &mut Standings, found: &Standings) {
     for (kind, standings) in standings {
         let found = found.get(kind).into_iter().flatten();
-        standings
-            .iter_mut()
-            .zip(found)
-            .for_each(|(standing, found)| *standing = (*standing).max(*found));
+        for (standing, &found) in standings.iter_mut().zip(found) {
+            *standing = found.max(*standing);
+        }
     }
 }
 
 /// Puts outside what is not `kept`.
 fn narrow(standings: &mut Standings, kept: &BTreeMap<EntityKind, Vec<bool>>) {
     for (kind, standings) in standings {
-        let dropped = standings.iter_mut().zip(&kept[kind]).filter(|(_, kept)| !**kept);
-        dropped.for_each(|(standing, _)| *standing = Standing::Outside);
+        for (standing, &is_kept) in standings.iter_mut().zip(&kept[kind]) {
+            if !is_kept {
+                *standing = Standing::Outside;
+            }
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use crate::llvm::{Mapping, coverage_map};
 /// One object file.
 #[derive(Default)]
 pub struct Unit {
-    /// By their index in the file.
+    /// The sections, by their index in the file.
     pub sections: Vec<Section>,
     pub mappings: Vec<Mapping>,
 }
@@ -48,6 +48,7 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Unit>> {
             Err(error) if member.name().ends_with(b".rcgu.o") => {
                 return Err(Error::unfinished(error));
             }
+            // An rlib also holds members that are no objects, such as the crate's metadata.
             Err(_) => {}
         }
     }
@@ -73,17 +74,18 @@ fn unit(file: &File<'_>) -> Result<Unit> {
     }
     for section in file.sections() {
         let name = section.name().unwrap_or_default();
-        let is_bookkeeping = [".debug", ".eh_frame", "__llvm"].iter().any(|s| name.starts_with(s));
+        let starts_with_any =
+            |prefixes: &[&str]| prefixes.iter().any(|start| name.starts_with(start));
+        let is_bookkeeping = starts_with_any(&[".debug", ".eh_frame", "__llvm"]);
         if is_bookkeeping || section.kind() == SectionKind::Metadata {
             continue;
         }
-        let own = &mut sections[section.index().0];
-        own.is_constructor =
-            [".init_array", ".ctors", ".fini_array", ".dtors"].iter().any(|s| name.starts_with(s));
+        let entry = &mut sections[section.index().0];
+        entry.is_constructor = starts_with_any(&[".init_array", ".ctors", ".fini_array", ".dtors"]);
         if !name.starts_with('.') {
             // The linker defines this symbol, by which crates such as linkme find their tables.
-            own.symbols.push(format!("__start_{name}"));
-            own.is_shared = true;
+            entry.symbols.push(format!("__start_{name}"));
+            entry.is_shared = true;
         }
         for (offset, relocation) in section.relocations() {
             let RelocationTarget::Symbol(index) = relocation.target() else { continue };
@@ -92,7 +94,7 @@ fn unit(file: &File<'_>) -> Result<Unit> {
                 Some(index) if index.0 < count => Referent::Section(index.0),
                 _ => Referent::Symbol(symbol.name().unwrap_or_default().to_owned()),
             };
-            own.references.push((referent, sites.at(section.index(), offset)));
+            entry.references.push((referent, sites.at(section.index(), offset)));
         }
     }
     Ok(Unit { sections, mappings })

@@ -27,7 +27,8 @@ use crate::probing::symbolic::{
 use crate::store::Store;
 use crate::text;
 
-/// However long the search took, repeating its proofs for a release build gets this part of the time.
+/// However long the search took, repeating its proofs for a release build gets at least the time
+/// limit divided by this.
 const CONFIRMING_PART: u32 = 4;
 
 /// The drivers for a scope's operations.
@@ -53,7 +54,7 @@ pub struct Reach {
 /// What the store keeps of an exploration. It outlasts a new collection.
 #[derive(Serialize, Deserialize)]
 struct Verdicts {
-    /// For each build, by its own marks.
+    /// The standings in each build, indexed by the marks of that build.
     tested: Vec<Standing>,
     released: Vec<Standing>,
     may_start_programs: bool,
@@ -71,7 +72,8 @@ impl Verdicts {
                     .iter()
                     .any(|obstacle| matches!(obstacle.cause, Cause::Build | Cause::Program));
             matters.then(|| {
-                let reasons = text::some_of(explored.obstacles.iter().map(|o| &o.detail));
+                let reasons =
+                    text::some_of(explored.obstacles.iter().map(|obstacle| &obstacle.detail));
                 format!("it is unknown whether `{}` reaches some code:{reasons}", operation.name)
             })
         });
@@ -86,10 +88,11 @@ impl Verdicts {
 }
 
 /// For each mark, its greatest standing with any operation.
-fn greatest<'a>(each: impl Iterator<Item = &'a Vec<Standing>>) -> Vec<Standing> {
-    let join =
-        |all: Vec<_>, own: Vec<_>| all.into_iter().zip(own).map(|(a, b)| Ord::max(a, b)).collect();
-    each.cloned().reduce(join).unwrap_or_default()
+fn greatest<'a>(by_operation: impl Iterator<Item = &'a Vec<Standing>>) -> Vec<Standing> {
+    let join = |greatest: Vec<_>, standings: Vec<_>| {
+        greatest.into_iter().zip(standings).map(|(a, b)| Ord::max(a, b)).collect()
+    };
+    by_operation.cloned().reduce(join).unwrap_or_default()
 }
 
 impl<'a> Explorer<'a> {
@@ -114,20 +117,26 @@ impl<'a> Explorer<'a> {
         let linked = tested.driver.packages.iter().map(|(name, _)| name.as_str()).collect();
         let members = workspace.members();
         let built = &request.build.packages;
-        let mut blind_spots =
-            Vec::from_iter(blind_spots::features(members, built, &linked, &build.features));
-        let released =
-            Probe::build(context, &operations, &Build { checks: Checks::Release, ..build.clone() });
-        blind_spots.extend(released.as_ref().err().map(|error| {
-            format!("verdicts hold for the test profile only, as a release build fails: {error}")
-        }));
-        let released = released.ok();
+        let mut blind_spots = Vec::new();
+        blind_spots.extend(blind_spots::features(members, built, &linked, &build.features));
+        let release_build = Build { checks: Checks::Release, ..build.clone() };
+        let released = match Probe::build(context, &operations, &release_build) {
+            Ok(probe) => Some(probe),
+            Err(error) => {
+                blind_spots.push(format!(
+                    "verdicts hold for the test profile only, as a release build fails: {error}"
+                ));
+                None
+            }
+        };
         Ok(Self { operations, tested, released, build, context, store, blind_spots })
     }
 
     /// The name of the verdicts in the store, and all that they depend on. No test is part of that.
     fn key(&self) -> (String, String) {
-        let timeouts: Vec<_> = self.operations.list.iter().map(|o| (&o.name, o.timeout)).collect();
+        let operations = self.operations.list.iter();
+        let timeouts: Vec<_> =
+            operations.map(|operation| (&operation.name, operation.timeout)).collect();
         let builds = (self.tested.fingerprint(), self.released.as_ref().map(Probe::fingerprint));
         let about = (env!("CARGO_PKG_VERSION"), timeouts, builds);
         let name = format!("the exploration of scope `{}`", self.context.definition.name);
@@ -162,13 +171,11 @@ impl<'a> Explorer<'a> {
         let operations = self.operations.list.len();
         events::emit(Event::Exploring { operations, limit: settings.time });
         let progress = |Progress { operation, statistics, regions_witnessed }: Progress<'_>| {
-            let interpreted = statistics.interpreted;
-            let native = statistics.native;
             events::emit(Event::Explored {
                 operation,
                 regions: regions_witnessed,
-                interpreted,
-                native,
+                interpreted: statistics.interpreted,
+                native: statistics.native,
             });
         };
         let workspace = self.context.workspace;
@@ -190,16 +197,18 @@ impl<'a> Explorer<'a> {
     /// Each operation's standings in the release build. One that may reach more there gets an obstacle.
     fn confirm(&self, explored: &mut [Explored], settings: Settings) -> Result<Vec<Vec<Standing>>> {
         let Some(probe) = &self.released else { return Ok(Vec::new()) };
-        let all =
+        let by_operation =
             probe.with_session(&self.operations, |session| session.confirm(explored, settings))?;
-        for (explored, released) in explored.iter_mut().zip(&all) {
-            if allow_for(&mut self.tested.reach(&explored.standings).0, &probe.reach(released).0) {
+        for (explored, verdicts) in explored.iter_mut().zip(&by_operation) {
+            let (mut tested, _) = self.tested.reach(&explored.standings);
+            let (released, _) = probe.reach(verdicts);
+            if allow_for(&mut tested, &released) {
                 let detail = "a release build, in which overflow wraps and debug assertions are off, \
                               may reach more";
                 explored.obstacles.insert(Obstacle::new(Cause::Build, detail));
             }
         }
-        Ok(all)
+        Ok(by_operation)
     }
 
     /// Gives an obstacle to each operation that may start one of the workspace's programs.
@@ -218,7 +227,8 @@ impl<'a> Explorer<'a> {
         let Verdicts { tested, released, may_start_programs, mut notes } = verdicts;
         let (mut standings, moved) = self.tested.reach(&tested);
         if let Some(probe) = &self.released {
-            allow_for(&mut standings, &probe.reach(&released).0);
+            let (released, _) = probe.reach(&released);
+            allow_for(&mut standings, &released);
         }
         if may_start_programs {
             programs::allow_for(&mut standings, &self.context, &programs::packages(&self.context)?);
@@ -230,8 +240,12 @@ impl<'a> Explorer<'a> {
 
 /// Makes unknown what is outside only in the `tested` build. Returns whether there is any.
 fn allow_for(tested: &mut Standings, released: &Standings) -> bool {
-    let pairs = tested.values_mut().flatten().zip(released.values().flatten());
-    let opened =
-        pairs.filter(|(standing, other)| **standing == Standing::Outside && other.is_in_scope());
-    opened.map(|(standing, _)| *standing = Standing::Unknown).count() > 0
+    let mut has_changed = false;
+    for (standing, released) in tested.values_mut().flatten().zip(released.values().flatten()) {
+        if *standing == Standing::Outside && released.is_in_scope() {
+            *standing = Standing::Unknown;
+            has_changed = true;
+        }
+    }
+    has_changed
 }

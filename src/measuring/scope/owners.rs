@@ -8,31 +8,38 @@ use crate::model::{Entity, EntityKind, Place, lines};
 /// For each entity of each kind, whether it belongs to a function that is `chosen`, or to none.
 pub fn spread(entities: &Entities, chosen: &[bool]) -> BTreeMap<EntityKind, Vec<bool>> {
     let functions = entities.get(&EntityKind::Function).map_or(&[][..], Vec::as_slice);
-    let mut all = BTreeMap::new();
+    let mut by_kind = BTreeMap::new();
     for (&kind, of_kind) in entities {
         let flags = match kind {
             EntityKind::Function => chosen.to_vec(),
             EntityKind::Line => vec![true; of_kind.len()],
             _ => within(functions, chosen, of_kind),
         };
-        all.insert(kind, flags);
+        by_kind.insert(kind, flags);
     }
-    if let [Some(regions), Some(lines)] =
-        [EntityKind::Region, EntityKind::Line].map(|kind| entities.get(&kind))
+    if let Some(regions) = entities.get(&EntityKind::Region)
+        && let Some(lines) = entities.get(&EntityKind::Line)
     {
-        let flags = lines::from_regions(regions, &all[&EntityKind::Region], lines);
-        all.insert(EntityKind::Line, flags.into_iter().map(|flag| flag.unwrap_or(true)).collect());
+        let flags = lines::from_regions(regions, &by_kind[&EntityKind::Region], lines);
+        let flags = flags.into_iter().map(|flag| flag.unwrap_or(true));
+        by_kind.insert(EntityKind::Line, flags.collect());
     }
-    all
+    by_kind
 }
 
-/// Both lists are in source order.
+/// For each of `parts`, whether it is in a function that is `chosen`, or in none. `functions` and
+/// `parts` must be in source order.
 fn within(functions: &[Entity], chosen: &[bool], parts: &[Entity]) -> Vec<bool> {
-    let places = functions.iter().zip(chosen);
-    let mut ahead = places.filter_map(|(f, &chosen)| Some((f.place.as_ref()?, chosen))).peekable();
+    let mut ahead = functions
+        .iter()
+        .zip(chosen)
+        .filter_map(|(function, &chosen)| Some((function.place.as_ref()?, chosen)))
+        .peekable();
     let mut open: Vec<(&Place, bool)> = Vec::new();
     let mut is_chosen = |Place { path, span }: &Place| {
-        let has_begun = |(f, _): &(&Place, bool)| (&f.path, f.span.start) <= (path, span.start);
+        let has_begun = |(function, _): &(&Place, bool)| {
+            (&function.path, function.span.start) <= (path, span.start)
+        };
         open.extend(std::iter::from_fn(|| ahead.next_if(has_begun)));
         open.retain(|(function, _)| function.path == *path && function.span.contains(span.start));
         // A nested function hides the one around it, but macros make functions that only overlap.

@@ -16,18 +16,21 @@ pub fn reused(config: &Config, workspace: &Workspace) -> Result<BTreeMap<String,
     let mut reused = BTreeMap::new();
     for definition in config.scopes() {
         for item in definition.packages().iter().filter(|item| !members.contains(item.get_ref())) {
-            let all = workspace.all_packages(&CargoConfig::load()?)?;
-            let named: Vec<_> = all.iter().filter(|p| is_named(item.get_ref(), &p.name)).collect();
+            let packages = workspace.all_packages(&CargoConfig::load()?)?;
+            let named: Vec<_> =
+                packages.iter().filter(|package| is_named(item.get_ref(), &package.name)).collect();
             if named.is_empty() {
                 let message =
                     format!("`{item}` is neither in the workspace nor a dependency of it");
-                let nearest = text::nearest(item.get_ref(), all.iter().map(|p| p.name.as_str()));
+                let names = packages.iter().map(|package| package.name.as_str());
+                let nearest = text::nearest(item.get_ref(), names);
                 return Err(definition
                     .error(item, message)
                     .hint(format!("the nearest are {nearest}")));
             }
-            let others = named.into_iter().filter(|package| !workspace.is_member(package));
-            reused.extend(others.map(|p| (workspace.directory_of(p), p.name.to_string())));
+            for package in named.into_iter().filter(|package| !workspace.is_member(package)) {
+                reused.insert(workspace.directory_of(package), package.name.to_string());
+            }
         }
     }
     Ok(reused)
@@ -37,8 +40,9 @@ pub fn reused(config: &Config, workspace: &Workspace) -> Result<BTreeMap<String,
 pub fn of(origin: &Origin, workspace: Option<&Workspace>) -> Packages {
     let mut packages = Packages::default();
     if let Some(workspace) = workspace {
-        let members = workspace.members().iter();
-        packages.members.extend(members.map(|p| (workspace.directory_of(p), p.name.to_string())));
+        for member in workspace.members() {
+            packages.members.insert(workspace.directory_of(member), member.name.to_string());
+        }
     }
     if let Origin::Collected { request, .. } = origin {
         packages.reused.clone_from(&request.measures.reused);
@@ -46,7 +50,7 @@ pub fn of(origin: &Origin, workspace: Option<&Workspace>) -> Packages {
     packages
 }
 
-/// The packages that a scope's `packages` matches. None stands for the workspace.
+/// The packages that a scope's `packages` matches. An empty set stands for the workspace.
 pub(super) fn named<'a>(
     definition: Definition<'_>,
     packages: &'a Packages,
@@ -70,10 +74,12 @@ pub(super) fn measured<'a>(
     packages: &'a Packages,
 ) -> Result<impl Fn(&str) -> bool + use<'a>> {
     let names = named(definition, packages)?;
-    Ok(move |path: &str| match names.is_empty() {
-        true => !packages.is_reused(path),
+    Ok(move |path: &str| {
+        if names.is_empty() {
+            return !packages.is_reused(path);
+        }
         // A `#[path]` can lead out of every package's directory.
-        false => packages.name_of(path).is_none_or(|name| names.contains(name)),
+        packages.name_of(path).is_none_or(|name| names.contains(name))
     })
 }
 

@@ -15,9 +15,12 @@ pub fn functions<'a>(pattern: &str, known: &BTreeSet<&'a str>) -> BTreeSet<&'a s
     // Cargo turns a package's hyphens into underscores.
     let first = first.replace('-', "_");
     let mut forms = vec![format!("{first}{rest}"), format!("*::{first}{rest}")];
-    forms.extend((!first.is_empty()).then(|| format!("{first}::*{rest}")));
+    if !first.is_empty() {
+        forms.push(format!("{first}::*{rest}"));
+    }
     let matching = |form: &String| -> BTreeSet<&str> {
-        let matches = |path: &&str| symbol::spellings(path).iter().any(|s| is_match(form, s));
+        let matches =
+            |path: &&str| symbol::spellings(path).iter().any(|spelling| is_match(form, spelling));
         known.iter().copied().filter(matches).collect()
     };
     forms.iter().map(matching).find(|found| !found.is_empty()).unwrap_or_default()
@@ -27,9 +30,15 @@ pub fn functions<'a>(pattern: &str, known: &BTreeSet<&'a str>) -> BTreeSet<&'a s
 fn is_match(pattern: &str, text: &str) -> bool {
     let Some((prefix, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, suffix) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = text.strip_prefix(prefix).and_then(|text| text.strip_suffix(suffix));
-    let after = |text, part| Some(str::split_once(text, part)?.1);
-    between.and_then(|text| middle.split('*').try_fold(text, after)).is_some()
+    let Some(mut between) = text.strip_prefix(prefix).and_then(|text| text.strip_suffix(suffix))
+    else {
+        return false;
+    };
+    for part in middle.split('*') {
+        let Some((_, after)) = between.split_once(part) else { return false };
+        between = after;
+    }
+    true
 }
 
 /// The files that `pattern` names, with slashes of either kind.
@@ -44,7 +53,7 @@ mod tests {
     #[test]
     fn a_function_goes_by_its_path_its_end_or_its_reexport() {
         let known = ["my_app::main", "my_app::io::Parser::new", "<my_app::io::Parser as a::B>::c"];
-        let found = |pattern| Vec::from_iter(functions(pattern, &known.into()));
+        let found = |pattern| functions(pattern, &known.into()).into_iter().collect::<Vec<_>>();
         assert_eq!(found("my-app::main"), [known[0]]);
         for pattern in ["Parser::new", "my_app::Parser::new", "my_app::Parser<T>::new()"] {
             assert_eq!(found(pattern), [known[1]], "{pattern}");

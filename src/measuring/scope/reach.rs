@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::call_sites::Site;
 use super::declarations::{CLOSURE_OBJECT, Declaration, Declarations, FUNCTION_POINTER, Mentions};
-use super::graph::{Function, Graph, Role};
+use super::graph::{Graph, GraphFunction, Role};
 use crate::llvm::symbol;
 use crate::text;
 
@@ -42,9 +42,9 @@ pub enum Link {
 /// What a name is to the functions that are looked up by it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum By {
-    /// Their own.
+    /// Their own name.
     Name,
-    /// Their own, and they return an `impl Trait`.
+    /// Their own name, if they return an `impl Trait`.
     OpaqueName,
     /// The trait that they belong to.
     Trait,
@@ -122,7 +122,9 @@ impl<'a> Search<'a> {
             if search.seeds.is_empty() {
                 return search;
             }
-            std::mem::take(&mut search.seeds).into_iter().for_each(|seed| search.enter(seed));
+            for seed in std::mem::take(&mut search.seeds) {
+                search.enter(seed);
+            }
         }
     }
 
@@ -190,7 +192,7 @@ impl<'a> Search<'a> {
             self.seed_arguments(id, &declaration.signature);
         }
         // The compiler leaves out of an instance what its constants rule out.
-        if instances.is_empty() || is_named && declarations.takes_constants(declaration) {
+        if instances.is_empty() || (is_named && declarations.takes_constants(declaration)) {
             self.by_name.push(id);
             self.seed_by_name(id, declaration);
         } else if is_named && declaration.is_opaque {
@@ -235,8 +237,9 @@ impl<'a> Search<'a> {
         mentions.extend(&declaration.signature);
         let names = declarations.with_originals(&mentions.names);
         for callee in self.seed(from, Link::Named, By::Name, names) {
-            declaration_of(callee, declarations)
-                .inspect(|declaration| mentions.extend(&declaration.signature));
+            if let Some(declaration) = declaration_of(callee, declarations) {
+                mentions.extend(&declaration.signature);
+            }
         }
         let types = declarations.expand(&mentions, &mut self.named_types).names;
         self.seed(from, Link::Named, By::Type, types);
@@ -253,8 +256,9 @@ impl<'a> Search<'a> {
             while !types.is_empty() {
                 let mut onward = Mentions::default();
                 for method in self.seed(from, Link::Handed, By::HandedType, types) {
-                    declaration_of(method, self.declarations)
-                        .inspect(|declaration| onward.extend(&declaration.signature));
+                    if let Some(declaration) = declaration_of(method, self.declarations) {
+                        onward.extend(&declaration.signature);
+                    }
                 }
                 types = self.declarations.with_originals(&onward.names);
             }
@@ -271,26 +275,32 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Returns the functions that no earlier call has found in the same way.
+    /// Seeds the functions that go by one of `names`, and returns those that no earlier call has
+    /// found in the same way.
     fn seed(
         &mut self,
         from: usize,
         link: Link,
         by: By,
         names: BTreeSet<String>,
-    ) -> Vec<&'a Function> {
-        let found = names.into_iter().filter_map(|name| self.index.remove(&(by, name))).flatten();
-        let found = found.map(|function| {
-            self.seeds.push(Arrival { function, from: Some(from), link: link.clone() });
-            &self.graph.functions[function]
-        });
-        found.collect()
+    ) -> Vec<&'a GraphFunction> {
+        let mut found = Vec::new();
+        for name in names {
+            for function in self.index.remove(&(by, name)).unwrap_or_default() {
+                self.seeds.push(Arrival { function, from: Some(from), link: link.clone() });
+                found.push(&self.graph.functions[function]);
+            }
+        }
+        found
     }
 }
 
 fn index(graph: &Graph, declarations: &Declarations) -> FxHashMap<(By, String), Vec<usize>> {
     let mut index = FxHashMap::<_, Vec<_>>::default();
-    for (id, function) in graph.functions.iter().enumerate().filter(|(_, f)| !f.is_closure()) {
+    for (id, function) in graph.functions.iter().enumerate() {
+        if function.is_closure() {
+            continue;
+        }
         let mut add = |by, name: &str| index.entry((by, name.to_owned())).or_default().push(id);
         add(By::Name, function.name());
         if declaration_of(function, declarations).is_some_and(|declaration| declaration.is_opaque) {
@@ -311,15 +321,19 @@ fn index(graph: &Graph, declarations: &Declarations) -> FxHashMap<(By, String), 
     index
 }
 
-/// For a closure, that of the function around it.
-fn declaration_of<'a>(function: &Function, all: &'a Declarations) -> Option<&'a Declaration> {
-    all.of(&function.place, symbol::last_segment(symbol::outside_closures(&function.path)))
+/// The declaration of `function`, or for a closure that of the function around it.
+fn declaration_of<'a>(
+    function: &GraphFunction,
+    declarations: &'a Declarations,
+) -> Option<&'a Declaration> {
+    let name = symbol::last_segment(symbol::outside_closures(&function.path));
+    declarations.of(&function.place, name)
 }
 
 /// The trait and the arguments of an instance such as `<u8 as Hash>::hash::<Hasher>`. Those of an
 /// iterator's methods are closures, which the search has seen.
 fn generic_trait_method(mangled: &str) -> Option<(String, String)> {
-    // This spares demangling all the others.
+    // Checking the start of the v0 symbol first spares demangling all the others.
     mangled.strip_prefix("_RINv")?.strip_prefix(['X', 'Y'])?;
     let path = symbol::path(mangled);
     let (_, implemented) =
@@ -335,8 +349,11 @@ fn closures(graph: &Graph) -> Vec<(usize, usize)> {
     let mut latest = FxHashMap::default();
     let mut pairs = Vec::new();
     for (id, function) in graph.functions.iter().enumerate() {
-        let parent = function.path.rsplit_once("::").filter(|_| function.is_closure());
-        pairs.extend(parent.map(|(parent, _)| (parent, latest.get(parent).copied(), id)));
+        if function.is_closure()
+            && let Some((parent, _)) = function.path.rsplit_once("::")
+        {
+            pairs.push((parent, latest.get(parent).copied(), id));
+        }
         latest.insert(function.path.as_str(), id);
     }
     let parent = |(path, before, id): (_, Option<usize>, _)| {

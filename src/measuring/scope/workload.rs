@@ -55,7 +55,9 @@ pub fn observe(context: &Context<'_>) -> Result<Observed> {
     }
     let catalog = Catalog::new(mappings, branch, |region| sources.place_of(region), |_| None);
     let mut tally = catalog.tally();
-    counters.iter().for_each(|(key, values)| tally.add(*key, values));
+    for (key, values) in &counters {
+        tally.add(*key, values);
+    }
     let spectra = tally.take();
 
     for (coverage, spectrum) in catalog.into_coverage().into_iter().zip(spectra) {
@@ -65,10 +67,11 @@ pub fn observe(context: &Context<'_>) -> Result<Observed> {
         if coverage.kind == EntityKind::Function {
             observed.note = check_functions(&executed, stored)?;
         }
-        let executed: FxHashSet<_> = executed.iter().map(|e| e.identity(coverage.kind)).collect();
-        let standing = |entity: &Entity| match executed.contains(&entity.identity(coverage.kind)) {
-            true => Standing::Inside,
-            false => Standing::Outside,
+        let executed: FxHashSet<_> =
+            executed.iter().map(|entity| entity.identity(coverage.kind)).collect();
+        let standing = |entity: &Entity| {
+            let has_run = executed.contains(&entity.identity(coverage.kind));
+            if has_run { Standing::Inside } else { Standing::Outside }
         };
         observed.standings.insert(coverage.kind, stored.iter().map(standing).collect());
     }
@@ -109,14 +112,16 @@ fn unmeasured_files<'a>(
     let executed: FxHashSet<_> = executed.map(|(key, _)| *key).collect();
     let executed = mappings.iter().filter(|mapping| executed.contains(&mapping.key));
     let regions = executed.filter_map(|mapping| mapping.regions.first());
-    let regions = regions.filter(|r| sources.place_of(r).is_none() && sources.is_in_module_tree(r));
+    let regions = regions
+        .filter(|region| sources.place_of(region).is_none() && sources.is_in_module_tree(region));
     regions.map(|region| &*region.file).collect()
 }
 
 /// Entities are joined by place, so a function that has moved or grown would spoil the scope.
 fn check_functions(executed: &[&Entity], stored: &[Entity]) -> Result<Option<String>> {
     let places: FxHashSet<_> = stored.iter().map(|function| &function.place).collect();
-    let starts: FxHashSet<_> = stored.iter().map(|f| f.identity(EntityKind::Function)).collect();
+    let starts: FxHashSet<_> =
+        stored.iter().map(|function| function.identity(EntityKind::Function)).collect();
     let paths: BTreeSet<_> = stored.iter().flat_map(Entity::paths).collect();
     let mut absent = Vec::new();
     for function in executed.iter().filter(|function| !places.contains(&function.place)) {
@@ -129,7 +134,8 @@ fn check_functions(executed: &[&Entity], stored: &[Entity]) -> Result<Option<Str
                 ))
                 .hint("run `cargo covrel collect`, with the features that the workload uses"));
             }
-            _ => absent.extend(function.paths().filter(|_| !has_start)),
+            _ if !has_start => absent.extend(function.paths()),
+            _ => {}
         }
     }
     let text = "the store lacks code that the workload ran, so no figure counts it";

@@ -13,7 +13,7 @@ use crate::text;
 use crate::toolchain::paths::joined;
 
 struct Annotation<'a> {
-    /// From the top of the repository.
+    /// The file's path from the top of the repository.
     path: String,
     first: u32,
     last: u32,
@@ -21,7 +21,8 @@ struct Annotation<'a> {
     message: String,
 }
 
-/// Workflow commands. `prefix` is the way from the top of the repository to the workspace.
+/// Writes workflow commands for GitHub Actions. `prefix` is the path from the top of the repository
+/// to the workspace.
 pub fn github(out: &mut dyn Write, report: &Report<'_>, prefix: &Utf8Path) -> io::Result<()> {
     let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
     for Annotation { path, first, last, message, .. } in annotations(report, prefix) {
@@ -35,28 +36,28 @@ pub fn github(out: &mut dyn Write, report: &Report<'_>, prefix: &Utf8Path) -> io
     Ok(())
 }
 
-/// A Code Quality report.
+/// Writes a Code Quality report for GitLab.
 pub fn gitlab(out: &mut dyn Write, report: &Report<'_>, prefix: &Utf8Path) -> io::Result<()> {
-    let mut seen = BTreeMap::new();
-    let issues =
-        annotations(report, prefix).map(|Annotation { path, first, last, function, message }| {
-            // GitLab shows one issue for each fingerprint, and takes a new one for a new issue. So
-            // it holds no line number, which an edit above would change.
-            let rank: &mut usize = seen.entry((path.clone(), function)).or_default();
-            *rank += 1;
-            json!({
-                "description": message,
-                "check_name": "covrel-not-tested",
-                "fingerprint": text::digest(json!([path, function, rank]).to_string()),
-                "severity": "minor",
-                "location": { "path": path, "lines": { "begin": first, "end": last } },
-            })
-        });
-    serde_json::to_writer_pretty(&mut *out, &Vec::from_iter(issues))?;
+    let mut ranks = BTreeMap::new();
+    let mut issues = Vec::new();
+    for Annotation { path, first, last, function, message } in annotations(report, prefix) {
+        // GitLab shows one issue for each fingerprint, and takes a new fingerprint for a new issue.
+        // So the fingerprint holds no line number, which an edit further up would change.
+        let rank: &mut usize = ranks.entry((path.clone(), function)).or_default();
+        *rank += 1;
+        issues.push(json!({
+            "description": message,
+            "check_name": "covrel-not-tested",
+            "fingerprint": text::digest(json!([path, function, rank]).to_string()),
+            "severity": "minor",
+            "location": { "path": path, "lines": { "begin": first, "end": last } },
+        }));
+    }
+    serde_json::to_writer_pretty(&mut *out, &issues)?;
     writeln!(out)
 }
 
-/// The largest first, as GitHub shows only the first few of a step.
+/// The missed ranges, with the largest first, as GitHub shows only the first few of a step.
 fn annotations<'a>(
     report: &'a Report<'_>,
     prefix: &Utf8Path,
@@ -64,7 +65,10 @@ fn annotations<'a>(
     let ranges = report.changed.as_ref().map_or(&report.missed, |changed| &changed.gaps);
     Missed::worst_first(ranges).into_iter().filter_map(move |range| {
         let (first, last) = range.first_line.zip(range.last_line)?;
-        let path = Some(joined(prefix, range.path)).filter(|path| !path.starts_with(".."))?;
+        let path = joined(prefix, range.path);
+        if path.starts_with("..") {
+            return None;
+        }
         let lines =
             if first < last { format!("lines {first}-{last}") } else { format!("line {first}") };
         let within =

@@ -76,7 +76,7 @@ fn class(class: &Class<'_>) -> Markup {
     }
 }
 
-/// Of lines, and of branches.
+/// The shares of the lines and of the branches that are covered in `classes`.
 fn shares<'a>(classes: impl IntoIterator<Item = &'a Class<'a>>) -> [Share; 2] {
     let [mut lines, mut branches] = [Share::default(); 2];
     for (_, count, on_line) in classes.into_iter().flat_map(|class| &class.lines) {

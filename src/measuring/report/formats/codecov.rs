@@ -16,26 +16,26 @@ pub fn write(
     measurement: &Measurement<'_>,
     root: &Utf8Path,
 ) -> io::Result<()> {
-    let [lines, regions] = [EntityKind::Line, EntityKind::Region]
-        .map(|kind| measurement.by_file(kind, Standing::is_in_scope));
-    let files = lines.into_iter().map(|(path, lines)| {
+    let regions = measurement.by_file(EntityKind::Region, Standing::is_in_scope);
+    let mut files = BTreeMap::new();
+    for (path, lines) in measurement.by_file(EntityKind::Line, Standing::is_in_scope) {
         let mut shares = BTreeMap::<u32, Share>::new();
         for (place, region) in regions.get(path).into_iter().flatten() {
-            place
-                .span
-                .lines()
-                .for_each(|line| shares.entry(line).or_default().add(region.count > 0));
+            for number in place.span.lines() {
+                shares.entry(number).or_default().add(region.count > 0);
+            }
         }
-        let lines = lines.iter().map(|(place, line)| {
+        let mut fractions = BTreeMap::new();
+        for (place, line) in &lines {
             let number = place.span.start.line;
-            let alone = Share { covered: usize::from(line.count > 0), total: 1 };
-            let Share { covered, total } = shares.get(&number).copied().unwrap_or(alone);
+            let whole_line = Share { covered: 1, total: 1 };
+            let Share { covered, total } = shares.get(&number).copied().unwrap_or(whole_line);
             // A panic can leave a region before this line.
             let covered = if line.count > 0 { covered } else { 0 };
-            (number, format!("{covered}/{total}"))
-        });
-        (joined(root, path).into_string(), BTreeMap::from_iter(lines))
-    });
-    serde_json::to_writer(&mut *out, &BTreeMap::from([("coverage", BTreeMap::from_iter(files))]))?;
+            fractions.insert(number, format!("{covered}/{total}"));
+        }
+        files.insert(joined(root, path).into_string(), fractions);
+    }
+    serde_json::to_writer(&mut *out, &BTreeMap::from([("coverage", files)]))?;
     writeln!(out)
 }

@@ -11,8 +11,8 @@ use crate::model::EntityKind;
 use crate::model::scope::Standing;
 use crate::toolchain::paths::joined;
 
-/// Paths start at `root`, so that genhtml finds the sources from any directory. It makes a
-/// directory for each part of a path, so none may be `..`.
+/// Writes the tracefile. Paths start at `root`, so that genhtml finds the sources from any
+/// directory. genhtml makes a directory for each component of a path, so none may be `..`.
 pub fn write(
     out: &mut dyn Write,
     measurement: &Measurement<'_>,
@@ -55,12 +55,13 @@ fn write_functions(out: &mut dyn Write, functions: &Items<'_>) -> io::Result<()>
 
 fn write_branches(out: &mut dyn Write, branches: &Items<'_>, lines: &Items<'_>) -> io::Result<()> {
     let mut bypasses = 0;
-    for on_line in branches.chunk_by(|a, b| a.0.span.start.line == b.0.span.start.line) {
-        let line = on_line[0].0.span.start.line;
-        let conditions: Vec<_> = on_line.chunk_by(|a, b| a.0 == b.0).collect();
+    for on_line in branches.chunk_by(|(a, _), (b, _)| a.span.start.line == b.span.start.line) {
+        let (place, _) = on_line[0];
+        let line = place.span.start.line;
+        let conditions: Vec<_> = on_line.chunk_by(|(a, _), (b, _)| a == b).collect();
         for (block, outcomes) in conditions.iter().enumerate() {
             for (_, outcome) in outcomes.iter().rev() {
-                let side = usize::from(&*outcome.entity.label == "false");
+                let side = if &*outcome.entity.label == "false" { 1 } else { 0 };
                 // A dash says that the condition was never evaluated.
                 let count = if hit(outcomes) > 0 { outcome.count.to_string() } else { "-".into() };
                 writeln!(out, "BRDA:{line},{block},{side},{count}")?;
@@ -84,6 +85,7 @@ fn count_of(lines: &Items<'_>, line: u32) -> u64 {
     found.map_or(0, |position| lines[position].1.count)
 }
 
+/// How many of `items` ran.
 pub(super) fn hit(items: &Items<'_>) -> usize {
     items.iter().filter(|(_, item)| item.count > 0).count()
 }

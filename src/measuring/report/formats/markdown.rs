@@ -8,10 +8,10 @@ use crate::text::markdown::{clipped, code};
 
 /// A comment holds 65,536 characters. This leaves room for a few lines of the user's own.
 const BYTES: usize = 64_000;
-/// The rows of a table, if all then fits.
+/// The most rows of a table. Fewer are shown if the comment would be too long.
 const ROWS: usize = 100;
 
-/// A brief or summary report always fits a comment.
+/// Writes the report. One that is brief or a summary is cut to fit into a comment.
 pub fn write(out: &mut dyn Write, report: &Report<'_>, detail: Detail) -> io::Result<()> {
     let sections = [report.changes(), report.details()];
     let mut rows = ROWS;
@@ -23,7 +23,9 @@ pub fn write(out: &mut dyn Write, report: &Report<'_>, detail: Detail) -> io::Re
         }
         // Only notes can be too long by now. Half a line could leave a code span open.
         if text.len() > BYTES {
-            text.truncate(text[..text.floor_char_boundary(BYTES)].rfind('\n').unwrap_or(0) + 1);
+            let fitting = &text[..text.floor_char_boundary(BYTES)];
+            let last_line_break = fitting.rfind('\n').unwrap_or(0);
+            text.truncate(last_line_break + 1);
         }
     }
     out.write_all(text.as_bytes())
@@ -41,11 +43,14 @@ fn document(
     for note in &report.notes {
         // An indented block is shown as it is.
         let lines = note.lines().map(|line| format!("    {}", clipped(line)));
-        blocks.push(Vec::from_iter(lines).join("\n"));
+        blocks.push(lines.collect::<Vec<_>>().join("\n"));
     }
     let mut is_cut = false;
     for (sections, state) in [(changes, " open"), (details, "")] {
-        for section in sections.iter().filter(|_| detail != Detail::Summary) {
+        if detail == Detail::Summary {
+            break;
+        }
+        for section in sections {
             let rows = section.shown(detail, rows);
             is_cut |= rows.len() < section.rows.len();
             let title = section.title_for(rows);
@@ -55,7 +60,9 @@ fn document(
             ));
         }
     }
-    blocks.extend(is_cut.then(|| "`cargo covrel report --full` shows every row.".to_owned()));
+    if is_cut {
+        blocks.push("`cargo covrel report --full` shows every row.".to_owned());
+    }
     blocks.join("\n\n") + "\n\n"
 }
 
@@ -70,7 +77,8 @@ fn table(Section { headings, .. }: &Section, rows: &[Row]) -> String {
         let cells = row.cells.iter().zip(headings).map(|(cell, heading)| {
             if heading.starts_with('>') { cell.clone() } else { code(cell).replace('|', "\\|") }
         });
-        lines.push(line(Vec::from_iter(cells).iter().map(String::as_str).collect()));
+        let cells: Vec<String> = cells.collect();
+        lines.push(line(cells.iter().map(String::as_str).collect()));
     }
     lines.join("\n")
 }

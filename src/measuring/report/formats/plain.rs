@@ -24,12 +24,16 @@ pub fn write(out: &mut dyn Write, report: &Report<'_>, detail: Detail) -> io::Re
             writeln!(out, "{}\n{}", section.title_for(rows), table(section, rows))?;
         }
     }
-    let mut remarks = Vec::from_iter(
-        is_cut.then(|| "`--full` shows every row, and `--open` the source.".to_owned()),
-    );
+    let mut remarks = Vec::new();
+    if is_cut {
+        remarks.push("`--full` shows every row, and `--open` the source.".to_owned());
+    }
     remarks.extend(report.remarks(|name| format!("`{name}`")));
-    for (remark, left) in remarks.iter().zip((0..remarks.len()).rev()) {
-        writeln!(out, "{}{}", for_log(remark), if left == 0 { "\n" } else { "" })?;
+    for remark in &remarks {
+        writeln!(out, "{}", for_log(remark))?;
+    }
+    if !remarks.is_empty() {
+        writeln!(out)?;
     }
     let totals = report.totals_section();
     write!(out, "{}\n{}", for_log(&report.title(str::to_owned)), table(&totals, &totals.rows))
@@ -48,7 +52,7 @@ fn table(section: &Section, rows: &[Row]) -> Table<COLUMNS> {
     table
 }
 
-/// Each line of each file after its number and, if it counts, how often it ran.
+/// Writes each line of each file, after its number and, if the line counts, how often it ran.
 pub fn write_source(
     out: &mut dyn Write,
     measurement: &Measurement<'_>,
@@ -56,17 +60,13 @@ pub fn write_source(
 ) -> io::Result<()> {
     for (path, lines) in measurement.by_file(EntityKind::Line, Standing::is_in_scope) {
         let Some(source) = sources.get(path) else { continue };
-        let counts = BTreeMap::from_iter(
-            lines.iter().map(|(place, line)| (place.span.start.line, line.count)),
-        );
+        let counts: BTreeMap<u32, u64> =
+            lines.iter().map(|(place, line)| (place.span.start.line, line.count)).collect();
         writeln!(out, "{}:", for_log(&measurement.packages.shown(path)))?;
         for (text, number) in source.lines().zip(1..) {
             let count = counts.get(&number).map(u64::to_string).unwrap_or_default();
-            writeln!(
-                out,
-                "{}",
-                for_log(&format!("{number:>5}|{count:>7}|{}", text.replace('\t', "    ")))
-            )?;
+            let text = text.replace('\t', "    ");
+            writeln!(out, "{}", for_log(&format!("{number:>5}|{count:>7}|{text}")))?;
         }
         writeln!(out)?;
     }

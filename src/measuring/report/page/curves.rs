@@ -24,11 +24,12 @@ pub fn render(report: &Report<'_>) -> Markup {
         StrategyName::Covrel => report.partitions.len() <= PICKS,
         _ => true,
     };
-    let counts = measurement.standings(report.entity).into_iter();
-    let counts = Vec::from_iter(counts.map(|standing| standing.is_some_and(Standing::is_in_scope)));
+    let standings = measurement.standings(report.entity).into_iter();
+    let in_scope: Vec<bool> =
+        standings.map(|standing| standing.is_some_and(Standing::is_in_scope)).collect();
     let series = StrategyName::all().filter(applies).map(|strategy| {
         plan.strategy = strategy;
-        Series { name: strategy.to_string(), points: curve(measurement, &plan, counts.clone()) }
+        Series { name: strategy.to_string(), points: curve(measurement, &plan, in_scope.clone()) }
     });
     let kind = if report.scope.is_some() { "relevant " } else { "" };
     let y_label = format!("{kind}{} coverage, %", report.entity);
@@ -42,15 +43,25 @@ pub fn render(report: &Report<'_>) -> Markup {
     ))
 }
 
-/// `is_due` has the entities that count.
-fn curve(measurement: &Measurement<'_>, plan: &Plan, mut is_due: Vec<bool>) -> Vec<(f64, f64)> {
+/// The coverage after each test that `plan` picks. At first, `is_uncovered` holds for each entity
+/// that counts.
+fn curve(
+    measurement: &Measurement<'_>,
+    plan: &Plan,
+    mut is_uncovered: Vec<bool>,
+) -> Vec<(f64, f64)> {
     let coverage = &measurement.coverage[&plan.coverage.kind];
-    let total = is_due.iter().filter(|&&is_due| is_due).count().max(1);
+    let total = is_uncovered.iter().filter(|&&counts| counts).count().max(1);
     let mut count = 0;
     let mut points = vec![(0.0, 0.0)];
     for (pick, budget) in plan.select().iter().zip(1..) {
-        let entities = coverage.spectrum(pick.test).into_iter().flat_map(|all| all.entities());
-        count += entities.filter(|id| std::mem::take(&mut is_due[id.index()])).count();
+        let spectrum = coverage.spectrum(pick.test);
+        for entity in spectrum.into_iter().flat_map(|spectrum| spectrum.entities()) {
+            if is_uncovered[entity.index()] {
+                is_uncovered[entity.index()] = false;
+                count += 1;
+            }
+        }
         points.push((f64::from(budget), 100.0 * count as f64 / total as f64));
     }
     points

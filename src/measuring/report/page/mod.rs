@@ -20,7 +20,7 @@ const ROWS_UNFOLDED: usize = 25;
 /// The partitions that get bars.
 const BARS: usize = 15;
 
-/// One module: each file uses the names of those before it.
+/// The files are joined into one JavaScript module, so each can use the names of those before it.
 const SCRIPT: &str = concat!(
     include_str!("data.js"),
     include_str!("highlight.js"),
@@ -69,8 +69,8 @@ const TERMS: [(&str, &str); 8] = [
 ];
 
 /// What the page needs beside the figures.
-pub struct Setting<'a> {
-    /// Of the workspace.
+pub struct PageContext<'a> {
+    /// The name of the workspace.
     pub name: String,
     /// One for each build that the report counts.
     pub commands: Vec<TestCommand<'a>>,
@@ -80,7 +80,7 @@ pub struct Setting<'a> {
 
 /// How to run tests of one build.
 pub struct TestCommand<'a> {
-    /// For a POSIX shell. The page adds a filterset for the tests.
+    /// The start of a command for a POSIX shell. The page adds a filterset for the tests.
     pub start: String,
     /// The tests that only the report's other builds have.
     pub lacks: &'a BTreeSet<TestName>,
@@ -98,8 +98,8 @@ impl Links<'_> {
     }
 }
 
-pub fn render(report: &Report<'_>, setting: &Setting<'_>) -> String {
-    let listing = Listing::new(report, setting);
+pub fn render(report: &Report<'_>, context: &PageContext<'_>) -> String {
+    let listing = Listing::new(report, context);
     let links = Links(listing.files.iter().map(|file| (file.path, &*file.name)).collect());
     let body = html! {
         (headline(report, &links))
@@ -126,7 +126,7 @@ pub fn render(report: &Report<'_>, setting: &Setting<'_>) -> String {
             script type="module" { (PreEscaped(SCRIPT)) }
         }
     };
-    let name = &setting.name;
+    let name = &context.name;
     let percent = report.totals[&report.entity].headline().percent();
     let scope = report.scope.map(|name| format!(" in scope {name}")).unwrap_or_default();
     let title = format!("{name}: {percent} of {} covered{scope}", sections::plural(report.entity));
@@ -136,11 +136,11 @@ pub fn render(report: &Report<'_>, setting: &Setting<'_>) -> String {
 /// Where the next test would do the most.
 fn headline(report: &Report<'_>, links: &Links<'_>) -> Markup {
     let changed = report.changed.as_ref().map_or(&[][..], |changed| &changed.gaps);
-    let longest = |all| Missed::worst_first(all).first().copied();
+    let longest = |ranges| Missed::worst_first(ranges).first().copied();
     let firsts = [
         (longest(changed), "the longest stretch of changed code that no test runs"),
         (
-            report.used_but_untested.first().map(|one| &one.range),
+            report.used_but_untested.first().map(|untested| &untested.range),
             "the most used code that no test runs",
         ),
         (longest(&report.missed), "the longest stretch that no test runs"),
@@ -187,7 +187,7 @@ fn table(Section { headings, rows, .. }: &Section, links: &Links<'_>) -> Markup 
     }
 }
 
-/// The script fills it.
+/// The empty frame of the source view, which the script fills.
 fn source_view(report: &Report<'_>) -> Markup {
     let has_unknown = report.totals.values().any(|figures| figures.unknown.total > 0);
     let find = "Find a file, a function or FILE:LINE";

@@ -6,17 +6,17 @@ use cargo_metadata::{Dependency, DependencyKind, Package};
 
 use crate::model::Features;
 
-/// Cargo unites the features that the `tested` members ask for. The driver has only those that
-/// `flags` and its `linked` members do.
+/// A warning if the tests have features that the driver lacks. Cargo unites the features that the
+/// `tested` members ask for. The driver has only those that `flags` and its `linked` members ask for.
 pub fn features(
     members: &[Package],
     tested: &BTreeSet<String>,
     linked: &BTreeSet<&str>,
     flags: &Features,
 ) -> Option<String> {
-    let asked = |dependency: &Dependency| {
+    let asked = |dependency: &Dependency| -> Vec<String> {
         let features = dependency.features.iter();
-        Vec::from_iter(features.map(|feature| format!("{}/{feature}", dependency.name)))
+        features.map(|feature| format!("{}/{feature}", dependency.name)).collect()
     };
     let mut off = BTreeSet::new();
     let mut on = BTreeSet::new();
@@ -41,7 +41,7 @@ pub fn features(
             on.extend([name.to_owned(), format!("{}/{name}", member.name)]);
         }
     }
-    let off = Vec::from_iter(off.difference(&on).map(String::as_str)).join(",");
+    let off = off.difference(&on).map(String::as_str).collect::<Vec<_>>().join(",");
     (!off.is_empty() && !flags.all).then(|| {
         format!(
             "the tests were built with features that the operations may lack, and code behind \

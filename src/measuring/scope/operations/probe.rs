@@ -40,24 +40,31 @@ impl<'a> Probe<'a> {
         let (_, mappings) = Reader::new(ReaderChoice::Auto, &config, programs, &[], scratch)?;
         let mut sources = MeasuredFiles::scan(workspace, &workspace.reused(&request.measures)?);
         let is_counted = packages::measured(definition, packages)?;
-        let place_of = |region: &_| sources.place_of(region).filter(|at| is_counted(&at.path));
+        let place_of =
+            |region: &_| sources.place_of(region).filter(|place| is_counted(&place.path));
         let catalog = Catalog::new(mappings, build.branch, place_of, |_| None);
 
         let moved = moved_files(catalog.entities(EntityKind::Function), context.functions());
-        let marks = entities.iter().map(|(&kind, stored)| {
-            let own = catalog.entities(kind).iter().zip(marks_of(&catalog, kind));
-            let own = own.filter(|(entity, _)| !is_in(&moved, entity));
-            let own = FxHashMap::from_iter(own.map(|(entity, mark)| (entity.identity(kind), mark)));
-            (kind, stored.iter().map(|entity| own.get(&entity.identity(kind)).copied()).collect())
-        });
-        let marks = marks.collect();
+        let mut marks = BTreeMap::new();
+        for (&kind, stored) in entities {
+            let built: FxHashMap<_, _> = catalog
+                .entities(kind)
+                .iter()
+                .zip(marks_of(&catalog, kind))
+                .filter(|(entity, _)| !is_in(&moved, entity))
+                .map(|(entity, mark)| (entity.identity(kind), mark))
+                .collect();
+            let of_kind = stored.iter().map(|entity| built.get(&entity.identity(kind)).copied());
+            marks.insert(kind, of_kind.collect());
+        }
         let ir = fs_err::read_to_string(&driver.ir[0])?;
         Ok(Self { catalog, driver, ir, context, marks, moved })
     }
 
     /// All that verdicts on this build depend on.
     pub fn fingerprint(&self) -> serde_json::Value {
-        serde_json::json!((Vec::from_iter(self.catalog.counted()), text::digest(&self.ir)))
+        let counted: Vec<_> = self.catalog.counted().collect();
+        serde_json::json!((counted, text::digest(&self.ir)))
     }
 
     pub fn with_session<T>(
@@ -74,8 +81,8 @@ impl<'a> Probe<'a> {
         kind: EntityKind,
         of_mark: impl Fn(Mark) -> Option<T>,
     ) -> Vec<Option<T>> {
-        let of = |kind| {
-            Vec::from_iter(self.marks.get(&kind).into_iter().flatten().map(|&mark| of_mark(mark?)))
+        let of = |kind| -> Vec<Option<T>> {
+            self.marks.get(&kind).into_iter().flatten().map(|&mark| of_mark(mark?)).collect()
         };
         match kind {
             EntityKind::Line => self.lines(&of(EntityKind::Region)).map(Option::flatten).collect(),
@@ -97,8 +104,10 @@ impl<'a> Probe<'a> {
         let functions = self.catalog.entities(EntityKind::Function).iter();
         let functions = functions.zip(&verdicts[marks_of(&self.catalog, EntityKind::Function)]);
         let reached = functions.filter(|(_, standing)| standing.is_in_scope());
-        let files = reached.filter_map(|(function, _)| Some(function.place.as_ref()?.path.clone()));
-        let stale = &self.moved & &BTreeSet::from_iter(files);
+        let files: BTreeSet<_> = reached
+            .filter_map(|(function, _)| Some(function.place.as_ref()?.path.clone()))
+            .collect();
+        let stale = &self.moved & &files;
         let note = (!stale.is_empty()).then(|| {
             let files = text::some_of(&stale);
             format!("code has moved, and is unknown until `cargo covrel collect` has run:{files}")
@@ -106,14 +115,20 @@ impl<'a> Probe<'a> {
 
         let found = |kind| self.by_entity(kind, |mark| Some(verdicts[mark]));
         let functions = self.context.functions().iter().zip(found(EntityKind::Function));
-        let in_scope =
-            functions.map(|(f, standing)| standing.map_or(is_in(&stale, f), Standing::is_in_scope));
+        let in_scope: Vec<bool> = functions
+            .map(|(function, standing)| match standing {
+                Some(standing) => standing.is_in_scope(),
+                None => is_in(&stale, function),
+            })
+            .collect();
         let mut standings = Standings::new();
-        for (kind, in_scope) in owners::spread(self.context.entities, &Vec::from_iter(in_scope)) {
-            let guess = |in_scope| if in_scope { Standing::Unknown } else { Standing::Outside };
-            let pairs = found(kind).into_iter().zip(in_scope);
-            standings
-                .insert(kind, pairs.map(|(standing, is)| standing.unwrap_or(guess(is))).collect());
+        for (kind, in_scope) in owners::spread(self.context.entities, &in_scope) {
+            let of_kind = found(kind).into_iter().zip(in_scope).map(|pair| match pair {
+                (Some(standing), _) => standing,
+                (None, true) => Standing::Unknown,
+                (None, false) => Standing::Outside,
+            });
+            standings.insert(kind, of_kind.collect());
         }
         if let Some(regions) = standings.get(&EntityKind::Region) {
             let lines = self.lines(regions).map(|standing| standing.unwrap_or(Standing::Unknown));
@@ -134,8 +149,8 @@ fn moved_files(built: &[Entity], stored: &[Entity]) -> BTreeSet<Arc<str>> {
         let is_single = !function.label.contains(Entity::PATH_SEPARATOR);
         function.place.iter().filter(move |_| is_single).map(|place| (&*function.label, place))
     }
-    let places = FxHashSet::from_iter(stored.iter().flat_map(named));
-    let names = FxHashSet::from_iter(places.iter().map(|&(name, place)| (name, &place.path)));
+    let places: FxHashSet<_> = stored.iter().flat_map(named).collect();
+    let names: FxHashSet<_> = places.iter().map(|&(name, place)| (name, &place.path)).collect();
     let moved = built.iter().flat_map(named).filter(|&(name, place)| {
         names.contains(&(name, &place.path)) && !places.contains(&(name, place))
     });

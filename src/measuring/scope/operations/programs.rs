@@ -23,15 +23,15 @@ pub fn packages<'a>(context: &Context<'a>) -> Result<BTreeSet<&'a str>> {
     if found.is_empty() {
         return Ok(found);
     }
-    let all = workspace.all_packages(&CargoConfig::load()?)?;
+    let packages = workspace.all_packages(&CargoConfig::load()?)?;
     while let Some(package) = pending.pop() {
         let has_examples =
             workspace.is_member(package) && package.targets.iter().any(Target::is_example);
         for dependency in &package.dependencies {
             let is_linked = dependency.kind == DependencyKind::Normal
-                || dependency.kind == DependencyKind::Development && has_examples;
+                || (dependency.kind == DependencyKind::Development && has_examples);
             if is_linked && found.insert(&dependency.name) {
-                pending.extend(all.iter().filter(|other| *other.name == dependency.name));
+                pending.extend(packages.iter().filter(|other| *other.name == dependency.name));
             }
         }
     }
@@ -45,7 +45,8 @@ pub fn allow_for(standings: &mut Standings, context: &Context<'_>, packages: &BT
     }
     for (kind, standings) in standings {
         for (standing, entity) in standings.iter_mut().zip(&context.entities[kind]) {
-            let package = entity.place.as_ref().and_then(|at| context.packages.name_of(&at.path));
+            let package =
+                entity.place.as_ref().and_then(|place| context.packages.name_of(&place.path));
             // A `#[path]` can lead out of every package's directory.
             if *standing == Standing::Outside && package.is_none_or(|name| packages.contains(name))
             {

@@ -17,7 +17,7 @@ pub use left_out::ExclusionOptions;
 use crate::error::{Error, Exit, Result};
 use crate::measuring::collect::sources::MeasuredFiles;
 use crate::measuring::report::gates::Gate;
-use crate::measuring::report::page::{Setting, TestCommand};
+use crate::measuring::report::page::{PageContext, TestCommand};
 use crate::measuring::report::why::Why;
 use crate::measuring::report::{self, Context, Measurement, Report};
 use crate::measuring::{scope, who};
@@ -178,7 +178,7 @@ impl ReportData<'_> {
     }
 
     /// What the page needs beside the figures.
-    pub fn setting(&self) -> Result<Setting<'_>> {
+    pub fn page_context(&self) -> Result<PageContext<'_>> {
         let writer = CommandWriter {
             workspace: self.project.find_workspace()?.filter(|_| self.stored.source.is_some()),
             nextest: self.nextest,
@@ -191,7 +191,7 @@ impl ReportData<'_> {
             TestCommand { start: writer.write(&build.request, has_doctests), lacks: &build.lacks }
         });
         let name = self.absolute_root().file_name().unwrap_or("Workspace").to_owned();
-        Ok(Setting { name, commands: commands.collect(), sources: self.sources()? })
+        Ok(PageContext { name, commands: commands.collect(), sources: self.sources()? })
     }
 
     /// The workspace root, or without a workspace the current directory.
