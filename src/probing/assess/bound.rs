@@ -36,19 +36,25 @@ fn at_most(k: f64, n: f64, p: f64) -> f64 {
 pub fn samples_for(target: f64, confidence: f64) -> usize {
     let estimate = ((-confidence).ln_1p() / (-target).ln_1p()).ceil().clamp(1.0, 1e18) as usize;
     // Rounding must not leave the bound a hair above the target.
-    estimate + usize::from(upper(estimate, 0, confidence) > target)
+    if upper(estimate, 0, confidence) > target { estimate + 1 } else { estimate }
 }
 
 /// The fewest runs that bring the bound down to `target` although some of them fail.
 pub fn samples_despite(failures: usize, target: f64, confidence: f64) -> usize {
-    let mut few = failures;
+    let is_too_few = |samples| upper(samples, failures, confidence) > target;
+    let mut too_few = failures;
     let mut enough = samples_for(target, confidence).max(failures + 1);
-    while upper(enough, failures, confidence) > target && enough < 1 << 40 {
-        (few, enough) = (enough, 2 * enough);
+    while is_too_few(enough) && enough < 1 << 40 {
+        too_few = enough;
+        enough *= 2;
     }
-    while few + 1 < enough {
-        let middle = few.midpoint(enough);
-        *if upper(middle, failures, confidence) > target { &mut few } else { &mut enough } = middle;
+    while too_few + 1 < enough {
+        let middle = too_few.midpoint(enough);
+        if is_too_few(middle) {
+            too_few = middle;
+        } else {
+            enough = middle;
+        }
     }
     enough
 }

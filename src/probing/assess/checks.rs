@@ -25,7 +25,7 @@ pub enum Objective {
 pub struct Check {
     pub objective: Objective,
     pub test: &'static str,
-    /// `None` for the mix of operations.
+    /// The operation whose inputs are tested, or `None` for a test of the mix of operations.
     pub operation: Option<String>,
     pub inputs: Vec<String>,
     pub lag: Option<usize>,
@@ -65,27 +65,27 @@ pub fn run(
     let mix: Vec<f64> = set.iter().map(|&id| cases[id].operation as f64).collect();
     checks.add(Objective::Fit, "chi-squared", &[], None, chi_squared(&profile.mix, &mix));
     for (position, operation) in profile.operations.list.iter().enumerate() {
-        let own: Vec<_> =
+        let drawn: Vec<_> =
             set.iter().copied().filter(|&id| cases[id].operation == position).collect();
-        if own.len() < FEWEST_DRAWS {
+        if drawn.len() < FEWEST_DRAWS {
             continue;
         }
         checks.operation = Some(&operation.name);
-        let column = |(at, free)| {
-            Column::new(
-                free,
-                cases.is_tied(position, free),
-                own.iter().map(|&id| cases.number(id, at)),
-            )
+        let column = |(index, free)| {
+            let numbers = drawn.iter().map(|&id| cases.number(id, index));
+            Column::new(free, cases.is_tied(position, free), numbers)
         };
         // A list or a sequence has so many parts that no set would pass the tests of all.
         let whole =
             profile.inputs[position].iter().enumerate().filter(|(_, free)| !free.input.is_part);
         let columns: Vec<_> = whole.map(column).collect();
-        for (at, column) in columns.iter().enumerate() {
+        for (index, column) in columns.iter().enumerate() {
             checks.of_one(column);
-            let others = columns[at + 1..].iter().filter(|other| !column.is_tied && !other.is_tied);
-            others.for_each(|other| checks.of_two(column, other));
+            for other in &columns[index + 1..] {
+                if !column.is_tied && !other.is_tied {
+                    checks.of_two(column, other);
+                }
+            }
         }
     }
     checks.done
@@ -100,13 +100,16 @@ impl<'a> Column<'a> {
             .clamp(2, MOST_CLASSES);
         let mut classes = vec![0; numbers.len()];
         let mut class = 0;
-        let mut last = None;
-        for &at in &ascending {
-            let share = ((ranks[at as usize] - 1.0) * count as f64) as usize / numbers.len();
-            class += u8::from(last.replace(share).is_some_and(|last| last != share));
-            classes[at as usize] = class;
+        let mut last_share = None;
+        for &index in &ascending {
+            let share = ((ranks[index as usize] - 1.0) * count as f64) as usize / numbers.len();
+            if last_share.is_some_and(|last| last != share) {
+                class += 1;
+            }
+            last_share = Some(share);
+            classes[index as usize] = class;
         }
-        let sorted = ascending.iter().map(|&at| probabilities[at as usize]).collect();
+        let sorted = ascending.iter().map(|&index| probabilities[index as usize]).collect();
         Self {
             free,
             is_tied,
@@ -121,14 +124,11 @@ impl<'a> Column<'a> {
 
 impl Checks<'_> {
     fn of_one(&mut self, column: &Column<'_>) {
-        if let Some(law) = column.free.law.as_ref().filter(|_| !column.is_tied) {
-            self.add(
-                Objective::Fit,
-                "chi-squared",
-                &[column],
-                None,
-                chi_squared(law, &column.numbers),
-            );
+        if let Some(law) = &column.free.law
+            && !column.is_tied
+        {
+            let significance = chi_squared(law, &column.numbers);
+            self.add(Objective::Fit, "chi-squared", &[column], None, significance);
             // Both assume that no value has a probability of its own.
             if !law.is_whole && matches!(column.free.input.ty, Type::F32 | Type::F64) {
                 let significance = statistics::kolmogorov_smirnov(&column.sorted);
@@ -159,16 +159,12 @@ impl Checks<'_> {
                 self.add(Objective::Independence, test, &[a, b], None, significance);
             }
         }
-        self.add(
-            Objective::Independence,
-            "cramers-v",
-            &[a, b],
-            None,
-            statistics::cramers_v(&a.classes, &b.classes),
-        );
+        let significance = statistics::cramers_v(&a.classes, &b.classes);
+        self.add(Objective::Independence, "cramers-v", &[a, b], None, significance);
     }
 
-    /// A test without a significance is not valid for this data.
+    /// Records the result of a test. A test without a significance is not valid for this data, and
+    /// is left out.
     fn add(
         &mut self,
         objective: Objective,
@@ -178,13 +174,9 @@ impl Checks<'_> {
         significance: Option<Significance>,
     ) {
         let Some(Significance { statistic, p_value }) = significance else { return };
-        let ratio = match self
-            .thresholds
-            .max_correlation
-            .filter(|_| objective == Objective::Independence)
-        {
-            Some(most) => statistic.abs() / most,
-            None => self.thresholds.significance / p_value.max(1e-12),
+        let ratio = match self.thresholds.max_correlation {
+            Some(most) if objective == Objective::Independence => statistic.abs() / most,
+            _ => self.thresholds.significance / p_value.max(1e-12),
         };
         self.done.push(Check {
             objective,
@@ -200,7 +192,8 @@ impl Checks<'_> {
     }
 }
 
-/// With Moore's 2n^0.4 bins of about equal probability, merged until each expects enough.
+/// Pearson's test of fit. It has Moore's 2n^0.4 bins of about equal probability, which are merged
+/// until each expects enough draws.
 fn chi_squared(law: &Law, numbers: &[f64]) -> Option<Significance> {
     let n = numbers.len() as f64;
     let bins = ((2.0 * n.powf(0.4)) as usize).clamp(2, MOST_BINS);
@@ -215,14 +208,16 @@ fn chi_squared(law: &Law, numbers: &[f64]) -> Option<Significance> {
         let upto = n * law.cdf(edge);
         let is_kept = upto - below >= LEAST_EXPECTED && n - upto >= LEAST_EXPECTED;
         if is_kept {
-            expected.push(upto - std::mem::replace(&mut below, upto));
+            expected.push(upto - below);
+            below = upto;
         }
         is_kept
     });
     expected.push(n - below);
     let mut observed = vec![0.0; expected.len()];
-    numbers
-        .iter()
-        .for_each(|&number| observed[edges.partition_point(|&edge| edge < number)] += 1.0);
+    for &number in numbers {
+        let bin = edges.partition_point(|&edge| edge < number);
+        observed[bin] += 1.0;
+    }
     statistics::chi_squared(&observed, &expected, edges.len())
 }

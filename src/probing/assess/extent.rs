@@ -29,7 +29,7 @@ pub struct Regions {
 pub struct RegionsRun {
     pub covered: usize,
     pub total: usize,
-    /// Those that miss most come first.
+    /// The functions with missed regions. Those that miss most come first.
     pub missed: Vec<MissedFunction>,
 }
 
@@ -37,7 +37,7 @@ pub struct RegionsRun {
 pub struct MissedFunction {
     pub function: String,
     pub path: String,
-    /// That of its first missed region.
+    /// The line of its first missed region.
     pub line: u32,
     pub regions: usize,
 }
@@ -51,7 +51,7 @@ pub struct Returned {
 }
 
 impl RegionsRun {
-    /// 0 if there are none.
+    /// The share of the regions that ran, or 0 if there are none.
     pub fn share(&self) -> f64 {
         self.covered as f64 / self.total.max(1) as f64
     }
@@ -74,36 +74,41 @@ impl Regions {
     /// A region's count is linear in the counters, so those of all calls can be added up first.
     pub fn add(&mut self, counters: impl Iterator<Item = (usize, u64)>) {
         for (index, count) in counters {
-            self.sums.get_mut(index).into_iter().for_each(|sum| *sum += count);
+            if let Some(sum) = self.sums.get_mut(index) {
+                *sum += count;
+            }
         }
     }
 
     pub fn run(&self) -> RegionsRun {
         let mut tally = self.catalog.tally();
         for (key, indexes) in &self.indexes {
-            tally.add(*key, &indexes.iter().map(|&at| self.sums[at as usize]).collect::<Vec<_>>());
+            let sums: Vec<u64> = indexes.iter().map(|&index| self.sums[index as usize]).collect();
+            tally.add(*key, &sums);
         }
-        let spectra = self.catalog.kinds().zip(tally.take());
-        let spectrum = spectra.into_iter().find(|(kind, _)| *kind == EntityKind::Region);
-        let covered: BTreeSet<_> = spectrum.iter().flat_map(|(_, own)| own.entities()).collect();
+        let mut spectra = self.catalog.kinds().zip(tally.take());
+        let spectrum = spectra.find(|(kind, _)| *kind == EntityKind::Region);
+        let covered: BTreeSet<_> =
+            spectrum.iter().flat_map(|(_, spectrum)| spectrum.entities()).collect();
         let regions = self.catalog.entities(EntityKind::Region);
         let mut missed = BTreeMap::new();
         let functions = self.catalog.entities(EntityKind::Function);
         for region in self.reachable.difference(&covered) {
             let Some(place) = &regions[region.index()].place else { continue };
             let owner = functions.iter().rposition(|function| {
-                let mut places = function.place.iter();
-                places.any(|own| own.path == place.path && own.span.contains(place.span.start))
+                function.place.as_ref().is_some_and(|outer| {
+                    outer.path == place.path && outer.span.contains(place.span.start)
+                })
             });
             let first = || MissedFunction {
-                function: owner.map(|at| functions[at].label.to_string()).unwrap_or_default(),
+                function: owner.map(|index| functions[index].label.to_string()).unwrap_or_default(),
                 path: place.path.to_string(),
                 line: place.span.start.line,
                 regions: 0,
             };
             missed.entry((owner, &place.path)).or_insert_with(first).regions += 1;
         }
-        let mut missed = Vec::from_iter(missed.into_values());
+        let mut missed: Vec<_> = missed.into_values().collect();
         missed.sort_by_key(|function| std::cmp::Reverse(function.regions));
         RegionsRun { covered: covered.len(), total: self.reachable.union(&covered).count(), missed }
     }
@@ -112,34 +117,38 @@ impl Regions {
 /// The functions with counters that any chain of references leads to from the calls of `entries`.
 fn called(modules: &[Module<'_>], entries: &[String]) -> Vec<FunctionKey> {
     let mut defined = FxHashMap::<&str, Vec<(usize, SymbolId)>>::default();
-    for (at, module) in modules.iter().enumerate() {
-        module.ids().for_each(|id| defined.entry(module[id].name).or_default().push((at, id)));
+    for (index, module) in modules.iter().enumerate() {
+        for id in module.ids() {
+            defined.entry(module[id].name).or_default().push((index, id));
+        }
     }
-    let closure = |mut pending: Vec<(usize, SymbolId)>| {
+    let reachable_from = |mut pending: Vec<(usize, SymbolId)>| {
         let mut seen = FxHashSet::default();
-        while let Some((at, id)) = pending.pop() {
-            let module = &modules[at];
-            if !seen.insert((at, id)) {
+        while let Some((index, id)) = pending.pop() {
+            let module = &modules[index];
+            if !seen.insert((index, id)) {
                 continue;
             }
-            pending.extend(module.references(id).map(|other| (at, other)));
+            pending.extend(module.references(id).map(|other| (index, other)));
             let is_elsewhere = match module[id].kind {
                 SymbolKind::Variable => module.is_external(id),
                 kind => kind == SymbolKind::Declaration,
             };
-            pending.extend(defined[module[id].name].iter().filter(|_| is_elsewhere));
+            if is_elsewhere {
+                pending.extend(&defined[module[id].name]);
+            }
         }
         seen
     };
     let entries = entries.iter().filter_map(|entry| defined.get(entry.as_str())).flatten();
     // `assume`, `value` and `check` do not count.
-    let calls = closure(entries.copied().collect()).into_iter().filter(|&(at, id)| {
-        let name = modules[at][id].name;
+    let calls = reachable_from(entries.copied().collect()).into_iter().filter(|&(index, id)| {
+        let name = modules[index][id].name;
         name.contains("measure") && symbol::path(name) == START
     });
-    let reached = closure(calls.collect());
-    let arrays = modules.iter().enumerate().flat_map(|(at, module)| {
-        counters::arrays(module).into_iter().map(move |(array, key)| ((at, array), key))
+    let reached = reachable_from(calls.collect());
+    let arrays = modules.iter().enumerate().flat_map(|(index, module)| {
+        counters::arrays(module).into_iter().map(move |(array, key)| ((index, array), key))
     });
     arrays.filter(|(array, _)| reached.contains(array)).map(|(_, key)| key).collect()
 }
@@ -147,12 +156,14 @@ fn called(modules: &[Module<'_>], entries: &[String]) -> Vec<FunctionKey> {
 /// The commonest kinds of result among one operation's draws, and then all others as one.
 pub fn returned<'a>(operation: &str, words: impl Iterator<Item = &'a str>) -> Vec<Returned> {
     let mut counts = BTreeMap::new();
-    words.for_each(|word| *counts.entry(word).or_insert(0) += 1);
-    let mut counts = Vec::from_iter(counts);
+    for word in words {
+        *counts.entry(word).or_insert(0) += 1;
+    }
+    let mut counts: Vec<_> = counts.into_iter().collect();
     counts.sort_by_key(|&(_, draws)| std::cmp::Reverse(draws));
     if counts.len() > MOST_KINDS {
-        let all: usize = counts.iter().map(|(_, draws)| draws).sum();
-        let common = counts.iter().take_while(|(_, draws)| draws * MOST_KINDS > all).count();
+        let total: usize = counts.iter().map(|(_, draws)| draws).sum();
+        let common = counts.iter().take_while(|(_, draws)| draws * MOST_KINDS > total).count();
         let others = counts.drain(common..).map(|(_, draws)| draws).sum();
         counts.push((OTHER, others));
     }

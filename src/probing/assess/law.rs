@@ -13,6 +13,7 @@ const KNOTS: usize = 512;
 type Cdf = Box<dyn Fn(f64) -> f64 + Send + Sync>;
 
 pub struct Law {
+    /// The distribution function before it is cut to the range.
     uncut: Cdf,
     /// The uncut probability below the range, and inside it.
     below: f64,
@@ -38,9 +39,11 @@ impl Law {
         let uncut: Cdf = if is_whole { Box::new(move |x| smooth(x.floor() + 0.5)) } else { smooth };
         let below = uncut(min - 2.0 * margin);
         let mass = uncut(max) - below;
+        if mass.is_nan() || mass < LEAST_MASS {
+            return None;
+        }
         let mut law = Self { uncut, below, mass, is_whole, knots: Vec::new() };
-        (mass >= LEAST_MASS).then_some(())?;
-        let knot = |at| bisect(min, max, |x| law.cdf(x) > at as f64 / KNOTS as f64);
+        let knot = |index| bisect(min, max, |x| law.cdf(x) > index as f64 / KNOTS as f64);
         law.knots = (0..KNOTS).map(knot).chain([max]).collect();
         Some(law)
     }
@@ -59,9 +62,13 @@ impl Law {
         if self.is_whole {
             while (low..high).contains(&midpoint(low, high).floor()) && low + 1.0 > low {
                 let middle = midpoint(low, high).floor();
-                (low, high) =
-                    if is_above(middle) { (low, middle) } else { (middle.next_up().ceil(), high) };
+                if is_above(middle) {
+                    high = middle;
+                } else {
+                    low = middle.next_up().ceil();
+                }
             }
+            // Beyond 2^53, adding 1 no longer gives another float.
             return if low + 1.0 > low { low } else { bisect(low, high, is_above) };
         }
         // Between two knots the function is nearly straight, so secants close in fast.
@@ -72,10 +79,16 @@ impl Law {
             if !(low < x && x < high) {
                 break;
             }
-            match self.cdf(x) - u {
-                miss if miss.abs() < 1e-14 => return x,
-                miss if miss > 0.0 => (high, over) = (x, miss),
-                miss => (low, under) = (x, miss),
+            let miss = self.cdf(x) - u;
+            if miss.abs() < 1e-14 {
+                return x;
+            }
+            if miss > 0.0 {
+                high = x;
+                over = miss;
+            } else {
+                low = x;
+                under = miss;
             }
         }
         bisect(low, high, is_above)
@@ -86,7 +99,8 @@ fn midpoint(low: f64, high: f64) -> f64 {
     low / 2.0 + high / 2.0
 }
 
-/// The least float from `low` to `high` that `holds`, which all greater ones must. Else `high`.
+/// The least float from `low` to `high` for which `holds` is true, or `high` if there is none.
+/// `holds` must be true for every greater float too.
 pub fn bisect(low: f64, high: f64, holds: impl Fn(f64) -> bool) -> f64 {
     // In this order of their bits, floats are halved in 64 steps whatever their scale.
     let flip = |bits: i64| if bits < 0 { bits ^ i64::MAX } else { bits };
@@ -95,8 +109,13 @@ pub fn bisect(low: f64, high: f64, holds: impl Fn(f64) -> bool) -> f64 {
     let mut high = flip(high.to_bits() as i64);
     while low < high {
         let middle = ((i128::from(low) + i128::from(high)) >> 1) as i64;
-        (low, high) = if holds(float(middle)) { (low, middle) } else { (middle + 1, high) };
+        if holds(float(middle)) {
+            high = middle;
+        } else {
+            low = middle + 1;
+        }
     }
+    // Adding zero turns -0.0 into 0.0.
     float(low) + 0.0
 }
 

@@ -19,7 +19,7 @@ use rand_chacha::ChaCha8Rng;
 pub use self::checks::{Check, Objective};
 pub use self::extent::{Regions, Returned};
 pub use self::pool::Ending;
-use self::pool::Pool;
+use self::pool::{Draws, Pool};
 pub use self::profile::Profile;
 use self::search::{Generation, Individual, Search};
 pub use self::summary::{Assessment, Failure, Sample, Tally};
@@ -36,7 +36,7 @@ pub struct Settings {
     pub confidence: f64,
     pub target: Option<f64>,
     pub allows_failures: bool,
-    /// A percentage of the regions.
+    /// The least percentage of the regions that the plain sample must run.
     pub fail_under: Option<f64>,
     pub generations: usize,
     pub population: usize,
@@ -82,8 +82,8 @@ fn sample_and_search(
     // The plain sample comes first, so that nothing that the search learns can shape it.
     let plain = pool.draw(settings.samples, &mut random)?;
     pool.ask = Ask::Run;
-    for (operation, &[kept, rejected]) in pool.profile.operations.list.iter().zip(&pool.cases.draws)
-    {
+    let operations = &pool.profile.operations.list;
+    for (operation, &Draws { kept, rejected }) in operations.iter().zip(&pool.cases.draws) {
         if rejected > 20 * kept {
             events::warn(format!(
                 "`{}` keeps 1 draw in {}, which is slow; an input with `value` may do what `assume` does",

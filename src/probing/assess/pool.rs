@@ -28,7 +28,7 @@ const MOST_DRAWS_EACH: usize = 2000;
 /// Rejections after which that is judged.
 const PATIENCE: usize = 100_000;
 /// When this many hangs have also cost this long, the rest would take too long.
-const MOST_HANGS: (usize, Duration) = (10, Duration::from_secs(60));
+const MOST_HANGS: Hangs = Hangs { count: 10, lost: Duration::from_secs(60) };
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CaseId(u32);
@@ -61,8 +61,22 @@ pub struct Cases {
     pub failures: Vec<(CaseId, Outcome)>,
     /// What the first case that was refused tried to do.
     pub refusal: Option<String>,
-    /// For each operation, how many draws were kept and how many were outside its domain.
-    pub draws: Vec<[usize; 2]>,
+    /// The draws of each operation.
+    pub draws: Vec<Draws>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Draws {
+    pub kept: usize,
+    /// The draws that were outside the operation's domain.
+    pub rejected: usize,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Hangs {
+    count: usize,
+    /// The time that was spent waiting for them.
+    lost: Duration,
 }
 
 impl std::ops::Index<CaseId> for Cases {
@@ -92,7 +106,7 @@ impl Cases {
 
     /// Whether rejected draws can have bent an input's distribution, and tied it to others.
     pub fn is_tied(&self, operation: usize, free: &FreeInput<'_>) -> bool {
-        free.is_assumed || free.is_read_by_value && self.draws[operation][1] > 0
+        free.is_assumed || (free.is_read_by_value && self.draws[operation].rejected > 0)
     }
 }
 
@@ -112,7 +126,7 @@ pub struct Pool<'a> {
     known: Vec<FxHashMap<Arc<[u8]>, Option<CaseId>>>,
     /// Coverage by the hash and length of the trace, as many runs take the same way.
     traces: FxHashMap<(u64, usize), u32>,
-    hangs: (usize, Duration),
+    hangs: Hangs,
     bytes: usize,
 }
 
@@ -127,7 +141,7 @@ impl<'a> Pool<'a> {
         let operations = profile.inputs.len();
         Self {
             profile,
-            cases: Cases { draws: vec![[0; 2]; operations], ..Cases::default() },
+            cases: Cases { draws: vec![Draws::default(); operations], ..Cases::default() },
             witnesses: vec![None; coupling.pairs.len()],
             coupling,
             regions,
@@ -136,7 +150,7 @@ impl<'a> Pool<'a> {
             worker,
             known: vec![FxHashMap::default(); operations],
             traces: FxHashMap::default(),
-            hangs: (0, Duration::ZERO),
+            hangs: Hangs::default(),
             bytes: 0,
         }
     }
@@ -162,8 +176,9 @@ impl<'a> Pool<'a> {
     }
 
     fn count_draws(&mut self, position: usize, more_kept: usize, drawn: usize) -> Result<()> {
-        let [kept, rejected] = &mut self.cases.draws[position];
-        (*kept, *rejected) = (*kept + more_kept, *rejected + drawn - more_kept);
+        let Draws { kept, rejected } = &mut self.cases.draws[position];
+        *kept += more_kept;
+        *rejected += drawn - more_kept;
         if *rejected < PATIENCE || *kept * MOST_DRAWS_EACH >= *rejected {
             return Ok(());
         }
@@ -177,11 +192,11 @@ impl<'a> Pool<'a> {
             operation.name,
             *kept + *rejected
         );
-        let error = self
-            .profile
-            .operations
-            .error(culprit.map_or(&operation.span, |culprit| &culprit.span).clone(), message);
-        Err(error.hint("narrow the inputs, or work one out from the others with `value`; a panic there rejects too"))
+        let span = culprit.map_or(&operation.span, |culprit| &culprit.span);
+        Err(self.profile.operations.error(span.clone(), message).hint(
+            "narrow the inputs, or work one out from the others with `value`; \
+             a panic there rejects too",
+        ))
     }
 
     /// The case of each input, or `None` if it is outside the domain. Only new inputs are run.
@@ -196,7 +211,9 @@ impl<'a> Pool<'a> {
 
     fn run_batch(&mut self, position: usize, inputs: &[Vec<Value>]) -> Result<Vec<Option<CaseId>>> {
         let operation = &self.profile.operations.list[position];
-        let (mut keys, mut new, mut buffers) = (Vec::new(), Vec::new(), Vec::new());
+        let mut keys = Vec::new();
+        let mut new = Vec::new();
+        let mut buffers = Vec::new();
         for values in inputs {
             let buffer = operation.encode(values);
             let packed = pack(operation, values, &buffer);
@@ -213,14 +230,18 @@ impl<'a> Pool<'a> {
             // refused went a way that real use would not.
             let is_void = matches!(reply.outcome, Outcome::Panicked(_) | Outcome::Refused(_));
             let trace = if is_void { &[] } else { reply.trace };
-            self.regions.add(reply.counters().filter(|_| !is_void));
+            if !is_void {
+                self.regions.add(reply.counters());
+            }
             let hash = std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default()
                 .hash_one(trace);
             let follow = || self.cases.coverages.add(self.coupling.follow(trace));
             let coverage = *self.traces.entry((hash, trace.len())).or_insert_with(follow);
             if reply.has_hung {
-                self.hangs = (self.hangs.0 + 1, self.hangs.1.saturating_add(operation.timeout));
-                let input = super::bindings(operation, new[ran.len()].1);
+                self.hangs.count += 1;
+                self.hangs.lost = self.hangs.lost.saturating_add(operation.timeout);
+                let (_, values) = new[ran.len()];
+                let input = super::bindings(operation, values);
                 if reply.outcome == Outcome::Hung {
                     events::warn(format!("`{}` hung for {input}", operation.name));
                 }
@@ -234,7 +255,9 @@ impl<'a> Pool<'a> {
                 // Rejected inputs can far outnumber the others, and there was no call to repeat.
                 self.known[position].remove(&packed);
             } else {
-                self.returned.extend(word.map(|word| (CaseId(self.cases.count() as u32), word)));
+                if let Some(word) = word {
+                    self.returned.insert(CaseId(self.cases.count() as u32), word);
+                }
                 self.add(position, packed, values, outcome, coverage);
             }
         }
@@ -276,14 +299,17 @@ impl<'a> Pool<'a> {
             ending,
             first_number: cases.numbers.len(),
         });
-        cases.failures.extend(outcome.is_failure().then_some((id, outcome)));
+        if outcome.is_failure() {
+            cases.failures.push((id, outcome));
+        }
         for (free, value) in self.profile.inputs[operation].iter().zip(values) {
             let number = free.number(value);
             let law = free.law.as_ref().filter(|law| !law.is_whole);
             cases.numbers.push([number, law.map_or(0.0, |law| law.cdf(number))]);
         }
         for &pair in &cases.coverages[coverage].pairs {
-            self.witnesses[pair as usize].get_or_insert((id, 0)).1 += 1;
+            let (_, hits) = self.witnesses[pair as usize].get_or_insert((id, 0));
+            *hits += 1;
         }
     }
 
@@ -295,9 +321,9 @@ impl<'a> Pool<'a> {
 
     /// Each case's values with the derived ones, which are worked out without the call.
     pub fn all_values(&mut self, ids: &[CaseId]) -> Result<Vec<Vec<Value>>> {
-        let mut all: Vec<_> = ids.iter().map(|&id| self.values(id)).collect();
+        let mut by_case: Vec<_> = ids.iter().map(|&id| self.values(id)).collect();
         for (position, operation) in self.profile.operations.list.iter().enumerate() {
-            let lacking = ids.iter().zip(&mut all).filter(|(id, values)| {
+            let lacking = ids.iter().zip(&mut by_case).filter(|(id, values)| {
                 self.cases[**id].operation == position && values.len() < operation.inputs.len()
             });
             let mut rows: Vec<_> = lacking.map(|(_, values)| values).collect();
@@ -305,14 +331,14 @@ impl<'a> Pool<'a> {
                 let buffers: Vec<_> = rows.iter().map(|values| operation.encode(values)).collect();
                 let mut rows = rows.iter_mut();
                 self.worker.run(position, &buffers, Ask::Derive, |reply| {
-                    rows.next()
-                        .into_iter()
-                        .for_each(|row| row.extend(reply.derived.iter().cloned()));
+                    if let Some(row) = rows.next() {
+                        row.extend(reply.derived.iter().cloned());
+                    }
                     Ok(())
                 })?;
             }
         }
-        Ok(all)
+        Ok(by_case)
     }
 }
 
@@ -325,11 +351,11 @@ fn pack(operation: &Operation, values: &[Value], buffer: &[u8]) -> Arc<[u8]> {
     let parts = operation.slots().zip(values).map(|((input, slot), value)| {
         &buffer[slot.start..][..input.ty.size() + value.text().map_or(0, <[u8]>::len)]
     });
-    Vec::from_iter(parts).concat().into()
+    parts.collect::<Vec<_>>().concat().into()
 }
 
-fn give_up_on((count, lost): (usize, Duration), last: &Outcome) -> Result<()> {
-    if count < MOST_HANGS.0 || lost < MOST_HANGS.1 {
+fn give_up_on(Hangs { count, lost }: Hangs, last: &Outcome) -> Result<()> {
+    if count < MOST_HANGS.count || lost < MOST_HANGS.lost {
         return Ok(());
     }
     let message = format!("stopped after {}, without a bound", text::count(count, "hang"));

@@ -15,7 +15,7 @@ const SURROGATES: std::ops::Range<i128> = 0xD800..0xE000;
 
 pub struct Profile<'a> {
     pub operations: &'a Operations,
-    /// Of the operations' positions.
+    /// The law by which an operation is drawn, as its position in the list.
     pub mix: Law,
     /// For each operation, its free inputs.
     pub inputs: Vec<Vec<FreeInput<'a>>>,
@@ -24,7 +24,7 @@ pub struct Profile<'a> {
 /// A free input, and the law of its number: its value, its length, or its position in a list.
 pub struct FreeInput<'a> {
     pub input: &'a Input,
-    /// `None` for a float that has one value, and for text from a pattern or a corpus.
+    /// This is `None` for a float that has one value, and for text from a pattern or a corpus.
     pub law: Option<Law>,
     /// Whether `assume` reads it, at first hand or through a derived input.
     pub is_assumed: bool,
@@ -85,12 +85,14 @@ impl<'a> FreeInput<'a> {
                     .hint("give it `min` and `max`, or a `distribution`"));
             }
             let most = if input.ty == Type::F32 { f32::MAX.into() } else { f64::MAX };
-            (min, max) = (min.max(-most), max.min(most));
+            min = min.max(-most);
+            max = max.min(most);
         }
         if let Domain::Int { min: first, max: last } = input.domain
             && input.distribution == Distribution::Uniform
         {
-            (min, max) = (0.0, rank(input.ty, first, last) as f64);
+            min = 0.0;
+            max = rank(input.ty, first, last) as f64;
         }
         let is_whole = !matches!(input.domain, Domain::Float { .. });
         let law = Law::new(&input.distribution, (min, max), is_whole);
@@ -113,9 +115,9 @@ impl<'a> FreeInput<'a> {
         for derived in operation.inputs.iter().rev() {
             let text = derived.derivation().map_or("", |expression| &expression.text);
             read.extend(words(text));
-            assumed.extend(
-                assumed.contains(derived.name.as_str()).then(|| words(text)).into_iter().flatten(),
-            );
+            if assumed.contains(derived.name.as_str()) {
+                assumed.extend(words(text));
+            }
         }
         let name = input.variable();
         Ok(Self {
@@ -129,7 +131,8 @@ impl<'a> FreeInput<'a> {
     pub fn draw(&self, random: &mut ChaCha8Rng) -> Value {
         let Input { ty, domain, distribution, pattern, corpus, .. } = self.input;
         loop {
-            let text = match (corpus.as_ref().and_then(|all| all.entries.choose(random)), pattern) {
+            let entry = corpus.as_ref().and_then(|corpus| corpus.entries.choose(random));
+            let text = match (entry, pattern) {
                 (Some(entry), _) => self.input.text_value(entry),
                 (None, Some(pattern)) => self.input.text_value(&pattern.draw(random)),
                 (None, None) => break,
@@ -139,14 +142,12 @@ impl<'a> FreeInput<'a> {
             }
         }
         if let (&Domain::Int { min, max }, Distribution::Uniform) = (domain, distribution) {
-            // Exactly, as a float would not reach every 64-bit value.
+            // This draws an integer, as a float would not reach every 64-bit value.
             let number = min + i128::from(random.random_range(0..=rank(*ty, min, max) as u64));
             let is_past_gap =
                 *ty == Type::Char && min < SURROGATES.start && number >= SURROGATES.start;
-            return Value::from_number(
-                *ty,
-                number + if is_past_gap { SURROGATES.end - SURROGATES.start } else { 0 },
-            );
+            let gap = if is_past_gap { SURROGATES.end - SURROGATES.start } else { 0 };
+            return Value::from_number(*ty, number + gap);
         }
         let number = self.law.as_ref().map_or(domain.ends().0, |law| law.quantile(random.random()));
         match (domain, ty) {
@@ -166,10 +167,8 @@ impl<'a> FreeInput<'a> {
             (Domain::OneOf(values), _) => {
                 // NaN is the one value that is not equal to itself.
                 let is_nan = |value: &Value| value.ne(value);
-                values
-                    .iter()
-                    .position(|other| other == value || is_nan(other) && is_nan(value))
-                    .unwrap_or(0) as f64
+                let is_same = |other: &Value| other == value || (is_nan(other) && is_nan(value));
+                values.iter().position(is_same).unwrap_or(0) as f64
             }
             (&Domain::Int { min, .. }, _) if self.input.distribution == Distribution::Uniform => {
                 rank(self.input.ty, min, value.number().unwrap_or(min)) as f64
@@ -199,7 +198,8 @@ impl<'a> FreeInput<'a> {
 /// How many values of the type lie from `first` up to `value`.
 fn rank(ty: Type, first: i128, value: i128) -> i128 {
     let spans_gap = ty == Type::Char && first < SURROGATES.start && value >= SURROGATES.end;
-    value - first - if spans_gap { SURROGATES.end - SURROGATES.start } else { 0 }
+    let gap = if spans_gap { SURROGATES.end - SURROGATES.start } else { 0 };
+    value - first - gap
 }
 
 fn text(ty: Type, len: usize, alphabet: Option<&[char]>, random: &mut ChaCha8Rng) -> Value {
@@ -215,8 +215,10 @@ fn text(ty: Type, len: usize, alphabet: Option<&[char]>, random: &mut ChaCha8Rng
         alphabet.and_then(|alphabet| alphabet.iter().map(|c| c.len_utf8()).min()).unwrap_or(1);
     let mut text = String::new();
     while text.len() + narrowest <= len {
-        let room = len - text.len();
-        text.extend(Some(letter()).filter(|letter| letter.len_utf8() <= room));
+        let next = letter();
+        if text.len() + next.len_utf8() <= len {
+            text.push(next);
+        }
     }
     Value::Str(text)
 }

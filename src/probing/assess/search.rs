@@ -70,7 +70,8 @@ impl Search<'_, '_> {
                 fitness: *fitness,
             });
             if generation == self.settings.generations {
-                return Ok(ranked.swap_remove(0).0);
+                let (fittest, _) = ranked.swap_remove(0);
+                return Ok(fittest);
             }
             population =
                 self.breed(ranked.into_iter().map(|(individual, _)| individual).collect())?;
@@ -84,10 +85,10 @@ impl Search<'_, '_> {
             .map(|set| self.counts(set).iter().filter(|&&count| count > 0).count())
             .collect();
         let profile = self.pool.profile;
-        let all = &self.pool.cases;
+        let run_cases = &self.pool.cases;
         let thresholds = self.settings.thresholds;
         let judge = |(cases, pairs): (Vec<CaseId>, usize)| Individual {
-            checks: checks::run(profile, all, &cases, thresholds),
+            checks: checks::run(profile, run_cases, &cases, thresholds),
             cases,
             pairs,
         };
@@ -97,19 +98,24 @@ impl Search<'_, '_> {
     /// For each pair, how many of the set's cases cover it.
     fn counts(&self, set: &[CaseId]) -> Vec<usize> {
         let cases = &self.pool.cases;
-        let mut alike = vec![0; cases.coverages.items.len()];
-        set.iter().for_each(|&id| alike[cases[id].coverage as usize] += 1);
+        let mut by_coverage = vec![0; cases.coverages.items.len()];
+        for &id in set {
+            by_coverage[cases[id].coverage as usize] += 1;
+        }
         let mut counts = vec![0; self.pool.witnesses.len()];
-        for (covered, times) in
-            cases.coverages.items.iter().zip(alike).filter(|(_, times)| *times > 0)
-        {
-            covered.pairs.iter().for_each(|&pair| counts[pair as usize] += times);
+        for (covered, times) in cases.coverages.items.iter().zip(by_coverage) {
+            if times > 0 {
+                for &pair in &covered.pairs {
+                    counts[pair as usize] += times;
+                }
+            }
         }
         counts
     }
 
-    /// Fittest first. The paper's N falls from 1 at the threshold, so a near miss with more coverage
-    /// could win. Here it starts lower by the weight of coverage, and a miss always scores below 2.
+    /// Sorts the population, the fittest first. The paper's N falls from 1 at the threshold, so a
+    /// near miss with more coverage could win. Here it starts lower by the weight of coverage, and a
+    /// miss always scores below 2.
     ///
     /// A set that covers fewer than the `plain_pairs` of the plain sample is of no use, and comes last.
     fn rank(&self, population: Vec<Individual>, plain_pairs: usize) -> Vec<(Individual, f64)> {
@@ -123,7 +129,7 @@ impl Search<'_, '_> {
         let objectives = [Objective::Fit, Objective::Independence];
         let worst = population
             .iter()
-            .flat_map(|one| objectives.map(|objective| excess(one, objective)))
+            .flat_map(|individual| objectives.map(|objective| excess(individual, objective)))
             .fold(1.0, f64::max);
         let fitness = |individual: &Individual| {
             let normalized = objectives.map(|objective| match excess(individual, objective) {
@@ -135,7 +141,7 @@ impl Search<'_, '_> {
         };
         let scores: Vec<_> = population.iter().map(fitness).collect();
         let mut ranked: Vec<_> = population.into_iter().zip(scores).collect();
-        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+        ranked.sort_by(|(_, a), (_, b)| b.total_cmp(a));
         ranked.sort_by_key(|(individual, _)| individual.pairs < plain_pairs);
         ranked
     }
@@ -150,8 +156,12 @@ impl Search<'_, '_> {
             self.probe(child.len().div_ceil(VARIED))?;
             children.push(child);
         }
-        children.extend((ranked.len() > 2).then(|| ranked[0].cases.clone()));
-        children.iter_mut().for_each(|child| self.adopt(child));
+        if ranked.len() > 2 {
+            children.push(ranked[0].cases.clone());
+        }
+        for child in &mut children {
+            self.adopt(child);
+        }
         ranked.truncate(1);
         ranked.extend(self.judge(children));
         Ok(ranked)
@@ -167,12 +177,13 @@ impl Search<'_, '_> {
         let len = self.random.random_range(0..=child.len() / 3);
         let start = self.random.random_range(0..=child.len() - len);
         // Parents hold the cases that they adopted in different places, and one copy is enough.
-        let adopted =
-            FxHashSet::from_iter(self.pool.witnesses.iter().flatten().map(|witness| witness.0));
-        let stretch = child.iter_mut().zip(other).skip(start).take(len);
-        stretch
-            .filter(|(_, other)| !adopted.contains(other))
-            .for_each(|(own, other)| *own = *other);
+        let adopted: FxHashSet<CaseId> =
+            self.pool.witnesses.iter().flatten().map(|&(id, _)| id).collect();
+        for (case, replacement) in child.iter_mut().zip(other).skip(start).take(len) {
+            if !adopted.contains(replacement) {
+                *case = *replacement;
+            }
+        }
         child
     }
 
@@ -189,45 +200,51 @@ impl Search<'_, '_> {
         let mut slots = Vec::<usize>::new();
         let mut variants = Vec::new();
         for _ in 0..set.len().div_ceil(VARIED) {
-            let picked = [(); 2].map(|()| self.random.random_range(0..set.len()));
-            let made = self.variants(set[picked[0]], set[picked[1]]);
-            slots.extend(&picked[..made.len()]);
+            let first = self.random.random_range(0..set.len());
+            let second = self.random.random_range(0..set.len());
+            let made = self.variants(set[first], set[second]);
+            slots.extend(&[first, second][..made.len()]);
             variants.extend(made);
         }
         for (slot, id) in slots.into_iter().zip(self.run_all(variants)?) {
-            set[slot] = id.unwrap_or(set[slot]);
+            if let Some(id) = id {
+                set[slot] = id;
+            }
         }
         Ok(())
     }
 
-    /// The same, among the cases that cover rare pairs, as rarer ones tend to lie beside them. These
-    /// are far from the profile, so one enters a set only if it is the first to cover a pair.
+    /// Like [`Self::vary`], but among the cases that cover rare pairs, as rarer ones tend to lie
+    /// beside them. These are far from the profile, so one enters a set only if it is the first to
+    /// cover a pair.
     fn probe(&mut self, count: usize) -> Result<()> {
         let mut rare: Vec<_> = self.pool.witnesses.iter().flatten().copied().collect();
-        rare.sort_unstable_by_key(|&(id, hits)| (id, hits));
-        rare.dedup_by_key(|witness| witness.0);
+        rare.sort_unstable();
+        rare.dedup_by_key(|&mut (id, _)| id);
         let mut variants = Vec::new();
         for _ in 0..count {
             let mut pick = || {
-                (0..3).filter_map(|_| rare.choose(&mut self.random)).min_by_key(|witness| witness.1)
+                let rivals = (0..3).filter_map(|_| rare.choose(&mut self.random));
+                rivals.min_by_key(|&&(_, hits)| hits)
             };
-            if let (Some(one), Some(other)) = (pick(), pick()) {
-                variants.extend(self.variants(one.0, other.0));
+            if let (Some(&(first, _)), Some(&(second, _))) = (pick(), pick()) {
+                variants.extend(self.variants(first, second));
             }
         }
-        self.run_all(variants).map(drop)
+        self.run_all(variants)?;
+        Ok(())
     }
 
     /// Either both cases with one input swapped, or the first with one input drawn again.
-    fn variants(&mut self, one: CaseId, other: CaseId) -> Vec<(usize, Vec<Value>)> {
-        let operation = self.pool.cases[one].operation;
-        let mut values = self.pool.values(one);
+    fn variants(&mut self, first: CaseId, second: CaseId) -> Vec<(usize, Vec<Value>)> {
+        let operation = self.pool.cases[first].operation;
+        let mut values = self.pool.values(first);
         if values.is_empty() {
             return Vec::new();
         }
         let input = self.random.random_range(0..values.len());
-        if operation == self.pool.cases[other].operation && self.random.random_ratio(1, 3) {
-            let mut others = self.pool.values(other);
+        if operation == self.pool.cases[second].operation && self.random.random_ratio(1, 3) {
+            let mut others = self.pool.values(second);
             std::mem::swap(&mut values[input], &mut others[input]);
             return vec![(operation, values), (operation, others)];
         }
@@ -238,13 +255,15 @@ impl Search<'_, '_> {
     fn run_all(&mut self, variants: Vec<(usize, Vec<Value>)>) -> Result<Vec<Option<CaseId>>> {
         let mut ids = vec![None; variants.len()];
         for operation in 0..self.pool.profile.inputs.len() {
-            let own = variants.iter().enumerate().filter(|(_, variant)| variant.0 == operation);
-            let (positions, inputs): (Vec<_>, Vec<_>) =
-                own.map(|(at, variant)| (at, variant.1.clone())).unzip();
-            positions
-                .into_iter()
-                .zip(self.pool.run(operation, &inputs)?)
-                .for_each(|(at, id)| ids[at] = id);
+            let (positions, inputs): (Vec<_>, Vec<_>) = variants
+                .iter()
+                .enumerate()
+                .filter(|(_, (varied, _))| *varied == operation)
+                .map(|(position, (_, values))| (position, values.clone()))
+                .unzip();
+            for (position, id) in positions.into_iter().zip(self.pool.run(operation, &inputs)?) {
+                ids[position] = id;
+            }
         }
         Ok(ids)
     }
@@ -255,14 +274,21 @@ impl Search<'_, '_> {
         let mut counts = self.counts(set);
         let pairs = |id| self.pool.cases.covered(id).pairs.iter().map(|&pair| pair as usize);
         for (pair, witness) in self.pool.witnesses.iter().enumerate() {
-            let Some((witness, _)) = witness.filter(|_| counts[pair] == 0) else { continue };
+            let Some((witness, _)) = *witness else { continue };
+            if counts[pair] > 0 {
+                continue;
+            }
             let mut slots = (0..100).map(|_| self.random.random_range(0..set.len()));
             let Some(slot) = slots.find(|&slot| pairs(set[slot]).all(|pair| counts[pair] > 1))
             else {
                 return;
             };
-            pairs(set[slot]).for_each(|pair| counts[pair] -= 1);
-            pairs(witness).for_each(|pair| counts[pair] += 1);
+            for pair in pairs(set[slot]) {
+                counts[pair] -= 1;
+            }
+            for pair in pairs(witness) {
+                counts[pair] += 1;
+            }
             set[slot] = witness;
         }
     }

@@ -76,19 +76,23 @@ fn anderson_darling_tail(z: f64) -> f64 {
 pub struct Standardized(Vec<f64>);
 
 impl Standardized {
-    /// `None` if all values are the same.
+    /// Returns `None` if all values are the same.
     pub fn new(values: &[f64]) -> Option<Self> {
-        values.iter().find(|&&value| value != values[0])?;
+        if values.iter().all(|&value| value == values[0]) {
+            return None;
+        }
         // Squares of large values would overflow.
         let scale = values.iter().fold(0.0, |most: f64, value| most.max(value.abs()));
         let mean = values.iter().map(|value| value / scale).sum::<f64>() / values.len() as f64;
         let mut centred: Vec<_> = values.iter().map(|value| value / scale - mean).collect();
         let length = dot(&centred, &centred).sqrt();
-        centred.iter_mut().for_each(|value| *value /= length);
+        for value in &mut centred {
+            *value /= length;
+        }
         Some(Self(centred))
     }
 
-    /// Pearson's coefficient; of ranks, Spearman's.
+    /// Pearson's coefficient, which is Spearman's if the values are ranks.
     pub fn correlation(&self, other: &Self) -> Option<Significance> {
         let r = dot(&self.0, &other.0).clamp(-1.0, 1.0);
         let freedom = self.0.len() as f64 - 2.0;
@@ -115,21 +119,21 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
 /// Each value's rank, with ties at their mean, and the positions in ascending order.
 pub fn ranks(values: &[f64]) -> (Vec<f64>, Vec<u32>) {
     let mut sorted: Vec<(f64, u32)> = values.iter().copied().zip(0..).collect();
-    sorted.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+    sorted.sort_unstable_by(|(a, _), (b, _)| a.total_cmp(b));
     let mut ranks = vec![0.0; values.len()];
     let mut before = 0;
-    for tied in sorted.chunk_by(|a, b| a.0 == b.0) {
-        tied.iter().for_each(|&(_, at)| {
-            ranks[at as usize] = before as f64 + (tied.len() + 1) as f64 / 2.0
-        });
+    for tied in sorted.chunk_by(|(a, _), (b, _)| a == b) {
+        for &(_, index) in tied {
+            ranks[index as usize] = before as f64 + (tied.len() + 1) as f64 / 2.0;
+        }
         before += tied.len();
     }
-    (ranks, sorted.into_iter().map(|(_, at)| at).collect())
+    (ranks, sorted.into_iter().map(|(_, index)| index).collect())
 }
 
 /// Cramér's V of two classifications, with the p-value of their χ². `None` if a cell is too thin.
 pub fn cramers_v(rows: &[u8], columns: &[u8]) -> Option<Significance> {
-    let classes = |all: &[u8]| all.iter().max().map_or(0, |&most| usize::from(most) + 1);
+    let classes = |labels: &[u8]| labels.iter().max().map_or(0, |&most| usize::from(most) + 1);
     let height = classes(rows);
     let width = classes(columns);
     let mut observed = vec![0.0; height * width];
@@ -143,8 +147,10 @@ pub fn cramers_v(rows: &[u8], columns: &[u8]) -> Option<Significance> {
     let n = rows.len() as f64;
     let expected: Vec<f64> =
         across.iter().flat_map(|a| down.iter().map(move |d| a * d / n)).collect();
-    (height > 1 && width > 1 && expected.iter().all(|&count| count >= LEAST_EXPECTED))
-        .then_some(())?;
+    let is_valid = height > 1 && width > 1 && expected.iter().all(|&count| count >= LEAST_EXPECTED);
+    if !is_valid {
+        return None;
+    }
     let significance = chi_squared(&observed, &expected, (height - 1) * (width - 1))?;
     Some(Significance {
         statistic: (significance.statistic / n / (height.min(width) - 1) as f64).sqrt(),

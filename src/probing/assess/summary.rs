@@ -29,8 +29,9 @@ pub struct Assessment {
     pub meets_target: Option<bool>,
     pub allow_failures: bool,
     pub fail_under: Option<f64>,
-    /// These two are of the plain sample.
+    /// The regions that the plain sample ran.
     pub regions: RegionsRun,
+    /// What the calls of the plain sample returned.
     pub returned: Vec<Returned>,
     /// For each operation, the draws that are not in `returned`.
     #[serde(skip)]
@@ -46,17 +47,17 @@ pub struct Assessment {
     pub inputs_failed: usize,
     pub inputs_rejected: usize,
     pub inputs_refused: usize,
-    /// What the first of those tried to do.
+    /// What the first input that was refused tried to do.
     pub refusal: Option<String>,
     pub failing_inputs: Vec<Failure>,
-    /// Each as `OPERATION.INPUT`.
+    /// The inputs that `value` or `assume` ties to others, each as `OPERATION.INPUT`.
     pub tied_inputs: Vec<String>,
     pub carried_state: BTreeSet<String>,
     pub components: BTreeSet<String>,
     pub pairs: Vec<PairResult>,
-    /// Those that the chosen set does not make.
+    /// The calls between components that the chosen set does not make.
     pub missed_calls: Vec<Access>,
-    /// Those that no run made, in any set.
+    /// The calls between components that no run made, in any set.
     #[serde(skip)]
     pub calls_never_made: Vec<Access>,
     pub pairs_with_too_many_paths: usize,
@@ -78,12 +79,12 @@ pub struct Sample {
     pub samples: usize,
     pub distinct_inputs: usize,
     pub failures: usize,
-    /// The bound allows for each of these to be a failure.
+    /// The draws that confinement refused. The bound allows for each to be a failure.
     pub refused: usize,
     pub bound: f64,
     pub pairs_total: usize,
     pub pairs_covered: usize,
-    /// All-coupling-uses is the pairs.
+    /// The paper's other criteria. Its all-coupling-uses is the pairs above.
     pub calls: Tally,
     pub defs: Tally,
     pub paths: Tally,
@@ -101,9 +102,9 @@ pub struct PairResult {
     pub def: Access,
     #[serde(rename = "use")]
     pub usage: Access,
-    /// By the chosen set.
+    /// Whether the chosen set covers the pair.
     pub covered: bool,
-    /// In the plain sample or anywhere in the search.
+    /// Whether any run covered it, in the plain sample or anywhere in the search.
     pub covered_by_any_run: bool,
     pub paths: Option<Tally>,
 }
@@ -161,8 +162,10 @@ impl Assessment {
         let in_chosen = failed(&chosen.cases);
         // Every failing input counts against the optimized set, whichever set it was in. So its bound
         // is never below the plain sample's.
-        let with_all =
-            |own: &[CaseId]| own.len() + pool.cases.failures.len() - BTreeSet::from_iter(own).len();
+        let with_all = |in_set: &[CaseId]| {
+            let distinct: BTreeSet<_> = in_set.iter().collect();
+            in_set.len() + pool.cases.failures.len() - distinct.len()
+        };
         let failures = with_all(&in_plain).max(with_all(&in_chosen));
         let covered = Union::of(&pool, &chosen.cases);
         let failing_inputs =
@@ -184,14 +187,12 @@ impl Assessment {
             Sample::new(&pool, &plain, in_plain.len(), refused_in(&plain), settings.confidence);
         // The search shuns inputs that were refused, as they cover nothing.
         let refused = refused_in(chosen).max(plain_sample.refused);
-        let returned =
-            pool.profile.operations.list.iter().enumerate().flat_map(|(at, operation)| {
-                let own = plain.cases.iter().filter(|&&id| pool.cases[id].operation == at);
-                extent::returned(
-                    &operation.name,
-                    own.filter_map(|id| Some(&**pool.returned.get(id)?)),
-                )
-            });
+        let mut returned = Vec::new();
+        for (position, operation) in pool.profile.operations.list.iter().enumerate() {
+            let drawn = plain.cases.iter().filter(|&&id| pool.cases[id].operation == position);
+            let words = drawn.filter_map(|id| Some(&**pool.returned.get(id)?));
+            returned.extend(extent::returned(&operation.name, words));
+        }
         Ok(Self {
             confidence: settings.confidence,
             target: settings.target,
@@ -199,7 +200,7 @@ impl Assessment {
             allow_failures: settings.allows_failures,
             fail_under: settings.fail_under,
             regions: pool.regions.run(),
-            returned: returned.collect(),
+            returned,
             other_endings: other_endings(&pool, &plain.cases),
             seed: settings.seed,
             significance: settings.thresholds.significance,
@@ -208,7 +209,7 @@ impl Assessment {
             plain_sample,
             inputs_run: pool.cases.count(),
             inputs_failed: pool.cases.failures.len(),
-            inputs_rejected: pool.cases.draws.iter().map(|[_, rejected]| rejected).sum(),
+            inputs_rejected: pool.cases.draws.iter().map(|draws| draws.rejected).sum(),
             inputs_refused: pool.cases.count_refused(),
             refusal: pool.cases.refusal.clone(),
             failing_inputs,
@@ -241,18 +242,18 @@ impl Assessment {
     pub fn missed_places(&self) -> BTreeSet<(&str, u32)> {
         let ends = self.missed_pairs().into_iter().flat_map(|pair| [&pair.def, &pair.usage]);
         let accesses = ends.chain(&self.calls_never_made);
-        let functions = self.regions.missed.iter().map(|own| (&*own.path, own.line));
-        accesses.map(|own| (&*own.path, own.line)).chain(functions).collect()
+        let functions = self.regions.missed.iter().map(|missed| (&*missed.path, missed.line));
+        accesses.map(|access| (&*access.path, access.line)).chain(functions).collect()
     }
 
     /// Fills `excerpts`. `read` gives the text of a file.
     pub fn quote(&mut self, read: impl Fn(&str) -> Option<String>) {
-        let places = Vec::from_iter(self.missed_places());
-        let files = places.chunk_by(|a, b| a.0 == b.0).filter_map(|places| {
-            let path = places[0].0;
-            let text = read(places[0].0)?;
+        let places: Vec<_> = self.missed_places().into_iter().collect();
+        let files = places.chunk_by(|(a, _), (b, _)| a == b).filter_map(|places| {
+            let (path, _) = places[0];
+            let text = read(path)?;
             let is_near =
-                |number: u32| places.iter().any(|place| place.1.abs_diff(number) <= CONTEXT_LINES);
+                |number: u32| places.iter().any(|(_, line)| line.abs_diff(number) <= CONTEXT_LINES);
             let lines = (1..).zip(text.lines()).filter(|&(number, _)| is_near(number));
             Some((path.to_owned(), lines.map(|(number, line)| (number, line.to_owned())).collect()))
         });
@@ -284,7 +285,7 @@ impl Sample {
         let covered_defs = covered.pairs.iter().map(|&pair| &pairs[pair as usize].definition);
         Self {
             samples: set.cases.len(),
-            distinct_inputs: BTreeSet::from_iter(&set.cases).len(),
+            distinct_inputs: set.cases.iter().collect::<BTreeSet<_>>().len(),
             failures,
             refused,
             bound: bound::upper(set.cases.len(), failures + refused, confidence),
@@ -292,7 +293,7 @@ impl Sample {
             pairs_covered: covered.pairs.len(),
             calls: Tally { covered: covered.calls.len(), total: pool.coupling.calls.len() },
             defs: Tally {
-                covered: BTreeSet::from_iter(covered_defs).len(),
+                covered: covered_defs.collect::<BTreeSet<_>>().len(),
                 total: pairs.iter().map(|pair| &pair.definition).collect::<BTreeSet<_>>().len(),
             },
             paths: Tally {
@@ -344,7 +345,8 @@ fn failing_inputs(pool: &mut Pool<'_>, in_plain: &BTreeSet<CaseId>) -> Result<Ve
             .or_insert(0)
     });
     failures.truncate(LISTED_FAILURES);
-    let values = pool.all_values(&failures.iter().map(|failure| failure.0).collect::<Vec<_>>())?;
+    let ids: Vec<CaseId> = failures.iter().map(|&(id, _)| id).collect();
+    let values = pool.all_values(&ids)?;
     let failures = failures.iter().zip(values).map(|((id, outcome), values)| {
         let operation = &pool.profile.operations.list[pool.cases[*id].operation];
         let (kind, message) = describe(outcome);
@@ -370,7 +372,7 @@ fn other_endings(pool: &Pool<'_>, plain: &[CaseId]) -> Vec<OtherEndings> {
     let failures: BTreeMap<_, _> =
         pool.cases.failures.iter().map(|(id, outcome)| (id, outcome)).collect();
     let operations = pool.profile.operations.list.iter();
-    let mut all: Vec<_> = operations
+    let mut endings: Vec<_> = operations
         .map(|operation| OtherEndings { operation: operation.name.clone(), draws: BTreeMap::new() })
         .collect();
     for id in plain.iter().filter(|id| !pool.returned.contains_key(id)) {
@@ -384,9 +386,9 @@ fn other_endings(pool: &Pool<'_>, plain: &[CaseId]) -> Vec<OtherEndings> {
             // Its type has no `Debug`.
             None => "returned",
         };
-        *all[case.operation].draws.entry(phrase).or_default() += 1;
+        *endings[case.operation].draws.entry(phrase).or_default() += 1;
     }
-    all
+    endings
 }
 
 fn describe(outcome: &Outcome) -> (&'static str, &str) {
@@ -401,8 +403,8 @@ fn describe(outcome: &Outcome) -> (&'static str, &str) {
 fn tied_inputs(pool: &Pool<'_>) -> Vec<String> {
     let mut tied = Vec::new();
     for (position, operation) in pool.profile.operations.list.iter().enumerate() {
-        for (at, input) in operation.inputs.iter().enumerate() {
-            let free = pool.profile.inputs[position].get(at);
+        for (index, input) in operation.inputs.iter().enumerate() {
+            let free = pool.profile.inputs[position].get(index);
             if free.is_none_or(|free| pool.cases.is_tied(position, free)) {
                 tied.push(format!("{}.{}", operation.name, input.name));
             }
@@ -414,13 +416,16 @@ fn tied_inputs(pool: &Pool<'_>) -> Vec<String> {
 fn curves(pool: &Pool<'_>, set: &[CaseId]) -> Vec<Curve> {
     let mut curves = Vec::new();
     for (position, operation) in pool.profile.operations.list.iter().enumerate() {
-        for (at, free) in pool.profile.inputs[position].iter().enumerate() {
+        for (index, free) in pool.profile.inputs[position].iter().enumerate() {
             if free.input.is_part {
                 continue;
             }
-            let own = set.iter().filter(|&&id| pool.cases[id].operation == position);
-            let mut numbers: Vec<f64> = own.map(|&id| pool.cases.number(id, at)[0]).collect();
-            let Some(law) = free.law.as_ref().filter(|_| !numbers.is_empty()) else { continue };
+            let drawn = set.iter().filter(|&&id| pool.cases[id].operation == position);
+            let mut numbers: Vec<f64> = drawn.map(|&id| pool.cases.number(id, index)[0]).collect();
+            let Some(law) = &free.law else { continue };
+            if numbers.is_empty() {
+                continue;
+            }
             numbers.sort_by(f64::total_cmp);
             let mut marks: Vec<_> = (0..=CURVE_POINTS)
                 .map(|mark| numbers[mark * (numbers.len() - 1) / CURVE_POINTS])

@@ -22,13 +22,13 @@ pub fn reaching(program: &Program, table: &mut PathTable) -> Option<Reached> {
     }
     let mut summaries = vec![Summary::default(); count];
     let mut rounds = vec![0; count];
-    let mut all = Reached::new();
-    // Routines are numbered after those that they refer to.
-    let mut pending = BTreeSet::from_iter(0..count);
-    let mut at = 0;
-    while let Some(&next) = pending.range(at..).next().or(pending.first()) {
+    let mut pairs = Reached::new();
+    // Routines are numbered after those that they refer to, so each sweep goes upwards.
+    let mut pending: BTreeSet<usize> = (0..count).collect();
+    let mut sweep_from = 0;
+    while let Some(&next) = pending.range(sweep_from..).next().or(pending.first()) {
         pending.remove(&next);
-        at = next + 1;
+        sweep_from = next + 1;
         rounds[next] += 1;
         if rounds[next] > MOST_ROUNDS {
             return None;
@@ -38,7 +38,7 @@ pub fn reaching(program: &Program, table: &mut PathTable) -> Option<Reached> {
         let flow = Flow { table, reached: &mut reached, summary: &mut summary };
         summarize(&program.routines[next], program.statics.items.len(), &summaries, flow);
         for (definition, usage, paths) in reached {
-            let known = all.entry((definition, usage)).or_insert(paths);
+            let known = pairs.entry((definition, usage)).or_insert(paths);
             *known = table.or(*known, paths);
         }
         if summary != summaries[next] {
@@ -46,7 +46,7 @@ pub fn reaching(program: &Program, table: &mut PathTable) -> Option<Reached> {
             pending.extend(&callers[next]);
         }
     }
-    Some(all)
+    Some(pairs)
 }
 
 impl Routine {
@@ -60,7 +60,9 @@ impl Routine {
 
 fn summarize(routine: &Routine, statics: usize, summaries: &[Summary], mut flow: Flow<'_>) {
     let mut rank = vec![0; routine.blocks.len()];
-    routine.order.iter().enumerate().for_each(|(position, &block)| rank[block] = position);
+    for (position, &block) in routine.order.iter().enumerate() {
+        rank[block] = position;
+    }
     let mut entering: Vec<Option<State>> = vec![None; routine.order.len()];
     let Some(entry) = entering.first_mut() else { return };
     *entry = Some(State::at_entry(routine, statics));
@@ -88,12 +90,16 @@ fn summarize(routine: &Routine, statics: usize, summaries: &[Summary], mut flow:
                 pending.insert(rank[edge.to]);
             }
         }
-        exits.extend(block.edges.is_empty().then_some(state));
+        if block.edges.is_empty() {
+            exits.push(state);
+        }
     }
     if exits.is_empty() {
         *flow.summary = Summary::default();
     }
-    exits.into_iter().for_each(|state| flow.summary.finish(state, flow.table));
+    for state in exits {
+        flow.summary.finish(state, flow.table);
+    }
 }
 
 /// The state after a call, whichever target it enters. `None` if none is known to return yet.
@@ -106,7 +112,7 @@ fn any_target(
     let targets = || {
         call.targets
             .iter()
-            .map(|target| &summaries[target.0 as usize])
+            .map(|&(routine, _)| &summaries[routine as usize])
             .filter(|summary| summary.returns)
     };
     let mut enter = |before: &State, mut after: Option<State>| {
@@ -120,7 +126,7 @@ fn any_target(
     if call.dispatch != Dispatch::Callback {
         return enter(state, None);
     }
-    // Twice, as one callback can use what another defined.
+    // The targets are entered twice, as one callback can use what another defined.
     let once = enter(state, Some(state.clone()))?;
     enter(&once, Some(once.clone()))
 }

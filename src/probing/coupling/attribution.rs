@@ -20,8 +20,9 @@ impl Attribution<'_> {
     /// The path of a measured file, as reports show it.
     pub fn shown(&self, file: &Utf8Path) -> Option<String> {
         let measured = self.packages.iter().map(|(_, directory)| (directory, true));
-        let all = measured.chain(self.unmeasured.iter().map(|directory| (directory, false)));
-        let (_, is_measured) = all
+        let unmeasured = self.unmeasured.iter().map(|directory| (directory, false));
+        let (_, is_measured) = measured
+            .chain(unmeasured)
             .filter(|(directory, _)| file.starts_with(directory))
             .max_by_key(|(directory, _)| directory.as_str().len())?;
         is_measured.then(|| file.strip_prefix(self.root).unwrap_or(file).to_string())
@@ -32,7 +33,7 @@ impl Attribution<'_> {
         text.lines().nth((line as usize).saturating_sub(1)).unwrap_or_default().to_owned()
     }
 
-    /// The first group that matches, or else the module.
+    /// The name of a function's component: that of the first group that matches, or else its module.
     pub(super) fn component(&self, path: &str, module: &str) -> String {
         let matches = |pattern: &String| {
             text::PathSet::of(pattern).is_match(path)

@@ -64,14 +64,17 @@ impl Fact {
 
 impl State {
     pub fn at_entry(routine: &Routine, statics: usize) -> Self {
-        let arguments = (0..routine.parameters).flat_map(|at| [Root::Value(at), Root::Pointee(at)]);
+        let arguments =
+            (0..routine.parameters).flat_map(|index| [Root::Value(index), Root::Pointee(index)]);
         let roots = arguments.chain((0..statics as u32).map(Root::Static));
         Self(roots.map(|root| Fact::new(Place::whole(root), Origin::Caller)).collect())
     }
 
     pub fn follow(&mut self, edge: &Edge, table: &mut PathTable) {
         if edge.decision.is_some() || edge.repeats.is_some() {
-            self.0.iter_mut().for_each(|fact| fact.paths = table.follow(fact.paths, edge));
+            for fact in &mut self.0 {
+                fact.paths = table.follow(fact.paths, edge);
+            }
         }
     }
 
@@ -94,16 +97,18 @@ impl State {
 
     /// Removes the parts inside `place` of the facts that are `wanted`.
     fn take(&mut self, place: Place, wanted: impl Fn(&Fact) -> bool, mut taken: impl FnMut(Fact)) {
-        for at in (0..self.0.len()).rev() {
-            let fact = self.0[at];
-            let Some(inside) = fact.place.overlap(place).filter(|_| wanted(&fact)) else {
+        for index in (0..self.0.len()).rev() {
+            let fact = self.0[index];
+            let Some(inside) = fact.place.overlap(place) else { continue };
+            if !wanted(&fact) {
                 continue;
-            };
-            self.0.swap_remove(at);
+            }
+            self.0.swap_remove(index);
+            // What lies before and after `place` stays.
             for (start, end) in [(fact.place.start, inside.start), (inside.end, fact.place.end)] {
-                self.0.extend(
-                    (start < end).then_some(Fact { place: Place { start, end, ..inside }, ..fact }),
-                );
+                if start < end {
+                    self.0.push(Fact { place: Place { start, end, ..inside }, ..fact });
+                }
             }
             taken(Fact { place: inside, ..fact });
         }
@@ -161,10 +166,10 @@ impl Summary {
         self.returns = true;
         self.exit.join(&state, table);
         self.uses.sort_unstable();
-        self.uses.dedup_by(|next, kept| {
-            let is_same = (next.0, next.1) == (kept.0, kept.1);
+        self.uses.dedup_by(|(place, access, paths), (kept_place, kept_access, kept_paths)| {
+            let is_same = place == kept_place && access == kept_access;
             if is_same {
-                kept.2 = table.or(kept.2, next.2);
+                *kept_paths = table.or(*kept_paths, *paths);
             }
             is_same
         });
@@ -172,7 +177,7 @@ impl Summary {
 
     /// What the call read before it wrote there.
     pub fn read(&self) -> impl Iterator<Item = Place> {
-        self.uses.iter().map(|used| used.0)
+        self.uses.iter().map(|&(place, _, _)| place)
     }
 
     pub fn written(&self) -> impl Iterator<Item = Place> {
@@ -186,7 +191,9 @@ impl Flow<'_> {
         match *event {
             Event::Define(place, access) => state.define(place, access),
             Event::Use(place @ Place { root: Root::Static(_), .. }, access) => {
-                state.within(place).for_each(|fact| self.reach(fact, access, Paths::STRAIGHT));
+                for fact in state.within(place) {
+                    self.reach(fact, access, Paths::STRAIGHT);
+                }
             }
             Event::Use(place, access) => {
                 let mut used = Vec::new();
@@ -195,9 +202,9 @@ impl Flow<'_> {
                     |fact| !fact.is_used,
                     |fact| {
                         self.reach(fact, access, Paths::STRAIGHT);
-                        used.extend(
-                            (!fact.is_returned()).then_some(Fact { is_used: true, ..fact }),
-                        );
+                        if !fact.is_returned() {
+                            used.push(Fact { is_used: true, ..fact });
+                        }
                     },
                 );
                 state.0.append(&mut used);
@@ -224,19 +231,20 @@ impl Flow<'_> {
     pub fn call(&mut self, state: &mut State, call: &Call, callee: &Summary) {
         let binding = |root| match root {
             Root::Static(_) => Some(Binding { place: Place::whole(root), is_exact: true }),
-            Root::Pointee(at) => call.arguments.get(at as usize).copied(),
-            Root::Value(at) => {
-                let argument = call.arguments.get(at as usize)?;
+            Root::Pointee(index) => call.arguments.get(index as usize).copied(),
+            Root::Value(index) => {
+                let argument = call.arguments.get(index as usize)?;
                 Some(Binding { is_exact: false, ..*argument })
             }
             Root::Local(_) | Root::Result => None,
         };
         for &(place, access, onward) in &callee.uses {
             let Some(binding) = binding(place.root) else { continue };
-            let facts = state.within(binding.map(place.start, place.end));
-            facts
-                .filter(|fact| !fact.is_returned())
-                .for_each(|fact| self.reach(fact, access, onward));
+            for fact in state.within(binding.map(place.start, place.end)) {
+                if !fact.is_returned() {
+                    self.reach(fact, access, onward);
+                }
+            }
         }
         for facts in callee.exit.0.chunk_by(|a, b| a.place.root == b.place.root) {
             let Some(binding) = binding(facts[0].place.root) else { continue };

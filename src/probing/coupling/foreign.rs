@@ -1,6 +1,7 @@
 //! What a function that is not measured does with the references that it gets.
 
 use super::variable_layout;
+use crate::events;
 use crate::llvm::symbol;
 use crate::probing::ir::{Function, Module, SymbolId, SymbolKind};
 
@@ -38,7 +39,7 @@ pub enum Effect {
     View { inside: bool },
     /// The result leads where the guard in the first argument does.
     Unwrap,
-    /// For each argument; those that are missing read one part.
+    /// What it does with each argument. An argument without an entry has one part read.
     Touches(Vec<Touch>),
 }
 
@@ -62,8 +63,11 @@ pub fn result_size(module: &Module<'_>, function: &Function<'_>) -> Option<u32> 
 
 impl Foreign {
     pub fn new(module: &Module<'_>, id: SymbolId) -> Self {
-        let body =
-            (module[id].kind == SymbolKind::Function).then(|| module.function(id).ok()).flatten();
+        let body = if module[id].kind == SymbolKind::Function {
+            events::survive(format_args!("read `{}`", module[id].name), module.function(id))
+        } else {
+            None
+        };
         let touches = body.as_ref().map(|function| touches(module, function)).unwrap_or_default();
         Self {
             effect: effect(&symbol::path(module[id].name), touches),
@@ -109,9 +113,11 @@ fn effect(path: &str, mut touches: Vec<Touch>) -> Effect {
     }
 }
 
-/// From the types of the parameters. The result's place, if it is passed, has no entry.
+/// What a function does with each argument, going by the types of its parameters. The result's
+/// place, if it is passed, has no entry.
 fn touches(module: &Module<'_>, function: &Function<'_>) -> Vec<Touch> {
-    let names = &function.locals[usize::from(function.returns_in_place)..function.parameters.len()];
+    let first = if function.returns_in_place { 1 } else { 0 };
+    let names = &function.locals[first..function.parameters.len()];
     let touch = |local: &&str| {
         let name = local.split('.').next();
         let mut variables = function.records.iter().map(|record| module.node(record.variable));
@@ -122,14 +128,13 @@ fn touches(module: &Module<'_>, function: &Function<'_>) -> Vec<Touch> {
         let writes = ty
             .string("name")
             .is_some_and(|name| name.starts_with("&mut ") || name.starts_with("*mut "));
-        let is_in_place = function
-            .locals
-            .iter()
-            .all(|other| *other != format!("{}.dbg.spill", name.unwrap_or_default()));
-        let bytes = variable_layout::pointee(ty)
-            .map(|ty| module.node(ty))
-            .or(is_in_place.then_some(ty))
-            .map_or(1, variable_layout::size);
+        let spill = format!("{}.dbg.spill", name.unwrap_or_default());
+        let is_in_place = function.locals.iter().all(|other| *other != spill);
+        let bytes = match variable_layout::pointee(ty) {
+            Some(pointee) => variable_layout::size(module.node(pointee)),
+            None if is_in_place => variable_layout::size(ty),
+            None => 1,
+        };
         Some(Touch { reads: true, writes, bytes: bytes.max(1) })
     };
     names.iter().map(|name| touch(name).unwrap_or(Touch::READ)).collect()

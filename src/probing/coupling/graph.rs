@@ -21,14 +21,19 @@ impl Graph {
         };
         let returns = blocks.filter(|&block| matches!(last(block), Some(Op::Return(_))));
         let live = graph.leading_to(returns.collect(), None);
-        graph.successors.iter_mut().for_each(|next| next.retain(|block| live.contains(block)));
-        let mut stack = Vec::from_iter(live.contains(&0).then_some((0, 0)));
+        for successors in &mut graph.successors {
+            successors.retain(|block| live.contains(block));
+        }
+        // Each block on the stack comes with how many of its successors have been looked at.
+        let mut stack = if live.contains(&0) { vec![(0, 0)] } else { Vec::new() };
         let mut visited = BTreeSet::from([0]);
         while let Some((block, done)) = stack.pop() {
             match graph.successors[block].get(done) {
                 Some(&next) => {
                     stack.push((block, done + 1));
-                    stack.extend(visited.insert(next).then_some((next, 0)));
+                    if visited.insert(next) {
+                        stack.push((next, 0));
+                    }
                 }
                 None => graph.order.push(block),
             }
@@ -40,10 +45,12 @@ impl Graph {
     /// The blocks that lead to `goals` without passing through `barrier`.
     fn leading_to(&self, mut goals: Vec<usize>, barrier: Option<usize>) -> BTreeSet<usize> {
         let mut predecessors = vec![Vec::new(); self.successors.len()];
-        for (block, next) in self.successors.iter().enumerate() {
-            next.iter().for_each(|&next| predecessors[next].push(block));
+        for (block, successors) in self.successors.iter().enumerate() {
+            for &next in successors {
+                predecessors[next].push(block);
+            }
         }
-        let mut found = BTreeSet::from_iter(barrier);
+        let mut found: BTreeSet<usize> = barrier.into_iter().collect();
         while let Some(block) = goals.pop() {
             if found.insert(block) {
                 goals.extend(&predecessors[block]);
@@ -78,27 +85,28 @@ impl Graph {
             }
             let body = self.leading_to(latches.clone(), Some(header));
             let edges = body.iter().flat_map(|&block| &blocks[block].edges);
-            let inside =
-                edges.flat_map(|edge| [edge.decision, edge.repeats.as_ref().map(|inner| inner.0)]);
+            let inside = edges
+                .flat_map(|edge| [edge.decision, edge.repeats.as_ref().map(|&(mark, _)| mark)]);
             let repeats = (mark(header), inside.flatten().collect::<Vec<_>>());
             for latch in latches {
-                let back = blocks[latch].edges.iter_mut().filter(|edge| edge.to == header);
-                back.for_each(|edge| edge.repeats = Some(repeats.clone()));
+                for edge in blocks[latch].edges.iter_mut().filter(|edge| edge.to == header) {
+                    edge.repeats = Some(repeats.clone());
+                }
             }
         }
     }
 }
 
 fn successors(last: Option<&Op<'_>>) -> Vec<usize> {
-    let all = match last {
+    let targets = match last {
         Some(Op::Jump(to)) => vec![*to],
         Some(Op::Branch { then, otherwise, .. }) => vec![*then, *otherwise],
         Some(Op::Switch { cases, default, .. }) => {
-            cases.iter().map(|case| case.1).chain([*default]).collect()
+            cases.iter().map(|&(_, block)| block).chain([*default]).collect()
         }
-        Some(Op::Call(call)) => Vec::from_iter(call.continues.map(|(normal, _)| normal)),
+        Some(Op::Call(call)) => call.continues.iter().map(|&(normal, _)| normal).collect(),
         _ => Vec::new(),
     };
     let mut seen = BTreeSet::new();
-    all.into_iter().map(|block| block.index()).filter(|&block| seen.insert(block)).collect()
+    targets.into_iter().map(|block| block.index()).filter(|&block| seen.insert(block)).collect()
 }

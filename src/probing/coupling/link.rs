@@ -20,13 +20,13 @@ pub struct Measured<'m> {
     pub symbol: &'m str,
     pub module: &'m Module<'m>,
     pub function: Function<'m>,
-    /// As reports show it. `None` in the driver.
+    /// Its file, as reports show it, or `None` if it is in the driver.
     pub path: Option<String>,
     pub rust_module: String,
 }
 
 impl Measured<'_> {
-    /// `None` in the driver.
+    /// Its component, or `None` if it is in the driver.
     pub fn component(&self, attribution: &Attribution<'_>) -> Option<String> {
         Some(attribution.component(self.path.as_ref()?, &self.rust_module))
     }
@@ -34,7 +34,7 @@ impl Measured<'_> {
 
 pub struct Linker<'m> {
     definitions: FxHashMap<&'m str, (&'m Module<'m>, SymbolId)>,
-    /// Each after those that it refers to, but for recursion.
+    /// Each routine comes after those that it refers to, except in recursion.
     pub measured: Vec<Measured<'m>>,
     numbers: FxHashMap<&'m str, RoutineId>,
     /// The routines in reachable vtables: the vtable's symbol, the slot's offset, the routine.
@@ -62,8 +62,14 @@ impl<'m> Linker<'m> {
                 definitions.entry(module[id].name).or_insert((module, id));
             }
         }
-        let (measured, numbers, slots, pointed_to, callbacks) = Default::default();
-        let mut linker = Self { definitions, measured, numbers, slots, pointed_to, callbacks };
+        let mut linker = Self {
+            definitions,
+            measured: Vec::new(),
+            numbers: FxHashMap::default(),
+            slots: Vec::new(),
+            pointed_to: BTreeSet::new(),
+            callbacks: RefCell::default(),
+        };
         let driver =
             modules.iter().take(1).flat_map(|module| module.ids().map(move |id| (module, id)));
         let starts = driver.filter(|(module, id)| symbol::path(module[*id].name) == START);
@@ -74,11 +80,13 @@ impl<'m> Linker<'m> {
             linker.consider(module, id, attribution)?;
         }
         linker.name_modules();
-        reachable.iter().for_each(|&(module, id)| linker.note_addresses(module, id));
+        for (module, id) in reachable {
+            linker.note_addresses(module, id);
+        }
         Ok(linker)
     }
 
-    /// A private constant's name is only good in its own module.
+    /// Where a symbol is defined. A private constant's name is only good in its own module.
     pub fn definition(&self, module: &'m Module<'m>, id: SymbolId) -> (&'m Module<'m>, SymbolId) {
         self.definitions.get(module[id].name).copied().unwrap_or((module, id))
     }
@@ -145,11 +153,12 @@ impl<'m> Linker<'m> {
         let functions: FxHashSet<_> = self.measured.iter().filter_map(full_name).collect();
         for routine in &mut self.measured {
             let name = &routine.rust_module;
-            let mut ends = name.match_indices("::").map(|(at, _)| at).chain([name.len()]);
+            let mut ends = name.match_indices("::").map(|(offset, _)| offset).chain([name.len()]);
             let end = ends
                 .find(|&end| functions.contains(&(name[..end].to_owned(), routine.path.clone())));
-            let outer = end.and_then(|end| name[..end].rfind("::"));
-            routine.rust_module.truncate(outer.unwrap_or(usize::MAX));
+            if let Some(outer) = end.and_then(|end| name[..end].rfind("::")) {
+                routine.rust_module.truncate(outer);
+            }
         }
     }
 
@@ -164,11 +173,12 @@ impl<'m> Linker<'m> {
             && let Ok(table) = module.variable(id)
             && let Some(Value::Aggregate(members)) = &table.initializer
         {
-            for (at, member) in members.iter().enumerate() {
-                if let (Value::Symbol(method, 0), Some((offset, _))) =
-                    (&member.value, table.ty.member(at as u64))
+            for (index, member) in members.iter().enumerate() {
+                if let Value::Symbol(method, 0) = member.value
+                    && let Some((offset, _)) = table.ty.member(index as u64)
+                    && let Some(method) = routine(method)
                 {
-                    self.slots.extend(routine(*method).map(|method| (name, offset, method)));
+                    self.slots.push((name, offset, method));
                 }
             }
         }
@@ -195,11 +205,14 @@ impl<'m> Linker<'m> {
         let Some((table, offset)) = slot else {
             return self.pointed_to.iter().copied().filter(fits).collect();
         };
-        let slots = self
-            .slots
+        self.slots
             .iter()
-            .filter(|slot| slot.1 == offset && table.is_none_or(|table| table == slot.0));
-        slots.map(|slot| slot.2).filter(fits).collect()
+            .filter(|&&(slot_table, slot_offset, _)| {
+                slot_offset == offset && table.is_none_or(|table| table == slot_table)
+            })
+            .map(|&(_, _, routine)| routine)
+            .filter(fits)
+            .collect()
     }
 }
 
@@ -236,5 +249,7 @@ fn namespace(module: &Module<'_>, subprogram: MetadataId, symbol: &str) -> Strin
 fn modules<'a>(mut path: impl Iterator<Item = &'a str>) -> String {
     let is_module =
         |name: &&str| *name != "_" && !name.starts_with(|c: char| c == '{' || c.is_uppercase());
-    Vec::from_iter(path.next().into_iter().chain(path.take_while(is_module))).join("::")
+    let crate_name = path.next();
+    let segments: Vec<&str> = crate_name.into_iter().chain(path.take_while(is_module)).collect();
+    segments.join("::")
 }

@@ -46,7 +46,7 @@ pub struct Covered {
     /// Positions in [`Coupling::pairs`] and [`Coupling::calls`].
     pub pairs: Vec<u32>,
     pub calls: Vec<u32>,
-    /// Each as its pair and a number of its own.
+    /// Each path, as the position of its pair and a number of its own.
     pub paths: Vec<(u32, u32)>,
 }
 
@@ -88,7 +88,9 @@ impl Coupling {
             .map_err(unreadable)?;
         let linker = Linker::new(&modules, attribution).map_err(unreadable)?;
         let mut lowering = Lowering::new(&linker, attribution);
-        linker.measured.iter().for_each(|routine| lowering.add(routine));
+        for routine in &linker.measured {
+            lowering.add(routine);
+        }
         let program = lowering.program;
         let mut table = PathTable::new();
         let reached = analysis::reaching(&program, &mut table).ok_or_else(|| {
@@ -142,7 +144,9 @@ impl Coupling {
     /// What the run that left this trace covers.
     pub fn follow(&mut self, trace: &[u8]) -> Covered {
         let mut seen = replay::replay(&self.program, &mut self.table, &self.blocks.decode(trace));
-        self.partly_followed += usize::from(!seen.is_whole);
+        if !seen.is_whole {
+            self.partly_followed += 1;
+        }
         self.read.extend(seen.read);
         self.written.extend(seen.written);
         let mut covered = Covered::default();
@@ -152,7 +156,9 @@ impl Coupling {
             let Some(&(pair, possible)) = self.pair_numbers.get(&(from, to)) else {
                 let from = &self.program.accesses[from];
                 let to = &self.program.accesses[to];
-                self.unforeseen.extend(couples(from, to).then(|| (from.clone(), to.clone())));
+                if couples(from, to) {
+                    self.unforeseen.insert((from.clone(), to.clone()));
+                }
                 continue;
             };
             covered.pairs.push(pair);
@@ -164,12 +170,9 @@ impl Coupling {
             covered.paths.extend(paths.map(|&path| (pair, path)));
         }
         covered.pairs.dedup();
-        covered.calls = Vec::from_iter(
-            seen.calls
-                .iter()
-                .filter_map(|call| self.call_numbers.get(call).copied())
-                .collect::<BTreeSet<_>>(),
-        );
+        let calls: BTreeSet<u32> =
+            seen.calls.iter().filter_map(|call| self.call_numbers.get(call).copied()).collect();
+        covered.calls = calls.into_iter().collect();
         covered
     }
 
@@ -198,7 +201,7 @@ fn crossing_calls(
         let from = program.accesses[call].component.as_ref();
         from.zip(component(target)).is_some_and(|(from, to)| *from != to)
     });
-    let sorted = BTreeSet::from_iter(crossing.map(|&(_, call)| (&program.accesses[call], call)));
+    let sorted: BTreeSet<_> = crossing.map(|&(_, call)| (&program.accesses[call], call)).collect();
     sorted.into_iter().map(|(_, call)| call).collect()
 }
 

@@ -80,12 +80,13 @@ impl PathTable {
         }
     }
 
-    pub fn or(&mut self, one: Paths, other: Paths) -> Paths {
-        if one == other || other == Paths::TOO_MANY {
-            return other;
+    /// The paths that are in either set.
+    pub fn or(&mut self, first: Paths, second: Paths) -> Paths {
+        if first == second || second == Paths::TOO_MANY {
+            return second;
         }
-        self.step(one, Step::Or(other), |table| {
-            table.decisions(one).chain(table.decisions(other)).map(<[u32]>::to_vec).collect()
+        self.step(first, Step::Or(second), |table| {
+            table.decisions(first).chain(table.decisions(second)).map(<[u32]>::to_vec).collect()
         })
     }
 

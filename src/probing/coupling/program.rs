@@ -25,9 +25,9 @@ pub struct Program {
 pub struct Access {
     pub path: String,
     pub line: u32,
-    /// Of the variable, or of the function that is called.
+    /// The name of the variable, or of the function that is called.
     pub name: String,
-    /// `None` in an operation's own expression.
+    /// This is `None` in an operation's own expression.
     pub component: Option<String>,
 }
 
@@ -40,7 +40,7 @@ impl Display for Access {
 /// One instance of a function.
 #[derive(Default)]
 pub struct Routine {
-    /// As in the IR. The first is the entry.
+    /// The blocks, in the order of the IR. The first is the entry.
     pub blocks: Vec<Block>,
     /// The blocks from which a return is possible, in reverse postorder.
     pub order: Vec<usize>,
@@ -50,7 +50,7 @@ pub struct Routine {
 #[derive(Clone, Default)]
 pub struct Block {
     pub events: Vec<Event>,
-    /// None for a block that returns.
+    /// A block that returns has no edges.
     pub edges: Vec<Edge>,
 }
 

@@ -42,7 +42,8 @@ pub fn replay(program: &Program, table: &mut PathTable, trace: &[(RoutineId, u32
 impl Replay<'_> {
     /// The routine that the trace enters next.
     fn entering(&self) -> Option<RoutineId> {
-        self.trace.first().filter(|next| next.1 == 0).map(|next| next.0)
+        let &(routine, block) = self.trace.first()?;
+        (block == 0).then_some(routine)
     }
 
     fn advance(&mut self) {
@@ -92,7 +93,7 @@ impl Replay<'_> {
         call: &Call,
         depth: usize,
     ) -> Option<()> {
-        let target = |id| call.targets.iter().find(|target| target.0 == id);
+        let target = |id| call.targets.iter().find(|&&(routine, _)| routine == id);
         if call.dispatch == Dispatch::Direct {
             self.strays(state, depth + 1, |id| target(id).is_some())?;
         }

@@ -26,16 +26,16 @@ impl Blocks {
                 Some((symbol.name().ok()?.strip_prefix(prefix)?, symbol.address()))
             })
         };
-        let anchor = symbols().find(|symbol| symbol.0 == ANCHOR).ok_or_else(|| {
+        let (_, anchor) = symbols().find(|&(name, _)| name == ANCHOR).ok_or_else(|| {
             Error::unfinished("the driver has no symbols")
                 .hint("remove the linker argument that strips them from your rustflags")
         })?;
         let routines: FxHashMap<_, _> = symbols()
             .filter_map(|(name, address)| {
-                Some((address.wrapping_sub(anchor.1), linker.routine(name)?))
+                Some((address.wrapping_sub(anchor), linker.routine(name)?))
             })
             .collect();
-        let distances = layout.as_chunks::<8>().0;
+        let (distances, _) = layout.as_chunks::<8>();
         // 0 marks a panic, or the end of a trace that was cut off. It is no block of any routine.
         let mut blocks =
             Self { numbers: vec![0; distances.len()], meanings: vec![(RoutineId::MAX, u32::MAX)] };
@@ -54,12 +54,8 @@ impl Blocks {
     pub fn decode(&self, trace: &[u8]) -> Vec<(RoutineId, u32)> {
         let meaning =
             |number: &[u8; 4]| self.meanings.get(u32::from_le_bytes(*number) as usize).copied();
-        trace
-            .as_chunks::<4>()
-            .0
-            .iter()
-            .map(|number| meaning(number).unwrap_or(self.meanings[0]))
-            .collect()
+        let (numbers, _) = trace.as_chunks::<4>();
+        numbers.iter().map(|number| meaning(number).unwrap_or(self.meanings[0])).collect()
     }
 }
 

@@ -17,14 +17,16 @@ pub struct VariableLayout {
 struct Part {
     start: u32,
     end: u32,
-    /// As in `.pump.rate`.
+    /// The way from the variable to the part, as in `.pump.rate`.
     path: String,
 }
 
 impl VariableLayout {
     pub fn new(module: &Module<'_>, name: String, ty: Option<MetadataId>) -> Self {
         let mut layout = Self { name, parts: Vec::new() };
-        ty.into_iter().for_each(|ty| layout.add(module, module.node(ty), 0, String::new()));
+        if let Some(ty) = ty {
+            layout.add(module, module.node(ty), 0, String::new());
+        }
         layout
     }
 
@@ -38,31 +40,21 @@ impl VariableLayout {
         let is_std = matches!(home.as_deref(), Some("core" | "alloc" | "std"));
         let contents =
             self::members(module, ty, "templateParams").next().and_then(|first| first.link("type"));
-        match contents {
-            Some(contents)
-                if is_std && WRAPPERS.iter().any(|wrapper| name.starts_with(wrapper)) =>
-            {
-                self.add(module, module.node(contents), start, path);
+        let is_wrapper = is_std && WRAPPERS.iter().any(|wrapper| name.starts_with(wrapper));
+        let has_parts =
+            is_struct && !is_std && !name.starts_with(['&', '*']) && !name.starts_with("alloc::");
+        if is_wrapper && let Some(contents) = contents {
+            self.add(module, module.node(contents), start, path);
+        } else if has_parts {
+            for member in members {
+                let Some(inner) = member.link("baseType") else { continue };
+                let field = member.string("name").unwrap_or_default();
+                let path = format!("{path}.{}", field.strip_prefix("__").unwrap_or(&field));
+                let offset = member.number("offset").unwrap_or(0) / 8;
+                self.add(module, module.node(inner), start + offset, path);
             }
-            _ if is_struct
-                && !is_std
-                && !name.starts_with(['&', '*'])
-                && !name.starts_with("alloc::") =>
-            {
-                for member in members {
-                    let Some(inner) = member.link("baseType") else { continue };
-                    let field = member.string("name").unwrap_or_default();
-                    let path = format!("{path}.{}", field.strip_prefix("__").unwrap_or(&field));
-                    self.add(
-                        module,
-                        module.node(inner),
-                        start + member.number("offset").unwrap_or(0) / 8,
-                        path,
-                    );
-                }
-            }
-            _ if size(ty) > 0 => self.parts.push(Part { start, end: start + size(ty), path }),
-            _ => {}
+        } else if size(ty) > 0 {
+            self.parts.push(Part { start, end: start + size(ty), path });
         }
     }
 
@@ -71,8 +63,8 @@ impl VariableLayout {
         let touched: Vec<_> =
             self.parts.iter().filter(|part| part.start < end && start < part.end).collect();
         let fields = touched.first().map_or("", |part| &part.path).split('.').enumerate();
-        let shared = fields.take_while(|&(at, field)| {
-            touched.iter().all(|part| part.path.split('.').nth(at) == Some(field))
+        let shared = fields.take_while(|&(depth, field)| {
+            touched.iter().all(|part| part.path.split('.').nth(depth) == Some(field))
         });
         let path: Vec<_> = shared.map(|(_, field)| field).collect();
         (
@@ -90,7 +82,7 @@ fn members<'t>(module: &Module<'t>, ty: Node<'t>, list: &str) -> impl Iterator<I
         .map(|id| module.node(id))
 }
 
-/// In bytes.
+/// The size of a type, in bytes.
 pub fn size(ty: Node<'_>) -> u32 {
     ty.number("size").unwrap_or(0) / 8
 }

@@ -60,10 +60,15 @@ pub fn explain(
     };
     // The place inside the expression carries over only if the string has no escapes.
     let whole = expression.span.clone();
-    let start = operations.source[whole.clone()].find(&expression.text).map(|at| whole.start + at);
-    let span = start.zip(part).map_or(whole, |(start, part)| start + part.start..start + part.end);
-    let labels = diagnostic.spans.iter().filter_map(|span| span.label.as_ref());
-    let message = labels.fold(diagnostic.message.clone(), |all, label| format!("{all}\n{label}"));
+    let start = operations.source[whole.clone()].find(&expression.text);
+    let span = match (start.map(|offset| whole.start + offset), part) {
+        (Some(start), Some(part)) => start + part.start..start + part.end,
+        _ => whole,
+    };
+    let mut message = diagnostic.message.clone();
+    for label in diagnostic.spans.iter().filter_map(|span| span.label.as_ref()) {
+        message += &format!("\n{label}");
+    }
     operations.error(span, message).hint(advice(diagnostic, workspace))
 }
 

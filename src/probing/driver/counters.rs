@@ -6,15 +6,15 @@ use crate::probing::ir::{Module, SymbolId, Value};
 
 /// Each compiled function, with the indexes that replies give its counters. Copies share a key.
 pub fn indexes(layout: &[u8]) -> Result<Vec<(FunctionKey, Vec<u32>)>> {
-    let mut all = Vec::new();
+    let mut functions = Vec::new();
     let read = raw_profile::read(layout, |key, values| {
-        all.push((key, values.iter().map(|value| value.saturating_sub(1) as u32).collect()));
+        functions.push((key, values.iter().map(|value| value.saturating_sub(1) as u32).collect()));
     });
     read.map_err(|problem| {
         Error::unfinished(format!("cannot read the driver's counters: {problem}"))
             .hint("update cargo-covrel, or use an older toolchain")
     })?;
-    Ok(all)
+    Ok(functions)
 }
 
 /// Each array of counters, with the function that it counts for.

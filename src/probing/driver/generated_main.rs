@@ -17,7 +17,7 @@ const OUTSIDE: &str = "return __runtime::OUTSIDE";
 #[derive(Clone, Copy, PartialEq)]
 pub enum Parts {
     All,
-    /// All, after it has asked the crate that has the domain.
+    /// All of them, after a call to the crate that checks the domain.
     Guarded,
     /// What precedes the call. Built with overflow checks, it keeps a release build to the inputs
     /// that can occur.
@@ -45,8 +45,8 @@ impl GeneratedMain {
             format!("({symbol}, {}, {patience}), ", operation.memory)
         });
         if parts != Parts::Domain {
-            source
-                .line(format!("fn main() {{ __runtime::serve(&[{}]) }}", String::from_iter(table)));
+            let table: String = table.collect();
+            source.line(format!("fn main() {{ __runtime::serve(&[{table}]) }}"));
         }
         for (symbol, operation) in entries.iter().zip(operations) {
             source.entry(symbol, operation, parts);
@@ -148,7 +148,9 @@ impl GeneratedMain {
             self.evaluate("", &operation.call, "");
         } else {
             self.evaluate("{ let mut result = (||", &operation.call, ")();");
-            operation.steps.iter().for_each(|step| self.form(step));
+            for step in &operation.steps {
+                self.form(step);
+            }
             self.line("; result }");
         }
         self.line(format!("{close});"));
@@ -186,7 +188,7 @@ impl GeneratedMain {
 
     fn form(&mut self, form: &Form) {
         match form {
-            Form::Part(at) => self.text += &format!("__{at}.clone()"),
+            Form::Part(index) => self.text += &format!("__{index}.clone()"),
             Form::Fixed(code) => self.text += code,
             Form::Written(expression) => self.expression(expression),
             Form::Joined(forms) => forms.iter().for_each(|form| self.form(form)),
@@ -194,8 +196,8 @@ impl GeneratedMain {
                 self.line(format!("match __{selector} {{"));
                 for (number, option) in options.iter().enumerate() {
                     let is_last = number + 1 == options.len();
-                    self.text +=
-                        &if is_last { "_ => { ".to_owned() } else { format!("{number} => {{ ") };
+                    let pattern = if is_last { "_".to_owned() } else { number.to_string() };
+                    self.text += &format!("{pattern} => {{ ");
                     self.form(option);
                     self.line(" }");
                 }
@@ -224,10 +226,12 @@ fn matching(pattern: &Pattern) -> String {
         .to_owned();
     let mut accepting = Vec::new();
     for (number, state) in pattern.states.iter().enumerate() {
-        let ways = state.next.iter().map(|(bytes, to)| format!("{bytes:?} => {to}, "));
-        code +=
-            &format!("{number} => match __byte {{ {}_ => {OUTSIDE} }},\n", String::from_iter(ways));
-        accepting.extend(state.accepts.then(|| number.to_string()));
+        let arms: String =
+            state.next.iter().map(|(bytes, to)| format!("{bytes:?} => {to}, ")).collect();
+        code += &format!("{number} => match __byte {{ {arms}_ => {OUTSIDE} }},\n");
+        if state.accepts {
+            accepting.push(number.to_string());
+        }
     }
     code + &format!(
         "_ => {OUTSIDE} }} }}\nif !matches!(__state, {}) {{ {OUTSIDE} }}",
@@ -236,14 +240,17 @@ fn matching(pattern: &Pattern) -> String {
 }
 
 /// Code that takes an input from the buffer, or leaves if the bytes are no value of its type.
-fn read(input: &Input, at: usize) -> String {
-    let number = |ty: &str| format!("{ty}::from_le_bytes(__runtime::bytes(__buffer, {at}))");
+fn read(input: &Input, offset: usize) -> String {
+    let number = |ty: &str| format!("{ty}::from_le_bytes(__runtime::bytes(__buffer, {offset}))");
     let some =
         |option: String| format!("match {option} {{ Some(value) => value, None => {OUTSIDE} }}");
     let min_len = if let Domain::Text { min_len, .. } = input.domain { min_len } else { 0 };
-    let text = || some(format!("__runtime::text(__buffer, {at}, {min_len}, {})", input.max_len()));
+    let max_len = input.max_len();
+    let text = || some(format!("__runtime::text(__buffer, {offset}, {min_len}, {max_len})"));
     match input.ty {
-        Type::Bool => format!("match __buffer[{at}] {{ 0 => false, 1 => true, _ => {OUTSIDE} }}"),
+        Type::Bool => {
+            format!("match __buffer[{offset}] {{ 0 => false, 1 => true, _ => {OUTSIDE} }}")
+        }
         Type::Char => some(format!("char::from_u32({})", number("u32"))),
         Type::Str => some(format!("String::from_utf8({}).ok()", text())),
         Type::Bytes => text(),

@@ -15,7 +15,7 @@ use crate::model::operation::Operation;
 use crate::text;
 use crate::toolchain::workspace::Workspace;
 
-/// `linked` are the packages whose libraries' names are known.
+/// The driver's manifest. `linked` are the packages whose libraries' names are known.
 pub fn driver(
     workspace: &Workspace,
     operations: &[Operation],
@@ -40,7 +40,7 @@ pub fn driver(
     let outside =
         linked.iter().filter(|package| !workspace.member_names().contains(&*package.name));
     let profiles =
-        profile::all(&user, build, &outside.map(|package| package.name.as_str()).collect());
+        profile::table(&user, build, &outside.map(|package| package.name.as_str()).collect());
     let mut manifest = toml! {
         [package]
         name = "covrel-driver"
@@ -64,8 +64,9 @@ pub fn driver(
 pub fn add_domain(driver: &mut Table) -> Table {
     let mut dependencies = driver["dependencies"].clone();
     dependencies["covrel-runtime"]["path"] = "../runtime".into();
-    let own = driver["dependencies"].as_table_mut().into_iter();
-    own.for_each(|own| own.extend(toml! { covrel-domain.path = "domain" }));
+    if let Some(of_driver) = driver["dependencies"].as_table_mut() {
+        of_driver.extend(toml! { covrel-domain.path = "domain" });
+    }
     toml! {
         dependencies = dependencies
         [package]
@@ -163,7 +164,8 @@ fn dependencies(members: &[Package], names: &Names<'_>, features: &Features) -> 
             &mut unused,
         );
         let mut outside: BTreeMap<String, Vec<&Dependency>> = BTreeMap::new();
-        for dependency in member.dependencies.iter().filter(|d| d.kind != DependencyKind::Build) {
+        let linked = member.dependencies.iter();
+        for dependency in linked.filter(|dependency| dependency.kind != DependencyKind::Build) {
             let key = key(dependency);
             let has_features =
                 !meant_for(features, key, |_| false, &mut BTreeSet::new()).is_empty();
@@ -179,7 +181,9 @@ fn dependencies(members: &[Package], names: &Names<'_>, features: &Features) -> 
         // The member's own features may turn on more of a dependency's.
         let is_needed = !outside.is_empty() || !chosen.is_empty();
         if let Some(name) = library(member).filter(|name| is_needed || names.roots.contains(name)) {
-            chosen.extend(member.features.keys().filter(|_| features.all).cloned());
+            if features.all {
+                chosen.extend(member.features.keys().cloned());
+            }
             let package = member.name.as_str();
             let defaults = !features.no_default;
             let path = member.manifest_path.parent().map_or("", Utf8Path::as_str);
@@ -203,12 +207,12 @@ fn dependencies(members: &[Package], names: &Names<'_>, features: &Features) -> 
 /// A member's dependency, as the driver's own. Like its tests, the driver gets the features of each
 /// declaration that holds on every platform.
 fn declaration(declared: &[&Dependency], mut features: Vec<String>) -> Table {
-    let general: Vec<_> = declared.iter().copied().filter(|one| one.target.is_none()).collect();
+    let general: Vec<_> = declared.iter().copied().filter(|entry| entry.target.is_none()).collect();
     let declared = if general.is_empty() { &declared[..1] } else { &general };
-    features.extend(declared.iter().flat_map(|one| one.features.clone()));
+    features.extend(declared.iter().flat_map(|entry| entry.features.clone()));
     let dependency = declared[0];
     let package = dependency.name.as_str();
-    let defaults = declared.iter().any(|one| one.uses_default_features);
+    let defaults = declared.iter().any(|entry| entry.uses_default_features);
     let mut table = toml! { package = package features = features default-features = defaults };
     let mut set = |key: &str, value: &str| table.insert(key.to_owned(), value.into());
     let git = dependency.source.as_ref().and_then(|source| source.repr.strip_prefix("git+"));
@@ -217,10 +221,14 @@ fn declaration(declared: &[&Dependency], mut features: Vec<String>) -> Table {
     } else if let Some(git) = git {
         let (url, query) = git.split_once('?').unwrap_or((git, ""));
         set("git", url);
-        query.split_once('=').map(|(key, name)| set(key, &name.replace("%2F", "/")));
+        if let Some((key, name)) = query.split_once('=') {
+            set(key, &name.replace("%2F", "/"));
+        }
     } else {
         set("version", &dependency.req.to_string());
-        dependency.registry.as_ref().map(|index| set("registry-index", index));
+        if let Some(index) = &dependency.registry {
+            set("registry-index", index);
+        }
     }
     table
 }
@@ -232,13 +240,15 @@ fn meant_for(
     has: impl Fn(&str) -> bool,
     unused: &mut BTreeSet<&str>,
 ) -> Vec<String> {
-    let own = features.names.iter().filter_map(|name| {
+    let mut meant = Vec::new();
+    for name in &features.names {
         let feature = match name.split_once('/') {
-            Some((owner, feature)) => (owner == package).then_some(feature),
-            None => has(name).then_some(name.as_str()),
-        }?;
+            Some((owner, feature)) if owner == package => feature,
+            None if has(name) => name,
+            _ => continue,
+        };
         unused.remove(name.as_str());
-        Some(feature.to_owned())
-    });
-    own.collect()
+        meant.push(feature.to_owned());
+    }
+    meant
 }

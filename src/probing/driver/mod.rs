@@ -42,11 +42,19 @@ pub enum Checks {
 }
 
 impl Checks {
-    /// The user's profile, and the driver's own.
-    fn profiles(self) -> (&'static str, &'static str) {
+    /// The name of the user's profile.
+    fn user_profile(self) -> &'static str {
         match self {
-            Self::Test => ("test", "covrel"),
-            Self::Release => ("release", "covrel-release"),
+            Self::Test => "test",
+            Self::Release => "release",
+        }
+    }
+
+    /// The name of the driver's profile, which inherits from the user's.
+    fn driver_profile(self) -> &'static str {
+        match self {
+            Self::Test => "covrel",
+            Self::Release => "covrel-release",
         }
     }
 }
@@ -66,7 +74,7 @@ pub enum Flavour {
 pub struct Build {
     pub flavour: Flavour,
     pub checks: Checks,
-    /// The packages to instrument, which may be dependencies. None means the workspace's.
+    /// The packages to instrument, which may be dependencies. An empty set means the workspace's.
     pub measured: BTreeSet<String>,
     pub features: Features,
     /// Whether counters are to tell branches apart, with an unstable compiler option.
@@ -161,7 +169,9 @@ impl Driver {
             (_, Checks::Release) => "again, with the checks of a release build",
             (_, Checks::Test) => "that calls the operations",
         };
-        name.extend((build.checks == Checks::Release).then_some("-release"));
+        if build.checks == Checks::Release {
+            name += "-release";
+        }
         let directory = workspace.own_dir().join(name);
         let scratch = Scratch::claim(workspace, &directory)?;
         let package = manifest::main_package(workspace, &operations.list);
@@ -200,7 +210,9 @@ impl Driver {
         // The driver shares the instances of generic code that this crate has compiled.
         packages.extend(unmeasured.extract_if(.., |(_, root)| Some(&*root) == domain.as_ref()));
         let mut flags = build.flavour.flags();
-        flags.extend(build.branch.then(|| "-Zcoverage-options=branch".to_owned()));
+        if build.branch {
+            flags.push("-Zcoverage-options=branch".to_owned());
+        }
         let mut instrumented = packages.clone();
         if build.flavour == Flavour::Counters {
             // A generic or inline function has counters only if the crate that calls it has.
@@ -209,7 +221,7 @@ impl Driver {
             instrumented.extend(outside.filter(|(name, _)| users.contains(name.as_str())).cloned());
         }
         let built =
-            compiler.build(build.checks.profiles().1, &instrumented, flags, &scratch.path)?;
+            compiler.build(build.checks.driver_profile(), &instrumented, flags, &scratch.path)?;
         let built =
             built.map_err(|failed| complaints::explain(&failed, workspace, operations, &source))?;
         if build.flavour != Flavour::Edges && build.checks == Checks::Test {
@@ -269,7 +281,8 @@ fn resolve(
     compiler.packages()
 }
 
-/// Returns whether the file changed. If not it is left alone, as cargo rebuilds whatever is newer.
+/// Writes a file, and returns whether it changed. A file that has this text already is left alone,
+/// as cargo rebuilds whatever is newer.
 fn write(path: &Utf8Path, text: &str) -> Result<bool> {
     let differs = fs_err::read(path).ok().as_deref() != Some(text.as_bytes());
     if differs {
@@ -303,9 +316,9 @@ fn measured(
     workspace: &Workspace,
     linked: &[Package],
     wanted: &BTreeSet<String>,
-    own: &Utf8Path,
+    driver_dir: &Utf8Path,
 ) -> Result<[Vec<(String, Utf8PathBuf)>; 2]> {
-    let theirs = linked.iter().filter(|package| !package.manifest_path.starts_with(own));
+    let theirs = linked.iter().filter(|package| !package.manifest_path.starts_with(driver_dir));
     let mut known = workspace.member_names();
     known.extend(theirs.map(|package| package.name.to_string()));
     if let Some(name) = wanted.difference(&known).next() {

@@ -11,15 +11,17 @@ const CHECKS: [&str; 2] = ["debug-assertions", "overflow-checks"];
 
 /// The `[profile]` table. `user` is the root manifest, and `outside` are the linked packages that
 /// are no members.
-pub fn all(user: &Value, build: &Build, outside: &BTreeSet<&str>) -> Table {
+pub fn table(user: &Value, build: &Build, outside: &BTreeSet<&str>) -> Table {
     let mut profiles = Table::new();
     let mut packages = Table::new();
-    let mut next = Some(build.checks.profiles().0);
+    let mut next = Some(build.checks.user_profile());
     while let Some(name) = next.filter(|name| !profiles.contains_key(*name)) {
         let written = user.get("profile").and_then(|profiles| profiles.get(name));
         let mut profile = checks(written);
         let parent = written.and_then(|profile| profile.get("inherits")?.as_str());
-        profile.extend(parent.map(|parent| ("inherits".to_owned(), parent.into())));
+        if let Some(parent) = parent {
+            profile.insert("inherits".to_owned(), parent.into());
+        }
         profiles.insert(name.to_owned(), profile.into());
         let overrides = written.and_then(|profile| profile.get("package")?.as_table());
         for (package, keys) in overrides.into_iter().flatten() {
@@ -45,12 +47,13 @@ pub fn all(user: &Value, build: &Build, outside: &BTreeSet<&str>) -> Table {
         let is_checked = written.unwrap_or(true);
         fill(&mut packages, "covrel-domain", toml! { overflow-checks = is_checked });
     }
-    profiles.insert(build.checks.profiles().1.to_owned(), own(build, packages).into());
+    profiles.insert(build.checks.driver_profile().to_owned(), for_driver(build, packages).into());
     profiles
 }
 
-/// Under a name of our own, the user's `CARGO_PROFILE_DEV_*` cannot optimize it.
-fn own(build: &Build, mut packages: Table) -> Table {
+/// The driver's profile. Under a name of our own, the user's `CARGO_PROFILE_DEV_*` cannot optimize
+/// it.
+fn for_driver(build: &Build, mut packages: Table) -> Table {
     let (level, lto) = match build.flavour {
         Flavour::Counters => (0, "fat"),
         Flavour::Trace => (0, "off"),
@@ -61,7 +64,7 @@ fn own(build: &Build, mut packages: Table) -> Table {
     if build.flavour == Flavour::Trace {
         fill(&mut packages, "covrel-runtime", toml! { opt-level = 2 });
     }
-    let (parent, _) = build.checks.profiles();
+    let parent = build.checks.user_profile();
     toml! {
         inherits = parent
         opt-level = level
@@ -84,8 +87,8 @@ fn checks(keys: Option<&Value>) -> Table {
 /// Sets those of `keys` that a package does not have yet.
 fn fill(packages: &mut Table, package: &str, keys: Table) {
     for (key, value) in keys {
-        if let Value::Table(own) = packages.entry(package).or_insert(Table::new().into()) {
-            own.entry(key).or_insert(value);
+        if let Value::Table(overrides) = packages.entry(package).or_insert(Table::new().into()) {
+            overrides.entry(key).or_insert(value);
         }
     }
 }
@@ -117,7 +120,7 @@ mod tests {
             a.overflow-checks = false
             "*".opt-level = 0
         };
-        let profiles = all(&user.into(), &build, &["a", "b"].into());
+        let profiles = table(&user.into(), &build, &["a", "b"].into());
         assert_eq!(profiles["covrel"]["package"], expected.into());
     }
 }

@@ -34,7 +34,7 @@ pub enum Outcome {
     /// A bound, a derived value or `assume` rejected the input, so there was no call.
     Outside,
     CheckFailed,
-    /// In any thread of the call, or in `check`.
+    /// A thread of the call panicked, or `check` did.
     Panicked(String),
     Aborted(String),
     Hung,
@@ -63,7 +63,8 @@ pub struct Reply<'a> {
 impl Reply<'_> {
     /// The index and count of each counter that moved.
     pub fn counters(&self) -> impl Iterator<Item = (usize, u64)> {
-        self.counters.as_chunks::<12>().0.iter().map(|&[a, b, c, d, count @ ..]| {
+        let (records, _) = self.counters.as_chunks::<12>();
+        records.iter().map(|&[a, b, c, d, count @ ..]| {
             (u32::from_le_bytes([a, b, c, d]) as usize, u64::from_le_bytes(count))
         })
     }
@@ -83,7 +84,7 @@ pub struct Worker<'a> {
 
 pub struct Sifted {
     pub news: Vec<Novelty>,
-    /// One for each call, if they were asked for.
+    /// The route of each call, if routes were asked for.
     pub routes: Vec<Route>,
 }
 
@@ -91,7 +92,7 @@ pub struct Sifted {
 pub struct Route(Vec<[u8; 4]>);
 
 impl Route {
-    /// In ascending order.
+    /// The edges, in ascending order.
     pub fn edges(&self) -> impl Iterator<Item = u32> {
         self.0.iter().copied().map(u32::from_le_bytes)
     }
@@ -102,7 +103,7 @@ impl Route {
 
     /// See [`wire::SIFT_WITH_ROUTES`].
     fn all_in(trace: &[u8]) -> Vec<Self> {
-        let mut words = trace.as_chunks().0;
+        let (mut words, _) = trace.as_chunks();
         let next = || {
             let count = u32::from_le_bytes(*words.split_off_first()?);
             Some(Self(words.split_off(..count as usize)?.to_vec()))
@@ -113,7 +114,7 @@ impl Route {
 
 /// A call that did something new to its process.
 pub struct Novelty {
-    /// In its batch.
+    /// The position of the call in its batch.
     pub position: usize,
     /// How many edges it took.
     pub edges: u32,
@@ -127,7 +128,7 @@ struct Running {
     body: [Vec<u8>; 3],
     /// How many refusals there had been at the last reply.
     refusals: u32,
-    /// Those that came before `main`, and so are no call's.
+    /// How many refusals came before `main`, and so are no call's.
     refusals_at_start: u32,
 }
 
@@ -220,10 +221,8 @@ impl Worker<'_> {
             None => Running::start(self.driver, &[])?,
         };
         running.process.forget_stderr()?;
-        running
-            .socket
-            .get_ref()
-            .set_read_timeout(Some(self.longest_call.min(self.driver.operations[operation].0)))?;
+        let (timeout, _) = self.driver.operations[operation];
+        running.socket.get_ref().set_read_timeout(Some(self.longest_call.min(timeout)))?;
         let ask = if with_routes { wire::SIFT_WITH_ROUTES } else { wire::SIFT };
         let header = header(ask, operation, count, buffers.len() / count.max(1));
         let sent =
@@ -232,7 +231,9 @@ impl Worker<'_> {
             return Ok(None);
         }
         let [detail, trace, _] = &running.body;
-        let news = detail.as_chunks::<4>().0.as_chunks().0.iter().map(|words| {
+        let (words, _) = detail.as_chunks::<4>();
+        let (records, _) = words.as_chunks();
+        let news = records.iter().map(|words| {
             let [position, edges, is_new] = words.map(u32::from_le_bytes);
             Novelty { position: position as usize, edges, has_new_edge: is_new == 1 }
         });

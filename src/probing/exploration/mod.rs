@@ -69,8 +69,12 @@ pub struct Totals {
 
 impl Totals {
     pub fn of(standings: &[Standing]) -> Self {
-        let count =
-            |verdict| standings.iter().filter(|&&s| Reachability::of(s) == Some(verdict)).count();
+        let count = |verdict| {
+            standings
+                .iter()
+                .filter(|&&standing| Reachability::of(standing) == Some(verdict))
+                .count()
+        };
         Self {
             witnessed: count(Reachability::Witnessed),
             unreachable: count(Reachability::Unreachable),
@@ -138,11 +142,12 @@ impl Serialize for Call<'_> {
             Value::Str(text) => json!(text),
             Value::Bytes(bytes) => json!(bytes),
         };
-        let inputs = self.arguments().into_iter();
-        let inputs =
-            inputs.map(|own| (own.name, own.value.map_or_else(|| json!(own.code), as_json)));
-        let mut call =
-            json!({ "operation": self.operation.name, "inputs": BTreeMap::from_iter(inputs) });
+        let mut inputs = BTreeMap::new();
+        for argument in self.arguments() {
+            let value = argument.value.map_or_else(|| json!(argument.code), as_json);
+            inputs.insert(argument.name, value);
+        }
+        let mut call = json!({ "operation": self.operation.name, "inputs": inputs });
         if !self.operation.steps.is_empty() {
             call["steps"] = json!(self.steps());
         }
@@ -156,7 +161,7 @@ pub struct Suggestion<'a> {
     call: Call<'a>,
     /// The regions or branches that it adds.
     adds: Vec<&'a Entity>,
-    /// Its source.
+    /// The source of the test.
     test: String,
 }
 
@@ -204,7 +209,7 @@ pub struct Finding<'a> {
     call: Call<'a>,
     failure: &'static str,
     message: String,
-    /// Of a panic, as `PATH:LINE:COLUMN`.
+    /// Where it panicked, as `PATH:LINE:COLUMN`.
     place: Option<String>,
     /// The source of a test that fails.
     test: String,

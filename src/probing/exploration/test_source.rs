@@ -15,7 +15,7 @@ const LONGEST_OBSERVED: usize = 2000;
 pub fn name(wanted: &str, taken: &mut BTreeSet<String>) -> String {
     let wanted = wanted.to_ascii_lowercase();
     let words = wanted.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    let mut name = Vec::from_iter(words).join("_");
+    let mut name = words.collect::<Vec<_>>().join("_");
     if name.starts_with(|first: char| first.is_ascii_digit()) {
         name.insert_str(0, "operation_");
     }
@@ -25,7 +25,7 @@ pub fn name(wanted: &str, taken: &mut BTreeSet<String>) -> String {
     name
 }
 
-/// Without a `check`, it asserts the `observed` text of the result.
+/// The source of a test that passes. Without a `check`, it asserts the `observed` text of the result.
 pub fn passing(name: &str, purpose: &str, call: &Call<'_>, observed: Option<&str>) -> String {
     let observed = observed.filter(|text| *text != "()" && text.len() <= LONGEST_OBSERVED);
     let assertion = match (&call.operation.check, observed) {
@@ -40,7 +40,7 @@ pub fn passing(name: &str, purpose: &str, call: &Call<'_>, observed: Option<&str
     format!("{}#[test]\nfn {name}() {{\n{body}{assertion}}}\n", comment("//", purpose))
 }
 
-/// A call that `hangs` is made on a thread, so that the test ends.
+/// The source of a test that fails. A call that `hangs` is made on a thread, so that the test ends.
 pub fn failing(name: &str, call: &Call<'_>, hangs: bool) -> String {
     let mut body = body(call, false);
     if hangs {
@@ -55,7 +55,8 @@ pub fn failing(name: &str, call: &Call<'_>, hangs: bool) -> String {
     format!("#[test]\nfn {name}() {{\n{body}}}\n")
 }
 
-/// For a call that returns although one of its threads panics, which by itself fails no test.
+/// The source of a test for a call that returns although one of its threads panics, which by itself
+/// fails no test.
 pub fn failing_in_a_thread(name: &str, call: &Call<'_>) -> String {
     // Not indented, as that would change a string of several lines in the user's code.
     let body = body(call, false);
@@ -84,10 +85,12 @@ pub fn body(call: &Call<'_>, reads_result: bool) -> String {
     let operation = call.operation;
     let steps = call.steps();
     let check = operation.check.as_ref().map(|check| &*check.text);
-    let result = match reads_result || check.is_some_and(|check| mentions(check, "result")) {
-        _ if !steps.is_empty() => "mut result",
-        true => "result",
-        false => "_result",
+    let result = if !steps.is_empty() {
+        "mut result"
+    } else if reads_result || check.is_some_and(|check| mentions(check, "result")) {
+        "result"
+    } else {
+        "_result"
     };
     let used = format!("{} {}", operation.call.text, steps.concat());
     let mut body = declarations(call, &used, |_| true);
@@ -95,9 +98,11 @@ pub fn body(call: &Call<'_>, reads_result: bool) -> String {
     body.extend(steps.iter().map(|step| format!("    {step}\n")));
     if let Some(check) = check {
         // The call may have consumed a string, so the check gets a copy of its own.
-        let is_copy =
-            |own: &Argument<'_>| own.value.is_some_and(|value| Value::text(value).is_none());
-        body += &declarations(call, check, |own| !is_copy(own) || !mentions(&used, own.name));
+        let is_lacking = |argument: &Argument<'_>| {
+            let is_copy = argument.value.is_some_and(|value| Value::text(value).is_none());
+            !is_copy || !mentions(&used, argument.name)
+        };
+        body += &declarations(call, check, is_lacking);
         body += &format!("    assert!({});\n", embedded(check));
     }
     body
@@ -111,16 +116,18 @@ fn declarations(call: &Call<'_>, code: &str, is_lacking: impl Fn(&Argument<'_>) 
         if mentions(&code, argument.name) && is_lacking(argument) {
             lines.push(format!("    {argument}\n"));
             // A field's `value` may name an earlier input.
-            code.extend([" ", &argument.code].into_iter().filter(|_| argument.value.is_none()));
+            if argument.value.is_none() {
+                code += &format!(" {}", argument.code);
+            }
         }
     }
     lines.into_iter().rev().collect()
 }
 
-/// Strings count, since `format!` can name a variable in one.
+/// Whether `code` has `word`. Strings count, since `format!` can name a variable in one.
 fn mentions(code: &str, word: &str) -> bool {
     let word = word.trim_start_matches("r#");
-    text::words(code).any(|own| own == word)
+    text::words(code).any(|written| written == word)
 }
 
 /// The user's code as one expression that means what it does in the driver, where it is a closure's body.

@@ -60,8 +60,11 @@ fn builds(Built { profiles, target, features }: &Built<'_>) -> String {
 }
 
 fn written(call: &Call<'_>) -> String {
-    let inputs = call.arguments().into_iter().map(|own| format!("{} = {}", own.name, own.code));
-    let inputs = Vec::from_iter(inputs);
+    let inputs: Vec<String> = call
+        .arguments()
+        .into_iter()
+        .map(|argument| format!("{} = {}", argument.name, argument.code))
+        .collect();
     format!("{}({})", call.operation.name, inputs.join(", "))
 }
 
@@ -82,11 +85,12 @@ pub fn places<'a>(entities: impl Iterator<Item = &'a Entity>, packages: &Package
         files.entry(&place.path).or_default().insert(place.span.start.line);
     }
     let files = files.into_iter().map(|(path, lines)| {
-        let lines = Vec::from_iter(lines);
-        let mut ranges = Vec::from_iter(lines.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+        let lines: Vec<u32> = lines.into_iter().collect();
+        let ranges = lines.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
             [first, .., last] => format!("{first}-{last}"),
             _ => run[0].to_string(),
-        }));
+        });
+        let mut ranges: Vec<String> = ranges.collect();
         if ranges.len() > RANGES_SHOWN {
             ranges.splice(RANGES_SHOWN.., ["…".to_owned()]);
         }

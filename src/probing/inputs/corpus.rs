@@ -23,36 +23,39 @@ pub fn read(input: &mut Input, root: &Utf8Path, file: &Operations) -> Result<Opt
         let hint = "name a folder, or a file of lines, from the root of the workspace";
         return Err(error("does not exist").hint(hint));
     };
-    if let (true, Domain::Text { max_len, .. }) = (corpus.sets_max_len, &mut input.domain) {
+    if corpus.sets_max_len
+        && let Domain::Text { max_len, .. } = &mut input.domain
+    {
         let lengths = entries.iter().map(Vec::len).filter(|&len| len <= Domain::LONGEST_TEXT);
         *max_len = lengths.fold(*max_len, usize::max);
     }
-    let all = entries.len();
+    let total = entries.len();
     entries.retain(|entry| input.text_value(entry).is_some());
     let misfit = format!("`{}` of up to {} bytes", input.ty.name(), input.max_len());
-    match (all, entries.len()) {
-        (0, _) => Err(error("is empty").hint("add entries, or leave `corpus` out")),
-        (_, 0) => Err(error(&format!("has no entry that is a {misfit}"))
-            .hint("check the input's `type`, `min_len` and `max_len`")),
-        (_, kept) => {
-            let warning = (kept < all).then(|| {
-                format!(
-                    "left out {} of the {all} entries of `{name}`: each must be a {misfit}",
-                    all - kept
-                )
-            });
-            corpus.entries = entries;
-            input.corpus = Some(corpus);
-            Ok(warning)
-        }
+    if total == 0 {
+        return Err(error("is empty").hint("add entries, or leave `corpus` out"));
     }
+    if entries.is_empty() {
+        return Err(error(&format!("has no entry that is a {misfit}"))
+            .hint("check the input's `type`, `min_len` and `max_len`"));
+    }
+    let left_out = total - entries.len();
+    let warning = (left_out > 0).then(|| {
+        format!("left out {left_out} of the {total} entries of `{name}`: each must be a {misfit}")
+    });
+    corpus.entries = entries;
+    input.corpus = Some(corpus);
+    Ok(warning)
 }
 
 /// The start of each file below a folder, in the order of their paths. Hidden ones are left out.
 pub fn files(folder: &Utf8Path) -> impl Iterator<Item = Result<Vec<u8>>> + use<> {
     let mut walk = ignore::WalkBuilder::new(folder);
     walk.standard_filters(false).hidden(true).follow_links(true).sort_by_file_path(Ord::cmp);
-    let files = walk.build().filter(|found| !found.as_ref().is_ok_and(|own| !own.path().is_file()));
+    let files = walk.build().filter(|found| match found {
+        Ok(entry) => entry.path().is_file(),
+        Err(_) => true,
+    });
     files.map(|found| {
         let found = found.map_err(std::io::Error::other)?;
         let mut bytes = Vec::new();

@@ -22,7 +22,8 @@ pub fn read(operation: &mut Operation, path: &str, root: &Utf8Path) -> Result<()
     let name = file.file_stem().unwrap_or_default();
     let places =
         Utf8Path::new(path).ancestors().skip(1).map(|above| above.join("corpus").join(name));
-    let has_files = |folder: &Utf8Path| folder.read_dir().is_ok_and(|mut all| all.next().is_some());
+    let has_files =
+        |folder: &Utf8Path| folder.read_dir().is_ok_and(|mut entries| entries.next().is_some());
     let found = places.take(2).find(|place| has_files(&root.join(place)));
     for input in &mut operation.inputs {
         if let Some(mut corpus) = input.corpus.take_if(|corpus| corpus.path.text.is_empty()) {
@@ -43,14 +44,7 @@ fn call(source: &str) -> Result<String, String> {
     for item in &file.items {
         let text = &source[item.span().byte_range()];
         match item {
-            syn::Item::Macro(call)
-                if call
-                    .mac
-                    .path
-                    .segments
-                    .last()
-                    .is_some_and(|last| last.ident == "fuzz_target") =>
-            {
+            syn::Item::Macro(call) if is_fuzz_target(&call.mac) => {
                 target = Some(call.mac.tokens.clone());
             }
             syn::Item::ExternCrate(_) => {}
@@ -58,10 +52,10 @@ fn call(source: &str) -> Result<String, String> {
             _ => items += &format!("{text}\n"),
         }
     }
-    let (setup, closure) = split(target.ok_or("has no `fuzz_target!`")?);
+    let (has_setup, closure) = split(target.ok_or("has no `fuzz_target!`")?);
     let closure: syn::ExprClosure =
         syn::parse2(closure).map_err(|_| "has no closure in its `fuzz_target!`")?;
-    if setup {
+    if has_setup {
         return Err(
             "has an `init`, which cannot be run; write the operation with `call`".to_owned()
         );
@@ -84,6 +78,10 @@ fn call(source: &str) -> Result<String, String> {
     Ok((items + &call).replace(&format!("{RUNTIME}::arbitrary"), "arbitrary"))
 }
 
+fn is_fuzz_target(call: &syn::Macro) -> bool {
+    call.path.segments.last().is_some_and(|last| last.ident == "fuzz_target")
+}
+
 /// What takes the place of a `use` of libFuzzer's crate.
 fn stand_ins(import: &str) -> String {
     let lines = text::words(import).filter_map(|word| match word {
@@ -96,9 +94,8 @@ fn stand_ins(import: &str) -> String {
 
 /// Whether anything stands before the macro's closure, and the closure without a comma after it.
 fn split(tokens: TokenStream) -> (bool, TokenStream) {
-    let is =
-        |token: &TokenTree, mark| matches!(token, TokenTree::Punct(own) if own.as_char() == mark);
-    let mut tokens = Vec::from_iter(tokens);
+    let is = |token: &TokenTree, mark| matches!(token, TokenTree::Punct(punct) if punct.as_char() == mark);
+    let mut tokens: Vec<_> = tokens.into_iter().collect();
     tokens.pop_if(|last| is(last, ','));
     let start = tokens.iter().position(|token| is(token, '|')).unwrap_or(0);
     (start > 0, tokens.drain(start..).collect())

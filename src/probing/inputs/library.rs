@@ -5,15 +5,15 @@ use syn::ext::IdentExt;
 use syn::{Attribute, Expr, ExprLit, ImplItem, Item, Lit, Signature, UseTree, Visibility};
 
 use crate::model::Declaration;
-use crate::text;
+use crate::{events, text};
 
 /// Modules that lie deeper name each other in a circle.
 const DEEPEST: usize = 32;
 
-pub struct Function {
-    /// From the crate's name, as another crate writes it.
+pub struct PublicFunction {
+    /// Its path from the crate's name, as another crate writes it.
     pub path: String,
-    /// Through the module that defines it.
+    /// Its path through the module that defines it.
     pub defined_as: String,
     /// The expression that names it in a call.
     pub callee: String,
@@ -23,7 +23,7 @@ pub struct Function {
 #[derive(Clone)]
 struct Module {
     path: Vec<String>,
-    /// Whether it and all above it are.
+    /// Whether it and all modules above it are public.
     is_public: bool,
 }
 
@@ -45,8 +45,8 @@ struct Export {
     names: Option<(String, String)>,
 }
 
-/// Those that macros make are not found.
-pub fn functions(name: &str, root_file: &Utf8Path) -> Vec<Function> {
+/// The public functions of the library `name`. Those that macros make are not found.
+pub fn functions(name: &str, root_file: &Utf8Path) -> Vec<PublicFunction> {
     let mut library = Library::default();
     let root = Module { path: vec![name.to_owned()], is_public: true };
     library.file(root_file, true, &root);
@@ -60,7 +60,7 @@ pub fn functions(name: &str, root_file: &Utf8Path) -> Vec<Function> {
             "::from_str" => format!("{{ use std::str::FromStr as _; {public}::from_str }}"),
             _ => format!("{public}{method}"),
         };
-        Some(Function {
+        Some(PublicFunction {
             path: format!("{public}{method}"),
             defined_as: format!("{defined}::{item}{method}"),
             callee,
@@ -71,7 +71,8 @@ pub fn functions(name: &str, root_file: &Utf8Path) -> Vec<Function> {
 }
 
 fn path_of(attribute: &Attribute) -> Option<String> {
-    let pair = attribute.meta.require_name_value().ok().filter(|own| own.path.is_ident("path"))?;
+    let pair =
+        attribute.meta.require_name_value().ok().filter(|pair| pair.path.is_ident("path"))?;
     let Expr::Lit(ExprLit { lit: Lit::Str(path), .. }) = &pair.value else { return None };
     Some(path.value())
 }
@@ -79,9 +80,10 @@ fn path_of(attribute: &Attribute) -> Option<String> {
 impl Library {
     /// `owns_directory` is as in [`Declaration::files`].
     fn file(&mut self, file: &Utf8Path, owns_directory: bool, module: &Module) {
-        let parsed = text::read(file).ok().and_then(|source| syn::parse_file(&source).ok());
-        let place = (file, owns_directory, "".as_ref());
-        parsed.iter().for_each(|parsed| self.add(&parsed.items, place, module));
+        let attempt = format!("read the functions of `{file}`");
+        let Some(source) = events::survive(&attempt, text::read(file)) else { return };
+        let Some(parsed) = events::survive(&attempt, syn::parse_file(&source)) else { return };
+        self.add(&parsed.items, (file, owns_directory, "".as_ref()), module);
     }
 
     /// The last of `place` is [`Declaration::within`].
@@ -90,9 +92,9 @@ impl Library {
         let is_public = |visibility: &Visibility| matches!(visibility, Visibility::Public(_));
         for item in items {
             match item {
-                Item::Fn(own) if is_public(&own.vis) => {
-                    self.functions.push((module.clone(), None, own.sig.clone()));
-                    self.items.push((module.clone(), own.sig.ident.to_string()));
+                Item::Fn(function) if is_public(&function.vis) => {
+                    self.functions.push((module.clone(), None, function.sig.clone()));
+                    self.items.push((module.clone(), function.sig.ident.to_string()));
                 }
                 Item::Struct(syn::ItemStruct { vis, ident, .. })
                 | Item::Enum(syn::ItemEnum { vis, ident, .. })
@@ -104,23 +106,27 @@ impl Library {
                     let syn::Type::Path(ty) = &*block.self_ty else { continue };
                     let owner = ty.path.segments.last().map(|last| last.ident.to_string());
                     for item in &block.items {
-                        if let ImplItem::Fn(own) = item
-                            && (is_public(&own.vis)
-                                || block.trait_.is_some() && own.sig.ident == "from_str")
-                        {
-                            self.functions.push((module.clone(), owner.clone(), own.sig.clone()));
+                        let ImplItem::Fn(method) = item else { continue };
+                        let is_from_str = block.trait_.is_some() && method.sig.ident == "from_str";
+                        if is_public(&method.vis) || is_from_str {
+                            self.functions.push((
+                                module.clone(),
+                                owner.clone(),
+                                method.sig.clone(),
+                            ));
                         }
                     }
                 }
-                Item::Use(own) if is_public(&own.vis) && module.is_public => {
-                    self.export(&own.tree, &module.path.join("::"), "");
+                Item::Use(import) if is_public(&import.vis) && module.is_public => {
+                    self.export(&import.tree, &module.path.join("::"), "");
                 }
-                Item::Mod(own) if module.path.len() < DEEPEST => {
-                    let path = [&module.path[..], &[own.ident.to_string()]].concat();
-                    let inner = Module { path, is_public: module.is_public && is_public(&own.vis) };
-                    let name = own.ident.unraw().to_string();
-                    let paths: Vec<_> = own.attrs.iter().filter_map(path_of).collect();
-                    if let Some((_, items)) = &own.content {
+                Item::Mod(child) if module.path.len() < DEEPEST => {
+                    let path = [&module.path[..], &[child.ident.to_string()]].concat();
+                    let inner =
+                        Module { path, is_public: module.is_public && is_public(&child.vis) };
+                    let name = child.ident.unraw().to_string();
+                    let paths: Vec<_> = child.attrs.iter().filter_map(path_of).collect();
+                    if let Some((_, items)) = &child.content {
                         let within = within.join(paths.first().unwrap_or(&name));
                         self.add(items, (file, owns_directory, &within), &inner);
                         continue;
@@ -140,11 +146,14 @@ impl Library {
     fn export(&mut self, tree: &UseTree, module: &str, from: &str) {
         let names = match tree {
             UseTree::Path(path) => return self.export(&path.tree, module, &path.ident.to_string()),
-            UseTree::Group(all) => {
-                return all.items.iter().for_each(|item| self.export(item, module, from));
+            UseTree::Group(group) => {
+                for item in &group.items {
+                    self.export(item, module, from);
+                }
+                return;
             }
-            UseTree::Name(own) => Some((own.ident.to_string(), own.ident.to_string())),
-            UseTree::Rename(own) => Some((own.ident.to_string(), own.rename.to_string())),
+            UseTree::Name(name) => Some((name.ident.to_string(), name.ident.to_string())),
+            UseTree::Rename(alias) => Some((alias.ident.to_string(), alias.rename.to_string())),
             UseTree::Glob(_) => None,
         };
         self.exports.push(Export { module: module.to_owned(), from: from.to_owned(), names });

@@ -13,7 +13,7 @@ use crate::text;
 /// Brackets with more literals than this are no call's arguments.
 const LONGEST_ROW: usize = 32;
 const LARGEST_SOURCE: u64 = 1 << 22;
-/// Of all the data files that literals name.
+/// The most bytes that are read of all the data files that literals name.
 const MOST_DATA: usize = 1 << 24;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -56,7 +56,7 @@ impl Literals {
 
     /// All rows. Those of the files that share most words with the call come first.
     pub fn rows_for(&self, operation: &Operation) -> impl Iterator<Item = &[Literal]> {
-        let mut files = Vec::from_iter(&self.files);
+        let mut files: Vec<_> = self.files.iter().collect();
         files.sort_by_cached_key(|(words, _)| {
             text::words(&operation.call.text).filter(|word| !words.contains(*word)).count()
         });
@@ -64,14 +64,14 @@ impl Literals {
     }
 }
 
-/// Cargo marks its target directories so.
+/// Whether a directory has the tag that cargo puts in its target directories.
 fn is_cache(path: &std::path::Path) -> bool {
     path.join("CACHEDIR.TAG").exists()
 }
 
 /// Adds a row for each text and for each pair of brackets, and returns all literals in order.
 fn gather(tokens: TokenStream, rows: &mut Vec<Row>) -> Row {
-    let mut all = Row::new();
+    let mut literals = Row::new();
     let mut sign = 1;
     let mut is_doc = false;
     for token in tokens {
@@ -80,11 +80,13 @@ fn gather(tokens: TokenStream, rows: &mut Vec<Row>) -> Row {
                 let inner = gather(group.stream(), rows);
                 let bytes = as_bytes(&inner).filter(|_| group.delimiter() == Delimiter::Bracket);
                 rows.extend(bytes.iter().map(|bytes| vec![bytes.clone()]));
-                rows.extend((1..=LONGEST_ROW).contains(&inner.len()).then(|| inner.clone()));
-                all.extend(bytes.into_iter().chain(inner));
+                if (1..=LONGEST_ROW).contains(&inner.len()) {
+                    rows.push(inner.clone());
+                }
+                literals.extend(bytes.into_iter().chain(inner));
             }
             TokenTree::Ident(word) if word == "doc" => is_doc = true,
-            TokenTree::Ident(word) => all.extend(word.to_string().parse().map(Literal::Bool)),
+            TokenTree::Ident(word) => literals.extend(word.to_string().parse().map(Literal::Bool)),
             TokenTree::Literal(written) => match literal(&syn::Lit::new(written.clone()), sign) {
                 // A line of a doc comment may be a line of a doctest.
                 Some(Literal::Text(line)) if is_doc => {
@@ -92,16 +94,16 @@ fn gather(tokens: TokenStream, rows: &mut Vec<Row>) -> Row {
                 }
                 Some(text @ Literal::Text(_)) => {
                     rows.push(vec![text.clone()]);
-                    all.push(text);
+                    literals.push(text);
                 }
-                other => all.extend(other),
+                other => literals.extend(other),
             },
             TokenTree::Punct(_) => {}
         }
         sign =
             if matches!(token, TokenTree::Punct(mark) if mark.as_char() == '-') { -1 } else { 1 };
     }
-    all
+    literals
 }
 
 fn literal(written: &syn::Lit, sign: i8) -> Option<Literal> {

@@ -27,6 +27,8 @@ pub fn complete(written: &Operations, root: &Utf8Path) -> Result<Operations> {
         }
     }
     let warnings = operations.list.iter().flat_map(|operation| &operation.warnings);
-    BTreeSet::from_iter(warnings).into_iter().for_each(events::warn);
+    for warning in warnings.collect::<BTreeSet<_>>() {
+        events::warn(warning);
+    }
     Ok(operations)
 }

@@ -4,7 +4,7 @@ use quote::ToTokens;
 use syn::{FnArg, GenericArgument, Pat, PathArguments};
 use toml::{Table, Value, toml};
 
-use super::library::{self, Function};
+use super::library::{self, PublicFunction};
 use crate::error::{Error, Result};
 use crate::llvm::symbol;
 use crate::model::operation::{Domain, Type};
@@ -22,9 +22,10 @@ pub fn configuration(workspace: &Workspace, wanted: &str) -> Result<Option<Strin
         let target = member.targets.iter().find(|target| target.is_lib() || target.is_rlib())?;
         Some(library::functions(&name, &target.src_path))
     });
-    let mut found = Vec::from_iter(targets.flatten().filter(|function| {
+    let is_wanted = |function: &PublicFunction| {
         symbol::is_named(&function.path, wanted) || symbol::is_named(&function.defined_as, wanted)
-    }));
+    };
+    let mut found: Vec<_> = targets.flatten().filter(is_wanted).collect();
     found.dedup_by(|a, b| a.path == b.path);
     match &found[..] {
         [] => Ok(None),
@@ -38,13 +39,13 @@ pub fn configuration(workspace: &Workspace, wanted: &str) -> Result<Option<Strin
     }
 }
 
-fn written(function: &Function, name: &str) -> Result<String> {
+fn written(function: &PublicFunction, name: &str) -> Result<String> {
     let mut inputs = String::new();
     let mut arguments = Vec::new();
     for (number, argument) in (1..).zip(&function.signature.inputs) {
         let typed = if let FnArg::Typed(typed) = argument { Some(typed) } else { None };
         let variable = match typed.map(|typed| &*typed.pat) {
-            Some(Pat::Ident(own)) => own.ident.to_string().trim_start_matches('_').to_owned(),
+            Some(Pat::Ident(name)) => name.ident.to_string().trim_start_matches('_').to_owned(),
             _ => String::new(),
         };
         let is_free = syn::parse_str::<syn::Ident>(&variable).is_ok() && variable != "result";
@@ -61,9 +62,11 @@ fn written(function: &Function, name: &str) -> Result<String> {
         inputs += &format!("inputs.{} = {}\n", Value::from(variable), Value::from(keys));
         arguments.push(code);
     }
-    let call = match function.callee.starts_with('{') {
-        true => format!("({})({})", function.callee, arguments.join(", ")),
-        false => format!("{}({})", function.callee, arguments.join(", ")),
+    let arguments = arguments.join(", ");
+    let call = if function.callee.starts_with('{') {
+        format!("({})({arguments})", function.callee)
+    } else {
+        format!("{}({arguments})", function.callee)
     };
     let name = Value::from(name);
     let call = Value::from(call);
@@ -124,7 +127,7 @@ fn named(ty: &syn::Type) -> Option<(String, Option<&syn::Type>)> {
     let syn::Type::Path(path) = ty else { return None };
     let last = path.path.segments.last()?;
     let argument = match &last.arguments {
-        PathArguments::AngleBracketed(all) => match all.args.first()? {
+        PathArguments::AngleBracketed(generics) => match generics.args.first()? {
             GenericArgument::Type(ty) => Some(ty),
             _ => return None,
         },

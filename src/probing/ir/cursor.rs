@@ -7,7 +7,7 @@ use crate::limits;
 
 #[derive(Clone, Copy)]
 pub struct Cursor<'t> {
-    /// Never starts with white space.
+    /// The text that is left, which never starts with white space.
     rest: &'t str,
     /// How many types and constants the one being read is inside.
     depth: usize,
@@ -57,7 +57,11 @@ impl<'t> Cursor<'t> {
     }
 
     pub fn eat(&mut self, punctuation: &str) -> bool {
-        self.at(punctuation) && !self.take(punctuation.len()).is_empty()
+        let is_next = self.at(punctuation);
+        if is_next {
+            self.take(punctuation.len());
+        }
+        is_next
     }
 
     pub fn expect(&mut self, punctuation: &str) -> Result<()> {
@@ -84,7 +88,8 @@ impl<'t> Cursor<'t> {
 
     /// The number behind the next `marker`, wherever that is.
     pub fn number_after<N: FromStr>(&self, marker: &str) -> Option<N> {
-        Self::new(self.rest.split_once(marker)?.1).number().ok()
+        let (_, after) = self.rest.split_once(marker)?;
+        Self::new(after).number().ok()
     }
 
     /// What stands between quotes, with its escapes. A quote inside is always escaped as `\22`.

@@ -31,7 +31,8 @@ impl<'t> Node<'t> {
 
     /// The text of a field. LLVM leaves out those that are zero or empty.
     pub fn field(self, name: &str) -> Option<&'t str> {
-        let mut cursor = Cursor::new(self.0.split_once('(')?.1);
+        let (_, fields) = self.0.split_once('(')?;
+        let mut cursor = Cursor::new(fields);
         loop {
             let key = cursor.word();
             cursor.expect(":").ok()?;

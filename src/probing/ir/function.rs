@@ -59,7 +59,9 @@ pub(super) fn parse<'t>(module: &Module<'t>, text: &'t str) -> Result<Function<'
             blocks.push(Block::default());
         } else if cursor.eat("#dbg_declare(") {
             records.extend(body.record(cursor).ok());
-        } else if let (false, Some(block)) = (cursor.at("#dbg_"), blocks.last_mut()) {
+        } else if !cursor.at("#dbg_")
+            && let Some(block) = blocks.last_mut()
+        {
             block.instructions.push(body.instruction(cursor)?);
         }
     }
@@ -80,7 +82,7 @@ fn statements(lines: &str) -> Vec<&str> {
         let start = end;
         end += line.len();
         let continues = line.starts_with("  ]")
-            || line.starts_with("    ") && !line.trim_ascii_start().starts_with('#');
+            || (line.starts_with("    ") && !line.trim_ascii_start().starts_with('#'));
         match spans.last_mut() {
             Some(span) if continues => span.end = end,
             _ if line.trim_ascii().is_empty() || line.starts_with(';') => {}
@@ -98,8 +100,10 @@ fn label(statement: &str) -> Option<&str> {
     }
 }
 
+/// The `!dbg` node that is attached to an instruction, a function or a variable.
 pub(super) fn attachment(text: &str) -> Option<MetadataId> {
-    Cursor::new(text.rsplit_once(" !dbg !")?.1).number().ok().map(MetadataId)
+    let (_, number) = text.rsplit_once(" !dbg !")?;
+    Cursor::new(number).number().ok().map(MetadataId)
 }
 
 impl<'t> Body<'_, 't> {

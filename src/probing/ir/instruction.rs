@@ -182,9 +182,10 @@ impl<'t> Body<'_, 't> {
             "tail" | "musttail" | "notail" => cursor.nested(|cursor| self.op(cursor))?,
             "call" | "invoke" => Op::Call(self.call(cursor, opcode == "invoke")?),
             "icmp" | "fcmp" => {
-                let words = std::iter::from_fn(|| Some(cursor.word()).filter(|w| !w.is_empty()));
-                let predicate =
-                    words.filter_map(|w| Predicate::of_word(w, opcode == "fcmp")).next();
+                // Flags such as `samesign` can stand before the predicate.
+                let mut words =
+                    std::iter::from_fn(|| Some(cursor.word()).filter(|word| !word.is_empty()));
+                let predicate = words.find_map(|word| Predicate::of_word(word, opcode == "fcmp"));
                 let (left, right) = self.pair(cursor)?;
                 Op::Compare(predicate.ok_or_else(|| start.unparsed())?, left, right)
             }
@@ -308,7 +309,7 @@ impl<'t> Body<'_, 't> {
 
     fn call(&mut self, cursor: &mut Cursor<'t>, invoke: bool) -> Result<Call<'t>> {
         let returns = self.ty(cursor)?;
-        // The parameters of a variadic function.
+        // This skips the parameter types that the call of a variadic function has.
         cursor.skip_parentheses();
         let callee = if cursor.eat_word("asm") {
             while !cursor.word().is_empty() {}
@@ -323,7 +324,8 @@ impl<'t> Body<'_, 't> {
         let mut position = 0;
         let mut copied = Vec::new();
         let arguments = cursor.list(")", |cursor| {
-            if let Some((_, ty)) = { *cursor }.skip_item().split_once(" byval(") {
+            let mut lookahead = *cursor;
+            if let Some((_, ty)) = lookahead.skip_item().split_once(" byval(") {
                 copied.push((position, self.ty(&mut Cursor::new(ty))?.size()));
             }
             position += 1;

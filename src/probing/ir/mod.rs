@@ -46,7 +46,7 @@ pub enum SymbolKind {
 
 #[derive(Debug)]
 pub struct Symbol<'t> {
-    /// Without the `@` and any quotes.
+    /// The name, without the `@` and any quotes.
     pub name: &'t str,
     pub kind: SymbolKind,
     /// A function from `define` up to its closing brace; otherwise what follows the `=`.
@@ -57,7 +57,7 @@ pub struct Symbol<'t> {
 #[derive(Debug)]
 pub struct Variable {
     pub ty: Type,
-    /// `None` if it is defined elsewhere.
+    /// This is `None` if the variable is defined elsewhere.
     pub initializer: Option<Value>,
     pub constant: bool,
     pub align: u64,
@@ -82,7 +82,7 @@ pub struct Module<'t> {
     pub symbols: Vec<Symbol<'t>>,
     by_name: FxHashMap<&'t str, SymbolId>,
     named_types: FxHashMap<&'t str, &'t str>,
-    /// By number. Empty where a number is not used.
+    /// The text of each metadata node, by its number. It is empty where a number is not used.
     metadata: Vec<&'t str>,
 }
 
@@ -116,7 +116,10 @@ impl<'t> Module<'t> {
                 self.metadata.resize(self.metadata.len().max(number + 1), "");
                 self.metadata[number] = node;
             }
-            [b'%', ..] => self.named_types.extend([definition('%')?]),
+            [b'%', ..] => {
+                let (name, ty) = definition('%')?;
+                self.named_types.insert(name, ty);
+            }
             [b'@', ..] => {
                 let (name, text) = definition('@')?;
                 let keyword = text.split(' ').find(|word| Self::KEYWORDS.contains(word));
@@ -191,8 +194,8 @@ impl<'t> Module<'t> {
     /// Those of [`Self::references`] whose address is taken, which is all but plain calls.
     pub fn addresses_taken(&self, id: SymbolId) -> impl Iterator<Item = SymbolId> {
         let text = self[id].text;
-        text.match_indices('@').filter_map(|(at, _)| {
-            let mut cursor = Cursor::new(&text[at..]);
+        text.match_indices('@').filter_map(|(offset, _)| {
+            let mut cursor = Cursor::new(&text[offset..]);
             self.symbol(cursor.name('@').ok()?).filter(|_| !cursor.rest().starts_with('('))
         })
     }
@@ -201,7 +204,8 @@ impl<'t> Module<'t> {
     /// looks like a name may add one; none is ever missed.
     pub fn references(&self, id: SymbolId) -> impl Iterator<Item = SymbolId> {
         let text = self[id].text;
-        let names = text.match_indices('@').map(|(at, _)| Cursor::new(&text[at..]).name('@'));
+        let names =
+            text.match_indices('@').map(|(offset, _)| Cursor::new(&text[offset..]).name('@'));
         names.filter_map(|name| self.symbol(name.ok()?))
     }
 }

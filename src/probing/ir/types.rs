@@ -16,7 +16,7 @@ const MOST_NAMES: usize = 1 << 12;
 pub enum Type {
     /// Also `metadata`, `label` and `token`, which have no size either.
     Void,
-    /// With its width in bits.
+    /// An integer with this many bits.
     Int(u32),
     /// An IEEE 754 number with this many bits.
     Float(u32),
@@ -28,7 +28,7 @@ pub enum Type {
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Struct {
-    /// Each with its offset in bytes.
+    /// Each field's offset in bytes, and its type.
     pub fields: Vec<(u64, Type)>,
     size: u64,
     align: u64,
@@ -73,7 +73,10 @@ impl Type {
     /// The offset and type of a field, element or lane.
     pub fn member(&self, index: u64) -> Option<(u64, &Type)> {
         match self {
-            Self::Struct(layout) => layout.fields.get(index as usize).map(|(at, ty)| (*at, ty)),
+            Self::Struct(layout) => {
+                let (offset, ty) = layout.fields.get(index as usize)?;
+                Some((*offset, ty))
+            }
             Self::Array(_, element) | Self::Vector(_, element) => {
                 Some((index.wrapping_mul(element.size()), element))
             }
@@ -84,13 +87,17 @@ impl Type {
     fn of_fields(types: Vec<Type>, packed: bool) -> Option<Self> {
         let mut end = 0_u64;
         let mut align = 1;
-        let fields = types.into_iter().map(|ty| {
+        let mut fields = Vec::with_capacity(types.len());
+        for ty in types {
             let needed = if packed { 1 } else { ty.align() };
             let offset = end.next_multiple_of(needed);
-            (end, align) = (offset + ty.size(), needed.max(align));
-            (end <= LARGEST).then_some((offset, ty))
-        });
-        let fields = fields.collect::<Option<_>>()?;
+            end = offset + ty.size();
+            align = needed.max(align);
+            if end > LARGEST {
+                return None;
+            }
+            fields.push((offset, ty));
+        }
         Some(Self::Struct(Arc::new(Struct { fields, size: end.next_multiple_of(align), align })))
     }
 
@@ -110,7 +117,8 @@ impl Type {
 impl Module<'_> {
     /// Reads a type, past any flags and attributes before it.
     pub(super) fn ty(&self, cursor: &mut Cursor<'_>) -> Result<Type> {
-        self.ty_within(cursor, &mut { MOST_NAMES })
+        let mut names_left = MOST_NAMES;
+        self.ty_within(cursor, &mut names_left)
     }
 
     fn ty_within(&self, cursor: &mut Cursor<'_>, names_left: &mut usize) -> Result<Type> {

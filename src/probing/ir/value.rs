@@ -136,8 +136,8 @@ impl<'m, 't> Scope<'m, 't> {
                 let Address { base, offset, scaled } = self.address(&mut inner)?;
                 match base.value {
                     _ if !scaled.is_empty() => Value::Opaque,
-                    Value::Symbol(symbol, at) => Value::Symbol(symbol, at.wrapping_add(offset)),
-                    Value::Bits(at) => Value::Bits((at as u64).wrapping_add(offset).into()),
+                    Value::Symbol(symbol, base) => Value::Symbol(symbol, base.wrapping_add(offset)),
+                    Value::Bits(base) => Value::Bits((base as u64).wrapping_add(offset).into()),
                     _ => Value::Opaque,
                 }
             }
@@ -147,9 +147,9 @@ impl<'m, 't> Scope<'m, 't> {
             },
             ("add", _) => match &inner.list(")", |cursor| self.operand(cursor))?[..] {
                 [
-                    Operand { value: Value::Symbol(symbol, at), .. },
+                    Operand { value: Value::Symbol(symbol, base), .. },
                     Operand { value: Value::Bits(offset), .. },
-                ] => Value::Symbol(*symbol, at.wrapping_add(*offset as u64)),
+                ] => Value::Symbol(*symbol, base.wrapping_add(*offset as u64)),
                 _ => Value::Opaque,
             },
             _ => Value::Opaque,
@@ -167,6 +167,7 @@ impl<'m, 't> Scope<'m, 't> {
             let index = self.operand(cursor)?;
             let constant = match (&index.value, &index.ty) {
                 (Value::Bits(bits), Type::Int(width @ 1..=128)) => {
+                    // The two shifts extend the sign.
                     Some(((*bits << (128 - width)) as i128 >> (128 - width)) as u64)
                 }
                 _ => None,
@@ -174,7 +175,9 @@ impl<'m, 't> Scope<'m, 't> {
             let (offset, member) =
                 outer.member(constant.unwrap_or(0)).ok_or_else(|| start.unparsed())?;
             address.offset = address.offset.wrapping_add(offset);
-            address.scaled.extend(constant.is_none().then(|| (index, member.size())));
+            if constant.is_none() {
+                address.scaled.push((index, member.size()));
+            }
             outer = member;
         }
         Ok(address)

@@ -24,18 +24,11 @@ impl Dictionary {
                 && module.references(**id).any(|other| target.first_counters.contains_key(&other))
         };
         let mut dictionary = Self::default();
-        for function in symbols.iter().filter(is_measured).filter_map(|&f| module.function(f).ok())
-        {
+        let functions =
+            symbols.iter().filter(is_measured).filter_map(|&id| module.function(id).ok());
+        for function in functions {
             for instruction in function.blocks.iter().flat_map(|block| &block.instructions) {
-                match &instruction.op {
-                    Op::Compare(_, a, b) => [a, b].iter().for_each(|x| dictionary.add(module, x)),
-                    Op::Call(call) => call.arguments.iter().for_each(|x| dictionary.add(module, x)),
-                    Op::Switch { value, cases, .. } => cases.iter().for_each(|&(case, _)| {
-                        dictionary
-                            .add(module, &Operand { value: Value::Bits(case), ..value.clone() });
-                    }),
-                    _ => {}
-                }
+                dictionary.add_operands(module, &instruction.op);
             }
         }
         dictionary.integers.sort_unstable();
@@ -43,6 +36,26 @@ impl Dictionary {
         dictionary.words.sort_unstable();
         dictionary.words.dedup();
         dictionary
+    }
+
+    fn add_operands(&mut self, module: &Module<'_>, op: &Op<'_>) {
+        match op {
+            Op::Compare(_, a, b) => {
+                self.add(module, a);
+                self.add(module, b);
+            }
+            Op::Call(call) => {
+                for argument in &call.arguments {
+                    self.add(module, argument);
+                }
+            }
+            Op::Switch { value, cases, .. } => {
+                for &(case, _) in cases {
+                    self.add(module, &Operand { value: Value::Bits(case), ty: value.ty.clone() });
+                }
+            }
+            _ => {}
+        }
     }
 
     fn add(&mut self, module: &Module<'_>, operand: &Operand) {
@@ -59,15 +72,16 @@ impl Dictionary {
                 self.words.push(word.clone());
             }
             (Value::Aggregate(members), _) => {
-                members.iter().take(LONGEST_TABLE).for_each(|member| self.add(module, member))
+                for member in members.iter().take(LONGEST_TABLE) {
+                    self.add(module, member);
+                }
             }
             (&Value::Symbol(id, _), _) if module[id].kind == SymbolKind::Variable => {
                 // A `&&str` leads to its text in two steps; a static could lead in a circle.
-                let Some(variable) =
-                    module.variable(id).ok().filter(|_| module[id].name.starts_with("alloc_"))
-                else {
+                if !module[id].name.starts_with("alloc_") {
                     return;
-                };
+                }
+                let Ok(variable) = module.variable(id) else { return };
                 let value = variable.initializer.unwrap_or(Value::Opaque);
                 self.add(module, &Operand { ty: variable.ty, value });
             }

@@ -56,7 +56,8 @@ pub fn failure(outcome: &Outcome) -> Option<&str> {
 }
 
 fn magnitude(count: u64) -> u64 {
-    1 << if count < 4 { count } else { u64::from(count.ilog2().min(8)) + 2 }
+    let bit = if count < 4 { count } else { u64::from(count.ilog2().min(8)) + 2 };
+    1 << bit
 }
 
 impl<'a> Evidence<'a> {
@@ -98,18 +99,22 @@ impl<'a> Evidence<'a> {
     pub fn allow_for(&mut self, run: &Run) {
         self.callees.extend(&run.outlook.callees);
         for counts in &run.outlook.runs {
-            let mut counts = Counts::from_iter(counts.iter().map(|(&counter, &n)| (counter, n)));
+            let mut counts: Counts = counts.iter().map(|(&counter, &n)| (counter, n)).collect();
             counts.sort_unstable();
-            let marks = self.target.executed(&counts, &mut self.tally);
-            marks.into_iter().for_each(|mark| self.possible[mark] = true);
+            for mark in self.target.executed(&counts, &mut self.tally) {
+                self.possible[mark] = true;
+            }
         }
-        let ended = run.interrupted.iter().flatten().filter(|_| !run.doubts.is_empty());
-        ended
-            .flat_map(|&first| self.target.around(first))
-            .for_each(|mark| self.possible[mark] = true);
+        if !run.doubts.is_empty() {
+            let ended = run.interrupted.iter().flatten();
+            for mark in ended.flat_map(|&first| self.target.around(first)) {
+                self.possible[mark] = true;
+            }
+        }
     }
 
-    /// `interrupted` is what the interpreter says of panics in the same input.
+    /// Learns from a native run. `interrupted` is what the interpreter says of panics in the same
+    /// input.
     pub fn record(&mut self, input: &Rc<[u8]>, replay: Replay, interrupted: Option<&[u32]>) {
         if replay.outcome == Outcome::Outside {
             return;
@@ -122,18 +127,26 @@ impl<'a> Evidence<'a> {
         if let Outcome::Refused(attempt) = &outcome {
             // It went a way that we made for it, so it witnesses nothing, and must never become a test.
             self.refusal.get_or_insert_with(|| attempt.clone());
-            marks.drain(..).for_each(|mark| self.possible[mark] = true);
+            for mark in marks.drain(..) {
+                self.possible[mark] = true;
+            }
         } else if panicked {
-            self.misleading.extend((outcome == Outcome::Passed).then(|| counts.clone()));
+            if outcome == Outcome::Passed {
+                self.misleading.insert(counts.clone());
+            }
             // The counts of a function that a panic ended are wrong (rust-lang/rust#78544).
             let ended = interrupted.into_iter().flatten().flat_map(|&first| target.around(first));
-            marks.iter().copied().chain(ended).for_each(|mark| self.possible[mark] = true);
+            for mark in marks.iter().copied().chain(ended) {
+                self.possible[mark] = true;
+            }
             let entered = counts.iter().flat_map(|&(counter, _)| target.around(counter));
             let functions = marks_of(target.catalog, EntityKind::Function);
             marks = entered.filter(|mark| functions.contains(mark)).collect();
         }
         if marks.iter().any(|&mark| !self.witnessed[mark]) {
-            marks.iter().for_each(|&mark| self.witnessed[mark] = true);
+            for &mark in &marks {
+                self.witnessed[mark] = true;
+            }
             self.witnesses.push(Witness { input: Rc::clone(input), marks, panicked });
             is_news = true;
         }
@@ -143,6 +156,8 @@ impl<'a> Evidence<'a> {
         if let Some(failure) = failure(&outcome) {
             self.failures.entry(failure.to_owned()).or_insert((Rc::clone(input), outcome.clone()));
         }
-        self.corpus.extend(is_news.then(|| Rc::clone(input)));
+        if is_news {
+            self.corpus.push(Rc::clone(input));
+        }
     }
 }

@@ -80,25 +80,22 @@ impl Session<'_> {
     fn choose(&mut self, explored: &[Explored], wanted: &BTreeSet<Mark>) -> Result<Vec<Choice>> {
         let mut pool: Vec<(usize, &Witness)> = Vec::new();
         for (operation, explored) in explored.iter().enumerate() {
-            pool.extend(explored.witnesses.iter().filter(|w| !w.panicked).map(|w| (operation, w)));
+            let passing = explored.witnesses.iter().filter(|witness| !witness.panicked);
+            pool.extend(passing.map(|witness| (operation, witness)));
         }
         let mut missing = wanted.clone();
         let mut chosen = Vec::new();
         loop {
-            let gain = |witness: &Witness| {
-                witness
-                    .marks
-                    .iter()
-                    .copied()
-                    .filter(|m| missing.contains(m))
-                    .collect::<BTreeSet<_>>()
+            let gain = |witness: &Witness| -> BTreeSet<Mark> {
+                witness.marks.iter().copied().filter(|mark| missing.contains(mark)).collect()
             };
-            let best = (0..pool.len()).min_by_key(|&at| {
-                let (operation, witness) = pool[at];
+            let best = (0..pool.len()).min_by_key(|&index| {
+                let (operation, witness) = pool[index];
                 let values = self.operations[operation].decode(&witness.input);
                 (Reverse(gain(witness).len()), weight(&values))
             });
-            let Some((operation, witness)) = best.map(|at| pool.remove(at)) else { break };
+            let Some(best) = best else { break };
+            let (operation, witness) = pool.remove(best);
             let needed = gain(witness);
             if needed.is_empty() {
                 break;
@@ -109,11 +106,12 @@ impl Session<'_> {
             }
         }
         // Later choices may have made an earlier one needless.
-        for at in (0..chosen.len()).rev() {
-            let elsewhere =
-                |mark| (0..chosen.len()).any(|n| n != at && chosen[n].marks.contains(mark));
-            if chosen[at].marks.iter().all(elsewhere) {
-                chosen.remove(at);
+        for index in (0..chosen.len()).rev() {
+            let is_elsewhere = |mark| {
+                (0..chosen.len()).any(|other| other != index && chosen[other].marks.contains(mark))
+            };
+            if chosen[index].marks.iter().all(is_elsewhere) {
+                chosen.remove(index);
             }
         }
         Ok(chosen)
@@ -122,21 +120,24 @@ impl Session<'_> {
     /// Runs each input alone, as nextest will, and then all in one process, as `cargo test` will.
     /// Gives whether it always passed, and the text of its result if that never changed.
     fn rehearse(&mut self, chosen: &[Choice]) -> Result<Vec<(bool, Option<String>)>> {
-        let mut all = Vec::new();
+        let mut results = Vec::new();
         for choice in chosen {
             self.native.restart()?;
-            all.push(self.native.describe(choice.operation, &choice.input)?);
+            results.push(self.native.describe(choice.operation, &choice.input)?);
         }
         self.native.restart()?;
         let deadline = Instant::now() + SHRINKING;
         for _ in (0..REHEARSALS).take_while(|&round| round < 2 || Instant::now() < deadline) {
-            for (choice, (passes, text)) in chosen.iter().zip(&mut all) {
-                let again = self.native.describe(choice.operation, &choice.input)?;
-                *passes &= again.0;
-                text.take_if(|text| Some(&*text) != again.1.as_ref());
+            for (choice, (passes, text)) in chosen.iter().zip(&mut results) {
+                let (passes_again, text_again) =
+                    self.native.describe(choice.operation, &choice.input)?;
+                *passes &= passes_again;
+                if *text != text_again {
+                    *text = None;
+                }
             }
         }
-        Ok(all)
+        Ok(results)
     }
 
     /// The plainest variant of an input that passes, and reaches as much of `needed` as the input
@@ -150,12 +151,11 @@ impl Session<'_> {
         let target = self.native.target;
         let entry = self.reaching_entry(operation);
         let mut tally = target.catalog.tally();
-        let mut reached = |replay: Option<&Replay>| {
-            let passed = replay.filter(|replay| replay.outcome == Outcome::Passed);
-            passed
-                .into_iter()
-                .flat_map(|r| target.executed(&r.counts, &mut tally))
-                .collect::<BTreeSet<_>>()
+        let mut reached = |replay: Option<&Replay>| match replay {
+            Some(Replay { outcome: Outcome::Passed, counts }) => {
+                target.executed(counts, &mut tally).into_iter().collect()
+            }
+            _ => BTreeSet::new(),
         };
         self.native.restart()?;
         let first = reached(self.run_once(entry, input)?.as_ref());
@@ -171,7 +171,11 @@ impl Session<'_> {
         self.native.restart()?;
         let of_plain = reached(self.run_once(entry, &plain)?.as_ref());
         for (input, marks) in [(plain, of_plain), (input.to_vec(), first)] {
-            if marks.is_superset(&needed) && self.native.describe(operation, &input)?.0 {
+            if !marks.is_superset(&needed) {
+                continue;
+            }
+            let (passes, _) = self.native.describe(operation, &input)?;
+            if passes {
                 return Ok(Some((input, marks)));
             }
         }
@@ -190,12 +194,12 @@ impl Session<'_> {
                 let same = |replay: &Replay| failure(&replay.outcome) == Some(way);
                 let mut alone = None;
                 if *first != Outcome::Hung {
-                    for input in [self.plainest(operation, operation, input, same)?, input.to_vec()]
-                    {
-                        if alone.is_none() {
-                            self.native.restart()?;
-                            let replay = self.run_once(operation, &input)?.filter(same);
-                            alone = replay.map(|replay| (input, replay.outcome));
+                    let plain = self.plainest(operation, operation, input, same)?;
+                    for input in [plain, input.to_vec()] {
+                        self.native.restart()?;
+                        if let Some(replay) = self.run_once(operation, &input)?.filter(same) {
+                            alone = Some((input, replay.outcome));
+                            break;
                         }
                     }
                 }

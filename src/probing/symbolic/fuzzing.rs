@@ -18,7 +18,7 @@ const BATCH_TIME: Duration = Duration::from_millis(10);
 const BATCH_BYTES: usize = 1 << 20;
 /// A call that takes longer is handed over as one that may hang.
 const LONGEST_CALL: Duration = Duration::from_secs(1);
-/// The children of one parent in a row.
+/// How many children one parent has in a row.
 const LITTER: usize = 16;
 /// How many tokens a climb changes, one after another. It picks them at random, so it takes about half
 /// of these to bring a dozen to their limits, and the rest try words with all of those in place.
@@ -51,15 +51,15 @@ pub struct Exchange {
     offers: Mutex<Vec<Arc<[u8]>>>,
     finds: Mutex<Vec<Find>>,
     pub runs: AtomicUsize,
-    /// While it is not, one thread leaves its core to the solver.
+    /// While the solver is busy, one thread leaves its core to it.
     pub is_solver_idle: AtomicBool,
     is_over: AtomicBool,
 }
 
 /// Ends the search when it is dropped, however its own thread ends.
-pub struct Ending<'a>(&'a Exchange);
+pub struct EndGuard<'a>(&'a Exchange);
 
-impl Drop for Ending<'_> {
+impl Drop for EndGuard<'_> {
     fn drop(&mut self) {
         self.0.is_over.store(true, Relaxed);
     }
@@ -70,8 +70,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Exchange {
-    pub fn ending(&self) -> Ending<'_> {
-        Ending(self)
+    pub fn end_guard(&self) -> EndGuard<'_> {
+        EndGuard(self)
     }
 
     pub fn is_over(&self) -> bool {
@@ -143,7 +143,7 @@ impl<'a> Fuzzer<'a> {
                 let parent = self.choose();
                 for _ in first..count.min(first + LITTER) {
                     let other = self.favourite();
-                    let [parent, other] = [parent, other].map(|at| &*self.parents[at].input);
+                    let [parent, other] = [parent, other].map(|index| &*self.parents[index].input);
                     self.mutator.append(parent, other, &mut batch);
                 }
             }
@@ -169,7 +169,8 @@ impl<'a> Fuzzer<'a> {
         let mut batch = Vec::new();
         for step in (0..CLIMB_STEPS).take_while(|_| !self.exchange.is_over()) {
             let lenders: Vec<_> = (0..LENDERS).map(|_| self.favourite()).collect();
-            let lenders: Vec<_> = lenders.iter().map(|&at| &*self.parents[at].input).collect();
+            let lenders: Vec<_> =
+                lenders.iter().map(|&index| &*self.parents[index].input).collect();
             let omits = step < 2 && self.mutator.rng.random();
             batch.clear();
             self.mutator.append_ladder(&input, &lenders, omits, &mut batch);
@@ -223,13 +224,15 @@ impl<'a> Fuzzer<'a> {
         }
         let finds = self.exchange.finds(self.seen, most);
         self.seen += finds.len();
-        let finds: Vec<_> = finds.into_iter().filter(|f| !f.is_fatal).map(|f| f.input).collect();
+        let finds: Vec<_> =
+            finds.into_iter().filter(|find| !find.is_fatal).map(|find| find.input).collect();
         self.sift(&finds.concat(), finds.len(), false)?;
         let mut waiting = lock(&self.exchange.offers);
         let count = waiting.len().min(most);
-        let offers = Vec::from_iter(waiting.drain(..count));
+        let offers: Vec<_> = waiting.drain(..count).collect();
         drop(waiting);
-        self.try_out(&offers.concat(), offers.len(), false).map(drop)
+        self.try_out(&offers.concat(), offers.len(), false)?;
+        Ok(())
     }
 
     fn favourite(&mut self) -> usize {
@@ -238,14 +241,16 @@ impl<'a> Fuzzer<'a> {
 
     /// The better of two: mostly by how seldom each has had its turn, else by how deep it goes.
     fn choose(&mut self) -> usize {
-        let pair = match self.mutator.rng.random_ratio(3, 4) {
-            true => [self.favourite(), self.favourite()],
-            false => [(); 2].map(|()| self.mutator.rng.random_range(0..self.parents.len())),
+        let [first, second] = if self.mutator.rng.random_ratio(3, 4) {
+            [self.favourite(), self.favourite()]
+        } else {
+            std::array::from_fn(|_| self.mutator.rng.random_range(0..self.parents.len()))
         };
-        let [a, b] = pair.map(|at| &self.parents[at]);
+        let a = &self.parents[first];
+        let b = &self.parents[second];
         let is_first =
             if self.mutator.rng.random() { a.litters < b.litters } else { a.edges > b.edges };
-        let chosen = pair[usize::from(!is_first)];
+        let chosen = if is_first { first } else { second };
         self.parents[chosen].litters += 1;
         chosen
     }
@@ -260,8 +265,8 @@ impl<'a> Fuzzer<'a> {
         if count == 0 {
             return Ok((Vec::new(), Vec::new()));
         }
-        let input =
-            |position: usize| &batch[position * (batch.len() / count)..][..batch.len() / count];
+        let len = batch.len() / count;
+        let input = |position: usize| &batch[position * len..][..len];
         let Some(Sifted { news, routes }) =
             self.worker.sift(self.entry, batch, count, with_routes)?
         else {
@@ -271,7 +276,9 @@ impl<'a> Fuzzer<'a> {
         self.exchange.runs.fetch_add(count, Relaxed);
         let finds = news.into_iter().map(|Novelty { position, edges, has_new_edge }| {
             let input = Arc::<[u8]>::from(input(position));
-            self.favourites.extend(has_new_edge.then_some(self.parents.len()));
+            if has_new_edge {
+                self.favourites.push(self.parents.len());
+            }
             self.parents.push(Parent { input: input.clone(), edges, litters: 0 });
             Find { input, has_new_edge, is_fatal: false }
         });
@@ -286,13 +293,17 @@ impl<'a> Fuzzer<'a> {
         let ran = self.worker.run(self.entry, inputs, Ask::Run, |reply| {
             is_found = reply.has_hung || matches!(reply.outcome, Outcome::Aborted(_));
             is_cut = is_found || self.exchange.is_over();
-            passed += usize::from(!is_found);
+            if !is_found {
+                passed += 1;
+            }
             if is_cut { Err(Error::unfinished("the batch was cut short")) } else { Ok(()) }
         });
         if !is_cut {
             ran?;
         }
-        let find = || Find { input: inputs[passed].into(), has_new_edge: false, is_fatal: true };
-        Ok(Vec::from_iter(is_found.then(find)))
+        if !is_found {
+            return Ok(Vec::new());
+        }
+        Ok(vec![Find { input: inputs[passed].into(), has_new_edge: false, is_fatal: true }])
     }
 }

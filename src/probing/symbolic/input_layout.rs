@@ -10,7 +10,7 @@ use crate::model::operation::{Domain, Input, Operation, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shape {
-    /// Also a `bool`, and the length of text.
+    /// An integer, a `bool`, or the length of text.
     Int {
         min: i128,
         max: i128,
@@ -50,7 +50,7 @@ impl InputLayout {
         for (input, slot) in operation.slots() {
             fields.push(Field::head(input, slot.start));
             let text = slot.start + input.ty.size()..slot.end;
-            fields.extend(text.map(|at| Field { bytes: at..at + 1, shape: Shape::Letter }));
+            fields.extend(text.map(|byte| Field { bytes: byte..byte + 1, shape: Shape::Letter }));
         }
         Self::new(fields, operation.buffer_len())
     }
@@ -78,12 +78,14 @@ impl InputLayout {
 
     /// The `allowed` values of a byte, the plainest first.
     pub fn plainest_bytes(&self, offset: usize, allowed: ByteSet) -> impl Iterator<Item = u8> {
-        let is_letter = self.field_at(offset).map(|number| &self.fields[number]).is_some_and(|f| {
-            matches!(f.shape, Shape::Letter | Shape::Char { .. }) && offset == f.bytes.start
+        let is_letter = self.field_at(offset).is_some_and(|number| {
+            let field = &self.fields[number];
+            matches!(field.shape, Shape::Letter | Shape::Char { .. }) && offset == field.bytes.start
         });
-        let ranges: &[_] = match is_letter {
-            true => &[b'a'..=b'~', b'0'..=b'`', b' '..=b'/', 0..=0x1f, 0x7f..=0xff],
-            false => &[0..=0xff],
+        let ranges: &[_] = if is_letter {
+            &[b'a'..=b'~', b'0'..=b'`', b' '..=b'/', 0..=0x1f, 0x7f..=0xff]
+        } else {
+            &[0..=0xff]
         };
         ranges.iter().cloned().flatten().filter(move |&byte| allowed.contains(byte))
     }
@@ -147,26 +149,27 @@ impl Field {
 
     /// Conditions that make the value easy to read. Those of a lower rank ask for more.
     pub fn wishes(&self, number: usize, terms: &mut Terms) -> Vec<(u8, Term)> {
-        let bytes = Vec::from_iter(self.bytes.clone().map(|at| terms.input(at as u32, number)));
+        let bytes: Vec<Term> =
+            self.bytes.clone().map(|offset| terms.input(offset as u32, number)).collect();
         let value = bytes[1..].iter().fold(bytes[0], |low, &high| {
             let width = terms.width(low);
             terms.apply(Kind::Concat.between(width, width + 8), [low, high, Term::NONE])
         });
-        let all = ones(self.width());
+        let mask = ones(self.width());
         let within = |terms: &mut Terms, value, low: u128, high: u128| {
-            let above = terms.with_constant(Kind::Sub, value, low & all);
-            terms.with_constant(Kind::Ult, above, (high.wrapping_sub(low) + 1).min(all))
+            let above = terms.with_constant(Kind::Sub, value, low & mask);
+            terms.with_constant(Kind::Ult, above, (high.wrapping_sub(low) + 1).min(mask))
         };
         let wishes = match self.shape {
             Shape::Letter | Shape::Char { .. } => vec![within(terms, value, 0x20, 0x7e)],
             Shape::Int { .. } => {
                 let ranges = [(0, 100), (-1000, 1000), (-1_000_000, 1_000_000_i128)];
-                let fitting = ranges.into_iter().filter(|&(_, high)| high < (all >> 1) as i128);
+                let fitting = ranges.into_iter().filter(|&(_, high)| high < (mask >> 1) as i128);
                 fitting.map(|(low, high)| within(terms, value, low as u128, high as u128)).collect()
             }
             Shape::Float { .. } => {
                 let fine_bits = terms.with_constant(Kind::And, value, ones(self.width() - 16));
-                let magnitude = terms.with_constant(Kind::And, value, all >> 1);
+                let magnitude = terms.with_constant(Kind::And, value, mask >> 1);
                 let moderate = within(terms, magnitude, self.bits_of(0.01), self.bits_of(1e6));
                 vec![terms.with_constant(Kind::Eq, fine_bits, 0), moderate]
             }

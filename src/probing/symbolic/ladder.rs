@@ -31,8 +31,8 @@ pub fn landmark(mut edges: Vec<(u32, usize)>, rng: &mut ChaCha8Rng) -> Option<u3
 /// Runs of letters or of digits, and each other byte.
 fn tokens(text: &[u8]) -> Vec<Range<usize>> {
     let is_alike = |a: &u8, b: &u8| {
-        a.is_ascii_digit() && b.is_ascii_digit()
-            || a.is_ascii_alphabetic() && b.is_ascii_alphabetic()
+        (a.is_ascii_digit() && b.is_ascii_digit())
+            || (a.is_ascii_alphabetic() && b.is_ascii_alphabetic())
     };
     let ranges = text.chunk_by(is_alike).scan(0, |end, token| {
         *end += token.len();
@@ -41,21 +41,23 @@ fn tokens(text: &[u8]) -> Vec<Range<usize>> {
     ranges.collect()
 }
 
-/// For a number, larger and larger ones, or seldom smaller. For a word, those in `others`.
+/// Picks a token of `text`, and returns what can take its place. For a number, that is larger and
+/// larger ones, or seldom smaller. For a word, it is the words in `others`.
 pub fn replacements(text: &[u8], others: &[&[u8]], rng: &mut ChaCha8Rng) -> Vec<Rung> {
-    let mut all = tokens(text);
-    all.retain(|token| text[token.start] != b' ');
-    let Some(token) = all.choose(rng) else { return Vec::new() };
-    let own = &text[token.clone()];
+    let mut candidates = tokens(text);
+    candidates.retain(|token| text[token.start] != b' ');
+    let Some(token) = candidates.choose(rng) else { return Vec::new() };
+    let written = &text[token.clone()];
     let mut pieces = Vec::new();
-    if own[0].is_ascii_digit() {
-        let value = String::from_utf8_lossy(own).parse().unwrap_or(u64::MAX);
-        let width = if own[0] == b'0' { own.len() } else { 0 };
+    if written[0].is_ascii_digit() {
+        let value = String::from_utf8_lossy(written).parse().unwrap_or(u64::MAX);
+        let width = if written[0] == b'0' { written.len() } else { 0 };
         let numbers = numbers(value, rng.random_ratio(7, 8)).into_iter();
         pieces.extend(numbers.map(|number| format!("{number:0width$}").into_bytes()));
     } else {
-        if own[0].is_ascii_alphabetic() {
-            let words = others.iter().flat_map(|text| tokens(text).into_iter().map(|at| &text[at]));
+        if written[0].is_ascii_alphabetic() {
+            let words =
+                others.iter().flat_map(|text| tokens(text).into_iter().map(|range| &text[range]));
             pieces.extend(words.filter(|word| word[0].is_ascii_alphabetic()).map(<[u8]>::to_vec));
             pieces.sort_unstable();
             pieces.dedup();
@@ -69,10 +71,11 @@ pub fn replacements(text: &[u8], others: &[&[u8]], rng: &mut ChaCha8Rng) -> Vec<
 
 /// The ways to leave out up to three tokens in a row, such as an optional part that ties others down.
 pub fn omissions(text: &[u8], rng: &mut ChaCha8Rng) -> Vec<Rung> {
-    let all = tokens(text);
-    let stretches = (1..=3).flat_map(|count| all.windows(count));
-    let mut rungs =
-        Vec::from_iter(stretches.map(|own| (own[0].start..own[own.len() - 1].end, Vec::new())));
+    let tokens = tokens(text);
+    let mut rungs: Vec<Rung> = (1..=3)
+        .flat_map(|count| tokens.windows(count))
+        .map(|stretch| (stretch[0].start..stretch[stretch.len() - 1].end, Vec::new()))
+        .collect();
     rungs.shuffle(rng);
     rungs
 }
@@ -83,11 +86,11 @@ fn numbers(value: u64, is_upward: bool) -> Vec<u64> {
     let limits = powers.clone().map(|power| power | (power - 1)).chain([0]);
     let limits = limits.chain((1..20).flat_map(|power| [10_u64.pow(power) - 1, 10_u64.pow(power)]));
     let step = |by| if is_upward { value.checked_add(by) } else { value.checked_sub(by) };
-    let mut all: Vec<_> = powers.filter_map(step).chain(limits).collect();
-    all.retain(|&number| number != value && (number > value) == is_upward);
-    all.sort_unstable_by_key(|number| number.abs_diff(value));
-    all.dedup();
-    all
+    let mut numbers: Vec<_> = powers.filter_map(step).chain(limits).collect();
+    numbers.retain(|&number| number != value && (number > value) == is_upward);
+    numbers.sort_unstable_by_key(|number| number.abs_diff(value));
+    numbers.dedup();
+    numbers
 }
 
 #[cfg(test)]
@@ -107,8 +110,9 @@ mod tests {
     #[test]
     fn the_last_accepted_number_soon_is_the_limit() {
         for (limit, most_steps) in [(31, 1), (23, 3), (262_143, 1), (86_400, 11), (u64::MAX, 1)] {
-            let next = |&value: &u64| numbers(value, true).into_iter().rfind(|&own| own <= limit);
-            let steps = Vec::from_iter(std::iter::successors(next(&1), next));
+            let next =
+                |&value: &u64| numbers(value, true).into_iter().rfind(|&number| number <= limit);
+            let steps: Vec<_> = std::iter::successors(next(&1), next).collect();
             assert!(steps.len() <= most_steps && steps.last() == Some(&limit), "{steps:?}");
         }
         assert_eq!(numbers(5, false), [4, 3, 1, 0]);

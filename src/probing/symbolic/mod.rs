@@ -60,7 +60,7 @@ use crate::probing::ir::{Module, SymbolId};
 
 #[derive(Clone, Copy)]
 pub struct Settings {
-    /// For all operations together.
+    /// The time limit for all operations together.
     pub time: Duration,
     pub seed: u64,
 }
@@ -73,7 +73,7 @@ impl Default for Settings {
 
 /// What the search of one operation has found.
 pub struct Explored {
-    /// By [`Mark`].
+    /// The standing of each [`Mark`].
     pub standings: Vec<Standing>,
     pub witnesses: Vec<Witness>,
     /// Why some entities are unknown. Empty if none is.
@@ -107,7 +107,8 @@ pub struct Aids<'a> {
 /// `check` and with its result dropped, since what a result's `Drop` runs is reached too.
 pub fn entries(operations: &Operations) -> Operations {
     let reaching = operations.list.iter().cloned();
-    let reaching = reaching.map(|own| Operation { check: None, drops_result: true, ..own });
+    let reaching =
+        reaching.map(|operation| Operation { check: None, drops_result: true, ..operation });
     let list = operations.list.iter().cloned().chain(reaching).collect();
     Operations { list, ..operations.clone() }
 }
@@ -154,11 +155,12 @@ impl Session<'_> {
 
     /// For each operation, all that it could reach whatever its inputs.
     fn within_reach(&self) -> Result<Vec<BTreeSet<SymbolId>>> {
-        let entries = (0..self.operations.len()).map(|at| self.symbol(self.reaching_entry(at)));
+        let entries =
+            (0..self.operations.len()).map(|index| self.symbol(self.reaching_entry(index)));
         Ok(self.native.target.within_reach(&entries.collect::<Result<Vec<_>>>()?))
     }
 
-    /// Also returns the time that is left.
+    /// Searches each operation in turn. Returns what was found, and the time that is left.
     pub fn explore(
         &mut self,
         settings: Settings,
@@ -172,7 +174,7 @@ impl Session<'_> {
         let checks = operations.iter().filter(|operation| operation.check.is_some());
         let shares = operations.len() as u32 * REACHING_SHARE + checks.count() as u32;
         let mut budget = Budget { left: settings.time, shares };
-        let mut all = Vec::<Explored>::new();
+        let mut by_operation = Vec::<Explored>::new();
         for (index, operation) in operations.iter().enumerate() {
             let plainest = InputLayout::of(operation).plainest();
             let rng = &mut ChaCha8Rng::seed_from_u64(settings.seed);
@@ -184,7 +186,10 @@ impl Session<'_> {
                 let started = Instant::now();
                 let driver = match optimized.get() {
                     Some(driver) => driver,
-                    None => (aids.optimize)().map(|driver| optimized.get_or_init(|| driver))?,
+                    None => {
+                        let driver = (aids.optimize)()?;
+                        optimized.get_or_init(|| driver)
+                    }
                 };
                 search.postpone(started.elapsed());
                 search.fuzz(driver, first, goals, &|search| {
@@ -214,9 +219,9 @@ impl Session<'_> {
                 explored.failures.extend(failures);
                 explored.refusal = explored.refusal.or(refusal);
             }
-            all.push(explored);
+            by_operation.push(explored);
         }
-        Ok((all, budget.left))
+        Ok((by_operation, budget.left))
     }
 
     /// Tries to repeat the proofs that were found in another build. It looks for no failures.
@@ -227,7 +232,7 @@ impl Session<'_> {
     ) -> Result<Vec<Vec<Standing>>> {
         let target = self.native.target;
         let reach = self.within_reach()?;
-        let shares = explored.iter().filter(|own| own.has_proofs).count() as u32;
+        let shares = explored.iter().filter(|explored| explored.has_proofs).count() as u32;
         let mut budget = Budget { left: settings.time, shares };
         let each = explored.iter_mut().zip(&reach).enumerate().map(|(index, (explored, reach))| {
             if !explored.has_proofs {
@@ -286,7 +291,8 @@ struct Budget {
 impl Budget {
     fn take(&mut self, share: u32) -> Duration {
         let part = self.left / self.shares * share;
-        (self.left, self.shares) = (self.left - part, self.shares - share);
+        self.left -= part;
+        self.shares -= share;
         part
     }
 
@@ -346,13 +352,15 @@ fn conclude(
     let evidence = search.evidence;
     let mut open = evidence.possible;
     obstacles.extend(evidence.refusal.as_deref().map(Obstacle::refused));
-    target.marks_in(&doubtful).into_iter().for_each(|mark| open[mark] = true);
+    for mark in target.marks_in(&doubtful) {
+        open[mark] = true;
+    }
     let standings = evidence.witnessed.iter().zip(open).map(|pair| match pair {
         (true, _) => Standing::Inside,
         (false, true) => Standing::Unknown,
         (false, false) => Standing::Outside,
     });
-    let standings = Vec::from_iter(standings);
+    let standings: Vec<Standing> = standings.collect();
     if !standings.contains(&Standing::Unknown) {
         obstacles.clear();
     } else if obstacles.is_empty() {

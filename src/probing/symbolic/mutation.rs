@@ -12,6 +12,8 @@ use super::text_edits::Editor;
 use crate::model::operation::{Domain, Input, Operation, Type};
 
 const MOST_RUNGS: usize = 256;
+/// How many changes a child gets. Each of these is equally likely.
+const CHANGES: [usize; 8] = [1, 1, 2, 2, 3, 4, 6, 8];
 
 #[derive(Clone)]
 pub struct Mutator<'a> {
@@ -19,7 +21,7 @@ pub struct Mutator<'a> {
     slots: Vec<(&'a Input, Field, usize)>,
     dictionary: &'a Dictionary,
     pub rng: ChaCha8Rng,
-    /// Kept, so that a child needs no allocation.
+    /// These buffers are kept, so that a child needs no allocation.
     text: Vec<u8>,
     piece: Vec<u8>,
 }
@@ -29,8 +31,10 @@ impl<'a> Mutator<'a> {
         let slots = operation.slots().map(|(input, slot)| {
             (input, Field::head(input, slot.start), slot.start + input.ty.size())
         });
-        let mut slots = Vec::from_iter(slots);
-        operation.choices().into_iter().for_each(|at| slots.push(slots[at].clone()));
+        let mut slots: Vec<_> = slots.collect();
+        for choice in operation.choices() {
+            slots.push(slots[choice].clone());
+        }
         Self { slots, dictionary, rng, text: Vec::new(), piece: Vec::new() }
     }
 
@@ -39,17 +43,16 @@ impl<'a> Mutator<'a> {
         let start = batch.len();
         batch.extend_from_slice(parent);
         let child = &mut batch[start..];
-        for _ in 0..[1, 1, 2, 2, 3, 4, 6, 8][self.rng.random_range(0..8_u8) as usize] {
+        for _ in 0..CHANGES[self.rng.random_range(0..8_u8) as usize] {
             let Some((input, head, text)) = self.slots.choose(&mut self.rng).cloned() else {
                 break;
             };
             match &input.domain {
                 Domain::OneOf(values) => {
                     self.text.clear();
-                    values
-                        .choose(&mut self.rng)
-                        .into_iter()
-                        .for_each(|own| own.encode(input.ty, &mut self.text));
+                    if let Some(value) = values.choose(&mut self.rng) {
+                        value.encode(input.ty, &mut self.text);
+                    }
                     child[head.bytes.start..][..self.text.len()].copy_from_slice(&self.text);
                 }
                 Domain::Text { min_len, max_len, alphabet } => {
@@ -64,9 +67,11 @@ impl<'a> Mutator<'a> {
                         other: &other[text..][..len(other)],
                         rng: &mut self.rng,
                     };
-                    match input.pattern.as_ref().filter(|_| editor.rng.random_ratio(1, 16)) {
-                        Some(pattern) => self.text = pattern.draw(editor.rng),
-                        None => editor.edit(&mut self.text, &mut self.piece),
+                    match &input.pattern {
+                        Some(pattern) if editor.rng.random_ratio(1, 16) => {
+                            self.text = pattern.draw(editor.rng);
+                        }
+                        _ => editor.edit(&mut self.text, &mut self.piece),
                     }
                     self.text.truncate(*max_len);
                     child[text..][..self.text.len()].copy_from_slice(&self.text);
@@ -77,8 +82,8 @@ impl<'a> Mutator<'a> {
                     let twin = self
                         .slots
                         .choose(&mut self.rng)
-                        .filter(|(_, own, _)| own.shape == head.shape);
-                    let bits = match twin.map(|(_, own, _)| own.read(child)) {
+                        .filter(|(_, field, _)| field.shape == head.shape);
+                    let bits = match twin.map(|(_, field, _)| field.read(child)) {
                         Some(bits) if self.rng.random_ratio(1, 4) => bits,
                         _ => self.number(&head, head.read(child)),
                     };
@@ -100,22 +105,23 @@ impl<'a> Mutator<'a> {
             Domain::Text { min_len, max_len, .. } => Some((min_len..=max_len, head, *start)),
             _ => None,
         });
-        let texts = Vec::from_iter(texts);
+        let texts: Vec<_> = texts.collect();
         let Some((lengths, head, start)) = texts.choose(&mut self.rng) else { return };
         let end = |input: &[u8]| start + (head.read(input) as usize).min(*lengths.end());
         let text = &parent[*start..end(parent)];
         let others: Vec<_> = others.iter().map(|other| &other[*start..end(other)]).collect();
-        let rungs = match omits {
-            true => ladder::omissions(text, &mut self.rng),
-            false => ladder::replacements(text, &others, &mut self.rng),
+        let rungs = if omits {
+            ladder::omissions(text, &mut self.rng)
+        } else {
+            ladder::replacements(text, &others, &mut self.rng)
         };
         for (part, piece) in rungs.into_iter().take(MOST_RUNGS) {
             let new = [&text[..part.start], &piece, &text[part.end..]].concat();
             if lengths.contains(&new.len()) {
-                let at = batch.len();
+                let child = batch.len();
                 batch.extend_from_slice(parent);
-                batch[at + start..][..new.len()].copy_from_slice(&new);
-                head.write(&mut batch[at..], new.len() as u128);
+                batch[child + start..][..new.len()].copy_from_slice(&new);
+                head.write(&mut batch[child..], new.len() as u128);
             }
         }
     }

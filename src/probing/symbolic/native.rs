@@ -15,7 +15,7 @@ pub struct Native<'a> {
 }
 
 impl Native<'_> {
-    /// The next call is the first of its process.
+    /// Starts a new worker, so that the next call is the first of its process.
     pub fn restart(&mut self) -> Result<()> {
         self.worker = self.driver.worker()?;
         Ok(())
@@ -37,7 +37,10 @@ impl Native<'_> {
             // An error is the one way to end a batch early.
             if cut_short { Err(Error::unfinished("the batch was cut short")) } else { Ok(()) }
         });
-        if cut_short { Ok(replays) } else { ran.map(|()| replays) }
+        if !cut_short {
+            ran?;
+        }
+        Ok(replays)
     }
 
     /// The values of an input's derived inputs.

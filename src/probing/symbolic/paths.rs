@@ -15,7 +15,7 @@ use crate::probing::ir::SymbolId;
 const MOST_TERMS: usize = 2_000_000;
 const LARGEST_TREE: usize = 300 << 20;
 
-/// Each costs a run after the time is up.
+/// Each loose end costs a run after the time is up.
 const MOST_LOOSE_ENDS: usize = 200;
 
 pub struct Paths<'a> {
@@ -28,7 +28,7 @@ pub struct Paths<'a> {
     undecided: VecDeque<(NodeId, u32)>,
     /// The counters that have moved in any run.
     counters: rustc_hash::FxHashSet<u32>,
-    /// Those of single runs, each of which has an outlook.
+    /// The obstacles that single runs met. Each of those runs has an outlook.
     doubts: BTreeSet<Obstacle>,
     has_mismatch: bool,
     steps: u64,
@@ -57,7 +57,8 @@ impl<'a> Paths<'a> {
         }
     }
 
-    /// In steps of the interpreter, so that how a search divides its time does not depend on the clock.
+    /// The work so far, in steps of the interpreter, so that how a search divides its time does not
+    /// depend on the clock.
     pub fn work(&self) -> u64 {
         self.steps + self.solver.work
     }
@@ -77,17 +78,19 @@ impl<'a> Paths<'a> {
 
     /// Why the runs so far may not stand for every input. Empty if they do.
     pub fn obstacles(&self) -> BTreeSet<Obstacle> {
-        let mut all = self.doubts.clone();
-        all.extend(self.has_mismatch.then(Obstacle::mismatch));
+        let mut obstacles = self.doubts.clone();
+        if self.has_mismatch {
+            obstacles.insert(Obstacle::mismatch());
+        }
         if self.has_untried() {
             let full = Obstacle::new(Cause::Limit, "there are too many paths to hold in memory");
-            all.insert(if self.is_full() { full } else { Obstacle::out_of_time() });
+            obstacles.insert(if self.is_full() { full } else { Obstacle::out_of_time() });
         }
         if self.undecided.iter().any(|&(node, _)| self.tree.has_ways_left(node)) {
             let detail = "the solver could not decide a condition on floats or on hard arithmetic";
-            all.insert(Obstacle::new(Cause::Solver, detail));
+            obstacles.insert(Obstacle::new(Cause::Solver, detail));
         }
-        all
+        obstacles
     }
 
     /// A run up to each condition that is undecided. `None` unless these and the runs with doubts
@@ -106,7 +109,8 @@ impl<'a> Paths<'a> {
     }
 
     pub fn set_deadline(&mut self, deadline: Instant) {
-        (self.machine.deadline, self.solver.deadline) = (deadline, deadline);
+        self.machine.deadline = deadline;
+        self.solver.deadline = deadline;
     }
 
     pub fn follow(&mut self, input: &Rc<[u8]>) -> Run {
@@ -114,7 +118,9 @@ impl<'a> Paths<'a> {
         self.steps += run.steps + input.len() as u64;
         self.doubts.extend(run.doubts.iter().cloned());
         let known = self.counters.len();
-        self.counters.extend(run.counts.keys().filter(|_| run.called));
+        if run.called {
+            self.counters.extend(run.counts.keys());
+        }
         let promising = self.counters.len() > known;
         if self.tree.add(self.machine.decisions(), input, !run.stopped, promising).is_err() {
             self.has_mismatch = true;
@@ -126,8 +132,14 @@ impl<'a> Paths<'a> {
     pub fn advance(&mut self) -> Option<(Rc<[u8]>, Run)> {
         let is_due = !self.has_untried() || self.work_on_undecided < self.work() / 8;
         let again = if is_due { self.undecided.pop_front() } else { None };
-        let (node, attempt) = again.or_else(|| Some((self.tree.next_open()?, 0)))?;
-        let question = self.tree.question(node).filter(|_| self.tree.has_ways_left(node))?;
+        let (node, attempt) = match again {
+            Some(undecided) => undecided,
+            None => (self.tree.next_open()?, 0),
+        };
+        if !self.tree.has_ways_left(node) {
+            return None;
+        }
+        let question = self.tree.question(node)?;
         let terms = &mut self.machine.terms;
         let wanted: Vec<_> = question.avoided.iter().map(|&taken| terms.not(taken)).collect();
         let before = self.solver.work;
@@ -144,7 +156,9 @@ impl<'a> Paths<'a> {
             }
         };
         let mut input = question.input.to_vec();
-        changes.into_iter().for_each(|(offset, byte)| input[offset] = byte);
+        for (offset, byte) in changes {
+            input[offset] = byte;
+        }
         let input = Rc::from(input);
         let run = self.follow(&input);
         if self.tree.ways_taken(node) > wanted.len() {

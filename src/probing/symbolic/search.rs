@@ -24,9 +24,11 @@ use crate::probing::driver::{Driver, Outcome, wire};
 const REPLAY_BATCH: usize = 64;
 /// The random inputs that get a chance to refute a proof.
 const CHALLENGES: usize = 2048;
-/// The concolic loop goes first for this much work, or this part of the time. Its inputs are the
-/// plainer, and if it ends, the native search needs no build.
-const HEAD_START: (u64, u32) = (5_000_000, 8);
+/// The concolic loop goes first, for this much work at most. Its inputs are the plainer, and if it
+/// ends, the native search needs no build.
+const HEAD_START_WORK: u64 = 5_000_000;
+/// The head start also ends after the time that is left divided by this.
+const HEAD_START_PART: u32 = 8;
 /// Once there is no code left to reach, failures are looked for until this much work finds nothing.
 const PATIENCE: u64 = 100_000_000;
 /// What a run of the native search counts as.
@@ -39,7 +41,7 @@ const PROGRESS_EVERY: Duration = Duration::from_secs(3);
 pub struct Statistics {
     /// Runs in the interpreter.
     pub interpreted: usize,
-    /// Those whose outcome and counters were the same natively.
+    /// The interpreted runs whose outcome and counters were the same natively.
     pub confirmed: usize,
     pub native: usize,
 }
@@ -54,7 +56,7 @@ pub struct Search<'s, 'a> {
     pub statistics: Statistics,
     /// Inputs to replay, with what the interpreter made of them.
     unconfirmed: Vec<(Rc<[u8]>, Run)>,
-    /// These may bear on any code that the entry refers to.
+    /// The obstacles that may bear on any code that the entry refers to.
     doubts: BTreeSet<Obstacle>,
 }
 
@@ -90,11 +92,12 @@ impl<'s, 'a> Search<'s, 'a> {
     /// Runs the concolic loop alone, to its end or for its head start. Returns whether it has
     /// decided every path.
     pub fn solve(&mut self, is_head_start: bool) -> Result<bool> {
-        let now = Instant::now();
-        let (most_work, part) = HEAD_START;
-        let (most_work, end) = match is_head_start {
-            true => (most_work, now + self.deadline.saturating_duration_since(now) / part),
-            false => (u64::MAX, self.deadline),
+        let (most_work, end) = if is_head_start {
+            let now = Instant::now();
+            let left = self.deadline.saturating_duration_since(now);
+            (HEAD_START_WORK, now + left / HEAD_START_PART)
+        } else {
+            (u64::MAX, self.deadline)
         };
         while self.paths.can_advance() && self.paths.work() < most_work && Instant::now() < end {
             self.advance()?;
@@ -118,7 +121,9 @@ impl<'s, 'a> Search<'s, 'a> {
     ) -> Result<()> {
         let exchange = &Exchange::default();
         let entry = self.entry;
-        self.evidence.corpus.iter().for_each(|input| exchange.offer(input));
+        for input in &self.evidence.corpus {
+            exchange.offer(input);
+        }
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let mut seen = 0;
         std::thread::scope(|scope| {
@@ -127,14 +132,14 @@ impl<'s, 'a> Search<'s, 'a> {
                     let mut mutator = self.mutator.clone();
                     mutator.rng = ChaCha8Rng::seed_from_u64(self.mutator.rng.random());
                     scope.spawn(move || {
-                        let _ending = exchange.ending();
+                        let _end_guard = exchange.end_guard();
                         Fuzzer::new(optimized, entry, (mutator, first), exchange)?.run(number == 1)
                     })
                 })
                 .collect();
-            let ending = exchange.ending();
+            let end_guard = exchange.end_guard();
             let led = self.lead(exchange, &mut seen, goals, progress);
-            drop(ending);
+            drop(end_guard);
             let joined = threads.into_iter().map(|thread| thread.join());
             joined
                 .map(|ended| ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
@@ -154,12 +159,15 @@ impl<'s, 'a> Search<'s, 'a> {
         progress: &dyn Fn(&Self),
     ) -> Result<()> {
         let mut reported = Instant::now();
-        let mut news = (0, 0);
+        let mut found_so_far = 0;
+        let mut work_at_last_find = 0;
         while Instant::now() < self.deadline && !exchange.is_over() {
             let has_finds = self.take_finds(exchange, seen)?;
             exchange.is_solver_idle.store(!self.paths.can_advance(), Relaxed);
             if self.paths.can_advance() {
-                self.advance()?.inspect(|input| exchange.offer(input));
+                if let Some(input) = self.advance()? {
+                    exchange.offer(&input);
+                }
             } else if self.is_proof()? {
                 break;
             } else if !has_finds {
@@ -168,9 +176,10 @@ impl<'s, 'a> Search<'s, 'a> {
             self.statistics.native += exchange.runs.swap(0, Relaxed);
             let work = self.paths.work() + WORK_OF_A_RUN * self.statistics.native as u64;
             let found = self.evidence.witnesses.len() + self.evidence.failures.len();
-            if found > news.0 {
-                news = (found, work);
-            } else if work - news.1 > PATIENCE && self.has_reached(goals) {
+            if found > found_so_far {
+                found_so_far = found;
+                work_at_last_find = work;
+            } else if work - work_at_last_find > PATIENCE && self.has_reached(goals) {
                 break;
             }
             if reported.elapsed() >= PROGRESS_EVERY {
@@ -181,7 +190,7 @@ impl<'s, 'a> Search<'s, 'a> {
         Ok(())
     }
 
-    /// Returns whether there were any after the first `seen`.
+    /// Replays some of the finds that follow the first `seen`, and returns whether there were any.
     fn take_finds(&mut self, exchange: &Exchange, seen: &mut usize) -> Result<bool> {
         let mut finds = exchange.finds(*seen, REPLAY_BATCH);
         *seen += finds.len();
@@ -208,11 +217,18 @@ impl<'s, 'a> Search<'s, 'a> {
 
     /// Adds to the evidence what may follow each obstacle. Returns false if one may bear on any code.
     pub fn confine_obstacles(&mut self) -> bool {
-        let ends = if self.doubts.is_empty() { self.paths.loose_ends() } else { None };
-        ends.inspect(|runs| runs.iter().for_each(|run| self.evidence.allow_for(run))).is_some()
+        if !self.doubts.is_empty() {
+            return false;
+        }
+        let Some(runs) = self.paths.loose_ends() else { return false };
+        for run in &runs {
+            self.evidence.allow_for(run);
+        }
+        true
     }
 
-    /// Before a proof is accepted, random inputs get a chance to refute it.
+    /// Whether the runs stand for every input. Before that is accepted, random inputs get a chance to
+    /// refute it.
     fn is_proof(&mut self) -> Result<bool> {
         self.replay()?;
         if !self.obstacles().is_empty() {
@@ -221,11 +237,12 @@ impl<'s, 'a> Search<'s, 'a> {
         let witnesses = self.evidence.witnesses.len();
         let corpus = &self.evidence.corpus;
         let parents = corpus.iter().cycle().zip(corpus.iter().rev().cycle()).take(CHALLENGES);
-        let challenges = Vec::from_iter(parents.map(|(parent, other)| {
+        let mut challenges = Vec::new();
+        for (parent, other) in parents {
             let mut child = Vec::new();
             self.mutator.append(parent, other, &mut child);
-            Rc::from(child)
-        }));
+            challenges.push(Rc::from(child));
+        }
         self.try_natively(&challenges, |_| false)?;
         if self.evidence.witnesses.len() > witnesses {
             self.doubts.insert(Obstacle::mismatch());
@@ -261,7 +278,8 @@ impl<'s, 'a> Search<'s, 'a> {
                     let run = can_follow.then(|| self.paths.follow(input));
                     self.record(input, run, replay);
                 }
-                (done, self.statistics.native) = (done + 1, self.statistics.native + 1);
+                done += 1;
+                self.statistics.native += 1;
                 if has_hung {
                     return Ok(());
                 }
@@ -276,7 +294,7 @@ impl<'s, 'a> Search<'s, 'a> {
                 self.unconfirmed.iter().map(|(input, _)| Rc::clone(input)).collect();
             let replays = self.native.run(self.entry, &inputs, self.deadline + GRACE)?;
             self.statistics.native += replays.len();
-            let done = Vec::from_iter(self.unconfirmed.drain(..replays.len()));
+            let done: Vec<_> = self.unconfirmed.drain(..replays.len()).collect();
             for ((input, run), replay) in done.into_iter().zip(replays) {
                 self.record(&input, Some(run), replay);
             }
@@ -314,7 +332,7 @@ fn agree(run: &Run, Replay { outcome, counts }: &Replay) -> bool {
         Outcome::Panicked(_) => run.result.is_none(),
         Outcome::Aborted(_) | Outcome::Hung | Outcome::Refused(_) => false,
     };
-    let mut interpreted = Counts::from_iter(run.counts.iter().map(|(&counter, &n)| (counter, n)));
+    let mut interpreted: Counts = run.counts.iter().map(|(&counter, &n)| (counter, n)).collect();
     interpreted.sort_unstable();
     same_end && run.called && !run.stopped && interpreted == *counts
 }

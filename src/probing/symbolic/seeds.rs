@@ -22,46 +22,50 @@ pub fn of(
 ) -> Vec<Rc<[u8]>> {
     let mut base = operation.decode(&plainest);
     let mut texts = Vec::new();
-    for (at, (input, _)) in operation.slots().enumerate() {
+    for (slot, (input, _)) in operation.slots().enumerate() {
         let entries = input.corpus.iter().flat_map(|corpus| corpus.entries.iter().cloned());
         let patterns = input.pattern.iter().cycle().take(DRAWS_OF_A_PATTERN);
-        let all = entries.chain(patterns.map(|pattern| pattern.draw(rng)));
+        let candidates = entries.chain(patterns.map(|pattern| pattern.draw(rng)));
         let first = texts.len();
-        texts.extend(all.filter_map(|text| Some((at, input.text_value(&text)?))));
+        texts.extend(candidates.filter_map(|text| Some((slot, input.text_value(&text)?))));
         // The plainest text is unlikely to match a pattern.
         if let Some((_, value)) = texts.get(first) {
-            base[at] = value.clone();
+            base[slot] = value.clone();
         }
     }
-    let with_text = texts.into_iter().map(|(at, value)| {
+    let with_text = texts.into_iter().map(|(slot, value)| {
         let mut values = base.clone();
-        values[at] = value;
+        values[slot] = value;
         values
     });
     let rows = literals.rows_for(operation).filter_map(|row| filled(operation, &base, row));
     let buffers = with_text.chain(rows).map(|values| operation.encode(&values));
     let most = MOST_SEEDS.min(MOST_BYTES / plainest.len().max(1)).max(1);
     let mut seen = FxHashSet::default();
-    let all = [plainest].into_iter().chain(buffers).map(Rc::<[u8]>::from);
-    all.filter(|seed| seen.insert(Rc::clone(seed))).take(most).collect()
+    let seeds = [plainest].into_iter().chain(buffers).map(Rc::<[u8]>::from);
+    seeds.filter(|seed| seen.insert(Rc::clone(seed))).take(most).collect()
 }
 
 /// Gives each input the first literal of the row that fits it and is left. `None` if none fits.
 fn filled(operation: &Operation, base: &[Value], row: &[Literal]) -> Option<Vec<Value>> {
     let mut values = base.to_vec();
-    let mut left = Vec::from_iter(row);
+    let mut left: Vec<&Literal> = row.iter().collect();
     let choices = operation.choices();
-    for (at, (input, _)) in operation.slots().enumerate().filter(|(at, _)| !choices.contains(at)) {
-        let mut fitting = left.iter().enumerate();
-        if let Some((used, value)) = fitting.find_map(|(n, own)| Some((n, value(input, own)?))) {
-            values[at] = value;
+    for (slot, (input, _)) in operation.slots().enumerate() {
+        if choices.contains(&slot) {
+            continue;
+        }
+        let mut literals = left.iter().enumerate();
+        let fitting = literals.find_map(|(index, literal)| Some((index, value(input, literal)?)));
+        if let Some((used, value)) = fitting {
+            values[slot] = value;
             left.remove(used);
         }
     }
     (left.len() < row.len()).then_some(values)
 }
 
-/// Text that is too long is cut.
+/// The value that `literal` gives to `input`, if it fits. Text that is too long is cut.
 fn value(input: &Input, literal: &Literal) -> Option<Value> {
     match (literal, &input.domain, input.ty) {
         (Literal::Text(text), &Domain::Text { max_len, .. }, _) => {

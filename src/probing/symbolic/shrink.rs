@@ -39,7 +39,7 @@ pub fn shorten(
     const NO_STEP: Value = Value::Int(0);
     loop {
         let steps = operation.steps.iter().filter_map(|step| Some((step.choice()?, step)));
-        let taken = Vec::from_iter(steps.filter(|&(at, _)| values[at] != NO_STEP));
+        let taken: Vec<_> = steps.filter(|&(choice, _)| values[choice] != NO_STEP).collect();
         let apart = (0..taken.len().min(FARTHEST_PAIR)).map(|gap| taken.iter().zip(&taken[gap..]));
         let mut candidates = Vec::new();
         for (&(first, earlier), &(second, _)) in apart.flatten() {
@@ -47,7 +47,9 @@ pub fn shorten(
             candidate[first] = NO_STEP;
             candidate[second] = NO_STEP;
             candidates.push(candidate.clone());
-            let heir = taken.iter().find(|&&(at, _)| at > first && candidate[at] == values[first]);
+            let heir = taken
+                .iter()
+                .find(|&&(choice, _)| choice > first && candidate[choice] == values[first]);
             let Some((_, later)) = heir else { continue };
             // After `add(16); save(); clear(); add(93)`, what counts may be the difference.
             for sign in [1, -1] {
@@ -74,16 +76,17 @@ pub fn shrink(
     mut first_fit: impl FnMut(&[Vec<Value>]) -> Result<Option<usize>>,
 ) -> Result<Vec<Value>> {
     for _ in 0..MOST_ROUNDS {
-        let replaced = |at: usize, value| {
-            let mut candidate = values.clone();
-            candidate[at] = value;
-            candidate
-        };
-        let each = (0..values.len())
-            .flat_map(|at| variants(&values[at]).into_iter().zip(std::iter::repeat(at)));
         let limit = weight(&values);
-        let mut candidates = Vec::from_iter(each.map(|(value, at)| replaced(at, value)));
-        candidates.retain(|candidate| weight(candidate) < limit);
+        let mut candidates = Vec::new();
+        for (index, value) in values.iter().enumerate() {
+            for variant in variants(value) {
+                let mut candidate = values.clone();
+                candidate[index] = variant;
+                if weight(&candidate) < limit {
+                    candidates.push(candidate);
+                }
+            }
+        }
         candidates.sort_by_cached_key(|candidate| weight(candidate));
         let Some(fit) = first_fit(&candidates)? else { break };
         values = candidates.swap_remove(fit);
@@ -100,14 +103,15 @@ fn variants(value: &Value) -> Vec<Value> {
             let units = (0..20).map(|power| 10_i128.pow(power));
             let rounded = units
                 .flat_map(|unit| [unit * number.signum(), number / unit * unit, number / unit]);
-            let all = (0..10).chain(rounded).chain([number / 2, -number - 1]);
+            let numbers = (0..10).chain(rounded).chain([number / 2, -number - 1]);
             let fits = |new: &i128| new.abs() <= number.abs() && (*new >= 0 || number < 0);
-            all.filter(fits).map(Value::Int).collect()
+            numbers.filter(fits).map(Value::Int).collect()
         }
         &Value::F32(number) => floats(number.into()).map(|new| Value::F32(new as f32)).collect(),
         &Value::F64(number) => floats(number).map(Value::F64).collect(),
         Value::Str(text) => {
-            let edits = edits(&Vec::from_iter(text.chars()), LETTERS.map(char::from));
+            let letters: Vec<char> = text.chars().collect();
+            let edits = edits(&letters, LETTERS.map(char::from));
             edits.into_iter().map(|text| Value::Str(text.into_iter().collect())).collect()
         }
         Value::Bytes(bytes) => edits(bytes, LETTERS).into_iter().map(Value::Bytes).collect(),
@@ -130,19 +134,21 @@ fn floats(number: f64) -> impl Iterator<Item = f64> {
 
 fn edits<T: Copy>(text: &[T], letters: [T; 5]) -> Vec<Vec<T>> {
     let (front, back) = text.split_at(text.len() / 2);
-    let mut all = vec![Vec::new(), front.to_vec(), back.to_vec(), vec![letters[0]; text.len()]];
+    let mut edits = vec![Vec::new(), front.to_vec(), back.to_vec(), vec![letters[0]; text.len()]];
     let sizes = std::iter::successors(Some(text.len() / 4), |size| Some(size / 2)).take(5);
     for size in sizes.filter(|&size| size > 0).chain(2..=4) {
         let starts =
             (0..text.len().saturating_sub(size - 1)).step_by(text.len() / LONGEST_EDITED + 1);
-        all.extend(starts.map(|at| [&text[..at], &text[at + size..]].concat()));
+        edits.extend(starts.map(|start| [&text[..start], &text[start + size..]].concat()));
     }
-    for at in (0..text.len()).filter(|_| text.len() <= LONGEST_EDITED) {
-        let around = |middle: &[T]| [&text[..at], middle, &text[at + 1..]].concat();
-        all.push(around(&[]));
-        all.extend(letters.map(|letter| around(&[letter])));
+    if text.len() <= LONGEST_EDITED {
+        for index in 0..text.len() {
+            let around = |middle: &[T]| [&text[..index], middle, &text[index + 1..]].concat();
+            edits.push(around(&[]));
+            edits.extend(letters.map(|letter| around(&[letter])));
+        }
     }
-    all
+    edits
 }
 
 #[cfg(test)]

@@ -39,7 +39,11 @@ impl Content {
 
 /// Whether one call can leave something in a symbol for another.
 pub fn is_state(module: &Module<'_>, id: SymbolId) -> bool {
-    let is_fixed = || module.variable(id).is_ok_and(|v| v.constant || v.initializer.is_none());
+    let is_fixed = || {
+        module
+            .variable(id)
+            .is_ok_and(|variable| variable.constant || variable.initializer.is_none())
+    };
     module[id].kind == SymbolKind::Variable
         && Content::of(module[id].name) == Content::State
         && !is_fixed()

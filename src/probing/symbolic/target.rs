@@ -22,11 +22,12 @@ const KINDS: [EntityKind; 3] = [EntityKind::Region, EntityKind::Function, Entity
 const STARTERS: &str = "execl execle execlp execv execve execveat execvp execvpe fexecve \
     posix_spawn posix_spawnp system popen dlopen dlmopen";
 
-/// Empty for a kind that has no marks.
+/// The marks of the entities of one kind. The range is empty for a kind that has no marks.
 pub fn marks_of(catalog: &Catalog, kind: EntityKind) -> std::ops::Range<Mark> {
     let count = |kind: &EntityKind| catalog.entities(*kind).len();
     let first = KINDS.iter().take_while(|earlier| **earlier != kind).map(count).sum();
-    first..first + KINDS.iter().find(|own| **own == kind).map_or(0, count)
+    let len = if KINDS.contains(&kind) { count(&kind) } else { 0 };
+    first..first + len
 }
 
 /// The counters that a call moved, in order.
@@ -73,13 +74,20 @@ impl<'a> Target<'a> {
 
     /// A native reply's counters, as the interpreter numbers them.
     pub fn counts(&self, native: impl Iterator<Item = (usize, u64)>) -> Counts {
-        let known =
-            native.filter_map(|(index, n)| Some((self.counters.get(&(index as u32))?.1, n)));
-        let mut counts = Counts::from_iter(known);
+        let mut counts: Counts = native
+            .filter_map(|(index, count)| {
+                let &(_, number) = self.counters.get(&(index as u32))?;
+                Some((number, count))
+            })
+            .collect();
         counts.sort_unstable();
-        counts.dedup_by(|later, earlier| {
-            earlier.1 += if later.0 == earlier.0 { later.1 } else { 0 };
-            later.0 == earlier.0
+        // Copies of one function share their numbers, so their counts are added up.
+        counts.dedup_by(|(number, count), (kept_number, sum)| {
+            let is_same = number == kept_number;
+            if is_same {
+                *sum += *count;
+            }
+            is_same
         });
         counts
     }
@@ -88,13 +96,16 @@ impl<'a> Target<'a> {
     pub fn executed(&self, counts: &Counts, tally: &mut Tally<'_>) -> Vec<Mark> {
         let mut rest = &counts[..];
         let mut values = Vec::new();
-        while let Some((Array { key, first, len }, _)) = rest.first().map(|c| self.counters[&c.0]) {
+        while let Some((counter, _)) = rest.first() {
+            let (Array { key, first, len }, _) = self.counters[counter];
             values.clear();
             values.resize(len as usize, 0);
-            let own = rest.iter().take_while(|(number, _)| *number < first + len).count();
-            rest[..own].iter().for_each(|&(number, n)| values[(number - first) as usize] = n);
+            let in_array = rest.iter().take_while(|(number, _)| *number < first + len).count();
+            for &(number, count) in &rest[..in_array] {
+                values[(number - first) as usize] = count;
+            }
             tally.add(key, &values);
-            rest = &rest[own..];
+            rest = &rest[in_array..];
         }
         let spectra = self.catalog.kinds().zip(tally.take());
         let mut marks = Vec::new();
@@ -107,7 +118,8 @@ impl<'a> Target<'a> {
 
     /// The function that a counter belongs to, and all its regions and branches.
     pub fn around(&self, counter: u32) -> impl Iterator<Item = Mark> {
-        let entities = self.catalog.entities_of(self.counters[&counter].0.key);
+        let (array, _) = self.counters[&counter];
+        let entities = self.catalog.entities_of(array.key);
         entities.filter_map(|(kind, entity)| marks_of(self.catalog, kind).nth(entity.index()))
     }
 
@@ -157,15 +169,21 @@ impl<'a> Target<'a> {
     /// For each entry, every symbol that it could reach whatever its inputs: those that it refers
     /// to, and those that an entry with which it shares a static could have left there.
     pub fn within_reach(&self, entries: &[SymbolId]) -> Vec<BTreeSet<SymbolId>> {
-        let each = entries.iter().map(|&entry| {
+        let mut by_entry = Vec::new();
+        for &entry in entries {
             let symbols = self.referenced_from([entry]);
-            let statics = symbols.iter().copied().filter(|&id| statics::is_state(self.module, id));
-            (BTreeSet::from_iter(statics), symbols)
-        });
-        let each = Vec::from_iter(each);
-        let with_shared = each.iter().map(|(statics, own)| {
-            let sharing = each.iter().filter(|(other, _)| !other.is_disjoint(statics));
-            sharing.fold(own.clone(), |all, (_, symbols)| &all | symbols)
+            let statics: BTreeSet<SymbolId> =
+                symbols.iter().copied().filter(|&id| statics::is_state(self.module, id)).collect();
+            by_entry.push((statics, symbols));
+        }
+        let with_shared = by_entry.iter().map(|(statics, symbols)| {
+            let mut reach = symbols.clone();
+            for (other_statics, other_symbols) in &by_entry {
+                if !other_statics.is_disjoint(statics) {
+                    reach.extend(other_symbols);
+                }
+            }
+            reach
         });
         with_shared.collect()
     }

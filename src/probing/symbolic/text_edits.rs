@@ -90,23 +90,23 @@ impl Editor<'_> {
 
     /// A run of letters or of digits, or one other byte.
     fn token(&mut self, text: &[u8]) -> Range<usize> {
-        let at = self.position(text.len().saturating_sub(1));
-        match text.get(at) {
-            Some(byte) if byte.is_ascii_digit() => run_around(text, at, u8::is_ascii_digit),
+        let offset = self.position(text.len().saturating_sub(1));
+        match text.get(offset) {
+            Some(byte) if byte.is_ascii_digit() => run_around(text, offset, u8::is_ascii_digit),
             Some(byte) if byte.is_ascii_alphabetic() => {
-                run_around(text, at, u8::is_ascii_alphabetic)
+                run_around(text, offset, u8::is_ascii_alphabetic)
             }
-            _ => at..text.len().min(at + 1),
+            _ => offset..text.len().min(offset + 1),
         }
     }
 
     /// A piece is put in, added at the end, written over as many bytes, or replaces a token.
     fn room_for(&mut self, piece: &[u8], text: &[u8]) -> Range<usize> {
-        let at = self.position(text.len());
+        let offset = self.position(text.len());
         match self.rng.random_range(0..8_u8) {
-            0..3 => at..at,
+            0..3 => offset..offset,
             3 => text.len()..text.len(),
-            4..6 => at..text.len().min(at + piece.len()),
+            4..6 => offset..text.len().min(offset + piece.len()),
             _ => self.token(text),
         }
     }
@@ -128,7 +128,8 @@ impl Editor<'_> {
         piece.extend(letter.unwrap_or(' ').encode_utf8(&mut [0; 4]).bytes());
     }
 
-    /// One that the code names, or an end of a type, or next to either; or any of some size.
+    /// Draws an integer: one that the code names, or an end of a type, or next to either; or any of
+    /// some size.
     fn integer(&mut self) -> i128 {
         let known = self.dictionary.integers.choose(self.rng).copied().unwrap_or(0);
         let near = [0, 0, -1, 1][self.position(3)];
@@ -143,12 +144,12 @@ impl Editor<'_> {
 
     /// Writes a number in decimal, to take the place of one in the text if there is one.
     fn number(&mut self, text: &[u8], piece: &mut Vec<u8>) -> Range<usize> {
-        let starts = text.iter().enumerate().filter(|&(at, byte)| {
-            byte.is_ascii_digit() && (at == 0 || !text[at - 1].is_ascii_digit())
+        let starts = text.iter().enumerate().filter(|&(offset, byte)| {
+            byte.is_ascii_digit() && (offset == 0 || !text[offset - 1].is_ascii_digit())
         });
         let which = self.position(starts.clone().count().saturating_sub(1));
         let part = match starts.clone().nth(which) {
-            Some((at, _)) => run_around(text, at, u8::is_ascii_digit),
+            Some((offset, _)) => run_around(text, offset, u8::is_ascii_digit),
             None => self.token(text),
         };
         let width = if self.rng.random_ratio(1, 4) { part.len() } else { 0 };
@@ -157,7 +158,8 @@ impl Editor<'_> {
         part
     }
 
-    /// Other edits change a length by little, so they would not pass a limit on it.
+    /// Gives the text a length that the code names. Other edits change a length by little, so they
+    /// would not pass a limit on it.
     fn resize(&mut self, text: &mut Vec<u8>) {
         let known = self.dictionary.integers.choose(self.rng).copied().unwrap_or(0);
         let near = usize::try_from(known + self.rng.random_range(0..=1));
@@ -167,8 +169,8 @@ impl Editor<'_> {
     }
 }
 
-/// The longest range round `at` whose bytes are all `alike`.
-fn run_around(text: &[u8], at: usize, alike: fn(&u8) -> bool) -> Range<usize> {
-    let before = text[..at].iter().rev().take_while(|byte| alike(byte)).count();
-    at - before..at + text[at..].iter().take_while(|byte| alike(byte)).count()
+/// The longest range round `offset` whose bytes are all `alike`.
+fn run_around(text: &[u8], offset: usize, alike: fn(&u8) -> bool) -> Range<usize> {
+    let before = text[..offset].iter().rev().take_while(|byte| alike(byte)).count();
+    offset - before..offset + text[offset..].iter().take_while(|byte| alike(byte)).count()
 }

@@ -53,9 +53,10 @@ struct Site {
 }
 
 impl Site {
-    /// Lowest first: sites that lead somewhere new, and then those that were tried least.
+    /// The lowest rank goes first: sites that lead somewhere new, and then those that were tried
+    /// least.
     fn rank(&self) -> u64 {
-        let leads_to_new_code = self.among.is_some_and(|all| self.outcomes.len() < all as usize);
+        let leads_to_new_code = self.among.is_some_and(|ways| self.outcomes.len() < ways as usize);
         if leads_to_new_code { self.tries } else { 4 * (self.tries + 1) }
     }
 }
@@ -87,37 +88,37 @@ impl Tree {
         whole: bool,
         promising: bool,
     ) -> Result<(), Inconsistent> {
-        let mut at = NodeId(0);
+        let mut current = NodeId(0);
         self.size += input.len();
         for &Decision { site, subject, condition, outcome } in decisions {
             let seen = self.sites.entry(site).or_default();
             seen.outcomes.insert(outcome.number);
             seen.among = outcome.among;
-            if let Next::Unseen = self.nodes[at.0 as usize].next {
+            if let Next::Unseen = self.nodes[current.0 as usize].next {
                 let among = outcome.among;
                 let input = Rc::clone(input);
                 let choice = Choice { site, subject, among, input, taken: Vec::with_capacity(2) };
-                self.nodes[at.0 as usize].next = Next::Choice(choice);
-                self.reopen(at, promising);
+                self.nodes[current.0 as usize].next = Next::Choice(choice);
+                self.reopen(current, promising);
             }
             let fresh = NodeId(self.nodes.len() as u32);
-            let Next::Choice(choice) = &mut self.nodes[at.0 as usize].next else {
+            let Next::Choice(choice) = &mut self.nodes[current.0 as usize].next else {
                 return Err(Inconsistent);
             };
             if (choice.site, choice.subject) != (site, subject) {
                 return Err(Inconsistent);
             }
-            at = match choice.taken.iter().find(|(known, _)| *known == condition) {
+            current = match choice.taken.iter().find(|(known, _)| *known == condition) {
                 Some(&(_, child)) => child,
                 None => {
                     choice.taken.push((condition, fresh));
-                    self.nodes.push(Node { edge: Some((at, condition)), next: Next::Unseen });
+                    self.nodes.push(Node { edge: Some((current, condition)), next: Next::Unseen });
                     self.size += size_of::<Node>() + 32;
                     fresh
                 }
             };
         }
-        match &mut self.nodes[at.0 as usize].next {
+        match &mut self.nodes[current.0 as usize].next {
             _ if !whole => {}
             Next::Choice(_) => return Err(Inconsistent),
             next => *next = Next::End,
@@ -139,13 +140,15 @@ impl Tree {
 
     pub fn has_ways_left(&self, node: NodeId) -> bool {
         let among = self.choice(node).and_then(|choice| choice.among);
-        among.is_none_or(|all| self.ways_taken(node) < all as usize)
+        among.is_none_or(|ways| self.ways_taken(node) < ways as usize)
     }
 
     /// Puts a node in line, unless all ways out of it have been taken.
     pub fn reopen(&mut self, node: NodeId, first: bool) {
-        let open = self.choice(node).filter(|_| self.has_ways_left(node));
-        let Some(key) = open.map(|choice| choice.site) else { return };
+        let Some(key) = self.choice(node).map(|choice| choice.site) else { return };
+        if !self.has_ways_left(node) {
+            return;
+        }
         let site = self.sites.entry(key).or_default();
         if site.nodes.is_empty() {
             self.clock += 1;
@@ -164,7 +167,9 @@ impl Tree {
             let Reverse((rank, _, key)) = self.queue.pop()?;
             let site = self.sites.get_mut(&key)?;
             let node = if rank >= site.rank() { site.nodes.pop_front() } else { None };
-            site.tries += u64::from(node.is_some());
+            if node.is_some() {
+                site.tries += 1;
+            }
             if !site.nodes.is_empty() {
                 self.clock += 1;
                 self.queue.push(Reverse((site.rank(), self.clock, key)));

@@ -8,15 +8,20 @@ use crate::probing::assess::{Assessment, Ending};
 /// No input can have this name.
 const STEPS: &str = "(steps)";
 
-/// `operation` and `result`, then a column for each input name. A row leaves those of other
-/// operations empty.
-pub fn csv(out: &mut dyn Write, operations: &[Operation], found: &Assessment) -> io::Result<()> {
+/// Writes the columns `operation` and `result`, and then one for each input name. A row leaves the
+/// columns of other operations empty.
+pub fn csv(
+    out: &mut dyn Write,
+    operations: &[Operation],
+    assessment: &Assessment,
+) -> io::Result<()> {
     let mut names: Vec<&str> = Vec::new();
     for operation in operations {
         let whole =
             operation.inputs.iter().filter(|input| !input.is_part).map(|input| &*input.name);
         let built = operation.composites.iter().map(|composite| &*composite.name);
-        for name in whole.chain(built).chain((!operation.steps.is_empty()).then_some(STEPS)) {
+        let steps = (!operation.steps.is_empty()).then_some(STEPS);
+        for name in whole.chain(built).chain(steps) {
             if !names.contains(&name) {
                 names.push(name);
             }
@@ -26,7 +31,7 @@ pub fn csv(out: &mut dyn Write, operations: &[Operation], found: &Assessment) ->
     let headings =
         names.iter().map(|&name| if name == "operation" { "inputs.operation" } else { name });
     writer.write_record(["operation", "result"].into_iter().chain(headings))?;
-    for (operation, values, ending) in &found.inputs {
+    for (operation, values, ending) in &assessment.inputs {
         let operation = &operations[*operation];
         let arguments = operation.arguments(values);
         let cells = names.iter().map(|&name| {
@@ -60,7 +65,7 @@ fn cell(value: &Value) -> String {
     }
 }
 
-/// A spreadsheet would run some text as a formula. One leading `'` is always ours.
+/// Keeps a spreadsheet from running `text` as a formula. One leading `'` is always ours.
 fn as_text(text: &str) -> String {
     let guard =
         if text.starts_with(['=', '+', '-', '@', '\t', '\r', '\n', '\'']) { "'" } else { "" };

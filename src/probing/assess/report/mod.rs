@@ -16,9 +16,9 @@ use crate::probing::assess::{
 use crate::probing::coupling::MOST_PATHS;
 use crate::{events, text as words};
 
-/// A sample says little if it ran less than this share of the regions, or if more than that share
-/// of an operation's draws were refused.
+/// A sample says little if it ran less than this share of the regions.
 const FEW_REGIONS: f64 = 0.5;
+/// A sample also says little if an operation returned `Err` or `None` for more than this share.
 const MOSTLY_REFUSED: f64 = 0.9;
 /// A sample is too small if even without a failure its bound would be above this.
 const WEAK_BOUND: f64 = 0.1;
@@ -46,37 +46,40 @@ fn calls_fail(probability: f64) -> &'static str {
     if chance(probability).ends_with('%') { "of calls fail" } else { "calls fails" }
 }
 
-fn confidence(found: &Assessment) -> String {
-    format!("{}%", (found.confidence * 1e12).round() / 1e10)
+fn confidence(assessment: &Assessment) -> String {
+    format!("{}%", (assessment.confidence * 1e12).round() / 1e10)
 }
 
-pub fn verdict(found: &Assessment) -> String {
-    let bound = found.plain_sample.bound;
+pub fn verdict(assessment: &Assessment) -> String {
+    let bound = assessment.plain_sample.bound;
     let mut verdict = format!(
         "at most {} {}, at {} confidence",
         chance(bound),
         calls_fail(bound),
-        confidence(found)
+        confidence(assessment)
     );
-    if let Some(target) = found.target {
-        let relation = if found.meets_target == Some(true) { "meets" } else { "misses" };
+    if let Some(target) = assessment.target {
+        let relation = if assessment.meets_target == Some(true) { "meets" } else { "misses" };
         verdict += &format!(", which {relation} the target of {}", chance(target));
     }
-    if found.inputs_failed > 0 {
-        verdict += &format!("; {} failed", words::count(found.inputs_failed, "input"));
+    if assessment.inputs_failed > 0 {
+        verdict += &format!("; {} failed", words::count(assessment.inputs_failed, "input"));
     }
-    if found.plain_sample.refused > 0 {
-        verdict +=
-            &format!("; confinement refused {}", words::count(found.plain_sample.refused, "draw"));
+    if assessment.plain_sample.refused > 0 {
+        verdict += &format!(
+            "; confinement refused {}",
+            words::count(assessment.plain_sample.refused, "draw")
+        );
     }
-    verdict += &match found.regions.total {
-        0 => "; no code was measured".to_owned(),
-        _ => format!(
-            "; the sample ran {} of the regions in reach",
-            words::percent(found.regions.share())
-        ),
-    };
-    if let Some(least) = found.fail_under.filter(|_| !found.ran_enough()) {
+    if assessment.regions.total == 0 {
+        verdict += "; no code was measured";
+    } else {
+        let share = words::percent(assessment.regions.share());
+        verdict += &format!("; the sample ran {share} of the regions in reach");
+    }
+    if let Some(least) = assessment.fail_under
+        && !assessment.ran_enough()
+    {
         verdict += &format!(", which is under {least}%");
     }
     verdict
@@ -85,7 +88,7 @@ pub fn verdict(found: &Assessment) -> String {
 /// How the draws of one operation ended in the plain sample.
 struct Results<'a> {
     operation: &'a str,
-    /// The commonest first.
+    /// The kinds of result, the commonest first.
     returned: Vec<&'a Returned>,
     others: &'a BTreeMap<&'static str, usize>,
 }
@@ -96,7 +99,7 @@ impl Results<'_> {
         draws as f64 / (returned + self.others.values().sum::<usize>()) as f64
     }
 
-    /// Such as `parse: 90.0% panicked, 10.0% returned Ok`.
+    /// A line such as `parse: 90.0% panicked, 10.0% returned Ok`.
     fn line(&self) -> Option<String> {
         let returned =
             self.returned.iter().map(|kind| (format!("returned {}", kind.value), kind.draws));
@@ -111,26 +114,30 @@ impl Results<'_> {
     }
 }
 
-fn results(found: &Assessment) -> impl Iterator<Item = Results<'_>> {
-    found.other_endings.iter().map(|others| Results {
+fn results(assessment: &Assessment) -> impl Iterator<Item = Results<'_>> {
+    assessment.other_endings.iter().map(|others| Results {
         operation: &others.operation,
-        returned: found.returned.iter().filter(|kind| kind.operation == others.operation).collect(),
+        returned: assessment
+            .returned
+            .iter()
+            .filter(|kind| kind.operation == others.operation)
+            .collect(),
         others: &others.draws,
     })
 }
 
 /// What the plain sample ran, and how its calls ended.
-fn extent(found: &Assessment) -> Vec<String> {
-    let regions = Tally { covered: found.regions.covered, total: found.regions.total };
+fn extent(assessment: &Assessment) -> Vec<String> {
+    let regions = Tally { covered: assessment.regions.covered, total: assessment.regions.total };
     let mut lines = vec![format!("Regions run: {}", tally(regions))];
-    lines.extend(results(found).filter_map(|results| results.line()));
+    lines.extend(results(assessment).filter_map(|results| results.line()));
     lines
 }
 
 /// Why the bound, though it holds for these draws, may say little about real use.
-fn shallowness(found: &Assessment) -> Vec<String> {
+fn shallowness(assessment: &Assessment) -> Vec<String> {
     let advice = "Describe real inputs, as with a `pattern` or a `corpus`.";
-    let refused = results(found).filter_map(|results| {
+    let refused = results(assessment).filter_map(|results| {
         let Returned { operation, value, draws } = results.returned.first()?;
         let share = results.share(*draws);
         (matches!(&**value, "Err" | "None") && share > MOSTLY_REFUSED).then(|| {
@@ -138,24 +145,24 @@ fn shallowness(found: &Assessment) -> Vec<String> {
             format!("The bound says little: `{operation}` returned `{value}` for {share} of its draws. {advice}")
         })
     });
-    let mut warnings = Vec::from_iter(refused);
-    let samples = found.plain_sample.samples;
-    let best_bound = bound::upper(samples, 0, found.confidence);
-    if best_bound > WEAK_BOUND && found.meets_target != Some(true) {
+    let mut warnings: Vec<String> = refused.collect();
+    let samples = assessment.plain_sample.samples;
+    let best_bound = bound::upper(samples, 0, assessment.confidence);
+    if best_bound > WEAK_BOUND && assessment.meets_target != Some(true) {
         warnings.push(format!(
             "The bound says little: with {}, it cannot be under {}. Give more `--samples`, or a `--target`.",
             words::count(samples, "sample"),
             chance(best_bound)
         ));
     }
-    if found.regions.total == 0 {
+    if assessment.regions.total == 0 {
         warnings.push(
             "The operations call no measured code, so it is unknown how much of it they ran. \
              Name its package in `packages` under `[assess]`."
                 .to_owned(),
         );
-    } else if found.regions.share() < FEW_REGIONS || !found.ran_enough() {
-        let share = words::percent(found.regions.share());
+    } else if assessment.regions.share() < FEW_REGIONS || !assessment.ran_enough() {
+        let share = words::percent(assessment.regions.share());
         warnings.push(format!(
             "The bound says little: the sample ran only {share} of the regions that the operations can reach. {advice}"
         ));
@@ -164,27 +171,28 @@ fn shallowness(found: &Assessment) -> Vec<String> {
 }
 
 /// What undermines the figures, for those who read only JSON or the exit code.
-pub fn warn(found: &Assessment) {
-    warnings(found).iter().for_each(events::warn);
+pub fn warn(assessment: &Assessment) {
+    warnings(assessment).iter().for_each(events::warn);
 }
 
-fn warnings(found: &Assessment) -> Vec<String> {
-    let mut warnings = shallowness(found);
-    if let Some(attempt) = &found.refusal {
-        let inputs = words::count(found.inputs_refused, "input");
+fn warnings(assessment: &Assessment) -> Vec<String> {
+    let mut warnings = shallowness(assessment);
+    if let Some(attempt) = &assessment.refusal {
+        let inputs = words::count(assessment.inputs_refused, "input");
         warnings.push(format!(
             "Confinement refused the calls of {inputs}; the first tried to {attempt}. They are no failures, but the \
              bound allows for each to be one. Keep to `std::env::temp_dir()`, or pass `--unconfined`."
         ));
     }
-    if !found.carried_state.is_empty() {
-        let names = found.carried_state.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
+    if !assessment.carried_state.is_empty() {
+        let names =
+            assessment.carried_state.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
         warnings.push(format!(
             "Calls read what earlier calls left in {names}. If that can change an outcome, the runs are not \
              independent and the bound does not hold. Reset it at the start of `call`."
         ));
     }
-    let Sample { samples, distinct_inputs, .. } = found.plain_sample;
+    let Sample { samples, distinct_inputs, .. } = assessment.plain_sample;
     if 2 * distinct_inputs < samples {
         warnings.push(format!(
             "The {samples} draws were only {}, each run once. If an outcome can vary, as with threads, \
@@ -192,44 +200,93 @@ fn warnings(found: &Assessment) -> Vec<String> {
             words::count(distinct_inputs, "distinct input")
         ));
     }
-    if found.optimized && found.chosen.tests.iter().any(|test| !test.passed) {
+    if assessment.optimized && assessment.chosen.tests.iter().any(|test| !test.passed) {
         warnings.push("No set passed every knock-out test. Try more `--generations`, or rely on the plain sample.".to_owned());
     }
-    if found.pairs_unforeseen > 0 {
-        let pairs = words::count(found.pairs_unforeseen, "pair");
+    if assessment.pairs_unforeseen > 0 {
+        let pairs = words::count(assessment.pairs_unforeseen, "pair");
         warnings.push(format!("Runs showed {pairs} that the analysis had not found, so the total is too low. Please report this."));
     }
     warnings
 }
 
-fn notes(found: &Assessment) -> Vec<String> {
-    let plain = &found.plain_sample;
-    let only_elsewhere = found.pairs.iter().filter(|pair| pair.covered_by_any_run && !pair.covered);
+fn notes(assessment: &Assessment) -> Vec<String> {
+    let plain = &assessment.plain_sample;
+    let only_elsewhere =
+        assessment.pairs.iter().filter(|pair| pair.covered_by_any_run && !pair.covered);
     let only_elsewhere = only_elsewhere.count();
-    let notes = [
-        (found.optimized, "The result is the plain sample's: it is independent draws, so its bound is exact. The optimized \
-             set was chosen for coverage. Every failing input of the whole search counts against it, so its \
-             bound is a worst case, not an estimate of the rate.".to_owned()),
-        (only_elsewhere > 0, format!(
-            "The optimized set lacks {} that other runs covered, as it has to pass the knock-out tests first. \
-             More `--generations` give it time for both.", words::count(only_elsewhere, "pair"))),
-        (plain.tests.iter().any(|test| !test.passed), format!(
-            "A random sample misses each knock-out test with a chance of {}; that does not void its bound.", found.significance)),
-        (plain.distinct_inputs < plain.samples && 2 * plain.distinct_inputs >= plain.samples, "An input that is drawn again is not run again, so the bound assumes that it would end the same way.".to_owned()),
-        (found.inputs_rejected > 0, format!(
-            "`assume` was false, or it or a `value` panicked, for {}. The bound says nothing of such inputs.", words::count(found.inputs_rejected, "draw"))),
-        (!found.tied_inputs.is_empty(), format!(
-            "Tied by `value` or `assume`, and so not tested for fit or for independence of other inputs: {}.", found.tied_inputs.join(", "))),
-        (found.components.len() < 2, "The operations reach fewer than two components, so there is no coupling to cover. \
-             See `packages` and `components` under `[assess]`.".to_owned()),
-        (found.pairs_with_too_many_paths > 0, format!(
-            "All-coupling-paths leaves out {} with more than {MOST_PATHS} paths.", words::count(found.pairs_with_too_many_paths, "pair"))),
-        (found.traces_partly_followed > 0, format!(
-            "{} could be followed only in part, so coverage may be higher than shown.", words::count(found.traces_partly_followed, "trace"))),
-        (!found.pairs.is_empty(), "The analysis cannot see coupling through files, devices or other threads, nor through pointers \
-             that are kept in fields, captured by closures or returned.".to_owned()),
-    ];
-    notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
+    let mut notes = Vec::new();
+    if assessment.optimized {
+        notes.push(
+            "The result is the plain sample's: it is independent draws, so its bound is exact. \
+             The optimized set was chosen for coverage. Every failing input of the whole search \
+             counts against it, so its bound is a worst case, not an estimate of the rate."
+                .to_owned(),
+        );
+    }
+    if only_elsewhere > 0 {
+        notes.push(format!(
+            "The optimized set lacks {} that other runs covered, as it has to pass the knock-out \
+             tests first. More `--generations` give it time for both.",
+            words::count(only_elsewhere, "pair")
+        ));
+    }
+    if plain.tests.iter().any(|test| !test.passed) {
+        notes.push(format!(
+            "A random sample misses each knock-out test with a chance of {}; \
+             that does not void its bound.",
+            assessment.significance
+        ));
+    }
+    // With more repeats than this, there is a warning instead.
+    if plain.distinct_inputs < plain.samples && 2 * plain.distinct_inputs >= plain.samples {
+        notes.push(
+            "An input that is drawn again is not run again, \
+             so the bound assumes that it would end the same way."
+                .to_owned(),
+        );
+    }
+    if assessment.inputs_rejected > 0 {
+        notes.push(format!(
+            "`assume` was false, or it or a `value` panicked, for {}. \
+             The bound says nothing of such inputs.",
+            words::count(assessment.inputs_rejected, "draw")
+        ));
+    }
+    if !assessment.tied_inputs.is_empty() {
+        notes.push(format!(
+            "Tied by `value` or `assume`, and so not tested for fit or for independence of other \
+             inputs: {}.",
+            assessment.tied_inputs.join(", ")
+        ));
+    }
+    if assessment.components.len() < 2 {
+        notes.push(
+            "The operations reach fewer than two components, so there is no coupling to cover. \
+             See `packages` and `components` under `[assess]`."
+                .to_owned(),
+        );
+    }
+    if assessment.pairs_with_too_many_paths > 0 {
+        notes.push(format!(
+            "All-coupling-paths leaves out {} with more than {MOST_PATHS} paths.",
+            words::count(assessment.pairs_with_too_many_paths, "pair")
+        ));
+    }
+    if assessment.traces_partly_followed > 0 {
+        notes.push(format!(
+            "{} could be followed only in part, so coverage may be higher than shown.",
+            words::count(assessment.traces_partly_followed, "trace")
+        ));
+    }
+    if !assessment.pairs.is_empty() {
+        notes.push(
+            "The analysis cannot see coupling through files, devices or other threads, nor through \
+             pointers that are kept in fields, captured by closures or returned."
+                .to_owned(),
+        );
+    }
+    notes
 }
 
 fn tally(Tally { covered, total }: Tally) -> String {

@@ -1,7 +1,7 @@
 //! Lowering calls: of measured routines, by pointer, of other code, and of LLVM's intrinsics.
 
-use super::variables::{Held, Target};
-use super::{Known, Lowerer};
+use super::variables::{StoredPointer, Target};
+use super::{Lowerer, ValueInfo};
 use crate::llvm::symbol;
 use crate::probing::coupling::foreign;
 use crate::probing::coupling::foreign::{Effect, Foreign, Touch};
@@ -17,12 +17,12 @@ use crate::text;
 const FIRST_METHOD: u64 = 24;
 
 impl Lowerer<'_, '_, '_> {
-    pub(super) fn call(&mut self, call: &ir::Call<'_>, result: Option<Local>) -> Known {
-        let unknown = Known { line: self.line, ..Known::default() };
+    pub(super) fn call(&mut self, call: &ir::Call<'_>, result: Option<Local>) -> ValueInfo {
+        let unknown = ValueInfo { line: self.line, ..ValueInfo::default() };
         let Some(callee) = direct(&call.callee) else {
             let targets = self.by_pointer(call);
             if targets.is_empty() {
-                call.arguments.iter().for_each(|argument| self.consume(&argument.value));
+                self.consume_arguments(call);
                 return unknown;
             }
             return self.enter(call, result, &targets, Dispatch::Dynamic);
@@ -32,12 +32,16 @@ impl Lowerer<'_, '_, '_> {
             (Some(target), _) => return self.enter(call, result, &[target], Dispatch::Direct),
             _ if name.starts_with("__sanitizer") || name.starts_with("llvm.lifetime") => {}
             (_, [to, from, bytes, _]) if name.starts_with("llvm.mem") => self.copy(to, from, bytes),
-            (_, arguments) if name.starts_with("llvm.") => {
-                arguments.iter().for_each(|argument| self.consume(&argument.value))
-            }
-            _ => return Known { points: self.foreign(callee, call), ..unknown },
+            _ if name.starts_with("llvm.") => self.consume_arguments(call),
+            _ => return ValueInfo { points: self.foreign(callee, call), ..unknown },
         }
         unknown
+    }
+
+    fn consume_arguments(&mut self, call: &ir::Call<'_>) {
+        for argument in &call.arguments {
+            self.consume(&argument.value);
+        }
     }
 
     fn copy(&mut self, to: &Operand, from: &Operand, bytes: &Operand) {
@@ -45,14 +49,16 @@ impl Lowerer<'_, '_, '_> {
             if let Value::Bits(bytes) = bytes.value { bytes.min(END.into()) as u32 } else { 1 };
         let from = self.know(&from.value).points;
         let to = self.know(&to.value).points;
-        let known = Known {
+        let known = ValueInfo {
             variable: from.map(|from| self.variables.place(from, bytes)),
-            ..Known::default()
+            ..ValueInfo::default()
         };
         let Some(to) = to.filter(|to| !self.variables.is_spill(to.root)) else {
             return self.consume_known(known);
         };
-        from.into_iter().for_each(|from| self.variables.copy_held(from, to, bytes));
+        if let Some(from) = from {
+            self.variables.copy_pointers(from, to, bytes);
+        }
         let place = self.variables.place(to, bytes);
         let is_exact =
             known.variable.is_some_and(|from| from.end - from.start == place.end - place.start);
@@ -79,10 +85,10 @@ impl Lowerer<'_, '_, '_> {
         let parameters: Vec<_> =
             call.arguments.iter().map(|argument| argument.ty.clone()).collect();
         let methods = slot
-            .filter(|slot| slot.1 >= FIRST_METHOD)
+            .filter(|&(_, offset)| offset >= FIRST_METHOD)
             .map(|slot| linker.by_pointer(Some(slot), &parameters));
         let Some(methods) = methods.filter(|methods| !methods.is_empty()) else {
-            return Vec::from_iter(linker.by_pointer(None, &parameters));
+            return linker.by_pointer(None, &parameters).into_iter().collect();
         };
         // The IR does not say which trait is meant, but the line names the method.
         let line = self
@@ -113,12 +119,12 @@ impl Lowerer<'_, '_, '_> {
         result: Option<Local>,
         routines: &[RoutineId],
         dispatch: Dispatch,
-    ) -> Known {
+    ) -> ValueInfo {
         let callee = &self.shared.linker.measured[routines[0] as usize];
         let in_place = callee.function.returns_in_place;
         let arguments = call.arguments.iter().enumerate();
         let arguments: Vec<_> =
-            arguments.map(|(at, argument)| self.argument(callee, at, argument)).collect();
+            arguments.map(|(index, argument)| self.argument(callee, index, argument)).collect();
         let binding = match (result, arguments.first()) {
             (_, Some(&first)) if in_place => {
                 let bytes = foreign::result_size(callee.module, &callee.function);
@@ -141,7 +147,7 @@ impl Lowerer<'_, '_, '_> {
         let targets = self.targets(routines);
         self.events.push(Event::Call(Call { targets, dispatch, arguments, result }));
         let variable = binding.filter(|_| !in_place).map(|binding| binding.place);
-        Known { variable, line: self.line, ..Known::default() }
+        ValueInfo { variable, line: self.line, ..ValueInfo::default() }
     }
 
     /// A reference is bound to its target. Anything else is copied into a root of its own.
@@ -150,12 +156,10 @@ impl Lowerer<'_, '_, '_> {
         let known = self.know(&argument.value);
         if let Some(target) = known.points.filter(|_| argument.ty == Type::Pointer) {
             let place = self.variables.place(target, 1);
-            let binding = match target.is_exact {
-                true => Binding {
-                    place: Place { start: target.offset, end: END, ..place },
-                    is_exact: true,
-                },
-                false => Binding { place, is_exact: false },
+            let binding = if target.is_exact {
+                Binding { place: Place { start: target.offset, end: END, ..place }, is_exact: true }
+            } else {
+                Binding { place, is_exact: false }
             };
             if !is_result && matches!(place.root, Root::Local(_)) {
                 self.emit(Event::Lend, binding.place);
@@ -166,16 +170,15 @@ impl Lowerer<'_, '_, '_> {
         let binding = Binding { place: Place::whole(root), is_exact: false };
         // The IR numbers a parameter that is `mut` or a pattern, and splits `x` into `x.0` and `x.1`.
         let name = callee.function.locals.get(position).and_then(|name| name.split('.').next());
-        let name = name.filter(|name| name.starts_with(char::is_alphabetic));
-        self.assign(
-            known,
-            binding,
-            &name.map_or("an argument".to_owned(), |name| format!("argument {name}")),
-        );
+        let name = match name {
+            Some(name) if name.starts_with(char::is_alphabetic) => format!("argument {name}"),
+            _ => "an argument".to_owned(),
+        };
+        self.assign(known, binding, &name);
         binding
     }
 
-    /// Returns where the result leads.
+    /// Lowers a call of a function that is not measured, and returns where its result leads.
     fn foreign(&mut self, callee: SymbolId, call: &ir::Call<'_>) -> Option<Target> {
         let linker = self.shared.linker;
         let module = self.routine.module;
@@ -183,29 +186,32 @@ impl Lowerer<'_, '_, '_> {
         let known =
             self.shared.foreign.entry(home[id].name).or_insert_with(|| Foreign::new(home, id));
         let Foreign { effect, result_size, has_body } = known.clone();
-        let (result, arguments) = call.arguments.split_at(usize::from(result_size.is_some()));
+        let result_arguments = if result_size.is_some() { 1 } else { 0 };
+        let (result, arguments) = call.arguments.split_at(result_arguments);
         let result = result.first().and_then(|result| self.know(&result.value).points);
         let first = arguments.first().and_then(|first| self.know(&first.value).points);
         let leads = match &effect {
-            Effect::View { inside } => first
-                .map(|first| Target { is_guard: !inside, ..first.moved((!inside).then_some(0)) }),
-            Effect::Unwrap => first.and_then(|guard| self.variables.held(guard)),
+            Effect::View { inside } => {
+                let distance = if *inside { None } else { Some(0) };
+                first.map(|first| Target { is_guard: !inside, ..first.moved(distance) })
+            }
+            Effect::Unwrap => first.and_then(|guard| self.variables.pointer_at(guard)),
             _ => None,
         };
-        for (at, argument) in arguments.iter().enumerate() {
+        for (index, argument) in arguments.iter().enumerate() {
             match &effect {
                 Effect::Nothing => {}
                 // A function that returns nothing has its result or its purpose in its first argument.
-                Effect::Touches(touches) if at == 0 && touches.is_empty() && !has_body => {
+                Effect::Touches(touches) if index == 0 && touches.is_empty() && !has_body => {
                     self.touch(
                         argument,
                         Touch { writes: call.returns == Type::Void, ..Touch::READ },
                     );
                 }
                 Effect::Touches(touches) => {
-                    self.touch(argument, touches.get(at).copied().unwrap_or(Touch::READ))
+                    self.touch(argument, touches.get(index).copied().unwrap_or(Touch::READ))
                 }
-                _ if at == 0 && leads.is_some() => {}
+                _ if index == 0 && leads.is_some() => {}
                 _ => self.touch(argument, Touch::READ),
             }
         }
@@ -225,9 +231,9 @@ impl Lowerer<'_, '_, '_> {
         }
         if let Some(result) = result {
             self.variables.release(result.root);
-            leads
-                .into_iter()
-                .for_each(|target| self.variables.hold_at(result.root, None, Held::Always(target)));
+            if let Some(target) = leads {
+                self.variables.store_pointer_at(result.root, None, StoredPointer::Always(target));
+            }
             self.emit(Event::Define, self.variables.place(result, result_size.unwrap_or(1)));
         }
         leads
@@ -235,7 +241,7 @@ impl Lowerer<'_, '_, '_> {
 
     fn touch(&mut self, argument: &Operand, touch: Touch) {
         let known = self.know(&argument.value);
-        self.consume_known(Known { points: None, ..known });
+        self.consume_known(ValueInfo { points: None, ..known });
         let Some(target) = known.points else { return };
         let place = self.variables.place(target, touch.bytes);
         if touch.reads {

@@ -5,7 +5,7 @@ mod variables;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::variables::{Held, RESULT, Target, Variables};
+use self::variables::{RESULT, StoredPointer, Target, Variables};
 use super::Attribution;
 use super::foreign::Foreign;
 use super::graph::Graph;
@@ -21,13 +21,14 @@ pub struct Lowering<'a, 'm> {
     pub attribution: &'a Attribution<'a>,
     pub program: Program,
     foreign: FxHashMap<&'m str, Foreign>,
-    /// By file, line, column and way, so that the instances of a generic function share them.
+    /// Decisions are numbered by file, line, column and way, so that the instances of a generic
+    /// function share them.
     decisions: Interner<(Option<String>, u32, u32, usize)>,
 }
 
 /// What is known of an SSA value.
 #[derive(Clone, Copy, Default)]
-struct Known {
+struct ValueInfo {
     /// The variable that it is, so that to use it is to use that.
     variable: Option<Place>,
     /// The variable that it was loaded from, which counted as the use.
@@ -42,15 +43,20 @@ struct Lowerer<'l, 'a, 'm> {
     routine: &'a Measured<'m>,
     component: Option<String>,
     variables: Variables,
-    known: Vec<Known>,
+    known: Vec<ValueInfo>,
     events: Vec<Event>,
     line: u32,
 }
 
 impl<'a, 'm> Lowering<'a, 'm> {
     pub fn new(linker: &'a Linker<'m>, attribution: &'a Attribution<'a>) -> Self {
-        let (program, foreign, decisions) = Default::default();
-        Self { linker, attribution, program, foreign, decisions }
+        Self {
+            linker,
+            attribution,
+            program: Program::default(),
+            foreign: FxHashMap::default(),
+            decisions: Interner::default(),
+        }
     }
 
     pub fn add(&mut self, routine: &'a Measured<'m>) {
@@ -72,10 +78,9 @@ impl<'a, 'm> Lowering<'a, 'm> {
         for _ in 0..2 {
             lowerer.known.clone_from(&at_entry);
             for &block in &graph.order {
-                function.blocks[block]
-                    .instructions
-                    .iter()
-                    .for_each(|instruction| lowerer.instruction(instruction));
+                for instruction in &function.blocks[block].instructions {
+                    lowerer.instruction(instruction);
+                }
                 blocks[block].events = std::mem::take(&mut lowerer.events);
             }
         }
@@ -119,8 +124,8 @@ fn drop_uncoupled(blocks: &mut [Block]) {
     for event in blocks.iter().flat_map(|block| &block.events) {
         match event {
             Event::Call(call) => {
-                let bindings =
-                    call.arguments.iter().chain(call.result.iter().map(|result| &result.0));
+                let result = call.result.iter().map(|(binding, _)| binding);
+                let bindings = call.arguments.iter().chain(result);
                 coupled.extend(bindings.map(|binding| binding.place.root));
             }
             Event::Move(step) => moves.push([step.from.root, step.to.place.root]),
@@ -130,10 +135,10 @@ fn drop_uncoupled(blocks: &mut [Block]) {
     let matters = |coupled: &FxHashSet<Root>, root| {
         !matches!(root, Root::Local(_)) || coupled.contains(&root)
     };
-    while let Some(at) =
+    while let Some(index) =
         moves.iter().position(|ends| ends.iter().any(|&root| matters(&coupled, root)))
     {
-        coupled.extend(moves.swap_remove(at));
+        coupled.extend(moves.swap_remove(index));
     }
     for block in blocks {
         block.events.retain(|event| match event {
@@ -151,7 +156,7 @@ impl Lowerer<'_, '_, '_> {
         // What has no location moves arguments and results between registers and memory.
         let line = instruction.location.and_then(|location| self.own_line(location));
         self.line = line.unwrap_or(self.line);
-        let mut result = Known { line: self.line, ..Known::default() };
+        let mut result = ValueInfo { line: self.line, ..ValueInfo::default() };
         match &instruction.op {
             Op::Alloca { .. } => return,
             _ if instruction.location.is_none() && self.variables.is_prologue(instruction) => {
@@ -160,7 +165,9 @@ impl Lowerer<'_, '_, '_> {
             Op::Load { ty, pointer } => result = self.load(ty, &pointer.value),
             Op::Store { value, pointer } => self.store(&value.value, &value.ty, &pointer.value),
             Op::Address(address) => {
-                address.scaled.iter().for_each(|(index, _)| self.consume(&index.value));
+                for (index, _) in &address.scaled {
+                    self.consume(&index.value);
+                }
                 let offset =
                     u32::try_from(address.offset).ok().filter(|_| address.scaled.is_empty());
                 result.points =
@@ -182,10 +189,13 @@ impl Lowerer<'_, '_, '_> {
                 self.store(&Value::Zero, &value.ty, &pointer.value);
             }
             Op::Binary(_, a, b) | Op::Compare(_, a, b) => {
-                [a, b].into_iter().for_each(|side| self.consume(&side.value))
+                self.consume(&a.value);
+                self.consume(&b.value);
             }
             Op::Select { condition, then, otherwise } => {
-                [condition, then, otherwise].into_iter().for_each(|part| self.consume(&part.value));
+                for operand in [condition, then, otherwise] {
+                    self.consume(&operand.value);
+                }
             }
             Op::Negate(only)
             | Op::Cast(_, only, _)
@@ -197,12 +207,11 @@ impl Lowerer<'_, '_, '_> {
             Op::Return(Some(value)) => {
                 let known = self.know(&value.value);
                 // The `ret` itself is at the closing brace.
-                self.line = if known.line == 0 { self.line } else { known.line };
-                self.assign(
-                    known,
-                    Binding { place: Place::whole(Root::Result), is_exact: false },
-                    RESULT,
-                );
+                if known.line > 0 {
+                    self.line = known.line;
+                }
+                let to = Binding { place: Place::whole(Root::Result), is_exact: false };
+                self.assign(known, to, RESULT);
             }
             _ => {}
         }
@@ -222,17 +231,17 @@ impl Lowerer<'_, '_, '_> {
         (is_own && outermost.line > 0).then_some(outermost.line)
     }
 
-    fn know(&mut self, value: &Value) -> Known {
+    fn know(&mut self, value: &Value) -> ValueInfo {
         match *value {
             Value::Local(local) => self.known[local.index()],
             Value::Symbol(id, offset) => {
                 let points = self.variables.of_static(self.shared, self.routine.module, id);
-                Known {
+                ValueInfo {
                     points: points.map(|target| target.moved(u32::try_from(offset).ok())),
-                    ..Known::default()
+                    ..ValueInfo::default()
                 }
             }
-            _ => Known::default(),
+            _ => ValueInfo::default(),
         }
     }
 
@@ -259,7 +268,7 @@ impl Lowerer<'_, '_, '_> {
         }
     }
 
-    fn consume_known(&mut self, known: Known) {
+    fn consume_known(&mut self, known: ValueInfo) {
         let target = known.points.filter(|target| !target.is_guard);
         let target = target.map(|target| self.variables.place(target, 1));
         // A result without a name has no fields to tell apart.
@@ -270,20 +279,22 @@ impl Lowerer<'_, '_, '_> {
         let variable = known
             .variable
             .map(|place| if is_nameless(place) { Place::whole(place.root) } else { place });
-        variable.into_iter().chain(target).for_each(|place| self.emit(Event::Use, place));
+        for place in variable.into_iter().chain(target) {
+            self.emit(Event::Use, place);
+        }
     }
 
     /// Two halves of one variable are still that variable.
-    fn combine(&mut self, aggregate: &Value, member: &Value) -> Known {
+    fn combine(&mut self, aggregate: &Value, member: &Value) -> ValueInfo {
         let first = self.know(aggregate);
         let second = self.know(member);
-        let root = |known: Known| known.variable.or(known.loaded).map(|place| place.root);
+        let root = |known: ValueInfo| known.variable.or(known.loaded).map(|place| place.root);
         if *aggregate == Value::Undefined {
             return second;
         }
         if root(first).is_some() && root(first) == root(second) {
             let whole = |place: Place| Place::whole(place.root);
-            return Known {
+            return ValueInfo {
                 variable: first.variable.map(whole),
                 loaded: first.loaded.map(whole),
                 ..first
@@ -291,16 +302,18 @@ impl Lowerer<'_, '_, '_> {
         }
         self.line =
             [second.line, first.line].into_iter().find(|&line| line > 0).unwrap_or(self.line);
-        [first, second]
-            .into_iter()
-            .for_each(|part| self.consume_known(Known { points: None, ..part }));
-        Known { points: first.points, line: self.line, ..Known::default() }
+        for part in [first, second] {
+            self.consume_known(ValueInfo { points: None, ..part });
+        }
+        ValueInfo { points: first.points, line: self.line, ..ValueInfo::default() }
     }
 
-    fn load(&mut self, ty: &Type, pointer: &Value) -> Known {
-        let mut result = Known { line: self.line, ..Known::default() };
+    fn load(&mut self, ty: &Type, pointer: &Value) -> ValueInfo {
+        let mut result = ValueInfo { line: self.line, ..ValueInfo::default() };
         let Some(target) = self.know(pointer).points else { return result };
-        result.points = self.variables.held(target).filter(|_| *ty == Type::Pointer);
+        if *ty == Type::Pointer {
+            result.points = self.variables.pointer_at(target);
+        }
         let place = self.variables.place(target, ty.stored_size() as u32);
         if self.variables.is_temporary(place.root) {
             result.variable = Some(place);
@@ -315,19 +328,22 @@ impl Lowerer<'_, '_, '_> {
         let known = self.know(value);
         let Some(target) = self.know(pointer).points else { return self.consume(value) };
         if *ty == Type::Pointer {
-            self.variables.hold(target, known.points.map_or(Held::Various, Held::Always));
+            self.variables.store_pointer(
+                target,
+                known.points.map_or(StoredPointer::Various, StoredPointer::Always),
+            );
         }
         if self.variables.is_spill(target.root) {
             return self.spill(value, known, target);
         }
-        self.consume_known(Known { variable: None, ..known });
+        self.consume_known(ValueInfo { variable: None, ..known });
         let place = self.variables.place(target, ty.stored_size() as u32);
         let name = self.variables.name(place);
         self.assign(known, Binding { place, is_exact: false }, &name);
     }
 
     /// An immutable variable is an SSA value, which is stored once for debuggers.
-    fn spill(&mut self, value: &Value, known: Known, target: Target) {
+    fn spill(&mut self, value: &Value, known: ValueInfo, target: Target) {
         let is_alias = known.variable.is_some_and(|place| !self.variables.is_temporary(place.root));
         if self.variables.is_temporary(target.root) || is_alias || known.points.is_some() {
             return;
@@ -342,7 +358,7 @@ impl Lowerer<'_, '_, '_> {
 
     fn rename(&mut self, local: Local, place: Place) {
         self.known[local.index()] =
-            Known { variable: Some(place), line: self.line, ..Known::default() };
+            ValueInfo { variable: Some(place), line: self.line, ..ValueInfo::default() };
         // A `bool` is widened before it is stored.
         if let Some(Op::Cast(_, narrow, _)) = self.variables.producer(self.routine, local)
             && let (Value::Local(inner), Type::Int(1)) = (&narrow.value, &narrow.ty)
@@ -353,7 +369,7 @@ impl Lowerer<'_, '_, '_> {
 
     /// Temporaries are seen through: a variable keeps its definitions on its way into an argument or
     /// a result, and a returned value is not used by being put into a variable.
-    fn assign(&mut self, known: Known, to: Binding, name: &str) {
+    fn assign(&mut self, known: ValueInfo, to: Binding, name: &str) {
         let definition = self.access(name.to_owned());
         let from = known.variable.or(known.loaded);
         let is_part_of_result = |from: Place| {
@@ -366,17 +382,18 @@ impl Lowerer<'_, '_, '_> {
         let keeps_returned = matches!(to.place.root, Root::Local(_))
             && !self.variables.is_argument(to.place.root)
             && from.is_some_and(|from| self.variables.is_temporary(from.root));
-        if let Some(place) = known.variable.filter(|_| !keeps_returned) {
+        if let Some(place) = known.variable
+            && !keeps_returned
+        {
             self.emit(Event::Use, place);
         }
-        let is_own = |from: &Place| matches!(from.root, Root::Local(_) | Root::Value(_));
-        self.events.push(
-            match from.filter(is_own).filter(|_| keeps_definitions || keeps_returned) {
-                Some(from) => {
-                    Event::Move(Move { from, to, definition, keeps_definitions, keeps_returned })
-                }
-                None => Event::Define(to.place, definition),
-            },
-        );
+        let is_local = |place: Place| matches!(place.root, Root::Local(_) | Root::Value(_));
+        let event = match from {
+            Some(from) if is_local(from) && (keeps_definitions || keeps_returned) => {
+                Event::Move(Move { from, to, definition, keeps_definitions, keeps_returned })
+            }
+            _ => Event::Define(to.place, definition),
+        };
+        self.events.push(event);
     }
 }

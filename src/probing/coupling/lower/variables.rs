@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Known, Lowering};
+use super::{Lowering, ValueInfo};
 use crate::llvm::symbol;
 use crate::probing::coupling::link::Measured;
 use crate::probing::coupling::program::{END, Place, Root};
@@ -18,7 +18,7 @@ pub const RESULT: &str = "the result";
 pub struct Target {
     pub root: Root,
     pub offset: u32,
-    /// False inside an array or a collection, where `offset` stays at its start.
+    /// This is false inside an array or a collection, where `offset` stays at its start.
     pub is_exact: bool,
     /// Whether it comes from a lock, so that passing it round is no use of the contents.
     pub is_guard: bool,
@@ -29,7 +29,7 @@ impl Target {
         Self { root, offset: 0, is_exact: true, is_guard: false }
     }
 
-    /// `None` is a distance that only a run can tell.
+    /// The target `distance` bytes further on. `None` is a distance that only a run can tell.
     pub fn moved(self, distance: Option<u32>) -> Self {
         match distance.and_then(|distance| self.offset.checked_add(distance)) {
             Some(offset) if self.is_exact && offset < END => Self { offset, ..self },
@@ -40,7 +40,7 @@ impl Target {
 
 /// What a pointer in a local's memory leads to.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Held {
+pub enum StoredPointer {
     Always(Target),
     Various,
 }
@@ -52,8 +52,9 @@ pub struct Variables {
     /// What to call a temporary that holds a call's result.
     pub results: FxHashMap<Root, String>,
     spills: FxHashSet<Root>,
-    /// By offset; `None` for a lock's guard, wherever in the local it is.
-    held: FxHashMap<(Root, Option<u32>), Held>,
+    /// The pointers in locals, by offset. A lock's guard has no offset, as it can be anywhere in its
+    /// local.
+    pointers: FxHashMap<(Root, Option<u32>), StoredPointer>,
     /// The locals that arguments pass through on their way into variables.
     prologue: FxHashSet<Local>,
     /// Roots from this number on stand for the arguments of calls.
@@ -61,36 +62,41 @@ pub struct Variables {
 }
 
 impl Variables {
-    /// Also returns what is known of each SSA value at the entry.
-    pub(super) fn new(routine: &Measured<'_>) -> (Self, Vec<Known>) {
+    /// Returns the variables, and what is known of each SSA value at the entry.
+    pub(super) fn new(routine: &Measured<'_>) -> (Self, Vec<ValueInfo>) {
         let function = &routine.function;
         let mut variables = Self { locals: function.locals.len() as u32, ..Self::default() };
-        let mut known = vec![Known::default(); function.locals.len()];
-        for (at, ty) in function.parameters.iter().enumerate() {
-            match ty {
-                _ if at == 0 && function.returns_in_place => {
-                    known[at].points = Some(Target::at(Root::Result))
-                }
-                Type::Pointer => known[at].points = Some(Target::at(Root::Pointee(at as u32))),
-                _ => known[at].variable = Some(Place::whole(Root::Value(at as u32))),
+        let mut known = vec![ValueInfo::default(); function.locals.len()];
+        for (index, ty) in function.parameters.iter().enumerate() {
+            let parameter = &mut known[index];
+            if index == 0 && function.returns_in_place {
+                parameter.points = Some(Target::at(Root::Result));
+            } else if *ty == Type::Pointer {
+                parameter.points = Some(Target::at(Root::Pointee(index as u32)));
+            } else {
+                parameter.variable = Some(Place::whole(Root::Value(index as u32)));
             }
         }
         let entry = function.blocks.first().map_or(&[][..], |block| &block.instructions);
         for instruction in entry {
             if let (Op::Alloca { .. }, Some(local)) = (&instruction.op, instruction.result) {
-                known[local.index()].points = Some(Target::at(Root::Local(local.0)));
+                let root = Root::Local(local.0);
+                known[local.index()].points = Some(Target::at(root));
                 let name = function.locals[local.index()];
-                let is_spill = name.contains(".dbg.spill");
-                variables
-                    .results
-                    .extend((name == "_0").then(|| (Root::Local(local.0), RESULT.to_owned())));
-                variables.spills.extend(is_spill.then_some(Root::Local(local.0)));
+                if name == "_0" {
+                    variables.results.insert(root, RESULT.to_owned());
+                }
+                if name.contains(".dbg.spill") {
+                    variables.spills.insert(root);
+                }
             }
         }
         let filled = variables.trace_arguments(routine, entry);
         for record in &function.records {
             let is_inlined = routine.module.node(record.location).field("inlinedAt").is_some();
-            if let (Value::Local(address), false) = (&record.address.value, is_inlined) {
+            if let Value::Local(address) = &record.address.value
+                && !is_inlined
+            {
                 let arguments = filled.get(address).map_or(&[][..], Vec::as_slice);
                 variables.declare(routine, record.variable, *address, arguments, &mut known);
             }
@@ -106,7 +112,7 @@ impl Variables {
     ) -> FxHashMap<Local, Vec<usize>> {
         let parameters = 0..routine.function.parameters.len();
         let mut filled: FxHashMap<_, _> =
-            parameters.map(|at| (Local(at as u32), vec![at])).collect();
+            parameters.map(|index| (Local(index as u32), vec![index])).collect();
         let mut bases = FxHashMap::default();
         for instruction in entry.iter().filter(|instruction| instruction.location.is_none()) {
             let (from, to) = match (&instruction.op, instruction.result) {
@@ -138,7 +144,7 @@ impl Variables {
         variable: crate::probing::ir::MetadataId,
         address: Local,
         arguments: &[usize],
-        known: &mut [Known],
+        known: &mut [ValueInfo],
     ) {
         let module = routine.module;
         let function = &routine.function;
@@ -162,9 +168,9 @@ impl Variables {
                     module.node(ty).string("name").is_some_and(|name| name.contains("dyn "));
                 // A slice is one part, and its length is of that part.
                 for &length in rest {
-                    known[length] = Known {
+                    known[length] = ValueInfo {
                         variable: (!is_object).then_some(Place { root, start: 0, end: 1 }),
-                        ..Known::default()
+                        ..ValueInfo::default()
                     };
                     known[first].points = Some(Target { is_exact: is_object, ..Target::at(root) });
                 }
@@ -175,7 +181,8 @@ impl Variables {
                 known[address.index()].points =
                     Some(Target { is_exact: false, ..Target::at(root) });
                 for &part in arguments {
-                    known[part] = Known { variable: Some(Place::whole(root)), ..Known::default() };
+                    known[part] =
+                        ValueInfo { variable: Some(Place::whole(root)), ..ValueInfo::default() };
                 }
                 (root, None)
             }
@@ -232,7 +239,10 @@ impl Variables {
 
     pub fn name(&self, place: Place) -> String {
         match (self.named.get(&place.root), place.root) {
-            (Some(layout), _) => layout.widen(place.start, place.end).2,
+            (Some(layout), _) => {
+                let (_, _, name) = layout.widen(place.start, place.end);
+                name
+            }
             (None, Root::Result) => RESULT.to_owned(),
             (None, Root::Value(_) | Root::Pointee(_)) => "a parameter".to_owned(),
             (None, root) => {
@@ -263,49 +273,55 @@ impl Variables {
     }
 
     /// Where the pointer that is stored at `slot` leads.
-    pub fn held(&self, slot: Target) -> Option<Target> {
-        let exact = self.held.get(&(slot.root, Some(slot.offset))).filter(|_| slot.is_exact);
-        match exact.or(self.held.get(&(slot.root, None)))? {
-            Held::Always(target) => Some(*target),
-            Held::Various => None,
+    pub fn pointer_at(&self, slot: Target) -> Option<Target> {
+        let exact = self.pointers.get(&(slot.root, Some(slot.offset))).filter(|_| slot.is_exact);
+        match exact.or(self.pointers.get(&(slot.root, None)))? {
+            StoredPointer::Always(target) => Some(*target),
+            StoredPointer::Various => None,
         }
     }
 
-    pub fn hold(&mut self, slot: Target, held: Held) {
-        self.hold_at(
-            slot.root,
-            Some(slot.offset),
-            if slot.is_exact { held } else { Held::Various },
-        );
+    pub fn store_pointer(&mut self, slot: Target, pointer: StoredPointer) {
+        let pointer = if slot.is_exact { pointer } else { StoredPointer::Various };
+        self.store_pointer_at(slot.root, Some(slot.offset), pointer);
     }
 
-    pub fn hold_at(&mut self, root: Root, offset: Option<u32>, held: Held) {
+    pub fn store_pointer_at(&mut self, root: Root, offset: Option<u32>, pointer: StoredPointer) {
         if matches!(root, Root::Local(_)) {
-            let known = self.held.entry((root, offset)).or_insert(held);
-            *known = if *known == held { held } else { Held::Various };
+            let known = self.pointers.entry((root, offset)).or_insert(pointer);
+            if *known != pointer {
+                *known = StoredPointer::Various;
+            }
         }
     }
 
-    /// After code that we do not follow has written there, its pointers can lead anywhere.
+    /// Notes that code which we do not follow has written to `root`, so that the pointers in it can
+    /// lead anywhere.
     pub fn release(&mut self, root: Root) {
-        self.held
-            .iter_mut()
-            .filter(|(slot, _)| slot.0 == root && slot.1.is_some())
-            .for_each(|(_, held)| *held = Held::Various);
+        for (&(slot_root, offset), pointer) in &mut self.pointers {
+            if slot_root == root && offset.is_some() {
+                *pointer = StoredPointer::Various;
+            }
+        }
     }
 
-    pub fn copy_held(&mut self, from: Target, to: Target, bytes: u32) {
-        let slots = self.held.iter().filter(|(slot, _)| slot.0 == from.root);
-        let copies: Vec<_> = slots
-            .filter_map(|(&(_, offset), &held)| match offset {
-                Some(offset) => offset
-                    .checked_sub(from.offset)
-                    .filter(|&at| at < bytes)
-                    .map(|at| (Some(to.offset + at), held)),
-                None => Some((None, held)),
-            })
-            .collect();
-        copies.into_iter().for_each(|(offset, held)| self.hold_at(to.root, offset, held));
+    pub fn copy_pointers(&mut self, from: Target, to: Target, bytes: u32) {
+        let mut copies = Vec::new();
+        for (&(root, offset), &pointer) in &self.pointers {
+            if root != from.root {
+                continue;
+            }
+            match offset.map(|offset| offset.checked_sub(from.offset)) {
+                None => copies.push((None, pointer)),
+                Some(Some(distance)) if distance < bytes => {
+                    copies.push((Some(to.offset + distance), pointer));
+                }
+                Some(_) => {}
+            }
+        }
+        for (offset, pointer) in copies {
+            self.store_pointer_at(to.root, offset, pointer);
+        }
     }
 }
 

@@ -20,8 +20,8 @@ fn deciding(decision: u32) -> Edge {
 
 /// The paths after a choice between two decisions.
 fn fork(table: &mut PathTable, before: Paths, first: u32) -> Paths {
-    let [one, other] = [first, first + 1].map(|way| table.follow(before, &deciding(way)));
-    table.or(one, other)
+    let [left, right] = [first, first + 1].map(|way| table.follow(before, &deciding(way)));
+    table.or(left, right)
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn the_way_back_names_all_decisions_and_loops_inside() {
         edges.iter().filter_map(move |edge| Some((from, edge.repeats.clone()?)))
     });
     assert_eq!(
-        Vec::from_iter(repeats),
+        repeats.collect::<Vec<_>>(),
         [(3, (902, vec![20, 21])), (4, (901, vec![10, 11, 20, 21, 902]))]
     );
 }

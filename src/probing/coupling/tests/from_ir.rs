@@ -139,32 +139,32 @@ fn coupling(groups: &[(&str, &str)]) -> Coupling {
 
 fn follow(coupling: &mut Coupling, blocks: &[usize]) -> Covered {
     let numbers = blocks.iter().flat_map(|&block| coupling.block_numbers()[block].to_le_bytes());
-    coupling.follow(&Vec::from_iter(numbers))
+    coupling.follow(&numbers.collect::<Vec<_>>())
 }
 
 #[test]
 fn only_pairs_and_calls_between_components_count() {
     let coupling = coupling(&[]);
-    assert_eq!(Vec::from_iter(&coupling.components), ["plant::pump", "plant::valve"]);
+    assert_eq!(coupling.components.iter().collect::<Vec<_>>(), ["plant::pump", "plant::valve"]);
     let pairs = coupling.pairs.iter().map(|pair| {
         (format!("{} {} to {}", pair.definition.name, pair.definition, pair.usage), pair.paths)
     });
     // Line 3 reaches line 7 too, but within one component.
     assert_eq!(
-        Vec::from_iter(pairs),
+        pairs.collect::<Vec<_>>(),
         [
             ("state.rate src/pump.rs:2 to src/valve.rs:12".to_owned(), Some(1)),
             ("state.level src/valve.rs:12 to src/pump.rs:7".to_owned(), Some(1)),
         ]
     );
     let calls = coupling.calls.iter().map(|call| format!("{} {call}", call.name));
-    assert_eq!(Vec::from_iter(calls), ["open src/pump.rs:5"]);
+    assert_eq!(calls.collect::<Vec<_>>(), ["open src/pump.rs:5"]);
 }
 
 #[test]
 fn modules_of_one_group_are_not_coupled() {
     let coupling = coupling(&[("all", "plant")]);
-    assert_eq!(Vec::from_iter(&coupling.components), ["all"]);
+    assert_eq!(coupling.components.iter().collect::<Vec<_>>(), ["all"]);
     assert_eq!((coupling.pairs.len(), coupling.calls.len()), (0, 0));
 }
 
@@ -179,7 +179,7 @@ fn a_trace_covers_pairs_calls_and_paths_and_shows_carried_state() {
     covered.paths.sort_unstable();
     assert_eq!((covered.pairs, covered.calls), (vec![0, 1], vec![0]));
     assert_eq!(covered.paths.iter().map(|path| path.0).collect::<Vec<_>>(), [0, 1]);
-    assert_eq!(Vec::from_iter(coupling.carried_state()), ["OPENED"]);
+    assert_eq!(coupling.carried_state().iter().collect::<Vec<_>>(), ["OPENED"]);
     assert_eq!((coupling.partly_followed, coupling.unforeseen.len()), (0, 0));
 }
 

@@ -22,7 +22,7 @@ const REFERENT: Root = Root::Pointee(0);
 /// The graph of a function with a block for each of these last instructions, from `%b0` on.
 fn graph(ends: &[impl AsRef<str>]) -> Graph {
     let blocks = ends.iter().enumerate().map(|(at, end)| format!("b{at}:\n  {}\n", end.as_ref()));
-    let text = format!("define void @f(i1 %c, i8 %n) {{\n{}}}\n", String::from_iter(blocks));
+    let text = format!("define void @f(i1 %c, i8 %n) {{\n{}}}\n", blocks.collect::<String>());
     let module = Module::new(&text).unwrap();
     Graph::new(&module.function(module.symbol("f").unwrap()).unwrap())
 }
@@ -31,7 +31,7 @@ fn going_to(successors: &[usize]) -> String {
     match successors {
         [] => "ret void".to_owned(),
         [only] => format!("br label %b{only}"),
-        [one, other] => format!("br i1 %c, label %b{one}, label %b{other}"),
+        [then, otherwise] => format!("br i1 %c, label %b{then}, label %b{otherwise}"),
         _ => unimplemented!("a switch"),
     }
 }
@@ -51,8 +51,10 @@ fn program(bodies: &[Body<'_>]) -> Program {
     program.statics.add("STATIC".to_owned());
     for (body, first) in bodies.iter().zip((0..).step_by(1000)) {
         let graph = graph(&body.iter().map(|block| going_to(block.1)).collect::<Vec<_>>());
-        let blocks = body.iter().map(|block| Block { events: block.0.to_vec(), edges: Vec::new() });
-        let mut blocks = Vec::from_iter(blocks);
+        let mut blocks: Vec<_> = body
+            .iter()
+            .map(|(events, _)| Block { events: events.to_vec(), edges: Vec::new() })
+            .collect();
         connect(&graph, &mut blocks, first);
         program.routines.push(Routine { blocks, order: graph.order, parameters: 1 });
     }
@@ -105,6 +107,7 @@ fn run(program: &Program, trace: &[(RoutineId, u32)]) -> replay::Seen {
 }
 
 fn covered(seen: &replay::Seen) -> Vec<(AccessId, AccessId)> {
-    let pairs = seen.reached.iter().map(|&(from, to, _)| (from, to));
-    Vec::from_iter(std::collections::BTreeSet::from_iter(pairs))
+    let pairs: std::collections::BTreeSet<_> =
+        seen.reached.iter().map(|&(from, to, _)| (from, to)).collect();
+    pairs.into_iter().collect()
 }

@@ -84,31 +84,39 @@ fn a_static_is_read_from_an_earlier_run_only_before_it_is_written() {
 /// The blocks of `if { 1 } else { 2 }`, between 0 and 3.
 type Diamond = [Vec<Event>; 4];
 
-/// A trace, the line that last wrote each byte of the static, and the pairs so far.
-type Execution = (Vec<(RoutineId, u32)>, [Option<AccessId>; 4], BTreeSet<(AccessId, AccessId)>);
+#[derive(Clone, Default)]
+struct Execution {
+    trace: Vec<(RoutineId, u32)>,
+    /// The line that last wrote each byte of the static.
+    writers: [Option<AccessId>; 4],
+    pairs: BTreeSet<(AccessId, AccessId)>,
+}
 
 /// Every way through a routine, with no summaries: it just notes who wrote each byte.
 fn execute(routines: &[Diamond], id: RoutineId, before: &Execution) -> Vec<Execution> {
+    let range = |place: &Place| place.start as usize..place.end as usize;
     let apply = |event: &Event, mut now: Execution| {
         match event {
-            Event::Define(at, line) => now.1[at.start as usize..at.end as usize].fill(Some(*line)),
-            Event::Use(at, line) => {
-                let writers = now.1[at.start as usize..at.end as usize].iter().flatten();
-                now.2.extend(writers.map(|&writer| (writer, *line)));
+            Event::Define(place, line) => now.writers[range(place)].fill(Some(*line)),
+            Event::Use(place, line) => {
+                let writers = now.writers[range(place)].iter().flatten();
+                now.pairs.extend(writers.map(|&writer| (writer, *line)));
             }
             _ => return execute(routines, id - 1, &now),
         }
         vec![now]
     };
     let along = |blocks: [u32; 3]| {
-        let mut all = vec![before.clone()];
+        let mut executions = vec![before.clone()];
         for block in blocks {
-            all.iter_mut().for_each(|now| now.0.push((id, block)));
+            for execution in &mut executions {
+                execution.trace.push((id, block));
+            }
             for event in &routines[id as usize][block as usize] {
-                all = all.into_iter().flat_map(|now| apply(event, now)).collect();
+                executions = executions.into_iter().flat_map(|now| apply(event, now)).collect();
             }
         }
-        all
+        executions
     };
     [along([0, 1, 3]), along([0, 2, 3])].concat()
 }
@@ -140,13 +148,13 @@ proptest! {
         let program = program(&[&callee, &caller]);
         let mut possible = BTreeSet::new();
         for start in [0, 1] {
-            for (trace, _, expected) in execute(&routines, start, &Execution::default()) {
+            for Execution { trace, pairs: expected, .. } in execute(&routines, start, &Execution::default()) {
                 let seen = run(&program, &trace);
                 prop_assert!(seen.is_whole);
-                prop_assert_eq!(covered(&seen), Vec::from_iter(expected.clone()), "{:?}", trace);
+                prop_assert_eq!(covered(&seen), expected.iter().copied().collect::<Vec<_>>(), "{:?}", trace);
                 possible.extend(expected);
             }
         }
-        prop_assert_eq!(pairs(&program), Vec::from_iter(possible));
+        prop_assert_eq!(pairs(&program), possible.into_iter().collect::<Vec<_>>());
     }
 }

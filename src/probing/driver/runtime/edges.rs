@@ -88,20 +88,20 @@ fn add_route(counts: &[u8], routes: &mut Vec<u8>) {
     routes[start..start + 4].copy_from_slice(&edges.to_le_bytes());
 }
 
-/// Most chunks are, and a whole one is tested in a few vector instructions.
+/// Most chunks are all zero, and a whole one is tested in a few vector instructions.
 fn is_all_zero(counts: &[u8]) -> bool {
-    <&[u8; CHUNK]>::try_from(counts).is_ok_and(|all| all.iter().fold(0, |any, n| any | n) == 0)
+    <&[u8; CHUNK]>::try_from(counts).is_ok_and(|chunk| chunk.iter().fold(0, |any, n| any | n) == 0)
 }
 
 /// Returns the bits of the magnitudes that were new.
 fn note(counts: &[u8], magnitudes: &mut [u8]) -> u8 {
     let mut new = 0;
-    // Without a branch, so that it is compiled to vector instructions.
+    // This has no branch, so that it is compiled to vector instructions.
     let magnitude = |count: u8| {
         let above = |least: u8, bit: u8| if count >= least { bit } else { 0 };
-        let all = above(1, 1) | above(2, 2) | above(3, 4) | above(4, 8);
-        let all = all | above(8, 16) | above(16, 32) | above(32, 64) | above(128, 128);
-        all ^ (all >> 1)
+        let bits = above(1, 1) | above(2, 2) | above(3, 4) | above(4, 8);
+        let bits = bits | above(8, 16) | above(16, 32) | above(32, 64) | above(128, 128);
+        bits ^ (bits >> 1)
     };
     for (counts, seen) in counts.chunks(CHUNK).zip(magnitudes.chunks_mut(CHUNK)) {
         if is_all_zero(counts) {

@@ -63,9 +63,9 @@ pub fn serve(entries: &[(Entry, u64, u64)]) {
     let mut request = Vec::new();
     let mut send = |mut socket: &File, status: u8| {
         reply.clear();
-let detail = &mut *lock(&DETAIL);
-let trace = &mut *lock(&TRACE);
-let counters = &mut *lock(&COUNTERS);
+        let detail = &mut *lock(&DETAIL);
+        let trace = &mut *lock(&TRACE);
+        let counters = &mut *lock(&COUNTERS);
         let refusals = refusals::count() as usize;
         for word in [status.into(), refusals, detail.len(), trace.len(), counters.len()] {
             reply.extend_from_slice(&(word as u32).to_le_bytes());

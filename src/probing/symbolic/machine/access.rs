@@ -109,7 +109,8 @@ impl Machine<'_> {
     }
 
     fn global_name(&self, address: u64) -> Option<String> {
-        let name = self.program.name(self.program.global_at(address)?.1);
+        let (_, id) = self.program.global_at(address)?;
+        let name = self.program.name(id);
         // `thread_local!` keeps its value in an item below the one that was declared.
         Some(name.split("::{constant").next().unwrap_or_default().to_owned())
     }
@@ -178,17 +179,21 @@ impl Machine<'_> {
         index: Term,
         (stride, base): (u64, u64),
     ) -> Option<(u64, u64)> {
-        let extent = match [Segment::Stack, Segment::Heap].into_iter().find(|s| s.holds(address)) {
+        let segments = [Segment::Stack, Segment::Heap];
+        let extent = match segments.into_iter().find(|segment| segment.holds(address)) {
             Some(segment) => segment.start()..self.program.memory.end(segment),
-            None => self.program.global_at(address)?.0,
+            None => {
+                let (extent, _) = self.program.global_at(address)?;
+                extent
+            }
         };
-        let Bounds(least, greatest) = self.terms.bounds(index);
+        let Bounds { least, greatest } = self.terms.bounds(index);
         let first = extent.start.saturating_sub(base).div_ceil(stride).max(least as u64);
         let last = (extent.end.checked_sub(size)?.checked_sub(base)? / stride).min(greatest as u64);
         let current = address.checked_sub(base)? / stride;
         // An index so large that the address wraps must not pass for a small one.
-        let wraps = (greatest as u64).checked_mul(stride).and_then(|far| far.checked_add(base));
+        let farthest = (greatest as u64).checked_mul(stride).and_then(|far| far.checked_add(base));
         let fits = (first..=last).contains(&current) && last - first < LONGEST_TABLE;
-        (fits && wraps.is_some()).then_some((first, last))
+        (fits && farthest.is_some()).then_some((first, last))
     }
 }

@@ -7,6 +7,7 @@ use super::lower;
 use super::program::Program;
 use super::roles::Role;
 use super::system::System;
+use crate::events;
 use crate::probing::ir::{Module, SymbolId, SymbolKind};
 
 #[derive(Clone)]
@@ -35,10 +36,13 @@ fn load(program: &mut Program<'_>, id: SymbolId) -> Option<Callable> {
     if symbol.kind != SymbolKind::Function {
         return System::named(symbol.name).map(Callable::System);
     }
-    System::replacing(symbol.name).map(Callable::System).or_else(|| {
-        let mut routine = lower::routine(program, &program.module.function(id).ok()?);
-        routine.role = Role::of(symbol.name, routine.is_measured());
-        program.initialize_globals();
-        Some(Callable::Routine(Rc::new(routine)))
-    })
+    if let Some(system) = System::replacing(symbol.name) {
+        return Some(Callable::System(system));
+    }
+    let attempt = format_args!("interpret `{}`", symbol.name);
+    let function = events::survive(attempt, program.module.function(id))?;
+    let mut routine = lower::routine(program, &function);
+    routine.role = Role::of(symbol.name, routine.is_measured());
+    program.initialize_globals();
+    Some(Callable::Routine(Rc::new(routine)))
 }

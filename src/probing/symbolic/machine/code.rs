@@ -65,7 +65,7 @@ pub enum Step {
 
 pub struct Switch {
     pub value: ScalarRef,
-    /// Without the cases that go where the default does.
+    /// The cases, without those that go where the default does.
     pub cases: Vec<(u128, Label)>,
     pub default: Label,
     /// How many different labels there are.
@@ -86,7 +86,7 @@ pub struct Routine {
     /// The position of each label in `steps`.
     pub labels: Vec<u32>,
     pub constants: Vec<u128>,
-    /// The parameters come first.
+    /// How many registers it has. The parameters come first.
     pub registers: u32,
     pub frame_size: u64,
     pub frame_align: u64,

@@ -12,7 +12,7 @@ pub enum Segment {
     Statics,
     Stack,
     Heap,
-    /// These two are never filled.
+    /// This segment and the next are never filled.
     Functions,
     External,
 }
@@ -152,7 +152,7 @@ impl Memory {
         Some(())
     }
 
-    /// The two may overlap.
+    /// Copies `size` bytes. The two ranges may overlap.
     pub fn copy(&mut self, to: u64, from: u64, size: u64) -> Option<()> {
         self.view(from, size)?;
         self.view_mut(to, size)?;

@@ -152,7 +152,8 @@ impl<'a> Machine<'a> {
         self.program.memory.reset();
         self.path.restart(input.len());
         self.frames.clear();
-        (self.next_check, self.most_terms) = (0, self.terms.len() + MOST_NEW_TERMS);
+        self.next_check = 0;
+        self.most_terms = self.terms.len() + MOST_NEW_TERMS;
         let mut progress = self.start(entry, layout, input);
         loop {
             progress = match progress {
@@ -166,7 +167,9 @@ impl<'a> Machine<'a> {
                 Err(Stop::Blocked(obstacle)) => {
                     self.doubt(*obstacle);
                     self.run.stopped = true;
-                    self.run.outlook.callees.extend(self.frames.is_empty().then_some(entry));
+                    if self.frames.is_empty() {
+                        self.run.outlook.callees.push(entry);
+                    }
                     break;
                 }
             };
@@ -300,8 +303,11 @@ impl<'a> Machine<'a> {
             return self.stand_in(System::Nothing);
         };
         let (first_register, anchors) = self.frames.last().map_or((0, [0; 2]), |caller| {
-            let own = [caller.position(), caller.anchors[0]];
-            let anchors = if caller.routine.is_measured() { own } else { caller.anchors };
+            let anchors = if caller.routine.is_measured() {
+                [caller.position(), caller.anchors[0]]
+            } else {
+                caller.anchors
+            };
             (caller.first_register + caller.routine.registers as usize, anchors)
         });
         let needed = first_register + self.passing.len().max(routine.registers as usize);

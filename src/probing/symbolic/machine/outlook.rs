@@ -56,20 +56,27 @@ impl Machine<'_> {
             let exits = self.surveyed.exits.entry(frame.symbol);
             let exits = exits.or_insert_with(|| Rc::new(Exits::of(routine, &self.program)));
             let direct = counters(routine, exits.way_from(start));
-            direct.iter().for_each(|&counter| *base.entry(counter).or_default() += 1);
-            match is_new.then(|| ways_on(routine, start, exits)) {
-                Some(Some(ways)) => detours.push((direct, ways)),
-                Some(None) => outlook.callees.push(frame.symbol),
-                None => {}
+            for &counter in &direct {
+                *base.entry(counter).or_default() += 1;
+            }
+            if is_new {
+                match ways_on(routine, start, exits) {
+                    Some(ways) => detours.push((direct, ways)),
+                    None => outlook.callees.push(frame.symbol),
+                }
             }
         }
         for (direct, ways) in detours {
-            outlook.runs.extend(ways.into_iter().map(|way| {
+            for way in ways {
                 let mut counts = base.clone();
-                way.iter().for_each(|&counter| *counts.entry(counter).or_default() += 1);
-                direct.iter().for_each(|&counter| *counts.entry(counter).or_default() -= 1);
-                counts
-            }));
+                for counter in way {
+                    *counts.entry(counter).or_default() += 1;
+                }
+                for &counter in &direct {
+                    *counts.entry(counter).or_default() -= 1;
+                }
+                outlook.runs.push(counts);
+            }
         }
         outlook.runs.push(base);
         outlook
@@ -77,22 +84,22 @@ impl Machine<'_> {
 }
 
 /// The steps that can follow one, unless it unwinds.
-fn successors(routine: &Routine, at: usize) -> Vec<usize> {
-    let labels = match &routine.steps[at] {
+fn successors(routine: &Routine, step: usize) -> Vec<usize> {
+    let labels = match &routine.steps[step] {
         Step::Jump(label) => vec![*label],
         Step::Branch { then, otherwise, .. } => vec![*then, *otherwise],
         Step::Switch(switch) => {
-            switch.cases.iter().map(|case| case.1).chain([switch.default]).collect()
+            switch.cases.iter().map(|&(_, label)| label).chain([switch.default]).collect()
         }
         Step::Return(_) | Step::Resume(_) | Step::Unreachable | Step::Unsupported(_) => Vec::new(),
-        _ => return vec![at + 1],
+        _ => return vec![step + 1],
     };
     labels.into_iter().map(|label| routine.labels[label as usize] as usize).collect()
 }
 
 /// The function that a step calls by name.
-fn callee(routine: &Routine, at: usize, program: &Program<'_>) -> Option<SymbolId> {
-    let Step::Call(call) = &routine.steps[at] else { return None };
+fn callee(routine: &Routine, step: usize, program: &Program<'_>) -> Option<SymbolId> {
+    let Step::Call(call) = &routine.steps[step] else { return None };
     let ScalarRef::Constant(number) = call.callee else { return None };
     program.function_at(routine.constants[number as usize] as u64)
 }
@@ -107,21 +114,23 @@ fn callees(
 ) -> Option<Vec<SymbolId>> {
     let mut pending = vec![start];
     let mut seen = FxHashSet::default();
-    while let Some(at) = pending.pop() {
-        let pad = match &routine.steps[at] {
+    while let Some(step) = pending.pop() {
+        let pad = match &routine.steps[step] {
             Step::Unsupported(_) => return None,
             Step::Call(call) => call.unwind.map(|pad| routine.labels[pad as usize] as usize),
             _ => None,
         };
         pending
-            .extend(successors(routine, at).into_iter().chain(pad).filter(|&to| seen.insert(to)));
+            .extend(successors(routine, step).into_iter().chain(pad).filter(|&to| seen.insert(to)));
     }
-    seen.extend(is_innermost.then_some(start));
-    Some(seen.into_iter().filter_map(|at| callee(routine, at, program)).collect())
+    if is_innermost {
+        seen.insert(start);
+    }
+    Some(seen.into_iter().filter_map(|step| callee(routine, step, program)).collect())
 }
 
 fn counters(routine: &Routine, steps: impl Iterator<Item = usize>) -> Vec<u32> {
-    let counter = |at: usize| match routine.steps[at] {
+    let counter = |step: usize| match routine.steps[step] {
         Step::Count(counter) => Some(counter),
         _ => None,
     };
@@ -131,26 +140,31 @@ fn counters(routine: &Routine, steps: impl Iterator<Item = usize>) -> Vec<u32> {
 /// For each turn that can be taken from `start` on, the counters on one way out that takes it.
 /// `None` if a turn that matters has no way out.
 fn ways_on(routine: &Routine, start: usize, exits: &Exits) -> Option<FxHashSet<Vec<u32>>> {
-    exits.0[start]?;
-    let mut before = FxHashMap::from_iter([(start, None)]);
+    if !exits.has_way_from(start) {
+        return None;
+    }
+    let mut before = FxHashMap::default();
+    before.insert(start, None);
     let mut pending = VecDeque::from([start]);
     let mut ways = FxHashSet::default();
-    while let Some(at) = pending.pop_front() {
-        let turns = successors(routine, at);
+    while let Some(step) = pending.pop_front() {
+        let turns = successors(routine, step);
         for &to in &turns {
-            if exits.0[to].is_none() {
-                is_dead_end(routine, to).then_some(())?;
-                continue;
+            if !exits.has_way_from(to) {
+                if is_dead_end(routine, to) {
+                    continue;
+                }
+                return None;
             }
             if turns.len() > 1 {
-                let here = std::iter::successors(Some(at), |step| before[step]);
+                let here = std::iter::successors(Some(step), |step| before[step]);
                 let mut way = counters(routine, here.chain(exits.way_from(to)));
                 way.sort_unstable();
                 ways.insert(way);
             }
             before.entry(to).or_insert_with(|| {
                 pending.push_back(to);
-                Some(at)
+                Some(step)
             });
         }
     }
@@ -159,9 +173,12 @@ fn ways_on(routine: &Routine, start: usize, exits: &Exits) -> Option<FxHashSet<V
 
 /// Whether the steps from `start` end in `unreachable` without a turn or a counter.
 fn is_dead_end(routine: &Routine, start: usize) -> bool {
-    let only = |&at: &usize| <[usize; 1]>::try_from(successors(routine, at)).ok().map(|[to]| to);
-    let steps = std::iter::successors(Some(start), only).take(routine.steps.len());
-    let last = steps.take_while(|&at| !matches!(routine.steps[at], Step::Count(_))).last();
+    let only_successor = |&step: &usize| match successors(routine, step)[..] {
+        [to] => Some(to),
+        _ => None,
+    };
+    let steps = std::iter::successors(Some(start), only_successor).take(routine.steps.len());
+    let last = steps.take_while(|&step| !matches!(routine.steps[step], Step::Count(_))).last();
     last.is_some_and(|last| matches!(routine.steps[last], Step::Unreachable))
 }
 
@@ -170,26 +187,34 @@ impl Exits {
     fn of(routine: &Routine, program: &Program<'_>) -> Self {
         let steps = 0..routine.steps.len();
         let mut sources = vec![Vec::new(); steps.len()];
-        for at in steps.clone() {
-            successors(routine, at).into_iter().for_each(|to| sources[to].push(at));
+        for step in steps.clone() {
+            for to in successors(routine, step) {
+                sources[to].push(step);
+            }
         }
-        let is_end = |at: usize| matches!(routine.steps[at], Step::Unreachable);
-        let diverges = |&at: &usize| {
-            let name = callee(routine, at, program).map_or("", |id| program.module[id].name);
-            matches!(routine.steps[at], Step::Call(_))
+        let is_end = |step: usize| matches!(routine.steps[step], Step::Unreachable);
+        let diverges = |&step: &usize| {
+            let name = callee(routine, step, program).map_or("", |id| program.module[id].name);
+            let is_followed_by_end = || match routine.steps[step + 1] {
+                Step::Unreachable => true,
+                Step::Jump(_) => successors(routine, step + 1).into_iter().all(is_end),
+                _ => false,
+            };
+            matches!(routine.steps[step], Step::Call(_))
                 && !COMPILERS_CHECKS.iter().any(|check| name.contains(check))
-                && (is_end(at + 1)
-                    || matches!(routine.steps[at + 1], Step::Jump(_))
-                        && successors(routine, at + 1).into_iter().all(is_end))
+                && is_followed_by_end()
         };
-        let returns = steps.clone().filter(|&at| matches!(routine.steps[at], Step::Return(_)));
+        let returns: VecDeque<usize> =
+            steps.clone().filter(|&step| matches!(routine.steps[step], Step::Return(_))).collect();
         let mut next = vec![None; steps.len()];
-        for mut pending in [VecDeque::from_iter(returns), steps.filter(diverges).collect()] {
-            pending.iter().for_each(|&exit| next[exit] = Some(exit));
-            while let Some(at) = pending.pop_front() {
-                for &source in &sources[at] {
+        for mut pending in [returns, steps.filter(diverges).collect()] {
+            for &exit in &pending {
+                next[exit] = Some(exit);
+            }
+            while let Some(step) = pending.pop_front() {
+                for &source in &sources[step] {
                     if next[source].is_none() {
-                        next[source] = Some(at);
+                        next[source] = Some(step);
                         pending.push_back(source);
                     }
                 }
@@ -198,7 +223,11 @@ impl Exits {
         Self(next)
     }
 
+    fn has_way_from(&self, start: usize) -> bool {
+        self.0[start].is_some()
+    }
+
     fn way_from(&self, start: usize) -> impl Iterator<Item = usize> {
-        std::iter::successors(Some(start), |&at| self.0[at].filter(|&next| next != at))
+        std::iter::successors(Some(start), |&step| self.0[step].filter(|&next| next != step))
     }
 }

@@ -52,9 +52,10 @@ impl Path {
         if let Some(offset) = terms.support(condition).only {
             let allowed = &mut self.allowed[offset as usize];
             let narrowed = allowed.intersection(terms.truth_table(condition));
-            if std::mem::replace(allowed, narrowed) == narrowed {
+            if narrowed == *allowed {
                 return;
             }
+            *allowed = narrowed;
         }
         self.decisions.push(decision);
     }

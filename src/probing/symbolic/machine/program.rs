@@ -46,7 +46,7 @@ impl<'a> Program<'a> {
         (Segment::Functions.holds(address) && id.index() < self.module.symbols.len()).then_some(id)
     }
 
-    /// A global that cannot be laid out gets an address that cannot be used.
+    /// The address of a symbol. A global that cannot be laid out gets one that cannot be used.
     pub fn address(&mut self, id: SymbolId) -> u64 {
         if let Some(&address) = self.addresses.get(&id) {
             return address;
@@ -74,14 +74,17 @@ impl<'a> Program<'a> {
     fn lay_out(&mut self, id: SymbolId) -> Option<u64> {
         let variable = self.module.variable(id).ok()?;
         let initializer = variable.initializer.filter(is_known)?;
-        if let (SymbolKind::Alias, &Value::Symbol(other, at)) = (self.module[id].kind, &initializer)
+        if self.module[id].kind == SymbolKind::Alias
+            && let Value::Symbol(other, offset) = initializer
         {
-            return Some(self.address(other).wrapping_add(at));
+            return Some(self.address(other).wrapping_add(offset));
         }
-        let segment = match () {
-            () if variable.constant => Segment::Constants,
-            () if Content::of(self.module[id].name) == Content::Bookkeeping => Segment::Runtime,
-            () => Segment::Statics,
+        let segment = if variable.constant {
+            Segment::Constants
+        } else if Content::of(self.module[id].name) == Content::Bookkeeping {
+            Segment::Runtime
+        } else {
+            Segment::Statics
         };
         let size = variable.ty.size().max(1);
         let address = self.memory.allocate(segment, size, variable.align)?;
@@ -95,7 +98,8 @@ impl<'a> Program<'a> {
             Value::Bytes(bytes) => return self.memory.initialize(address, bytes),
             Value::Aggregate(members) => {
                 for (index, member) in (0..).zip(members) {
-                    self.initialize(address + ty.member(index)?.0, &member.ty, &member.value);
+                    let (offset, _) = ty.member(index)?;
+                    self.initialize(address + offset, &member.ty, &member.value);
                 }
                 return Some(());
             }

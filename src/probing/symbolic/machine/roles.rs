@@ -27,7 +27,7 @@ pub enum Role {
     Ordinary,
     /// Its result shows what a message calls this.
     Reveals(&'static str),
-    /// The same, but libraries call it only to choose among ways to one result.
+    /// Like `Reveals`, but libraries call it only to choose among ways to one result.
     RevealsToMeasured(&'static str),
     UsesTable,
     CalledByTables,
@@ -50,7 +50,7 @@ impl Role {
     pub fn of(symbol: &str, is_measured: bool) -> Self {
         let path = symbol::path(symbol);
         let name = symbol::last_segment(&path);
-        let is_one_of = |names: &str| names.split(' ').any(|own| own == name);
+        let is_one_of = |names: &str| names.split(' ').any(|listed| listed == name);
         let is_below = |modules: &[&str]| {
             modules.iter().any(|module| path.trim_start_matches(['<', '&']).starts_with(module))
         };
@@ -97,7 +97,9 @@ impl Machine<'_> {
             (Role::RevealsToMeasured(what), _) => is_from_measured.then_some(what),
             _ => None,
         };
-        revealed.into_iter().for_each(|what| self.doubt(Obstacle::reading(what)));
+        if let Some(what) = revealed {
+            self.doubt(Obstacle::reading(what));
+        }
         Some(if is_measured { Within::Nothing } else { within })
     }
 

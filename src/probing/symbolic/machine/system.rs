@@ -32,7 +32,8 @@ pub enum System {
 }
 
 impl System {
-    /// For the driver's marks round the call, and for what prints a panic.
+    /// What stands in for a function that has a body: one of the driver's marks round the call, or
+    /// the hook that prints a panic.
     pub fn replacing(function: &str) -> Option<Self> {
         match function {
             "covrel_call_begins" => Some(Self::CallBegins),
@@ -78,7 +79,8 @@ impl Machine<'_> {
         let number = match system {
             System::CallBegins => {
                 self.run.counts.clear();
-                (self.run.called, self.run.interrupted) = (true, None);
+                self.run.called = true;
+                self.run.interrupted = None;
                 0
             }
             System::CallEnds => {
@@ -86,7 +88,10 @@ impl Machine<'_> {
                 0
             }
             System::Nothing => 0,
-            System::Allocate => self.pin(a).and_then(|size| self.allocate(size, 16))?,
+            System::Allocate => {
+                let size = self.pin(a)?;
+                self.allocate(size, 16)?
+            }
             System::AllocateArray => {
                 let size = self.pin(a)?.saturating_mul(self.pin(b)?);
                 self.allocate(size, 16)?
@@ -96,20 +101,23 @@ impl Machine<'_> {
                 let align = self.pin(b)?;
                 let size = self.pin(c)?;
                 let address = self.allocate(size, align)?;
-                self.store_at(result, 64, Scalar::fixed(address)).map(|()| 0)?
+                self.store_at(result, 64, Scalar::fixed(address))?;
+                0
             }
             System::Reallocate => {
                 let old = self.pin(a)?;
                 let size = self.pin(b)?;
                 let old_size = self.load_at(old.wrapping_sub(HEADER), 64)?.bits as u64;
                 let new = self.allocate(size, 16)?;
-                self.copy(new, old, old_size.min(size)).map(|()| new)?
+                self.copy(new, old, old_size.min(size))?;
+                new
             }
             System::Copy => {
                 let size = self.pin(c)?;
                 let to = self.pin(a)?;
                 let from = self.pin(b)?;
-                self.copy(to, from, size).map(|()| to)?
+                self.copy(to, from, size)?;
+                to
             }
             System::Fill => self.fill(a, b, c)?,
             System::Compare { ordering } => return self.compare(ordering, [a, b, c]),
@@ -146,7 +154,8 @@ impl Machine<'_> {
         let address = address.and_then(|_| memory.allocate(Segment::Heap, size, align));
         let address = address.ok_or_else(|| self.too_long())?;
         self.spend(size / 16)?;
-        self.store_at(address - HEADER, 64, Scalar::fixed(size)).map(|()| address)
+        self.store_at(address - HEADER, 64, Scalar::fixed(size))?;
+        Ok(address)
     }
 
     fn copy(&mut self, to: u64, from: u64, size: u64) -> Stopping<()> {
@@ -171,24 +180,25 @@ impl Machine<'_> {
         Ok(to)
     }
 
-    /// One term for all the bytes, so that a magic string is one decision.
+    /// Compares bytes as `memcmp` does. The result is one term, so that a magic string is one
+    /// decision.
     fn compare(&mut self, ordering: bool, [a, b, size]: [Scalar; 3]) -> Stopping<Scalar> {
         let size = self.pin(size)?;
         let left = self.pin(a)?;
         let right = self.pin(b)?;
         let none = Scalar::NONE;
         let minus_one = Scalar::fixed(u32::MAX);
-        let one = Scalar::fixed(1_u8);
+        let plus_one = Scalar::fixed(1_u8);
         let mut result = Scalar::fixed(0_u8);
         for offset in (0..size).rev() {
             self.spend(1)?;
             let [a, b] = [left, right].map(|start| Scalar::fixed(start.wrapping_add(offset)));
             let a = self.load(a, 0, 8)?;
             let b = self.load(b, 0, 8)?;
-            let mut different = one;
+            let mut different = plus_one;
             if ordering {
                 let less = self.terms.compute(Kind::Ult.at(8), [a, b, none]);
-                different = self.terms.compute(Kind::Select.at(32), [less, minus_one, one]);
+                different = self.terms.compute(Kind::Select.at(32), [less, minus_one, plus_one]);
             }
             let same = self.terms.compute(Kind::Eq.at(8), [a, b, none]);
             result = self.terms.compute(Kind::Select.at(32), [same, result, different]);

@@ -62,7 +62,7 @@ fn check(
     let cases = std::iter::repeat_with(|| [(); 3].map(|()| draw(rng))).take(100 * ROUNDS);
     let cases = cases
         .filter_map(|operands| Some((operands.map(u128::to_le_bytes).concat(), native(operands)?)));
-    let cases = Vec::from_iter(cases.take(ROUNDS));
+    let cases: Vec<_> = cases.take(ROUNDS).collect();
     assert_eq!(cases.len(), ROUNDS, "{body}");
     let mut values = Vec::new();
     for ((input, expected), (other, other_expected)) in cases.iter().zip(cases.iter().rev()) {

@@ -112,7 +112,8 @@ impl Circuit {
 
     /// The difference, and whether `a >= b`.
     fn subtract(&mut self, a: &[Lit], b: &[Lit]) -> (Word, Lit) {
-        self.add(a, &Word::from_iter(b.iter().map(|&bit| !bit)), self.yes)
+        let complement: Word = b.iter().map(|&bit| !bit).collect();
+        self.add(a, &complement, self.yes)
     }
 
     fn less(&mut self, a: &[Lit], b: &[Lit]) -> Lit {
@@ -205,8 +206,8 @@ impl Circuit {
     }
 
     fn trailing_zeros(&mut self, a: &[Lit]) -> Word {
-        let all = self.number(a.len() as u128, a.len());
-        a.iter().enumerate().rfold(all, |higher, (position, &bit)| {
+        let of_zero = self.number(a.len() as u128, a.len());
+        a.iter().enumerate().rfold(of_zero, |higher, (position, &bit)| {
             self.select(bit, &self.number(position as u128, a.len()), &higher)
         })
     }

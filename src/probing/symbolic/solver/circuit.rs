@@ -79,7 +79,9 @@ impl Circuit {
                 &[&[!c, !a, out], &[!c, a, !out], &[c, !b, out], &[c, b, !out]]
             }
         };
-        clauses.iter().for_each(|clause| self.require(clause));
+        for clause in clauses {
+            self.require(clause);
+        }
         self.gates.insert(shape, out);
         out
     }

@@ -57,21 +57,23 @@ impl<'a> Descent<'a> {
     /// Takes the best step of any power of two. Floats are in the order of their bits.
     fn improve(&mut self, input: &mut [u8], field: &Field, distance: f64) -> f64 {
         let origin = field.read(input);
-        let mut best = (distance, origin);
+        let mut least_distance = distance;
+        let mut best_value = origin;
         for step in (0..field.width()).map(|power| 1 << power) {
             for value in [origin.wrapping_add(step), origin.wrapping_sub(step)] {
                 field.write(input, value);
                 let distance = self.distance(input);
-                if distance < best.0 {
-                    best = (distance, value);
+                if distance < least_distance {
+                    least_distance = distance;
+                    best_value = value;
                 }
             }
         }
-        field.write(input, best.1);
-        best.0
+        field.write(input, best_value);
+        least_distance
     }
 
-    /// Zero exactly if all conditions hold.
+    /// How far `input` is from meeting the conditions. It is zero exactly if all of them hold.
     pub fn distance(&mut self, input: &[u8]) -> f64 {
         self.cone.evaluate(|offset| input[offset], &mut self.values);
         self.work += self.values.len() as u64;
@@ -92,7 +94,10 @@ impl<'a> Descent<'a> {
         let y = self.values[b];
         let apart = |gap: u128| 1.0 + (gap as f64).ln_1p();
         let flips = |gate: usize| self.distances[gate][0] + self.distances[gate][1];
-        let wanted = |gate: usize| self.distances[gate][usize::from(!holds)];
+        let wanted = |gate: usize| {
+            let [to_false, to_true] = self.distances[gate];
+            if holds { to_false } else { to_true }
+        };
         match (operator.kind, holds) {
             _ if operator.to > 1 => 1.0,
             (Kind::Eq | Kind::Slt, _) => {

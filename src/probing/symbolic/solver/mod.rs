@@ -41,7 +41,7 @@ pub struct Solver<'a> {
     layout: &'a InputLayout,
     pub deadline: Instant,
     rng: ChaCha8Rng,
-    /// With the attempt that gave the answer.
+    /// The answer for each set of conditions, with the attempt that gave it.
     answers: FxHashMap<Vec<Term>, (Answer, u32)>,
     cached: usize,
     /// Grows roughly as the interpreter's steps would in the same time.
@@ -69,8 +69,10 @@ impl<'a> Solver<'a> {
             && conditions.iter().all(|&condition| terms.support(condition).only == only)
         {
             let allowed = allowed_at(terms, &conditions, offset);
-            let byte = self.layout.plainest_bytes(offset as usize, allowed).next();
-            return byte.map_or(Answer::Impossible, |b| Answer::Found(vec![(offset as usize, b)]));
+            return match self.layout.plainest_bytes(offset as usize, allowed).next() {
+                Some(byte) => Answer::Found(vec![(offset as usize, byte)]),
+                None => Answer::Impossible,
+            };
         }
         match self.answers.get(&conditions) {
             Some((Answer::Undecided, tried)) if *tried < attempt => {}
@@ -80,7 +82,8 @@ impl<'a> Solver<'a> {
         let answer = self.search(terms, &conditions, input, 1 << (2 * attempt.min(16)));
         self.cached += conditions.len();
         if self.cached > CACHED_CONDITIONS {
-            (self.answers, self.cached) = Default::default();
+            self.answers = FxHashMap::default();
+            self.cached = 0;
         }
         self.answers.insert(conditions, (answer.clone(), attempt));
         answer
@@ -98,18 +101,25 @@ impl<'a> Solver<'a> {
             return answer;
         }
         let layout = self.layout;
-        let numbers: BTreeSet<_> = cone.inputs().filter_map(|at| layout.field_at(at)).collect();
-        let fields: Vec<_> = numbers.into_iter().map(|n| (n, &layout.fields[n])).collect();
+        let numbers: BTreeSet<_> =
+            cone.inputs().filter_map(|offset| layout.field_at(offset)).collect();
+        let fields: Vec<_> =
+            numbers.into_iter().map(|number| (number, &layout.fields[number])).collect();
         let wishes = fields.iter().flat_map(|(number, field)| field.wishes(*number, terms));
         let mut wishes: Vec<(u8, Term)> = wishes.collect();
         wishes.sort_by_key(|&(rank, _)| rank);
-        let all = conditions.iter().copied().chain(wishes.iter().map(|&(_, wish)| wish));
-        let with_wishes = Cone::new(terms, &Vec::from_iter(all));
+        let mut roots = conditions.to_vec();
+        roots.extend(wishes.iter().map(|&(_, wish)| wish));
+        let with_wishes = Cone::new(terms, &roots);
 
         let mut descent = Descent::new(&cone);
         let mut changed = input.to_vec();
         match self.by_circuit(&with_wishes, conditions.len(), CONFLICTS * effort) {
-            Answer::Found(bytes) => bytes.iter().for_each(|&(at, byte)| changed[at] = byte),
+            Answer::Found(bytes) => {
+                for (offset, byte) in bytes {
+                    changed[offset] = byte;
+                }
+            }
             Answer::Impossible => return Answer::Impossible,
             Answer::Undecided => {}
         }
@@ -140,13 +150,14 @@ impl<'a> Solver<'a> {
         let mut work = cone.gates.len() as u64;
         for offset in cone.inputs() {
             let allowed = allowed_at(terms, conditions, offset as u32);
-            let bytes = Vec::from_iter(self.layout.plainest_bytes(offset, allowed));
+            let bytes: Vec<u8> = self.layout.plainest_bytes(offset, allowed).collect();
             work = work.checked_mul(bytes.len() as u64).filter(|&work| work <= evaluations)?;
             choices.insert(offset, bytes);
         }
         self.work += work;
         let mut values = Vec::new();
-        let mut input = vec![0; choices.last_key_value()?.0 + 1];
+        let (last_offset, _) = choices.last_key_value()?;
+        let mut input = vec![0; last_offset + 1];
         for trial in 0..work / cone.gates.len() as u64 {
             if trial % 1024 == 1023 && Instant::now() >= self.deadline {
                 return None;
@@ -158,7 +169,8 @@ impl<'a> Solver<'a> {
             }
             cone.evaluate(|offset| input[offset], &mut values);
             if cone.holds(&values) {
-                return Some(Answer::Found(choices.keys().map(|&at| (at, input[at])).collect()));
+                let bytes = choices.keys().map(|&offset| (offset, input[offset]));
+                return Some(Answer::Found(bytes.collect()));
             }
         }
         Some(Answer::Impossible)
@@ -171,14 +183,16 @@ impl<'a> Solver<'a> {
         self.work += u64::from(circuit.sat.num_vars()) * 60;
         let Some(words) = words else { return Answer::Undecided };
         let mut wishes: Vec<Lit> = cone.roots.iter().map(|&root| words[root][0]).collect();
-        wishes.drain(..required).for_each(|condition| circuit.require(&[condition]));
+        for condition in wishes.drain(..required) {
+            circuit.require(&[condition]);
+        }
         let verdict = loop {
             let verdict = circuit.solve(&wishes, conflicts);
             let in_the_way = |wish: &Lit| circuit.sat.unsat_core_contains_var(wish.var());
             if verdict == lbool::TRUE || wishes.is_empty() {
                 break verdict;
-            } else if let (true, Some(first)) =
-                (verdict == lbool::FALSE, wishes.iter().position(in_the_way))
+            } else if verdict == lbool::FALSE
+                && let Some(first) = wishes.iter().position(in_the_way)
             {
                 wishes.remove(first);
             } else {
@@ -202,24 +216,31 @@ impl<'a> Solver<'a> {
 
 /// The values of a byte that the conditions on it alone allow.
 fn allowed_at(terms: &mut Terms, conditions: &[Term], offset: u32) -> ByteSet {
-    conditions.iter().fold(ByteSet::ALL, |allowed, &condition| {
-        let applies = terms.support(condition).only == Some(offset);
-        if applies { allowed.intersection(terms.truth_table(condition)) } else { allowed }
-    })
+    let mut allowed = ByteSet::ALL;
+    for &condition in conditions {
+        if terms.support(condition).only == Some(offset) {
+            allowed = allowed.intersection(terms.truth_table(condition));
+        }
+    }
+    allowed
 }
 
 /// The wanted conditions and those that share a field with them, however indirectly.
 fn related(terms: &Terms, kept: &[Term], wanted: &[Term]) -> Vec<Term> {
-    let of = |term: &Term| terms.support(*term).fields;
-    let mut fields = wanted.iter().map(of).fold(0, |all, more| all | more);
+    let fields_of = |term: &Term| terms.support(*term).fields;
+    let mut fields = wanted.iter().map(fields_of).fold(0, |union, more| union | more);
     loop {
-        let grow = |all: u64, more: u64| if all & more == 0 { all } else { all | more };
-        let grown = kept.iter().map(of).fold(fields, grow);
-        if std::mem::replace(&mut fields, grown) == grown {
+        let before = fields;
+        for more in kept.iter().map(fields_of) {
+            if fields & more != 0 {
+                fields |= more;
+            }
+        }
+        if fields == before {
             break;
         }
     }
-    let sharing = kept.iter().filter(|term| of(term) & fields != 0);
+    let sharing = kept.iter().filter(|term| fields_of(term) & fields != 0);
     let mut conditions: Vec<Term> = sharing.chain(wanted).copied().collect();
     conditions.sort_unstable();
     conditions

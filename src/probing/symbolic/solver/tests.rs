@@ -105,14 +105,15 @@ proptest! {
         recipe in prop::collection::vec((0..KINDS.len(), any::<[usize; 3]>(), any::<u8>()), 1..10),
         width in 2..=4_u8,
     ) {
-let mut terms = Terms::new();
-let layout = layout(2);
+        let mut terms = Terms::new();
+        let layout = layout(2);
         let inputs: Vec<_> = (0..1 << width).flat_map(|a| (0..1 << width).map(move |b| [a, b])).collect();
         let symbolic = cook(&mut terms, &recipe, width, [0, 0], true);
         let plain: Vec<_> = inputs.iter().map(|&input| cook(&mut terms, &recipe, width, input, false)).collect();
         for (step, value) in symbolic.iter().enumerate().skip(3).step_by(2) {
             let results: BTreeSet<_> = plain.iter().map(|values| values[step].bits).collect();
-            let Bounds(least, greatest) = if value.is_fixed() { Bounds(value.bits, value.bits) } else { terms.bounds(value.term) };
+            let bounds = if value.is_fixed() { Bounds::new(value.bits, value.bits) } else { terms.bounds(value.term) };
+            let Bounds { least, greatest } = bounds;
             prop_assert!(results.iter().all(|result| (least..=greatest).contains(result)));
             for wanted in (0..1 << width).filter(|_| !value.is_fixed()) {
                 let condition = terms.with_constant(Eq, value.term, wanted);
@@ -143,8 +144,8 @@ let layout = layout(2);
         bytes in prop::sample::select(&[1_u8, 2, 4, 8][..]),
         operands in any::<[(u64, u8, bool); 2]>(),
     ) {
-let mut terms = Terms::new();
-let width = bytes * 8;
+        let mut terms = Terms::new();
+        let width = bytes * 8;
         let values = operands.map(|(bits, shift, negate)| {
             let bits = u128::from(bits >> (shift % 64));
             (if negate { !bits } else { bits }) & ones(width)

@@ -25,16 +25,20 @@ impl Cone {
         let mut seen = FxHashSet::default();
         let mut pending = conditions.to_vec();
         while let Some(term) = pending.pop() {
-            if let (true, Node::Apply(_, operands)) = (seen.insert(term), terms.node(term)) {
+            if seen.insert(term)
+                && let Node::Apply(_, operands) = terms.node(term)
+            {
                 pending.extend(operands);
             }
         }
         // A term is younger than its operands.
-        let mut order = Vec::from_iter(seen);
+        let mut order: Vec<Term> = seen.into_iter().collect();
         order.sort_unstable();
         let position = |term: Term| order.partition_point(|&earlier| earlier < term);
         let gates = order.iter().map(|&term| match terms.node(term) {
-            Node::Constant { width, .. } => Gate::Constant { value: terms.bounds(term).0, width },
+            Node::Constant { width, .. } => {
+                Gate::Constant { value: terms.bounds(term).least, width }
+            }
             Node::Input(offset) => Gate::Input(offset),
             Node::Apply(operator, operands) => Gate::Apply(operator, operands.map(position)),
         });

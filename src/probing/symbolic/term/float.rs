@@ -18,7 +18,7 @@ pub enum Float {
     },
 }
 
-struct Function {
+struct MathFunction {
     name: &'static str,
     arity: u8,
     single: fn([f32; 3]) -> f32,
@@ -27,7 +27,7 @@ struct Function {
 
 macro_rules! functions {
     ($($name:literal: |$($operand:ident),+| $body:expr;)*) => {
-        &[$(Function {
+        &[$(MathFunction {
             name: $name,
             arity: [$(stringify!($operand)),+].len() as u8,
             single: |[$($operand,)+ ..]| $body,
@@ -36,8 +36,9 @@ macro_rules! functions {
     };
 }
 
-/// By the name of the instruction, the intrinsic or the function in libm.
-const FUNCTIONS: &[Function] = functions! {
+/// The functions that have a model, by the name of the instruction, the intrinsic or the function in
+/// libm.
+const FUNCTIONS: &[MathFunction] = functions! {
     "fadd": |a, b| a + b;
     "fsub": |a, b| a - b;
     "fmul": |a, b| a * b;

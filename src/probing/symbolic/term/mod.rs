@@ -115,7 +115,7 @@ impl Terms {
 
     /// The value of a constant.
     pub fn value(&self, term: Term) -> Option<u128> {
-        let Bounds(least, greatest) = self.bounds(term);
+        let Bounds { least, greatest } = self.bounds(term);
         (least == greatest).then_some(least)
     }
 
@@ -128,14 +128,14 @@ impl Terms {
 
     pub fn constant(&mut self, value: u128, width: u8) -> Term {
         let node = Node::Constant { halves: [value as u64, (value >> 64) as u64], width };
-        let bounds = Bounds(value, value);
+        let bounds = Bounds::new(value, value);
         self.intern(node, bounds, bounds.signed_bits(width), Support::default())
     }
 
     /// The byte at `offset`, which belongs to the field with the number `field`.
     pub fn input(&mut self, offset: u32, field: usize) -> Term {
         let support = Support { fields: 1 << (field % 64), only: Some(offset) };
-        self.intern(Node::Input(offset), Bounds(0, 255), 8, support)
+        self.intern(Node::Input(offset), Bounds::new(0, 255), 8, support)
     }
 
     /// Applies an operator to values, and to their terms if they have any.
@@ -182,7 +182,8 @@ impl Terms {
         if let Some(simpler) = self.simplify(operator, operands) {
             return simpler;
         }
-        let needed = operator.signed_bits(operands.map(|t| self.entries[t.0 as usize].signed_bits));
+        let signed_bits = operands.map(|term| self.entries[term.0 as usize].signed_bits);
+        let needed = operator.signed_bits(signed_bits);
         let needed = needed.and_then(|bits| u8::try_from(bits).ok()).unwrap_or(u8::MAX);
         let tests_overflow = matches!(
             operator.kind,
@@ -192,10 +193,11 @@ impl Terms {
             return self.constant(0, 1);
         }
         let bounds = operator.bounds(operands.map(|term| self.bounds(term)));
-        if bounds.0 == bounds.1 {
-            return self.constant(bounds.0, operator.to);
+        if bounds.least == bounds.greatest {
+            return self.constant(bounds.least, operator.to);
         }
-        let supports = operands.iter().map(|&term| self.support(term)).filter(|s| s.fields != 0);
+        let supports =
+            operands.iter().map(|&term| self.support(term)).filter(|support| support.fields != 0);
         let support = supports.reduce(|a, b| Support {
             fields: a.fields | b.fields,
             only: a.only.filter(|_| a.only == b.only),
@@ -214,7 +216,8 @@ impl Terms {
         let Operator { kind, from, to } = operator;
         Some(match (kind, self.value(a), self.value(b)) {
             (Extract(lowest), ..) => return self.simplify_extract(a, lowest, to),
-            (Select, Some(condition), _) => [c, b][condition as usize],
+            (Select, Some(0), _) => c,
+            (Select, Some(_), _) => b,
             (Select, ..) if b == c => b,
             (Concat, _, Some(0)) => self.apply(ZeroExtend.between(from, to), [a, c, c]),
             (Add | Mul | And | Or | Xor | Eq, Some(_), _) => self.binary(kind, b, a),

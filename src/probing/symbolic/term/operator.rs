@@ -156,39 +156,45 @@ impl Operator {
     /// without a solver.
     pub fn bounds(self, [a, b, c]: [Bounds; 3]) -> Bounds {
         let Self { kind, from, to } = self;
-        let any = Bounds(0, ones(to));
-        let fitting = |low: Option<u128>, high: Option<u128>| match (low, high) {
-            (Some(low), Some(high)) if high <= any.1 => Bounds(low, high),
+        let any = Bounds::new(0, ones(to));
+        let fitting = |least: Option<u128>, greatest: Option<u128>| match (least, greatest) {
+            (Some(least), Some(greatest)) if greatest <= any.greatest => Bounds { least, greatest },
             _ => any,
         };
-        let test = |always: bool, never: bool| Bounds(always.into(), (!never).into());
-        let positive = a.1.max(b.1) <= ones(from) >> 1;
+        let test = |always: bool, never: bool| Bounds::new(always.into(), (!never).into());
+        let positive = a.greatest.max(b.greatest) <= ones(from) >> 1;
+        // Sets every bit below the highest that is set.
         let smear = |bits: u128| u128::MAX.checked_shr(bits.leading_zeros()).unwrap_or(0);
         match kind {
-            Kind::Add => fitting(a.0.checked_add(b.0), a.1.checked_add(b.1)),
-            Kind::Sub => fitting(a.0.checked_sub(b.1), a.1.checked_sub(b.0)),
-            Kind::Mul => fitting(a.0.checked_mul(b.0), a.1.checked_mul(b.1)),
-            Kind::UDiv => fitting(a.0.checked_div(b.1), a.1.checked_div(b.0)),
-            Kind::URem if b.0 > 0 => Bounds(0, a.1.min(b.1 - 1)),
-            Kind::Shl if b.1 < u128::from(from) => {
-                fitting(a.0.checked_mul(1 << b.0), a.1.checked_mul(1 << b.1))
+            Kind::Add => fitting(a.least.checked_add(b.least), a.greatest.checked_add(b.greatest)),
+            Kind::Sub => fitting(a.least.checked_sub(b.greatest), a.greatest.checked_sub(b.least)),
+            Kind::Mul => fitting(a.least.checked_mul(b.least), a.greatest.checked_mul(b.greatest)),
+            Kind::UDiv => fitting(a.least.checked_div(b.greatest), a.greatest.checked_div(b.least)),
+            Kind::URem if b.least > 0 => Bounds::new(0, a.greatest.min(b.greatest - 1)),
+            Kind::Shl if b.greatest < u128::from(from) => {
+                fitting(a.least.checked_mul(1 << b.least), a.greatest.checked_mul(1 << b.greatest))
             }
-            Kind::LShr if b.1 < u128::from(from) => Bounds(a.0 >> b.1, a.1 >> b.0),
-            Kind::And => Bounds(0, a.1.min(b.1)),
-            Kind::Or => Bounds(a.0.max(b.0), smear(a.1 | b.1)),
-            Kind::Xor => Bounds(0, smear(a.1 | b.1)),
-            Kind::Eq => test(false, a.1 < b.0 || b.1 < a.0),
-            Kind::Ult => test(a.1 < b.0, a.0 >= b.1),
-            Kind::Slt if positive => test(a.1 < b.0, a.0 >= b.1),
+            Kind::LShr if b.greatest < u128::from(from) => {
+                Bounds::new(a.least >> b.greatest, a.greatest >> b.least)
+            }
+            Kind::And => Bounds::new(0, a.greatest.min(b.greatest)),
+            Kind::Or => Bounds::new(a.least.max(b.least), smear(a.greatest | b.greatest)),
+            Kind::Xor => Bounds::new(0, smear(a.greatest | b.greatest)),
+            Kind::Eq => test(false, a.greatest < b.least || b.greatest < a.least),
+            Kind::Ult => test(a.greatest < b.least, a.least >= b.greatest),
+            Kind::Slt if positive => test(a.greatest < b.least, a.least >= b.greatest),
             Kind::UMulOverflows => {
-                test(false, a.1.checked_mul(b.1).is_some_and(|product| product <= ones(from)))
+                let product = a.greatest.checked_mul(b.greatest);
+                test(false, product.is_some_and(|product| product <= ones(from)))
             }
-            Kind::CountOnes | Kind::LeadingZeros | Kind::TrailingZeros => Bounds(0, from.into()),
+            Kind::CountOnes | Kind::LeadingZeros | Kind::TrailingZeros => {
+                Bounds::new(0, from.into())
+            }
             Kind::ZeroExtend => a,
             Kind::SignExtend if positive => a,
-            Kind::Extract(lowest) => fitting(Some(a.0 >> lowest), Some(a.1 >> lowest)),
-            Kind::Concat => Bounds(a.0 | b.0 << from, a.1 | b.1 << from),
-            Kind::Select => Bounds(b.0.min(c.0), b.1.max(c.1)),
+            Kind::Extract(lowest) => fitting(Some(a.least >> lowest), Some(a.greatest >> lowest)),
+            Kind::Concat => Bounds::new(a.least | b.least << from, a.greatest | b.greatest << from),
+            Kind::Select => Bounds::new(b.least.min(c.least), b.greatest.max(c.greatest)),
             _ => any,
         }
     }
@@ -207,15 +213,22 @@ impl Operator {
     }
 }
 
+/// The least and the greatest unsigned value that a term can have.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Bounds {
+    pub least: u128,
+    pub greatest: u128,
+}
+
 impl Bounds {
+    pub fn new(least: u128, greatest: u128) -> Self {
+        Self { least, greatest }
+    }
+
     /// The bits that a signed number needs to hold any of these, which have `width` bits.
     pub fn signed_bits(self, width: u8) -> u8 {
         let digits = |bits: u128| (128 - bits.leading_zeros()) as u8 + 1;
-        let as_negative = digits(!self.0 & u128::MAX.unbounded_shr(128 - u32::from(width)));
-        digits(self.1).min(as_negative).min(width)
+        let as_negative = digits(!self.least & u128::MAX.unbounded_shr(128 - u32::from(width)));
+        digits(self.greatest).min(as_negative).min(width)
     }
 }
-
-/// The least and the greatest unsigned value.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Bounds(pub u128, pub u128);

@@ -158,10 +158,14 @@ mod tests {
 
     fn shown(bytes: impl Into<Vec<u8>>) -> String {
         match Recording::parse("r".into(), bytes.into()) {
-            Ok(Recording::Counted(files)) => String::from_iter(files.iter().map(|(path, file)| {
-                let counts = file.counts.iter().map(|(span, count)| (span.start.line, count));
-                format!("{path} {:?} {:?}", BTreeMap::from_iter(counts), file.functions)
-            })),
+            Ok(Recording::Counted(files)) => {
+                let files = files.iter().map(|(path, file)| {
+                    let counts: BTreeMap<_, _> =
+                        file.counts.iter().map(|(span, count)| (span.start.line, count)).collect();
+                    format!("{path} {counts:?} {:?}", file.functions)
+                });
+                files.collect()
+            }
             Ok(Recording::Sampled(Stacks { frames, samples })) => {
                 format!("{:?} {samples:?}", frames.iter().map(|f| &f.symbol).collect::<Vec<_>>())
             }

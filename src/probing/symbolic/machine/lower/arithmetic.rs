@@ -21,9 +21,10 @@ fn member_range(mut ty: &Type, path: &[u64]) -> Option<Range<usize>> {
     let mut start = 0;
     for &index in path {
         for earlier in 0..index {
-            start += scalars(ty.member(earlier)?.1)?.len();
+            let (_, member) = ty.member(earlier)?;
+            start += scalars(member)?.len();
         }
-        ty = ty.member(index)?.1;
+        (_, ty) = ty.member(index)?;
     }
     Some(start..start + scalars(ty)?.len())
 }
@@ -95,7 +96,7 @@ impl Lowering<'_, '_> {
         }
     }
 
-    /// These need no steps.
+    /// Lowers an instruction that only moves members or lanes about, which needs no steps.
     fn rearrange(&mut self, op: &Op<'_>) -> Option<Row> {
         match op {
             Op::ExtractValue { aggregate, path } => {
@@ -249,17 +250,21 @@ impl Lowering<'_, '_> {
     pub(super) fn repack(&mut self, row: &[ScalarRef], from: u8, to: u8) -> Option<Row> {
         let mut packed = Row::new();
         if from.is_multiple_of(to) {
-            for (&lane, part) in row.iter().flat_map(|lane| (0..from / to).map(move |n| (lane, n)))
-            {
-                packed.push(self.compute(Kind::Extract(part * to).between(from, to), &[lane]));
+            for &lane in row {
+                for part in 0..from / to {
+                    packed.push(self.compute(Kind::Extract(part * to).between(from, to), &[lane]));
+                }
             }
         } else if to.is_multiple_of(from) {
             for parts in row.chunks((to / from).into()) {
-                packed.push((1_u8..).zip(&parts[1..]).fold(parts[0], |low, (n, &high)| {
-                    self.compute(Kind::Concat.between(n * from, (n + 1) * from), &[low, high])
-                }));
+                let mut joined = parts[0];
+                for (count, &high) in (1_u8..).zip(&parts[1..]) {
+                    let concat = Kind::Concat.between(count * from, (count + 1) * from);
+                    joined = self.compute(concat, &[joined, high]);
+                }
+                packed.push(joined);
             }
         }
-        Some(packed).filter(|packed| !packed.is_empty())
+        (!packed.is_empty()).then_some(packed)
     }
 }

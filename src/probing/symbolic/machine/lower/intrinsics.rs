@@ -53,8 +53,11 @@ impl Lowering<'_, '_> {
             ["fptosi", "sat", ..] => self.cast(Cast::FloatToSigned, first, &call.returns),
             ["vector", "reduce", how, ..] => {
                 let (&first, rest) = rows[0].split_first()?;
-                let all = rest.iter().try_fold(first, |all, &x| self.updated(how, from, all, x));
-                Some(vec![all?])
+                let mut reduced = first;
+                for &lane in rest {
+                    reduced = self.updated(how, from, reduced, lane)?;
+                }
+                Some(vec![reduced])
             }
             [name, "with", "overflow", ..] if rows[0].len() == 1 => {
                 self.with_overflow(name, from, lane(0)).map(Row::from)
@@ -192,7 +195,7 @@ impl Lowering<'_, '_> {
         Some(self.compute(Kind::Select.at(width), &[overflowed, limit, result]))
     }
 
-    /// Rests on a shift by the whole width giving zero.
+    /// Lowers `fshl` or `fshr`. This relies on a shift by the whole width giving zero.
     fn funnel_shift(
         &mut self,
         left: bool,

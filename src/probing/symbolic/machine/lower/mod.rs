@@ -59,12 +59,15 @@ fn scalars(ty: &Type) -> Option<Vec<(u64, u8)>> {
         Type::Array(length, _) | Type::Vector(length, _) => *length,
         _ => return Some(vec![(0, width(ty)?)]),
     };
-    let mut all = Vec::new();
+    let mut row = Vec::new();
     for index in 0..members {
-        let (offset, member) = ty.member(index).filter(|_| all.len() < LONGEST_ROW as usize)?;
-        all.extend(scalars(member)?.into_iter().map(|(at, width)| (offset + at, width)));
+        if row.len() >= LONGEST_ROW as usize {
+            return None;
+        }
+        let (start, member) = ty.member(index)?;
+        row.extend(scalars(member)?.into_iter().map(|(offset, width)| (start + offset, width)));
     }
-    Some(all)
+    Some(row)
 }
 
 /// The width of a scalar, or of a vector's lanes.
@@ -75,10 +78,11 @@ fn width(ty: &Type) -> Option<u8> {
     }
 }
 
-/// Lanes that are not whole bytes are packed in memory.
+/// Like [`scalars`], for a load or a store. Lanes that are not whole bytes are packed in memory,
+/// which has no model.
 fn scalars_in_memory(ty: &Type) -> Option<Vec<(u64, u8)>> {
-    let packed = matches!(ty, Type::Vector(..)) && !matches!(width(ty)?, 8 | 16 | 32 | 64 | 128);
-    scalars(ty).filter(|_| !packed)
+    let is_packed = matches!(ty, Type::Vector(..)) && !matches!(width(ty)?, 8 | 16 | 32 | 64 | 128);
+    if is_packed { None } else { scalars(ty) }
 }
 
 impl<'a> Lowering<'_, 'a> {
@@ -127,8 +131,9 @@ impl<'a> Lowering<'_, 'a> {
     }
 
     fn registers(&mut self, count: usize) -> std::ops::Range<u32> {
+        let first = self.routine.registers;
         self.routine.registers += count as u32;
-        self.routine.registers - count as u32..self.routine.registers
+        first..self.routine.registers
     }
 
     fn fresh_row(&mut self, ty: &Type) -> Option<Row> {
@@ -199,7 +204,10 @@ impl<'a> Lowering<'_, 'a> {
     }
 
     fn scalar(&mut self, operand: &Operand) -> Option<ScalarRef> {
-        <[ScalarRef; 1]>::try_from(self.operand(operand)?).ok().map(|[scalar]| scalar)
+        match self.operand(operand)?[..] {
+            [scalar] => Some(scalar),
+            _ => None,
+        }
     }
 
     fn instruction(&mut self, op: &Op<'a>, result: Option<Local>) -> Option<Row> {
@@ -218,7 +226,8 @@ impl<'a> Lowering<'_, 'a> {
                 let replacement = self.scalar(new)?;
                 let same = self.compute(Kind::Eq.at(width), &[old, expected]);
                 let kept = self.compute(Kind::Select.at(width), &[same, replacement, old]);
-                return self.store(&new.ty, pointer, &[kept]).map(|_| vec![old, same]);
+                self.store(&new.ty, pointer, &[kept])?;
+                return Some(vec![old, same]);
             }
             Op::Fence => return Some(Row::new()),
             Op::Phi(ty, _) => {
@@ -283,7 +292,8 @@ impl<'a> Lowering<'_, 'a> {
         let old = self.load(&value.ty, pointer)?[0];
         let operand = self.scalar(value)?;
         let new = self.updated(how, width(&value.ty)?, old, operand)?;
-        self.store(&value.ty, pointer, &[new]).map(|_| vec![old])
+        self.store(&value.ty, pointer, &[new])?;
+        Some(vec![old])
     }
 
     fn switch(
@@ -339,7 +349,7 @@ impl<'a> Lowering<'_, 'a> {
         }
         let results = self.registers(scalars(&call.returns)?.len());
         let arguments = arguments.concat();
-        let unwind = call.continues.map(|to| self.label(to.1));
+        let unwind = call.continues.map(|(_, unwind)| self.label(unwind));
         self.push(Step::Call(Box::new(Call {
             callee,
             arguments,
