@@ -50,7 +50,8 @@ pub fn observe(workspace: &Workspace, attended: &Attended<'_>) -> Result<Observe
     }
     let programs = workload::programs(&instrumentation)?;
     let mut files = read(&profiles, programs, ReaderChoice::Auto, &scratch.path)?;
-    // What ran has just been built, so no function has moved. Functions of old builds could seem to.
+    // What ran has just been built, so no function has moved. Functions of old builds could seem
+    // to.
     for file in files.values_mut() {
         file.functions.clear();
     }

@@ -32,11 +32,11 @@ pub struct Who<'a> {
 #[derive(Serialize)]
 struct Match<'a> {
     name: String,
-    tests: Vec<Execution<'a>>,
+    tests: Vec<TestExecution<'a>>,
 }
 
 #[derive(Serialize)]
-struct Execution<'a> {
+struct TestExecution<'a> {
     #[serde(flatten)]
     name: &'a TestName,
     count: u64,
@@ -50,7 +50,7 @@ impl<'a> Who<'a> {
         let spectra = || suite.tests.iter().map(|test| &test.name).zip(&coverage.spectra);
         let matches = entities.iter().map(|&entity| {
             let counts = spectra().filter_map(|(name, spectrum)| {
-                Some(Execution { name, count: spectrum.as_ref()?.count(entity), reads: false })
+                Some(TestExecution { name, count: spectrum.as_ref()?.count(entity), reads: false })
             });
             let mut tests: Vec<_> = counts.filter(|execution| execution.count > 0).collect();
             tests.sort_by_key(|execution| Reverse(execution.count));
@@ -87,7 +87,7 @@ impl<'a> Who<'a> {
             let is_unwatched = !record.is_some_and(|(_, record)| record.is_pass())
                 || subjects().any(|(subject, _)| subject.is_catch_all());
             if count > 0 || reads {
-                tests.push(Execution { name, count, reads });
+                tests.push(TestExecution { name, count, reads });
             } else if spectrum.is_none() || (is_unwatched && !has_code) {
                 unknown.push(name);
             }
@@ -109,7 +109,7 @@ impl<'a> Who<'a> {
                 continue;
             }
             let mut table = Table::new([">count", "test"]);
-            for Execution { name, count, reads } in tests {
+            for TestExecution { name, count, reads } in tests {
                 match count {
                     0 if *reads => table.row([&"reads", name]),
                     _ => table.row([count, name]),

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Each kind of access has an answer of its own, so a test that only checks for a file does not depend
-/// on its contents.
+/// Each kind of access has an answer of its own, so a test that only checks for a file does not
+/// depend on its contents.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Access {
     /// A file's contents, but not a directory's. Starting a program counts as this.

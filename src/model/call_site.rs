@@ -37,8 +37,8 @@ pub struct Loop {
 }
 
 impl CallSite {
-    /// A call that may be anywhere in `function`. `may_loop` can be false if that has no `loop` and no
-    /// `while`.
+    /// A call that may be anywhere in `function`. `may_loop` can be false if that has no `loop` and
+    /// no `while`.
     pub fn unknown(function: Span, may_loop: bool) -> Self {
         let whole = Loop { span: function, iterated: None };
         Self {

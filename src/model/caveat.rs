@@ -22,8 +22,8 @@ pub struct Stop {
 }
 
 impl Stop {
-    /// Adapts the stop to the region as it is now. A new comment in the region moves its lines, and is
-    /// no reason to run the test again, but only its first line is then known to have run.
+    /// Adapts the stop to the region as it is now. A new comment in the region moves its lines, and
+    /// is no reason to run the test again, but only its first line is then known to have run.
     pub fn fitted_to(self, region: Span) -> Self {
         if region.end.line - region.start.line == self.height {
             self

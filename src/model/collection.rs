@@ -29,7 +29,8 @@ pub enum Origin {
     Imported,
     Collected {
         request: Box<Request>,
-        /// Whether another command needed the spectra, and nobody asked for this collection by name.
+        /// Whether another command needed the spectra, and nobody asked for this collection by
+        /// name.
         on_demand: bool,
         /// The shards that it has so far, or `None` if every test of the request is there.
         shards: Option<Shards>,

@@ -149,7 +149,8 @@ impl Compilation {
         }
     }
 
-    /// Becomes the build that `other` is, but keeps the withheld values that only this command knows.
+    /// Becomes the build that `other` is, but keeps the withheld values that only this command
+    /// knows.
     pub fn adopt(&mut self, other: &Self) {
         let known = |setting: &ConfigValue| {
             let given = self.settings.iter().find(|given| given.to_string() == setting.to_string());
@@ -159,8 +160,8 @@ impl Compilation {
         *self = Self { settings, access: std::mem::take(&mut self.access), ..other.clone() };
     }
 
-    /// Takes from `usual` each group of flags of which this has none. `names_features` is true if it has
-    /// no features by the user's choice.
+    /// Takes from `usual` each group of flags of which this has none. `names_features` is true if
+    /// it has no features by the user's choice.
     pub fn fill_from(&mut self, usual: &Self, names_features: bool) {
         if !names_features && self.features.flags().next().is_none() {
             self.features = usual.features.clone();

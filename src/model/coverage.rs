@@ -8,8 +8,8 @@ pub struct Coverage {
     pub kind: EntityKind,
     /// All entities, including those that no test executes.
     pub entities: Vec<Entity>,
-    /// One spectrum for each test. `None` means that what the test executes is unknown, which differs from
-    /// executing nothing.
+    /// One spectrum for each test. `None` means that what the test executes is unknown, which
+    /// differs from executing nothing.
     pub spectra: Vec<Option<Spectrum>>,
 }
 

@@ -151,8 +151,8 @@ impl Entity {
         located.unwrap_or_else(|| Self { place: None, label: name.into() })
     }
 
-    /// The entity without what differs between builds. A function's label and its end depend on which
-    /// instances are compiled.
+    /// The entity without what differs between builds. A function's label and its end depend on
+    /// which instances are compiled.
     pub fn identity(&self, kind: EntityKind) -> Self {
         let mut entity = self.clone();
         if let (EntityKind::Function, Some(place)) = (kind, &mut entity.place) {

@@ -64,7 +64,8 @@ impl History {
         Self(runs.collect())
     }
 
-    /// Adds the runs of `other`. A run that both have counts once, so stores that share a past can be merged.
+    /// Adds the runs of `other`. A run that both have counts once, so stores that share a past can
+    /// be merged.
     pub fn join(&mut self, other: Self) {
         for (test, more) in other.0 {
             let runs = self.0.entry(test).or_default();

@@ -8,7 +8,8 @@ pub fn write(out: &mut Vec<u8>, mut number: u64) {
     out.push(number as u8);
 }
 
-/// Takes a number off the front of `bytes`. Returns `None` if it is cut short, or has more than ten bytes.
+/// Takes a number off the front of `bytes`. Returns `None` if it is cut short, or has more than ten
+/// bytes.
 #[inline]
 pub fn read(bytes: &mut &[u8]) -> Option<u64> {
     let mut number = 0;

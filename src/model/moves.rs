@@ -28,7 +28,8 @@ impl Moves {
         self.0.iter().all(|(from, to)| from == to)
     }
 
-    /// Where a path is now. The innermost moved directory decides, as cargo's home can be in a workspace.
+    /// Where a path is now. The innermost moved directory decides, as cargo's home can be in a
+    /// workspace.
     pub fn apply(&self, path: &str) -> String {
         for from in Utf8Path::new(path).ancestors().map(Utf8Path::as_str) {
             if let Some(to) = self.0.get(from) {

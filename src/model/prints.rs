@@ -72,23 +72,27 @@ pub struct Prints {
     pub names: Vec<(u64, u64)>,
     /// The print of the harness's entry for each test, by the digest of the test's name.
     pub tests: BTreeMap<u64, Print>,
-    /// The print of what runs around any test: `main`, constructors, the allocator, linked libraries.
+    /// The print of what runs around any test: `main`, constructors, the allocator, linked
+    /// libraries.
     pub startup: Print,
     /// A digest of the whole program.
     pub whole: u64,
     /// Whether the program tells of its panics.
     pub has_probe: bool,
-    /// Whether it is optimized. Small functions of std are then inlined, and leave no call by which to
-    /// tell an ability.
+    /// Whether it is optimized. Small functions of std are then inlined, and leave no call by which
+    /// to tell an ability.
     pub is_optimized: bool,
-    /// A digest of the names that it needs from C libraries. With the same ones, it would link again.
+    /// A digest of the names that it needs from C libraries. With the same ones, it would link
+    /// again.
     pub imports: u64,
-    /// A digest of the names that it and its libraries define for C, and of the linker's other inputs.
+    /// A digest of the names that it and its libraries define for C, and of the linker's other
+    /// inputs.
     pub provides: u64,
 }
 
 impl Prints {
-    /// The digest of a part, if the program has it. `runners` is a digest of the programs that start it.
+    /// The digest of a part, if the program has it. `runners` is a digest of the programs that
+    /// start it.
     pub fn digest_of(&self, part: &Part, runners: u64) -> Option<u64> {
         match part {
             Part::Function(function) => Some(self.functions.get(function)?.digest),
@@ -105,8 +109,8 @@ impl Prints {
         prints.fold(self.startup.abilities, |union, print| union | print.abilities)
     }
 
-    /// Assumes that code which gets a file's metadata also reads its date. This is for a program in which
-    /// we cannot tell where that happens.
+    /// Assumes that code which gets a file's metadata also reads its date. This is for a program in
+    /// which we cannot tell where that happens.
     pub fn let_metadata_give_dates(&mut self) {
         let prints = self.functions.values_mut().chain(self.tests.values_mut());
         for print in prints.chain([&mut self.startup]) {
@@ -116,7 +120,8 @@ impl Prints {
         }
     }
 
-    /// The abilities of the code that lists its tests. With a harness of the user's, that can be any code.
+    /// The abilities of the code that lists its tests. With a harness of the user's, that can be
+    /// any code.
     pub fn abilities_of_listing(&self) -> Abilities {
         if self.tests.is_empty() { self.abilities() } else { self.startup.abilities }
     }

@@ -32,7 +32,8 @@ impl Standing {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Scope {
-    /// The scope's name, or `None` for the workspace's own code, which counts when no scope is named.
+    /// The scope's name, or `None` for the workspace's own code, which counts when no scope is
+    /// named.
     pub name: Option<String>,
     /// Every entity of a kind that is not here is inside.
     pub standings: Standings,
@@ -129,8 +130,8 @@ impl Packages {
         self.holding(path).is_some_and(|(directory, _)| self.reused.contains_key(directory))
     }
 
-    /// The path of a dependency's file, starting with the package's name. If two versions of the package
-    /// are measured, it starts with the name of the directory.
+    /// The path of a dependency's file, starting with the package's name. If two versions of the
+    /// package are measured, it starts with the name of the directory.
     pub fn by_name(&self, path: &str) -> Option<String> {
         if !self.is_reused(path) {
             return None;

@@ -23,8 +23,8 @@ const INERT_KEYS: [&str; 9] = [
     "exclude",
 ];
 
-/// The files of a workspace at one moment, by their paths from its root, with forward slashes. The fields
-/// that serde skips are known only for a tree that this command has read.
+/// The files of a workspace at one moment, by their paths from its root, with forward slashes. The
+/// fields that serde skips are known only for a tree that this command has read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SourceTree {
     /// When it was read, in seconds since 1970.

@@ -22,7 +22,8 @@ pub struct Roster<'a> {
 }
 
 pub struct Account {
-    /// What was built and skipped. It is `None` for a run on the ordinary build, which skips nothing.
+    /// What was built and skipped. It is `None` for a run on the ordinary build, which skips
+    /// nothing.
     pub builds: Option<BuildTally>,
     pub tests_run: usize,
     pub left_out: Vec<(TestName, Omission)>,

@@ -15,8 +15,8 @@ pub struct CargoArgs {
     pub compilation: Compilation,
 }
 
-/// Parses the words of `cargo_args`, or returns a message. `commands` supplies it, as only that module
-/// knows how flags are spelled.
+/// Parses the words of `cargo_args`, or returns a message. `commands` supplies it, as only that
+/// module knows how flags are spelled.
 pub type FlagParser = fn(&[String]) -> Result<CargoArgs, String>;
 
 /// Drops the features that none of the chosen packages has, since cargo would refuse them.
@@ -33,8 +33,8 @@ pub fn keep_known_features(
     Ok(())
 }
 
-/// Whether `--features` can name `feature` for this member. In `package/feature`, the package is the
-/// member itself or one of its dependencies.
+/// Whether `--features` can name `feature` for this member. In `package/feature`, the package is
+/// the member itself or one of its dependencies.
 fn has_feature(member: &cargo_metadata::Package, feature: &str) -> bool {
     let Some((package, _)) = feature.split_once('/') else {
         return member.features.contains_key(feature);

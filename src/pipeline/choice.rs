@@ -142,7 +142,8 @@ impl CollectionChooser<'_> {
         !self.labels[index].origin.is_on_demand() || self.defaults.is_none()
     }
 
-    /// What the flags mean beside the collection at `index`, and the flags that they inherit from it.
+    /// What the flags mean beside the collection at `index`, and the flags that they inherit from
+    /// it.
     fn request_beside(&self, index: usize) -> Result<(Request, Vec<String>)> {
         let label = &self.labels[index];
         let stored = label.origin.request().cloned().unwrap_or_default();
@@ -160,7 +161,8 @@ impl CollectionChooser<'_> {
         }
     }
 
-    /// How the collection at `index` falls short of `request`, in words that follow "was collected".
+    /// How the collection at `index` falls short of `request`, in words that follow "was
+    /// collected".
     fn gap(&self, index: usize, request: &Request) -> Option<String> {
         let label = &self.labels[index];
         let stored = label.origin.request()?;

@@ -81,8 +81,8 @@ pub enum BuildMode {
     Everything,
     /// Only what it takes to give each test its verdict.
     ForVerdicts,
-    /// What the verdicts need, and the binaries whose tests are sure to run. The other test binaries
-    /// may be left to the run, which builds them in waves.
+    /// What the verdicts need, and the binaries whose tests are sure to run. The other test
+    /// binaries may be left to the run, which builds them in waves.
     ForRun(Postponing),
 }
 
@@ -173,9 +173,9 @@ impl<'a> SourceDiff<'a> {
         Some(reason.to_owned())
     }
 
-    /// Gives the verdicts on the tests of `request`. That takes an instrumented build, unless nothing
-    /// that a build reads has changed and the collection knows what the code is. `must_list` says that
-    /// the collection may lack tests, which only a build can list.
+    /// Gives the verdicts on the tests of `request`. That takes an instrumented build, unless
+    /// nothing that a build reads has changed and the collection knows what the code is.
+    /// `must_list` says that the collection may lack tests, which only a build can list.
     pub fn compare(
         &mut self,
         request: &Request,
@@ -285,7 +285,8 @@ impl<'a> SourceDiff<'a> {
         Ok(ComparisonOutcome { judgement, listed, session: Some(session), prover })
     }
 
-    /// Gives the verdicts on the stored tests, assuming that their code is still that of the collection.
+    /// Gives the verdicts on the stored tests, assuming that their code is still that of the
+    /// collection.
     pub(super) fn judge_as_collected(
         &mut self,
         terms: &Terms,
@@ -323,8 +324,8 @@ impl<'a> SourceDiff<'a> {
         })
     }
 
-    /// The hunks of each changed input that is Rust and was compiled. The words in them are added to
-    /// `impact`.
+    /// The hunks of each changed input that is Rust and was compiled. The words in them are added
+    /// to `impact`.
     pub(super) fn hunks(&self, impact: &mut Impact) -> Result<BTreeMap<String, Vec<Place>>> {
         let mut hunks = BTreeMap::new();
         for path in &self.changed_inputs {
@@ -350,7 +351,8 @@ impl<'a> SourceDiff<'a> {
     }
 }
 
-/// Gives the verdicts on the tests of a build. The programs that `stored` has checked are not read again.
+/// Gives the verdicts on the tests of a build. The programs that `stored` has checked are not read
+/// again.
 pub fn judge(
     project: &Project,
     session: &mut Session,

@@ -11,8 +11,8 @@ use crate::selecting::changes::Impact;
 /// What the list of causes shows in place of a path, if the settings of the build have changed.
 const BUILD_SETTINGS: &str = "cargo's settings and variables";
 
-/// Estimates which tests are affected. Facts about files and settings get their real verdicts. Facts
-/// about code would need a build, so the diff of the source stands in for them.
+/// Estimates which tests are affected. Facts about files and settings get their real verdicts.
+/// Facts about code would need a build, so the diff of the source stands in for them.
 pub fn estimate(
     diff: &mut SourceDiff<'_>,
     revision: Option<&Revision>,

@@ -130,7 +130,8 @@ impl RunOutcome {
 /// Runs the given tests in order, with the given flags for nextest.
 type Runner<'a> = &'a mut dyn FnMut(&[&TestName], &[String]) -> Result<nextest::Run>;
 
-/// Gives the verdicts on a build that is about to be recorded, and may have only a part of the suite.
+/// Gives the verdicts on a build that is about to be recorded, and may have only a part of the
+/// suite.
 pub fn judge(
     project: &Project,
     session: &mut Session,

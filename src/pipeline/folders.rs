@@ -1,4 +1,5 @@
-//! Exchanges passes between the store, other worktrees and the [folders of passes](crate::store::folder).
+//! Exchanges passes between the store, other worktrees and the [folders of
+//! passes](crate::store::folder).
 
 use super::project::Project;
 use super::suite_options::{SuiteOptions, WorkspaceDefaults};
@@ -37,8 +38,8 @@ pub fn take_in(project: &Project, suite_options: &SuiteOptions) -> Result<()> {
     store.take_from(folders, &likeness, &source, &source_at)
 }
 
-/// Shares new records with other worktrees and other jobs. The tests have run by now, so a folder that
-/// cannot be written is no reason to fail.
+/// Shares new records with other worktrees and other jobs. The tests have run by now, so a folder
+/// that cannot be written is no reason to fail.
 pub fn give_out(project: &Project, offer: &Offer<'_>) -> Result<()> {
     if let Some(sharing) = project.sharing()? {
         sharing.give_out(offer.records);

@@ -1,5 +1,6 @@
-//! Turns the verdicts and the diff into what the [model of confidence](crate::selecting::confidence)
-//! needs: which edits there are, and which tests must run because the model cannot speak for them.
+//! Turns the verdicts and the diff into what the [model of
+//! confidence](crate::selecting::confidence) needs: which edits there are, and which tests must run
+//! because the model cannot speak for them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -110,8 +111,8 @@ impl AssumedEdits {
     }
 }
 
-/// Finds the file that the user means: by its path from the workspace root, or by an ending that only
-/// one file has.
+/// Finds the file that the user means: by its path from the workspace root, or by an ending that
+/// only one file has.
 fn known_path<'a>(given: &str, paths: &BTreeSet<&'a str>) -> Result<&'a str> {
     let given = given.trim_start_matches("./");
     if let Some(path) = paths.get(given) {
@@ -134,7 +135,8 @@ fn known_path<'a>(given: &str, paths: &BTreeSet<&'a str>) -> Result<&'a str> {
     }
 }
 
-/// Where each function of this `kind` is. Imported spectra have no functions, and give an empty list.
+/// Where each function of this `kind` is. Imported spectra have no functions, and give an empty
+/// list.
 fn function_places(stored: &Stored, kind: EntityKind) -> Result<Vec<Place>> {
     if stored.source.is_none() {
         return Ok(Vec::new());
@@ -144,8 +146,9 @@ fn function_places(stored: &Stored, kind: EntityKind) -> Result<Vec<Place>> {
 }
 
 impl Forecaster<'_> {
-    /// `changes` are the real edits. `taken` says for each test whether a verdict or `--edited` takes
-    /// it. If the verdicts do not rest on a build, the affected tests are those of the estimate.
+    /// `changes` are the real edits. `taken` says for each test whether a verdict or `--edited`
+    /// takes it. If the verdicts do not rest on a build, the affected tests are those of the
+    /// estimate.
     pub fn forecast(
         &self,
         changes: Option<(&EditSummary, &Verdicts)>,
@@ -194,8 +197,9 @@ impl Forecaster<'_> {
         Ok(forecast)
     }
 
-    /// An edit often brings an import or a new function with it. That is no edit of its own in a file
-    /// where the compiler has shown that only functions were edited. Other files keep all their hunks.
+    /// An edit often brings an import or a new function with it. That is no edit of its own in a
+    /// file where the compiler has shown that only functions were edited. Other files keep all
+    /// their hunks.
     fn lenient_hunks(&self, diff: &EditSummary, verdicts: &Verdicts) -> Result<LenientHunks> {
         let mut hunks = LenientHunks::default();
         for in_file in diff.impact.hunks.chunk_by(|a, b| a.path == b.path) {
@@ -245,14 +249,15 @@ impl Forecaster<'_> {
         (unmodelled, tests_by_function)
     }
 
-    /// Whether a test runs at any confidence: it is new, was edited, has failed, or has no spectrum.
+    /// Whether a test runs at any confidence: it is new, was edited, has failed, or has no
+    /// spectrum.
     fn is_special(&self, test: TestId) -> bool {
         self.coverage.spectrum(test).is_none()
             || self.urgency[test.index()].is_some_and(|urgency| urgency <= Urgency::LastFailed)
     }
 
-    /// Finds the files with a hunk that is in no function. A type, a constant or a new test is there,
-    /// and only a build shows what it changes.
+    /// Finds the files with a hunk that is in no function. A type, a constant or a new test is
+    /// there, and only a build shows what it changes.
     fn strays<'h>(
         &self,
         hunks: &'h LenientHunks,
@@ -284,9 +289,10 @@ impl Forecaster<'_> {
         })
     }
 
-    /// Finds the changed functions for which no edit in the diff accounts, and gives the tests of each.
-    /// Such a function uses an edited constant, type or macro, and counts as an edit of its own.
-    /// Functions are known only by digests here, so we match them with edits by the tests that run them.
+    /// Finds the changed functions for which no edit in the diff accounts, and gives the tests of
+    /// each. Such a function uses an edited constant, type or macro, and counts as an edit of its
+    /// own. Functions are known only by digests here, so we match them with edits by the tests that
+    /// run them.
     fn unexplained(
         &self,
         tests_by_function: BTreeMap<u64, Vec<TestId>>,

@@ -186,7 +186,8 @@ fn note_a_later_build(labels: &[Label], chosen: usize, suite_options: &SuiteOpti
     }
 }
 
-/// Loads the latest collection, of `compilation` if one is named. This is for commands that only read.
+/// Loads the latest collection, of `compilation` if one is named. This is for commands that only
+/// read.
 pub fn latest(project: &Project, compilation: Option<&Compilation>) -> Result<Stored> {
     let _timer = Stage::Load.start();
     if project.folders().all().next().is_some() {

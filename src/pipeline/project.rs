@@ -84,15 +84,15 @@ impl Project {
         Ok(source)
     }
 
-    /// The paths of the `[[inputs]]` rules. A mistake in covrel.toml must stop only the commands that
-    /// go by that file, so here it gives an empty list.
+    /// The paths of the `[[inputs]]` rules. A mistake in covrel.toml must stop only the commands
+    /// that go by that file, so here it gives an empty list.
     fn rule_paths(&self) -> Vec<PathSet> {
         let paths = self.config().and_then(Config::input_paths);
         events::survive("read the rules of covrel.toml", paths).unwrap_or_default()
     }
 
-    /// Whether the self-check shows that we miss edits on this machine, or cannot run. The first call
-    /// warns of that.
+    /// Whether the self-check shows that we miss edits on this machine, or cannot run. The first
+    /// call warns of that.
     pub fn is_distrusted(&self) -> Result<bool> {
         if let Some(&is_distrusted) = self.is_distrusted.get() {
             return Ok(is_distrusted);
@@ -131,8 +131,8 @@ impl Project {
         Ok(store)
     }
 
-    /// How passes are shared with other worktrees. They are not outside a repository, nor for a store
-    /// that `--store` names.
+    /// How passes are shared with other worktrees. They are not outside a repository, nor for a
+    /// store that `--store` names.
     pub fn sharing(&self) -> Result<Option<&Sharing>> {
         if self.sharing.get().is_none() {
             let workspace = if self.names_store() { None } else { self.find_workspace()? };
@@ -176,8 +176,8 @@ impl Project {
         }
     }
 
-    /// Whether a collection is of another workspace. One label answers for the whole store, since a new
-    /// collection replaces those of any other workspace.
+    /// Whether a collection is of another workspace. One label answers for the whole store, since a
+    /// new collection replaces those of any other workspace.
     pub fn is_foreign(&self, label: &Label) -> Result<bool> {
         let is_other = |workspace: &Workspace| label.is_foreign_to(&workspace.member_names());
         Ok(label.origin.request().is_some() && self.find_workspace()?.is_some_and(is_other))

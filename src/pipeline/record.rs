@@ -60,8 +60,8 @@ pub fn shard(project: &Project, update: Update, shard: &Shard) -> Result<()> {
     Ok(())
 }
 
-/// Records the outcomes of a run on the ordinary build. The tests have run by now, so a store that cannot
-/// take their results is no reason to fail.
+/// Records the outcomes of a run on the ordinary build. The tests have run by now, so a store that
+/// cannot take their results is no reason to fail.
 pub fn results(
     project: &Project,
     request: &Request,
@@ -85,7 +85,8 @@ pub fn results(
     }
 }
 
-/// Points the collection to other records of the log, which a command has found to hold without a build.
+/// Points the collection to other records of the log, which a command has found to hold without a
+/// build.
 pub fn tests(project: &Project, stored: &Stored, tests: &[Test]) {
     if tests != stored.suite.tests {
         let written = project.store().and_then(|store| store.write_tests(stored, tests));
@@ -102,7 +103,8 @@ pub fn witnesses(project: &Project, new: &Witnesses) {
     }
 }
 
-/// Shares the passes that hold after a command that has run no test. The shared folder may lack them.
+/// Shares the passes that hold after a command that has run no test. The shared folder may lack
+/// them.
 pub fn no_run(
     project: &Project,
     request: &Request,
@@ -142,8 +144,8 @@ fn warn_of_failures(stored: &Stored) {
     }
 }
 
-/// Joins a `new` shard with the `earlier` ones of its build. It replaces anything else, except shards
-/// of another build: that would silently lose what other jobs have collected.
+/// Joins a `new` shard with the `earlier` ones of its build. It replaces anything else, except
+/// shards of another build: that would silently lose what other jobs have collected.
 fn add_shard(earlier: Option<Inventory>, new: Inventory, shard: &Shard) -> Result<Inventory> {
     let Some(mut earlier) = earlier else { return Ok(new) };
     if let Some(request) = new.origin.request() {

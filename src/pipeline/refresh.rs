@@ -23,22 +23,23 @@ use crate::toolchain::nextest;
 #[derive(Clone, Copy)]
 pub enum Freshness<'a> {
     /// The command selects tests, and allows for edits: new and affected tests come first.
-    ForSelection(&'a Changes, BuildMode),
-    /// The command describes the suite. It renews a collection that was made on demand, and only warns
-    /// if any other is stale.
-    ForDescription,
-    /// The command reports on the present source, so it runs the tests that have no spectrum of that.
-    ForReport,
+    Selection(&'a Changes, BuildMode),
+    /// The command describes the suite. It renews a collection that was made on demand, and only
+    /// warns if any other is stale.
+    Description,
+    /// The command reports on the present source, so it runs the tests that have no spectrum of
+    /// that.
+    Report,
 }
 
 /// A collection that is as fresh as the command needs.
 pub struct FreshCollection {
     pub stored: Stored,
-    /// What has been edited since the collection. Only [`Freshness::ForSelection`] finds that out.
+    /// What has been edited since the collection. Only [`Freshness::Selection`] finds that out.
     pub edits: Option<EditSummary>,
     /// The tests that exist now, if they may differ from the stored ones.
     pub listed: Option<Suite>,
-    /// Which tests must run. Only [`Freshness::ForSelection`] finds that out.
+    /// Which tests must run. Only [`Freshness::Selection`] finds that out.
     pub verdicts: Option<Verdicts>,
     /// Why the spectra may not be of the code that the user sees.
     pub caveats: Vec<String>,
@@ -85,7 +86,7 @@ pub fn refresh(
         }
     };
     let fresh = match freshness {
-        Freshness::ForSelection(changes, build_mode) => allow_for_edits(
+        Freshness::Selection(changes, build_mode) => allow_for_edits(
             project,
             invocation,
             stored,
@@ -94,14 +95,15 @@ pub fn refresh(
             just_collected,
         )?,
         _ if just_collected.is_some() => FreshCollection::new(stored, &[]),
-        Freshness::ForDescription => renew(project, invocation, stored, false)?,
-        Freshness::ForReport => renew(project, invocation, stored, true)?,
+        Freshness::Description => renew(project, invocation, stored, false)?,
+        Freshness::Report => renew(project, invocation, stored, true)?,
     };
     fresh.caveats.iter().for_each(events::warn);
     Ok(fresh)
 }
 
-/// Prepares the next wave of a run: builds what the prover wants, and gives the verdicts that follow.
+/// Prepares the next wave of a run: builds what the prover wants, and gives the verdicts that
+/// follow.
 pub fn resume(
     project: &Project,
     invocation: &Invocation,
@@ -281,8 +283,8 @@ fn allow_for_edits(
     Ok(FreshCollection { stored, edits: Some(edits), listed, verdicts, caveats })
 }
 
-/// Gives each test its spectrum of the present source: from the log, or else by running it. Unless this
-/// `is_report`, a collection that the user has made is left as it is, with a caveat.
+/// Gives each test its spectrum of the present source: from the log, or else by running it. Unless
+/// this `is_report`, a collection that the user has made is left as it is, with a caveat.
 fn renew(
     project: &Project,
     invocation: &Invocation,

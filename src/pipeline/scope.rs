@@ -4,7 +4,7 @@ use super::project::Project;
 use super::usage::{LearnedUsage, UsageFile};
 use crate::error::Result;
 use crate::events::{self, Event};
-use crate::measuring::scope::{Subject, packages};
+use crate::measuring::scope::{ScopeResolver, packages};
 use crate::model::scope::Scope;
 use crate::store::Stored;
 
@@ -29,7 +29,7 @@ pub fn resolve(project: &Project, stored: &Stored, name: Option<&str>) -> Result
 pub fn with_subject<T>(
     project: &Project,
     stored: &Stored,
-    work: impl FnOnce(Subject<'_>) -> Result<T>,
+    work: impl FnOnce(ScopeResolver<'_>) -> Result<T>,
 ) -> Result<T> {
     let store = &project.store()?;
     let workspace = project.find_workspace()?;
@@ -41,5 +41,5 @@ pub fn with_subject<T>(
         Ok(LearnedUsage::new(project, stored, file)?.standings(entities))
     };
     let confinement = project.confinement();
-    work(Subject { store, origin, entities, packages, workspace, used, confinement })
+    work(ScopeResolver { store, origin, entities, packages, workspace, used, confinement })
 }

@@ -1,5 +1,6 @@
-//! Splits the suite among shards, by what each binary is expected to cost. Every shard must come to the
-//! same figures, so they rest on the collection and the source alone, and never on the log of passes.
+//! Splits the suite among shards, by what each binary is expected to cost. Every shard must come to
+//! the same figures, so they rest on the collection and the source alone, and never on the log of
+//! passes.
 
 use std::collections::{BTreeMap, BTreeSet};
 

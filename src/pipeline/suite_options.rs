@@ -78,7 +78,8 @@ impl WorkspaceDefaults {
 }
 
 impl SuiteOptions {
-    /// Fills in `cargo_args`. Each group of flags stands alone, so that `--test NAME` keeps the features.
+    /// Fills in `cargo_args`. Each group of flags stands alone, so that `--test NAME` keeps the
+    /// features.
     pub fn with_cargo_args(&self, project: &Project) -> Result<Self> {
         let mut suite_options = self.clone();
         let args = match project.cargo_args()? {
@@ -162,8 +163,8 @@ impl SuiteOptions {
         })
     }
 
-    /// Like [`Self::request`], but inherits from `stored` whatever no flag has decided. Also returns
-    /// what was inherited, spelled as flags.
+    /// Like [`Self::request`], but inherits from `stored` whatever no flag has decided. Also
+    /// returns what was inherited, spelled as flags.
     pub fn request_after(
         &self,
         stored: &Request,

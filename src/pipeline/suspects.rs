@@ -40,8 +40,8 @@ pub fn find(
         .collect();
     let hunks = hunks_in_new_source(before, &collected.update.inventory.source)?;
 
-    // A test that fails again is no longer in the diff's reach: the collection has taken in the edit
-    // that broke it. So we remember its edits for as long as it fails.
+    // A test that fails again is no longer in the diff's reach: the collection has taken in the
+    // edit that broke it. So we remember its edits for as long as it fails.
     let mut recalled: Remembered = store.recall(FINDING, "")?.unwrap_or_default();
     let mut remembered: Remembered = before
         .suite
@@ -65,7 +65,8 @@ pub fn find(
     Ok(suspects)
 }
 
-/// The edits since the collection, as places in the source `now`. The new spectra are of that source.
+/// The edits since the collection, as places in the source `now`. The new spectra are of that
+/// source.
 fn hunks_in_new_source(before: &Stored, now: &SourceTree) -> Result<Vec<Place>> {
     let mut hunks = Vec::new();
     for path in before.source.iter().flat_map(|then| then.paths_that_differ(now)) {

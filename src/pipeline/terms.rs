@@ -22,8 +22,8 @@ pub enum SelfCheck {
     Skipped,
 }
 
-/// Gathers the terms for the tests of these suites. If they `may_lack_tests`, a rule that names none of
-/// their tests is no mistake.
+/// Gathers the terms for the tests of these suites. If they `may_lack_tests`, a rule that names
+/// none of their tests is no mistake.
 pub fn gather<'s>(
     project: &Project,
     nextest: &NextestOptions,
@@ -65,8 +65,8 @@ pub fn gather<'s>(
     })
 }
 
-/// Joins the suites, and adds every binary of the workspace. A rule can be about tests that are new, or
-/// that a part of the suite lacks.
+/// Joins the suites, and adds every binary of the workspace. A rule can be about tests that are
+/// new, or that a part of the suite lacks.
 fn joined<'s>(project: &Project, suites: impl IntoIterator<Item = &'s Suite>) -> Result<Suite> {
     let mut joined = Suite::default();
     for suite in suites {

@@ -109,8 +109,8 @@ impl LearnedUsage {
         AppliedUsage::new(&self.file.usage, &self.code)
     }
 
-    /// For each entity in `scope`, the chance that one use executes it. Also tells the user how well the
-    /// usage still fits the code. Returns `None` if the default usage file ran none of it.
+    /// For each entity in `scope`, the chance that one use executes it. Also tells the user how
+    /// well the usage still fits the code. Returns `None` if the default usage file ran none of it.
     pub fn in_use(&self, coverage: &Coverage, scope: &Scope) -> Result<Option<InUse>> {
         let applied = self.applied();
         let UsageFile { path, is_named, .. } = &self.file;
@@ -153,8 +153,8 @@ impl LearnedUsage {
         })
     }
 
-    /// Which entities the usage has executed, for a scope that is defined by it. Also returns a note if
-    /// the usage is stale.
+    /// Which entities the usage has executed, for a scope that is defined by it. Also returns a
+    /// note if the usage is stale.
     pub fn standings(&self, entities: &Entities) -> (Standings, Option<String>) {
         let applied = self.applied();
         let standings = entities

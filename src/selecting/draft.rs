@@ -35,7 +35,8 @@ const SETTINGS: &str = "
 # weights = { low = 10, medium = 1, high = 0.1 }
 ";
 
-/// Drafts the file. `learned` is some coverage, with the chance that a use executes each of its entities.
+/// Drafts the file. `learned` is some coverage, with the chance that a use executes each of its
+/// entities.
 pub fn draft(suite: &Suite, learned: Option<(&Coverage, &[f32])>) -> String {
     let mut profile = Profile::by_module(suite);
     if let Some((coverage, chances)) = learned {

@@ -8,8 +8,8 @@ use crate::model::{Continuity, History, Outcome, PastRun, TestName};
 use crate::text;
 use crate::text::table::Table;
 
-/// How many tests of each list the text shows. JSON has them all, except that the list of slow tests
-/// would have no end.
+/// How many tests of each list the text shows. JSON has them all, except that the list of slow
+/// tests would have no end.
 const SHOWN: usize = 10;
 /// Less than this is within what starting a process varies by.
 const NOTICEABLE_SECONDS: f64 = 0.1;

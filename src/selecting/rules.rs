@@ -73,8 +73,8 @@ pub fn profile(
     })
 }
 
-/// The `[[inputs]]` rules, each with its tests. If the suite is only `partial`, a rule may have all its
-/// tests elsewhere.
+/// The `[[inputs]]` rules, each with its tests. If the suite is only `partial`, a rule may have all
+/// its tests elsewhere.
 pub fn inputs(
     config: &Config,
     suite: &Suite,

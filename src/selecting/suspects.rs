@@ -12,7 +12,8 @@ use crate::text;
 /// The most suspects that we name. More would be just a list of the edits.
 const MOST: usize = 3;
 
-/// Edited functions, each by its file and its label. Unlike a line, those outlive an edit above them.
+/// Edited functions, each by its file and its label. Unlike a line, those outlive an edit above
+/// them.
 pub type EditedFunctions = BTreeSet<(String, String)>;
 
 #[derive(Debug, PartialEq, Serialize)]
@@ -39,7 +40,8 @@ pub struct Scene<'a> {
     pub failed: &'a [TestId],
     /// The edits since the run before, as the source has them now.
     pub hunks: &'a [Place],
-    /// The functions that were edited before that, and on which the failed tests have not passed either.
+    /// The functions that were edited before that, and on which the failed tests have not passed
+    /// either.
     pub earlier: &'a EditedFunctions,
 }
 
@@ -51,8 +53,8 @@ struct RunBy {
 }
 
 impl Scene<'_> {
-    /// Returns the suspects, the likeliest first. Also returns all edited functions that failing tests
-    /// run, which are `earlier` next time.
+    /// Returns the suspects, the likeliest first. Also returns all edited functions that failing
+    /// tests run, which are `earlier` next time.
     pub fn suspects(&self) -> (Vec<Suspect>, EditedFunctions) {
         let mut suspects = Vec::new();
         let mut edited = EditedFunctions::new();
@@ -84,8 +86,8 @@ impl Scene<'_> {
         suspects.sort_by(|a, b| b.score.total_cmp(&a.score));
         suspects.truncate(MOST);
 
-        // Nothing ranks the edits outside functions, so they are named only if all of them fit. What was
-        // removed at the end of a file has no line.
+        // Nothing ranks the edits outside functions, so they are named only if all of them fit.
+        // What was removed at the end of a file has no line.
         let lines: BTreeSet<_> = outside
             .into_iter()
             .map(|hunk| (&*hunk.path, hunk.span.start.line))
@@ -101,7 +103,8 @@ impl Scene<'_> {
         self.coverage.iter().find(|coverage| coverage.kind == kind)
     }
 
-    /// Scores an edited function by the tests that run its edited regions, or else the `whole` of it.
+    /// Scores an edited function by the tests that run its edited regions, or else the `whole` of
+    /// it.
     fn suspect(
         &self,
         kind: EntityKind,

@@ -20,8 +20,8 @@ pub const INDEX: &str = "collections";
 pub const OUTLINE: &str = "outline";
 pub const SOURCE: &str = "source";
 pub const STAMP: &str = "stamp";
-/// How long each test binary took to compile. Shards go by this and not by the witnesses, which each
-/// shard changes.
+/// How long each test binary took to compile. Shards go by this and not by the witnesses, which
+/// each shard changes.
 pub const BUILD_SECONDS: &str = "build-seconds";
 // These two prefixes are followed by a test binary's id.
 pub const TESTS: &str = "tests/";
@@ -108,7 +108,8 @@ impl Packed {
         Self { label: Label::new(origin, suite), parts }
     }
 
-    /// Packs spectra that no run of ours has recorded as they are: imported ones, or a sum of builds.
+    /// Packs spectra that no run of ours has recorded as they are: imported ones, or a sum of
+    /// builds.
     pub fn of_matrix(collection: &Collection) -> Self {
         let Collection { origin, suite, coverage, source } = collection;
         let kinds = coverage.iter().map(|coverage| coverage.kind).collect();

@@ -28,15 +28,16 @@ fn format_of(connection: &Connection) -> Result<Option<i32>, StoreError> {
 }
 
 impl Store {
-    /// Reads the parts that are `wanted`, as they are at one moment. A store of an earlier format is
-    /// converted in memory, and one that does not exist is empty.
+    /// Reads the parts that are `wanted`, as they are at one moment. A store of an earlier format
+    /// is converted in memory, and one that does not exist is empty.
     pub(super) fn read(&self, wanted: &dyn Fn(&str) -> bool) -> Result<Parts> {
         if !self.path.exists() {
             return Ok(Parts::default());
         }
         let read = || {
             let connection = self.connect(OpenFlags::empty())?;
-            // Within one transaction, all queries see the same state. Closing the connection ends it.
+            // Within one transaction, all queries see the same state. Closing the connection ends
+            // it.
             connection.execute_batch("BEGIN")?;
             match format_of(&connection)? {
                 None => Ok(Parts::default()),
@@ -131,7 +132,8 @@ impl Store {
         let connection =
             Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | extra)?;
         connection.busy_timeout(Duration::from_secs(120))?;
-        // We write neither views nor triggers, and one in a file from elsewhere could run without end.
+        // We write neither views nor triggers, and one in a file from elsewhere could run without
+        // end.
         // https://www.sqlite.org/security.html
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
@@ -147,7 +149,8 @@ impl Store {
             && file.parent().is_some_and(|directory| tempfile::tempfile_in(directory).is_ok())
     }
 
-    /// Whether the file's mode forbids writing. Root could write it all the same, and we respect the mode.
+    /// Whether the file's mode forbids writing. Root could write it all the same, and we respect
+    /// the mode.
     fn is_read_only(&self) -> bool {
         fs_err::metadata(&self.path).is_ok_and(|file| file.permissions().readonly())
     }

@@ -9,7 +9,8 @@ use super::{Store, StoreError};
 use crate::error::Result;
 use crate::events;
 
-/// How many findings are kept under one name, so that going between builds or branches costs nothing.
+/// How many findings are kept under one name, so that going between builds or branches costs
+/// nothing.
 const KEPT: usize = 4;
 
 /// Pairs of a fingerprint and a value in JSON, the latest first.
@@ -20,7 +21,8 @@ fn part_of(name: &str) -> String {
 }
 
 impl Store {
-    /// Returns the finding `name`, if it was saved with this fingerprint. Otherwise works it out and saves it.
+    /// Returns the finding `name`, if it was saved with this fingerprint. Otherwise works it out
+    /// and saves it.
     pub fn remember<T: Serialize + DeserializeOwned>(
         &self,
         name: &str,

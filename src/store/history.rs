@@ -24,8 +24,8 @@ pub struct PackedHistory {
     tests: Vec<(TestKind, String, Vec<PackedRun>)>,
 }
 
-/// What the history knows a build by. Packages are left out, so that a test's past outlives a new member
-/// of the workspace.
+/// What the history knows a build by. Packages are left out, so that a test's past outlives a new
+/// member of the workspace.
 pub fn key(compilation: &Compilation) -> String {
     compilation.shown().join(" ")
 }

@@ -1,5 +1,5 @@
-//! The logs of passes. Each is a row of segments. A run adds a segment with what it has learned, and now
-//! and then all are compacted into one, without the records that are no longer needed.
+//! The logs of passes. Each is a row of segments. A run adds a segment with what it has learned,
+//! and now and then all are compacted into one, without the records that are no longer needed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
@@ -66,8 +66,8 @@ pub fn read(parts: &Parts, binary: &str) -> Result<Segments, StoreError> {
     Ok(segments)
 }
 
-/// Adds the records that the store lacks. The collections must be up to date by now, as compacting keeps
-/// the records that they point to.
+/// Adds the records that the store lacks. The collections must be up to date by now, as compacting
+/// keeps the records that they point to.
 pub fn add(parts: &mut Parts, new: &Logs) -> Result<(), StoreError> {
     for (binary, addition) in new {
         let Segments { log, count, records_in_first } = read(parts, binary)?;
@@ -90,8 +90,8 @@ pub fn add(parts: &mut Parts, new: &Logs) -> Result<(), StoreError> {
     Ok(())
 }
 
-/// Removes the logs of the binaries that no collection has, that were not just `used`, and that have no
-/// recent record.
+/// Removes the logs of the binaries that no collection has, that were not just `used`, and that
+/// have no recent record.
 pub fn prune_unused(parts: &mut Parts, used: &Logs) -> Result<(), StoreError> {
     let mut unused = binaries(parts);
     unused.retain(|binary| !used.contains_key(binary));
@@ -142,8 +142,8 @@ pub fn held_at(parts: &Parts, commit: &str) -> Result<Option<BTreeSet<RecordTag>
     parts.get(&format!("{COMMIT}{commit}"))
 }
 
-/// Notes the passes that hold at a commit. Other builds may have been recorded there, so this adds to
-/// what is remembered.
+/// Notes the passes that hold at a commit. Other builds may have been recorded there, so this adds
+/// to what is remembered.
 pub fn remember_commit(
     parts: &mut Parts,
     commit: &str,

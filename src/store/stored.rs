@@ -250,7 +250,8 @@ impl Stored {
         paths.map(|path| Ok((path.to_owned(), self.text(path)?.unwrap_or_default()))).collect()
     }
 
-    /// Decodes the collection's parts whose names have this `start`, each with the rest of its name.
+    /// Decodes the collection's parts whose names have this `start`, each with the rest of its
+    /// name.
     fn all_under<T: serde::de::DeserializeOwned + Default>(
         &self,
         start: &str,

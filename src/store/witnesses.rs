@@ -75,8 +75,8 @@ fn read(parts: &Parts) -> Result<Witnesses, StoreError> {
     Ok(stored)
 }
 
-/// Adds our own witnesses. `new` must have every component that they name, as another command may have
-/// dropped one from the store by now.
+/// Adds our own witnesses. `new` must have every component that they name, as another command may
+/// have dropped one from the store by now.
 pub fn add(parts: &mut Parts, new: &Witnesses) -> Result<(), StoreError> {
     for (root, added) in &new.by_root {
         let earlier = of_root(parts, root)?;

@@ -17,18 +17,20 @@ use crate::toolchain::paths::canonical;
 use crate::toolchain::tracking::Worktree;
 use crate::{events, text};
 
-/// This prefix is followed by a digest of another store's path. The part has a digest of each of that
-/// store's logs, as they were last taken in.
+/// This prefix is followed by a digest of another store's path. The part has a digest of each of
+/// that store's logs, as they were last taken in.
 const TAKEN_IN: &str = "taken-in/";
 
 /// The file in the shared directory that has the records of linked worktrees.
 const SHARED_STORE: &str = "passes.db";
-/// The file there that has the path of the main worktree's store, if that is not in the usual place.
+/// The file there that has the path of the main worktree's store, if that is not in the usual
+/// place.
 const MAIN_STORE: &str = "main-store";
 
 pub struct Sharing {
     store: Store,
-    /// The shared directory, in `.git`. A repository can hold several workspaces, and each has its own.
+    /// The shared directory, in `.git`. A repository can hold several workspaces, and each has its
+    /// own.
     directory: Utf8PathBuf,
     is_linked: bool,
     usual_main_store: Utf8PathBuf,

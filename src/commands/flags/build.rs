@@ -83,7 +83,8 @@ impl FeatureFlags {
         !self.features.is_empty() || self.all_features || self.no_default_features
     }
 
-    /// The features that the flags name, or without such flags those of `cargo_args` in covrel.toml.
+    /// The features that the flags name, or without such flags those of `cargo_args` in
+    /// covrel.toml.
     pub fn or_configured(&self, project: &Project) -> Result<Features> {
         match project.cargo_args()? {
             Some(args) if !self.is_given() => Ok(args.compilation.features),
@@ -114,7 +115,8 @@ impl BuildFlags {
         self.features.is_given()
     }
 
-    /// The build that the flags choose, if they choose one. `--features ""` chooses the default build.
+    /// The build that the flags choose, if they choose one. `--features ""` chooses the default
+    /// build.
     pub fn named(&self) -> Option<Compilation> {
         let compilation = self.compilation();
         if compilation.is_default() && self.features.features.is_empty() {

@@ -17,8 +17,8 @@ struct ConfiguredFlags {
     build: BuildFlags,
 }
 
-/// Parses the words of `cargo_args`. An error is the first line of clap's message, since the rest is
-/// about a command line that the user has not typed.
+/// Parses the words of `cargo_args`. An error is the first line of clap's message, since the rest
+/// is about a command line that the user has not typed.
 pub fn parse(words: &[String]) -> Result<CargoArgs, String> {
     let flags = ConfiguredFlags::try_parse_from(words).map_err(|error| {
         let message = error.to_string();

@@ -58,7 +58,8 @@ impl StopFlags {
 }
 
 impl RunFlags {
-    /// Which tests to run, and how. With `implies_changed`, the command acts as if `--changed` were given.
+    /// Which tests to run, and how. With `implies_changed`, the command acts as if `--changed` were
+    /// given.
     pub fn request(self, implies_changed: bool) -> (Selection, RunSettings) {
         let mut selection = self.ranking.selection(self.suite, self.budget, Budget::Everything);
         selection.changes.changed |= implies_changed;

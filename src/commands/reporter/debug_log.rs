@@ -81,8 +81,9 @@ impl DebugLog {
     }
 }
 
-/// Formats a command without the words that can hold the value of a variable. Those are the values of
-/// `--config`, such as a runner from `CARGO_TARGET_…_RUNNER`, and the arguments of the user's programs.
+/// Formats a command without the words that can hold the value of a variable. Those are the values
+/// of `--config`, such as a runner from `CARGO_TARGET_…_RUNNER`, and the arguments of the user's
+/// programs.
 pub fn command_line(command: &Command) -> String {
     let program = command.get_program().to_string_lossy();
     let name = Utf8Path::new(&*program).file_stem().unwrap_or_default();

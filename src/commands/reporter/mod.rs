@@ -28,7 +28,8 @@ pub enum Verbosity {
 
 pub struct Reporter {
     verbosity: Verbosity,
-    /// The warnings and notes printed so far. Several stages can find the same thing, and we say it once.
+    /// The warnings and notes printed so far. Several stages can find the same thing, and we say it
+    /// once.
     remarks: Mutex<BTreeSet<String>>,
 }
 

@@ -182,7 +182,8 @@ impl<'a> Inputs<'a> {
         self.choice(name, options)
     }
 
-    /// The literal of a struct or a variant: `path { a: .. }`, `path(..)`, or without fields `path`.
+    /// The literal of a struct or a variant: `path { a: .. }`, `path(..)`, or without fields
+    /// `path`.
     fn literal(&mut self, path: String, name: &Spanned<String>, fields: &Toml) -> Result<Form> {
         let is_tuple = fields.is_array();
         let (open, close) = if is_tuple { ("(", ")") } else { (" { ", " }") };

@@ -36,7 +36,7 @@ use crate::text::printable;
 use crate::toolchain::diff::Diff;
 
 /// What a report tells beside the measurement.
-pub struct Context<'a> {
+pub struct ReportContext<'a> {
     /// Notes about the store, which come before the notes of the report itself.
     pub notes: Vec<String>,
     pub diff: Option<&'a Diff>,
@@ -97,9 +97,9 @@ struct PartitionFigures<'a> {
 }
 
 impl<'a> Report<'a> {
-    pub fn new(measurement: &'a Measurement<'a>, context: Context<'a>) -> Self {
+    pub fn new(measurement: &'a Measurement<'a>, context: ReportContext<'a>) -> Self {
         let Measurement { plan, scope, packages, .. } = *measurement;
-        let Context { mut notes, diff, usage, builds, not_measured } = context;
+        let ReportContext { mut notes, diff, usage, builds, not_measured } = context;
         let files = measurement.grouped(Some).into_iter().map(|(path, coverage)| FileFigures {
             path,
             package: packages.name_of(path),
@@ -186,8 +186,8 @@ fn partitions<'a>(measurement: &Measurement<'a>) -> Vec<PartitionFigures<'a>> {
     partitions.collect()
 }
 
-/// Notes on the tests that make the figures less reliable: those of unknown coverage, and those that
-/// failed.
+/// Notes on the tests that make the figures less reliable: those of unknown coverage, and those
+/// that failed.
 pub fn notes_on_tests(plan: &Plan) -> impl Iterator<Item = String> {
     let note = |applies: &dyn Fn(TestId) -> bool, what: &str| {
         let tests = plan.candidates.iter().filter(|&&test| applies(test));

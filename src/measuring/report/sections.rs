@@ -34,14 +34,14 @@ pub(super) struct Section {
     pub title: String,
     /// A column is right-aligned if its heading starts with `>`. The others hold the user's text.
     pub headings: Vec<String>,
-    pub rows: Vec<Row>,
+    pub rows: Vec<SectionRow>,
     /// How many rows a brief text shows.
     pub brief: usize,
     /// Whether its rows are lines that no test runs.
     pub lists_missed: bool,
 }
 
-pub(super) struct Row {
+pub(super) struct SectionRow {
     pub cells: Vec<String>,
     /// The file and the line that it is about.
     pub target: Option<(String, Option<u32>)>,
@@ -60,11 +60,12 @@ impl Section {
     }
 
     fn push(&mut self, cells: Vec<String>, target: Option<(&str, Option<u32>)>) {
-        self.rows.push(Row { cells, target: target.map(|(path, line)| (path.to_owned(), line)) });
+        self.rows
+            .push(SectionRow { cells, target: target.map(|(path, line)| (path.to_owned(), line)) });
     }
 
     /// The rows to show. `brief` is how many fit into a brief report.
-    pub fn shown(&self, detail: Detail, brief: usize) -> &[Row] {
+    pub fn shown(&self, detail: Detail, brief: usize) -> &[SectionRow] {
         let most = match detail {
             Detail::Summary => 0,
             Detail::Full => usize::MAX,
@@ -75,7 +76,7 @@ impl Section {
     }
 
     /// The title, which says so if only the first rows are `shown`.
-    pub fn title_for(&self, shown: &[Row]) -> String {
+    pub fn title_for(&self, shown: &[SectionRow]) -> String {
         let total = self.rows.len();
         if shown.len() < total {
             format!("{} (the first {} of {total})", self.title, shown.len())

@@ -11,19 +11,19 @@ use crate::model::{Coverage, Entity, EntityId};
 #[derive(Serialize)]
 pub struct Why<'a> {
     scope: &'a str,
-    matches: Vec<Match<'a>>,
+    matches: Vec<FunctionMatch<'a>>,
 }
 
 #[derive(Serialize)]
-struct Match<'a> {
+struct FunctionMatch<'a> {
     name: &'a Entity,
     standing: Standing,
     /// The calls that lead from an entry to the function. There are none if no entry reaches it.
-    path: Vec<Call<'a>>,
+    path: Vec<PathCall<'a>>,
 }
 
 #[derive(Serialize)]
-struct Call<'a> {
+struct PathCall<'a> {
     function: &'a str,
     how: &'a str,
 }
@@ -32,11 +32,11 @@ impl<'a> Why<'a> {
     pub fn new(scope: &'a Scope, functions: &'a Coverage, wanted: &[EntityId]) -> Self {
         let matches = wanted.iter().map(|id| {
             let steps = scope.path_to(id.index()).into_iter();
-            Match {
+            FunctionMatch {
                 name: &functions.entities[id.index()],
                 standing: scope.standing(functions.kind, id.index()),
                 path: steps
-                    .map(|step| Call { function: &step.function, how: &step.link })
+                    .map(|step| PathCall { function: &step.function, how: &step.link })
                     .collect(),
             }
         });
@@ -44,7 +44,7 @@ impl<'a> Why<'a> {
     }
 
     pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
-        for (index, Match { name, standing, path }) in self.matches.iter().enumerate() {
+        for (index, FunctionMatch { name, standing, path }) in self.matches.iter().enumerate() {
             let gap = if index > 0 { "\n" } else { "" };
             let scope = self.scope;
             let verdict = match standing {
@@ -57,7 +57,7 @@ impl<'a> Why<'a> {
                 Standing::Unmeasured => format!("is in no package of scope `{scope}`"),
             };
             writeln!(out, "{gap}{} {verdict}", printable(&name.label))?;
-            for (depth, Call { function, how }) in path.iter().enumerate() {
+            for (depth, PathCall { function, how }) in path.iter().enumerate() {
                 writeln!(out, "  {} {function} ({how})", if depth == 0 { "  " } else { "->" })?;
             }
         }

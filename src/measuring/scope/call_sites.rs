@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use crate::events;
 
 #[derive(Clone)]
-pub struct Site {
+pub struct SourceLine {
     /// The file's name, without its directory.
     pub file: Arc<str>,
     pub line: u64,
@@ -23,7 +23,7 @@ pub struct CallSites {
     /// Where each section of code would start if they were laid end to end.
     starts: FxHashMap<SectionIndex, u64>,
     /// The rows of the line tables, sorted by address. `None` ends a sequence.
-    rows: Vec<(u64, Option<Site>)>,
+    rows: Vec<(u64, Option<SourceLine>)>,
 }
 
 impl CallSites {
@@ -42,14 +42,14 @@ impl CallSites {
         sites
     }
 
-    pub fn at(&self, section: SectionIndex, offset: u64) -> Option<Site> {
+    pub fn at(&self, section: SectionIndex, offset: u64) -> Option<SourceLine> {
         let wanted = self.starts.get(&section)? + offset;
         let up_to_wanted = self.rows.partition_point(|(address, _)| *address <= wanted);
         let (_, site) = self.rows[..up_to_wanted].last()?;
         site.clone()
     }
 
-    fn read_rows(&self, file: &File<'_>) -> gimli::Result<Vec<(u64, Option<Site>)>> {
+    fn read_rows(&self, file: &File<'_>) -> gimli::Result<Vec<(u64, Option<SourceLine>)>> {
         let sections = DwarfSections::load(|id| {
             Ok::<_, gimli::Error>(self.relocated(file, id).unwrap_or_default())
         })?;
@@ -68,7 +68,7 @@ impl CallSites {
                     let name = dwarf.attr_string(&unit, entry.path_name())?;
                     let file = names.entry(row.file_index());
                     let file = file.or_insert_with(|| name.to_string_lossy().into()).clone();
-                    found.push((row.address(), Some(Site { file, line: line.get() })));
+                    found.push((row.address(), Some(SourceLine { file, line: line.get() })));
                 }
             }
         }

@@ -52,19 +52,19 @@ const FORWARDED: [(&str, &str); 5] = [
 
 /// The names that some code mentions. Each is the last segment of its path.
 #[derive(Clone, Debug, Default)]
-pub struct Mentions {
+pub struct MentionedNames {
     /// The names in bounds, and after `dyn` or `impl`.
     pub traits: BTreeSet<String>,
     pub names: BTreeSet<String>,
 }
 
-pub struct Declaration {
+pub struct FunctionDeclaration {
     /// The line of its `fn`.
     line: u32,
     name: String,
     /// What its signature mentions, with the header of the `impl` or `trait` around it.
-    pub signature: Mentions,
-    pub body: Mentions,
+    pub signature: MentionedNames,
+    pub body: MentionedNames,
     /// Its body's part of [`Declarations::values`].
     pub values: BTreeSet<String>,
     /// Whether its result has an `impl Trait`.
@@ -73,9 +73,9 @@ pub struct Declaration {
 
 #[derive(Default)]
 pub struct Declarations {
-    functions: FxHashMap<String, Vec<Declaration>>,
+    functions: FxHashMap<String, Vec<FunctionDeclaration>>,
     /// What each type, trait and renaming import is made of. Those of one name are merged.
-    definitions: FxHashMap<String, Mentions>,
+    definitions: FxHashMap<String, MentionedNames>,
     /// The names in what each `use … as` and `type` gives another name to.
     originals: FxHashMap<String, BTreeSet<String>>,
     /// Names that stand as a whole expression somewhere, as a function does to become a pointer.
@@ -86,7 +86,7 @@ impl Declarations {
     pub fn add_file(&mut self, path: &str, source: &str) {
         let problem = isolated(|| match source.parse::<TokenStream>() {
             Ok(tokens) => {
-                self.scan(path, tokens, &Mentions::default());
+                self.scan(path, tokens, &MentionedNames::default());
                 None
             }
             Err(error) => Some(error.to_string()),
@@ -97,7 +97,7 @@ impl Declarations {
     }
 
     /// The declaration of the function `name` whose first region is `place`.
-    pub fn of(&self, place: &Place, name: &str) -> Option<&Declaration> {
+    pub fn of(&self, place: &Place, name: &str) -> Option<&FunctionDeclaration> {
         let functions = self.functions.get(&*place.path)?.iter();
         // A macro may give the name, and an attribute macro may move the first region.
         let named = functions.filter(|function| function.name == name || function.name.is_empty());
@@ -106,7 +106,11 @@ impl Declarations {
 
     /// Adds what the mentioned types and traits are made of, to any depth. Those that have been
     /// `seen` are passed over, and the others join them.
-    pub fn expand(&self, mentions: &Mentions, seen: &mut FxHashSet<String>) -> Mentions {
+    pub fn expand(
+        &self,
+        mentions: &MentionedNames,
+        seen: &mut FxHashSet<String>,
+    ) -> MentionedNames {
         let mut traits = mentions.traits.clone();
         let names = transitive(&mentions.names, |name| {
             let parts = self.definitions.get(name)?;
@@ -122,11 +126,11 @@ impl Declarations {
                 traits.extend(implied.iter().map(ToString::to_string));
             }
         }
-        Mentions { traits, names }
+        MentionedNames { traits, names }
     }
 
     /// Whether a caller chooses constants for a function: as parameters, or through its bounds.
-    pub fn takes_constants(&self, declaration: &Declaration) -> bool {
+    pub fn takes_constants(&self, declaration: &FunctionDeclaration) -> bool {
         let bounds = self.with_originals(&declaration.signature.traits);
         transitive(&bounds, |name| Some(&self.definitions.get(name)?.traits)).contains(CONSTANT)
     }
@@ -144,7 +148,7 @@ impl Declarations {
         names
     }
 
-    fn scan(&mut self, path: &str, tokens: TokenStream, context: &Mentions) {
+    fn scan(&mut self, path: &str, tokens: TokenStream, context: &MentionedNames) {
         let tokens: Vec<TokenTree> = tokens.into_iter().collect();
         let mut index = 0;
         while let Some(token) = tokens.get(index) {
@@ -215,12 +219,12 @@ impl Declarations {
         path: &str,
         keyword: &TokenTree,
         rest: &[TokenTree],
-        context: &Mentions,
+        context: &MentionedNames,
     ) -> usize {
         let (header, tokens) = split_item(rest);
         let Some(tokens) = tokens else { return header.len() };
         let mut signature = context.clone();
-        let mut body = Mentions::default();
+        let mut body = MentionedNames::default();
         signature.add(header, true);
         body.add(&token_list(tokens.clone()), false);
         let name = match header.first() {
@@ -230,15 +234,15 @@ impl Declarations {
         let line = keyword.span().start().line as u32;
         let arrow =
             header.windows(2).position(|pair| is_punct(&pair[0], '-') && is_punct(&pair[1], '>'));
-        let mut result = Mentions::default();
+        let mut result = MentionedNames::default();
         result.add(&header[arrow.unwrap_or(header.len())..], false);
         let is_opaque = result.names.contains("impl");
 
         let outer = std::mem::take(&mut self.values);
-        self.scan(path, tokens, &Mentions::default());
+        self.scan(path, tokens, &MentionedNames::default());
         let values = std::mem::replace(&mut self.values, outer);
         self.values.extend(values.iter().cloned());
-        let declaration = Declaration { line, name, signature, body, values, is_opaque };
+        let declaration = FunctionDeclaration { line, name, signature, body, values, is_opaque };
         self.functions.entry(path.to_owned()).or_default().push(declaration);
         header.len() + 1
     }
@@ -246,7 +250,7 @@ impl Declarations {
     /// Takes the tokens after `impl` or `trait`, and returns how many belong to the block.
     fn block(&mut self, path: &str, keyword: &str, rest: &[TokenTree]) -> usize {
         let (header, Some(items)) = split_item(rest) else { return 0 };
-        let mut context = Mentions::default();
+        let mut context = MentionedNames::default();
         context.add(header, true);
         if let ("trait", Some(name)) = (keyword, header.first()) {
             let parts = self.definitions.entry(name.to_string()).or_default();
@@ -260,7 +264,7 @@ impl Declarations {
     }
 }
 
-impl Mentions {
+impl MentionedNames {
     pub fn extend(&mut self, other: &Self) {
         self.traits.extend(other.traits.iter().cloned());
         self.names.extend(other.names.iter().cloned());

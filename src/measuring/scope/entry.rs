@@ -8,9 +8,9 @@ use rayon::prelude::*;
 
 use super::declarations::Declarations;
 use super::exclusion::Exclusion;
-use super::graph::{CodeOwner, Graph};
-use super::reach::{Arrival, Link, Search};
-use super::{Context, note, objects, pattern};
+use super::graph::{CallGraph, CodeOwner};
+use super::reach::{Arrival, Link, ReachSearch};
+use super::{ScopeContext, note, objects, pattern};
 use crate::error::{Error, Result};
 use crate::events::{self, Event};
 use crate::llvm::symbol;
@@ -25,8 +25,8 @@ use crate::toolchain::wrapper::{Instrumentation, Purpose};
 
 /// The call graph of the workspace as it is now, beside the functions of a store.
 pub struct Calls<'a> {
-    context: &'a Context<'a>,
-    graph: Graph,
+    context: &'a ScopeContext<'a>,
+    graph: CallGraph,
     declarations: Declarations,
     /// For each of the store's functions, those of the graph that it stands for.
     counterparts: Vec<Vec<usize>>,
@@ -35,8 +35,8 @@ pub struct Calls<'a> {
 }
 
 impl<'a> Calls<'a> {
-    pub fn build(context: &'a Context<'a>, exclusion: &Exclusion<'_>) -> Result<Self> {
-        let Context { workspace, request, .. } = *context;
+    pub fn build(context: &'a ScopeContext<'a>, exclusion: &Exclusion<'_>) -> Result<Self> {
+        let ScopeContext { workspace, request, .. } = *context;
         let config = CargoConfig::with(&request.build.compilation)?;
         let reused = workspace.reused(&request.measures)?;
         let instrumentation = Instrumentation::new(workspace, &reused, &config, Purpose::CallGraph);
@@ -53,12 +53,12 @@ impl<'a> Calls<'a> {
         };
         let units = files.par_iter().map(read).collect::<Result<Vec<_>>>()?;
         let mut sources = MeasuredFiles::scan(workspace, &reused);
-        let graph = Graph::link(units.into_iter().flatten().collect(), |region| {
-            match sources.place_of(region) {
-                Some(place) => CodeOwner::Measured(place),
-                None if sources.is_in_module_tree(region) => CodeOwner::Test,
-                None => CodeOwner::Other,
-            }
+        let graph = CallGraph::link(units.into_iter().flatten().collect(), |region| match sources
+            .place_of(region)
+        {
+            Some(place) => CodeOwner::Measured(place),
+            None if sources.is_in_module_tree(region) => CodeOwner::Test,
+            None => CodeOwner::Other,
         });
         let mut declarations = Declarations::default();
         for (path, source) in sources.product_texts() {
@@ -135,8 +135,8 @@ impl<'a> Calls<'a> {
         self.counterparts.iter().map(is_reached).collect()
     }
 
-    fn search<'s>(&'s self, entries: &[usize], blocked: &'s [bool]) -> Search<'s> {
-        Search::run(&self.graph, &self.declarations, entries, blocked)
+    fn search<'s>(&'s self, entries: &[usize], blocked: &'s [bool]) -> ReachSearch<'s> {
+        ReachSearch::run(&self.graph, &self.declarations, entries, blocked)
     }
 
     fn entries(&self) -> Result<Vec<usize>> {
@@ -212,7 +212,7 @@ impl<'a> Calls<'a> {
 
 /// The functions of `graph` that a function of the store stands for. They are matched by place and
 /// name, or by name alone if an edit has moved the function since the collection.
-fn counterparts(graph: &Graph, function: &Entity) -> Vec<usize> {
+fn counterparts(graph: &CallGraph, function: &Entity) -> Vec<usize> {
     let Some(place) = &function.place else { return Vec::new() };
     let is_same = |id: &usize| {
         let other = &graph.functions[*id];

@@ -1,6 +1,6 @@
 //! A digest of all that a scope is worked out from, so that a saved one is never out of date.
 
-use super::Context;
+use super::ScopeContext;
 use crate::error::Result;
 use crate::passes::inputs;
 use crate::text;
@@ -9,8 +9,8 @@ use crate::toolchain::secret;
 /// Raised when the same source comes to give another scope, so that saved ones are worked out again.
 const RULES: u32 = 4;
 
-pub fn of(context: &Context<'_>) -> Result<String> {
-    let Context { workspace, request, definition, entities, .. } = *context;
+pub fn of(context: &ScopeContext<'_>) -> Result<String> {
+    let ScopeContext { workspace, request, definition, entities, .. } = *context;
     // Cargo.lock stands for the packages that come from a registry or from git.
     let mut source = inputs::scan(workspace, [])?;
     let places = context.functions().iter().flat_map(|function| &function.place);

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::call_sites::Site;
-use super::objects::{Referent, Unit};
+use super::call_sites::SourceLine;
+use super::objects::{ObjectFile, Referent};
 use crate::llvm::{Region, symbol};
 use crate::model::Place;
 
@@ -14,8 +14,8 @@ use crate::model::Place;
 const HOOKS: [&str; 4] = ["__rust_alloc", "__rust_dealloc", "__rust_realloc", "rust_begin_unwind"];
 
 #[derive(Default)]
-pub struct Graph {
-    pub nodes: Vec<Node>,
+pub struct CallGraph {
+    pub nodes: Vec<GraphNode>,
     /// The measured functions, in source order.
     pub functions: Vec<GraphFunction>,
     /// The nodes by which the runtime calls code that nothing else need refer to.
@@ -26,20 +26,20 @@ pub struct Graph {
 
 /// A compiled function, or data such as a vtable.
 #[derive(Default)]
-pub struct Node {
+pub struct GraphNode {
     pub symbol: Option<String>,
-    pub role: Role,
-    pub edges: Vec<(usize, Option<Site>)>,
+    pub role: NodeRole,
+    pub edges: Vec<(usize, Option<SourceLine>)>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Role {
+pub enum NodeRole {
     /// Data, or code that is not measured, such as std's.
     #[default]
     Passage,
     /// What a test does is no part of any use.
     TestCode,
-    /// An instance of this one of [`Graph::functions`].
+    /// An instance of this one of [`CallGraph::functions`].
     Instance(usize),
 }
 
@@ -72,8 +72,8 @@ pub enum CodeOwner {
     Other,
 }
 
-impl Graph {
-    pub fn link(mut units: Vec<Unit>, source_of: impl FnMut(&Region) -> CodeOwner) -> Self {
+impl CallGraph {
+    pub fn link(mut units: Vec<ObjectFile>, source_of: impl FnMut(&Region) -> CodeOwner) -> Self {
         let mut graph = Self::default();
         let roles = graph.add_functions(&units, source_of);
         let mut definitions = FxHashMap::<String, Vec<usize>>::default();
@@ -84,7 +84,7 @@ impl Graph {
                 let id = graph.nodes.len();
                 let role = section.symbols.iter().find_map(|symbol| roles.get(symbol));
                 let role = role.copied().unwrap_or_default();
-                if let Role::Instance(function) = role {
+                if let NodeRole::Instance(function) = role {
                     graph.functions[function].instances.push(id);
                 }
                 let symbol = section.symbols.first().cloned();
@@ -100,7 +100,7 @@ impl Graph {
                         definitions.entry(symbol).or_default().push(id);
                     }
                 }
-                graph.nodes.push(Node { symbol, role, edges: Vec::new() });
+                graph.nodes.push(GraphNode { symbol, role, edges: Vec::new() });
             }
         }
         for (unit, base) in units.into_iter().zip(bases) {
@@ -124,9 +124,9 @@ impl Graph {
     /// Returns the role of each symbol that has a coverage mapping.
     fn add_functions(
         &mut self,
-        units: &[Unit],
+        units: &[ObjectFile],
         mut source_of: impl FnMut(&Region) -> CodeOwner,
-    ) -> FxHashMap<String, Role> {
+    ) -> FxHashMap<String, NodeRole> {
         let mut roles = FxHashMap::default();
         let mut symbols = BTreeMap::<_, Vec<&String>>::new();
         for mapping in units.iter().flat_map(|unit| &unit.mappings) {
@@ -136,13 +136,13 @@ impl Graph {
                     symbols.entry(key).or_default().push(&mapping.symbol);
                 }
                 Some(CodeOwner::Test) => {
-                    roles.insert(mapping.symbol.clone(), Role::TestCode);
+                    roles.insert(mapping.symbol.clone(), NodeRole::TestCode);
                 }
                 Some(CodeOwner::Other) | None => {}
             }
         }
         for ((place, path), symbols) in symbols {
-            let role = Role::Instance(self.functions.len());
+            let role = NodeRole::Instance(self.functions.len());
             roles.extend(symbols.into_iter().map(|symbol| (symbol.clone(), role)));
             self.functions.push(GraphFunction { path, place, instances: Vec::new() });
         }

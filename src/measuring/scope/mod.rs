@@ -32,7 +32,7 @@ use crate::toolchain::workspace::Workspace;
 
 /// What each source of in-scope entities works from.
 #[derive(Clone, Copy)]
-pub struct Context<'a> {
+pub struct ScopeContext<'a> {
     pub definition: Definition<'a>,
     pub workspace: &'a Workspace,
     /// What the store was collected for.
@@ -42,28 +42,28 @@ pub struct Context<'a> {
     pub confinement: Confinement,
 }
 
-impl Context<'_> {
+impl ScopeContext<'_> {
     fn functions(&self) -> &[Entity] {
         self.entities.get(&EntityKind::Function).map_or(&[], Vec::as_slice)
     }
 }
 
 /// A store, and the workspace that it describes if that is at hand.
-pub struct Subject<'a> {
+pub struct ScopeResolver<'a> {
     pub store: &'a Store,
     pub origin: &'a Origin,
     pub entities: &'a Entities,
     pub packages: &'a Packages,
     pub workspace: Option<&'a Workspace>,
-    pub used: &'a Used<'a>,
+    pub used: &'a UsageLookup<'a>,
     /// For the calls of a scope's operations.
     pub confinement: Confinement,
 }
 
 /// Finds what the usage at a path from the workspace root executed, with a note if it is stale.
-pub type Used<'a> = dyn Fn(&str) -> Result<(Standings, Option<String>)> + 'a;
+pub type UsageLookup<'a> = dyn Fn(&str) -> Result<(Standings, Option<String>)> + 'a;
 
-impl Subject<'_> {
+impl ScopeResolver<'_> {
     /// The workspace's own code.
     pub fn default_scope(&self) -> Scope {
         let mut standings = self.uniform(Standing::Inside);
@@ -75,8 +75,8 @@ impl Subject<'_> {
         self.scope_with(definition, None)
     }
 
-    /// Works out a scope. If its operations have just been `explored`, that result replaces what the
-    /// store holds.
+    /// Works out a scope. If its operations have just been `explored`, that result replaces what
+    /// the store holds.
     pub fn scope_with(
         &self,
         definition: Definition<'_>,
@@ -132,7 +132,7 @@ impl Subject<'_> {
     /// Joins the sources of in-scope entities.
     fn reach(
         &self,
-        context: &Context<'_>,
+        context: &ScopeContext<'_>,
         exclusion: &Exclusion<'_>,
         explored: Option<&Reach>,
     ) -> Result<Scope> {
@@ -180,7 +180,7 @@ impl Subject<'_> {
         Ok(scope)
     }
 
-    pub fn context<'a>(&'a self, definition: Definition<'a>) -> Result<Context<'a>> {
+    pub fn context<'a>(&'a self, definition: Definition<'a>) -> Result<ScopeContext<'a>> {
         let entities = self.entities;
         let packages = self.packages;
         let name = definition.name;
@@ -188,7 +188,7 @@ impl Subject<'_> {
         match (self.origin, self.workspace) {
             (Origin::Collected { request, .. }, Some(workspace)) => {
                 let confinement = self.confinement;
-                Ok(Context { definition, workspace, request, entities, packages, confinement })
+                Ok(ScopeContext { definition, workspace, request, entities, packages, confinement })
             }
             (Origin::Collected { .. }, None) => Err(error("the workspace's source")
                 .hint("run this in the workspace, or name it with `--manifest-path`")),

@@ -6,13 +6,13 @@ use object::{
     BinaryFormat, File, Object, ObjectSection, ObjectSymbol, RelocationTarget, SectionKind,
 };
 
-use super::call_sites::{CallSites, Site};
+use super::call_sites::{CallSites, SourceLine};
 use crate::error::{Error, Result};
 use crate::llvm::{Mapping, coverage_map};
 
 /// One object file.
 #[derive(Default)]
-pub struct Unit {
+pub struct ObjectFile {
     /// The sections, by their index in the file.
     pub sections: Vec<Section>,
     pub mappings: Vec<Mapping>,
@@ -26,7 +26,7 @@ pub struct Section {
     pub is_shared: bool,
     /// Whether it lists functions that run before or after `main`.
     pub is_constructor: bool,
-    pub references: Vec<(Referent, Option<Site>)>,
+    pub references: Vec<(Referent, Option<SourceLine>)>,
 }
 
 pub enum Referent {
@@ -35,7 +35,7 @@ pub enum Referent {
 }
 
 /// Reads an object file, or each one in an archive.
-pub fn read(bytes: &[u8]) -> Result<Vec<Unit>> {
+pub fn read(bytes: &[u8]) -> Result<Vec<ObjectFile>> {
     let Ok(archive) = ArchiveFile::parse(bytes) else {
         return Ok(vec![unit(&File::parse(bytes).map_err(Error::unfinished)?)?]);
     };
@@ -55,7 +55,7 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Unit>> {
     Ok(units)
 }
 
-fn unit(file: &File<'_>) -> Result<Unit> {
+fn unit(file: &File<'_>) -> Result<ObjectFile> {
     if file.format() != BinaryFormat::Elf {
         return Err(Error::unfinished("only ELF objects, as on Linux, are understood"));
     }
@@ -97,7 +97,7 @@ fn unit(file: &File<'_>) -> Result<Unit> {
             entry.references.push((referent, sites.at(section.index(), offset)));
         }
     }
-    Ok(Unit { sections, mappings })
+    Ok(ObjectFile { sections, mappings })
 }
 
 /// Joins the pieces of the coverage map, as a linker would.

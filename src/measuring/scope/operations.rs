@@ -11,8 +11,8 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::probe::Probe;
-use super::{Context, packages};
+pub use self::probe::BuiltDriver;
+use super::{ScopeContext, packages};
 use crate::error::Result;
 use crate::events::{self, Event};
 use crate::model::EntityKind;
@@ -35,11 +35,11 @@ const CONFIRMING_PART: u32 = 4;
 pub struct Explorer<'a> {
     pub operations: Operations,
     /// The build that is searched.
-    pub tested: Probe<'a>,
+    pub tested: BuiltDriver<'a>,
     /// `None` if the operations do not compile in a release build.
-    pub released: Option<Probe<'a>>,
+    pub released: Option<BuiltDriver<'a>>,
     build: Build,
-    context: Context<'a>,
+    context: ScopeContext<'a>,
     store: &'a Store,
     blind_spots: Vec<String>,
 }
@@ -53,7 +53,7 @@ pub struct Reach {
 
 /// What the store keeps of an exploration. It outlasts a new collection.
 #[derive(Serialize, Deserialize)]
-struct Verdicts {
+struct StoredVerdicts {
     /// The standings in each build, indexed by the marks of that build.
     tested: Vec<Standing>,
     released: Vec<Standing>,
@@ -61,7 +61,7 @@ struct Verdicts {
     notes: Vec<String>,
 }
 
-impl Verdicts {
+impl StoredVerdicts {
     fn new(operations: &Operations, explored: &[Explored], released: &[Vec<Standing>]) -> Self {
         let tested = greatest(explored.iter().map(|operation| &operation.standings));
         let notes = operations.list.iter().zip(explored).filter_map(|(operation, explored)| {
@@ -96,8 +96,9 @@ fn greatest<'a>(by_operation: impl Iterator<Item = &'a Vec<Standing>>) -> Vec<St
 }
 
 impl<'a> Explorer<'a> {
-    pub fn build(context: Context<'a>, store: &'a Store) -> Result<Self> {
-        let Context { definition, workspace, request, entities, packages, confinement } = context;
+    pub fn build(context: ScopeContext<'a>, store: &'a Store) -> Result<Self> {
+        let ScopeContext { definition, workspace, request, entities, packages, confinement } =
+            context;
         let operations = inputs::complete(&definition.operations()?, workspace.root())?;
         let named = packages::named(definition, packages)?;
         let mut measured: BTreeSet<_> = named.into_iter().map(str::to_owned).collect();
@@ -113,14 +114,14 @@ impl<'a> Explorer<'a> {
             branch: entities.contains_key(&EntityKind::Branch),
             confinement,
         };
-        let tested = Probe::build(context, &operations, &build)?;
+        let tested = BuiltDriver::build(context, &operations, &build)?;
         let linked = tested.driver.packages.iter().map(|(name, _)| name.as_str()).collect();
         let members = workspace.members();
         let built = &request.build.packages;
         let mut blind_spots = Vec::new();
         blind_spots.extend(blind_spots::features(members, built, &linked, &build.features));
         let release_build = Build { checks: Checks::Release, ..build.clone() };
-        let released = match Probe::build(context, &operations, &release_build) {
+        let released = match BuiltDriver::build(context, &operations, &release_build) {
             Ok(probe) => Some(probe),
             Err(error) => {
                 blind_spots.push(format!(
@@ -137,7 +138,8 @@ impl<'a> Explorer<'a> {
         let operations = self.operations.list.iter();
         let timeouts: Vec<_> =
             operations.map(|operation| (&operation.name, operation.timeout)).collect();
-        let builds = (self.tested.fingerprint(), self.released.as_ref().map(Probe::fingerprint));
+        let builds =
+            (self.tested.fingerprint(), self.released.as_ref().map(BuiltDriver::fingerprint));
         let about = (env!("CARGO_PKG_VERSION"), timeouts, builds);
         let name = format!("the exploration of scope `{}`", self.context.definition.name);
         (name, text::digest(serde_json::json!(about).to_string()))
@@ -166,7 +168,7 @@ impl<'a> Explorer<'a> {
     fn search<T>(
         &self,
         settings: Settings,
-        then: impl FnOnce(&mut Session<'_>, &[Explored], Verdicts) -> Result<T>,
+        then: impl FnOnce(&mut Session<'_>, &[Explored], StoredVerdicts) -> Result<T>,
     ) -> Result<T> {
         let operations = self.operations.list.len();
         events::emit(Event::Exploring { operations, limit: settings.time });
@@ -190,7 +192,7 @@ impl<'a> Explorer<'a> {
             let time = left.max(settings.time / CONFIRMING_PART);
             let released = self.confirm(&mut explored, Settings { time, ..settings })?;
             self.note_programs(&mut explored)?;
-            then(session, &explored, Verdicts::new(&self.operations, &explored, &released))
+            then(session, &explored, StoredVerdicts::new(&self.operations, &explored, &released))
         })
     }
 
@@ -223,8 +225,8 @@ impl<'a> Explorer<'a> {
         Ok(())
     }
 
-    fn reach(&self, verdicts: Verdicts) -> Result<Reach> {
-        let Verdicts { tested, released, may_start_programs, mut notes } = verdicts;
+    fn reach(&self, verdicts: StoredVerdicts) -> Result<Reach> {
+        let StoredVerdicts { tested, released, may_start_programs, mut notes } = verdicts;
         let (mut standings, moved) = self.tested.reach(&tested);
         if let Some(probe) = &self.released {
             let (released, _) = probe.reach(&released);

@@ -5,9 +5,11 @@ use std::collections::{BTreeSet, VecDeque};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::call_sites::Site;
-use super::declarations::{CLOSURE_OBJECT, Declaration, Declarations, FUNCTION_POINTER, Mentions};
-use super::graph::{Graph, GraphFunction, Role};
+use super::call_sites::SourceLine;
+use super::declarations::{
+    CLOSURE_OBJECT, Declarations, FUNCTION_POINTER, FunctionDeclaration, MentionedNames,
+};
+use super::graph::{CallGraph, GraphFunction, NodeRole};
 use crate::llvm::symbol;
 use crate::text;
 
@@ -26,7 +28,7 @@ pub enum Link {
     Hook,
     /// `through` is the first node of unmeasured code on the way, if there is any.
     Reference {
-        site: Option<Site>,
+        site: Option<SourceLine>,
         through: Option<usize>,
     },
     /// The caller can pass it in, or gets it back.
@@ -56,8 +58,8 @@ enum By {
     DroppedType,
 }
 
-pub struct Search<'a> {
-    graph: &'a Graph,
+pub struct ReachSearch<'a> {
+    graph: &'a CallGraph,
     declarations: &'a Declarations,
     /// For each function, whether the search stops short of it.
     blocked: &'a [bool],
@@ -83,9 +85,9 @@ pub struct Search<'a> {
     pub by_name: Vec<usize>,
 }
 
-impl<'a> Search<'a> {
+impl<'a> ReachSearch<'a> {
     pub fn run(
-        graph: &'a Graph,
+        graph: &'a CallGraph,
         declarations: &'a Declarations,
         entries: &[usize],
         blocked: &'a [bool],
@@ -146,19 +148,19 @@ impl<'a> Search<'a> {
                 self.handed.entry(implemented).or_default().push((from, arguments));
             }
             let onward = match (node.role, link) {
-                (Role::TestCode, _) => continue,
-                (Role::Instance(function), _) if self.blocked[function] => continue,
-                (Role::Instance(function), link) => {
+                (NodeRole::TestCode, _) => continue,
+                (NodeRole::Instance(function), _) if self.blocked[function] => continue,
+                (NodeRole::Instance(function), link) => {
                     self.arrive(Arrival { function, from, link });
                     from = Some(function);
                     None
                 }
-                (Role::Passage, Link::Reference { site, through }) => {
+                (NodeRole::Passage, Link::Reference { site, through }) => {
                     let is_named = |&id: &usize| self.graph.nodes[id].symbol.is_some();
                     let through = through.filter(is_named).or(Some(id));
                     Some(Link::Reference { site, through })
                 }
-                (Role::Passage, link) => Some(link),
+                (NodeRole::Passage, link) => Some(link),
             };
             for (to, site) in node.edges.iter().filter(|(to, _)| !self.visited[*to]) {
                 let direct = || Link::Reference { site: site.clone(), through: None };
@@ -204,10 +206,10 @@ impl<'a> Search<'a> {
     }
 
     /// Seeds the implementations that values of these types can bring along, and their `Drop`s.
-    fn seed_arguments(&mut self, from: usize, signature: &Mentions) {
+    fn seed_arguments(&mut self, from: usize, signature: &MentionedNames) {
         let graph = self.graph;
         let declarations = self.declarations;
-        let Mentions { mut traits, mut names } =
+        let MentionedNames { mut traits, mut names } =
             declarations.expand(signature, &mut self.given_types);
         traits.retain(|bound| self.bounds.insert(bound.clone()));
         // What is given for a bound such as `F: Fn()` shows in the instances, so needs no guess.
@@ -231,7 +233,7 @@ impl<'a> Search<'a> {
 
     /// Seeds each function that a body names. Operators, loops and formatting name none, so it also
     /// seeds every trait method of the types that the body and those functions mention.
-    fn seed_by_name(&mut self, from: usize, declaration: &Declaration) {
+    fn seed_by_name(&mut self, from: usize, declaration: &FunctionDeclaration) {
         let declarations = self.declarations;
         let mut mentions = declaration.body.clone();
         mentions.extend(&declaration.signature);
@@ -254,7 +256,7 @@ impl<'a> Search<'a> {
         for (from, arguments) in calls {
             let mut types: BTreeSet<_> = text::words(&arguments).map(str::to_owned).collect();
             while !types.is_empty() {
-                let mut onward = Mentions::default();
+                let mut onward = MentionedNames::default();
                 for method in self.seed(from, Link::Handed, By::HandedType, types) {
                     if let Some(declaration) = declaration_of(method, self.declarations) {
                         onward.extend(&declaration.signature);
@@ -295,7 +297,7 @@ impl<'a> Search<'a> {
     }
 }
 
-fn index(graph: &Graph, declarations: &Declarations) -> FxHashMap<(By, String), Vec<usize>> {
+fn index(graph: &CallGraph, declarations: &Declarations) -> FxHashMap<(By, String), Vec<usize>> {
     let mut index = FxHashMap::<_, Vec<_>>::default();
     for (id, function) in graph.functions.iter().enumerate() {
         if function.is_closure() {
@@ -325,7 +327,7 @@ fn index(graph: &Graph, declarations: &Declarations) -> FxHashMap<(By, String), 
 fn declaration_of<'a>(
     function: &GraphFunction,
     declarations: &'a Declarations,
-) -> Option<&'a Declaration> {
+) -> Option<&'a FunctionDeclaration> {
     let name = symbol::last_segment(symbol::outside_closures(&function.path));
     declarations.of(&function.place, name)
 }
@@ -344,7 +346,7 @@ fn generic_trait_method(mangled: &str) -> Option<(String, String)> {
 }
 
 /// Each closure and async block, after the function that defines it.
-fn closures(graph: &Graph) -> Vec<(usize, usize)> {
+fn closures(graph: &CallGraph) -> Vec<(usize, usize)> {
     // Implementations of one trait for one type share a path, so the nearest before it is meant.
     let mut latest = FxHashMap::default();
     let mut pairs = Vec::new();

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use rustc_hash::FxHashSet;
 
-use super::{Context, note};
+use super::{ScopeContext, note};
 use crate::error::{Error, Result};
 use crate::events::{self, Event};
 use crate::llvm::catalog::Catalog;
@@ -22,15 +22,15 @@ use crate::toolchain::workload;
 use crate::toolchain::wrapper::{Instrumentation, Purpose};
 
 #[derive(Default)]
-pub struct Observed {
+pub struct WorkloadRun {
     pub standings: Standings,
     pub note: Option<String>,
     /// The words of the examples and tests that ran, whose calls no call graph has.
     pub unmeasured_words: BTreeSet<String>,
 }
 
-pub fn observe(context: &Context<'_>) -> Result<Observed> {
-    let Context { workspace, request, entities, .. } = *context;
+pub fn observe(context: &ScopeContext<'_>) -> Result<WorkloadRun> {
+    let ScopeContext { workspace, request, entities, .. } = *context;
     let branch = entities.contains_key(&EntityKind::Branch);
     let config = CargoConfig::load()?;
     let reused = workspace.reused(&request.measures)?;
@@ -48,7 +48,7 @@ pub fn observe(context: &Context<'_>) -> Result<Observed> {
     let ran: FxHashSet<_> = counters.iter().map(|(key, _)| *key).collect();
     mappings.retain(|mapping| ran.contains(&mapping.key));
     let mut sources = MeasuredFiles::scan(workspace, &reused);
-    let mut observed = Observed::default();
+    let mut observed = WorkloadRun::default();
     for file in unmeasured_files(&mappings, &counters, &mut sources) {
         let source = text::read(&workspace.root().join(file))?;
         observed.unmeasured_words.extend(text::words(&source).map(str::to_owned));
@@ -80,7 +80,7 @@ pub fn observe(context: &Context<'_>) -> Result<Observed> {
 
 /// Runs each command, and returns the profiles that they left.
 fn run(
-    context: &Context<'_>,
+    context: &ScopeContext<'_>,
     instrumentation: &Instrumentation,
     scratch: &Scratch,
 ) -> Result<Vec<PathBuf>> {

@@ -136,8 +136,8 @@ impl Operation {
         self.forms().into_iter().filter_map(Form::choice).collect()
     }
 
-    /// The variables that expressions can use. `values` are those of the inputs, of which the derived
-    /// ones may be missing.
+    /// The variables that expressions can use. `values` are those of the inputs, of which the
+    /// derived ones may be missing.
     pub fn arguments<'a>(&'a self, values: &'a [Value]) -> Vec<Argument<'a>> {
         let whole = self.inputs.iter().zip(values).filter(|(input, _)| !input.is_part);
         let whole = whole.map(|(input, value)| Argument {

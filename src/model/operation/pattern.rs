@@ -55,8 +55,8 @@ impl Pattern {
         (properties.minimum_len().unwrap_or(0), properties.maximum_len())
     }
 
-    /// Draws a text that matches. Each alternative, count of repeats and member of a class is as likely as
-    /// the next.
+    /// Draws a text that matches. Each alternative, count of repeats and member of a class is as
+    /// likely as the next.
     pub fn draw(&self, random: &mut ChaCha8Rng) -> Vec<u8> {
         let mut text = Vec::new();
         draw(&self.hir, random, &mut text);

@@ -20,7 +20,8 @@ use crate::text;
 use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::workspace::Workspace;
 
-/// Runs the assessment, with the thresholds of covrel.toml. Also returns the operations that it covers.
+/// Runs the assessment, with the thresholds of covrel.toml. Also returns the operations that it
+/// covers.
 pub fn assess(
     project: &Project,
     features: Features,

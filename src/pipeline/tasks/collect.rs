@@ -21,7 +21,8 @@ pub struct CollectArgs {
     pub flags: Vec<String>,
 }
 
-/// Runs the suite with instrumentation, and stores the collection. Returns whether the tests passed.
+/// Runs the suite with instrumentation, and stores the collection. Returns whether the tests
+/// passed.
 pub fn collect(project: &Project, args: CollectArgs) -> Result<bool> {
     let CollectArgs { suite_options, changed, shard, archive, reader, flags } = args;
     // Mistakes should show before the suite has run, not after.

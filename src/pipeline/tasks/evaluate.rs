@@ -56,14 +56,15 @@ pub fn evaluate(project: &Project, args: EvaluateArgs) -> Result<EvaluationRepor
         // Every strategy is to go by the usage that is drawn.
         counting.usage = UsageChoice::Ignored;
     }
-    // `fastest` is the one strategy that a store may be unable to serve. Planning with it checks that.
+    // `fastest` is the one strategy that a store may be unable to serve. Planning with it checks
+    // that.
     let needs_durations = experiment.baseline == StrategyName::Fastest
         || experiment.strategies.contains(&StrategyName::Fastest);
     let mut ranking = RankingOptions::of_whole_suite(counting);
     if needs_durations {
         ranking.strategy = StrategyName::Fastest;
     }
-    let planned = super::planned(project, &suite_options, Freshness::ForDescription, &ranking)?;
+    let planned = super::planned(project, &suite_options, Freshness::Description, &ranking)?;
     let plan = &planned.plan;
 
     let LoadedFaults { matrix, rates, mutants } = faults.load(project, &planned)?;

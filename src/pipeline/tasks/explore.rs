@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::config::Config;
 use crate::error::{Error, Exit, Result};
 use crate::events::{self, Stage};
-use crate::measuring::scope::Context;
+use crate::measuring::scope::ScopeContext;
 use crate::measuring::scope::operations::{Explorer, Reach};
 use crate::model::EntityKind;
 use crate::model::operation::Operation;
@@ -17,7 +17,7 @@ use crate::pipeline::refresh::{self, Freshness};
 use crate::pipeline::{Project, SuiteOptions, load, scope};
 use crate::probing::driver::Checks;
 use crate::probing::exploration::{
-    self, Built, Call, Exploration, Judged, Reachability, Searched, Totals,
+    self, Call, Exploration, Judged, Reachability, Searched, Totals, VerdictBuilds,
 };
 use crate::probing::inputs::signature;
 use crate::probing::symbolic::{Explored, Mark, Session, Settings};
@@ -36,7 +36,7 @@ pub struct ExploreArgs {
 
 /// The code and the suite that the results of the search are compared with.
 struct SearchBaseline<'a> {
-    context: Context<'a>,
+    context: ScopeContext<'a>,
     explorer: &'a Explorer<'a>,
     kind: EntityKind,
     /// Whether a test executes each entity.
@@ -59,7 +59,7 @@ pub fn explore(
     let suite_options =
         SuiteOptions { branch: entity == Some(EntityKind::Branch), ..suite_options };
     let (invocation, lookup) = load::load(project, &suite_options, Preference::Latest)?;
-    let stored = refresh::refresh(project, &invocation, lookup, Freshness::ForDescription)?.stored;
+    let stored = refresh::refresh(project, &invocation, lookup, Freshness::Description)?.stored;
     let tests =
         budget::candidates(&stored.suite, &Matcher::new(&stored.suite)?, &invocation.request)?;
     let kind = stored.kind(entity)?;
@@ -111,7 +111,7 @@ impl<'a> SearchBaseline<'a> {
                 }
             }
         }
-        let Context { definition, workspace, request, packages, .. } = self.context;
+        let ScopeContext { definition, workspace, request, packages, .. } = self.context;
         let operations = &self.explorer.operations.list;
         // Covering every region covers every line and function.
         let added = if self.kind == EntityKind::Branch { self.kind } else { EntityKind::Region };
@@ -124,7 +124,7 @@ impl<'a> SearchBaseline<'a> {
         Ok(Exploration {
             scope: definition.name.get_ref(),
             entity: self.kind,
-            build: Built {
+            build: VerdictBuilds {
                 profiles,
                 target: &self.explorer.tested.driver.target,
                 features: request.build.compilation.features.flags().collect(),

@@ -18,8 +18,8 @@ use crate::text;
 use crate::toolchain::paths::canonical;
 use crate::toolchain::{nextest, relocation};
 
-/// Drafts a covrel.toml for the stored suite, or else for the tests that nextest lists. Also returns
-/// whether the partitions' shares were fitted to a learned usage, which takes spectra.
+/// Drafts a covrel.toml for the stored suite, or else for the tests that nextest lists. Also
+/// returns whether the partitions' shares were fitted to a learned usage, which takes spectra.
 pub fn draft(
     project: &Project,
     suite_options: &SuiteOptions,
@@ -30,7 +30,7 @@ pub fn draft(
         Some(snapshot) => snapshot.load(load::position(project, &snapshot, None)?)?,
         None if usage.is_some() => {
             let invocation = load::afresh(project, suite_options)?;
-            refresh::refresh(project, &invocation, Lookup::Empty, Freshness::ForDescription)?.stored
+            refresh::refresh(project, &invocation, Lookup::Empty, Freshness::Description)?.stored
         }
         None => {
             let Invocation { request, nextest, .. } = load::afresh(project, suite_options)?;

@@ -115,8 +115,9 @@ fn learn_part(
     Ok(part)
 }
 
-/// Writes the usage of a command that failed to a file of its own, and returns the error that says so.
-/// After a mistyped flag it must not replace `output`, and after an hour of traffic it must not be lost.
+/// Writes the usage of a command that failed to a file of its own, and returns the error that says
+/// so. After a mistyped flag it must not replace `output`, and after an hour of traffic it must not
+/// be lost.
 fn set_aside(
     project: &Project,
     usage: &Usage,
@@ -130,7 +131,8 @@ fn set_aside(
         .hint(format!("mend the command, or take what it ran until then with `{copy}`")))
 }
 
-/// Says how well the usage at `path`, or the default one, fits the code as it is now. Fails if it is stale.
+/// Says how well the usage at `path`, or the default one, fits the code as it is now. Fails if it
+/// is stale.
 pub fn check(project: &Project, path: Option<Utf8PathBuf>) -> Result<()> {
     let path = usage::path_or_default(project, path)?;
     let drift = AppliedUsage::new(&usage::read(&path)?, &code(project, false)?).drift();

@@ -56,16 +56,16 @@ fn loaded(
     project.config()?.check_usage_is_known(usage.is_some())?;
     let branch = suite_options.branch || ranking.counting.entity == Some(EntityKind::Branch);
     let preference = match freshness {
-        Freshness::ForSelection(..) => Preference::Default,
-        Freshness::ForDescription | Freshness::ForReport => Preference::Latest,
+        Freshness::Selection(..) => Preference::Default,
+        Freshness::Description | Freshness::Report => Preference::Latest,
     };
     let (invocation, lookup) =
         load::load(project, &SuiteOptions { branch, ..suite_options.clone() }, preference)?;
     Ok((invocation, lookup, usage))
 }
 
-/// Finds the tests that a user means by `query`. A whole name, with or without its binary, is the best
-/// match. Next comes the end of a name, and last any part of one.
+/// Finds the tests that a user means by `query`. A whole name, with or without its binary, is the
+/// best match. Next comes the end of a name, and last any part of one.
 fn named<'a>(tests: &[&'a TestName], query: &str) -> Result<Vec<&'a TestName>> {
     let ending = format!("::{query}");
     let is_exact = |name: &TestName| name.test == query || name.to_string() == query;

@@ -38,7 +38,7 @@ pub fn run(project: &Project, selection: Selection, settings: RunSettings) -> Re
     // Other commands can do with imported spectra alone, but tests run only in a workspace.
     project.workspace()?;
     let Selection { suite_options, changes, .. } = &run.selection;
-    let freshness = Freshness::ForSelection(changes, run.build_mode());
+    let freshness = Freshness::Selection(changes, run.build_mode());
     let (mut invocation, lookup, usage) =
         super::loaded(project, suite_options, freshness, &run.selection.ranking())?;
 
@@ -48,7 +48,8 @@ pub fn run(project: &Project, selection: Selection, settings: RunSettings) -> Re
             run.claim_shard(&invocation, &stored)?;
             Lookup::Found(stored)
         }
-        // Making the collection runs just the tests that were asked for, and they need not run twice.
+        // Making the collection runs just the tests that were asked for, and they need not run
+        // twice.
         missing if run.is_recorded() && run.selection.budget == Budget::Everything => {
             run.settings.apply(&mut invocation.nextest);
             return run.by_collecting(&invocation, missing);
@@ -74,8 +75,8 @@ impl RunTask<'_> {
         self.selection.changes.narrows() && !self.settings.plain
     }
 
-    /// Shards that record passes split the suite, not the selection: one shard's passes would change
-    /// what the next selects. This trades the shard for the tests that it owns.
+    /// Shards that record passes split the suite, not the selection: one shard's passes would
+    /// change what the next selects. This trades the shard for the tests that it owns.
     fn claim_shard(&mut self, invocation: &Invocation, stored: &Stored) -> Result<()> {
         if !self.is_recorded() || !self.selection.takes_all_affected() {
             return Ok(());
@@ -130,7 +131,7 @@ impl RunTask<'_> {
             settings.adjust(&mut planned.plan);
             Ok(planned)
         };
-        let freshness = Freshness::ForSelection(&selection.changes, self.build_mode());
+        let freshness = Freshness::Selection(&selection.changes, self.build_mode());
         let fresh = refresh::refresh(project, &invocation, lookup, freshness)?;
         let planned = make_plan(invocation, fresh)?;
         check_names(&selection.suite_options, &planned.plan.suite)?;

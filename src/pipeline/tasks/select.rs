@@ -45,7 +45,7 @@ impl Selection {
 }
 
 pub fn plan(project: &Project, selection: Selection) -> Result<PlanOutput> {
-    let freshness = Freshness::ForSelection(&selection.changes, BuildMode::ForVerdicts);
+    let freshness = Freshness::Selection(&selection.changes, BuildMode::ForVerdicts);
     let ranking = selection.ranking();
     let (invocation, lookup, usage) =
         super::loaded(project, &selection.suite_options, freshness, &ranking)?;

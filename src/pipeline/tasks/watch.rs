@@ -17,7 +17,8 @@ use crate::pipeline::{Project, ProjectLocation, RunMode, RunSettings};
 use crate::selecting::changes::Lookout;
 use crate::toolchain::cancel;
 
-/// The least time between two looks at the files. If a look is slow, we pause for ten times as long.
+/// The least time between two looks at the files. If a look is slow, we pause for ten times as
+/// long.
 const INTERVAL: Duration = Duration::from_millis(30);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -37,13 +38,13 @@ struct WatchLoop<'a> {
     keys: &'a Receiver<KeyPress>,
     /// The files that we and the tests are known to write. A change to one cancels no run.
     written: BTreeSet<PathBuf>,
-    /// Changes that did not cancel the run: those to `written` files, and saves that cannot affect it.
-    /// They count once the run has ended, unless it has made them itself.
+    /// Changes that did not cancel the run: those to `written` files, and saves that cannot affect
+    /// it. They count once the run has ended, unless it has made them itself.
     deferred: Vec<String>,
 }
 
-/// Runs the affected tests after each save, until the user quits. Returns the exit code of the last run
-/// that was not cancelled.
+/// Runs the affected tests after each save, until the user quits. Returns the exit code of the last
+/// run that was not cancelled.
 pub fn watch(
     location: &ProjectLocation,
     selection: Selection,
@@ -116,8 +117,8 @@ pub fn watch(
     }
 }
 
-/// The files that stdout and stderr are redirected to. If one is in the workspace, our own output must
-/// not pass for a save.
+/// The files that stdout and stderr are redirected to. If one is in the workspace, our own output
+/// must not pass for a save.
 fn output_files() -> BTreeSet<PathBuf> {
     ["/dev/stdout", "/dev/stderr"]
         .iter()
@@ -140,7 +141,8 @@ fn announce(result: Result<RunSummary>) -> Exit {
 }
 
 impl WatchLoop<'_> {
-    /// Calls `run` on another thread. If a save or a key comes first, cancels it and returns that too.
+    /// Calls `run` on another thread. If a save or a key comes first, cancels it and returns that
+    /// too.
     fn run_until_woken(
         &mut self,
         run: impl FnOnce() -> Result<RunSummary> + Send,
@@ -158,7 +160,8 @@ impl WatchLoop<'_> {
         ending
     }
 
-    /// The files that were saved since the run `started`, apart from those that it has `written` itself.
+    /// The files that were saved since the run `started`, apart from those that it has `written`
+    /// itself.
     fn saves_during_run(&mut self, started: Duration, written: &BTreeSet<PathBuf>) -> Vec<String> {
         let mut saved = self.lookout.look_since(started);
         saved.append(&mut self.deferred);

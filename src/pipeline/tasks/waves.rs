@@ -1,5 +1,5 @@
-//! Runs a plan on the instrumented build. If much must be compiled, that takes two waves or more: the
-//! binaries with the best tests come first, and their tests run while the others compile.
+//! Runs a plan on the instrumented build. If much must be compiled, that takes two waves or more:
+//! the binaries with the best tests come first, and their tests run while the others compile.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -36,8 +36,8 @@ pub enum WriteScope {
     Nothing,
     /// The shards split the suite by its collection, so that must stay as it is.
     Passes,
-    /// The run goes by confidence. If it leaves out affected tests, the collection stays as it is, so
-    /// that the next run sees the same edits, and spectra from before them.
+    /// The run goes by confidence. If it leaves out affected tests, the collection stays as it is,
+    /// so that the next run sees the same edits, and spectra from before them.
     EverythingIfFinished,
     Everything,
 }
@@ -68,8 +68,8 @@ struct Waves<'a> {
     tally: BuildTally,
 }
 
-/// Runs a plan that has verdicts, and gives each test that runs a record in the log. Also returns the
-/// plan of the last wave.
+/// Runs a plan that has verdicts, and gives each test that runs a record in the log. Also returns
+/// the plan of the last wave.
 pub fn run(
     project: &Project,
     planned: PlanOutput,
@@ -131,8 +131,8 @@ impl Waves<'_> {
         Ok(planned)
     }
 
-    /// Runs the tests whose binaries have their verdicts. If there is more to build, returns the prover,
-    /// which has been told to want that.
+    /// Runs the tests whose binaries have their verdicts. If there is more to build, returns the
+    /// prover, which has been told to want that.
     fn step(&mut self, planned: &mut PlanOutput, is_first: bool) -> Result<Option<Prover>> {
         let Some(mut verdicts) = planned.verdicts.take() else { return Ok(None) };
         let done_before = self.done();
@@ -157,7 +157,8 @@ impl Waves<'_> {
             }
         }
 
-        // This wave has only the tests that are not waiting. The next wave is chosen among the others.
+        // This wave has only the tests that are not waiting. The next wave is chosen among the
+        // others.
         let all_allowed = planned.plan.allowed.clone();
         let all_urgency = planned.plan.urgency.clone();
         planned.plan.leave_out(|name| waiting.contains_key(name.binary.as_str()));
@@ -325,8 +326,8 @@ impl Waves<'_> {
         Ok(())
     }
 
-    /// Forgets the results of tests that have looked for a program which we had not built. Returns how
-    /// many must run again.
+    /// Forgets the results of tests that have looked for a program which we had not built. Returns
+    /// how many must run again.
     fn forget_entangled(&mut self, prover: &mut Prover) -> usize {
         let Some(collected) = &mut self.collected else { return 0 };
         let tests = prover.want_entangled(&collected.update.records);
@@ -398,12 +399,14 @@ fn needed_binaries(plan: &Plan) -> BTreeSet<String> {
     }
 }
 
-/// Tells the prover which binaries to build next. Under a budget, those are the binaries of the tests that
-/// fit it. Otherwise they are those of the best tests, as far as they compile in a moment.
+/// Tells the prover which binaries to build next. Under a budget, those are the binaries of the
+/// tests that fit it. Otherwise they are those of the best tests, as far as they compile in a
+/// moment.
 fn want_next_wave(plan: &Plan, prover: &mut Prover, waiting: &Waiting) {
     let has_budget = plan.budget != Budget::Everything;
     let mut seconds_left = FIRST_WAVE_SECONDS * plan.threads as f64;
-    // New tests come first, and only a build shows them. A library's unit tests are slow to compile.
+    // New tests come first, and only a build shows them. A library's unit tests are slow to
+    // compile.
     let is_early = |binary: &&str| {
         let known = plan.suite.binaries.get(&(*binary).into());
         let is_integration_test = known.is_none_or(|known| known.kind == "test");

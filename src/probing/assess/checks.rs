@@ -49,7 +49,7 @@ struct Column<'a> {
     classes: Vec<u8>,
 }
 
-struct Checks<'a> {
+struct CheckRunner<'a> {
     thresholds: Thresholds,
     operation: Option<&'a str>,
     done: Vec<Check>,
@@ -61,7 +61,7 @@ pub fn run(
     set: &[CaseId],
     thresholds: Thresholds,
 ) -> Vec<Check> {
-    let mut checks = Checks { thresholds, operation: None, done: Vec::new() };
+    let mut checks = CheckRunner { thresholds, operation: None, done: Vec::new() };
     let mix: Vec<f64> = set.iter().map(|&id| cases[id].operation as f64).collect();
     checks.add(Objective::Fit, "chi-squared", &[], None, chi_squared(&profile.mix, &mix));
     for (position, operation) in profile.operations.list.iter().enumerate() {
@@ -122,7 +122,7 @@ impl<'a> Column<'a> {
     }
 }
 
-impl Checks<'_> {
+impl CheckRunner<'_> {
     fn of_one(&mut self, column: &Column<'_>) {
         if let Some(law) = &column.free.law
             && !column.is_tied

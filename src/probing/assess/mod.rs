@@ -18,11 +18,11 @@ use rand_chacha::ChaCha8Rng;
 
 pub use self::checks::{Check, Objective};
 pub use self::extent::{Regions, Returned};
-pub use self::pool::Ending;
-use self::pool::{Draws, Pool};
+pub use self::pool::CaseEnding;
+use self::pool::{CasePool, Draws};
 pub use self::profile::Profile;
-use self::search::{Generation, Individual, Search};
-pub use self::summary::{Assessment, Failure, Sample, Tally};
+use self::search::{Generation, GeneticSearch, Individual};
+pub use self::summary::{Assessment, CoverageCount, Failure, Sample};
 use crate::error::Result;
 use crate::events::{self, Event};
 use crate::model::operation::{Operation, Value};
@@ -53,7 +53,7 @@ pub fn assess<'a>(
     regions: Regions,
     settings: &Settings,
 ) -> Result<Assessment> {
-    let mut pool = Pool::new(profile, worker, coupling, regions);
+    let mut pool = CasePool::new(profile, worker, coupling, regions);
     let mut generations = Vec::new();
     let sets = sample_and_search(&mut pool, settings, &mut generations);
     let (plain, optimized) = sets.inspect_err(|_| warn_of_failures(&pool))?;
@@ -61,7 +61,7 @@ pub fn assess<'a>(
 }
 
 /// An error must not lose the failures that came before it.
-fn warn_of_failures(pool: &Pool<'_>) {
+fn warn_of_failures(pool: &CasePool<'_>) {
     let inputs = pool.cases.failures.iter().map(|&(id, _)| {
         let operation = &pool.profile.operations.list[pool.cases[id].operation];
         format!("{}: {}", operation.name, bindings(operation, &pool.values(id)))
@@ -73,7 +73,7 @@ fn warn_of_failures(pool: &Pool<'_>) {
 
 /// The plain sample, and the optimized set if there is a search.
 fn sample_and_search(
-    pool: &mut Pool<'_>,
+    pool: &mut CasePool<'_>,
     settings: &Settings,
     generations: &mut Vec<Generation>,
 ) -> Result<(Individual, Option<Individual>)> {
@@ -93,7 +93,7 @@ fn sample_and_search(
         }
     }
     let pairs = pool.coupling.pairs.len();
-    let mut search = Search { pool, settings, random };
+    let mut search = GeneticSearch { pool, settings, random };
     let plain = search.judge(vec![plain]).swap_remove(0);
     let progress = |generation: Generation| {
         events::emit(Event::Generation {

@@ -34,7 +34,7 @@ const MOST_HANGS: Hangs = Hangs { count: 10, lost: Duration::from_secs(60) };
 pub struct CaseId(u32);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Ending {
+pub enum CaseEnding {
     Passed,
     Failed,
     /// Confinement stood in its way, so it may be either.
@@ -47,7 +47,7 @@ pub struct Case {
     packed: Arc<[u8]>,
     /// A position in [`Cases::coverages`].
     pub coverage: u32,
-    pub ending: Ending,
+    pub ending: CaseEnding,
     /// Where its inputs start in [`Cases::numbers`].
     first_number: usize,
 }
@@ -93,7 +93,7 @@ impl Cases {
     }
 
     pub fn count_refused(&self) -> usize {
-        self.list.iter().filter(|case| case.ending == Ending::Refused).count()
+        self.list.iter().filter(|case| case.ending == CaseEnding::Refused).count()
     }
 
     pub fn number(&self, id: CaseId, input: usize) -> [f64; 2] {
@@ -110,7 +110,7 @@ impl Cases {
     }
 }
 
-pub struct Pool<'a> {
+pub struct CasePool<'a> {
     pub profile: &'a Profile<'a>,
     pub cases: Cases,
     pub coupling: Coupling,
@@ -130,7 +130,7 @@ pub struct Pool<'a> {
     bytes: usize,
 }
 
-impl<'a> Pool<'a> {
+impl<'a> CasePool<'a> {
     pub fn new(
         profile: &'a Profile<'a>,
         mut worker: Worker<'a>,
@@ -283,12 +283,12 @@ impl<'a> Pool<'a> {
         }
         let cases = &mut self.cases;
         let ending = match &outcome {
-            Outcome::Passed => Ending::Passed,
+            Outcome::Passed => CaseEnding::Passed,
             Outcome::Refused(attempt) => {
                 cases.refusal.get_or_insert_with(|| attempt.clone());
-                Ending::Refused
+                CaseEnding::Refused
             }
-            _ => Ending::Failed,
+            _ => CaseEnding::Failed,
         };
         let id = CaseId(cases.list.len() as u32);
         self.known[operation].insert(packed.clone(), Some(id));

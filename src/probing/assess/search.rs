@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::Settings;
 use super::checks::{self, Check, Objective};
-use super::pool::{CaseId, Pool};
+use super::pool::{CaseId, CasePool};
 use crate::error::Result;
 use crate::model::operation::Value;
 
@@ -39,13 +39,13 @@ pub struct Generation {
     pub fitness: f64,
 }
 
-pub struct Search<'p, 'a> {
-    pub pool: &'p mut Pool<'a>,
+pub struct GeneticSearch<'p, 'a> {
+    pub pool: &'p mut CasePool<'a>,
     pub settings: &'p Settings,
     pub random: ChaCha8Rng,
 }
 
-impl Search<'_, '_> {
+impl GeneticSearch<'_, '_> {
     /// Returns the fittest set of the last generation.
     pub fn run(
         &mut self,
@@ -114,8 +114,8 @@ impl Search<'_, '_> {
     }
 
     /// Sorts the population, the fittest first. The paper's N falls from 1 at the threshold, so a
-    /// near miss with more coverage could win. Here it starts lower by the weight of coverage, and a
-    /// miss always scores below 2.
+    /// near miss with more coverage could win. Here it starts lower by the weight of coverage, and
+    /// a miss always scores below 2.
     ///
     /// A set that covers fewer than the `plain_pairs` of the plain sample is of no use, and comes last.
     fn rank(&self, population: Vec<Individual>, plain_pairs: usize) -> Vec<(Individual, f64)> {

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::checks::Check;
 use super::extent::{self, RegionsRun, Returned};
-use super::pool::{CaseId, Ending, Pool};
+use super::pool::{CaseEnding, CaseId, CasePool};
 use super::search::{Generation, Individual};
 use super::{Settings, bound};
 use crate::error::Result;
@@ -71,7 +71,7 @@ pub struct Assessment {
     pub curves: Vec<Curve>,
     /// Each chosen case: its operation, its values, and how it ended.
     #[serde(skip)]
-    pub inputs: Vec<(usize, Vec<Value>, Ending)>,
+    pub inputs: Vec<(usize, Vec<Value>, CaseEnding)>,
 }
 
 #[derive(Serialize)]
@@ -85,14 +85,14 @@ pub struct Sample {
     pub pairs_total: usize,
     pub pairs_covered: usize,
     /// The paper's other criteria. Its all-coupling-uses is the pairs above.
-    pub calls: Tally,
-    pub defs: Tally,
-    pub paths: Tally,
+    pub calls: CoverageCount,
+    pub defs: CoverageCount,
+    pub paths: CoverageCount,
     pub tests: Vec<Check>,
 }
 
 #[derive(Clone, Copy, Serialize)]
-pub struct Tally {
+pub struct CoverageCount {
     pub covered: usize,
     pub total: usize,
 }
@@ -106,7 +106,7 @@ pub struct PairResult {
     pub covered: bool,
     /// Whether any run covered it, in the plain sample or anywhere in the search.
     pub covered_by_any_run: bool,
-    pub paths: Option<Tally>,
+    pub paths: Option<CoverageCount>,
 }
 
 /// The draws of one operation in the plain sample that gave no value to show.
@@ -145,7 +145,7 @@ struct Union {
 
 impl Assessment {
     pub(super) fn new(
-        mut pool: Pool<'_>,
+        mut pool: CasePool<'_>,
         settings: &Settings,
         plain: Individual,
         optimized: Option<Individual>,
@@ -155,7 +155,7 @@ impl Assessment {
         let failed = |set: &[CaseId]| {
             set.iter()
                 .copied()
-                .filter(|&id| pool.cases[id].ending == Ending::Failed)
+                .filter(|&id| pool.cases[id].ending == CaseEnding::Failed)
                 .collect::<Vec<_>>()
         };
         let in_plain = failed(&plain.cases);
@@ -181,7 +181,7 @@ impl Assessment {
         let made: BTreeSet<_> = made.collect();
         let never_made = coupling.calls.iter().zip(0..).filter(|(_, call)| !made.contains(call));
         let refused_in = |set: &Individual| {
-            set.cases.iter().filter(|&&id| pool.cases[id].ending == Ending::Refused).count()
+            set.cases.iter().filter(|&&id| pool.cases[id].ending == CaseEnding::Refused).count()
         };
         let plain_sample =
             Sample::new(&pool, &plain, in_plain.len(), refused_in(&plain), settings.confidence);
@@ -274,7 +274,7 @@ impl Assessment {
 
 impl Sample {
     fn new(
-        pool: &Pool<'_>,
+        pool: &CasePool<'_>,
         set: &Individual,
         failures: usize,
         refused: usize,
@@ -291,12 +291,12 @@ impl Sample {
             bound: bound::upper(set.cases.len(), failures + refused, confidence),
             pairs_total: pairs.len(),
             pairs_covered: covered.pairs.len(),
-            calls: Tally { covered: covered.calls.len(), total: pool.coupling.calls.len() },
-            defs: Tally {
+            calls: CoverageCount { covered: covered.calls.len(), total: pool.coupling.calls.len() },
+            defs: CoverageCount {
                 covered: covered_defs.collect::<BTreeSet<_>>().len(),
                 total: pairs.iter().map(|pair| &pair.definition).collect::<BTreeSet<_>>().len(),
             },
-            paths: Tally {
+            paths: CoverageCount {
                 covered: covered.paths.len(),
                 total: pairs.iter().filter_map(|pair| pair.paths).sum(),
             },
@@ -306,7 +306,7 @@ impl Sample {
 }
 
 impl Union {
-    fn of(pool: &Pool<'_>, set: &[CaseId]) -> Self {
+    fn of(pool: &CasePool<'_>, set: &[CaseId]) -> Self {
         let mut union = Self::default();
         for coverage in set.iter().map(|&id| pool.cases[id].coverage).collect::<BTreeSet<_>>() {
             let covered = &pool.cases.coverages[coverage];
@@ -317,13 +317,13 @@ impl Union {
         union
     }
 
-    fn pair_results(&self, pool: &Pool<'_>) -> Vec<PairResult> {
+    fn pair_results(&self, pool: &CasePool<'_>) -> Vec<PairResult> {
         let results = pool.coupling.pairs.iter().zip(0..).map(|(pair, number)| PairResult {
             def: pair.definition.clone(),
             usage: pair.usage.clone(),
             covered: self.pairs.contains(&number),
             covered_by_any_run: pool.witnesses[number as usize].is_some(),
-            paths: pair.paths.map(|total| Tally {
+            paths: pair.paths.map(|total| CoverageCount {
                 covered: self.paths.range((number, 0)..(number + 1, 0)).count(),
                 total,
             }),
@@ -333,7 +333,7 @@ impl Union {
 }
 
 /// The first failure of each sort comes first, so that a frequent one cannot hide a rare one.
-fn failing_inputs(pool: &mut Pool<'_>, in_plain: &BTreeSet<CaseId>) -> Result<Vec<Failure>> {
+fn failing_inputs(pool: &mut CasePool<'_>, in_plain: &BTreeSet<CaseId>) -> Result<Vec<Failure>> {
     let mut seen = BTreeMap::new();
     let mut failures = pool.cases.failures.clone();
     failures.sort_by_cached_key(|(id, outcome)| {
@@ -368,7 +368,7 @@ fn failing_inputs(pool: &mut Pool<'_>, in_plain: &BTreeSet<CaseId>) -> Result<Ve
     Ok(failures.collect())
 }
 
-fn other_endings(pool: &Pool<'_>, plain: &[CaseId]) -> Vec<OtherEndings> {
+fn other_endings(pool: &CasePool<'_>, plain: &[CaseId]) -> Vec<OtherEndings> {
     let failures: BTreeMap<_, _> =
         pool.cases.failures.iter().map(|(id, outcome)| (id, outcome)).collect();
     let operations = pool.profile.operations.list.iter();
@@ -382,7 +382,7 @@ fn other_endings(pool: &Pool<'_>, plain: &[CaseId]) -> Vec<OtherEndings> {
             Some(Outcome::Aborted(_)) => "aborted",
             Some(Outcome::Hung) => "hung",
             Some(_) => "failed the check",
-            None if case.ending == Ending::Refused => "were refused by confinement",
+            None if case.ending == CaseEnding::Refused => "were refused by confinement",
             // Its type has no `Debug`.
             None => "returned",
         };
@@ -400,7 +400,7 @@ fn describe(outcome: &Outcome) -> (&'static str, &str) {
     }
 }
 
-fn tied_inputs(pool: &Pool<'_>) -> Vec<String> {
+fn tied_inputs(pool: &CasePool<'_>) -> Vec<String> {
     let mut tied = Vec::new();
     for (position, operation) in pool.profile.operations.list.iter().enumerate() {
         for (index, input) in operation.inputs.iter().enumerate() {
@@ -413,7 +413,7 @@ fn tied_inputs(pool: &Pool<'_>) -> Vec<String> {
     tied
 }
 
-fn curves(pool: &Pool<'_>, set: &[CaseId]) -> Vec<Curve> {
+fn curves(pool: &CasePool<'_>, set: &[CaseId]) -> Vec<Curve> {
     let mut curves = Vec::new();
     for (position, operation) in pool.profile.operations.list.iter().enumerate() {
         for (index, free) in pool.profile.inputs[position].iter().enumerate() {

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::flow::{Flow, State, Summary};
+use super::flow::{Flow, FlowState, RoutineSummary};
 use super::paths::{PathTable, Paths};
-use super::program::{AccessId, Call, Dispatch, Event, Program, Routine};
+use super::program::{AccessId, Call, Dispatch, FlowEvent, Program, Routine};
 
 /// Summaries only grow, and settle in a few rounds unless recursion walks a pointer ever further.
 const MOST_ROUNDS: usize = 200;
@@ -20,7 +20,7 @@ pub fn reaching(program: &Program, table: &mut PathTable) -> Option<Reached> {
             callers[target as usize].insert(caller);
         }
     }
-    let mut summaries = vec![Summary::default(); count];
+    let mut summaries = vec![RoutineSummary::default(); count];
     let mut rounds = vec![0; count];
     let mut pairs = Reached::new();
     // Routines are numbered after those that they refer to, so each sweep goes upwards.
@@ -52,20 +52,20 @@ pub fn reaching(program: &Program, table: &mut PathTable) -> Option<Reached> {
 impl Routine {
     pub fn calls(&self) -> impl Iterator<Item = &Call> {
         self.blocks.iter().flat_map(|block| &block.events).filter_map(|event| match event {
-            Event::Call(call) => Some(call),
+            FlowEvent::Call(call) => Some(call),
             _ => None,
         })
     }
 }
 
-fn summarize(routine: &Routine, statics: usize, summaries: &[Summary], mut flow: Flow<'_>) {
+fn summarize(routine: &Routine, statics: usize, summaries: &[RoutineSummary], mut flow: Flow<'_>) {
     let mut rank = vec![0; routine.blocks.len()];
     for (position, &block) in routine.order.iter().enumerate() {
         rank[block] = position;
     }
-    let mut entering: Vec<Option<State>> = vec![None; routine.order.len()];
+    let mut entering: Vec<Option<FlowState>> = vec![None; routine.order.len()];
     let Some(entry) = entering.first_mut() else { return };
-    *entry = Some(State::at_entry(routine, statics));
+    *entry = Some(FlowState::at_entry(routine, statics));
     let mut pending = BTreeSet::from([0]);
     let mut exits = Vec::new();
     'blocks: while let Some(position) = pending.pop_first() {
@@ -73,7 +73,7 @@ fn summarize(routine: &Routine, statics: usize, summaries: &[Summary], mut flow:
         let mut state = entering[position].clone().unwrap_or_default();
         for event in &block.events {
             flow.apply(&mut state, event);
-            if let Event::Call(call) = event {
+            if let FlowEvent::Call(call) = event {
                 let Some(after) = any_target(&state, call, summaries, &mut flow) else {
                     continue 'blocks;
                 };
@@ -95,7 +95,7 @@ fn summarize(routine: &Routine, statics: usize, summaries: &[Summary], mut flow:
         }
     }
     if exits.is_empty() {
-        *flow.summary = Summary::default();
+        *flow.summary = RoutineSummary::default();
     }
     for state in exits {
         flow.summary.finish(state, flow.table);
@@ -104,18 +104,18 @@ fn summarize(routine: &Routine, statics: usize, summaries: &[Summary], mut flow:
 
 /// The state after a call, whichever target it enters. `None` if none is known to return yet.
 fn any_target(
-    state: &State,
+    state: &FlowState,
     call: &Call,
-    summaries: &[Summary],
+    summaries: &[RoutineSummary],
     flow: &mut Flow<'_>,
-) -> Option<State> {
+) -> Option<FlowState> {
     let targets = || {
         call.targets
             .iter()
             .map(|&(routine, _)| &summaries[routine as usize])
             .filter(|summary| summary.returns)
     };
-    let mut enter = |before: &State, mut after: Option<State>| {
+    let mut enter = |before: &FlowState, mut after: Option<FlowState>| {
         for callee in targets() {
             let mut state = before.clone();
             flow.call(&mut state, call, callee);

@@ -33,7 +33,8 @@ impl Attribution<'_> {
         text.lines().nth((line as usize).saturating_sub(1)).unwrap_or_default().to_owned()
     }
 
-    /// The name of a function's component: that of the first group that matches, or else its module.
+    /// The name of a function's component: that of the first group that matches, or else its
+    /// module.
     pub(super) fn component(&self, path: &str, module: &str) -> String {
         let matches = |pattern: &String| {
             text::PathSet::of(pattern).is_match(path)

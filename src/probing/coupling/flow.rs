@@ -2,10 +2,10 @@
 //! along the one path of a run, so both mean the same by a pair.
 
 use super::paths::{PathTable, Paths};
-use super::program::{AccessId, Binding, Call, END, Edge, Event, Move, Place, Root, Routine};
+use super::program::{AccessId, Binding, Call, END, Edge, FlowEvent, Move, Place, Root, Routine};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Origin {
+enum DefOrigin {
     /// Whatever the caller left there.
     Caller,
     Own(AccessId),
@@ -17,24 +17,24 @@ enum Origin {
 
 /// A definition that reaches this point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Fact {
+struct ReachingDef {
     place: Place,
-    origin: Origin,
+    origin: DefOrigin,
     /// Whether this call of the routine has used it, so that no later use is the first.
     is_used: bool,
     paths: Paths,
 }
 
 #[derive(Clone, Default, PartialEq)]
-pub struct State(Vec<Fact>);
+pub struct FlowState(Vec<ReachingDef>);
 
 /// What a call of a routine does, in terms of its arguments, its result and statics.
 #[derive(Clone, Default, PartialEq)]
-pub struct Summary {
+pub struct RoutineSummary {
     pub returns: bool,
     /// The uses of what the caller left, with the paths from the entry.
     uses: Vec<(Place, AccessId, Paths)>,
-    exit: State,
+    exit: FlowState,
 }
 
 /// Applies events within one call of a routine.
@@ -42,32 +42,34 @@ pub struct Flow<'a> {
     pub table: &'a mut PathTable,
     /// Each definition with a use that it reached.
     pub reached: &'a mut Vec<(AccessId, AccessId, Paths)>,
-    pub summary: &'a mut Summary,
+    pub summary: &'a mut RoutineSummary,
 }
 
-impl Fact {
-    fn new(place: Place, origin: Origin) -> Self {
+impl ReachingDef {
+    fn new(place: Place, origin: DefOrigin) -> Self {
         Self { place, origin, is_used: false, paths: Paths::STRAIGHT }
     }
 
     fn definition(&self) -> Option<AccessId> {
         match self.origin {
-            Origin::Caller => None,
-            Origin::Own(access) | Origin::Callee(access) | Origin::Returned(access) => Some(access),
+            DefOrigin::Caller => None,
+            DefOrigin::Own(access) | DefOrigin::Callee(access) | DefOrigin::Returned(access) => {
+                Some(access)
+            }
         }
     }
 
     fn is_returned(&self) -> bool {
-        matches!(self.origin, Origin::Returned(_))
+        matches!(self.origin, DefOrigin::Returned(_))
     }
 }
 
-impl State {
+impl FlowState {
     pub fn at_entry(routine: &Routine, statics: usize) -> Self {
         let arguments =
             (0..routine.parameters).flat_map(|index| [Root::Value(index), Root::Pointee(index)]);
         let roots = arguments.chain((0..statics as u32).map(Root::Static));
-        Self(roots.map(|root| Fact::new(Place::whole(root), Origin::Caller)).collect())
+        Self(roots.map(|root| ReachingDef::new(Place::whole(root), DefOrigin::Caller)).collect())
     }
 
     pub fn follow(&mut self, edge: &Edge, table: &mut PathTable) {
@@ -83,7 +85,7 @@ impl State {
         self.0.extend(&other.0);
         self.0.sort_unstable();
         self.0.dedup_by(|next, kept| {
-            let is_same = Fact { paths: kept.paths, ..*next } == *kept;
+            let is_same = ReachingDef { paths: kept.paths, ..*next } == *kept;
             if is_same {
                 kept.paths = table.or(kept.paths, next.paths);
             }
@@ -96,7 +98,12 @@ impl State {
     }
 
     /// Removes the parts inside `place` of the facts that are `wanted`.
-    fn take(&mut self, place: Place, wanted: impl Fn(&Fact) -> bool, mut taken: impl FnMut(Fact)) {
+    fn take(
+        &mut self,
+        place: Place,
+        wanted: impl Fn(&ReachingDef) -> bool,
+        mut taken: impl FnMut(ReachingDef),
+    ) {
         for index in (0..self.0.len()).rev() {
             let fact = self.0[index];
             let Some(inside) = fact.place.overlap(place) else { continue };
@@ -107,17 +114,17 @@ impl State {
             // What lies before and after `place` stays.
             for (start, end) in [(fact.place.start, inside.start), (inside.end, fact.place.end)] {
                 if start < end {
-                    self.0.push(Fact { place: Place { start, end, ..inside }, ..fact });
+                    self.0.push(ReachingDef { place: Place { start, end, ..inside }, ..fact });
                 }
             }
-            taken(Fact { place: inside, ..fact });
+            taken(ReachingDef { place: inside, ..fact });
         }
     }
 
-    fn within(&self, place: Place) -> impl Iterator<Item = Fact> {
-        self.0
-            .iter()
-            .filter_map(move |fact| Some(Fact { place: fact.place.overlap(place)?, ..*fact }))
+    fn within(&self, place: Place) -> impl Iterator<Item = ReachingDef> {
+        self.0.iter().filter_map(move |fact| {
+            Some(ReachingDef { place: fact.place.overlap(place)?, ..*fact })
+        })
     }
 
     /// Applies a call that went to code that is not measured.
@@ -129,7 +136,7 @@ impl State {
 
     fn define(&mut self, place: Place, access: AccessId) {
         self.forget(place);
-        self.0.push(Fact::new(place, Origin::Own(access)));
+        self.0.push(ReachingDef::new(place, DefOrigin::Own(access)));
     }
 
     fn copy(&mut self, step: &Move) {
@@ -138,12 +145,14 @@ impl State {
             let place =
                 step.to.map(fact.place.start - step.from.start, fact.place.end - step.from.start);
             match fact.origin {
-                Origin::Returned(_) if step.keeps_returned => copies.push(Fact { place, ..fact }),
-                Origin::Returned(_) => {}
-                Origin::Own(_) if step.keeps_definitions => {
-                    copies.push(Fact { place, is_used: false, ..fact })
+                DefOrigin::Returned(_) if step.keeps_returned => {
+                    copies.push(ReachingDef { place, ..fact })
                 }
-                _ => copies.push(Fact::new(place, Origin::Own(step.definition))),
+                DefOrigin::Returned(_) => {}
+                DefOrigin::Own(_) if step.keeps_definitions => {
+                    copies.push(ReachingDef { place, is_used: false, ..fact })
+                }
+                _ => copies.push(ReachingDef::new(place, DefOrigin::Own(step.definition))),
             }
         }
         self.forget(step.to.place);
@@ -151,15 +160,15 @@ impl State {
     }
 }
 
-impl Summary {
+impl RoutineSummary {
     /// Takes in the state at a return.
-    pub fn finish(&mut self, mut state: State, table: &mut PathTable) {
+    pub fn finish(&mut self, mut state: FlowState, table: &mut PathTable) {
         state.0.retain(|fact| {
             !fact.is_returned() && !matches!(fact.place.root, Root::Local(_) | Root::Value(_))
         });
         for fact in &mut state.0 {
             fact.is_used = false;
-            if fact.origin == Origin::Caller {
+            if fact.origin == DefOrigin::Caller {
                 fact.paths = Paths::STRAIGHT;
             }
         }
@@ -181,21 +190,21 @@ impl Summary {
     }
 
     pub fn written(&self) -> impl Iterator<Item = Place> {
-        self.exit.0.iter().filter(|fact| fact.origin != Origin::Caller).map(|fact| fact.place)
+        self.exit.0.iter().filter(|fact| fact.origin != DefOrigin::Caller).map(|fact| fact.place)
     }
 }
 
 impl Flow<'_> {
     /// Applies any event but a call.
-    pub fn apply(&mut self, state: &mut State, event: &Event) {
+    pub fn apply(&mut self, state: &mut FlowState, event: &FlowEvent) {
         match *event {
-            Event::Define(place, access) => state.define(place, access),
-            Event::Use(place @ Place { root: Root::Static(_), .. }, access) => {
+            FlowEvent::Define(place, access) => state.define(place, access),
+            FlowEvent::Use(place @ Place { root: Root::Static(_), .. }, access) => {
                 for fact in state.within(place) {
                     self.reach(fact, access, Paths::STRAIGHT);
                 }
             }
-            Event::Use(place, access) => {
+            FlowEvent::Use(place, access) => {
                 let mut used = Vec::new();
                 state.take(
                     place,
@@ -203,23 +212,23 @@ impl Flow<'_> {
                     |fact| {
                         self.reach(fact, access, Paths::STRAIGHT);
                         if !fact.is_returned() {
-                            used.push(Fact { is_used: true, ..fact });
+                            used.push(ReachingDef { is_used: true, ..fact });
                         }
                     },
                 );
                 state.0.append(&mut used);
             }
-            Event::Lend(place, access) => {
-                state.take(place, Fact::is_returned, |fact| {
+            FlowEvent::Lend(place, access) => {
+                state.take(place, ReachingDef::is_returned, |fact| {
                     self.reach(fact, access, Paths::STRAIGHT)
                 });
             }
-            Event::Move(ref step) => state.copy(step),
-            Event::Call(_) => {}
+            FlowEvent::Move(ref step) => state.copy(step),
+            FlowEvent::Call(_) => {}
         }
     }
 
-    fn reach(&mut self, fact: Fact, access: AccessId, onward: Paths) {
+    fn reach(&mut self, fact: ReachingDef, access: AccessId, onward: Paths) {
         let paths = self.table.then(fact.paths, onward);
         match fact.definition() {
             Some(definition) => self.reached.push((definition, access, paths)),
@@ -228,7 +237,7 @@ impl Flow<'_> {
     }
 
     /// Applies a call of a routine that does what `callee` says.
-    pub fn call(&mut self, state: &mut State, call: &Call, callee: &Summary) {
+    pub fn call(&mut self, state: &mut FlowState, call: &Call, callee: &RoutineSummary) {
         let binding = |root| match root {
             Root::Static(_) => Some(Binding { place: Place::whole(root), is_exact: true }),
             Root::Pointee(index) => call.arguments.get(index as usize).copied(),
@@ -250,7 +259,7 @@ impl Flow<'_> {
             let Some(binding) = binding(facts[0].place.root) else { continue };
             // What no path leaves as the caller had it is gone. The facts are sorted by start.
             let mut kept_to = 0;
-            let kept = facts.iter().filter(|fact| fact.origin == Origin::Caller);
+            let kept = facts.iter().filter(|fact| fact.origin == DefOrigin::Caller);
             for (start, end) in
                 kept.map(|fact| (fact.place.start, fact.place.end)).chain([(END, END)])
             {
@@ -259,25 +268,25 @@ impl Flow<'_> {
                 }
                 kept_to = kept_to.max(end);
             }
-            state.0.extend(carried(facts, binding, Origin::Callee));
+            state.0.extend(carried(facts, binding, DefOrigin::Callee));
         }
         if let Some((result, access)) = call.result {
             state.define(result.place, access);
             let returned: Vec<_> = callee.exit.within(Place::whole(Root::Result)).collect();
-            state.0.extend(carried(&returned, result, Origin::Returned));
+            state.0.extend(carried(&returned, result, DefOrigin::Returned));
         }
     }
 }
 
 /// A callee's definitions, as its caller sees them.
 fn carried(
-    facts: &[Fact],
+    facts: &[ReachingDef],
     binding: Binding,
-    origin: fn(AccessId) -> Origin,
-) -> impl Iterator<Item = Fact> {
+    origin: fn(AccessId) -> DefOrigin,
+) -> impl Iterator<Item = ReachingDef> {
     facts.iter().filter_map(move |fact| {
         let place = binding.map(fact.place.start, fact.place.end);
         let origin = origin(fact.definition()?);
-        (place.start < place.end).then_some(Fact { place, origin, ..*fact })
+        (place.start < place.end).then_some(ReachingDef { place, origin, ..*fact })
     })
 }

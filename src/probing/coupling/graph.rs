@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use super::program::{Block, Edge};
 use crate::probing::ir::{Function, Op};
 
-pub struct Graph {
+pub struct ControlFlow {
     successors: Vec<Vec<usize>>,
     /// The blocks on a way from the entry to a return, in reverse postorder.
     pub order: Vec<usize>,
 }
 
-impl Graph {
+impl ControlFlow {
     pub fn new(function: &Function<'_>) -> Self {
         let last = |block: usize| function.blocks[block].instructions.last().map(|last| &last.op);
         let blocks = 0..function.blocks.len();

@@ -16,7 +16,7 @@ use crate::probing::ir::{
 };
 
 /// A function of the measured packages, or the operation's own expression.
-pub struct Measured<'m> {
+pub struct MeasuredFunction<'m> {
     pub symbol: &'m str,
     pub module: &'m Module<'m>,
     pub function: Function<'m>,
@@ -25,7 +25,7 @@ pub struct Measured<'m> {
     pub rust_module: String,
 }
 
-impl Measured<'_> {
+impl MeasuredFunction<'_> {
     /// Its component, or `None` if it is in the driver.
     pub fn component(&self, attribution: &Attribution<'_>) -> Option<String> {
         Some(attribution.component(self.path.as_ref()?, &self.rust_module))
@@ -35,7 +35,7 @@ impl Measured<'_> {
 pub struct Linker<'m> {
     definitions: FxHashMap<&'m str, (&'m Module<'m>, SymbolId)>,
     /// Each routine comes after those that it refers to, except in recursion.
-    pub measured: Vec<Measured<'m>>,
+    pub measured: Vec<MeasuredFunction<'m>>,
     numbers: FxHashMap<&'m str, RoutineId>,
     /// The routines in reachable vtables: the vtable's symbol, the slot's offset, the routine.
     slots: Vec<(&'m str, u64, RoutineId)>,
@@ -136,14 +136,14 @@ impl<'m> Linker<'m> {
         if is_driver || path.is_some() {
             self.numbers.insert(symbol, self.measured.len() as RoutineId);
             let path = path.filter(|_| !is_driver);
-            self.measured.push(Measured { symbol, module, function, path, rust_module });
+            self.measured.push(MeasuredFunction { symbol, module, function, path, rust_module });
         }
         Ok(())
     }
 
     /// In debug information, a function is a namespace of the closures and items inside it.
     fn name_modules(&mut self) {
-        let full_name = |routine: &Measured<'_>| {
+        let full_name = |routine: &MeasuredFunction<'_>| {
             let name = routine.module.node(routine.function.subprogram?).string("name")?;
             Some((
                 format!("{}::{}", routine.rust_module, name.split('<').next()?),

@@ -20,7 +20,7 @@ impl Paths {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Step {
+enum PathStep {
     Decide(u32),
     Repeat(u32),
     Then(Paths),
@@ -30,7 +30,7 @@ enum Step {
 pub struct PathTable {
     paths: Interner<Vec<u32>>,
     sets: Interner<Vec<u32>>,
-    known: FxHashMap<(Paths, Step), Paths>,
+    known: FxHashMap<(Paths, PathStep), Paths>,
     /// Once the static analysis is done, a path that it has not seen is one of too many.
     pub is_complete: bool,
 }
@@ -49,12 +49,12 @@ impl PathTable {
 
     pub fn follow(&mut self, mut paths: Paths, edge: &Edge) -> Paths {
         if let Some(decision) = edge.decision {
-            paths = self.step(paths, Step::Decide(decision), |table| {
+            paths = self.step(paths, PathStep::Decide(decision), |table| {
                 table.decisions(paths).map(|path| [path, &[decision]].concat()).collect()
             });
         }
         if let Some((mark, inside)) = &edge.repeats {
-            paths = self.step(paths, Step::Repeat(*mark), |table| {
+            paths = self.step(paths, PathStep::Repeat(*mark), |table| {
                 let outside = |path: &[u32]| {
                     path.iter()
                         .filter(|step| !inside.contains(step))
@@ -73,7 +73,7 @@ impl PathTable {
         match (first, second) {
             (Paths::STRAIGHT, only) | (only, Paths::STRAIGHT) => only,
             (_, Paths::TOO_MANY) => second,
-            _ => self.step(first, Step::Then(second), |table| {
+            _ => self.step(first, PathStep::Then(second), |table| {
                 let joined = |head| table.decisions(second).map(move |tail| [head, tail].concat());
                 table.decisions(first).flat_map(joined).collect()
             }),
@@ -85,7 +85,7 @@ impl PathTable {
         if first == second || second == Paths::TOO_MANY {
             return second;
         }
-        self.step(first, Step::Or(second), |table| {
+        self.step(first, PathStep::Or(second), |table| {
             table.decisions(first).chain(table.decisions(second)).map(<[u32]>::to_vec).collect()
         })
     }
@@ -97,7 +97,7 @@ impl PathTable {
     fn step(
         &mut self,
         from: Paths,
-        step: Step,
+        step: PathStep,
         work_out: impl FnOnce(&Self) -> Vec<Vec<u32>>,
     ) -> Paths {
         if from == Paths::TOO_MANY {

@@ -49,7 +49,7 @@ pub struct Routine {
 
 #[derive(Clone, Default)]
 pub struct Block {
-    pub events: Vec<Event>,
+    pub events: Vec<FlowEvent>,
     /// A block that returns has no edges.
     pub edges: Vec<Edge>,
 }
@@ -115,7 +115,7 @@ impl Binding {
 }
 
 #[derive(Clone)]
-pub enum Event {
+pub enum FlowEvent {
     Define(Place, AccessId),
     Use(Place, AccessId),
     /// Handing on a reference, which is a use of a value that a call has just returned.

@@ -1,15 +1,15 @@
 //! The evidence: following one run's blocks, to see which definitions reached which uses.
 
-use super::flow::{Flow, State, Summary};
+use super::flow::{Flow, FlowState, RoutineSummary};
 use super::paths::{PathTable, Paths};
-use super::program::{AccessId, Call, Dispatch, Event, Place, Program, Root, RoutineId};
+use super::program::{AccessId, Call, Dispatch, FlowEvent, Place, Program, Root, RoutineId};
 
 /// Deeper recursion would overflow our own stack.
 const DEEPEST: usize = 1000;
 
 /// What a run did.
 #[derive(Default)]
-pub struct Seen {
+pub struct ReplayedRun {
     pub reached: Vec<(AccessId, AccessId, Paths)>,
     pub calls: Vec<AccessId>,
     /// Statics that it read before it wrote them, and that it wrote.
@@ -23,15 +23,15 @@ struct Replay<'a> {
     program: &'a Program,
     table: &'a mut PathTable,
     trace: &'a [(RoutineId, u32)],
-    seen: Seen,
+    seen: ReplayedRun,
     /// How much of `seen.reached` a later block has shown to be complete.
     confirmed: usize,
 }
 
 /// `trace` holds each block's routine and its position there.
-pub fn replay(program: &Program, table: &mut PathTable, trace: &[(RoutineId, u32)]) -> Seen {
-    let mut replay = Replay { program, table, trace, seen: Seen::default(), confirmed: 0 };
-    let followed = replay.strays(&mut State::default(), 0, |_| false);
+pub fn replay(program: &Program, table: &mut PathTable, trace: &[(RoutineId, u32)]) -> ReplayedRun {
+    let mut replay = Replay { program, table, trace, seen: ReplayedRun::default(), confirmed: 0 };
+    let followed = replay.strays(&mut FlowState::default(), 0, |_| false);
     replay.seen.is_whole = followed.is_some() && replay.trace.is_empty();
     if !replay.seen.is_whole {
         replay.seen.reached.truncate(replay.confirmed);
@@ -52,20 +52,20 @@ impl Replay<'_> {
     }
 
     /// Follows one call. `None` if the trace leaves the paths that return, as in a caught panic.
-    fn routine(&mut self, id: RoutineId, depth: usize) -> Option<Summary> {
+    fn routine(&mut self, id: RoutineId, depth: usize) -> Option<RoutineSummary> {
         let program = self.program;
         let routine = program
             .routines
             .get(id as usize)
             .filter(|routine| depth < DEEPEST && !routine.order.is_empty())?;
-        let mut state = State::at_entry(routine, program.statics.items.len());
+        let mut state = FlowState::at_entry(routine, program.statics.items.len());
         let mut block = &routine.blocks[0];
-        let mut summary = Summary::default();
+        let mut summary = RoutineSummary::default();
         loop {
             self.advance();
             for event in &block.events {
                 match event {
-                    Event::Call(call) => self.call(&mut state, &mut summary, call, depth)?,
+                    FlowEvent::Call(call) => self.call(&mut state, &mut summary, call, depth)?,
                     _ => self.flow(&mut summary).apply(&mut state, event),
                 }
             }
@@ -82,14 +82,14 @@ impl Replay<'_> {
         }
     }
 
-    fn flow<'s>(&'s mut self, summary: &'s mut Summary) -> Flow<'s> {
+    fn flow<'s>(&'s mut self, summary: &'s mut RoutineSummary) -> Flow<'s> {
         Flow { table: self.table, reached: &mut self.seen.reached, summary }
     }
 
     fn call(
         &mut self,
-        state: &mut State,
-        summary: &mut Summary,
+        state: &mut FlowState,
+        summary: &mut RoutineSummary,
         call: &Call,
         depth: usize,
     ) -> Option<()> {
@@ -113,7 +113,7 @@ impl Replay<'_> {
     /// operation itself, and functions that other code reaches by pointer.
     fn strays(
         &mut self,
-        state: &mut State,
+        state: &mut FlowState,
         depth: usize,
         expected: impl Fn(RoutineId) -> bool,
     ) -> Option<()> {

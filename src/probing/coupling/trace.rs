@@ -3,7 +3,7 @@
 use object::{Object, ObjectSymbol};
 use rustc_hash::FxHashMap;
 
-use super::link::{Linker, Measured, direct};
+use super::link::{Linker, MeasuredFunction, direct};
 use super::program::RoutineId;
 use crate::error::{Error, Result};
 use crate::probing::ir::{Op, Value};
@@ -60,7 +60,7 @@ impl Blocks {
 }
 
 /// The position of each guard among the routine's own, and the block that reports it.
-fn guards(routine: &Measured<'_>) -> impl Iterator<Item = (usize, u32)> {
+fn guards(routine: &MeasuredFunction<'_>) -> impl Iterator<Item = (usize, u32)> {
     routine.function.blocks.iter().zip(0..).filter_map(|(block, number)| {
         block.instructions.iter().find_map(|instruction| {
             let Op::Call(call) = &instruction.op else { return None };

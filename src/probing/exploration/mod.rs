@@ -22,7 +22,7 @@ use crate::probing::symbolic::{Example, Explored, Obstacle, Statistics};
 pub struct Exploration<'a> {
     pub scope: &'a str,
     pub entity: EntityKind,
-    pub build: Built<'a>,
+    pub build: VerdictBuilds<'a>,
     pub totals: BTreeMap<EntityKind, Totals>,
     pub operations: Vec<Searched<'a>>,
     pub entities: Vec<Judged<'a>>,
@@ -34,7 +34,7 @@ pub struct Exploration<'a> {
 
 /// The builds that verdicts are for.
 #[derive(Serialize)]
-pub struct Built<'a> {
+pub struct VerdictBuilds<'a> {
     pub profiles: Vec<Checks>,
     pub target: &'a str,
     /// As cargo's flags.

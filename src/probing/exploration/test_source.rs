@@ -25,7 +25,8 @@ pub fn name(wanted: &str, taken: &mut BTreeSet<String>) -> String {
     name
 }
 
-/// The source of a test that passes. Without a `check`, it asserts the `observed` text of the result.
+/// The source of a test that passes. Without a `check`, it asserts the `observed` text of the
+/// result.
 pub fn passing(name: &str, purpose: &str, call: &Call<'_>, observed: Option<&str>) -> String {
     let observed = observed.filter(|text| *text != "()" && text.len() <= LONGEST_OBSERVED);
     let assertion = match (&call.operation.check, observed) {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
-use super::{Built, Call, Exploration, Finding, Reachability};
+use super::{Call, Exploration, Finding, Reachability, VerdictBuilds};
 use crate::model::Entity;
 use crate::model::scope::Packages;
 use crate::text;
@@ -52,7 +52,7 @@ impl Exploration<'_> {
     }
 }
 
-fn builds(Built { profiles, target, features }: &Built<'_>) -> String {
+fn builds(VerdictBuilds { profiles, target, features }: &VerdictBuilds<'_>) -> String {
     let profiles = if profiles.len() > 1 { "test and release profiles" } else { "test profile" };
     let features =
         if features.is_empty() { "default features".to_owned() } else { features.join(" ") };

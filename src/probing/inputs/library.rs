@@ -21,7 +21,7 @@ pub struct PublicFunction {
 }
 
 #[derive(Clone)]
-struct Module {
+struct SourceModule {
     path: Vec<String>,
     /// Whether it and all modules above it are public.
     is_public: bool,
@@ -30,14 +30,14 @@ struct Module {
 #[derive(Default)]
 struct Library {
     /// Each with its module, and the name of its type if it has one.
-    functions: Vec<(Module, Option<String>, Signature)>,
+    functions: Vec<(SourceModule, Option<String>, Signature)>,
     /// Each public type and free function, with its module.
-    items: Vec<(Module, String)>,
-    exports: Vec<Export>,
+    items: Vec<(SourceModule, String)>,
+    exports: Vec<Reexport>,
 }
 
 /// One name of a `pub use`, in a public module.
-struct Export {
+struct Reexport {
     module: String,
     /// The last module in the path that is used.
     from: String,
@@ -48,7 +48,7 @@ struct Export {
 /// The public functions of the library `name`. Those that macros make are not found.
 pub fn functions(name: &str, root_file: &Utf8Path) -> Vec<PublicFunction> {
     let mut library = Library::default();
-    let root = Module { path: vec![name.to_owned()], is_public: true };
+    let root = SourceModule { path: vec![name.to_owned()], is_public: true };
     library.file(root_file, true, &root);
     let functions = library.functions.iter().filter_map(|(module, owner, signature)| {
         let name = signature.ident.to_string();
@@ -79,7 +79,7 @@ fn path_of(attribute: &Attribute) -> Option<String> {
 
 impl Library {
     /// `owns_directory` is as in [`Declaration::files`].
-    fn file(&mut self, file: &Utf8Path, owns_directory: bool, module: &Module) {
+    fn file(&mut self, file: &Utf8Path, owns_directory: bool, module: &SourceModule) {
         let attempt = format!("read the functions of `{file}`");
         let Some(source) = events::survive(&attempt, text::read(file)) else { return };
         let Some(parsed) = events::survive(&attempt, syn::parse_file(&source)) else { return };
@@ -87,7 +87,7 @@ impl Library {
     }
 
     /// The last of `place` is [`Declaration::within`].
-    fn add(&mut self, items: &[Item], place: (&Utf8Path, bool, &Utf8Path), module: &Module) {
+    fn add(&mut self, items: &[Item], place: (&Utf8Path, bool, &Utf8Path), module: &SourceModule) {
         let (file, owns_directory, within) = place;
         let is_public = |visibility: &Visibility| matches!(visibility, Visibility::Public(_));
         for item in items {
@@ -123,7 +123,7 @@ impl Library {
                 Item::Mod(child) if module.path.len() < DEEPEST => {
                     let path = [&module.path[..], &[child.ident.to_string()]].concat();
                     let inner =
-                        Module { path, is_public: module.is_public && is_public(&child.vis) };
+                        SourceModule { path, is_public: module.is_public && is_public(&child.vis) };
                     let name = child.ident.unraw().to_string();
                     let paths: Vec<_> = child.attrs.iter().filter_map(path_of).collect();
                     if let Some((_, items)) = &child.content {
@@ -156,15 +156,15 @@ impl Library {
             UseTree::Rename(alias) => Some((alias.ident.to_string(), alias.rename.to_string())),
             UseTree::Glob(_) => None,
         };
-        self.exports.push(Export { module: module.to_owned(), from: from.to_owned(), names });
+        self.exports.push(Reexport { module: module.to_owned(), from: from.to_owned(), names });
     }
 
     /// The shortest path by which another crate names an item, as `user` knows it.
-    fn public_path(&self, item: &str, user: &Module) -> Option<String> {
+    fn public_path(&self, item: &str, user: &SourceModule) -> Option<String> {
         let homes = self.items.iter().filter(|(_, name)| name == item).map(|(home, _)| home);
         let home = homes.min_by_key(|home| home.path != user.path)?;
         let exports = self.exports.iter().filter(|export| home.path.contains(&export.from));
-        let exported = exports.filter_map(|Export { module, names, .. }| match names {
+        let exported = exports.filter_map(|Reexport { module, names, .. }| match names {
             Some((old, new)) => (old == item).then(|| format!("{module}::{new}")),
             None => Some(format!("{module}::{item}")),
         });

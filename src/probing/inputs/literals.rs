@@ -26,12 +26,12 @@ pub enum Literal {
 }
 
 /// Literals that stand together, in order.
-type Row = Vec<Literal>;
+type LiteralRow = Vec<Literal>;
 
 #[derive(Default)]
 pub struct Literals {
     /// The words and the rows of each file.
-    files: Vec<(BTreeSet<String>, Vec<Row>)>,
+    files: Vec<(BTreeSet<String>, Vec<LiteralRow>)>,
 }
 
 impl Literals {
@@ -70,8 +70,8 @@ fn is_cache(path: &std::path::Path) -> bool {
 }
 
 /// Adds a row for each text and for each pair of brackets, and returns all literals in order.
-fn gather(tokens: TokenStream, rows: &mut Vec<Row>) -> Row {
-    let mut literals = Row::new();
+fn gather(tokens: TokenStream, rows: &mut Vec<LiteralRow>) -> LiteralRow {
+    let mut literals = LiteralRow::new();
     let mut sign = 1;
     let mut is_doc = false;
     for token in tokens {

@@ -18,7 +18,7 @@ pub struct Witness {
 }
 
 /// One native run.
-pub struct Replay {
+pub struct NativeRun {
     pub outcome: Outcome,
     pub counts: Counts,
 }
@@ -78,7 +78,7 @@ impl<'a> Evidence<'a> {
     }
 
     /// Whether [`Self::record`] would learn anything from a run.
-    pub fn is_news(&mut self, Replay { outcome, counts }: &Replay) -> bool {
+    pub fn is_news(&mut self, NativeRun { outcome, counts }: &NativeRun) -> bool {
         let is_new = |&(counter, count): &(u32, u64)| {
             self.magnitudes.get(&counter).is_none_or(|seen| seen & magnitude(count) == 0)
         };
@@ -115,12 +115,12 @@ impl<'a> Evidence<'a> {
 
     /// Learns from a native run. `interrupted` is what the interpreter says of panics in the same
     /// input.
-    pub fn record(&mut self, input: &Rc<[u8]>, replay: Replay, interrupted: Option<&[u32]>) {
+    pub fn record(&mut self, input: &Rc<[u8]>, replay: NativeRun, interrupted: Option<&[u32]>) {
         if replay.outcome == Outcome::Outside {
             return;
         }
         let mut is_news = self.is_news(&replay);
-        let Replay { outcome, counts } = replay;
+        let NativeRun { outcome, counts } = replay;
         let target = self.target;
         let mut marks = target.executed(&counts, &mut self.tally);
         let panicked = interrupted.is_some() || matches!(outcome, Outcome::Panicked(_));

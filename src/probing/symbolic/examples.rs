@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use super::evidence::{Replay, Witness, failure};
+use super::evidence::{NativeRun, Witness, failure};
 use super::shrink::{shorten, shrink, weight};
 use super::target::Mark;
 use super::{Explored, Session};
@@ -42,7 +42,7 @@ pub struct Finding {
 }
 
 /// An input to suggest, with the wanted entities that it reaches.
-struct Choice {
+struct ChosenInput {
     operation: usize,
     input: Vec<u8>,
     marks: BTreeSet<Mark>,
@@ -77,7 +77,11 @@ impl Session<'_> {
     }
 
     /// A greedy cover of `wanted`.
-    fn choose(&mut self, explored: &[Explored], wanted: &BTreeSet<Mark>) -> Result<Vec<Choice>> {
+    fn choose(
+        &mut self,
+        explored: &[Explored],
+        wanted: &BTreeSet<Mark>,
+    ) -> Result<Vec<ChosenInput>> {
         let mut pool: Vec<(usize, &Witness)> = Vec::new();
         for (operation, explored) in explored.iter().enumerate() {
             let passing = explored.witnesses.iter().filter(|witness| !witness.panicked);
@@ -102,7 +106,7 @@ impl Session<'_> {
             }
             if let Some((input, marks)) = self.plain_witness(operation, &witness.input, &needed)? {
                 missing = &missing - &marks;
-                chosen.push(Choice { operation, input, marks: &marks & wanted });
+                chosen.push(ChosenInput { operation, input, marks: &marks & wanted });
             }
         }
         // Later choices may have made an earlier one needless.
@@ -119,7 +123,7 @@ impl Session<'_> {
 
     /// Runs each input alone, as nextest will, and then all in one process, as `cargo test` will.
     /// Gives whether it always passed, and the text of its result if that never changed.
-    fn rehearse(&mut self, chosen: &[Choice]) -> Result<Vec<(bool, Option<String>)>> {
+    fn rehearse(&mut self, chosen: &[ChosenInput]) -> Result<Vec<(bool, Option<String>)>> {
         let mut results = Vec::new();
         for choice in chosen {
             self.native.restart()?;
@@ -151,8 +155,8 @@ impl Session<'_> {
         let target = self.native.target;
         let entry = self.reaching_entry(operation);
         let mut tally = target.catalog.tally();
-        let mut reached = |replay: Option<&Replay>| match replay {
-            Some(Replay { outcome: Outcome::Passed, counts }) => {
+        let mut reached = |replay: Option<&NativeRun>| match replay {
+            Some(NativeRun { outcome: Outcome::Passed, counts }) => {
                 target.executed(counts, &mut tally).into_iter().collect()
             }
             _ => BTreeSet::new(),
@@ -182,7 +186,7 @@ impl Session<'_> {
         Ok(None)
     }
 
-    fn run_once(&mut self, entry: usize, input: &[u8]) -> Result<Option<Replay>> {
+    fn run_once(&mut self, entry: usize, input: &[u8]) -> Result<Option<NativeRun>> {
         Ok(self.native.run(entry, &[input], Instant::now() + SHRINKING)?.pop())
     }
 
@@ -191,7 +195,7 @@ impl Session<'_> {
         let mut findings = Vec::new();
         for (operation, explored) in explored.iter().enumerate() {
             for (way, (input, first)) in &explored.failures {
-                let same = |replay: &Replay| failure(&replay.outcome) == Some(way);
+                let same = |replay: &NativeRun| failure(&replay.outcome) == Some(way);
                 let mut alone = None;
                 if *first != Outcome::Hung {
                     let plain = self.plainest(operation, operation, input, same)?;
@@ -220,7 +224,7 @@ impl Session<'_> {
         operation: usize,
         entry: usize,
         input: &[u8],
-        mut fits: impl FnMut(&Replay) -> bool,
+        mut fits: impl FnMut(&NativeRun) -> bool,
     ) -> Result<Vec<u8>> {
         let operation = &self.operations[operation];
         let deadline = Instant::now() + SHRINKING;

@@ -39,7 +39,7 @@ use mutation::Mutator;
 use native::Native;
 use obstacle::CLOCK;
 pub use obstacle::{Cause, Obstacle};
-use paths::Paths;
+use paths::ConcolicLoop;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use search::Search;
@@ -173,7 +173,7 @@ impl Session<'_> {
         let optimized = OnceCell::new();
         let checks = operations.iter().filter(|operation| operation.check.is_some());
         let shares = operations.len() as u32 * REACHING_SHARE + checks.count() as u32;
-        let mut budget = Budget { left: settings.time, shares };
+        let mut budget = TimeBudget { left: settings.time, shares };
         let mut by_operation = Vec::<Explored>::new();
         for (index, operation) in operations.iter().enumerate() {
             let plainest = InputLayout::of(operation).plainest();
@@ -233,7 +233,7 @@ impl Session<'_> {
         let target = self.native.target;
         let reach = self.within_reach()?;
         let shares = explored.iter().filter(|explored| explored.has_proofs).count() as u32;
-        let mut budget = Budget { left: settings.time, shares };
+        let mut budget = TimeBudget { left: settings.time, shares };
         let each = explored.iter_mut().zip(&reach).enumerate().map(|(index, (explored, reach))| {
             if !explored.has_proofs {
                 explored.may_start_programs |= target.can_start_programs(reach);
@@ -261,7 +261,7 @@ impl Session<'_> {
         &mut self,
         entry: usize,
         seeds: &[Rc<[u8]>],
-        (budget, share, seed): (&mut Budget, u32, u64),
+        (budget, share, seed): (&mut TimeBudget, u32, u64),
         finish: impl FnOnce(Search<'_, '_>) -> Result<(Instant, T)>,
     ) -> Result<T> {
         let target = self.native.target;
@@ -272,7 +272,8 @@ impl Session<'_> {
         let rng = || ChaCha8Rng::seed_from_u64(seed);
         let deadline = Instant::now() + budget.take(share);
         let machine = Machine::new(target.module, &target.first_counters, deadline);
-        let paths = Paths::new(machine, Solver::new(layout, deadline, rng()), symbol, layout);
+        let paths =
+            ConcolicLoop::new(machine, Solver::new(layout, deadline, rng()), symbol, layout);
         let mutator = Mutator::new(operation, &dictionary, rng());
         let mut search = Search::new(&mut self.native, entry, paths, mutator, deadline);
         search.start(seeds)?;
@@ -283,12 +284,12 @@ impl Session<'_> {
 }
 
 /// The time for several searches. What one leaves goes to those after it.
-struct Budget {
+struct TimeBudget {
     left: Duration,
     shares: u32,
 }
 
-impl Budget {
+impl TimeBudget {
     fn take(&mut self, share: u32) -> Duration {
         let part = self.left / self.shares * share;
         self.left -= part;

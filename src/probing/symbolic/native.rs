@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::evidence::Replay;
+use super::evidence::NativeRun;
 use super::target::Target;
 use crate::error::{Error, Result};
 use crate::model::operation::Value;
@@ -27,13 +27,13 @@ impl Native<'_> {
         entry: usize,
         inputs: &[impl AsRef<[u8]>],
         deadline: Instant,
-    ) -> Result<Vec<Replay>> {
+    ) -> Result<Vec<NativeRun>> {
         let mut replays = Vec::with_capacity(inputs.len());
         let mut cut_short = false;
         let ran = self.worker.run(entry, inputs, Ask::Run, |reply| {
             cut_short = reply.has_hung || Instant::now() >= deadline;
             let counts = self.target.counts(reply.counters());
-            replays.push(Replay { outcome: reply.outcome, counts });
+            replays.push(NativeRun { outcome: reply.outcome, counts });
             // An error is the one way to end a batch early.
             if cut_short { Err(Error::unfinished("the batch was cut short")) } else { Ok(()) }
         });

@@ -18,7 +18,7 @@ const LARGEST_TREE: usize = 300 << 20;
 /// Each loose end costs a run after the time is up.
 const MOST_LOOSE_ENDS: usize = 200;
 
-pub struct Paths<'a> {
+pub struct ConcolicLoop<'a> {
     machine: Machine<'a>,
     solver: Solver<'a>,
     entry: SymbolId,
@@ -35,7 +35,7 @@ pub struct Paths<'a> {
     work_on_undecided: u64,
 }
 
-impl<'a> Paths<'a> {
+impl<'a> ConcolicLoop<'a> {
     pub fn new(
         machine: Machine<'a>,
         solver: Solver<'a>,

@@ -10,13 +10,13 @@ use std::time::{Duration, Instant};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::evidence::{Evidence, Replay};
+use super::evidence::{Evidence, NativeRun};
 use super::fuzzing::{self, Exchange, Fuzzer};
 use super::machine::Run;
 use super::mutation::Mutator;
 use super::native::Native;
 use super::obstacle::Obstacle;
-use super::paths::Paths;
+use super::paths::ConcolicLoop;
 use super::target::{Counts, Mark};
 use crate::error::Result;
 use crate::probing::driver::{Driver, Outcome, wire};
@@ -49,7 +49,7 @@ pub struct Statistics {
 pub struct Search<'s, 'a> {
     native: &'s mut Native<'a>,
     entry: usize,
-    paths: Paths<'s>,
+    paths: ConcolicLoop<'s>,
     mutator: Mutator<'s>,
     pub deadline: Instant,
     pub evidence: Evidence<'a>,
@@ -64,7 +64,7 @@ impl<'s, 'a> Search<'s, 'a> {
     pub fn new(
         native: &'s mut Native<'a>,
         entry: usize,
-        paths: Paths<'s>,
+        paths: ConcolicLoop<'s>,
         mutator: Mutator<'s>,
         deadline: Instant,
     ) -> Self {
@@ -227,8 +227,8 @@ impl<'s, 'a> Search<'s, 'a> {
         true
     }
 
-    /// Whether the runs stand for every input. Before that is accepted, random inputs get a chance to
-    /// refute it.
+    /// Whether the runs stand for every input. Before that is accepted, random inputs get a chance
+    /// to refute it.
     fn is_proof(&mut self) -> Result<bool> {
         self.replay()?;
         if !self.obstacles().is_empty() {
@@ -306,7 +306,7 @@ impl<'s, 'a> Search<'s, 'a> {
         Ok(())
     }
 
-    fn record(&mut self, input: &Rc<[u8]>, run: Option<Run>, replay: Replay) {
+    fn record(&mut self, input: &Rc<[u8]>, run: Option<Run>, replay: NativeRun) {
         if let Some(run) = &run {
             self.statistics.interpreted += 1;
             self.evidence.allow_for(run);
@@ -324,7 +324,7 @@ impl<'s, 'a> Search<'s, 'a> {
     }
 }
 
-fn agree(run: &Run, Replay { outcome, counts }: &Replay) -> bool {
+fn agree(run: &Run, NativeRun { outcome, counts }: &NativeRun) -> bool {
     let same_end = match outcome {
         Outcome::Outside => return !run.stopped && !run.called,
         Outcome::Passed => run.result == Some(wire::PASSED.into()),

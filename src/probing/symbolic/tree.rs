@@ -15,7 +15,7 @@ use super::term::Term;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct NodeId(u32);
 
-struct Node {
+struct TreeNode {
     /// The node before this one, and the condition that leads here.
     edge: Option<(NodeId, Term)>,
     next: Next,
@@ -45,14 +45,14 @@ pub struct Question {
 
 /// The open nodes of one site.
 #[derive(Default)]
-struct Site {
+struct OpenSite {
     nodes: VecDeque<NodeId>,
     outcomes: FxHashSet<u32>,
     among: Option<u32>,
     tries: u64,
 }
 
-impl Site {
+impl OpenSite {
     /// The lowest rank goes first: sites that lead somewhere new, and then those that were tried
     /// least.
     fn rank(&self) -> u64 {
@@ -65,8 +65,8 @@ impl Site {
 pub struct Inconsistent;
 
 pub struct Tree {
-    nodes: Vec<Node>,
-    sites: FxHashMap<u64, Site>,
+    nodes: Vec<TreeNode>,
+    sites: FxHashMap<u64, OpenSite>,
     /// Each site that has nodes, once, by its rank when it was put in and then by age.
     queue: BinaryHeap<Reverse<(u64, u64, u64)>>,
     clock: u64,
@@ -76,7 +76,7 @@ pub struct Tree {
 
 impl Tree {
     pub fn new() -> Self {
-        let nodes = vec![Node { edge: None, next: Next::Unseen }];
+        let nodes = vec![TreeNode { edge: None, next: Next::Unseen }];
         Self { nodes, sites: FxHashMap::default(), queue: BinaryHeap::new(), clock: 0, size: 0 }
     }
 
@@ -112,8 +112,9 @@ impl Tree {
                 Some(&(_, child)) => child,
                 None => {
                     choice.taken.push((condition, fresh));
-                    self.nodes.push(Node { edge: Some((current, condition)), next: Next::Unseen });
-                    self.size += size_of::<Node>() + 32;
+                    self.nodes
+                        .push(TreeNode { edge: Some((current, condition)), next: Next::Unseen });
+                    self.size += size_of::<TreeNode>() + 32;
                     fresh
                 }
             };

@@ -15,8 +15,8 @@ pub fn candidates(suite: &Suite, matcher: &Matcher<'_>, request: &Request) -> Re
     let by_default = matches(if filter.default_filter.is_some() { "default()" } else { "all()" })?;
     let filters =
         filter.filtersets.iter().map(|source| matches(source)).collect::<Result<Vec<_>>>()?;
-    // Imported spectra are of whatever targets they were collected for, so without target flags every
-    // binary counts.
+    // Imported spectra are of whatever targets they were collected for, so without target flags
+    // every binary counts.
     let is_targeted = |binary: &Binary| {
         build.builds(binary) || (build.targets.is_empty() && binary.kind != TestKind::DOCTEST)
     };

@@ -14,7 +14,8 @@ pub enum Meter<'a> {
     Time {
         limit: f64,
         seconds: &'a [f64],
-        /// The duration of the shortest eligible test. The budget is spent once that no longer fits.
+        /// The duration of the shortest eligible test. The budget is spent once that no longer
+        /// fits.
         shortest: f64,
         schedule: Schedule,
     },
@@ -22,8 +23,8 @@ pub enum Meter<'a> {
         coverage: &'a Coverage,
         /// For each entity, whether the suite covers it and the selection does not yet.
         missing: Vec<bool>,
-        /// The missing entities, plus the tests whose coverage is unknown. Nothing can show that such a
-        /// test is redundant.
+        /// The missing entities, plus the tests whose coverage is unknown. Nothing can show that
+        /// such a test is redundant.
         left: usize,
     },
 }
@@ -74,7 +75,8 @@ impl<'a> Meter<'a> {
         }
     }
 
-    /// Spends a test's cost, and returns whether it fits. After one that does not, a shorter one still can.
+    /// Spends a test's cost, and returns whether it fits. After one that does not, a shorter one
+    /// still can.
     pub fn admit(&mut self, test: TestId) -> bool {
         if !self.fits(test) {
             return false;

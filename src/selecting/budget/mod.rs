@@ -56,7 +56,8 @@ pub struct Plan {
     pub budget: Budget,
     /// What is known of the edits, if the selection may stop before all affected tests are taken.
     pub forecast: Option<Arc<Forecast>>,
-    /// Where the selection stops, unless the budget ends first. It has no effect without a forecast.
+    /// Where the selection stops, unless the budget ends first. It has no effect without a
+    /// forecast.
     pub confidence: Option<Confidence>,
     /// How long it takes to compile each test binary that is not built.
     pub build_seconds: BTreeMap<String, f64>,
@@ -122,8 +123,9 @@ impl Plan {
         Budget::Time(limit.saturating_sub(Duration::from_secs_f64(spent.unwrap_or(0.0))))
     }
 
-    /// Splits the tests into tiers, which the strategy ranks one after another. Under `risk` the more
-    /// urgent tests come first. Within one urgency, tests in a partition come before those in none.
+    /// Splits the tests into tiers, which the strategy ranks one after another. Under `risk` the
+    /// more urgent tests come first. Within one urgency, tests in a partition come before those in
+    /// none.
     fn tiers(&self, tests: Vec<TestId>) -> VecDeque<Vec<Pool>> {
         let partition_sizes: Vec<_> =
             self.profile.members(tests.iter().copied()).iter().map(Vec::len).collect();
@@ -147,8 +149,8 @@ impl Plan {
             .collect()
     }
 
-    /// Groups one tier's tests by partition. A pool gets the share of its partition's usage that its
-    /// tests stand for, so a test keeps its chance in use whichever tier it is in.
+    /// Groups one tier's tests by partition. A pool gets the share of its partition's usage that
+    /// its tests stand for, so a test keeps its chance in use whichever tier it is in.
     fn pools(&self, tier: Vec<TestId>, partition_sizes: &[usize]) -> Vec<Pool> {
         let mut pools = Vec::new();
         for (partition, tests) in self.profile.members(tier).into_iter().enumerate() {
@@ -178,7 +180,8 @@ pub struct Selector<'a> {
     strategy: Box<dyn Strategy + 'a>,
     /// The tiers to come. Each is ranked only when all before it have been given out.
     later: VecDeque<Vec<Pool>>,
-    /// With a confidence, the tiers hold only the required tests, and this chooses the rest after them.
+    /// With a confidence, the tiers hold only the required tests, and this chooses the rest after
+    /// them.
     chooser: Option<Chooser<'a>>,
 }
 

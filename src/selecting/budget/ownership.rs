@@ -32,8 +32,9 @@ impl BinaryLoad {
         self.tests.iter().map(|(_, seconds)| seconds).sum()
     }
 
-    /// How many shards should share the binary. Each must build it again, so it gets only as many as
-    /// bring it within a `fair` share, and each of those must have at least as much to run as to build.
+    /// How many shards should share the binary. Each must build it again, so it gets only as many
+    /// as bring it within a `fair` share, and each of those must have at least as much to run as to
+    /// build.
     fn shards_needed(&self, fair: f64, shards: usize) -> usize {
         let in_tests = self.in_tests();
         let is_enough = |count: &usize| {

@@ -14,8 +14,8 @@ pub struct SuiteChanges {
 }
 
 impl SuiteChanges {
-    /// Counts only the `taken` tests as affected. A test that is new to the collection, or that failed
-    /// last time, may still have a pass that holds.
+    /// Counts only the `taken` tests as affected. A test that is new to the collection, or that
+    /// failed last time, may still have a pass that holds.
     pub fn keep_only(&mut self, taken: &[bool]) {
         for (test, is_taken) in taken.iter().enumerate() {
             if !is_taken {
@@ -34,8 +34,8 @@ struct MergedTest {
     is_gone: bool,
 }
 
-/// Adds the `listed` tests that `suite` lacks, with unknown coverage. `impact` has an entry for each
-/// stored test. Without a listing, the tests stay as they are.
+/// Adds the `listed` tests that `suite` lacks, with unknown coverage. `impact` has an entry for
+/// each stored test. Without a listing, the tests stay as they are.
 pub fn refresh(
     suite: &mut Suite,
     coverage: &mut Coverage,

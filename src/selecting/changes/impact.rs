@@ -25,7 +25,8 @@ pub struct Impact {
     pub hunks: Vec<Place>,
     /// See [`rank::edited_words`].
     pub words: BTreeSet<String>,
-    /// Whether only a build can tell how far an edit reaches. The edited words are then our only hint.
+    /// Whether only a build can tell how far an edit reaches. The edited words are then our only
+    /// hint.
     pub is_open: bool,
     /// For each test, a score of its broken facts. Each fact is worth 1, divided among its tests.
     weights: Vec<f64>,
@@ -70,8 +71,9 @@ impl Impact {
         }
     }
 
-    /// Like [`Self::add_verdicts`], for an estimate, which only ranks. Tests that have no pass, or that
-    /// any edit affects, are counted but not marked: they would crowd out the tests that run the edit.
+    /// Like [`Self::add_verdicts`], for an estimate, which only ranks. Tests that have no pass, or
+    /// that any edit affects, are counted but not marked: they would crowd out the tests that run
+    /// the edit.
     pub fn add_estimated_verdicts(&mut self, suite: &Suite, judgement: &Judgement) {
         self.add_broken_facts(suite, judgement, false);
         let mut unproven = Vec::new();
@@ -95,8 +97,8 @@ impl Impact {
         }
     }
 
-    /// Marks the tests whose passes rest on a broken fact. Facts that stand in for what we could not
-    /// watch count only if it `takes_unwatched`.
+    /// Marks the tests whose passes rest on a broken fact. Facts that stand in for what we could
+    /// not watch count only if it `takes_unwatched`.
     fn add_broken_facts(&mut self, suite: &Suite, judgement: &Judgement, takes_unwatched: bool) {
         let mut holders: BTreeMap<(&Subject, State), Vec<TestId>> = BTreeMap::new();
         for case in judgement.cases() {
@@ -131,7 +133,8 @@ impl Impact {
         }
     }
 
-    /// Marks `tests` as affected by `path`. A file has one cause, with the first reason that it got.
+    /// Marks `tests` as affected by `path`. A file has one cause, with the first reason that it
+    /// got.
     pub fn add(&mut self, path: &str, why: &str, widened: bool, tests: Vec<TestId>) {
         self.mark(tests.iter().copied(), Urgency::AFFECTED);
         self.explain(path, why, widened, tests);
@@ -164,8 +167,8 @@ impl Impact {
         (0..self.tests.len()).filter(|&test| self.tests[test].is_some() || is_counted(test)).count()
     }
 
-    /// Returns the tests that execute a function with one of `hunks` in it, and whether every hunk is
-    /// within a function. `functions` are those of the product, and those of the tests.
+    /// Returns the tests that execute a function with one of `hunks` in it, and whether every hunk
+    /// is within a function. `functions` are those of the product, and those of the tests.
     pub fn executing(functions: &[Coverage; 2], hunks: &[Place]) -> (Vec<TestId>, bool) {
         let places =
             || functions.iter().flat_map(|kind| &kind.entities).flat_map(|entity| &entity.place);
@@ -214,7 +217,8 @@ impl Impact {
     }
 }
 
-/// Describes a broken fact as a subject and the rest of a sentence. `state` is what the pass recorded.
+/// Describes a broken fact as a subject and the rest of a sentence. `state` is what the pass
+/// recorded.
 pub fn describe(subject: &Subject, state: State) -> (String, String) {
     let (what, why) = match subject {
         Subject::File { path, access } | Subject::Built { path, access } => (

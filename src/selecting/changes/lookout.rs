@@ -1,5 +1,5 @@
-//! Notices saves. It polls the files' dates, and then compares contents, so that writing a file as it
-//! was does not count as a save.
+//! Notices saves. It polls the files' dates, and then compares contents, so that writing a file as
+//! it was does not count as a save.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -37,7 +37,8 @@ pub struct Lookout {
     build: BuildStamp,
     /// The paths of the `[[inputs]]` rules.
     rules: Vec<PathSet>,
-    /// The files that are known to count, even if git ignores them or they are outside the workspace.
+    /// The files that are known to count, even if git ignores them or they are outside the
+    /// workspace.
     known: BTreeSet<(String, Access)>,
     /// The stamp of each file that counts, and of each folder in which a new file would.
     stamps: Vec<(PathBuf, Stamp)>,
@@ -112,7 +113,8 @@ impl Lookout {
         changed
     }
 
-    /// Whether any stamp has changed. This is quick, and says when [`Self::look`] is worth its time.
+    /// Whether any stamp has changed. This is quick, and says when [`Self::look`] is worth its
+    /// time.
     pub fn has_stirred(&self) -> bool {
         self.stamps.iter().any(|(path, known)| stamp(path) != *known)
     }

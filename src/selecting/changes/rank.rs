@@ -40,8 +40,9 @@ pub fn edited_entities(coverage: &Coverage, hunks: &[Place]) -> Vec<bool> {
     is_edited
 }
 
-/// Scores each test by the edited entities that it executes. Each is worth 1, divided among its tests.
-/// An edit breaks a test or two far more often than all, so code that few tests run says most.
+/// Scores each test by the edited entities that it executes. Each is worth 1, divided among its
+/// tests. An edit breaks a test or two far more often than all, so code that few tests run says
+/// most.
 pub fn scores(coverage: &Coverage, hunks: &[Place]) -> Vec<f64> {
     let is_edited = edited_entities(coverage, hunks);
     if !is_edited.contains(&true) {
@@ -74,8 +75,9 @@ pub fn edited_words(texts: &BTreeMap<String, String>, hunks: &[Place]) -> BTreeS
     words
 }
 
-/// Scores each test by the `edited` words in its name. Each is worth 1, divided among its tests. Where
-/// every test runs the edit, as with a table or a derive, nothing else tells which test is about it.
+/// Scores each test by the `edited` words in its name. Each is worth 1, divided among its tests.
+/// Where every test runs the edit, as with a table or a derive, nothing else tells which test is
+/// about it.
 pub fn echoes(suite: &Suite, edited: &BTreeSet<String>) -> Vec<f64> {
     if edited.is_empty() {
         return vec![0.0; suite.tests.len()];
@@ -93,16 +95,16 @@ pub fn echoes(suite: &Suite, edited: &BTreeSet<String>) -> Vec<f64> {
     shared.iter().map(|words| words.iter().map(|word| weight(holders[word])).sum()).collect()
 }
 
-/// The start of each word in `text`, which its plural shares. `snake_case` and `CamelCase` are two words
-/// each, and words of three letters or fewer are dropped.
+/// The start of each word in `text`, which its plural shares. `snake_case` and `CamelCase` are two
+/// words each, and words of three letters or fewer are dropped.
 fn stems(text: &str) -> impl Iterator<Item = String> {
     let words = text.as_bytes().chunk_by(|a, b| a.is_ascii_alphabetic() && b.is_ascii_lowercase());
     let stem = |word: &[u8]| String::from_utf8_lossy(&word[..word.len().min(STEM)]).to_lowercase();
     words.filter(|word| word.len() > 3).map(stem)
 }
 
-/// Rounds a score to a level, of which 0 is the highest. Scores within a factor of two share a level,
-/// and the strategy decides among them.
+/// Rounds a score to a level, of which 0 is the highest. Scores within a factor of two share a
+/// level, and the strategy decides among them.
 pub fn level(score: f64) -> u8 {
     // The exponent is exact on every platform, as a logarithm is not.
     let exponent = (score.to_bits() >> 52 & 0x7ff) as i32 - 1023;

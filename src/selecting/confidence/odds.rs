@@ -49,7 +49,8 @@ impl<'a> Odds<'a> {
         if self.tests_left == 0 { 1.0 } else { self.caught }
     }
 
-    /// What the edit's test at `position` would add to the confidence, or `None` if it has passed already.
+    /// What the edit's test at `position` would add to the confidence, or `None` if it has passed
+    /// already.
     pub fn gain(&self, position: usize) -> Option<f64> {
         if self.has_passed[position] {
             return None;
@@ -57,7 +58,8 @@ impl<'a> Odds<'a> {
         Some(self.edit.met[position].iter().map(|trigger| self.gains[trigger]).sum())
     }
 
-    /// Takes a pass into account. A test that cannot catch the fault, or has passed before, changes nothing.
+    /// Takes a pass into account. A test that cannot catch the fault, or has passed before, changes
+    /// nothing.
     pub fn pass(&mut self, test: TestId) {
         let Ok(position) = self.edit.tests.binary_search(&test) else { return };
         if self.has_passed[position] {

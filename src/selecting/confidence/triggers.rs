@@ -187,7 +187,8 @@ impl<'a> Modeller<'a> {
         Some(list.finish(tests, WITH_REGIONS))
     }
 
-    /// Models a function that has compiled to other code, where we know only which `tests` have run it.
+    /// Models a function that has compiled to other code, where we know only which `tests` have run
+    /// it.
     pub fn model_without_regions(&self, tests: Vec<TestId>) -> EditModel {
         let every_test = Bits::matching(&tests, |_| true);
         let mut list = TriggerList::new(every_test.clone());
@@ -229,11 +230,13 @@ fn module_of(name: &TestName) -> (&str, &str) {
     (name.binary.as_str(), name.test.rsplit_once("::").map_or("", |(module, _)| module))
 }
 
-/// The triggers of an edit so far. Those that the same tests meet cannot be told apart, and are merged.
+/// The triggers of an edit so far. Those that the same tests meet cannot be told apart, and are
+/// merged.
 struct TriggerList {
     /// The tests that run the edit.
     reaches: Bits,
-    /// For each set of tests that meets some trigger, the greatest weight of each kind of such trigger.
+    /// For each set of tests that meets some trigger, the greatest weight of each kind of such
+    /// trigger.
     weights: FxHashMap<Bits, [f64; KINDS]>,
 }
 

@@ -25,8 +25,8 @@ pub fn discard(out: &mut MutantsOut, suite: &Suite, coverage: &Coverage) -> BTre
     broken
 }
 
-/// Whether a test that passes here fails in cargo-mutants' copy of the workspace. The sign of that is
-/// that it fails with every mutant of a package, even in functions that it never runs.
+/// Whether a test that passes here fails in cargo-mutants' copy of the workspace. The sign of that
+/// is that it fails with every mutant of a package, even in functions that it never runs.
 fn fails_in_their_run(test: TestId, out: &MutantsOut, suite: &Suite, coverage: &Coverage) -> bool {
     let mut by_package = BTreeMap::<&str, Vec<_>>::new();
     for (mutant, fate) in &out.fates {

@@ -5,8 +5,8 @@ use serde::Serialize;
 use super::measures::{Trial, mean};
 use super::wilcoxon;
 
-/// Where reliability is compared, as percentages of the tests that the quicker of the two strategies
-/// needs for its last fault (the covrel paper, section IV.D).
+/// Where reliability is compared, as percentages of the tests that the quicker of the two
+/// strategies needs for its last fault (the covrel paper, section IV.D).
 const CHECKPOINTS: [u8; 3] = [10, 50, 90];
 
 #[derive(Serialize)]
@@ -23,7 +23,8 @@ pub struct WinRecord {
     pub wins: usize,
     pub losses: usize,
     pub ties: usize,
-    /// The result of the two-sided Wilcoxon signed-rank test, unless every repetition has the same lead.
+    /// The result of the two-sided Wilcoxon signed-rank test, unless every repetition has the same
+    /// lead.
     pub p_value: Option<f64>,
 }
 

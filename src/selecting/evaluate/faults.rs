@@ -30,7 +30,8 @@ pub type NamedMatrix = BTreeMap<String, Vec<TestId>>;
 pub struct Faults {
     by_test: Vec<Vec<usize>>,
     sizes: Vec<usize>,
-    /// How often each fault strikes in real use, on any scale, if that is known. The sum is above 0.
+    /// How often each fault strikes in real use, on any scale, if that is known. The sum is above
+    /// 0.
     pub rates: Option<Vec<f64>>,
 }
 

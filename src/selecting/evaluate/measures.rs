@@ -10,7 +10,8 @@ pub const BUDGETS: [u8; 5] = [1, 5, 10, 25, 50];
 
 /// What a strategy gives for each kind of budget.
 pub struct ReplayedOrders<'a> {
-    /// The order under a budget of tests. It goes at least as far as the last fault, as `by_time` does.
+    /// The order under a budget of tests. It goes at least as far as the last fault, as `by_time`
+    /// does.
     pub by_count: &'a [TestId],
     pub by_time: &'a [TestId],
     pub adequate: &'a [TestId],
@@ -163,8 +164,8 @@ impl Measures {
     }
 }
 
-/// The mean over at least one item. It sums differences from the first value, so that the mean of equal
-/// values is exactly that value.
+/// The mean over at least one item. It sums differences from the first value, so that the mean of
+/// equal values is exactly that value.
 pub fn mean<T>(items: &[T], value: impl Fn(&T) -> f64) -> f64 {
     let first = value(&items[0]);
     first + items.iter().map(|item| value(item) - first).sum::<f64>() / items.len() as f64
@@ -186,8 +187,8 @@ fn positions(order: &[TestId], faults: &Faults) -> Vec<usize> {
     found
 }
 
-/// The mean position at which a failing test stops failing, weighted by each one's chance in use. If use
-/// reaches none of them, they count alike.
+/// The mean position at which a failing test stops failing, weighted by each one's chance in use.
+/// If use reaches none of them, they count alike.
 fn lateness(mended: &[(usize, f64)]) -> f64 {
     let total: f64 = mended.iter().map(|(_, chance)| chance).sum();
     if total > 0.0 {
@@ -197,7 +198,8 @@ fn lateness(mended: &[(usize, f64)]) -> f64 {
     }
 }
 
-/// For each position at which some test stops failing, the chance in use of all that fail until then.
+/// For each position at which some test stops failing, the chance in use of all that fail until
+/// then.
 fn still_failing(mended: &[(usize, f64)]) -> Vec<(usize, f64)> {
     let mut steps = Vec::new();
     let mut failing = 0.0;

@@ -43,7 +43,8 @@ impl Display for Census {
     }
 }
 
-/// Tests `size` of the workspace's mutants. Those that have been tested on the same source are reused.
+/// Tests `size` of the workspace's mutants. Those that have been tested on the same source are
+/// reused.
 pub fn sample(
     tool: &CargoMutants<'_>,
     size: usize,

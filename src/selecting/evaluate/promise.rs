@@ -36,7 +36,8 @@ pub struct Promise {
     pub tests: Estimate,
     /// The same share of their durations, if those are known.
     pub seconds: Option<Estimate>,
-    /// How many faults have no place in their name, or are revealed only by tests that do not run it.
+    /// How many faults have no place in their name, or are revealed only by tests that do not run
+    /// it.
     pub faults_left_out: usize,
 }
 
@@ -63,7 +64,8 @@ struct Cost {
 }
 
 impl Promise {
-    /// Each fault has a name, and the tests that reveal it. Returns `None` if no fault can take part.
+    /// Each fault has a name, and the tests that reveal it. Returns `None` if no fault can take
+    /// part.
     pub fn measure(
         plan: &Plan,
         faults: &[(String, Vec<TestId>)],

@@ -35,7 +35,8 @@ pub fn all(experiment: &Experiment, plan: &Plan, faults: &Faults) -> Vec<Vec<Tri
     by_strategy.collect()
 }
 
-/// Draws each partition's usage as section IV.B does: uniform in the unit interval, then normalized.
+/// Draws each partition's usage as section IV.B does: uniform in the unit interval, then
+/// normalized.
 fn draw_usage(profile: &mut Profile, seed: u64) {
     let mut generator = ChaCha8Rng::seed_from_u64(seed);
     // The strategies draw from stream 0 of the same seed.

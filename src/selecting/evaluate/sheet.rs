@@ -67,7 +67,8 @@ impl<const N: usize> Sheet<N> {
         Ok(())
     }
 
-    /// Finds the separator with which a row is the header, and how many rows, such as a title, are above it.
+    /// Finds the separator with which a row is the header, and how many rows, such as a title, are
+    /// above it.
     fn find_header(&self, source: &str) -> Option<(u8, usize)> {
         let is_header = |row: csv::Result<_>| row.is_ok_and(|row| self.header(&row).is_ok());
         SEPARATORS

@@ -172,7 +172,8 @@ impl Strategy for Covrel<'_> {
     }
 }
 
-/// The size of a batch that follows one drawn from this many `partitions`, by the paper's equation 2.
+/// The size of a batch that follows one drawn from this many `partitions`, by the paper's equation
+/// 2.
 fn batch_size(partitions: usize, settings: &CovrelSettings) -> usize {
     let freedom = partitions.saturating_sub(1).max(1);
     let chi_squared = ChiSquared::new(freedom as f64).expect("freedom is positive");

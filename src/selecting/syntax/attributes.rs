@@ -12,11 +12,13 @@ use crate::text::isolated;
 
 #[derive(Default)]
 pub struct Attributes {
-    /// Each position at which coverage is switched, in source order, with whether it is off from there.
+    /// Each position at which coverage is switched, in source order, with whether it is off from
+    /// there.
     switches: Vec<(Position, bool)>,
     /// For each name in a `mod name;`, whether coverage is off in all its declarations.
     pub modules: BTreeMap<String, bool>,
-    /// The literals, names and doc comments, in source order. All other words are in plain comments.
+    /// The literals, names and doc comments, in source order. All other words are in plain
+    /// comments.
     words: Vec<Span>,
 }
 

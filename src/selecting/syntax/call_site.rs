@@ -4,13 +4,14 @@
 use super::Token;
 use crate::model::{CallKind, CallSite, Loop, Position, Span};
 
-/// Describes a call in `function`. `tokens` are those of the whole file, and `position` is what the line
-/// table gives for the call, if anything.
+/// Describes a call in `function`. `tokens` are those of the whole file, and `position` is what the
+/// line table gives for the call, if anything.
 pub fn call_site(tokens: &[Token], function: Span, position: Option<Position>) -> CallSite {
     let first = tokens.partition_point(|token| token.span.start < function.start);
     let end = tokens.partition_point(|token| token.span.start < function.end);
     let body = Body { tokens, first };
-    // A call in a macro of the user's has its place in the macro's definition, outside the function.
+    // A call in a macro of the user's has its place in the macro's definition, outside the
+    // function.
     if let Some(position) = position
         && function.contains(position)
         && let Some(call) = (first..end).find(|&index| position < tokens[index].span.end)
@@ -204,15 +205,15 @@ impl Body<'_> {
         (equals < call && call < end).then(|| self.span(keyword, equals))
     }
 
-    /// Whether the `!` here calls a macro, and is no negation. A `$` before brackets counts too, as it
-    /// repeats what they hold.
+    /// Whether the `!` here calls a macro, and is no negation. A `$` before brackets counts too, as
+    /// it repeats what they hold.
     fn is_macro(&self, index: usize) -> bool {
         let before = self.text(index.wrapping_sub(1));
         self.text(index) == "$" || (is_name(before) && !matches!(before, "if" | "while" | "return"))
     }
 
-    /// The first wanted token from `index` on that is not within further brackets. If there is none,
-    /// this is the end of the brackets that `index` is in.
+    /// The first wanted token from `index` on that is not within further brackets. If there is
+    /// none, this is the end of the brackets that `index` is in.
     fn find(&self, mut index: usize, is_wanted: impl Fn(&str) -> bool) -> usize {
         while !(is_wanted(self.text(index)) || matches!(self.text(index), "" | ")" | "]" | "}")) {
             index = self.closing(index) + 1;

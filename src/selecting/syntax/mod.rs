@@ -21,7 +21,8 @@ impl<'a> Lines<'a> {
         Self(source.lines().collect())
     }
 
-    /// proc-macro2 counts columns in characters from 0. We count them in bytes from 1, as coverage maps do.
+    /// proc-macro2 counts columns in characters from 0. We count them in bytes from 1, as coverage
+    /// maps do.
     fn span(&self, first: proc_macro2::Span, last: proc_macro2::Span) -> Span {
         let position = |LineColumn { line, column }| {
             let text = self.0.get(line - 1).copied().unwrap_or_default();

@@ -34,7 +34,8 @@ pub fn chances(kind: RecordingKind, evidence: &[Evidence<'_>], coverage: &Covera
         }
     }
     let chances = evidence.iter().zip(likely).map(|(evidence, likely)| {
-        // Squaring keeps a chance high only for code that nearly always runs along with what was seen.
+        // Squaring keeps a chance high only for code that nearly always runs along with what was
+        // seen.
         let unseen = likely * likely;
         match evidence {
             Evidence::Counted(count) | Evidence::Called(count) => chance(*count),

@@ -13,7 +13,8 @@ use crate::model::{Entity, EntityKind, Place};
 pub enum Evidence<'a> {
     /// The entity ran this often.
     Counted(u64),
-    /// Its function ran this often, but we do not know which parts: it was sampled, or has been edited.
+    /// Its function ran this often, but we do not know which parts: it was sampled, or has been
+    /// edited.
     Within(FunctionId<'a>, u64),
     /// Its function is new, and the code that calls it ran this often.
     Called(u64),

@@ -86,8 +86,8 @@ impl<'a> FollowedCounts<'a> {
         Self { functions: pairing.pairs, drift }
     }
 
-    /// Gives each function that the part does not know the greatest count among the places that name it.
-    /// A function that only such new functions name counts as they do.
+    /// Gives each function that the part does not know the greatest count among the places that
+    /// name it. A function that only such new functions name counts as they do.
     pub fn by_callers(&self, code: &'a Code) -> FxHashMap<FunctionId<'a>, u64> {
         let index = FunctionIndex::new(code);
         let new_names: FxHashSet<&str> = code
@@ -188,7 +188,8 @@ impl<'a> Pairing<'a> {
 }
 
 impl Usage {
-    /// Adds a part that has just been learned against `code`. Parts of one kind without weights are summed.
+    /// Adds a part that has just been learned against `code`. Parts of one kind without weights are
+    /// summed.
     pub fn add(&mut self, mut part: UsagePart, code: &Code) {
         let adds_up = |other: &UsagePart| {
             other.kind == part.kind && other.weight.is_none() && part.weight.is_none()

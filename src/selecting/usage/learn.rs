@@ -97,8 +97,8 @@ fn lines_run(file: &CountedFile) -> FxHashSet<u32> {
     run.map(|(span, _)| span.start.line).collect()
 }
 
-/// How far each function has moved down since it was recorded, by the line on which it started then.
-/// The shift is `None` if the function is gone, or cannot be told from another.
+/// How far each function has moved down since it was recorded, by the line on which it started
+/// then. The shift is `None` if the function is gone, or cannot be told from another.
 struct Shifts(BTreeMap<u32, Option<i64>>);
 
 impl Shifts {
@@ -108,7 +108,8 @@ impl Shifts {
     }
 }
 
-/// Works out how a file's functions have moved. Returns `None` if none of the recorded ones is known here.
+/// Works out how a file's functions have moved. Returns `None` if none of the recorded ones is
+/// known here.
 fn shifts(
     file: &CountedFile,
     path: &str,

@@ -1,7 +1,8 @@
 //! Usage that is learned from real use. docs/usage.md has the rules.
 //!
 //! [`learn`] turns a [`recording`] into counts by function, which [`file`] keeps. Later they are
-//! followed into the code as it is then, and [`AppliedUsage`] tells what they mean for its entities.
+//! followed into the code as it is then, and [`AppliedUsage`] tells what they mean for its
+//! entities.
 
 mod calls;
 mod chance;
@@ -85,7 +86,8 @@ impl<'a> AppliedUsage<'a> {
         self.parts.iter().any(|(part, _)| part.recorded.kind == file::RecordingKind::Sampled)
     }
 
-    /// For each entity, the chance that one use executes it. Returns `None` if none was seen to run.
+    /// For each entity, the chance that one use executes it. Returns `None` if none was seen to
+    /// run.
     pub fn chances(&self, coverage: &Coverage) -> Option<Vec<f32>> {
         let mut sums = vec![0.0; coverage.entities.len()];
         let mut is_seen = false;
@@ -100,7 +102,8 @@ impl<'a> AppliedUsage<'a> {
         is_seen.then_some(sums)
     }
 
-    /// The usage as a scope. What was seen to run is inside, and what is known not to have run is outside.
+    /// The usage as a scope. What was seen to run is inside, and what is known not to have run is
+    /// outside.
     pub fn standings(&self, kind: EntityKind, entities: &[Entity]) -> Vec<Standing> {
         let mut standings = vec![Standing::Outside; entities.len()];
         for (part, _) in &self.parts {

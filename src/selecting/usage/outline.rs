@@ -225,8 +225,8 @@ impl Enclosure {
             Some(implemented) => format!("{}<{type_name} as {implemented}>::", outer.prefix),
             None => format!("{}{type_name}::", outer.prefix),
         };
-        // rustc numbers the `impl`s that are written out in their order, and then those that derives
-        // and other macros make. One that `cfg` leaves out has no number.
+        // rustc numbers the `impl`s that are written out in their order, and then those that
+        // derives and other macros make. One that `cfg` leaves out has no number.
         if attributes(item).any(|name| name == "cfg" || !is_inert(&name)) {
             *next_impl = None;
         }

@@ -17,7 +17,8 @@ use super::recording::{Frame, Stacks};
 use super::symbols::{self, FunctionIndex, SymbolName, only};
 use crate::model::Span;
 
-/// The names of the standard library's public functions and methods. `scripts/std-names.sh` writes the list.
+/// The names of the standard library's public functions and methods. `scripts/std-names.sh` writes
+/// the list.
 static STANDARD_NAMES: LazyLock<FxHashSet<&str>> =
     LazyLock::new(|| include_str!("std_names.txt").split_whitespace().collect());
 
@@ -105,7 +106,8 @@ struct StackReader<'a> {
     clues: Vec<Clue<'a>>,
     /// The `main` of the only program.
     main: Option<FunctionId<'a>>,
-    /// A cache of what bare frames have turned out to be, by their parent, themselves and their child.
+    /// A cache of what bare frames have turned out to be, by their parent, themselves and their
+    /// child.
     decided: FxHashMap<(Parent<'a>, usize, Option<usize>), Option<FunctionId<'a>>>,
 }
 

@@ -36,7 +36,8 @@ pub struct SymbolName {
     qualifiers: BTreeSet<String>,
     /// Its first word, unless it starts with a type.
     crate_name: Option<String>,
-    /// Whether its type is hidden: debug information calls an `impl` by a number, or once did by nothing.
+    /// Whether its type is hidden: debug information calls an `impl` by a number, or once did by
+    /// nothing.
     hides_owner: bool,
     impl_number: Option<u32>,
     /// Whether it is a bare name with generic arguments.
@@ -177,8 +178,8 @@ impl<'a> FunctionIndex<'a> {
         numbered.or_else(unnumbered).or_else(moved)
     }
 
-    /// Scores how well a name fits a function's path: each word that it has counts for it, and each that
-    /// it lacks against it. Returns `None` if its type or trait rules the function out.
+    /// Scores how well a name fits a function's path: each word that it has counts for it, and each
+    /// that it lacks against it. Returns `None` if its type or trait rules the function out.
     fn fit(&self, name: &SymbolName, id: FunctionId<'a>) -> Option<isize> {
         let has = |word: &str| name.qualifiers.contains(word);
         let function = self.code.function(id);

@@ -5,16 +5,16 @@ use std::collections::BTreeSet;
 use super::likeness::Likeness;
 use super::parcel::{ParcelHead, ParcelId};
 
-/// How many versions of the source are read. A merge is near to its branch and to the main line, so one
-/// is not enough.
+/// How many versions of the source are read. A merge is near to its branch and to the main line, so
+/// one is not enough.
 const SOURCES_READ: usize = 3;
 /// Of the nearest source, this many parcels are read even if a later one has read them. Their jobs may
 /// have had other variables.
 const ALWAYS_READ: usize = 3;
 const MOST_READ: usize = 64;
 
-/// The positions of the parcels that are worth reading for a `job`, the nearest first. `heads` must be
-/// the latest first.
+/// The positions of the parcels that are worth reading for a `job`, the nearest first. `heads` must
+/// be the latest first.
 pub fn nearest(job: &Likeness, heads: &[(ParcelId, &ParcelHead)]) -> Vec<usize> {
     let mut order: Vec<usize> = (0..heads.len()).collect();
     order.sort_by_cached_key(|&position| {

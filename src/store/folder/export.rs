@@ -176,8 +176,8 @@ fn collection_of(parts: &Parts, request: &Request) -> Result<Option<Entry>, Stor
     Ok(alike)
 }
 
-/// Whether the collection has code from a file that git does not track. Spectra come with a short digest
-/// of each function's text, which could confirm a guess at a secret in such a file.
+/// Whether the collection has code from a file that git does not track. Spectra come with a short
+/// digest of each function's text, which could confirm a guess at a secret in such a file.
 fn has_private_code(parts: &Parts, entry: &Entry, offer: &Offer<'_>) -> bool {
     let source = offer.source;
     let mut files = parts.names_under(&(entry.prefix() + collections::ENTITIES)).into_iter();
@@ -214,8 +214,8 @@ fn collection_pieces(
     Ok(pieces)
 }
 
-/// The records with these tags, sorted by test and run. A pass that has been cancelled or replaced is
-/// marked as retired, and is there for its spectra alone.
+/// The records with these tags, sorted by test and run. A pass that has been cancelled or replaced
+/// is marked as retired, and is there for its spectra alone.
 fn records_to_give(log: &Log, tags: &BTreeSet<RecordTag>) -> Vec<Record> {
     let mut records = Vec::new();
     for latest_first in log.by_test().into_values() {

@@ -68,8 +68,8 @@ struct ParcelReader<'a> {
 }
 
 impl Store {
-    /// Takes in the parcels that are nearest to `likeness`, and the failures of all. A parcel has no
-    /// texts, so they come from the `present` source or from git.
+    /// Takes in the parcels that are nearest to `likeness`, and the failures of all. A parcel has
+    /// no texts, so they come from the `present` source or from git.
     pub fn take_from(
         &self,
         folders: &Folders,
@@ -192,8 +192,8 @@ impl<'a> ParcelReader<'a> {
         parcel.survive(postcard::from_bytes(&self.bytes(parcel, piece)?))
     }
 
-    /// Reads the failures of every parcel, however far, whose failures are not yet `taken` in. Any of
-    /// them can cancel a pass.
+    /// Reads the failures of every parcel, however far, whose failures are not yet `taken` in. Any
+    /// of them can cancel a pass.
     fn read_failures(&mut self, taken: &mut TakenIn, delivery: &mut Delivery) {
         for parcel in &self.listing.parcels {
             let Some(block) = parcel.head.failures else { continue };

@@ -37,8 +37,8 @@ struct PruneCandidate<'a> {
     sources: &'a [ParcelId],
 }
 
-/// Removes the parcels beyond the `limits`. Returns what is removed, and what is kept. Files that are not
-/// ours stay.
+/// Removes the parcels beyond the `limits`. Returns what is removed, and what is kept. Files that
+/// are not ours stay.
 pub fn prune(folder: &Utf8PathBuf, limits: PruneLimits) -> Result<[FileTally; 2]> {
     let listing = FolderListing::of([folder])?;
     let now = logs::now();

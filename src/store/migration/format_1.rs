@@ -36,8 +36,8 @@ struct OldRequest {
     reused: BTreeMap<String, String>,
 }
 
-/// Reads the one collection. Nothing says what its tests read or which code they ran, so they have no
-/// facts and get no pass.
+/// Reads the one collection. Nothing says what its tests read or which code they ran, so they have
+/// no facts and get no pass.
 pub(super) fn collection(
     connection: &Connection,
     allowance: &mut Allowance,

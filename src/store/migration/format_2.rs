@@ -120,8 +120,8 @@ pub(super) fn collections(
     Ok(collections)
 }
 
-/// Reads one collection's tests. In this format, `is_current` is also false for a spectrum that a failure
-/// has cut short.
+/// Reads one collection's tests. In this format, `is_current` is also false for a spectrum that a
+/// failure has cut short.
 fn tests(connection: &Connection, id: i64) -> Result<Vec<Test>, StoreError> {
     let query = "SELECT binary, kind, name, seconds, outcome, measured_at, version, is_whole
         FROM tests WHERE collection = ?";

@@ -38,8 +38,8 @@ struct OldFinding {
     json: String,
 }
 
-/// Reads a store of an earlier `format` as today's parts. Without a `workspace`, nothing tells which files
-/// git tracks, so every file's digest is sealed.
+/// Reads a store of an earlier `format` as today's parts. Without a `workspace`, nothing tells
+/// which files git tracks, so every file's digest is sealed.
 pub fn convert(
     connection: &Connection,
     format: i32,

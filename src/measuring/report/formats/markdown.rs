@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::measuring::report::sections::{Row, Section};
+use crate::measuring::report::sections::{Section, SectionRow};
 use crate::measuring::report::{Detail, Report};
 use crate::text::markdown::{clipped, code};
 
@@ -66,7 +66,7 @@ fn document(
     blocks.join("\n\n") + "\n\n"
 }
 
-fn table(Section { headings, .. }: &Section, rows: &[Row]) -> String {
+fn table(Section { headings, .. }: &Section, rows: &[SectionRow]) -> String {
     let line = |cells: Vec<&str>| format!("| {} |", cells.join(" | "));
     let rule = |heading: &String| if heading.starts_with('>') { "--:" } else { "---" };
     let mut lines = vec![

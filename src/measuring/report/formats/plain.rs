@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use super::for_log;
-use crate::measuring::report::sections::{Row, Section};
+use crate::measuring::report::sections::{Section, SectionRow};
 use crate::measuring::report::{Detail, Measurement, Report};
 use crate::model::EntityKind;
 use crate::model::scope::Standing;
@@ -39,7 +39,7 @@ pub fn write(out: &mut dyn Write, report: &Report<'_>, detail: Detail) -> io::Re
     write!(out, "{}\n{}", for_log(&report.title(str::to_owned)), table(&totals, &totals.rows))
 }
 
-fn table(section: &Section, rows: &[Row]) -> Table<COLUMNS> {
+fn table(section: &Section, rows: &[SectionRow]) -> Table<COLUMNS> {
     let cell =
         |cells: &[String], column: usize| for_log(cells.get(column).map_or("", String::as_str));
     let padded = |cells: &[String]| -> [String; COLUMNS] {

@@ -17,8 +17,8 @@ use crate::model::{EntityKind, Place};
 use crate::toolchain::filterset;
 
 #[derive(Serialize)]
-pub struct Listing<'a> {
-    commands: Vec<Command<'a>>,
+pub struct SourceListing<'a> {
+    commands: Vec<ListedCommand<'a>>,
     /// Each binary's id, and a filterset for it.
     binaries: Vec<(&'a str, String)>,
     /// Each test's position in `binaries`, its name, and a regex for the name if that differs.
@@ -28,9 +28,9 @@ pub struct Listing<'a> {
 
 /// See [`TestCommand`](super::TestCommand).
 #[derive(Serialize)]
-struct Command<'a> {
+struct ListedCommand<'a> {
     start: &'a str,
-    /// The positions in [`Listing::tests`] of the tests that its build does not have.
+    /// The positions in [`SourceListing::tests`] of the tests that its build does not have.
     lacks: Vec<usize>,
 }
 
@@ -66,7 +66,7 @@ pub struct ListedFile<'a> {
     runs: String,
 }
 
-impl<'a> Listing<'a> {
+impl<'a> SourceListing<'a> {
     pub fn new(report: &'a Report<'_>, context: &'a PageContext<'_>) -> Self {
         let plan = report.measurement.plan;
         let names: Vec<_> = plan.candidates.iter().map(|&test| &plan.suite[test].name).collect();
@@ -82,7 +82,7 @@ impl<'a> Listing<'a> {
         }
         let commands = context.commands.iter().map(|command| {
             let lacks = (0..names.len()).filter(|&test| command.lacks.contains(names[test]));
-            Command { start: &command.start, lacks: lacks.collect() }
+            ListedCommand { start: &command.start, lacks: lacks.collect() }
         });
         Self { commands: commands.collect(), binaries, tests, files: list_files(report, context) }
     }

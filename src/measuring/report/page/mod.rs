@@ -5,7 +5,7 @@ mod listing;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use listing::Listing;
+use listing::SourceListing;
 use maud::{Markup, PreEscaped, html};
 
 use super::Report;
@@ -87,9 +87,9 @@ pub struct TestCommand<'a> {
 }
 
 /// The name of each file in the source view, by its path.
-struct Links<'a>(BTreeMap<&'a str, &'a str>);
+struct SourceLinks<'a>(BTreeMap<&'a str, &'a str>);
 
-impl Links<'_> {
+impl SourceLinks<'_> {
     /// `text`, as a link if the source view has the file. The script reads `#NAME:LINE`.
     fn to(&self, path: &str, line: Option<u32>, text: &str) -> Markup {
         let Some(name) = self.0.get(path) else { return html! { (text) } };
@@ -99,8 +99,8 @@ impl Links<'_> {
 }
 
 pub fn render(report: &Report<'_>, context: &PageContext<'_>) -> String {
-    let listing = Listing::new(report, context);
-    let links = Links(listing.files.iter().map(|file| (file.path, &*file.name)).collect());
+    let listing = SourceListing::new(report, context);
+    let links = SourceLinks(listing.files.iter().map(|file| (file.path, &*file.name)).collect());
     let body = html! {
         (headline(report, &links))
         p.muted { (report.title(str::to_owned)) ". " (report.remarks(str::to_owned).join(" ")) }
@@ -134,7 +134,7 @@ pub fn render(report: &Report<'_>, context: &PageContext<'_>) -> String {
 }
 
 /// Where the next test would do the most.
-fn headline(report: &Report<'_>, links: &Links<'_>) -> Markup {
+fn headline(report: &Report<'_>, links: &SourceLinks<'_>) -> Markup {
     let changed = report.changed.as_ref().map_or(&[][..], |changed| &changed.gaps);
     let longest = |ranges| Missed::worst_first(ranges).first().copied();
     let firsts = [
@@ -163,7 +163,7 @@ fn headline(report: &Report<'_>, links: &Links<'_>) -> Markup {
     }
 }
 
-fn table(Section { headings, rows, .. }: &Section, links: &Links<'_>) -> Markup {
+fn table(Section { headings, rows, .. }: &Section, links: &SourceLinks<'_>) -> Markup {
     html! {
         div.wide { table.sortable {
             thead { tr {

@@ -7,7 +7,8 @@ use cargo_metadata::{Dependency, DependencyKind, Package};
 use crate::model::Features;
 
 /// A warning if the tests have features that the driver lacks. Cargo unites the features that the
-/// `tested` members ask for. The driver has only those that `flags` and its `linked` members ask for.
+/// `tested` members ask for. The driver has only those that `flags` and its `linked` members ask
+/// for.
 pub fn features(
     members: &[Package],
     tested: &BTreeSet<String>,

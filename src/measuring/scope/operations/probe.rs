@@ -10,7 +10,7 @@ use crate::llvm::catalog::Catalog;
 use crate::measuring::collect::ReaderChoice;
 use crate::measuring::collect::reader::Reader;
 use crate::measuring::collect::sources::MeasuredFiles;
-use crate::measuring::scope::{Context, owners, packages};
+use crate::measuring::scope::{ScopeContext, owners, packages};
 use crate::model::operation::Operations;
 use crate::model::scope::{Standing, Standings};
 use crate::model::{Entity, EntityKind, Place, lines};
@@ -19,20 +19,24 @@ use crate::probing::symbolic::{self, Mark, Session, marks_of};
 use crate::text;
 use crate::toolchain::cargo_config::CargoConfig;
 
-pub struct Probe<'a> {
+pub struct BuiltDriver<'a> {
     pub catalog: Catalog,
     pub driver: Driver,
     pub ir: String,
-    context: Context<'a>,
+    context: ScopeContext<'a>,
     /// For each entity of the store, other than lines, its number in the driver if it is there.
     marks: BTreeMap<EntityKind, Vec<Option<Mark>>>,
     /// The files whose functions are no longer where the store has them.
     moved: BTreeSet<Arc<str>>,
 }
 
-impl<'a> Probe<'a> {
-    pub fn build(context: Context<'a>, operations: &Operations, build: &Build) -> Result<Self> {
-        let Context { definition, workspace, request, entities, packages, .. } = context;
+impl<'a> BuiltDriver<'a> {
+    pub fn build(
+        context: ScopeContext<'a>,
+        operations: &Operations,
+        build: &Build,
+    ) -> Result<Self> {
+        let ScopeContext { definition, workspace, request, entities, packages, .. } = context;
         let driver = Driver::build(workspace, &symbolic::entries(operations), build)?;
         let programs = vec![driver.executable.clone()];
         let config = CargoConfig::load()?;

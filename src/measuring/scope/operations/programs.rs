@@ -6,12 +6,12 @@ use std::collections::BTreeSet;
 use cargo_metadata::{DependencyKind, Package, Target};
 
 use crate::error::Result;
-use crate::measuring::scope::Context;
+use crate::measuring::scope::ScopeContext;
 use crate::model::scope::{Standing, Standings};
 use crate::toolchain::cargo_config::CargoConfig;
 
 /// The packages that are part of a program, or of a library that can be loaded.
-pub fn packages<'a>(context: &Context<'a>) -> Result<BTreeSet<&'a str>> {
+pub fn packages<'a>(context: &ScopeContext<'a>) -> Result<BTreeSet<&'a str>> {
     let workspace = context.workspace;
     let can_start = |target: &Target| {
         target.is_bin() || target.is_example() || target.is_cdylib() || target.is_dylib()
@@ -39,7 +39,7 @@ pub fn packages<'a>(context: &Context<'a>) -> Result<BTreeSet<&'a str>> {
 }
 
 /// Makes unknown what is outside and belongs to these `packages`.
-pub fn allow_for(standings: &mut Standings, context: &Context<'_>, packages: &BTreeSet<&str>) {
+pub fn allow_for(standings: &mut Standings, context: &ScopeContext<'_>, packages: &BTreeSet<&str>) {
     if packages.is_empty() {
         return;
     }

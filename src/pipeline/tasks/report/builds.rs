@@ -45,7 +45,7 @@ pub(super) fn planned(
 ) -> Result<(PlanOutput, Vec<CountedBuild>)> {
     let ReportArgs { suite_options, builds, counting, .. } = args;
     // A report is laid over the present source, and lcov has no place for a warning that it is stale.
-    let freshness = Freshness::ForReport;
+    let freshness = Freshness::Report;
     let ranking = RankingOptions::of_whole_suite(counting.clone());
     if !builds.all && builds.stores.is_empty() {
         let planned = tasks::planned(project, suite_options, freshness, &ranking)?;
@@ -107,7 +107,8 @@ fn of_stores(paths: &[Utf8PathBuf]) -> Result<Vec<BuildInStore>> {
     Ok(parts)
 }
 
-/// Refreshes the builds of the project's own store that count: the one that the flags mean, and the rest.
+/// Refreshes the builds of the project's own store that count: the one that the flags mean, and the
+/// rest.
 fn refreshed(
     project: &Project,
     args: &ReportArgs,

@@ -19,7 +19,7 @@ use crate::measuring::collect::sources::MeasuredFiles;
 use crate::measuring::report::gates::Gate;
 use crate::measuring::report::page::{PageContext, TestCommand};
 use crate::measuring::report::why::Why;
-use crate::measuring::report::{self, Context, Measurement, Report};
+use crate::measuring::report::{self, Measurement, Report, ReportContext};
 use crate::measuring::{scope, who};
 use crate::model::{Coverage, EntityKind};
 use crate::pipeline::usage::LearnedUsage;
@@ -59,7 +59,8 @@ pub struct ReportData<'a> {
     texts: &'a BTreeMap<String, String>,
 }
 
-/// Makes the report, and gives it to `print`. It then fails if a threshold is missed or a test has failed.
+/// Makes the report, and gives it to `print`. It then fails if a threshold is missed or a test has
+/// failed.
 pub fn report(
     project: &Project,
     args: ReportArgs,
@@ -100,7 +101,7 @@ pub fn report(
     if let (Some(learned), Some(usage)) = (&learned, &usage) {
         caveats.extend(learned.staleness(usage));
     }
-    let context = Context {
+    let context = ReportContext {
         usage: usage.as_ref(),
         // A report is read by people who never see stderr, so it says itself if it is stale.
         notes: caveats,
@@ -166,7 +167,8 @@ fn lacks(kind: EntityKind, what: &str) -> Error {
 }
 
 impl ReportData<'_> {
-    /// The path from the top of the git repository to the workspace. It is empty without a repository.
+    /// The path from the top of the git repository to the workspace. It is empty without a
+    /// repository.
     pub fn prefix(&self) -> Utf8PathBuf {
         let repository = events::survive("find the git repository", Repository::find(&self.root));
         repository.map(|repository| repository.prefix).unwrap_or_default()

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use crate::model::operation::{Operation, Value};
-use crate::probing::assess::{Assessment, Ending};
+use crate::probing::assess::{Assessment, CaseEnding};
 
 /// No input can have this name.
 const STEPS: &str = "(steps)";
@@ -42,9 +42,9 @@ pub fn csv(
             }
         });
         let result = match ending {
-            Ending::Passed => "passed",
-            Ending::Failed => "failed",
-            Ending::Refused => "refused",
+            CaseEnding::Passed => "passed",
+            CaseEnding::Failed => "failed",
+            CaseEnding::Refused => "refused",
         };
         writer
             .write_record([as_text(&operation.name), result.to_owned()].into_iter().chain(cells))?;

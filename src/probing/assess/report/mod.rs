@@ -11,7 +11,7 @@ pub use self::inputs::csv;
 pub use self::page::html;
 pub use self::plain::text;
 use crate::probing::assess::{
-    Assessment, Check, Failure, Objective, Returned, Sample, Tally, bound,
+    Assessment, Check, CoverageCount, Failure, Objective, Returned, Sample, bound,
 };
 use crate::probing::coupling::MOST_PATHS;
 use crate::{events, text as words};
@@ -128,7 +128,8 @@ fn results(assessment: &Assessment) -> impl Iterator<Item = Results<'_>> {
 
 /// What the plain sample ran, and how its calls ended.
 fn extent(assessment: &Assessment) -> Vec<String> {
-    let regions = Tally { covered: assessment.regions.covered, total: assessment.regions.total };
+    let regions =
+        CoverageCount { covered: assessment.regions.covered, total: assessment.regions.total };
     let mut lines = vec![format!("Regions run: {}", tally(regions))];
     lines.extend(results(assessment).filter_map(|results| results.line()));
     lines
@@ -289,7 +290,7 @@ fn notes(assessment: &Assessment) -> Vec<String> {
     notes
 }
 
-fn tally(Tally { covered, total }: Tally) -> String {
+fn tally(CoverageCount { covered, total }: CoverageCount) -> String {
     match total {
         0 => "none to cover".to_owned(),
         _ => format!("{covered} of {total} ({})", words::percent(covered as f64 / total as f64)),
@@ -313,7 +314,7 @@ fn figures(sample: &Sample) -> [(&'static str, String); 10] {
         ("all-coupling-defs", tally(sample.defs)),
         (
             "all-coupling-uses",
-            tally(Tally { covered: sample.pairs_covered, total: sample.pairs_total }),
+            tally(CoverageCount { covered: sample.pairs_covered, total: sample.pairs_total }),
         ),
         ("all-coupling-paths", tally(sample.paths)),
     ]

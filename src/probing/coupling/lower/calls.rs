@@ -5,9 +5,9 @@ use super::{Lowerer, ValueInfo};
 use crate::llvm::symbol;
 use crate::probing::coupling::foreign;
 use crate::probing::coupling::foreign::{Effect, Foreign, Touch};
-use crate::probing::coupling::link::{Measured, direct};
+use crate::probing::coupling::link::{MeasuredFunction, direct};
 use crate::probing::coupling::program::{
-    AccessId, Binding, Call, Dispatch, END, Event, Place, Root, RoutineId,
+    AccessId, Binding, Call, Dispatch, END, FlowEvent, Place, Root, RoutineId,
 };
 use crate::probing::ir;
 use crate::probing::ir::{Callee, Local, Op, Operand, SymbolId, Type, Value};
@@ -145,13 +145,18 @@ impl Lowerer<'_, '_, '_> {
             (binding, self.access(self.variables.name(binding.place)))
         });
         let targets = self.targets(routines);
-        self.events.push(Event::Call(Call { targets, dispatch, arguments, result }));
+        self.events.push(FlowEvent::Call(Call { targets, dispatch, arguments, result }));
         let variable = binding.filter(|_| !in_place).map(|binding| binding.place);
         ValueInfo { variable, line: self.line, ..ValueInfo::default() }
     }
 
     /// A reference is bound to its target. Anything else is copied into a root of its own.
-    fn argument(&mut self, callee: &Measured<'_>, position: usize, argument: &Operand) -> Binding {
+    fn argument(
+        &mut self,
+        callee: &MeasuredFunction<'_>,
+        position: usize,
+        argument: &Operand,
+    ) -> Binding {
         let is_result = callee.function.returns_in_place && position == 0;
         let known = self.know(&argument.value);
         if let Some(target) = known.points.filter(|_| argument.ty == Type::Pointer) {
@@ -162,7 +167,7 @@ impl Lowerer<'_, '_, '_> {
                 Binding { place, is_exact: false }
             };
             if !is_result && matches!(place.root, Root::Local(_)) {
-                self.emit(Event::Lend, binding.place);
+                self.emit(FlowEvent::Lend, binding.place);
             }
             return binding;
         }
@@ -222,7 +227,7 @@ impl Lowerer<'_, '_, '_> {
         let routines: Vec<_> = linker.callbacks(home, id).into_iter().chain(passed).collect();
         if !routines.is_empty() {
             let targets = self.targets(&routines);
-            self.events.push(Event::Call(Call {
+            self.events.push(FlowEvent::Call(Call {
                 targets,
                 dispatch: Dispatch::Callback,
                 arguments: Vec::new(),
@@ -234,7 +239,7 @@ impl Lowerer<'_, '_, '_> {
             if let Some(target) = leads {
                 self.variables.store_pointer_at(result.root, None, StoredPointer::Always(target));
             }
-            self.emit(Event::Define, self.variables.place(result, result_size.unwrap_or(1)));
+            self.emit(FlowEvent::Define, self.variables.place(result, result_size.unwrap_or(1)));
         }
         leads
     }
@@ -245,11 +250,11 @@ impl Lowerer<'_, '_, '_> {
         let Some(target) = known.points else { return };
         let place = self.variables.place(target, touch.bytes);
         if touch.reads {
-            self.emit(Event::Use, place);
+            self.emit(FlowEvent::Use, place);
         }
         if touch.writes {
             self.variables.release(place.root);
-            self.emit(Event::Define, place);
+            self.emit(FlowEvent::Define, place);
         }
     }
 }

@@ -8,10 +8,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::variables::{RESULT, StoredPointer, Target, Variables};
 use super::Attribution;
 use super::foreign::Foreign;
-use super::graph::Graph;
-use super::link::{Linker, Measured};
+use super::graph::ControlFlow;
+use super::link::{Linker, MeasuredFunction};
 use super::program::{
-    Access, AccessId, Binding, Block, Event, Interner, Move, Place, Program, Root, Routine,
+    Access, AccessId, Binding, Block, FlowEvent, Interner, Move, Place, Program, Root, Routine,
 };
 use crate::probing::ir::{Instruction, Local, MetadataId, Op, Type, Value};
 
@@ -40,11 +40,11 @@ struct ValueInfo {
 
 struct Lowerer<'l, 'a, 'm> {
     shared: &'l mut Lowering<'a, 'm>,
-    routine: &'a Measured<'m>,
+    routine: &'a MeasuredFunction<'m>,
     component: Option<String>,
     variables: Variables,
     known: Vec<ValueInfo>,
-    events: Vec<Event>,
+    events: Vec<FlowEvent>,
     line: u32,
 }
 
@@ -59,9 +59,9 @@ impl<'a, 'm> Lowering<'a, 'm> {
         }
     }
 
-    pub fn add(&mut self, routine: &'a Measured<'m>) {
+    pub fn add(&mut self, routine: &'a MeasuredFunction<'m>) {
         let function = &routine.function;
-        let graph = Graph::new(function);
+        let graph = ControlFlow::new(function);
         let component = routine.component(self.attribution);
         let (variables, at_entry) = Variables::new(routine);
         let mut lowerer = Lowerer {
@@ -105,7 +105,7 @@ impl<'a, 'm> Lowering<'a, 'm> {
 }
 
 /// Whether a block branches on a flag of the compiler's own, which repeats an earlier decision.
-fn tests_flag(routine: &Measured<'_>, block: usize) -> bool {
+fn tests_flag(routine: &MeasuredFunction<'_>, block: usize) -> bool {
     let function = &routine.function;
     let [.., load, _, _] = function.blocks[block].instructions.as_slice() else { return false };
     let Op::Load { ty: Type::Int(8), pointer } = &load.op else { return false };
@@ -123,12 +123,12 @@ fn drop_uncoupled(blocks: &mut [Block]) {
     let mut moves = Vec::new();
     for event in blocks.iter().flat_map(|block| &block.events) {
         match event {
-            Event::Call(call) => {
+            FlowEvent::Call(call) => {
                 let result = call.result.iter().map(|(binding, _)| binding);
                 let bindings = call.arguments.iter().chain(result);
                 coupled.extend(bindings.map(|binding| binding.place.root));
             }
-            Event::Move(step) => moves.push([step.from.root, step.to.place.root]),
+            FlowEvent::Move(step) => moves.push([step.from.root, step.to.place.root]),
             _ => {}
         }
     }
@@ -142,11 +142,11 @@ fn drop_uncoupled(blocks: &mut [Block]) {
     }
     for block in blocks {
         block.events.retain(|event| match event {
-            Event::Define(place, _) | Event::Use(place, _) | Event::Lend(place, _) => {
+            FlowEvent::Define(place, _) | FlowEvent::Use(place, _) | FlowEvent::Lend(place, _) => {
                 matters(&coupled, place.root)
             }
-            Event::Move(step) => matters(&coupled, step.from.root),
-            Event::Call(_) => true,
+            FlowEvent::Move(step) => matters(&coupled, step.from.root),
+            FlowEvent::Call(_) => true,
         });
     }
 }
@@ -255,7 +255,7 @@ impl Lowerer<'_, '_, '_> {
         })
     }
 
-    fn emit(&mut self, event: fn(Place, AccessId) -> Event, place: Place) {
+    fn emit(&mut self, event: fn(Place, AccessId) -> FlowEvent, place: Place) {
         let access = self.access(self.variables.name(place));
         self.events.push(event(place, access));
     }
@@ -280,7 +280,7 @@ impl Lowerer<'_, '_, '_> {
             .variable
             .map(|place| if is_nameless(place) { Place::whole(place.root) } else { place });
         for place in variable.into_iter().chain(target) {
-            self.emit(Event::Use, place);
+            self.emit(FlowEvent::Use, place);
         }
     }
 
@@ -318,7 +318,7 @@ impl Lowerer<'_, '_, '_> {
         if self.variables.is_temporary(place.root) {
             result.variable = Some(place);
         } else {
-            self.emit(Event::Use, place);
+            self.emit(FlowEvent::Use, place);
             result.loaded = Some(place);
         }
         result
@@ -385,14 +385,14 @@ impl Lowerer<'_, '_, '_> {
         if let Some(place) = known.variable
             && !keeps_returned
         {
-            self.emit(Event::Use, place);
+            self.emit(FlowEvent::Use, place);
         }
         let is_local = |place: Place| matches!(place.root, Root::Local(_) | Root::Value(_));
         let event = match from {
             Some(from) if is_local(from) && (keeps_definitions || keeps_returned) => {
-                Event::Move(Move { from, to, definition, keeps_definitions, keeps_returned })
+                FlowEvent::Move(Move { from, to, definition, keeps_definitions, keeps_returned })
             }
-            _ => Event::Define(to.place, definition),
+            _ => FlowEvent::Define(to.place, definition),
         };
         self.events.push(event);
     }

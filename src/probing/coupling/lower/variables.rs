@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Lowering, ValueInfo};
 use crate::llvm::symbol;
-use crate::probing::coupling::link::Measured;
+use crate::probing::coupling::link::MeasuredFunction;
 use crate::probing::coupling::program::{END, Place, Root};
 use crate::probing::coupling::variable_layout;
 use crate::probing::coupling::variable_layout::VariableLayout;
@@ -52,8 +52,8 @@ pub struct Variables {
     /// What to call a temporary that holds a call's result.
     pub results: FxHashMap<Root, String>,
     spills: FxHashSet<Root>,
-    /// The pointers in locals, by offset. A lock's guard has no offset, as it can be anywhere in its
-    /// local.
+    /// The pointers in locals, by offset. A lock's guard has no offset, as it can be anywhere in
+    /// its local.
     pointers: FxHashMap<(Root, Option<u32>), StoredPointer>,
     /// The locals that arguments pass through on their way into variables.
     prologue: FxHashSet<Local>,
@@ -63,7 +63,7 @@ pub struct Variables {
 
 impl Variables {
     /// Returns the variables, and what is known of each SSA value at the entry.
-    pub(super) fn new(routine: &Measured<'_>) -> (Self, Vec<ValueInfo>) {
+    pub(super) fn new(routine: &MeasuredFunction<'_>) -> (Self, Vec<ValueInfo>) {
         let function = &routine.function;
         let mut variables = Self { locals: function.locals.len() as u32, ..Self::default() };
         let mut known = vec![ValueInfo::default(); function.locals.len()];
@@ -107,7 +107,7 @@ impl Variables {
     /// For each local that the prologue fills, the parameters that go into it.
     fn trace_arguments(
         &mut self,
-        routine: &Measured<'_>,
+        routine: &MeasuredFunction<'_>,
         entry: &[Instruction<'_>],
     ) -> FxHashMap<Local, Vec<usize>> {
         let parameters = 0..routine.function.parameters.len();
@@ -140,7 +140,7 @@ impl Variables {
     /// Names the variable at `address`, which holds these IR parameters, if any.
     fn declare(
         &mut self,
-        routine: &Measured<'_>,
+        routine: &MeasuredFunction<'_>,
         variable: crate::probing::ir::MetadataId,
         address: Local,
         arguments: &[usize],
@@ -267,7 +267,11 @@ impl Variables {
         self.spills.contains(&root)
     }
 
-    pub fn producer<'f, 't>(&self, routine: &'f Measured<'t>, local: Local) -> Option<&'f Op<'t>> {
+    pub fn producer<'f, 't>(
+        &self,
+        routine: &'f MeasuredFunction<'t>,
+        local: Local,
+    ) -> Option<&'f Op<'t>> {
         let mut instructions = routine.function.blocks.iter().flat_map(|block| &block.instructions);
         instructions.find(|instruction| instruction.result == Some(local)).map(|found| &found.op)
     }

@@ -6,10 +6,10 @@ mod from_ir;
 mod pairs;
 mod runs;
 
-use super::graph::Graph;
+use super::graph::ControlFlow;
 use super::paths::PathTable;
 use super::program::{
-    AccessId, Binding, Block, Call, Dispatch, Event, Place, Program, Root, Routine, RoutineId,
+    AccessId, Binding, Block, Call, Dispatch, FlowEvent, Place, Program, Root, Routine, RoutineId,
 };
 use super::{analysis, replay};
 use crate::probing::ir::Module;
@@ -20,11 +20,11 @@ const STATIC: Root = Root::Static(0);
 const REFERENT: Root = Root::Pointee(0);
 
 /// The graph of a function with a block for each of these last instructions, from `%b0` on.
-fn graph(ends: &[impl AsRef<str>]) -> Graph {
+fn graph(ends: &[impl AsRef<str>]) -> ControlFlow {
     let blocks = ends.iter().enumerate().map(|(at, end)| format!("b{at}:\n  {}\n", end.as_ref()));
     let text = format!("define void @f(i1 %c, i8 %n) {{\n{}}}\n", blocks.collect::<String>());
     let module = Module::new(&text).unwrap();
-    Graph::new(&module.function(module.symbol("f").unwrap()).unwrap())
+    ControlFlow::new(&module.function(module.symbol("f").unwrap()).unwrap())
 }
 
 fn going_to(successors: &[usize]) -> String {
@@ -37,13 +37,13 @@ fn going_to(successors: &[usize]) -> String {
 }
 
 /// Decision 31 is the second way out of block 3, and 903 marks the loop that starts there.
-fn connect(graph: &Graph, blocks: &mut [Block], first: u32) {
+fn connect(graph: &ControlFlow, blocks: &mut [Block], first: u32) {
     let decision = |block, way| Some(first + (10 * block + way) as u32);
     graph.connect(blocks, decision, |header| first + 900 + header as u32);
 }
 
 /// Each block as its events and its successors.
-type Body<'a> = &'a [(&'a [Event], &'a [usize])];
+type Body<'a> = &'a [(&'a [FlowEvent], &'a [usize])];
 
 /// Each routine has one parameter, and the program has one static.
 fn program(bodies: &[Body<'_>]) -> Program {
@@ -65,12 +65,12 @@ fn bytes(root: Root, start: u32, end: u32) -> Place {
     Place { root, start, end }
 }
 
-fn define(root: Root, line: AccessId) -> Event {
-    Event::Define(Place::whole(root), line)
+fn define(root: Root, line: AccessId) -> FlowEvent {
+    FlowEvent::Define(Place::whole(root), line)
 }
 
-fn read(root: Root, line: AccessId) -> Event {
-    Event::Use(Place::whole(root), line)
+fn read(root: Root, line: AccessId) -> FlowEvent {
+    FlowEvent::Use(Place::whole(root), line)
 }
 
 fn exactly(place: Place) -> Binding {
@@ -83,12 +83,15 @@ fn call_of(dispatch: Dispatch, targets: &[RoutineId]) -> Call {
     Call { targets, dispatch, arguments: Vec::new(), result: None }
 }
 
-fn call(target: RoutineId) -> Event {
-    Event::Call(call_of(Dispatch::Direct, &[target]))
+fn call(target: RoutineId) -> FlowEvent {
+    FlowEvent::Call(call_of(Dispatch::Direct, &[target]))
 }
 
-fn call_with(target: RoutineId, argument: Place) -> Event {
-    Event::Call(Call { arguments: vec![exactly(argument)], ..call_of(Dispatch::Direct, &[target]) })
+fn call_with(target: RoutineId, argument: Place) -> FlowEvent {
+    FlowEvent::Call(Call {
+        arguments: vec![exactly(argument)],
+        ..call_of(Dispatch::Direct, &[target])
+    })
 }
 
 /// Each definition and use that the analysis joins, with the number of paths between them.
@@ -102,11 +105,11 @@ fn pairs(program: &Program) -> Vec<(AccessId, AccessId)> {
     paths(program).into_iter().map(|(from, to, _)| (from, to)).collect()
 }
 
-fn run(program: &Program, trace: &[(RoutineId, u32)]) -> replay::Seen {
+fn run(program: &Program, trace: &[(RoutineId, u32)]) -> replay::ReplayedRun {
     replay::replay(program, &mut PathTable::new(), trace)
 }
 
-fn covered(seen: &replay::Seen) -> Vec<(AccessId, AccessId)> {
+fn covered(seen: &replay::ReplayedRun) -> Vec<(AccessId, AccessId)> {
     let pairs: std::collections::BTreeSet<_> =
         seen.reached.iter().map(|&(from, to, _)| (from, to)).collect();
     pairs.into_iter().collect()

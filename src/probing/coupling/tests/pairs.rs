@@ -53,10 +53,10 @@ fn a_write_that_a_callee_may_skip_leaves_both_definitions() {
 
 #[test]
 fn fields_stay_apart_through_two_calls() {
-    let field = |start, line| Event::Use(bytes(X, start, start + 4), line);
+    let field = |start, line| FlowEvent::Use(bytes(X, start, start + 4), line);
     // The offsets add up: bytes 12 to 16 are written.
     let program = program(&[
-        &[(&[Event::Define(bytes(REFERENT, 0, 4), 2)], &[])],
+        &[(&[FlowEvent::Define(bytes(REFERENT, 0, 4), 2)], &[])],
         &[(&[call_with(0, bytes(REFERENT, 4, 8))], &[])],
         &[(
             &[define(X, 1), call_with(1, bytes(X, 8, 20)), field(8, 3), field(12, 4), field(16, 5)],
@@ -69,7 +69,7 @@ fn fields_stay_apart_through_two_calls() {
 #[test]
 fn a_returned_value_couples_once_even_if_it_is_only_lent() {
     let returned = Some((exactly(Place::whole(X)), 2));
-    let returning = Event::Call(Call { result: returned, ..call_of(Dispatch::Direct, &[0]) });
+    let returning = FlowEvent::Call(Call { result: returned, ..call_of(Dispatch::Direct, &[0]) });
     let from_callee = |first| {
         let mut found = pairs(&program(&[
             &[(&[define(Root::Result, 1)], &[])],
@@ -79,7 +79,7 @@ fn a_returned_value_couples_once_even_if_it_is_only_lent() {
         found
     };
     assert_eq!(from_callee(read(X, 3)), [(1, 3)]);
-    assert_eq!(from_callee(Event::Lend(Place::whole(X), 3)), [(1, 3)]);
+    assert_eq!(from_callee(FlowEvent::Lend(Place::whole(X), 3)), [(1, 3)]);
     assert_eq!(from_callee(read(Y, 3)), [(1, 4)]);
 }
 
@@ -89,7 +89,10 @@ fn a_copy_keeps_the_definition_or_is_one() {
         let from = Place::whole(X);
         let to = exactly(Place::whole(Y));
         let copy = Move { from, to, definition: 3, keeps_definitions, keeps_returned: false };
-        pairs(&program(&[&[(&[define(Y, 1), define(X, 2), Event::Move(copy), read(Y, 4)], &[])]]))
+        pairs(&program(&[&[(
+            &[define(Y, 1), define(X, 2), FlowEvent::Move(copy), read(Y, 4)],
+            &[],
+        )]]))
     };
     assert_eq!(through_copy(true), [(2, 4)]);
     assert_eq!(through_copy(false), [(3, 4)]);
@@ -102,7 +105,7 @@ fn a_dynamic_call_enters_one_target_and_a_callback_any_number() {
             &[(&[read(STATIC, 2), define(STATIC, 3)], &[])],
             &[(&[define(STATIC, 4)], &[])],
             &[(
-                &[define(STATIC, 1), Event::Call(call_of(dispatch, &[0, 1])), read(STATIC, 5)],
+                &[define(STATIC, 1), FlowEvent::Call(call_of(dispatch, &[0, 1])), read(STATIC, 5)],
                 &[],
             )],
         ]))
@@ -126,7 +129,7 @@ fn recursion_settles() {
 fn recursion_that_walks_a_pointer_is_given_up() {
     let onward = call_with(0, Place { start: 1, ..Place::whole(REFERENT) });
     let program = program(&[&[
-        (&[Event::Use(bytes(REFERENT, 0, 1), 1)], &[1, 2]),
+        (&[FlowEvent::Use(bytes(REFERENT, 0, 1), 1)], &[1, 2]),
         (&[onward], &[2]),
         (&[], &[]),
     ]]);

@@ -55,7 +55,7 @@ fn the_block_in_which_a_trace_ends_may_not_have_finished() {
 
 #[test]
 fn a_callback_is_followed_as_often_as_it_ran() {
-    let callback = Event::Call(call_of(Dispatch::Callback, &[0]));
+    let callback = FlowEvent::Call(call_of(Dispatch::Callback, &[0]));
     let program = program(&[
         &[(&[read(STATIC, 2), define(STATIC, 3)], &[])],
         &[(&[define(STATIC, 1), callback, read(STATIC, 4)], &[])],
@@ -76,13 +76,14 @@ fn a_call_that_nothing_accounts_for_cuts_a_pair_and_makes_none() {
 fn a_static_is_read_from_an_earlier_run_only_before_it_is_written() {
     let low = bytes(STATIC, 0, 4);
     let high = bytes(STATIC, 4, 8);
-    let events = [Event::Define(low, 1), Event::Use(bytes(STATIC, 0, 8), 2), read(REFERENT, 3)];
+    let events =
+        [FlowEvent::Define(low, 1), FlowEvent::Use(bytes(STATIC, 0, 8), 2), read(REFERENT, 3)];
     let seen = run(&program(&[&[(&events, &[])]]), &[(0, 0)]);
     assert_eq!((seen.read, seen.written), (vec![high], vec![low]));
 }
 
 /// The blocks of `if { 1 } else { 2 }`, between 0 and 3.
-type Diamond = [Vec<Event>; 4];
+type Diamond = [Vec<FlowEvent>; 4];
 
 #[derive(Clone, Default)]
 struct Execution {
@@ -95,10 +96,10 @@ struct Execution {
 /// Every way through a routine, with no summaries: it just notes who wrote each byte.
 fn execute(routines: &[Diamond], id: RoutineId, before: &Execution) -> Vec<Execution> {
     let range = |place: &Place| place.start as usize..place.end as usize;
-    let apply = |event: &Event, mut now: Execution| {
+    let apply = |event: &FlowEvent, mut now: Execution| {
         match event {
-            Event::Define(place, line) => now.writers[range(place)].fill(Some(*line)),
-            Event::Use(place, line) => {
+            FlowEvent::Define(place, line) => now.writers[range(place)].fill(Some(*line)),
+            FlowEvent::Use(place, line) => {
                 let writers = now.writers[range(place)].iter().flatten();
                 now.pairs.extend(writers.map(|&writer| (writer, *line)));
             }
@@ -135,8 +136,8 @@ proptest! {
         let mut event = |(kind, start, length)| {
             line += 1;
             match kind {
-                0 => Event::Define(bytes(STATIC, start, start + length), line),
-                1 => Event::Use(bytes(STATIC, start, start + length), line),
+                0 => FlowEvent::Define(bytes(STATIC, start, start + length), line),
+                1 => FlowEvent::Use(bytes(STATIC, start, start + length), line),
                 _ => call(0),
             }
         };

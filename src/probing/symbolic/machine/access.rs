@@ -5,7 +5,7 @@
 
 use super::code::{Label, Switch};
 use super::memory::Segment;
-use super::path::{Decision, Outcome};
+use super::path::{Decision, DecisionOutcome};
 use super::{Machine, Stop, Stopping};
 use crate::probing::symbolic::obstacle::{Cause, Obstacle};
 use crate::probing::symbolic::statics::Content;
@@ -15,7 +15,7 @@ use crate::probing::symbolic::term::{Bounds, Kind, Node, Operator, Scalar, Term}
 const LONGEST_TABLE: u64 = 1024;
 
 impl Machine<'_> {
-    fn decide(&mut self, subject: Term, condition: Term, outcome: Outcome) -> Stopping<()> {
+    fn decide(&mut self, subject: Term, condition: Term, outcome: DecisionOutcome) -> Stopping<()> {
         let decision = Decision { site: self.site(), subject, condition, outcome };
         self.path.decide(&mut self.terms, decision);
         let work = std::mem::take(&mut self.terms.work);
@@ -28,7 +28,7 @@ impl Machine<'_> {
 
     pub(super) fn branch(&mut self, Scalar { bits, term }: Scalar) -> Stopping<()> {
         let condition = if bits == 1 { term } else { self.terms.not(term) };
-        self.decide(term, condition, Outcome { number: bits as u32, among: Some(2) })
+        self.decide(term, condition, DecisionOutcome { number: bits as u32, among: Some(2) })
     }
 
     pub(super) fn switch(&mut self, switch: &Switch, value: Scalar) -> Stopping<Label> {
@@ -46,7 +46,7 @@ impl Machine<'_> {
             self.decide(
                 value.term,
                 condition,
-                Outcome { number: taken, among: Some(switch.ways) },
+                DecisionOutcome { number: taken, among: Some(switch.ways) },
             )?;
         }
         Ok(taken)
@@ -57,7 +57,7 @@ impl Machine<'_> {
     pub(super) fn pin(&mut self, value: Scalar) -> Stopping<u64> {
         if !value.is_fixed() {
             let condition = self.terms.with_constant(Kind::Eq, value.term, value.bits);
-            self.decide(value.term, condition, Outcome { number: 0, among: None })?;
+            self.decide(value.term, condition, DecisionOutcome { number: 0, among: None })?;
             self.path.pin(value.term);
         }
         Ok(value.bits as u64)
@@ -134,7 +134,7 @@ impl Machine<'_> {
         };
         let from_first = self.terms.with_constant(Kind::Sub, index, first.into());
         let inside = self.terms.with_constant(Kind::Ult, from_first, (last - first + 1).into());
-        self.decide(pointer.term, inside, Outcome { number: 1, among: None })?;
+        self.decide(pointer.term, inside, DecisionOutcome { number: 1, among: None })?;
         self.spend(last - first)?;
 
         let mut chosen = Term::NONE;

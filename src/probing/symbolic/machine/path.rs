@@ -13,11 +13,11 @@ pub struct Decision {
     pub subject: Term,
     /// What held in this run. The conditions of a subject's outcomes exclude each other.
     pub condition: Term,
-    pub outcome: Outcome,
+    pub outcome: DecisionOutcome,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Outcome {
+pub struct DecisionOutcome {
     /// Tells the outcomes of one site apart.
     pub number: u32,
     /// How many there are, if that is known.

@@ -25,7 +25,7 @@ impl Callbacks for Limit {
 }
 
 #[derive(PartialEq, Eq, Hash)]
-enum Shape {
+enum GateShape {
     And(Lit, Lit),
     Xor(Lit, Lit),
     Choice(Lit, Lit, Lit),
@@ -34,7 +34,7 @@ enum Shape {
 pub struct Circuit {
     pub sat: batsat::Solver<Limit>,
     pub yes: Lit,
-    gates: FxHashMap<Shape, Lit>,
+    gates: FxHashMap<GateShape, Lit>,
     clause: Vec<Lit>,
 }
 
@@ -67,15 +67,15 @@ impl Circuit {
         self.sat.add_clause_reuse(&mut self.clause);
     }
 
-    fn gate(&mut self, shape: Shape) -> Lit {
+    fn gate(&mut self, shape: GateShape) -> Lit {
         if let Some(&out) = self.gates.get(&shape) {
             return out;
         }
         let out = self.free();
         let clauses: &[&[Lit]] = match shape {
-            Shape::And(a, b) => &[&[!out, a], &[!out, b], &[out, !a, !b]],
-            Shape::Xor(a, b) => &[&[!out, a, b], &[!out, !a, !b], &[out, !a, b], &[out, a, !b]],
-            Shape::Choice(c, a, b) => {
+            GateShape::And(a, b) => &[&[!out, a], &[!out, b], &[out, !a, !b]],
+            GateShape::Xor(a, b) => &[&[!out, a, b], &[!out, !a, !b], &[out, !a, b], &[out, a, !b]],
+            GateShape::Choice(c, a, b) => {
                 &[&[!c, !a, out], &[!c, a, !out], &[c, !b, out], &[c, b, !out]]
             }
         };
@@ -91,7 +91,7 @@ impl Circuit {
         match (a.min(b), a.max(b)) {
             (a, b) if a == self.yes || a == b => b,
             (a, b) if a == !self.yes || a == !b => !self.yes,
-            (a, b) => self.gate(Shape::And(a, b)),
+            (a, b) => self.gate(GateShape::And(a, b)),
         }
     }
 
@@ -104,7 +104,7 @@ impl Circuit {
             (a, b) if a.var() == b.var() => self.constant(a != b),
             (a, b) if a == self.yes => !b,
             (a, b) if a == !self.yes => b,
-            (a, b) => self.gate(Shape::Xor(a, b)),
+            (a, b) => self.gate(GateShape::Xor(a, b)),
         }
     }
 
@@ -116,7 +116,7 @@ impl Circuit {
             let otherwise = self.and(!condition, otherwise);
             self.or(then, otherwise)
         } else {
-            self.gate(Shape::Choice(condition, then, otherwise))
+            self.gate(GateShape::Choice(condition, then, otherwise))
         }
     }
 

@@ -36,8 +36,8 @@ macro_rules! functions {
     };
 }
 
-/// The functions that have a model, by the name of the instruction, the intrinsic or the function in
-/// libm.
+/// The functions that have a model, by the name of the instruction, the intrinsic or the function
+/// in libm.
 const FUNCTIONS: &[MathFunction] = functions! {
     "fadd": |a, b| a + b;
     "fsub": |a, b| a - b;

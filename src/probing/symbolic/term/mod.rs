@@ -61,7 +61,7 @@ pub struct Support {
     pub only: Option<u32>,
 }
 
-struct Entry {
+struct TermEntry {
     node: Node,
     bounds: Bounds,
     /// The value is the same as that of this many of its bits, extended with their sign.
@@ -70,7 +70,7 @@ struct Entry {
 }
 
 pub struct Terms {
-    entries: Vec<Entry>,
+    entries: Vec<TermEntry>,
     ids: FxHashMap<Node, Term>,
     truth_tables: FxHashMap<Term, ByteSet>,
     /// How many gates have been evaluated for them.
@@ -121,7 +121,7 @@ impl Terms {
 
     fn intern(&mut self, node: Node, bounds: Bounds, signed_bits: u8, support: Support) -> Term {
         *self.ids.entry(node).or_insert_with(|| {
-            self.entries.push(Entry { node, bounds, signed_bits, support });
+            self.entries.push(TermEntry { node, bounds, signed_bits, support });
             Term(self.entries.len() as u32 - 1)
         })
     }

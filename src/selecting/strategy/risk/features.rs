@@ -23,7 +23,8 @@ const TIMES: [u8; LANES] = [1, 2, 4, 16, 1, 1];
 const REPEATED_WEIGHT: f32 = 2.0;
 const TURNED_WEIGHT: f32 = 0.125;
 
-/// A row of [`Features::weights`] and which of its lanes a test has, packed as the high and the low bits.
+/// A row of [`Features::weights`] and which of its lanes a test has, packed as the high and the low
+/// bits.
 #[derive(Clone, Copy)]
 pub struct RowMask(u32);
 
@@ -63,8 +64,8 @@ pub struct Features {
 
 impl Features {
     pub fn of(spectra: &[&Spectrum], entities: usize, chances: Option<&[f32]>) -> Self {
-        // A feature's signature is the sum of the keys of its tests. This loop is hot, so it multiplies
-        // by the feature's bit where it could branch.
+        // A feature's signature is the sum of the keys of its tests. This loop is hot, so it
+        // multiplies by the feature's bit where it could branch.
         let mut signatures = vec![[0u64; LANES]; entities];
         for (spectrum, key) in spectra.iter().zip(keys()) {
             visit(spectrum, |entity, mask| {
@@ -86,7 +87,8 @@ impl Features {
         });
         drop(signatures);
 
-        // Rows without weight are dropped, so each entity needs its new row and the lanes that are kept.
+        // Rows without weight are dropped, so each entity needs its new row and the lanes that are
+        // kept.
         let mut kept = Vec::with_capacity(entities);
         let mut next_row = 0;
         for row in &weights {

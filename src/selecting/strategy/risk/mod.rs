@@ -190,7 +190,8 @@ impl Iterator for Risk<'_> {
     }
 }
 
-/// The chance that use reaches each feature. Each test adds its partition's usage over the partition's size.
+/// The chance that use reaches each feature. Each test adds its partition's usage over the
+/// partition's size.
 fn chances(
     problem: &Problem<'_>,
     tests: &[TestId],

@@ -75,7 +75,8 @@ impl Compiled {
 }
 
 impl Recording {
-    /// Reads a recording, whose format is told by its content. Any of them may be compressed with gzip.
+    /// Reads a recording, whose format is told by its content. Any of them may be compressed with
+    /// gzip.
     pub fn parse(path: &Utf8Path, mut bytes: Vec<u8>) -> Result<Self> {
         let wrong = |problem: &dyn Display| Error::usage(format!("`{path}` {problem}"));
         if bytes.starts_with(&[0x1f, 0x8b]) {
@@ -106,7 +107,8 @@ impl Recording {
                 .ok_or_else(|| wrong(&"is neither text nor a whole pprof profile").hint(FORMATS))?;
             return Ok(Self::Sampled(stacks));
         }
-        // Only names and paths can hold bytes that are not UTF-8, and they would not match ours anyway.
+        // Only names and paths can hold bytes that are not UTF-8, and they would not match ours
+        // anyway.
         let source = String::from_utf8_lossy(&decoded);
         let lines = || source.split('\n').flat_map(|line| line.trim().split('\r')).zip(1..);
         let lines = || lines().filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));

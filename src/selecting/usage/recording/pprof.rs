@@ -51,7 +51,8 @@ pub fn read(bytes: &[u8]) -> Option<Stacks> {
         let function = function?;
         let mangled = string(function.number(field::FUNCTION_SYSTEM_NAME))?;
         let path = string(function.number(field::FUNCTION_FILENAME))?;
-        // A demangler may have left out the function's type, so we prefer a name that we can demangle.
+        // A demangler may have left out the function's type, so we prefer a name that we can
+        // demangle.
         let mut symbol = mangled;
         if rustc_demangle::try_demangle(mangled).is_err() {
             let name = string(function.number(field::FUNCTION_NAME))?;

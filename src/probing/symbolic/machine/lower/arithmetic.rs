@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Lowering, Row, scalars, width};
+use super::{Lowering, ScalarRow, scalars, width};
 use crate::probing::ir::{Address, Binary, Cast, Op, Operand, Predicate, Type, Value};
 use crate::probing::symbolic::machine::code::ScalarRef;
 use crate::probing::symbolic::term::{Float, Kind, Operator, ones};
@@ -63,7 +63,7 @@ fn binary_operator(binary: Binary, ty: &Type) -> Option<Operator> {
 }
 
 impl Lowering<'_, '_> {
-    pub(super) fn arithmetic(&mut self, op: &Op<'_>) -> Option<Row> {
+    pub(super) fn arithmetic(&mut self, op: &Op<'_>) -> Option<ScalarRow> {
         match op {
             Op::Address(address) => self.address(address).map(|address| vec![address]),
             Op::Binary(binary, a, b) => self.each_lane(binary_operator(*binary, &a.ty)?, &[a, b]),
@@ -97,7 +97,7 @@ impl Lowering<'_, '_> {
     }
 
     /// Lowers an instruction that only moves members or lanes about, which needs no steps.
-    fn rearrange(&mut self, op: &Op<'_>) -> Option<Row> {
+    fn rearrange(&mut self, op: &Op<'_>) -> Option<ScalarRow> {
         match op {
             Op::ExtractValue { aggregate, path } => {
                 Some(self.operand(aggregate)?.get(member_range(&aggregate.ty, path)?)?.to_vec())
@@ -129,11 +129,12 @@ impl Lowering<'_, '_> {
         }
     }
 
-    fn each_lane(&mut self, operator: Operator, operands: &[&Operand]) -> Option<Row> {
+    fn each_lane(&mut self, operator: Operator, operands: &[&Operand]) -> Option<ScalarRow> {
         let rows = operands.iter().map(|operand| self.operand(operand));
-        let rows = rows.collect::<Option<Vec<Row>>>()?;
+        let rows = rows.collect::<Option<Vec<ScalarRow>>>()?;
         let lanes = (0..rows.first()?.len()).map(|lane| {
-            let operands: Option<Row> = rows.iter().map(|row| row.get(lane).copied()).collect();
+            let operands: Option<ScalarRow> =
+                rows.iter().map(|row| row.get(lane).copied()).collect();
             Some(self.compute(operator, &operands?))
         });
         lanes.collect()
@@ -218,7 +219,7 @@ impl Lowering<'_, '_> {
         })
     }
 
-    pub(super) fn cast(&mut self, cast: Cast, value: &Operand, to: &Type) -> Option<Row> {
+    pub(super) fn cast(&mut self, cast: Cast, value: &Operand, to: &Type) -> Option<ScalarRow> {
         let from = &value.ty;
         let float = |float, widths: [Option<u8>; 2]| {
             Some(Kind::Float(float).between(widths[0]?, widths[1]?))
@@ -247,8 +248,8 @@ impl Lowering<'_, '_> {
     }
 
     /// The same bits in lanes of another width.
-    pub(super) fn repack(&mut self, row: &[ScalarRef], from: u8, to: u8) -> Option<Row> {
-        let mut packed = Row::new();
+    pub(super) fn repack(&mut self, row: &[ScalarRef], from: u8, to: u8) -> Option<ScalarRow> {
+        let mut packed = ScalarRow::new();
         if from.is_multiple_of(to) {
             for &lane in row {
                 for part in 0..from / to {

@@ -1,7 +1,7 @@
 //! LLVM's intrinsics, in terms of the operators.
 
 use super::arithmetic::float_width;
-use super::{Lowering, Row, scalars, width};
+use super::{Lowering, ScalarRow, scalars, width};
 use crate::probing::ir::{Call, Cast};
 use crate::probing::symbolic::machine::code::ScalarRef;
 use crate::probing::symbolic::term::{Float, Kind, Operator, ones};
@@ -27,16 +27,16 @@ pub fn is_inline(symbol: &str) -> bool {
 
 impl Lowering<'_, '_> {
     /// An empty template is `black_box`. `cpuid` finds no extensions, so code takes its plain path.
-    pub(super) fn assembly(&mut self, template: &str, call: &Call<'_>) -> Option<Row> {
+    pub(super) fn assembly(&mut self, template: &str, call: &Call<'_>) -> Option<ScalarRow> {
         let results = scalars(&call.returns)?.len();
         let known = (template.is_empty() && results == 0) || template.contains(r"\0Acpuid\0A");
         known.then(|| vec![ScalarRef::ZERO; results])
     }
 
-    pub(super) fn intrinsic(&mut self, symbol: &str, call: &Call<'_>) -> Option<Row> {
+    pub(super) fn intrinsic(&mut self, symbol: &str, call: &Call<'_>) -> Option<ScalarRow> {
         let name = symbol.strip_prefix("llvm.")?;
         if HINTS.iter().any(|hint| name.starts_with(hint)) {
-            return Some(Row::new());
+            return Some(ScalarRow::new());
         }
         let first = call.arguments.first()?;
         let rows = self.operands(&call.arguments)?;
@@ -60,7 +60,7 @@ impl Lowering<'_, '_> {
                 Some(vec![reduced])
             }
             [name, "with", "overflow", ..] if rows[0].len() == 1 => {
-                self.with_overflow(name, from, lane(0)).map(Row::from)
+                self.with_overflow(name, from, lane(0)).map(ScalarRow::from)
             }
             [name, "sat", ..] => {
                 (0..rows[0].len()).map(|n| self.saturating(name, from, lane(n))).collect()

@@ -15,7 +15,7 @@ use crate::probing::ir::{BlockId, Callee, Function, Local, Op, Operand, Type, Va
 use crate::probing::symbolic::term::{Kind, Operator};
 
 /// The scalars of one value.
-type Row = Vec<ScalarRef>;
+type ScalarRow = Vec<ScalarRef>;
 
 /// A larger value is not held in registers.
 const LONGEST_ROW: u64 = 256;
@@ -24,10 +24,10 @@ struct Lowering<'l, 'a> {
     program: &'l mut Program<'a>,
     function: &'l Function<'a>,
     routine: Routine,
-    locals: Vec<Option<Row>>,
+    locals: Vec<Option<ScalarRow>>,
     constants: FxHashMap<u128, u32>,
     /// What an edge leaves for each phi. All phis of a block read their operands at once.
-    arriving: FxHashMap<Local, Row>,
+    arriving: FxHashMap<Local, ScalarRow>,
     /// The edges into blocks with phis. Their labels follow those of the blocks.
     edges: Vec<(BlockId, BlockId)>,
     block: BlockId,
@@ -136,7 +136,7 @@ impl<'a> Lowering<'_, 'a> {
         first..self.routine.registers
     }
 
-    fn fresh_row(&mut self, ty: &Type) -> Option<Row> {
+    fn fresh_row(&mut self, ty: &Type) -> Option<ScalarRow> {
         Some(self.registers(scalars(ty)?.len()).map(ScalarRef::Register).collect())
     }
 
@@ -168,14 +168,14 @@ impl<'a> Lowering<'_, 'a> {
     }
 
     /// A local is just a name for its row, unless an earlier block has given it registers.
-    fn define(&mut self, local: Local, row: Row) {
+    fn define(&mut self, local: Local, row: ScalarRow) {
         match self.locals[local.index()].clone() {
             Some(registers) => self.copy(&row, &registers),
             None => self.locals[local.index()] = Some(row),
         }
     }
 
-    fn row(&mut self, ty: &Type, value: &Value) -> Option<Row> {
+    fn row(&mut self, ty: &Type, value: &Value) -> Option<ScalarRow> {
         Some(match value {
             Value::Local(local) => {
                 if self.locals[local.index()].is_none() {
@@ -195,11 +195,11 @@ impl<'a> Lowering<'_, 'a> {
         })
     }
 
-    fn operand(&mut self, operand: &Operand) -> Option<Row> {
+    fn operand(&mut self, operand: &Operand) -> Option<ScalarRow> {
         self.row(&operand.ty, &operand.value)
     }
 
-    fn operands(&mut self, operands: &[Operand]) -> Option<Vec<Row>> {
+    fn operands(&mut self, operands: &[Operand]) -> Option<Vec<ScalarRow>> {
         operands.iter().map(|operand| self.operand(operand)).collect()
     }
 
@@ -210,7 +210,7 @@ impl<'a> Lowering<'_, 'a> {
         }
     }
 
-    fn instruction(&mut self, op: &Op<'a>, result: Option<Local>) -> Option<Row> {
+    fn instruction(&mut self, op: &Op<'a>, result: Option<Local>) -> Option<ScalarRow> {
         let step = match op {
             Op::Alloca { size, align } => return Some(vec![self.slot(*size, *align)?]),
             Op::Load { ty, pointer } => return self.load(ty, pointer),
@@ -229,7 +229,7 @@ impl<'a> Lowering<'_, 'a> {
                 self.store(&new.ty, pointer, &[kept])?;
                 return Some(vec![old, same]);
             }
-            Op::Fence => return Some(Row::new()),
+            Op::Fence => return Some(ScalarRow::new()),
             Op::Phi(ty, _) => {
                 let arriving = self.arriving(result?, ty)?;
                 let row = self.fresh_row(ty)?;
@@ -253,7 +253,7 @@ impl<'a> Lowering<'_, 'a> {
             _ => return self.arithmetic(op),
         };
         self.push(step);
-        Some(Row::new())
+        Some(ScalarRow::new())
     }
 
     fn slot(&mut self, size: u64, align: u64) -> Option<ScalarRef> {
@@ -263,7 +263,7 @@ impl<'a> Lowering<'_, 'a> {
         Some(ScalarRef::Slot(offset.try_into().ok()?))
     }
 
-    fn load(&mut self, ty: &Type, pointer: &Operand) -> Option<Row> {
+    fn load(&mut self, ty: &Type, pointer: &Operand) -> Option<ScalarRow> {
         let pointer = self.scalar(pointer)?;
         let loads = scalars_in_memory(ty)?.into_iter().map(|(offset, width)| {
             self.produce(|to| Step::Load { pointer, offset: offset as u32, width, to })
@@ -271,16 +271,16 @@ impl<'a> Lowering<'_, 'a> {
         Some(loads.collect())
     }
 
-    fn store(&mut self, ty: &Type, pointer: &Operand, row: &[ScalarRef]) -> Option<Row> {
+    fn store(&mut self, ty: &Type, pointer: &Operand, row: &[ScalarRef]) -> Option<ScalarRow> {
         let pointer = self.scalar(pointer)?;
         for ((offset, width), &value) in scalars_in_memory(ty)?.into_iter().zip(row) {
             self.push(Step::Store { pointer, offset: offset as u32, width, value });
         }
-        Some(Row::new())
+        Some(ScalarRow::new())
     }
 
     /// There is one thread, so an atomic update is a load and a store.
-    fn update(&mut self, how: &str, pointer: &Operand, value: &Operand) -> Option<Row> {
+    fn update(&mut self, how: &str, pointer: &Operand, value: &Operand) -> Option<ScalarRow> {
         if let (Value::Symbol(id, offset), "add", Value::Bits(1)) =
             (&pointer.value, how, &value.value)
             && let Some(first) = self.program.counters.get(id)
@@ -316,7 +316,7 @@ impl<'a> Lowering<'_, 'a> {
         })))
     }
 
-    fn call(&mut self, call: &ir::Call<'a>, result: Option<Local>) -> Option<Row> {
+    fn call(&mut self, call: &ir::Call<'a>, result: Option<Local>) -> Option<ScalarRow> {
         let module = self.program.module;
         let row = match &call.callee {
             Callee::Assembly(template) => self.assembly(template, call)?,
@@ -332,10 +332,10 @@ impl<'a> Lowering<'_, 'a> {
         }
         let normal = self.label(normal);
         self.push(Step::Jump(normal));
-        Some(Row::new())
+        Some(ScalarRow::new())
     }
 
-    fn ordinary_call(&mut self, callee: &Value, call: &ir::Call<'a>) -> Option<Row> {
+    fn ordinary_call(&mut self, callee: &Value, call: &ir::Call<'a>) -> Option<ScalarRow> {
         let callee = *self.row(&Type::Pointer, callee)?.first()?;
         let mut arguments = self.operands(&call.arguments)?;
         for &(position, size) in &call.copied {
@@ -373,7 +373,7 @@ impl<'a> Lowering<'_, 'a> {
         (self.function.blocks.len() + position) as Label
     }
 
-    fn arriving(&mut self, phi: Local, ty: &Type) -> Option<Row> {
+    fn arriving(&mut self, phi: Local, ty: &Type) -> Option<ScalarRow> {
         if !self.arriving.contains_key(&phi) {
             let row = self.fresh_row(ty)?;
             self.arriving.insert(phi, row);
