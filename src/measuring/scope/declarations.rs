@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use proc_macro2::{Delimiter, Spacing, TokenStream, TokenTree};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::events;
 use crate::model::Place;
 use crate::selecting::syntax::{is_punct, is_word};
 use crate::text::isolated;
@@ -49,21 +50,21 @@ const FORWARDED: [(&str, &str); 5] = [
     ("try_into", "try_from"),
 ];
 
-/// Names, each the last segment of its path.
+/// The names that some code mentions. Each is the last segment of its path.
 #[derive(Clone, Debug, Default)]
-pub struct Mentions {
-    /// Those in bounds, and after `dyn` or `impl`.
+pub struct MentionedNames {
+    /// The names in bounds, and after `dyn` or `impl`.
     pub traits: BTreeSet<String>,
     pub names: BTreeSet<String>,
 }
 
-pub struct Declaration {
+pub struct FunctionDeclaration {
     /// The line of its `fn`.
     line: u32,
     name: String,
-    /// With the header of the `impl` or `trait` around it.
-    pub signature: Mentions,
-    pub body: Mentions,
+    /// What its signature mentions, with the header of the `impl` or `trait` around it.
+    pub signature: MentionedNames,
+    pub body: MentionedNames,
     /// Its body's part of [`Declarations::values`].
     pub values: BTreeSet<String>,
     /// Whether its result has an `impl Trait`.
@@ -72,9 +73,9 @@ pub struct Declaration {
 
 #[derive(Default)]
 pub struct Declarations {
-    functions: FxHashMap<String, Vec<Declaration>>,
+    functions: FxHashMap<String, Vec<FunctionDeclaration>>,
     /// What each type, trait and renaming import is made of. Those of one name are merged.
-    definitions: FxHashMap<String, Mentions>,
+    definitions: FxHashMap<String, MentionedNames>,
     /// The names in what each `use … as` and `type` gives another name to.
     originals: FxHashMap<String, BTreeSet<String>>,
     /// Names that stand as a whole expression somewhere, as a function does to become a pointer.
@@ -83,15 +84,20 @@ pub struct Declarations {
 
 impl Declarations {
     pub fn add_file(&mut self, path: &str, source: &str) {
-        isolated(|| {
-            if let Ok(tokens) = source.parse() {
-                self.scan(path, tokens, &Mentions::default());
+        let problem = isolated(|| match source.parse::<TokenStream>() {
+            Ok(tokens) => {
+                self.scan(path, tokens, &MentionedNames::default());
+                None
             }
+            Err(error) => Some(error.to_string()),
         });
+        if let Some(problem) = problem {
+            events::debug(format_args!("cannot read the declarations in `{path}`: {problem}"));
+        }
     }
 
     /// The declaration of the function `name` whose first region is `place`.
-    pub fn of(&self, place: &Place, name: &str) -> Option<&Declaration> {
+    pub fn of(&self, place: &Place, name: &str) -> Option<&FunctionDeclaration> {
         let functions = self.functions.get(&*place.path)?.iter();
         // A macro may give the name, and an attribute macro may move the first region.
         let named = functions.filter(|function| function.name == name || function.name.is_empty());
@@ -100,10 +106,17 @@ impl Declarations {
 
     /// Adds what the mentioned types and traits are made of, to any depth. Those that have been
     /// `seen` are passed over, and the others join them.
-    pub fn expand(&self, mentions: &Mentions, seen: &mut FxHashSet<String>) -> Mentions {
+    pub fn expand(
+        &self,
+        mentions: &MentionedNames,
+        seen: &mut FxHashSet<String>,
+    ) -> MentionedNames {
         let mut traits = mentions.traits.clone();
         let names = transitive(&mentions.names, |name| {
-            let parts = self.definitions.get(name).filter(|_| seen.insert(name.to_owned()))?;
+            let parts = self.definitions.get(name)?;
+            if !seen.insert(name.to_owned()) {
+                return None;
+            }
             traits.extend(parts.traits.iter().cloned());
             Some(&parts.names)
         });
@@ -113,11 +126,11 @@ impl Declarations {
                 traits.extend(implied.iter().map(ToString::to_string));
             }
         }
-        Mentions { traits, names }
+        MentionedNames { traits, names }
     }
 
     /// Whether a caller chooses constants for a function: as parameters, or through its bounds.
-    pub fn takes_constants(&self, declaration: &Declaration) -> bool {
+    pub fn takes_constants(&self, declaration: &FunctionDeclaration) -> bool {
         let bounds = self.with_originals(&declaration.signature.traits);
         transitive(&bounds, |name| Some(&self.definitions.get(name)?.traits)).contains(CONSTANT)
     }
@@ -135,7 +148,7 @@ impl Declarations {
         names
     }
 
-    fn scan(&mut self, path: &str, tokens: TokenStream, context: &Mentions) {
+    fn scan(&mut self, path: &str, tokens: TokenStream, context: &MentionedNames) {
         let tokens: Vec<TokenTree> = tokens.into_iter().collect();
         let mut index = 0;
         while let Some(token) = tokens.get(index) {
@@ -158,7 +171,7 @@ impl Declarations {
                     let (header, body) = split_item(rest);
                     let parts = self.definitions.entry(name.to_string()).or_default();
                     parts.add(header, true);
-                    parts.add(&Vec::from_iter(body.unwrap_or_default()), false);
+                    parts.add(&token_list(body.unwrap_or_default()), false);
                     if word == "type" {
                         self.originals.insert(name.to_string(), parts.names.clone());
                     }
@@ -188,7 +201,7 @@ impl Declarations {
     fn renamings(&mut self, import: &[TokenTree]) {
         for index in 0..import.len() {
             match &import[index..] {
-                [TokenTree::Group(group), ..] => self.renamings(&Vec::from_iter(group.stream())),
+                [TokenTree::Group(group), ..] => self.renamings(&token_list(group.stream())),
                 [original, keyword, alias, ..] if is_word(keyword, "as") => {
                     let parts = self.definitions.entry(alias.to_string()).or_default();
                     parts.names.insert(original.to_string());
@@ -206,29 +219,30 @@ impl Declarations {
         path: &str,
         keyword: &TokenTree,
         rest: &[TokenTree],
-        context: &Mentions,
+        context: &MentionedNames,
     ) -> usize {
         let (header, tokens) = split_item(rest);
         let Some(tokens) = tokens else { return header.len() };
         let mut signature = context.clone();
-        let mut body = Mentions::default();
+        let mut body = MentionedNames::default();
         signature.add(header, true);
-        body.add(&Vec::from_iter(tokens.clone()), false);
+        body.add(&token_list(tokens.clone()), false);
         let name = match header.first() {
             Some(TokenTree::Ident(name)) => name.to_string().trim_start_matches("r#").to_owned(),
             _ => String::new(),
         };
         let line = keyword.span().start().line as u32;
-        let arrow = header.windows(2).position(|w| is_punct(&w[0], '-') && is_punct(&w[1], '>'));
-        let mut result = Mentions::default();
+        let arrow =
+            header.windows(2).position(|pair| is_punct(&pair[0], '-') && is_punct(&pair[1], '>'));
+        let mut result = MentionedNames::default();
         result.add(&header[arrow.unwrap_or(header.len())..], false);
         let is_opaque = result.names.contains("impl");
 
         let outer = std::mem::take(&mut self.values);
-        self.scan(path, tokens, &Mentions::default());
+        self.scan(path, tokens, &MentionedNames::default());
         let values = std::mem::replace(&mut self.values, outer);
         self.values.extend(values.iter().cloned());
-        let declaration = Declaration { line, name, signature, body, values, is_opaque };
+        let declaration = FunctionDeclaration { line, name, signature, body, values, is_opaque };
         self.functions.entry(path.to_owned()).or_default().push(declaration);
         header.len() + 1
     }
@@ -236,12 +250,12 @@ impl Declarations {
     /// Takes the tokens after `impl` or `trait`, and returns how many belong to the block.
     fn block(&mut self, path: &str, keyword: &str, rest: &[TokenTree]) -> usize {
         let (header, Some(items)) = split_item(rest) else { return 0 };
-        let mut context = Mentions::default();
+        let mut context = MentionedNames::default();
         context.add(header, true);
         if let ("trait", Some(name)) = (keyword, header.first()) {
             let parts = self.definitions.entry(name.to_string()).or_default();
             parts.extend(&context);
-            parts.add(&Vec::from_iter(items.clone()), true);
+            parts.add(&token_list(items.clone()), true);
             // A provided method is generic over `Self`.
             context.traits.insert(name.to_string());
         }
@@ -250,7 +264,7 @@ impl Declarations {
     }
 }
 
-impl Mentions {
+impl MentionedNames {
     pub fn extend(&mut self, other: &Self) {
         self.traits.extend(other.traits.iter().cloned());
         self.names.extend(other.names.iter().cloned());
@@ -262,7 +276,7 @@ impl Mentions {
             let rest = &tokens[index + 1..];
             let starts_bound = match token {
                 TokenTree::Group(group) => {
-                    self.add(&Vec::from_iter(group.stream()), false);
+                    self.add(&token_list(group.stream()), false);
                     false
                 }
                 TokenTree::Ident(word) => {
@@ -284,16 +298,23 @@ impl Mentions {
                     word == "dyn" || word == "impl"
                 }
                 TokenTree::Punct(punct) if punct.as_char() == ':' => {
-                    let in_path = tokens[..index].last().is_some_and(|last| is_punct(last, ':'))
-                        || punct.spacing() == Spacing::Joint
-                            && rest.first().is_some_and(|next| is_punct(next, ':'));
-                    is_header && !in_path
+                    let is_second = tokens[..index].last().is_some_and(|last| is_punct(last, ':'));
+                    let is_first = punct.spacing() == Spacing::Joint
+                        && rest.first().is_some_and(|next| is_punct(next, ':'));
+                    let is_path_separator = is_first || is_second;
+                    is_header && !is_path_separator
                 }
                 other => is_punct(other, '+'),
             };
-            self.traits.extend(starts_bound.then(|| bound(rest)).flatten());
+            if starts_bound {
+                self.traits.extend(bound(rest));
+            }
         }
     }
+}
+
+fn token_list(stream: TokenStream) -> Vec<TokenTree> {
+    stream.into_iter().collect()
 }
 
 /// `names`, and all that `next` leads to from them.
@@ -301,14 +322,14 @@ fn transitive<'a>(
     names: &'a BTreeSet<String>,
     mut next: impl FnMut(&str) -> Option<&'a BTreeSet<String>>,
 ) -> BTreeSet<String> {
-    let mut all = BTreeSet::new();
-    let mut pending = Vec::from_iter(names);
+    let mut reached = BTreeSet::new();
+    let mut pending: Vec<_> = names.iter().collect();
     while let Some(name) = pending.pop() {
-        if all.insert(name.clone()) {
+        if reached.insert(name.clone()) {
             pending.extend(next(name).into_iter().flatten());
         }
     }
-    all
+    reached
 }
 
 /// The last segment of the path that `tokens` start with.
@@ -349,8 +370,8 @@ mod tests {
         let mut declarations = Declarations::default();
         declarations.add_file("a.rs", source);
         let entry = declarations.of(&Place { path: "a.rs".into(), span: Span::line(1) }, "f");
-        let all = declarations.expand(&entry.unwrap().signature, &mut FxHashSet::default());
-        all.traits.into_iter().filter(|name| name.starts_with(char::is_uppercase)).collect()
+        let mentions = declarations.expand(&entry.unwrap().signature, &mut FxHashSet::default());
+        mentions.traits.into_iter().filter(|name| name.starts_with(char::is_uppercase)).collect()
     }
 
     #[test]

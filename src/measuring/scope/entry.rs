@@ -8,9 +8,9 @@ use rayon::prelude::*;
 
 use super::declarations::Declarations;
 use super::exclusion::Exclusion;
-use super::graph::{CodeOwner, Graph};
-use super::reach::{Arrival, Link, Search};
-use super::{Context, note, objects, pattern};
+use super::graph::{CallGraph, CodeOwner};
+use super::reach::{Arrival, Link, ReachSearch};
+use super::{ScopeContext, note, objects, pattern};
 use crate::error::{Error, Result};
 use crate::events::{self, Event};
 use crate::llvm::symbol;
@@ -25,8 +25,8 @@ use crate::toolchain::wrapper::{Instrumentation, Purpose};
 
 /// The call graph of the workspace as it is now, beside the functions of a store.
 pub struct Calls<'a> {
-    context: &'a Context<'a>,
-    graph: Graph,
+    context: &'a ScopeContext<'a>,
+    graph: CallGraph,
     declarations: Declarations,
     /// For each of the store's functions, those of the graph that it stands for.
     counterparts: Vec<Vec<usize>>,
@@ -35,8 +35,8 @@ pub struct Calls<'a> {
 }
 
 impl<'a> Calls<'a> {
-    pub fn build(context: &'a Context<'a>, exclusion: &Exclusion<'_>) -> Result<Self> {
-        let Context { workspace, request, .. } = *context;
+    pub fn build(context: &'a ScopeContext<'a>, exclusion: &Exclusion<'_>) -> Result<Self> {
+        let ScopeContext { workspace, request, .. } = *context;
         let config = CargoConfig::with(&request.build.compilation)?;
         let reused = workspace.reused(&request.measures)?;
         let instrumentation = Instrumentation::new(workspace, &reused, &config, Purpose::CallGraph);
@@ -53,12 +53,12 @@ impl<'a> Calls<'a> {
         };
         let units = files.par_iter().map(read).collect::<Result<Vec<_>>>()?;
         let mut sources = MeasuredFiles::scan(workspace, &reused);
-        let graph = Graph::link(units.into_iter().flatten().collect(), |region| {
-            match sources.place_of(region) {
-                Some(place) => CodeOwner::Measured(place),
-                None if sources.is_in_module_tree(region) => CodeOwner::Test,
-                None => CodeOwner::Other,
-            }
+        let graph = CallGraph::link(units.into_iter().flatten().collect(), |region| match sources
+            .place_of(region)
+        {
+            Some(place) => CodeOwner::Measured(place),
+            None if sources.is_in_module_tree(region) => CodeOwner::Test,
+            None => CodeOwner::Other,
         });
         let mut declarations = Declarations::default();
         for (path, source) in sources.product_texts() {
@@ -66,10 +66,14 @@ impl<'a> Calls<'a> {
         }
         events::emit(Event::CallsRead { functions: graph.functions.len(), took: start.elapsed() });
 
-        let counterparts = context.functions().iter().map(|f| counterparts(&graph, f)).collect();
-        let blocked =
-            graph.functions.iter().map(|f| exclusion.has_function(&f.place.path, &f.path));
-        Ok(Self { context, blocked: blocked.collect(), graph, declarations, counterparts })
+        let counterparts =
+            context.functions().iter().map(|function| counterparts(&graph, function)).collect();
+        let blocked = graph
+            .functions
+            .iter()
+            .map(|function| exclusion.has_function(&function.place.path, &function.path))
+            .collect();
+        Ok(Self { context, graph, declarations, counterparts, blocked })
     }
 
     /// For each of the store's functions, whether the entries reach it. Adds paths and notes to
@@ -102,7 +106,9 @@ impl<'a> Calls<'a> {
         // What the store lacks may have run.
         let mut idle = vec![false; self.blocked.len()];
         for (ids, _) in self.counterparts.iter().zip(ran).filter(|(_, ran)| !**ran) {
-            ids.iter().for_each(|&id| idle[id] = true);
+            for &id in ids {
+                idle[id] = true;
+            }
         }
         let (excluded, mut roots): (Vec<usize>, Vec<usize>) =
             (0..idle.len()).filter(|&id| !idle[id]).partition(|&id| self.blocked[id]);
@@ -117,7 +123,9 @@ impl<'a> Calls<'a> {
                 || outside.contains(function.name())
                 || is_unnamed
         });
-        excluded.iter().for_each(|&id| idle[id] = true);
+        for id in excluded {
+            idle[id] = true;
+        }
         self.stored(&self.search(&roots, &idle).reached)
     }
 
@@ -127,14 +135,15 @@ impl<'a> Calls<'a> {
         self.counterparts.iter().map(is_reached).collect()
     }
 
-    fn search<'s>(&'s self, entries: &[usize], blocked: &'s [bool]) -> Search<'s> {
-        Search::run(&self.graph, &self.declarations, entries, blocked)
+    fn search<'s>(&'s self, entries: &[usize], blocked: &'s [bool]) -> ReachSearch<'s> {
+        ReachSearch::run(&self.graph, &self.declarations, entries, blocked)
     }
 
     fn entries(&self) -> Result<Vec<usize>> {
         let definition = self.context.definition;
         let functions = &self.graph.functions;
-        let known: BTreeSet<&str> = functions.iter().map(|f| f.path.as_str()).collect();
+        let known: BTreeSet<&str> =
+            functions.iter().map(|function| function.path.as_str()).collect();
         let mut wanted = BTreeSet::new();
         for entry in definition.entry() {
             let found = pattern::functions(entry.get_ref(), &known);
@@ -159,7 +168,9 @@ impl<'a> Calls<'a> {
         let mut entities = vec![None; self.graph.functions.len()];
         let mut positions = entities.clone();
         for (entity, ids) in self.counterparts.iter().enumerate() {
-            ids.iter().for_each(|&id| entities[id] = Some(entity));
+            for &id in ids {
+                entities[id] = Some(entity);
+            }
         }
         let steps = arrivals.iter().enumerate().map(|(position, arrival)| {
             positions[arrival.function] = Some(position);
@@ -186,9 +197,9 @@ impl<'a> Calls<'a> {
         let mut text = "used".to_owned();
         if let (Some(site), Some(from)) = (site, arrival.from) {
             let path = &self.graph.functions[from].place.path;
-            let is_own =
+            let is_in_caller =
                 Utf8Path::new(&**path).file_name() == Utf8Path::new(&*site.file).file_name();
-            let file = if is_own { &self.context.packages.shown(path) } else { &*site.file };
+            let file = if is_in_caller { &self.context.packages.shown(path) } else { &*site.file };
             text += &format!(" at {file}:{}", site.line);
         }
         match through.map(|node| &self.graph.nodes[node].symbol) {
@@ -199,8 +210,9 @@ impl<'a> Calls<'a> {
     }
 }
 
-/// Joins by place and name, or by name alone if an edit has moved the function since the collection.
-fn counterparts(graph: &Graph, function: &Entity) -> Vec<usize> {
+/// The functions of `graph` that a function of the store stands for. They are matched by place and
+/// name, or by name alone if an edit has moved the function since the collection.
+fn counterparts(graph: &CallGraph, function: &Entity) -> Vec<usize> {
     let Some(place) = &function.place else { return Vec::new() };
     let is_same = |id: &usize| {
         let other = &graph.functions[*id];
@@ -223,5 +235,5 @@ fn counterparts(graph: &Graph, function: &Entity) -> Vec<usize> {
 
 /// The trait and the item in the path of a trait's method.
 fn without_type(path: &str) -> Option<&str> {
-    Some(path.rsplit_once(" as ")?.1)
+    path.rsplit_once(" as ").map(|(_, rest)| rest)
 }

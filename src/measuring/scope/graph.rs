@@ -5,19 +5,19 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::call_sites::Site;
-use super::objects::{Referent, Unit};
+use super::call_sites::SourceLine;
+use super::objects::{ObjectFile, Referent};
 use crate::llvm::{Region, symbol};
 use crate::model::Place;
 
-/// In the symbols that a global allocator or a panic handler defines, and that std calls.
+/// Parts of the symbols that a global allocator or a panic handler defines, and that std calls.
 const HOOKS: [&str; 4] = ["__rust_alloc", "__rust_dealloc", "__rust_realloc", "rust_begin_unwind"];
 
 #[derive(Default)]
-pub struct Graph {
-    pub nodes: Vec<Node>,
-    /// In source order.
-    pub functions: Vec<Function>,
+pub struct CallGraph {
+    pub nodes: Vec<GraphNode>,
+    /// The measured functions, in source order.
+    pub functions: Vec<GraphFunction>,
     /// The nodes by which the runtime calls code that nothing else need refer to.
     pub hooks: Vec<usize>,
     /// The node of each program that the system starts, and that calls Rust's `main`.
@@ -26,38 +26,39 @@ pub struct Graph {
 
 /// A compiled function, or data such as a vtable.
 #[derive(Default)]
-pub struct Node {
+pub struct GraphNode {
     pub symbol: Option<String>,
-    pub role: Role,
-    pub edges: Vec<(usize, Option<Site>)>,
+    pub role: NodeRole,
+    pub edges: Vec<(usize, Option<SourceLine>)>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Role {
+pub enum NodeRole {
     /// Data, or code that is not measured, such as std's.
     #[default]
     Passage,
     /// What a test does is no part of any use.
     TestCode,
-    /// An instance of this one of [`Graph::functions`].
+    /// An instance of this one of [`CallGraph::functions`].
     Instance(usize),
 }
 
-pub struct Function {
+/// A function in the source, which may be compiled several times.
+pub struct GraphFunction {
     pub path: String,
-    /// Its first region.
+    /// The place of its first region.
     pub place: Place,
-    /// A generic function that nothing uses has none.
+    /// The nodes that are compiled from it. A generic function that nothing uses has none.
     pub instances: Vec<usize>,
 }
 
-impl Function {
+impl GraphFunction {
     /// The last segment of its path.
     pub fn name(&self) -> &str {
         symbol::last_segment(&self.path)
     }
 
-    /// An async block is one too.
+    /// Whether it is a closure or an async block.
     pub fn is_closure(&self) -> bool {
         self.name().starts_with('{')
     }
@@ -71,8 +72,8 @@ pub enum CodeOwner {
     Other,
 }
 
-impl Graph {
-    pub fn link(mut units: Vec<Unit>, source_of: impl FnMut(&Region) -> CodeOwner) -> Self {
+impl CallGraph {
+    pub fn link(mut units: Vec<ObjectFile>, source_of: impl FnMut(&Region) -> CodeOwner) -> Self {
         let mut graph = Self::default();
         let roles = graph.add_functions(&units, source_of);
         let mut definitions = FxHashMap::<String, Vec<usize>>::default();
@@ -83,18 +84,23 @@ impl Graph {
                 let id = graph.nodes.len();
                 let role = section.symbols.iter().find_map(|symbol| roles.get(symbol));
                 let role = role.copied().unwrap_or_default();
-                if let Role::Instance(function) = role {
+                if let NodeRole::Instance(function) = role {
                     graph.functions[function].instances.push(id);
                 }
                 let symbol = section.symbols.first().cloned();
                 let name = symbol.as_deref().unwrap_or_default();
-                let is_hook = section.is_constructor || HOOKS.iter().any(|h| name.contains(h));
-                graph.hooks.extend(is_hook.then_some(id));
-                graph.starts.extend((name == "main").then_some(id));
-                for symbol in section.symbols.drain(..).filter(|_| section.is_shared) {
-                    definitions.entry(symbol).or_default().push(id);
+                if section.is_constructor || HOOKS.iter().any(|hook| name.contains(hook)) {
+                    graph.hooks.push(id);
                 }
-                graph.nodes.push(Node { symbol, role, edges: Vec::new() });
+                if name == "main" {
+                    graph.starts.push(id);
+                }
+                if section.is_shared {
+                    for symbol in section.symbols.drain(..) {
+                        definitions.entry(symbol).or_default().push(id);
+                    }
+                }
+                graph.nodes.push(GraphNode { symbol, role, edges: Vec::new() });
             }
         }
         for (unit, base) in units.into_iter().zip(bases) {
@@ -104,13 +110,10 @@ impl Graph {
                         Referent::Section(index) => node.edges.push((base + index, site)),
                         // What is defined nowhere is std's or the system's. It can call our code
                         // only through an address that some node has taken.
-                        Referent::Symbol(name) => node.edges.extend(
-                            definitions
-                                .get(&name)
-                                .into_iter()
-                                .flatten()
-                                .map(|&to| (to, site.clone())),
-                        ),
+                        Referent::Symbol(name) => {
+                            let targets = definitions.get(&name).into_iter().flatten();
+                            node.edges.extend(targets.map(|&target| (target, site.clone())));
+                        }
                     }
                 }
             }
@@ -121,9 +124,9 @@ impl Graph {
     /// Returns the role of each symbol that has a coverage mapping.
     fn add_functions(
         &mut self,
-        units: &[Unit],
+        units: &[ObjectFile],
         mut source_of: impl FnMut(&Region) -> CodeOwner,
-    ) -> FxHashMap<String, Role> {
+    ) -> FxHashMap<String, NodeRole> {
         let mut roles = FxHashMap::default();
         let mut symbols = BTreeMap::<_, Vec<&String>>::new();
         for mapping in units.iter().flat_map(|unit| &unit.mappings) {
@@ -132,14 +135,16 @@ impl Graph {
                     let key = (place, symbol::path(&mapping.symbol));
                     symbols.entry(key).or_default().push(&mapping.symbol);
                 }
-                Some(CodeOwner::Test) => drop(roles.insert(mapping.symbol.clone(), Role::TestCode)),
+                Some(CodeOwner::Test) => {
+                    roles.insert(mapping.symbol.clone(), NodeRole::TestCode);
+                }
                 Some(CodeOwner::Other) | None => {}
             }
         }
         for ((place, path), symbols) in symbols {
-            let role = Role::Instance(self.functions.len());
+            let role = NodeRole::Instance(self.functions.len());
             roles.extend(symbols.into_iter().map(|symbol| (symbol.clone(), role)));
-            self.functions.push(Function { path, place, instances: Vec::new() });
+            self.functions.push(GraphFunction { path, place, instances: Vec::new() });
         }
         roles
     }
@@ -159,10 +164,11 @@ impl Graph {
     /// The functions that start where `place` does: one, or a macro's expansions, or a blanket
     /// implementation under the name of each type.
     pub fn starting_at(&self, place: &Place) -> std::ops::Range<usize> {
-        let order = |function: &Function| {
+        let order = |function: &GraphFunction| {
             (&function.place.path, function.place.span.start).cmp(&(&place.path, place.span.start))
         };
-        self.functions.partition_point(|function| order(function).is_lt())
-            ..self.functions.partition_point(|function| order(function).is_le())
+        let start = self.functions.partition_point(|function| order(function).is_lt());
+        let end = self.functions.partition_point(|function| order(function).is_le());
+        start..end
     }
 }

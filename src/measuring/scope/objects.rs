@@ -6,14 +6,14 @@ use object::{
     BinaryFormat, File, Object, ObjectSection, ObjectSymbol, RelocationTarget, SectionKind,
 };
 
-use super::call_sites::{CallSites, Site};
+use super::call_sites::{CallSites, SourceLine};
 use crate::error::{Error, Result};
 use crate::llvm::{Mapping, coverage_map};
 
 /// One object file.
 #[derive(Default)]
-pub struct Unit {
-    /// By their index in the file.
+pub struct ObjectFile {
+    /// The sections, by their index in the file.
     pub sections: Vec<Section>,
     pub mappings: Vec<Mapping>,
 }
@@ -26,7 +26,7 @@ pub struct Section {
     pub is_shared: bool,
     /// Whether it lists functions that run before or after `main`.
     pub is_constructor: bool,
-    pub references: Vec<(Referent, Option<Site>)>,
+    pub references: Vec<(Referent, Option<SourceLine>)>,
 }
 
 pub enum Referent {
@@ -35,7 +35,7 @@ pub enum Referent {
 }
 
 /// Reads an object file, or each one in an archive.
-pub fn read(bytes: &[u8]) -> Result<Vec<Unit>> {
+pub fn read(bytes: &[u8]) -> Result<Vec<ObjectFile>> {
     let Ok(archive) = ArchiveFile::parse(bytes) else {
         return Ok(vec![unit(&File::parse(bytes).map_err(Error::unfinished)?)?]);
     };
@@ -48,13 +48,14 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Unit>> {
             Err(error) if member.name().ends_with(b".rcgu.o") => {
                 return Err(Error::unfinished(error));
             }
+            // An rlib also holds members that are no objects, such as the crate's metadata.
             Err(_) => {}
         }
     }
     Ok(units)
 }
 
-fn unit(file: &File<'_>) -> Result<Unit> {
+fn unit(file: &File<'_>) -> Result<ObjectFile> {
     if file.format() != BinaryFormat::Elf {
         return Err(Error::unfinished("only ELF objects, as on Linux, are understood"));
     }
@@ -73,17 +74,18 @@ fn unit(file: &File<'_>) -> Result<Unit> {
     }
     for section in file.sections() {
         let name = section.name().unwrap_or_default();
-        let is_bookkeeping = [".debug", ".eh_frame", "__llvm"].iter().any(|s| name.starts_with(s));
+        let starts_with_any =
+            |prefixes: &[&str]| prefixes.iter().any(|start| name.starts_with(start));
+        let is_bookkeeping = starts_with_any(&[".debug", ".eh_frame", "__llvm"]);
         if is_bookkeeping || section.kind() == SectionKind::Metadata {
             continue;
         }
-        let own = &mut sections[section.index().0];
-        own.is_constructor =
-            [".init_array", ".ctors", ".fini_array", ".dtors"].iter().any(|s| name.starts_with(s));
+        let entry = &mut sections[section.index().0];
+        entry.is_constructor = starts_with_any(&[".init_array", ".ctors", ".fini_array", ".dtors"]);
         if !name.starts_with('.') {
             // The linker defines this symbol, by which crates such as linkme find their tables.
-            own.symbols.push(format!("__start_{name}"));
-            own.is_shared = true;
+            entry.symbols.push(format!("__start_{name}"));
+            entry.is_shared = true;
         }
         for (offset, relocation) in section.relocations() {
             let RelocationTarget::Symbol(index) = relocation.target() else { continue };
@@ -92,10 +94,10 @@ fn unit(file: &File<'_>) -> Result<Unit> {
                 Some(index) if index.0 < count => Referent::Section(index.0),
                 _ => Referent::Symbol(symbol.name().unwrap_or_default().to_owned()),
             };
-            own.references.push((referent, sites.at(section.index(), offset)));
+            entry.references.push((referent, sites.at(section.index(), offset)));
         }
     }
-    Ok(Unit { sections, mappings })
+    Ok(ObjectFile { sections, mappings })
 }
 
 /// Joins the pieces of the coverage map, as a linker would.

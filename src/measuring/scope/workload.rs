@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use rustc_hash::FxHashSet;
 
-use super::{Context, note};
+use super::{ScopeContext, note};
 use crate::error::{Error, Result};
 use crate::events::{self, Event};
 use crate::llvm::catalog::Catalog;
@@ -22,15 +22,15 @@ use crate::toolchain::workload;
 use crate::toolchain::wrapper::{Instrumentation, Purpose};
 
 #[derive(Default)]
-pub struct Observed {
+pub struct WorkloadRun {
     pub standings: Standings,
     pub note: Option<String>,
     /// The words of the examples and tests that ran, whose calls no call graph has.
     pub unmeasured_words: BTreeSet<String>,
 }
 
-pub fn observe(context: &Context<'_>) -> Result<Observed> {
-    let Context { workspace, request, entities, .. } = *context;
+pub fn observe(context: &ScopeContext<'_>) -> Result<WorkloadRun> {
+    let ScopeContext { workspace, request, entities, .. } = *context;
     let branch = entities.contains_key(&EntityKind::Branch);
     let config = CargoConfig::load()?;
     let reused = workspace.reused(&request.measures)?;
@@ -48,14 +48,16 @@ pub fn observe(context: &Context<'_>) -> Result<Observed> {
     let ran: FxHashSet<_> = counters.iter().map(|(key, _)| *key).collect();
     mappings.retain(|mapping| ran.contains(&mapping.key));
     let mut sources = MeasuredFiles::scan(workspace, &reused);
-    let mut observed = Observed::default();
+    let mut observed = WorkloadRun::default();
     for file in unmeasured_files(&mappings, &counters, &mut sources) {
         let source = text::read(&workspace.root().join(file))?;
         observed.unmeasured_words.extend(text::words(&source).map(str::to_owned));
     }
     let catalog = Catalog::new(mappings, branch, |region| sources.place_of(region), |_| None);
     let mut tally = catalog.tally();
-    counters.iter().for_each(|(key, values)| tally.add(*key, values));
+    for (key, values) in &counters {
+        tally.add(*key, values);
+    }
     let spectra = tally.take();
 
     for (coverage, spectrum) in catalog.into_coverage().into_iter().zip(spectra) {
@@ -65,10 +67,11 @@ pub fn observe(context: &Context<'_>) -> Result<Observed> {
         if coverage.kind == EntityKind::Function {
             observed.note = check_functions(&executed, stored)?;
         }
-        let executed: FxHashSet<_> = executed.iter().map(|e| e.identity(coverage.kind)).collect();
-        let standing = |entity: &Entity| match executed.contains(&entity.identity(coverage.kind)) {
-            true => Standing::Inside,
-            false => Standing::Outside,
+        let executed: FxHashSet<_> =
+            executed.iter().map(|entity| entity.identity(coverage.kind)).collect();
+        let standing = |entity: &Entity| {
+            let has_run = executed.contains(&entity.identity(coverage.kind));
+            if has_run { Standing::Inside } else { Standing::Outside }
         };
         observed.standings.insert(coverage.kind, stored.iter().map(standing).collect());
     }
@@ -77,7 +80,7 @@ pub fn observe(context: &Context<'_>) -> Result<Observed> {
 
 /// Runs each command, and returns the profiles that they left.
 fn run(
-    context: &Context<'_>,
+    context: &ScopeContext<'_>,
     instrumentation: &Instrumentation,
     scratch: &Scratch,
 ) -> Result<Vec<PathBuf>> {
@@ -109,14 +112,16 @@ fn unmeasured_files<'a>(
     let executed: FxHashSet<_> = executed.map(|(key, _)| *key).collect();
     let executed = mappings.iter().filter(|mapping| executed.contains(&mapping.key));
     let regions = executed.filter_map(|mapping| mapping.regions.first());
-    let regions = regions.filter(|r| sources.place_of(r).is_none() && sources.is_in_module_tree(r));
+    let regions = regions
+        .filter(|region| sources.place_of(region).is_none() && sources.is_in_module_tree(region));
     regions.map(|region| &*region.file).collect()
 }
 
 /// Entities are joined by place, so a function that has moved or grown would spoil the scope.
 fn check_functions(executed: &[&Entity], stored: &[Entity]) -> Result<Option<String>> {
     let places: FxHashSet<_> = stored.iter().map(|function| &function.place).collect();
-    let starts: FxHashSet<_> = stored.iter().map(|f| f.identity(EntityKind::Function)).collect();
+    let starts: FxHashSet<_> =
+        stored.iter().map(|function| function.identity(EntityKind::Function)).collect();
     let paths: BTreeSet<_> = stored.iter().flat_map(Entity::paths).collect();
     let mut absent = Vec::new();
     for function in executed.iter().filter(|function| !places.contains(&function.place)) {
@@ -129,7 +134,8 @@ fn check_functions(executed: &[&Entity], stored: &[Entity]) -> Result<Option<Str
                 ))
                 .hint("run `cargo covrel collect`, with the features that the workload uses"));
             }
-            _ => absent.extend(function.paths().filter(|_| !has_start)),
+            _ if !has_start => absent.extend(function.paths()),
+            _ => {}
         }
     }
     let text = "the store lacks code that the workload ran, so no figure counts it";

@@ -12,24 +12,30 @@ use crate::selecting::syntax::{self, Token};
 /// Past this, the comparison of a rewritten file settles for larger hunks.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// The places in `old` of the tokens that differ in `new`. What is only added stands at the token
-/// that follows it. `None` if either is not Rust.
+/// The places in `old` of the tokens that differ in `new`. An insertion is placed at the token that
+/// follows it. Returns `None` if either text is not Rust.
 pub fn hunks(path: &str, old: &str, new: &str) -> Option<Vec<Place>> {
     Some(differences(path, &syntax::tokens(old)?, &syntax::tokens(new)?))
 }
 
-/// Like [`hunks`], as if neither text had a `use` declaration.
-pub fn hunks_beside_imports(path: &str, old: &str, new: &str) -> Option<Vec<Place>> {
-    let old = without_imports(syntax::tokens(old)?);
-    let new = without_imports(syntax::tokens(new)?);
-    Some(differences(path, &old, &new))
+/// The hunks of a file, without those that an edit to a function tends to bring with it.
+#[derive(Default)]
+pub struct LenientHunks {
+    /// The hunks as if neither text had a `use` declaration.
+    pub beside_imports: Vec<Place>,
+    /// The same, and as if the new text had no function with a name that is new.
+    pub beside_additions: Vec<Place>,
 }
 
-/// Like [`hunks_beside_imports`], and as if `new` had no function with a name that is new.
-pub fn hunks_beside_additions(path: &str, old: &str, new: &str) -> Option<Vec<Place>> {
-    let old = without_imports(syntax::tokens(old)?);
-    let new = without_new_functions(without_imports(syntax::tokens(new)?), &old);
-    Some(differences(path, &old, &new))
+impl LenientHunks {
+    /// Returns `None` if either text is not Rust.
+    pub fn new(path: &str, old: &str, new: &str) -> Option<Self> {
+        let old = without_imports(syntax::tokens(old)?);
+        let new = without_imports(syntax::tokens(new)?);
+        let beside_imports = differences(path, &old, &new);
+        let beside_additions = differences(path, &old, &without_new_functions(new, &old));
+        Some(Self { beside_imports, beside_additions })
+    }
 }
 
 fn without_new_functions(tokens: Vec<Token>, old: &[Token]) -> Vec<Token> {
@@ -43,11 +49,16 @@ fn without_new_functions(tokens: Vec<Token>, old: &[Token]) -> Vec<Token> {
         }
         // Its attributes and qualifiers start where the item before it ends.
         while kept.pop_if(|last| !matches!(&*last.text, ";" | "{" | "}")).is_some() {}
+        // The function ends where its outermost brace closes.
         let mut depth = 0;
-        rest.find(|token| {
-            depth += i32::from(token.text == "{") - i32::from(token.text == "}");
-            depth <= 0 && token.text == "}"
-        });
+        for token in rest.by_ref() {
+            match &*token.text {
+                "{" => depth += 1,
+                "}" if depth <= 1 => break,
+                "}" => depth -= 1,
+                _ => {}
+            }
+        }
     }
     kept
 }
@@ -67,9 +78,11 @@ fn without_imports(tokens: Vec<Token>) -> Vec<Token> {
 }
 
 fn differences(path: &str, old: &[Token], new: &[Token]) -> Vec<Place> {
-    let [was, is] = [old, new].map(|all| all.iter().map(|token| &token.text).collect::<Vec<_>>());
+    let old_texts: Vec<_> = old.iter().map(|token| &token.text).collect();
+    let new_texts: Vec<_> = new.iter().map(|token| &token.text).collect();
     let deadline = Some(Instant::now() + PATIENCE);
-    let steps = similar::capture_diff_slices_deadline(Algorithm::Myers, &was, &is, deadline);
+    let steps =
+        similar::capture_diff_slices_deadline(Algorithm::Myers, &old_texts, &new_texts, deadline);
     let path = Arc::<str>::from(path);
     let edits = steps.iter().filter(|step| step.tag() != DiffTag::Equal).map(|step| {
         let range = step.old_range();
@@ -83,7 +96,7 @@ fn differences(path: &str, old: &[Token], new: &[Token]) -> Vec<Place> {
     edits.collect()
 }
 
-/// For what is added at the end of a file.
+/// The place of an insertion at the end of a file, where no token follows.
 const NOWHERE: Span = {
     let end = crate::model::Position { line: u32::MAX, column: 1 };
     Span { start: end, end }
@@ -100,7 +113,8 @@ mod tests {
 
     #[test]
     fn new_functions_can_be_left_out_and_no_other_item() {
-        let count = |new| hunks_beside_additions("a.rs", "fn f() {} m!(1);", new).unwrap().len();
+        let hunks = |new| LenientHunks::new("a.rs", "fn f() {} m!(1);", new).unwrap();
+        let count = |new| hunks(new).beside_additions.len();
         assert_eq!(count("#[test] pub fn g() { { 1 } } fn f() {} m!(1); fn h() {}"), 0);
         assert_eq!(count("fn g() {} fn f() {} m!(1, 2);"), 1);
         assert_eq!(count("#[cfg(a)] fn f() {} m!(1);"), 1);
@@ -109,8 +123,9 @@ mod tests {
     #[test]
     fn imports_can_be_left_out() {
         let old = "use a::{b, c};\nfn f() { b }";
-        let hunks = hunks_beside_imports("a.rs", old, "use a::d; use e::*; fn f() { d }").unwrap();
-        assert_eq!(hunks, [Place { path: "a.rs".into(), span: Span::new([2, 10, 2, 11]) }]);
+        let hunks = LenientHunks::new("a.rs", old, "use a::d; use e::*; fn f() { d }").unwrap();
+        let edit = Place { path: "a.rs".into(), span: Span::new([2, 10, 2, 11]) };
+        assert_eq!(hunks.beside_imports, [edit]);
     }
 
     #[test]

@@ -55,7 +55,7 @@ fn the_block_in_which_a_trace_ends_may_not_have_finished() {
 
 #[test]
 fn a_callback_is_followed_as_often_as_it_ran() {
-    let callback = Event::Call(call_of(Dispatch::Callback, &[0]));
+    let callback = FlowEvent::Call(call_of(Dispatch::Callback, &[0]));
     let program = program(&[
         &[(&[read(STATIC, 2), define(STATIC, 3)], &[])],
         &[(&[define(STATIC, 1), callback, read(STATIC, 4)], &[])],
@@ -76,39 +76,48 @@ fn a_call_that_nothing_accounts_for_cuts_a_pair_and_makes_none() {
 fn a_static_is_read_from_an_earlier_run_only_before_it_is_written() {
     let low = bytes(STATIC, 0, 4);
     let high = bytes(STATIC, 4, 8);
-    let events = [Event::Define(low, 1), Event::Use(bytes(STATIC, 0, 8), 2), read(REFERENT, 3)];
+    let events =
+        [FlowEvent::Define(low, 1), FlowEvent::Use(bytes(STATIC, 0, 8), 2), read(REFERENT, 3)];
     let seen = run(&program(&[&[(&events, &[])]]), &[(0, 0)]);
     assert_eq!((seen.read, seen.written), (vec![high], vec![low]));
 }
 
 /// The blocks of `if { 1 } else { 2 }`, between 0 and 3.
-type Diamond = [Vec<Event>; 4];
+type Diamond = [Vec<FlowEvent>; 4];
 
-/// A trace, the line that last wrote each byte of the static, and the pairs so far.
-type Execution = (Vec<(RoutineId, u32)>, [Option<AccessId>; 4], BTreeSet<(AccessId, AccessId)>);
+#[derive(Clone, Default)]
+struct Execution {
+    trace: Vec<(RoutineId, u32)>,
+    /// The line that last wrote each byte of the static.
+    writers: [Option<AccessId>; 4],
+    pairs: BTreeSet<(AccessId, AccessId)>,
+}
 
 /// Every way through a routine, with no summaries: it just notes who wrote each byte.
 fn execute(routines: &[Diamond], id: RoutineId, before: &Execution) -> Vec<Execution> {
-    let apply = |event: &Event, mut now: Execution| {
+    let range = |place: &Place| place.start as usize..place.end as usize;
+    let apply = |event: &FlowEvent, mut now: Execution| {
         match event {
-            Event::Define(at, line) => now.1[at.start as usize..at.end as usize].fill(Some(*line)),
-            Event::Use(at, line) => {
-                let writers = now.1[at.start as usize..at.end as usize].iter().flatten();
-                now.2.extend(writers.map(|&writer| (writer, *line)));
+            FlowEvent::Define(place, line) => now.writers[range(place)].fill(Some(*line)),
+            FlowEvent::Use(place, line) => {
+                let writers = now.writers[range(place)].iter().flatten();
+                now.pairs.extend(writers.map(|&writer| (writer, *line)));
             }
             _ => return execute(routines, id - 1, &now),
         }
         vec![now]
     };
     let along = |blocks: [u32; 3]| {
-        let mut all = vec![before.clone()];
+        let mut executions = vec![before.clone()];
         for block in blocks {
-            all.iter_mut().for_each(|now| now.0.push((id, block)));
+            for execution in &mut executions {
+                execution.trace.push((id, block));
+            }
             for event in &routines[id as usize][block as usize] {
-                all = all.into_iter().flat_map(|now| apply(event, now)).collect();
+                executions = executions.into_iter().flat_map(|now| apply(event, now)).collect();
             }
         }
-        all
+        executions
     };
     [along([0, 1, 3]), along([0, 2, 3])].concat()
 }
@@ -127,8 +136,8 @@ proptest! {
         let mut event = |(kind, start, length)| {
             line += 1;
             match kind {
-                0 => Event::Define(bytes(STATIC, start, start + length), line),
-                1 => Event::Use(bytes(STATIC, start, start + length), line),
+                0 => FlowEvent::Define(bytes(STATIC, start, start + length), line),
+                1 => FlowEvent::Use(bytes(STATIC, start, start + length), line),
                 _ => call(0),
             }
         };
@@ -140,13 +149,13 @@ proptest! {
         let program = program(&[&callee, &caller]);
         let mut possible = BTreeSet::new();
         for start in [0, 1] {
-            for (trace, _, expected) in execute(&routines, start, &Execution::default()) {
+            for Execution { trace, pairs: expected, .. } in execute(&routines, start, &Execution::default()) {
                 let seen = run(&program, &trace);
                 prop_assert!(seen.is_whole);
-                prop_assert_eq!(covered(&seen), Vec::from_iter(expected.clone()), "{:?}", trace);
+                prop_assert_eq!(covered(&seen), expected.iter().copied().collect::<Vec<_>>(), "{:?}", trace);
                 possible.extend(expected);
             }
         }
-        prop_assert_eq!(pairs(&program), Vec::from_iter(possible));
+        prop_assert_eq!(pairs(&program), possible.into_iter().collect::<Vec<_>>());
     }
 }

@@ -13,11 +13,11 @@ pub struct Decision {
     pub subject: Term,
     /// What held in this run. The conditions of a subject's outcomes exclude each other.
     pub condition: Term,
-    pub outcome: Outcome,
+    pub outcome: DecisionOutcome,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Outcome {
+pub struct DecisionOutcome {
     /// Tells the outcomes of one site apart.
     pub number: u32,
     /// How many there are, if that is known.
@@ -52,9 +52,10 @@ impl Path {
         if let Some(offset) = terms.support(condition).only {
             let allowed = &mut self.allowed[offset as usize];
             let narrowed = allowed.intersection(terms.truth_table(condition));
-            if std::mem::replace(allowed, narrowed) == narrowed {
+            if narrowed == *allowed {
                 return;
             }
+            *allowed = narrowed;
         }
         self.decisions.push(decision);
     }

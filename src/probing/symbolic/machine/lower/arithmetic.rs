@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Lowering, Row, scalars, width};
+use super::{Lowering, ScalarRow, scalars, width};
 use crate::probing::ir::{Address, Binary, Cast, Op, Operand, Predicate, Type, Value};
 use crate::probing::symbolic::machine::code::ScalarRef;
 use crate::probing::symbolic::term::{Float, Kind, Operator, ones};
@@ -21,9 +21,10 @@ fn member_range(mut ty: &Type, path: &[u64]) -> Option<Range<usize>> {
     let mut start = 0;
     for &index in path {
         for earlier in 0..index {
-            start += scalars(ty.member(earlier)?.1)?.len();
+            let (_, member) = ty.member(earlier)?;
+            start += scalars(member)?.len();
         }
-        ty = ty.member(index)?.1;
+        (_, ty) = ty.member(index)?;
     }
     Some(start..start + scalars(ty)?.len())
 }
@@ -62,7 +63,7 @@ fn binary_operator(binary: Binary, ty: &Type) -> Option<Operator> {
 }
 
 impl Lowering<'_, '_> {
-    pub(super) fn arithmetic(&mut self, op: &Op<'_>) -> Option<Row> {
+    pub(super) fn arithmetic(&mut self, op: &Op<'_>) -> Option<ScalarRow> {
         match op {
             Op::Address(address) => self.address(address).map(|address| vec![address]),
             Op::Binary(binary, a, b) => self.each_lane(binary_operator(*binary, &a.ty)?, &[a, b]),
@@ -95,8 +96,8 @@ impl Lowering<'_, '_> {
         }
     }
 
-    /// These need no steps.
-    fn rearrange(&mut self, op: &Op<'_>) -> Option<Row> {
+    /// Lowers an instruction that only moves members or lanes about, which needs no steps.
+    fn rearrange(&mut self, op: &Op<'_>) -> Option<ScalarRow> {
         match op {
             Op::ExtractValue { aggregate, path } => {
                 Some(self.operand(aggregate)?.get(member_range(&aggregate.ty, path)?)?.to_vec())
@@ -128,11 +129,12 @@ impl Lowering<'_, '_> {
         }
     }
 
-    fn each_lane(&mut self, operator: Operator, operands: &[&Operand]) -> Option<Row> {
+    fn each_lane(&mut self, operator: Operator, operands: &[&Operand]) -> Option<ScalarRow> {
         let rows = operands.iter().map(|operand| self.operand(operand));
-        let rows = rows.collect::<Option<Vec<Row>>>()?;
+        let rows = rows.collect::<Option<Vec<ScalarRow>>>()?;
         let lanes = (0..rows.first()?.len()).map(|lane| {
-            let operands: Option<Row> = rows.iter().map(|row| row.get(lane).copied()).collect();
+            let operands: Option<ScalarRow> =
+                rows.iter().map(|row| row.get(lane).copied()).collect();
             Some(self.compute(operator, &operands?))
         });
         lanes.collect()
@@ -217,7 +219,7 @@ impl Lowering<'_, '_> {
         })
     }
 
-    pub(super) fn cast(&mut self, cast: Cast, value: &Operand, to: &Type) -> Option<Row> {
+    pub(super) fn cast(&mut self, cast: Cast, value: &Operand, to: &Type) -> Option<ScalarRow> {
         let from = &value.ty;
         let float = |float, widths: [Option<u8>; 2]| {
             Some(Kind::Float(float).between(widths[0]?, widths[1]?))
@@ -246,20 +248,24 @@ impl Lowering<'_, '_> {
     }
 
     /// The same bits in lanes of another width.
-    pub(super) fn repack(&mut self, row: &[ScalarRef], from: u8, to: u8) -> Option<Row> {
-        let mut packed = Row::new();
+    pub(super) fn repack(&mut self, row: &[ScalarRef], from: u8, to: u8) -> Option<ScalarRow> {
+        let mut packed = ScalarRow::new();
         if from.is_multiple_of(to) {
-            for (&lane, part) in row.iter().flat_map(|lane| (0..from / to).map(move |n| (lane, n)))
-            {
-                packed.push(self.compute(Kind::Extract(part * to).between(from, to), &[lane]));
+            for &lane in row {
+                for part in 0..from / to {
+                    packed.push(self.compute(Kind::Extract(part * to).between(from, to), &[lane]));
+                }
             }
         } else if to.is_multiple_of(from) {
             for parts in row.chunks((to / from).into()) {
-                packed.push((1_u8..).zip(&parts[1..]).fold(parts[0], |low, (n, &high)| {
-                    self.compute(Kind::Concat.between(n * from, (n + 1) * from), &[low, high])
-                }));
+                let mut joined = parts[0];
+                for (count, &high) in (1_u8..).zip(&parts[1..]) {
+                    let concat = Kind::Concat.between(count * from, (count + 1) * from);
+                    joined = self.compute(concat, &[joined, high]);
+                }
+                packed.push(joined);
             }
         }
-        Some(packed).filter(|packed| !packed.is_empty())
+        (!packed.is_empty()).then_some(packed)
     }
 }

@@ -15,7 +15,7 @@ use crate::probing::ir::{BlockId, Callee, Function, Local, Op, Operand, Type, Va
 use crate::probing::symbolic::term::{Kind, Operator};
 
 /// The scalars of one value.
-type Row = Vec<ScalarRef>;
+type ScalarRow = Vec<ScalarRef>;
 
 /// A larger value is not held in registers.
 const LONGEST_ROW: u64 = 256;
@@ -24,10 +24,10 @@ struct Lowering<'l, 'a> {
     program: &'l mut Program<'a>,
     function: &'l Function<'a>,
     routine: Routine,
-    locals: Vec<Option<Row>>,
+    locals: Vec<Option<ScalarRow>>,
     constants: FxHashMap<u128, u32>,
     /// What an edge leaves for each phi. All phis of a block read their operands at once.
-    arriving: FxHashMap<Local, Row>,
+    arriving: FxHashMap<Local, ScalarRow>,
     /// The edges into blocks with phis. Their labels follow those of the blocks.
     edges: Vec<(BlockId, BlockId)>,
     block: BlockId,
@@ -59,12 +59,15 @@ fn scalars(ty: &Type) -> Option<Vec<(u64, u8)>> {
         Type::Array(length, _) | Type::Vector(length, _) => *length,
         _ => return Some(vec![(0, width(ty)?)]),
     };
-    let mut all = Vec::new();
+    let mut row = Vec::new();
     for index in 0..members {
-        let (offset, member) = ty.member(index).filter(|_| all.len() < LONGEST_ROW as usize)?;
-        all.extend(scalars(member)?.into_iter().map(|(at, width)| (offset + at, width)));
+        if row.len() >= LONGEST_ROW as usize {
+            return None;
+        }
+        let (start, member) = ty.member(index)?;
+        row.extend(scalars(member)?.into_iter().map(|(offset, width)| (start + offset, width)));
     }
-    Some(all)
+    Some(row)
 }
 
 /// The width of a scalar, or of a vector's lanes.
@@ -75,10 +78,11 @@ fn width(ty: &Type) -> Option<u8> {
     }
 }
 
-/// Lanes that are not whole bytes are packed in memory.
+/// Like [`scalars`], for a load or a store. Lanes that are not whole bytes are packed in memory,
+/// which has no model.
 fn scalars_in_memory(ty: &Type) -> Option<Vec<(u64, u8)>> {
-    let packed = matches!(ty, Type::Vector(..)) && !matches!(width(ty)?, 8 | 16 | 32 | 64 | 128);
-    scalars(ty).filter(|_| !packed)
+    let is_packed = matches!(ty, Type::Vector(..)) && !matches!(width(ty)?, 8 | 16 | 32 | 64 | 128);
+    if is_packed { None } else { scalars(ty) }
 }
 
 impl<'a> Lowering<'_, 'a> {
@@ -127,11 +131,12 @@ impl<'a> Lowering<'_, 'a> {
     }
 
     fn registers(&mut self, count: usize) -> std::ops::Range<u32> {
+        let first = self.routine.registers;
         self.routine.registers += count as u32;
-        self.routine.registers - count as u32..self.routine.registers
+        first..self.routine.registers
     }
 
-    fn fresh_row(&mut self, ty: &Type) -> Option<Row> {
+    fn fresh_row(&mut self, ty: &Type) -> Option<ScalarRow> {
         Some(self.registers(scalars(ty)?.len()).map(ScalarRef::Register).collect())
     }
 
@@ -163,14 +168,14 @@ impl<'a> Lowering<'_, 'a> {
     }
 
     /// A local is just a name for its row, unless an earlier block has given it registers.
-    fn define(&mut self, local: Local, row: Row) {
+    fn define(&mut self, local: Local, row: ScalarRow) {
         match self.locals[local.index()].clone() {
             Some(registers) => self.copy(&row, &registers),
             None => self.locals[local.index()] = Some(row),
         }
     }
 
-    fn row(&mut self, ty: &Type, value: &Value) -> Option<Row> {
+    fn row(&mut self, ty: &Type, value: &Value) -> Option<ScalarRow> {
         Some(match value {
             Value::Local(local) => {
                 if self.locals[local.index()].is_none() {
@@ -190,19 +195,22 @@ impl<'a> Lowering<'_, 'a> {
         })
     }
 
-    fn operand(&mut self, operand: &Operand) -> Option<Row> {
+    fn operand(&mut self, operand: &Operand) -> Option<ScalarRow> {
         self.row(&operand.ty, &operand.value)
     }
 
-    fn operands(&mut self, operands: &[Operand]) -> Option<Vec<Row>> {
+    fn operands(&mut self, operands: &[Operand]) -> Option<Vec<ScalarRow>> {
         operands.iter().map(|operand| self.operand(operand)).collect()
     }
 
     fn scalar(&mut self, operand: &Operand) -> Option<ScalarRef> {
-        <[ScalarRef; 1]>::try_from(self.operand(operand)?).ok().map(|[scalar]| scalar)
+        match self.operand(operand)?[..] {
+            [scalar] => Some(scalar),
+            _ => None,
+        }
     }
 
-    fn instruction(&mut self, op: &Op<'a>, result: Option<Local>) -> Option<Row> {
+    fn instruction(&mut self, op: &Op<'a>, result: Option<Local>) -> Option<ScalarRow> {
         let step = match op {
             Op::Alloca { size, align } => return Some(vec![self.slot(*size, *align)?]),
             Op::Load { ty, pointer } => return self.load(ty, pointer),
@@ -218,9 +226,10 @@ impl<'a> Lowering<'_, 'a> {
                 let replacement = self.scalar(new)?;
                 let same = self.compute(Kind::Eq.at(width), &[old, expected]);
                 let kept = self.compute(Kind::Select.at(width), &[same, replacement, old]);
-                return self.store(&new.ty, pointer, &[kept]).map(|_| vec![old, same]);
+                self.store(&new.ty, pointer, &[kept])?;
+                return Some(vec![old, same]);
             }
-            Op::Fence => return Some(Row::new()),
+            Op::Fence => return Some(ScalarRow::new()),
             Op::Phi(ty, _) => {
                 let arriving = self.arriving(result?, ty)?;
                 let row = self.fresh_row(ty)?;
@@ -244,7 +253,7 @@ impl<'a> Lowering<'_, 'a> {
             _ => return self.arithmetic(op),
         };
         self.push(step);
-        Some(Row::new())
+        Some(ScalarRow::new())
     }
 
     fn slot(&mut self, size: u64, align: u64) -> Option<ScalarRef> {
@@ -254,7 +263,7 @@ impl<'a> Lowering<'_, 'a> {
         Some(ScalarRef::Slot(offset.try_into().ok()?))
     }
 
-    fn load(&mut self, ty: &Type, pointer: &Operand) -> Option<Row> {
+    fn load(&mut self, ty: &Type, pointer: &Operand) -> Option<ScalarRow> {
         let pointer = self.scalar(pointer)?;
         let loads = scalars_in_memory(ty)?.into_iter().map(|(offset, width)| {
             self.produce(|to| Step::Load { pointer, offset: offset as u32, width, to })
@@ -262,16 +271,16 @@ impl<'a> Lowering<'_, 'a> {
         Some(loads.collect())
     }
 
-    fn store(&mut self, ty: &Type, pointer: &Operand, row: &[ScalarRef]) -> Option<Row> {
+    fn store(&mut self, ty: &Type, pointer: &Operand, row: &[ScalarRef]) -> Option<ScalarRow> {
         let pointer = self.scalar(pointer)?;
         for ((offset, width), &value) in scalars_in_memory(ty)?.into_iter().zip(row) {
             self.push(Step::Store { pointer, offset: offset as u32, width, value });
         }
-        Some(Row::new())
+        Some(ScalarRow::new())
     }
 
     /// There is one thread, so an atomic update is a load and a store.
-    fn update(&mut self, how: &str, pointer: &Operand, value: &Operand) -> Option<Row> {
+    fn update(&mut self, how: &str, pointer: &Operand, value: &Operand) -> Option<ScalarRow> {
         if let (Value::Symbol(id, offset), "add", Value::Bits(1)) =
             (&pointer.value, how, &value.value)
             && let Some(first) = self.program.counters.get(id)
@@ -283,7 +292,8 @@ impl<'a> Lowering<'_, 'a> {
         let old = self.load(&value.ty, pointer)?[0];
         let operand = self.scalar(value)?;
         let new = self.updated(how, width(&value.ty)?, old, operand)?;
-        self.store(&value.ty, pointer, &[new]).map(|_| vec![old])
+        self.store(&value.ty, pointer, &[new])?;
+        Some(vec![old])
     }
 
     fn switch(
@@ -306,7 +316,7 @@ impl<'a> Lowering<'_, 'a> {
         })))
     }
 
-    fn call(&mut self, call: &ir::Call<'a>, result: Option<Local>) -> Option<Row> {
+    fn call(&mut self, call: &ir::Call<'a>, result: Option<Local>) -> Option<ScalarRow> {
         let module = self.program.module;
         let row = match &call.callee {
             Callee::Assembly(template) => self.assembly(template, call)?,
@@ -322,10 +332,10 @@ impl<'a> Lowering<'_, 'a> {
         }
         let normal = self.label(normal);
         self.push(Step::Jump(normal));
-        Some(Row::new())
+        Some(ScalarRow::new())
     }
 
-    fn ordinary_call(&mut self, callee: &Value, call: &ir::Call<'a>) -> Option<Row> {
+    fn ordinary_call(&mut self, callee: &Value, call: &ir::Call<'a>) -> Option<ScalarRow> {
         let callee = *self.row(&Type::Pointer, callee)?.first()?;
         let mut arguments = self.operands(&call.arguments)?;
         for &(position, size) in &call.copied {
@@ -339,7 +349,7 @@ impl<'a> Lowering<'_, 'a> {
         }
         let results = self.registers(scalars(&call.returns)?.len());
         let arguments = arguments.concat();
-        let unwind = call.continues.map(|to| self.label(to.1));
+        let unwind = call.continues.map(|(_, unwind)| self.label(unwind));
         self.push(Step::Call(Box::new(Call {
             callee,
             arguments,
@@ -363,7 +373,7 @@ impl<'a> Lowering<'_, 'a> {
         (self.function.blocks.len() + position) as Label
     }
 
-    fn arriving(&mut self, phi: Local, ty: &Type) -> Option<Row> {
+    fn arriving(&mut self, phi: Local, ty: &Type) -> Option<ScalarRow> {
         if !self.arriving.contains_key(&phi) {
             let row = self.fresh_row(ty)?;
             self.arriving.insert(phi, row);
