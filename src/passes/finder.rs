@@ -45,7 +45,7 @@ struct CountedFunction {
 }
 
 /// All that was observed of one attempt at a test.
-pub struct Trail<'a> {
+pub struct Observations<'a> {
     pub test: &'a TestName,
     /// The hashes of the functions that it executed, unless its profiles cannot be read.
     pub executed: Option<&'a [u64]>,
@@ -70,8 +70,8 @@ struct AttemptFacts<'a> {
 
 impl FactFinder {
     /// Returns the facts of one attempt, as ids in the log of [`Self::writer`]. An id can repeat.
-    pub fn facts(&mut self, present: &mut Present, trail: &Trail<'_>) -> Vec<FactId> {
-        let Trail { test, seen, .. } = *trail;
+    pub fn facts(&mut self, present: &mut Present, observed: &Observations<'_>) -> Vec<FactId> {
+        let Observations { test, seen, .. } = *observed;
         self.written.extend(seen.written.iter().cloned());
         let binary = self.binaries.entry(test.binary.to_string()).or_default();
         let abilities = Abilities::default();
@@ -83,14 +83,14 @@ impl FactFinder {
 
         let unfollowed = match &seen.hidden {
             Some(reason) => Some(reason.clone()),
-            None => match facts.add_programs(trail) {
+            None => match facts.add_programs(observed) {
                 Ok(()) => observer::bypass_by(facts.abilities, seen),
                 Err(reason) => Some(reason.to_owned()),
             },
         };
         // These come after the programs, as they depend on what the test's code is able to learn.
-        let uses_other_build = facts.add_files(trail);
-        facts.add_places(trail);
+        let uses_other_build = facts.add_files(observed);
+        facts.add_places(observed);
         if let Some(reason) = unfollowed.as_deref().or(uses_other_build.then_some(OTHER_BUILD)) {
             facts.add_everything(reason);
         }
@@ -100,7 +100,7 @@ impl FactFinder {
 
     /// For a test that also depends on something that we cannot follow.
     pub fn widened(&mut self, present: &mut Present, test: &TestName, reason: &str) -> Vec<FactId> {
-        let trail = Trail {
+        let observed = Observations {
             test,
             executed: None,
             panicking: None,
@@ -108,7 +108,7 @@ impl FactFinder {
             seen: &Seen { hidden: Some(reason.to_owned()), ..Seen::default() },
             started: Duration::ZERO,
         };
-        self.facts(present, &trail)
+        self.facts(present, &observed)
     }
 
     pub fn writer(&mut self, test: &TestName) -> &mut LogWriter {
@@ -148,16 +148,16 @@ impl AttemptFacts<'_> {
 
     /// Adds the code of the test's binary and of the programs that it started. Fails with the reason if
     /// the test may have run more code than that.
-    fn add_programs(&mut self, trail: &Trail<'_>) -> Result<(), &'static str> {
+    fn add_programs(&mut self, observed: &Observations<'_>) -> Result<(), &'static str> {
         let binary = self.test.binary.as_str();
         let prints = self.prints(binary).ok_or(NO_PRINTS)?;
-        let executed = trail.executed.ok_or(NO_PROFILE)?;
+        let executed = observed.executed.ok_or(NO_PROFILE)?;
 
         let entry = digest(&self.test.test);
         self.add_code(binary, Part::Test(entry));
         self.abilities |= prints.tests.get(&entry).map(|test| test.abilities).unwrap_or_default();
         let mut counted = BTreeSet::from([binary.to_owned()]);
-        for (path, &has_counts) in &trail.seen.programs {
+        for (path, &has_counts) in &observed.seen.programs {
             let name = self.name_of(path);
             let Some((prints, name)) = name.and_then(|name| Some((self.prints(&name)?, name)))
             else {
@@ -230,12 +230,12 @@ impl AttemptFacts<'_> {
 
     /// Prints leave out where code is in its file, or any new line would take most tests. That counts
     /// only for a test which can learn it: from `Location::caller()`, or from a panic that it gets to see.
-    fn add_places(&mut self, trail: &Trail<'_>) {
-        let executed = trail.executed.unwrap_or_default();
-        let sees_panics = trail.seen.has_children || self.abilities.has(Abilities::PANICS);
+    fn add_places(&mut self, observed: &Observations<'_>) {
+        let executed = observed.executed.unwrap_or_default();
+        let sees_panics = observed.seen.has_children || self.abilities.has(Abilities::PANICS);
         let is_optimized =
             self.prints(self.test.binary.as_str()).is_some_and(|prints| prints.is_optimized);
-        let sources = executed.iter().filter_map(|&hash| (trail.place_of)(hash));
+        let sources = executed.iter().filter_map(|&hash| (observed.place_of)(hash));
         let asks_for_caller = if is_optimized {
             self.present.names_caller(sources)
         } else {
@@ -243,11 +243,11 @@ impl AttemptFacts<'_> {
         };
         let functions = match (asks_for_caller, sees_panics) {
             (true, _) => executed,
-            (false, true) => trail.panicking.unwrap_or(executed),
+            (false, true) => observed.panicking.unwrap_or(executed),
             (false, false) => return,
         };
         let places: BTreeSet<&Place> =
-            functions.iter().filter_map(|&hash| (trail.place_of)(hash)).collect();
+            functions.iter().filter_map(|&hash| (observed.place_of)(hash)).collect();
         for Place { path, span } in places {
             self.add(Subject::Lines {
                 path: path.to_string(),
@@ -259,10 +259,10 @@ impl AttemptFacts<'_> {
 
     /// Adds the files that the test has used. Returns whether one belongs to another build, which depends on
     /// the source in ways that we cannot see.
-    fn add_files(&mut self, trail: &Trail<'_>) -> bool {
+    fn add_files(&mut self, observed: &Observations<'_>) -> bool {
         let mut uses_other_build = false;
         let mut uses_checkout = false;
-        for (path, file) in &trail.seen.files {
+        for (path, file) in &observed.seen.files {
             let is_in_target = path.starts_with(&self.present.files.target_dir);
             let is_folder = || !file.asked.contains(&Access::Opened) && path.is_dir();
             match self.name_of(path) {
@@ -276,7 +276,7 @@ impl AttemptFacts<'_> {
                 _ if is_in_target && (is_folder() || file.asked == [Access::Written].into()) => {}
                 Some(name) => {
                     let subject = |access| Subject::Built { path: name.clone(), access };
-                    self.add_file(subject, path, file, trail.started);
+                    self.add_file(subject, path, file, observed.started);
                 }
                 None if is_in_target && path.is_dir() => {}
                 None => {
@@ -284,7 +284,7 @@ impl AttemptFacts<'_> {
                     for name in self.present.files.names_of(path, file.is_above) {
                         uses_checkout |= !name.starts_with('/');
                         let subject = |access| Subject::File { path: name.clone(), access };
-                        self.add_file(subject, name.as_ref(), file, trail.started);
+                        self.add_file(subject, name.as_ref(), file, observed.started);
                     }
                 }
             }

@@ -18,7 +18,7 @@ use crate::model::{
 use crate::toolchain::secret;
 
 /// All that verdicts go by, beside the [`Present`].
-pub struct Question<'a> {
+pub struct VerdictInputs<'a> {
     pub suite: &'a Suite,
     pub logs: &'a Arc<Logs>,
     /// What an earlier build found. That still counts for a program which has not been rebuilt since.
@@ -51,21 +51,21 @@ pub struct Case {
 }
 
 impl Judgement {
-    pub fn new(question: &Question<'_>, present: &mut Present) -> Self {
+    pub fn new(inputs: &VerdictInputs<'_>, present: &mut Present) -> Self {
         let _timer = Stage::Verdict.start();
-        let Question { suite, logs, held_at_revision, .. } = *question;
-        present.take_terms(question.terms);
+        let VerdictInputs { suite, logs, held_at_revision, .. } = *inputs;
+        present.take_terms(inputs.terms);
         let empty_log = Log::default();
         let mut cases = Vec::with_capacity(suite.tests.len());
         let mut checks = Checks::new();
         for tests in suite.tests.chunk_by(|a, b| a.name.binary == b.name.binary) {
             let binary = tests[0].name.binary.as_str();
             let log = logs.get(binary).unwrap_or(&empty_log);
-            let (findings, check) = present.findings(binary, log, question.checks.get(binary));
+            let (findings, check) = present.findings(binary, log, inputs.checks.get(binary));
             checks.insert(binary.to_owned(), check);
             let mut by_test = log.by_test();
             for Test { name, .. } in tests {
-                let terms = question.terms.of(name);
+                let terms = inputs.terms.of(name);
                 let records = by_test.remove(name.test.as_str()).unwrap_or_default();
                 let now = Situation { findings: &findings, terms: &terms, held_at_revision };
                 let verdict = verdict::verdict(log, &records, now);

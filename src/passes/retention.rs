@@ -15,7 +15,7 @@ pub const FAILURES_KEPT: usize = 2;
 pub const GRACE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 /// What the rest of the store still needs of a log.
-pub struct Needs {
+pub struct StillNeeded {
     /// The records whose spectra a collection shows, and those that held at a remembered commit.
     pub records: FxHashSet<RecordTag>,
     /// The tests that a stored build has.
@@ -30,7 +30,7 @@ pub fn is_recent(record: &Record, now: u64) -> bool {
 }
 
 /// Returns the log without its old records, and without the facts that only those have.
-pub fn prune(log: &Log, needs: &Needs) -> Log {
+pub fn prune(log: &Log, needs: &StillNeeded) -> Log {
     let mut tests: Vec<_> = log.by_test().into_iter().collect();
     // The records of one test are much alike, and compress best side by side.
     tests.sort();
@@ -51,7 +51,7 @@ pub fn prune(log: &Log, needs: &Needs) -> Log {
     Log { horizon, ..writer.finish() }
 }
 
-fn records_to_keep(log: &Log, latest_first: &[RecordId], needs: &Needs) -> Vec<Record> {
+fn records_to_keep(log: &Log, latest_first: &[RecordId], needs: &StillNeeded) -> Vec<Record> {
     let mut kept = Vec::new();
     let mut passes = 0;
     let mut failures = 0;

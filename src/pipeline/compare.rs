@@ -14,7 +14,7 @@ use crate::measuring::collect::{Postponing, Prover, Session};
 use crate::model::{EntityKind, Place, Request, SourceTree, Suite};
 use crate::passes::Present;
 use crate::passes::inventory::{BuildStamp, Checks};
-use crate::passes::judgement::{Judgement, Question};
+use crate::passes::judgement::{Judgement, VerdictInputs};
 use crate::passes::log::{Log, Logs, Record};
 use crate::passes::terms::Terms;
 use crate::selecting::budget::Ownership;
@@ -377,7 +377,7 @@ fn ask(
 ) -> Judgement {
     let held = revision.map(|revision| |log: &Log, record: &Record| revision.held(log, record));
     let held_at_revision = held.as_ref().map(|held| held as _);
-    Judgement::new(&Question { suite, logs, checks, terms, held_at_revision }, present)
+    Judgement::new(&VerdictInputs { suite, logs, checks, terms, held_at_revision }, present)
 }
 
 /// The request to build: the build that the command asks for, with the filter and measures of the

@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use super::parts::{self, Parts};
 use super::{StoreError, collections};
 use crate::passes::log::{Log, Logs, RecordTag};
-use crate::passes::retention::{self, Needs};
+use crate::passes::retention::{self, StillNeeded};
 use crate::passes::writer::LogWriter;
 
 /// This prefix is followed by a test binary's id, a line break, and the segment's number.
@@ -112,7 +112,7 @@ pub fn prune_unused(parts: &mut Parts, used: &Logs) -> Result<(), StoreError> {
 /// Rewrites a log as one segment, without the old records that no collection and no commit needs.
 fn compact(parts: &mut Parts, binary: &str, log: &Log) -> Result<(), StoreError> {
     let mut needs =
-        Needs { records: FxHashSet::default(), tests: FxHashSet::default(), now: now() };
+        StillNeeded { records: FxHashSet::default(), tests: FxHashSet::default(), now: now() };
     for entry in collections::entries(parts)? {
         for test in collections::tests(parts, &entry, binary)? {
             let tag = test.measured.map(|measured| RecordTag::new(&test.name.test, measured.run));

@@ -15,7 +15,7 @@ use crate::llvm::catalog::{Catalog, Tally};
 use crate::model::{SourceTree, Spectrum, TestName};
 use crate::passes::Present;
 use crate::passes::fact::FactSet;
-use crate::passes::finder::{FactFinder, Trail};
+use crate::passes::finder::{FactFinder, Observations};
 use crate::toolchain::observer::Seen;
 use crate::toolchain::shim::Attempt;
 
@@ -156,11 +156,12 @@ impl<'a> Decoder<'a> {
         let catalog = self.catalog;
         let place_of = &|hash| catalog.any_function_named(hash);
         let panicking = panicking.as_deref();
-        let trail = Trail { test, executed, panicking, place_of, seen, started: attempt.started };
+        let observed =
+            Observations { test, executed, panicking, place_of, seen, started: attempt.started };
         Ok(Decoded {
             attempt: number,
             spectra: read.map(|()| spectra).map_err(|error| error.to_string()),
-            facts: self.finder.facts(self.present, &trail).into_iter().collect(),
+            facts: self.finder.facts(self.present, &observed).into_iter().collect(),
             programs: self.started_programs(seen),
             starts_other_build: self.starts_other_build(seen),
             is_disturbed: seen.is_disturbed,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::built::{self, Built};
 use super::session::{BuildTally, Session};
-use super::witnessing::{self, Blueprint, Compiled, Demand, Notary, Standing, Standings};
+use super::witnessing::{self, Blueprint, Compiled, Notary, Standing, Standings, WantedRoots};
 use crate::error::Result;
 use crate::events;
 use crate::model::{Request, SourceTree, Suite, TestName};
@@ -45,7 +45,7 @@ pub struct Prover {
     blueprint: Arc<Blueprint>,
     logs: Arc<Logs>,
     standings: Standings,
-    demand: Demand,
+    demand: WantedRoots,
     /// The roots that another shard builds.
     foreign: BTreeSet<usize>,
     /// Whether the last build's directory was there. If not, plain nextest would build everything too.
@@ -85,7 +85,7 @@ impl Prover {
             source: Arc::clone(present.source()),
             logs: Arc::clone(stored.logs()?),
             standings: Standings::by_inputs(&blueprint, present),
-            demand: Demand::default(),
+            demand: WantedRoots::default(),
             foreign: BTreeSet::new(),
             is_warm: blueprint.build_dir.exists(),
             blueprint: Arc::new(blueprint),
@@ -358,21 +358,21 @@ impl Prover {
         }
         self.standings = standings;
         // An unlinked binary is done with, unless a test of it is asked for.
-        let Demand { compiled: wanted, linked, .. } = &mut self.demand;
+        let WantedRoots { compiled: wanted, linked, .. } = &mut self.demand;
         wanted.retain(|at| linked.contains(at) || !self.standings.all[*at].is_proved());
         Ok((built, compiled))
     }
 
-    fn orders(&self, workspace: &Workspace, demand: &Demand) -> Orders {
+    fn orders(&self, workspace: &Workspace, demand: &WantedRoots) -> Orders {
         let Self { request, blueprint, standings, logs, .. } = self;
         witnessing::orders(workspace, &request.build, blueprint, standings, demand, logs)
     }
 
     /// Starts to compile all that is waiting. The next build finds that done, and reports any error.
     pub fn start_the_rest(&self, workspace: &Workspace, session: &Session) -> Result<Background> {
-        let demand = Demand {
+        let demand = WantedRoots {
             compiled: self.waiting_positions().into_iter().collect(),
-            ..Demand::default()
+            ..WantedRoots::default()
         };
         let mut orders = self.orders(workspace, &demand);
         orders.is_background = true;

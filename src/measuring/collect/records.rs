@@ -35,7 +35,7 @@ pub struct RunWriter<'a> {
 }
 
 /// What a test met and executed, in the terms of its binary's new log.
-pub struct Attempt {
+pub struct AttemptRecord {
     facts: Vec<FactId>,
     /// Or the reason that there are none.
     pub spectra: Result<AnchoredSpectra, String>,
@@ -66,7 +66,7 @@ impl<'a> RunWriter<'a> {
         has_setup_script: bool,
         layout: &Layout,
         kinds: &[EntityKind],
-    ) -> Attempt {
+    ) -> AttemptRecord {
         let test = &case.name;
         let (mut facts, spectra) = match decoded {
             Some(Decoded { facts, spectra, .. }) => (facts.iter().collect(), spectra),
@@ -84,7 +84,7 @@ impl<'a> RunWriter<'a> {
         );
         let spectra =
             spectra.map(|spectra| writer.spectra(layout, kinds.iter().copied().zip(&spectra)));
-        Attempt { facts, spectra }
+        AttemptRecord { facts, spectra }
     }
 
     /// Adds a test's record to the log. Returns the test as the collection is to have it.
@@ -92,10 +92,10 @@ impl<'a> RunWriter<'a> {
         &mut self,
         case: &Case,
         result: &TestResult,
-        attempt: Attempt,
+        attempt: AttemptRecord,
         causes: Vec<String>,
     ) -> Test {
-        let Attempt { mut facts, spectra } = attempt;
+        let AttemptRecord { mut facts, spectra } = attempt;
         let TestResult { name, outcome, seconds, attempts } = result.clone();
         if !result.failed() {
             facts.extend(self.facts_of_other_paths(case));

@@ -25,7 +25,7 @@ pub struct MeasuredFiles {
     /// The files that the module trees reach: their test spans, or `None` if only tests use them.
     reached: FxHashMap<Utf8PathBuf, Option<Vec<Span>>>,
     /// By the path in the coverage map.
-    measured: FxHashMap<Arc<str>, Option<Measured>>,
+    measured: FxHashMap<Arc<str>, Option<MeasuredFile>>,
 }
 
 /// The outlines of files, kept between commands so that a file is parsed once for each change.
@@ -67,7 +67,7 @@ impl Outlines {
     }
 }
 
-struct Measured {
+struct MeasuredFile {
     path: Arc<str>,
     test_spans: Vec<Span>,
 }
@@ -159,12 +159,12 @@ impl MeasuredFiles {
         (!is_test).then(|| Place { path: file.path.clone(), span: region.span })
     }
 
-    fn measure(&self, file: &Utf8Path) -> Option<Measured> {
+    fn measure(&self, file: &Utf8Path) -> Option<MeasuredFile> {
         let test_spans = match self.reached.get(file) {
             Some(test_spans) => test_spans.clone()?,
             None => self.is_included_by_product(file).then(|| outline_of(file).test_spans)?,
         };
-        Some(Measured { path: paths::relative(file, &self.root)?.into(), test_spans })
+        Some(MeasuredFile { path: paths::relative(file, &self.root)?.into(), test_spans })
     }
 
     /// Judges by its directory a file that came in through `include!` or a macro's `mod $name`.

@@ -76,26 +76,26 @@ impl Edits {
         if !surface(then).eq(surface(now)) {
             return Err("a type, a trait, an impl, a macro or an export has changed");
         }
-        let mut spread = Spread::new(survey, upstream.clone());
-        let changed_imports = spread.compare(then, now);
+        let mut reach = Reach::new(survey, upstream.clone());
+        let changed_imports = reach.compare(then, now);
         for import in changed_imports.all() {
-            spread.follow_import(import, changed_imports.has_both_in(import.module))?;
+            reach.follow_import(import, changed_imports.has_both_in(import.module))?;
         }
-        spread.follow_names()?;
+        reach.follow_names()?;
 
-        let edited = |&position: &usize| spread.paths.contains(&then.items[position].path);
+        let edited = |&position: &usize| reach.paths.contains(&then.items[position].path);
         let by_path: FxHashMap<ItemPath, usize> =
             then.items.iter().map(|item| item.path).zip(0..).collect();
         let namesakes = |name| (0..then.items.len()).filter(move |&at| then.items[at].name == name);
         Ok(Self {
-            generics: spread
+            generics: reach
                 .generics
                 .iter()
                 .map(|&name| (name, namesakes(name).collect()))
                 .collect(),
             positions: (0..then.items.len()).filter(edited).collect(),
             origins: now.items.iter().map(|item| by_path.get(&item.path).copied()).collect(),
-            names: spread.exported,
+            names: reach.exported,
         })
     }
 
@@ -125,13 +125,13 @@ impl Edits {
 /// Whether only functions were edited, and the imports that they alone mention. This is no proof, as an
 /// import can be a trait's, so it only ever guides a choice by confidence.
 pub fn are_edits_in_functions(then: &Outline, now: &Outline, survey: &Survey) -> bool {
-    let mut spread = Spread::new(survey, ChangedNames::default());
-    let changed_imports = spread.compare(then, now);
+    let mut reach = Reach::new(survey, ChangedNames::default());
+    let changed_imports = reach.compare(then, now);
     then.loaded == now.loaded
         && then.macros == now.macros
         && surface(then).eq(surface(now))
-        && spread.names.constants.is_empty()
-        && changed_imports.all().all(|import| spread.is_used_only_by_edits(import))
+        && reach.names.constants.is_empty()
+        && changed_imports.all().all(|import| reach.is_used_only_by_edits(import))
 }
 
 /// The headers whose changes cannot be followed by a name.
@@ -157,7 +157,7 @@ impl ChangedImports<'_> {
 }
 
 /// What the edits have been found to reach so far.
-struct Spread<'a> {
+struct Reach<'a> {
     survey: &'a Survey,
     /// The names that have changed within the library.
     names: ChangedNames,
@@ -171,7 +171,7 @@ struct Spread<'a> {
     has_other_header: Vec<bool>,
 }
 
-impl<'a> Spread<'a> {
+impl<'a> Reach<'a> {
     fn new(survey: &'a Survey, names: ChangedNames) -> Self {
         Self {
             survey,

@@ -9,7 +9,7 @@ mod tests;
 mod witness;
 
 pub use witness::{
-    Code, ComponentState, ComponentUse, ContentId, Input, InputStates, ItemSet, LibraryUse,
+    BinaryCode, ComponentState, ComponentUse, ContentId, Input, InputStates, ItemSet, LibraryUse,
     Witness, Witnesses,
 };
 

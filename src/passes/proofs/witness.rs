@@ -41,7 +41,7 @@ pub struct Witness {
     pub tests: Vec<String>,
     pub check: Check,
     /// `None` if we have not seen it linked. Then only its inputs prove anything.
-    pub code: Option<Code>,
+    pub code: Option<BinaryCode>,
     /// How long it took to compile.
     pub seconds: f64,
 }
@@ -105,7 +105,7 @@ pub struct ComponentUse {
 
 /// What the proofs by libraries and by compiled code need to know of a binary.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Code {
+pub struct BinaryCode {
     /// See [`Prints::frame`](crate::model::Prints::frame).
     pub frame: State,
     /// See [`Prints::provides`](crate::model::Prints::provides).

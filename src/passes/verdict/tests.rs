@@ -10,7 +10,7 @@ use super::{Finding, Reason, Situation, Verdict, verdict};
 use crate::model::{Access, Key, Occasion, Outcome, RunId};
 use crate::passes::fact::{Fact, Setting, State, Subject};
 use crate::passes::log::{Log, Record};
-use crate::passes::retention::{self, Needs, PASSES_KEPT};
+use crate::passes::retention::{self, PASSES_KEPT, StillNeeded};
 use crate::passes::terms::{Always, TestTerms};
 use crate::passes::writer::LogWriter;
 
@@ -155,7 +155,7 @@ proptest! {
                     }
                 }
                 Step::Prune => {
-                    let needs = Needs { records: Default::default(), tests: Default::default(), now: at };
+                    let needs = StillNeeded { records: Default::default(), tests: Default::default(), now: at };
                     log = retention::prune(&log, &needs);
                     model.prune();
                 }

@@ -15,10 +15,10 @@ use crate::model::State;
 use crate::model::outline::{Outline, Word};
 use crate::passes::Present;
 use crate::passes::proofs::libraries::{ChangedNames, Edits, Unbounded, are_edits_in_functions};
-use crate::passes::proofs::{Code, ContentId, Input, LibraryUse, Proof, Witness, Witnesses};
+use crate::passes::proofs::{BinaryCode, ContentId, Input, LibraryUse, Proof, Witness, Witnesses};
 use crate::toolchain::secret;
 
-/// An edited item in a binary: what that [provides](Code::provides), then the item's outline and its
+/// An edited item in a binary: what that [provides](BinaryCode::provides), then the item's outline and its
 /// position there.
 type EditedItem = (Option<State>, ContentId, usize);
 
@@ -202,7 +202,7 @@ impl Comparer<'_> {
             used.state =
                 self.compiled.state(self.blueprint, component, &mut self.reader, self.learned)?;
         }
-        let Code { libraries, .. } = carried.code.as_mut()?;
+        let BinaryCode { libraries, .. } = carried.code.as_mut()?;
         let is_private = self.reader.present.privacy.has_private_input;
         for (used, change) in libraries.iter_mut().flatten().zip(changes) {
             let outline = self.compiled.outline(&change.library, is_private, self.learned)?;

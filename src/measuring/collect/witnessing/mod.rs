@@ -17,5 +17,5 @@ pub use blueprint::Blueprint;
 pub use compiled::Compiled;
 pub use libraries::prove_by_libraries;
 pub use notary::Notary;
-pub use orders::{Demand, orders};
+pub use orders::{WantedRoots, orders};
 pub use standing::{Standing, Standings};

@@ -19,7 +19,7 @@ use crate::passes::fact::Subject;
 use crate::passes::inventory::{BuildStamp, Check, Checks};
 use crate::passes::log::{Log, Logs};
 use crate::passes::proofs::{
-    Code, ComponentUse, ContentId, Input, LibraryUse, Proof, Witness, Witnesses,
+    BinaryCode, ComponentUse, ContentId, Input, LibraryUse, Proof, Witness, Witnesses,
 };
 use crate::toolchain::skipping::{Note, output_of_library};
 use crate::toolchain::unit_graph::{Root, RootKind};
@@ -34,8 +34,8 @@ pub struct Notary {
 
 /// What a witness says of a binary's tests.
 #[derive(Default)]
-struct Testimony<'a> {
-    tests: Vec<String>,
+struct TestsOfBinary<'a> {
+    names: Vec<String>,
     /// What they are listed from, beside the code.
     listing_inputs: Vec<Input>,
     check: Check,
@@ -57,10 +57,10 @@ impl Notary {
             let root = &blueprint.graph.roots[position];
             let output = self.compiled.roots.get(&root.id).map(|note| &note.output);
             let is_unlinked = output.is_some_and(|output| linker::is_unlinked(output));
-            let testimony = match (&self.standings.all[position], root.kind) {
+            let tests = match (&self.standings.all[position], root.kind) {
                 (Standing::Unproved { comparable: Some(earlier), .. }, _) if is_unlinked => {
-                    Testimony {
-                        tests: earlier.tests.clone(),
+                    TestsOfBinary {
+                        names: earlier.tests.clone(),
                         listing_inputs: earlier.own_inputs.keys().cloned().collect(),
                         check: earlier.check.clone(),
                         logs: logs.get(&root.id).into_iter().collect(),
@@ -71,9 +71,9 @@ impl Notary {
                     continue;
                 }
                 (Standing::Proved(..), _) => continue,
-                _ => Testimony::default(),
+                _ => TestsOfBinary::default(),
             };
-            self.standings.all[position] = match self.witness(root, testimony, &mut reader) {
+            self.standings.all[position] = match self.witness(root, tests, &mut reader) {
                 Some(witness) => Standing::Proved(Proof::Code, Arc::new(witness)),
                 None if is_unlinked => Standing::UNKNOWN,
                 None => Standing::Linked,
@@ -109,14 +109,14 @@ impl Notary {
             };
             let files = listing.files.keys().flat_map(|file| reader.names_of(file));
             let variables = listing.variables.keys().cloned().map(Input::Variable);
-            let testimony = Testimony {
-                tests: listing.tests.clone(),
+            let tests = TestsOfBinary {
+                names: listing.tests.clone(),
                 listing_inputs: files.map(Input::File).chain(variables).collect(),
                 check: checks.get(&root.id).map(Check::without_versions).unwrap_or_default(),
                 logs: logs.iter().filter_map(|logs| logs.get(&root.id)).collect(),
             };
             if listing.is_known()
-                && let Some(witness) = self.witness(root, testimony, &mut reader)
+                && let Some(witness) = self.witness(root, tests, &mut reader)
             {
                 stamp.included.insert(root.id.clone(), witness.id().0);
                 all.insert(root.id.clone(), witness);
@@ -171,10 +171,10 @@ impl Notary {
     fn witness(
         &mut self,
         root: &Root,
-        testimony: Testimony<'_>,
+        tests: TestsOfBinary<'_>,
         reader: &mut InputReader<'_>,
     ) -> Option<Witness> {
-        let witness = self.try_witness(root, testimony, reader);
+        let witness = self.try_witness(root, tests, reader);
         if witness.is_none() {
             events::debug(format!(
                 "{} gets no witness, as an input is unknown or unsettled",
@@ -187,12 +187,12 @@ impl Notary {
     fn try_witness(
         &mut self,
         root: &Root,
-        testimony: Testimony<'_>,
+        tests: TestsOfBinary<'_>,
         reader: &mut InputReader<'_>,
     ) -> Option<Witness> {
         let blueprint = Arc::clone(&self.blueprint);
         let note = self.compiled.roots.get(&root.id).cloned();
-        let mut own_inputs = testimony.listing_inputs.clone();
+        let mut own_inputs = tests.listing_inputs.clone();
         if root.kind != RootKind::Libraries {
             let note = note.as_ref()?;
             let read = note.inputs();
@@ -218,8 +218,8 @@ impl Notary {
             dependencies: root.recipe,
             own_inputs: reader.states(own_inputs)?,
             components: states.iter().map(unhidden).collect(),
-            tests: testimony.tests.clone(),
-            check: testimony.check.clone(),
+            tests: tests.names.clone(),
+            check: tests.check.clone(),
             code: None,
             seconds: note.as_ref().map_or(0.0, |note| note.seconds),
         };
@@ -232,7 +232,7 @@ impl Notary {
 
         let Some(note) = note else { return Some(witness) };
         let mut opaque = BTreeSet::new();
-        witness.code = self.code(root, &note, &testimony, reader.present, &mut opaque);
+        witness.code = self.code(root, &note, &tests, reader.present, &mut opaque);
         let hidden = blueprint.graph.hidden_from(root, &opaque);
         for (used, (component, _)) in witness.components.iter_mut().zip(states) {
             used.is_hidden = hidden.contains(component);
@@ -246,22 +246,22 @@ impl Notary {
         &mut self,
         root: &Root,
         note: &Note,
-        testimony: &Testimony<'_>,
+        tests: &TestsOfBinary<'_>,
         present: &Present,
         opaque: &mut BTreeSet<Component>,
-    ) -> Option<Code> {
+    ) -> Option<BinaryCode> {
         let is_private = present.privacy.has_private_input;
         let prints = linker::prints(&note.output)?;
         let [frame, provides] = [prints.frame(), prints.provides]
             .map(|digest| State::new("", digest, is_private, secret::key()));
         let mut code =
-            Code { frame, provides, words: None, libraries: None, has_foreign_calls: false };
+            BinaryCode { frame, provides, words: None, libraries: None, has_foreign_calls: false };
         let (contents, archives) = linker::contents(&note.output)?;
         if !note.keeps_functions_apart || contents.has_unknown_function {
             return Some(code);
         }
 
-        let executed = executed(&root.id, testimony);
+        let executed = executed(&root.id, tests);
         let mut libraries = Vec::new();
         for rlib in archives.iter().filter(|file| file.extension().is_some_and(|end| end == "rlib"))
         {
@@ -314,9 +314,9 @@ impl Notary {
 
 /// The functions of a binary that its facts are about, by the digests of their names. `None` if one of
 /// its tests depends on all of it, or if any of its code can decide which tests it has.
-fn executed(binary: &str, testimony: &Testimony<'_>) -> Option<FxHashSet<u64>> {
+fn executed(binary: &str, tests: &TestsOfBinary<'_>) -> Option<FxHashSet<u64>> {
     let mut functions = FxHashSet::default();
-    for (subject, state) in testimony.logs.iter().flat_map(|log| testimony.check.holding(log)) {
+    for (subject, state) in tests.logs.iter().flat_map(|log| tests.check.holding(log)) {
         match subject {
             _ if subject.compiled_in() != Some(binary) => {}
             Subject::Code { part: Part::Function(name), .. } => {

@@ -14,7 +14,7 @@ use crate::toolchain::workspace::Workspace;
 
 /// The roots that the next build must make, by their positions in the graph.
 #[derive(Clone, Default, PartialEq)]
-pub struct Demand {
+pub struct WantedRoots {
     pub compiled: BTreeSet<usize>,
     /// The compiled roots that must also be linked, as their tests are going to run.
     pub linked: BTreeSet<usize>,
@@ -27,7 +27,7 @@ pub fn orders(
     build: &BuildSpec,
     blueprint: &Blueprint,
     standings: &Standings,
-    demand: &Demand,
+    demand: &WantedRoots,
     logs: &Logs,
 ) -> Orders {
     let graph = &blueprint.graph;
