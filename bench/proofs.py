@@ -72,6 +72,11 @@ def in_names(path: Path) -> Iterator[Edit]:
     for hit in re.finditer(r"(?m)^(?:pub\S* )?(?:unsafe )?trait .*\{$", text):
         written = " #[allow(warnings)] #[doc(hidden)] fn added(&self) {}"
         yield Edit("trait", path, hit.end(), hit.end(), written)
+    for hit in re.finditer(r"(?m)^(?=(?:pub\S* )?(?:struct|enum) (\w+))", text):
+        yield Edit("layout", path, hit.end(), hit.end(), "#[repr(align(64))] ")
+    for hit in re.finditer(r"(?m)^impl(<.*?>)? (\w+(?:<.*>)?) \{$", text):
+        written = f"impl{hit[1] or ''} Drop for {hit[2]} {{ fn drop(&mut self) {{}} }}\n"
+        yield Edit("new impl", path, hit.start(), hit.start(), written)
     for hit in re.finditer(r"(?m)^ *(?:pub\S* )?(?:async|const) fn .*\{$", text):
         yield Edit("open body", path, hit.end(), hit.end(), " let _held = [7u8; 64];")
     for hit in re.finditer(r"(?m)^ *(?=(?:pub\S* )?fn )", text):

@@ -40,7 +40,8 @@ impl ItemPath {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ItemKind {
-    /// A type, a macro, a glob import, or the head of a module, a trait or a trait's `impl`.
+    /// A macro, a glob import, a member of a trait or of its `impl` that has no body, or the head of a
+    /// module, a trait or a trait's `impl`.
     Declaration,
     /// One name that a `pub use` gives.
     Reexport,
@@ -58,12 +59,21 @@ pub enum ItemKind {
     Constant,
     /// One name that a private `use` gives.
     Import,
+    /// A struct, an enum or a union.
+    Type,
+    /// A module's `type Name = …`.
+    Alias,
 }
 
 impl ItemKind {
-    /// Whether a change to its header can be followed by its name. Any other reaches all dependents.
+    /// Whether other code can come to depend on it only by mentioning its name.
     pub fn is_named(self) -> bool {
-        matches!(self, Self::Function | Self::Transparent | Self::Constant | Self::Import)
+        !matches!(self, Self::Declaration | Self::Reexport | Self::Unbounded | Self::TraitMethod)
+    }
+
+    /// Whether a type can be written with its name.
+    pub fn is_for_types(self) -> bool {
+        matches!(self, Self::Constant | Self::Type | Self::Alias)
     }
 }
 
@@ -73,6 +83,9 @@ pub struct Item {
     pub name: Word,
     pub module: ItemPath,
     pub path: ItemPath,
+    /// For an `impl` block and its members: the name of the type that it is for, if that is certain to be
+    /// a [`Type`](ItemKind::Type) of the same module.
+    pub owner: Option<Word>,
     /// The digest of its header, which covers its name and its place too.
     #[serde(with = "postcard::fixint::le")]
     pub header: u64,
@@ -81,6 +94,14 @@ pub struct Item {
     pub is_generic: bool,
     /// Whether a dependent compiles it to code, as it does a generic or an `#[inline]` function.
     pub is_instantiated: bool,
+}
+
+impl Item {
+    /// The type for which it helps to implement a trait. Operators and generic code use it without its
+    /// name, but only with that type, so a change to it counts as a change to the type.
+    pub fn part_of(&self) -> Option<Word> {
+        self.owner.filter(|_| matches!(self.kind, ItemKind::Declaration | ItemKind::TraitMethod))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -126,11 +147,16 @@ pub struct Survey {
 }
 
 impl Survey {
-    /// The innermost module around the item at this position.
-    pub fn module_of(&self, position: usize) -> ItemPath {
+    /// The modules and blocks around the item at this position, from the innermost outwards.
+    pub fn scopes_around(&self, position: usize) -> impl Iterator<Item = &Module> {
         // A module is listed after those within it.
-        let module = self.modules.iter().find(|module| module.items.contains(&position));
-        module.map_or(self.outline.items[position].module, |module| module.path)
+        self.modules.iter().filter(move |module| module.items.contains(&position))
+    }
+
+    /// The module that has the item at this position, also if that is a member of a trait.
+    pub fn module_of(&self, position: usize) -> ItemPath {
+        let innermost = self.scopes_around(position).next();
+        innermost.map_or(self.outline.items[position].module, |module| module.path)
     }
 
     /// A block such as a derive's counts as a module of its own, with the path of the one around it.

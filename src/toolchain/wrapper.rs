@@ -31,7 +31,7 @@ pub const PLAN_VARIABLE: &str = "COVREL_WRAPPER_PLAN";
 pub const PROFILE_NAME: &str = if CONTINUOUS { "%m%c.profraw" } else { "%m.profraw" };
 
 /// Raised when the wrapper or the linker comes to do something else with the same plan.
-const REVISION: u32 = 13;
+const REVISION: u32 = 15;
 
 /// <https://insta.rs/docs/advanced/#workspace-root>
 const INSTA_ROOT: &str = "INSTA_WORKSPACE_ROOT";

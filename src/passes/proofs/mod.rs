@@ -4,6 +4,7 @@
 //! three ways to prove that they still do. Each is sound alone, and the cheapest that holds decides.
 
 pub mod libraries;
+mod reach;
 #[cfg(test)]
 mod tests;
 mod witness;

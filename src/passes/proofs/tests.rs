@@ -71,14 +71,18 @@ fn survey(source: &str) -> Survey {
 /// The items that an edit makes compile to other code, then `/`, then the names that reach dependents.
 fn reach(before: &Survey, from: &str, to: &str) -> Option<String> {
     assert!(LIBRARY.contains(from), "{from}");
-    let after = survey(&LIBRARY.replacen(from, to, 1));
+    reach_among(&NAMES, before, &LIBRARY.replacen(from, to, 1))
+}
+
+fn reach_among(names: &[&str], before: &Survey, edited_source: &str) -> Option<String> {
+    let after = survey(edited_source);
     let key = Key::from_secret(b"a key");
     let [then, now] = [before, &after].map(|survey| survey.outline.sealed(&key));
     let edits = Edits::between(&then, &now, &after, &ChangedNames::default()).ok()?;
     let all = then.items.iter().map(|_| true).collect();
     let edited: Vec<Word> = edits.among(&all).map(|at| then.items[at].name).collect();
-    let edited = NAMES.into_iter().filter(|name| edited.contains(&Word::new(name)));
-    let named = NAMES.into_iter().filter(|name| edits.names.any_among(&[Word::new(name)]));
+    let edited = names.iter().copied().filter(|name| edited.contains(&Word::new(name)));
+    let named = names.iter().copied().filter(|name| edits.names.any_among(&[Word::new(name)]));
     Some(edited.chain(["/"]).chain(named).collect::<Vec<_>>().join(" "))
 }
 
@@ -150,12 +154,10 @@ fn anything_else_reaches_everyone() {
     let before = survey(LIBRARY);
     let numbers = ["15", "24", "25", "26"].map(|number| (number, "1"));
     let others = [
-        ("size: u8", "size: u16"),
         ("let x = 2", "let y = 2"),
-        ("/// A shop.", "#[deprecated]"),
         ("job as task", "shift as task"),
         ("use std::cmp::min", "use std::cmp::*; use std::cmp::min"),
-        ("impl Price for Shop {}", "impl Price for Shop { fn price(&self) -> u8 { 1 } }"),
+        ("impl Price for Shop {}", "impl Price for Shop {} impl Price for u8 {}"),
         ("let _ = 13;", "const { assert!(N > 0) }"),
         ("let _ = 13;", "Sized::<N>::FITS"),
         ("let _ = 13;", "impl Drop for Shop { fn drop(&mut self) {} }"),
@@ -164,4 +166,77 @@ fn anything_else_reaches_everyone() {
     for (from, to) in numbers.into_iter().chain(others) {
         assert_eq!(reach(&before, from, to), None, "{from} to {to}");
     }
+}
+
+const TYPES: &str = r#"
+    #[derive(Clone)]
+    pub struct Coin { pub value: u8 }
+    impl Coin { pub fn new() -> Self { Self { value: 1 } } }
+    pub struct Purse(Option<Coin>);
+    impl Default for Purse { fn default() -> Self { Self(None) } }
+    pub struct Mint;
+    impl Iterator for Mint { type Item = Money; fn next(&mut self) -> Option<Self::Item> { None } }
+    pub type Money = Coin;
+    pub use Purse as Wallet;
+    pub fn earn() -> Money { Coin::new() }
+    pub fn spend() { earn(); }
+    pub enum Side { Heads }
+    pub use Side::Heads;
+    pub struct Bank(u16);
+    impl Bank { pub fn open() {} }
+    pub fn idle() {}
+    /* more */
+"#;
+
+/// Like [`reach`], for [`TYPES`] with `more` items both before and after the edit.
+fn reach_of_type(more: &str, from: &str, to: &str) -> Option<String> {
+    const NAMES: &str = "Coin new clone Purse default Mint next Money Wallet earn spend Side Heads \
+        Bank open idle Note";
+    let source = TYPES.replace("/* more */", more);
+    assert!(source.contains(from), "{from}");
+    let names: Vec<&str> = NAMES.split(' ').collect();
+    reach_among(&names, &survey(&source), &source.replacen(from, to, 1))
+}
+
+#[test]
+fn a_changed_type_reaches_all_that_can_hold_a_value_of_it() {
+    let of_coin = "Coin new clone Purse default Mint next Money Wallet earn spend / \
+        Coin Purse Mint Money Wallet earn";
+    let new_type = "pub struct Note; impl Note { pub fn new() {} } impl Default for Note { \
+        fn default() -> Self { Note } } pub fn idle";
+    for (from, to, expected) in [
+        ("value: u8", "value: u16", of_coin),
+        ("#[derive(Clone)]", "#[derive(Clone, Copy)]", of_coin),
+        ("{ Heads }", "{ Heads, Tails }", "Side Heads / Side Heads"),
+        ("pub struct Bank", "#[deprecated] pub struct Bank", "Bank open / Bank"),
+        (
+            "pub fn idle",
+            "impl Drop for Bank { fn drop(&mut self) {} } pub fn idle",
+            "Bank open / Bank",
+        ),
+        // Namesakes in one module share a path, so the old `new` and `default` count as edited too.
+        ("pub fn idle", new_type, "new default / Note"),
+    ] {
+        assert_eq!(reach_of_type("", from, to).as_deref(), Some(expected), "{from} to {to}");
+    }
+}
+
+#[test]
+fn a_type_that_code_can_get_without_a_changed_name_reaches_everyone() {
+    for more in [
+        "pub trait Lend { fn lend() -> Bank; }",
+        "pub trait Lend<T> {} impl Lend<Bank> for u8 {}",
+        "pub trait Lend<T> {} impl<Mint> Lend<Bank> for Mint {}",
+        "pub trait Lend<T> {} type Byte = u8; impl Lend<Bank> for Byte {}",
+        "pub trait Lend<T> {} use std::io::Error; impl Lend<Bank> for Error {} mod other { struct Error; }",
+        "pub trait Lend<T> {} const _: () = { struct String; }; impl Lend<Bank> for String {}",
+        "pub trait Lend<T> {} struct Error; const _: () = { use std::io::*; impl Lend<Bank> for Error {} };",
+        "pub enum Vault { Full(Bank) } pub use Vault::*;",
+        "#[used] static HOOK: Option<Bank> = None;",
+        "impl Bank { #[no_mangle] fn exported() {} }",
+    ] {
+        assert_eq!(reach_of_type(more, "Bank(u16)", "Bank(u32)"), None, "{more}");
+    }
+    let with_impl = "Bank([u8; { impl Drop for Mint { fn drop(&mut self) {} } 1 }])";
+    assert_eq!(reach_of_type("", "Bank(u16)", with_impl), None);
 }

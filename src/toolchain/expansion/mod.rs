@@ -3,6 +3,7 @@
 //! `-Zunpretty` and `-Zls` print no stable format. What we cannot read gives an error, and the test
 //! binaries that rest on it are then compiled.
 
+mod owners;
 mod reader;
 mod tokens;
 

@@ -9,6 +9,7 @@ use syn::parse::discouraged::Speculative;
 use syn::parse::{ParseStream, Parser};
 use syn::{Attribute, Ident, Signature, Token, UseTree, Visibility};
 
+use super::owners;
 use super::tokens::{self, Docs, Scan, is_mark};
 use crate::model::digest;
 use crate::model::outline::{Item, ItemKind, ItemPath, Mentions, Module, Outline, Survey, Word};
@@ -26,6 +27,7 @@ pub fn read(source: &str, name: &str) -> syn::Result<Survey> {
         container: Container::Module,
         is_generic: false,
         head: &[],
+        owner: None,
     };
     (|input: ParseStream<'_>| reader.module(input, place)).parse_str(source)?;
     reader.mark_users_of_generic_constants();
@@ -37,13 +39,15 @@ pub fn read(source: &str, name: &str) -> syn::Result<Survey> {
         items: reader.items,
         is_sealed: false,
     };
-    Ok(Survey {
+    let mut survey = Survey {
         outline,
         mentions: reader.mentions,
         modules: reader.modules,
         has_foreign_items: source.contains("extern \"") || source.contains("extern {"),
         has_unlinked_crate: source.contains("#[no_link"),
-    })
+    };
+    owners::keep_certain(&mut survey);
+    Ok(survey)
 }
 
 #[derive(Clone, Copy)]
@@ -56,6 +60,8 @@ struct Place<'a> {
     is_generic: bool,
     /// That of an inherent `impl`. It is no item, but counts as a part of each one in the block.
     head: &'a [TokenTree],
+    /// See [`Item::owner`]. It is only a candidate until the whole crate has been read.
+    owner: Option<Word>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -178,7 +184,7 @@ impl Reader {
             && block.delimiter() == Delimiter::Brace
         {
             let digest = self.add(&draft, ItemKind::Declaration, "").0.header;
-            let place = Place { digest, ..draft.place };
+            let place = Place { digest, owner: None, ..draft.place };
             (|input: ParseStream<'_>| self.module(input, place)).parse2(block.stream())?;
             self.add(&draft, ItemKind::Declaration, "");
             return Ok(());
@@ -258,16 +264,31 @@ impl Reader {
                 let (_, mentions) = self.add(&draft, ItemKind::Unbounded, "");
                 mentions.header_code = mentions.header.clone();
             }
-            _ => drop(self.add(&draft, ItemKind::Declaration, "")),
+            _ => self.declaration(&draft, words),
         }
         Ok(())
+    }
+
+    /// `words` are the first few of the item, after its visibility.
+    fn declaration(&mut self, draft: &Draft<'_>, words: &[&str]) {
+        // The length of an array can be a block with an `impl` in it.
+        let is_named = draft.place.container == Container::Module
+            && !Scan::of(draft.header.clone()).reaches_outside;
+        match words {
+            ["struct" | "enum" | "union", name, ..] if is_named => {
+                self.add(draft, ItemKind::Type, name)
+            }
+            ["type", name, ..] if is_named => self.add(draft, ItemKind::Alias, name),
+            _ => self.add(draft, ItemKind::Declaration, ""),
+        };
     }
 
     /// `words` are the first few of the head of a module, a trait or an `impl`.
     fn container(&mut self, draft: &Draft<'_>, words: &[&str], block: &Group) -> syn::Result<()> {
         let outer = draft.place;
         let digest = tokens::digest(outer.digest, &draft.header, Docs::Dropped);
-        let mut place = Place { digest, head: &[], is_generic: false, ..outer };
+        let owner = owners::named_in(&draft.header);
+        let mut place = Place { digest, head: &[], is_generic: false, owner, ..outer };
         let is_for = |token: &TokenTree| matches!(token, TokenTree::Ident(word) if word == "for");
         place.container = match words {
             ["mod", ..] => Container::Module,
@@ -281,7 +302,8 @@ impl Reader {
         if place.container == Container::InherentImpl {
             place.head = &draft.header;
         } else {
-            self.add(draft, ItemKind::Declaration, "");
+            let (head, _) = self.add(draft, ItemKind::Declaration, "");
+            head.owner = owner;
         }
         let read = |input: ParseStream<'_>| match place.container {
             Container::Module => self.module(input, place),
@@ -305,6 +327,7 @@ impl Reader {
             name: Word::new(name),
             module: place.path,
             path: place.path.join(name),
+            owner: place.owner,
             header: tokens::digest(place.digest, header, Docs::Dropped),
             body: 0,
             is_public: *is_public,

@@ -76,6 +76,21 @@ fn only_a_binary_whose_tests_can_have_run_an_edited_body_is_built() {
 }
 
 #[test]
+fn a_changed_type_builds_the_binaries_that_can_have_a_value_of_it() {
+    let sandbox = collected();
+    let holder =
+        "pub struct Holder(Unused); pub fn make() -> Option<Holder> { None } pub struct Unused";
+    sandbox.edit("src/lib.rs", "pub struct Unused", holder);
+    sandbox
+        .write("tests/third.rs", "#[test] fn sizes() { assert_eq!(size_of_val(&one::make()), 2) }");
+    assert_eq!(ran(&sandbox, "", 0), "sizes");
+    assert_eq!(compiled(&sandbox), "one third");
+
+    assert_eq!(ran(sandbox.edit("src/lib.rs", "(pub u8)", "(pub u64)"), "", 100), "sizes");
+    assert_eq!(compiled(&sandbox), "one third");
+}
+
+#[test]
 fn a_binary_that_uses_a_librarys_macro_is_skipped_like_any_other() {
     // For the needless `mut`, the compiler opens the library's source as it builds the test.
     let checks =
@@ -99,7 +114,8 @@ fn a_skipped_or_unlinked_binary_is_built_before_it_runs_or_is_reported() {
     assert_eq!(ran(&sandbox, "", 100), "of_one");
     fs_err::remove_file(sandbox.path("poison")).unwrap();
 
-    assert_eq!(ran(sandbox.edit("src/lib.rs", "Unused(pub u8)", "\nUnused(pub u16)"), "", 0), "");
+    sandbox.edit("src/lib.rs", "pub struct", "pub trait Fresh {}\npub struct");
+    assert_eq!(ran(&sandbox, "", 0), "");
     assert!(
         sandbox.read("target/covrel/debug.log").contains("second: proved by its compiled code")
     );
