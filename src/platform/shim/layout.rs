@@ -18,7 +18,7 @@ pub const HAS_OVERFLOWED: usize = 4;
 /// Two `i64`s: the seconds and nanoseconds from 1970 to the start of the test.
 pub const STARTED: usize = 8;
 /// A `u32`: if not zero, the first recorder is to install the filter, and to send its listener over
-/// the socket with this descriptor.
+/// the socket with this descriptor. Outside Linux it only tells the first recorder that it is the first.
 pub const SOCKET: usize = 24;
 /// A `u32`: how many instructions the filter has.
 pub const FILTER_LENGTH: usize = 28;
@@ -74,6 +74,8 @@ pub const BEGINS: u8 = 21;
 pub const LOADS: u8 = 22;
 /// The text is the name of a C function whose effect the recorder does not follow.
 pub const INVOKES: u8 = 23;
+/// Where counters are not kept in the profile itself: the program has written them out.
+pub const HAS_WRITTEN_COUNTS: u8 = 27;
 /// For the rest, the text is an absolute path, and `Use` says what each means.
 pub const CHECK: u8 = 4;
 pub const READ_LINK: u8 = 5;

@@ -3,6 +3,8 @@
 //!
 //! This is also the whole of `covrel-shim`, so it uses nothing else of ours.
 
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+pub mod announce;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub mod filter;
 pub mod layout;
@@ -119,9 +121,7 @@ pub const REFUSED: &str = "the system refuses to show what a test reads";
 use watch::watch;
 
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
-fn watch(_: &mut Command, _: &Path, _: &Path, _: &str) -> std::io::Result<()> {
-    Err(std::io::ErrorKind::Unsupported.into())
-}
+use announce::watch;
 
 /// On Unix, signals and the exit status pass through untouched.
 fn become_(command: &mut Command, attempt: Option<&Path>) -> ExitCode {
