@@ -1,6 +1,9 @@
 //! What a watched program does, as the kernel's watcher and the recorder tell it.
 
-#![cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "nothing is watched here"))]
+#![cfg_attr(
+    not(target_os = "linux"),
+    expect(dead_code, reason = "some calls come only from the kernel")
+)]
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -15,6 +18,10 @@ pub enum Call {
     },
     /// The program that this process has just become tells of each variable that it reads.
     Records {
+        process: u32,
+    },
+    /// The process has written its profile. Only one that does so as it exits tells of that.
+    HasWrittenCounts {
         process: u32,
     },
     /// A program's constructors have run.

@@ -17,5 +17,6 @@ pub fn kill(leader: &Child) {
     let _ = kill_process_group(Pid::from_child(leader), Signal::KILL);
 }
 
+/// Only a driver leads a group, and none runs on Windows.
 #[cfg(not(unix))]
 pub fn kill(_leader: &Child) {}

@@ -6,31 +6,72 @@ pub mod confine;
 pub mod files;
 pub mod group;
 pub mod imports;
-#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod journal;
+mod linker_line;
+#[cfg_attr(
+    all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")),
+    path = "observe/mod.rs"
+)]
+#[cfg_attr(
+    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
+    path = "polling/mod.rs"
+)]
 mod observe;
+#[cfg(unix)]
+mod processes;
 pub mod shim;
 #[cfg_attr(unix, path = "unix.rs")]
-#[cfg_attr(not(unix), path = "other.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
 mod system;
 #[cfg(unix)]
 mod terminal;
-#[cfg(target_os = "linux")]
+#[cfg_attr(unix, path = "watchdog.rs")]
+#[cfg_attr(windows, path = "job.rs")]
 pub mod watchdog;
 
+use std::path::{Path, PathBuf};
+
 pub use call::{Address, Call, Interest, Source, Use, Witness};
+pub use linker_line::LinkerLine;
 pub use observe::{LINGER_ROLE, linger, observe, observe_one};
 pub use system::{
-    Socket, can_be_written, ending_signal, file_stamp, has_ended, mode, open_without_waiting,
-    owner_mode, replace_process, socket_pair, symlink, system_version, write_idle_program,
+    Socket, can_be_written, ending_signal, file_stamp, has_ended, link_program, mode,
+    open_without_waiting, owner_mode, replace_process, socket_pair, system_version,
+    write_idle_program,
 };
 pub use terminal::SingleKeys;
+
+/// Each has its own linker, format of object files and recorder.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum System {
+    Linux,
+    MacOs,
+    Windows,
+    Other,
+}
+
+/// The one that we run on.
+pub const SYSTEM: System = if cfg!(target_os = "linux") {
+    System::Linux
+} else if cfg!(target_os = "macos") {
+    System::MacOs
+} else if cfg!(windows) {
+    System::Windows
+} else {
+    System::Other
+};
 
 /// Whether counters can live in the profile itself, which keeps them exact through aborts, kills
 /// and forks. Elsewhere a program writes its profile as it exits.
 pub const HAS_CONTINUOUS_PROFILES: bool = cfg!(target_os = "linux");
 /// Whether [`observe`] works.
-pub const CAN_OBSERVE: bool =
-    cfg!(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")));
+pub const CAN_OBSERVE: bool = cfg!(any(
+    all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")),
+    all(target_os = "macos", target_arch = "aarch64"),
+    all(windows, target_arch = "x86_64"),
+));
+/// Whether programs can tell of their panics, and build scripts of what they read.
+pub const HAS_ALL_PROBES: bool = cfg!(target_os = "linux");
 /// Whether [`socket_pair`] works.
 pub const HAS_SOCKET_PAIRS: bool = cfg!(unix);
 /// The longest single argument that the system passes to a program, less some room to spare.
@@ -77,7 +118,7 @@ pub struct FileVersion {
 }
 
 /// `None` if there is no such file.
-pub fn file_version(path: &std::path::Path) -> Option<FileVersion> {
+pub fn file_version(path: &Path) -> Option<FileVersion> {
     let file = path.metadata().ok()?;
     Some(FileVersion {
         stamp: file_stamp(&file),
@@ -86,8 +127,45 @@ pub fn file_version(path: &std::path::Path) -> Option<FileVersion> {
     })
 }
 
-/// Whether the linker gets ELF objects, whose code we can compare.
-pub const HAS_ELF: bool = cfg!(target_os = "linux");
+/// Whether we can stand in for the linker here, and compare the code that it gets, given the compiler's `host`.
+pub fn can_compare_code(host: &str) -> bool {
+    SYSTEM == System::Linux || CAN_OBSERVE && knows_linker_for(host)
+}
+
+/// Outside Linux we know the linker for one target only.
+pub fn knows_linker_for(target: &str) -> bool {
+    match SYSTEM {
+        System::Linux => true,
+        System::MacOs => target == "aarch64-apple-darwin",
+        System::Windows => target == "x86_64-pc-windows-msvc",
+        System::Other => false,
+    }
+}
+
+/// The file of the program that rustc or cargo names after `output`, which may be that file already.
+pub fn program_file(output: &Path) -> PathBuf {
+    match output.extension() {
+        None if cfg!(windows) => output.with_added_extension(std::env::consts::EXE_EXTENSION),
+        _ => output.to_owned(),
+    }
+}
+
+/// The reverse of [`program_file`].
+pub fn program_stem(program: &Path) -> PathBuf {
+    let has_ending = cfg!(windows) && program.extension().is_some_and(|end| end == "exe");
+    if has_ending { program.with_extension("") } else { program.to_owned() }
+}
+
+/// The same for each spelling of a variable's name.
+pub fn variable_name(name: &str) -> String {
+    if cfg!(windows) { name.to_ascii_uppercase() } else { name.to_owned() }
+}
+
+/// Where a file can go by several spellings, the one that its folder has: in its letter case, and on
+/// Windows by its long name and its real drive. `path` must lead through no link.
+pub fn stored_spelling(path: &Path) -> Option<PathBuf> {
+    (SYSTEM != System::Linux && !path.is_symlink()).then(|| dunce::canonicalize(path).ok())?
+}
 
 /// Which of a confined program's refusals we learn of. What is refused is the same either way.
 #[derive(Clone, Copy, PartialEq)]
@@ -95,33 +173,6 @@ pub enum Reporting {
     Complete,
     /// Not those of writing, making, renaming and removing files, which then cost next to no time.
     Partial,
-}
-
-#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
-mod observe {
-    use std::io;
-
-    pub const LINGER_ROLE: &str = "__linger";
-
-    pub fn observe<W: super::Witness>(
-        _: &std::path::Path,
-        _: &mut std::process::Command,
-        _: impl Fn(&str) -> W,
-    ) -> io::Result<i32> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-
-    pub fn observe_one(
-        command: &mut std::process::Command,
-        _: super::Interest,
-        _: impl FnMut(super::Call),
-    ) -> io::Result<i32> {
-        Ok(command.status()?.code().unwrap_or(1))
-    }
-
-    pub fn linger() -> io::Result<()> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
 }
 
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
@@ -153,18 +204,5 @@ mod terminal {
     }
 }
 
-/// There is no list of processes to read here, so our children outlive a kill.
-#[cfg(not(target_os = "linux"))]
-pub mod watchdog {
-    pub const ROLE: &str = "__watchdog";
-
-    pub fn watch(_: &mut std::process::Command) {}
-
-    pub fn dismiss() {}
-
-    pub fn end_children() {}
-
-    pub fn main(_: &[std::ffi::OsString]) -> crate::error::Result<crate::error::Exit> {
-        Err(crate::error::Error::usage("the watchdog runs on Linux only"))
-    }
-}
+/// Whether the linker gets ELF objects.
+pub const HAS_ELF: bool = cfg!(target_os = "linux");

@@ -46,8 +46,9 @@ pub fn file_stamp(file: &Metadata) -> Option<FileStamp> {
     Some(FileStamp { identity: (file.dev(), file.ino()), bytes: file.len(), changed })
 }
 
-pub fn symlink(original: &std::path::Path, link: &std::path::Path) -> io::Result<()> {
-    std::os::unix::fs::symlink(original, link)
+/// Gives a program a second name, unless that is taken.
+pub fn link_program(program: &std::path::Path, link: &std::path::Path) -> io::Result<()> {
+    std::os::unix::fs::symlink(program, link)
 }
 
 /// Makes a program that does nothing, and succeeds.

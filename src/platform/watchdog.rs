@@ -2,7 +2,7 @@
 //!
 //! It waits on a pipe that closes when we die. By then our descendants have other parents, and
 //! nextest's tests are in process groups of their own, so it knows them by a variable that they
-//! inherit. It reads that from /proc, and so works on Linux only.
+//! inherit.
 //!
 //! Ctrl-C reaches nextest too, which would take a second signal as the order to kill its tests at
 //! once. So the pipe goes through a relay in our process group, which writes a byte if it outlives us.
@@ -17,6 +17,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use rustix::process::{Pid, Signal, kill_process};
 
+use super::processes::{self, Process};
 use crate::error::{Exit, Result};
 
 /// The first argument that tells `main` to act as the watchdog.
@@ -41,22 +42,25 @@ static GUARDS: Mutex<Vec<Child>> = Mutex::new(Vec::new());
 pub fn watch(command: &mut Command) {
     let mut guards = GUARDS.lock().unwrap_or_else(PoisonError::into_inner);
     if guards.is_empty() {
-        // Without /proc they cannot start, and would have nothing to read.
+        // On Linux without /proc they cannot start, and would have nothing to read.
         let _ = start(&mut guards);
     }
     command.env(&*MARK, "");
 }
 
 fn start(guards: &mut Vec<Child>) -> io::Result<()> {
+    // On Linux this is still our program once another has been installed in its place.
+    let program =
+        if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
     let guard = |stdin: Stdio, stdout: Stdio| {
-        let mut command = Command::new("/proc/self/exe");
+        let mut command = Command::new(&program);
         // Under another name, it survives the `pkill` that ends us.
         command.arg0("covrel-watchdog").arg(ROLE).stdin(stdin).stdout(stdout).stderr(Stdio::null());
         command
     };
     let (reader, writer) = io::pipe()?;
     guards.push(guard(Stdio::piped(), writer.into()).spawn()?);
-    let group = Process::read("self").map_or(0, |own| own.group).to_string();
+    let group = processes::own_group().to_string();
     let watchdog =
         guard(reader.into(), Stdio::null()).args([&MARK, &group]).process_group(0).spawn();
     guards.insert(0, watchdog?);
@@ -72,7 +76,7 @@ pub fn dismiss() {
 
 /// Ends all that we have started, as the watchdog would.
 pub fn end_children() {
-    // Without /proc there is no finding them.
+    // Without a list of processes there is no finding them.
     let _ = end_all(format!("{}=", *MARK).as_bytes());
 }
 
@@ -121,10 +125,7 @@ fn end_all(entry: &[u8]) -> Result<Exit> {
 /// The live processes that are `known`, have `entry` in their environment, or descend from one of
 /// those. A daemon, such as sccache's server, has left our session, and serves others too.
 fn descendants(entry: &[u8], known: &BTreeSet<i32>) -> io::Result<Vec<Process>> {
-    let session = Process::read("self").map(|own| own.session);
-    let names = fs_err::read_dir("/proc")?.flatten().map(|entry| entry.file_name());
-    let mut all: Vec<_> = names.filter_map(|name| Process::read(name.to_str()?)).collect();
-    all.retain(|process| Some(process.session) == session);
+    let mut all = processes::of_session()?;
     let mut found: Vec<Process> = Vec::new();
     loop {
         let is_ours = |process: &mut Process| {
@@ -137,39 +138,5 @@ fn descendants(entry: &[u8], known: &BTreeSet<i32>) -> io::Result<Vec<Process>> 
             return Ok(found);
         }
         found.extend(more);
-    }
-}
-
-struct Process {
-    id: i32,
-    parent: i32,
-    group: i32,
-    session: i32,
-}
-
-impl Process {
-    /// `None` unless `name` is the directory in /proc of a process that has not ended.
-    fn read(name: &str) -> Option<Self> {
-        let status = fs_err::read(format!("/proc/{name}/stat")).ok()?;
-        let status = String::from_utf8_lossy(&status);
-        // The program's name, in parentheses, can hold anything.
-        let id = status.split_once(' ')?.0;
-        let rest = status.rsplit_once(") ")?.1;
-        let [state, parent, group, session, ..] = Vec::from_iter(rest.split(' '))[..] else {
-            return None;
-        };
-        let [id, parent, group, session] =
-            [id, parent, group, session].map(|number| number.parse().ok());
-        (state != "Z").then_some(Self {
-            id: id?,
-            parent: parent?,
-            group: group?,
-            session: session?,
-        })
-    }
-
-    fn has(&self, entry: &[u8]) -> bool {
-        let environment = fs_err::read(format!("/proc/{}/environ", self.id)).unwrap_or_default();
-        environment.split(|&byte| byte == 0).any(|own| own == entry)
     }
 }

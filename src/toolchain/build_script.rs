@@ -87,6 +87,20 @@ pub fn main(script: &[OsString]) -> Result<Exit> {
     std::process::exit(code)
 }
 
+/// Where no probe hands a script to us, it counts as one that has read all of the repository and every
+/// variable. This is for the wrapper of a local crate, which cargo calls after each run of its script.
+pub fn assume_inputs_if_unwatched(root: &Utf8Path, build_dir: &Path) -> Result<()> {
+    let out_dir = std::env::var_os("OUT_DIR").map(PathBuf::from);
+    let out_dir = out_dir.filter(|path| !platform::HAS_ALL_PROBES && path.starts_with(build_dir));
+    let Some(out_dir) = out_dir else { return Ok(()) };
+    let root = paths::canonical(root);
+    let top = git::top(&root).unwrap_or(&root);
+    let used = Reading::unfollowed().finish(top.as_ref(), &BTreeSet::new());
+    let seen = inputs::seen_of_script(&out_dir);
+    // The package's other crates do the same, and on Windows one of two renamings at once can fail.
+    side_file::save(&seen, &used).or_else(|error| if seen.exists() { Ok(()) } else { Err(error) })
+}
+
 /// Makes the script's next run a first one. One that finds its output may not make it again.
 pub fn forget_output(out_dir: &Path) -> Result<()> {
     if out_dir.exists() {

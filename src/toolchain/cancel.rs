@@ -29,7 +29,7 @@ pub fn was_signalled() -> bool {
     WAS_SIGNALLED.load(Ordering::SeqCst)
 }
 
-/// Ends the build or the tests. Off Linux they go on, but nothing follows them.
+/// Ends the build or the tests.
 pub fn cancel() {
     IS_CANCELLED.store(true, Ordering::SeqCst);
     watchdog::end_children();

@@ -145,6 +145,11 @@ impl CargoConfig {
         self.config.host_triple().map_err(broken)
     }
 
+    /// Whether a build's code can be compared with another's.
+    pub fn can_compare_code(&self) -> bool {
+        platform::can_compare_code(self.host_triple().unwrap_or_default())
+    }
+
     /// Asks anew, as the toolchain can change while `watch` runs.
     fn version(&self) -> Result<String> {
         let version = self.ask_rustc("-vV")?;

@@ -65,7 +65,7 @@ fn is_found_by_variables(directory: &Utf8Path) -> bool {
     let Some(top) = top(&directory) else { return true };
     // A hook gets `.`, which is wrong once the hook has changed its directory.
     let named = env::var_os("GIT_WORK_TREE").map(PathBuf::from).filter(|path| path.is_absolute());
-    let named = named.and_then(|path| path.canonicalize().ok());
+    let named = named.and_then(|path| dunce::canonicalize(path).ok());
     named.is_some_and(|named| directory.starts_with(&named) && !top.starts_with(&named))
 }
 

@@ -11,6 +11,17 @@ use crate::platform;
 
 /// How the names of those functions end. They can also start with `st_`, and go on with `_nsec`.
 const DATES: [&str; 3] = ["atime", "ctime", "mtime"];
+/// Outside Linux there are more. On Windows even `DirEntry::metadata` only copies what a listing has given.
+const OTHERS: [&str; 8] = [
+    "accessed",
+    "birthtime",
+    "created",
+    "creation_time",
+    "last_access_time",
+    "last_write_time",
+    "metadata",
+    "modified",
+];
 
 /// A program that is being linked.
 pub struct Program<'a> {
@@ -58,7 +69,8 @@ fn names_date(output: &Path) -> bool {
 
 /// Whether it names such a function as a method or by a path.
 fn has_date(source: &str) -> bool {
-    let mut places = DATES.iter().flat_map(|name| source.match_indices(name));
+    let others = OTHERS.iter().filter(|_| platform::SYSTEM != platform::System::Linux);
+    let mut places = DATES.iter().chain(others).flat_map(|name| source.match_indices(name));
     places.any(|(at, _)| source[..at].trim_end_matches("st_").trim_end().ends_with(['.', ':']))
 }
 

@@ -4,7 +4,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::{MAIN_SEPARATOR, Path, PathBuf, is_separator};
 use std::process::{Command, Stdio};
 
 use object::read::archive::ArchiveFile;
@@ -18,7 +18,7 @@ use crate::error::{Error, Exit, Result};
 use crate::llvm::code::{Contents, Graph, Roots, Unit, imports_of_archive};
 use crate::model::{Abilities, Expectation, Part, Prints, digest};
 use crate::platform::shim::HAS_RECORDER;
-use crate::platform::{self, imports};
+use crate::platform::{self, LinkerLine, SYSTEM, System};
 
 /// Holds the [`Orders`], and tells `main` to act as the linker if it has that one's name.
 const VARIABLE: &str = "COVREL_LINKER";
@@ -73,18 +73,35 @@ impl Linking {
     ) -> Result<()> {
         let target = arguments::after(words, "--target");
         // If the compiler goes past us, those of the last link must not pass for the new program's.
-        arguments::output(words).iter().try_for_each(|output| forget(output))?;
+        let output = arguments::output(words).map(|output| platform::program_file(&output));
+        output.iter().try_for_each(|output| forget(output))?;
+        let has_other_flavor =
+            words.iter().any(|it| it.to_string_lossy().contains("linker-flavor"));
+        if !target.is_none_or(platform::knows_linker_for) {
+            return Ok(());
+        }
         let is_optimized = arguments::setting(words, "opt-level").is_some_and(|level| level != "0");
         let words = || words.iter().filter_map(|word| word.to_str());
         let mut given =
             words().filter_map(|word| word.trim_start_matches("-C").strip_prefix("linker="));
-        let linker = PathBuf::from(given.next_back().unwrap_or("cc"));
+        let linker = match (given.next_back(), SYSTEM) {
+            (Some(given), _) => platform::program_file(given.as_ref()),
+            // We would have to name the linker that rustc takes for that flavor.
+            (None, System::Windows) if has_other_flavor => return Ok(()),
+            (None, System::Windows) => "link.exe".into(),
+            (None, _) => "cc".into(),
+        };
         let directory = self.scratch.join("linker");
         let name = linker.file_name().unwrap_or_default();
         fs_err::create_dir_all(&directory)?;
         // Another crate's wrapper may have made it. If none can, the program has no prints.
-        let _ = platform::symlink(process::own_executable()?.as_ref(), &directory.join(name));
-        if linker == name {
+        let _ = platform::link_program(process::own_executable()?.as_ref(), &directory.join(name));
+        if !directory.join(name).exists() {
+            return Ok(());
+        }
+        // On Windows rustc finds Visual Studio's linker past `PATH`. Whichever it starts, it puts that one's
+        // folder first there: see `get_linker` in rustc_codegen_ssa's `back/link.rs`.
+        if linker == name && SYSTEM != System::Windows {
             let path = std::env::var_os("PATH").unwrap_or_default();
             let path = [directory].into_iter().chain(std::env::split_paths(&path));
             rustc.envs(std::env::join_paths(path).ok().map(|path| ("PATH", path)));
@@ -93,7 +110,7 @@ impl Linking {
         }
         // Without a probe, tests depend on every variable and their lines are in doubt.
         let compiler = words().next().unwrap_or_default();
-        let probe = Probe::new(host, compiler, target, &self.cache).ok();
+        let probe = Probe::new(SYSTEM, host, compiler, target, &self.cache).ok();
         let orders =
             Orders { linking: self.clone(), linker, probe, host, is_optimized, expectation };
         rustc.env(VARIABLE, serde_json::to_string(&orders).map_err(Error::unfinished)?);
@@ -174,26 +191,24 @@ pub fn main(own_name: &OsStr, args: &[OsString]) -> Option<Result<Exit>> {
 
 impl Orders {
     fn link(&self, args: &[OsString]) -> Result<Exit> {
-        let words = expanded(args);
-        let Some(output) = arguments::after(&words, "-o").map(Path::new) else {
+        let line = LinkerLine::new(SYSTEM, args);
+        let Some(output) = line.output() else {
             return process::replace_with(self.linker(args));
         };
         forget(output)?;
         // A std that is a shared library panics past the probe.
+        let words = &line.words;
         let is_static =
             words.iter().any(|word| word.contains("libstd-") && word.ends_with(".rlib"))
                 || !words.iter().any(|word| word.contains("std-"));
-        let is_driver = words.iter().any(|word| word.starts_with("-Wl,"));
-        let probe = self.probe.as_ref().filter(|_| is_driver);
-        // It comes first, as a linker looks in a library only for what it already lacks.
-        let first =
-            probe.iter().flat_map(|probe| [probe.object.clone().into(), probe.flag().into()]);
-        let mut linker = self.linker(&first.chain(args.iter().cloned()).collect::<Vec<_>>());
+        let probe = self.probe.as_ref().filter(|_| line.takes_probe());
+        let of_probe = probe.map(Probe::arguments).unwrap_or_default();
+        let mut linker = self.linker(&line.with_probe(args, &of_probe));
         linker.stdout(Stdio::piped()).stderr(Stdio::piped());
         let is_program = self.host == Host::Program;
-        let take_prints = || is_program.then(|| self.prints(&words, output).ok()).flatten();
+        let take_prints = || is_program.then(|| self.prints(&line, output).ok()).flatten();
         let save_prints = |prints, has_probe: bool| {
-            let has_probe = has_probe && is_static;
+            let has_probe = has_probe && is_static && platform::HAS_ALL_PROBES;
             let is_optimized = self.is_optimized;
             side_file::save(&beside(output, PRINTS), &Prints { has_probe, is_optimized, ..prints })
         };
@@ -217,11 +232,21 @@ impl Orders {
         if let Some(prints) = prints {
             save_prints(prints, is_linked && probe.is_some())?;
         }
-        if is_linked && probe.is_some_and(Probe::has_recorder) {
+        if is_linked && probe.is_some_and(Probe::has_recorder) && self.is_followed(&line, output) {
             fs_err::write(beside(output, HAS_RECORDER), "")?;
         }
         // The probe may be at fault. If not, the linker says what is.
         if is_linked { Ok(Exit::Success) } else { process::replace_with(self.linker(args)) }
+    }
+
+    /// Whether the recorder sees all that a macro can read. Where there is a kernel's watcher, or for a
+    /// program, that is decided later.
+    fn is_followed(&self, line: &LinkerLine, output: &Path) -> bool {
+        if self.host == Host::Program || platform::HAS_ALL_PROBES {
+            return true;
+        }
+        let hidden = Abilities::UNKNOWN_CODE | Abilities::SYSTEM_CALLS | Abilities::VARIABLES;
+        self.prints(line, output).is_ok_and(|prints| !prints.abilities().has(hidden))
     }
 
     fn linker(&self, args: &[OsString]) -> Command {
@@ -236,57 +261,36 @@ impl Orders {
 
     /// Whether a word names a library or a tool that comes with the compiler.
     fn is_compilers(&self, word: &str) -> bool {
-        let name = word.rsplit('/').next().unwrap_or(word);
-        let is_ours = || self.linking.roots.iter().any(|root| word.contains(&format!("{root}/")));
+        let name = word.rsplit(is_separator).next().unwrap_or(word);
+        let is_in = |folder: &String| word.contains(&format!("{folder}{MAIN_SEPARATOR}"));
+        let is_ours = || self.linking.roots.iter().any(is_in);
         ["libstd-", "libcompiler_builtins-"].iter().any(|start| name.starts_with(start))
-            || word.contains("/rustlib/") && !is_ours()
+            || is_in(&format!("{MAIN_SEPARATOR}rustlib")) && !is_ours()
     }
 
-    fn prints(&self, words: &[String], output: &Path) -> Result<Prints> {
+    fn prints(&self, line: &LinkerLine, output: &Path) -> Result<Prints> {
+        let words = &line.words;
         let mut objects = Vec::new();
         let mut libraries = Vec::new();
         let mut unit = Unit::default();
         let roots = Roots::new(&self.linking.roots);
-        let after =
-            |flag| words.windows(2).filter(move |pair| pair[0] == flag).map(|pair| &*pair[1]);
-        let directories =
-            after("-L").chain(words.iter().filter_map(|word| word.strip_prefix("-L")));
-        let directories =
-            Vec::from_iter(directories.filter(|folder| !folder.is_empty()).map(Path::new));
         let mut others: Vec<_> = words.iter().filter(|word| Path::new(word) != output).collect();
         // The compiler's version stands for its own libraries.
         others.retain(|word| !self.is_compilers(word));
         let mut seen = std::collections::BTreeSet::new();
         for word in others.into_iter().filter(|word| seen.insert(*word)) {
-            let files = match word.strip_prefix("-l") {
-                Some(name) => {
-                    let names = [
-                        format!("lib{name}.a"),
-                        format!("lib{name}.so"),
-                        name.replacen(':', "", 1),
-                    ];
-                    directories
-                        .iter()
-                        .flat_map(|at| names.iter().map(|name| at.join(name)))
-                        .collect()
-                }
-                None => word
-                    .split([',', '='])
-                    .map(|part| PathBuf::from(part.trim_start_matches("-T")))
-                    .collect::<Vec<_>>(),
-            };
-            for file in
-                files.into_iter().chain([word.into()]).filter(|file: &PathBuf| file.is_file())
-            {
+            for file in line.inputs_in(word).into_iter().filter(|file| file.is_file()) {
                 match file.extension().and_then(OsStr::to_str) {
-                    Some("o") if !objects.contains(&file) => objects.push(file),
-                    Some("rlib" | "a") if !libraries.contains(&file) => libraries.push(file),
-                    Some("o" | "rlib" | "a") => {}
+                    Some("o" | "obj") if !objects.contains(&file) => objects.push(file),
+                    Some("rlib" | "a" | "lib") if !libraries.contains(&file) => {
+                        libraries.push(file)
+                    }
+                    Some("o" | "obj" | "rlib" | "a" | "lib") => {}
                     // Such as a shared library or a linker script.
                     _ => unit.add_opaque(&fs_err::read(file)?),
                 }
             }
-            if !word.contains('/') {
+            if !line.has_path(word) {
                 unit.add_opaque(word.as_bytes());
             }
         }
@@ -303,10 +307,11 @@ impl Orders {
         side_file::save(&beside(output, OWN_CODE), &own)?;
         let units: Vec<_> = [own.unit].into_iter().chain(others?).collect();
         let mut graph = Graph::new(&units);
-        graph.mark_unknown_imports(|name| self.is_known(name));
+        graph.mark_unknown_imports(|name| self.probe.as_ref().is_some_and(|it| it.knows(name)));
         let Linking { roots, cache, .. } = &self.linking;
         let is_optimized = self.is_optimized;
-        let program = inlined::Program { output, is_optimized, libraries: &own.libraries };
+        let stem = platform::program_stem(output);
+        let program = inlined::Program { output: &stem, is_optimized, libraries: &own.libraries };
         let hides_dates = program.may_hide_dates(roots[0].as_ref(), cache);
         side_file::save(&beside(output, CONTENTS), &(graph.contents(), own.libraries))?;
         side_file::replace(
@@ -315,6 +320,9 @@ impl Orders {
         )?;
         let mut prints = graph.prints();
         if hides_dates {
+            if SYSTEM == System::Windows {
+                prints.startup.abilities |= Abilities::METADATA;
+            }
             prints.let_metadata_give_dates();
         }
         if !self.knows_std(words) {
@@ -323,17 +331,14 @@ impl Orders {
         Ok(prints)
     }
 
-    fn is_known(&self, import: &str) -> bool {
-        self.probe.as_ref().is_some_and(|probe| probe.knows(import))
-    }
-
     /// Whether std cannot get past the recorder. Its code is in no print, and a new release can call
     /// something new. One that is a shared library calls the C library directly.
     fn knows_std(&self, words: &[String]) -> bool {
         let mut of_std = words.iter().filter(|word| word.contains("libstd-"));
         let is_known = |library: &String| {
             let imports = std_imports(library.as_ref(), &self.linking.cache);
-            imports.is_ok_and(|all| all.iter().all(|name| self.is_known(name)))
+            let both = imports.ok().zip(self.probe.as_ref());
+            both.is_some_and(|(all, probe)| all.iter().all(|name| probe.knows_in_std(name)))
         };
         of_std.all(is_known) && !words.iter().any(|word| word.starts_with("-lstd-"))
     }
@@ -347,22 +352,9 @@ fn std_imports(rlib: &Path, cache: &Path) -> Result<Vec<String>> {
         return Ok(imports);
     }
     let imports = imports_of_archive(&fs_err::read(rlib)?).map_err(Error::unfinished)?;
-    let mut imports: Vec<String> = imports.into_iter().collect();
-    imports.retain(|name| !imports::is_std_opt_in(name));
+    let imports: Vec<String> = imports.into_iter().collect();
     side_file::save(&cached, &imports)?;
     Ok(imports)
-}
-
-/// The arguments, with those that rustc has put in a file because they are too many.
-fn expanded(args: &[OsString]) -> Vec<String> {
-    let words = args.iter().map(|word| word.to_string_lossy());
-    let words = words.flat_map(|word| match word.strip_prefix('@').map(fs_err::read_to_string) {
-        Some(Ok(text)) => {
-            text.lines().map(|line| line.replace("\\ ", " ").replace("\\\\", "\\")).collect()
-        }
-        _ => vec![word.into_owned()],
-    });
-    words.collect()
 }
 
 /// Removes what an earlier link has left beside a program.
@@ -377,11 +369,12 @@ fn beside(program: &Path, extension: &str) -> PathBuf {
 
 /// The path that a program was linked under. Cargo gives it a second name, without a hash.
 pub fn record(program: &Path) -> Option<PathBuf> {
+    let program = &platform::program_file(program);
     let version = |path: &Path| path.metadata().ok().map(|file| (file.len(), file.modified().ok()));
     if beside(program, PRINTS).exists() {
         return Some(program.to_owned());
     }
-    let name = program.file_name()?.to_str()?.replace('-', "_");
+    let name = platform::program_stem(program).file_name()?.to_str()?.replace('-', "_");
     version(program)?;
     let entries = |folder: &Path| fs_err::read_dir(folder).into_iter().flatten().flatten();
     let profile = program.ancestors().skip(1).find(|folder| !folder.ends_with("examples"))?;
@@ -408,7 +401,7 @@ pub fn contents(program: &Path) -> Option<(Contents, Vec<PathBuf>)> {
 
 /// Whether a test binary has met its [`Expectation`], so that only an empty file is in its place.
 pub fn is_unlinked(program: &Path) -> bool {
-    program.metadata().is_ok_and(|file| file.len() == 0)
+    platform::program_file(program).metadata().is_ok_and(|file| file.len() == 0)
 }
 
 /// Moves a program, with its prints.

@@ -1,6 +1,7 @@
 //! Watching the compiler where it runs procedural macros. On stable Rust they cannot tell cargo which
 //! files and variables they read, so it takes their crate for fresh when those have changed.
 
+use std::env::consts::DLL_EXTENSION;
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
@@ -9,6 +10,7 @@ use super::inputs::{Inputs, SEEN};
 use super::reading::Reading;
 use super::{arguments, side_file};
 use crate::error::Result;
+use crate::platform::shim::HAS_RECORDER;
 use crate::platform::{self, Call, Interest};
 
 /// Whether these arguments of rustc give it a dependency. Any can pass on a procedural macro.
@@ -16,10 +18,27 @@ pub fn may_have_macros(rustc: &[OsString]) -> bool {
     arguments::after(rustc, "--extern").is_some()
 }
 
+/// Outside Linux, the linker's stand-in marks each macro that cannot get past its recorder. Any crate can
+/// pass on a macro from the folders of dependencies.
+fn may_load_unfollowed_macro(rustc: &[OsString]) -> bool {
+    let is_unfollowed = |file: &Path| {
+        file.extension().is_some_and(|end| end == DLL_EXTENSION)
+            && !file.with_added_extension(HAS_RECORDER).exists()
+    };
+    let has_one = |folder| {
+        let entries = fs_err::read_dir(folder);
+        entries.is_ok_and(|all| all.flatten().any(|entry| is_unfollowed(&entry.path())))
+    };
+    let mut folders =
+        arguments::values(rustc, "-L").filter_map(|it| it.strip_prefix("dependency="));
+    !platform::HAS_ALL_PROBES && folders.any(has_one)
+}
+
 /// Runs `command`, and notes what it reads under `top` that its dep-info lacks. Returns its exit code.
 pub fn compile(mut command: Command, rustc: &[OsString], top: &Path, build: &Path) -> Result<i32> {
     let dep_info = arguments::output(rustc).map(|output| output.with_added_extension("d"));
-    let mut reading = Reading::default();
+    let mut reading =
+        if may_load_unfollowed_macro(rustc) { Reading::unfollowed() } else { Reading::default() };
     let mut has_expanded = false;
     let code = platform::observe_one(&mut command, Interest::Contents, |call| {
         // The dep-info lists the files that macros include, so all have run by the time it is written.
@@ -30,7 +49,8 @@ pub fn compile(mut command: Command, rustc: &[OsString], top: &Path, build: &Pat
                 return;
             }
         }
-        let is_within = |path: &Path| path.canonicalize().is_ok_and(|real| real.starts_with(top));
+        let is_within =
+            |path: &Path| dunce::canonicalize(path).is_ok_and(|real| real.starts_with(top));
         reading.see(call, |path| {
             !path.starts_with(build) && (path.starts_with(top) || is_within(path))
         });

@@ -1,12 +1,18 @@
 //! Paths as cargo and the compiler write them.
 
+use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use camino::{Utf8Path, Utf8PathBuf};
 
 /// A path without links or `..`, if it exists.
 pub fn canonical(path: &Utf8Path) -> Utf8PathBuf {
-    path.canonicalize_utf8().unwrap_or_else(|_| path.to_owned())
+    existing(path).unwrap_or_else(|_| path.to_owned())
+}
+
+/// A path without links or `..`. On Windows std's would start with `\\?\`, unlike any that cargo gives.
+pub fn existing(path: &Utf8Path) -> io::Result<Utf8PathBuf> {
+    dunce::canonicalize(path)?.try_into().map_err(camino::FromPathBufError::into_io_error)
 }
 
 /// Without `.`, and without any `..` that could be taken out if there were no links.

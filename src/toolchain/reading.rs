@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{git, paths, probe};
 use crate::llvm::code::LinkedFile;
-use crate::platform::{Call, Use, imports};
+use crate::platform::{self, Call, SYSTEM, Use, imports};
 
 /// Stands for the whole environment among the names of variables.
 pub const ANY_VARIABLE: &str = "*";
@@ -40,6 +40,11 @@ pub struct Used {
 }
 
 impl Reading {
+    /// Of code that can read without our being told.
+    pub fn unfollowed() -> Self {
+        Self { is_partial: true, ..Self::default() }
+    }
+
     pub fn see(&mut self, call: Call, counts: impl FnOnce(&Path) -> bool) {
         match call {
             Call::Names { path, how, .. } => match path.strip_prefix(VARIABLES) {
@@ -49,8 +54,10 @@ impl Reading {
             },
             Call::Alone => self.has_only_probes = true,
             Call::Loads(file) => self.see_code(&file),
-            Call::Invokes(function) => self.is_partial |= !imports::is_harmless(&function),
-            Call::Hidden(_) => self.is_partial = true,
+            Call::Invokes(function) => self.is_partial |= !imports::is_harmless(SYSTEM, &function),
+            Call::ReadsVariable(name) => drop(self.variables.insert(name)),
+            Call::ReadsAnyVariable => drop(self.variables.insert(ANY_VARIABLE.to_owned())),
+            Call::Spawns(_) | Call::Hidden(_) => self.is_partial = true,
             _ => {}
         }
     }
@@ -78,6 +85,11 @@ impl Reading {
 
     /// Takes in what the script or the macro in this `file` can do that no call shows.
     pub fn see_code(&mut self, file: &Path) {
+        // Elsewhere only a library that is not the system's is told of.
+        if !platform::HAS_ALL_PROBES {
+            self.is_partial = true;
+            return;
+        }
         let bytes = fs_err::read(file).unwrap_or_default();
         let linked = LinkedFile::parse(&bytes).ok();
         // One that has the C library linked in imports nothing, whatever it calls.
@@ -89,7 +101,8 @@ impl Reading {
             self.variables.insert(ANY_VARIABLE.to_owned());
         }
         if self.has_only_probes {
-            let is_known = |name: &&str| probe::is_logged(name) || imports::is_harmless(name);
+            let is_known =
+                |name: &&str| probe::is_logged(name) || imports::is_harmless(SYSTEM, name);
             self.is_partial |= names.is_none_or(|names| !names.iter().all(is_known))
                 || linked.is_none_or(|linked| linked.may_call_kernel());
         }
@@ -101,7 +114,7 @@ impl Reading {
             self.files.extend(all_under(top));
             self.variables.insert(ANY_VARIABLE.to_owned());
         }
-        let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
+        let real = |path: &PathBuf| dunce::canonicalize(path).unwrap_or_else(|_| path.clone());
         let others: BTreeSet<PathBuf> = told.iter().chain(&self.changed).map(real).collect();
         let untold = self.files.iter().filter(|path| !others.contains(&real(path)));
         // A link on the way to a file can come to lead elsewhere, so both paths count.

@@ -10,7 +10,7 @@ use nextest_metadata::{BuildPlatform, RustBinaryId, RustTestBinaryKind};
 use serde::{Deserialize, Serialize};
 
 use super::cargo_config::CargoConfig;
-use super::paths::{canonical, nearest_manifest, relative};
+use super::paths::{canonical, existing, nearest_manifest, relative};
 use super::process;
 use crate::error::{Error, Exit, Result};
 use crate::events::{self, Event};
@@ -78,7 +78,7 @@ impl Workspace {
                 return Err(Error::usage(format!("the manifest `{path}` does not exist"))
                     .hint("give `--manifest-path` the path of a Cargo.toml"));
             }
-            None => nearest_manifest(&Utf8Path::new(".").canonicalize_utf8()?),
+            None => nearest_manifest(&existing(".".into())?),
         };
         let Some(manifest) = manifest else { return Ok(None) };
         let (metadata, json) = options.metadata(&["--no-deps"])?;
@@ -88,7 +88,7 @@ impl Workspace {
         }
         Ok(Some(Self {
             options: options.clone(),
-            manifest: manifest.canonicalize_utf8()?,
+            manifest: existing(&manifest)?,
             metadata,
             digest: crate::model::digest(json),
             all_packages: OnceLock::new(),
@@ -151,7 +151,7 @@ impl Workspace {
 
     /// Whether the command is run for the whole workspace, rather than inside one member.
     pub fn is_at_root(&self) -> bool {
-        self.root().canonicalize_utf8().is_ok_and(|root| self.manifest.parent() == Some(&root))
+        existing(self.root()).is_ok_and(|root| self.manifest.parent() == Some(&root))
     }
 
     /// Whether a build would run a member's build script for the first time. It can then read a file

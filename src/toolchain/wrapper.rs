@@ -21,7 +21,7 @@ use super::{arguments, build_script, git, inputs, macro_inputs, paths, process};
 use crate::error::{Error, Exit, Result};
 use crate::llvm::code::Roots;
 use crate::model::{self, Compilation};
-use crate::platform::{HAS_CONTINUOUS_PROFILES as CONTINUOUS, HAS_ELF};
+use crate::platform::{self, HAS_ALL_PROBES, HAS_CONTINUOUS_PROFILES as CONTINUOUS};
 use crate::text;
 
 /// Names the file that holds the [`Plan`], and tells `main` to act as the wrapper.
@@ -31,7 +31,7 @@ pub const PLAN_VARIABLE: &str = "COVREL_WRAPPER_PLAN";
 pub const PROFILE_NAME: &str = if CONTINUOUS { "%m%c.profraw" } else { "%m.profraw" };
 
 /// Raised when the wrapper or the linker comes to do something else with the same plan.
-const REVISION: u32 = 15;
+const REVISION: u32 = 16;
 
 /// <https://insta.rs/docs/advanced/#workspace-root>
 const INSTA_ROOT: &str = "INSTA_WORKSPACE_ROOT";
@@ -62,7 +62,7 @@ struct Comparable {
     /// See [`Linking::roots`].
     roots: Vec<String>,
     cache: Utf8PathBuf,
-    /// Whether the compiler knows `-C relro-level`.
+    /// Whether the compiler knows `-C relro-level`, and the system has a use for it.
     has_relro: bool,
 }
 
@@ -124,13 +124,14 @@ impl Instrumentation {
         let directories = [manifest_dirs, untested_dirs];
         let mut instrumentation = Self::of_plan(workspace, config, directories, flags);
         instrumentation.plan.is_for_call_graph = is_for_call_graph;
-        if HAS_ELF && !is_for_call_graph {
+        if config.can_compare_code() && !is_for_call_graph {
             let root = workspace.root();
             let build = &instrumentation.target_dir;
             let roots = [build.to_string(), config.home().to_string(), root.to_string()].into();
             let root = root.to_owned();
             let cache = build.join("code");
-            let has_relro = config.rust_minor().is_some_and(|minor| minor >= 79);
+            let has_relro = platform::SYSTEM == platform::System::Linux
+                && config.rust_minor().is_some_and(|minor| minor >= 79);
             instrumentation.plan.comparable = Some(Comparable { root, roots, cache, has_relro });
         }
         instrumentation
@@ -338,6 +339,10 @@ impl Comparable {
 pub fn main(file: &Path, rustc: &[OsString]) -> Result<Exit> {
     let plan: Plan = serde_json::from_slice(&fs_err::read(file)?).map_err(Error::unfinished)?;
     if build_script::is_within() {
+        // We are in the place of a script that was declined. See `platform::write_idle_program`.
+        if rustc.is_empty() {
+            return Ok(Exit::Success);
+        }
         // What it builds is no test, and may be for a platform that has no profile runtime.
         let wrapper = plan.user_wrapper.iter().map(OsString::from);
         return process::replace_with(process::command(wrapper.chain(rustc.iter().cloned()))?);
@@ -348,6 +353,10 @@ pub fn main(file: &Path, rustc: &[OsString]) -> Result<Exit> {
         .comparable
         .as_ref()
         .and_then(|_| Call::new(rustc, &plan.orders, plan.target_dir.as_ref(), scratch));
+    if let Some(comparable) = plan.comparable.as_ref().filter(|it| call.is_some() && it.is_local())
+    {
+        build_script::assume_inputs_if_unwatched(&comparable.root, plan.target_dir.as_ref())?;
+    }
     if let Some(code) = call.as_ref().map(Call::decline).transpose()?.flatten() {
         std::process::exit(code);
     }
@@ -360,14 +369,14 @@ pub fn main(file: &Path, rustc: &[OsString]) -> Result<Exit> {
     let mut command = process::command(plan.user_wrapper.iter().map(OsString::from).chain(own))?;
     if let Some(comparable) = &plan.comparable
         && let Some(host) = host(rustc).filter(|_| call.is_some())
-        && (host != Host::BuildScript || comparable.is_local())
+        && (host != Host::BuildScript || comparable.is_local() && HAS_ALL_PROBES)
     {
         let expectation = plan.orders.expectation_for(rustc, scratch);
         comparable.linking(scratch).intercept(&mut command, rustc, host, expectation)?;
     }
     if let Some(name) = measured_crate(&plan, rustc) {
         command.args(&plan.flags);
-        if comparable.is_some() {
+        if comparable.is_some() && HAS_ALL_PROBES {
             command.args(flags_for_panics(rustc));
         }
         // The coverage map must have the real paths.

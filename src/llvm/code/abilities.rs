@@ -14,6 +14,12 @@ pub fn gained(caller: Option<&str>, callee: &str) -> Abilities {
     };
     match callee {
         "std::env::vars" | "std::env::vars_os" | "environ" | "__environ" => Abilities::VARIABLES,
+        "_NSGetEnviron" | "GetEnvironmentStringsW" => Abilities::VARIABLES,
+        "GetFileAttributesW" | "GetFileSizeEx" => Abilities::METADATA,
+        "FindFirstFileExW"
+        | "FindNextFileW"
+        | "GetFileInformationByHandle"
+        | "GetFileInformationByHandleEx" => Abilities::METADATA | Abilities::DATES,
         "stat" | "stat64" | "lstat" | "lstat64" | "fstat" | "fstat64" | "fstatat" | "fstatat64"
         | "statx" | "__xstat" | "__fxstat" => Abilities::METADATA | Abilities::DATES,
         // std then starts the child by a weak symbol, which the recorder cannot stand in for.

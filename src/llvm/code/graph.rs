@@ -100,7 +100,10 @@ impl<'a> Graph<'a> {
     /// the symbol `is_known`.
     pub fn mark_unknown_imports(&mut self, is_known: impl Fn(&str) -> bool) {
         let names = self.units.iter().flat_map(|unit| &unit.import_names);
-        let mut unknown: BTreeSet<u64> = names.filter(|name| !is_known(name)).map(digest).collect();
+        let mut unknown: BTreeSet<u64> = names
+            .filter(|name| !is_known(super::layout::imported_name(name)))
+            .map(digest)
+            .collect();
         for (symbol, _) in self.units.iter().flat_map(|unit| &unit.exports) {
             unknown.remove(symbol);
         }

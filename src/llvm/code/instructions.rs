@@ -1,6 +1,6 @@
-//! Finding the x86-64 instructions that call the kernel.
+//! Finding the instructions that call the kernel.
 //!
-//! Their two bytes are also the distance of many a jump, so we must know where each instruction starts.
+//! On x86-64 their two bytes are also the distance of many a jump, so we must know where each instruction starts.
 //! The lengths are by the opcode maps in appendix A of volume 2 of Intel's Software Developer's Manual.
 
 /// `syscall`, `sysenter` and `int 0x80`.
@@ -22,6 +22,12 @@ pub fn has_system_call(code: &[u8]) -> bool {
         }
     }
     false
+}
+
+/// The same for AArch64, where it is `svc` with any number.
+pub fn has_supervisor_call(code: &[u8]) -> bool {
+    let is_svc = |bytes: &[u8; 4]| u32::from_le_bytes(*bytes) & 0xffe0_001f == 0xd400_0001;
+    code.as_chunks().0.iter().any(is_svc)
 }
 
 fn prefixes(code: &[u8]) -> &[u8] {

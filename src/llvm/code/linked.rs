@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use object::read::archive::ArchiveFile;
-use object::{Architecture, Object, ObjectSection, ObjectSymbol, SectionKind};
+use object::{Architecture, BinaryFormat, Object, ObjectSection, ObjectSymbol, SectionKind};
 
-use super::{instructions, lasting_name};
+use super::{instructions, lasting_name, layout};
 
 type Result<T> = object::read::Result<T>;
 
@@ -25,12 +25,10 @@ impl<'a> LinkedFile<'a> {
 
     /// It is true for a processor whose instructions we do not know.
     pub fn may_call_kernel(&self) -> bool {
-        /// `svc #0`.
-        const ON_AARCH64: [u8; 4] = 0xd400_0001u32.to_le_bytes();
         let mut sections = self.0.sections().filter(|it| it.kind() == SectionKind::Text);
         sections.any(|section| match (self.0.architecture(), section.data()) {
             (Architecture::X86_64, Ok(code)) => instructions::has_system_call(code),
-            (Architecture::Aarch64, Ok(code)) => code.as_chunks().0.contains(&ON_AARCH64),
+            (Architecture::Aarch64, Ok(code)) => instructions::has_supervisor_call(code),
             _ => true,
         })
     }
@@ -42,12 +40,17 @@ pub fn imports_of_archive(bytes: &[u8]) -> Result<BTreeSet<String>> {
     let mut defined = BTreeSet::new();
     for member in ArchiveFile::parse(bytes)?.members() {
         let member = member?;
-        if member.name().starts_with(b"lib.rmeta") {
+        let member_bytes = member.data(bytes)?;
+        if member.name().starts_with(b"lib.rmeta") || layout::is_import(member_bytes) {
             continue;
         }
-        for symbol in object::File::parse(member.data(bytes)?)?.symbols() {
+        let file = object::File::parse(member_bytes)?;
+        // Mach-O puts an underscore before each name.
+        let mark = if file.format() == BinaryFormat::MachO { "_" } else { "" };
+        for symbol in file.symbols() {
+            let name = layout::imported_name(symbol.name()?);
             let names = if symbol.is_undefined() { &mut used } else { &mut defined };
-            names.insert(symbol.name()?);
+            names.insert(name.strip_prefix(mark).unwrap_or(name));
         }
     }
     let is_plain = |name: &&&str| lasting_name(name).as_deref() == Some(name);

@@ -6,7 +6,7 @@ use std::cell::OnceCell;
 use rustc_hash::FxHashSet;
 
 use super::constants::{self, Pointer, Roots};
-use super::layout::{Atom, Layout, Maker, Processor, Relocation, SymbolKind};
+use super::layout::{self, Atom, Layout, Maker, Processor, Relocation, SymbolKind};
 use super::{Edge, Node, Unit, abilities, instructions, lasting_name, mix};
 use crate::llvm::home::{self, Home};
 use crate::model::{Abilities, digest};
@@ -28,6 +28,11 @@ impl Unit {
         let mut counted = FxHashSet::<u64>::default();
         let mut functions = Vec::new();
         for bytes in objects {
+            // It only says which DLL has a function. That stays an import, which no unit defines.
+            if layout::is_import(bytes) {
+                self.add_opaque(bytes);
+                continue;
+            }
             let Ok(layout) = Layout::read(bytes) else {
                 self.add_opaque(bytes);
                 self.has_unread_code = true;
@@ -170,12 +175,16 @@ impl<'a> Object<'a> {
 
         let mut state = atom.shape;
         let mut abilities = Abilities::default();
-        if atom.is_code && instructions::has_system_call(atom.bytes) {
+        let has_system_call = match self.layout.processor {
+            Processor::X86_64 => instructions::has_system_call,
+            Processor::Aarch64 => instructions::has_supervisor_call,
+        };
+        if atom.is_code && has_system_call(atom.bytes) {
             abilities |= Abilities::SYSTEM_CALLS;
         }
         for Target { pointer, padded, edge, identity, import, symbol } in targets {
             if let Some(callee) = symbol.and_then(|symbol| self.name(symbol)) {
-                abilities |= abilities::gained(name, callee);
+                abilities |= abilities::gained(name, layout::imported_name(callee));
             }
             // Another object's definition can take the place of a weak one.
             if let Some(symbol) = symbol.filter(|_| !maker.is_rustc() && import.is_none())

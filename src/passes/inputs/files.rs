@@ -1,7 +1,7 @@
 //! The files that facts are about: their names in the store, and their digests now.
 
 use std::io::BufReader;
-use std::path::{Path, PathBuf};
+use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 use std::time::Duration;
 
 use camino::Utf8PathBuf;
@@ -33,7 +33,7 @@ impl Files {
     /// Its path from the workspace root, if it is in the repository.
     pub fn name_of(&self, file: &Path) -> Option<String> {
         if let Ok(within) = file.strip_prefix(&self.root) {
-            return Some(within.to_string_lossy().into_owned());
+            return Some(within.to_string_lossy().replace(MAIN_SEPARATOR, "/"));
         }
         git::top(&self.root).filter(|top| file.starts_with(top))?;
         paths::relative(file.to_string_lossy().as_ref().into(), &self.root)

@@ -24,7 +24,7 @@ impl Paths {
 
     /// Like [`Self::relative`], for a file under the root or a member; `None` for any other.
     pub fn of_local(&self, path: &Utf8Path) -> Option<String> {
-        let path = self.root.join(path).canonicalize_utf8().ok()?;
+        let path = paths::existing(&self.root.join(path)).ok()?;
         self.members.iter().chain([&self.root]).find(|directory| path.starts_with(directory))?;
         self.relative(&path)
     }

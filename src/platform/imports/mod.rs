@@ -3,22 +3,41 @@
 
 use std::sync::LazyLock;
 
-/// A system that has no recorder has no list.
-const HARMLESS: &str = if cfg!(target_os = "linux") { include_str!("linux.txt") } else { "" };
+use super::System;
+
+const COMMON: &str = include_str!("common.txt");
 
 /// Whether the function names no file, address or program, and neither does any that it calls.
-pub fn is_harmless(name: &str) -> bool {
-    static PATTERNS: LazyLock<Vec<&str>> = LazyLock::new(|| {
-        let lines = HARMLESS.lines().filter(|line| !line.starts_with('#'));
-        lines.flat_map(str::split_whitespace).collect()
-    });
-    PATTERNS.iter().any(|pattern| match pattern.strip_suffix('*') {
+pub fn is_harmless(system: System, name: &str) -> bool {
+    type Patterns = LazyLock<Vec<&'static str>>;
+    const UNIX: &str = include_str!("unix.txt");
+    static LINUX: Patterns = LazyLock::new(|| words([COMMON, UNIX, include_str!("linux.txt")]));
+    static MACOS: Patterns = LazyLock::new(|| words([COMMON, UNIX, include_str!("macos.txt")]));
+    static WINDOWS: Patterns = LazyLock::new(|| words([COMMON, include_str!("windows.txt")]));
+    let patterns = match system {
+        System::Linux => &LINUX,
+        System::MacOs => &MACOS,
+        System::Windows => &WINDOWS,
+        System::Other => return false,
+    };
+    patterns.iter().any(|pattern| match pattern.strip_suffix('*') {
         Some(start) => name.starts_with(start),
         None => name == *pattern,
     })
 }
 
-/// Whether std calls the function only for code that has asked for that, which its abilities then show.
-pub fn is_std_opt_in(name: &str) -> bool {
-    name == "pidfd_spawnp"
+fn words(lists: impl IntoIterator<Item = &'static str>) -> Vec<&'static str> {
+    let lines = lists.into_iter().flat_map(str::lines).filter(|line| !line.starts_with('#'));
+    lines.flat_map(str::split_whitespace).collect()
+}
+
+/// Whether std's own calls of the function hide nothing, though those of other code could.
+pub fn is_harmless_in_std(system: System, name: &str) -> bool {
+    match system {
+        // It calls this only for code that has asked for that, which its abilities then show.
+        System::Linux => name == "pidfd_spawnp",
+        // The recorder needs this itself. std looks up a function that changes a child's folder.
+        System::MacOs => name == "dlsym",
+        System::Windows | System::Other => false,
+    }
 }

@@ -15,8 +15,9 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::journal::{self, Journal};
+use super::entries;
 use crate::platform::call::{Call, Witness};
+use crate::platform::journal::{self, Entry};
 use crate::platform::shim::layout;
 use crate::platform::system::has_ended;
 
@@ -34,10 +35,10 @@ pub fn follow(ended: &impl AsFd, mut witness: impl Witness) {
 
 fn try_follow(ended: &impl AsFd, witness: &mut impl Witness) -> io::Result<()> {
     let header = Header::map(&witness.journal())?;
-    let mut journal = Journal::open(&witness.journal())?;
+    let mut journal = entries::open(&witness.journal())?;
     let mut processes = BTreeSet::new();
     let mut catch_up = |processes: &mut BTreeSet<u32>| {
-        journal.read(&mut |call| match call {
+        journal.read(entries::tell, &mut |call| match call {
             Call::HasProcess(process) => drop(processes.insert(process)),
             call => witness.see(call),
         })
@@ -114,11 +115,11 @@ pub fn run_logged(command: &mut Command, see: &mut dyn FnMut(Call)) -> io::Resul
     let log = tempfile::NamedTempFile::new()?;
     let status = command.env(layout::LOG_VARIABLE.trim_end_matches('\0'), log.path()).status()?;
     see(Call::Alone);
-    let entries = fs_err::read(log.path())?;
-    for (&kind, text) in entries.split(|&byte| byte == 0).filter_map(<[u8]>::split_first) {
-        match journal::meaning(kind, layout::FOUND_UNKNOWN, 0, text) {
-            Ok(call) => call.into_iter().for_each(&mut *see),
-            Err(_) => see(Call::Hidden(journal::UNREADABLE)),
+    let logged = fs_err::read(log.path())?;
+    for (&kind, text) in logged.split(|&byte| byte == 0).filter_map(<[u8]>::split_first) {
+        let entry = Entry { kind, found: layout::FOUND_UNKNOWN, process: 0, text };
+        if entries::tell(&entry, see).is_err() {
+            see(Call::Hidden(journal::UNREADABLE));
         }
     }
     Ok(status)

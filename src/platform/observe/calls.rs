@@ -4,10 +4,10 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::journal::use_of;
 use super::listener::{Stop, read_memory};
 use super::{process, sockets};
 use crate::platform::call::{Call, Source, Use};
+use crate::platform::journal::use_of;
 use crate::platform::shim::filter::{FCHMODAT2, ON_SOCKETS, RENAMEAT};
 use crate::platform::shim::layout;
 

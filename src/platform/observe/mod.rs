@@ -7,7 +7,7 @@
 
 mod alone;
 mod calls;
-mod journal;
+mod entries;
 mod listener;
 mod process;
 mod signals;
@@ -22,13 +22,13 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 
-use journal::Journal;
 use listener::{Listener, Stop};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use signals::Guard;
 
 use super::call::{Call, Interest, Witness};
+use super::journal;
 use super::shim::filter;
 
 /// The first argument that tells `main` to call [`linger`].
@@ -125,9 +125,9 @@ fn receive(channel: &UnixDatagram) -> io::Result<(String, Option<OwnedFd>)> {
 }
 
 fn follow(listener: Listener, ended: &impl AsFd, mut witness: impl Witness) {
-    let mut journal = Journal::open(&witness.journal());
+    let mut journal = entries::open(&witness.journal());
     let mut catch_up = |see: &mut dyn FnMut(Call)| {
-        if !journal.as_mut().is_ok_and(|journal| journal.read(see).is_ok()) {
+        if !journal.as_mut().is_ok_and(|journal| journal.read(entries::tell, see).is_ok()) {
             see(Call::Hidden(journal::UNREADABLE));
         }
     };

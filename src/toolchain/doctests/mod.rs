@@ -100,7 +100,10 @@ impl Doctests {
             target_dir: paths::canonical(workspace.target_dir()).into(),
             rustdoc: config.rustdoc(),
             flags: instrumentation.map(Instrumentation::doctest_flags).unwrap_or_default(),
-            linking: instrumentation.and_then(|build| build.linking(scratch)),
+            // What rustdoc reads is seen only on Linux, and without that the prints would not be enough.
+            linking: instrumentation
+                .filter(|_| platform::HAS_ALL_PROBES)
+                .and_then(|build| build.linking(scratch)),
             directories,
             jobs: jobs.and_then(|jobs| jobs.parse().ok()).unwrap_or(cores),
         };
@@ -175,7 +178,8 @@ fn link(directory: &Path, name: &str) -> Result<PathBuf> {
     let path = directory.join(executable(name));
     if !fs_err::read_link(&path).is_ok_and(|target| target == own) {
         let _ = fs_err::remove_file(&path);
-        platform::symlink(own.as_ref(), &path).or_else(|_| fs_err::copy(own, &path).map(drop))?;
+        platform::link_program(own.as_ref(), &path)
+            .or_else(|_| fs_err::copy(own, &path).map(drop))?;
     }
     Ok(path)
 }

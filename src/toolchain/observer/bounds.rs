@@ -1,7 +1,7 @@
 //! Where a path is, as far as that decides whether it counts. docs/promise.md prints these lists.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, is_separator};
 
 use serde::{Deserialize, Serialize};
 
@@ -155,5 +155,5 @@ fn is_the_runtimes(path: &Path) -> bool {
 pub fn is_under(path: &Path, directory: &Path) -> bool {
     let rest =
         path.as_os_str().as_encoded_bytes().strip_prefix(directory.as_os_str().as_encoded_bytes());
-    rest.is_some_and(|rest| matches!(rest.first(), None | Some(b'/')))
+    rest.is_some_and(|rest| rest.first().is_none_or(|&next| is_separator(next.into())))
 }

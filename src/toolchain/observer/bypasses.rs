@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::bounds;
 use super::seen::Seen;
 use crate::model::Abilities;
-use crate::platform::imports;
+use crate::platform::{SYSTEM, imports};
 
 const OTHER_PROGRAM: &str = "start a program that has no recorder";
 
@@ -38,7 +38,7 @@ impl Bypasses {
     }
 
     pub fn see_invocation(&mut self, function: &str) {
-        if !imports::is_harmless(function) {
+        if !imports::is_harmless(SYSTEM, function) {
             self.first.get_or_insert_with(|| format!("use `{function}`"));
         }
     }

@@ -5,12 +5,18 @@ use std::path::{Component, Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 
+use crate::platform;
+
 /// Linux gives up after as many.
 const MOST_LINKS: usize = 40;
 
-/// Remembers which folders are links.
+/// Remembers what it has found out about folders.
 #[derive(Default)]
-pub struct Links(FxHashMap<PathBuf, Option<PathBuf>>);
+pub struct Links {
+    targets: FxHashMap<PathBuf, Option<PathBuf>>,
+    /// See [`platform::stored_spelling`].
+    spellings: FxHashMap<PathBuf, PathBuf>,
+}
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Way {
@@ -30,7 +36,7 @@ impl Links {
         thread: u32,
         has_no_links: impl Fn(&Path) -> bool,
     ) -> Way {
-        let mut way = Way { end: "/".into(), ..Way::default() };
+        let mut way = Way { end: self.root_of(path), ..Way::default() };
         let mut rest = parts_from_last(path);
         let mut links = 0;
         let mut is_plain = false;
@@ -45,6 +51,7 @@ impl Links {
             let is_self =
                 way.end == Path::new("/proc") && (part == "self" || part == "thread-self");
             way.end.push(if is_self { thread.to_string().into() } else { part });
+            self.respell(&mut way.end, !rest.is_empty());
             is_plain = is_plain || has_no_links(&way.end);
             if is_plain || links >= MOST_LINKS || rest.is_empty() && !follows_last {
                 continue;
@@ -54,26 +61,45 @@ impl Links {
             way.steps.push(way.end.clone());
             way.end.pop();
             if target.is_absolute() {
-                way.end = "/".into();
+                way.end = self.root_of(&target);
             }
             rest.extend(parts_from_last(&target));
         }
         way
     }
 
+    /// On Windows, that is a drive or a share.
+    fn root_of(&mut self, path: &Path) -> PathBuf {
+        let mut root =
+            path.ancestors().last().filter(|it| it.has_root()).unwrap_or("/".as_ref()).to_owned();
+        self.respell(&mut root, true);
+        root
+    }
+
+    /// A file must have one name here, however the test spells it.
+    fn respell(&mut self, path: &mut PathBuf, is_folder: bool) {
+        if let Some(known) = self.spellings.get(path) {
+            path.clone_from(known);
+        } else if let Some(stored) = platform::stored_spelling(path) {
+            let given = std::mem::replace(path, stored);
+            self.spellings.extend(is_folder.then(|| (given, path.clone())));
+        }
+    }
+
     fn target_of(&mut self, path: &Path, is_folder: bool) -> Option<PathBuf> {
-        if let Some(known) = self.0.get(path) {
+        if let Some(known) = self.targets.get(path) {
             return known.clone();
         }
-        let target = path.read_link().ok();
+        let target = path.read_link().ok().map(|target| dunce::simplified(&target).to_owned());
         if is_folder && !path.starts_with("/proc") {
-            self.0.insert(path.to_owned(), target.clone());
+            self.targets.insert(path.to_owned(), target.clone());
         }
         target
     }
 
     pub fn forget(&mut self, path: &Path) {
-        self.0.remove(path);
+        self.targets.remove(path);
+        self.spellings.retain(|_, stored| stored != path);
     }
 }
 

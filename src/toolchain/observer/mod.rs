@@ -48,7 +48,8 @@ pub fn main(args: &[OsString]) -> Result<Exit> {
         bounds.ok_or_else(|| Error::usage("the observer is not for direct use"))?;
     let usual = std::env::temp_dir();
     let temporary = [&usual, Path::new("/tmp"), Path::new("/var/tmp"), Path::new("/dev/shm")];
-    bounds.temporary = temporary.iter().filter_map(|folder| folder.canonicalize().ok()).collect();
+    bounds.temporary =
+        temporary.iter().filter_map(|folder| dunce::canonicalize(folder).ok()).collect();
 
     let mut nextest = process::command(&args[1..])?;
     let code = platform::observe(&bounds.socket, &mut nextest, |name| Notes::new(&bounds, name));

@@ -17,7 +17,7 @@ pub fn is_for_one_run(path: &Path, process: u32) -> bool {
         let has = |start, length| name.strip_prefix(start).is_some_and(|it| it.len() == length);
         has(".tmp", 6) || has("tmp.", 10)
     };
-    path.split('/').any(is_a_tools)
+    path.split(std::path::is_separator).any(is_a_tools)
         || path.split(|letter: char| !letter.is_ascii_alphanumeric()).any(is_made_up)
 }
 

@@ -13,7 +13,9 @@ use super::bypasses::Bypasses;
 use super::files::FileNotes;
 use super::seen::Seen;
 use crate::platform::shim::JOURNAL;
-use crate::platform::{Address, Call, Source, Use, Witness};
+use crate::platform::{
+    Address, Call, HAS_CONTINUOUS_PROFILES, SYSTEM, Source, System, Use, Witness,
+};
 use crate::toolchain::secret;
 
 /// In an attempt's directory, once its last process has gone.
@@ -29,7 +31,7 @@ pub struct Notes<'a> {
     directory: PathBuf,
     seen: Seen,
     files: FileNotes<'a>,
-    /// By their first thread, the programs that have not opened a profile yet.
+    /// By their first thread, the programs whose counts are not sure to be in a profile yet.
     uncounted: BTreeMap<u32, PathBuf>,
     /// The same for those whose recorder has not spoken yet.
     unrecorded: FxHashSet<u32>,
@@ -72,10 +74,9 @@ impl<'a> Notes<'a> {
 
     fn see_path(&mut self, thread: u32, path: PathBuf, how: Use, source: Source) {
         if is_under(&path, &self.bounds.attempts) {
-            if path.extension().is_some_and(|end| end == "profraw")
-                && let Some(program) = self.uncounted.remove(&thread)
-            {
-                self.seen.programs.entry(program).or_insert(true);
+            // From then on, each count goes straight to that file.
+            if HAS_CONTINUOUS_PROFILES && path.extension().is_some_and(|end| end == "profraw") {
+                self.see_counts(thread);
             }
             return;
         }
@@ -86,7 +87,7 @@ impl<'a> Notes<'a> {
         if how == Use::Start {
             let interpreter = interpreter_of(&path);
             // A search along PATH tries many that are not there.
-            if let Ok(program) = interpreter.as_ref().unwrap_or(&path).canonicalize() {
+            if let Ok(program) = dunce::canonicalize(interpreter.as_ref().unwrap_or(&path)) {
                 self.see_start(thread, program);
             }
             interpreter.into_iter().for_each(|one| self.files.note(thread, one, how, source));
@@ -99,6 +100,12 @@ impl<'a> Notes<'a> {
         self.seen.reads_any_variable |= !self.unrecorded.insert(thread);
         let earlier = self.uncounted.insert(thread, program);
         self.seen.programs.extend(earlier.map(|program| (program, false)));
+    }
+
+    fn see_counts(&mut self, thread: u32) {
+        if let Some(program) = self.uncounted.remove(&thread) {
+            self.seen.programs.entry(program).or_insert(true);
+        }
     }
 
     fn see_variable(&mut self, name: String) {
@@ -165,6 +172,7 @@ impl Witness for Notes<'_> {
                 self.has_recorder = true;
                 self.unrecorded.remove(&process);
             }
+            Call::HasWrittenCounts { process } => self.see_counts(process),
             Call::ReachesMain => {
                 self.early_variables.get_or_insert_with(|| self.seen.variables.clone());
             }
@@ -225,6 +233,9 @@ fn add_loaders_variables(seen: &mut Seen, bounds: &Bounds) {
     let has_library = found().any(is_library);
     if !found().any(is_temporary) {
         seen.variables.remove("TMPDIR");
+    } else if SYSTEM == System::Windows {
+        // Windows reads these for the program.
+        seen.variables.extend(["TEMP", "TMP"].map(str::to_owned));
     }
     seen.variables.insert("LD_PRELOAD".to_owned());
     seen.variables.extend(has_library.then(|| "LD_LIBRARY_PATH".to_owned()));

@@ -11,7 +11,7 @@ use crate::model::Access;
 pub struct Seen {
     /// By paths that lead through no link. Each link on the way is a file of its own here.
     pub files: BTreeMap<PathBuf, FileUse>,
-    /// Each program that was started, and whether it opened a profile each time.
+    /// Each program that was started, and whether its counts have reached a profile each time.
     pub programs: BTreeMap<PathBuf, bool>,
     /// Whether it has started any program but its own binary, or that a second time.
     pub has_children: bool,

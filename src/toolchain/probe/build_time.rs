@@ -6,6 +6,8 @@
 #![no_std]
 
 mod layout;
+#[macro_use]
+mod precede;
 
 use core::ffi::{c_char, c_int};
 use core::ptr::null;
@@ -106,21 +108,6 @@ pub unsafe extern "C" fn __wrap_readlink(path: Text, into: *mut c_char, size: us
 #[cfg(target_env = "gnu")]
 mod glibc {
     use super::*;
-
-    /// Defines `$wrapper`, which does `$first` and then calls `$real`.
-    macro_rules! precede {
-        ($wrapper:ident, $real:ident($($name:ident: $type:ty),*) -> $result:ty, $first:expr) => {
-            extern "C" {
-                fn $real($($name: $type),*) -> $result;
-            }
-
-            #[no_mangle]
-            pub unsafe extern "C" fn $wrapper($($name: $type),*) -> $result {
-                $first;
-                $real($($name),*)
-            }
-        };
-    }
 
     unsafe fn look(folder: c_int, path: Text) {
         if cfg!(not(for_script)) {

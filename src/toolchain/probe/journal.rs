@@ -4,17 +4,13 @@
 
 use core::ptr::{copy_nonoverlapping, null_mut};
 use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicU32, AtomicU8};
+use core::sync::atomic::{AtomicU32, AtomicU64, AtomicU8};
 
 use super::layout;
-
-pub const GETPID: usize = 39;
 
 /// Null in a program that no test has started.
 pub static mut JOURNAL: *mut u8 = null_mut();
 pub static mut PROCESS: u32 = 0;
-/// See [`layout::IS_ALONE`].
-pub static mut IS_ALONE: bool = false;
 
 pub unsafe fn word(offset: usize) -> &'static AtomicU32 {
     &*JOURNAL.add(offset).cast()
@@ -61,61 +57,46 @@ pub unsafe fn lose_call() {
     word(layout::HAS_LOST_CALL).store(1, SeqCst);
 }
 
-/// Makes a system call that the filter lets through. An error comes back as its negative number.
-pub unsafe fn unstopped(number: usize, arguments: [usize; 5]) -> isize {
-    system_call(number, arguments, layout::NOTED)
-}
-
-/// Waits until the observer has read the journal, as it does at every stop.
-pub unsafe fn wait_for_observer() {
-    const ACCESS: usize = 21;
-    const EINTR: isize = 4;
-    if IS_ALONE {
-        return ask_observer();
-    }
-    while system_call(ACCESS, [b"/\0".as_ptr() as usize, 0, 0, 0, 0], 0) == -EINTR {}
-}
-
-unsafe fn ask_observer() {
-    const FUTEX: usize = 202;
-    const WAIT: usize = 0;
-    const WAKE: usize = 1;
-    const ETIMEDOUT: isize = 110;
-    /// A `timespec`. An observer that has been killed must not hang the test.
-    static PATIENCE: [i64; 2] = [20, 0];
-
-    let asked = word(layout::ASKED);
-    let answered = word(layout::ANSWERED);
-    let address = |word: &AtomicU32| word as *const AtomicU32 as usize;
-    let turn = asked.fetch_add(1, SeqCst) + 1;
-    unstopped(FUTEX, [address(asked), WAKE, 1, 0, 0]);
-    loop {
-        let last = answered.load(SeqCst);
-        if last >= turn {
-            return;
-        }
-        if unstopped(FUTEX, [address(answered), WAIT, last as usize, PATIENCE.as_ptr() as usize, 0]) == -ETIMEDOUT {
-            return give_up_on_observer();
-        }
-    }
-}
-
 pub unsafe fn give_up_on_observer() {
     lose_call();
     word(layout::ANSWERED).store(layout::NEVER_AGAIN, SeqCst);
 }
 
-unsafe fn system_call(number: usize, [a, b, c, d, e]: [usize; 5], sixth: u64) -> isize {
-    let result;
-    // The sixth must not stay in its register, where a later call with fewer arguments would have it.
-    core::arch::asm!(
-        "syscall",
-        "xor r9d, r9d",
-        inlateout("rax") number => result,
-        in("rdi") a, in("rsi") b, in("rdx") c, in("r10") d, in("r8") e,
-        inlateout("r9") sixth => _,
-        lateout("rcx") _, lateout("r11") _,
-        options(nostack),
-    );
-    result
+/// The observer follows a test until each such process has ended.
+pub unsafe fn note_process(process: u32) {
+    add_or_lose(layout::HAS_PROCESS, 0, process.to_ne_bytes().as_ptr(), 4);
+}
+
+pub unsafe fn note_variable(name: *const u8, length: usize) {
+    if !is_repeat(name, length) && !add(layout::READS_VARIABLE, 0, name, length) {
+        word(layout::HAS_OVERFLOWED).store(1, Relaxed);
+    }
+}
+
+/// A loop must not fill the journal. The first calls are all noted, as their order tells the
+/// harness's from the test's.
+unsafe fn is_repeat(name: *const u8, length: usize) -> bool {
+    const ALWAYS_NOTED: u32 = 64;
+    const FREE: AtomicU64 = AtomicU64::new(0);
+    static CALLS: AtomicU32 = AtomicU32::new(0);
+    static NOTED: [AtomicU64; 256] = [FREE; 256];
+
+    if CALLS.load(Relaxed) < ALWAYS_NOTED {
+        CALLS.fetch_add(1, Relaxed);
+        return false;
+    }
+    // FNV-1a.
+    let mut hash = 0xcbf2_9ce4_8422_2325u64;
+    for at in 0..length {
+        hash = (hash ^ *name.add(at) as u64).wrapping_mul(0x100_0000_01b3);
+    }
+    for step in 0..8 {
+        let slot = NOTED.get_unchecked((hash as usize).wrapping_add(step) % 256);
+        match slot.compare_exchange(0, hash, Relaxed, Relaxed) {
+            Ok(_) => return false,
+            Err(known) if known == hash => return true,
+            Err(_) => {}
+        }
+    }
+    false
 }

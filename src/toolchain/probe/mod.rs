@@ -1,6 +1,7 @@
 //! Probes: small object files that the linker puts into the user's programs. The other files of this
 //! folder are their source, which the user's own compiler compiles.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -9,22 +10,35 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Exit, Result};
 use crate::model::digest;
-use crate::platform::imports;
+use crate::platform::{System, imports};
 use crate::toolchain::process;
 
 const BUILD_TIME: &str = include_str!("build_time.rs");
-const SOURCES: [(&str, &str); 10] = [
-    ("alone.rs", include_str!("alone.rs")),
-    ("sockets.rs", include_str!("sockets.rs")),
-    ("build_time.rs", BUILD_TIME),
-    ("program.rs", include_str!("program.rs")),
-    ("unwinding.rs", include_str!("unwinding.rs")),
-    ("files.rs", include_str!("files.rs")),
-    ("journal.rs", include_str!("journal.rs")),
-    ("start.rs", include_str!("start.rs")),
-    ("variables.rs", include_str!("variables.rs")),
-    ("layout.rs", include_str!("../../platform/shim/layout.rs")),
+
+macro_rules! with_texts {
+    ($($file:literal),*) => { [$(($file, include_str!($file))),*] };
+}
+
+const SOURCES: &[(&str, &str)] = &with_texts![
+    "build_time.rs",
+    "journal.rs",
+    "linux/alone.rs",
+    "linux/files.rs",
+    "linux/kernel.rs",
+    "linux/sockets.rs",
+    "linux/start.rs",
+    "linux/unwinding.rs",
+    "linux/variables.rs",
+    "macos.rs",
+    "polled.rs",
+    "precede.rs",
+    "program.rs",
+    "windows/calls.rs",
+    "windows/imports.rs",
+    "windows/paths.rs",
+    "windows/start.rs"
 ];
+const LAYOUT: (&str, &str) = ("layout.rs", include_str!("../../platform/shim/layout.rs"));
 
 /// Whether the probe for macros and build scripts stands in for this function of the C library.
 pub fn is_logged(function: &str) -> bool {
@@ -44,71 +58,114 @@ pub enum Host {
 
 #[derive(Serialize, Deserialize)]
 pub struct Probe {
-    pub object: PathBuf,
+    system: System,
+    host: Host,
+    object: PathBuf,
     /// The functions that it stands in front of.
     wrapped: Vec<String>,
 }
 
 impl Probe {
-    /// It is compiled once, and kept in `cache`.
-    pub fn new(host: Host, compiler: &str, target: Option<&str>, cache: &Path) -> Result<Self> {
+    /// It is compiled once, and kept in `cache`. Without a `target` it is for the compiler's host.
+    pub fn new(
+        system: System,
+        host: Host,
+        compiler: &str,
+        target: Option<&str>,
+        cache: &Path,
+    ) -> Result<Self> {
         let object = cache.join(format!("probe-{:x}.o", digest(format!("{target:?} {host:?}"))));
         if !object.exists() {
-            fs_err::create_dir_all(cache)?;
-            let directory = tempfile::tempdir_in(cache)?;
-            for (name, text) in SOURCES {
-                fs_err::write(directory.path().join(name), text)?;
-            }
-            let root = if host == Host::Program { "program.rs" } else { "build_time.rs" };
             let mut rustc = Command::new(compiler);
-            rustc.args(["--edition=2021", "--crate-name=probe", "--crate-type=lib", "--emit=obj"]);
-            rustc.args(["-O", "--out-dir"]).arg(directory.path()).arg(directory.path().join(root));
-            rustc.args((host == Host::BuildScript).then_some("--cfg=for_script"));
             rustc.args(target.map(|target| format!("--target={target}")));
-            process::checked(rustc.output()?, "compiling the probe", Exit::BuildFailed)?;
-            fs_err::rename(directory.path().join("probe.o"), &object)?;
+            compile(rustc, system, host, &object)?;
         }
 
         let bytes = fs_err::read(&object)?;
         let file = object::File::parse(&bytes[..]).map_err(Error::unfinished)?;
-        let names = file.symbols().filter_map(|symbol| symbol.name().ok()?.strip_prefix("__wrap_"));
-        Ok(Self { wrapped: names.map(str::to_owned).collect(), object })
+        // Mach-O puts an underscore before each name.
+        let mark = if system == System::MacOs { "___real_" } else { "__wrap_" };
+        let names = file.symbols().filter_map(|symbol| symbol.name().ok()?.strip_prefix(mark));
+        Ok(Self { system, host, wrapped: names.map(str::to_owned).collect(), object })
     }
 
-    /// For the linker's driver.
-    pub fn flag(&self) -> String {
-        let wraps = self.wrapped.iter().map(|function| format!(",--wrap={function}"));
-        format!("-Wl{}", wraps.collect::<String>())
+    /// What the linker must be given.
+    pub fn arguments(&self) -> Vec<OsString> {
+        let flag = match (self.system, self.host) {
+            (System::Linux, _) => {
+                let wraps = self.wrapped.iter().map(|function| format!(",--wrap={function}"));
+                Some(format!("-Wl{}", wraps.collect::<String>()))
+            }
+            (System::MacOs, Host::Program) => Some("-Wl,-e,___wrap_main".to_owned()),
+            _ => None,
+        };
+        [self.object.clone().into()].into_iter().chain(flag.map(Into::into)).collect()
     }
 
-    /// Whether a call of this function of the C library cannot get past it.
+    /// Whether a call of this function of the system's cannot get past it.
     pub fn knows(&self, function: &str) -> bool {
-        self.wrapped.iter().any(|wrapped| wrapped == function) || imports::is_harmless(function)
+        self.wrapped.iter().any(|wrapped| wrapped == function)
+            || imports::is_harmless(self.system, function)
     }
 
-    /// Whether it notes calls on files, and can install the filter.
-    pub fn has_recorder(&self) -> bool {
-        self.wrapped.iter().any(|function| function == "open64")
+    /// The same for a call that std makes.
+    pub fn knows_in_std(&self, function: &str) -> bool {
+        self.knows(function) || imports::is_harmless_in_std(self.system, function)
     }
+
+    /// Whether it notes calls on files, and on Linux can install the filter.
+    pub fn has_recorder(&self) -> bool {
+        match self.system {
+            System::Linux => self.wrapped.iter().any(|function| function == "open64"),
+            _ => !self.wrapped.is_empty(),
+        }
+    }
+}
+
+fn compile(mut rustc: Command, system: System, host: Host, object: &Path) -> Result<()> {
+    let cache = object.with_file_name("");
+    fs_err::create_dir_all(&cache)?;
+    let directory = tempfile::tempdir_in(cache)?;
+    for (name, text) in SOURCES.iter().chain([&LAYOUT]) {
+        let file = directory.path().join(name);
+        fs_err::create_dir_all(file.with_file_name(""))?;
+        fs_err::write(file, text)?;
+    }
+    let (root, flags): (_, &[&str]) = match (system, host) {
+        (System::Linux, Host::Program) => ("program.rs", &[]),
+        (System::Linux, Host::Macro) => ("build_time.rs", &[]),
+        (System::Linux, Host::BuildScript) => ("build_time.rs", &["--cfg=for_script"]),
+        // These call through pointers, and unwinding from such a call would need symbols of std's.
+        (_, Host::Program) => ("program.rs", &["-Cpanic=abort"]),
+        (_, _) => ("program.rs", &["-Cpanic=abort", "--cfg=for_macro"]),
+    };
+    rustc.args(["--edition=2021", "--crate-name=probe", "--crate-type=lib", "--emit=obj"]);
+    rustc.args(flags).args(["-O", "--out-dir"]).arg(directory.path());
+    rustc.arg(directory.path().join(root));
+    process::checked(rustc.output()?, "compiling the probe", Exit::BuildFailed)?;
+    // Another crate's wrapper may have been quicker, and on Windows its file cannot be replaced while in use.
+    let moved = fs_err::rename(directory.path().join("probe.o"), object);
+    Ok(moved.or_else(|error| if object.exists() { Ok(()) } else { Err(error) })?)
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use super::*;
     use crate::llvm::code::imports_of_archive;
+    use crate::platform::SYSTEM;
 
     /// If this fails, no test is left out where the recorder is alone. Have it stand in for each new
     /// function that takes a path, an address or a program, and add the others to `platform/imports`.
-    #[test]
-    fn the_recorder_knows_each_function_that_the_compilers_libraries_import() {
+    fn assert_knows_std(system: System, compiler: &str, target: &str, opener: &str) {
         let cache = tempfile::tempdir().unwrap();
-        if std::env::consts::ARCH != "x86_64" || std::env::consts::OS != "linux" {
-            return;
-        }
-        let probe = Probe::new(Host::Program, "rustc", None, cache.path()).unwrap();
-        let folder = Command::new("rustc").arg("--print=target-libdir").output().unwrap().stdout;
-        let files = fs_err::read_dir(String::from_utf8(folder).unwrap().trim()).unwrap();
-        let mut names = std::collections::BTreeSet::new();
+        let probe = Probe::new(system, Host::Program, compiler, Some(target), cache.path());
+        let probe = probe.unwrap();
+        let mut rustc = Command::new(compiler);
+        let folder = rustc.args(["--print=target-libdir", "--target", target]).output().unwrap();
+        let files = fs_err::read_dir(String::from_utf8(folder.stdout).unwrap().trim()).unwrap();
+        let mut names = BTreeSet::new();
         for file in files.map(|file| file.unwrap().path()) {
             let name = file.file_name().unwrap().to_string_lossy();
             let is_linked =
@@ -117,18 +174,49 @@ mod tests {
                 names.extend(imports_of_archive(&fs_err::read(&file).unwrap()).unwrap());
             }
         }
-        assert!(names.contains("open64") && !probe.knows("fopen"));
-        names.retain(|name| !probe.knows(name) && !imports::is_std_opt_in(name));
-        assert!(names.is_empty(), "{names:?}");
+        assert!(probe.has_recorder() && names.contains(opener) && !probe.knows("fopen"));
+        names.retain(|name| !probe.knows_in_std(name));
+        assert!(names.is_empty(), "{target}: {names:?}");
+
+        // What a probe needs of Rust's own libraries, LTO can take away.
+        let bytes = fs_err::read(&probe.object).unwrap();
+        let file = object::File::parse(&bytes[..]).unwrap();
+        let needed = file.symbols().filter(ObjectSymbol::is_undefined);
+        for name in needed.map(|symbol| symbol.name().unwrap()) {
+            assert!(rustc_demangle::try_demangle(name).is_err(), "{target}: {name}");
+        }
+    }
+
+    #[test]
+    fn the_recorder_knows_each_function_that_the_compilers_libraries_import() {
+        match (SYSTEM, std::env::consts::ARCH) {
+            (System::Linux, "x86_64") => {
+                assert_knows_std(SYSTEM, "rustc", "x86_64-unknown-linux-gnu", "open64");
+            }
+            (System::MacOs, "aarch64") => assert_knows_std(SYSTEM, "rustc", APPLE, "open"),
+            (System::Windows, "x86_64") => assert_knows_std(SYSTEM, "rustc", MSVC, "CreateFileW"),
+            _ => {}
+        }
+    }
+
+    const APPLE: &str = "aarch64-apple-darwin";
+    const MSVC: &str = "x86_64-pc-windows-msvc";
+
+    #[test]
+    #[ignore = "it takes the standard libraries of other systems, and .ci/run runs it with those"]
+    fn the_recorders_of_other_systems_know_each_function_that_std_imports() {
+        let compiler = std::env::var("COVREL_CROSS_RUSTC").unwrap_or_else(|_| "rustc".to_owned());
+        assert_knows_std(System::MacOs, &compiler, APPLE, "open");
+        assert_knows_std(System::Windows, &compiler, MSVC, "CreateFileW");
     }
 
     #[test]
     fn the_functions_that_count_as_logged_are_those_that_the_linker_wraps() {
         let cache = tempfile::tempdir().unwrap();
-        if std::env::consts::OS != "linux" {
+        if SYSTEM != System::Linux {
             return;
         }
-        let probe = Probe::new(Host::BuildScript, "rustc", None, cache.path()).unwrap();
+        let probe = Probe::new(SYSTEM, Host::BuildScript, "rustc", None, cache.path()).unwrap();
         assert_eq!(probe.wrapped.len(), BUILD_TIME.matches("__wrap_").count());
         assert!(probe.wrapped.iter().all(|function| is_logged(function)));
         assert!(!is_logged("open") && !is_logged("posix_spawnp"));

@@ -1,21 +1,45 @@
-//! No module of ours: the root of the probe that is linked into test binaries and programs.
+//! No module of ours: the root of the probe that is linked into test binaries and programs. On
+//! macOS and Windows, procedural macros get it too, with `--cfg=for_macro`.
 //!
-//! Nothing in the probe may allocate or leave a trace in `errno`. Nor may it panic or call through a
-//! pointer, which takes symbols of std's that LTO hides. It must compile with Rust 1.71.
+//! Nothing in the probe may allocate or leave a trace in `errno`. Nor may it panic, or on Linux call
+//! through a pointer, which takes symbols of std's that LTO hides. It must compile with Rust 1.71.
 
 #![no_std]
 
+#[cfg(target_os = "linux")]
+#[path = "linux/unwinding.rs"]
 mod unwinding;
 
-// Elsewhere the kernel's watcher sees to files, and a test depends on every variable.
-#[cfg(all(target_arch = "x86_64", target_env = "gnu", target_pointer_width = "64"))]
-#[path = "."]
-mod recorder {
+mod journal;
+mod layout;
+#[cfg(not(target_os = "linux"))]
+mod polled;
+#[macro_use]
+mod precede;
+
+// Elsewhere on Linux the kernel's watcher sees to files, and a test depends on every variable.
+#[cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu", target_pointer_width = "64"))]
+mod linux {
+    use super::{journal, layout};
+
     mod alone;
     mod files;
-    mod journal;
-    mod layout;
+    mod kernel;
     mod sockets;
     mod start;
     mod variables;
+}
+
+#[cfg(all(target_os = "macos", target_arch = "aarch64"))]
+mod macos;
+
+#[cfg(all(windows, target_arch = "x86_64", target_env = "msvc"))]
+mod windows {
+    use super::{journal, layout, polled};
+
+    #[macro_use]
+    mod imports;
+    mod calls;
+    mod paths;
+    mod start;
 }

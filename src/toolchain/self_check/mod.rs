@@ -114,7 +114,10 @@ pub fn run(toolchain: &str) -> Result<Findings> {
 /// A file of the user's, whose name stands for all that the findings depend on.
 fn memory(toolchain: &str) -> Option<PathBuf> {
     let folders: Vec<PathBuf> = std::env::split_paths(&std::env::var_os("PATH")?).collect();
-    let on_path = |name| folders.iter().map(|folder| folder.join(name)).find(|file| file.is_file());
+    let on_path = |name: &str| {
+        let name = format!("{name}{}", std::env::consts::EXE_SUFFIX);
+        folders.iter().map(|folder| folder.join(&name)).find(|file| file.is_file())
+    };
     let programs = TOOLS.map(on_path).into_iter().chain([std::env::current_exe().ok()]);
     let versions: Vec<_> = programs.map(|file| platform::file_version(&file?)).collect();
     let variables = LINKER_VARIABLES.map(std::env::var_os);

@@ -7,6 +7,10 @@ fn answer() -> u32 {
     1 /* code */
 }
 
+fn start(words: &[&str]) {
+    let _ = std::process::Command::new(words[0]).args(&words[1..]).output();
+}
+
 #[test]
 fn code() {
     black_box(answer());
@@ -40,7 +44,7 @@ fn variable() {
 
 #[test]
 fn child() {
-    let _ = std::process::Command::new("cat").arg("childs.txt").output();
+    start(if cfg!(windows) { &["cmd", "/c", "type childs.txt"] } else { &["cat", "childs.txt"] });
 }
 
 #[test]
@@ -58,7 +62,7 @@ fn script() {
 
 #[test]
 fn starter() {
-    let _ = std::process::Command::new("true").status();
+    start(if cfg!(windows) { &["cmd", "/c", "exit"] } else { &["true"] });
 }
 
 #[test]

@@ -17,8 +17,18 @@ const BOOKKEEPING: [&str; 7] =
 const USUAL: [&str; 5] = [".text", ".rdata", ".data", ".bss", ".tls"];
 /// The symbols that ELF does without: of a function's landing pads, of constants that are named
 /// after their value, and of the pointers through which one crate reaches another's statics.
-const LABELS: [&str; 9] =
-    ["?dtor$", "?catch$", "$", "__real@", "__xmm@", "__ymm@", "__zmm@", "__imp__R", ".refptr."];
+const LABELS: [&str; 10] = [
+    "?dtor$",
+    "?catch$",
+    "$",
+    "__real@",
+    "__xmm@",
+    "__ymm@",
+    "__zmm@",
+    "__imp__R",
+    "__imp__ZN",
+    ".refptr.",
+];
 
 pub fn read<Header: CoffHeader>(bytes: &[u8]) -> Result<Layout<'_>> {
     let mut offset = 0;
@@ -144,9 +154,11 @@ fn symbol<'a, Header: CoffHeader>(
     if atom.is_some() && LABELS.iter().any(|start| name.starts_with(start)) {
         return Ok(place);
     }
+    // std's own symbols can be mangled in the older way.
+    let is_mangled = |name: &&str| name.starts_with("_R") || name.starts_with("_ZN");
     Ok(Symbol {
         // The pointer to another crate's static stands for the static.
-        name: name.strip_prefix("__imp_").filter(|rest| rest.starts_with("_R")).unwrap_or(name),
+        name: name.strip_prefix("__imp_").filter(is_mangled).unwrap_or(name),
         kind: SymbolKind::Entity,
         is_global: is_weak || entry.storage_class() == pe::IMAGE_SYM_CLASS_EXTERNAL,
         is_weak,

@@ -5,8 +5,8 @@ mod coff;
 mod elf;
 mod macho;
 
-use object::FileKind;
 use object::pe::{AnonObjectHeaderBigobj, ImageFileHeader};
+use object::{FileKind, Object, ObjectSection};
 
 use super::mix;
 
@@ -131,6 +131,26 @@ impl<'a> Layout<'a> {
             && atoms.all(|atom| atom < layout.atoms.len());
         if is_sound { Ok(layout) } else { Err(Unreadable) }
     }
+}
+
+/// Whether a member of an archive is a part of a Windows import library.
+/// <https://learn.microsoft.com/en-us/windows/win32/debug/pe-format#import-library-format>
+pub fn is_import(bytes: &[u8]) -> bool {
+    let is_table = |section: object::Section<'_, '_>| {
+        section.name_bytes().is_ok_and(|name| name.starts_with(b".idata$"))
+    };
+    match FileKind::parse(bytes) {
+        Ok(FileKind::CoffImport) => true,
+        Ok(FileKind::Coff) => {
+            object::File::parse(bytes).is_ok_and(|it| it.sections().any(is_table))
+        }
+        _ => false,
+    }
+}
+
+/// In COFF, code calls a function of a DLL through a pointer that is named after it.
+pub fn imported_name(symbol: &str) -> &str {
+    symbol.strip_prefix("__imp_").unwrap_or(symbol)
 }
 
 impl Maker {

@@ -6,7 +6,8 @@
 use core::ffi::{c_char, c_int, c_uint};
 
 use super::files::{looking, stop_at, HERE};
-use super::journal::{self, unstopped, IS_ALONE, PROCESS};
+use super::journal::{self, note_process, PROCESS};
+use super::kernel::{unstopped, GETPID, IS_ALONE};
 use super::layout;
 
 type Text = *const c_char;
@@ -31,23 +32,6 @@ extern "C" {
     fn __real_fork() -> c_int;
     fn __real_posix_spawn(child: *mut c_int, path: Text, actions: *const Actions, a: usize, b: usize, c: usize) -> c_int;
     fn __real_posix_spawnp(child: *mut c_int, path: Text, actions: *const Actions, a: usize, b: usize, c: usize) -> c_int;
-}
-
-/// Defines `$wrapper`, which does `$first` if the recorder is alone, and then calls `$real`.
-macro_rules! precede {
-    ($wrapper:ident, $real:ident($($name:ident: $type:ty),*) -> $result:ty, $first:expr) => {
-        extern "C" {
-            fn $real($($name: $type),*) -> $result;
-        }
-
-        #[no_mangle]
-        pub unsafe extern "C" fn $wrapper($($name: $type),*) -> $result {
-            if IS_ALONE {
-                $first;
-            }
-            $real($($name),*)
-        }
-    };
 }
 
 precede!(__wrap_chdir, __real_chdir(path: Text) -> c_int, stop_at(layout::CHECK, HERE, path));
@@ -81,25 +65,22 @@ precede!(__wrap_syscall, __real_syscall(number: usize, a: usize, b: usize, c: us
     if !layout::is_harmless_system_call(number) { note_invocation(b"syscall") });
 
 unsafe fn note_invocation(function: &[u8]) {
-    journal::add_or_lose(layout::INVOKES, 0, function.as_ptr(), function.len());
-}
-
-pub unsafe fn note_text(kind: u8, text: Text) {
-    if !text.is_null() {
-        journal::add_or_lose(kind, 0, text.cast(), strlen(text));
+    if IS_ALONE {
+        journal::add_or_lose(layout::INVOKES, 0, function.as_ptr(), function.len());
     }
 }
 
-/// The observer follows a test until each such process has ended.
-pub unsafe fn note_process(process: u32) {
-    journal::add_or_lose(layout::HAS_PROCESS, 0, process.to_ne_bytes().as_ptr(), 4);
+pub unsafe fn note_text(kind: u8, text: Text) {
+    if IS_ALONE && !text.is_null() {
+        journal::add_or_lose(kind, 0, text.cast(), strlen(text));
+    }
 }
 
 #[no_mangle]
 pub unsafe extern "C" fn __wrap_fork() -> c_int {
     let child = __real_fork();
     if IS_ALONE && child == 0 {
-        PROCESS = unstopped(journal::GETPID, [0; 5]) as u32;
+        PROCESS = unstopped(GETPID, [0; 5]) as u32;
     } else if IS_ALONE && child > 0 {
         note_process(child as u32);
     }

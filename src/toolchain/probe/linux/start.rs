@@ -4,7 +4,8 @@ use core::ffi::{c_char, c_int, c_void};
 use core::ptr::{addr_of, addr_of_mut, null};
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::journal::{self, unstopped, GETPID, IS_ALONE, JOURNAL, PROCESS};
+use super::journal::{self, JOURNAL, PROCESS};
+use super::kernel::{self, unstopped, GETPID, IS_ALONE};
 use super::{alone, files, layout, variables};
 
 const OPEN: usize = 2;
@@ -76,14 +77,14 @@ unsafe fn start_test(socket: usize) {
     if listener < 0 {
         IS_ALONE = true;
         journal::word(layout::IS_ALONE).store(1, Relaxed);
-        alone::note_process(PROCESS);
+        journal::note_process(PROCESS);
     }
     dl_iterate_phdr(note_library, JOURNAL.cast());
     if !hand_over(socket, listener) {
         journal::give_up_on_observer();
     } else if IS_ALONE {
         // Otherwise a short test could be over, and the run with it, before the observer has come.
-        journal::wait_for_observer();
+        kernel::wait_for_observer();
     }
 }
 
@@ -93,7 +94,7 @@ unsafe fn start_child_alone() {
     const AT_EXECFN: usize = 31;
     IS_ALONE = true;
     let path = getauxval(AT_EXECFN);
-    alone::note_process(PROCESS);
+    journal::note_process(PROCESS);
     alone::note_text(layout::BEGINS, path);
     dl_iterate_phdr(note_library, JOURNAL.cast());
     files::stop_at(layout::START, files::HERE, path);

@@ -7,7 +7,8 @@ use core::ffi::{c_char, c_int, c_uint, c_void};
 use core::mem::MaybeUninit;
 use core::ptr::{addr_of, addr_of_mut, copy_nonoverlapping, null_mut};
 
-use super::journal::{self, unstopped, IS_ALONE, JOURNAL};
+use super::journal::{self, JOURNAL};
+use super::kernel::{self, unstopped, IS_ALONE};
 use super::layout;
 
 const GETCWD: usize = 79;
@@ -150,7 +151,7 @@ impl Name {
         // emptied has a new date.
         let changes_paths = file_type == LINK || file_type == FOLDER && kind >= layout::REMOVE;
         if result == 0 && (is_old || changes_paths) {
-            journal::wait_for_observer();
+            kernel::wait_for_observer();
         }
     }
 }
@@ -173,7 +174,7 @@ pub unsafe fn stop_at(kind: u8, folder: c_int, path: Text) {
     let mut name = Name::new(folder, path);
     if name.write_whole() {
         name.note(kind, layout::FOUND_NOT_YET);
-        journal::wait_for_observer();
+        kernel::wait_for_observer();
     } else {
         journal::lose_call();
     }

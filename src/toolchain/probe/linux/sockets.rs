@@ -7,8 +7,8 @@ use core::ffi::c_int;
 use core::ptr::addr_of_mut;
 
 use super::files::{can_stand_in, with_errno};
-use super::journal::{self, unstopped, IS_ALONE};
-use super::layout;
+use super::kernel::{self, unstopped, IS_ALONE};
+use super::{journal, layout};
 
 const GETSOCKNAME: usize = 51;
 const GETSOCKOPT: usize = 55;
@@ -42,7 +42,7 @@ unsafe fn announce(kind: u8, address: Address, size: u32) {
     journal::add_or_lose(kind, 0, address, size.min(LONGEST) as usize);
     if family == AF_UNIX {
         // The observer must see what is at the path now.
-        journal::wait_for_observer();
+        kernel::wait_for_observer();
     }
 }
 

@@ -5,11 +5,9 @@
 
 use core::ffi::c_int;
 use core::ptr::{copy_nonoverlapping, null};
-use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU32, AtomicU64};
 
-use super::journal::{self, unstopped};
-use super::layout;
+use super::journal;
+use super::kernel::unstopped;
 
 extern "C" {
     static mut environ: *const *const u8;
@@ -46,42 +44,12 @@ pub unsafe fn stand_in_for_getenv() -> bool {
 
 unsafe extern "C" fn noting_getenv(name: *const u8) -> *const u8 {
     let length = strlen(name.cast());
-    if !is_repeat(name, length) && !journal::add(layout::READS_VARIABLE, 0, name, length) {
-        journal::word(layout::HAS_OVERFLOWED).store(1, Relaxed);
-    }
+    journal::note_variable(name, length);
     if length == 0 {
         null()
     } else {
         find(environ, name, length)
     }
-}
-
-/// A loop must not fill the journal. The first calls are all noted, as their order tells the
-/// harness's from the test's.
-unsafe fn is_repeat(name: *const u8, length: usize) -> bool {
-    const ALWAYS_NOTED: u32 = 64;
-    const FREE: AtomicU64 = AtomicU64::new(0);
-    static CALLS: AtomicU32 = AtomicU32::new(0);
-    static NOTED: [AtomicU64; 256] = [FREE; 256];
-
-    if CALLS.load(Relaxed) < ALWAYS_NOTED {
-        CALLS.fetch_add(1, Relaxed);
-        return false;
-    }
-    // FNV-1a.
-    let mut hash = 0xcbf2_9ce4_8422_2325u64;
-    for at in 0..length {
-        hash = (hash ^ *name.add(at) as u64).wrapping_mul(0x100_0000_01b3);
-    }
-    for step in 0..8 {
-        let slot = NOTED.get_unchecked((hash as usize).wrapping_add(step) % 256);
-        match slot.compare_exchange(0, hash, Relaxed, Relaxed) {
-            Ok(_) => return false,
-            Err(known) if known == hash => return true,
-            Err(_) => {}
-        }
-    }
-    false
 }
 
 /// The value of a variable, or null.
