@@ -1,7 +1,7 @@
 //! The programs of an instrumented build: their prints, and the variables that their tests get.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{MAIN_SEPARATOR, Path};
 use std::sync::Arc;
 
 use camino::{Utf8Path, Utf8PathBuf};
@@ -175,7 +175,8 @@ impl Programs {
             .tests
             .iter()
             .find(|(_, path)| path.as_std_path().ends_with(within) && path.is_file());
-        test.map(|(id, _)| id.clone()).or_else(|| Some(within.to_str()?.to_owned()))
+        test.map(|(id, _)| id.clone())
+            .or_else(|| Some(within.to_str()?.replace(MAIN_SEPARATOR, "/")))
     }
 
     pub fn path_of(&self, name: &str) -> Utf8PathBuf {

@@ -203,6 +203,3 @@ mod terminal {
         }
     }
 }
-
-/// Whether the linker gets ELF objects.
-pub const HAS_ELF: bool = cfg!(target_os = "linux");

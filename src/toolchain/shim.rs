@@ -141,7 +141,9 @@ pub fn listing_calls(attempts: &Utf8Path, secret: &str) -> Vec<ListingCall> {
         let variables = variables.split('\0').filter_map(|pair| pair.split_once('='));
         Some(ListingCall {
             words: words.split('\0').map(str::to_owned).collect(),
-            variables: variables.map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
+            variables: variables
+                .map(|(name, value)| (platform::variable_name(name), value.to_owned()))
+                .collect(),
             seen: secret::load(&file.with_extension("").join(SEEN)),
         })
     });

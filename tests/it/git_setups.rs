@@ -92,6 +92,7 @@ fn a_submodule_without_its_old_commit_is_an_error() {
     sandbox.covrel("report --since main").exits(2).says("lacks the commit").says("fetch origin");
 }
 
+#[cfg(unix)]
 #[test]
 fn a_hook_of_a_linked_worktree_finds_the_top_from_a_subfolder() {
     let mut sandbox = Sandbox::empty();

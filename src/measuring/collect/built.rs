@@ -218,7 +218,7 @@ impl BuildInputs {
             events::debug("no dep-info names a source file, so each command will call cargo");
         }
         let settings = compilation.settings()?.into_iter();
-        inputs.files.extend(settings.filter_map(|setting| Path::new(setting).canonicalize().ok()));
+        inputs.files.extend(settings.filter_map(|setting| dunce::canonicalize(setting).ok()));
         let tools: Vec<_> = [cargo_config.home()].into_iter().chain(build.sysroot()).collect();
         let (within, mut folders) = walk(&inputs.named, workspace, &tools);
         let of_doctests = build.doctest_inputs();

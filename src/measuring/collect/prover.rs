@@ -17,7 +17,7 @@ use crate::passes::fact::Subject;
 use crate::passes::inventory::Checks;
 use crate::passes::log::Logs;
 use crate::passes::proofs::{Proof, Witnesses};
-use crate::platform::{self, watchdog};
+use crate::platform::watchdog;
 use crate::store::Stored;
 use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::nextest::{self, NextestOptions};
@@ -68,11 +68,11 @@ impl Prover {
         stored: &Stored,
         present: &mut Present,
     ) -> Result<Option<Self>> {
+        let config = CargoConfig::with(&request.build.compilation)?;
         // Rustdoc compiles doctests itself, and needs every library for that.
-        if !platform::HAS_ELF || request.build.doctests {
+        if !config.can_compare_code() || request.build.doctests {
             return Ok(None);
         }
-        let config = CargoConfig::with(&request.build.compilation)?;
         let shelf = stored.shelf();
         let blueprint =
             Blueprint::new(workspace, request, &nextest.config, &config, present, shelf);

@@ -170,7 +170,7 @@ impl Lookout {
     /// Whether `path` is one of the files in `written`, or the folder of one.
     pub fn is_among(&self, path: &str, written: &BTreeSet<PathBuf>) -> bool {
         let path = self.paths.root.as_std_path().join(path);
-        let path = path.canonicalize().unwrap_or(path);
+        let path = dunce::canonicalize(&path).unwrap_or(path);
         written.iter().any(|file| path.starts_with(file) || file.parent() == Some(&path))
     }
 }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::Result;
 use crate::model::outline::{Survey, Word};
 use crate::model::{CrateKind, digest};
+use crate::platform;
 use crate::toolchain::inputs::Inputs;
 use crate::toolchain::{arguments, secret, side_file};
 
@@ -85,7 +86,7 @@ impl Note {
 
     /// That of a test binary or an example, by the path that it was linked under.
     pub fn of_root(build_dir: &Path, output: &Path) -> Option<Self> {
-        side_file::load(&build_dir.join(ROOTS).join(file_name(output)))
+        side_file::load(&build_dir.join(ROOTS).join(file_name(&platform::program_stem(output))))
     }
 
     /// Those of the libraries, programs and build scripts that are compiled there, for any build.
@@ -146,9 +147,10 @@ pub fn outputs_in(build_dir: &Path) -> Vec<PathBuf> {
     });
     let output = |file: &Path| {
         let name = file.file_name()?.to_str()?.strip_suffix(".d")?;
-        let (_, hash) = name.rsplit_once('-')?;
+        let (_, hash) = name.rsplit_once('-').unwrap_or_default();
         let is_cargos = hash.len() == 16 && hash.bytes().all(|digit| digit.is_ascii_hexdigit());
-        is_cargos.then(|| file.with_file_name(name))
+        // For MSVC, cargo gives a program no hash.
+        Some(file.with_file_name(name)).filter(|output| is_cargos || note_path(output).exists())
     };
     let mut outputs: Vec<_> =
         walk.build().flatten().filter_map(|file| output(file.path())).collect();
@@ -159,7 +161,9 @@ pub fn outputs_in(build_dir: &Path) -> Vec<PathBuf> {
 /// Without its files, cargo asks for a crate again.
 pub fn remove_output(output: &Path) -> Result<()> {
     let libraries = ["rlib", "rmeta", "so", "a"].map(|extension| library_path(output, extension));
-    for file in [output.to_owned(), output.with_added_extension("d")].iter().chain(&libraries) {
+    for file in
+        [platform::program_file(output), output.with_added_extension("d")].iter().chain(&libraries)
+    {
         side_file::remove(file)?;
     }
     Ok(())

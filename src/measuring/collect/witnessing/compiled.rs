@@ -11,6 +11,7 @@ use crate::measuring::collect::built::Built;
 use crate::model::outline::Survey;
 use crate::model::{Component, CrateKind};
 use crate::passes::proofs::{ComponentState, ContentId, Input, Witnesses};
+use crate::platform;
 use crate::toolchain::inputs::Inputs;
 use crate::toolchain::skipping::{self, Note};
 use crate::toolchain::unit_graph::{Root, RootKind};
@@ -56,7 +57,8 @@ impl Compiled {
         let roots = blueprint.graph.roots.iter().filter_map(|root| {
             let note = Note::of_root(build_dir, &output_of(root)?)?;
             // The examples of two packages can have one name.
-            (note.output.exists() && note.package == root.package).then(|| (root.id.clone(), note))
+            (platform::program_file(&note.output).exists() && note.package == root.package)
+                .then(|| (root.id.clone(), note))
         });
         let roots: BTreeMap<String, Note> = roots.collect();
 
