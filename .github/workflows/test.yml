@@ -15,8 +15,8 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup component add clippy rustfmt && apt-get update && apt-get install -y python3-venv
       - run: .ci/run
+      - run: target/debug/cargo-covrel covrel doctor
 
-  # The tests that need neither a browser, nor LLVM's tools, nor to watch what a test reads.
   others:
     strategy:
       fail-fast: false
@@ -28,5 +28,14 @@ jobs:
         shell: bash
     steps:
       - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
       - run: scripts/example.sh
-      - run: cargo nextest run --locked --no-fail-fast -E 'kind(bin) | test(/^(select|store|config)::/)'
+      - run: target/debug/cargo-covrel covrel doctor
+      - name: Edit a crate step by step, and see which tests are taken
+        if: ${{ !cancelled() }}
+        run: PATH="$PWD/target/debug:$PATH" python bench/systems.py
+      - name: Run the tests that need neither a browser, nor LLVM's tools, nor the kernel's watcher
+        if: ${{ !cancelled() }}
+        run: cargo nextest run --locked --no-fail-fast -E 'kind(bin) | test(/^(select|store|config)::/)'
