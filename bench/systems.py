@@ -5,7 +5,6 @@ same steps with a Windows toolchain. This script runs on Windows too, so it does
 """
 
 import os
-import re
 import shutil
 import socket
 import subprocess
@@ -54,7 +53,10 @@ class Trial:
 
     def start(self, *arguments: str) -> subprocess.Popen[bytes]:
         # A file does not make us wait for the other processes that hold it.
-        with open(self.root.parent / "out", "wb") as out, open(self.root.parent / "log", "wb") as log:
+        with (
+            open(self.root.parent / "out", "wb") as out,
+            open(self.root.parent / "log", "wb") as log,
+        ):
             return subprocess.Popen(
                 [*self.machine.covrel, *arguments],
                 cwd=self.root,
@@ -93,9 +95,13 @@ class Trial:
         taken = {words[-1] for words in lines if words[:1] == ["PASS"]}
         always = SERVICE_USERS | (set() if self.machine.is_linux else PAST_RECORDER)
         is_right = tests | SERVICE_USERS <= taken <= tests | always | set(allowed)
-        names = ", ".join(sorted(taken - always)) or "no test"
-        builds = re.search(r"built \d+ test binar\w+ and skipped \d+", self.log())
-        self.report(edit, is_right, f"{names}; {builds[0]}" if builds else names)
+        self.report(edit, is_right, ", ".join(sorted(taken - always)) or "no test")
+
+    def expect_proof(self, proof: str) -> None:
+        """That the last command has not linked tests/pure.rs."""
+        lines = (self.root / "target/covrel/debug.log").read_text("utf-8").splitlines()
+        outcome = [line for line in lines if "binary systems::pure: " in line][-1].split(": ")[-1]
+        self.report("  its binary `pure`", outcome == f"proved by its {proof}", outcome)
 
     def expect_edit(self, path: str, *tests: str, allowed: Sequence[str] = ()) -> None:
         self.write(path, "22")
@@ -108,9 +114,11 @@ class Trial:
         self.write("slow", "")
         command = self.start(*arguments)
         has_begun = wait_until(beats.exists, PATIENCE)
+        (self.root / "slow").unlink()
         if kills:
             command.kill()
-        (self.root / "slow").unlink()
+        else:
+            self.replace("src/lib.rs", "501", "502")
 
         def is_still() -> bool:
             size = beats.stat().st_size
@@ -143,6 +151,7 @@ def edit_inputs(trial: Trial) -> None:
             why = trial.covrel("why", test, "--format=json")
             trial.report(f"why {test}", "does not let us watch" in why, "it gets past the recorder")
     trial.expect_edit("data/read.txt", "reads")
+    trial.expect_proof("inputs")
     trial.expect_edit("data/spelled.txt", "reads_in_other_case")
     trial.expect_edit("data/missing.txt", "checks")
     trial.expect_edit("data/measured.txt", "measures")
@@ -163,6 +172,12 @@ def edit_code(trial: Trial) -> None:
     trial.expect("a comment", set())
     trial.replace("src/lib.rs", "100", "101")
     trial.expect("a function", {"calls_first"})
+    trial.expect_proof("libraries")
+    trial.replace("tests/pure.rs", "#[test]", "// A comment.\n#[test]")
+    trial.expect("a comment in a test", set())
+    trial.expect_proof("compiled code")
+    trial.replace("src/lib.rs", "500", "501")
+    trial.expect("what that test calls", {"calls_third"})
     trial.replace("src/main.rs", "300", "301")
     trial.expect("what a killed child has run", {"child_is_killed"}, uncounted)
     trial.replace("src/main.rs", "400", "401")
@@ -174,7 +189,9 @@ def edit_inputs_of_build(trial: Trial) -> None:
     trial.write("macros/Cargo.toml", package)
     trial.write("macros/src/lib.rs", MACRO)
     trial.write("data/macros.txt", "1")
-    trial.replace("Cargo.toml", "[workspace]", '[dependencies]\nmacros.path = "macros"\n[workspace]')
+    trial.replace(
+        "Cargo.toml", "[workspace]", '[dependencies]\nmacros.path = "macros"\n[workspace]'
+    )
     trial.replace("src/lib.rs", "101", "macros::number!()")
     trial.covrel("run", "--changed")
     trial.expect_edit("data/macros.txt", "calls_first")
@@ -187,6 +204,21 @@ def edit_inputs_of_build(trial: Trial) -> None:
     trial.replace("src/lib.rs", "200", 'env!("FROM_SCRIPT").parse().unwrap()')
     trial.covrel("run", "--changed")
     trial.expect_edit("data/scripts.txt", "calls_second", allowed=["starts_other_program"])
+
+
+def lose_build(trial: Trial) -> None:
+    """A member that is not needed is not compiled, and neither is its build script."""
+    trial.write("other/Cargo.toml", '[package]\nname = "other"\nedition = "2021"\n')
+    trial.write("other/build.rs", "fn main() {}")
+    trial.write("other/src/lib.rs", "#[test]\nfn in_other() {}")
+    members = 'members = ["other"]\ndefault-members = [".", "other"]'
+    trial.replace("Cargo.toml", "[workspace]", f"[workspace]\n{members}")
+    trial.covrel("run", "--changed")
+    for build in trial.root.glob("target/covrel/build-*"):
+        shutil.rmtree(build)
+    trial.expect("no build, as on another machine", set())
+    is_spared = not list(trial.root.glob("target/covrel/build-*/debug/deps/other-*.d"))
+    trial.report("  the member `other`", is_spared, "not compiled" if is_spared else "compiled")
 
 
 def check(machine: Machine) -> None:
@@ -203,6 +235,7 @@ def check(machine: Machine) -> None:
         edit_inputs(trial)
         edit_code(trial)
         edit_inputs_of_build(trial)
+        lose_build(trial)
         trial.expect_end("a save under `watch`", ["watch"], kills=False)
         trial.expect_end("a kill", ["run", "--changed"], kills=True)
     if trial.faults:

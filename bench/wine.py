@@ -1,8 +1,8 @@
 """The steps of systems.py under Wine, with the Windows builds of Rust, nextest and our own program.
 
-It needs Debian or one of its kin, and micromamba. Nothing of Microsoft's is installed: LLD stands
-in for `link.exe`, and MinGW's import libraries and the files in wine/ for the SDK and the C runtime.
-The first run takes 2 GB and about ten minutes, most of them to compile.
+It needs Debian or one of its kin, and micromamba. Neither Visual Studio nor the Windows SDK is
+installed: LLD stands in for `link.exe`, and MinGW's import libraries and the files in wine/ for
+the C runtime. The first run compiles nextest and our program, which takes about ten minutes.
 """
 
 import os
@@ -105,7 +105,7 @@ def main() -> None:
     if not random.exists():
         flags = ["-shared", "-nostdlib", "-Wl,-e0"]
         run([GCC, *flags, SOURCES / "random.c", "-ladvapi32", "-o", random])
-    # With random addresses, Wine fails to start about one program in 400, as its heap is in the way.
+    # With random addresses, Wine now and then cannot map its shared data, and starts no program.
     covrel = ["setarch", "--addr-no-randomize", "wine", "cargo-covrel.exe", "covrel"]
     check(Machine(covrel, variables, is_linux=False, is_windows=True))
 

@@ -5,3 +5,7 @@ pub fn first() -> u32 {
 pub fn second() -> u32 {
     200
 }
+
+pub fn third() -> u32 {
+    500
+}

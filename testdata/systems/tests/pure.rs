@@ -1,0 +1,6 @@
+//! No test here runs after every edit, so this binary need not be built for each.
+
+#[test]
+fn calls_third() {
+    std::hint::black_box(systems::third());
+}
