@@ -1,4 +1,4 @@
-//! The stacks that `toolchain/probe/unwinding.rs` notes, and the functions that their addresses are in.
+//! The stacks that `toolchain/probe/linux/unwinding.rs` notes, and the functions that their addresses are in.
 
 use std::sync::Arc;
 

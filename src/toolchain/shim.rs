@@ -18,7 +18,7 @@ use crate::platform::shim::{CALL, FINISHED, LABEL, LISTING, PROTOCOL, SPARED, UN
 /// The first argument that tells `main` to act as the shim.
 pub const ROLE: &str = "__shim";
 const IDLE: &str = "idle";
-/// What `probe/unwinding.rs` leaves: its notes, and a directory if it could not write one.
+/// What `probe/linux/unwinding.rs` leaves: its notes, and a directory if it could not write one.
 const UNFINISHED: &str = "unfinished";
 const UNFINISHED_LOST: &str = "unfinished-lost";
 

@@ -140,7 +140,7 @@ fn the_self_check_notices_a_recorder_that_drops_calls() {
         Patient::new(r#"#[test] fn any() { assert_eq!(std::fs::read("data").unwrap(), b"1") }"#);
     patient.compile_with(
         r#"for word; do case $word in */program.rs)
-            sed -i 's/journal::add_or_lose(kind, found,.*//' "${word%/*}/files.rs" ;; esac; done
+            sed -i 's/journal::add_or_lose(kind, found,.*//' "${word%/*}/linux/files.rs" ;; esac; done
         exec rustc "$@""#,
     );
     patient.check("MISSED  files that tests read", ["data", "1", "2"]);
