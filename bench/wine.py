@@ -7,6 +7,7 @@ the C runtime. The first run compiles nextest and our program, which takes about
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 from common import REPOSITORY, WORK, run
@@ -94,7 +95,8 @@ def main() -> None:
         "HOME": str(HOME),
         "WINEPREFIX": str(HOME / "prefix"),
         "WINEDEBUG": "-all",
-        "WINEDLLOVERRIDES": "mscoree=;mshtml=",
+        # Wine's desktop would hold the pipes of whichever program has had it started.
+        "WINEDLLOVERRIDES": "mscoree=;mshtml=;explorer.exe=",
         "WINEPATH": f"{on_drive(PROGRAMS)};{on_drive(rust / 'bin')}",
         "LIB": on_drive(LIBRARIES),
         "CARGO_TERM_COLOR": "never",
@@ -106,8 +108,12 @@ def main() -> None:
         flags = ["-shared", "-nostdlib", "-Wl,-e0"]
         run([GCC, *flags, SOURCES / "random.c", "-ladvapi32", "-o", random])
     # With random addresses, Wine now and then cannot map its shared data, and starts no program.
-    covrel = ["setarch", "--addr-no-randomize", "wine", "cargo-covrel.exe", "covrel"]
-    check(Machine(covrel, variables, is_linux=False, is_windows=True))
+    wine = ["setarch", "--addr-no-randomize", "wine"]
+    covrel = [*wine, "cargo-covrel.exe", "covrel"]
+    # While this waits for its input, Wine need not boot for each command.
+    keeper = [*wine, "cmd"]
+    with subprocess.Popen(keeper, env=variables, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL):
+        check(Machine(covrel, variables, is_linux=False, is_windows=True))
 
 
 if __name__ == "__main__":

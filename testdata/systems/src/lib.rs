@@ -9,3 +9,5 @@ pub fn second() -> u32 {
 pub fn third() -> u32 {
     500
 }
+
+pub struct Unused(pub u8);

@@ -122,12 +122,6 @@ fn serves_itself() {
 }
 
 #[test]
-fn uses_service() {
-    let port: u16 = fs::read_to_string("data/port.txt").unwrap().parse().unwrap();
-    TcpStream::connect(("127.0.0.1", port)).unwrap();
-}
-
-#[test]
 fn starts_other_program() {
     Command::new("hostname").output().unwrap();
 }
@@ -148,22 +142,4 @@ fn beats() {
         std::io::Write::write_all(&mut file, b".").unwrap();
         std::thread::sleep(std::time::Duration::from_millis(100));
     }
-}
-
-/// Microsoft's `ws2_32.lib` has a program import `connect` by its number, and MinGW's by its name.
-#[test]
-fn uses_service_by_number() {
-    #[cfg(windows)]
-    {
-        #[link(name = "ws2_32", kind = "raw-dylib")]
-        extern "system" {
-            #[link_ordinal(4)]
-            fn connect(socket: usize, address: *const [u8; 16], size: i32) -> i32;
-        }
-        let port: u16 = fs::read_to_string("data/port.txt").unwrap().parse().unwrap();
-        let [high, low] = port.to_be_bytes();
-        unsafe { connect(0, &[2, 0, high, low, 127, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0], 16) };
-    }
-    #[cfg(not(windows))]
-    uses_service();
 }

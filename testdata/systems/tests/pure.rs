@@ -4,3 +4,6 @@
 fn calls_third() {
     std::hint::black_box(systems::third());
 }
+
+/// An edit to this type has the binary compiled, and changes none of its code.
+pub type Named = systems::Unused;
