@@ -127,7 +127,7 @@ pub fn file_version(path: &Path) -> Option<FileVersion> {
     })
 }
 
-/// Whether we can stand in for the linker here, and compare the code that it gets, given the compiler's `host`.
+/// Whether we can stand in for the linker and compare the code that it gets. `host` is the compiler's.
 pub fn can_compare_code(host: &str) -> bool {
     SYSTEM == System::Linux || CAN_OBSERVE && knows_linker_for(host)
 }

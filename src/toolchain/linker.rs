@@ -202,6 +202,10 @@ impl Orders {
             words.iter().any(|word| word.contains("libstd-") && word.ends_with(".rlib"))
                 || !words.iter().any(|word| word.contains("std-"));
         let probe = self.probe.as_ref().filter(|_| line.takes_probe());
+        // Another crate's wrapper may look at a macro as soon as it is there, so this comes first.
+        if probe.is_some_and(Probe::has_recorder) && self.is_followed(&line, output) {
+            fs_err::write(beside(output, HAS_RECORDER), "")?;
+        }
         let of_probe = probe.map(Probe::arguments).unwrap_or_default();
         let mut linker = self.linker(&line.with_probe(args, &of_probe));
         linker.stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -232,11 +236,12 @@ impl Orders {
         if let Some(prints) = prints {
             save_prints(prints, is_linked && probe.is_some())?;
         }
-        if is_linked && probe.is_some_and(Probe::has_recorder) && self.is_followed(&line, output) {
-            fs_err::write(beside(output, HAS_RECORDER), "")?;
+        if is_linked {
+            return Ok(Exit::Success);
         }
         // The probe may be at fault. If not, the linker says what is.
-        if is_linked { Ok(Exit::Success) } else { process::replace_with(self.linker(args)) }
+        side_file::remove(&beside(output, HAS_RECORDER))?;
+        process::replace_with(self.linker(args))
     }
 
     /// Whether the recorder sees all that a macro can read. Where there is a kernel's watcher, or for a
