@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{ADD, COVREL, Sandbox, manifest};
+use crate::support::{ADD, Sandbox, manifest};
 
 fn numbered(name: &str) -> String {
     (1..=3).map(|line| format!("// line {line} of {name}\n")).collect()
@@ -95,6 +95,8 @@ fn a_submodule_without_its_old_commit_is_an_error() {
 #[cfg(unix)]
 #[test]
 fn a_hook_of_a_linked_worktree_finds_the_top_from_a_subfolder() {
+    use crate::support::COVREL;
+
     let mut sandbox = Sandbox::empty();
     commit_all(sandbox.write("main/ws/src/a.rs", numbered("a")), "main");
     let report = sandbox.path("report.json");
