@@ -75,8 +75,6 @@ impl Linking {
         // If the compiler goes past us, those of the last link must not pass for the new program's.
         let output = arguments::output(words).map(|output| platform::program_file(&output));
         output.iter().try_for_each(|output| forget(output))?;
-        let has_other_flavor =
-            words.iter().any(|it| it.to_string_lossy().contains("linker-flavor"));
         if !target.is_none_or(platform::knows_linker_for) {
             return Ok(());
         }
@@ -87,7 +85,9 @@ impl Linking {
         let linker = match (given.next_back(), SYSTEM) {
             (Some(given), _) => platform::program_file(given.as_ref()),
             // We would have to name the linker that rustc takes for that flavor.
-            (None, System::Windows) if has_other_flavor => return Ok(()),
+            (None, System::Windows) if words().any(|word| word.contains("linker-flavor")) => {
+                return Ok(());
+            }
             (None, System::Windows) => "link.exe".into(),
             (None, _) => "cc".into(),
         };
@@ -99,8 +99,9 @@ impl Linking {
         if !directory.join(name).exists() {
             return Ok(());
         }
-        // On Windows rustc finds Visual Studio's linker past `PATH`. Whichever it starts, it puts that one's
-        // folder first there: see `get_linker` in rustc_codegen_ssa's `back/link.rs`.
+        // On Windows rustc finds Visual Studio's linker without `PATH`. It gives any linker the
+        // variables for that one, so we find it there. See `get_linker` in
+        // <https://github.com/rust-lang/rust/blob/1.95.0/compiler/rustc_codegen_ssa/src/back/linker.rs>.
         if linker == name && SYSTEM != System::Windows {
             let path = std::env::var_os("PATH").unwrap_or_default();
             let path = [directory].into_iter().chain(std::env::split_paths(&path));
