@@ -18,7 +18,7 @@ use windows_sys::Win32::System::JobObjects::{
     SetInformationJobObject,
 };
 use windows_sys::Win32::System::Threading::{
-    GetCurrentProcess, PROCESS_QUERY_LIMITED_INFORMATION, PROCESS_TERMINATE, TerminateProcess,
+    GetCurrentProcess, PROCESS_QUERY_INFORMATION, PROCESS_TERMINATE, TerminateProcess,
 };
 
 use super::system::open_process;
@@ -111,7 +111,8 @@ impl Job {
     }
 
     fn end(&self, process: u32) {
-        let rights = PROCESS_TERMINATE | PROCESS_QUERY_LIMITED_INFORMATION;
+        // For Windows the limited right to ask would do, but not for Wine.
+        let rights = PROCESS_TERMINATE | PROCESS_QUERY_INFORMATION;
         let Ok(process) = open_process(process, rights) else { return };
         let mut is_ours = 0;
         // SAFETY: both handles are open.
