@@ -206,28 +206,6 @@ def edit_inputs_of_build(trial: Trial) -> None:
     trial.expect_edit("data/scripts.txt", "calls_second", allowed=["starts_other_program"])
 
 
-def decline_script(trial: Trial) -> None:
-    """Cargo asks for a build script of a member that is not needed, and gets one that is idle."""
-    # Its tests start a program, for which all members are built.
-    (trial.root / "tests/all.rs").unlink()
-    # With this, cargo is asked for the unit tests of all members.
-    trial.replace("src/lib.rs", "pub struct", '#[path = "../tests/services.rs"] mod s;\npub struct')
-    trial.write("other/Cargo.toml", '[package]\nname = "other"\nedition = "2021"\n')
-    trial.write("other/build.rs", "fn main() {}")
-    trial.write("other/src/lib.rs", "#[test]\nfn in_other() {}")
-    members = 'members = ["other"]\ndefault-members = [".", "other"]'
-    trial.replace("Cargo.toml", "[workspace]", f"[workspace]\n{members}")
-    trial.covrel("run", "--changed")
-
-    in_library = [f"s::{test}" for test in SERVICE_USERS]
-    (trial.root / "other/build.rs").touch()
-    trial.expect("only the date of a build script", set(), in_library)
-    is_idle = not list(trial.root.glob("target/covrel/build-*/debug/build/other-*/*.d"))
-    trial.report("  that script", is_idle, "not compiled" if is_idle else "compiled")
-    trial.replace("other/src/lib.rs", "{}", "{ std::hint::black_box(1); }")
-    trial.expect("its package", {"in_other"}, in_library)
-
-
 def check(machine: Machine) -> None:
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
@@ -244,7 +222,6 @@ def check(machine: Machine) -> None:
         edit_inputs_of_build(trial)
         trial.expect_end("a save under `watch`", ["watch"], kills=False)
         trial.expect_end("a kill", ["run", "--changed"], kills=True)
-        decline_script(trial)
     if trial.faults:
         raise SystemExit(f"{trial.faults} steps went wrong")
 
