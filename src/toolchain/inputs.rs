@@ -153,12 +153,12 @@ mod tests {
         let files = |output| {
             let mut inputs = Inputs::default();
             inputs.add_script(output, Some("/p".as_ref()));
-            inputs.files.iter().map(|path| path.display().to_string()).collect::<Vec<_>>()
+            inputs.files.into_iter().collect::<Vec<_>>()
         };
-        assert_eq!(files("cargo:rustc-env=A=b"), ["/p"]);
+        assert_eq!(files("cargo:rustc-env=A=b"), [Path::new("/p")]);
         assert_eq!(
             files("cargo::rerun-if-changed=a.c\ncargo:rerun-if-changed=/b"),
-            ["/b", "/p/a.c"]
+            ["/b", "/p/a.c"].map(Path::new)
         );
         assert!(files("cargo:rerun-if-env-changed=CC").is_empty());
     }

@@ -14,7 +14,7 @@ impl Bench {
     /// A checkout in `ws` and a temporary folder in `tmp`, with these files from before the test.
     fn with(files: &[&str]) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let top = folder.path().canonicalize().unwrap();
+        let top = dunce::canonicalize(folder.path()).unwrap();
         for file in files.iter().chain(&["ws/.keep", "tmp/.keep"]).map(|file| top.join(file)) {
             fs_err::create_dir_all(file.parent().unwrap()).unwrap();
             fs_err::write(file, "old").unwrap();
@@ -22,9 +22,9 @@ impl Bench {
         let bounds = Bounds {
             root: top.join("ws"),
             homes: vec![top.join("ws")],
-            target_dir: top.join("ws/target"),
+            target_dir: top.join("ws").join("target"),
             temporary: vec![top.join("tmp")],
-            attempts: top.join("ws/target/attempts"),
+            attempts: top.join("ws").join("target").join("attempts"),
             ..Bounds::default()
         };
         // A file counts as written if its date is within the lag of the file system's clock.
@@ -51,7 +51,9 @@ impl Bench {
         }
         let mut seen = Seen::default();
         notes.finish(&mut seen);
-        let name = |path: &Path| path.strip_prefix(self.path("")).unwrap().display().to_string();
+        let name = |path: &Path| {
+            path.strip_prefix(self.path("")).unwrap().to_string_lossy().replace('\\', "/")
+        };
         seen.files.into_iter().map(|(path, file)| (name(&path), file)).collect()
     }
 
