@@ -89,7 +89,7 @@ def benchmarks(
             *(script("jobs", part) for part in ["bucket", "scale", "audit"]),
             *([script("jobs", "commits", clone.resolve(), "6")] if clone else []),
         ],
-        "limits": [script("formats")],
+        "systems": [script("formats"), script("systems"), script("wine")],
         "scopes": [script("scopes")],
         "reports": [
             *map(script, ["reports", "report_flags", "report_edits", "report_scale"]),

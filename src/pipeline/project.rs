@@ -15,10 +15,8 @@ use crate::selecting::rules;
 use crate::store::folder::Folders;
 use crate::store::{Sharing, Snapshot, Store};
 use crate::text::{self, PathSet};
-use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::driver::Confinement;
 use crate::toolchain::workspace::{CargoOptions, Workspace};
-use crate::toolchain::{cancel, self_check};
 
 /// Where the workspace, the store and the configuration are, if not in the usual places.
 #[derive(Clone)]
@@ -39,7 +37,6 @@ pub struct Project {
     workspace: OnceCell<Option<Workspace>>,
     config: OnceCell<Config>,
     sharing: OnceCell<Option<Sharing>>,
-    is_distrusted: OnceCell<bool>,
 }
 
 impl Project {
@@ -49,7 +46,6 @@ impl Project {
             workspace: OnceCell::new(),
             config: OnceCell::new(),
             sharing: OnceCell::new(),
-            is_distrusted: OnceCell::new(),
         }
     }
 
@@ -89,21 +85,6 @@ impl Project {
     fn rule_paths(&self) -> Vec<PathSet> {
         let paths = self.config().and_then(Config::input_paths);
         events::survive("read the rules of covrel.toml", paths).unwrap_or_default()
-    }
-
-    /// Whether the self-check shows that we miss edits on this machine, or cannot run. The first
-    /// call warns of that.
-    pub fn is_distrusted(&self) -> Result<bool> {
-        if let Some(&is_distrusted) = self.is_distrusted.get() {
-            return Ok(is_distrusted);
-        }
-        let problem = self_check_problem()?;
-        if let Some(problem) = &problem {
-            events::warn(format!(
-                "{problem}, so no test is left out; `cargo covrel doctor` says more"
-            ));
-        }
-        Ok(*self.is_distrusted.get_or_init(|| problem.is_some()))
     }
 
     pub fn cargo_args(&self) -> Result<Option<CargoArgs>> {
@@ -219,24 +200,5 @@ impl Project {
         let config = Config::parse(&path, text::read(&path)?)?;
         rules::check(&config)?;
         Ok(config)
-    }
-}
-
-/// What the self-check has found wrong with this machine, if anything.
-fn self_check_problem() -> Result<Option<String>> {
-    // The self-check runs our own commands, which must not start it again.
-    if std::env::var_os(self_check::VARIABLE).is_some() {
-        return Ok(None);
-    }
-    match self_check::remembered_or_run(&CargoConfig::load()?.tools()?) {
-        Ok(findings) if findings.missed().is_empty() => Ok(None),
-        Ok(findings) => {
-            Ok(Some(format!("edits to {} go unnoticed here", findings.missed().join(", "))))
-        }
-        Err(error) => {
-            cancel::check()?;
-            events::debug(error);
-            Ok(Some("the self-check cannot run here".to_owned()))
-        }
     }
 }

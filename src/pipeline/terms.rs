@@ -12,6 +12,7 @@ use crate::selecting::filterset::Matcher;
 use crate::selecting::rules;
 use crate::toolchain::nextest::NextestOptions;
 use crate::toolchain::nextest_config::RunSetting;
+use crate::toolchain::self_check::{self, Outcome};
 
 /// Whether verdicts must rest on the self-check, which may have to build.
 #[derive(Clone, Copy, PartialEq)]
@@ -61,7 +62,8 @@ pub fn gather<'s>(
         threads: nextest.threads,
         always,
         vouched: Vouched { variables: config.ignored_variables()?, paths: config.ignored_paths()? },
-        is_distrusted: self_check == SelfCheck::Required && project.is_distrusted()?,
+        is_distrusted: self_check == SelfCheck::Required
+            && self_check::outcome()? != Outcome::Passed,
     })
 }
 

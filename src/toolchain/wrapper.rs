@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::cargo_config::CargoConfig;
 use super::linker::Linking;
 use super::probe::Host;
+use super::self_check::{self, Outcome};
 use super::skipping::{Call, Orders};
 use super::workspace::{Workspace, binary_kind};
 use super::{arguments, build_script, git, inputs, macro_inputs, paths, process};
@@ -93,6 +94,12 @@ impl Purpose {
     }
 }
 
+/// Whether builds get the linker's stand-in, which takes their prints and links the recorder in.
+pub fn compares_code(config: &CargoConfig) -> bool {
+    // An error here also ends the command later, where the verdicts ask for the outcome.
+    config.can_compare_code() && !matches!(self_check::outcome(), Ok(Outcome::CannotRun))
+}
+
 /// An instrumented build, in a target directory of its own.
 pub struct Instrumentation {
     plan: Plan,
@@ -122,9 +129,11 @@ impl Instrumentation {
         });
         let untested_dirs = untested.chain(reused.iter().copied()).filter_map(directory).collect();
         let directories = [manifest_dirs, untested_dirs];
-        let mut instrumentation = Self::of_plan(workspace, config, directories, flags);
+        let is_comparable = !is_for_call_graph && compares_code(config);
+        let mut instrumentation =
+            Self::of_plan(workspace, config, directories, flags, is_comparable);
         instrumentation.plan.is_for_call_graph = is_for_call_graph;
-        if config.can_compare_code() && !is_for_call_graph {
+        if is_comparable {
             let root = workspace.root();
             let build = &instrumentation.target_dir;
             let roots = [build.to_string(), config.home().to_string(), root.to_string()].into();
@@ -146,7 +155,7 @@ impl Instrumentation {
         names_target: bool,
     ) -> Self {
         let directories = [manifest_dirs, BTreeSet::new()];
-        let mut instrumentation = Self::of_plan(workspace, config, directories, flags);
+        let mut instrumentation = Self::of_plan(workspace, config, directories, flags, false);
         instrumentation.plan.names_target = names_target;
         instrumentation
     }
@@ -156,6 +165,7 @@ impl Instrumentation {
         config: &CargoConfig,
         [manifest_dirs, untested_dirs]: [BTreeSet<Utf8PathBuf>; 2],
         flags: Vec<String>,
+        is_comparable: bool,
     ) -> Self {
         // Cargo does not rebuild when a wrapper's behaviour changes, so each gets another directory.
         // So does each checkout that shares a target directory. One that has moved with its target
@@ -165,7 +175,8 @@ impl Instrumentation {
             directories.iter().map(relative).collect()
         };
         let directories = [&manifest_dirs, &untested_dirs].map(from_target);
-        let key = text::digest(serde_json::json!([REVISION, directories, flags]).to_string());
+        let behaviour = serde_json::json!([REVISION, directories, flags, is_comparable]);
+        let key = text::digest(behaviour.to_string());
         let target_dir = workspace.own_dir().join(format!("build-{}", &key[..8]));
         Self {
             plan: Plan {

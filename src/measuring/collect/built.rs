@@ -3,37 +3,36 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::Instant;
 
 use camino::{Utf8Path, Utf8PathBuf};
-use serde::{Deserialize, Serialize};
 
+use super::last_build::{LastBuild, ScriptInputs, value_digests};
 use crate::error::Result;
 use crate::events::{self, Event, Stage};
-use crate::model::{Access, Compilation, Moves, Prints, Request, SourceTree, digest};
+use crate::model::{Compilation, Moves, Prints, Request, SourceTree};
+use crate::passes::Present;
 use crate::passes::fact::State;
-use crate::passes::inputs::{self, Files, Paths};
+use crate::passes::inputs::{self, Paths};
 use crate::passes::inventory::BuildStamp;
-use crate::passes::{Present, variables};
 use crate::text;
 use crate::toolchain::cargo_config::CargoConfig;
-use crate::toolchain::inputs::{Inputs, script_output};
+use crate::toolchain::inputs::Inputs;
 use crate::toolchain::linker::Linking;
 use crate::toolchain::nextest::{Build, NextestOptions};
-use crate::toolchain::reading::ANY_VARIABLE;
 use crate::toolchain::scratch::Scratch;
 use crate::toolchain::skipping::{self, Orders};
 use crate::toolchain::workspace::Workspace;
 use crate::toolchain::wrapper::{Instrumentation, Purpose};
-use crate::toolchain::{build_script, file_state, git, linker, secret, side_file};
+use crate::toolchain::{file_state, git, linker, secret};
 
 pub struct Built {
     pub build: Build,
-    /// With all else that the build has read.
+    /// The source, with all else that the build has read.
     pub source: SourceTree,
     pub stamp: BuildStamp,
     pub cargo_config: CargoConfig,
-    /// Of programs that were built elsewhere.
+    /// The prints of programs that were built on another machine.
     pub prints: BTreeMap<String, Prints>,
     pub linking: Option<Linking>,
     /// From where the programs were built to here.
@@ -43,29 +42,6 @@ pub struct Built {
     pub is_unfiltered: bool,
     /// How long cargo took.
     pub seconds: f64,
-}
-
-/// What the last build in a directory was made from.
-#[derive(Default, Serialize, Deserialize)]
-struct LastBuild {
-    started: Duration,
-    hashes: BTreeMap<String, String>,
-    /// The files that it has read. Git may ignore some, and then no scan finds them.
-    inputs: BTreeSet<String>,
-    /// The states of what macros have read without telling cargo.
-    untold: BTreeMap<String, State>,
-    /// The same for variables.
-    untold_variables: BTreeMap<String, u64>,
-    /// What each build script was seen to read, by its `OUT_DIR`.
-    scripts: BTreeMap<PathBuf, ScriptInputs>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct ScriptInputs {
-    files: BTreeMap<String, State>,
-    variables: BTreeMap<String, u64>,
-    /// See [`Inputs::is_untold_assumed`].
-    is_assumed: bool,
 }
 
 pub fn instrumentation(
@@ -179,14 +155,6 @@ fn link_what_is_owed(cargo: impl Fn() -> Result<Build>, orders: &Orders) -> Resu
     cargo()
 }
 
-fn value_digest(variable: &str) -> u64 {
-    digest(format!("{:?}", variables::value(variable)))
-}
-
-fn value_digests(variables: &BTreeSet<String>) -> BTreeMap<String, u64> {
-    variables.iter().map(|name| (name.clone(), value_digest(name))).collect()
-}
-
 /// What a build has read of the user's, by the names that the store has.
 struct BuildInputs {
     /// The files and directories that cargo knows of.
@@ -280,67 +248,6 @@ impl BuildInputs {
         stamp.variables.extend(of_cargo.iter().map(state));
         stamp.is_settled = self.are_known && is_settled(&root, source, &stamp);
         stamp
-    }
-}
-
-impl LastBuild {
-    /// Cargo builds each profile and each platform apart.
-    fn path(instrumentation: &Instrumentation, compilation: &Compilation) -> Utf8PathBuf {
-        let key = digest(format!("{:?}", (&compilation.profile, &compilation.target)));
-        instrumentation
-            .target_dir
-            .join(format!("{}{key:x}", crate::toolchain::relocation::LAST_BUILD))
-    }
-
-    /// Makes cargo run each build script again for which something has changed that it has read.
-    fn rerun_scripts(&self, workspace: &Workspace) -> Result<()> {
-        let mut files = None;
-        for (out_dir, script) in &self.scripts {
-            let changed_file = script.files.iter().find(|(path, state)| {
-                let files = files.get_or_insert_with(|| Files::new(workspace));
-                !state.holds(path, files.digest(path.as_ref(), Access::Opened), secret::key())
-            });
-            // The whole environment sorts first, and any other name says more.
-            let mut variables = script.variables.iter().rev();
-            let changed_variable = variables.find(|(name, then)| value_digest(name) != **then);
-            let changed =
-                changed_file.map(|(path, _)| path).or(changed_variable.map(|(name, _)| name));
-            if let Some(changed) = changed {
-                events::debug(format!("a build script runs again, as `{changed}` has changed"));
-                side_file::remove(&script_output(out_dir))?;
-                // It can take minutes to make its output afresh, which a mere guess is not worth.
-                if !script.is_assumed && changed != ANY_VARIABLE {
-                    build_script::forget_output(out_dir)?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Why cargo, which goes by dates and by what it is told, would take old programs for fresh.
-    fn misleads_cargo(&self, workspace: &Workspace, source: &SourceTree) -> Option<String> {
-        let is_old = |path: &str| {
-            let modified = workspace.root().join(path).metadata().and_then(|file| file.modified());
-            modified.is_ok_and(|modified| modified <= SystemTime::UNIX_EPOCH + self.started)
-        };
-        let differs = |path: &String, hash| source.hashes.get(path).is_some_and(|now| now != hash);
-        if let Some((path, _)) =
-            self.hashes.iter().find(|(path, hash)| differs(path, *hash) && is_old(path))
-        {
-            return Some(format!("`{path}` has changed, but has an old date"));
-        }
-        let mut variables = self.untold_variables.iter();
-        if let Some((name, _)) = variables.find(|(name, then)| value_digest(name) != **then) {
-            return Some(format!(
-                "`${name}` has changed, and a macro reads it without telling cargo"
-            ));
-        }
-        let mut files = (!self.untold.is_empty()).then(|| Files::new(workspace))?;
-        let mut untold = self.untold.iter();
-        let (path, _) = untold.find(|(path, state)| {
-            !state.holds(path, files.digest(path.as_ref(), Access::Opened), secret::key())
-        })?;
-        Some(format!("`{path}` has changed, and a macro reads it without telling cargo"))
     }
 }
 

@@ -5,6 +5,7 @@ mod archive;
 mod built;
 mod decoder;
 mod decoding;
+mod last_build;
 mod listings;
 mod maps;
 mod prover;

@@ -25,7 +25,7 @@ use crate::toolchain::scratch::Scratch;
 use crate::toolchain::skipping::Orders;
 use crate::toolchain::unit_graph::RootKind;
 use crate::toolchain::workspace::Workspace;
-use crate::toolchain::{cancel, process};
+use crate::toolchain::{cancel, process, wrapper};
 
 /// If compiling takes longer than this, the likeliest failures are worth a call of cargo of their own.
 const SLOW_SECONDS: f64 = 10.0;
@@ -70,7 +70,7 @@ impl Prover {
     ) -> Result<Option<Self>> {
         let config = CargoConfig::with(&request.build.compilation)?;
         // Rustdoc compiles doctests itself, and needs every library for that.
-        if !config.can_compare_code() || request.build.doctests {
+        if !wrapper::compares_code(&config) || request.build.doctests {
             return Ok(None);
         }
         let shelf = stored.shelf();

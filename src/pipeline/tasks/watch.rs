@@ -16,6 +16,7 @@ use crate::pipeline::summary::RunSummary;
 use crate::pipeline::{Project, ProjectLocation, RunMode, RunSettings};
 use crate::selecting::changes::Lookout;
 use crate::toolchain::cancel;
+use crate::toolchain::self_check;
 
 /// The least time between two looks at the files. If a look is slow, we pause for ten times as
 /// long.
@@ -69,6 +70,7 @@ pub fn watch(
         if is_catching_up {
             chosen.confidence = Some(Confidence::CERTAINTY);
         }
+        self_check::forget_outcome();
         let (result, interruption) =
             watch.run_until_woken(|| super::run::run(&project(), chosen, settings));
 

@@ -2,10 +2,13 @@
 //! linker's arguments, the C library and the kernel. So on each new machine we edit a tiny crate, and see
 //! whether `--changed` takes the tests that it must.
 
+mod outcome;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+pub use outcome::{Outcome, forget_outcome, outcome};
 use serde::{Deserialize, Serialize};
 
 use super::{process, secret, side_file};
@@ -14,7 +17,7 @@ use crate::model::digest;
 use crate::{events, platform};
 
 /// Set for the commands of a self-check, which must not start another.
-pub const VARIABLE: &str = "COVREL_IN_SELF_CHECK";
+const VARIABLE: &str = "COVREL_IN_SELF_CHECK";
 
 const MANIFEST: &str = r#"
 [package]
@@ -87,9 +90,9 @@ impl Findings {
     }
 }
 
-/// Those of this machine, from memory if it has been checked. `toolchain` is a digest of the compiler, its
+/// The findings for this machine, from memory if it has been checked. `toolchain` is a digest of the compiler, its
 /// flags and its linker.
-pub fn remembered_or_run(toolchain: &str) -> Result<Findings> {
+fn remembered_or_run(toolchain: &str) -> Result<Findings> {
     match memory(toolchain).and_then(|file| side_file::load(&file)) {
         Some(findings) => Ok(findings),
         None => run(toolchain),

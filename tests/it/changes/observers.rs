@@ -147,6 +147,22 @@ fn the_self_check_notices_a_recorder_that_drops_calls() {
 }
 
 #[test]
+fn tests_run_without_a_recorder_that_crashes() {
+    let mut patient = Patient::new("#[test] fn any() { assert_eq!(1 + 1, 2) }");
+    patient.compile_with(
+        r#"for word; do case $word in */program.rs)
+            sed -i 's/^unsafe extern "C" fn start(.*/& core::arch::asm!("ud2");/' "${word%/*}/linux/start.rs" ;;
+        esac; done
+        exec rustc "$@""#,
+    );
+    for _ in 0..2 {
+        let run = patient.sandbox.covrel("run --changed");
+        run.succeeds().says("the self-check cannot run here").says("1 test run");
+    }
+    patient.sandbox.edit("src/lib.rs", "1 + 1", "1 + 2").covrel("run --changed").exits(100);
+}
+
+#[test]
 fn the_self_check_notices_a_watcher_that_cannot_read_paths() {
     let mut patient = Patient::new(
         r#"#[test] fn any() {
