@@ -2,7 +2,7 @@
 
 It needs Debian or one of its kin, and micromamba. Neither Visual Studio nor the Windows SDK is
 installed: LLD stands in for `link.exe`, and MinGW's import libraries and the files in wine/ for
-the C runtime. The first run compiles nextest and our program, which takes about ten minutes.
+the C runtime. The first run compiles nextest and our program, which takes about twenty minutes.
 """
 
 import os
@@ -64,9 +64,9 @@ def build_programs() -> None:
         features = ["--no-default-features", "--features=default-no-update"]
         install = ["install", "--debug", f"--root={HOME}", f"cargo-nextest@{NEXTEST}"]
         run([cargo, *install, *flags, *features], env=variables)
-    run([cargo, "build", "--target-dir=target/wine", *flags], env=variables)
+    run([cargo, "build", "--release", "--target-dir=target/wine", *flags], env=variables)
     for name in ["cargo-covrel.exe", "covrel-shim.exe"]:
-        shutil.copy(REPOSITORY / "target/wine" / TARGET / "debug" / name, PROGRAMS)
+        shutil.copy(REPOSITORY / "target/wine" / TARGET / "release" / name, PROGRAMS)
 
 
 def on_drive(path: Path) -> str:
