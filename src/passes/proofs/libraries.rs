@@ -48,9 +48,9 @@ impl Edits {
         let namesakes = |name| (0..then.items.len()).filter(move |&at| then.items[at].name == name);
         Ok(Self {
             generics: reach
-                .generics
-                .iter()
-                .map(|&name| (name, namesakes(name).collect()))
+                .edited_generics()
+                .into_iter()
+                .map(|name| (name, namesakes(name).collect()))
                 .collect(),
             positions: (0..then.items.len()).filter(edited).collect(),
             origins: now.items.iter().map(|item| by_path.get(&item.path).copied()).collect(),

@@ -76,8 +76,8 @@ pub(super) struct Reach<'a> {
     pub exported: ChangedNames,
     /// The items that may compile to other code.
     pub paths: FxHashSet<ItemPath>,
-    /// The names of the generic functions whose own bodies were edited.
-    pub generics: BTreeSet<Word>,
+    /// The positions of the generic functions whose own bodies were edited.
+    generics: Vec<usize>,
     /// For each item of the survey, whether its header has changed or means something else now.
     has_other_header: Vec<bool>,
 }
@@ -89,7 +89,7 @@ impl<'a> Reach<'a> {
             names,
             exported: ChangedNames::default(),
             paths: FxHashSet::default(),
-            generics: BTreeSet::new(),
+            generics: Vec::new(),
             has_other_header: vec![false; survey.outline.items.len()],
         }
     }
@@ -108,7 +108,7 @@ impl<'a> Reach<'a> {
                 Some(_) => {
                     self.paths.insert(item.path);
                     if item.is_generic {
-                        self.generics.insert(item.name);
+                        self.generics.push(position);
                     }
                 }
                 None => {
@@ -146,6 +146,13 @@ impl<'a> Reach<'a> {
 
     fn has_changed_owner(&self, item: &Item) -> bool {
         item.owner.is_some_and(|owner| self.names.for_types.contains(&owner))
+    }
+
+    /// The names of the generic functions whose own bodies were edited. A method of a changed type is
+    /// not among them, as whoever calls it mentions a changed name anyway.
+    pub fn edited_generics(&self) -> BTreeSet<Word> {
+        let items = self.generics.iter().map(|&position| &self.survey.outline.items[position]);
+        items.filter(|item| !self.has_changed_owner(item)).map(|item| item.name).collect()
     }
 
     pub fn has_changed_type_or_constant(&self) -> bool {

@@ -240,3 +240,19 @@ fn a_type_that_code_can_get_without_a_changed_name_reaches_everyone() {
     let with_impl = "Bank([u8; { impl Drop for Mint { fn drop(&mut self) {} } 1 }])";
     assert_eq!(reach_of_type("", "Bank(u16)", with_impl), None);
 }
+
+#[test]
+fn a_generic_method_is_followed_by_its_own_name_only_while_its_type_is_the_same() {
+    let source =
+        "pub struct Jar<T>(T, u8); impl<T> Jar<T> { pub fn new(it: T) -> Self { Self(it, 1) } }";
+    let before = survey(source);
+    let reaches_callers_of_any_new = |edited: &str| {
+        let after = survey(edited);
+        let edits =
+            Edits::between(&before.outline, &after.outline, &after, &ChangedNames::default());
+        edits.unwrap().may_have_dead_instance(&[Word::new("new")], &Default::default())
+    };
+    let with_other_body = source.replace("it, 1", "it, 2");
+    assert!(reaches_callers_of_any_new(&with_other_body));
+    assert!(!reaches_callers_of_any_new(&with_other_body.replace("u8", "u16")));
+}
