@@ -55,15 +55,9 @@ impl LastBuild {
     pub fn rerun_scripts(&self, workspace: &Workspace) -> Result<()> {
         let mut files = None;
         for (out_dir, script) in &self.scripts {
-            let changed_file = script.files.iter().find(|(path, state)| {
-                let files = files.get_or_insert_with(|| Files::new(workspace));
-                !state.holds(path, files.digest(path.as_ref(), Access::Opened), secret::key())
-            });
             // The whole environment sorts first, and any other name says more.
-            let mut variables = script.variables.iter().rev();
-            let changed_variable = variables.find(|(name, then)| value_digest(name) != **then);
-            let changed =
-                changed_file.map(|(path, _)| path).or(changed_variable.map(|(name, _)| name));
+            let changed = first_changed_file(&script.files, &mut files, workspace)
+                .or_else(|| changed_variables(&script.variables).next_back());
             if let Some(changed) = changed {
                 events::debug(format!("a build script runs again, as `{changed}` has changed"));
                 side_file::remove(&script_output(out_dir))?;
@@ -88,19 +82,32 @@ impl LastBuild {
         {
             return Some(format!("`{path}` has changed, but has an old date"));
         }
-        let mut variables = self.untold_variables.iter();
-        if let Some((name, _)) = variables.find(|(name, then)| value_digest(name) != **then) {
+        if let Some(name) = changed_variables(&self.untold_variables).next() {
             return Some(format!(
                 "`${name}` has changed, and a macro reads it without telling cargo"
             ));
         }
-        let mut files = (!self.untold.is_empty()).then(|| Files::new(workspace))?;
-        let mut untold = self.untold.iter();
-        let (path, _) = untold.find(|(path, state)| {
-            !state.holds(path, files.digest(path.as_ref(), Access::Opened), secret::key())
-        })?;
+        let path = first_changed_file(&self.untold, &mut None, workspace)?;
         Some(format!("`{path}` has changed, and a macro reads it without telling cargo"))
     }
+}
+
+/// `files` is made only once a file must be looked at, and can serve several calls.
+fn first_changed_file<'a>(
+    states: &'a BTreeMap<String, State>,
+    files: &mut Option<Files>,
+    workspace: &Workspace,
+) -> Option<&'a String> {
+    let (path, _) = states.iter().find(|(path, state)| {
+        let files = files.get_or_insert_with(|| Files::new(workspace));
+        !state.holds(path, files.digest(path.as_ref(), Access::Opened), secret::key())
+    })?;
+    Some(path)
+}
+
+/// In the order of their names.
+fn changed_variables(digests: &BTreeMap<String, u64>) -> impl DoubleEndedIterator<Item = &String> {
+    digests.iter().filter(|(name, then)| value_digest(name) != **then).map(|(name, _)| name)
 }
 
 fn value_digest(variable: &str) -> u64 {
