@@ -16,7 +16,8 @@ use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::paths::canonical;
 use crate::toolchain::{linker, secret};
 
-/// The starts of variables that say where and how a run takes place, and nothing of the workspace.
+/// How the names of those variables start which say where and how a run takes place, and nothing about the
+/// workspace.
 const INCIDENTAL: [&str; 9] = [
     "CARGO",
     "RUSTUP_",
@@ -66,7 +67,7 @@ pub fn is_public(variable: &str) -> bool {
 pub struct Overrides(BTreeMap<String, u64>);
 
 impl Overrides {
-    /// `variables` are all that a listing of the binary's tests got.
+    /// `variables` is the whole environment in which nextest listed the binary's tests.
     pub fn new(variables: &BTreeMap<String, String>, roots: &Roots) -> Self {
         let is_users = |name: &str, value: &str| {
             !name.starts_with("CARGO_PKG_") && std::env::var(name).is_ok_and(|ours| ours == value)
@@ -81,17 +82,17 @@ impl Overrides {
 
     /// Whether none comes from `[env]` or from a build script.
     pub fn are_public(&self) -> bool {
-        self.telling().all(|(name, _)| is_public(name))
+        self.significant().all(|(name, _)| is_public(name))
     }
 
-    /// Those that count for a test that can read them all.
-    fn telling(&self) -> impl Iterator<Item = (&str, u64)> {
-        let is_telling = |name: &str| {
+    /// The variables that count for a test which lists its environment.
+    fn significant(&self) -> impl Iterator<Item = (&str, u64)> {
+        let is_significant = |name: &str| {
             name.starts_with("CARGO_PKG_")
                 || name != "PATH" && !INCIDENTAL.iter().any(|start| name.starts_with(start))
         };
         let all = self.0.iter().map(|(name, digest)| (name.as_str(), *digest));
-        all.filter(move |(name, _)| is_telling(name))
+        all.filter(move |(name, _)| is_significant(name))
     }
 }
 
@@ -105,7 +106,7 @@ impl Runners {
         runners.collect::<Result<_>>().map(Self)
     }
 
-    /// It is the same wherever the workspace's `root` is.
+    /// The digest is the same wherever the workspace's `root` is.
     pub fn digest(&self, root: &Utf8Path) -> u64 {
         digest(format!("{:?}", self.0).replace(root.as_str(), ""))
     }
@@ -117,7 +118,7 @@ pub struct Proved {
     pub witness: Arc<Witness>,
 }
 
-/// A test binary goes by its id, and any other program by its path in the build's directory.
+/// The programs of one build. A test binary goes by its id, and any other program by its path in the build's directory.
 pub struct Programs {
     pub directory: Utf8PathBuf,
     tests: BTreeMap<String, Utf8PathBuf>,
@@ -126,7 +127,7 @@ pub struct Programs {
     pub overrides: BTreeMap<String, Overrides>,
     /// See [`Runners::digest`].
     pub runners: u64,
-    /// By their ids.
+    /// The test binaries that are not built, by their ids.
     pub proved: BTreeMap<String, Proved>,
     /// If only some were built, their names. Any other is missing, or is left from an earlier build.
     built: Option<BTreeSet<String>>,
@@ -201,10 +202,10 @@ impl Programs {
 
     /// For programs that were built elsewhere.
     pub fn set_prints(&mut self, prints: BTreeMap<String, Prints>) {
-        self.prints.extend(prints.into_iter().map(|(name, one)| (name, Some(Arc::new(one)))));
+        self.prints.extend(prints.into_iter().map(|(name, prints)| (name, Some(Arc::new(prints)))));
     }
 
-    /// The names of those that have been asked for, and have prints.
+    /// The names of the programs whose prints have been read.
     pub fn known(&self) -> impl Iterator<Item = &str> {
         self.prints.iter().filter(|(_, prints)| prints.is_some()).map(|(name, _)| name.as_str())
     }
@@ -215,7 +216,7 @@ impl Programs {
         match part {
             Part::Variable(Some(variable)) => self.overrides.get(name)?.0.get(variable).copied(),
             Part::Variable(None) => {
-                let digests = self.overrides.get(name)?.telling().map(|(_, digest)| digest);
+                let digests = self.overrides.get(name)?.significant().map(|(_, digest)| digest);
                 Some(digests.fold(0, u64::wrapping_add))
             }
             _ => self.prints(name)?.digest_of(part, runners),

@@ -35,7 +35,7 @@ impl LogWriter {
         })
     }
 
-    /// Takes spectra over the entities of `layout`, and frees them of its numbering.
+    /// Renumbers spectra from the entities of `layout` to this log's, which outlive an edit.
     pub fn spectra<'a>(
         &mut self,
         layout: &Layout,
@@ -44,7 +44,7 @@ impl LogWriter {
         self.slots.anchor(&mut self.log.anchors, layout, spectra)
     }
 
-    /// Its facts and its spectra must have come from this writer.
+    /// The record's facts and spectra must have come from this writer.
     pub fn push(&mut self, record: Record) {
         self.log.records.push(record);
     }
@@ -73,6 +73,7 @@ impl LogWriter {
         let known = self.log.records.iter().map(|record| (record.run, record.test.as_str()));
         let known: FxHashSet<(RunId, &str)> = known.collect();
         let is_new = |record: &&Record| !known.contains(&(record.run, record.test.as_str()));
+        // This log has dropped its failures from before the horizon, and one may have cancelled such a pass.
         let is_safe = |record: &&Record| !record.is_pass() || record.occasion.at > self.log.horizon;
         let new: Vec<&Record> = other.records.iter().filter(is_new).filter(is_safe).collect();
         self.copy(other, new);

@@ -27,7 +27,7 @@ const NO_COUNTERS: FunctionKey = FunctionKey { name_hash: 0, body_hash: 0 };
 struct Shape {
     /// A digest of the function's path and places.
     identity: u64,
-    /// That of any one instance.
+    /// The symbol of any one instance.
     symbol: String,
     /// Each with the position of its file.
     regions: Vec<(usize, Span)>,
@@ -55,14 +55,14 @@ impl Maps {
         maps.programs
             .retain(|path, (version, _)| platform::file_version(path.as_ref()) == *version);
         let mut ids: FxHashMap<u64, u32> =
-            maps.shapes.iter().map(|one| one.identity).zip(0..).collect();
+            maps.shapes.iter().map(|shape| shape.identity).zip(0..).collect();
         let mut shape_of_key = FxHashMap::<FunctionKey, Option<u32>>::default();
         let mut counted = Vec::new();
         let mut has_changed = false;
 
         // A function that several programs have is read from the first, and only then keeps its counters.
         let (running, resting): (Vec<_>, Vec<_>) =
-            programs.iter().partition(|one| run.contains(*one));
+            programs.iter().partition(|program| run.contains(*program));
         for program in running.into_iter().chain(resting) {
             let is_known = maps.programs.contains_key(program);
             if is_known && !run.contains(program) {
@@ -73,15 +73,24 @@ impl Maps {
             let mut keys = Vec::new();
             let is_new = |key| {
                 keys.push(key);
-                !shape_of_key.contains_key(&key) && shape_of_key.insert(key, None).is_none()
+                let is_new = !shape_of_key.contains_key(&key);
+                if is_new {
+                    shape_of_key.insert(key, None);
+                }
+                is_new
             };
             let mappings = match reader::mappings_of(program, is_new)? {
                 Ok(mappings) => mappings,
                 Err(format) => return Ok(Err(format)),
             };
-            for mapping in mappings.into_iter().filter(|one| !doctests::is_test_code(&one.symbol)) {
+            for mapping in mappings {
+                if doctests::is_test_code(&mapping.symbol) {
+                    continue;
+                }
                 shape_of_key.insert(mapping.key, Some(maps.add_shape(&mapping, &mut ids)));
-                counted.extend(run.contains(program).then_some(mapping));
+                if run.contains(program) {
+                    counted.push(mapping);
+                }
             }
             if !is_known {
                 let shapes: BTreeSet<u32> =
@@ -91,7 +100,8 @@ impl Maps {
             }
         }
 
-        let mut mappings = maps.without_counters(programs.iter().filter(|one| !run.contains(*one)));
+        let mut mappings =
+            maps.without_counters(programs.iter().filter(|program| !run.contains(*program)));
         mappings.append(&mut counted);
         if has_changed {
             maps.drop_unused_shapes();
@@ -109,6 +119,8 @@ impl Maps {
         ids.all(|&id| (id as usize) < self.shapes.len()) && self.shapes.iter().all(has_files)
     }
 
+    /// Returns the position of a mapping's shape, and adds the shape if it is new. `ids` has the position for
+    /// each identity.
     fn add_shape(&mut self, mapping: &Mapping, ids: &mut FxHashMap<u64, u32>) -> u32 {
         let mut files = Vec::<&str>::new();
         let all = mapping.regions.iter().chain(mapping.branches.iter().map(|branch| &branch.taken));

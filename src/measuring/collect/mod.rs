@@ -2,6 +2,7 @@
 //! and reads.
 
 mod archive;
+mod build_inputs;
 mod built;
 mod decoder;
 mod decoding;

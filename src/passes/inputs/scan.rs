@@ -30,6 +30,7 @@ pub fn scan<'a>(
 ) -> Result<SourceTree> {
     let paths = Paths::new(workspace);
     std::thread::scope(|scope| {
+        // Git and rustc are asked while the files are read.
         let tools = scope.spawn(|| -> Result<_> {
             let tracked = tracking::tracked(&paths.root);
             let is_tracked =
@@ -104,11 +105,12 @@ pub fn add_files(
     workspace: &Workspace,
     files: impl IntoIterator<Item = impl AsRef<str>>,
 ) -> Result<()> {
-    let missing = files.into_iter().filter(|file| !source.hashes.contains_key(file.as_ref()));
-    match Vec::from_iter(missing) {
-        missing if missing.is_empty() => Ok(()),
-        missing => add_with(Digests::load(&workspace.own_dir()), source, workspace, missing),
+    let missing: Vec<_> =
+        files.into_iter().filter(|file| !source.hashes.contains_key(file.as_ref())).collect();
+    if missing.is_empty() {
+        return Ok(());
     }
+    add_with(Digests::load(&workspace.own_dir()), source, workspace, missing)
 }
 
 fn add_with(
@@ -131,6 +133,7 @@ fn add_file(source: &mut SourceTree, digests: &mut Digests, name: &str, path: &P
     }
     let read = |file: fs_err::File| {
         let mut contents = BufReader::new(&file);
+        // A store that is kept in the workspace changes with every run, and is no edit.
         if is_store(contents.fill_buf()?) {
             return Ok(());
         }
@@ -160,10 +163,11 @@ pub fn with_older_files(
     for (path, bytes) in older {
         source.hashes.remove(&path);
         source.texts.remove(&path);
-        bytes
-            .into_iter()
-            .filter(|bytes| !is_store(bytes))
-            .try_for_each(|bytes| insert(&mut source, &path, &bytes[..]))?;
+        if let Some(bytes) = bytes
+            && !is_store(&bytes)
+        {
+            insert(&mut source, &path, &bytes[..])?;
+        }
     }
     Ok(source)
 }

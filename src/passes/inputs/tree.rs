@@ -72,6 +72,7 @@ fn ignored_by_git(directory: &Utf8Path) -> BTreeSet<PathBuf> {
     ignored.into_iter().map(|path| directory.join(path).into()).collect()
 }
 
+/// Whether an entry belongs to a tool, not to the project.
 fn is_tools(entry: &ignore::DirEntry) -> bool {
     let name = entry.file_name().to_string_lossy();
     let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());

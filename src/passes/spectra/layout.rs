@@ -132,6 +132,7 @@ impl Layout {
         lines::of_regions(&regions.iter().flat_map(|region| &region.place).collect::<Vec<_>>())
     }
 
+    /// Adds a holder for each function of a file, and gives each region and branch to the innermost one.
     fn add_file(&mut self, path: &str, file: &FileEntities) {
         let first_function = self.holders.len();
         let functions = [FUNCTIONS, TEST_FUNCTIONS]
@@ -192,7 +193,7 @@ impl Layout {
     }
 }
 
-/// A test function has no path, and two functions can share one, as in `impl From<u8> for A` and
+/// Gives a key to each function that its path does not identify. A test function has no path, and two functions can share one, as in `impl From<u8> for A` and
 /// `impl From<u16> for A`.
 fn add_text_keys(files: &mut BTreeMap<Arc<str>, FileEntities>, texts: &BTreeMap<String, String>) {
     let mut bearers = FxHashMap::<u64, usize>::default();
@@ -217,6 +218,7 @@ fn add_text_keys(files: &mut BTreeMap<Arc<str>, FileEntities>, texts: &BTreeMap<
     }
 }
 
+/// The [`Anchor::text`] of each function of a file. *Twins* are functions with the same path and text.
 fn function_texts(file: &FileEntities, lines: &[&str]) -> Vec<u32> {
     let has_twin = |key: &Option<u64>| {
         key.is_some() && file.text_keys.iter().filter(|one| *one == key).count() > 1
@@ -225,9 +227,8 @@ fn function_texts(file: &FileEntities, lines: &[&str]) -> Vec<u32> {
         LazyCell::new(|| lines.iter().flat_map(|line| bare_words(line)).collect::<String>());
     let functions = file.entities[FUNCTIONS].iter().zip(&file.text_keys);
     // Twins go by their order, and only the text around them shows if they have changed places.
-    let texts = functions.map(|((span, _), key)| match has_twin(key) {
-        true => digest(&*whole_file),
-        false => digest(bare_text(lines, *span)),
+    let texts = functions.map(|((span, _), key)| {
+        if has_twin(key) { digest(&*whole_file) } else { digest(bare_text(lines, *span)) }
     });
     texts.map(|text| text as u32).collect()
 }

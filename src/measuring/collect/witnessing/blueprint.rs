@@ -21,8 +21,11 @@ use crate::toolchain::workspace::Workspace;
 
 pub struct Blueprint {
     pub graph: UnitGraph,
+    /// The target directory of the instrumented build.
     pub build_dir: Utf8PathBuf,
+    /// The witnesses in the store.
     pub known: Witnesses,
+    /// Reads outlines from the store, as they are needed.
     pub shelf: Shelf,
     /// See [`Runners::digest`].
     pub runners: u64,
@@ -58,12 +61,12 @@ impl Blueprint {
         let for_cargo =
             (&source.toolchain, CargoConfig::digest(), request.build.compilation.settings()?);
         let for_listing = (&request.filter, nextest.to_string(), nextest.profile(), runners);
-        let all = (for_cargo, instrumentation.digest(&roots), for_listing, variables);
+        let settings = (for_cargo, instrumentation.digest(&roots), for_listing, variables);
         let is_tracked = |file: &Utf8Path| {
             present.files.name_of(file.as_ref()).is_some_and(|name| source.tracked.contains(&name))
         };
         Ok(Self {
-            settings: digest(format!("{all:?}")),
+            settings: digest(format!("{settings:?}")),
             has_private_settings: config.has_private_settings(is_tracked),
             known: shelf.witnesses()?,
             graph,

@@ -18,7 +18,7 @@ use crate::toolchain::unit_graph::{Root, RootKind};
 use crate::toolchain::{linker, secret};
 
 pub struct Compiled {
-    /// Also of other builds in the same directory. Those can only add inputs.
+    /// The notes on each component, also from other builds in the same directory. Those can only add inputs.
     components: BTreeMap<Component, Vec<Note>>,
     /// The libraries that this build uses, by the names of their outputs.
     current: BTreeMap<OsString, (Component, Note)>,
@@ -26,6 +26,7 @@ pub struct Compiled {
     out_dirs: BTreeMap<String, BTreeSet<PathBuf>>,
     /// Each test binary and example that is there, by its id.
     pub(super) roots: BTreeMap<String, Note>,
+    // These three are caches, for the methods of the same names.
     surveys: BTreeMap<OsString, Option<Arc<Survey>>>,
     outlines: BTreeMap<OsString, ContentId>,
     states: BTreeMap<Component, Option<ContentId>>,
@@ -44,24 +45,11 @@ impl Compiled {
             components.entry(component).or_default().push(note);
         }
 
+        let roots = notes_of_roots(blueprint, built);
         let binaries = built.build.test_binaries();
-        let output_of = |root: &Root| match root.kind {
-            RootKind::TestBinary => binaries.get(&root.id).map(Into::into),
-            RootKind::Program => {
-                let name = root.target.name.as_deref()?;
-                let mut folders = built.build.profile_directories().into_iter();
-                folders.find_map(|folder| linker::record(&folder.join("examples").join(name)))
-            }
-            RootKind::Libraries => None,
-        };
-        let roots = blueprint.graph.roots.iter().filter_map(|root| {
-            let note = Note::of_root(build_dir, &output_of(root)?)?;
-            // The examples of two packages can have one name.
-            (platform::program_file(&note.output).exists() && note.package == root.package)
-                .then(|| (root.id.clone(), note))
-        });
-        let roots: BTreeMap<String, Note> = roots.collect();
 
+        // The directory has the libraries of many builds. Those of this one are found by following the
+        // dependencies of its roots.
         let mut current = BTreeMap::new();
         let mut out_dirs = BTreeMap::<String, BTreeSet<PathBuf>>::new();
         let declined = skipping::declined(&built.scratch.path);
@@ -74,13 +62,22 @@ impl Compiled {
                 out_dirs.entry(package).or_default().insert(out_dir);
             }
             for library in note.dependencies.iter().filter_map(|output| by_output.get(output)) {
-                if current.insert(name_of(&library.1.output), library.clone()).is_none() {
-                    pending.push(&library.1);
+                let (_, of_library) = library;
+                let is_new = current.insert(name_of(&of_library.output), library.clone()).is_none();
+                if is_new {
+                    pending.push(of_library);
                 }
             }
         }
-        let (surveys, outlines, states) = Default::default();
-        Self { components, current, out_dirs, roots, surveys, outlines, states }
+        Self {
+            components,
+            current,
+            out_dirs,
+            roots,
+            surveys: BTreeMap::new(),
+            outlines: BTreeMap::new(),
+            states: BTreeMap::new(),
+        }
     }
 
     /// A library of this build, by the name of its output.
@@ -89,14 +86,19 @@ impl Compiled {
     }
 
     pub(super) fn survey(&mut self, library: &OsString) -> Option<Arc<Survey>> {
-        let load = || self.current.get(library)?.1.survey().map(Arc::new);
+        let load = || {
+            let (_, note) = self.current.get(library)?;
+            note.survey().map(Arc::new)
+        };
         self.surveys.entry(library.clone()).or_insert_with(load).clone()
     }
 
     /// The library that an outline is of, if this build has just one such.
     pub(super) fn variant(&self, variant: &str) -> Option<OsString> {
         let mut found = self.current.iter().filter(|(_, (_, note))| note.variant == variant);
-        found.next().filter(|_| found.next().is_none()).map(|(name, _)| name.clone())
+        let (name, _) = found.next()?;
+        let is_the_only_one = found.next().is_none();
+        is_the_only_one.then(|| name.clone())
     }
 
     /// Adds a library's outline to `learned`.
@@ -141,6 +143,7 @@ impl Compiled {
         self.states[component]
     }
 
+    /// A downloaded crate's files cannot change, so only its variables count.
     fn inputs(
         &self,
         blueprint: &Blueprint,
@@ -155,8 +158,10 @@ impl Compiled {
                 inputs.extend(inputs::variables(&read));
                 continue;
             }
-            // Every crate has a source file, so we have not understood the dep-info.
-            read.files.first()?;
+            if read.files.is_empty() {
+                // Every crate has a source file, so we have not understood the dep-info.
+                return None;
+            }
             inputs.extend(reader.of_crate(&read));
             inputs.extend(reader.of_linker(&note.native_paths));
         }
@@ -169,17 +174,42 @@ impl Compiled {
         let others = self.components.get(&library).into_iter().flatten();
         for out_dir in current.clone().chain(others.flat_map(|note| &note.out_dir)) {
             let told = Inputs::of_script(out_dir);
-            match is_local {
-                true => inputs.extend(reader.of_script(&told)),
-                false => inputs.extend(inputs::variables(&told)),
+            if is_local {
+                inputs.extend(reader.of_script(&told));
+            } else {
+                inputs.extend(inputs::variables(&told));
             }
         }
-        for out_dir in current.filter(|_| is_local) {
-            let within = out_dir.strip_prefix(&blueprint.build_dir).ok()?;
-            inputs.insert(Input::ScriptOutput(within.to_str()?.to_owned()));
+        if is_local {
+            for out_dir in current {
+                let within = out_dir.strip_prefix(&blueprint.build_dir).ok()?;
+                inputs.insert(Input::ScriptOutput(within.to_str()?.to_owned()));
+            }
         }
         Some(inputs)
     }
+}
+
+/// The wrapper's note on each test binary and example that is there, by the root's id.
+fn notes_of_roots(blueprint: &Blueprint, built: &Built) -> BTreeMap<String, Note> {
+    let binaries = built.build.test_binaries();
+    let output_of = |root: &Root| match root.kind {
+        RootKind::TestBinary => binaries.get(&root.id).map(Into::into),
+        RootKind::Program => {
+            let name = root.target.name.as_deref()?;
+            let mut folders = built.build.profile_directories().into_iter();
+            folders.find_map(|folder| linker::record(&folder.join("examples").join(name)))
+        }
+        RootKind::Libraries => None,
+    };
+    let notes = blueprint.graph.roots.iter().filter_map(|root| {
+        let note = Note::of_root(blueprint.build_dir.as_std_path(), &output_of(root)?)?;
+        // The examples of two packages can have one name.
+        let is_there =
+            platform::program_file(&note.output).exists() && note.package == root.package;
+        is_there.then(|| (root.id.clone(), note))
+    });
+    notes.collect()
 }
 
 pub(super) fn name_of(output: &Path) -> OsString {

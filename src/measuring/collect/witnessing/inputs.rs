@@ -1,4 +1,4 @@
-//! The states of a build's inputs: taking them down, and holding them against what is there now.
+//! The states of a build's inputs: recording them, and comparing recorded ones with what is there now.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -25,6 +25,7 @@ impl<'a> InputReader<'a> {
         Self { blueprint, present, changed: BTreeMap::new() }
     }
 
+    /// Whether each input is still in its recorded state.
     pub fn hold(&mut self, states: &InputStates) -> bool {
         states.iter().all(|(input, state)| self.holds(input, *state))
     }
@@ -68,7 +69,8 @@ impl<'a> InputReader<'a> {
         state.holds(input.path().unwrap_or_default(), digest, secret::key())
     }
 
-    /// `None` if one was written since the source was read, as the build may have met either state.
+    /// The present state of each input. `None` if one was written since the source was read, as the build may
+    /// then have met either state.
     pub fn states(&mut self, inputs: impl IntoIterator<Item = Input>) -> Option<InputStates> {
         let states = inputs.into_iter().map(|input| {
             let state = self.state(&input);
@@ -81,18 +83,18 @@ impl<'a> InputReader<'a> {
         let source = self.present.source();
         match input {
             Input::File(path) | Input::Native(path) => {
-                match self.present.files.root.join(path).symlink_metadata() {
-                    Ok(_) => self.present.input_state(path, source.scanned_at),
-                    Err(_) => State::Missing,
+                let exists = self.present.files.root.join(path).symlink_metadata().is_ok();
+                if exists {
+                    self.present.input_state(path, source.scanned_at)
+                } else {
+                    State::Missing
                 }
             }
             Input::Variable(name) => self.present.variable_state(name),
-            Input::Package(folder) => State::new(
-                "",
-                self.package_digest(folder),
-                source.has_private_part(),
-                secret::key(),
-            ),
+            Input::Package(folder) => {
+                let digest = self.package_digest(folder);
+                State::new("", digest, source.has_private_part(), secret::key())
+            }
             Input::ScriptOutput(out_dir) => {
                 let is_private = self.present.privacy.has_private_input;
                 match self.output_digest(out_dir) {
@@ -109,6 +111,7 @@ impl<'a> InputReader<'a> {
         digest(within.map(|(path, hash)| format!("{path} {hash}\n")).collect::<String>())
     }
 
+    /// A digest of what a build script has told cargo, and of the files in its `OUT_DIR`.
     fn output_digest(&mut self, out_dir: &str) -> u64 {
         let out_dir = self.blueprint.build_dir.join(out_dir);
         let Ok(printed) = fs_err::read(script_output(out_dir.as_ref())) else { return MISSING };
@@ -119,6 +122,7 @@ impl<'a> InputReader<'a> {
         for file in files_under(out_dir.as_ref()).into_iter().filter(|path| !path.is_dir()) {
             let contents = self.present.files.digest(&file, Access::Opened);
             let name = file.strip_prefix(&out_dir).unwrap_or(&file);
+            // A sum does not depend on the order in which the files are listed.
             sum = sum.wrapping_add(digest(format!("{name:?} {contents}")));
         }
         sum
@@ -133,10 +137,12 @@ impl<'a> InputReader<'a> {
     /// What a build script has read or named. If it names nothing, that is all of its package.
     pub fn of_script(&self, told: &Inputs) -> Vec<Input> {
         let target_dir = &self.present.files.target_dir;
-        let named = told.named.iter().flat_map(|path| match path.is_dir() {
-            true => files_under(path),
-            false => vec![path.clone()],
-        });
+        // Cargo scans a folder that `rerun-if-changed` names.
+        // <https://doc.rust-lang.org/cargo/reference/build-scripts.html#rerun-if-changed>
+        let named = told
+            .named
+            .iter()
+            .flat_map(|path| if path.is_dir() { files_under(path) } else { vec![path.clone()] });
         let named = named.filter(|path| !path.starts_with(target_dir));
         let packages = told.files.difference(&told.named).flat_map(|folder| self.names_of(folder));
         let files = named.chain(told.untold.iter().cloned());
@@ -158,8 +164,8 @@ impl<'a> InputReader<'a> {
         files.iter().flat_map(|file| self.names_of(file)).map(Input::Native).collect()
     }
 
-    /// A file's path as it was given, as a link on the way may come to lead elsewhere; and its real one.
-    /// None if it is in our build's directory or in cargo's home.
+    /// The names under which a file is an input: its real path, and its path as it was given, since a link
+    /// on the way may come to lead elsewhere. A file in our build's directory or in cargo's home has none.
     pub fn names_of(&self, path: &Path) -> Vec<String> {
         let root = &self.present.files.root;
         let given = root.join(text::name_of(path.as_os_str().as_encoded_bytes()));
@@ -181,11 +187,11 @@ pub fn variables(read: &Inputs) -> impl Iterator<Item = Input> {
     read.variables.iter().cloned().map(Input::Variable)
 }
 
-/// With the folders, and the top one itself.
+/// All files and folders in `folder`, and that one itself.
 fn files_under(folder: &Path) -> Vec<PathBuf> {
     let mut walk = ignore::WalkBuilder::new(folder);
     walk.standard_filters(false).follow_links(true);
-    // A target directory has this tag.
+    // Cargo marks a target directory with this file. <https://bford.info/cachedir/>
     walk.filter_entry(|entry| {
         entry.file_name() != ".git" && !entry.path().join("CACHEDIR.TAG").exists()
     });

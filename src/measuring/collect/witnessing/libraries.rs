@@ -27,9 +27,12 @@ struct Change {
     library: OsString,
     edits: Result<Edits, Unbounded>,
     has_same_macros: bool,
+    /// Whether all edits are to functions.
     is_in_functions: bool,
 }
 
+/// Compares the outlines of witnesses with the libraries as they are now. Many binaries share a library, so
+/// each outline is read once and each change worked out once.
 struct Comparer<'a> {
     blueprint: &'a Blueprint,
     compiled: &'a mut Compiled,
@@ -49,9 +52,17 @@ pub fn prove_by_libraries(
     let Standings { all, learned, with_edited_functions, has_edit_outside_functions, .. } =
         standings;
     let reader = InputReader::new(blueprint, present);
-    let (outlines, changes) = Default::default();
-    let mut comparer = Comparer { blueprint, compiled, reader, learned, outlines, changes };
+    let mut comparer = Comparer {
+        blueprint,
+        compiled,
+        reader,
+        learned,
+        outlines: BTreeMap::new(),
+        changes: BTreeMap::new(),
+    };
+    // The roots that no edit reaches.
     let mut spared = Vec::new();
+    // The edited items that some binary is going to link.
     let mut compiled_edits = BTreeSet::<EditedItem>::new();
     for (position, root) in blueprint.graph.roots.iter().enumerate() {
         let Standing::AwaitsLibraries(witness) = all[position].clone() else { continue };
@@ -82,9 +93,9 @@ pub fn prove_by_libraries(
         }
     }
 
-    // An edited function can call one of C that does not exist. One link with it tells that for all
-    // binaries that provide the same.
-    spared.sort_by(|a, b| a.1.seconds.total_cmp(&b.1.seconds));
+    // An edited function can call a C function that does not exist, and only a link shows that error.
+    // One link shows it for all binaries that provide the same symbols, so the quickest of them is built.
+    spared.sort_by(|(_, a, _), (_, b, _)| a.seconds.total_cmp(&b.seconds));
     for (position, witness, changes) in spared {
         let edits = linked_edits(&witness, &changes);
         let has_foreign_calls = witness.code.as_ref().is_some_and(|code| code.has_foreign_calls);
@@ -110,7 +121,12 @@ fn objection(witness: &Witness, changes: &[Rc<Change>]) -> Option<&'static str> 
         if edits.among(&used.watched).next().is_some() {
             return Some("its tests can have run an edited function, or it instantiates one");
         }
-        if words.map_or(!edits.names.is_empty(), |words| edits.names.any_among(words)) {
+        let may_mention_a_name = match words {
+            Some(words) => edits.names.any_among(words),
+            // We do not know which names the binary has, so it may have any.
+            None => !edits.names.is_empty(),
+        };
+        if may_mention_a_name {
             return Some("it may mention a name that has changed");
         }
         if words.is_some_and(|words| edits.may_have_dead_instance(words, &used.linked)) {
@@ -120,6 +136,7 @@ fn objection(witness: &Witness, changes: &[Rc<Change>]) -> Option<&'static str> 
     None
 }
 
+/// The edited items of which a binary has code, whether or not its tests run that.
 fn linked_edits(witness: &Witness, changes: &[Rc<Change>]) -> BTreeSet<EditedItem> {
     let provides = witness.code.as_ref().map(|code| code.provides);
     let mut all = BTreeSet::new();
@@ -131,7 +148,7 @@ fn linked_edits(witness: &Witness, changes: &[Rc<Change>]) -> BTreeSet<EditedIte
 }
 
 impl Comparer<'_> {
-    /// One for each library of the witness. `None` if more may have changed than they show.
+    /// A change for each library of the witness. `None` if more may have changed than outlines show.
     fn changes_under(&mut self, witness: &Witness) -> Result<Option<Vec<Rc<Change>>>> {
         if !self.reader.outlines_can_tell(witness) || !self.has_same_script_outputs(witness) {
             return Ok(None);
@@ -172,6 +189,7 @@ impl Comparer<'_> {
         Ok(self.outlines[&id].clone())
     }
 
+    /// `upstream` are the names that have changed in the libraries which this one uses.
     fn change(
         &mut self,
         id: ContentId,
@@ -194,7 +212,7 @@ impl Comparer<'_> {
         change.clone()
     }
 
-    /// The witness as it would be if the binary were built now. `None` if a file is being written.
+    /// Carries a witness over to the present source: it is as it would be if the binary were built now. `None` if a file is being written.
     fn carry(&mut self, witness: &Witness, changes: &[Rc<Change>]) -> Option<Witness> {
         let mut carried = witness.clone();
         for used in &mut carried.components {

@@ -43,8 +43,8 @@ struct TestsOfBinary<'a> {
 }
 
 impl Notary {
-    /// After cargo has built the roots at these `positions`. Those with tests that can run get their
-    /// witnesses once the verdicts are known.
+    /// Updates the standings after cargo has built the roots at these `positions`. A linked test binary
+    /// gets its witness later, in [`Self::finish`], and any other root at once.
     pub fn take_in(
         &mut self,
         positions: impl IntoIterator<Item = usize>,
@@ -58,6 +58,7 @@ impl Notary {
             let output = self.compiled.roots.get(&root.id).map(|note| &note.output);
             let is_unlinked = output.is_some_and(|output| linker::is_unlinked(output));
             let tests = match (&self.standings.all[position], root.kind) {
+                // Its code is as expected, so it has the tests that it had, and the same facts hold.
                 (Standing::Unproved { comparable: Some(earlier), .. }, _) if is_unlinked => {
                     TestsOfBinary {
                         names: earlier.tests.clone(),
@@ -98,6 +99,7 @@ impl Notary {
         let mut all = self.standings.proved_witnesses(&blueprint, checks);
         for root in blueprint.graph.roots.iter().filter(|root| root.kind == RootKind::TestBinary) {
             let Some(listing) = listings.get(&root.id) else {
+                // It is not linked. The earlier collection's entities serve if they are of this very witness.
                 let id = all.get(&root.id).map(|witness| witness.id().0);
                 match id.filter(|id| earlier.included.get(&root.id) == Some(id)) {
                     Some(id) => {
@@ -127,15 +129,13 @@ impl Notary {
 
     pub fn has_unlinked_binaries(&self) -> bool {
         let mut roots = self.blueprint.graph.roots.iter().zip(&self.standings.all);
-        roots.any(|(root, standing)| {
-            root.kind == RootKind::TestBinary && !matches!(standing, Standing::Linked)
-        })
+        roots.any(|(root, standing)| root.kind == RootKind::TestBinary && !standing.is_linked())
     }
 
-    /// The files that the binaries are built from which are not linked.
+    /// The source files of the binaries that are not linked.
     pub fn files_of_unlinked(&self) -> BTreeSet<&str> {
         let standings = self.standings.all.iter().enumerate();
-        let unlinked = standings.filter(|(_, standing)| !matches!(standing, Standing::Linked));
+        let unlinked = standings.filter(|(_, standing)| !standing.is_linked());
         self.standings.files(&self.blueprint, unlinked.map(|(position, _)| position))
     }
 
@@ -196,7 +196,10 @@ impl Notary {
         if root.kind != RootKind::Libraries {
             let note = note.as_ref()?;
             let read = note.inputs();
-            read.files.first()?;
+            if read.files.is_empty() {
+                // Every crate has a source file, so we have not understood the dep-info.
+                return None;
+            }
             own_inputs.extend(reader.of_crate(&read));
             own_inputs.extend(reader.of_linker(&note.native_paths));
         }
@@ -226,7 +229,7 @@ impl Notary {
         // Most binaries of a whole build are as they were, and need not be read again.
         let id = witness.id();
         let mut known = blueprint.witnesses_of(root);
-        if let Some(same) = known.find(|one| one.id() == id && one.check == witness.check) {
+        if let Some(same) = known.find(|known| known.id() == id && known.check == witness.check) {
             return Some(Witness::clone(same));
         }
 
@@ -252,10 +255,15 @@ impl Notary {
     ) -> Option<BinaryCode> {
         let is_private = present.privacy.has_private_input;
         let prints = linker::prints(&note.output)?;
-        let [frame, provides] = [prints.frame(), prints.provides]
-            .map(|digest| State::new("", digest, is_private, secret::key()));
-        let mut code =
-            BinaryCode { frame, provides, words: None, libraries: None, has_foreign_calls: false };
+        let state = |digest| State::new("", digest, is_private, secret::key());
+        // Until `libraries` is set at the end, this allows the proof by compiled code and no other.
+        let mut code = BinaryCode {
+            frame: state(prints.frame()),
+            provides: state(prints.provides),
+            words: None,
+            libraries: None,
+            has_foreign_calls: false,
+        };
         let (contents, archives) = linker::contents(&note.output)?;
         if !note.keeps_functions_apart || contents.has_unknown_function {
             return Some(code);
@@ -263,8 +271,9 @@ impl Notary {
 
         let executed = executed(&root.id, tests);
         let mut libraries = Vec::new();
-        for rlib in archives.iter().filter(|file| file.extension().is_some_and(|end| end == "rlib"))
-        {
+        let rlibs =
+            archives.iter().filter(|file| file.extension().is_some_and(|end| end == "rlib"));
+        for rlib in rlibs {
             let name = compiled::name_of(&output_of_library(rlib));
             let Some(component) = self.compiled.library(&name).cloned() else { return Some(code) };
             let is_local = self.blueprint.graph.is_local(&component.package);
@@ -299,10 +308,14 @@ impl Notary {
                 || learned.components[&used.state].component.kind == CrateKind::BuildScript
         });
         let others: Vec<ContentId> = others.map(|used| used.state).collect();
+        // All that the binary's expansion depends on.
         let origin = ContentId::of(&(witness.dependencies, &witness.own_inputs, macros, others));
-        let mut earlier =
-            self.blueprint.witnesses_of(root).filter_map(|one| one.code.as_ref()?.words.as_ref());
-        let words = note.words().or_else(|| Some(earlier.find(|(id, _)| *id == origin)?.1.clone()));
+        let words = note.words().or_else(|| {
+            let witnesses = self.blueprint.witnesses_of(root);
+            let mut earlier = witnesses.filter_map(|earlier| earlier.code.as_ref()?.words.as_ref());
+            let (_, words) = earlier.find(|(earlier_origin, _)| *earlier_origin == origin)?;
+            Some(words.clone())
+        });
         let Some(code) = &mut witness.code else { return };
         if words.as_ref().is_some_and(|words| words.contains(&Word::new("no_link"))) {
             // The linker is not told of such a crate, so we do not know all that it uses.
@@ -331,6 +344,7 @@ fn executed(binary: &str, tests: &TestsOfBinary<'_>) -> Option<FxHashSet<u64>> {
     (!functions.is_empty()).then_some(functions)
 }
 
+/// Which items of a library a binary has code of, and which of those must not change if it is to be skipped.
 fn library_use(
     id: ContentId,
     outline: &Outline,

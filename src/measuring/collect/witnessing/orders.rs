@@ -22,34 +22,35 @@ pub struct WantedRoots {
     pub has_all_programs: bool,
 }
 
+/// Tells the wrapper which crates to compile and which to decline, and cargo which targets to look at.
 pub fn orders(
     workspace: &Workspace,
     build: &BuildSpec,
     blueprint: &Blueprint,
     standings: &Standings,
-    demand: &WantedRoots,
+    wanted: &WantedRoots,
     logs: &Logs,
 ) -> Orders {
     let graph = &blueprint.graph;
     let mut orders = Orders { triples: graph.triples.clone(), ..Orders::default() };
     // The roots whose libraries are compiled, to compare them or to show their errors.
     let mut involved = Vec::new();
-    let mut wanted = Vec::new();
+    let mut to_compile = Vec::new();
     for (position, (root, standing)) in graph.roots.iter().zip(&standings.all).enumerate() {
-        let is_wanted = demand.compiled.contains(&position)
-            || demand.has_all_programs && root.kind == RootKind::Program;
+        let is_wanted = wanted.compiled.contains(&position)
+            || wanted.has_all_programs && root.kind == RootKind::Program;
         let is_untouched = matches!(standing, Standing::Proved(Proof::Inputs, _));
-        if is_wanted || !is_untouched || demand.has_all_programs {
+        if is_wanted || !is_untouched || wanted.has_all_programs {
             involved.push(root);
         }
         if root.kind == RootKind::Libraries {
             continue;
         }
         if is_wanted {
-            wanted.push(root);
+            to_compile.push(root);
         }
         let may_stay_unlinked =
-            is_wanted && root.kind == RootKind::TestBinary && !demand.linked.contains(&position);
+            is_wanted && root.kind == RootKind::TestBinary && !wanted.linked.contains(&position);
         orders.roots.push(RootOrder {
             id: root.id.clone(),
             package: root.package.clone(),
@@ -72,7 +73,7 @@ pub fn orders(
     let declined = graph.packages.iter().filter(|package| !packages.contains(package.key.as_str()));
     orders.declined_packages = declined.map(|package| package.directory.clone()).collect();
     orders.targets =
-        targets(workspace, build, blueprint, &wanted, &involved, units).unwrap_or_default();
+        targets(workspace, build, blueprint, &to_compile, &involved, units).unwrap_or_default();
     orders
 }
 

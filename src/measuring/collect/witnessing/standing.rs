@@ -54,6 +54,15 @@ impl Standing {
         matches!(self, Self::Proved(..))
     }
 
+    /// Not true of a root that awaits its libraries, which may yet be proved.
+    pub fn is_unproved(&self) -> bool {
+        matches!(self, Self::Unproved { .. })
+    }
+
+    pub fn is_linked(&self) -> bool {
+        matches!(self, Self::Linked)
+    }
+
     /// For a binary that no cheaper proof covers. A build script can set variables for its package's
     /// tests, and only a listing tells of those.
     pub(super) fn comparable(blueprint: &Blueprint, root: &Root, witness: &Arc<Witness>) -> Self {
@@ -174,10 +183,11 @@ impl Standings {
     pub fn unlinked_tests(&self, blueprint: &Blueprint) -> Vec<TestName> {
         let mut tests = Vec::new();
         for (position, root) in blueprint.graph.roots.iter().enumerate() {
-            let witness = self.witness(blueprint, position);
-            let witness = witness.filter(|_| !matches!(self.all[position], Standing::Linked));
-            let names = witness.into_iter().flat_map(|witness| &witness.tests);
-            tests.extend(names.map(|test| TestName::new(&root.id, test)));
+            if !self.all[position].is_linked()
+                && let Some(witness) = self.witness(blueprint, position)
+            {
+                tests.extend(witness.tests.iter().map(|test| TestName::new(&root.id, test)));
+            }
         }
         tests
     }
