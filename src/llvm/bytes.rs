@@ -49,31 +49,33 @@ impl<'a> Bytes<'a> {
     /// Moves to the next multiple of eight bytes, or to the end.
     pub fn align(&mut self) {
         let offset = self.total - self.rest.len();
-        self.rest = self.rest.get(offset.next_multiple_of(8) - offset..).unwrap_or_default();
+        let padding = offset.next_multiple_of(8) - offset;
+        self.rest = self.rest.get(padding..).unwrap_or_default();
     }
 
     pub fn skip_zeros(&mut self) {
-        self.rest = &self.rest[self.rest.iter().take_while(|&&byte| byte == 0).count()..];
+        let zeros = self.rest.iter().take_while(|&&byte| byte == 0).count();
+        self.rest = &self.rest[zeros..];
     }
 
-    /// A length, a compressed length that is 0 for plain data, and the data.
+    /// Reads a block that consists of its length, its compressed length and its data. The
+    /// compressed length is 0 if the data is not compressed.
     pub fn compressed_block(&mut self, room: &mut Room) -> Result<Cow<'a, [u8]>> {
         let length = self.leb128()?;
-        let compressed = self.leb128()?;
+        let compressed_length = self.leb128()?;
         room.claim(length)?;
-        if compressed == 0 {
+        if compressed_length == 0 {
             return self.take(length).map(Cow::Borrowed);
         }
-        miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(
-            self.take(compressed)?,
-            length as usize,
-        )
-        .map(Cow::Owned)
-        .map_err(Unreadable::damaged)
+        let data = self.take(compressed_length)?;
+        miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(data, length as usize)
+            .map(Cow::Owned)
+            .map_err(Unreadable::damaged)
     }
 }
 
-/// The bytes that a reader may still allocate for what it expands or repeats.
+/// How many bytes a reader may still allocate for data that it decompresses or copies. This keeps a
+/// small damaged file from using up the memory.
 pub struct Room(u64);
 
 impl Room {

@@ -1,5 +1,5 @@
-//! The coverage map that rustc embeds in an instrumented binary, as described in LLVM's
-//! "Code Coverage Mapping Format".
+//! Reads the coverage map that rustc embeds in an instrumented binary. The format is described in
+//! <https://llvm.org/docs/CoverageMappingFormat.html>.
 
 use std::sync::Arc;
 
@@ -12,9 +12,10 @@ use super::{Branch, Formulas, FunctionKey, Mapping, Region, Result, Term, Unread
 use crate::limits;
 use crate::model::Span;
 
-/// Formats 6 and 7, which the header counts from zero.
+/// We read formats 6 and 7. The header stores the format's number minus one.
 const VERSIONS: [u32; 2] = [5, 6];
 
+/// The section with the functions' names, as it is called in ELF and Mach-O, and in COFF.
 const NAME_SECTIONS: [&str; 2] = ["__llvm_prf_names", ".lprfn"];
 
 /// Reads the mappings in an executable, skipping those that `wanted` declines.
@@ -26,10 +27,12 @@ pub fn read<'a>(
     if !file.is_little_endian() {
         return Err(Unreadable::Unsupported("a big-endian coverage map".to_owned()));
     }
-    let section = |names: [&str; 2]| match names.iter().find_map(|name| file.section_by_name(name))
-    {
-        Some(section) => section.data().map_err(Unreadable::damaged),
-        None => Ok(&[][..]),
+    let section = |names: [&str; 2]| {
+        let found = names.iter().find_map(|name| file.section_by_name(name));
+        match found {
+            Some(section) => section.data().map_err(Unreadable::damaged),
+            None => Ok(&[][..]),
+        }
     };
     read_sections(
         section(["__llvm_covmap", ".lcovmap"])?,
@@ -39,16 +42,18 @@ pub fn read<'a>(
     )
 }
 
-/// The symbols of an executable's counted functions, packed as they also are in its profiles.
+/// The packed names of an executable's instrumented functions. Its profiles hold the same bytes.
 pub fn name_table<'a>(binary: impl ReadRef<'a>) -> Option<&'a [u8]> {
     let file = object::File::parse(binary).ok()?;
-    let table = NAME_SECTIONS.iter().find_map(|name| file.section_by_name(name))?.data().ok()?;
+    let section = NAME_SECTIONS.iter().find_map(|name| file.section_by_name(name))?;
+    let table = section.data().ok()?;
     // On Windows the section starts and ends with zeros, which a profile leaves out.
     let first = table.iter().position(|&byte| byte != 0)?;
     let last = table.iter().rposition(|&byte| byte != 0)?;
     Some(&table[first..=last])
 }
 
+/// Like [`read`], from the contents of the three sections.
 pub fn read_sections(
     files: &[u8],
     functions: &[u8],
@@ -83,34 +88,46 @@ fn file_tables(section: &[u8], room: &mut Room) -> Result<FxHashMap<u64, Vec<Arc
     let mut section = Bytes::new(section);
     let mut tables = FxHashMap::default();
     while !section.is_empty() {
-        let (_, size, _, version) =
-            (section.u32()?, section.u32()?, section.u32()?, section.u32()?);
+        // Two fields of the header are always 0, since functions have a separate section.
+        // <https://llvm.org/docs/CoverageMappingFormat.html#llvm-ir-representation>
+        let _function_count = section.u32()?;
+        let size = section.u32()?;
+        let _mappings_size = section.u32()?;
+        let version = section.u32()?;
         if !VERSIONS.contains(&version) {
             let format = u64::from(version) + 1;
             return Err(Unreadable::Unsupported(format!("coverage map format {format}")));
         }
         let encoded = section.take(size.into())?;
         section.align();
-
-        let mut table = Bytes::new(encoded);
-        let count = table.leb128()?;
-        let block = table.compressed_block(room)?;
-        let mut block = Bytes::new(&block);
-        let mut paths: Vec<Arc<str>> = Vec::new();
-        for _ in 0..count {
-            let length = block.leb128()?;
-            let path = String::from_utf8_lossy(block.take(length)?);
-            // The first entry is the directory that the others are relative to.
-            let path = Utf8Path::new(paths.first().map_or("", |dir| dir)).join(&*path);
-            room.claim((path.as_str().len() + size_of::<Arc<str>>()) as u64)?;
-            paths.push(path.as_str().into());
-        }
-        tables.insert(hash(encoded), paths);
+        tables.insert(hash(encoded), paths(encoded, room)?);
     }
     Ok(tables)
 }
 
+/// Decodes one compilation unit's table of source paths.
+fn paths(encoded: &[u8], room: &mut Room) -> Result<Vec<Arc<str>>> {
+    let mut table = Bytes::new(encoded);
+    let count = table.leb128()?;
+    let block = table.compressed_block(room)?;
+    let mut block = Bytes::new(&block);
+    let mut paths: Vec<Arc<str>> = Vec::new();
+    for _ in 0..count {
+        let length = block.leb128()?;
+        let path = String::from_utf8_lossy(block.take(length)?);
+        // The first entry is the directory that the others are relative to.
+        let directory = paths.first().map_or("", |directory| directory);
+        let path = Utf8Path::new(directory).join(&*path);
+        room.claim((path.as_str().len() + size_of::<Arc<str>>()) as u64)?;
+        paths.push(path.as_str().into());
+    }
+    Ok(paths)
+}
+
+/// The symbol of each instrumented function, by its hash.
+/// <https://llvm.org/docs/InstrProfileFormat.html#names>
 fn symbols(section: &[u8], room: &mut Room) -> Result<FxHashMap<u64, String>> {
+    const SEPARATOR: u8 = 1;
     let mut section = Bytes::new(section);
     let mut symbols = FxHashMap::default();
     loop {
@@ -118,12 +135,13 @@ fn symbols(section: &[u8], room: &mut Room) -> Result<FxHashMap<u64, String>> {
         if section.is_empty() {
             return Ok(symbols);
         }
-        for name in section.compressed_block(room)?.split(|&byte| byte == 1) {
+        for name in section.compressed_block(room)?.split(|&byte| byte == SEPARATOR) {
             symbols.insert(hash(name), String::from_utf8_lossy(name).into_owned());
         }
     }
 }
 
+/// Decodes one function's files, expressions and regions.
 fn mapping(key: FunctionKey, symbol: String, table: &[Arc<str>], data: &[u8]) -> Result<Mapping> {
     let mut data = Bytes::new(data);
     let files = (0..data.leb128()?)
@@ -142,6 +160,7 @@ fn mapping(key: FunctionKey, symbol: String, table: &[Arc<str>], data: &[u8]) ->
             let column = data.leb128_u32()?;
             let height = data.leb128_u32()?;
             let end_column = data.leb128_u32()?;
+            // The top bit marks a gap region, which only covers the space between two pieces of code.
             let is_gap = end_column >> 31 == 1;
             let span = Span::new([line, column, line.saturating_add(height), end_column]);
             if span.end.line > limits::SOURCE_LINES {
@@ -166,25 +185,30 @@ enum Counts {
     None,
 }
 
-/// A region starts with its counter. The zero counter has spare bits, which mark the other kinds.
+/// Reads the header of a region. A code region starts with its counter. For other kinds the
+/// counter's tag is 0, and its remaining bits give the kind.
 fn counts(data: &mut Bytes<'_>) -> Result<Counts> {
     const EXPANSION_BIT: u32 = 4;
     const SKIPPED: u32 = 2 << 3;
     const BRANCH: u32 = 4 << 3;
     match data.leb128_u32()? {
-        head if head == 0 || head & 3 != 0 => Ok(Counts::Code(term(head))),
+        head if head == 0 || head & TAG_MASK != 0 => Ok(Counts::Code(term(head))),
         head if head & EXPANSION_BIT != 0 || head == SKIPPED => Ok(Counts::None),
         BRANCH => Ok(Counts::Branch(term(data.leb128_u32()?), term(data.leb128_u32()?))),
         head => Err(Unreadable::Unsupported(format!("coverage region kind {}", head >> 3))),
     }
 }
 
+/// The low two bits of an encoded counter are its tag, and the others are an index.
+const TAG_MASK: u32 = 0b11;
+
 fn term(encoded: u32) -> Term {
-    match encoded & 3 {
+    let index = encoded >> 2;
+    match encoded & TAG_MASK {
         0 => Term::Zero,
-        1 => Term::Counter(encoded >> 2),
-        2 => Term::Difference(encoded >> 2),
-        _ => Term::Sum(encoded >> 2),
+        1 => Term::Counter(index),
+        2 => Term::Difference(index),
+        _ => Term::Sum(index),
     }
 }
 
@@ -231,7 +255,7 @@ mod tests {
         );
     }
 
-    /// It needs no standard library, so that any compiler can build it for any system.
+    /// A crate that needs no standard library, so that any compiler can build it for any system.
     const BARE: &str = r#"#![feature(no_core, lang_items)] #![no_core]
         #[lang = "pointee_sized"] trait PointeeSized {}
         #[lang = "meta_sized"] trait MetaSized: PointeeSized {}
@@ -273,13 +297,19 @@ mod tests {
             ("x86_64-pc-windows-msvc", "link /dll /noentry /force:unresolved /out:out"),
         ];
         let [linux, macos, windows] = systems.map(|(target, flags)| {
-            let functions = mappings_for(target, flags, directory.path()).into_iter().map(|own| {
-                let regions = own.regions.iter().map(|at| (at.file.clone(), at.span, at.count));
-                (own.symbol.clone(), Vec::from_iter(regions))
-            });
-            Vec::from_iter(functions)
+            let mut functions = Vec::new();
+            for mapping in mappings_for(target, flags, directory.path()) {
+                let regions: Vec<_> = mapping
+                    .regions
+                    .into_iter()
+                    .map(|region| (region.file, region.span, region.count))
+                    .collect();
+                functions.push((mapping.symbol, regions));
+            }
+            functions
         });
-        let sizes: Vec<_> = linux.iter().map(|(name, all)| (name.as_str(), all.len())).collect();
+        let sizes: Vec<_> =
+            linux.iter().map(|(name, regions)| (name.as_str(), regions.len())).collect();
         assert_eq!(sizes, [("choose", 5), ("second", 3)]);
         assert_eq!((&macos, &windows), (&linux, &linux));
     }

@@ -1,6 +1,8 @@
-//! The output of `llvm-cov export`, in the shape that the built-in readers give.
+//! Reads the output of `llvm-cov export` into the types that the built-in readers return.
 //!
-//! llvm-cov has already derived every count, so each region gets a counter of its own.
+//! llvm-cov has already derived every count, so each region gets a separate counter. The format is
+//! defined by
+//! <https://github.com/llvm/llvm-project/blob/main/llvm/tools/llvm-cov/CoverageExporterJson.cpp>.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
@@ -24,9 +26,9 @@ struct Unit {
 struct Function {
     name: String,
     filenames: Vec<String>,
-    /// Span, count, file, expanded file, kind.
+    /// Each has four numbers for its span, then its count, file, expanded file and kind.
     regions: Vec<[u64; 8]>,
-    /// Span, true count, false count, file, expanded file, kind.
+    /// Each is like a region, but has two counts: for true, then for false.
     #[serde(default)]
     branches: Vec<[u64; 9]>,
 }
@@ -38,16 +40,12 @@ pub fn read(json: &[u8]) -> Result<Vec<(Mapping, Vec<u64>)>> {
 }
 
 fn convert(function: Function) -> Result<(Mapping, Vec<u64>)> {
-    const CODE: u64 = 0;
+    const CODE_REGION: u64 = 0;
     let files: Vec<Arc<str>> = function.filenames.into_iter().map(Arc::from).collect();
-    let region = |fields: &[u64], file: u64, count| {
+    let region = |span: &[u64; 4], file: u64, count| {
         let file =
             files.get(file as usize).ok_or_else(|| Unreadable::damaged("a file is missing"))?;
-        Ok(Region {
-            file: file.clone(),
-            span: Span::new([0, 1, 2, 3].map(|i| fields[i] as u32)),
-            count,
-        })
+        Ok(Region { file: file.clone(), span: Span::new(span.map(|number| number as u32)), count })
     };
     let mut counters = Vec::new();
     let mut counter = |count: u64| {
@@ -55,16 +53,19 @@ fn convert(function: Function) -> Result<(Mapping, Vec<u64>)> {
         counters.push(if count >= i64::MAX as u64 / 2 { 0 } else { count });
         Term::Counter(counters.len() as u32 - 1)
     };
-    let regions = (function.regions.iter().filter(|fields| fields[7] == CODE))
-        .map(|fields| region(fields, fields[5], counter(fields[4])))
-        .collect::<Result<Vec<_>>>()?;
-    let branches = (function.branches.iter())
-        .map(|fields| {
-            let taken = region(fields, fields[6], counter(fields[4]))?;
-            Ok(Branch { taken, not_taken: counter(fields[5]) })
-        })
-        .collect::<Result<Vec<_>>>()?;
+    let mut regions = Vec::new();
+    for &[ref span @ .., count, file, _, kind] in &function.regions {
+        if kind == CODE_REGION {
+            regions.push(region(span, file, counter(count))?);
+        }
+    }
+    let mut branches = Vec::new();
+    for &[ref span @ .., true_count, false_count, file, _, _] in &function.branches {
+        let taken = region(span, file, counter(true_count))?;
+        branches.push(Branch { taken, not_taken: counter(false_count) });
+    }
 
+    // The export lacks the hash of the function's body, so a hash of its regions stands in for it.
     let shape: Vec<_> = regions.iter().map(|region| (&region.file, region.span)).collect();
     let body_hash =
         BuildHasherDefault::<DefaultHasher>::default().hash_one((shape, branches.len()));

@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use super::{Result, Unreadable};
 
+/// How a count is obtained: from a counter, or from an expression over two other terms.
+/// <https://llvm.org/docs/CoverageMappingFormat.html#coverage-mapping-counter>
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Term {
     Zero,
     Counter(u32),
     /// The sum of the operands of the expression with this index.
     Sum(u32),
-    /// Their difference.
+    /// The difference of the operands of the expression with this index.
     Difference(u32),
 }
 
@@ -23,10 +25,12 @@ impl Term {
     }
 }
 
-/// A function's expressions, each after those that it refers to.
+/// A function's counter expressions.
 #[derive(Debug, Default)]
 pub struct Formulas {
+    /// Each expression's index and operands. An expression comes after those that it refers to.
     steps: Vec<(usize, [Term; 2])>,
+    /// See [`Self::hidden`].
     is_hidden: bool,
 }
 
@@ -35,6 +39,7 @@ pub struct Formulas {
 pub struct Form(BTreeMap<u32, i64>);
 
 impl Form {
+    /// Returns `self + other * times`.
     pub fn plus(&self, other: &Self, times: i64) -> Self {
         let mut factors = self.0.clone();
         for (counter, factor) in other.terms() {
@@ -45,6 +50,7 @@ impl Form {
         Self(factors)
     }
 
+    /// Drops the counters for which `is_kept` is false.
     pub fn only(&self, is_kept: impl Fn(u32) -> bool) -> Self {
         Self(self.terms().filter(|&(counter, _)| is_kept(counter)).collect())
     }
@@ -57,12 +63,15 @@ impl Form {
         self.0.get(&counter).copied().unwrap_or(0)
     }
 
-    /// `None` unless it is just one counter.
+    /// Whether the form has no counters.
+    pub fn is_zero(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The counter, if the form is a single counter with a factor of 1.
     pub fn counter(&self) -> Option<u32> {
-        self.terms()
-            .next()
-            .filter(|&(_, factor)| factor == 1 && self.0.len() == 1)
-            .map(|term| term.0)
+        let (counter, factor) = self.terms().next()?;
+        (factor == 1 && self.0.len() == 1).then_some(counter)
     }
 
     pub fn is_never_negative(&self) -> bool {
@@ -71,12 +80,13 @@ impl Form {
 }
 
 impl Formulas {
-    /// For counts that llvm-cov has derived, and that only pose as counters.
+    /// The formulas of a function from `llvm-cov export`. Its "counters" are counts that llvm-cov
+    /// has already derived, by expressions that we cannot see.
     pub(super) fn hidden() -> Self {
         Self { steps: Vec::new(), is_hidden: true }
     }
 
-    /// Returns the form of any term, unless the formulas are hidden.
+    /// Returns a function that gives the form of any term, or `None` if the formulas are hidden.
     pub(super) fn forms(&self) -> Option<impl Fn(Term) -> Form> {
         let form = |term: Term, operands: &[[Form; 2]]| {
             let known = term.expression().and_then(|index| operands.get(index));
@@ -95,7 +105,8 @@ impl Formulas {
         (!self.is_hidden).then_some(move |term| form(term, &operands))
     }
 
-    /// Takes the operands of each expression, in the order of their indexes.
+    /// Sorts the expressions so that they can be evaluated in one pass. `expressions` has the
+    /// operands of each, by its index. A cycle or a reference to a missing expression is an error.
     pub(super) fn new(expressions: &[[Term; 2]]) -> Result<Self> {
         let mut entered = vec![false; expressions.len()];
         let mut done = entered.clone();
@@ -111,7 +122,8 @@ impl Formulas {
                 Some(_) => return Err(Unreadable::damaged("a counter expression has no value")),
                 None => {
                     stack.pop();
-                    if !std::mem::replace(&mut done[index], true) {
+                    if !done[index] {
+                        done[index] = true;
                         steps.push((index, operands));
                     }
                 }
@@ -120,7 +132,8 @@ impl Formulas {
         Ok(Self { steps, is_hidden: false })
     }
 
-    /// Returns the count of any term for these counters. `scratch` is reused between calls.
+    /// Returns a function that gives the count of any term for these counters. A negative count
+    /// becomes 0. `scratch` saves an allocation for each call.
     pub fn evaluate<'a>(
         &self,
         counters: &'a [u64],
@@ -130,8 +143,8 @@ impl Formulas {
         move |term| count(term).max(0) as u64
     }
 
-    /// After a panic, or an exit in the middle of a function, a derived count can be negative
-    /// (rust-lang/rust#78544).
+    /// Like [`Self::evaluate`], but keeps negative counts. They arise after a panic, or an exit in
+    /// the middle of a function: <https://github.com/rust-lang/rust/issues/78544>.
     pub(super) fn evaluate_signed<'a>(
         &self,
         counters: &'a [u64],

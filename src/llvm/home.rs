@@ -10,23 +10,25 @@ use crate::model::outline::{ItemPath, Word};
 pub const STANDARD_CRATES: [&str; 3] = ["core", "alloc", "std"];
 
 /// How deep a path or a type may nest. A damaged symbol can refer to itself.
-const MOST_DEPTH: usize = 200;
+const MAX_DEPTH: usize = 200;
 
+/// Where in the source a compiled function is written.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Home {
-    /// The function, constant or static that it is, or is written in.
-    Item {
-        library: Word,
-        path: ItemPath,
-    },
-    /// It is the standard library's, or C's, or the compiler has made it from a declaration.
+    /// The function is this item, or is nested in it. The item is a function, a constant or a
+    /// static.
+    Item { library: Word, path: ItemPath },
+    /// The function belongs to the standard library or to C code, or the compiler has generated it
+    /// from a declaration.
     None,
+    /// We cannot parse the symbol.
     Unknown,
 }
 
 pub fn of(symbol: &str) -> Home {
     let Some(text) = symbol.strip_prefix("_R") else { return Home::None };
-    match (Reader { text, at: 0, depth: 0 }).enclosing() {
+    let mut reader = Reader { text, at: 0, depth: 0 };
+    match reader.enclosing() {
         Ok(_) => Home::None,
         Err(home) => home,
     }
@@ -38,11 +40,13 @@ struct Reader<'a> {
     depth: usize,
 }
 
-/// Reading ends early, with the answer, as soon as that is known.
+/// The result of reading one part of a symbol. `Err` is no failure: it carries the answer, so that
+/// `?` stops reading as soon as that is known.
 type Step<T> = Result<T, Home>;
 
 impl<'a> Reader<'a> {
-    /// Reads a path, and returns its crate and its modules.
+    /// Reads a path, and returns its crate and its modules. The first function, constant or static
+    /// in the path is the answer.
     fn enclosing(&mut self) -> Step<(Word, ItemPath)> {
         self.depth += 1;
         match self.tag()? {
@@ -61,8 +65,9 @@ impl<'a> Reader<'a> {
                     _ => Err(Home::None),
                 }
             }
+            // An inherent `impl`, or the `impl` of a trait.
             tag @ (b'M' | b'X') => {
-                self.optional_number(b's')?;
+                self.skip_optional_number(b's')?;
                 let module = self.enclosing()?;
                 self.skip_type()?;
                 if tag == b'X' {
@@ -70,6 +75,7 @@ impl<'a> Reader<'a> {
                 }
                 Ok(module)
             }
+            // A trait's provided method is written in the trait, whose path follows the type.
             b'Y' => {
                 self.skip_type()?;
                 self.enclosing()
@@ -79,7 +85,11 @@ impl<'a> Reader<'a> {
                 self.skip_arguments()?;
                 Ok(generic)
             }
-            b'B' => Reader { at: self.number()?, ..*self }.enclosing(),
+            // A back reference gives the position of an earlier path in the symbol.
+            b'B' => {
+                let mut earlier = Reader { at: self.number()?, ..*self };
+                earlier.enclosing()
+            }
             _ => Err(Home::Unknown),
         }
     }
@@ -95,7 +105,7 @@ impl<'a> Reader<'a> {
             }
             tag @ (b'M' | b'X' | b'Y') => {
                 if tag != b'Y' {
-                    self.optional_number(b's')?;
+                    self.skip_optional_number(b's')?;
                     self.skip_path()?;
                 }
                 self.skip_type()?;
@@ -139,7 +149,7 @@ impl<'a> Reader<'a> {
             }
             b'S' | b'P' | b'O' => self.skip_type()?,
             b'R' | b'Q' => {
-                self.optional_number(b'L')?;
+                self.skip_optional_number(b'L')?;
                 self.skip_type()?;
             }
             b'T' => self.skip_arguments()?,
@@ -155,7 +165,7 @@ impl<'a> Reader<'a> {
     }
 
     fn skip_signature(&mut self) -> Step<()> {
-        self.optional_number(b'G')?;
+        self.skip_optional_number(b'G')?;
         self.eat(b'U');
         if self.eat(b'K') && !self.eat(b'C') {
             self.identifier()?;
@@ -165,7 +175,7 @@ impl<'a> Reader<'a> {
     }
 
     fn skip_bounds(&mut self) -> Step<()> {
-        self.optional_number(b'G')?;
+        self.skip_optional_number(b'G')?;
         while !self.eat(b'E') {
             self.skip_path()?;
             while self.eat(b'p') {
@@ -173,7 +183,7 @@ impl<'a> Reader<'a> {
                 self.skip_type_or_constant()?;
             }
         }
-        self.optional_number(b'L')
+        self.skip_optional_number(b'L')
     }
 
     /// On stable Rust, a constant in a type is a number, a `bool` or a `char`.
@@ -185,14 +195,16 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// A name in Punycode comes out empty, as [`ItemPath::join`] has it.
+    /// Reads a name. One in Punycode is returned as an empty string, to match [`ItemPath::join`].
     fn identifier(&mut self) -> Step<&'a str> {
-        self.optional_number(b's')?;
+        self.skip_optional_number(b's')?;
         let is_punycode = self.eat(b'u');
         let rest = self.rest();
-        let digits = match rest.starts_with('0') {
-            true => 1,
-            false => rest.bytes().take_while(u8::is_ascii_digit).count(),
+        // A length has no leading zeros, so any digit after a 0 belongs to what follows.
+        let digits = if rest.starts_with('0') {
+            1
+        } else {
+            rest.bytes().take_while(u8::is_ascii_digit).count()
         };
         let length: usize = rest[..digits].parse().map_err(|_| Home::Unknown)?;
         self.at += digits;
@@ -202,17 +214,20 @@ impl<'a> Reader<'a> {
         Ok(if is_punycode { "" } else { name })
     }
 
-    fn optional_number(&mut self, tag: u8) -> Step<()> {
+    fn skip_optional_number(&mut self, tag: u8) -> Step<()> {
         if self.eat(tag) { self.digits().map(drop) } else { Ok(()) }
     }
 
-    /// In base 62, and less by one. Without digits it is 0.
+    /// Reads a number. No digits stand for 0, and any other value is written minus one, in base 62.
     fn number(&mut self) -> Step<usize> {
         const DIGITS: &str = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
         let digits = self.digits()?;
-        let add = |sum: usize, digit| sum.checked_mul(62)?.checked_add(DIGITS.find(digit)?);
-        let value = digits.chars().try_fold(0, add).ok_or(Home::Unknown)?;
-        Ok(value.saturating_add(usize::from(!digits.is_empty())))
+        if digits.is_empty() {
+            return Ok(0);
+        }
+        let append = |value: usize, digit| value.checked_mul(62)?.checked_add(DIGITS.find(digit)?);
+        let value = digits.chars().try_fold(0, append).ok_or(Home::Unknown)?;
+        Ok(value.saturating_add(1))
     }
 
     fn digits(&mut self) -> Step<&'a str> {
@@ -222,14 +237,20 @@ impl<'a> Reader<'a> {
     }
 
     fn tag(&mut self) -> Step<u8> {
-        let tag = self.rest().bytes().next().filter(|_| self.depth <= MOST_DEPTH);
+        if self.depth > MAX_DEPTH {
+            return Err(Home::Unknown);
+        }
+        let tag = self.rest().bytes().next();
         self.at = self.at.saturating_add(1);
         tag.ok_or(Home::Unknown)
     }
 
+    /// Skips `tag` if it comes next, and returns whether it did.
     fn eat(&mut self, tag: u8) -> bool {
         let is_next = self.rest().as_bytes().first() == Some(&tag);
-        self.at += usize::from(is_next);
+        if is_next {
+            self.at += 1;
+        }
         is_next
     }
 

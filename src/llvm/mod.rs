@@ -19,7 +19,8 @@ pub use formula::{Formulas, Term};
 
 use crate::model::Span;
 
-/// Joins a function's counters to its mapping. Each instance of a generic function has its own.
+/// Identifies a compiled function in both a profile and a coverage map. Each instance of a generic
+/// function has a different key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FunctionKey {
     pub name_hash: u64,
@@ -54,7 +55,7 @@ pub struct Branch {
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Unreadable {
-    /// Sound data in a format that LLVM's own tools may know.
+    /// The data is in a format that we do not read, but that LLVM's tools may know.
     Unsupported(String),
     Damaged(String),
 }
@@ -76,7 +77,14 @@ impl Display for Unreadable {
 
 type Result<T> = std::result::Result<T, Unreadable>;
 
-/// LLVM's hash for names: the first half of their MD5.
+/// Removes the suffix that ThinLTO adds to a local symbol when it exports it. Profiles know the
+/// function by its name without the suffix. See `getGlobalNameForLocal` in
+/// <https://github.com/llvm/llvm-project/blob/main/llvm/include/llvm/IR/ModuleSummaryIndex.h>.
+fn without_lto_suffix(symbol: &str) -> &str {
+    symbol.split_once(".llvm.").map_or(symbol, |(original, _)| original)
+}
+
+/// LLVM's hash of a name, which is the first half of its MD5 digest.
 fn hash(bytes: &[u8]) -> u64 {
     use md5::Digest;
     u128::from_le_bytes(md5::Md5::digest(bytes).into()) as u64

@@ -1,5 +1,6 @@
-//! Raw profiles, versions 9 to 11: the counters that one instrumented program leaves behind. The
-//! layout is that of LLVM's `InstrProfData.inc`.
+//! Reads raw profiles of versions 9 to 11, which hold the counters that one instrumented process
+//! leaves behind. The layout is defined by
+//! <https://github.com/llvm/llvm-project/blob/main/llvm/include/llvm/ProfileData/InstrProfData.inc>.
 
 use super::bytes::Bytes;
 use super::{FunctionKey, Result, Unreadable};
@@ -20,34 +21,52 @@ struct VersionFields {
 
 impl VersionFields {
     fn of(version: u64) -> Result<Self> {
-        let (words_before_names, last_words, record_size, pointers_before_count) = match version {
-            9 => (0, 3, 64, 3),
-            10 => (0, 5, 64, 3),
-            11 => (3, 5, 72, 4),
-            // The upper half holds flags, all for kinds of profile that have other layouts.
-            _ => return Err(Unreadable::Unsupported(format!("raw profile version {version}"))),
+        let version_9 = Self {
+            words_before_names: 0,
+            last_words: 3,
+            record_size: 64,
+            pointers_before_count: 3,
         };
-        Ok(Self { words_before_names, last_words, record_size, pointers_before_count })
+        match version {
+            9 => Ok(version_9),
+            10 => Ok(Self { last_words: 5, ..version_9 }),
+            11 => Ok(Self {
+                words_before_names: 3,
+                last_words: 5,
+                record_size: 72,
+                pointers_before_count: 4,
+            }),
+            // The upper half of the version holds flags. They all mark kinds of profile that have
+            // other layouts, so we do not mask them off.
+            _ => Err(Unreadable::Unsupported(format!("raw profile version {version}"))),
+        }
+    }
+}
+
+fn check_magic(magic: u64) -> Result<()> {
+    let is_magic = |number| number == MAGIC || number == MAGIC_32_BIT;
+    if magic == MAGIC {
+        Ok(())
+    } else if is_magic(magic) || is_magic(magic.swap_bytes()) {
+        Err(Unreadable::Unsupported("a 32-bit or big-endian profile".to_owned()))
+    } else {
+        Err(Unreadable::damaged("it is not a raw profile"))
     }
 }
 
 /// Calls `visit` with the counters of each function that ran. A function can come more than once.
 pub fn read(profile: &[u8], mut visit: impl FnMut(FunctionKey, &[u64])) -> Result<()> {
     let mut bytes = Bytes::new(profile);
-    match bytes.u64()? {
-        MAGIC => {}
-        magic if [magic, magic.swap_bytes()].iter().any(|m| [MAGIC, MAGIC_32_BIT].contains(m)) => {
-            return Err(Unreadable::Unsupported("a 32-bit or big-endian profile".to_owned()));
-        }
-        _ => return Err(Unreadable::damaged("it is not a raw profile")),
-    }
+    check_magic(bytes.u64()?)?;
     let layout = VersionFields::of(bytes.u64()?)?;
     let binary_ids_size = bytes.u64()?;
     let record_count = bytes.u64()?;
     let padding_before = bytes.u64()?;
     let counter_count = bytes.u64()?;
     let padding_after = bytes.u64()?;
-    let (bitmap_size, _) = (bytes.u64()?, bytes.take(8 + 8 * layout.words_before_names)?);
+    let bitmap_size = bytes.u64()?;
+    let _padding_after_bitmap = bytes.u64()?;
+    bytes.take(8 * layout.words_before_names)?;
     let names_size = bytes.u64()?;
     let mut counters_delta = bytes.u64()?;
     bytes.take(8 * layout.last_words)?;
@@ -56,29 +75,36 @@ pub fn read(profile: &[u8], mut visit: impl FnMut(FunctionKey, &[u64])) -> Resul
     let records = bytes.take(record_count.saturating_mul(layout.record_size))?;
     bytes.take(padding_before)?;
     let counters = bytes.take(counter_count.saturating_mul(8))?;
-    // A program that cannot write its whole profile does not count into it either.
+    // We do not need the rest, but it must be there: a program that could not write its whole
+    // profile has not counted into it either.
     bytes.take(padding_after.saturating_add(bitmap_size).saturating_add(names_size))?;
 
     let mut values = Vec::new();
     for record in records.chunks_exact(layout.record_size as usize) {
         let mut record = Bytes::new(record);
         let key = FunctionKey { name_hash: record.u64()?, body_hash: record.u64()? };
-        // The pointer is relative to its own record. On Windows it need not be a multiple of 8.
-        let first = record.u64()?.wrapping_sub(counters_delta);
+        // The pointer to the counters is relative to this record, so the delta shrinks with each.
+        let offset = record.u64()?.wrapping_sub(counters_delta);
         counters_delta = counters_delta.wrapping_sub(layout.record_size);
         record.take(8 * layout.pointers_before_count)?;
         let count = record.u32()? as usize;
-        let own = usize::try_from(first)
-            .ok()
-            .and_then(|first| counters.get(first..)?.as_chunks::<8>().0.get(..count));
-        let own = own.ok_or_else(|| Unreadable::damaged("a function's counters are missing"))?;
-        if own.iter().any(|counter| *counter != [0; 8]) {
+        let function_counters = counters_at(counters, offset, count)
+            .ok_or_else(|| Unreadable::damaged("a function's counters are missing"))?;
+        let has_run = function_counters.iter().any(|counter| *counter != [0; 8]);
+        if has_run {
             values.clear();
-            values.extend(own.iter().copied().map(u64::from_le_bytes));
+            values.extend(function_counters.iter().copied().map(u64::from_le_bytes));
             visit(key, &values);
         }
     }
     Ok(())
+}
+
+/// The `count` counters from byte `offset` on. On Windows the offset need not be a multiple of 8.
+fn counters_at(section: &[u8], offset: u64, count: usize) -> Option<&[[u8; 8]]> {
+    let offset = usize::try_from(offset).ok()?;
+    let (counters, _) = section.get(offset..)?.as_chunks();
+    counters.get(..count)
 }
 
 #[cfg(test)]
@@ -114,7 +140,8 @@ mod tests {
             ("ValueKindLast", 9, 2),
         ];
         let present = |fields: &[(&str, u64, u64)]| -> Vec<u64> {
-            fields.iter().filter(|field| field.1 <= version).map(|field| field.2).collect()
+            let in_version = fields.iter().filter(|&&(_, since, _)| since <= version);
+            in_version.map(|&(_, _, value)| value).collect()
         };
         let mut words = present(&header);
         words.extend([8, 0x1d]);
@@ -161,7 +188,8 @@ mod tests {
     fn counters_need_not_be_aligned() {
         // Windows starts the section with a byte of its own.
         let mut shifted = profile(10);
-        let [count_at, delta_at] = [5 * 8, 10 * 8];
+        let count_at = 5 * 8;
+        let delta_at = 10 * 8;
         shifted[count_at] += 1;
         shifted[delta_at..][..8].copy_from_slice(&(0x4000_u64 - 1).to_le_bytes());
         let start = shifted.len() - 7 * 8;

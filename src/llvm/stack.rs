@@ -1,4 +1,5 @@
-//! The stacks that `toolchain/probe/linux/unwinding.rs` notes, and the functions that their addresses are in.
+//! Reads the stacks that `toolchain/probe/linux/unwinding.rs` notes when a test panics or exits,
+//! and finds the functions that their addresses are in. That file describes the format.
 
 use std::sync::Arc;
 
@@ -7,13 +8,13 @@ use gimli::{EndianArcSlice, LittleEndian};
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, ReadRef, SymbolKind};
 use rustc_hash::FxHashMap;
 
-use super::{Result, Unreadable, hash, symbol};
+use super::{Result, Unreadable, hash, symbol, without_lto_suffix};
 use crate::model::Position;
 
 /// Why a call never returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Ending {
-    /// Or an abort.
+    /// The program panicked or aborted.
     Panic,
     Exit,
 }
@@ -23,19 +24,21 @@ pub enum Ending {
 pub struct Stack<'a> {
     pub program: &'a Utf8Path,
     pub ending: Ending,
-    /// From the program's first byte.
+    /// The address of each call, counted from the program's first byte.
     pub offsets: Vec<u64>,
-    /// Whether the last of them is in the function that caught the panic.
+    /// Whether the last address is in the function that caught the panic.
     pub is_caught: bool,
 }
 
 pub fn read(notes: &[u8]) -> Result<Vec<Stack<'_>>> {
-    let stacks = || {
-        let fields: Vec<&str> = str::from_utf8(notes).ok()?.split('\0').collect();
-        let (pairs, [""]) = fields.as_chunks() else { return None };
-        pairs.iter().map(|[calls, program]| stack(calls, program)).collect()
-    };
-    stacks().ok_or_else(|| Unreadable::damaged("a note of a panic is cut short"))
+    stacks(notes).ok_or_else(|| Unreadable::damaged("a note of a panic is cut short"))
+}
+
+fn stacks(notes: &[u8]) -> Option<Vec<Stack<'_>>> {
+    let fields: Vec<&str> = str::from_utf8(notes).ok()?.split('\0').collect();
+    // Each field ends in a NUL, so whole notes leave just an empty string after the last pair.
+    let (pairs, [""]) = fields.as_chunks() else { return None };
+    pairs.iter().map(|[calls, program]| stack(calls, program)).collect()
 }
 
 fn stack<'a>(calls: &str, program: &'a str) -> Option<Stack<'a>> {
@@ -52,22 +55,25 @@ fn stack<'a>(calls: &str, program: &'a str) -> Option<Stack<'a>> {
 /// One function that is under way at an address. There are several where calls were inlined.
 #[derive(Clone, Debug)]
 pub struct Frame {
-    /// As in a [`FunctionKey`](super::FunctionKey).
+    /// The hash of the function's symbol, as in a [`FunctionKey`](super::FunctionKey).
     pub name_hash: u64,
-    /// As [`symbol::path`] gives it.
+    /// The function's path, as [`symbol::path`] gives it.
     pub path: String,
-    /// The file's name without its directory, which can be remapped, and the place in it.
+    /// The file's name and the position in it. The directory is left out, as it can be remapped.
     pub location: Option<(String, Position)>,
 }
 
-/// What a program says of its own addresses.
+/// Finds the functions at the addresses of one program.
 pub struct DebugInfo {
     first_address: u64,
-    /// `None` if it was stripped. Then inlined functions cannot be seen.
+    /// `None` if the program has no usable debug information. Inlined functions then cannot be
+    /// seen.
     dwarf: Option<addr2line::Context<EndianArcSlice<LittleEndian>>>,
-    /// Each function's address, size and name, in order.
+    /// Each function's address, size and name, sorted by address. It is filled only without
+    /// `dwarf`.
     symbols: Vec<(u64, u64, String)>,
-    known: FxHashMap<u64, Vec<Frame>>,
+    /// A cache of the frames at each offset.
+    frames_by_offset: FxHashMap<u64, Vec<Frame>>,
 }
 
 impl DebugInfo {
@@ -75,15 +81,18 @@ impl DebugInfo {
         let file = object::File::parse(program).map_err(Unreadable::damaged)?;
         let dwarf = gimli::Dwarf::load(|id| {
             use gimli::SectionId::{DebugLoc, DebugLocLists};
-            // Where variables are kept is much of the whole, and of no use here.
+            // The locations of variables are a large part of the data, and we do not need them.
             let section = file.section_by_name(id.name());
             let section = section.filter(|_| !matches!(id, DebugLoc | DebugLocLists));
             let data = section.map(|section| section.uncompressed_data()).transpose()?;
             let data = Arc::from(data.unwrap_or_default());
             Ok::<_, object::Error>(EndianArcSlice::new(data, LittleEndian))
         });
-        let dwarf = dwarf.ok().filter(|_| file.section_by_name(".debug_line").is_some());
-        let dwarf = dwarf.and_then(|dwarf| addr2line::Context::from_dwarf(dwarf).ok());
+        let has_lines = file.section_by_name(".debug_line").is_some();
+        let dwarf = match dwarf {
+            Ok(dwarf) if has_lines => addr2line::Context::from_dwarf(dwarf).ok(),
+            _ => None,
+        };
 
         let mut symbols = Vec::new();
         if dwarf.is_none() {
@@ -94,7 +103,7 @@ impl DebugInfo {
             symbols.sort();
         }
         let first_address = file.segments().map(|segment| segment.address()).min().unwrap_or(0);
-        Ok(Self { first_address, dwarf, symbols, known: FxHashMap::default() })
+        Ok(Self { first_address, dwarf, symbols, frames_by_offset: FxHashMap::default() })
     }
 
     /// Whether [`Self::frames`] has inlined functions, and locations.
@@ -102,21 +111,20 @@ impl DebugInfo {
         self.dwarf.is_some()
     }
 
-    /// The innermost first. There are none in a shared library.
+    /// The functions that are under way at `offset`, the innermost first. An address in a shared
+    /// library has none.
     pub fn frames(&mut self, offset: u64) -> Result<&[Frame]> {
-        if !self.known.contains_key(&offset) {
+        if !self.frames_by_offset.contains_key(&offset) {
             let frames = self.look_up(offset.wrapping_add(self.first_address));
-            self.known.insert(offset, frames.map_err(Unreadable::damaged)?);
+            self.frames_by_offset.insert(offset, frames.map_err(Unreadable::damaged)?);
         }
-        Ok(&self.known[&offset])
+        Ok(&self.frames_by_offset[&offset])
     }
 
     fn look_up(&self, address: u64) -> gimli::Result<Vec<Frame>> {
         let Some(dwarf) = &self.dwarf else {
-            let begun = self.symbols.partition_point(|(start, ..)| *start <= address);
-            let last = self.symbols[..begun].last();
-            let around = last.filter(|(start, size, _)| address - start < *size);
-            return Ok(around.map(|(.., name)| Frame::new(name, None)).into_iter().collect());
+            let frame = self.symbol_at(address).map(|name| Frame::new(name, None));
+            return Ok(frame.into_iter().collect());
         };
         let mut frames = Vec::new();
         let mut found = dwarf.find_frames(address).skip_all_loads()?;
@@ -131,24 +139,29 @@ impl DebugInfo {
         }
         Ok(frames)
     }
+
+    fn symbol_at(&self, address: u64) -> Option<&str> {
+        let first_later = self.symbols.partition_point(|(start, ..)| *start <= address);
+        let (start, size, name) = self.symbols[..first_later].last()?;
+        (address - start < *size).then_some(name)
+    }
 }
 
 impl Frame {
     fn new(symbol: &str, location: Option<(String, Position)>) -> Self {
-        // ThinLTO adds a suffix to the symbols that it exports.
-        let symbol = symbol.split_once(".llvm.").map_or(symbol, |(plain, _)| plain);
+        let symbol = without_lto_suffix(symbol);
         Self { name_hash: hash(symbol.as_bytes()), path: symbol::path(symbol), location }
     }
 
-    /// Whether it belongs to `catch_unwind`, so that its callers go on after the panic.
+    /// Whether the function is part of `catch_unwind`, so that its callers go on after the panic.
     pub fn catches(&self) -> bool {
         ["std::panicking::try", "std::panicking::catch_unwind", "std::panic::catch_unwind"]
             .iter()
             .any(|start| self.path.starts_with(start))
     }
 
-    /// Whether it is what `panic!`, `assert!` and their kin call. Failed checks of bounds and of
-    /// arithmetic call other functions.
+    /// Whether this is a function that `panic!`, `assert!` and similar macros call. A failed bounds
+    /// check or overflow check calls other functions.
     pub fn is_called_by_panic_macro(&self) -> bool {
         const IN_CORE: [&str; 7] = [
             "panic",

@@ -21,32 +21,39 @@ pub fn path(symbol: &str) -> String {
         }
         previous = c;
     }
+    // An inherent method is demangled as `<a::Type>::method`, where a person omits the brackets.
     match path.strip_prefix('<').and_then(|rest| rest.split_once(">::")) {
         Some((owner, item)) if !owner.contains([' ', '<']) => format!("{owner}::{item}"),
         _ => path,
     }
 }
 
-/// Whether a function with a v0 symbol is written in the crate `name`, whatever its generic arguments.
+/// Whether a function with a v0 symbol is written in the crate `name`, whatever its generic
+/// arguments. The tags are those of
+/// <https://doc.rust-lang.org/rustc/symbol-mangling/v0.html#symbol-grammar-summary>.
 pub fn is_defined_in(symbol: &str, name: &str) -> bool {
-    /// Without the number that tells namesakes apart.
-    fn plain(text: &str) -> &str {
-        text.strip_prefix('s').and_then(|own| own.split_once('_')).map_or(text, |(_, rest)| rest)
+    /// Skips the optional number that tells items of the same name apart.
+    fn skip_disambiguator(text: &str) -> &str {
+        let number_and_rest = text.strip_prefix('s').and_then(|tail| tail.split_once('_'));
+        number_and_rest.map_or(text, |(_, rest)| rest)
     }
-    // The first path in a symbol is that of the item or of its `impl`, but for a trait's own method.
+    // The first path in a symbol is that of the item or of its `impl`. The exception is a trait's
+    // provided method, whose symbol starts with the implementing type.
     let mut rest = symbol.trim_start_matches('_').get(1..).unwrap_or_default();
     loop {
         rest = match rest.split_at_checked(1) {
-            Some(("I" | "M" | "X", rest)) => plain(rest),
+            Some(("I" | "M" | "X", rest)) => skip_disambiguator(rest),
             Some(("N", rest)) => rest.get(1..).unwrap_or_default(),
-            Some(("C", rest)) => return plain(rest).starts_with(&format!("{}{name}", name.len())),
+            Some(("C", rest)) => {
+                return skip_disambiguator(rest).starts_with(&format!("{}{name}", name.len()));
+            }
             _ => return path(symbol).contains(&format!(" as {name}::")),
         };
     }
 }
 
-/// Whether `wanted` is the end of `path`. A trait's method also goes by its type's and its trait's
-/// path: `Version::from_str` and `FromStr::from_str`.
+/// Whether `path` ends with the segments in `wanted`. A trait method can also be named through its
+/// type or its trait, as in `Version::from_str` and `FromStr::from_str`.
 pub fn is_named(path: &str, wanted: &str) -> bool {
     spellings(path).iter().any(|spelling| {
         spelling.strip_suffix(wanted).is_some_and(|rest| rest.is_empty() || rest.ends_with("::"))
@@ -71,7 +78,9 @@ pub fn last_segment(path: &str) -> &str {
 
 /// The path of the named function that holds a closure, or `path` itself if it is no closure.
 pub fn outside_closures(mut path: &str) -> &str {
-    while let Some((parent, _)) = path.rsplit_once("::").filter(|(_, name)| name.starts_with('{')) {
+    while let Some((parent, name)) = path.rsplit_once("::")
+        && name.starts_with('{')
+    {
         path = parent;
     }
     path

@@ -2,11 +2,16 @@
 //!
 //! The compiler counts in a few places, and derives the other counts on the premise that what
 //! enters a block also leaves it (<https://github.com/rust-lang/rust/issues/78544>). An unfinished
-//! call raises the counters on its way, and each derived count takes what its formula makes of
-//! those. So it is off by at most one for that call, and the place of the panic mostly tells how.
+//! call breaks that premise: it increments the counters on its way to the panic, and none after.
+//! Each derived count is then off by at most one for that call, and the place of the panic usually
+//! tells in which direction.
 //!
 //! Earlier blocks get the real counters, so outside loops only later code is ever miscounted:
 //! <https://github.com/rust-lang/rust/blob/1.95.0/compiler/rustc_mir_transform/src/coverage/counters.rs>
+//!
+//! The *site* is where the call was left, and the *holder* is the region that contains the site. A
+//! counter's *home* is the first region whose count is just that counter. We take the counter to be
+//! incremented there.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,9 +25,9 @@ pub struct Point {
     pub at: Position,
     /// `None` for a branch.
     pub region: Option<Span>,
-    /// As the compiler derives it.
+    /// The count as the compiler derives it, before any correction.
     pub count: i64,
-    /// `None` if llvm-cov has done the deriving.
+    /// The formula of the count. It is `None` if llvm-cov has derived the count.
     pub form: Option<Form>,
 }
 
@@ -33,37 +38,40 @@ pub struct Bounds {
     pub most: u64,
 }
 
-/// One compiled function in one test. Its regions come first, in source order.
+/// The counts of one compiled function in one test. Among the points, the regions come first, in
+/// source order.
 pub struct Counted<'a> {
     pub points: &'a [Point],
     pub counters: &'a [u64],
 }
 
-/// The least and the most that one unfinished call puts a true count above the derived one.
+/// The least and the most that must be added to a derived count, for one unfinished call, to get
+/// the true count.
 type Correction = [i64; 2];
 
 const EXACT: Correction = [0, 0];
 const EITHER_WAY: Correction = [-1, 1];
 
 impl Counted<'_> {
-    /// For each point. `calls` says how many calls were left at each site.
+    /// Returns the bounds of each point. `calls` says how many calls were left at each site.
     pub fn bounds(&self, calls: &[(&CallSite, u64)]) -> Vec<Bounds> {
-        let readings: Vec<_> =
-            calls.iter().map(|&(site, times)| (Reading::new(self, site), times as i64)).collect();
+        let views: Vec<_> =
+            calls.iter().map(|&(site, times)| (SiteView::new(self, site), times as i64)).collect();
         let entries = self.points.first().map_or(0, |entry| entry.count);
         let of_point = |(index, point): (usize, &Point)| {
             let mut least = point.count;
             let mut most = point.count;
             let mut reached = 0;
             let mut may_have_come = entries;
-            // The entry has a real counter.
-            for (reading, times) in readings.iter().filter(|_| index > 0) {
-                let correction = reading.correction(index);
-                least = least.saturating_add(correction[0] * times);
-                most = most.saturating_add(correction[1] * times);
-                if reading.on_the_way.contains(&index) {
+            // The entry has a real counter, and so needs no correction.
+            let applicable = if index == 0 { &[][..] } else { &views[..] };
+            for (view, times) in applicable {
+                let [lowest, highest] = view.correction(index);
+                least = least.saturating_add(lowest * times);
+                most = most.saturating_add(highest * times);
+                if view.on_the_way.contains(&index) {
                     reached += times;
-                } else if reading.is_out_of_reach(point.at) {
+                } else if view.is_out_of_reach(point.at) {
                     may_have_come -= times;
                 }
             }
@@ -87,36 +95,38 @@ impl Counted<'_> {
         let regions = self.points.iter().enumerate().filter(|(_, point)| point.region.is_some());
         let homes =
             regions.filter_map(|(index, point)| Some((point.form.as_ref()?.counter()?, index)));
+        // The last value for a key wins, so the order is reversed to keep the first region.
         homes.rev().collect()
     }
 
     /// Whether the counter of a loop's entries has a region before the loop. If it has none, as in
-    /// `if a { loop { ... } }`, the loop's way out would pass for its home.
-    fn shows_entries(&self, around: &Loop, homes: &BTreeMap<u32, usize>) -> bool {
+    /// `if a { loop { ... } }`, the loop's exit would be mistaken for that counter's home.
+    fn shows_entries(&self, enclosing: &Loop, homes: &BTreeMap<u32, usize>) -> bool {
         let is_earlier = |counter| {
-            homes.get(&counter).is_some_and(|&home| self.points[home].at < around.span.start)
+            homes.get(&counter).is_some_and(|&home| self.points[home].at < enclosing.span.start)
         };
-        let mut within = self.forms(|at| around.repeats(at)).flat_map(Form::terms);
-        around.iterated.is_some() || within.any(|(counter, _)| is_earlier(counter))
+        let mut within = self.forms(|at| enclosing.repeats(at)).flat_map(Form::terms);
+        enclosing.iterated.is_some() || within.any(|(counter, _)| is_earlier(counter))
     }
 }
 
 /// A function as seen from one call site.
-struct Reading<'a> {
+struct SiteView<'a> {
     function: &'a Counted<'a>,
     site: &'a CallSite,
     /// The region that holds the site.
     holder: Option<usize>,
     /// The regions that every way to the site passes.
     on_the_way: BTreeSet<usize>,
-    /// Empty if they cannot be trusted.
+    /// The home of each counter. It is empty if the homes cannot be trusted.
     homes: BTreeMap<u32, usize>,
     round: Option<Round>,
-    /// What is known of the counters that the call raised, in echelon form.
+    /// What is known of the counters that the call incremented, as linear equations in echelon
+    /// form.
     equations: Vec<Equation>,
 }
 
-/// The one loop around a site, whose last round was left half done.
+/// Describes the loop around a site, if there is just one. Its last iteration was left half done.
 struct Round {
     /// The counters that tell how often the loop was entered.
     outer: BTreeSet<u32>,
@@ -124,19 +134,19 @@ struct Round {
     would_repeat: bool,
 }
 
-/// A formula has this value for one unfinished call.
+/// States that one unfinished call adds `value` to `form`.
 struct Equation {
     form: Form,
     value: i64,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> SiteView<'a> {
     fn new(function: &'a Counted<'a>, site: &'a CallSite) -> Self {
         let holder = function.points.iter().rposition(|point| {
             matches!(site.kind, CallKind::Written | CallKind::Implied)
                 && point.region.is_some_and(|region| region.contains(site.start))
         });
-        let mut reading = Self {
+        let mut view = Self {
             function,
             site,
             holder,
@@ -145,30 +155,33 @@ impl<'a> Reading<'a> {
             round: None,
             equations: Vec::new(),
         };
-        reading.on_the_way = reading.find_way();
+        view.on_the_way = view.find_way();
         let homes = function.homes();
-        if site.loops.iter().all(|around| function.shows_entries(around, &homes)) {
-            reading.round = reading.find_round();
-            reading.homes = reading.without_false_homes(homes);
+        if site.loops.iter().all(|enclosing| function.shows_entries(enclosing, &homes)) {
+            view.round = view.find_round();
+            view.homes = view.without_false_homes(homes);
         }
-        for index in reading.on_the_way.clone() {
-            reading.add_equation(index);
+        for index in view.on_the_way.clone() {
+            view.add_equation(index);
         }
-        reading
+        view
     }
 
     fn is_in_loop(&self, at: Position) -> bool {
-        self.site.loops.iter().any(|around| around.repeats(at))
+        self.site.loops.iter().any(|enclosing| enclosing.repeats(at))
     }
 
+    /// Whether the code at this position is known to run after the site.
     fn is_later(&self, at: Position) -> bool {
         at >= self.site.end && !self.site.is_unordered(at)
     }
 
+    /// Whether the unfinished call cannot have run this position, not even in an earlier iteration.
     fn is_out_of_reach(&self, at: Position) -> bool {
         self.is_later(at) && !self.is_in_loop(at)
     }
 
+    /// The correction that this site implies for the point at `index`.
     fn correction(&self, index: usize) -> Correction {
         let Point { at, ref form, .. } = self.function.points[index];
         let is_in_loop = self.is_in_loop(at);
@@ -188,34 +201,44 @@ impl<'a> Reading<'a> {
             Some(round) if is_in_loop && (is_earlier || is_in_holders_block) => {
                 self.of_earlier_in_round(round, form)
             }
-            _ if is_in_holders_block => [0, is_in_loop.into()],
+            _ if is_in_holders_block && is_in_loop => [0, 1],
+            _ if is_in_holders_block => EXACT,
             _ => EITHER_WAY,
         }
     }
 
-    /// The call did not come here, so all that the formula makes of its counters is too much.
+    /// The correction for a point after the site. The call never got there, so whatever it has
+    /// added to the formula must be taken off again.
     fn of_later(&self, form: &Form) -> Correction {
         let raised = self.raised(form);
         let (unknown, value) = self.solve(&raised);
-        if unknown.terms().next().is_none() {
+        if unknown.is_zero() {
             return [-value, -value];
         }
-        let has = |sign| raised.terms().any(|(_, factor)| factor.signum() == sign);
-        [-i64::from(has(1) && !self.is_body(form)), has(-1).into()]
+        let adds_a_counter = raised.terms().any(|(_, factor)| factor > 0);
+        let subtracts_a_counter = raised.terms().any(|(_, factor)| factor < 0);
+        let least = if adds_a_counter && !self.is_body(form) { -1 } else { 0 };
+        let most = if subtracts_a_counter { 1 } else { 0 };
+        [least, most]
     }
 
-    /// A loop's body is derived as the visits to its head less its entries, which leaves out the
-    /// unfinished round. A way out is derived from the entries, as if that round had taken it.
+    /// The correction for a point that precedes the site in the same loop.
+    ///
+    /// The count of a loop's body is derived as the visits to its head minus its entries, which
+    /// leaves out the unfinished iteration. The count of an exit is derived from the entries, as if
+    /// that iteration had taken the exit.
     fn of_earlier_in_round(&self, round: &Round, form: &Form) -> Correction {
         match self.side(&round.outer, form) {
-            Some(Ordering::Less) => [round.would_repeat.into(), 1],
+            Some(Ordering::Less) if round.would_repeat => [1, 1],
+            Some(Ordering::Less) => [0, 1],
             Some(Ordering::Equal) => EXACT,
-            Some(Ordering::Greater) => [-1, -i64::from(round.would_repeat)],
+            Some(Ordering::Greater) if round.would_repeat => [-1, -1],
+            Some(Ordering::Greater) => [-1, 0],
             None => EITHER_WAY,
         }
     }
 
-    /// The part of a formula whose counters can lie on the call's way.
+    /// The part of a formula whose counters the unfinished call may have incremented.
     fn raised(&self, form: &Form) -> Form {
         form.only(|counter| {
             let home = self.homes.get(&counter).map(|&home| self.function.points[home].at);
@@ -223,7 +246,8 @@ impl<'a> Reading<'a> {
         })
     }
 
-    /// Takes out what the equations know. Returns the rest, and the value of what was taken out.
+    /// Eliminates from `form` what the equations determine. Returns the rest of the form, and the
+    /// value of the eliminated part.
     fn solve(&self, form: &Form) -> (Form, i64) {
         let mut rest = form.clone();
         let mut value = 0i64;
@@ -238,7 +262,8 @@ impl<'a> Reading<'a> {
         (rest, value)
     }
 
-    /// A region on the way was passed once, which its formula and its correction add up to.
+    /// Adds what follows from a region on the way to the site. The call passed it once, so its
+    /// formula and its correction add up to 1.
     fn add_equation(&mut self, index: usize) {
         let Some(form) = &self.function.points[index].form else { return };
         let [least, most] = if index == 0 { EXACT } else { self.correction(index) };
@@ -248,16 +273,22 @@ impl<'a> Reading<'a> {
         }
     }
 
-    /// Whether a formula subtracts a loop's entries, ignores them, or adds them.
+    /// Whether a formula subtracts a loop's entries (`Less`), ignores them (`Equal`), or adds them
+    /// (`Greater`). Returns `None` if it has such counters, but their values add up to 0.
     fn side(&self, outer: &BTreeSet<u32>, form: &Form) -> Option<Ordering> {
         let entries = form.only(|counter| outer.contains(&counter));
         let value = |(counter, factor)| self.function.count(counter).saturating_mul(factor);
-        let side = entries.terms().map(value).fold(0, i64::saturating_add).cmp(&0);
-        (side.is_ne() || entries.terms().next().is_none()).then_some(side)
+        let sum = entries.terms().map(value).fold(0, i64::saturating_add);
+        if sum == 0 && !entries.is_zero() {
+            return None;
+        }
+        Some(sum.cmp(&0))
     }
 
-    /// The test of a pattern can have a counter and no region. The code after the `match` would pass
-    /// for its home, were it not that an arm's formula adds the counter first.
+    /// Drops the homes that come after a region whose formula already adds their counter.
+    ///
+    /// The test of a pattern can have a counter and no region. The code after the `match` would
+    /// then be mistaken for that counter's home, but an arm's formula gives it away.
     fn without_false_homes(&self, mut homes: BTreeMap<u32, usize>) -> BTreeMap<u32, usize> {
         for (index, point) in self.function.points.iter().enumerate() {
             let Some(form) = point.form.as_ref().filter(|form| !self.is_body(form)) else {
@@ -280,17 +311,17 @@ impl<'a> Reading<'a> {
     }
 
     fn find_round(&self) -> Option<Round> {
-        let [around] = self.site.loops[..] else { return None };
-        if !around.repeats(self.site.start) || self.site.kind == CallKind::Unknown {
+        let [enclosing] = self.site.loops[..] else { return None };
+        if !enclosing.repeats(self.site.start) || self.site.kind == CallKind::Unknown {
             return None;
         }
-        let earlier = self.function.forms(|at| at < self.site.start && !around.repeats(at));
+        let earlier = self.function.forms(|at| at < self.site.start && !enclosing.repeats(at));
         let outer = earlier.flat_map(Form::terms).map(|(counter, _)| counter).collect();
         let side = |form: &Form| self.side(&outer, form);
 
         // The body's formula adds the counters of the ways out that follow it.
         let passed = self.on_the_way.iter().map(|&index| &self.function.points[index]);
-        let body = passed.filter(|point| around.repeats(point.at)).flat_map(|point| &point.form);
+        let body = passed.filter(|point| enclosing.repeats(point.at)).flat_map(|point| &point.form);
         let body: Vec<&Form> = body.filter(|form| side(form) == Some(Ordering::Less)).collect();
         let is_way_out = |(counter, factor): (u32, i64)| {
             factor > 0 && body.iter().any(|form| form.factor(counter) > 0)
@@ -304,11 +335,14 @@ impl<'a> Reading<'a> {
         Some(Round { outer, would_repeat })
     }
 
-    /// An earlier region is on the way if its formula is at least that of a later one on the way,
-    /// as when it is that one's plus another arm's.
+    /// Finds the regions that every path to the site passes. An earlier region is one of them if
+    /// its formula is at least that of a later one, for example that one's plus another arm's.
     fn find_way(&self) -> BTreeSet<usize> {
         let points = self.function.points;
-        let mut way: BTreeSet<usize> = points.first().map(|_| 0).into_iter().collect();
+        let mut way = BTreeSet::new();
+        if !points.is_empty() {
+            way.insert(0);
+        }
         let Some(holder) = self.holder else { return way };
         way.insert(holder);
         let arguments = (holder..points.len())
@@ -329,6 +363,7 @@ impl<'a> Reading<'a> {
         way
     }
 
+    /// Whether the point has the same formula as the holder, and so runs whenever that does.
     fn is_like_holder(&self, index: usize) -> bool {
         let points = self.function.points;
         let form = points[index].form.as_ref();

@@ -2,21 +2,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Catalog, Compiled, FUNCTIONS, KINDS, LINES, REGIONS, TEST_FUNCTIONS};
+use super::{Catalog, Compiled, FUNCTIONS, LINES, REGIONS, TEST_FUNCTIONS};
 use crate::llvm::stack::Ending;
-use crate::llvm::unfinished::{Counted, Point};
+use crate::llvm::unfinished::{Bounds, Counted, Point};
 use crate::llvm::{FunctionKey, Term};
 use crate::model::{CallKind, CallSite, Caveat, EntityId, EntityKind, Span, Spectrum, Stop};
 
-/// Adds up one test at a time, at a cost that follows what the test executes.
+/// Adds up the counters of one test at a time. The cost depends on how much code the test executes,
+/// not on the size of the catalog.
 pub struct Tally<'a> {
     catalog: &'a Catalog,
+    /// The sums for each kind of entity, in the order of [`Catalog::kinds`].
     sums: Vec<Sums>,
     scratch: Vec<[i64; 2]>,
-    /// By the hash of the function's name.
+    /// The calls that never returned, by the hash of the function's name.
     unfinished: BTreeMap<u64, Vec<UnfinishedCall>>,
-    /// The counters of those functions, summed over all profiles.
+    /// The counters of the functions with unfinished calls, summed over all profiles. They can be
+    /// corrected only once the sum is complete.
     held_back: BTreeMap<FunctionKey, Vec<u64>>,
+    /// See [`Self::doubt_all`].
     doubts_all: bool,
 }
 
@@ -43,17 +47,19 @@ impl<'a> Tally<'a> {
         }
     }
 
-    /// This must come before the function's counters.
+    /// Notes calls that never returned. Call this before adding the function's counters.
     pub fn add_unfinished(&mut self, name_hash: u64, call: UnfinishedCall) {
         let calls = self.unfinished.entry(name_hash).or_default();
-        match calls.iter_mut().find(|known| known.site == call.site && known.ending == call.ending)
-        {
+        let same =
+            calls.iter_mut().find(|known| known.site == call.site && known.ending == call.ending);
+        match same {
             Some(known) => known.times += call.times,
             None => calls.push(call),
         }
     }
 
-    /// For a test that may have left any call unfinished. This must come before its counters.
+    /// Puts in doubt every count other than those of function entries, because the test may have
+    /// left any call unfinished. Call this before adding the test's counters.
     pub fn doubt_all(&mut self) {
         self.doubts_all = true;
     }
@@ -68,9 +74,9 @@ impl<'a> Tally<'a> {
             }
             return;
         }
-        let count = function.formulas.evaluate(counters, &mut self.scratch);
+        let count_of = function.formulas.evaluate(counters, &mut self.scratch);
         for (index, &(kind, entity, term)) in function.counts.iter().enumerate() {
-            let count = count(term);
+            let count = count_of(term);
             self.sums[kind].add(entity, count);
             // The first two are the function and its first region, which are counted on entry.
             if self.doubts_all && index > 1 && count > 0 {
@@ -81,10 +87,8 @@ impl<'a> Tally<'a> {
 
     /// Adds counts that are known already, of one of the kinds that [`Catalog::counted`] gives.
     pub fn add_known(&mut self, kind: EntityKind, spectrum: &Spectrum) {
-        let Some((_, sums)) = KINDS.iter().zip(&mut self.sums).find(|(known, _)| **known == kind)
-        else {
-            return;
-        };
+        let Some(kind) = self.catalog.kinds().position(|listed| listed == kind) else { return };
+        let sums = &mut self.sums[kind];
         for (entity, count) in spectrum.counts() {
             sums.add(entity, count);
         }
@@ -111,8 +115,9 @@ impl<'a> Tally<'a> {
         self.sums.iter_mut().map(Sums::take).collect()
     }
 
-    /// Counts what is proven to have run before a panic. After an exit the counts stay those of
-    /// llvm-cov, and what they do not prove is in doubt.
+    /// Adds the counts of a function that has unfinished calls. After a panic, only what is proven
+    /// to have run is counted. After an exit the counts stay those of llvm-cov, and what they do
+    /// not prove is in doubt.
     fn add_corrected(
         &mut self,
         function: &Compiled<EntityId>,
@@ -123,49 +128,60 @@ impl<'a> Tally<'a> {
             .counts
             .iter()
             .partition(|(kind, ..)| matches!(*kind, FUNCTIONS | TEST_FUNCTIONS));
-        let count = function.formulas.evaluate_signed(counters, &mut self.scratch);
+        let count_of = function.formulas.evaluate_signed(counters, &mut self.scratch);
         for &(kind, entity, term) in entries {
-            self.sums[kind].add(entity, count(term).max(0) as u64);
+            self.sums[kind].add(entity, count_of(term).max(0) as u64);
         }
         let forms = function.formulas.forms();
         let point = |&&(kind, entity, term): &&(usize, EntityId, Term)| {
             let span = self.catalog.span(kind, entity);
-            let region = (kind == REGIONS).then_some(span);
-            let at = region.map_or(span.end, |region| region.start);
-            Point { at, region, count: count(term), form: forms.as_ref().map(|of| of(term)) }
+            let count = count_of(term);
+            let form = forms.as_ref().map(|form_of| form_of(term));
+            if kind == REGIONS {
+                Point { at: span.start, region: Some(span), count, form }
+            } else {
+                Point { at: span.end, region: None, count, form }
+            }
         };
         let points: Vec<Point> = parts.iter().map(point).collect();
         let bounds = |is_wanted: fn(&&UnfinishedCall) -> bool| {
-            let calls = calls.iter().filter(is_wanted).map(|call| (&call.site, call.times));
-            Counted { points: &points, counters }.bounds(&calls.collect::<Vec<_>>())
+            let sites: Vec<_> =
+                calls.iter().filter(is_wanted).map(|call| (&call.site, call.times)).collect();
+            Counted { points: &points, counters }.bounds(&sites)
         };
-        let counted = bounds(|call| call.ending == Ending::Panic);
-        let proven = bounds(|_| true);
+        let after_panics = bounds(|call| call.ending == Ending::Panic);
+        let after_all = bounds(|_| true);
 
         for (index, &&(kind, entity, _)) in parts.iter().enumerate() {
             let sums = &mut self.sums[kind];
-            let count = counted[index].least;
-            let mut sure = proven[index].least.min(count);
-            let is_exact = proven[index].least == proven[index].most;
-            for call in calls.iter().filter(|_| count > 0) {
-                match points[index].region.and_then(|region| call.stop_in(region, is_exact)) {
-                    Some(_) if call.ending == Ending::Exit => {
-                        sure = sure.saturating_sub(call.times)
+            let count = after_panics[index].least;
+            let Bounds { least, most } = after_all[index];
+            let mut proven = least.min(count);
+            if count > 0
+                && let Some(region) = points[index].region
+            {
+                for call in calls {
+                    let Some(stop) = call.stop_in(region, least == most) else { continue };
+                    match call.ending {
+                        Ending::Exit => proven = proven.saturating_sub(call.times),
+                        Ending::Panic => sums.stops.entry(entity).or_default().push(stop),
                     }
-                    Some(stop) => sums.stops.entry(entity).or_default().push(stop),
-                    None => {}
                 }
             }
             sums.add(entity, count);
+            // The first region is counted on entry, so it is never in doubt for this reason.
             if self.doubts_all && index > 0 {
-                sure = 0;
+                proven = 0;
             }
-            if sure == 0 && count.max(proven[index].most) > 0 {
+            let may_have_run = count > 0 || most > 0;
+            if proven == 0 && may_have_run {
                 sums.doubt(entity, count);
             }
         }
     }
 
+    /// Gives each line the highest count of the regions on it. A line is in doubt only if none of
+    /// them proves that it ran.
     fn add_lines(&mut self) {
         let [lines, regions] =
             self.sums.get_disjoint_mut([LINES, REGIONS]).expect("both are always collected");
@@ -205,7 +221,8 @@ impl<'a> Tally<'a> {
 }
 
 impl UnfinishedCall {
-    /// `None` unless the call can have been left above the region's last line.
+    /// Says how many lines of `region` ran before this call was left. Returns `None` unless the
+    /// call can have been left above the region's last line.
     fn stop_in(&self, region: Span, is_count_exact: bool) -> Option<Stop> {
         let height = region.end.line - region.start.line;
         let (lines_run, is_exact) = match self.site.kind {
@@ -220,9 +237,11 @@ impl UnfinishedCall {
     }
 }
 
+/// One test's counts so far, for the entities of one kind.
 #[derive(Default)]
 struct Sums {
     counts: Vec<u64>,
+    /// The entities whose count is not 0, so that [`Self::take`] need not visit the others.
     touched: Vec<EntityId>,
     /// How much of an entity's count is not proven. Another instance of its function may prove it.
     doubts: BTreeMap<EntityId, u64>,
@@ -234,6 +253,7 @@ impl Sums {
         self.raise(entity, self.counts[entity.index()].saturating_add(count));
     }
 
+    /// Raises the entity's count to at least `count`.
     fn raise(&mut self, entity: EntityId, count: u64) {
         let known = &mut self.counts[entity.index()];
         if *known == 0 && count > 0 {

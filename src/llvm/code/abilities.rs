@@ -1,16 +1,18 @@
-//! What code can learn that no watcher sees, going by the functions of std and of C that it calls.
+//! Works out what code can learn that no watcher sees, such as a file's size, from the functions of
+//! std and of C that it calls.
 
 use crate::model::Abilities;
 
-/// std gives its caller's place to a panic, which we observe. The `log` crate gives it to a logger, at
-/// each of its macros: if that counted, any new line would take most tests of a program that logs.
+/// The crates whose calls of `Location::caller` do not count. std passes the location to a panic,
+/// which we observe. The `log` crate passes it to a logger in each of its macros: if that counted,
+/// any new line would rerun most tests of a program that logs.
 const STD_AND_LOG: [&str; 4] = ["std::", "core::", "alloc::", "log::"];
 
 /// What the function `caller` can learn by calling or naming `callee`. The names are demangled.
 pub fn gained(caller: Option<&str>, callee: &str) -> Abilities {
-    let is_in = |crates: &[&str]| {
+    let is_caller_in = |crates: &[&str]| {
         let path = caller.unwrap_or_default().trim_start_matches('<');
-        crates.iter().any(|home| path.starts_with(home))
+        crates.iter().any(|prefix| path.starts_with(prefix))
     };
     match callee {
         "std::env::vars" | "std::env::vars_os" | "environ" | "__environ" => Abilities::VARIABLES,
@@ -25,17 +27,26 @@ pub fn gained(caller: Option<&str>, callee: &str) -> Abilities {
         // std then starts the child by a weak symbol, which the recorder cannot stand in for.
         _ if callee.ends_with("CommandExt>::create_pidfd") => Abilities::UNKNOWN_CODE,
         "std::panicking::set_hook" => Abilities::PANICS,
-        "<core::panic::location::Location>::caller" => match is_in(&STD_AND_LOG) {
-            true => Abilities::default(),
-            false => Abilities::CALLERS,
-        },
-        _ if callee.starts_with("<core::panic::location::Location") && !is_in(&["log::"]) => {
+        "<core::panic::location::Location>::caller" => {
+            if is_caller_in(&STD_AND_LOG) {
+                Abilities::default()
+            } else {
+                Abilities::CALLERS
+            }
+        }
+        _ if callee.starts_with("<core::panic::location::Location")
+            && !is_caller_in(&["log::"]) =>
+        {
             Abilities::PLACES
         }
-        _ => callee.trim_start_matches('<').strip_prefix("std::").map(in_std).unwrap_or_default(),
+        _ => match callee.trim_start_matches('<').strip_prefix("std::") {
+            Some(path) => in_std(path),
+            None => Abilities::default(),
+        },
     }
 }
 
+/// What a caller can learn from the function of std with this path, given without `std::`.
 fn in_std(path: &str) -> Abilities {
     if path.starts_with("panicking::update_hook") {
         return Abilities::PANICS;
@@ -56,7 +67,8 @@ fn in_std(path: &str) -> Abilities {
     }
 }
 
-/// What the callers of this function cannot learn through it, whatever it calls.
+/// The abilities that the callers of `function` do not inherit. `Path::exists`, for example, reads
+/// a file's metadata, but tells its caller nothing of the size or the dates.
 pub fn withheld_by(function: &str) -> Abilities {
     match function.strip_prefix("<std::path::Path>::") {
         Some("exists" | "is_file" | "is_dir" | "is_symlink") => Abilities::METADATA,

@@ -1,4 +1,5 @@
-//! What a constant holds that says where the source is, and nothing of what it does.
+//! Removes from code and constants what only says where the source is: the path of the checkout,
+//! that path's length, and line numbers. Moving code or a checkout then changes no print.
 
 use std::borrow::Cow;
 
@@ -13,7 +14,7 @@ pub struct Roots(Vec<memmem::Finder<'static>>);
 pub struct Pointer<'a> {
     pub offset: usize,
     pub is_to_code: bool,
-    /// The bytes there, if they are plain data.
+    /// The bytes that it points at, if they are plain data.
     pub bytes: Option<&'a [u8]>,
 }
 
@@ -24,25 +25,28 @@ impl Roots {
         Self(paths.map(finder).collect())
     }
 
-    /// The same bytes in any checkout.
+    /// Replaces each root in `bytes` with `$0`, `$1` and so on, so that the result is the same in
+    /// any checkout. The result is borrowed if no root occurs.
     pub fn strip<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         let mut bytes = Cow::Borrowed(bytes);
         for (number, root) in (b'0'..).zip(&self.0) {
             let mut stripped = Vec::new();
-            let mut rest = 0;
+            let mut copied_to = 0;
             for start in root.find_iter(&bytes) {
-                stripped.extend([&bytes[rest..start], &[b'$', number]].concat());
-                rest = start + root.needle().len();
+                stripped.extend_from_slice(&bytes[copied_to..start]);
+                stripped.extend([b'$', number]);
+                copied_to = start + root.needle().len();
             }
-            if rest > 0 {
-                bytes = [&stripped, &bytes[rest..]].concat().into();
+            if copied_to > 0 {
+                stripped.extend_from_slice(&bytes[copied_to..]);
+                bytes = Cow::Owned(stripped);
             }
         }
         bytes
     }
 }
 
-/// Stands where the length of a string was, if that depends on the checkout.
+/// Replaces the length of a string, if that length depends on the checkout.
 const ANY_LENGTH: [u8; 4] = *b"\xfe$\xfeL";
 
 /// How many bytes of code can be between a string's address and its length. Unoptimized code saves a
@@ -59,8 +63,8 @@ pub fn blank_length_in_data(bytes: &mut [u8], pointer: usize, length: usize) {
 
 /// Blanks the `length` of a string in x86-64 code that takes its address at `pointer`.
 ///
-/// Other bytes can have the same value by chance, and to blank those would make the print depend on
-/// the length after all. The length is the one that is loaded soonest after the address, or else last
+/// Other bytes can have the same value by chance, and blanking those would make the print depend on
+/// the length after all. So we blank only the first match after the address, or else the last one
 /// before it. `relocations` are where the linker fills in addresses, which are zeros until then.
 pub fn blank_length_in_x86_64(
     code: &mut [u8],
@@ -83,7 +87,8 @@ pub fn blank_length_in_x86_64(
     }
 }
 
-/// The same for AArch64, where a `movz` loads the length, and two instructions take the address.
+/// Like [`blank_length_in_x86_64`], for AArch64. There a `movz` loads the length, and two
+/// instructions take the address.
 /// <https://developer.arm.com/documentation/ddi0602/latest/Base-Instructions/MOVZ--Move-wide-with-zero->
 pub fn blank_length_in_aarch64(code: &mut [u8], pointer: usize, length: usize) {
     /// The bits of a `movz` that say which register it loads, and whether as 32 or as 64 bits.
@@ -95,9 +100,11 @@ pub fn blank_length_in_aarch64(code: &mut [u8], pointer: usize, length: usize) {
     let pointer = instructions.len().min(pointer / 4);
     let after = pointer..instructions.len().min(pointer + REACH / 4);
     let before = (pointer.saturating_sub(REACH / 4)..pointer).rev();
-    // The second half of the address must find the length that the first has blanked, and stop there.
+    // Each half of the address has a relocation, so we come here twice. The second search must stop
+    // at the length that the first has blanked, or it could blank another instruction.
     let is_length = |&at: &usize| {
-        [movz(length), blanked].contains(&(u32::from_le_bytes(instructions[at]) & !REGISTER))
+        let without_register = u32::from_le_bytes(instructions[at]) & !REGISTER;
+        without_register == movz(length) || without_register == blanked
     };
     if let Some(at) = after.chain(before).find(is_length) {
         let register = u32::from_le_bytes(instructions[at]) & REGISTER;
@@ -105,9 +112,11 @@ pub fn blank_length_in_aarch64(code: &mut [u8], pointer: usize, length: usize) {
     }
 }
 
-/// If `bytes` are a template of `format_args!`: its pieces, the same in any checkout.
+/// If `bytes` are a template of `format_args!`, returns its pieces in a form that is the same in any
+/// checkout.
 ///
-/// Since Rust 1.93 each piece of text in it follows its length, and code passes no length of the whole.
+/// Since Rust 1.93, each piece of text in a template is preceded by its length, and the code does not
+/// pass the length of the whole.
 /// <https://github.com/rust-lang/rust/blob/1.95.0/library/core/src/fmt/mod.rs>, at `struct Arguments`.
 pub fn stripped_template(mut bytes: &[u8], roots: &Roots) -> Option<Vec<u8>> {
     let mut stripped = Vec::new();
@@ -116,7 +125,8 @@ pub fn stripped_template(mut bytes: &[u8], roots: &Roots) -> Option<Vec<u8>> {
         let head = *bytes.split_off_first()?;
         let length = match head {
             0 => {
-                // In Mach-O padding can follow, which would make a template of a path of 48 bytes.
+                // In Mach-O, zeros can follow any string as padding. A path of 48 bytes would then
+                // look like a template, as its `/` is 47. So a template must have a placeholder.
                 let is_whole = has_placeholder && bytes.iter().all(|&byte| byte == 0);
                 return is_whole.then_some(stripped);
             }
@@ -124,9 +134,12 @@ pub fn stripped_template(mut bytes: &[u8], roots: &Roots) -> Option<Vec<u8>> {
             0x80 => usize::from(u16::from_le_bytes(bytes.split_off(..2)?.try_into().ok()?)),
             // A placeholder. Its low bits say whether flags, width, precision and position follow.
             0xc0.. => {
-                let sizes = [4, 2, 2, 2].into_iter().enumerate();
-                let size =
-                    sizes.filter(|(bit, _)| head >> bit & 1 == 1).map(|(_, size)| size).sum();
+                let mut size = 0;
+                for (bit, field_size) in [(0b1, 4), (0b10, 2), (0b100, 2), (0b1000, 2)] {
+                    if head & bit != 0 {
+                        size += field_size;
+                    }
+                }
                 has_placeholder = true;
                 stripped.push(head);
                 stripped.extend(bytes.split_off(..size)?);
@@ -150,17 +163,22 @@ pub fn is_source_path(bytes: &[u8]) -> bool {
 }
 
 /// Whether this is a panic's `Location`: a path, its length, a line and a column. Since Rust 1.89
-/// a NUL follows the path, which tells it from any constant of the user's.
+/// a NUL follows the path, which distinguishes it from any constant of the user's.
+/// <https://github.com/rust-lang/rust/blob/1.95.0/library/core/src/panic/location.rs>
 pub fn is_location(bytes: &[u8], pointers: &[Pointer<'_>], has_nul: bool) -> bool {
     let [Pointer { offset: 0, bytes: Some(path), .. }] = pointers else { return false };
-    bytes.len() == 24
-        && is_source_path(path)
-        && word(bytes, 8) == Some(path.len() as u64 - u64::from(has_nul))
-        && word(bytes, 16).is_some_and(|place| place as u32 > 0 && place >> 32 > 0)
+    if bytes.len() != 24 || !is_source_path(path) {
+        return false;
+    }
+    let path_length = if has_nul { path.len() - 1 } else { path.len() };
+    let is_line_and_column = |both: u64| both as u32 > 0 && both >> 32 > 0;
+    word(bytes, 8) == Some(path_length as u64) && word(bytes, 16).is_some_and(is_line_and_column)
 }
 
-/// If this is an entry of the test harness, blanks the lines and columns in it. The order of its
-/// fields is not fixed, so they are known by their values.
+/// If this is the test harness's entry for a test, blanks its lines and columns and returns true.
+/// The compiler may reorder the fields, so we recognize them by their values. See `TestDescAndFn`
+/// in
+/// <https://github.com/rust-lang/rust/blob/1.95.0/library/test/src/types.rs>.
 pub fn blank_test_entry(bytes: &mut [u8], pointers: &[Pointer<'_>]) -> bool {
     let has_path = pointers.iter().any(|pointer| pointer.bytes.is_some_and(is_source_path));
     let functions = pointers.iter().filter(|pointer| pointer.is_to_code).count();
@@ -170,10 +188,15 @@ pub fn blank_test_entry(bytes: &mut [u8], pointers: &[Pointer<'_>]) -> bool {
     let is_span = |&at: &usize| {
         let number =
             |field: usize| word(bytes, at + 8 * field).filter(|n| (1..1 << 24).contains(n));
-        matches!([0, 1, 2, 3].map(number), [Some(first), Some(_), Some(last), Some(_)] if first <= last)
+        let [Some(first_line), Some(_), Some(last_line), Some(_)] = [0, 1, 2, 3].map(number) else {
+            return false;
+        };
+        first_line <= last_line
     };
     let spans: Vec<_> = (0..bytes.len()).step_by(8).filter(is_span).collect();
-    spans.iter().for_each(|&at| bytes[at..at + 32].fill(0));
+    for &at in &spans {
+        bytes[at..at + 32].fill(0);
+    }
     !spans.is_empty()
 }
 
@@ -183,7 +206,7 @@ pub fn is_tracing_site(name: &str) -> bool {
     name.ends_with("CALLSITE::META")
 }
 
-/// Blanks each `Some(u32)`, of which such a static has one: its line.
+/// Blanks each `Some(u32)` in the static of a `tracing` macro. The only one is its line number.
 pub fn blank_tracing_line(bytes: &mut [u8]) {
     for field in bytes.as_chunks_mut::<8>().0 {
         if field[..4] == 1u32.to_le_bytes() {
@@ -194,8 +217,10 @@ pub fn blank_tracing_line(bytes: &mut [u8]) {
 
 /// Whether this is the name that `tracing` gives an event: `event src/lib.rs:12`.
 pub fn is_tracing_name(bytes: &[u8]) -> bool {
-    let path = bytes.iter().rposition(|byte| !byte.is_ascii_digit()).map(|last| &bytes[..=last]);
-    bytes.starts_with(b"event ") && path.is_some_and(|path| path.ends_with(b".rs:"))
+    let Some(before_line) = bytes.iter().rposition(|byte| !byte.is_ascii_digit()) else {
+        return false;
+    };
+    bytes.starts_with(b"event ") && bytes[..=before_line].ends_with(b".rs:")
 }
 
 #[cfg(test)]

@@ -6,7 +6,8 @@ use crate::model::outline::{ItemPath, Word};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Contents {
-    /// Those that the linker keeps, and all that the program's own crate has compiled.
+    /// The functions that the linker keeps, and all those that the program's own crate has
+    /// compiled.
     pub functions: Vec<CompiledFunction>,
     /// Whether there is a function whose symbol we cannot read.
     pub has_unknown_function: bool,
@@ -17,7 +18,8 @@ pub struct CompiledFunction {
     /// The crate that it is written in.
     pub library: Word,
     pub path: ItemPath,
-    /// If it has counters: the digest of its name, as in [`Part::Function`](crate::model::Part).
+    /// The digest of the function's name, as in [`Part::Function`](crate::model::Part). It is
+    /// `None` if the function has no counters.
     pub counted_as: Option<u64>,
     /// Whether the program's own crate has compiled it.
     pub is_own: bool,

@@ -1,12 +1,14 @@
-//! Finding the instructions that call the kernel.
+//! Finds the instructions that call the kernel.
 //!
-//! On x86-64 their two bytes are also the distance of many a jump, so we must know where each instruction starts.
-//! The lengths are by the opcode maps in appendix A of volume 2 of Intel's Software Developer's Manual.
+//! On x86-64 the two bytes of such an instruction often occur by chance, for example in the
+//! distance of a jump. So we must know where each instruction starts. The lengths follow the opcode
+//! maps in appendix A of volume 2 of Intel's Software Developer's Manual.
 
 /// `syscall`, `sysenter` and `int 0x80`.
 const SYSTEM_CALLS: [[u8; 2]; 3] = [[0x0f, 0x05], [0x0f, 0x34], [0xcd, 0x80]];
 
-/// `code` must start with an instruction. If we lose our way in it, any place with those bytes counts.
+/// Whether x86-64 code calls the kernel. `code` must start with an instruction. After an
+/// instruction that we cannot decode, any occurrence of the bytes counts as a call.
 pub fn has_system_call(code: &[u8]) -> bool {
     let places = SYSTEM_CALLS.iter().filter_map(|bytes| memchr::memmem::rfind(code, bytes));
     let Some(last) = places.max() else { return false };
@@ -14,22 +16,22 @@ pub fn has_system_call(code: &[u8]) -> bool {
     while at <= last {
         let rest = &code[at..];
         let opcode = &rest[prefixes(rest).len()..];
-        match length(rest) {
-            Some(length) if !SYSTEM_CALLS.iter().any(|bytes| opcode.starts_with(bytes)) => {
-                at += length;
-            }
-            _ => return true,
+        if SYSTEM_CALLS.iter().any(|bytes| opcode.starts_with(bytes)) {
+            return true;
         }
+        let Some(length) = length(rest) else { return true };
+        at += length;
     }
     false
 }
 
-/// The same for AArch64, where it is `svc` with any number.
+/// Whether AArch64 code calls the kernel, by `svc` with any number.
 pub fn has_supervisor_call(code: &[u8]) -> bool {
     let is_svc = |bytes: &[u8; 4]| u32::from_le_bytes(*bytes) & 0xffe0_001f == 0xd400_0001;
     code.as_chunks().0.iter().any(is_svc)
 }
 
+/// The legacy and REX prefixes at the start of `code`.
 fn prefixes(code: &[u8]) -> &[u8] {
     let is_prefix = |byte: &&u8| matches!(byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x40..=0x4f | 0x64..=0x67 | 0xf0 | 0xf2 | 0xf3);
     &code[..code.iter().take_while(is_prefix).count()]
@@ -45,7 +47,7 @@ enum Operands {
 
 use Operands::{Address, Constant};
 
-/// Of the first instruction. `None` if it is not valid.
+/// The length of the first instruction in `code`, or `None` if it is not valid.
 fn length(code: &[u8]) -> Option<usize> {
     let prefixes = prefixes(code);
     let (operands, rest) = match &code[prefixes.len()..] {
@@ -67,11 +69,13 @@ fn length(code: &[u8]) -> Option<usize> {
     (operands <= rest.len()).then(|| code.len() - rest.len() + operands)
 }
 
+/// The operands of a one-byte opcode. `rest` is the code after the opcode.
 fn of_one_byte(opcode: u8, prefixes: &[u8], rest: &[u8]) -> Option<Operands> {
     let is_wide = matches!(prefixes.last(), Some(0x48..=0x4f));
     let word = if prefixes.contains(&0x66) && !is_wide { 2 } else { 4 };
-    // Of its group, only `test` has a constant.
-    let is_test = rest.first().is_some_and(|byte| byte >> 3 & 7 < 2);
+    // Several instructions share the opcodes 0xf6 and 0xf7, and bits 3 to 5 of the ModR/M byte tell
+    // them apart. Only `test` has a constant.
+    let is_test = rest.first().is_some_and(|modrm| (modrm >> 3) & 7 < 2);
     Some(match opcode {
         0x00..=0x3f => match opcode & 7 {
             0..=3 => Address(0),
@@ -96,6 +100,7 @@ fn of_one_byte(opcode: u8, prefixes: &[u8], rest: &[u8]) -> Option<Operands> {
     })
 }
 
+/// The operands of an opcode in one of the escaped maps: 1 is `0f`, 2 is `0f 38`, and 3 is `0f 3a`.
 fn in_map(map: u8, opcode: u8) -> Option<Operands> {
     Some(match (map, opcode) {
         (1, 0x05..=0x09 | 0x0b | 0x0e | 0x30..=0x37 | 0x77) => Constant(0),
@@ -107,17 +112,19 @@ fn in_map(map: u8, opcode: u8) -> Option<Operands> {
     })
 }
 
-/// Of a ModR/M byte, with its SIB byte and its displacement.
+/// The length of the ModR/M byte at the start of `code`, with its SIB byte and its displacement.
 fn address_length(code: &[u8]) -> Option<usize> {
     let mode = code.first()? >> 6;
     let has_sib = mode != 3 && code[0] & 7 == 4;
-    let base = code.get(usize::from(has_sib))? & 7;
+    let sib_length = if has_sib { 1 } else { 0 };
+    // The base register is in the SIB byte if there is one, and otherwise in the ModR/M byte.
+    let base = code.get(sib_length)? & 7;
     let displacement = match (mode, base) {
         (0, 5) | (2, _) => 4,
         (1, _) => 1,
         _ => 0,
     };
-    Some(1 + usize::from(has_sib) + displacement)
+    Some(1 + sib_length + displacement)
 }
 
 #[cfg(test)]
@@ -137,7 +144,7 @@ mod tests {
         assert!(has_system_call(&[&[0x06], &harmless[..]].concat()));
     }
 
-    /// Ours has SQLite, zstd's assembly, and vector code up to AVX2.
+    /// This test binary has SQLite, zstd's assembly, and vector code up to AVX2.
     #[test]
     fn instructions_end_where_their_function_does_throughout_a_large_program() {
         if std::env::consts::ARCH != "x86_64" || std::env::consts::OS != "linux" {

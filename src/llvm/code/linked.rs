@@ -1,4 +1,4 @@
-//! What can be told of code that we take no prints of: build scripts, procedural macros and std.
+//! Inspects the code that we take no prints of: build scripts, procedural macros and std.
 
 use std::collections::BTreeSet;
 
@@ -23,9 +23,10 @@ impl<'a> LinkedFile<'a> {
         undefined.map(|symbol| symbol.name()).collect()
     }
 
-    /// It is true for a processor whose instructions we do not know.
+    /// Whether the code may contain a system call instruction. To be safe, this is true if we
+    /// cannot read the code or do not know the processor.
     pub fn may_call_kernel(&self) -> bool {
-        let mut sections = self.0.sections().filter(|it| it.kind() == SectionKind::Text);
+        let mut sections = self.0.sections().filter(|section| section.kind() == SectionKind::Text);
         sections.any(|section| match (self.0.architecture(), section.data()) {
             (Architecture::X86_64, Ok(code)) => instructions::has_system_call(code),
             (Architecture::Aarch64, Ok(code)) => instructions::has_supervisor_call(code),
@@ -46,13 +47,14 @@ pub fn imports_of_archive(bytes: &[u8]) -> Result<BTreeSet<String>> {
         }
         let file = object::File::parse(member_bytes)?;
         // Mach-O puts an underscore before each name.
-        let mark = if file.format() == BinaryFormat::MachO { "_" } else { "" };
+        let prefix = if file.format() == BinaryFormat::MachO { "_" } else { "" };
         for symbol in file.symbols() {
             let name = layout::imported_name(symbol.name()?);
             let names = if symbol.is_undefined() { &mut used } else { &mut defined };
-            names.insert(name.strip_prefix(mark).unwrap_or(name));
+            names.insert(name.strip_prefix(prefix).unwrap_or(name));
         }
     }
-    let is_plain = |name: &&&str| lasting_name(name).as_deref() == Some(name);
-    Ok(used.difference(&defined).filter(is_plain).map(|&name| name.to_owned()).collect())
+    let is_unmangled = |name: &&&str| lasting_name(name).as_deref() == Some(name);
+    let imports = used.difference(&defined).filter(is_unmangled);
+    Ok(imports.map(|&name| name.to_owned()).collect())
 }

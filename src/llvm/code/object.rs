@@ -1,4 +1,4 @@
-//! Taking one object file apart into nodes, whatever its format.
+//! Turns an object file of any format into the nodes and edges of a [`Unit`].
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -9,26 +9,61 @@ use super::constants::{self, Pointer, Roots};
 use super::layout::{self, Atom, Layout, Maker, Processor, Relocation, SymbolKind};
 use super::{Edge, Node, Unit, abilities, instructions, lasting_name, mix};
 use crate::llvm::home::{self, Home};
+use crate::llvm::without_lto_suffix;
 use crate::model::{Abilities, digest};
 
 struct Object<'a> {
     layout: Layout<'a>,
     /// For each atom that is loaded, its node in the unit.
     nodes: Vec<Option<u32>>,
-    /// For each atom, its symbols that have a lasting name.
+    /// For each atom, the positions of its symbols that have a lasting name.
     named: Vec<Vec<usize>>,
     /// Each symbol's lasting name, once it is needed.
     names: Vec<OnceCell<Option<String>>>,
     roots: &'a Roots,
 }
 
+/// What an atom says about a position in the source. Such a position must not count in a digest, or
+/// a new line would rerun the tests of all the code below it.
+#[derive(Clone, Copy, PartialEq)]
+enum SourceInfo {
+    None,
+    /// The atom is a panic's `Location`, and holds nothing else.
+    PanicLocation,
+    /// The atom is the static in which a macro of `tracing` describes itself.
+    TracingSite,
+    /// The atom looks like the test harness's entry for a test.
+    TestEntry {
+        has_one_path: bool,
+    },
+}
+
+impl SourceInfo {
+    fn is_test_entry(self) -> bool {
+        matches!(self, Self::TestEntry { .. })
+    }
+
+    /// Whether `text`, which the atom points to, only says where the source is.
+    fn is_position(self, text: &[u8]) -> bool {
+        match self {
+            Self::TracingSite => {
+                constants::is_source_path(text) || constants::is_tracing_name(text)
+            }
+            // A test's expected panic message can look like a path too. Then both strings count.
+            Self::TestEntry { has_one_path } => has_one_path && constants::is_source_path(text),
+            Self::None | Self::PanicLocation => false,
+        }
+    }
+}
+
 impl Unit {
-    /// Adds object files. One that cannot be taken apart counts as a whole.
+    /// Adds object files. If one cannot be parsed, every test depends on all of its bytes.
     pub fn add_objects<'a>(&mut self, objects: impl IntoIterator<Item = &'a [u8]>, roots: &Roots) {
         let mut counted = FxHashSet::<u64>::default();
         let mut functions = Vec::new();
         for bytes in objects {
-            // It only says which DLL has a function. That stays an import, which no unit defines.
+            // A member of an import library only says which DLL has a function. It must not count
+            // as the function's definition.
             if layout::is_import(bytes) {
                 self.add_opaque(bytes);
                 continue;
@@ -43,18 +78,24 @@ impl Unit {
             object.add_nodes(self, &mut functions);
             object.add_exports(self);
         }
-        // Optimization can leave a function's counters in another object than its code.
-        for node in functions.into_iter().filter(|_| !counted.is_empty()) {
-            let symbol = self.symbol(node as usize);
-            let symbol = symbol.split_once(".llvm.").map_or(symbol, |(symbol, _)| symbol);
+        if counted.is_empty() {
+            return;
+        }
+        // This waits for all objects, since optimization can put a function's counters in another
+        // object than its code.
+        for node in functions {
+            let symbol = without_lto_suffix(self.symbol(node as usize));
             let hash = crate::llvm::hash(symbol.as_bytes());
-            self.counted.extend(counted.contains(&hash).then_some((hash, node)));
+            if counted.contains(&hash) {
+                self.counted.push((hash, node));
+            }
         }
     }
 
     pub(super) fn symbol(&self, node: usize) -> &str {
-        let start = node.checked_sub(1).map_or(0, |before| self.nodes[before].symbol_end);
-        &self.symbols[start as usize..self.nodes[node].symbol_end as usize]
+        let start = if node == 0 { 0 } else { self.nodes[node - 1].symbol_end };
+        let end = self.nodes[node].symbol_end;
+        &self.symbols[start as usize..end as usize]
     }
 }
 
@@ -86,16 +127,17 @@ impl<'a> Object<'a> {
         self.names[symbol].get_or_init(|| lasting_name(self.layout.symbols[symbol].name)).as_deref()
     }
 
-    /// `functions` gets the nodes that are one function each.
+    /// Adds a node for each loaded atom. The nodes that are exactly one function are also added to
+    /// `functions`.
     fn add_nodes(&self, unit: &mut Unit, functions: &mut Vec<u32>) {
         let Layout { atoms, symbols, .. } = &self.layout;
         for ((atom, named), node) in atoms.iter().zip(&self.named).zip(&self.nodes) {
             let Some(node) = *node else { continue };
-            let (own, abilities) = self.digest(atom, named, node, unit);
+            let (local_digest, abilities) = self.digest(atom, named, node, unit);
             let name = named.first().and_then(|&first| self.name(first));
             unit.symbols += named.first().map_or("", |&first| symbols[first].name);
             unit.nodes.push(Node {
-                own,
+                local_digest,
                 name: name.map_or(0, digest),
                 edges_end: unit.edges.len() as u32,
                 symbol_end: unit.symbols.len() as u32,
@@ -103,10 +145,15 @@ impl<'a> Object<'a> {
                 withheld: name.map(abilities::withheld_by).unwrap_or_default(),
             });
             if atom.is_code {
-                functions.extend((named.len() == 1).then_some(node));
-                let homes = named.iter().map(|&symbol| home::of(symbols[symbol].name));
-                unit.homes
-                    .extend(homes.filter(|home| *home != Home::None).map(|home| (home, node)));
+                if named.len() == 1 {
+                    functions.push(node);
+                }
+                for &symbol in named {
+                    let home = home::of(symbols[symbol].name);
+                    if home != Home::None {
+                        unit.homes.push((home, node));
+                    }
+                }
             }
             if let Some(list) = atom.list {
                 unit.roots.push(node);
@@ -124,22 +171,23 @@ impl<'a> Object<'a> {
             if !maker.is_rustc() {
                 unit.rivals.push((digest(raw), node));
             }
-            // std, the C library and the loader can call these: `main`, the allocator, `no_mangle`.
             let Some(name) = self.name(index) else { continue };
-            let is_plain = name == raw && !raw.starts_with("DW.ref.");
-            if is_plain && !symbol.is_weak {
+            let is_unmangled = name == raw && !raw.starts_with("DW.ref.");
+            if is_unmangled && !symbol.is_weak {
                 unit.provides = unit.provides.wrapping_add(digest(raw));
             }
-            if *maker != Maker::Other
-                && !raw.starts_with("__rustc_debug")
-                && (is_plain || name.starts_with("__rustc::"))
+            // std, the C library and the loader can call `main`, the allocator and any `no_mangle`
+            // function, without a relocation that we see.
+            let is_called_from_outside = is_unmangled || name.starts_with("__rustc::");
+            if is_called_from_outside && *maker != Maker::Other && !raw.starts_with("__rustc_debug")
             {
                 unit.roots.push(node);
             }
         }
     }
 
-    /// The digest of an atom's own contents, and what it can learn itself. Adds its edges to `unit`.
+    /// Returns an atom's [`Node::local_digest`], and the abilities that it has without its callees.
+    /// Its edges, imports and possible test names are added to `unit`.
     fn digest(
         &self,
         atom: &Atom<'a>,
@@ -147,83 +195,136 @@ impl<'a> Object<'a> {
         node: u32,
         unit: &mut Unit,
     ) -> (u64, Abilities) {
-        let Layout { symbols, maker, .. } = &self.layout;
         let targets: Vec<_> =
             atom.relocations.iter().map(|relocation| self.target(relocation)).collect();
         let name = named.first().and_then(|&first| self.name(first));
         let mut bytes = Cow::Borrowed(atom.bytes);
-        let is_tracing = name.is_some_and(constants::is_tracing_site);
-        let mut is_entry = false;
-        if is_tracing {
-            constants::blank_tracing_line(bytes.to_mut());
-        } else if !atom.is_code && name.is_none() && !targets.is_empty() {
-            let pointers: Vec<_> = targets.iter().map(|target| target.pointer).collect();
-            if constants::is_location(&bytes, &pointers, *maker == Maker::Rustc { has_nul: true }) {
-                return (0, Abilities::default());
-            }
-            is_entry = constants::blank_test_entry(bytes.to_mut(), &pointers);
+        let source_info = self.blank_lines(atom, name, &targets, &mut bytes);
+        if source_info == SourceInfo::PanicLocation {
+            return (0, Abilities::default());
         }
-
-        let texts = || targets.iter().filter_map(|target| target.pointer.bytes);
-        // A test's expected message can look like a path too. Then both count.
-        let has_one_path =
-            is_entry && texts().filter(|it| constants::is_source_path(it)).count() == 1;
-        if is_entry {
-            let texts = texts().map(|text| digest(self.roots.strip(text)));
-            unit.unblanked.push((texts.fold(digest(atom.bytes), mix), node));
+        if source_info.is_test_entry() {
+            let texts = targets.iter().filter_map(|target| target.pointer.bytes);
+            let digests = texts.map(|text| digest(self.roots.strip(text)));
+            unit.unblanked.push((digests.fold(digest(atom.bytes), mix), node));
         }
 
         let mut state = atom.shape;
         let mut abilities = Abilities::default();
-        let has_system_call = match self.layout.processor {
-            Processor::X86_64 => instructions::has_system_call,
-            Processor::Aarch64 => instructions::has_supervisor_call,
-        };
-        if atom.is_code && has_system_call(atom.bytes) {
+        if self.calls_kernel(atom) {
             abilities |= Abilities::SYSTEM_CALLS;
         }
-        for Target { pointer, padded, edge, identity, import, symbol } in targets {
-            if let Some(callee) = symbol.and_then(|symbol| self.name(symbol)) {
+        for target in &targets {
+            if let Some(callee) = target.symbol.and_then(|symbol| self.name(symbol)) {
                 abilities |= abilities::gained(name, layout::imported_name(callee));
             }
-            // Another object's definition can take the place of a weak one.
-            if let Some(symbol) = symbol.filter(|_| !maker.is_rustc() && import.is_none())
-                && symbols[symbol].is_weak
-            {
-                unit.edges.push(Edge::Symbol(digest(symbols[symbol].name)));
-            }
-            unit.imports.extend(import.map(|symbol| (symbol, node)));
-            if let Some(name) = import.and(symbol).map(|symbol| symbols[symbol].name)
-                && !unit.import_names.contains(name)
-            {
-                unit.import_names.insert(name.to_owned());
-            }
-            let mut contents = identity;
-            if let Some(text) = pointer.bytes {
-                let is_place = (has_one_path || is_tracing) && constants::is_source_path(text)
-                    || is_tracing && constants::is_tracing_name(text);
-                let mut stripped =
-                    if is_place { Cow::Owned(Vec::new()) } else { self.roots.strip(text) };
-                if matches!(stripped, Cow::Owned(_)) {
-                    let template = constants::stripped_template(padded.unwrap_or(text), self.roots);
-                    match template.filter(|_| !is_place) {
-                        Some(template) => stripped = Cow::Owned(template),
-                        None => self.blank_length(atom, bytes.to_mut(), pointer.offset, text.len()),
+            self.add_references(target, node, unit);
+            let mut contents = target.identity;
+            if let Some(text) = target.pointer.bytes {
+                let stripped = if source_info.is_position(text) {
+                    self.blank_length(atom, bytes.to_mut(), target.pointer.offset, text.len());
+                    Cow::Owned(Vec::new())
+                } else {
+                    if source_info.is_test_entry() {
+                        unit.tests.push((digest(text), node));
                     }
-                }
+                    self.strip_checkout(text, target, atom, &mut bytes)
+                };
                 contents = mix(contents, digest(&stripped));
-                unit.tests.extend((is_entry && !is_place).then(|| (digest(text), node)));
             }
-            state = mix(mix(state, pointer.offset as u64), contents);
-            unit.edges.extend(edge);
+            state = mix(state, target.pointer.offset as u64);
+            state = mix(state, contents);
         }
+        // These are summed, so that the order of the symbol table does not matter.
         for &symbol in named {
             let name = self.name(symbol).map_or(0, digest);
-            state = state.wrapping_add(mix(name ^ atom.landings, symbols[symbol].offset));
+            let offset = self.layout.symbols[symbol].offset;
+            state = state.wrapping_add(mix(name ^ atom.landings, offset));
         }
         let is_text = atom.relocations.is_empty() && !atom.is_code;
         let contents = if is_text { digest(self.roots.strip(&bytes)) } else { digest(bytes) };
         (mix(state, contents), abilities)
+    }
+
+    /// Recognizes an atom that describes a position in the source. If the atom holds other data
+    /// too, this blanks the lines and columns in `bytes`, a copy of the atom's.
+    fn blank_lines(
+        &self,
+        atom: &Atom<'_>,
+        name: Option<&str>,
+        targets: &[Target<'_>],
+        bytes: &mut Cow<'_, [u8]>,
+    ) -> SourceInfo {
+        if name.is_some_and(constants::is_tracing_site) {
+            constants::blank_tracing_line(bytes.to_mut());
+            return SourceInfo::TracingSite;
+        }
+        // The other kinds are anonymous constants that point to a path.
+        if atom.is_code || name.is_some() || targets.is_empty() {
+            return SourceInfo::None;
+        }
+        let pointers: Vec<_> = targets.iter().map(|target| target.pointer).collect();
+        let has_nul = self.layout.maker == Maker::Rustc { has_nul: true };
+        if constants::is_location(bytes, &pointers, has_nul) {
+            return SourceInfo::PanicLocation;
+        }
+        if !constants::blank_test_entry(bytes.to_mut(), &pointers) {
+            return SourceInfo::None;
+        }
+        let texts = pointers.iter().filter_map(|pointer| pointer.bytes);
+        let path_count = texts.filter(|text| constants::is_source_path(text)).count();
+        SourceInfo::TestEntry { has_one_path: path_count == 1 }
+    }
+
+    fn calls_kernel(&self, atom: &Atom<'_>) -> bool {
+        if !atom.is_code {
+            return false;
+        }
+        match self.layout.processor {
+            Processor::X86_64 => instructions::has_system_call(atom.bytes),
+            Processor::Aarch64 => instructions::has_supervisor_call(atom.bytes),
+        }
+    }
+
+    /// Adds to `unit` the edges and the import that follow from one relocation of `node`.
+    fn add_references(&self, target: &Target<'_>, node: u32, unit: &mut Unit) {
+        let Some(symbol) = target.symbol else {
+            unit.edges.extend(target.edge);
+            return;
+        };
+        let symbol = &self.layout.symbols[symbol];
+        if let Some(import) = target.import {
+            unit.imports.push((import, node));
+            if !unit.import_names.contains(symbol.name) {
+                unit.import_names.insert(symbol.name.to_owned());
+            }
+        } else if symbol.is_weak && !self.layout.maker.is_rustc() {
+            // Another object's definition can take the place of a weak one.
+            unit.edges.push(Edge::Symbol(digest(symbol.name)));
+        }
+        unit.edges.extend(target.edge);
+    }
+
+    /// Returns `text`, the data at `target`, without the path of the checkout. If it had that path,
+    /// its length depends on the checkout too, and is blanked in `bytes`, a copy of the atom's.
+    fn strip_checkout<'t>(
+        &self,
+        text: &'t [u8],
+        target: &Target<'_>,
+        atom: &Atom<'_>,
+        bytes: &mut Cow<'_, [u8]>,
+    ) -> Cow<'t, [u8]> {
+        let stripped = self.roots.strip(text);
+        if matches!(stripped, Cow::Borrowed(_)) {
+            return stripped;
+        }
+        // A format template holds its lengths itself, so the atom has none to blank.
+        let padded = target.padded.unwrap_or(text);
+        if let Some(template) = constants::stripped_template(padded, self.roots) {
+            return Cow::Owned(template);
+        }
+        self.blank_length(atom, bytes.to_mut(), target.pointer.offset, text.len());
+        stripped
     }
 
     /// Blanks the length of the string that `bytes`, a copy of the atom's, point to at `pointer`.
@@ -234,12 +335,14 @@ impl<'a> Object<'a> {
                 constants::blank_length_in_aarch64(bytes, pointer, length)
             }
             (true, Processor::X86_64) => {
-                let relocations: Vec<_> = atom.relocations.iter().map(|one| one.offset).collect();
+                let relocations: Vec<_> =
+                    atom.relocations.iter().map(|relocation| relocation.offset).collect();
                 constants::blank_length_in_x86_64(bytes, pointer, length, &relocations);
             }
         }
     }
 
+    /// Works out what a relocation points at, in terms that do not depend on addresses.
     fn target(&self, relocation: &Relocation) -> Target<'a> {
         let Relocation { offset, symbol: index, addend } = *relocation;
         let mut target = Target {
@@ -253,6 +356,7 @@ impl<'a> Object<'a> {
         let Some(index) = index else { return target };
         let symbol = &self.layout.symbols[index];
         let Some(position) = symbol.atom else {
+            // Another object file defines the symbol. It is an import if its name is not mangled.
             let name = self.name(index);
             target.pointer.is_to_code = name.is_some();
             target.edge = Some(Edge::Symbol(digest(symbol.name)));
@@ -260,31 +364,33 @@ impl<'a> Object<'a> {
             target.import = (name == Some(symbol.name)).then(|| digest(symbol.name));
             return target;
         };
-        let home = &self.layout.atoms[position];
+        let atom = &self.layout.atoms[position];
         let is_section = symbol.kind == SymbolKind::Section;
         let address = symbol.offset.wrapping_add_signed(addend);
-        target.pointer.is_to_code = home.is_code;
+        target.pointer.is_to_code = atom.is_code;
         if is_section {
             target.symbol = self.named[position].first().copied();
         }
+        // An atom that is not loaded, such as debug information, cannot affect a test.
         let Some(node) = self.nodes[position] else { return Target { identity: 0, ..target } };
 
-        let is_plain_constant = home.is_constant
-            && !home.is_code
-            && !home.bytes.is_empty()
-            && home.relocations.is_empty()
+        let is_plain_constant = atom.is_constant
+            && !atom.is_code
+            && !atom.bytes.is_empty()
+            && atom.relocations.is_empty()
             && self.named[position].is_empty();
-        if let Some(pool) = home.pool {
+        if let Some(pool) = atom.pool {
+            // Only the one constant counts, and not its neighbours or its offset in the pool.
             let start = if is_section { address } else { symbol.offset };
-            let rest = usize::try_from(start).ok().and_then(|start| home.bytes.get(start..));
+            let rest = usize::try_from(start).ok().and_then(|start| atom.bytes.get(start..));
             target.pointer.bytes = rest.and_then(|rest| pool.first(rest));
             if is_section {
                 target.identity = 0;
             }
         } else if is_plain_constant && self.layout.maker.is_rustc() {
-            // Constants are pooled or not by their length, and must count the same either way.
-            target.pointer.bytes = Some(home.bytes);
-            target.padded = home.padded;
+            // A constant's length decides whether it is pooled. Its digest must not depend on that.
+            target.pointer.bytes = Some(atom.bytes);
+            target.padded = atom.padded;
             target.identity = address;
         } else {
             target.identity = match target.symbol.and_then(|symbol| self.name(symbol)) {
@@ -292,18 +398,21 @@ impl<'a> Object<'a> {
                 None => mix(0, address),
             };
         }
-        target.edge = target.pointer.bytes.is_none().then_some(Edge::Node(node));
+        if target.pointer.bytes.is_none() {
+            target.edge = Some(Edge::Node(node));
+        }
         target
     }
 }
 
+/// What one relocation points at.
 struct Target<'a> {
     pointer: Pointer<'a>,
     /// See [`Atom::padded`].
     padded: Option<&'a [u8]>,
-    /// `None` if its bytes say all about it.
+    /// `None` if there is no node to follow, as for plain data, whose bytes are hashed directly.
     edge: Option<Edge>,
-    /// Its name, and the place within it.
+    /// A digest of the target's name and of the offset within it.
     identity: u64,
     /// See [`Unit::imports`].
     import: Option<u64>,
@@ -337,7 +446,7 @@ mod tests {
         let object = fs_err::read(directory.path().join("a.o")).unwrap();
         unit.add_objects([&object[..]], &Roots::new(&[root]));
         let named = unit.nodes.iter().filter(|node| node.name != 0);
-        let mut digests: Vec<u64> = named.map(|node| node.own).collect();
+        let mut digests: Vec<u64> = named.map(|node| node.local_digest).collect();
         digests.sort();
         digests
     }

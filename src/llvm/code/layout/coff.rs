@@ -11,12 +11,15 @@ use super::{
 use crate::llvm::code::mix;
 use crate::model::digest;
 
+/// Prefixes of the sections that get no node: debug information, unwind tables, coverage data and
+/// linker directives.
 const BOOKKEEPING: [&str; 7] =
     [".debug", ".pdata", ".xdata", ".lprf", ".lcov", ".llvm", ".drectve"];
 /// The sections that compilers put functions and variables in.
 const USUAL: [&str; 5] = [".text", ".rdata", ".data", ".bss", ".tls"];
-/// The symbols that ELF does without: of a function's landing pads, of constants that are named
-/// after their value, and of the pointers through which one crate reaches another's statics.
+/// Prefixes of the symbols that ELF would not have. They label a function's landing pads, constants
+/// that are named after their value, and the pointers through which one crate reaches another's
+/// statics.
 const LABELS: [&str; 10] = [
     "?dtor$",
     "?catch$",
@@ -45,7 +48,7 @@ pub fn read<Header: CoffHeader>(bytes: &[u8]) -> Result<Layout<'_>> {
     let mut atoms =
         sections.iter().map(|section| section.atom(bytes)).collect::<Result<Vec<_>>>()?;
 
-    // Relocations count the auxiliary records too, which get empty symbols.
+    // A relocation's symbol index counts auxiliary records too, so those get empty symbols.
     let mut symbols = vec![Symbol::default(); table.len()];
     let mut counted = Vec::new();
     // For each section, whether the linker may take another file's copy in its place.
@@ -61,8 +64,10 @@ pub fn read<Header: CoffHeader>(bytes: &[u8]) -> Result<Layout<'_>> {
                 if group.selection == pe::IMAGE_COMDAT_SELECT_ASSOCIATIVE
                     && section.name.starts_with(b".xdata")
                 {
+                    // The function's section has a number that counts from 1.
                     let high = if Header::is_type_bigobj() { group.high_number.get(LE) } else { 0 };
-                    let number = usize::from(high) << 16 | usize::from(group.number.get(LE));
+                    let low = group.number.get(LE);
+                    let number = usize::from(high) << 16 | usize::from(low);
                     let function = atoms.get_mut(number.wrapping_sub(1)).ok_or(Unreadable)?;
                     function.landings = mix(function.landings, digest(section.contents));
                 }
@@ -78,9 +83,10 @@ pub fn read<Header: CoffHeader>(bytes: &[u8]) -> Result<Layout<'_>> {
 
     let maker = Maker::by_symbols(&symbols);
     if !maker.is_rustc() {
-        // C can give the linker orders, such as `/alternatename`. rustc only repeats its symbols there.
-        let orders = sections.iter().filter(|section| section.name == b".drectve");
-        atoms.extend(orders.map(|section| Atom {
+        // C code can give the linker directives, such as `/alternatename`, so every test depends on
+        // them. rustc's directives only repeat its symbols.
+        let directives = sections.iter().filter(|section| section.name == b".drectve");
+        atoms.extend(directives.map(|section| Atom {
             is_loaded: true,
             bytes: section.contents,
             list: Some(AROUND_MAIN),
@@ -106,7 +112,9 @@ impl<'a> Section<'a> {
             return Ok(Atom::default());
         }
         // The linker joins `.a$x` and `.a$y` into `.a`, in that order, which is how lists are made.
-        // For MinGW the suffix is only the name of the function or variable, in a group of its own.
+        // <https://learn.microsoft.com/en-us/windows/win32/debug/pe-format#grouped-sections-object-only>
+        // For MinGW the suffix is only the name of the function or variable, and the section is a
+        // COMDAT.
         let mut parts = self.name.splitn(2, |&byte| byte == b'$');
         let base = parts.next().unwrap_or_default();
         let is_ordered = parts.next().is_some_and(|suffix| !suffix.is_empty())
@@ -142,17 +150,20 @@ fn symbol<'a, Header: CoffHeader>(
     let name = str::from_utf8(entry.name(table.strings())?).unwrap_or_default();
     let is_weak = entry.has_aux_weak_external();
     // A weak symbol is undefined, and names the definition to use if no other file has one.
-    let definition = match is_weak {
-        true => table.symbol(table.aux_weak_external(index)?.default_symbol())?,
-        false => entry,
+    // <https://learn.microsoft.com/en-us/windows/win32/debug/pe-format#auxiliary-format-3-weak-externals>
+    let definition = if is_weak {
+        let fallback = table.aux_weak_external(index)?.default_symbol();
+        table.symbol(fallback)?
+    } else {
+        entry
     };
     let atom = definition.section().map(|section| section.0 - 1);
-    let place = Symbol { atom, offset: definition.value().into(), ..Symbol::default() };
+    let unnamed = Symbol { atom, offset: definition.value().into(), ..Symbol::default() };
     if entry.has_aux_section() {
-        return Ok(Symbol { kind: SymbolKind::Section, ..place });
+        return Ok(Symbol { kind: SymbolKind::Section, ..unnamed });
     }
     if atom.is_some() && LABELS.iter().any(|start| name.starts_with(start)) {
-        return Ok(place);
+        return Ok(unnamed);
     }
     // std's own symbols can be mangled in the older way.
     let is_mangled = |name: &&str| name.starts_with("_R") || name.starts_with("_ZN");
@@ -162,6 +173,6 @@ fn symbol<'a, Header: CoffHeader>(
         kind: SymbolKind::Entity,
         is_global: is_weak || entry.storage_class() == pe::IMAGE_SYM_CLASS_EXTERNAL,
         is_weak,
-        ..place
+        ..unnamed
     })
 }

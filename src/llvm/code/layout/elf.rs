@@ -11,6 +11,8 @@ use super::{
 };
 use crate::model::digest;
 
+/// Prefixes of the sections that get no node: coverage data, unwind tables, notes and debug
+/// information.
 const BOOKKEEPING: [&str; 5] = ["__llvm", ".eh_frame", ".gcc_except", ".note", ".debug"];
 const RUN_AROUND_MAIN: [&str; 5] = [".init", ".fini", ".preinit_array", ".ctors", ".dtors"];
 
@@ -25,7 +27,7 @@ pub fn read(bytes: &[u8]) -> Result<Layout<'_>> {
     let mut atoms = Vec::with_capacity(sections.len());
     let mut counted = Vec::new();
     let mut maker = Maker::Other;
-    // By the function's symbol.
+    // The digest of each table of landing pads, by the symbol of its function.
     let mut landings = FxHashMap::default();
     for section in sections.iter() {
         let name = sections.section_name(LE, section)?;
@@ -39,6 +41,7 @@ pub fn read(bytes: &[u8]) -> Result<Layout<'_>> {
         atoms.push(atom(section, name, bytes)?);
     }
     for section in sections.iter() {
+        // In a section of relocations, `sh_info` is the section that they apply to.
         let atom = atoms.get_mut(section.sh_info(LE) as usize);
         if let Some(atom) = atom.filter(|atom| atom.is_loaded)
             && let Some((relocations, _)) = section.rela(LE, bytes)?
@@ -84,10 +87,12 @@ fn atom<'a>(section: &SectionHeader64<LE>, name: &[u8], file: &'a [u8]) -> Resul
     let zeros = section.sh_size(LE) - bytes.len() as u64;
     let element = section.sh_entsize(LE).max(1) as usize;
     let pool = if has(elf::SHF_STRINGS) { Pool::Terminated(element) } else { Pool::Fixed(element) };
-    // A section that the user has named is found by the linker, or by its bounds.
-    let list = match name.starts_with(b".") {
-        true => is_among(&RUN_AROUND_MAIN).then_some(AROUND_MAIN),
-        false => Some(digest(name)),
+    let list = if name.starts_with(b".") {
+        is_among(&RUN_AROUND_MAIN).then_some(AROUND_MAIN)
+    } else {
+        // Code can walk a section that the user has named, from `__start_NAME` to `__stop_NAME`.
+        // <https://lld.llvm.org/ELF/start-stop-gc>
+        Some(digest(name))
     };
     Ok(Atom {
         is_loaded: true,

@@ -1,5 +1,5 @@
 //! Mach-O for AArch64. One section holds all functions, and the linker splits it into atoms at its
-//! symbols. So do we.
+//! symbols. We split it in the same way.
 //! <https://github.com/apple-oss-distributions/xnu/blob/main/EXTERNAL_HEADERS/mach-o/loader.h>
 
 use std::ops::Range;
@@ -23,9 +23,9 @@ enum Kind {
     Bookkeeping,
     Code,
     Constant,
-    /// Each ends in its only NUL.
+    /// Strings that each end in their only NUL.
     Strings,
-    /// All have the size that the section's name says.
+    /// Constants that all have the size that the section's name gives.
     Literals,
     Variable {
         is_thread_local: bool,
@@ -39,9 +39,9 @@ struct Section<'a> {
     kind: Kind,
     address: u64,
     alignment: u64,
-    /// Empty if the loader fills it with zeros.
+    /// The section's bytes. It has none if the loader fills it with zeros.
     contents: &'a [u8],
-    /// In the order of their offsets.
+    /// The section's relocations, in the order of their offsets.
     relocations: Vec<macho::RelocationInfo>,
     /// The offset at which each of its atoms starts, in order and from 0.
     starts: Vec<u64>,
@@ -70,17 +70,26 @@ pub fn read(bytes: &[u8]) -> Result<Layout<'_>> {
         }
     }
     add_landings(&sections, &symbols, &mut atoms)?;
-    // A section has the alignment of its most demanding atom. It counts for statics alone, or one
-    // new vector constant would change every function that has a string.
+    add_alignment_of_statics(&sections, &symbols, &mut atoms);
+    let maker = Maker::by_symbols(&symbols);
+    Ok(Layout { atoms, symbols, counted, maker, processor: Processor::Aarch64 })
+}
+
+/// Mach-O records only the alignment of a section, which is the largest of its atoms'. We count it
+/// for statics alone. Otherwise one new vector constant would change every function with a string.
+fn add_alignment_of_statics(
+    sections: &[Section<'_>],
+    symbols: &[Symbol<'_>],
+    atoms: &mut [Atom<'_>],
+) {
     for symbol in symbols.iter().filter(|symbol| symbol.name.starts_with("_R")) {
         let Some(atom) = symbol.atom else { continue };
-        let section = &sections[sections.partition_point(|next| next.first_atom <= atom) - 1];
+        let next_section = sections.partition_point(|section| section.first_atom <= atom);
+        let section = &sections[next_section - 1];
         if !matches!(section.kind, Kind::Bookkeeping | Kind::Code) {
             atoms[atom].shape = section.shape(section.alignment);
         }
     }
-    let maker = Maker::by_symbols(&symbols);
-    Ok(Layout { atoms, symbols, counted, maker, processor: Processor::Aarch64 })
 }
 
 /// Gives each section its atoms, and returns the symbols.
@@ -99,7 +108,8 @@ fn split_at_symbols<'a>(
         let number = usize::from(entry.n_sect()).wrapping_sub(1);
         let section = sections.get_mut(number).ok_or(Unreadable)?;
         let offset = entry.n_value(LE).checked_sub(section.address).ok_or(Unreadable)?;
-        // Code can reach such a symbol from the one before it, with no relocation.
+        // An alternative entry starts no atom: code can reach it from the symbol before it, with no
+        // relocation.
         if !entry.n_desc(LE).contains(macho::N_ALT_ENTRY) {
             section.starts.push(offset);
         }
@@ -129,17 +139,19 @@ fn split_at_symbols<'a>(
     symbols.collect()
 }
 
-/// A name from the source gets an underscore before it, and the compiler's own labels do not.
+/// The name that a symbol would have in ELF. Mach-O puts an underscore before each name from the
+/// source, but not before the compiler's labels, for which this returns an empty name.
 fn name_in_elf(name: &str, is_global: bool) -> &str {
-    let is_made_up = name.ends_with("$tlv$init") || name.starts_with("__MergedGlobals");
+    let is_generated = name.ends_with("$tlv$init") || name.starts_with("__MergedGlobals");
     match name.strip_prefix('_') {
-        Some(plain) if is_global || !is_made_up => plain,
+        Some(plain) if is_global || !is_generated => plain,
         None if is_global => name,
         _ => "",
     }
 }
 
-/// Only the unwind tables say which function a table of landing pads is for.
+/// Sets [`Atom::landings`]. Only the unwind tables say which function a table of landing pads is
+/// for. If a table is left without a function, the file counts as unreadable.
 fn add_landings(
     sections: &[Section<'_>],
     symbols: &[Symbol<'_>],
@@ -156,18 +168,19 @@ fn add_landings(
         }
         // Both kinds of entry name the function first, and its table after that.
         let mut function = None;
-        for pointer in
-            unwinding.relocations.iter().filter(|one| one.r_type == macho::ARM64_RELOC_UNSIGNED)
-        {
+        for pointer in &unwinding.relocations {
+            if pointer.r_type != macho::ARM64_RELOC_UNSIGNED {
+                continue;
+            }
             let Some(target) = unwinding.target(pointer, sections, symbols) else { continue };
-            let table =
-                target.checked_sub(tables.first_atom).filter(|&table| table < has_function.len());
-            if let Some(table) = table {
-                let function: &mut Atom<'_> = &mut atoms[function.take().ok_or(Unreadable)?];
-                function.landings = digest(without_zeros(tables.bytes_of(table)?));
-                has_function[table] = true;
-            } else if !is_compact || (pointer.r_address as usize).is_multiple_of(UNWIND_ENTRY_SIZE)
+            let starts_entry = (pointer.r_address as usize).is_multiple_of(UNWIND_ENTRY_SIZE);
+            if let Some(table) = target.checked_sub(tables.first_atom)
+                && table < has_function.len()
             {
+                let function: usize = function.take().ok_or(Unreadable)?;
+                atoms[function].landings = digest(without_zeros(tables.bytes_of(table)?));
+                has_function[table] = true;
+            } else if !is_compact || starts_entry {
                 function = Some(target);
             }
         }
@@ -180,11 +193,11 @@ impl<'a> Section<'a> {
         let header = section.macho_section();
         let name = header.name();
         let kind = kind_of(header);
-        let has_relocations_of_use =
+        let needs_relocations =
             kind != Kind::Bookkeeping || matches!(name, b"__compact_unwind" | b"__eh_frame");
         let mut relocations = Vec::new();
-        if has_relocations_of_use {
-            relocations.extend(section.macho_relocations()?.iter().map(|one| one.info(LE)));
+        if needs_relocations {
+            relocations.extend(section.macho_relocations()?.iter().map(|entry| entry.info(LE)));
             // The sort is stable, so an addend stays before the relocation that it is for.
             relocations.sort_by_key(|relocation| relocation.r_address);
         }
@@ -249,7 +262,7 @@ impl<'a> Section<'a> {
         let mut addend = 0;
         for relocation in &self.relocations {
             if relocation.r_type == macho::ARM64_RELOC_ADDEND {
-                // It has 24 bits and a sign.
+                // The field holds the next relocation's addend, as a signed number of 24 bits.
                 addend = i64::from((relocation.r_symbolnum << 8).cast_signed() >> 8);
                 continue;
             }
@@ -278,9 +291,9 @@ impl<'a> Section<'a> {
         Ok(atoms)
     }
 
-    /// A symbol has no size, so an atom ends in as many zeros as align the next. Those change with
-    /// any neighbour. To drop its own last zeros too is safe: code that reads more or fewer of them
-    /// is other code.
+    /// Drops the zeros at the end of an atom. A symbol has no size, so an atom includes the padding
+    /// that aligns the next one, and that changes with any neighbour. It is safe to drop zeros that
+    /// belong to the value too: code that reads more or fewer of them has a different digest.
     fn without_padding(&self, padded: &'a [u8], relocations: &[Relocation]) -> &'a [u8] {
         let filled = without_zeros(padded).len();
         let length = match (self.kind, relocations.last()) {

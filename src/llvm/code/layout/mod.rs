@@ -1,5 +1,5 @@
-//! An object file as atoms, symbols and relocations. All that differs between ELF, Mach-O and COFF
-//! ends here.
+//! Describes an object file as atoms, symbols and relocations. No code outside this module needs to
+//! know whether it was ELF, Mach-O or COFF.
 
 mod coff;
 mod elf;
@@ -19,13 +19,14 @@ pub struct Layout<'a> {
     pub processor: Processor,
 }
 
-/// What a linker keeps or drops as a whole. From rustc, it is one function or one constant.
+/// A piece of code or data that a linker keeps or drops as a whole. In rustc's output it is one
+/// function or one constant.
 #[derive(Default)]
 pub struct Atom<'a> {
     /// False for what no program runs or reads, such as debug information. Nothing else is then set.
     pub is_loaded: bool,
     pub bytes: &'a [u8],
-    /// In Mach-O, `bytes` with the zeros that follow them, which may or may not be the atom's own.
+    /// In Mach-O, `bytes` and the zeros after them. Those may be padding, or part of the atom.
     pub padded: Option<&'a [u8]>,
     /// See [`shape`].
     pub shape: u64,
@@ -33,42 +34,45 @@ pub struct Atom<'a> {
     /// Whether it is data that the program cannot write.
     pub is_constant: bool,
     pub pool: Option<Pool>,
-    /// The digest of the list that the linker gathers it into, though nothing may refer to it.
+    /// Set if the linker gathers the atom into a list, which the program can walk without referring
+    /// to its members. It is the digest of the list's name, or [`AROUND_MAIN`].
     pub list: Option<u64>,
-    /// The digest of the table that says where a panic lands in it.
+    /// The digest of the atom's table of landing pads, where unwinding resumes after a panic.
     pub landings: u64,
-    /// In the order of their offsets.
+    /// The atom's relocations, in the order of their offsets.
     pub relocations: Vec<Relocation>,
 }
 
 /// The list of the functions that run before or after `main`.
-const AROUND_MAIN: u64 = 0;
+pub const AROUND_MAIN: u64 = 0;
 
-/// An atom of many constants, which the linker merges. Each has the size of one element.
+/// How to split an atom that holds many constants, which the linker merges. Each variant has the
+/// size of one element in bytes.
 #[derive(Clone, Copy)]
 pub enum Pool {
+    /// Each constant is one element.
     Fixed(usize),
-    /// Any constant that ends in its only zero element can be in one, be it text or a table.
+    /// Each constant ends in its only zero element. It can be a table as well as a string.
     Terminated(usize),
 }
 
 #[derive(Clone, Copy)]
 pub struct Relocation {
-    /// In its atom.
+    /// The offset within the atom of the address to fill in.
     pub offset: usize,
     /// A position in [`Layout::symbols`].
     pub symbol: Option<usize>,
-    /// 0 where the format keeps it in the atom's bytes.
+    /// This is 0 if the format keeps the addend in the atom's bytes.
     pub addend: i64,
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct Symbol<'a> {
-    /// As it would be in ELF. It is empty for a label that only this format needs.
+    /// The name as it would be in ELF. It is empty for a label that ELF would not have.
     pub name: &'a str,
     /// A position in [`Layout::atoms`]. `None` if another file is to define it.
     pub atom: Option<usize>,
-    /// In that atom.
+    /// The symbol's offset within its atom.
     pub offset: u64,
     pub kind: SymbolKind,
     pub is_global: bool,
@@ -79,21 +83,22 @@ pub struct Symbol<'a> {
 pub enum SymbolKind {
     /// A function or a variable.
     Entity,
-    /// It stands for its whole atom, and a relocation's addend says where in that.
+    /// The symbol stands for a whole section, and a relocation's addend gives the offset in it.
     Section,
     #[default]
     Other,
 }
 
+/// The program that wrote an object file.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Maker {
     Rustc {
         /// Whether it ends the paths of panic locations in a NUL, as it does since Rust 1.89.
         has_nul: bool,
     },
-    /// Such as a C compiler or an assembler.
+    /// Another program, such as a C compiler or an assembler.
     Other,
-    /// Each rule then takes the side that runs more tests.
+    /// The file does not say. Each rule then assumes the maker for which more tests run.
     Unknown,
 }
 
@@ -115,7 +120,7 @@ impl From<object::Error> for Unreadable {
 pub type Result<T> = std::result::Result<T, Unreadable>;
 
 impl<'a> Layout<'a> {
-    /// Every position in what it returns is in bounds.
+    /// Parses an object file. Every position of an atom or a symbol in the result is in bounds.
     pub fn read(bytes: &'a [u8]) -> Result<Self> {
         let layout = match FileKind::parse(bytes)? {
             FileKind::Elf64 => elf::read(bytes)?,
@@ -142,7 +147,7 @@ pub fn is_import(bytes: &[u8]) -> bool {
     match FileKind::parse(bytes) {
         Ok(FileKind::CoffImport) => true,
         Ok(FileKind::Coff) => {
-            object::File::parse(bytes).is_ok_and(|it| it.sections().any(is_table))
+            object::File::parse(bytes).is_ok_and(|file| file.sections().any(is_table))
         }
         _ => false,
     }
@@ -158,13 +163,16 @@ impl Maker {
         matches!(self, Self::Rustc { .. })
     }
 
-    /// Outside ELF, only debug information names the compiler. We have rustc write v0 symbols, so
-    /// those tell. With a compiler that writes no NUL, a function then changes when its lines move.
+    /// Guesses the maker of a Mach-O or COFF file, in which only debug information names the
+    /// compiler. We have rustc write v0 symbols, so those identify it.
+    ///
+    /// The version is unknown, and we assume one that writes the NUL. With an older compiler panic
+    /// locations go unrecognized, so a function's print also changes when its lines move.
     fn by_symbols(symbols: &[Symbol<'_>]) -> Self {
-        let is_rusts = |symbol: &Symbol<'_>| {
+        let is_v0 = |symbol: &Symbol<'_>| {
             symbol.name.starts_with("_R") && rustc_demangle::try_demangle(symbol.name).is_ok()
         };
-        if symbols.iter().any(is_rusts) { Self::Rustc { has_nul: true } } else { Self::Unknown }
+        if symbols.iter().any(is_v0) { Self::Rustc { has_nul: true } } else { Self::Unknown }
     }
 }
 
@@ -175,21 +183,28 @@ impl Pool {
             Self::Fixed(size) => size,
             Self::Terminated(size) => {
                 let is_zero = |element: &[u8]| element.iter().all(|&byte| byte == 0);
-                (bytes.chunks_exact(size).position(is_zero)? + 1) * size
+                let terminator = bytes.chunks_exact(size).position(is_zero)?;
+                (terminator + 1) * size
             }
         };
         bytes.get(..length)
     }
 }
 
-/// A digest of what an atom's bytes do not say. `zeros` are those that the loader adds. Other data
-/// has its size in its bytes, which may lose a path.
+/// A digest of the properties of an atom that its bytes do not show. `zeros` is the number of bytes
+/// that the loader adds. The size of other data is left out, as it can depend on the length of the
+/// checkout's path.
 fn shape(zeros: u64, is_writable: bool, is_thread_local: bool, alignment: u64) -> u64 {
-    let kind = u64::from(is_writable) + 2 * u64::from(is_thread_local);
+    let kind = match (is_writable, is_thread_local) {
+        (false, false) => 0,
+        (true, false) => 1,
+        (false, true) => 2,
+        (true, true) => 3,
+    };
     mix(mix(zeros, kind), alignment)
 }
 
-/// The hash of a function's name, with which its record of profile data starts.
+/// Reads the hash of a function's name, the first field of the profile record at `offset`.
 /// <https://github.com/llvm/llvm-project/blob/main/llvm/include/llvm/ProfileData/InstrProfData.inc>
 fn counted_at(profile_data: &[u8], offset: u64) -> Option<u64> {
     let record = profile_data.get(usize::try_from(offset).ok()?..)?;

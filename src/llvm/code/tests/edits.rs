@@ -12,7 +12,7 @@ use crate::llvm::code::{Graph, Roots, Unit, lasting_name};
 
 const LINUX: &str = "x86_64-unknown-linux-gnu";
 const CHECKOUT: &str = "checkout";
-/// What the print of all that can run around `main` goes by.
+/// The name under which we list the print of all that can run around `main`.
 const STARTUP: &str = "(every test)";
 
 #[derive(Deserialize)]

@@ -1,4 +1,4 @@
-//! That Mach-O and COFF give the prints that ELF gives.
+//! Tests that prints from Mach-O and COFF follow the same rules as those from ELF.
 
 mod edits;
 
@@ -28,11 +28,12 @@ fn assembled(target: &str, assembly: &str) -> Vec<u8> {
 /// A program in which `a::f` has counters, and what its print should and should not depend on.
 struct Program {
     target: &'static str,
-    /// One for each object file. `HASH` stands for that of the name of `a::f`.
+    /// The assembly of each object file. `HASH` stands for the hash of the name of `a::f`.
     files: &'static [&'static str],
-    /// Each replaces one text with another.
-    telling_edits: &'static [(&'static str, &'static str)],
-    idle_edits: &'static [(&'static str, &'static str)],
+    /// Replacements of one text with another that must change the print.
+    relevant_edits: &'static [(&'static str, &'static str)],
+    /// Replacements that must not change it.
+    irrelevant_edits: &'static [(&'static str, &'static str)],
 }
 
 const MACH_O: Program = Program {
@@ -69,14 +70,14 @@ const MACH_O: Program = Program {
         l_other_record: .quad 5, 0
         l_record: .quad HASH, 0
         .subsections_via_symbols"#],
-    telling_edits: &[
+    relevant_edits: &[
         ("#7", "#8"),
         ("checkout/data", "checkout/date"),
         ("PAGE+4", "PAGE+8"),
         (".quad 32", ".quad 34"),
         ("1, 21", "1, 22"),
     ],
-    idle_edits: &[("nop", "nop\nnop"), ("\"before\"", "\"be\""), (".quad 33", ".quad 35")],
+    irrelevant_edits: &[("nop", "nop\nnop"), ("\"before\"", "\"be\""), (".quad 33", ".quad 35")],
 };
 
 const COFF: Program = Program {
@@ -116,7 +117,7 @@ const COFF: Program = Program {
             .globl __imp__RNvC1b6UNUSED
         __imp__RNvC1b6UNUSED: .quad _RNvC1b6UNUSED"#,
     ],
-    telling_edits: &[
+    relevant_edits: &[
         ("checkout/data", "checkout/date"),
         ("2.0", "2.5"),
         (".quad 31", ".quad 32"),
@@ -125,7 +126,7 @@ const COFF: Program = Program {
         ("25, 21", "25, 22"),
         ("retq", "nop"),
     ],
-    idle_edits: &[("nop", "nop\nnop"), (".quad 33", ".quad 35")],
+    irrelevant_edits: &[("nop", "nop\nnop"), (".quad 33", ".quad 35")],
 };
 
 impl Program {
@@ -152,11 +153,11 @@ impl Program {
 fn a_print_follows_what_its_function_can_reach_and_nothing_else() {
     for program in [MACH_O, COFF] {
         let (function, startup) = program.prints(&[], "/checkout");
-        for &edit in program.telling_edits {
+        for &edit in program.relevant_edits {
             let (edited, same) = program.prints(&[edit], "/checkout");
             assert!(edited != function && same == startup, "{}: {edit:?}", program.target);
         }
-        for &edit in program.idle_edits {
+        for &edit in program.irrelevant_edits {
             let edited = program.prints(&[edit], "/checkout");
             assert_eq!(edited, (function, startup), "{}: {edit:?}", program.target);
         }
