@@ -154,7 +154,7 @@ impl Catalog {
     }
 
     /// The coverage of lines that follows from that of regions.
-    pub fn lines_of(regions: Coverage) -> Coverage {
+    pub fn line_coverage(regions: Coverage) -> Coverage {
         let (lines, lines_of) = lines_of_regions(&regions.entities);
         let entities = vec![Vec::new(), lines, regions.entities];
         let mut catalog = Self {

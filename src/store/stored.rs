@@ -188,7 +188,7 @@ impl Stored {
         }
         // Lines are not stored, as they follow from the regions.
         if kind == EntityKind::Line {
-            return Ok(Catalog::lines_of(self.coverage(EntityKind::Region)?));
+            return Ok(Catalog::line_coverage(self.coverage(EntityKind::Region)?));
         }
         Ok(Coverage { kind, entities: self.layout()?.entities(kind), spectra: self.spectra(kind)? })
     }

@@ -22,5 +22,5 @@ pub struct CompiledFunction {
     /// `None` if the function has no counters.
     pub counted_as: Option<u64>,
     /// Whether the program's own crate has compiled it.
-    pub is_own: bool,
+    pub is_compiled_by_program: bool,
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use rustc_hash::FxHashMap;
 
-use super::layout::{AROUND_MAIN, imported_name};
+use super::layout::imported_name;
 use super::{CompiledFunction, Contents, Edge, Node, Unit, lasting_name, mix};
 use crate::llvm::home::Home;
 use crate::model::{Abilities, Part, Print, Prints, digest};
@@ -177,7 +177,12 @@ impl<'a> Graph<'a> {
                     let node = &self.nodes[node];
                     let is_counted = matches!(node.role, Role::Counted | Role::Namesake);
                     let counted_as = is_counted.then_some(node.name);
-                    contents.functions.push(CompiledFunction { library, path, counted_as, is_own });
+                    contents.functions.push(CompiledFunction {
+                        library,
+                        path,
+                        counted_as,
+                        is_compiled_by_program: is_own,
+                    });
                 }
                 Home::Unknown => contents.has_unknown_function = true,
                 Home::None => {}
@@ -326,14 +331,9 @@ impl<'a> Graph<'a> {
         if self.units.iter().any(|unit| unit.has_unread_code) {
             startup.abilities |= Abilities::UNKNOWN_CODE;
         }
-        let mut members = BTreeSet::new();
         for (list, node) in self.across_units(|unit| &unit.gathered) {
             let member = mix(list, walk.print(node).digest);
-            let is_repeated = !members.insert(member);
-            // The roots already stand for each constructor, once.
-            if is_repeated || list != AROUND_MAIN {
-                startup.digest = startup.digest.wrapping_add(member);
-            }
+            startup.digest = startup.digest.wrapping_add(member);
         }
         startup
     }

@@ -5,8 +5,8 @@ use object::read::coff::{CoffHeader, Symbol as _, SymbolTable};
 use object::{LittleEndian as LE, SymbolIndex, pe};
 
 use super::{
-    AROUND_MAIN, Atom, Layout, Maker, Processor, Relocation, Result, Symbol, SymbolKind,
-    Unreadable, counted_at, shape,
+    Atom, Layout, Maker, Processor, Relocation, Result, Symbol, SymbolKind, Unreadable, counted_at,
+    shape,
 };
 use crate::llvm::code::mix;
 use crate::model::digest;
@@ -89,7 +89,7 @@ pub fn read<Header: CoffHeader>(bytes: &[u8]) -> Result<Layout<'_>> {
         atoms.extend(directives.map(|section| Atom {
             is_loaded: true,
             bytes: section.contents,
-            list: Some(AROUND_MAIN),
+            list: Some(digest(section.name)),
             ..Atom::default()
         }));
     }
@@ -147,7 +147,7 @@ fn symbol<'a, Header: CoffHeader>(
     index: SymbolIndex,
 ) -> Result<Symbol<'a>> {
     let entry = table.symbol(index)?;
-    let name = str::from_utf8(entry.name(table.strings())?).unwrap_or_default();
+    let name = str::from_utf8(entry.name(table.strings())?)?;
     let is_weak = entry.has_aux_weak_external();
     // A weak symbol is undefined, and names the definition to use if no other file has one.
     // <https://learn.microsoft.com/en-us/windows/win32/debug/pe-format#auxiliary-format-3-weak-externals>

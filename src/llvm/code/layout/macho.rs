@@ -8,8 +8,8 @@ use object::read::macho::{MachHeader, MachOFile64, MachOSection64, Nlist, Sectio
 use object::{LittleEndian as LE, Object, ObjectSection, macho};
 
 use super::{
-    AROUND_MAIN, Atom, Layout, Maker, Processor, Relocation, Result, Symbol, SymbolKind,
-    Unreadable, counted_at, shape,
+    Atom, Layout, Maker, Processor, Relocation, Result, Symbol, SymbolKind, Unreadable, counted_at,
+    shape,
 };
 use crate::model::digest;
 
@@ -124,7 +124,7 @@ fn split_at_symbols<'a>(
     }
 
     let symbols = table.iter().zip(places).map(|(entry, place)| {
-        let name = str::from_utf8(entry.name(LE, table.strings())?).unwrap_or_default();
+        let name = str::from_utf8(entry.name(LE, table.strings())?)?;
         let is_global = !entry.n_type().is_stab() && entry.n_type().contains(macho::N_EXT);
         let place = place.map(|(number, offset)| sections[number].locate(offset));
         Ok(Symbol {
@@ -329,7 +329,6 @@ fn kind_of(section: &macho::Section64<LE>) -> Kind {
         b"__thread_data" | b"__thread_bss" | b"__thread_vars" => {
             Kind::Variable { is_thread_local: true }
         }
-        b"__mod_init_func" | b"__mod_term_func" => Kind::List(AROUND_MAIN),
         // The loader, or code that knows its bounds, can find any other section.
         _ => Kind::List(digest([segment, b",", name].concat())),
     }

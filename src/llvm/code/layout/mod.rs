@@ -35,16 +35,13 @@ pub struct Atom<'a> {
     pub is_constant: bool,
     pub pool: Option<Pool>,
     /// Set if the linker gathers the atom into a list, which the program can walk without referring
-    /// to its members. It is the digest of the list's name, or [`AROUND_MAIN`].
+    /// to its members. It is the digest of the list's name.
     pub list: Option<u64>,
     /// The digest of the atom's table of landing pads, where unwinding resumes after a panic.
     pub landings: u64,
     /// The atom's relocations, in the order of their offsets.
     pub relocations: Vec<Relocation>,
 }
-
-/// The list of the functions that run before or after `main`.
-pub const AROUND_MAIN: u64 = 0;
 
 /// How to split an atom that holds many constants, which the linker merges. Each variant has the
 /// size of one element in bytes.
@@ -113,6 +110,12 @@ pub struct Unreadable;
 
 impl From<object::Error> for Unreadable {
     fn from(_: object::Error) -> Self {
+        Self
+    }
+}
+
+impl From<std::str::Utf8Error> for Unreadable {
+    fn from(_: std::str::Utf8Error) -> Self {
         Self
     }
 }

@@ -7,10 +7,9 @@ use std::process::Command;
 use rayon::prelude::*;
 use serde::Deserialize;
 
-use super::{APPLE, WINDOWS};
+use super::{APPLE, LINUX, WINDOWS};
 use crate::llvm::code::{Graph, Roots, Unit, lasting_name};
 
-const LINUX: &str = "x86_64-unknown-linux-gnu";
 const CHECKOUT: &str = "checkout";
 /// The name under which we list the print of all that can run around `main`.
 const STARTUP: &str = "(every test)";

@@ -6,12 +6,13 @@ use std::process::Command;
 
 use super::{Edge, Graph, Roots, Unit};
 
+const LINUX: &str = "x86_64-unknown-linux-gnu";
 const APPLE: &str = "aarch64-apple-darwin";
 const WINDOWS: &str = "x86_64-pc-windows-msvc";
 
 /// An object file from LLVM's assembler. Without `core`, rustc needs no library for the target.
 fn assembled(target: &str, assembly: &str) -> Vec<u8> {
-    let syntax = if target == WINDOWS { ", att_syntax" } else { "" };
+    let syntax = if target == APPLE { "" } else { ", att_syntax" };
     let source = format!(
         "#![feature(no_core, rustc_attrs)] #![no_core]
         #[rustc_builtin_macro] macro_rules! global_asm {{ () => {{}} }}
@@ -178,6 +179,57 @@ fn a_constructor_counts_for_every_test() {
         let (_, startup) = program.prints(&[(place, &registered)], "");
         let (_, edited) = program.prints(&[(place, &registered), ("nop", "nop\nnop")], "");
         assert_ne!(edited, startup, "{}", program.target);
+    }
+}
+
+/// The digest of what counts for every test, in a program with one ELF object.
+fn startup_of(object: &[u8]) -> u64 {
+    let mut unit = Unit::default();
+    unit.add_objects([object], &Roots::default());
+    Graph::new(&[unit]).prints().startup.digest
+}
+
+#[test]
+fn what_the_runtime_of_c_or_cxx_finds_by_itself_counts_for_every_test() {
+    let file = r#"
+        .section .text.f,"ax",@progbits
+        .type f,@function
+        f: ret
+        .section .init_array.101,"aw"
+            .quad f
+        .section .gcc_except_table,"a",@progbits
+            .byte 255, 21
+        .section .gcc_except_table.f,"a",@progbits
+            .quad typeinfo_of_int"#;
+    let before = startup_of(&assembled(LINUX, file));
+    for (old, new) in [
+        (".init_array.101", ".init_array.102"),
+        (".init_array.101", ".fini_array.101"),
+        ("255, 21", "255, 22"),
+        ("of_int", "of_long"),
+    ] {
+        assert_ne!(startup_of(&assembled(LINUX, &file.replace(old, new))), before, "{new}");
+    }
+}
+
+#[test]
+fn elf_with_relocations_of_another_kind_counts_as_a_whole() {
+    use object::read::elf::{ElfFile64, FileHeader, SectionHeader};
+    use object::{LittleEndian as LE, elf};
+
+    let object = assembled(LINUX, "f: call g");
+    let file = ElfFile64::<LE>::parse(&object[..]).unwrap();
+    let mut sections = file.elf_section_table().iter();
+    let position = sections.position(|section| section.sh_type(LE) == elf::SHT_RELA).unwrap();
+    // A section's header has 64 bytes, and its type follows the four of its name.
+    let type_at = file.elf_header().e_shoff(LE) as usize + 64 * position + 4;
+    // `SHT_RELA`, `SHT_REL` and `SHT_CREL`.
+    for (kind, is_read) in [(4_u32, true), (9, false), (0x4000_0014, false)] {
+        let mut changed = object.clone();
+        changed[type_at..type_at + 4].copy_from_slice(&kind.to_le_bytes());
+        let mut unit = Unit::default();
+        unit.add_objects([&changed[..]], &Roots::default());
+        assert_eq!(unit.has_unread_code, !is_read, "{kind}");
     }
 }
 

@@ -357,11 +357,11 @@ fn library_use(
     // A function of the library that its outline lacks shows that we have misread one or the other.
     let mut is_misread = false;
     for function in contents.functions.iter().filter(|function| function.library == outline.name) {
-        is_misread |= !function.is_own && !paths.contains(&function.path);
+        is_misread |= !function.is_compiled_by_program && !paths.contains(&function.path);
         linked.insert(function.path);
         let may_have_run =
             function.counted_as.zip(executed).is_none_or(|(name, all)| all.contains(&name));
-        if may_have_run || function.is_own {
+        if may_have_run || function.is_compiled_by_program {
             watched.insert(function.path);
         }
     }
