@@ -1,4 +1,5 @@
-//! nextest archives of an instrumented build, with one file of ours inside.
+//! Creating and extracting nextest archives of an instrumented build. We add one file of ours, the label.
+//! <https://nexte.st/docs/ci-features/archiving/>
 
 use std::collections::BTreeMap;
 
@@ -15,7 +16,7 @@ use crate::model::{BuildSpec, Request, Suite};
 
 const LABEL: &str = "covrel-archive.json";
 
-/// Archives a build that is up to date, with `label` for whoever extracts it.
+/// Archives a build that is up to date. [`Extracted::label`] gives `label` back.
 pub fn create(
     file: &Utf8Path,
     label: &[u8],
@@ -26,16 +27,12 @@ pub fn create(
     scratch: &Utf8Path,
 ) -> Result<()> {
     fs_err::write(instrumentation.target_dir.join(LABEL), label)?;
-    // nextest would replace a link, and leave a part of the archive behind if it is killed. It takes
-    // the format from the name.
+    // nextest writes a draft, because it would replace a symbolic link, and leave half an archive if it
+    // is killed. The draft has the same name, from which nextest takes the format.
     let draft = scratch.join(file.file_name().unwrap_or_default());
     let mut command = nextest::nextest("archive", &options.config.with_archived(LABEL), scratch)?;
-    nextest::add_build_flags(
-        command.arg(format!("--archive-file={draft}")),
-        workspace,
-        build,
-        options,
-    )?;
+    command.arg(format!("--archive-file={draft}"));
+    nextest::add_build_flags(&mut command, workspace, build, options)?;
     instrumentation.apply(&mut command, scratch)?;
     let status = process::relayed(&mut command, Stdout::Captured)?.status;
     if !status.success() {
@@ -45,6 +42,7 @@ pub fn create(
     output_file::replace(file, |out| std::io::copy(&mut draft, out).map(drop))
 }
 
+/// An archive that has been extracted into a scratch directory.
 pub struct Extracted {
     target_dir: Utf8PathBuf,
     binaries: BinaryListSummary,
@@ -70,12 +68,14 @@ impl Extracted {
             .arg(format!("--workspace-remap={}", workspace.root()));
         let (mut binaries, _) = nextest::listing::<BinaryListSummary>(&mut command)?;
 
+        // The listing has the paths that the binaries were built at.
         let target_dir = scratch.join("target");
         let built_in =
             std::mem::replace(&mut binaries.rust_build_meta.target_directory, target_dir.clone());
         for binary in binaries.rust_binaries.values_mut() {
-            binary.binary_path = target_dir
-                .join(binary.binary_path.strip_prefix(&built_in).unwrap_or(&binary.binary_path));
+            let relative =
+                binary.binary_path.strip_prefix(&built_in).unwrap_or(&binary.binary_path);
+            binary.binary_path = target_dir.join(relative);
         }
         let label = fs_err::read(target_dir.join(LABEL)).map_err(|_| {
             Error::usage(format!("the archive `{file}` is not instrumented")).hint(HINT)

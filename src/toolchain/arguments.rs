@@ -8,16 +8,18 @@ pub fn after<'a>(words: &'a [impl AsRef<OsStr>], flag: &str) -> Option<&'a str> 
     words.iter().map(AsRef::as_ref).skip_while(|word| *word != flag).nth(1)?.to_str()
 }
 
-/// The value of `-C name=…`.
+/// The value of rustc's first `-C name=…`, which cargo passes as two words.
 pub fn setting<'a>(words: &'a [impl AsRef<OsStr>], name: &str) -> Option<&'a str> {
     words.iter().find_map(|word| word.as_ref().to_str()?.strip_prefix(name)?.strip_prefix('='))
 }
 
-/// The path after which rustc names all that it writes.
+/// The path of rustc's outputs, without their `lib` prefix and extension.
+/// <https://doc.rust-lang.org/rustc/codegen-options/index.html#extra-filename>
 pub fn output(words: &[impl AsRef<OsStr>]) -> Option<PathBuf> {
-    let name =
-        [after(words, "--crate-name")?, setting(words, "extra-filename").unwrap_or_default()];
-    Some(Path::new(after(words, "--out-dir")?).join(name.concat()))
+    let crate_name = after(words, "--crate-name")?;
+    let suffix = setting(words, "extra-filename").unwrap_or_default();
+    let out_dir = after(words, "--out-dir")?;
+    Some(Path::new(out_dir).join(format!("{crate_name}{suffix}")))
 }
 
 /// The values of a flag, whether they are attached to it or follow it.
@@ -52,7 +54,8 @@ pub fn with_default_backend(words: &[OsString]) -> Vec<OsString> {
     kept
 }
 
-/// For a call by cargo that compiles the crate `name`.
+/// Whether the crate `name` that cargo is compiling is a build script. A program of the user's can have
+/// such a name too, but cargo sets `CARGO_BIN_NAME` for it.
 pub fn is_build_script(words: &[impl AsRef<OsStr>], name: &str) -> bool {
     name.starts_with("build_script_")
         && after(words, "--crate-type") == Some("bin")

@@ -21,14 +21,15 @@ use crate::platform::{ending_signal, watchdog};
 
 /// How long an interrupted command has to end by itself.
 const GRACE: Duration = Duration::from_secs(3);
+/// How often we check whether the command has ended.
 const INTERVAL: Duration = Duration::from_millis(20);
 
 pub struct Attended<'a> {
-    /// Not empty.
+    /// The program and its arguments. It is never empty.
     pub words: &'a [String],
-    /// Of the programs that are built for a command that is not cargo.
+    /// The features to build the workspace's programs with, if the command is not cargo.
     pub features: &'a Features,
-    /// Whether our stdout is taken, so that the command's goes to stderr.
+    /// Whether our own output goes to stdout, so that the command's stdout must go to stderr.
     pub spares_stdout: bool,
 }
 
@@ -58,11 +59,15 @@ impl Attended<'_> {
             process::cargo_for(arguments)
         } else {
             let built = built_path(program, workspace);
-            let own = instrumentation.target_dir.join("debug");
             self.build(built.as_deref(), workspace, instrumentation, scratch)?;
+            let instrumented_dir = instrumentation.target_dir.join("debug");
+            let mut command = match built {
+                Some(built) => Command::new(instrumented_dir.join(built)),
+                None => Command::new(program),
+            };
+            // A script that starts one of the programs by name must get the instrumented one.
             let path = std::env::var_os("PATH").unwrap_or_default();
-            let path = [own.clone().into()].into_iter().chain(std::env::split_paths(&path));
-            let mut command = Command::new(built.map_or(program.into(), |built| own.join(built)));
+            let path = [instrumented_dir.into()].into_iter().chain(std::env::split_paths(&path));
             command.env("PATH", std::env::join_paths(path).map_err(Error::unfinished)?);
             command
         };
@@ -88,19 +93,19 @@ impl Attended<'_> {
         workspace.options.apply(build.args(["build", "--workspace"]));
         build.args(self.features.flags()).args(example.map(|name| format!("--example={name}")));
         instrumentation.apply(&mut build, scratch)?;
-        match process::relayed(&mut build, Stdout::Relayed)?.status.success() {
-            true => Ok(()),
-            false => Err(Error::new(Exit::BuildFailed, "the instrumented build failed")),
+        if !process::relayed(&mut build, Stdout::Relayed)?.status.success() {
+            return Err(Error::new(Exit::BuildFailed, "the instrumented build failed"));
         }
+        Ok(())
     }
 }
 
-/// For a program in the ordinary target directory, which need not exist, its path from the
-/// directory of its profile.
+/// If `program` is in the ordinary target directory, its path below the profile's directory:
+/// `target/release/examples/a` gives `examples/a`. The program need not exist.
 fn built_path(program: &str, workspace: &Workspace) -> Option<Utf8PathBuf> {
     let path = canonical(&canonical(".".into()).join(program));
     let within = path.strip_prefix(canonical(workspace.target_dir())).ok()?;
-    let rest = Utf8PathBuf::from_iter(within.components().skip(1));
+    let rest: Utf8PathBuf = within.components().skip(1).collect();
     let parent = rest.parent()?;
     (parent == "" || parent == "examples").then_some(rest)
 }
@@ -109,7 +114,9 @@ fn built_path(program: &str, workspace: &Workspace) -> Option<Utf8PathBuf> {
 pub fn run(mut command: Command, scratch: &Utf8Path) -> Result<Ended> {
     let directory = tempfile::tempdir_in(scratch)?.keep();
     command.env("LLVM_PROFILE_FILE", directory.join(PROFILE_NAME));
-    let [is_interrupted, is_over] = [(); 2].map(|()| Arc::new(AtomicBool::new(false)));
+    // While the command runs, a signal only sets a flag. Once it is over, a signal ends us as usual.
+    let is_interrupted = Arc::new(AtomicBool::new(false));
+    let is_over = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
         flag::register_conditional_default(signal, is_over.clone())?;
         flag::register(signal, is_interrupted.clone())?;
@@ -119,11 +126,12 @@ pub fn run(mut command: Command, scratch: &Utf8Path) -> Result<Ended> {
     if is_interrupted {
         watchdog::end_children();
     }
-    // Ctrl-C has told it that we are gone, and it would end what we start next.
+    // Ctrl-C has told the watchdog that we are gone, and it would end what we start next.
     watchdog::dismiss();
     is_over.store(true, Ordering::SeqCst);
     let profiles = fs_err::read_dir(directory)?.map(|entry| Ok(entry?.path()));
-    let failure = (!status.success() && !is_interrupted && !was_stopped(status)).then_some(status);
+    let has_failed = !status.success() && !is_interrupted && !was_stopped(status);
+    let failure = has_failed.then_some(status);
     Ok(Ended { profiles: profiles.collect::<Result<_>>()?, failure })
 }
 
@@ -134,15 +142,16 @@ fn was_stopped(status: ExitStatus) -> bool {
     matches!(signal, Some(SIGINT | SIGTERM))
 }
 
-/// Ctrl-C reaches the child too. A signal to us alone does not, and a child may ignore it.
+/// Waits for the child, and ends it if it outlives an interruption by [`GRACE`]. Ctrl-C reaches the
+/// child too, but a signal sent to us alone does not, and a child may ignore it.
 fn wait(mut child: Child, is_interrupted: &AtomicBool) -> Result<ExitStatus> {
-    let mut since = None;
+    let mut interrupted_at = None;
     loop {
         if let Some(status) = child.try_wait()? {
             return Ok(status);
         }
         if is_interrupted.load(Ordering::SeqCst)
-            && since.get_or_insert_with(Instant::now).elapsed() > GRACE
+            && interrupted_at.get_or_insert_with(Instant::now).elapsed() > GRACE
         {
             watchdog::end_children();
         }

@@ -1,5 +1,6 @@
-//! Watching the workspace's build scripts. One can read a file that it does not name, or ask git. A fresh
-//! build then gives something else than cargo's warm one, and ours must be as a fresh one.
+//! Watching the workspace's build scripts. A script can read a file that it does not declare, or ask git.
+//! Cargo does not rerun it when those change, but our build must give what a clean build would.
+//! <https://doc.rust-lang.org/cargo/reference/build-scripts.html#change-detection>
 //!
 //! The probe in a script starts us in its place, with the script as the argument.
 
@@ -17,11 +18,13 @@ use crate::platform::{self, Interest};
 
 /// The first argument that tells `main` to run a build script.
 pub const ROLE: &str = "__script";
-/// These three are as `probe/build_time.rs` and [`prepare`] have them.
+/// The variable with the path of our executable. `probe/build_time.rs` reads it.
 const WATCHER: &str = "COVREL_SCRIPT_WATCHER";
+/// The variable with the workspace root.
 const WORKSPACE: &str = "COVREL_SCRIPT_WORKSPACE";
+/// The prefix of the variables that keep the user's values of [`DISPLACED`].
 const USERS: &str = "COVREL_USERS_";
-/// We set these for cargo. A script that starts cargo itself must have the user's.
+/// We override these variables for cargo. A script that starts cargo itself must get the user's values.
 const DISPLACED: [&str; 3] = ["RUSTC_WRAPPER", "CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"];
 /// The headers and libraries of the system, which a C compiler reads by the hundred.
 const SYSTEM: [&str; 12] = [
@@ -29,11 +32,13 @@ const SYSTEM: [&str; 12] = [
     "/usr",
 ];
 
-/// Has the scripts that a cargo command runs watched.
+/// Sets a cargo command up so that the build scripts that it runs are watched.
 pub fn prepare(cargo: &mut Command, root: &Utf8Path) -> Result<()> {
     cargo.env(WATCHER, process::own_executable()?).env(WORKSPACE, root);
     for name in DISPLACED {
-        cargo.envs(std::env::var_os(name).map(|value| (format!("{USERS}{name}"), value)));
+        if let Some(value) = std::env::var_os(name) {
+            cargo.env(format!("{USERS}{name}"), value);
+        }
     }
     Ok(())
 }
@@ -44,9 +49,11 @@ pub fn is_within() -> bool {
     ["NUM_JOBS", "OPT_LEVEL", "HOST", "TARGET"].iter().all(|name| std::env::var_os(name).is_some())
 }
 
+/// Runs a build script under the watcher, saves what it has read, and exits with its code.
 pub fn main(script: &[OsString]) -> Result<Exit> {
     if std::env::var_os(WATCHER).is_none() {
-        // We are between the watcher and the script, as it cannot guard its own child against signals.
+        // This is our second start, between the watcher and the script. It is needed because the watcher
+        // cannot guard its direct child against signals.
         let status = process::command(script)?.status()?;
         let by_signal = platform::ending_signal(status).map(|signal| 128 + signal);
         std::process::exit(status.code().or(by_signal).unwrap_or(1));
@@ -57,11 +64,11 @@ pub fn main(script: &[OsString]) -> Result<Exit> {
     let top = git::top(&root).unwrap_or(&root).as_std_path();
     let out_dir = PathBuf::from(variable("OUT_DIR")?);
     let build_dir = PathBuf::from(variable("CARGO_TARGET_DIR")?);
-    // It is `covrel/build-…` there.
+    // The build directory is `covrel/build-…` in the target directory.
     let target_dir = build_dir.ancestors().nth(2).unwrap_or(&build_dir);
 
-    let ours = process::own_executable()?;
-    let mut command = Command::new(&ours);
+    let our_executable = process::own_executable()?;
+    let mut command = Command::new(&our_executable);
     command.arg(ROLE).args(script).env_remove(WATCHER);
     for name in DISPLACED {
         match std::env::var_os(format!("{USERS}{name}")) {
@@ -70,14 +77,18 @@ pub fn main(script: &[OsString]) -> Result<Exit> {
         };
     }
     let mut reading = Reading::default();
+    let is_input = |path: &Path| {
+        !path.starts_with(target_dir) && path != our_executable && may_be_input(path, top)
+    };
     let code = platform::observe_one(&mut command, Interest::FilesOfAnyProgram, |call| {
-        reading
-            .see(call, |path| !path.starts_with(target_dir) && path != ours && counts(path, top));
+        reading.see(call, is_input);
     })?;
-    script.iter().take(1).for_each(|program| reading.see_code(program.as_ref()));
+    if let Some(program) = script.first() {
+        reading.see_code(program.as_ref());
+    }
     let mut used = reading.finish(top, &BTreeSet::new());
 
-    // What it has found in `OUT_DIR` comes from what its earlier runs have read.
+    // The script can reuse what earlier runs have left in `OUT_DIR`, so their inputs still count.
     let seen = inputs::seen_of_script(&out_dir);
     if let Some(earlier) = side_file::load::<Used>(&seen).filter(|earlier| !earlier.is_assumed) {
         used.files.extend(earlier.files);
@@ -87,21 +98,26 @@ pub fn main(script: &[OsString]) -> Result<Exit> {
     std::process::exit(code)
 }
 
-/// Where no probe hands a script to us, it counts as one that has read all of the repository and every
-/// variable. This is for the wrapper of a local crate, which cargo calls after each run of its script.
+/// On a system where we cannot watch build scripts, records that this package's script has read the
+/// whole repository and every variable. The wrapper of a local crate calls this, because cargo rebuilds
+/// the crate after each run of its script.
 pub fn assume_inputs_if_unwatched(root: &Utf8Path, build_dir: &Path) -> Result<()> {
-    let out_dir = std::env::var_os("OUT_DIR").map(PathBuf::from);
-    let out_dir = out_dir.filter(|path| !platform::HAS_ALL_PROBES && path.starts_with(build_dir));
-    let Some(out_dir) = out_dir else { return Ok(()) };
+    let Some(out_dir) = std::env::var_os("OUT_DIR").map(PathBuf::from) else { return Ok(()) };
+    if platform::HAS_ALL_PROBES || !out_dir.starts_with(build_dir) {
+        return Ok(());
+    }
     let root = paths::canonical(root);
     let top = git::top(&root).unwrap_or(&root);
     let used = Reading::unfollowed().finish(top.as_ref(), &BTreeSet::new());
     let seen = inputs::seen_of_script(&out_dir);
-    // The package's other crates do the same, and on Windows one of two renamings at once can fail.
-    side_file::save(&seen, &used).or_else(|error| if seen.exists() { Ok(()) } else { Err(error) })
+    match side_file::save(&seen, &used) {
+        // The package's other crates write the same file, and on Windows one of two renames at once can fail.
+        Err(_) if seen.exists() => Ok(()),
+        saved => saved,
+    }
 }
 
-/// Makes the script's next run a first one. One that finds its output may not make it again.
+/// Makes the script's next run a clean one. A script that finds its old output may not make it again.
 pub fn forget_output(out_dir: &Path) -> Result<()> {
     if out_dir.exists() {
         fs_err::remove_dir_all(out_dir)?;
@@ -110,15 +126,19 @@ pub fn forget_output(out_dir: &Path) -> Result<()> {
     Ok(side_file::remove(&inputs::seen_of_script(out_dir))?)
 }
 
-fn counts(path: &Path, top: &Path) -> bool {
+/// Whether a file that a script has read counts as its input. `top` is the top of the repository.
+fn may_be_input(path: &Path, top: &Path) -> bool {
     let parts = || path.iter().map(OsStr::as_encoded_bytes);
     let mut in_git = parts().skip_while(|part| *part != b".git");
     if in_git.next().is_some() {
-        // An object is named by its contents, so whatever names it stands for it.
+        // A git object never changes. The reference that names it does, and is recorded.
         return !in_git.any(|part| part == b"objects");
     }
+    if path.starts_with(top) {
+        return true;
+    }
+    let is_in_system = SYSTEM.iter().any(|system| path.starts_with(system));
     // Tools keep their caches in hidden folders.
-    let is_hidden = |part: &[u8]| part.starts_with(b".") && part != b"..";
-    path.starts_with(top)
-        || !SYSTEM.iter().any(|system| path.starts_with(system)) && !parts().any(is_hidden)
+    let is_hidden = parts().any(|part| part.starts_with(b".") && part != b"..");
+    !is_in_system && !is_hidden
 }

@@ -16,7 +16,7 @@ static WAS_SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 /// See [`set_bystanders`].
 static BYSTANDERS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
-/// Makes Ctrl-C cancel the run, where it would end us. A second one still does.
+/// Makes Ctrl-C cancel the run instead of ending this process. A second Ctrl-C still ends it.
 pub fn on_signals() -> Result<()> {
     for signal in [SIGINT, SIGTERM] {
         flag::register_conditional_default(signal, WAS_SIGNALLED.clone())?;
@@ -35,12 +35,14 @@ pub fn cancel() {
     watchdog::end_children();
 }
 
+/// Undoes [`cancel`], so that the next run can start.
 pub fn resume() {
     IS_CANCELLED.store(false, Ordering::SeqCst);
     set_bystanders(BTreeSet::new());
 }
 
-/// Names the files that cannot affect what the run is building or testing. A save of one can wait.
+/// Names the files that cannot affect what the run is building or testing. Saving one of them need not
+/// cancel the run.
 pub fn set_bystanders(paths: BTreeSet<String>) {
     *BYSTANDERS.lock().unwrap_or_else(PoisonError::into_inner) = paths;
 }
@@ -53,7 +55,7 @@ pub fn is_cancelled() -> bool {
     IS_CANCELLED.load(Ordering::SeqCst) || was_signalled()
 }
 
-/// Before a step that takes long.
+/// Fails if the run was cancelled. Call it before a step that takes long.
 pub fn check() -> Result<()> {
     if is_cancelled() { Err(Error::unfinished("the run was cancelled")) } else { Ok(()) }
 }

@@ -1,4 +1,5 @@
-//! The user's cargo settings that we must chain to, because we set the same ones.
+//! The user's cargo configuration. We override the rustc wrapper and the target runner, and must call
+//! the user's from ours. <https://doc.rust-lang.org/cargo/reference/config.html>
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -19,12 +20,16 @@ use crate::{platform, text};
 /// What `rustc -vV` has last printed. [`Config`] would ask cargo too, which takes a tenth of a second.
 static VERSION: Mutex<Option<String>> = Mutex::new(None);
 
+/// A table of settings, with the directory that its relative paths start from.
+/// <https://doc.rust-lang.org/cargo/reference/config.html#config-relative-paths>
+type Layer = (Table, Utf8PathBuf);
+
 pub struct CargoConfig {
     config: Config,
-    /// The values of `--config`, each with the directory that its paths start from.
-    given: Vec<(Table, Utf8PathBuf)>,
-    /// The same for the files that others `include`, which [`Config`] does not follow.
-    included: Vec<(Table, Utf8PathBuf)>,
+    /// The values of `--config`, the weakest first.
+    given: Vec<Layer>,
+    /// The files that others `include`, the strongest first. [`Config`] does not follow those.
+    included: Vec<Layer>,
     /// See [`Compilation::cfg_coverage`].
     pub cfg_coverage: bool,
 }
@@ -37,16 +42,20 @@ impl CargoConfig {
         Ok(Self { config, given: Vec::new(), included, cfg_coverage: false })
     }
 
-    /// For a cargo command that gets these flags.
+    /// The configuration that cargo has when it gets the `--config` flags of `compilation`.
     pub fn with(compilation: &Compilation) -> Result<Self> {
-        // Cargo itself reports a value that is neither a file nor TOML.
-        let given = compilation.settings()?.into_iter().flat_map(|setting| {
+        let mut given = Vec::new();
+        // Each value is a file or TOML. Cargo itself reports one that is neither.
+        // <https://doc.rust-lang.org/cargo/reference/config.html#command-line-overrides>
+        for setting in compilation.settings()? {
             let file = canonical(setting.as_ref());
             let files = included_by(vec![file.clone()]).into_iter().rev().chain([file]);
-            let written = setting.parse().ok().map(|table| (table, canonical(".".as_ref())));
-            files.filter_map(|file| table_in(&file)).chain(written)
-        });
-        Ok(Self { given: given.collect(), cfg_coverage: compilation.cfg_coverage, ..Self::load()? })
+            given.extend(files.filter_map(|file| table_in(&file)));
+            if let Ok(table) = setting.parse() {
+                given.push((table, canonical(".".as_ref())));
+            }
+        }
+        Ok(Self { given, cfg_coverage: compilation.cfg_coverage, ..Self::load()? })
     }
 
     fn given_for_build(&self, key: &str) -> Option<(&str, &Utf8Path)> {
@@ -58,23 +67,27 @@ impl CargoConfig {
         self.given_for_build("build-dir").is_some()
     }
 
+    /// The user's rustc wrapper. `RUSTC_WRAPPER` beats every setting, and an empty value means none.
     pub fn rustc_wrapper(&self) -> Option<String> {
-        let given = self.given_for_build("rustc-wrapper");
-        let wrapper = match given.filter(|_| std::env::var_os("RUSTC_WRAPPER").is_none()) {
-            Some((program, base)) => anchored(program, base),
-            None => match &self.config.build.rustc_wrapper {
-                Some(wrapper) => wrapper.to_string_lossy().into_owned(),
-                None if std::env::var_os("RUSTC_WRAPPER").is_some() => return None,
-                None => for_build(&self.included, "rustc-wrapper")
-                    .map(|(own, base)| anchored(own, base))?,
-            },
+        let has_variable = std::env::var_os("RUSTC_WRAPPER").is_some();
+        let wrapper = if let Some((program, base)) = self.given_for_build("rustc-wrapper")
+            && !has_variable
+        {
+            anchored(program, base)
+        } else if let Some(wrapper) = &self.config.build.rustc_wrapper {
+            wrapper.to_string_lossy().into_owned()
+        } else if has_variable {
+            return None;
+        } else {
+            let (program, base) = for_build(&self.included, "rustc-wrapper")?;
+            anchored(program, base)
         };
         (!wrapper.is_empty()).then_some(wrapper)
     }
 
     /// The program and arguments of the target runner; empty if there is none.
     pub fn runner(&self, triple: &str) -> Result<Vec<String>> {
-        let runner_in = |(table, base): &(Table, Utf8PathBuf)| {
+        let runner_in = |(table, base): &Layer| {
             let applies = |(spec, _): &(&str, _)| platform_is(spec, Some(triple)) == Some(true);
             let (_, mut words) = runners_in(table).find(applies)?;
             words[0] = anchored(words.first()?, base);
@@ -96,12 +109,12 @@ impl CargoConfig {
 
     /// The variables of the `[env]` table that cargo would set.
     pub(super) fn environment(&self) -> Vec<(String, OsString)> {
-        let set = self
-            .config
+        self.config
             .env
             .iter()
-            .filter(|(name, set)| set.force || std::env::var_os(name).is_none());
-        set.map(|(name, set)| (name.clone(), set.value.clone())).collect()
+            .filter(|(name, entry)| entry.force || std::env::var_os(name).is_none())
+            .map(|(name, entry)| (name.clone(), entry.value.clone()))
+            .collect()
     }
 
     /// Cargo's home.
@@ -110,11 +123,15 @@ impl CargoConfig {
         home.unwrap_or_else(|| "/.cargo".into())
     }
 
-    /// Equal for two commands if cargo gets the same settings from its files and variables.
+    /// A digest of the settings that cargo gets from its files and from variables.
     pub fn digest() -> u64 {
         let files = files().into_iter().chain(included_by(files())).map(|file| {
             let bytes = fs_err::read(file).unwrap_or_default();
-            toml::from_slice::<Table>(&bytes).map_or(bytes, |table| table.to_string().into_bytes())
+            // Parsing drops comments and layout.
+            match toml::from_slice::<Table>(&bytes) {
+                Ok(table) => table.to_string().into_bytes(),
+                Err(_) => bytes,
+            }
         });
         let all = files.chain(variables().map(String::into_bytes));
         all.fold(0, |sum, bytes| sum.wrapping_add(model::digest(bytes)))
@@ -133,7 +150,7 @@ impl CargoConfig {
         self.config.build.rustdoc.clone().unwrap_or_else(|| "rustdoc".into())
     }
 
-    /// The 95 of Rust 1.95.
+    /// The compiler's minor version, such as 95 for Rust 1.95.
     pub(super) fn rust_minor(&self) -> Option<u32> {
         let known = VERSION.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let version = known.or_else(|| self.version().ok())?;
@@ -150,7 +167,7 @@ impl CargoConfig {
         platform::can_compare_code(self.host_triple().unwrap_or_default())
     }
 
-    /// Asks anew, as the toolchain can change while `watch` runs.
+    /// Runs `rustc -vV`. It ignores the cache, because the toolchain can change while `watch` runs.
     fn version(&self) -> Result<String> {
         let version = self.ask_rustc("-vV")?;
         *VERSION.lock().unwrap_or_else(PoisonError::into_inner) = Some(version.clone());
@@ -164,12 +181,12 @@ impl CargoConfig {
         Ok(String::from_utf8_lossy(&output).into_owned())
     }
 
-    /// A digest of the compiler's version and host, and of the user's flags for it but for lints.
+    /// A digest of the compiler's version and host, and of the user's rustflags other than lint levels.
     pub fn toolchain(&self) -> Result<String> {
         let version = self.version()?;
         let lines =
             version.lines().filter(|line| line.starts_with("rustc ") || line.starts_with("host"));
-        Ok(text::digest(lines.chain(self.telling_flags()).collect::<Vec<_>>().join(" ")))
+        Ok(text::digest(lines.chain(self.rustflags_without_lints()).collect::<Vec<_>>().join(" ")))
     }
 
     /// Names the compiler, its flags, and the linker and the runner that are configured for it.
@@ -180,19 +197,22 @@ impl CargoConfig {
         Ok(format!("{:?}", (self.toolchain()?, linker, self.runner(host)?)))
     }
 
-    /// The user's rustflags without those that set the levels of lints.
-    fn telling_flags(&self) -> Vec<&str> {
-        let mut telling = Vec::new();
+    /// The user's `build.rustflags` without those that set the levels of lints.
+    fn rustflags_without_lints(&self) -> Vec<&str> {
+        let mut kept = Vec::new();
         let mut flags =
             self.config.build.rustflags.iter().flat_map(|flags| &flags.flags).map(String::as_str);
         while let Some(flag) = flags.next() {
             match ["-A", "-W", "-D", "-F"].iter().find_map(|lint| flag.strip_prefix(lint)) {
-                Some("") => _ = flags.next(),
+                // The lint's name is the next word.
+                Some("") => {
+                    flags.next();
+                }
                 Some(_) => {}
-                None => telling.push(flag),
+                None => kept.push(flag),
             }
         }
-        telling
+        kept
     }
 
     /// Whether [`Self::toolchain`] covers flags from a variable, or from a file that git does not track.
@@ -201,9 +221,11 @@ impl CargoConfig {
         let has_flags = |file: &Utf8Path| {
             table_in(file).is_none_or(|(table, _)| table.to_string().contains("rustflags"))
         };
-        !self.telling_flags().is_empty()
-            && (variables.iter().any(|name| std::env::var_os(name).is_some())
-                || files().iter().any(|file| !is_tracked(file) && has_flags(file)))
+        if self.rustflags_without_lints().is_empty() {
+            return false;
+        }
+        variables.iter().any(|name| std::env::var_os(name).is_some())
+            || files().iter().any(|file| !is_tracked(file) && has_flags(file))
     }
 
     /// The names in the `[env]` tables. Cargo sets most of them only if the user has not.
@@ -219,7 +241,7 @@ impl CargoConfig {
     }
 }
 
-/// Those that cargo takes settings from, as `NAME=VALUE`.
+/// The environment variables that cargo takes settings from, as `NAME=VALUE`.
 fn variables() -> impl Iterator<Item = String> {
     const PREFIXES: [&str; 8] = [
         "CARGO_PROFILE_",
@@ -238,15 +260,18 @@ fn variables() -> impl Iterator<Item = String> {
     })
 }
 
-/// Those that cargo finds by itself, the strongest first.
+/// The configuration files that cargo finds by itself, the strongest first.
+/// <https://doc.rust-lang.org/cargo/reference/config.html#hierarchical-structure>
 fn files() -> Vec<Utf8PathBuf> {
     let here = std::env::current_dir().unwrap_or_default();
     cargo_config2::Walk::new(&here).filter_map(|file| file.try_into().ok()).collect()
 }
 
-/// With the directory that its paths start from.
-fn table_in(file: &Utf8Path) -> Option<(Table, Utf8PathBuf)> {
-    Some((text::read(file).ok()?.parse().ok()?, file.parent()?.parent()?.to_owned()))
+/// Reads a configuration file. Its paths start from the directory above `.cargo`.
+fn table_in(file: &Utf8Path) -> Option<Layer> {
+    let table = text::read(file).ok()?.parse().ok()?;
+    let base = file.parent()?.parent()?;
+    Some((table, base.to_owned()))
 }
 
 /// The files that these include at any depth, the strongest first.
@@ -268,8 +293,9 @@ fn included_by(mut pending: Vec<Utf8PathBuf>) -> Vec<Utf8PathBuf> {
     found
 }
 
+/// The first value of `build.KEY` in these tables, with the directory that it is relative to.
 fn for_build<'a>(
-    tables: impl IntoIterator<Item = &'a (Table, Utf8PathBuf)>,
+    tables: impl IntoIterator<Item = &'a Layer>,
     key: &str,
 ) -> Option<(&'a str, &'a Utf8Path)> {
     let mut tables = tables.into_iter();
@@ -298,7 +324,7 @@ fn anchored(program: &str, base: &Utf8Path) -> String {
     if program.contains('/') { base.join(program).into_string() } else { program.to_owned() }
 }
 
-/// Whether a triple or a `cfg(…)` describes `triple`, or else the host, if that can be decided.
+/// Whether `spec`, a triple or a `cfg(…)`, matches `triple` or else the host. `None` if we cannot tell.
 pub(super) fn platform_is(spec: &str, triple: Option<&str>) -> Option<bool> {
     let platform = match triple {
         Some(triple) => Platform::new(triple.to_owned(), TargetFeatures::Unknown),

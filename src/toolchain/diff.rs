@@ -8,7 +8,8 @@ use super::git::{self, Base, Checkout};
 use crate::error::{Error, Result};
 use crate::text;
 
-/// Each undoes a setting of git's that would hide a change, or alter the form of the patch.
+/// Each flag overrides a git setting that would hide a change, or alter the form of the patch.
+/// <https://git-scm.com/docs/git-diff>
 const PATCH_FLAGS: [&str; 13] = [
     "--unified=0",
     "--diff-algorithm=default",
@@ -30,40 +31,38 @@ pub struct Diff {
     pub since: String,
     /// The last commit that it shares with `HEAD`.
     pub base: String,
-    /// Numbers in the work tree, sorted, by path from the root.
+    /// The sorted numbers of the changed lines in the work tree, by the file's path from the root.
     lines: BTreeMap<String, Vec<u32>>,
 }
 
 pub struct Repository {
     root: Utf8PathBuf,
-    /// The way from the top of the repository to the root.
+    /// The root, relative to the top of the repository.
     pub prefix: Utf8PathBuf,
 }
 
 impl Repository {
-    /// The one that holds `root`.
+    /// The repository that holds `root`.
     pub fn find(root: &Utf8Path) -> Result<Self> {
         let root = Utf8Path::new(".").join(root);
         Ok(Self { prefix: git::prefix(&root)?.into(), root })
     }
 
-    /// Starts where `HEAD` left the history of `revision`, as a pull request's diff does. It has no
-    /// lines yet.
+    /// An empty diff from the commit where `HEAD` branched off `revision`, which is where a pull request's
+    /// diff starts. [`Self::fill`] adds the lines.
     pub fn since(&self, revision: &str) -> Result<Diff> {
         let is_shallow =
             git::line(&self.root, &["rev-parse", "--is-shallow-repository"])? == "true";
-        let mend = |otherwise| match is_shallow {
-            true => {
-                "this clone is shallow: run `git fetch --unshallow`, or clone with \
-                `fetch-depth: 0` on GitHub and `GIT_DEPTH: 0` on GitLab"
-            }
-            false => otherwise,
-        };
-        let hint = mend("fetch it first; a branch of the remote has a name such as `origin/main`");
+        const SHALLOW_HINT: &str = "this clone is shallow: run `git fetch --unshallow`, or clone with \
+            `fetch-depth: 0` on GitHub and `GIT_DEPTH: 0` on GitLab";
+        let unless_shallow = |hint| if is_shallow { SHALLOW_HINT } else { hint };
+        let hint = unless_shallow(
+            "fetch it first; a branch of the remote has a name such as `origin/main`",
+        );
         let commit = git::resolve(&self.root, revision).map_err(|error| error.hint(hint))?;
         let base = git::line(&self.root, &["merge-base", &commit, "HEAD"]).map_err(|_| {
             Error::usage(format!("git finds no commit that `{revision}` and `HEAD` share"))
-                .hint(mend("name the branch that this one was started from"))
+                .hint(unless_shallow("name the branch that this one was started from"))
         })?;
         Ok(Diff { since: revision.to_owned(), base, lines: BTreeMap::new() })
     }
@@ -79,7 +78,7 @@ impl Repository {
                 continue;
             }
             let base = base_of(&checkout, &diff.since)?;
-            // A file may have been any Rust file before it was renamed.
+            // Git detects a rename only if both names are in the diff, so we ask for all Rust files.
             let others = tracked.iter().chain(&untracked).filter(|path| !path.ends_with(".rs"));
             let others: Vec<_> = others.map(|path| format!(":(literal){path}")).collect();
             let mut args = PATCH_FLAGS.to_vec();
@@ -118,29 +117,29 @@ impl Diff {
     }
 }
 
-/// By the new path of each file of a patch.
+/// The numbers of the lines that a patch adds, by the new path of each file.
 fn added_lines(patch: &[u8]) -> BTreeMap<String, Vec<u32>> {
     let mut files = Vec::<(String, Vec<u32>)>::new();
     // The new side's lines that the hunk has yet to show. One of them may look like a header.
-    let mut due = 0..0;
+    let mut remaining = 0..0;
     for line in patch.split(|&byte| byte == b'\n') {
-        if !due.is_empty() {
+        if !remaining.is_empty() {
             match (line.first(), files.last_mut()) {
                 (Some(b'-' | b'\\'), _) => {}
-                (Some(b'+'), Some((_, added))) => added.extend(due.next()),
-                _ => due.start += 1,
+                (Some(b'+'), Some((_, added))) => added.extend(remaining.next()),
+                _ => remaining.start += 1,
             }
         } else if let Some(name) = line.strip_prefix(b"+++ ") {
             let name = unquoted(name.strip_suffix(b"\t").unwrap_or(name));
             files.push((text::name_of(name.strip_prefix(b"b/").unwrap_or(&name)), Vec::new()));
         } else if line.starts_with(b"@@ ") {
-            due = new_side(&String::from_utf8_lossy(line)).unwrap_or_default();
+            remaining = new_side(&String::from_utf8_lossy(line)).unwrap_or_default();
         }
     }
     files.into_iter().collect()
 }
 
-/// Of a hunk's header, such as `@@ -7,2 +7,3 @@`.
+/// The lines of the new file that a hunk covers. The header `@@ -7,2 +7,3 @@` gives `7..10`.
 fn new_side(header: &str) -> Option<std::ops::Range<u32>> {
     let side = header.split(' ').nth(2)?;
     let (first, count) = side.split_once(',').unwrap_or((side, "1"));
@@ -148,23 +147,34 @@ fn new_side(header: &str) -> Option<std::ops::Range<u32>> {
     Some(first..first.checked_add(count.parse().ok()?)?)
 }
 
-/// Git writes an unusual name as a string of C.
+/// Git writes an unusual file name as a C string literal. This undoes that.
+/// <https://git-scm.com/docs/git-config#Documentation/git-config.txt-corequotePath>
 fn unquoted(name: &[u8]) -> Vec<u8> {
     let [b'"', inner @ .., b'"'] = name else { return name.to_vec() };
     let mut bytes = inner.iter().copied();
-    let plain = std::iter::from_fn(|| match bytes.next()? {
-        b'\\' => Some(match bytes.next()? {
-            first @ b'0'..=b'3' => {
-                bytes.by_ref().take(2).fold(first & 7, |sum, digit| sum << 3 | digit & 7)
+    let mut plain = Vec::new();
+    while let Some(byte) = bytes.next() {
+        if byte != b'\\' {
+            plain.push(byte);
+            continue;
+        }
+        let Some(escaped) = bytes.next() else { break };
+        plain.push(match escaped {
+            // Three octal digits.
+            b'0'..=b'3' => {
+                bytes.by_ref().take(2).fold(escaped & 7, |sum, digit| (sum << 3) | (digit & 7))
             }
-            other => (7..)
-                .zip(b"abtnvfr")
-                .find(|(_, name)| **name == other)
-                .map_or(other, |(byte, _)| byte),
-        }),
-        byte => Some(byte),
-    });
-    plain.collect()
+            b'a' => 0x07,
+            b'b' => 0x08,
+            b't' => b'\t',
+            b'n' => b'\n',
+            b'v' => 0x0b,
+            b'f' => 0x0c,
+            b'r' => b'\r',
+            other => other,
+        });
+    }
+    plain
 }
 
 #[cfg(test)]

@@ -20,7 +20,8 @@ use crate::error::{Error, Exit, Result};
 
 const NAME: &str = "covrel-driver";
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
-/// A user's lints are not for generated code. A crate's IR must be one file, and keep its symbols.
+/// Flags that override the user's. Their lints are not meant for generated code, and a crate's IR must be
+/// one file and keep its symbols.
 const OVERRULING: [&str; 3] = ["--cap-lints=allow", "-Ccodegen-units=1", "-Cstrip=none"];
 
 /// Cargo, for the driver's crate. It runs in the current directory, so the user's settings apply.
@@ -28,7 +29,7 @@ pub struct Compiler<'a> {
     workspace: &'a Workspace,
     directory: &'a Utf8Path,
     config: CargoConfig,
-    /// The user's, for the host.
+    /// The user's rustflags for the host.
     rustflags: Vec<String>,
     is_optimized: bool,
 }
@@ -36,7 +37,7 @@ pub struct Compiler<'a> {
 #[derive(Default)]
 pub struct Built {
     pub executable: Utf8PathBuf,
-    /// The driver's, then that of each library for which the flags asked for it.
+    /// The files of LLVM IR: the driver's, then that of each library for which the flags asked for one.
     pub ir: Vec<Utf8PathBuf>,
     /// What rustc says of values that the driver leaves unused.
     pub unused: Vec<Diagnostic>,
@@ -57,7 +58,7 @@ impl<'a> Compiler<'a> {
         directory: &'a Utf8Path,
         is_optimized: bool,
     ) -> Result<Self> {
-        // The driver's copy of the lock file must change, so the original is checked instead.
+        // Our copy of the lock file must change, so `--locked` is checked against the original instead.
         if workspace.options.lock_flags.iter().any(|&flag| flag != "--offline") {
             let mut command = process::cargo();
             workspace.options.apply(command.args(["update", "--workspace"]));
@@ -101,47 +102,55 @@ impl<'a> Compiler<'a> {
         let roots = measured.iter().map(|(_, root)| root.clone()).collect();
         let instrumentation =
             Instrumentation::with_flags(self.workspace, &self.config, roots, flags.clone(), true);
-        // Drivers for two profiles have the same flags.
-        let own_name = self.directory.file_name().unwrap_or(NAME);
-        let ir = instrumentation.target_dir.join(format!("{own_name}.ll"));
+        // Drivers for two profiles share a target directory, so the IR file is named after the crate's folder.
+        let folder_name = self.directory.file_name().unwrap_or(NAME);
+        let ir = instrumentation.target_dir.join(format!("{folder_name}.ll"));
         let mut command = self.cargo("rustc");
         command.args(["--profile", profile, "--message-format=json", "--color=never"]);
         command.args(["--bin", NAME, "--target", self.config.host_triple()?, "--"]);
-        // Only the wrapper can pass unstable options, and `--emit` follows.
+        // Unstable options are left to the wrapper, which alone can allow them. We add `--emit` below.
         command.args(flags.iter().filter(|flag| flag.starts_with("-C")));
-        // A path cannot follow `--emit` if it has a comma, unless it is relative to the crate.
+        // rustc splits `--emit` at commas, which an absolute path may hold, so we pass a relative one.
         let relative = pathdiff::diff_utf8_paths(&ir, self.directory).unwrap_or_else(|| ir.clone());
         command.args([&format!("--emit=llvm-ir={relative}"), "--force-warn=unused_must_use"]);
-        command.envs(self.overruled_rustflags().map(|flags| ("CARGO_ENCODED_RUSTFLAGS", flags)));
+        if let Some(flags) = self.overruled_rustflags() {
+            command.env("CARGO_ENCODED_RUSTFLAGS", flags);
+        }
         instrumentation.apply(&mut command, scratch)?;
 
         let outcome = run(&mut command, &ir)?;
         // Cargo keeps a program for each set of features or flags, but there is only one IR file.
-        // rustc writes it before it links, so one that is newer is another program's.
+        // rustc writes the IR before it links, so a newer IR file is another program's. Touching
+        // `main.rs` then forces a rebuild.
         let modified = |path: &Utf8Path| fs_err::metadata(path)?.modified();
         if let Ok(built) = &outcome
             && (!ir.exists() || modified(&ir)? > modified(&built.executable)?)
         {
             let main =
-                fs_err::File::options().append(true).open(self.directory.join("src/main.rs"));
-            main?.file().set_modified(SystemTime::now())?;
+                fs_err::File::options().append(true).open(self.directory.join("src/main.rs"))?;
+            main.file().set_modified(SystemTime::now())?;
             return run(&mut command, &ir);
         }
         Ok(outcome)
     }
 
-    /// The user's flags, if there are any, and then ours that must win over them.
+    /// The user's rustflags followed by ours that must override them, or `None` if the user has none.
+    /// They are joined as `CARGO_ENCODED_RUSTFLAGS` wants them.
     fn overruled_rustflags(&self) -> Option<String> {
-        // The runtime is faster with the level that the profile gives it.
-        let optimizes =
-            self.rustflags.iter().any(|flag| flag == "-O" || flag.contains("opt-level"));
-        let level = if self.is_optimized { "-Copt-level=2" } else { "-Copt-level=0" };
-        let ours = OVERRULING.into_iter().chain(optimizes.then_some(level));
-        let all: Vec<_> = self.rustflags.iter().map(String::as_str).chain(ours).collect();
-        (!self.rustflags.is_empty()).then(|| all.join("\x1f"))
+        if self.rustflags.is_empty() {
+            return None;
+        }
+        let mut flags: Vec<_> =
+            self.rustflags.iter().map(String::as_str).chain(OVERRULING).collect();
+        // Only override a level that the user has set. The runtime is faster with its profile's level.
+        if self.rustflags.iter().any(|flag| flag == "-O" || flag.contains("opt-level")) {
+            flags.push(if self.is_optimized { "-Copt-level=2" } else { "-Copt-level=0" });
+        }
+        Some(flags.join("\x1f"))
     }
 
-    /// For running what was built, as if it were a test of `package`.
+    /// The variables for running the driver as if it were a test of `package`.
+    /// <https://doc.rust-lang.org/cargo/reference/environment-variables.html#dynamic-library-paths>
     pub fn environment(&self, built: &Built, package: Option<&Package>) -> Result<Environment> {
         let mut directories: Vec<_> = built.libraries.iter().map(PathBuf::from).collect();
         if self.rustflags.iter().any(|flag| flag.contains("prefer-dynamic")) {
@@ -161,8 +170,9 @@ impl<'a> Compiler<'a> {
             directories
                 .extend(std::env::var_os(LIBRARY_PATH).iter().flat_map(std::env::split_paths));
             // A directory with the separator in its name cannot be listed, by cargo either.
-            let joined = std::env::join_paths(directories).ok();
-            environment.extend(joined.map(|path| (LIBRARY_PATH.to_owned(), path)));
+            if let Ok(path) = std::env::join_paths(directories) {
+                environment.push((LIBRARY_PATH.to_owned(), path));
+            }
         }
         Ok(environment)
     }
@@ -183,31 +193,35 @@ fn run(command: &mut Command, ir: &Utf8Path) -> Result<Result<Built, Failed>> {
             }
             Message::BuildScriptExecuted(script) => {
                 let paths = script.linked_paths.iter().map(|path| without_kind(path));
-                let is_own =
+                let is_in_target_dir =
                     |path: &&Utf8Path| ir.parent().is_some_and(|folder| path.starts_with(folder));
-                built.libraries.extend(paths.filter(is_own).map(Utf8Path::to_owned));
+                built.libraries.extend(paths.filter(is_in_target_dir).map(Utf8Path::to_owned));
             }
-            Message::CompilerMessage(said) if said.message.level == DiagnosticLevel::Error => {
-                failed.log.extend(said.message.rendered.clone());
-                failed.in_driver.extend((said.target.name == NAME).then_some(said.message));
+            Message::CompilerMessage(report) if report.message.level == DiagnosticLevel::Error => {
+                failed.log.extend(report.message.rendered.clone());
+                if report.target.name == NAME {
+                    failed.in_driver.push(report.message);
+                }
             }
-            Message::CompilerMessage(said) if said.target.name == NAME => {
-                built.unused.push(said.message);
+            Message::CompilerMessage(report) if report.target.name == NAME => {
+                built.unused.push(report.message);
             }
             _ => {}
         }
     }
     let stderr = String::from_utf8_lossy(&output.stderr);
-    failed.log += &stderr[stderr.find("error").unwrap_or(0)..];
+    // Leave out cargo's progress before its first error.
+    let first_error = stderr.find("error").unwrap_or(0);
+    failed.log += &stderr[first_error..];
     Ok(if output.status.success() { Ok(built) } else { Err(failed) })
 }
 
 /// `PATH` for a build script's `native=PATH`.
 fn without_kind(path: &Utf8Path) -> &Utf8Path {
-    path.as_str()
-        .split_once('=')
-        .filter(|_| path.is_relative())
-        .map_or(path, |(_, rest)| rest.into())
+    match path.as_str().split_once('=') {
+        Some((_kind, rest)) if path.is_relative() => rest.into(),
+        _ => path,
+    }
 }
 
 /// `deps/NAME-HASH.ll` for `deps/libNAME-HASH.rlib`, if it exists.

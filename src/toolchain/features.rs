@@ -1,4 +1,5 @@
-//! Whether some packages, built alone, get the features that they got among others.
+//! Whether some packages, built alone, get the same features as in the whole build. Cargo unifies features
+//! over all that it builds: <https://doc.rust-lang.org/cargo/reference/features.html#feature-unification>
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -36,7 +37,8 @@ fn resolved(
     let mut packages: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for line in String::from_utf8_lossy(&tree).lines() {
         // A path can hold a bar, and a feature's name cannot.
-        if let [_, features, package] = Vec::from_iter(line.rsplitn(3, '|'))[..] {
+        let fields: Vec<_> = line.rsplitn(3, '|').collect();
+        if let [_, features, package] = fields[..] {
             packages.entry(package.to_owned()).or_default().insert(features.to_owned());
         }
     }

@@ -11,13 +11,13 @@ use crate::{platform, text};
 
 /// How far the file system's clock can be behind ours.
 const LAG: Duration = Duration::from_millis(12);
-/// Some files of the kernel's have no end.
+/// We read no more than this of a file under `/proc` or `/sys`, because some have no end.
 const LIVE_BYTES: u64 = 1 << 20;
 
 /// An entry of a folder: its name, whether it is a folder, and whether it is a link.
 pub type Entry = (OsString, bool, bool);
 
-/// The directories that are elsewhere in another checkout.
+/// The directories whose paths differ between checkouts, and so must stay out of digests.
 #[derive(Clone, Copy)]
 pub struct Checkout<'a> {
     pub root: &'a Path,
@@ -25,16 +25,16 @@ pub struct Checkout<'a> {
 }
 
 impl Checkout<'_> {
-    /// `hash` gives the digest of a regular file's contents.
+    /// A digest of what a test can learn about `path` by this kind of access. `hash` gives the digest of
+    /// a regular file's contents.
     pub fn digest(
         self,
         path: &Path,
         access: Access,
         hash: impl FnOnce(fs_err::File) -> io::Result<String>,
     ) -> u64 {
-        let entry = path.symlink_metadata().ok();
-        let Some(entry) = entry else { return Self::digest_of_nothing(access) };
-        let link = entry.is_symlink().then(|| path.read_link().ok()).flatten();
+        let Ok(entry) = path.symlink_metadata() else { return Self::digest_of_nothing(access) };
+        let link = if entry.is_symlink() { path.read_link().ok() } else { None };
         let link = link.map(|to| to.strip_prefix(self.root).unwrap_or(&to).display().to_string());
         let kind = (entry.is_file(), entry.is_dir());
         let file = if link.is_some() { path.metadata().ok() } else { Some(entry) };
@@ -52,10 +52,8 @@ impl Checkout<'_> {
             // A folder's date changes with each file that any test makes there.
             Access::Date => {
                 let date = file.filter(Metadata::is_file).and_then(|file| file.modified().ok());
-                digest(format!(
-                    "{:?}",
-                    date.map(|date| date.duration_since(SystemTime::UNIX_EPOCH))
-                ))
+                let since_epoch = date.map(|date| date.duration_since(SystemTime::UNIX_EPOCH));
+                digest(format!("{since_epoch:?}"))
             }
             Access::LookedAt | Access::Opened => {
                 let contents = file.map(|file| {
@@ -67,6 +65,7 @@ impl Checkout<'_> {
         }
     }
 
+    /// The digest for a path that does not exist.
     pub fn digest_of_nothing(access: Access) -> u64 {
         if access == Access::Written { digest("it can be written") } else { MISSING }
     }
@@ -103,6 +102,7 @@ impl Checkout<'_> {
         entries.retain(|(name, ..)| !changed.contains(name.as_os_str()));
         entries.extend(earlier.iter().filter_map(|(_, entry)| entry.cloned()));
         entries.sort();
+        // The text must be exactly what `Self::digest` formats for a folder that is no link.
         let contents: Result<_, io::ErrorKind> = Ok(format!("{entries:?}"));
         let contents = Some((platform::owner_mode(&folder.metadata()?), contents));
         Ok(digest(format!("{:?} {contents:?}", None::<String>)))
@@ -125,7 +125,7 @@ impl Checkout<'_> {
     }
 }
 
-/// Whether the kernel makes it up at each reading, so that its dates tell nothing.
+/// Whether the kernel generates the file at each read, so that its dates say nothing.
 fn is_live(path: &Path) -> bool {
     path.starts_with("/proc") || path.starts_with("/sys")
 }
@@ -138,11 +138,11 @@ pub fn may_have_changed(path: &Path, access: Access, time: Duration) -> bool {
         Access::Opened => file.is_file() || file.is_dir() || file.is_symlink(),
         _ => file.is_file() || file.is_symlink(),
     };
-    let both = [path.symlink_metadata(), path.metadata()].into_iter().flatten();
-    !is_live(path) && both.filter(counts).any(|file| is_written_since(&file, time))
+    let link_and_target = [path.symlink_metadata(), path.metadata()].into_iter().flatten();
+    !is_live(path) && link_and_target.filter(counts).any(|file| is_written_since(&file, time))
 }
 
-/// `time` is since 1970.
+/// Whether the file may have been written after `time`, which counts from the Unix epoch.
 pub fn is_written_since(file: &Metadata, time: Duration) -> bool {
     let modified = || file.modified().ok()?.duration_since(SystemTime::UNIX_EPOCH).ok();
     let written = platform::file_stamp(file).map(|stamp| stamp.changed).or_else(modified);

@@ -2,6 +2,7 @@
 //!
 //! nextest takes quadratic time over thousands of `test(=…)` terms, so each binary gets a few
 //! anchored regexes, with each module's path written once.
+//! <https://nexte.st/docs/filtersets/reference/>
 
 use std::fmt::Write;
 
@@ -16,22 +17,28 @@ pub fn write<'a>(tests: impl IntoIterator<Item = &'a TestName>) -> String {
         return "none()".to_owned();
     }
     tests.sort();
-    let binaries = tests.chunk_by(|a, b| a.binary == b.binary).map(|tests| {
-        let mut chunks = vec![Vec::new()];
-        let mut size = 0;
-        for name in tests {
-            if size > REGEX_SIZE {
-                chunks.push(Vec::new());
-                size = 0;
-            }
-            size += name.test.len();
-            chunks.last_mut().expect("there is one from the start").push(name.test.as_str());
+    let binaries: Vec<_> =
+        tests.chunk_by(|a, b| a.binary == b.binary).map(within_one_binary).collect();
+    binaries.join(" | ")
+}
+
+/// A filterset for these sorted tests of one binary.
+fn within_one_binary(tests: &[&TestName]) -> String {
+    let mut chunks = Vec::new();
+    let mut chunk = Vec::new();
+    let mut size = 0;
+    for name in tests {
+        if size > REGEX_SIZE {
+            chunks.push(std::mem::take(&mut chunk));
+            size = 0;
         }
-        let regexes: Vec<_> =
-            chunks.iter().map(|names| format!("test(/^{}$/)", pattern(names, 0))).collect();
-        format!("{} & {}", binary_of(tests[0]), grouped(regexes, "(", " | "))
-    });
-    binaries.collect::<Vec<_>>().join(" | ")
+        size += name.test.len();
+        chunk.push(name.test.as_str());
+    }
+    chunks.push(chunk);
+    let regexes: Vec<_> =
+        chunks.iter().map(|names| format!("test(/^{}$/)", pattern(names, 0))).collect();
+    format!("{} & {}", binary_of(tests[0]), grouped(regexes, "(", " | "))
 }
 
 /// A filterset for the tests whose names contain one of `parts`.
@@ -43,7 +50,7 @@ pub fn containing(parts: &[String]) -> String {
         .join(" | ")
 }
 
-/// `source` with `meaning` in the place of each `default()`.
+/// Replaces each `default()` in the filterset `source` with `meaning`.
 pub fn with_default_as(source: &str, meaning: &str) -> String {
     let call = regex::Regex::new(r"(^|[\s!&|+(-])default\s*\(\s*\)").expect("it is valid");
     call.replace_all(source, |found: &regex::Captures<'_>| found[1].to_owned() + meaning).into()
@@ -73,10 +80,12 @@ pub fn module_of(test: &TestName) -> String {
 fn pattern(names: &[&str], depth: usize) -> String {
     // Deeper nesting saves little, and regexes have a limit on it.
     const DEEPEST: usize = 8;
-    let module = |name: &str| name.find("::").map(|colons| colons + 2).filter(|_| depth < DEEPEST);
+    // The length of a name's first module with its `::`.
+    let module_length =
+        |name: &str| if depth < DEEPEST { name.find("::").map(|colons| colons + 2) } else { None };
     let siblings =
-        names.chunk_by(|a, b| module(a).is_some_and(|length| b.starts_with(&a[..length])));
-    let choices = siblings.map(|names| match module(names[0]) {
+        names.chunk_by(|a, b| module_length(a).is_some_and(|length| b.starts_with(&a[..length])));
+    let choices = siblings.map(|names| match module_length(names[0]) {
         Some(length) => {
             let inner: Vec<_> = names.iter().map(|name| &name[length..]).collect();
             regex_for(&names[0][..length]) + &pattern(&inner, depth + 1)
@@ -95,7 +104,8 @@ pub fn regex_for(text: &str) -> String {
     escape(text, 'x')
 }
 
-/// Leaves only what is text both to nextest and to a shell. Regexes escape with `x`, matchers `u`.
+/// Escapes every character that could be special to nextest or to a shell. `letter` is `x` in a regex,
+/// as in `\x{20}`, and `u` in a name matcher.
 fn escape(text: &str, letter: char) -> String {
     let mut escaped = String::new();
     for c in text.chars() {

@@ -45,12 +45,14 @@ pub(super) fn command(directory: &Utf8Path, args: &[&str]) -> Command {
     }
     if is_found_by_variables(directory) {
         for name in ["GIT_DIR", "GIT_WORK_TREE"] {
-            // A relative path starts where we were started, and git starts elsewhere.
-            let path = env::var_os(name).and_then(|path| std::path::absolute(path).ok());
-            command.envs(path.map(|path| (name, path)));
+            // A relative path starts from our directory, and git runs in another.
+            if let Some(path) = env::var_os(name).and_then(|path| std::path::absolute(path).ok()) {
+                command.env(name, path);
+            }
         }
     }
-    // `status` would write the index, where the user's own git may be at work.
+    // `git status` would lock and write the index, and could make the user's own git fail.
+    // <https://git-scm.com/docs/git-status#_background_refresh>
     command.current_dir(directory).arg("--no-optional-locks").args(args);
     command
 }
@@ -73,10 +75,12 @@ fn git(root: &Utf8Path, args: &[&str]) -> Result<Vec<u8>> {
     process::stdout(&mut command(root, args), "git", Exit::Usage)
 }
 
+/// Runs git, and returns its output without the final newline.
 pub(super) fn line(root: &Utf8Path, args: &[&str]) -> Result<String> {
     Ok(text::name_of(&git(root, args)?).trim_end_matches('\n').to_owned())
 }
 
+/// Runs a git command that has `-z`, and returns the entries that it prints.
 pub(super) fn listed(root: &Utf8Path, args: &[&str]) -> Result<Vec<String>> {
     Ok(entries(&git(root, args)?))
 }
@@ -98,18 +102,18 @@ pub fn places_of_references(root: &Utf8Path) -> Vec<std::path::PathBuf> {
     places.map(|place| root.join(place).into()).collect()
 }
 
-/// The way from the top of the repository to `root`.
+/// `root`, relative to the top of the repository.
 pub(super) fn prefix(root: &Utf8Path) -> Result<String> {
     line(root, &["rev-parse", "--show-prefix"])
 }
 
-/// The caller's hint says how to come by a revision that git lacks.
+/// The hash of the commit that `revision` names. The caller adds a hint on how to fetch a missing one.
 pub(super) fn resolve(root: &Utf8Path, revision: &str) -> Result<String> {
     line(root, &["rev-parse", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")])
         .map_err(|_| Error::usage(format!("git does not know the revision `{revision}`")))
 }
 
-/// The commit that a user means.
+/// The hash of the commit that the user has given to `--since`.
 pub fn commit(root: &Utf8Path, revision: &str) -> Result<String> {
     prefix(root)
         .map_err(|error| error.hint("`--since` needs a git repository; `--changed` does not"))?;
@@ -138,12 +142,12 @@ pub fn clean_commit(root: &Utf8Path, source: &SourceTree) -> Option<String> {
     Some(commit)
 }
 
-/// A commit is its own ancestor.
+/// Whether `older` is `newer` or one of its ancestors.
 pub fn is_ancestor(root: &Utf8Path, older: &str, newer: &str) -> bool {
     git(root, &["merge-base", "--is-ancestor", "--end-of-options", older, newer]).is_ok()
 }
 
-/// All that the repository and its submodules track, and what else git does not ignore, from `root`.
+/// The files of the repository and its submodules that git tracks or does not ignore, relative to `root`.
 pub fn files(root: &Utf8Path) -> Result<BTreeSet<String>> {
     let mut files = BTreeSet::new();
     for checkout in Checkout::all(root, None)? {

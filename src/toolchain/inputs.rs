@@ -6,32 +6,34 @@ use std::path::{Path, PathBuf};
 use super::reading::Used;
 use super::side_file;
 
-/// Beside a crate's dep-info, or a build script's `OUT_DIR`: the files and the variables that the
-/// compiler or the script was seen to use.
+/// The extension of a file beside a crate's dep-info, or beside a build script's `OUT_DIR`. It lists the
+/// files and the variables that the compiler or the script was seen to use.
 pub const SEEN: &str = "seen";
-/// Beside a build script's `OUT_DIR`: the directory of its package.
+/// A file beside a build script's `OUT_DIR`, which holds the directory of the script's package.
 pub const PACKAGE: &str = "package";
 
-/// A relative path starts at the workspace root.
+/// The files and variables that a build depends on. A relative path starts at the workspace root.
 #[derive(Default)]
 pub struct Inputs {
-    /// Files and directories whose change makes cargo build again.
+    /// Files and directories whose change makes cargo rebuild.
     pub files: BTreeSet<PathBuf>,
-    /// Those of them that a build script has named. In a directory, cargo then ignores nothing.
+    /// The files among those that a build script has named with `rerun-if-changed`. In a directory that
+    /// is so named, cargo ignores no file.
     pub named: BTreeSet<PathBuf>,
     /// What procedural macros and build scripts were seen to read. Cargo may know nothing of it.
     pub untold: BTreeSet<PathBuf>,
     pub variables: BTreeSet<String>,
-    /// The same for variables. They are among the others too.
+    /// The variables that macros and build scripts were seen to read. They are in [`Self::variables`] too.
     pub untold_variables: BTreeSet<String>,
     /// See [`Used::is_assumed`].
     pub is_untold_assumed: bool,
-    /// Those of each build script, by its `OUT_DIR`. They are not among the last two of the whole build.
+    /// The inputs of each build script, by its `OUT_DIR`. A script's untold files and variables are only
+    /// here, and not in the fields above.
     pub scripts: BTreeMap<PathBuf, Inputs>,
 }
 
 impl Inputs {
-    /// Of all that has been built under these directories of profiles, for this request or another.
+    /// The inputs of all that has been built in these profile directories, for this request or another.
     pub fn read(profiles: impl IntoIterator<Item = PathBuf>) -> Self {
         let mut inputs = Self::default();
         for profile in profiles {
@@ -48,7 +50,9 @@ impl Inputs {
                     }
                 }
             }
-            folders.iter().flat_map(|folder| entries(folder)).for_each(|file| inputs.add(&file));
+            for file in folders.iter().flat_map(|folder| entries(folder)) {
+                inputs.add(&file);
+            }
         }
         inputs
     }
@@ -82,9 +86,11 @@ impl Inputs {
     fn add(&mut self, file: &Path) {
         match file.extension().and_then(|extension| extension.to_str()) {
             Some("d") => {
-                // Whoever finds no source among the inputs knows that we have not understood them.
+                // An unreadable file gives no source, from which callers tell that the inputs are unknown.
                 let bytes = fs_err::read(file).unwrap_or_default();
-                String::from_utf8_lossy(&bytes).lines().for_each(|line| self.add_dep_info(line));
+                for line in String::from_utf8_lossy(&bytes).lines() {
+                    self.add_dep_info(line);
+                }
             }
             Some(SEEN) => {
                 let Used { files, variables, is_assumed } =
@@ -98,31 +104,41 @@ impl Inputs {
         }
     }
 
+    /// Reads one line of rustc's dep-info. Each input has a line `PATH:` or `# env-dep:NAME=VALUE`.
+    /// <https://doc.rust-lang.org/rustc/command-line-arguments.html#--emit-specifies-the-types-of-output-files-to-generate>
     fn add_dep_info(&mut self, line: &str) {
-        match (line.strip_prefix("# env-dep:"), line.strip_suffix(':')) {
-            (Some(rest), _) => self.variables.extend(rest.split('=').next().map(str::to_owned)),
-            (_, Some(path)) => _ = self.files.insert(path.replace("\\ ", " ").into()),
-            _ => {}
+        if let Some(variable) = line.strip_prefix("# env-dep:") {
+            let name = variable.split_once('=').map_or(variable, |(name, _)| name);
+            self.variables.insert(name.to_owned());
+        } else if let Some(path) = line.strip_suffix(':') {
+            self.files.insert(path.replace("\\ ", " ").into());
         }
     }
 
+    /// Reads what a build script has printed.
+    /// <https://doc.rust-lang.org/cargo/reference/build-scripts.html#change-detection>
     fn add_script(&mut self, output: &str, package: Option<&Path>) {
         let lines = output.lines().filter_map(|line| line.trim().strip_prefix("cargo:"));
         let mut names_inputs = false;
         for (key, value) in lines.filter_map(|line| line.trim_start_matches(':').split_once('=')) {
             match key {
                 "rerun-if-changed" => {
-                    let path = package.map(|package| package.join(value));
-                    self.files.extend(path.clone());
-                    self.named.extend(path);
+                    if let Some(package) = package {
+                        self.files.insert(package.join(value));
+                        self.named.insert(package.join(value));
+                    }
                 }
-                "rerun-if-env-changed" => _ = self.variables.insert(value.to_owned()),
+                "rerun-if-env-changed" => {
+                    self.variables.insert(value.to_owned());
+                }
                 _ => continue,
             }
             names_inputs = true;
         }
-        // Cargo runs such a script again when anything in its package has changed.
-        self.files.extend(package.filter(|_| !names_inputs).map(Path::to_owned));
+        // If a script names no input, cargo reruns it when any file in its package has changed.
+        if !names_inputs && let Some(package) = package {
+            self.files.insert(package.to_owned());
+        }
     }
 }
 

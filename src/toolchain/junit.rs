@@ -1,4 +1,5 @@
-//! nextest's JUnit report, its stable source of outcomes and durations.
+//! Reading and merging nextest's JUnit reports, its stable source of outcomes and durations.
+//! <https://nexte.st/docs/machine-readable/junit/>
 
 use std::collections::BTreeMap;
 use std::io::BufReader;
@@ -25,15 +26,15 @@ impl Junit {
             Report::deserialize(BufReader::new(fs_err::File::open(path)?)).map_err(|error| {
                 Error::unfinished(format!("cannot read nextest's JUnit report: {error}"))
             })?;
-        let tests = tests(&report);
+        let results = results_in(&report);
         match &mut self.0 {
             Some(earlier) => {
                 earlier.time = earlier.time.zip(report.time).map(|(a, b)| a + b);
                 earlier.add_test_suites(report.test_suites);
             }
-            none => *none = Some(report),
+            None => self.0 = Some(report),
         }
-        Ok(tests)
+        Ok(results)
     }
 
     /// Adds tests that have not run, each with the reason.
@@ -50,11 +51,13 @@ impl Junit {
             case.set_classname(binary);
             case
         };
-        // The counts of a report and of a suite only follow what is added to them.
+        // quick-junit updates a report's totals only when a suite is added, so we build a new report.
         let mut suites = std::mem::take(&mut report.test_suites);
         let mut whole = Report::new("");
         whole.name = report.name.take();
-        (whole.uuid, whole.timestamp, whole.time) = (report.uuid, report.timestamp, report.time);
+        whole.uuid = report.uuid;
+        whole.timestamp = report.timestamp;
+        whole.time = report.time;
         for (binary, mut tests) in by_binary {
             let known = suites.iter().position(|suite| suite.name.as_str() == binary);
             let position = known.unwrap_or_else(|| {
@@ -62,6 +65,7 @@ impl Junit {
                 suites.len() - 1
             });
             let suite = &mut suites[position];
+            // A test that the report already has is not added again.
             for case in &suite.test_cases {
                 tests.remove(case.name.as_str());
             }
@@ -78,34 +82,42 @@ impl Junit {
     }
 }
 
-fn tests(report: &Report) -> Vec<TestResult> {
+/// One result for each test that ran.
+fn results_in(report: &Report) -> Vec<TestResult> {
     // Setup scripts are reported as suites too, under names that start with `@`.
     let suites = report.test_suites.iter().filter(|suite| !suite.name.starts_with('@'));
-    let cases = suites.flat_map(|suite| suite.test_cases.iter().map(move |case| (suite, case)));
-    let tests = cases.filter_map(|(suite, case)| {
-        let (outcome, retries) = match &case.status {
-            TestCaseStatus::Success { flaky_runs } if flaky_runs.is_empty() => (Outcome::Passed, 0),
-            TestCaseStatus::Success { flaky_runs } => (Outcome::Flaky, flaky_runs.len()),
-            TestCaseStatus::NonSuccess { reruns, .. } => (Outcome::Failed, reruns.runs.len()),
-            TestCaseStatus::Skipped { .. } => return None,
-        };
-        let binary = suite.name.split_once("@stress-").map_or(suite.name.as_str(), |(id, _)| id);
-        Some(TestResult {
-            name: TestName::new(binary, &case.name),
-            seconds: case.time.map(|time| (time.as_secs_f64() * 1000.0).round() / 1000.0),
-            outcome,
-            attempts: 1 + retries as u32,
-        })
-    });
+    let all_rounds =
+        suites.flat_map(|suite| suite.test_cases.iter().filter_map(|case| result_of(suite, case)));
+
     // A stress test has a result for each round. The first failure stands for them all.
     let mut results = Vec::<TestResult>::new();
-    let mut places = BTreeMap::new();
-    for test in tests {
-        match *places.entry(test.name.clone()).or_insert(results.len()) {
-            new if new == results.len() => results.push(test),
-            old if test.outcome != Outcome::Passed && !results[old].failed() => results[old] = test,
-            _ => {}
+    let mut positions = BTreeMap::new();
+    for result in all_rounds {
+        let Some(&position) = positions.get(&result.name) else {
+            positions.insert(result.name.clone(), results.len());
+            results.push(result);
+            continue;
+        };
+        if result.outcome != Outcome::Passed && !results[position].failed() {
+            results[position] = result;
         }
     }
     results
+}
+
+/// `None` if the test was skipped.
+fn result_of(suite: &TestSuite, case: &TestCase) -> Option<TestResult> {
+    let (outcome, retries) = match &case.status {
+        TestCaseStatus::Success { flaky_runs } if flaky_runs.is_empty() => (Outcome::Passed, 0),
+        TestCaseStatus::Success { flaky_runs } => (Outcome::Flaky, flaky_runs.len()),
+        TestCaseStatus::NonSuccess { reruns, .. } => (Outcome::Failed, reruns.runs.len()),
+        TestCaseStatus::Skipped { .. } => return None,
+    };
+    let binary = suite.name.split_once("@stress-").map_or(suite.name.as_str(), |(id, _)| id);
+    Some(TestResult {
+        name: TestName::new(binary, &case.name),
+        seconds: case.time.map(|time| (time.as_secs_f64() * 1000.0).round() / 1000.0),
+        outcome,
+        attempts: 1 + retries as u32,
+    })
 }

@@ -25,16 +25,11 @@ impl LlvmTools {
         let bundled =
             Path::new(config.ask_rustc("--print=target-libdir")?.trim_end()).with_file_name("bin");
         let find = |name: &str, variable| {
-            let is_matching = |tool: &PathBuf| {
-                let output = process::output(Command::new(tool).arg("--version"));
-                output.is_ok_and(|output| {
-                    String::from_utf8_lossy(&output.stdout).contains(&format!("version {major}."))
-                })
-            };
+            if let Some(tool) = std::env::var_os(variable) {
+                return Ok(PathBuf::from(tool));
+            }
             let candidates = [bundled.join(name), format!("{name}-{major}").into(), name.into()];
-            let found = std::env::var_os(variable)
-                .map(PathBuf::from)
-                .or_else(|| candidates.into_iter().find(is_matching));
+            let found = candidates.into_iter().find(|tool| has_major_version(tool, major));
             found.ok_or_else(|| {
                 Error::unfinished(format!("`{name}` for LLVM {major} was not found")).hint(format!(
                     "run `rustup component add llvm-tools`, or set {variable} to its path"
@@ -47,7 +42,8 @@ impl LlvmTools {
         })
     }
 
-    /// The JSON export of `programs` under the sum of `profiles`. With none, every count is zero.
+    /// Merges `profiles`, and exports the coverage of `programs` as JSON. Without profiles, every count
+    /// is zero. <https://llvm.org/docs/CommandGuide/llvm-cov.html#llvm-cov-export>
     pub fn export(
         &self,
         profiles: &[PathBuf],
@@ -66,4 +62,9 @@ impl LlvmTools {
         export.args(programs.iter().flat_map(|program| ["--object", program.as_str()]));
         process::stdout(&mut export, "llvm-cov", Exit::Unfinished)
     }
+}
+
+fn has_major_version(tool: &Path, major: &str) -> bool {
+    let Ok(output) = process::output(Command::new(tool).arg("--version")) else { return false };
+    String::from_utf8_lossy(&output.stdout).contains(&format!("version {major}."))
 }

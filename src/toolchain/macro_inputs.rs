@@ -1,5 +1,5 @@
 //! Watching the compiler where it runs procedural macros. On stable Rust they cannot tell cargo which
-//! files and variables they read, so it takes their crate for fresh when those have changed.
+//! files and variables they read, so cargo does not rebuild the calling crate when those change.
 
 use std::env::consts::DLL_EXTENSION;
 use std::ffi::OsString;
@@ -13,25 +13,29 @@ use crate::error::Result;
 use crate::platform::shim::HAS_RECORDER;
 use crate::platform::{self, Call, Interest};
 
-/// Whether these arguments of rustc give it a dependency. Any can pass on a procedural macro.
+/// Whether the crate has a dependency. Any dependency can re-export a procedural macro.
 pub fn may_have_macros(rustc: &[OsString]) -> bool {
     arguments::after(rustc, "--extern").is_some()
 }
 
-/// Outside Linux, the linker's stand-in marks each macro that cannot get past its recorder. Any crate can
-/// pass on a macro from the folders of dependencies.
+/// Whether rustc may load a macro whose reads we cannot see. Outside Linux, the linker's stand-in marks
+/// each macro that cannot bypass its recorder. Any crate can re-export a macro, so we look at all that
+/// lie in the folders of dependencies.
 fn may_load_unfollowed_macro(rustc: &[OsString]) -> bool {
+    if platform::HAS_ALL_PROBES {
+        return false;
+    }
     let is_unfollowed = |file: &Path| {
         file.extension().is_some_and(|end| end == DLL_EXTENSION)
             && !file.with_added_extension(HAS_RECORDER).exists()
     };
-    let has_one = |folder| {
-        let entries = fs_err::read_dir(folder);
-        entries.is_ok_and(|all| all.flatten().any(|entry| is_unfollowed(&entry.path())))
+    let has_unfollowed_macro = |folder| {
+        let Ok(entries) = fs_err::read_dir(folder) else { return false };
+        entries.flatten().any(|entry| is_unfollowed(&entry.path()))
     };
-    let mut folders =
-        arguments::values(rustc, "-L").filter_map(|it| it.strip_prefix("dependency="));
-    !platform::HAS_ALL_PROBES && folders.any(has_one)
+    arguments::values(rustc, "-L")
+        .filter_map(|search_path| search_path.strip_prefix("dependency="))
+        .any(has_unfollowed_macro)
 }
 
 /// Runs `command`, and notes what it reads under `top` that its dep-info lacks. Returns its exit code.
@@ -55,7 +59,9 @@ pub fn compile(mut command: Command, rustc: &[OsString], top: &Path, build: &Pat
             !path.starts_with(build) && (path.starts_with(top) || is_within(path))
         });
     })?;
-    if let Some(dep_info) = dep_info.filter(|_| code == 0) {
+    if code == 0
+        && let Some(dep_info) = dep_info
+    {
         let used = reading.finish(top, &Inputs::of_crate(&dep_info).files);
         side_file::save(&dep_info.with_extension(SEEN), &used)?;
     }

@@ -17,7 +17,7 @@ use crate::model::{BuildSpec, Request, Target};
 use crate::toolchain::filterset;
 use crate::{events, text};
 
-/// cargo-mutants' exit codes.
+/// cargo-mutants' exit codes: <https://mutants.rs/exit-codes.html>
 const ALL_CAUGHT: i32 = 0;
 const SOME_MISSED: i32 = 2;
 const SOME_TIMED_OUT: i32 = 3;
@@ -80,20 +80,22 @@ impl<'a> CargoMutants<'a> {
 
     /// Tests these mutants, and leaves a `mutants.out` in the directory `output`.
     pub fn test(&self, names: &[&String], output: &Utf8Path) -> Result<()> {
-        // On the command line, patterns would add to the user's and not narrow them.
+        // Patterns on the command line would add to the user's. To replace those, we write a config file.
         let mut config = self.config.clone();
         let patterns: Vec<_> =
             names.iter().map(|name| format!("^{}$", filterset::regex_for(name))).collect();
         config.insert("examine_re".to_owned(), patterns.into());
         fs_err::create_dir_all(output)?;
-        let [own, nextest] = ["mutants.toml", "nextest.toml"].map(|file| output.join(file));
-        fs_err::write(&own, config.to_string())?;
-        fs_err::write(&nextest, self.nextest.config.to_string())?;
+        let mutants_config = output.join("mutants.toml");
+        let nextest_config = output.join("nextest.toml");
+        fs_err::write(&mutants_config, config.to_string())?;
+        fs_err::write(&nextest_config, self.nextest.config.to_string())?;
 
         let mut command = self.command();
-        command.args([format!("--config={own}"), format!("--output={output}")]);
+        command.args([format!("--config={mutants_config}"), format!("--output={output}")]);
         command.args(["--test-tool=nextest", "--caught", "--unviable", "--annotations=none"]);
-        command.args(self.test_flags()?).arg(format!("--cargo-test-arg=--config-file={nextest}"));
+        command.args(self.test_flags()?);
+        command.arg(format!("--cargo-test-arg=--config-file={nextest_config}"));
         let jobs = self.nextest.build_jobs.iter().map(|jobs| format!("--build-jobs={jobs}"));
         let flags = self.workspace.options.lock_flags.iter().map(ToString::to_string).chain(jobs);
         command.args(flags.map(|flag| format!("--cargo-arg={flag}")));
@@ -126,20 +128,22 @@ impl<'a> CargoMutants<'a> {
     /// The flags that make each mutant meet the tests of the request, and no others.
     fn test_flags(&self) -> Result<Vec<String>> {
         let BuildSpec { packages, targets, compilation, .. } = &self.request.build;
-        // Left to itself, the run before any mutation tests only packages that have a mutant. A
-        // failing test elsewhere would then seem to catch them all.
+        // By default, the baseline run tests only the packages that have a mutant. A failing test in
+        // another package would then seem to catch every mutant.
         let members = self.workspace.members().iter();
         let chosen = members.filter(|member| packages.contains(member.name.as_str()));
-        let build = (chosen.map(|member| format!("--package={}@{}", member.name, member.version)))
+        let build = chosen
+            .map(|member| format!("--package={}@{}", member.name, member.version))
             .chain(targets.iter().map(Target::flag))
             .chain(compilation.flags()?);
         let mut run = Vec::from(FULL_REPORT.map(str::to_owned));
         run.push(format!("--profile={}", self.nextest.config.profile()));
         run.extend(self.request.filter.flags().chain(self.request.filter.ignored_flag()));
         run.extend_from_slice(&self.nextest.run_flags);
-        Ok((packages.iter().map(|package| format!("--test-package={package}")))
-            .chain(build.map(|flag| format!("--cargo-arg={flag}")))
-            .chain(run.iter().map(|flag| format!("--cargo-test-arg={flag}")))
-            .collect())
+        let mut flags: Vec<_> =
+            packages.iter().map(|package| format!("--test-package={package}")).collect();
+        flags.extend(build.map(|flag| format!("--cargo-arg={flag}")));
+        flags.extend(run.iter().map(|flag| format!("--cargo-test-arg={flag}")));
+        Ok(flags)
     }
 }

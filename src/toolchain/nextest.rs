@@ -1,5 +1,7 @@
 //! Driving cargo-nextest: build once, then list and run from that build's metadata.
 
+mod command;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::path::PathBuf;
@@ -10,8 +12,9 @@ use nextest_metadata::{
     BinaryListSummary, NextestExitCode, PlatformLibdirSummary, RustTestSuiteStatusSummary,
     TestListSummary,
 };
-use serde::de::DeserializeOwned;
 
+pub use self::command::{NextestOptions, build_command};
+pub(super) use self::command::{add_build_flags, failure, listing, nextest};
 use super::cancel;
 use super::cargo_config::sets_runner;
 use super::doctests::Doctests;
@@ -23,35 +26,22 @@ use super::observer::{self, Bounds};
 use super::process::{self, Stdout};
 use super::resolution;
 use super::scratch::Scratch;
-use super::skipping::Orders;
 use super::workspace::Workspace;
 use super::wrapper::Instrumentation;
-use crate::error::{Error, Exit, Result};
+use crate::error::{Error, Result};
 use crate::events;
-use crate::model::{
-    BuildSpec, Outcome, Request, Shard, Suite, Target, TestKind, TestName, TestResult, digest,
-};
+use crate::model::{Outcome, Request, Shard, Suite, TestKind, TestName, TestResult, digest};
 use crate::platform::shim::CALL_SECRET;
 
 /// nextest's settings when the shim is the runner, unless the user has set them.
 const SHIM_DEFAULTS: [(&str, &str); 2] = [
     // nextest starts each test through a second copy of itself, to close a brief race with Ctrl-Z.
     // That costs more than the shim and the instrumentation together.
+    // <https://nexte.st/docs/design/architecture/signal-handling/>
     ("NEXTEST_DOUBLE_SPAWN", "0"),
-    // It would announce the shim at each call.
+    // nextest would log the name of the target runner at each call.
     ("NEXTEST_LOG", "warn"),
 ];
-
-/// The user's nextest settings, apart from which tests they are about.
-#[derive(Clone)]
-pub struct NextestOptions {
-    pub config: NextestConfig,
-    /// How many tests run at once.
-    pub threads: usize,
-    pub build_jobs: Option<String>,
-    /// For `cargo nextest run`.
-    pub run_flags: Vec<String>,
-}
 
 /// Test binaries that are built and ready to run.
 pub struct Build {
@@ -60,12 +50,12 @@ pub struct Build {
     scratch: Utf8PathBuf,
     binaries: BinaryListSummary,
     doctests: Doctests,
-    /// The suite, but for its tests.
+    /// The suite's binaries and packages, without any tests.
     outline: Suite,
-    /// Tell nextest where the binaries are.
+    /// The flags that make nextest reuse this build instead of calling cargo.
     reuse_flags: Vec<String>,
-    /// What nextest has said of the binaries, from which it is told those that a call is about. For an
-    /// archive, the flags name them all.
+    /// nextest's list of the binaries. Each call gets the part of it that the call needs. `None` for an
+    /// archive, whose [`Self::reuse_flags`] name the whole list.
     binaries_json: Option<serde_json::Value>,
     /// See [`Self::tools_digest`].
     tools_digest: u64,
@@ -78,9 +68,10 @@ pub struct Build {
 /// What the user sees of a run.
 #[derive(Clone, Copy)]
 pub enum Showing<'a> {
-    /// It is a step on the way: it goes to the end, and only slow and failing tests show.
+    /// The run is only a step of the command. It goes on after a failure, and shows only slow and
+    /// failing tests.
     Slow,
-    /// It is the command's result. These flags go to nextest.
+    /// The run is the command's result. These flags go to nextest.
     All(&'a [String]),
 }
 
@@ -90,6 +81,7 @@ pub struct Run {
 }
 
 impl Build {
+    /// Builds the test binaries, and the doctests if the request has them.
     pub fn new(
         workspace: &Workspace,
         request: &Request,
@@ -108,8 +100,9 @@ impl Build {
         if request.build.doctests {
             let home = instrumentation
                 .map_or_else(|| workspace.own_dir(), |build| build.target_dir.clone());
-            let asked = (&request.build, options.build_jobs.as_deref());
-            doctests = Doctests::build(workspace, asked, instrumentation, (&home, scratch))?;
+            let build_and_jobs = (&request.build, options.build_jobs.as_deref());
+            doctests =
+                Doctests::build(workspace, build_and_jobs, instrumentation, (&home, scratch))?;
             doctests
                 .introduce(&mut binaries, [&mut json, &mut resolved.json])
                 .map_err(Error::unfinished)?;
@@ -134,21 +127,20 @@ impl Build {
         outline: Suite,
         reuse_flags: Vec<String>,
     ) -> Self {
-        let (doctests, runner_flags, shard, observer, junit) = Default::default();
         Self {
             request: request.clone(),
             options: options.clone(),
             scratch: scratch.to_owned(),
-            observer,
+            observer: None,
             binaries,
-            doctests,
+            doctests: Doctests::default(),
             outline,
             reuse_flags,
             binaries_json: None,
             tools_digest: 0,
-            runner_flags,
-            shard,
-            junit,
+            runner_flags: Vec::new(),
+            shard: None,
+            junit: Junit::default(),
         }
     }
 
@@ -165,11 +157,12 @@ impl Build {
         &self.binaries.rust_build_meta.target_directory
     }
 
-    /// Those that cargo has built in: for the tests, and for build scripts and macros.
+    /// The directories such as `target/debug` that cargo has built in. With `--target`, build scripts and
+    /// macros have one apart from the tests: <https://doc.rust-lang.org/cargo/reference/build-cache.html>
     pub fn profile_directories(&self) -> BTreeSet<PathBuf> {
-        let own = self.binaries.rust_build_meta.base_output_directories.iter();
+        let for_tests = self.binaries.rust_build_meta.base_output_directories.iter();
         let with_hosts =
-            own.flat_map(|folder| [folder.as_str(), folder.file_name().unwrap_or_default()]);
+            for_tests.flat_map(|folder| [folder.as_str(), folder.file_name().unwrap_or_default()]);
         with_hosts.map(|folder| self.directory().join(folder).into()).collect()
     }
 
@@ -182,7 +175,7 @@ impl Build {
         }
     }
 
-    /// By their ids.
+    /// The path of each test binary, by its id.
     pub fn test_binaries(&self) -> BTreeMap<String, Utf8PathBuf> {
         let binaries = self.binaries.rust_binaries.iter();
         binaries.map(|(id, binary)| (id.to_string(), binary.binary_path.clone())).collect()
@@ -195,7 +188,7 @@ impl Build {
         programs.retain(|package_id, _| has_programs(package_id));
     }
 
-    /// Has the JUnit report go on from that of an earlier run of the same command.
+    /// Appends this build's results to the JUnit report of an earlier run by the same command.
     pub fn follow(&mut self, earlier: Junit) {
         self.junit = earlier;
     }
@@ -204,7 +197,7 @@ impl Build {
         self.junit
     }
 
-    /// Cargo keeps no record of these.
+    /// What the doctests were compiled from. Cargo keeps no record of that.
     pub fn doctest_inputs(&self) -> &Inputs {
         &self.doctests.inputs
     }
@@ -226,34 +219,31 @@ impl Build {
     /// The test binaries, and the workspace's programs and libraries that they can start or load.
     pub fn programs(&self) -> Vec<Utf8PathBuf> {
         let meta = &self.binaries.rust_build_meta;
-        let others = meta.non_test_binaries.values().flatten();
-        let others = others.map(|binary| meta.target_directory.join(&binary.path));
         let tests = self.binaries.rust_binaries.values();
         let tests = tests.filter(|binary| binary.kind.as_str() != TestKind::DOCTEST);
-        let tests =
-            tests.map(|binary| binary.binary_path.clone()).chain(self.doctests.programs.clone());
-        // Cargo reports the archive of a library that is also dynamic.
-        tests
-            .chain(
-                others.filter(|path| {
-                    !matches!(path.extension(), Some("rlib" | "rmeta" | "a" | "lib"))
-                }),
-            )
-            .collect()
+        let mut programs: Vec<_> = tests.map(|binary| binary.binary_path.clone()).collect();
+        programs.extend(self.doctests.programs.iter().cloned());
+        for binary in meta.non_test_binaries.values().flatten() {
+            let path = meta.target_directory.join(&binary.path);
+            // For a library that is both static and dynamic, cargo reports the archive too.
+            if !matches!(path.extension(), Some("rlib" | "rmeta" | "a" | "lib")) {
+                programs.push(path);
+            }
+        }
+        programs
     }
 
-    /// Has each test started by `shim`, and by the user's runner for its platform.
+    /// Makes nextest start each test through `shim`, which calls the user's runner for that platform.
+    /// <https://nexte.st/docs/features/target-runners/>
     pub fn set_runners(&mut self, shim: &[String], runners: &[(String, Vec<String>)]) {
         let flags = runners.iter().map(|(triple, runner)| {
-            format!(
-                "--config=target.\"{triple}\".runner={}",
-                toml::Value::from([shim, runner].concat())
-            )
+            let words = toml::Value::from([shim, runner].concat());
+            format!("--config=target.\"{triple}\".runner={words}")
         });
         self.runner_flags = flags.collect();
     }
 
-    /// For the next listing or run alone.
+    /// Runs the next listing or run, and only that one, under the observer.
     pub fn set_observer(&mut self, bounds: Bounds) {
         self.observer = Some(bounds);
     }
@@ -268,8 +258,8 @@ impl Build {
         self.outline.with_tests(names)
     }
 
-    /// The tests that the request is about in each of these binaries, but for one that a filter rules
-    /// out whole. The shim is given `secret` for its notes.
+    /// Lists the requested tests of each of these binaries. A binary that a filter rules out as a whole
+    /// has no entry. The shim encrypts its notes with `secret`.
     pub fn list_binaries(
         &mut self,
         config: &NextestConfig,
@@ -313,34 +303,23 @@ impl Build {
         let binaries = only.map(|tests| tests.iter().map(|test| test.binary.as_str()).collect());
         let mut command = self.reusing("run", &config.with_junit_at(&report), binaries.as_ref())?;
         command.env("NEXTEST_NO_TESTS", "pass").args(filters);
-        let has_level =
-            self.options.run_flags.iter().any(|flag| flag.starts_with("--status-level"));
         match showing {
             Showing::Slow => {
-                command.arg("--no-fail-fast").args((!has_level).then_some("--status-level=slow"))
+                command.arg("--no-fail-fast");
+                let user_flags = &self.options.run_flags;
+                if !user_flags.iter().any(|flag| flag.starts_with("--status-level")) {
+                    command.arg("--status-level=slow");
+                }
             }
-            Showing::All(flags) => command.args(flags),
-        };
+            Showing::All(flags) => {
+                command.args(flags);
+            }
+        }
         command.args(&self.options.run_flags);
         if let Some(bounds) = self.observer.take() {
             command = observer::around(&command, &bounds)?;
         }
-        command.stdin(Stdio::inherit());
-        let status = match showing {
-            Showing::Slow => process::relayed(&mut command, Stdout::Relayed)?.status,
-            Showing::All(_) => {
-                // What nextest says of failures, and its last line, are this command's result.
-                command.envs(
-                    events::child_output().is_quiet.then_some(("NEXTEST_STATUS_LEVEL", "fail")),
-                );
-                process::output(
-                    process::colored(&mut command)
-                        .stdout(Stdio::inherit())
-                        .stderr(Stdio::inherit()),
-                )?
-                .status
-            }
-        };
+        let status = showing.run(&mut command)?;
         if !status.success() && status.code() != Some(NextestExitCode::TEST_RUN_FAILED) {
             return Err(failure(status));
         }
@@ -351,20 +330,23 @@ impl Build {
         let mut results = self.junit.add(&report)?;
         // The configuration can count a flaky test as failed, and still have it reported as passed.
         if !status.success() && !results.iter().any(TestResult::failed) {
-            let flaky = results.iter_mut().filter(|test| test.outcome == Outcome::Flaky);
-            flaky.for_each(|test| test.outcome = Outcome::Failed);
+            for test in results.iter_mut().filter(|test| test.outcome == Outcome::Flaky) {
+                test.outcome = Outcome::Failed;
+            }
         }
-        // A test that we have ended has not failed.
+        // A test that we killed when the run was cancelled has not failed.
         results.retain(|test| !test.failed() || !cancel::is_cancelled());
         fs_err::remove_file(report)?;
         if let Some(path) = config.junit_path() {
             self.junit.save(&path)?;
         }
         // After a stress test, nextest's status is that of the last round.
-        Ok(Run { passed: status.success() && !results.iter().any(TestResult::failed), results })
+        let passed = status.success() && !results.iter().any(TestResult::failed);
+        Ok(Run { results, passed })
     }
 
-    /// nextest starts every binary that it knows of, so it is told `only` those that matter.
+    /// A nextest command that reuses this build. nextest starts every binary that it knows of to list
+    /// its tests, so it is told `only` of those that matter.
     fn reusing(
         &self,
         subcommand: &str,
@@ -373,7 +355,9 @@ impl Build {
     ) -> Result<Command> {
         let mut command = nextest(subcommand, config, &self.scratch)?;
         if let Some(mut json) = self.binaries_json.clone() {
-            if let Some((binaries, only)) = json["rust-binaries"].as_object_mut().zip(only) {
+            if let Some(binaries) = json["rust-binaries"].as_object_mut()
+                && let Some(only) = only
+            {
                 binaries.retain(|id, _| only.contains(id.as_str()));
             }
             let file = self.scratch.join("binaries-metadata.json");
@@ -382,18 +366,15 @@ impl Build {
         }
         command.args(&self.reuse_flags);
         command.args(self.request.filter.ignored_flag());
-        // The shim calls the user's runner, which must not take its place.
-        let is_shimmed = |setting: &&str| !self.runner_flags.is_empty() && sets_runner(setting);
-        let settings = self
-            .request
-            .build
-            .compilation
-            .settings()?
-            .into_iter()
-            .filter(|setting| !is_shimmed(setting));
-        command.args(settings.map(|setting| format!("--config={setting}")));
+        let has_shim = !self.runner_flags.is_empty();
+        for setting in self.request.build.compilation.settings()? {
+            // The shim calls the user's runner, which must not take its place.
+            if !(has_shim && sets_runner(setting)) {
+                command.arg(format!("--config={setting}"));
+            }
+        }
         command.args(&self.runner_flags);
-        if !self.runner_flags.is_empty() {
+        if has_shim {
             let unset = SHIM_DEFAULTS.into_iter().filter(|(name, _)| env::var_os(name).is_none());
             command.envs(unset);
         }
@@ -406,107 +387,34 @@ impl Build {
     }
 }
 
-/// Has cargo build test binaries, and prints where they are.
-pub fn build_command(
-    workspace: &Workspace,
-    request: &Request,
-    options: &NextestOptions,
-    instrumentation: Option<&Instrumentation>,
-    scratch: &Utf8Path,
-) -> Result<Command> {
-    let mut command = nextest("list", &options.config, scratch)?;
-    command.arg("--list-type=binaries-only");
-    let Some(instrumentation) = instrumentation else {
-        add_build_flags(&mut command, workspace, &request.build, options)?;
-        return Ok(command);
-    };
-    let Orders { targets, triples, .. } = instrumentation.orders();
-    let mut build = request.build.clone();
-    if !targets.is_empty() {
-        build.targets.clone_from(targets);
-    }
-    add_build_flags(&mut command, workspace, &build, options)?;
-    instrumentation.apply(&mut command, scratch)?;
-    // This spares nextest asking cargo. It also makes it build from the workspace's own manifest.
-    if !triples.is_empty() && workspace.is_at_root() && workspace.options.manifest_path.is_none() {
-        let metadata = scratch.join("cargo-metadata.json");
-        let resolved = resolution::resolve(workspace, triples, &build.compilation)?;
-        let mut json: serde_json::Value =
-            serde_json::from_slice(&resolved.json).map_err(Error::unfinished)?;
-        for key in ["target_directory", "build_directory"] {
-            json.get_mut(key)
-                .into_iter()
-                .for_each(|path| *path = instrumentation.target_dir.as_str().into());
+impl Showing<'_> {
+    /// Runs nextest, and shows the user this much of its output.
+    fn run(self, command: &mut Command) -> Result<ExitStatus> {
+        command.stdin(Stdio::inherit());
+        if let Self::Slow = self {
+            return Ok(process::relayed(command, Stdout::Relayed)?.status);
         }
-        fs_err::write(&metadata, json.to_string())?;
-        command.arg(format!("--cargo-metadata={metadata}"));
+        // Even under `--quiet`, nextest's failures and its summary are this command's result.
+        if events::child_output().is_quiet {
+            command.env("NEXTEST_STATUS_LEVEL", "fail");
+        }
+        process::colored(command).stdout(Stdio::inherit()).stderr(Stdio::inherit());
+        Ok(process::output(command)?.status)
     }
-    Ok(command)
 }
 
-pub(super) fn add_build_flags(
-    command: &mut Command,
-    workspace: &Workspace,
-    build: &BuildSpec,
-    options: &NextestOptions,
-) -> Result<()> {
-    workspace.options.apply(command);
-    command.args(workspace.package_flags(&build.packages));
-    command.args(build.targets.iter().map(Target::flag)).args(build.compilation.flags()?);
-    command.args(options.build_jobs.iter().map(|jobs| format!("--build-jobs={jobs}")));
-    Ok(())
-}
-
-pub(super) fn nextest(
-    subcommand: &str,
-    config: &NextestConfig,
-    scratch: &Utf8Path,
-) -> Result<Command> {
-    cancel::check()?;
-    let file = scratch.join("nextest.toml");
-    fs_err::write(&file, config.to_string())?;
-    let mut command = process::cargo();
-    command.args(["nextest", subcommand, "--profile", config.profile(), "--config-file"]).arg(file);
-    Ok(command)
-}
-
-pub(super) fn listing<T: DeserializeOwned>(command: &mut Command) -> Result<(T, Vec<u8>)> {
-    let output = process::relayed(command.arg("--message-format=json"), Stdout::Captured)?;
-    if !output.status.success() {
-        return Err(failure(output.status));
-    }
-    let parsed = serde_json::from_slice(&output.stdout).map_err(|error| {
-        Error::unfinished(format!("cannot read the output of `cargo nextest list`: {error}"))
-    })?;
-    Ok((parsed, output.stdout))
-}
-
+/// The target platforms, then the host.
 fn triples(binaries: &BinaryListSummary) -> Vec<String> {
-    let platforms = binaries.rust_build_meta.platforms.iter();
-    let all = platforms.flat_map(|all| {
-        all.targets.iter().map(|target| &target.platform).chain([&all.host.platform])
-    });
-    let mut triples: Vec<_> = all.map(|platform| platform.triple.clone()).collect();
+    let Some(platforms) = &binaries.rust_build_meta.platforms else { return Vec::new() };
+    let mut triples: Vec<_> =
+        platforms.targets.iter().map(|target| target.platform.triple.clone()).collect();
+    triples.push(platforms.host.platform.triple.clone());
     triples.dedup();
     triples
 }
 
-/// nextest has already printed the cause.
-pub(super) fn failure(status: ExitStatus) -> Error {
-    const WRONG_FLAG: i32 = 2;
-    let error = match status.code() {
-        Some(NextestExitCode::BUILD_FAILED | NextestExitCode::CARGO_METADATA_FAILED) => {
-            Error::new(Exit::BuildFailed, "the tests could not be built")
-        }
-        Some(WRONG_FLAG | NextestExitCode::INVALID_FILTERSET | NextestExitCode::SETUP_ERROR) => {
-            Error::usage("nextest refused its flags or its configuration")
-        }
-        _ => Error::unfinished(format!("nextest could not finish ({status})")),
-    };
-    error.hint("mend what is reported above, then run this command again")
-}
-
-/// For the files of a [`Build`] without instrumentation, whose directory cargo looks after.
+/// The scratch directory for a [`Build`] without instrumentation. Cargo locks that build's directory
+/// itself, so we release our lock.
 pub fn scratch(workspace: &Workspace) -> Result<Scratch> {
     Scratch::claim(workspace, &workspace.own_dir().join("plain")).map(Scratch::shared)
 }
@@ -515,7 +423,8 @@ pub fn scratch(workspace: &Workspace) -> Result<Scratch> {
 pub fn list(workspace: &Workspace, request: &Request, options: &NextestOptions) -> Result<Suite> {
     let scratch = scratch(workspace)?;
     let mut build = Build::new(workspace, request, options, None, &scratch.path)?;
-    let listed = build.list_with(build.reusing("list", &options.config, None)?)?;
+    let command = build.reusing("list", &options.config, None)?;
+    let listed = build.list_with(command)?;
     let names =
         listed.iter().flat_map(|(id, tests)| tests.iter().map(|test| TestName::new(id, test)));
     Ok(build.suite_of(names.collect()))

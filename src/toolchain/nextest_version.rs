@@ -7,6 +7,7 @@ use crate::error::{Error, Result};
 
 /// The first release that tells a test its own name and attempt.
 const OLDEST: Version = Version::new(0, 9, 116);
+/// The first release for which [`inherits_filters`] holds.
 const INHERITS_FILTERS: Version = Version::new(0, 9, 145);
 
 fn installed() -> Result<Option<Version>> {
@@ -15,7 +16,7 @@ fn installed() -> Result<Option<Version>> {
     Ok(text.split_whitespace().find_map(|word| Version::parse(word).ok()))
 }
 
-/// Returns the version, if it will do.
+/// Returns the installed version, or an error if nextest is missing or too old.
 pub fn check() -> Result<Version> {
     let problem = match installed()? {
         Some(version) if version >= OLDEST => return Ok(version),

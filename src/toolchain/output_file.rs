@@ -16,7 +16,8 @@ use tempfile::TempPath;
 use crate::error::{Error, Result};
 use crate::platform::files;
 
-/// As many as Linux follows.
+/// We follow as many symbolic links as Linux does.
+/// <https://man7.org/linux/man-pages/man7/path_resolution.7.html>
 const MOST_LINKS: usize = 40;
 
 /// Makes the file at `path` hold what `contents` writes, and makes its folder if need be. A link is
@@ -27,7 +28,7 @@ pub fn replace(
 ) -> Result<()> {
     let written = destination(path.as_ref()).and_then(|destination| match destination {
         Destination::File(file) => replace_file(&file, contents),
-        // Appending spares what a shell's `>>` has left behind `/dev/stdout`.
+        // Append, so that `/dev/stdout` does not truncate a file that the shell has opened with `>>`.
         Destination::Stream => stream(OpenOptions::new().append(true).open(path)?, contents),
     });
     written.map_err(|error| {
@@ -91,7 +92,7 @@ fn replace_file(
     path: &Path,
     contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
-    // Renaming would also replace a file that is protected from writing.
+    // Opening it checks that we may write it. A rename would replace even a read-only file.
     let old = match OpenOptions::new().write(true).open(path) {
         Ok(old) => Some(old),
         Err(error) if error.kind() == ErrorKind::NotFound => None,
@@ -148,7 +149,7 @@ fn overwrite(mut old: &File, mut draft: &File) -> io::Result<()> {
 /// The new contents, in the folder of the file that they are for. It is removed when it is dropped.
 struct Draft {
     file: File,
-    /// Where the system allows, there is none until the end, so that even a kill leaves nothing.
+    /// Where the system allows, the draft has no name until the end, so that even a kill leaves no file.
     name: Option<TempPath>,
 }
 

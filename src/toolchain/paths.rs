@@ -5,24 +5,27 @@ use std::path::{Component, Path, PathBuf};
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-/// A path without links or `..`, if it exists.
+/// The path without links or `..`. If it does not exist, it is returned as it is.
 pub fn canonical(path: &Utf8Path) -> Utf8PathBuf {
     existing(path).unwrap_or_else(|_| path.to_owned())
 }
 
-/// A path without links or `..`. On Windows std's would start with `\\?\`, unlike any that cargo gives.
+/// The path without links or `..`. On Windows, std's `canonicalize` would start it with `\\?\`, unlike any
+/// path that cargo gives.
 pub fn existing(path: &Utf8Path) -> io::Result<Utf8PathBuf> {
     dunce::canonicalize(path)?.try_into().map_err(camino::FromPathBufError::into_io_error)
 }
 
-/// Without `.`, and without any `..` that could be taken out if there were no links.
+/// Removes `.` and resolves `..` without asking the file system, as if there were no links.
 pub fn tidied(path: &Path) -> PathBuf {
     let mut tidy = PathBuf::new();
     for part in path.components().filter(|part| *part != Component::CurDir) {
-        if part != Component::ParentDir || tidy.file_name().is_none() && !tidy.has_root() {
-            tidy.push(part);
-        } else {
+        // A relative path keeps the `..` that lead out of its start.
+        let can_go_up = tidy.file_name().is_some() || tidy.has_root();
+        if part == Component::ParentDir && can_go_up {
             tidy.pop();
+        } else {
+            tidy.push(part);
         }
     }
     tidy
@@ -35,10 +38,10 @@ pub fn joined(root: &Utf8Path, path: &str) -> Utf8PathBuf {
 
 /// A relative path as the store has it: [`tidied`], and with forward slashes.
 pub fn normalized(path: &Utf8Path) -> String {
-    Vec::from_iter(&joined(path, "")).join("/")
+    joined(path, "").iter().collect::<Vec<_>>().join("/")
 }
 
-/// The way from `root` to `path`, with forward slashes.
+/// `path` relative to `root`, with forward slashes.
 pub fn relative(path: &Utf8Path, root: &Utf8Path) -> Option<String> {
     Some(pathdiff::diff_utf8_paths(path, root)?.iter().collect::<Vec<_>>().join("/"))
 }

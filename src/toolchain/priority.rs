@@ -1,6 +1,7 @@
 //! Fitting an order into nextest's 201 priority levels.
 //!
-//! Within a level nextest goes by name, so a run of ascending names needs only one.
+//! Within a level nextest runs tests in the order of their names, so a run of ascending names needs
+//! only one level. <https://nexte.st/docs/configuration/test-priorities/>
 
 const HIGHEST: i64 = 100;
 const LEVELS: usize = 201;
@@ -12,7 +13,8 @@ pub fn priorities<T: Ord>(order: &[T]) -> impl Iterator<Item = (i64, &[T])> {
     let mut levels: Vec<&[T]> = order.chunk_by(|a, b| a < b).collect();
     if levels.len() > LEVELS {
         levels.truncate(LEVELS - TAIL_LEVELS);
-        let tail = &order[levels.iter().map(|level| level.len()).sum()..];
+        let head_length: usize = levels.iter().map(|level| level.len()).sum();
+        let tail = &order[head_length..];
         levels.extend(tail.chunks(tail.len().div_ceil(TAIL_LEVELS)));
     }
     (0..).map(|level| HIGHEST - level).zip(levels)

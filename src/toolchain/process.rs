@@ -15,7 +15,8 @@ pub fn cargo() -> Command {
     Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
 }
 
-/// The cargo for a user's command with these arguments: `cargo +nightly` is rustup's to read.
+/// The cargo for a user's command with these arguments. Only rustup's `cargo` on `PATH` understands
+/// `+nightly`: <https://rust-lang.github.io/rustup/overrides.html#toolchain-override-shorthand>
 pub fn cargo_for(arguments: &[String]) -> Command {
     let names_toolchain = arguments.first().is_some_and(|word| word.starts_with('+'));
     if names_toolchain { Command::new("cargo") } else { cargo() }
@@ -50,38 +51,45 @@ pub fn spawn(command: &mut Command) -> Result<Child> {
 /// Where the stdout of a [`relayed`] command goes.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stdout {
-    /// It is data.
+    /// It is data, which the caller reads.
     Captured,
     /// It is progress, like the stderr.
     Relayed,
 }
 
-/// Runs cargo or one of its like, whose progress and errors the user reads as they are. If the
-/// listener wants quiet, they are held back unless the command fails.
+/// Runs a tool such as cargo, and passes its progress and errors on to the user. Under `--quiet`, they
+/// are held back unless the command fails.
 pub fn relayed(command: &mut Command, stdout: Stdout) -> Result<Output> {
     // Unlike a pipe, a file does not make us wait for a daemon that the command starts.
-    let mut held = events::child_output().is_quiet.then(tempfile::tempfile).transpose()?;
-    let stream =
-        || held.as_ref().map_or(Ok(io::stderr().into()), |f| f.try_clone().map(Stdio::from));
+    let mut held_back =
+        if events::child_output().is_quiet { Some(tempfile::tempfile()?) } else { None };
+    let stream = || match &held_back {
+        Some(file) => file.try_clone().map(Stdio::from),
+        None => Ok(io::stderr().into()),
+    };
     command.stderr(stream()?);
     if stdout == Stdout::Relayed {
         command.stdout(stream()?);
     }
     let output = output(colored(command))?;
-    if let Some(file) = held.as_mut().filter(|_| !output.status.success()) {
+    if let Some(file) = &mut held_back
+        && !output.status.success()
+    {
         let mut printed = Vec::new();
-        file.rewind().and_then(|()| file.read_to_end(&mut printed))?;
+        file.rewind()?;
+        file.read_to_end(&mut printed)?;
         events::emit(Event::ChildFailed(&printed));
     }
     Ok(output)
 }
 
-/// Gives cargo or one of its like our choice of colour.
+/// Passes our choice of colour on to cargo, or to a tool that reads cargo's variable.
 pub fn colored(command: &mut Command) -> &mut Command {
     let choice = if events::child_output().has_color { "always" } else { "never" };
     command.env("CARGO_TERM_COLOR", choice)
 }
 
+/// Logs the command, and has the watchdog end it if we are killed.
 pub(super) fn watched(command: &mut Command) -> &mut Command {
     events::emit(Event::Spawning(command));
     platform::watchdog::watch(command);

@@ -12,19 +12,19 @@ use crate::platform::{self, Call, SYSTEM, Use, imports};
 
 /// Stands for the whole environment among the names of variables.
 pub const ANY_VARIABLE: &str = "*";
-/// Where `probe/build_time.rs` looks for a variable.
+/// `probe/build_time.rs` reports that a variable is read by looking up its name under this path.
 const VARIABLES: &str = "/proc/covrel";
 
 /// What a compiler or a build script has been seen to read so far.
 #[derive(Default)]
 pub struct Reading {
     files: BTreeSet<PathBuf>,
-    /// Those of them whose contents it has got.
+    /// The files among those whose contents it has read.
     read: BTreeSet<PathBuf>,
     /// What it has written without reading it first.
     changed: BTreeSet<PathBuf>,
     variables: BTreeSet<String>,
-    /// Whether only probes have told of it, as there is no kernel's watcher.
+    /// Whether the kernel's watcher is missing, so that we know only what the probes report.
     has_only_probes: bool,
     /// Whether it may have read more than we were told of.
     is_partial: bool,
@@ -35,16 +35,17 @@ pub struct Reading {
 pub struct Used {
     pub files: BTreeSet<PathBuf>,
     pub variables: BTreeSet<String>,
-    /// Whether that is the whole repository and the whole environment, as we could not follow it.
+    /// Whether we could not follow it, and assume that it used the whole repository and environment.
     pub is_assumed: bool,
 }
 
 impl Reading {
-    /// Of code that can read without our being told.
+    /// For code that can read files without our seeing it.
     pub fn unfollowed() -> Self {
         Self { is_partial: true, ..Self::default() }
     }
 
+    /// Records one call. A file is recorded only if it `counts`.
     pub fn see(&mut self, call: Call, counts: impl FnOnce(&Path) -> bool) {
         match call {
             Call::Names { path, how, .. } => match path.strip_prefix(VARIABLES) {
@@ -55,48 +56,61 @@ impl Reading {
             Call::Alone => self.has_only_probes = true,
             Call::Loads(file) => self.see_code(&file),
             Call::Invokes(function) => self.is_partial |= !imports::is_harmless(SYSTEM, &function),
-            Call::ReadsVariable(name) => drop(self.variables.insert(name)),
-            Call::ReadsAnyVariable => drop(self.variables.insert(ANY_VARIABLE.to_owned())),
+            Call::ReadsVariable(name) => {
+                self.variables.insert(name);
+            }
+            Call::ReadsAnyVariable => {
+                self.variables.insert(ANY_VARIABLE.to_owned());
+            }
             Call::Spawns(_) | Call::Hidden(_) => self.is_partial = true,
             _ => {}
         }
     }
 
     fn see_file(&mut self, path: PathBuf, how: Use) {
-        let package = std::env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from);
         let is_in_git = path.iter().any(|part| part == ".git");
-        let is_passed =
-            || how == Use::ReadLink || is_in_git || package.is_some_and(|it| it.starts_with(&path));
-        match how {
-            // For any other folder that it looks at, the names in it stand for its being there.
-            _ if how != Use::Read && path.is_dir() && (how.can_change() || is_passed()) => {}
-            // Git renews its index as it reads it.
-            _ if how.can_change() && (how != Use::Update || is_in_git || !path.exists()) => {
-                if is_in_git || !path.exists() || !self.read.contains(&path) {
-                    self.changed.insert(path);
-                }
-            }
-            _ => {
-                self.read.extend(matches!(how, Use::Read | Use::Update).then(|| path.clone()));
-                self.files.insert(path);
+
+        // A folder is no input if it is changed, or only passed on the way to a file. Any other folder
+        // that is looked at is recorded, and the names in it stand for its existence.
+        if how != Use::Read && path.is_dir() {
+            let package = std::env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from);
+            let holds_package = package.is_some_and(|package| package.starts_with(&path));
+            if how.can_change() || how == Use::ReadLink || is_in_git || holds_package {
+                return;
             }
         }
+
+        if how.can_change() {
+            // Git rewrites its index as it reads it, so a write there never makes an input.
+            let is_output = is_in_git || !path.exists();
+            if is_output || how != Use::Update {
+                if is_output || !self.read.contains(&path) {
+                    self.changed.insert(path);
+                }
+                return;
+            }
+        }
+
+        if matches!(how, Use::Read | Use::Update) {
+            self.read.insert(path.clone());
+        }
+        self.files.insert(path);
     }
 
-    /// Takes in what the script or the macro in this `file` can do that no call shows.
+    /// Checks the imports of the build script or macro in `file`, for reads that no call would show.
     pub fn see_code(&mut self, file: &Path) {
-        // Elsewhere only a library that is not the system's is told of.
+        // Outside Linux, we are only told of a library that is not the system's, and cannot check it.
         if !platform::HAS_ALL_PROBES {
             self.is_partial = true;
             return;
         }
         let bytes = fs_err::read(file).unwrap_or_default();
         let linked = LinkedFile::parse(&bytes).ok();
-        // One that has the C library linked in imports nothing, whatever it calls.
+        // A file that has the C library linked in imports nothing, whatever it calls.
         let names = linked.as_ref().and_then(|linked| linked.imports().ok());
         let names = names.filter(|names| !names.is_empty());
 
-        // std uses this to list the variables, and to hand them to a child.
+        // std uses `environ` to list the variables, and to hand them to a child.
         if names.as_ref().is_none_or(|names| names.iter().any(|name| name.ends_with("environ"))) {
             self.variables.insert(ANY_VARIABLE.to_owned());
         }
@@ -108,16 +122,17 @@ impl Reading {
         }
     }
 
-    /// Leaves out its own output, and what it has `told` cargo of. `top` is that of the repository.
+    /// Returns the inputs that cargo does not know of: it leaves out the program's own output, and the
+    /// files that it has `told` cargo of. `top` is the top of the repository.
     pub fn finish(mut self, top: &Path, told: &BTreeSet<PathBuf>) -> Used {
         if self.is_partial {
             self.files.extend(all_under(top));
             self.variables.insert(ANY_VARIABLE.to_owned());
         }
         let real = |path: &PathBuf| dunce::canonicalize(path).unwrap_or_else(|_| path.clone());
-        let others: BTreeSet<PathBuf> = told.iter().chain(&self.changed).map(real).collect();
-        let untold = self.files.iter().filter(|path| !others.contains(&real(path)));
-        // A link on the way to a file can come to lead elsewhere, so both paths count.
+        let left_out: BTreeSet<PathBuf> = told.iter().chain(&self.changed).map(real).collect();
+        let untold = self.files.iter().filter(|path| !left_out.contains(&real(path)));
+        // A link on the way to a file can later point elsewhere, so both paths count.
         let untold = untold.flat_map(|path| [real(path), paths::tidied(path)]);
         Used {
             files: untold.filter(|path| path.to_str().is_some()).collect(),

@@ -1,4 +1,4 @@
-//! A build's directory that a CI cache has trimmed, or has brought from a checkout at another path.
+//! Repairing a build directory that a CI cache has trimmed, or has restored at another path.
 //!
 //! Downloaded crates stay as they are. Local ones are compiled again, as their coverage maps hold
 //! absolute paths, and cargo would not notice the move.
@@ -13,7 +13,7 @@ use crate::error::Result;
 /// `cargo clean` refuses one.
 pub const TAG: &str = "CACHEDIR.TAG";
 const SIGNATURE: &str = "Signature: 8a477f597d28d172789f06886806bc55\n";
-/// Holds the path of the directory that it was written in.
+/// The file that records the path at which the build directory was last used.
 const PLACE: &str = "built-at";
 
 pub fn tag_as_cache(directory: &Utf8Path) -> Result<()> {
@@ -23,7 +23,7 @@ pub fn tag_as_cache(directory: &Utf8Path) -> Result<()> {
     Ok(())
 }
 
-/// The caller must have the sole use of `build_dir`.
+/// If `build_dir` has moved, removes what local crates were compiled to. The caller must hold its lock.
 pub fn settle(build_dir: &Utf8Path) -> Result<()> {
     let place = build_dir.join(PLACE);
     if fs_err::read_to_string(&place).is_ok_and(|path| path == build_dir.as_str()) {

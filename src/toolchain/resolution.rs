@@ -1,5 +1,5 @@
-//! What cargo has worked out from the manifests, kept between commands: for a large workspace, each
-//! such answer takes it a third of a second.
+//! A cache of what cargo works out from the manifests. In a large workspace, each such answer takes cargo
+//! a third of a second.
 
 use std::fmt::Debug;
 use std::time::SystemTime;
@@ -17,7 +17,7 @@ use crate::model::{Compilation, digest};
 use crate::platform::{self, FileVersion};
 
 #[derive(Serialize, Deserialize)]
-struct Kept<T> {
+struct Cached<T> {
     /// A digest of cargo's flags and configuration, and of the members with their targets.
     question: u64,
     /// The lock file and each manifest.
@@ -33,8 +33,8 @@ pub fn resolve(workspace: &Workspace, triples: &[String], build: &Compilation) -
     })
 }
 
-/// Calls `ask`, unless the cache `name` has its answer to the same `question`. With the answer, `ask`
-/// gives the files that it rests on.
+/// Calls `ask`, unless the cache `name` has an answer to the same `question`. `ask` also returns the files
+/// that its answer depends on, and a change to any of them invalidates the cache.
 pub(super) fn remembered<T: Serialize + DeserializeOwned>(
     workspace: &Workspace,
     build: &Compilation,
@@ -44,17 +44,21 @@ pub(super) fn remembered<T: Serialize + DeserializeOwned>(
 ) -> Result<T> {
     // A setting can name a file, whose changes we would miss.
     if !build.settings()?.is_empty() || !workspace.options.settings.is_empty() {
-        return Ok(ask()?.1);
+        let (_, answer) = ask()?;
+        return Ok(answer);
     }
     let cache = workspace.own_dir().join("cache").join(name);
     let cargo = std::env::var_os("CARGO").and_then(|path| platform::file_version(path.as_ref()));
     let question = (question, workspace.digest(), CargoConfig::digest(), cargo);
     let question = digest(format!("{question:?}"));
-    if let Some(kept) = secret::load::<Kept<T>>(cache.as_ref())
-        && kept.question == question
-        && kept.files.iter().all(|(path, then)| platform::file_version(path.as_ref()) == *then)
+    if let Some(cached) = secret::load::<Cached<T>>(cache.as_ref())
+        && cached.question == question
+        && cached
+            .files
+            .iter()
+            .all(|(path, version)| platform::file_version(path.as_ref()) == *version)
     {
-        return Ok(kept.answer);
+        return Ok(cached.answer);
     }
 
     let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
@@ -62,13 +66,14 @@ pub(super) fn remembered<T: Serialize + DeserializeOwned>(
     let in_root = ["Cargo.toml", "Cargo.lock"].map(|name| workspace.root().join(name));
     let paths = manifests.into_iter().chain(in_root);
     let files = paths.map(|path| (path.clone(), platform::file_version(path.as_ref())));
-    let kept = Kept { question, files: files.collect(), answer };
+    let cached = Cached { question, files: files.collect(), answer };
+    // If a file was written just before or while cargo ran, the answer may be for its older contents.
     let is_settled = |(path, version): &(Utf8PathBuf, Option<FileVersion>)| {
         let stamp = path.metadata().ok().and_then(|file| platform::file_stamp(&file));
         version.is_none() || stamp.is_some_and(|stamp| stamp.is_settled_at(started))
     };
-    if kept.files.iter().all(is_settled) {
-        events::survive("keep what cargo has worked out", secret::save(cache.as_ref(), &kept));
+    if cached.files.iter().all(is_settled) {
+        events::survive("keep what cargo has worked out", secret::save(cache.as_ref(), &cached));
     }
-    Ok(kept.answer)
+    Ok(cached.answer)
 }

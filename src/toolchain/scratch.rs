@@ -1,4 +1,5 @@
-//! Where a command keeps its temporary files: inside a build directory, which it can have to itself.
+//! A command's directory for temporary files. It lies inside a build directory, and holds the lock
+//! that keeps other commands out of that one.
 
 use camino::{Utf8Path, Utf8PathBuf};
 use tempfile::TempDir;
@@ -21,7 +22,7 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    /// Waits for the sole use of `build_dir`.
+    /// Locks `build_dir`, waiting for other commands if need be, and makes a scratch directory in it.
     pub fn claim(workspace: &Workspace, build_dir: &Utf8Path) -> Result<Self> {
         workspace.occupy()?;
         fs_err::create_dir_all(build_dir)?;
@@ -36,7 +37,7 @@ impl Scratch {
         Self::within(build_dir, Some(build_lock))
     }
 
-    /// For another call of cargo by the same command.
+    /// Makes a second scratch directory, for another call of cargo by the same command.
     pub fn another(&self) -> Result<Self> {
         Self::within(self.path.parent().unwrap_or(&self.path), None)
     }
@@ -44,7 +45,8 @@ impl Scratch {
     fn within(build_dir: &Utf8Path, build_lock: Option<fs_err::File>) -> Result<Self> {
         let mut builder = tempfile::Builder::new();
         builder.prefix(PREFIX);
-        // The profile runtime would take a `%` for a pattern.
+        // LLVM's profile runtime expands each `%` in the path of a profile.
+        // <https://clang.llvm.org/docs/SourceBasedCodeCoverage.html#running-the-instrumented-program>
         let is_usable = !build_dir.as_str().contains('%');
         let directory = if is_usable { builder.tempdir_in(build_dir) } else { builder.tempdir() }?;
         let path = Utf8PathBuf::try_from(directory.path().to_owned()).map_err(Error::unfinished)?;
@@ -66,7 +68,7 @@ impl Scratch {
         Ok(copy)
     }
 
-    /// With the `.pdb` beside it, if there is one: Windows looks there for a program's symbols.
+    /// Copies a program and its `.pdb`, if it has one. Windows looks for symbols beside the program.
     pub fn copy_program(&self, program: &Utf8Path) -> Result<Utf8PathBuf> {
         let name = program.file_stem().unwrap_or_default().replace('-', "_");
         let symbols = program.with_file_name(format!("{name}.pdb"));
@@ -91,7 +93,8 @@ fn remove_abandoned(build_dir: &Utf8Path) -> Result<()> {
     Ok(())
 }
 
-/// Release 0.3.0 kept plain digests of private files in `own_dir`, and after a kill the environment.
+/// Removes secrets that release 0.3.0 left in `own_dir`: plain digests of private files and, if it was
+/// killed, a copy of the environment.
 pub fn remove_old_secrets(own_dir: &Utf8Path) -> Result<()> {
     let digests = own_dir.join("cache/digests.json");
     if digests.exists() {
@@ -113,11 +116,12 @@ mod tests {
 
     #[test]
     fn a_copied_program_keeps_its_symbols() {
-        let [built, own] = [(); 2].map(|()| tempfile::tempdir().unwrap());
-        let [from, path] =
-            [&built, &own].map(|at| Utf8Path::from_path(at.path()).unwrap().to_owned());
+        let build_dir = tempfile::tempdir().unwrap();
+        let scratch_dir = tempfile::tempdir().unwrap();
+        let from = Utf8Path::from_path(build_dir.path()).unwrap();
+        let path = Utf8Path::from_path(scratch_dir.path()).unwrap().to_owned();
         let _in_use = fs_err::File::create(path.join(LOCK)).unwrap();
-        let scratch = Scratch { path, _directory: own, _in_use, build_lock: None };
+        let scratch = Scratch { path, _directory: scratch_dir, _in_use, build_lock: None };
         for name in ["a-b.exe", "a_b.pdb"] {
             fs_err::write(from.join(name), name).unwrap();
         }

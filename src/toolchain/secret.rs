@@ -39,7 +39,8 @@ pub fn random() -> [u8; 32] {
     bytes
 }
 
-/// It lies outside cargo's home and the target directory, which CI caches carry off.
+/// Reads the user's key file, and creates it on first use. The file lies outside cargo's home and the
+/// target directory, because CI caches upload those.
 fn users_secret() -> io::Result<Vec<u8>> {
     let no_home = || io::Error::other("the home directory is not known");
     let directory = state_directory().ok_or_else(no_home)?;
@@ -59,18 +60,20 @@ fn users_secret() -> io::Result<Vec<u8>> {
     Ok(secret)
 }
 
-/// Where we keep what is the user's own: <https://specifications.freedesktop.org/basedir/latest/#variables>
+/// The directory for our per-user state.
+/// <https://specifications.freedesktop.org/basedir/latest/#variables>
 pub(super) fn state_directory() -> Option<PathBuf> {
     let named = std::env::var_os(platform::STATE_DIRECTORY_VARIABLE).map(PathBuf::from);
     let named = named.filter(|path| path.is_absolute());
-    let all = named.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?;
-    Some(all.join("cargo-covrel"))
+    let state_home = named.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?;
+    Some(state_home.join("cargo-covrel"))
 }
 
-/// Keeps a cache that holds plain digests of private values. To anyone without the key it is noise.
+/// Saves `value` encrypted with the user's key. Use this for a cache that holds plain digests of
+/// private values.
 pub fn save(path: &Path, value: &impl Serialize) -> Result<()> {
     let mut bytes = postcard::to_allocvec(value).map_err(Error::unfinished)?;
-    // The tag proves the key on reading, and gives each content a key stream of its own.
+    // The tag lets `load` check the key, and gives different contents different key streams.
     let tag = key().derive("a cache's tag", &bytes);
     shim::mask(&key().derive("a cache", &tag), &mut bytes);
     fs_err::create_dir_all(path.with_file_name(""))?;

@@ -22,27 +22,31 @@ const IDLE: &str = "idle";
 const UNFINISHED: &str = "unfinished";
 const UNFINISHED_LOST: &str = "unfinished-lost";
 
-/// The runner's command line, for attempts under `attempts`. The user's runner is to follow.
+/// The command line that nextest is to use as its target runner. The shim makes a directory for each
+/// attempt under `attempts`. The caller appends the user's runner.
 pub fn runner(attempts: &Utf8Path, socket: Option<&Path>) -> Result<Vec<String>> {
-    let own = process::own_executable()?;
-    let small = own.with_file_name(format!("covrel-shim{}", std::env::consts::EXE_SUFFIX));
-    let fits =
-        Command::new(&small).status().is_ok_and(|status| status.code() == Some(PROTOCOL.into()));
+    let main_program = process::own_executable()?;
+    // Prefer the small `covrel-shim` beside us. Without arguments, it exits with its protocol's number.
+    let small_shim =
+        main_program.with_file_name(format!("covrel-shim{}", std::env::consts::EXE_SUFFIX));
+    let status = Command::new(&small_shim).status();
+    let has_our_protocol = status.is_ok_and(|status| status.code() == Some(PROTOCOL.into()));
     let socket = socket.and_then(Path::to_str).unwrap_or_default();
-    let program = if fits { small } else { own };
+    let program = if has_our_protocol { small_shim } else { main_program };
     Ok([program.as_str(), ROLE, attempts.as_str(), PROFILE_NAME, socket].map(str::to_owned).into())
 }
 
 /// Has the shim start these tests without watching them.
 pub fn spare<'a>(attempts: &Utf8Path, tests: impl IntoIterator<Item = &'a TestName>) -> Result<()> {
-    let labels = tests.into_iter().map(|name| format!("\n{}\n{}\n", name.binary, name.test));
-    match String::from_iter(labels) {
-        labels if labels.is_empty() => Ok(()),
-        labels => Ok(fs_err::write(attempts.join(SPARED), labels)?),
+    let labels: String =
+        tests.into_iter().map(|name| format!("\n{}\n{}\n", name.binary, name.test)).collect();
+    if !labels.is_empty() {
+        fs_err::write(attempts.join(SPARED), labels)?;
     }
+    Ok(())
 }
 
-/// Called within an attempt that runs none of the user's code, and so leaves no profile.
+/// Marks the current attempt as one that runs none of the user's code, and so leaves no profile.
 pub fn mark_idle() {
     let profile = PathBuf::from(std::env::var_os("LLVM_PROFILE_FILE").unwrap_or_default());
     if profile.with_file_name(LABEL).exists() && profile.ends_with(PROFILE_NAME) {
@@ -54,7 +58,7 @@ pub fn mark_idle() {
 pub struct Attempt {
     directory: PathBuf,
     process: i32,
-    /// Since 1970.
+    /// When the attempt started, as the time since the Unix epoch.
     pub started: Duration,
 }
 
@@ -69,14 +73,18 @@ impl Attempt {
         Ok(attempts.collect())
     }
 
-    /// The observer's notes come once the test's children have ended too. Without them, the test has
-    /// ended when the shim's process has, as on Unix the shim becomes the test.
+    /// Whether the attempt has ended. A watched test has ended once the observer has written its notes,
+    /// which waits for the test's children too. An unwatched one ends with the shim's process, because
+    /// on Unix the shim becomes the test.
     pub fn is_finished(&self) -> bool {
         let has = |name| self.directory.join(name).exists();
-        has(SEEN)
-            || has(UNWATCHED) && platform::has_ended(self.process).unwrap_or_else(|| has(FINISHED))
+        if has(SEEN) {
+            return true;
+        }
+        has(UNWATCHED) && platform::has_ended(self.process).unwrap_or_else(|| has(FINISHED))
     }
 
+    /// What the observer saw the test read. Without its notes, [`Seen::hidden`] says why.
     pub fn seen(&self) -> Seen {
         secret::load(&self.directory.join(SEEN)).unwrap_or_else(|| {
             let reason = fs_err::read_to_string(self.directory.join(UNWATCHED));
@@ -91,7 +99,9 @@ impl Attempt {
         let label = fs_err::read_to_string(self.directory.join(LABEL)).ok()?;
         let mut lines = label.splitn(3, '\n');
         let number = lines.next()?.parse().ok()?;
-        Some((TestName::new(lines.next()?, lines.next()?), number))
+        let binary = lines.next()?;
+        let test = lines.next()?;
+        Some((TestName::new(binary, test), number))
     }
 
     /// See [`mark_idle`].
@@ -128,26 +138,28 @@ pub struct ListingCall {
     pub seen: Option<Seen>,
 }
 
-/// `secret` is what the listing was given as [`CALL_SECRET`](platform::shim::CALL_SECRET).
+/// Reads the calls that the shim has recorded while nextest listed the tests. They are encrypted with
+/// `secret`, which the listing was given as [`CALL_SECRET`](platform::shim::CALL_SECRET).
 pub fn listing_calls(attempts: &Utf8Path, secret: &str) -> Vec<ListingCall> {
     let files = entries(attempts.join(LISTING).as_ref()).unwrap_or_default();
     let calls = files.iter().filter(|file| file.extension().is_some_and(|end| end == CALL));
-    let calls = calls.filter_map(|file| {
-        let mut bytes = fs_err::read(file).ok()?;
-        let key = platform::shim::call_key(secret, file.file_stem()?.to_str()?);
-        platform::shim::mask(&key, &mut bytes);
-        let text = String::from_utf8_lossy(&bytes);
-        let (variables, words) = text.split_once("\0\0")?;
-        let variables = variables.split('\0').filter_map(|pair| pair.split_once('='));
-        Some(ListingCall {
-            words: words.split('\0').map(str::to_owned).collect(),
-            variables: variables
-                .map(|(name, value)| (platform::variable_name(name), value.to_owned()))
-                .collect(),
-            seen: secret::load(&file.with_extension("").join(SEEN)),
-        })
-    });
-    calls.collect()
+    calls.filter_map(|file| read_listing_call(file, secret)).collect()
+}
+
+fn read_listing_call(file: &Path, secret: &str) -> Option<ListingCall> {
+    let mut bytes = fs_err::read(file).ok()?;
+    let key = platform::shim::call_key(secret, file.file_stem()?.to_str()?);
+    platform::shim::mask(&key, &mut bytes);
+    let text = String::from_utf8_lossy(&bytes);
+    let (variables, words) = text.split_once("\0\0")?;
+    let variables = variables.split('\0').filter_map(|pair| pair.split_once('='));
+    Some(ListingCall {
+        words: words.split('\0').map(str::to_owned).collect(),
+        variables: variables
+            .map(|(name, value)| (platform::variable_name(name), value.to_owned()))
+            .collect(),
+        seen: secret::load(&file.with_extension("").join(SEEN)),
+    })
 }
 
 /// The profiles that listing the tests left. They show the format before any test has run.

@@ -1,4 +1,4 @@
-//! The files that we keep beside a build's own. They are caches, which several processes use at once.
+//! Cache files that we keep beside cargo's outputs. Several processes can use one at the same time.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -17,14 +17,15 @@ pub fn save(path: &Path, value: &impl Serialize) -> Result<()> {
     replace(path, &postcard::to_allocvec(value).map_err(Error::unfinished)?)
 }
 
-/// Whole or not at all.
+/// Replaces the file atomically, so that no reader sees a part of it.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
     file.write_all(bytes)?;
-    Ok(file.persist(path).map(drop).map_err(io::Error::from)?)
+    file.persist(path).map_err(io::Error::from)?;
+    Ok(())
 }
 
-/// The file need not exist.
+/// Removes the file if it exists.
 pub fn remove(path: &Path) -> io::Result<()> {
     match fs_err::remove_file(path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),

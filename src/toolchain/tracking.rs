@@ -1,6 +1,7 @@
 //! Which files git tracks and which it ignores, and what the worktrees of a repository have in common.
 //!
-//! Where git cannot say, nothing is tracked and nothing is ignored. More is then read and sealed.
+//! If git cannot answer, no file counts as tracked or as ignored. That is safe: we then read more
+//! files, and seal more digests with the user's key.
 
 use std::collections::BTreeSet;
 
@@ -13,19 +14,20 @@ use crate::events;
 /// The mode of a symbolic link in git's index.
 const LINK: &str = "120000 ";
 
-/// The files that the repository and its submodules track, from `root`. Links are left out, as one
-/// can lead to a private file.
+/// The files that the repository and its submodules track, relative to `root`. Symbolic links are
+/// left out, because one can lead to a private file.
 pub fn tracked(root: &Utf8Path) -> BTreeSet<String> {
     let mut listed = ask(root, &["ls-files", "-z", "--stage", "--recurse-submodules", "--", ":/"]);
     if listed.is_empty() {
-        // Git takes those two flags together only since 2.36.
+        // Git accepts `--stage` with `--recurse-submodules` only since 2.36.
         listed = ask(root, &["ls-files", "-z", "--stage", "--", ":/"]);
     }
     let files = listed.iter().filter(|entry| !entry.starts_with(LINK));
     files.filter_map(|entry| Some(entry.split_once('\t')?.1.to_owned())).collect()
 }
 
-/// What git ignores under `directory`, from there. A folder ends in a slash, and stands for all in it.
+/// The paths under `directory` that git ignores, relative to it. A folder ends in a slash, and its
+/// contents are not listed.
 pub fn ignored(directory: &Utf8Path) -> Vec<String> {
     ask(
         directory,
@@ -46,15 +48,16 @@ fn is_in_repository(directory: &Utf8Path) -> bool {
 
 /// One worktree of a repository.
 pub struct Worktree {
-    /// The `.git` directory that all of them share.
+    /// The `.git` directory that all worktrees share.
     pub common: Utf8PathBuf,
     /// Whether `git worktree add` has made it.
     pub is_linked: bool,
-    /// The way from its top to the directory that was asked about.
+    /// The directory that was asked about, relative to the top of the worktree.
     pub prefix: String,
 }
 
 impl Worktree {
+    /// The worktree that holds `directory`, if there is one.
     pub fn around(directory: &Utf8Path) -> Option<Self> {
         if !is_in_repository(directory) {
             return None;

@@ -31,10 +31,10 @@ pub struct UnitGraph {
     has_lto: bool,
 }
 
-/// Something that the build is asked for.
+/// A target that the build is asked for, as opposed to one that it needs as a dependency.
 #[derive(Serialize, Deserialize)]
 pub struct Root {
-    /// A test binary has the one that nextest gives it.
+    /// For a test binary, this is nextest's binary id.
     pub id: String,
     pub kind: RootKind,
     /// The flag that asks cargo for it.
@@ -47,7 +47,7 @@ pub struct Root {
     pub programs: BTreeSet<String>,
     /// A digest of its manifest, features and profile.
     pub own_recipe: u64,
-    /// The same, with those of all that it depends on.
+    /// A digest of [`Self::own_recipe`] and of the recipes of all its dependencies.
     pub recipe: u64,
     unit: UnitId,
 }
@@ -67,11 +67,12 @@ struct Unit {
     is_local: bool,
     /// Whether it is a procedural macro or a shared library, so that no linker shows us its code.
     is_dynamic: bool,
-    /// Whether it runs during the build, so that what it depends on is compiled for that.
+    /// Whether it runs during the build, so that its dependencies are compiled for the host.
     is_for_host: bool,
     dependencies: Vec<UnitId>,
 }
 
+/// The JSON that `--unit-graph` prints.
 #[derive(Deserialize)]
 struct Printed {
     version: u32,
@@ -102,7 +103,7 @@ struct PrintedDependency {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Package {
-    /// Cargo's.
+    /// Cargo's package id.
     pub id: String,
     name: String,
     pub directory: Utf8PathBuf,
@@ -113,25 +114,28 @@ pub struct Package {
 }
 
 impl UnitGraph {
+    /// Asks cargo for the graph, unless the cache has it.
     pub fn of(workspace: &Workspace, build: &BuildSpec, config: &CargoConfig) -> Result<Self> {
         let mut flags = workspace.package_flags(&build.packages);
         flags.extend(build.targets.iter().map(Target::flag));
         flags.extend(build.compilation.cargo_flags()?);
-        // Without flags, cargo builds the package that it is started in.
+        // The flags alone are no key: without any, cargo builds the package that it is started in.
         let question = digest(format!("{flags:?} {:?}", build.packages));
         let name = format!("units-{question:x}");
         resolution::remembered(workspace, &build.compilation, &name, config.rust_minor(), || {
             let mut command = process::cargo();
             command.args(["test", "--no-run", "-Zunstable-options", "--unit-graph"]).args(&flags);
             workspace.options.apply(&mut command);
-            // Cargo remembers there what the compiler has said, which differs with this variable.
+            // Cargo caches rustc's answers in the target directory, and `RUSTC_BOOTSTRAP` changes them.
+            // So this call gets a directory apart.
             command.env("CARGO_TARGET_DIR", workspace.own_dir().join("cache/units"));
             command.env("RUSTC_BOOTSTRAP", "1").env("RUSTC_WRAPPER", "");
             let json = process::stdout(&mut command, "`cargo --unit-graph`", Exit::BuildFailed)?;
             let graph = Self::read(&json, workspace, build, config)?;
             let manifests =
                 graph.packages.iter().map(|package| package.directory.join("Cargo.toml"));
-            // Cargo takes such a file for a build script, though no manifest names it.
+            // Cargo takes a new `build.rs` for a build script, though no manifest names it.
+            // <https://doc.rust-lang.org/cargo/reference/manifest.html#the-build-field>
             let local = graph.packages.iter().filter(|package| package.manifest.is_some());
             let scripts = local.map(|package| package.directory.join("build.rs"));
             Ok((manifests.chain(scripts).collect(), graph))
@@ -148,8 +152,9 @@ impl UnitGraph {
         let printed: Printed = serde_json::from_slice(json).map_err(|_| unknown())?;
         let units = printed.units.iter().map(PrintedUnit::deserialize);
         let units: Vec<PrintedUnit> = units.collect::<Result<_, _>>().map_err(|_| unknown())?;
-        let edges = units.iter().flat_map(|unit| &unit.dependencies).map(|one| &one.index);
-        if printed.version != 1 || edges.chain(&printed.roots).any(|&at| at >= units.len()) {
+        let edges = units.iter().flat_map(|unit| &unit.dependencies).map(|edge| &edge.index);
+        let has_bad_index = edges.chain(&printed.roots).any(|&index| index >= units.len());
+        if printed.version != 1 || has_bad_index {
             return Err(unknown());
         }
         let platforms: BTreeSet<&String> = units.iter().flat_map(|unit| &unit.platform).collect();
@@ -170,33 +175,39 @@ impl UnitGraph {
         }
         graph.packages.sort_by(|a, b| a.directory.cmp(&b.directory));
         graph.packages.dedup_by(|a, b| a.id == b.id);
+
         let mut recipes = vec![None; units.len()];
-        for at in printed.roots {
-            let recipe = graph.recipe(UnitId::new(at), &own_digests, &mut recipes);
-            let dependencies = units[at].dependencies.iter().map(|one| &units[one.index].target);
+        for index in printed.roots {
+            let id = UnitId::new(index);
+            let unit = &units[index];
+            let recipe = graph.recipe(id, &own_digests, &mut recipes);
+            let dependencies = unit.dependencies.iter().map(|edge| &units[edge.index].target);
             let programs = dependencies.filter(|target| target.kind == ["bin"]);
             graph.roots.push(Root {
                 programs: programs.map(|target| target.name.clone()).collect(),
-                own_recipe: own_digests[at],
-                ..Root::new(&units[at], packages[at], UnitId::new(at), recipe)
+                own_recipe: own_digests[index],
+                ..Root::new(unit, packages[index], id, recipe)
             });
         }
         graph.roots.sort_by(|a, b| a.id.cmp(&b.id));
-        match graph.roots.windows(2).any(|pair| pair[0].id == pair[1].id) {
-            true => Err(Error::unfinished("a target is built twice")),
-            false => Ok(graph),
+        if graph.roots.windows(2).any(|pair| pair[0].id == pair[1].id) {
+            return Err(Error::unfinished("a target is built twice"));
         }
+        Ok(graph)
     }
 
+    /// A digest of a unit and of all that it depends on. `known` caches the result for each unit.
     fn recipe(&self, unit: UnitId, own_digests: &[u64], known: &mut [Option<u64>]) -> u64 {
         if let Some(recipe) = known[unit.index()] {
             return recipe;
         }
         let dependencies = self.units[unit.index()].dependencies.iter();
-        let dependencies = dependencies.map(|&one| self.recipe(one, own_digests, known));
+        let dependencies = dependencies.map(|&id| self.recipe(id, own_digests, known));
+        // A sum does not depend on the order in which cargo lists them.
         let sum = dependencies.fold(0, u64::wrapping_add);
         let recipe = digest([own_digests[unit.index()], sum].map(u64::to_le_bytes).as_flattened());
-        *known[unit.index()].insert(recipe)
+        known[unit.index()] = Some(recipe);
+        recipe
     }
 
     /// The units that must be compiled before this root.
@@ -228,13 +239,14 @@ impl UnitGraph {
         self.units.iter().any(|unit| unit.is_local && unit.component.kind == CrateKind::BuildScript)
     }
 
-    /// Each package whose build script is told what that of a `links` package has printed, with that one.
+    /// Pairs of packages, where the first one's build script is told what the second one's has printed.
+    /// Cargo passes that on if the second has a `links` key.
     /// <https://doc.rust-lang.org/cargo/reference/build-scripts.html#the-links-manifest-key>
     pub fn linked_scripts(&self) -> impl Iterator<Item = (&str, &str)> {
         let is_script = |component: &&Component| component.kind == CrateKind::BuildScript;
         let scripts = self.units.iter().filter(move |unit| is_script(&&unit.component));
         let pairs = scripts.flat_map(move |unit| {
-            let others = unit.dependencies.iter().map(|&one| self.component(one)).filter(is_script);
+            let others = unit.dependencies.iter().map(|&id| self.component(id)).filter(is_script);
             others.map(|other| (unit.component.package.as_str(), other.package.as_str()))
         });
         pairs.filter(|(user, used)| user != used)
@@ -244,13 +256,15 @@ impl UnitGraph {
     ///
     /// A library that serves only macros and build scripts gets another profile than one that a test
     /// uses too: <https://doc.rust-lang.org/cargo/reference/profiles.html#build-dependencies>. Under
-    /// link-time optimization, all who use a library have a say in its flags.
+    /// link-time optimization, a library's flags depend on every target that uses it.
     pub fn compiles_alike(&self, roots: &[&Root]) -> bool {
         let needed = self.closure(roots.iter().map(|root| root.unit).collect());
-        let for_all = self.linked_into(self.roots.iter());
-        !self.has_lto && &for_all & &needed == self.linked_into(roots.iter().copied())
+        let linked_in_whole_build = self.linked_into(self.roots.iter());
+        let linked_alone = self.linked_into(roots.iter().copied());
+        !self.has_lto && &linked_in_whole_build & &needed == linked_alone
     }
 
+    /// These roots and the units whose code they link: all but those that only serve the build.
     fn linked_into<'a>(&self, roots: impl Iterator<Item = &'a Root>) -> BTreeSet<UnitId> {
         let mut reached = BTreeSet::new();
         let mut pending: Vec<UnitId> = roots.map(|root| root.unit).collect();
@@ -278,21 +292,22 @@ impl UnitGraph {
     pub fn with_dependencies<'a>(&'a self, mut packages: BTreeSet<&'a str>) -> BTreeSet<&'a str> {
         let roots: BTreeSet<UnitId> = self.roots.iter().map(|root| root.unit).collect();
         loop {
-            let known = packages.len();
+            let count_before = packages.len();
             for (position, unit) in self.units.iter().enumerate() {
                 if packages.contains(unit.component.package.as_str())
                     && !roots.contains(&UnitId::new(position))
                 {
                     let dependencies = unit.dependencies.iter();
-                    packages.extend(dependencies.map(|&one| self.component(one).package.as_str()));
+                    packages.extend(dependencies.map(|&id| self.component(id).package.as_str()));
                 }
             }
-            if packages.len() == known {
+            if packages.len() == count_before {
                 return packages;
             }
         }
     }
 
+    /// These units, and all that they depend on at any depth.
     fn closure(&self, mut pending: Vec<UnitId>) -> BTreeSet<UnitId> {
         let mut reached = BTreeSet::new();
         while let Some(unit) = pending.pop() {
@@ -306,18 +321,20 @@ impl UnitGraph {
 
 impl Unit {
     fn new(unit: &PrintedUnit, package: &Package) -> Self {
-        let is = |kind: &str| unit.target.kind.iter().any(|one| one == kind);
-        let kind = match () {
-            () if is("custom-build") => CrateKind::BuildScript,
-            () if is("bin") => CrateKind::Programs,
-            () => CrateKind::Library,
+        let is = |wanted: &str| unit.target.kind.iter().any(|kind| kind == wanted);
+        let kind = if is("custom-build") {
+            CrateKind::BuildScript
+        } else if is("bin") {
+            CrateKind::Programs
+        } else {
+            CrateKind::Library
         };
         Self {
             component: Component { package: package.key.clone(), kind },
             is_local: package.manifest.is_some(),
             is_dynamic: is("proc-macro") || is("dylib"),
             is_for_host: is("proc-macro") || is("custom-build"),
-            dependencies: unit.dependencies.iter().map(|one| UnitId::new(one.index)).collect(),
+            dependencies: unit.dependencies.iter().map(|edge| UnitId::new(edge.index)).collect(),
         }
     }
 }
@@ -325,7 +342,7 @@ impl Unit {
 impl Root {
     fn new(unit: &PrintedUnit, package: &Package, id: UnitId, recipe: u64) -> Self {
         let name = &unit.target.name;
-        let is_kind = |kind: &&str| unit.target.kind.iter().any(|one| one == kind);
+        let is_kind = |wanted: &&str| unit.target.kind.iter().any(|kind| kind == wanted);
         let binary_kind =
             ["bin", "test", "bench", "example", "proc-macro"].into_iter().find(is_kind);
         let binary_kind = binary_kind.unwrap_or("lib");
@@ -354,7 +371,8 @@ impl Root {
     }
 }
 
-/// Of all that cargo says of a unit, without positions in the graph and paths on this machine.
+/// A digest of all that cargo says of one unit. It leaves out positions in the graph and absolute
+/// paths, so that it is the same in another checkout.
 fn own_digest(mut json: serde_json::Value, unit: &PrintedUnit, package: &Package) -> u64 {
     json["pkg_id"] = serde_json::json!([package.key, package.manifest]);
     let source = pathdiff::diff_utf8_paths(&unit.target.src_path, &package.directory);
@@ -365,7 +383,7 @@ fn own_digest(mut json: serde_json::Value, unit: &PrintedUnit, package: &Package
     digest(json.to_string())
 }
 
-/// By their ids.
+/// Every package that the build can use, by cargo's package id.
 fn packages(
     workspace: &Workspace,
     triples: &[String],

@@ -56,14 +56,17 @@ pub fn build(
     Ok(files)
 }
 
-/// A library's unit tests alone would lack the calls that `cfg(test)` turns off.
+/// The flags that choose the targets. They add the library itself, because its unit tests lack the
+/// calls that `cfg(test)` turns off.
 fn target_flags(workspace: &Workspace, build: &BuildSpec) -> BTreeSet<String> {
     let mut flags: BTreeSet<_> = build.targets.iter().map(Target::flag).collect();
-    flags.extend(flags.is_empty().then(|| "--tests".to_owned()));
+    if flags.is_empty() {
+        flags.insert("--tests".to_owned());
+    }
     flags.insert("--bins".to_owned());
     let members = workspace.members().iter().filter(|m| build.packages.contains(m.name.as_str()));
     let targets = || members.clone().flat_map(|member| &member.targets);
-    // A static library is often firmware, which builds for this machine only as a test.
+    // A static library is often firmware, which builds for the host only as a test.
     if targets().any(|target| binary_kind(target) == Some("lib"))
         && !targets().any(|target| target.is_staticlib())
     {

@@ -12,7 +12,7 @@ use super::workspace::Workspace;
 use super::wrapper::{Instrumentation, PROFILE_NAME};
 use crate::error::{Error, Result};
 
-/// More would bury the error.
+/// How many lines of a failed workload's output are shown. More would bury the error.
 const LINES_SHOWN: usize = 200;
 
 /// Runs a command in the workspace root, and returns the profiles that its programs left.
@@ -31,7 +31,8 @@ pub fn run(
         _ => process::command(words.first())?,
     };
     instrumentation.apply(&mut command, scratch)?;
-    // One file keeps both streams in order, and a child that lives on cannot hold us up.
+    // One file keeps both streams in order. A pipe would also make us wait for a child that outlives
+    // the command.
     let mut log = tempfile::tempfile_in(scratch)?;
     command.args(&words[1..]).current_dir(workspace.root());
     command.env("LLVM_PROFILE_FILE", profiles.join(PROFILE_NAME));
@@ -64,7 +65,8 @@ pub fn programs(instrumentation: &Instrumentation) -> Result<Vec<Utf8PathBuf>> {
             let is_code = matches!(entry.path().extension(), None | Some("exe" | "so" | "dylib"));
             if name.starts_with('.') || ["incremental", "tmp"].contains(&name) {
                 continue;
-            } else if metadata.is_dir() {
+            }
+            if metadata.is_dir() {
                 pending.push(entry.into_path());
             } else if metadata.is_file() && is_code && is_object(entry.path())? {
                 found.push((Reverse(metadata.modified()?), entry.into_path()));

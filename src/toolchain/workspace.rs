@@ -63,7 +63,7 @@ pub struct Workspace {
 pub struct Resolved {
     #[serde(with = "serde_bytes")]
     pub json: Vec<u8>,
-    /// Of every package.
+    /// The manifest of every package, dependencies included.
     pub manifests: Vec<Utf8PathBuf>,
     /// Each member, with the other members that it depends on at any depth.
     pub packages: BTreeMap<String, Vec<String>>,
@@ -96,7 +96,7 @@ impl Workspace {
         }))
     }
 
-    /// Of all that cargo says of the members.
+    /// A digest of all that `cargo metadata` says of the members.
     pub(super) fn digest(&self) -> u64 {
         self.digest
     }
@@ -119,7 +119,7 @@ impl Workspace {
         self.target_dir().join("covrel")
     }
 
-    /// Keeps `clean` out of [`Self::own_dir`] until this command ends.
+    /// Takes a shared lock, which keeps `clean` out of [`Self::own_dir`] until this command ends.
     pub fn occupy(&self) -> Result<()> {
         if self.occupation.get().is_none() {
             let file = self.lock_file()?;
@@ -143,7 +143,7 @@ impl Workspace {
         Ok(file)
     }
 
-    /// It is outside what `clean` removes.
+    /// The lock file lies outside [`Self::own_dir`], so that `clean` does not remove it.
     fn lock_file(&self) -> Result<fs_err::File> {
         fs_err::create_dir_all(self.target_dir())?;
         Ok(fs_err::File::create(self.target_dir().join(".covrel-lock"))?)
@@ -154,13 +154,15 @@ impl Workspace {
         existing(self.root()).is_ok_and(|root| self.manifest.parent() == Some(&root))
     }
 
-    /// Whether a build would run a member's build script for the first time. It can then read a file
-    /// that it does not name, and that cargo otherwise ignores.
+    /// Whether a member has a build script and we have not built yet. On its first run, a script can
+    /// read an edited file that it does not declare, and for which cargo would not rerun it.
     pub fn has_unrun_script(&self) -> bool {
-        let own = fs_err::read_dir(self.own_dir()).into_iter().flatten().flatten();
-        let mut names = own.map(|entry| entry.file_name());
-        self.members().iter().flat_map(|member| &member.targets).any(Target::is_custom_build)
-            && !names.any(|name| name.to_string_lossy().starts_with("build-"))
+        let mut targets = self.members().iter().flat_map(|member| &member.targets);
+        if !targets.any(Target::is_custom_build) {
+            return false;
+        }
+        let mut entries = fs_err::read_dir(self.own_dir()).into_iter().flatten().flatten();
+        !entries.any(|entry| entry.file_name().to_string_lossy().starts_with("build-"))
     }
 
     pub fn members(&self) -> &[Package] {
@@ -196,7 +198,7 @@ impl Workspace {
         Ok(self.all_packages(&CargoConfig::load()?)?.iter().filter(is_reused).collect())
     }
 
-    /// What [`Measures::reused`] is on this machine.
+    /// [`Measures::reused`], with the directories that those packages have in this checkout.
     pub fn reused_here(&self, measures: &Measures) -> Result<BTreeMap<String, String>> {
         let packages = self.reused(measures)?.into_iter();
         Ok(packages.map(|package| (self.directory_of(package), package.name.to_string())).collect())
@@ -247,6 +249,7 @@ impl Workspace {
                 let name = target.name.clone();
                 let kind = kind.to_owned();
                 let usual = Binary { name, kind, platform, test: None };
+                // The manifest's `test` key is kept only if it differs from cargo's default.
                 let test = Some(target.test).filter(|&test| test != usual.is_tested());
                 binaries.insert(id, Binary { test, ..usual });
             }
@@ -257,7 +260,7 @@ impl Workspace {
     /// Resolves as nextest does: with all features, for the platforms that are built.
     pub(super) fn resolve(&self, triples: &[String], build: &Compilation) -> Result<Resolved> {
         let mut flags = vec!["--all-features"];
-        // Those taken over from the store. Cargo refuses a file that is named twice.
+        // Add the `--config` values that came from the store. Cargo refuses a file that is named twice.
         let is_new = |setting: &&str| !self.options.settings.iter().any(|known| known == setting);
         let more = build.settings()?.into_iter().filter(is_new);
         let more: Vec<String> = more.map(|setting| format!("--config={setting}")).collect();
@@ -266,13 +269,15 @@ impl Workspace {
         let (metadata, json) = self.options.metadata(&flags)?;
         let nodes = metadata.resolve.iter().flat_map(|resolve| &resolve.nodes);
         let edges: BTreeMap<_, _> = nodes.map(|node| (&node.id, &node.dependencies)).collect();
-        let dependencies = |member: &Package| {
+        let members_used_by = |member: &Package| {
             let mut reached = BTreeSet::new();
             let mut pending = vec![&member.id];
             while let Some(id) = pending.pop() {
-                pending.extend(
-                    edges.get(id).copied().into_iter().flatten().filter(|&id| reached.insert(id)),
-                );
+                for dependency in edges.get(id).copied().into_iter().flatten() {
+                    if reached.insert(dependency) {
+                        pending.push(dependency);
+                    }
+                }
             }
             let others = self
                 .members()
@@ -281,7 +286,7 @@ impl Workspace {
             others.map(|other| other.name.to_string()).collect()
         };
         let packages =
-            self.members().iter().map(|member| (member.name.to_string(), dependencies(member)));
+            self.members().iter().map(|member| (member.name.to_string(), members_used_by(member)));
         let manifests = metadata.packages.iter().map(|package| package.manifest_path.clone());
         Ok(Resolved { json, manifests: manifests.collect(), packages: packages.collect() })
     }
@@ -300,7 +305,7 @@ pub fn binary_kind(target: &Target) -> Option<&'static str> {
     }
 }
 
-/// What stands for a library's doctests among the test binaries, if it can have any.
+/// The stand-in test binary for a library's doctests, or `None` if the library has them turned off.
 pub fn doctest_binary(package: &Package, library: &Target) -> Option<(RustBinaryId, Binary)> {
     let kind = TestKind::DOCTEST.to_owned();
     let platform = BuildPlatform::Target;
