@@ -32,6 +32,18 @@ pub fn values<'a>(words: &'a [impl AsRef<OsStr>], flag: &'a str) -> impl Iterato
     })
 }
 
+/// Each `-C` option as its name and its value, in any spelling that rustflags can have.
+pub fn codegen_options(words: &[impl AsRef<OsStr>]) -> impl Iterator<Item = (&str, &str)> {
+    let options = values(words, "-C").chain(values(words, "--codegen"));
+    options.map(|option| option.split_once('=').unwrap_or((option, "")))
+}
+
+/// Whether the profile or any flag asks for optimization.
+pub fn is_optimized(words: &[impl AsRef<OsStr>]) -> bool {
+    let is_level = |(name, level)| matches!(name, "opt-level" | "opt_level") && level != "0";
+    words.iter().any(|word| word.as_ref() == "-O") || codegen_options(words).any(is_level)
+}
+
 /// The same call with the compiler's default backend, LLVM. Cargo passes a profile's choice as two
 /// words, and rustflags can have it as one.
 ///
@@ -65,6 +77,17 @@ pub fn is_build_script(words: &[impl AsRef<OsStr>], name: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_spelling_of_optimization_is_seen() {
+        let optimizes = |line: &str| is_optimized(&line.split(' ').collect::<Vec<_>>());
+        let spellings =
+            ["-O", "-C opt-level=1", "-Copt-level=s", "-Copt_level=3", "--codegen=opt-level=2"];
+        for flags in spellings {
+            assert!(optimizes(&format!("rustc -C opt-level=0 {flags} a.rs")), "{flags}");
+        }
+        assert!(!optimizes("rustc -Copt-level=0 -C debuginfo=2 a.rs"));
+    }
 
     #[test]
     fn each_spelling_of_a_backend_is_dropped() {

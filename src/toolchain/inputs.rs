@@ -30,6 +30,8 @@ pub struct Inputs {
     /// The inputs of each build script, by its `OUT_DIR`. A script's untold files and variables are only
     /// here, and not in the fields above.
     pub scripts: BTreeMap<PathBuf, Inputs>,
+    /// A [`SEEN`] file that cannot be read. The other fields then lack what it listed.
+    pub damaged: Option<PathBuf>,
 }
 
 impl Inputs {
@@ -62,6 +64,7 @@ impl Inputs {
         self.files.extend(script.files.iter().cloned());
         self.named.extend(script.named.iter().cloned());
         self.variables.extend(script.variables.iter().cloned());
+        self.damaged = self.damaged.take().or(script.damaged.clone());
         self.scripts.insert(out_dir, script);
     }
 
@@ -93,8 +96,13 @@ impl Inputs {
                 }
             }
             Some(SEEN) => {
-                let Used { files, variables, is_assumed } =
-                    side_file::load(file).unwrap_or_default();
+                let Some(Used { files, variables, is_assumed }) = side_file::load(file) else {
+                    // A crate without procedural macros has no such file.
+                    if file.exists() {
+                        self.damaged = Some(file.to_owned());
+                    }
+                    return;
+                };
                 self.is_untold_assumed |= is_assumed;
                 self.untold.extend(files);
                 self.variables.extend(variables.clone());
@@ -163,6 +171,22 @@ fn is_hash(path: &Path) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_damaged_list_of_what_was_read_is_not_taken_for_an_empty_one() {
+        let profile = tempfile::tempdir().unwrap();
+        let unit = profile.path().join("build/a-0123");
+        fs_err::create_dir_all(&unit).unwrap();
+        fs_err::write(unit.join("output"), "").unwrap();
+        let damaged = || Inputs::read([profile.path().to_owned()]).damaged;
+        assert_eq!(damaged(), None);
+
+        let seen = seen_of_script(&unit.join("out"));
+        side_file::save(&seen, &Used::default()).unwrap();
+        assert_eq!(damaged(), None);
+        fs_err::write(&seen, "").unwrap();
+        assert_eq!(damaged(), Some(seen));
+    }
 
     #[test]
     fn a_script_that_names_no_input_depends_on_all_of_its_package() {

@@ -79,7 +79,7 @@ impl Linking {
         if !target.is_none_or(platform::knows_linker_for) {
             return Ok(());
         }
-        let is_optimized = arguments::setting(words, "opt-level").is_some_and(|level| level != "0");
+        let is_optimized = arguments::is_optimized(words);
         let Some(linker) = real_linker(words) else { return Ok(()) };
 
         let directory = self.scratch.join("linker");

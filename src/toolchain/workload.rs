@@ -62,7 +62,8 @@ pub fn programs(instrumentation: &Instrumentation) -> Result<Vec<Utf8PathBuf>> {
             let entry = entry?;
             let name = entry.file_name();
             let metadata = entry.metadata()?;
-            let is_code = matches!(entry.path().extension(), None | Some("exe" | "so" | "dylib"));
+            let is_code =
+                matches!(entry.path().extension(), None | Some("exe" | "dll" | "so" | "dylib"));
             if name.starts_with('.') || ["incremental", "tmp"].contains(&name) {
                 continue;
             }

@@ -238,7 +238,8 @@ impl Instrumentation {
             let build_dir = toml::Value::from(self.target_dir.as_str());
             command.arg(format!("--config=build.build-dir={build_dir}"));
         }
-        // A cargo that a build script starts would wait for the lock on that directory.
+        // The variable is set only if it must be. A cargo that a build script starts inherits it, and would
+        // wait for the lock that this build holds.
         if self.has_build_dir {
             command.env("CARGO_BUILD_BUILD_DIR", self.target_dir.as_str());
         }

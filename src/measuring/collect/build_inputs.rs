@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::last_build::{ScriptInputs, value_digests};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::{Compilation, SourceTree};
 use crate::passes::Present;
 use crate::passes::fact::State;
@@ -50,6 +50,13 @@ impl BuildInputs {
         cargo_config: &CargoConfig,
     ) -> Result<Self> {
         let mut inputs = Inputs::read(build.profile_directories());
+        if let Some(file) = &inputs.damaged {
+            let problem =
+                format!("cannot tell what the build has read: `{}` is damaged", file.display());
+            return Err(Error::unfinished(problem).hint(
+                "remove the `build-…` folder that it is in; the next run builds that again",
+            ));
+        }
         let is_source = |file: &PathBuf| file.extension().is_some_and(|end| end == "rs");
         let are_known = build.test_binaries().is_empty() || inputs.files.iter().any(is_source);
         if !are_known {

@@ -195,13 +195,14 @@ pub(super) fn file_name(output: &Path) -> String {
 /// Whether each function that a program can run keeps a symbol of its own there. Optimization inlines
 /// and merges functions, and an unstable flag can do anything.
 fn keeps_functions_apart(rustc: &[OsString]) -> bool {
-    let optimizes = |option: &str| match option.split_once('=').unwrap_or((option, "")) {
-        ("opt-level" | "opt_level", level) => level != "0",
-        ("lto", kind) => kind != "off",
-        (name, _) => ["linker-plugin-lto", "llvm-args", "passes"].contains(&name),
+    let runs_passes = |(name, value)| match name {
+        "lto" => value != "off",
+        _ => ["linker-plugin-lto", "llvm-args", "passes"].contains(&name),
     };
-    !arguments::values(rustc, "-C").chain(arguments::values(rustc, "--codegen")).any(optimizes)
-        && !rustc.iter().any(|word| word == "-O" || word.as_encoded_bytes().starts_with(b"@"))
+    let has_argument_file = rustc.iter().any(|word| word.as_encoded_bytes().starts_with(b"@"));
+    !arguments::is_optimized(rustc)
+        && !arguments::codegen_options(rustc).any(runs_passes)
+        && !has_argument_file
         && arguments::values(rustc, "-Z").next().is_none()
 }
 

@@ -153,7 +153,17 @@ fn compile_local_crate(
 /// Whether the package being compiled is the user's, and not one that cargo has downloaded.
 fn is_local_package(comparable: &Comparable) -> bool {
     let Some(directory) = env::var_os("CARGO_MANIFEST_DIR") else { return false };
-    !comparable.cargo_home().is_some_and(|home| Path::new(&directory).starts_with(home))
+    let is_in = |home| is_downloaded(directory.as_ref(), home, comparable.root.as_ref());
+    !comparable.cargo_home().map(Path::new).is_some_and(is_in)
+}
+
+/// Whether a package lies where cargo keeps its downloads. The workspace at `root` can be anywhere in
+/// cargo's `home`, even among those. <https://doc.rust-lang.org/cargo/guide/cargo-home.html#directories>
+fn is_downloaded(package: &Path, home: &Path, root: &Path) -> bool {
+    ["registry", "git"].map(|name| home.join(name)).iter().any(|downloads| {
+        let is_member = root.starts_with(downloads) && package.starts_with(root);
+        package.starts_with(downloads) && !is_member
+    })
 }
 
 /// Replaces cargo's `-C metadata` with [`crate_identity`]. Cargo's value changes with any version or
@@ -276,4 +286,24 @@ fn for_call_graph(rustc: &[OsString]) -> Vec<OsString> {
         words.push("-Ccodegen-units=1".into());
     }
     words
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_workspace_in_cargos_home_is_not_taken_for_a_download() {
+        for (package, root, expected) in [
+            ("/home/registry/src/a", "/work", true),
+            ("/home/git/checkouts/a", "/home", true),
+            ("/home/member", "/home", false),
+            ("/home/work/member", "/home/work", false),
+            ("/home/registry/src/a", "/home/registry/src/a", false),
+            ("/home/registry/src/b", "/home/registry/src/a", true),
+        ] {
+            let found = is_downloaded(package.as_ref(), "/home".as_ref(), root.as_ref());
+            assert_eq!(found, expected, "{package} in {root}");
+        }
+    }
 }
