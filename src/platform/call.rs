@@ -9,54 +9,55 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 pub enum Call {
-    /// The path is absolute, and otherwise as the program wrote it.
+    /// The program uses a path. It is made absolute, but is otherwise as the program wrote it.
     Names {
         thread: u32,
         path: PathBuf,
         how: Use,
         source: Source,
     },
-    /// The program that this process has just become tells of each variable that it reads.
+    /// The program that this process now runs will report each variable that it reads.
     Records {
         process: u32,
     },
-    /// The process has written its profile. Only one that does so as it exits tells of that.
+    /// The process has written its profile. This is reported only where profiles are written on exit.
     HasWrittenCounts {
         process: u32,
     },
     /// A program's constructors have run.
     ReachesMain,
     ReadsVariable(String),
-    /// It may have read a variable that we were not told of.
+    /// The program may have read a variable that we were not told of.
     ReadsAnyVariable,
-    /// One of its sockets has this address.
+    /// One of the program's sockets has this address.
     Serves(Address),
-    /// The thread gives this address to its TCP socket, which fails if a server is there already.
+    /// The program binds a TCP socket, given as its thread and descriptor. That fails if another server has
+    /// the address already.
     Binds {
         socket: (u32, i32),
         address: Address,
     },
-    /// So that has not failed.
+    /// The program listens on a socket, which shows that binding it has succeeded.
     Listens {
         socket: (u32, i32),
     },
     Contacts(Address),
-    /// There is no kernel's watcher, so only recorders tell of calls. The next five come only then.
+    /// There is no kernel's watcher, so only recorders report calls. The next five variants occur only then.
     Alone,
     HasProcess(u32),
-    /// It is about to start a program, by this path or name.
+    /// The program is about to start another, by this path or name.
     Spawns(PathBuf),
     /// A program with a recorder has been started by this path.
     Begins(PathBuf),
     /// The code in this file has been loaded.
     Loads(PathBuf),
-    /// It calls this C function or looks it up, and the recorder does not follow what that does.
+    /// The program calls or looks up this C function, whose effect the recorder does not follow.
     Invokes(String),
-    /// Something after which we may not see all that it reads. The reason speaks of tests.
+    /// From here on we may miss what the program reads. The reason is for the user, and calls tests "they".
     Hidden(&'static str),
-    /// Something that can end otherwise just because it is watched.
+    /// The program does something that can end differently just because it is watched.
     Disturbed,
-    /// A signal that it ignores has woken a thread that we trace. That can cut a write short.
+    /// A signal that the program ignores has woken a thread that we trace. That can cut a write short.
     Woken,
 }
 
@@ -68,6 +69,7 @@ pub enum Source {
     Recorder { existed: Option<bool> },
 }
 
+/// What a call does with the file at a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Use {
     /// Learns whether it is there, and may be used.
@@ -118,21 +120,22 @@ pub enum Address {
     Other(Vec<u8>),
 }
 
-/// What a watched command is stopped for.
+/// Which calls of a watched command are stopped.
 #[derive(Clone, Copy)]
 pub enum Interest {
-    /// Whatever opens a file. A compiler and its linker look at many more paths than they open, and
+    /// Those that open a file. A compiler and its linker look at many more paths than they open, and
     /// every stop costs time.
     Contents,
-    /// Whatever names a file.
+    /// Those that name a file.
     Files,
-    /// The same, for a command that can start any program. Some must be guarded against signals.
+    /// Those that name a file, and those that set a signal handler. The command can start any program, and
+    /// some must be guarded against signals.
     FilesOfAnyProgram,
 }
 
 /// Takes note of one attempt at one test.
 pub trait Witness {
-    /// Where its recorders write.
+    /// The file to which the attempt's recorders write.
     fn journal(&self) -> PathBuf;
 
     fn see(&mut self, call: Call);

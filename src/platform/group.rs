@@ -9,7 +9,7 @@ pub fn lead(command: &mut Command) -> &mut Command {
     command
 }
 
-/// Kills the group of a `leader` that has not been waited for, so that its id is still its own.
+/// Kills the group of `leader`. It must not have been waited for, or its id could be another's by now.
 #[cfg(unix)]
 pub fn kill(leader: &Child) {
     use rustix::process::{Pid, Signal, kill_process_group};

@@ -24,7 +24,7 @@ use windows_sys::Win32::System::Threading::{
 use super::system::open_process;
 use crate::error::{Error, Exit, Result};
 
-/// No process has this role here.
+/// The same name as on Unix. No process has this role on Windows.
 pub const ROLE: &str = "__watchdog";
 
 /// A process can start another while we end it, so one round is not enough.
@@ -41,7 +41,7 @@ pub fn watch(_: &mut Command) {
     }
 }
 
-/// Lets what a finished command has left running on purpose stay.
+/// Lets processes live on that a finished command has left running on purpose.
 pub fn dismiss() {
     if let Some(Some(job)) = JOB.get() {
         job.set_limits(0);
@@ -90,7 +90,7 @@ impl Job {
         };
     }
 
-    /// If there are very many, only the first.
+    /// The ids of the job's processes, or of the first 1,024.
     fn processes(&self) -> Vec<u32> {
         /// `JOBOBJECT_BASIC_PROCESS_ID_LIST`, with room for the ids.
         #[repr(C)]
@@ -111,7 +111,7 @@ impl Job {
     }
 
     fn end(&self, process: u32) {
-        // For Windows the limited right to ask would do, but not for Wine.
+        // On Windows `PROCESS_QUERY_LIMITED_INFORMATION` would be enough, but not under Wine.
         let rights = PROCESS_TERMINATE | PROCESS_QUERY_INFORMATION;
         let Ok(process) = open_process(process, rights) else { return };
         let mut is_ours = 0;

@@ -11,26 +11,26 @@ const LOST: &str = "the recorder could not tell of one of their calls";
 
 /// Where a journal's bytes are.
 pub trait Storage {
-    /// Both numbers are multiples of 4.
+    /// `start` and `length` must be multiples of 4.
     fn bytes(&self, start: usize, length: usize) -> io::Result<Vec<u8>>;
 }
 
 pub struct Entry<'a> {
     pub kind: u8,
     pub found: u8,
-    /// The one that has added it.
+    /// The process that added the entry.
     pub process: u32,
     pub text: &'a [u8],
 }
 
-/// Tells of the calls that an entry stands for. Paths and addresses are each system's own.
+/// Turns an entry into the calls that it stands for. Each system has its own, as paths and addresses differ.
 pub type Meaning = fn(&Entry<'_>, &mut dyn FnMut(Call)) -> io::Result<()>;
 
 pub struct Journal<S> {
     storage: S,
-    /// Where the first entry is that we have not looked at.
+    /// The offset of the first entry that we have not looked at.
     position: usize,
-    /// The places and sizes of earlier ones that were still being written.
+    /// The offsets and sizes of earlier entries that were still being written.
     incomplete: Vec<(usize, usize)>,
 }
 
@@ -63,12 +63,15 @@ impl<S: Storage> Journal<S> {
             let mut at = 0;
             while at < length {
                 let size = word(&bytes, at + layout::ENTRY_SIZE)? as usize;
-                let entry = bytes.get(at..at + size).filter(|_| size > layout::ENTRY_TEXT);
-                match entry.ok_or(io::ErrorKind::InvalidData)? {
-                    entry if entry[layout::ENTRY_KIND] == 0 => {
-                        self.incomplete.push((start + at, size));
-                    }
-                    entry => meaning(&Entry::parse(entry)?, tell)?,
+                let entry = bytes.get(at..at + size).ok_or(io::ErrorKind::InvalidData)?;
+                if size <= layout::ENTRY_TEXT {
+                    return Err(io::ErrorKind::InvalidData.into());
+                }
+                // A recorder writes the kind last.
+                if entry[layout::ENTRY_KIND] == 0 {
+                    self.incomplete.push((start + at, size));
+                } else {
+                    meaning(&Entry::parse(entry)?, tell)?;
                 }
                 at += size;
             }
@@ -94,7 +97,7 @@ impl<'a> Entry<'a> {
         })
     }
 
-    /// For any entry but one with a socket's address. `path` is its text.
+    /// Decodes any entry but one with a socket's address. `path` is the entry's text, as a path.
     pub fn call(&self, path: &Path) -> io::Result<Call> {
         let Self { kind, found, process, text } = *self;
         Ok(match kind {

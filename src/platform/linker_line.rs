@@ -12,7 +12,7 @@ const NO_INPUTS: [&str; 4] = ["OUT", "IMPLIB", "PDB", "NATVIS"];
 
 pub struct LinkerLine {
     system: System,
-    /// With those that rustc has put in a file because they are too many.
+    /// The arguments, with each `@file` replaced by those in it. rustc uses one if the line is too long.
     pub words: Vec<String>,
 }
 
@@ -35,17 +35,17 @@ impl LinkerLine {
         self.system == System::Windows || self.words.iter().any(|word| word.starts_with("-Wl,"))
     }
 
-    /// `args` with those of a probe.
+    /// Adds a probe's arguments to `args`.
     pub fn with_probe(&self, args: &[OsString], probe: &[OsString]) -> Vec<OsString> {
         match self.system {
-            // `rust-lld` takes its `-flavor` only as the first.
+            // `rust-lld` takes `-flavor` only as its first argument, so ours go last.
             System::Windows => [args, probe].concat(),
-            // A linker looks in a library only for what it already lacks.
+            // A linker searches a library only for symbols that are missing by then, so ours go first.
             _ => [probe, args].concat(),
         }
     }
 
-    /// The paths that a word can stand for. Most are of no file.
+    /// The paths that an argument could refer to. Most of them do not exist.
     pub fn inputs_in(&self, word: &str) -> Vec<PathBuf> {
         let folders = || self.values("-L", "LIBPATH").map(Path::new);
         let in_folders = |names: &[String]| {
@@ -81,7 +81,7 @@ impl LinkerLine {
         }
     }
 
-    /// Those of an option, by the name that it has for a C compiler and for `link.exe`.
+    /// The values of an option that a C compiler calls `flag`, and `link.exe` calls `option`.
     fn values(&self, flag: &'static str, option: &'static str) -> impl Iterator<Item = &str> {
         let following = self.words.iter().skip(1).map(String::as_str).chain([""]);
         self.words.iter().zip(following).filter_map(move |(word, next)| match self.system {
@@ -90,7 +90,7 @@ impl LinkerLine {
                 name.eq_ignore_ascii_case(option).then_some(value)
             }
             _ if word == flag => Some(next),
-            // Of the two, only this can have its value attached.
+            // `-L` can have its value attached. We do not accept that for `-o`.
             _ => word.strip_prefix(flag).filter(|_| flag == "-L"),
         })
     }
@@ -101,7 +101,7 @@ fn option_of_msvc(word: &str) -> Option<(&str, &str)> {
     word.strip_prefix(['/', '-'])?.split_once(':')
 }
 
-/// A line for each word. See `exec_linker` in
+/// Parses a response file, which has one argument on each line. See `exec_linker` in
 /// <https://github.com/rust-lang/rust/blob/1.95.0/compiler/rustc_codegen_ssa/src/back/link.rs>.
 fn words_of_file(system: System, bytes: &[u8]) -> Vec<String> {
     if system != System::Windows {

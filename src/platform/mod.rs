@@ -41,7 +41,7 @@ pub use system::{
 };
 pub use terminal::SingleKeys;
 
-/// Each has its own linker, format of object files and recorder.
+/// An operating system. Each has its own linker, format of object files and recorder.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum System {
     Linux,
@@ -50,7 +50,7 @@ pub enum System {
     Other,
 }
 
-/// The one that we run on.
+/// The system that we run on.
 pub const SYSTEM: System = if cfg!(target_os = "linux") {
     System::Linux
 } else if cfg!(target_os = "macos") {
@@ -89,13 +89,14 @@ pub const OPENER: &str = if cfg!(windows) {
 pub const STATE_DIRECTORY_VARIABLE: &str =
     if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_STATE_HOME" };
 
-/// What the system knows of a file that no write can leave as it was.
+/// The metadata of a file that every write changes.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct FileStamp {
     /// Device and inode.
     pub identity: (u64, u64),
     pub bytes: u64,
-    /// Since 1970. Unlike the date of modification, no program can set this one.
+    /// The `ctime`, since the Unix epoch. Unlike the date of modification, no program can set it.
+    /// <https://man7.org/linux/man-pages/man7/inode.7.html>
     pub changed: std::time::Duration,
 }
 
@@ -129,7 +130,7 @@ pub fn file_version(path: &Path) -> Option<FileVersion> {
 
 /// Whether we can stand in for the linker and compare the code that it gets. `host` is the compiler's.
 pub fn can_compare_code(host: &str) -> bool {
-    SYSTEM == System::Linux || CAN_OBSERVE && knows_linker_for(host)
+    SYSTEM == System::Linux || (CAN_OBSERVE && knows_linker_for(host))
 }
 
 /// Outside Linux we know the linker for one target only.
@@ -142,7 +143,7 @@ pub fn knows_linker_for(target: &str) -> bool {
     }
 }
 
-/// The file of the program that rustc or cargo names after `output`, which may be that file already.
+/// Adds `.exe` on Windows to the path of a program, unless it has an extension already.
 pub fn program_file(output: &Path) -> PathBuf {
     match output.extension() {
         None if cfg!(windows) => output.with_added_extension(std::env::consts::EXE_EXTENSION),
@@ -156,22 +157,25 @@ pub fn program_stem(program: &Path) -> PathBuf {
     if has_ending { program.with_extension("") } else { program.to_owned() }
 }
 
-/// The same for each spelling of a variable's name.
+/// Normalizes the name of an environment variable. Windows ignores its case.
 pub fn variable_name(name: &str) -> String {
     if cfg!(windows) { name.to_ascii_uppercase() } else { name.to_owned() }
 }
 
-/// Where a file can go by several spellings, the one that its folder has: in its letter case, and on
-/// Windows by its long name and its real drive. `path` must lead through no link.
+/// On systems where a file can go by several spellings, returns the one that is stored: in its letter case,
+/// and on Windows with its long name and its real drive. `path` must not lead through a symbolic link.
 pub fn stored_spelling(path: &Path) -> Option<PathBuf> {
-    (SYSTEM != System::Linux && !path.is_symlink()).then(|| dunce::canonicalize(path).ok())?
+    if SYSTEM == System::Linux || path.is_symlink() {
+        return None;
+    }
+    dunce::canonicalize(path).ok()
 }
 
 /// Which of a confined program's refusals we learn of. What is refused is the same either way.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reporting {
     Complete,
-    /// Not those of writing, making, renaming and removing files, which then cost next to no time.
+    /// Refusals to write, create, rename or remove a file are not reported, which makes those calls much faster.
     Partial,
 }
 
@@ -192,7 +196,7 @@ pub mod confine {
     }
 }
 
-/// Here keys come with the end of their line.
+/// On Windows, keys arrive only once the user has pressed Enter.
 #[cfg(not(unix))]
 mod terminal {
     pub struct SingleKeys;

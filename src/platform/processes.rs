@@ -13,7 +13,7 @@ pub struct Process {
     words: Option<String>,
 }
 
-/// Those in our session that have not ended.
+/// The processes in our session that have not ended.
 pub fn of_session() -> io::Result<Vec<Process>> {
     let mut all = if cfg!(target_os = "linux") { from_proc()? } else { from_ps()? };
     let session = session_of(0);
@@ -26,14 +26,14 @@ pub fn own_group() -> i32 {
     unsafe { libc::getpgrp() }
 }
 
-/// 0 stands for our own process. It is -1 for one that has gone.
+/// A `process` of 0 stands for our own. Returns -1 if the process has gone.
 fn session_of(process: i32) -> i32 {
     // SAFETY: it takes no pointer.
     unsafe { libc::getsid(process) }
 }
 
 impl Process {
-    /// `entry` is `NAME=VALUE`, without a space.
+    /// Whether the process has this `entry` in its environment. It is `NAME=VALUE`, and has no space.
     pub fn has(&self, entry: &[u8]) -> bool {
         if let Some(words) = &self.words {
             return words.split(' ').any(|word| word.as_bytes() == entry);
@@ -42,7 +42,7 @@ impl Process {
         environment.split(|&byte| byte == 0).any(|variable| variable == entry)
     }
 
-    /// From its id, state, parent and group.
+    /// Parses `fields` that start with the id, the state, the parent and the group. Returns `None` for a zombie.
     fn new<'a>(mut fields: impl Iterator<Item = &'a str>, words: Option<String>) -> Option<Self> {
         let id = fields.next()?.parse().ok()?;
         let is_zombie = fields.next()?.starts_with('Z');
@@ -58,6 +58,7 @@ fn from_proc() -> io::Result<Vec<Process>> {
         let status = fs_err::read(entry.path().join("stat")).ok()?;
         let status = String::from_utf8_lossy(&status);
         // The program's name, in parentheses, can hold anything.
+        // https://man7.org/linux/man-pages/man5/proc_pid_stat.5.html
         let rest = status.rsplit_once(") ")?.1;
         Process::new([id.as_str()].into_iter().chain(rest.split(' ')), None)
     };
@@ -69,8 +70,10 @@ fn from_ps() -> io::Result<Vec<Process>> {
     // <https://github.com/apple-oss-distributions/adv_cmds/blob/main/ps/ps.1>
     let all = if cfg!(target_os = "macos") { "-AEww" } else { "axeww" };
     let mut ps = Command::new("/bin/ps");
-    ps.arg(all)
-        .args(["pid=", "state=", "ppid=", "pgid=", "command="].map(|it| ["-o", it]).concat());
+    ps.arg(all);
+    for column in ["pid=", "state=", "ppid=", "pgid=", "command="] {
+        ps.args(["-o", column]);
+    }
     let listing = ps.stdin(Stdio::null()).output()?.stdout;
     let listing = String::from_utf8_lossy(&listing);
     let read = |line: &str| Process::new(line.split_whitespace(), Some(line.to_owned()));

@@ -13,7 +13,7 @@ use signal_hook::low_level::{emulate_default_handler, register, unregister};
 
 /// While it lives, a terminal passes on each key as it is pressed, and does not show it.
 pub struct SingleKeys {
-    /// With the handler that sets the mode again after `fg`. `None` if stdin is no terminal.
+    /// The terminal, and the handler that sets our mode again after `fg`. `None` if stdin is not a terminal.
     active: Option<(Arc<Terminal>, SigId)>,
 }
 
@@ -65,7 +65,7 @@ impl Terminal {
         if termios::tcgetpgrp(&self.stdin).is_ok_and(|foreground| foreground != getpgrp()) {
             return;
         }
-        // If the terminal refuses, keys still come with the end of their line.
+        // If the terminal refuses, keys still arrive once the user presses Enter.
         let _ = termios::tcsetattr(&self.stdin, OptionalActions::Now, mode);
     }
 }

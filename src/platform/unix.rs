@@ -32,17 +32,20 @@ pub fn ending_signal(status: std::process::ExitStatus) -> Option<i32> {
 
 /// `None` if the system cannot say.
 pub fn has_ended(process: i32) -> Option<bool> {
-    Some(test_kill_process(Pid::from_raw(process)?) == Err(rustix::io::Errno::SRCH))
+    let process = Pid::from_raw(process)?;
+    Some(test_kill_process(process) == Err(rustix::io::Errno::SRCH))
 }
 
-/// Our end, and a child's stdin.
+/// Returns our end of a new pair of sockets, and the other end as a child's stdin.
 pub fn socket_pair() -> io::Result<(Socket, Stdio)> {
     let (ours, theirs) = Socket::pair()?;
     Ok((ours, OwnedFd::from(theirs).into()))
 }
 
 pub fn file_stamp(file: &Metadata) -> Option<FileStamp> {
-    let changed = Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?);
+    let seconds = file.ctime().try_into().ok()?;
+    let nanoseconds = file.ctime_nsec().try_into().ok()?;
+    let changed = Duration::new(seconds, nanoseconds);
     Some(FileStamp { identity: (file.dev(), file.ino()), bytes: file.len(), changed })
 }
 
@@ -57,7 +60,7 @@ pub fn write_idle_program(path: &std::path::Path) -> io::Result<()> {
     fs_err::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755))
 }
 
-/// The other bits follow the umask of whoever made the checkout.
+/// The owner's permission bits. The others depend on the umask of whoever made the checkout.
 pub fn owner_mode(file: &Metadata) -> u32 {
     file.mode() & 0o700
 }
@@ -70,7 +73,7 @@ pub fn can_be_written(file: &Metadata) -> bool {
     !file.is_dir() && file.mode() & 0o200 != 0
 }
 
-/// Reading it fails where it would block.
+/// Opens a file so that a read fails instead of blocking, as it would on a pipe.
 pub fn open_without_waiting(path: &std::path::Path) -> io::Result<fs_err::File> {
     use fs_err::os::unix::fs::OpenOptionsExt;
     let flags = rustix::fs::OFlags::NONBLOCK.bits().cast_signed();

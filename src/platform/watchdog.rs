@@ -25,11 +25,12 @@ pub const ROLE: &str = "__watchdog";
 
 /// How long a process has to end by itself, once it has been asked to.
 const GRACE: Duration = Duration::from_secs(2);
-/// The same after a signal to our whole group. nextest gives its tests ten seconds by default.
+/// The grace after a signal to our whole group. It outlasts the ten seconds that nextest gives its tests.
 const GROUP_GRACE: Duration = Duration::from_secs(15);
 const INTERVAL: Duration = Duration::from_millis(50);
 
-/// The name of the variable is this run's own, so that a run inside another carries both.
+/// The variable that marks our descendants. Its name is unique to this run, so that the processes of a run
+/// inside another carry both marks.
 static MARK: LazyLock<String> = LazyLock::new(|| {
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     format!("COVREL_RUN_{}_{}", std::process::id(), now.as_nanos())
@@ -52,22 +53,26 @@ fn start(guards: &mut Vec<Child>) -> io::Result<()> {
     // On Linux this is still our program once another has been installed in its place.
     let program =
         if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
-    let guard = |stdin: Stdio, stdout: Stdio| {
+    let guard_command = |stdin: Stdio, stdout: Stdio| {
         let mut command = Command::new(&program);
         // Under another name, it survives the `pkill` that ends us.
         command.arg0("covrel-watchdog").arg(ROLE).stdin(stdin).stdout(stdout).stderr(Stdio::null());
         command
     };
     let (reader, writer) = io::pipe()?;
-    guards.push(guard(Stdio::piped(), writer.into()).spawn()?);
+    let relay = guard_command(Stdio::piped(), writer.into()).spawn()?;
+    guards.push(relay);
     let group = processes::own_group().to_string();
-    let watchdog =
-        guard(reader.into(), Stdio::null()).args([&MARK, &group]).process_group(0).spawn();
-    guards.insert(0, watchdog?);
+    let watchdog = guard_command(reader.into(), Stdio::null())
+        .args([&MARK, &group])
+        .process_group(0)
+        .spawn()?;
+    // `dismiss` must kill the watchdog first, or it would mistake the relay's death for ours.
+    guards.insert(0, watchdog);
     Ok(())
 }
 
-/// Ends the watchdog, so that what a finished command has left running on purpose stays.
+/// Ends the watchdog, so that processes live on that a finished command has left running on purpose.
 pub fn dismiss() {
     for mut guard in GUARDS.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
         let _ = guard.kill().and_then(|()| guard.wait());
@@ -76,7 +81,7 @@ pub fn dismiss() {
 
 /// Ends all that we have started, as the watchdog would.
 pub fn end_children() {
-    // Without a list of processes there is no finding them.
+    // This fails only if we cannot list processes, and then there is no way to find them.
     let _ = end_all(format!("{}=", *MARK).as_bytes());
 }
 
@@ -91,6 +96,8 @@ pub fn main(args: &[OsString]) -> Result<Exit> {
     let entry = [mark.as_encoded_bytes(), b"="].concat();
     let is_in_group = |process: &Process| *group == *process.group.to_string();
     let started = Instant::now();
+    // If the relay wrote nothing, it died with us, so the signal went to our whole group. nextest then got it
+    // too, and needs time to end its tests.
     while relayed.is_empty()
         && started.elapsed() < GROUP_GRACE
         && descendants(&entry, &BTreeSet::new())?.iter().any(is_in_group)
@@ -102,21 +109,22 @@ pub fn main(args: &[OsString]) -> Result<Exit> {
 
 fn end_all(entry: &[u8]) -> Result<Exit> {
     let started = Instant::now();
-    let mut ours = BTreeSet::new();
-    let mut quiet = 0;
+    let mut signalled = BTreeSet::new();
+    let mut empty_rounds = 0;
     // A process shows no environment for a moment as it starts, so one look is not enough.
-    while quiet < 3 && started.elapsed() < 2 * GRACE {
+    while empty_rounds < 3 && started.elapsed() < 2 * GRACE {
         let found: BTreeSet<_> =
-            descendants(entry, &ours)?.iter().map(|process| process.id).collect();
+            descendants(entry, &signalled)?.iter().map(|process| process.id).collect();
         let (signal, due) = if started.elapsed() > GRACE {
             (Signal::KILL, found.clone())
         } else {
-            (Signal::TERM, &found - &ours)
+            (Signal::TERM, &found - &signalled)
         };
         for process in due.into_iter().filter_map(Pid::from_raw) {
             let _ = kill_process(process, signal);
         }
-        (quiet, ours) = (if found.is_empty() { quiet + 1 } else { 0 }, found);
+        empty_rounds = if found.is_empty() { empty_rounds + 1 } else { 0 };
+        signalled = found;
         std::thread::sleep(INTERVAL);
     }
     Ok(Exit::Success)

@@ -37,7 +37,7 @@ pub fn has_ended(process: i32) -> Option<bool> {
     match open_process(process.cast_unsigned(), PROCESS_SYNCHRONIZE) {
         // SAFETY: the handle is open.
         Ok(open) => Some(unsafe { WaitForSingleObject(open.as_raw_handle(), 0) } == WAIT_OBJECT_0),
-        // That is how it says that no process has this id.
+        // `OpenProcess` gives this error if no process has the id.
         Err(error) => (error.raw_os_error()? == ERROR_INVALID_PARAMETER as i32).then_some(true),
     }
 }
@@ -52,7 +52,7 @@ pub fn socket_pair() -> io::Result<(Socket, Stdio)> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// Every date that std gives here can be set.
+/// There is no stamp on Windows, because a program can set every date that std gives.
 pub fn file_stamp(_: &Metadata) -> Option<FileStamp> {
     None
 }
@@ -69,7 +69,8 @@ pub fn link_program(program: &Path, link: &Path) -> io::Result<()> {
     Ok(copy.persist_noclobber(link)?)
 }
 
-/// Makes a build script that does nothing, and succeeds. It is ours, as the rustc wrapper without a compiler.
+/// Makes a build script that does nothing, and succeeds. It is a copy of covrel, which then acts as the rustc
+/// wrapper without a compiler.
 pub fn write_idle_program(path: &Path) -> io::Result<()> {
     link_program(&std::env::current_exe()?, &super::program_file(path))
 }
@@ -79,7 +80,7 @@ pub fn owner_mode(file: &Metadata) -> u32 {
 }
 
 pub fn mode(file: &Metadata) -> u32 {
-    // Read-only, hidden, of the system, and a folder. The others change with backups and indexing.
+    // Read-only, hidden, system and directory. The other attributes change with backups and indexing.
     const LASTING: u32 = 0x17;
     file.file_attributes() & LASTING
 }

@@ -12,7 +12,7 @@ const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
 const SETXATTRAT: c_long = 463;
 const REMOVEXATTRAT: c_long = 466;
 const FILE_SETATTR: c_long = 469;
-/// What later calls do is unknown, so they fail as on a kernel that lacks them.
+/// The newest call that we know. Any later one fails, as it would on a kernel that lacks it.
 pub const NEWEST: c_long = FILE_SETATTR;
 
 /// The arguments that name a file.
@@ -33,9 +33,10 @@ pub enum Links {
     ByFlags(usize),
 }
 
+/// What a system call does.
 #[derive(Clone, Copy)]
 pub enum Meaning {
-    /// With its flags.
+    /// Holds the position of the flags.
     Open(Operand, usize),
     /// `openat2`, whose flags are in a struct.
     OpenHow,
@@ -43,22 +44,23 @@ pub enum Meaning {
     #[cfg(target_arch = "x86_64")]
     Overwrite,
     Create(Operand),
-    /// With its mode, which may be a device's.
+    /// Holds the position of the mode, which may be that of a device.
     CreateNode(Operand, usize),
     Remove(Operand),
     Rename(Operand, Operand),
     Link(Operand, Operand),
-    /// Its length, mode, owner, dates or attributes.
+    /// Changes a file's length, mode, owner, dates or attributes.
     Modify(Operand, Links),
+    /// `ioctl`.
     Control,
     Socket,
     Bind,
-    /// With the address, whose length is in the next argument.
+    /// Connects or sends to an address. Holds its position; its length is in the next argument.
     Reach(usize),
     SendMessage,
     SendMessages,
     Signal,
-    /// We cannot tell what it leads to. The text follows "tried to".
+    /// We cannot tell what the call leads to, so it is always refused. The text follows "tried to".
     Forbidden(&'static str),
 }
 

@@ -9,8 +9,8 @@ use crate::platform::Reporting;
 pub const CHANGING_FLAGS: i32 = libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC;
 const ACCESS_MODE: u32 = (libc::O_WRONLY | libc::O_RDWR) as u32;
 
-/// Requests that only ask, or set a flag of the descriptor. They are older than the bits by which a
-/// request says so itself.
+/// `ioctl` requests that only read, or set a flag of the descriptor. They are older than the bits by which
+/// a request tells its direction.
 const HARMLESS_REQUESTS: [libc::Ioctl; 7] = [
     libc::TCGETS,
     libc::TIOCGWINSZ,
@@ -102,6 +102,7 @@ fn when(test: u32, value: u32, body: &[sock_filter]) -> Vec<sock_filter> {
     [&[jump], body].concat()
 }
 
+/// Runs `body` if the word that was loaded last fails the test.
 fn unless(test: u32, value: u32, body: &[sock_filter]) -> Vec<sock_filter> {
     let jump = sock_filter { jt: body.len() as u8, ..statement(libc::BPF_JMP | test, value) };
     [&[jump], body].concat()

@@ -1,4 +1,5 @@
-//! The kernel's interface for confining, and nothing more. See seccomp_unotify(2).
+//! Thin wrappers around the system calls that confining needs.
+//! <https://man7.org/linux/man-pages/man2/seccomp_unotify.2.html>
 
 #![expect(unsafe_code, reason = "no crate wraps these calls, but through libseccomp")]
 
@@ -22,9 +23,9 @@ impl Listener {
     pub fn install(code: &[sock_filter]) -> io::Result<Self> {
         let program = libc::sock_fprog { len: code.len() as u16, filter: code.as_ptr().cast_mut() };
         let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER
-            // A signal is not to interrupt a call that we are ruling on.
+            // Keeps a signal from interrupting a call that we are ruling on.
             | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
-            // Some kernels would slow the program against speculative execution.
+            // Some kernels would otherwise slow the program down to guard against speculative execution.
             | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
         // SAFETY: the kernel only reads the program, and returns a descriptor that is ours alone.
         unsafe {
@@ -34,29 +35,32 @@ impl Listener {
         }
     }
 
-    /// The filter stops this request too, so it is for the thread that answers to make.
+    /// Makes each stop a direct switch to our thread, which is faster. The filter stops this `ioctl` too, so
+    /// it must be made by the thread that answers, which is not under the filter.
     pub fn switch_directly(&self) {
         // SAFETY: the request takes a number. Before Linux 6.6 it fails, which only costs time.
         unsafe { libc::ioctl(self.0.as_raw_fd(), SET_FLAGS, SYNC_WAKE_UP) };
     }
 
-    /// Waits. `None` once no process is under the filter.
+    /// Waits for the next stopped call. Returns `None` once no process is under the filter.
     pub fn next(&self) -> Option<Stop> {
         loop {
             let mut waiting = [PollFd::new(&self.0, PollFlags::IN)];
             if poll(&mut waiting, None).is_ok() && waiting[0].revents().contains(PollFlags::HUP) {
                 return None;
             }
+            if !waiting[0].revents().contains(PollFlags::IN) {
+                continue;
+            }
             // SAFETY: a stop is all numbers, which must be zero for the kernel to fill them in.
-            // It fails if a signal has ended the stop meanwhile.
-            unsafe {
-                let mut stop: Stop = std::mem::zeroed();
-                if waiting[0].revents().contains(PollFlags::IN)
-                    && libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut stop)
-                        == 0
-                {
-                    return Some(stop);
-                }
+            let mut stop: Stop = unsafe { std::mem::zeroed() };
+            // SAFETY: the kernel writes only to `stop`.
+            let result = unsafe {
+                libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut stop)
+            };
+            // The request fails if a signal has ended the stop meanwhile.
+            if result == 0 {
+                return Some(stop);
             }
         }
     }
@@ -76,9 +80,10 @@ impl Listener {
     }
 }
 
-/// Keeps the descriptors that we have inherited from the programs that this thread starts: writing
-/// to an open file or socket names no path. The thread gets a table of its own, so that cargo still
-/// finds a jobserver. It must close nothing that another thread has opened.
+/// Keeps the programs that this thread starts from inheriting our descriptors, because a write to an open
+/// file or socket names no path that we could check. The thread gets its own table of descriptors, so that
+/// cargo still finds a jobserver. From then on it must close nothing that another thread has opened.
+/// <https://man7.org/linux/man-pages/man2/close_range.2.html>
 pub fn withhold_descriptors() -> io::Result<()> {
     let flags = libc::CLOSE_RANGE_UNSHARE | libc::CLOSE_RANGE_CLOEXEC;
     // SAFETY: with these flags no descriptor is closed.

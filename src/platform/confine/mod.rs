@@ -48,8 +48,10 @@ pub fn spawn(
 
     let (sender, receiver) = mpsc::channel();
     std::thread::scope(|scope| {
-        // Restrictions are a thread's, and last. So a thread takes them on, starts the child and ends.
+        // Restrictions apply to one thread, and cannot be lifted. So a new thread takes them on, starts the
+        // child, and ends.
         let starter = scope.spawn(|| {
+            // The thread owns the sender, so that `recv` below returns if the thread fails early.
             let sender = sender;
             restrict_files(&writable).map_err(|_| {
                 io::Error::other("Landlock is turned off, or older than that of Linux 5.19")
@@ -73,10 +75,10 @@ fn restrict_files(writable: &Writable) -> Result<(), RulesetError> {
     let changes = AccessFs::from_write(ABI::V3);
     let devices = AccessFs::MakeChar | AccessFs::MakeBlock;
     Ruleset::default()
-        // The first version lets no file move between folders, not even within the one that we allow.
+        // Landlock's first version lets no file move between folders, not even within the one that we allow.
         .set_compatibility(CompatLevel::HardRequirement)
         .handle_access(AccessFs::from_write(ABI::V2))?
-        // Where the kernel lacks these, the rulings alone keep to them.
+        // If the kernel lacks the following rights, our rulings alone enforce them.
         .set_compatibility(CompatLevel::BestEffort)
         .handle_access(changes)?
         .scope(Scope::Signal)?

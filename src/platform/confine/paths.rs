@@ -1,4 +1,5 @@
-//! Finding the file that a stopped thread names, as the kernel will. See path_resolution(7).
+//! Finding the file that a stopped thread names, as the kernel will.
+//! <https://man7.org/linux/man-pages/man7/path_resolution.7.html>
 
 use std::ffi::OsString;
 use std::io;
@@ -42,8 +43,8 @@ impl Named {
         Ok(Self { thread: stop.pid, descriptor, path })
     }
 
-    /// An absolute path without links, but for the last name unless it `follows` that too. The last
-    /// name need not exist. `known` is a folder whose path has no links, which saves looking.
+    /// Returns the absolute path with its links resolved. A link in the last name is resolved only if
+    /// `follows`, and that name need not exist. `known` is a folder without links, which saves lookups.
     pub fn resolve(&self, follows: bool, known: &Path) -> io::Result<PathBuf> {
         let is_empty = self.path.as_os_str().is_empty();
         if is_empty && self.descriptor == libc::AT_FDCWD {
@@ -106,7 +107,7 @@ impl Walk {
 
     /// Goes on to where the position leads, if it is a link.
     fn follow(&mut self, may_be_missing: bool) -> io::Result<()> {
-        // These would lead us to ourselves. `/dev/stderr` and `/dev/fd` go through the first.
+        // Read by us, these links would lead to our own process. `/dev/stderr` and `/dev/fd` go through the first.
         if ["/proc/self", "/proc/thread-self"].iter().any(|link| self.position.as_os_str() == *link)
         {
             self.position.set_file_name(self.thread.to_string());
@@ -120,6 +121,7 @@ impl Walk {
                 self.along(&target, true)
             }
             Err(error) => match error.raw_os_error() {
+                // The file is not a link.
                 Some(libc::EINVAL) => Ok(()),
                 Some(libc::ENOENT) if may_be_missing => Ok(()),
                 _ => Err(error),

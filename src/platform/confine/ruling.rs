@@ -27,7 +27,7 @@ pub struct Writable {
 #[derive(PartialEq)]
 pub enum Ruling {
     Allowed,
-    /// Without us it would fail too, with this code. What follows from that is the program's doing.
+    /// The call would fail with this code even if it were not confined, so it does not count as a refusal.
     FailsAnyway(i32),
     /// The text follows "tried to".
     Refused(String),
@@ -65,7 +65,7 @@ impl Writable {
     fn call(&self, stop: &Stop, meaning: Meaning) -> io::Result<Ruling> {
         let arguments = stop.data.args;
         let file = |operand, effect| self.file(&Named::read(stop, operand)?, effect);
-        let both = |first: Ruling, operand, effect| match first {
+        let then_file = |first: Ruling, operand, effect| match first {
             Ruling::Allowed => file(operand, effect),
             _ => Ok(first),
         };
@@ -85,12 +85,14 @@ impl Writable {
                 file(operand, Effect::Create)
             }
             Meaning::Remove(operand) => file(operand, Effect::Remove),
-            Meaning::Rename(from, to) => both(file(from, Effect::Remove)?, to, Effect::Replace),
+            Meaning::Rename(from, to) => {
+                then_file(file(from, Effect::Remove)?, to, Effect::Replace)
+            }
             // A second name within the folder would let the program write to the file.
             Meaning::Link(from, to) => {
                 let follows = matches!(from, Operand::At(_))
                     && arguments[4] as i32 & libc::AT_SYMLINK_FOLLOW != 0;
-                both(file(from, Effect::Modify { follows })?, to, Effect::Create)
+                then_file(file(from, Effect::Modify { follows })?, to, Effect::Create)
             }
             Meaning::Modify(operand, links) => {
                 let follows = match links {
@@ -125,8 +127,8 @@ impl Writable {
         if self.allows(&path, effect, named.thread) {
             return Ok(Ruling::Allowed);
         }
-        // Honest code makes such calls all the time: `create_dir_all` on a folder that is there, the
-        // C library to a daemon that is not, and bash to see if it has a terminal.
+        // Honest code makes calls that fail all the time: `create_dir_all` on a folder that exists, the C
+        // library to reach a daemon that is not running, and bash to see whether it has a terminal.
         Ok(match (effect, path.symlink_metadata()) {
             (Effect::Create, Ok(_)) => Ruling::FailsAnyway(libc::EEXIST),
             (Effect::Write { .. }, _) if path == Path::new("/dev/tty") => {
@@ -141,15 +143,18 @@ impl Writable {
 
     fn allows(&self, path: &Path, effect: Effect, thread: u32) -> bool {
         if path.starts_with(&self.folder) {
-            return !matches!(effect, Effect::Remove | Effect::Replace) || path != self.folder;
+            // The program may change anything in the folder, but not remove the folder itself.
+            let removes = matches!(effect, Effect::Remove | Effect::Replace);
+            return !(removes && path == self.folder);
         }
-        // Every descriptor is of the program's own making, as it inherits none.
+        // The program may write to any pipe or socket that it has open. It inherits none, so they are its own.
         let has_no_path = || path.parent() == Some(&paths::descriptors_of(thread));
         matches!(effect, Effect::Write { .. })
             && (self.files.iter().any(|file| file == path) || has_no_path())
     }
 
-    /// Only a Unix socket can have been made, so this is a `sockaddr_un`. See unix(7).
+    /// Rules on a socket address. The program can only have made Unix sockets, so this is a `sockaddr_un`.
+    /// <https://man7.org/linux/man-pages/man7/unix.7.html>
     fn address(&self, stop: &Stop, address: u64, len: u64, effect: Effect) -> io::Result<Ruling> {
         let mut bytes = vec![0; (len as u32 as usize).min(size_of::<libc::sockaddr_un>())];
         if address == 0 || bytes.is_empty() {
@@ -198,7 +203,7 @@ impl Effect {
     }
 }
 
-/// `None` if it only reads.
+/// The effect of `open` with these flags, or `None` if it only reads.
 fn opening(flags: i32) -> Option<Effect> {
     let creates = flags & libc::O_CREAT != 0;
     if flags & CHANGING_FLAGS == 0 {
@@ -220,7 +225,8 @@ fn read_word(stop: &Stop, address: u64) -> io::Result<u64> {
     Ok(u64::from_ne_bytes(bytes))
 }
 
-/// A made-up number may be any process's id. A program may signal its group, and its descendants.
+/// Rules on `kill`. A made-up number may be any process's id, so a program may signal only its own group and
+/// the descendants of that.
 fn signal(stop: &Stop) -> io::Result<Ruling> {
     let target = stop.data.args[0] as i32;
     let only_asks = stop.data.args[1] as i32 == 0;
@@ -245,7 +251,7 @@ struct Family {
 }
 
 impl Family {
-    /// See proc_pid_stat(5).
+    /// <https://man7.org/linux/man-pages/man5/proc_pid_stat.5.html>
     fn of(process: u32) -> io::Result<Self> {
         let gone = || io::Error::from_raw_os_error(libc::ESRCH);
         let status = fs_err::read(format!("/proc/{process}/stat")).map_err(|_| gone())?;

@@ -56,7 +56,7 @@ impl Home {
         assert!(!self.run_with(script, Reporting::Partial).succeeded, "{script}");
     }
 
-    /// Any change to a file or to a folder's entries moves these.
+    /// Any change to a file or to a folder's entries changes these times.
     fn change_times(&self) -> [(i64, i64); 3] {
         ["work", "work/notes", "work/empty"].map(|name| {
             let file = fs_err::metadata(self.path(name)).unwrap();

@@ -31,12 +31,13 @@ fn words(lists: impl IntoIterator<Item = &'static str>) -> Vec<&'static str> {
     lines.flat_map(str::split_whitespace).collect()
 }
 
-/// Whether std's own calls of the function hide nothing, though those of other code could.
+/// Whether it is harmless to miss the standard library's calls of this function, if not those of other code.
 pub fn is_harmless_in_std(system: System, name: &str) -> bool {
     match system {
-        // It calls this only for code that has asked for that, which its abilities then show.
+        // std calls this only if the program asks for a pidfd, which its abilities then show.
         System::Linux => name == "pidfd_spawnp",
-        // The recorder needs this itself. std looks up a function that changes a child's folder.
+        // The recorder needs this itself, so it cannot intercept it. std only uses it to look up a function
+        // that changes a child's working directory.
         System::MacOs => name == "dlsym",
         System::Windows | System::Other => false,
     }

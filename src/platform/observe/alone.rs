@@ -1,7 +1,8 @@
 //! Following recorders where the system refuses a filter.
 //!
-//! No call is stopped for them, so a recorder that needs us counts up a word in the journal, and waits on
-//! another. Nor does the kernel say when a test's last process has gone, so they name each.
+//! Without a filter no call is stopped, so a recorder that needs us increments one word in the journal and
+//! waits on another. The kernel also does not say when a test's last process has ended, so the recorders
+//! report each process.
 
 #![expect(unsafe_code, reason = "the words are in memory that other processes share")]
 
@@ -39,13 +40,16 @@ fn try_follow(ended: &impl AsFd, witness: &mut impl Witness) -> io::Result<()> {
     let mut processes = BTreeSet::new();
     let mut catch_up = |processes: &mut BTreeSet<u32>| {
         journal.read(entries::tell, &mut |call| match call {
-            Call::HasProcess(process) => drop(processes.insert(process)),
+            Call::HasProcess(process) => {
+                processes.insert(process);
+            }
             call => witness.see(call),
         })
     };
     loop {
         let asked = header.word(layout::ASKED).load(Ordering::SeqCst);
-        // A process names its child before it ends, so this must come before the reading.
+        // A process reports its child before it ends. So we check for ended processes first and read the
+        // journal after, or we could miss a child.
         processes.retain(|&process| has_ended(process as i32) != Some(true));
         let is_over = is_closed(ended);
         catch_up(&mut processes)?;
@@ -58,7 +62,8 @@ fn try_follow(ended: &impl AsFd, witness: &mut impl Witness) -> io::Result<()> {
 }
 
 fn is_closed(pipe: &impl AsFd) -> bool {
-    poll(&mut [PollFd::new(pipe, PollFlags::IN)], Some(&Default::default())) == Ok(1)
+    let no_wait = Default::default();
+    poll(&mut [PollFd::new(pipe, PollFlags::IN)], Some(&no_wait)) == Ok(1)
 }
 
 /// The start of a journal, in memory.
@@ -71,11 +76,12 @@ impl Header {
         let anywhere = std::ptr::null_mut();
         let length = layout::FIRST_ENTRY;
         // SAFETY: the mapping is new, and the shim has made the file longer than it.
-        match unsafe { libc::mmap(anywhere, length, rights, libc::MAP_SHARED, file.as_raw_fd(), 0) }
-        {
-            libc::MAP_FAILED => Err(io::Error::last_os_error()),
-            address => Ok(Self(address)),
+        let address =
+            unsafe { libc::mmap(anywhere, length, rights, libc::MAP_SHARED, file.as_raw_fd(), 0) };
+        if address == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
         }
+        Ok(Self(address))
     }
 
     fn word(&self, offset: usize) -> &AtomicU32 {
@@ -83,16 +89,17 @@ impl Header {
         unsafe { AtomicU32::from_ptr(self.0.byte_add(offset).cast()) }
     }
 
-    /// Lets each recorder go on that was among the first `asked`.
+    /// Wakes the recorders that made the first `asked` requests.
+    /// <https://man7.org/linux/man-pages/man2/futex.2.html>
     fn answer(&self, asked: u32) {
         let answered = self.word(layout::ANSWERED);
         if answered.fetch_max(asked, Ordering::SeqCst) < asked {
-            // SAFETY: the kernel only takes the word's address for a name.
+            // SAFETY: the kernel uses the word's address only to find those who wait on it.
             unsafe { libc::syscall(libc::SYS_futex, answered, libc::FUTEX_WAKE, i32::MAX) };
         }
     }
 
-    /// Returns after [`INTERVAL`] at the latest.
+    /// Waits until a recorder makes a request beyond the first `asked`, or for [`INTERVAL`] at most.
     fn wait_while_asked(&self, asked: u32) {
         let limit = libc::timespec { tv_sec: 0, tv_nsec: INTERVAL.subsec_nanos().into() };
         let word = self.word(layout::ASKED);

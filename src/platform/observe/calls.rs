@@ -11,7 +11,8 @@ use crate::platform::journal::use_of;
 use crate::platform::shim::filter::{FCHMODAT2, ON_SOCKETS, RENAMEAT};
 use crate::platform::shim::layout;
 
-/// Which argument is a directory's descriptor, if any is, and which the path from there.
+/// The positions of the arguments that name a file: a directory's descriptor, if the call takes one, and a
+/// path relative to that.
 type Operand = (Option<usize>, usize);
 
 const FIRST: Operand = (None, 0);
@@ -32,7 +33,8 @@ pub const READING: &[libc::c_long] = &[
 
 pub fn decode(stop: &Stop, tell: &mut dyn FnMut(Call)) {
     let Err(error) = try_decode(stop, tell) else { return };
-    // With a bad address or descriptor the call itself is going to fail, and its caller may have gone.
+    // These errors hide nothing: either the call itself will fail on a bad address or descriptor, or its
+    // caller has gone.
     if !matches!(error.raw_os_error(), Some(libc::EFAULT | libc::ESRCH | libc::ENOENT)) {
         tell(Call::Hidden("the system does not let us look into their processes"));
     }
@@ -40,6 +42,7 @@ pub fn decode(stop: &Stop, tell: &mut dyn FnMut(Call)) {
 
 fn try_decode(stop: &Stop, tell: &mut dyn FnMut(Call)) -> io::Result<()> {
     let number = libc::c_long::from(stop.data.nr);
+    // `AUDIT_ARCH_X86_64` and `AUDIT_ARCH_AARCH64`.
     if !matches!(stop.data.arch, 0xc000_003e | 0xc000_00b7) {
         tell(Call::Hidden("they start a program of another architecture"));
         return Ok(());
@@ -48,7 +51,8 @@ fn try_decode(stop: &Stop, tell: &mut dyn FnMut(Call)) -> io::Result<()> {
         return sockets::decode(stop, tell);
     }
     if number == libc::SYS_seccomp {
-        // A process can have only one listener.
+        // A process can have only one listener, so the test's own will be refused because of ours.
+        // https://man7.org/linux/man-pages/man2/seccomp.2.html
         if stop.data.args[1] & libc::SECCOMP_FILTER_FLAG_NEW_LISTENER != 0 {
             tell(Call::Disturbed);
         }
@@ -68,7 +72,7 @@ fn try_decode(stop: &Stop, tell: &mut dyn FnMut(Call)) -> io::Result<()> {
     Ok(())
 }
 
-/// `None` for a call whose effect on paths we cannot follow.
+/// What the call does to each path that it names. Returns `None` if we cannot follow its effect on paths.
 fn uses(stop: &Stop) -> io::Result<Option<Vec<(Operand, Use)>>> {
     let args = stop.data.args;
     let looking = |flags: u64| match flags as i32 & libc::AT_SYMLINK_NOFOLLOW {
@@ -157,7 +161,8 @@ fn path(stop: &Stop, (directory, name): Operand) -> io::Result<PathBuf> {
     process::absolute(stop.pid, directory.unwrap_or(libc::AT_FDCWD), bytes)
 }
 
-/// Whether starting this program would give rights that a filtered process cannot gain.
+/// Whether this program is setuid or setgid, or has capabilities. Under `no_new_privs` it would not get
+/// those rights. <https://docs.kernel.org/userspace-api/no_new_privs.html>
 fn gains_rights(program: &Path) -> bool {
     let has_capabilities =
         || rustix::fs::getxattr(program, "security.capability", &mut [0u8; 0]).is_ok();

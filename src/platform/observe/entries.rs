@@ -31,7 +31,9 @@ pub fn tell(entry: &Entry<'_>, see: &mut dyn FnMut(Call)) -> io::Result<()> {
         layout::CONTACTS => sockets::address(process, text)?.map(Call::Contacts),
         _ => Some(entry.call(OsStr::from_bytes(text).as_ref())?),
     };
-    call.into_iter().for_each(see);
+    if let Some(call) = call {
+        see(call);
+    }
     Ok(())
 }
 

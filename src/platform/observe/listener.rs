@@ -1,4 +1,5 @@
-//! The observer's end of a filter: the kernel's interface, and nothing more.
+//! Thin wrappers around the system calls for the observer's end of a filter.
+//! <https://man7.org/linux/man-pages/man2/seccomp_unotify.2.html>
 
 #![expect(unsafe_code, reason = "no crate wraps these calls, but through libseccomp")]
 
@@ -21,15 +22,14 @@ impl Listener {
         Self(descriptor)
     }
 
-    /// Fails if a signal has ended the stop meanwhile.
+    /// Takes the next stopped call. Fails if a signal has interrupted that call meanwhile.
     pub fn receive(&self) -> io::Result<Stop> {
         // SAFETY: it is all numbers, which must be zero for the kernel to fill them in.
         let mut stop: Stop = unsafe { std::mem::zeroed() };
-        match unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut stop) }
-        {
-            0 => Ok(stop),
-            _ => Err(io::Error::last_os_error()),
-        }
+        // SAFETY: the kernel writes only to `stop`.
+        let result =
+            unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut stop) };
+        if result == 0 { Ok(stop) } else { Err(io::Error::last_os_error()) }
     }
 
     /// Lets the call go on as it was made.
@@ -59,7 +59,7 @@ pub fn read_memory(thread: u32, address: u64, buffer: &mut [u8]) -> io::Result<(
     memory.file().read_exact_at(buffer, address)
 }
 
-/// Leaves it to SIGKILL alone to end this process. Programs that it starts from now on do likewise.
+/// Makes this process ignore the usual signals to end. Programs that it starts from now on inherit that.
 pub fn ignore_signals() {
     for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT] {
         // SAFETY: no handler is involved.

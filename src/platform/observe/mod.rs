@@ -2,8 +2,8 @@
 //! that no recorder has noted, and at each stop we first read what the recorders have. If the system
 //! refuses the filter, the recorders are [`alone`].
 //!
-//! The observer is a process between us and nextest. It must be an ancestor of the tests to read
-//! their memory, and must outlive us: without it, their calls would fail as they clean up.
+//! The observer is a process between covrel and nextest. It must be an ancestor of the tests to read their
+//! memory. It must also outlive covrel, or the tests' calls would fail while they clean up.
 
 mod alone;
 mod calls;
@@ -43,6 +43,7 @@ pub fn observe<W: Witness>(
 ) -> io::Result<i32> {
     // If there is no socket, the shim says why and the tests run all the same.
     let channel = UnixDatagram::bind(socket).or_else(|_| UnixDatagram::unbound())?;
+    // Dropping `running` closes the pipe, which tells every thread that the command has ended.
     let (ended, running) = io::pipe()?;
     let mut child = command.spawn()?;
     listener::ignore_signals();
@@ -79,6 +80,7 @@ pub fn observe_one(
     let (sender, receiver) = std::sync::mpsc::channel();
     let filtered = &mut *command;
     let status = std::thread::scope(|scope| {
+        // A filter applies to the thread that installs it and cannot be removed, so we use a new thread.
         let starter = scope.spawn(move || {
             let listener = filter::install(&calls).ok()?;
             let _ = sender.send(Listener::new(listener));
@@ -87,36 +89,40 @@ pub fn observe_one(
             Some(status)
         });
         let listener = receiver.recv().ok();
-        listener.iter().for_each(|listener| decode(listener, &ended, &mut see, |_| ()));
+        if let Some(listener) = &listener {
+            decode(listener, &ended, &mut see, |_| ());
+        }
         let status = starter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        listener.into_iter().for_each(release);
+        if let Some(listener) = listener {
+            release(listener);
+        }
         status
     });
-    status.unwrap_or_else(|| alone::run_logged(command, &mut see)).map(exit_code)
+    let status = match status {
+        Some(status) => status?,
+        None => alone::run_logged(command, &mut see)?,
+    };
+    Ok(exit_code(status))
 }
 
 fn exit_code(status: ExitStatus) -> i32 {
     status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0))
 }
 
-/// Waits. False once nothing more can come from `source`, or `ended` says so.
+/// Waits until `source` can be read. Returns false once it is closed, or the pipe `ended` is.
 fn is_readable(source: &impl AsFd, ended: &impl AsFd) -> bool {
     let mut both = [PollFd::new(source, PollFlags::IN), PollFd::new(ended, PollFlags::IN)];
     while poll(&mut both, None).is_err() {}
     both[0].revents().contains(PollFlags::IN) && both[1].revents().is_empty()
 }
 
+/// Receives the name of an attempt, and its listener if it has a filter.
 fn receive(channel: &UnixDatagram) -> io::Result<(String, Option<OwnedFd>)> {
     let mut name = [0; 64];
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut attached = RecvAncillaryBuffer::new(&mut space);
-    let length = recvmsg(
-        channel,
-        &mut [IoSliceMut::new(&mut name)],
-        &mut attached,
-        RecvFlags::CMSG_CLOEXEC,
-    )?
-    .bytes;
+    let mut buffers = [IoSliceMut::new(&mut name)];
+    let length = recvmsg(channel, &mut buffers, &mut attached, RecvFlags::CMSG_CLOEXEC)?.bytes;
     let listener = attached.drain().find_map(|message| match message {
         RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
         _ => None,
@@ -127,7 +133,9 @@ fn receive(channel: &UnixDatagram) -> io::Result<(String, Option<OwnedFd>)> {
 fn follow(listener: Listener, ended: &impl AsFd, mut witness: impl Witness) {
     let mut journal = entries::open(&witness.journal());
     let mut catch_up = |see: &mut dyn FnMut(Call)| {
-        if !journal.as_mut().is_ok_and(|journal| journal.read(entries::tell, see).is_ok()) {
+        let is_read =
+            journal.as_mut().is_ok_and(|journal| journal.read(entries::tell, see).is_ok());
+        if !is_read {
             see(Call::Hidden(journal::UNREADABLE));
         }
     };
@@ -137,7 +145,7 @@ fn follow(listener: Listener, ended: &impl AsFd, mut witness: impl Witness) {
     release(listener);
 }
 
-/// `catch_up` tells of what came before each stop.
+/// Reports each stopped call to `see`. Before each, `catch_up` reports what the recorders have noted.
 fn decode(
     listener: &Listener,
     ended: &impl AsFd,
@@ -145,11 +153,12 @@ fn decode(
     mut catch_up: impl FnMut(&mut dyn FnMut(Call)),
 ) {
     let guard = Guard::default();
-    let mut expected = None;
+    let mut expected_id = None;
     serve(listener, ended, |stop| {
         catch_up(see);
-        // Stops are numbered in turn, so a gap is one that a signal has ended before we came to it.
-        let has_gap = expected.replace(stop.id.wrapping_add(1)).is_some_and(|id| id != stop.id);
+        // Stops are numbered in turn, so a gap is a call that a signal interrupted before we got to it.
+        let has_gap = expected_id.is_some_and(|id| id != stop.id);
+        expected_id = Some(stop.id.wrapping_add(1));
         if has_gap && guard.has_unguarded_process() {
             see(Call::Disturbed);
         }
@@ -183,11 +192,12 @@ fn can_block(stop: &Stop) -> bool {
     opens_pipe || sockets::can_block(stop)
 }
 
+/// Closes the listener, or hands it to a new process if some process is still under its filter.
 fn release(listener: Listener) {
-    let mut own = [PollFd::new(&listener.0, PollFlags::IN)];
-    let _ = poll(&mut own, Some(&Default::default()));
-    if !own[0].revents().contains(PollFlags::HUP) {
-        // The test has left a process running, which must be able to go on.
+    let mut polled = [PollFd::new(&listener.0, PollFlags::IN)];
+    let _ = poll(&mut polled, Some(&Default::default()));
+    if !polled[0].revents().contains(PollFlags::HUP) {
+        // The test has left a process running, whose calls would fail if nobody answered them.
         let mut command = Command::new("/proc/self/exe");
         command.arg0("covrel-observer").arg(LINGER_ROLE).env_clear().current_dir("/");
         command.stdin(listener.0).stdout(Stdio::null()).stderr(Stdio::null());
@@ -231,12 +241,12 @@ mod tests {
             let code = observe_one(&mut command, interest, |call| {
                 if let Call::Names { path, how: Use::Read | Use::Look | Use::Update, .. } = call {
                     names.extend(
-                        ["read", "looked", "linked"].iter().find(|own| path.ends_with(own)),
+                        ["read", "looked", "linked"].iter().find(|name| path.ends_with(name)),
                     );
                 }
             });
             assert_eq!(code.unwrap(), 0);
-            Vec::from_iter(names)
+            names.into_iter().collect::<Vec<_>>()
         };
         for name in ["read", "looked", "linked"] {
             fs_err::write(folder.path().join(name), "").unwrap();

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-/// A path that a stopped `thread` has given, from the `directory` with this descriptor.
+/// Makes absolute a path that a stopped `thread` has given relative to the descriptor `directory`.
 pub fn absolute(thread: u32, directory: i32, path: Vec<u8>) -> io::Result<PathBuf> {
     let path = PathBuf::from(OsString::from_vec(path));
     if path.is_absolute() {
@@ -28,10 +28,12 @@ pub fn status_field(thread: u32, name: &str) -> Option<i32> {
     field(&format!("/proc/{thread}/status"), name)?.parse().ok()
 }
 
+/// `SigCgt` has a bit for each signal that the process catches.
+/// <https://man7.org/linux/man-pages/man5/proc_pid_status.5.html>
 pub fn has_handler(thread: u32, signal: i32) -> bool {
     let caught = field(&format!("/proc/{thread}/status"), "SigCgt:");
     let caught = caught.and_then(|bits| u64::from_str_radix(&bits, 16).ok());
-    caught.is_some_and(|bits| bits >> (signal - 1) & 1 == 1)
+    caught.is_some_and(|bits| (bits >> (signal - 1)) & 1 == 1)
 }
 
 pub fn is_blocking(thread: u32, descriptor: i32) -> bool {

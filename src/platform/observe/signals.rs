@@ -1,9 +1,10 @@
 //! Keeping a signal from failing a call that is only waiting for us.
 //!
-//! If a signal comes before we have taken a stop, the call fails with `EINTR`, unless the handler has
-//! `SA_RESTART`. dash's for `SIGCHLD` has not, so `[ -f FILE ]` could be wrongly false. So we trace each
-//! process that installs such a handler, and have the kernel make the call again. Other processes are
-//! not traced, and pay nothing. See "Interaction with SA_RESTART signal handlers" in seccomp_unotify(2).
+//! If a signal arrives before we have received a stopped call, the call fails with `EINTR`, unless the
+//! handler has `SA_RESTART`. dash's handler for `SIGCHLD` lacks that flag, so `[ -f FILE ]` could be wrongly
+//! false. We therefore trace each process that installs such a handler, and have the kernel restart the call.
+//! Other processes are not traced, and pay nothing. See "Interaction with SA_RESTART signal handlers" in
+//! <https://man7.org/linux/man-pages/man2/seccomp_unotify.2.html>.
 
 #![expect(unsafe_code, reason = "rustix has no ptrace")]
 
@@ -13,20 +14,21 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use super::listener::{Stop, read_memory};
 use super::process::{has_handler, status_field};
 
-/// Many programs handle these, Python among them, and few ever get one. That is not worth tracing:
-/// if one does end a stop, the test runs again unwatched.
-const TO_END: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
+/// Many programs handle these signals, Python among them, and few ever get one, so they are not worth tracing
+/// for. If one does interrupt a stopped call, the test is rerun unwatched.
+const TERMINATING_SIGNALS: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
 
 /// A call, by its number and its first arguments.
 type Signature = (i64, [u64; 3]);
 
-/// For the processes under one filter.
+/// Guards the processes under one filter.
 #[derive(Clone, Default)]
 pub struct Guard(Arc<Mutex<Traced>>);
 
 #[derive(Default)]
 struct Traced {
-    /// Each thread, with the call that we have last let go on, if that can itself be interrupted.
+    /// Each traced thread, with the call that we last resumed, if a signal could interrupt that call even
+    /// without us.
     threads: BTreeMap<u32, Option<Signature>>,
     has_unguarded_process: bool,
     has_woken_thread: bool,
@@ -51,19 +53,21 @@ impl Guard {
         !self.lock().threads.is_empty()
     }
 
-    /// For a stop at `rt_sigaction`.
+    /// Handles a stop at `rt_sigaction`. If the new handler would interrupt calls, we start tracing.
     pub fn see_handler(&self, stop: &Stop) {
+        // The kernel's `struct sigaction` starts with the handler and the flags.
         let mut action = [[0; 8]; 2];
         let is_read = read_memory(stop.pid, stop.data.args[1], action.as_flattened_mut()).is_ok();
         let [handler, flags] = action.map(u64::from_ne_bytes);
         let interrupts = handler > libc::SIG_IGN as u64 && flags & libc::SA_RESTART as u64 == 0;
         if (interrupts || !is_read) && !self.lock().threads.contains_key(&stop.pid) {
-            let is_traced = !TO_END.contains(&(stop.data.args[0] as i32)) && self.trace(stop.pid);
+            let signal = stop.data.args[0] as i32;
+            let is_traced = !TERMINATING_SIGNALS.contains(&signal) && self.trace(stop.pid);
             self.lock().has_unguarded_process |= !is_traced;
         }
     }
 
-    /// For any other stop. `can_block` is asked only about a thread that is traced.
+    /// Handles any other stop. `can_block` is called only for a thread that is traced.
     pub fn see_call(&self, stop: &Stop, can_block: impl FnOnce() -> bool) {
         if let Some(last) = self.lock().threads.get_mut(&stop.pid) {
             let [first, second, third, ..] = stop.data.args;
@@ -72,7 +76,7 @@ impl Guard {
     }
 
     fn trace(&self, thread: u32) -> bool {
-        // To wait for a child of our own as its tracer would take its exit code from whoever started it.
+        // If we traced a child of our own, our `waitpid` would take its exit code from the thread that started it.
         let is_our_child = status_field(thread, "PPid:") == Some(std::process::id() as i32);
         if is_our_child || !cfg!(target_arch = "x86_64") {
             return false;
@@ -118,6 +122,8 @@ impl Guard {
             let blocking = *self.lock().threads.entry(thread).or_default();
             let signal = libc::WSTOPSIG(status);
             let is_job_control = signal != libc::SIGTRAP;
+            // The high bits name the ptrace event, and are zero if a signal is about to be delivered.
+            // https://man7.org/linux/man-pages/man2/ptrace.2.html
             match status >> 16 {
                 0 => {
                     self.lock().has_woken_thread |= !has_handler(thread, signal);
@@ -138,7 +144,9 @@ impl Guard {
     }
 }
 
-/// For a thread that is about to get a signal. The codes are those of the kernel's `linux/errno.h`.
+/// Call this for a thread that is about to get a signal. If the signal has interrupted a call only because we
+/// watch, this makes the kernel restart the call. The codes are `ERESTARTSYS`, `ERESTARTNOINTR` and
+/// `ERESTARTNOHAND` from <https://github.com/torvalds/linux/blob/v6.17/include/linux/errno.h>.
 #[cfg(target_arch = "x86_64")]
 fn restart_if_ours(thread: u32, blocking: Option<Signature>) {
     use crate::platform::shim::{filter, layout};
@@ -154,17 +162,18 @@ fn restart_if_ours(thread: u32, blocking: Option<Signature>) {
     let call = registers.orig_rax as i64;
     let was_waiting_for_us = || {
         let is_let_through =
-            registers.r9 == layout::NOTED || call == libc::SYS_sendto && registers.r8 == 0;
+            registers.r9 == layout::NOTED || (call == libc::SYS_sendto && registers.r8 == 0);
         filter::all_calls().contains(&call)
             && !is_let_through
             && blocking != Some((call, [registers.rdi, registers.rsi, registers.rdx]))
     };
-    registers.rax = match registers.rax as i64 {
+    let restart = match registers.rax as i64 {
         RESTART_IF_ASKED_TO if was_waiting_for_us() => RESTART_ALWAYS,
         // A signal that is ignored wakes a traced thread, and would end its `epoll_wait`.
         result if call >= 0 && result == -i64::from(libc::EINTR) => RESTART_IF_NO_HANDLER,
         _ => return,
-    } as u64;
+    };
+    registers.rax = restart as u64;
     ptrace(libc::PTRACE_SETREGS as _, thread, &raw const registers as usize);
 }
 

@@ -14,9 +14,9 @@ pub fn decode(stop: &Stop, tell: &mut dyn FnMut(Call)) -> io::Result<()> {
     let socket = (stop.pid, args[0] as i32);
     let call = match libc::c_long::from(stop.data.nr) {
         libc::SYS_bind => {
-            read(stop, args[1], args[2] as u32)?.map(|address| match is_tcp(socket) {
-                true => Call::Binds { socket, address },
-                false => Call::Serves(address),
+            let address = read(stop, args[1], args[2] as u32)?;
+            address.map(|address| {
+                if is_tcp(socket) { Call::Binds { socket, address } } else { Call::Serves(address) }
             })
         }
         libc::SYS_listen => Some(Call::Listens { socket }),
@@ -32,7 +32,9 @@ pub fn decode(stop: &Stop, tell: &mut dyn FnMut(Call)) -> io::Result<()> {
             read(stop, u64::from_ne_bytes(pointer), u32::from_ne_bytes(length))?.map(Call::Contacts)
         }
     };
-    call.into_iter().for_each(tell);
+    if let Some(call) = call {
+        tell(call);
+    }
     Ok(())
 }
 
@@ -63,7 +65,7 @@ fn read(stop: &Stop, pointer: u64, length: u32) -> io::Result<Option<Address>> {
     address(stop.pid, &bytes)
 }
 
-/// From a `sockaddr` that a stopped `thread` has given.
+/// Parses a `sockaddr` that a stopped `thread` has given.
 pub fn address(thread: u32, bytes: &[u8]) -> io::Result<Option<Address>> {
     let Some((family, rest)) = bytes.split_first_chunk() else { return Ok(None) };
     Ok(match i32::from(u16::from_ne_bytes(*family)) {
@@ -77,7 +79,7 @@ pub fn address(thread: u32, bytes: &[u8]) -> io::Result<Option<Address>> {
     })
 }
 
-/// From a `sockaddr_in` or a `sockaddr_in6`.
+/// Parses a `sockaddr_in` or a `sockaddr_in6`.
 pub fn internet_address(bytes: &[u8]) -> Option<Address> {
     let (family, rest) = bytes.split_first_chunk()?;
     let (port, rest) = rest.split_first_chunk()?;
@@ -89,8 +91,9 @@ pub fn internet_address(bytes: &[u8]) -> Option<Address> {
     Some(Address::Internet(SocketAddr::new(host, u16::from_be_bytes(*port))))
 }
 
-/// Whoever binds port 0 must ask which port it has got, and so do we. If we may not, the server counts
-/// as someone else's.
+/// The address of the socket in a stopped `getsockname`. A program that binds port 0 makes this call to learn
+/// its port, so we ask at the same moment. If we lack the rights, the server counts as someone else's.
+/// <https://man7.org/linux/man-pages/man2/pidfd_getfd.2.html>
 fn own_address(stop: &Stop) -> Option<Address> {
     let process = Pid::from_raw(process::status_field(stop.pid, "Tgid:")?)?;
     let process = pidfd_open(process, PidfdFlags::empty()).ok()?;

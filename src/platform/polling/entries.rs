@@ -42,8 +42,8 @@ pub fn tell(entry: &Entry<'_>, see: &mut dyn FnMut(Call)) -> io::Result<()> {
     Ok(())
 }
 
-/// Whether a DLL comes with Windows, or is MSVC's runtime. The functions that a test's code takes from
-/// those are judged by their names.
+/// Whether a DLL comes with Windows, or is MSVC's runtime. Loading those is no bypass, as we judge each
+/// function that a test's code imports from them by its name.
 fn is_systems(library: &Path) -> bool {
     let upper = |path: &Path| PathBuf::from(path.as_os_str().to_ascii_uppercase());
     let library = upper(library);
@@ -69,7 +69,7 @@ fn tell_of_windows_path(
             false => Call::Hidden(DEVICE),
         });
     };
-    // A listing comes with the size and the dates of each entry, so that to get them takes no call.
+    // A listing includes the size and the dates of each entry, so a test can read those without a further call.
     let listing = (how == Use::Read && path.is_dir()).then(|| fs_err::read_dir(&path));
     see(Call::Names { thread, path, how, source });
     for entry in listing.into_iter().flatten().flatten().flatten() {
@@ -90,11 +90,11 @@ fn plain(path: &str) -> Option<PathBuf> {
     let plain = PathBuf::from(plain);
     let Some(Component::Prefix(prefix)) = plain.components().next() else { return None };
     let is_file = matches!(prefix.kind(), Prefix::Disk(_) | Prefix::UNC(..));
-    // Windows would drop a dot at the end of a name, for one.
+    // The plain form may name another file. For example, Windows drops a dot at the end of a name.
     (is_file && std::path::absolute(&plain).is_ok_and(|same| same == plain)).then_some(plain)
 }
 
-/// From a `sockaddr`.
+/// Parses a `sockaddr`.
 fn address(bytes: &[u8]) -> Address {
     let internet = || {
         // On macOS the first byte is a length.

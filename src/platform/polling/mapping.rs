@@ -24,7 +24,7 @@ impl Mapping {
         Ok(Self(mapping))
     }
 
-    /// The one that holds the byte at `offset`.
+    /// The word that contains the byte at `offset`.
     pub fn word(&self, offset: usize) -> &AtomicU32 {
         assert!(offset < layout::BYTES, "a journal has no word at {offset}");
         // SAFETY: the word is aligned and within the mapping, which lives as long as `self`.
@@ -33,7 +33,8 @@ impl Mapping {
 }
 
 impl Storage for Mapping {
-    /// An entry's kind comes before its text, so a complete kind is never read with an incomplete text.
+    /// A recorder writes an entry's kind last, and we read it before the text. So an entry that looks
+    /// complete has its whole text.
     fn bytes(&self, start: usize, length: usize) -> io::Result<Vec<u8>> {
         let words = (start..start + length).step_by(4).map(|offset| self.word(offset));
         Ok(words.flat_map(|word| word.load(Ordering::Acquire).to_ne_bytes()).collect())

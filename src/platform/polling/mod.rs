@@ -1,7 +1,6 @@
 //! Following recorders on macOS and Windows, where no kernel's watcher exists.
 //!
-//! The shim announces each attempt in a file. One thread looks at that, and at the journal of each test that
-//! is running, again and again.
+//! The shim announces each attempt in a file. One thread polls that file, and the journal of each running test.
 
 mod entries;
 mod mapping;
@@ -30,7 +29,7 @@ const PROCESS_INTERVAL: Duration = Duration::from_millis(20);
 
 const SILENT: &str = "their recorder has not answered";
 
-/// Only the kernel's watcher has to outlive a run.
+/// The same name as on Linux. No process has this role here, as only the kernel's watcher outlives a run.
 pub const LINGER_ROLE: &str = "__linger";
 
 pub fn linger() -> io::Result<()> {
@@ -46,7 +45,7 @@ pub fn observe<W: Witness>(
 ) -> io::Result<i32> {
     fs_err::write(announcements, "")?;
     let mut announcements = BufReader::new(fs_err::File::open(announcements)?);
-    // Ctrl-C reaches nextest too, and what has passed until it ends is still to be noted.
+    // Ctrl-C reaches nextest too. We must survive it, to note the tests that pass before nextest ends.
     for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register(signal, Arc::default())?;
     }
@@ -97,9 +96,9 @@ fn exit_code(status: ExitStatus) -> i32 {
 struct Test<W> {
     witness: W,
     journal: Journal<Mapping>,
-    /// Those that may not have ended.
+    /// The test's processes that may still be running.
     processes: BTreeSet<u32>,
-    /// When we last asked which have.
+    /// When we last checked which of them have ended.
     asked_at: Instant,
     has_recorder: bool,
 }
@@ -125,7 +124,8 @@ impl<W: Witness> Test<W> {
     /// Reads what is new, and lets the recorders go on. Returns false once nothing more can come.
     fn follow(&mut self) -> bool {
         let asked = self.journal.storage().word(layout::ASKED).load(Ordering::SeqCst);
-        // A process names its child before it ends, so this must come before the reading.
+        // A process reports its child before it ends. So we check for ended processes first and read the
+        // journal after, or we could miss a child.
         if self.asked_at.elapsed() > PROCESS_INTERVAL {
             self.processes.retain(|&process| has_ended(process.cast_signed()) != Some(true));
             self.asked_at = Instant::now();

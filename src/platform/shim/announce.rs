@@ -1,4 +1,4 @@
-//! Handing a test to the observer where recorders are all that can watch it.
+//! Hands a test to the observer on macOS and Windows, where only recorders can watch it.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -26,7 +26,7 @@ pub fn watch(
     Ok(())
 }
 
-/// See [`layout::ANSWERED`].
+/// Creates an empty journal. `answered` is the first value of [`layout::ANSWERED`].
 pub fn create_journal(path: &Path, answered: u32) -> io::Result<()> {
     let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     let fields: [(usize, &[u8]); 5] = [

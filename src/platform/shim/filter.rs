@@ -1,5 +1,6 @@
 //! Has the kernel stop this process and its descendants at each system call that names a file or an
-//! address, until the observer has taken note. No call is changed or refused. See seccomp_unotify(2).
+//! address, until the observer has taken note. No call is changed or refused.
+//! <https://man7.org/linux/man-pages/man2/seccomp_unotify.2.html>
 
 #![expect(
     unsafe_code,
@@ -23,7 +24,7 @@ const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else {
 pub const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
 pub const FCHMODAT2: c_long = 452;
 
-/// `observe/calls.rs` says what each means.
+/// The system calls that name a file. `observe/calls.rs` says what each means.
 const ON_FILES: &[c_long] = &[
     libc::SYS_openat,
     libc::SYS_openat2,
@@ -92,23 +93,24 @@ pub const ON_SOCKETS: &[c_long] = &[
 /// See `observe/signals.rs`.
 pub const ON_SIGNALS: &[c_long] = &[libc::SYS_rt_sigaction, libc::SYS_ptrace];
 
-/// A thread raises these itself, so they never come while it is stopped.
+/// A thread raises these signals itself, so they never arrive while it is stopped.
 const OWN_SIGNALS: [i32; 6] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGPIPE];
 
-/// Linux 5.8 is the first to say when the last process under a filter has gone.
+/// Whether the kernel is Linux 5.8 or later, the first to say when the last process under a filter has ended.
 fn is_possible() -> bool {
     let system = rustix::system::uname();
     let release = system.release().to_string_lossy();
     let mut numbers = release.split(['.', '-']).map(|number| number.parse().unwrap_or(0));
-    (numbers.next(), numbers.next()) >= (Some(5u32), Some(8))
+    let version = (numbers.next(), numbers.next());
+    version >= (Some(5u32), Some(8))
 }
 
 pub fn on_files() -> Vec<c_long> {
     [ON_FILES, OLDER_ON_FILES].concat()
 }
 
-/// Those at which a test is stopped.
+/// Every system call at which a test is stopped.
 pub fn all_calls() -> Vec<c_long> {
     [&on_files(), ON_SOCKETS, ON_SIGNALS].concat()
 }
@@ -125,7 +127,8 @@ pub fn watch(observer: &UnixDatagram, name: &str) -> io::Result<()> {
     Ok(())
 }
 
-/// The filter for a test, for a recorder to install. If it is empty, that fails, and the recorder is alone.
+/// The filter for a test, for its recorder to install. On a kernel that is too old it is empty, so that
+/// installing it fails and the recorder works alone.
 pub fn to_bytes() -> Vec<u8> {
     let mut bytes = Vec::new();
     if !is_possible() {
@@ -144,35 +147,38 @@ pub fn install(calls: &[c_long]) -> io::Result<OwnedFd> {
     if !is_possible() {
         return Err(io::ErrorKind::Unsupported.into());
     }
-    load(calls).or_else(|error| {
-        // Only root may filter a process that could gain rights.
-        // SAFETY: this option takes only numbers.
-        let renounce = || unsafe { libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1u64, 0u64, 0u64, 0u64) };
-        if error.raw_os_error() == Some(libc::EACCES) && renounce() == 0 {
-            load(calls)
-        } else {
-            Err(error)
-        }
-    })
+    let result = load(calls);
+    let is_denied = result.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::EACCES));
+    if !is_denied {
+        return result;
+    }
+
+    // Without `CAP_SYS_ADMIN`, a process must first give up gaining rights, as through a setuid program.
+    // https://man7.org/linux/man-pages/man2/seccomp.2.html
+    // SAFETY: this option takes only numbers.
+    let code = unsafe { libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1u64, 0u64, 0u64, 0u64) };
+    if code == 0 { load(calls) } else { result }
 }
 
 fn load(calls: &[c_long]) -> io::Result<OwnedFd> {
     let mut code = program(calls);
     let program = libc::sock_fprog { len: code.len() as u16, filter: code.as_mut_ptr() };
-    let with = |flags: libc::c_ulong| {
-        // Without the last flag, older kernels would slow the test against speculative execution.
+    let load_with = |flags: libc::c_ulong| {
+        // Without `SPEC_ALLOW`, older kernels would slow the test down to guard against speculative execution.
         let flags =
             flags | libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-        // SAFETY: `program` and its code outlive the call, which returns a descriptor that is ours.
-        match unsafe {
+        // SAFETY: `program` and its code outlive the call.
+        let listener = unsafe {
             libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program)
-        } {
-            ..0 => Err(io::Error::last_os_error()),
-            listener => Ok(unsafe { OwnedFd::from_raw_fd(listener as i32) }),
+        };
+        if listener < 0 {
+            return Err(io::Error::last_os_error());
         }
+        // SAFETY: the descriptor is new, so nothing else owns it.
+        Ok(unsafe { OwnedFd::from_raw_fd(listener as i32) })
     };
     // From Linux 5.19, a signal need not interrupt a call that the observer is looking at.
-    with(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| with(0))
+    load_with(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| load_with(0))
 }
 
 const ALLOW: sock_filter = step(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ALLOW, 0, 0);
@@ -182,7 +188,8 @@ const fn step(code: u32, k: u32, jt: usize, jf: usize) -> sock_filter {
     sock_filter { code: code as u16, jt: jt as u8, jf: jf as u8, k }
 }
 
-/// From `seccomp_data`: the call's number, its architecture, and from byte 16 its arguments.
+/// Loads a word of `seccomp_data`, which has the call's number at byte 0, its architecture at byte 4, and
+/// its arguments from byte 16.
 fn load_word(offset: u32) -> sock_filter {
     step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset, 0, 0)
 }
@@ -195,34 +202,37 @@ fn high_half(argument: u32) -> sock_filter {
     load_word(20 + 8 * argument)
 }
 
-/// Skips so many instructions if the word is `value`, or if it is not.
+/// Skips `then` instructions if the loaded word is `value`, and `otherwise` instructions if it is not.
 fn if_equal(value: u32, then: usize, otherwise: usize) -> sock_filter {
     step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, value, then, otherwise)
 }
 
 fn allow_if_argument_is(argument: u32, value: u64) -> [sock_filter; 5] {
-    let [low, high] = [value as u32, (value >> 32) as u32];
+    let low = value as u32;
+    let high = (value >> 32) as u32;
     [low_half(argument), if_equal(low, 0, 3), high_half(argument), if_equal(high, 0, 1), ALLOW]
 }
 
-/// Instructions that allow some uses of a call, and go on to the next one for all others.
+/// Instructions that allow the harmless uses of a call. Any other use falls through to what follows them.
 fn exemptions(call: c_long) -> Vec<sock_filter> {
     // With `AT_EMPTY_PATH` and a descriptor, the call asks about a file whose opening was seen.
     let of_open_file = |flags| {
-        let has_flag = libc::BPF_JMP | libc::BPF_JSET | libc::BPF_K;
-        let has_flag = step(has_flag, libc::AT_EMPTY_PATH as u32, 0, 1);
+        let test_bits = libc::BPF_JMP | libc::BPF_JSET | libc::BPF_K;
+        let has_flag = step(test_bits, libc::AT_EMPTY_PATH as u32, 0, 1);
         vec![low_half(0), if_equal(libc::AT_FDCWD as u32, 3, 0), low_half(flags), has_flag, ALLOW]
     };
     match call {
         libc::SYS_newfstatat => of_open_file(3),
         libc::SYS_statx => of_open_file(2),
-        // It has no address.
+        // Without an address, it sends to a peer that `connect` has already shown us.
         libc::SYS_sendto => allow_if_argument_is(4, 0).into(),
         libc::SYS_sendmsg => vec![low_half(2), if_equal(HANDOVER_FLAGS, 0, 1), ALLOW],
         libc::SYS_rt_sigaction => {
             let mut code = vec![low_half(0)];
-            code.extend(OWN_SIGNALS.iter().flat_map(|&one| [if_equal(one as u32, 0, 1), ALLOW]));
-            // It only asks for the handler.
+            code.extend(
+                OWN_SIGNALS.iter().flat_map(|&signal| [if_equal(signal as u32, 0, 1), ALLOW]),
+            );
+            // Without a new action, the call only asks for the current one.
             code.extend(allow_if_argument_is(1, 0));
             code
         }
@@ -230,10 +240,11 @@ fn exemptions(call: c_long) -> Vec<sock_filter> {
     }
 }
 
-/// Classic BPF. For any other call it reads no argument, so the kernel can cache its answer.
+/// Builds the filter, in classic BPF. It reads no argument of a call that is not in `calls`, so the kernel
+/// can cache the answer for those.
 ///
-/// To fill that cache, the kernel runs the filter for every number as it installs it. So a number is
-/// compared only with those of its own group.
+/// To fill that cache, the kernel runs the filter for every number when it is installed. To keep that
+/// quick, the numbers are sorted into groups, and each is compared only with those of its own group.
 fn program(calls: &[c_long]) -> Vec<sock_filter> {
     const GROUP: usize = 6;
     // Calls of another architecture or ABI are all reported, as we cannot tell what they are.
@@ -305,7 +316,7 @@ mod tests {
     fn the_filter_stops_just_its_calls_and_none_that_a_recorder_has_noted() {
         let calls = all_calls();
         let code = program(&calls);
-        // That also keeps each jump within the byte that it has.
+        // This limit also keeps every jump short enough for its one byte.
         assert!(code.len() * 8 <= layout::FIRST_ENTRY - layout::FILTER);
         for number in 0..600 {
             assert_eq!(stops(&code, number, 0), calls.contains(&number.into()), "{number}");

@@ -1,9 +1,12 @@
 //! The layout of a journal: the file in which a test's own programs note their calls.
 //!
 //! The shim makes it, each recorder maps it and adds entries, and the observer reads them. The
-//! recorder is compiled by the user's rustc, so this file must do with an old one, and without std.
+//! recorder is compiled by the user's rustc, so this file must compile with an old one, and without std.
+//!
+//! The constant for a field of the header is its offset in the file. Those that start with `ENTRY_`
+//! are offsets in an entry.
 
-// Each of the three uses only a part. A lint takes a `reason` only since Rust 1.81.
+// The shim, the recorder and the observer each use only a part. `reason` would need Rust 1.81.
 #![allow(dead_code)]
 
 /// The variable that has the journal's path.
@@ -11,7 +14,7 @@ pub const VARIABLE: &str = "COVREL_JOURNAL";
 /// The file is sparse. Once it is full, calls go to the kernel's watcher.
 pub const BYTES: usize = 64 << 20;
 
-/// A `u32`: where the next entry goes, or that of one which is being added.
+/// A `u32`: the offset of the next entry, or of one that is being added.
 pub const TAIL: usize = 0;
 /// A `u32`: not zero if there was no room to note a variable.
 pub const HAS_OVERFLOWED: usize = 4;
@@ -54,20 +57,22 @@ pub const FOUND_SOMETHING: u8 = 2;
 /// The call waits for the observer, and has not been made.
 pub const FOUND_NOT_YET: u8 = 3;
 
-/// A program has started, and tells of each variable that it reads.
+/// The kinds of entries start here. This one says that a program has started, and will report each
+/// variable that it reads.
 pub const RECORDING: u8 = 1;
-/// The text is its name.
+/// The program reads a variable, whose name is the text.
 pub const READS_VARIABLE: u8 = 2;
 /// The text is a `sockaddr` of the program's own.
 pub const HAS_ADDRESS: u8 = 3;
-/// Its constructors have run.
+/// The program's constructors have run.
 pub const REACHES_MAIN: u8 = 16;
-/// Only a recorder that is alone has the next seven. For these two, the text is a `sockaddr`.
+/// Only a recorder without a kernel's watcher writes the next seven kinds. For these two, the text is a
+/// `sockaddr`.
 pub const BINDS: u8 = 17;
 pub const CONTACTS: u8 = 18;
-/// The text is the `u32` of a process of the test's.
+/// The text is the id of one of the test's processes, as a `u32`.
 pub const HAS_PROCESS: u8 = 19;
-/// The text is a program's path as it was given. Its starter tells of it, and then the program itself.
+/// The text is a program's path as it was given. The parent reports `SPAWNS`, and the program `BEGINS`.
 pub const SPAWNS: u8 = 20;
 pub const BEGINS: u8 = 21;
 /// The text is the path of a shared library.

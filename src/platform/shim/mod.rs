@@ -1,7 +1,7 @@
 //! The test shim: nextest's target runner, which gives each test a directory for its profiles, hands
 //! it to the observer, and becomes it. Its children inherit all that.
 //!
-//! This is also the whole of `covrel-shim`, so it uses nothing else of ours.
+//! This module is also the whole of the `covrel-shim` binary, so it must import nothing else of ours.
 
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 pub mod announce;
@@ -17,25 +17,25 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::time::SystemTime;
 
-/// Changes whenever the shim and its caller come to agree on something else.
+/// The version of the interface between the shim and covrel. Raise it whenever that changes.
 pub const PROTOCOL: u8 = 45;
 
-/// Where the profiles of listings go.
+/// The folder, beside the attempts, for what a binary leaves when nextest lists its tests.
 pub const LISTING: &str = "listing";
-/// The extension of the file there that has a listing's variables, a gap, and its command. The file is
-/// [masked](mask), as any variable can hold a secret.
+/// The extension of the file in that folder with a listing's variables, an empty string, and its command.
+/// The file is [masked](mask), as any variable can hold a secret.
 pub const CALL: &str = "call";
-/// Holds the secret for those files, which is made for one listing and never reaches a disk.
+/// The variable with the secret that masks those files. It is new for each listing, and never written to disk.
 pub const CALL_SECRET: &str = "COVREL_LISTING_SECRET";
-/// In an attempt's directory: its number, binary and test, a line each.
+/// The file in an attempt's directory with its number, binary and test, a line each.
 pub const LABEL: &str = "test";
-/// The same: why the test is not watched.
+/// The file in an attempt's directory that says why the test is not watched.
 pub const UNWATCHED: &str = "unwatched";
-/// The same: the [journal](layout).
+/// The file in an attempt's directory that is its [journal](layout).
 pub const JOURNAL: &str = "journal";
-/// The same, where the shim outlives the test.
+/// The file that marks an attempt as over, on systems where the shim outlives the test.
 pub const FINISHED: &str = "finished";
-/// Beside the attempts: the tests that are not to be watched, each as in a label.
+/// The file, beside the attempts, that lists the tests not to watch, each by its binary and name as in a label.
 pub const SPARED: &str = "spared";
 /// The extension of an empty file beside each program that has a recorder.
 pub const HAS_RECORDER: &str = "recorder";
@@ -52,7 +52,7 @@ pub fn main(args: &[OsString]) -> ExitCode {
     if variable("NEXTEST_TEST_PHASE") != "run" {
         let directory = attempts.join(LISTING);
         let _ = note_call(&directory, &args[3..]);
-        // A harness of the user's can make a test of each file in a folder.
+        // A listing is watched too, because a custom harness can make a test of each file in a folder.
         let name = format!("{LISTING}/{}", std::process::id());
         let notes = attempts.join(&name);
         let _ = fs_err::create_dir(&notes)
@@ -68,14 +68,16 @@ pub fn main(args: &[OsString]) -> ExitCode {
     // A full disk must not fail the test. Without a label, its coverage is reported as unknown.
     let _ = fs_err::create_dir(&directory)
         .and_then(|()| fs_err::write(directory.join(LABEL), label.join("\n")));
-    let own = format!("\n{}\n{}\n", label[1], label[2]);
-    let is_spared =
-        fs_err::read_to_string(attempts.join(SPARED)).is_ok_and(|all| all.contains(&own));
-    let watched = match (socket.is_empty(), is_spared) {
-        (true, _) => Err("this system cannot show what a test reads".to_owned()),
-        (_, true) => Err(DISTURBED.to_owned()),
-        _ => watch(&mut command, socket.as_ref(), &directory, &name)
-            .map_err(|error| format!("{REFUSED}: {error}")),
+    let spared_entry = format!("\n{}\n{}\n", label[1], label[2]);
+    let is_spared = fs_err::read_to_string(attempts.join(SPARED))
+        .is_ok_and(|spared| spared.contains(&spared_entry));
+    let watched = if socket.is_empty() {
+        Err("this system cannot show what a test reads".to_owned())
+    } else if is_spared {
+        Err(DISTURBED.to_owned())
+    } else {
+        watch(&mut command, socket.as_ref(), &directory, &name)
+            .map_err(|error| format!("{REFUSED}: {error}"))
     };
     if let Err(reason) = watched {
         let _ = fs_err::write(directory.join(UNWATCHED), reason);
@@ -83,15 +85,15 @@ pub fn main(args: &[OsString]) -> ExitCode {
     become_(command.env("LLVM_PROFILE_FILE", directory.join(profile)), Some(&directory))
 }
 
-/// A listing gets the variables that cargo and nextest set for the tests.
+/// Saves a listing's variables and command. They show which variables cargo and nextest set for the tests.
 fn note_call(directory: &Path, words: &[OsString]) -> std::io::Result<()> {
     fs_err::create_dir_all(directory)?;
-    // nextest also lists the tests before it runs them, and nobody asks about that call.
+    // Without a secret, this is the listing that nextest makes before a run, which we do not need.
     let Ok(secret) = std::env::var(CALL_SECRET) else { return Ok(()) };
     let variables = std::env::vars_os().filter(|(name, _)| name != CALL_SECRET);
     let pairs = variables.map(|(name, value)| [name, value].join("=".as_ref()));
-    let all: Vec<_> = pairs.chain([OsString::new()]).chain(words.iter().cloned()).collect();
-    let mut bytes = all.join("\0".as_ref()).into_encoded_bytes();
+    let strings: Vec<_> = pairs.chain([OsString::new()]).chain(words.iter().cloned()).collect();
+    let mut bytes = strings.join("\0".as_ref()).into_encoded_bytes();
     let process = std::process::id().to_string();
     mask(&call_key(&secret, &process), &mut bytes);
     fs_err::write(directory.join(process).with_extension(CALL), bytes)
@@ -123,14 +125,17 @@ use watch::watch;
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 use announce::watch;
 
-/// On Unix, signals and the exit status pass through untouched.
+/// Replaces this process with `command` on Unix, so that signals and the exit status pass through
+/// untouched. Elsewhere it runs the command, and exits with its code.
 fn become_(command: &mut Command, attempt: Option<&Path>) -> ExitCode {
     #[cfg(unix)]
     let status: std::io::Result<std::process::ExitStatus> =
         Err(std::os::unix::process::CommandExt::exec(command));
     #[cfg(not(unix))]
     let status = command.status();
-    let _ = attempt.map(|directory| fs_err::write(directory.join(FINISHED), ""));
+    if let Some(directory) = attempt {
+        let _ = fs_err::write(directory.join(FINISHED), "");
+    }
     match status {
         Ok(status) => std::process::exit(status.code().unwrap_or(1)),
         Err(error) => {

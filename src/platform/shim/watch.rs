@@ -11,12 +11,13 @@ use super::{HAS_RECORDER, JOURNAL, filter, layout};
 
 /// Has `command` watched once this process becomes it. `name` is that of the attempt's `directory`.
 pub fn watch(command: &mut Command, socket: &Path, directory: &Path, name: &str) -> io::Result<()> {
-    // To make the journal would kill us.
+    // Making a journal larger than `ulimit -f` would kill us with SIGXFSZ.
+    // https://man7.org/linux/man-pages/man2/getrlimit.2.html
     let limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
     if limit.is_some_and(|bytes| bytes < layout::BYTES as u64) {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
-    // With a filter and no observer every such call would fail, so this comes first.
+    // Under a filter without an observer, every stopped call would fail. So we connect first.
     let observer = UnixDatagram::unbound()?;
     observer.connect(socket)?;
 
@@ -27,11 +28,12 @@ pub fn watch(command: &mut Command, socket: &Path, directory: &Path, name: &str)
     put(layout::STARTED, &now.as_secs().to_ne_bytes());
     put(layout::STARTED + 8, &u64::from(now.subsec_nanos()).to_ne_bytes());
 
-    // Most of a small test's calls are the loader's search for libraries. A recorder installs the
-    // filter after that, and notes the libraries that were found.
+    // Most of a small test's calls are the loader's search for libraries. So if the program has a recorder,
+    // we leave it to install the filter after that search, and to note the libraries that were found.
     let program = Path::new(command.get_program());
-    let stopping = if program.with_added_extension(HAS_RECORDER).exists() {
+    let observer_to_contact = if program.with_added_extension(HAS_RECORDER).exists() {
         let code = filter::to_bytes();
+        // The recorder needs the socket, so it must stay open across `exec`.
         rustix::io::fcntl_setfd(&observer, rustix::io::FdFlags::empty())?;
         put(layout::SOCKET, &observer.into_raw_fd().to_ne_bytes());
         put(layout::FILTER_LENGTH, &(code.len() as u32 / 8).to_ne_bytes());
@@ -46,7 +48,9 @@ pub fn watch(command: &mut Command, socket: &Path, directory: &Path, name: &str)
     let mut journal = fs_err::File::create(&path)?;
     journal.write_all(&header)?;
     journal.set_len(layout::BYTES as u64)?;
-    stopping.iter().try_for_each(|observer| filter::watch(observer, name))?;
+    if let Some(observer) = &observer_to_contact {
+        filter::watch(observer, name)?;
+    }
     command.env(layout::VARIABLE, path);
     Ok(())
 }

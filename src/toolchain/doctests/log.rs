@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 pub enum Ending<'a> {
     Passed,
     Ignored,
-    /// With what rustdoc says of it.
+    /// Holds rustdoc's message.
     Failed(&'a str),
 }
 
@@ -14,27 +14,31 @@ pub enum Ending<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Case<'a> {
     pub label: &'a str,
-    /// How many before it have that label.
+    /// How many earlier doctests have the same label.
     twins: usize,
 }
 
 /// The doctest that has begun and not ended.
 pub fn running(log: &str) -> Option<Case<'_>> {
     let (before, last) = log.rsplit_once('\n')?;
-    let own = label(last.strip_prefix("test ")?.strip_suffix(" ... ")?);
+    let current = label(last.strip_prefix("test ")?.strip_suffix(" ... ")?);
     let earlier = before.lines().filter_map(result);
-    Some(Case { label: own, twins: earlier.filter(|&(label, _)| label == own).count() })
+    let twins = earlier.filter(|&(label, _)| label == current).count();
+    Some(Case { label: current, twins })
 }
 
-/// The label in a line, and the word for how it has ended.
+/// Splits a line such as `test LABEL ... ok` into the label and the outcome.
 fn result(line: &str) -> Option<(&str, &str)> {
     let (shown, word) = line.strip_prefix("test ")?.split_once(" ... ")?;
     Some((label(shown), word))
 }
 
-/// Without the mode that can follow, as in `src/lib.rs - f (line 3) - should panic`.
+/// Removes the mode that can follow a label, as in `src/lib.rs - f (line 3) - should panic`.
 fn label(shown: &str) -> &str {
-    shown.rfind(") - ").filter(|_| !shown.ends_with(')')).map_or(shown, |end| &shown[..=end])
+    match shown.rfind(") - ") {
+        Some(end) if !shown.ends_with(')') => &shown[..=end],
+        _ => shown,
+    }
 }
 
 /// `None` if the log does not account for every doctest that it announces.
@@ -67,20 +71,25 @@ fn complaint<'a>(log: &'a str, label: &str) -> &'a str {
     rest[..ends.min().unwrap_or(rest.len())].trim_end()
 }
 
-/// Each by a name that outlives an edit above it: its file and item, and for all but an item's
-/// first doctest its number there.
+/// Names each doctest by its file and item, so that the name survives an edit above it. An item's second
+/// and later doctests also get a number, as in `a.rs - f #2`.
 pub fn names<'a>(cases: impl Iterator<Item = Case<'a>>) -> BTreeMap<String, Case<'a>> {
-    let mut placed = Vec::from_iter(cases.map(|case| {
+    let mut placed = Vec::new();
+    for case in cases {
         let (item, line) = case.label.rsplit_once(" (line ").unwrap_or((case.label, ""));
-        (item.trim_end_matches(" -"), line.trim_end_matches(')').parse::<u32>().ok(), case)
-    }));
+        let line = line.trim_end_matches(')').parse::<u32>().ok();
+        placed.push((item.trim_end_matches(" -"), line, case));
+    }
     placed.sort_unstable();
-    let numbered = placed.chunk_by(|a, b| a.0 == b.0).flat_map(|all| all.iter().zip(1..));
-    let named = numbered.map(|(&(item, _, case), number)| match number {
-        1 => (item.to_owned(), case),
-        _ => (format!("{item} #{number}"), case),
-    });
-    named.collect()
+
+    let mut names = BTreeMap::new();
+    for of_one_item in placed.chunk_by(|a, b| a.0 == b.0) {
+        for (&(item, _, case), number) in of_one_item.iter().zip(1..) {
+            let name = if number == 1 { item.to_owned() } else { format!("{item} #{number}") };
+            names.insert(name, case);
+        }
+    }
+    names
 }
 
 #[cfg(test)]
@@ -104,18 +113,17 @@ test a.rs - f (line 9) - compile fail ... ";
 
     #[test]
     fn a_log_is_read_whole_or_not_at_all() {
-        assert_eq!(
-            (running(LOG), endings(LOG)),
-            (Some(Case { label: "a.rs - f (line 9)", twins: 0 }), None)
-        );
+        assert_eq!(running(LOG), Some(Case { label: "a.rs - f (line 9)", twins: 0 }));
+        assert_eq!(endings(LOG), None);
         assert_eq!(endings("error: expected item"), None);
         let log = format!("{LOG}ok\n");
         let endings = endings(&log).unwrap();
         let named = names(endings.keys().copied()).into_iter();
-        let named =
-            Vec::from_iter(named.map(|(name, label)| format!("{name}: {:?}", endings[&label])));
+        let named: Vec<_> =
+            named.map(|(name, case)| format!("{name}: {:?}", endings[&case])).collect();
         let expected =
             ["a.md: Ignored", "a.rs - f: Passed", r#"a.rs - f #2: Failed("did not panic")"#];
-        assert_eq!((running(&log), named), (None, expected.map(str::to_owned).into()));
+        assert_eq!(running(&log), None);
+        assert_eq!(named, expected);
     }
 }

@@ -1,4 +1,4 @@
-//! Doctests as tests of nextest's.
+//! Runs doctests under nextest.
 //!
 //! Cargo and rustdoc compile them as `cargo test --doc` does, but we keep each program where rustdoc
 //! would run it. nextest then gets a stand-in for a test binary, which lists them and starts one. So
@@ -27,19 +27,19 @@ use crate::error::{Error, Exit, Result};
 use crate::model::{BuildSpec, digest};
 use crate::{platform, text};
 
-/// The first release in which rustdoc lets another program run the doctests.
+/// The minor version of the first Rust release in which rustdoc lets another program run the doctests.
 const OLDEST_RUST: u32 = 88;
 
 /// The doctests of a build.
 #[derive(Default)]
 pub struct Doctests {
     pub programs: Vec<Utf8PathBuf>,
-    /// What compiling them has read in the repository. Folders and missing files are `untold`.
+    /// What rustdoc read in the repository to compile them. Folders and missing files are in `untold`.
     pub inputs: Inputs,
     stand_ins: Vec<RustTestBinarySummary>,
 }
 
-/// `None` unless this process was started by one of our names.
+/// Acts as rustdoc, the keeper or the stand-in, if this process was started by one of those names.
 pub fn main(own_name: &OsStr, args: &[OsString]) -> Option<Result<Exit>> {
     let path = Path::new(own_name);
     match path.file_stem()?.to_str()? {
@@ -50,13 +50,14 @@ pub fn main(own_name: &OsStr, args: &[OsString]) -> Option<Result<Exit>> {
     }
 }
 
-/// Whether a function is a doctest's own. Its place is then given as that of the documentation.
+/// Whether a function is defined in a doctest, which rustdoc compiles as the crate `rust_out`. Coverage
+/// places such a function in the documentation.
 pub fn is_test_code(symbol: &str) -> bool {
     crate::llvm::symbol::is_defined_in(symbol, "rust_out")
 }
 
 impl Doctests {
-    /// Compiles those that are not up to date, into directories under `home`.
+    /// Compiles the doctests that are not up to date, into directories under `home`.
     pub(super) fn build(
         workspace: &Workspace,
         (build, jobs): (&BuildSpec, Option<&str>),
@@ -68,7 +69,7 @@ impl Doctests {
         let mut directories = BTreeMap::new();
         let members = workspace.members().iter();
         for member in members.filter(|member| build.packages.contains(member.name.as_str())) {
-            let Some((id, own)) =
+            let Some((id, binary)) =
                 member.targets.iter().find_map(|target| doctest_binary(member, target))
             else {
                 continue;
@@ -76,11 +77,11 @@ impl Doctests {
             let directory = home.join(member.name.as_str());
             doctests.stand_ins.push(RustTestBinarySummary {
                 binary_id: id,
-                binary_name: own.name,
+                binary_name: binary.name,
                 package_id: member.id.to_string(),
-                kind: RustTestBinaryKind::new(own.kind),
+                kind: RustTestBinaryKind::new(binary.kind),
                 binary_path: directory.join(executable(STAND_IN)),
-                build_platform: own.platform,
+                build_platform: binary.platform,
             });
             directories.insert(member.name.to_string(), directory.into_std_path_buf());
         }
@@ -100,10 +101,10 @@ impl Doctests {
             target_dir: paths::canonical(workspace.target_dir()).into(),
             rustdoc: config.rustdoc(),
             flags: instrumentation.map(Instrumentation::doctest_flags).unwrap_or_default(),
-            // What rustdoc reads is seen only on Linux, and without that the prints would not be enough.
+            // Only on Linux do we see which files rustdoc reads. Elsewhere prints alone could miss an edit.
             linking: instrumentation
                 .filter(|_| platform::HAS_ALL_PROBES)
-                .and_then(|build| build.linking(scratch)),
+                .and_then(|instrumentation| instrumentation.linking(scratch)),
             directories,
             jobs: jobs.and_then(|jobs| jobs.parse().ok()).unwrap_or(cores),
         };
@@ -111,7 +112,9 @@ impl Doctests {
         workspace.options.apply(command.args(["test", "--doc"]));
         command.args(workspace.package_flags(&build.packages));
         command.args(build.compilation.cargo_flags()?).args(jobs.map(|jobs| format!("-j{jobs}")));
-        instrumentation.map_or(Ok(()), |build| build.apply(&mut command, scratch))?;
+        if let Some(instrumentation) = instrumentation {
+            instrumentation.apply(&mut command, scratch)?;
+        }
         link(scratch.as_ref(), KEEPER)?;
         command.env("RUSTDOC", link(scratch.as_ref(), RUSTDOC)?);
         command.env(ORDERS, serde_json::to_string(&orders).map_err(Error::unfinished)?);
@@ -129,21 +132,29 @@ impl Doctests {
             link(directory.as_ref(), STAND_IN)?;
             linker::mark_empty(stand_in.binary_path.as_ref())?;
             doctests.programs.extend(compiled.programs.iter().map(|name| directory.join(name)));
-            let read = compiled.read.into_keys().map(|path| path.canonicalize().unwrap_or(path));
-            read.filter(|path| orders.is_source(path)).for_each(|path| doctests.add_input(path));
+            for path in compiled.read.into_keys() {
+                let path = path.canonicalize().unwrap_or(path);
+                if orders.is_source(&path) {
+                    doctests.add_input(path);
+                }
+            }
         }
         Ok(doctests)
     }
 
     fn add_input(&mut self, path: PathBuf) {
-        // Rustdoc does not say which variables a doctest compiles in, so we take all that it may.
+        // Rustdoc does not say which variables a doctest compiles in, so we take every name that follows
+        // `env!(` in the file.
         let text = fs_err::read_to_string(&path).unwrap_or_default();
         let named = text.split("env!(").skip(1).filter_map(|rest| rest.split('"').nth(1));
         let named =
             named.filter(|name| !name.starts_with("CARGO") && text::words(name).eq([*name]));
         self.inputs.variables.extend(named.map(str::to_owned));
-        let inputs = &mut self.inputs;
-        if path.is_file() { &mut inputs.files } else { &mut inputs.untold }.insert(path);
+        if path.is_file() {
+            self.inputs.files.insert(path);
+        } else {
+            self.inputs.untold.insert(path);
+        }
     }
 
     /// Adds the stand-ins to what nextest and cargo have said of a build. nextest refuses a filterset
@@ -154,32 +165,37 @@ impl Doctests {
         [of_nextest, of_cargo]: [&mut Vec<u8>; 2],
     ) -> serde_json::Result<()> {
         use serde_json::{Value, from_slice, json, to_vec};
-        let (mut listed, mut metadata): (Value, Value) =
-            (from_slice(of_nextest)?, from_slice(of_cargo)?);
-        for own in &self.stand_ins {
-            binaries.rust_binaries.insert(own.binary_id.clone(), own.clone());
-            listed["rust-binaries"][own.binary_id.as_str()] = json!(own);
+        let mut listed: Value = from_slice(of_nextest)?;
+        let mut metadata: Value = from_slice(of_cargo)?;
+        for stand_in in &self.stand_ins {
+            binaries.rust_binaries.insert(stand_in.binary_id.clone(), stand_in.clone());
+            listed["rust-binaries"][stand_in.binary_id.as_str()] = json!(stand_in);
             let target = json!({
-                "name": own.binary_name, "kind": ["test"], "crate_types": ["bin"], "src_path": "",
+                "name": stand_in.binary_name, "kind": ["test"], "crate_types": ["bin"], "src_path": "",
             });
             let mut packages = metadata["packages"].as_array_mut().into_iter().flatten();
-            let package = packages.find(|package| package["id"] == own.package_id.as_str());
-            let targets = package.and_then(|package| package["targets"].as_array_mut());
-            targets.into_iter().for_each(|targets| targets.push(target.clone()));
+            let package = packages.find(|package| package["id"] == stand_in.package_id.as_str());
+            if let Some(package) = package
+                && let Some(targets) = package["targets"].as_array_mut()
+            {
+                targets.push(target);
+            }
         }
-        (*of_nextest, *of_cargo) = (to_vec(&listed)?, to_vec(&metadata)?);
+        *of_nextest = to_vec(&listed)?;
+        *of_cargo = to_vec(&metadata)?;
         Ok(())
     }
 }
 
-/// Gives this program another name.
+/// Makes our own executable available as `name` in `directory`, and returns that path.
 fn link(directory: &Path, name: &str) -> Result<PathBuf> {
-    let own = process::own_executable()?;
+    let program = process::own_executable()?;
     let path = directory.join(executable(name));
-    if !fs_err::read_link(&path).is_ok_and(|target| target == own) {
+    if !fs_err::read_link(&path).is_ok_and(|target| target == program) {
         let _ = fs_err::remove_file(&path);
-        platform::link_program(own.as_ref(), &path)
-            .or_else(|_| fs_err::copy(own, &path).map(drop))?;
+        if platform::link_program(program.as_ref(), &path).is_err() {
+            fs_err::copy(program, &path)?;
+        }
     }
     Ok(path)
 }

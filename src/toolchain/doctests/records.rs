@@ -13,9 +13,9 @@ pub const RUSTDOC: &str = "covrel-rustdoc";
 pub const KEEPER: &str = "covrel-keeper";
 pub const STAND_IN: &str = "covrel-doctests";
 
-/// Holds the [`Orders`].
+/// The variable that holds the [`Orders`], as JSON.
 pub const ORDERS: &str = "COVREL_DOCTESTS";
-/// In a library's directory: its [`Compiled`].
+/// The file in a library's directory that holds its [`Compiled`].
 pub const COMPILED: &str = "compiled";
 
 #[derive(Serialize, Deserialize)]
@@ -23,7 +23,7 @@ pub struct Orders {
     pub rustdoc: PathBuf,
     pub flags: Vec<String>,
     pub linking: Option<Linking>,
-    /// For the packages that have doctests, where theirs go.
+    /// The directory for the compiled doctests of each package that has any, by the package's name.
     pub directories: BTreeMap<String, PathBuf>,
     pub jobs: usize,
     /// The top of the repository, and cargo's target directory.
@@ -40,15 +40,17 @@ impl Orders {
 /// One library's doctests.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Compiled {
-    /// Rustdoc's name for each, by ours.
+    /// Maps our name for each doctest to rustdoc's.
     pub labels: BTreeMap<String, String>,
     pub programs: Vec<String>,
-    /// While these are the same, so are the doctests: a digest of the call, and of each file's dates.
+    /// A digest of rustdoc's arguments and variables. The doctests are rebuilt when it changes.
     pub call: u64,
+    /// The stamp of each file that rustdoc has read. The doctests are also rebuilt when one changes.
     pub read: BTreeMap<PathBuf, u64>,
 }
 
-/// What running one doctest takes. It has no line numbers, as it is among the files that the test reads.
+/// How to run one doctest. The test reads this file and so depends on it, which is why it must not
+/// contain line numbers.
 #[derive(Serialize, Deserialize)]
 pub enum Script {
     Start {
@@ -56,7 +58,7 @@ pub enum Script {
         variables: Vec<(String, String)>,
         must_fail: bool,
     },
-    /// Compiling was all: it is `no_run` or `compile_fail`.
+    /// There is nothing to run, as the doctest is `no_run` or `compile_fail`.
     Pass,
     Fail(String),
 }

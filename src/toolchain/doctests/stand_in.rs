@@ -11,12 +11,17 @@ use crate::toolchain::{arguments, shim, side_file};
 
 pub fn main(directory: &Path, args: &[OsString]) -> Result<Exit> {
     let lost = || Error::unfinished("the doctests are not built").hint("run this command again");
-    let labels = || Some(side_file::load::<Compiled>(&directory.join(COMPILED))?.labels);
-    let has = |flag: &str| args.iter().any(|word| word == flag);
-    if has("--list") {
-        let names = labels().ok_or_else(lost)?.into_keys().filter(|_| !has("--ignored"));
-        std::io::stdout()
-            .write_all(String::from_iter(names.map(|name| name + ": test\n")).as_bytes())?;
+    let labels =
+        || side_file::load::<Compiled>(&directory.join(COMPILED)).map(|compiled| compiled.labels);
+    let has_flag = |flag: &str| args.iter().any(|word| word == flag);
+    // nextest lists a binary twice, the second time for its ignored tests. We have none of those.
+    // https://nexte.st/docs/design/custom-test-harnesses/
+    if has_flag("--list") {
+        let names = labels().ok_or_else(lost)?.into_keys();
+        if !has_flag("--ignored") {
+            let listing: String = names.map(|name| name + ": test\n").collect();
+            std::io::stdout().write_all(listing.as_bytes())?;
+        }
         return Ok(Exit::Success);
     }
     let name = arguments::after(args, "--exact").unwrap_or_default();
@@ -29,10 +34,16 @@ pub fn main(directory: &Path, args: &[OsString]) -> Result<Exit> {
                 _ => None,
             }
         }
-        Script::Pass => (shim::mark_idle(), None).1,
-        Script::Fail(complaint) => (shim::mark_idle(), Some(complaint)).1,
+        Script::Pass => {
+            shim::mark_idle();
+            None
+        }
+        Script::Fail(complaint) => {
+            shim::mark_idle();
+            Some(complaint)
+        }
     };
     let Some(complaint) = complaint else { return Ok(Exit::Success) };
-    let label = labels().and_then(|mut all| all.remove(name)).unwrap_or_default();
+    let label = labels().and_then(|mut labels| labels.remove(name)).unwrap_or_default();
     Err(Error::new(Exit::TestFailed, format!("doctest {label}:\n{complaint}")))
 }

@@ -1,4 +1,4 @@
-//! The record of what a confined driver was refused.
+//! Counts the system calls that were refused to a confined driver.
 
 use std::io::{self, Seek, Write};
 use std::path::Path;
@@ -35,7 +35,7 @@ impl Refusals {
         tally.count = tally.count.wrapping_add(1);
         tally.first.get_or_insert(attempt);
         let mut file = self.file.as_file();
-        // The bytes are there already, so not even a full disk is in the way.
+        // This overwrites bytes that the file already has, so not even a full disk makes it fail.
         let _ = file.rewind().and_then(|()| file.write_all(&tally.count.to_le_bytes()));
     }
 
@@ -43,7 +43,7 @@ impl Refusals {
         self.tally().count
     }
 
-    /// What the driver first tried to do.
+    /// Describes the first action that was refused. It is empty if none was.
     pub fn first(&self) -> String {
         self.tally().first.clone().unwrap_or_default()
     }

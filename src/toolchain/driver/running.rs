@@ -20,7 +20,7 @@ pub type Environment = Vec<(String, OsString)>;
 pub enum Confinement {
     /// They change only their own temporary files, and reach no network.
     Confined,
-    /// All that the user may.
+    /// They may do anything that the user may.
     Unconfined,
 }
 
@@ -61,7 +61,8 @@ impl Process {
         group::lead(&mut command);
 
         let refusals = Arc::new(Refusals::new(scratch)?);
-        // The name is short, as the path of a Unix socket in it must be.
+        // The name is short, because the path of a Unix socket in this folder has to fit in 108 bytes.
+        // https://man7.org/linux/man-pages/man7/unix.7.html
         let temporary = tempfile::Builder::new().prefix("").rand_bytes(3).tempdir_in(scratch)?;
         let child = match confinement {
             Confinement::Unconfined => process::spawn(command.env_remove(refusals_variable))?,
@@ -94,7 +95,8 @@ impl Process {
 
     /// Kills the process and what it has started. Returns its status and its last line on stderr.
     pub fn end(&mut self) -> Result<String> {
-        if !std::mem::replace(&mut self.has_ended, true) {
+        if !self.has_ended {
+            self.has_ended = true;
             group::kill(&self.child);
         }
         self.child.kill()?;

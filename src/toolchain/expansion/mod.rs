@@ -1,7 +1,7 @@
 //! A crate's source as the compiler has it after expanding its macros and applying `cfg`.
 //!
-//! `-Zunpretty` and `-Zls` print no stable format. What we cannot read gives an error, and the test
-//! binaries that rest on it are then compiled.
+//! The output of `-Zunpretty` and `-Zls` has no stable format. If we cannot parse it, we return an error,
+//! and the test binaries that depend on the crate are rebuilt instead of skipped.
 
 mod owners;
 mod reader;
@@ -21,7 +21,8 @@ use crate::text;
 /// Flags that make the compiler write files, or print its messages for cargo.
 const WRITING_FLAGS: [&str; 3] = ["--emit=", "--json=", "--error-format="];
 
-/// Of the library that the command `rustc` compiles. It lacks its variant and the [`loaded_crates`].
+/// Surveys the library that the command `rustc` compiles. The caller must fill in the outline's variant
+/// and the [`loaded_crates`].
 pub fn survey(rustc: &[OsString], roots: &Roots) -> Result<Survey> {
     let name = arguments::after(rustc, "--crate-name").unwrap_or_default();
     let source = expand(rustc, "-Zunpretty=expanded,hygiene")?;
@@ -47,15 +48,18 @@ pub fn loaded_crates(rustc: &[OsString], rlib: &Path) -> Result<BTreeSet<Word>> 
     let numbered = rows.filter(|(number, _)| number.parse::<u32>().is_ok());
     let names = numbered.filter_map(|(_, rest)| rest.split([' ', '-']).next());
     let names: BTreeSet<Word> = names.map(Word::new).collect();
-    match names.contains(&Word::new("core")) {
-        true => Ok(names),
-        false => Err(Error::unfinished("the list of its dependencies is in an unknown format")),
+    // Every crate uses `core`, so a list without it is one that we have misread.
+    if !names.contains(&Word::new("core")) {
+        return Err(Error::unfinished("the list of its dependencies is in an unknown format"));
     }
+    Ok(names)
 }
 
 fn expand(rustc: &[OsString], flag: &str) -> Result<String> {
     let mut command = process::command(without_output(rustc))?;
     command.arg(flag);
+    // A stable compiler takes `-Z` flags for the crate that this variable names.
+    // https://doc.rust-lang.org/unstable-book/compiler-environment-variables/RUSTC_BOOTSTRAP.html
     if std::env::var_os("RUSTC_BOOTSTRAP").is_none_or(|value| value != "1") {
         command.env("RUSTC_BOOTSTRAP", arguments::after(rustc, "--crate-name").unwrap_or("1"));
     }
@@ -64,7 +68,8 @@ fn expand(rustc: &[OsString], flag: &str) -> Result<String> {
 
 fn printed_by(mut rustc: Command, what: &str) -> Result<String> {
     let output = rustc.stdin(Stdio::null()).output()?;
-    String::from_utf8(process::checked(output, what, Exit::BuildFailed)?).map_err(Error::unfinished)
+    let stdout = process::checked(output, what, Exit::BuildFailed)?;
+    String::from_utf8(stdout).map_err(Error::unfinished)
 }
 
 fn without_output(words: &[OsString]) -> Vec<OsString> {
@@ -72,7 +77,7 @@ fn without_output(words: &[OsString]) -> Vec<OsString> {
     for word in words {
         let text = word.to_string_lossy();
         if text.starts_with("incremental=") {
-            // With the `-C` before it.
+            // Also drop the `-C` before it.
             kept.pop();
         } else if !WRITING_FLAGS.iter().any(|flag| text.starts_with(flag)) {
             kept.push(word.clone());

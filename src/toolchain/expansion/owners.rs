@@ -21,8 +21,8 @@ pub fn named_in(head: &[TokenTree]) -> Option<Word> {
     (!is_parameter).then(|| Word::new(&name.to_string()))
 }
 
-/// Takes the owner from each item unless its module declares a type of that name. Any other name may
-/// be an alias of a foreign type.
+/// Clears each item's owner, unless the item's module declares a type of that name. Any other name may
+/// be an alias of a type from another crate.
 pub fn keep_certain(survey: &mut Survey) {
     let mut namesakes = FxHashMap::<(ItemPath, Word), Vec<usize>>::default();
     for (position, item) in survey.outline.items.iter().enumerate() {
@@ -37,8 +37,8 @@ pub fn keep_certain(survey: &mut Survey) {
     }
 }
 
-/// Whether the name that the `candidates` have means a declared type at this `position`. They are all in
-/// one module, but a block such as a derive's `const _: () = { … }` has a scope of its own.
+/// Whether the name that the `candidates` share refers to a declared type, as seen from the item at
+/// `position`. All are in one module, but a block such as a derive's `const _: () = { … }` is its own scope.
 fn sees_type(survey: &Survey, position: usize, candidates: &[usize]) -> bool {
     let kind = |&candidate: &usize| survey.outline.items[candidate].kind;
     let is_other_name = |candidate: &usize| {

@@ -14,7 +14,7 @@ use super::tokens::{self, Docs, Scan, is_mark};
 use crate::model::digest;
 use crate::model::outline::{Item, ItemKind, ItemPath, Mentions, Module, Outline, Survey, Word};
 
-/// Items that start with one of these have no code, but for constant expressions.
+/// Items that start with one of these contain no code, except in constant expressions.
 const DECLARING_KEYWORDS: [&str; 9] =
     ["enum", "extern", "fn", "impl", "mod", "struct", "trait", "type", "union"];
 
@@ -29,7 +29,8 @@ pub fn read(source: &str, name: &str) -> syn::Result<Survey> {
         head: &[],
         owner: None,
     };
-    (|input: ParseStream<'_>| reader.module(input, place)).parse_str(source)?;
+    let read_crate = |input: ParseStream<'_>| reader.module(input, place);
+    read_crate.parse_str(source)?;
     reader.mark_users_of_generic_constants();
     let outline = Outline {
         name: Word::new(name),
@@ -50,15 +51,17 @@ pub fn read(source: &str, name: &str) -> syn::Result<Survey> {
     Ok(survey)
 }
 
+/// Where in the crate an item stands.
 #[derive(Clone, Copy)]
 struct Place<'a> {
-    /// Of the module, or of the trait that is being declared.
+    /// The path of the module, or of the trait that is being declared.
     path: ItemPath,
-    /// Of the heads of all the blocks around it.
+    /// A digest of the heads of all the blocks around the item.
     digest: u64,
     container: Container,
     is_generic: bool,
-    /// That of an inherent `impl`. It is no item, but counts as a part of each one in the block.
+    /// The head of the enclosing inherent `impl`. It is not an item itself, but counts as a part of each
+    /// item in its block.
     head: &'a [TokenTree],
     /// See [`Item::owner`]. It is only a candidate until the whole crate has been read.
     owner: Option<Word>,
@@ -74,7 +77,7 @@ enum Container {
 /// An item, as far as it has been read.
 struct Draft<'a> {
     place: Place<'a>,
-    /// From its attributes on.
+    /// The item's tokens from its attributes on, without a function's body.
     header: Vec<TokenTree>,
     is_public: bool,
     is_private: bool,
@@ -109,12 +112,15 @@ impl Reader {
     }
 
     fn block(&mut self, input: ParseStream<'_>, place: Place<'_>) -> syn::Result<()> {
-        let inner = Draft::new(place, &input.call(Attribute::parse_inner)?, &Visibility::Inherited);
+        let inner_attributes = input.call(Attribute::parse_inner)?;
+        let inner = Draft::new(place, &inner_attributes, &Visibility::Inherited);
         if !inner.header.is_empty() {
             self.add(&inner, ItemKind::Declaration, "");
         }
         while !input.is_empty() {
-            let draft = Draft::new(place, &input.call(Attribute::parse_outer)?, &input.parse()?);
+            let attributes = input.call(Attribute::parse_outer)?;
+            let visibility: Visibility = input.parse()?;
+            let draft = Draft::new(place, &attributes, &visibility);
             let ahead = input.fork();
             match ahead.parse::<Signature>() {
                 Ok(signature) if ahead.peek(syn::token::Brace) => {
@@ -143,6 +149,7 @@ impl Reader {
         let can_fail = |block: &Group| tokens::can_fail(block.stream());
         let has_generic_constant = is_generic && code.const_blocks.iter().any(can_fail);
 
+        // `always` is that of `#[inline(always)]`.
         let is_transparent = is_opaque || draft.attributes.has("always");
         let kind = match draft.place.container {
             _ if code.reaches_outside || draft.attributes.reaches_outside => ItemKind::Unbounded,
@@ -155,7 +162,9 @@ impl Reader {
         };
         draft.header.extend(signature.to_token_stream());
         let body = tokens::digest(0, &body, Docs::Dropped);
-        self.macros = self.macros.wrapping_add(if code.has("macro_export") { body } else { 0 });
+        if code.has("macro_export") {
+            self.macros = self.macros.wrapping_add(body);
+        }
         self.imports_glob |= code.has_glob_import;
         let (item, mentions) = self.add(&draft, kind, &name);
         mentions.has_method_call |= code.has_method_call;
@@ -183,9 +192,10 @@ impl Reader {
             && name == "_"
             && block.delimiter() == Delimiter::Brace
         {
-            let digest = self.add(&draft, ItemKind::Declaration, "").0.header;
-            let place = Place { digest, owner: None, ..draft.place };
-            (|input: ParseStream<'_>| self.module(input, place)).parse2(block.stream())?;
+            let (opening, _) = self.add(&draft, ItemKind::Declaration, "");
+            let place = Place { digest: opening.header, owner: None, ..draft.place };
+            let read_block = |input: ParseStream<'_>| self.module(input, place);
+            read_block.parse2(block.stream())?;
             self.add(&draft, ItemKind::Declaration, "");
             return Ok(());
         }
@@ -194,8 +204,9 @@ impl Reader {
         let code = Scan::of(draft.header.clone());
         let Place { container, is_generic, .. } = draft.place;
         let value = draft.header.iter().skip_while(|token| !is_mark(token, '=')).cloned();
-        let can_fail = is_generic && tokens::can_fail(value);
-        self.generic_constants.extend(can_fail.then(|| Word::new(&name)));
+        if is_generic && tokens::can_fail(value) {
+            self.generic_constants.insert(Word::new(&name));
+        }
         let is_unbounded = code.reaches_outside
             || is_generic
             || container == Container::TraitOrItsImpl
@@ -226,10 +237,14 @@ impl Reader {
             let name = name.map(|name| name.unraw().to_string()).unwrap_or_default();
             let leaf = Draft { header, attributes: Scan::default(), ..*draft };
             let (item, _) = self.add(&leaf, kind, &name);
-            // A glob would otherwise have the tokens of an import of its module.
-            item.header ^= u64::from(name.is_empty());
+            // Without this, `use a::*` would have the same digest as `use a`.
+            if name.is_empty() {
+                item.header ^= 1;
+            }
             let header = item.header;
-            self.macros = self.macros.wrapping_add(if draft.is_public { header } else { 0 });
+            if draft.is_public {
+                self.macros = self.macros.wrapping_add(header);
+            }
         }
     }
 
@@ -257,7 +272,7 @@ impl Reader {
                 self.macros = self.macros.wrapping_add(header);
                 let (item, mentions) = self.add(&draft, ItemKind::Declaration, "");
                 item.header = header;
-                // What it mentions counts where it is expanded.
+                // The names in a macro count at the places where it is expanded.
                 *mentions = Mentions::default();
             }
             Some(first) if !DECLARING_KEYWORDS.contains(first) => {
@@ -338,8 +353,9 @@ impl Reader {
         (&mut self.items[last], &mut self.mentions[last])
     }
 
-    /// A constant in generic code is evaluated for each instance, also one that is never compiled to
-    /// code, and can fail there. So no symbol tells who has a generic function that names one.
+    /// The compiler evaluates a constant in generic code for each instance, even one for which it emits no
+    /// code, and that can fail the build. So symbols do not show which binaries are affected by a generic
+    /// function that mentions such a constant, and it must count as unbounded.
     fn mark_users_of_generic_constants(&mut self) {
         for (item, mentions) in self.items.iter_mut().zip(&mut self.mentions) {
             let mut words = mentions.body.iter().chain(&mentions.header_code);
@@ -368,6 +384,8 @@ impl<'a> Draft<'a> {
     }
 }
 
+/// Makes an edit to the item's body count as one to its header, for an item whose body can affect code
+/// that does not execute it.
 fn move_body_to_header(item: &mut Item, mentions: &mut Mentions) {
     if item.body != 0 {
         let body = std::mem::take(&mut item.body);

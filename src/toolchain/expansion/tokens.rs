@@ -34,12 +34,12 @@ const HARMLESS_ATTRIBUTES: [&str; 21] = [
     "warn",
 ];
 
-/// What these start within a body has effect outside it.
+/// An item that starts with one of these has an effect outside the body that contains it.
 const REACHING_KEYWORDS: [&str; 4] = ["impl", "extern", "asm", "global_asm"];
 
 #[derive(Default)]
 pub struct Scan {
-    /// Both are sorted.
+    /// Every identifier. This list and the next are sorted.
     pub words: Vec<Word>,
     /// Those of a declaration's words that are in an expression, such as the length of an array.
     pub in_expressions: Vec<Word>,
@@ -82,7 +82,9 @@ impl Scan {
                     self.reaches_outside |= REACHING_KEYWORDS.contains(&text.as_str());
                     self.has_glob_import |= text == "use" && has_star(following.iter().cloned());
                     self.words.push(Word::new(&text));
-                    self.in_expressions.extend(is_expression.then(|| Word::new(&text)));
+                    if is_expression {
+                        self.in_expressions.push(Word::new(&text));
+                    }
                 }
                 TokenTree::Punct(mark) => {
                     has_begun_value |= matches!(mark.as_char(), ';' | '=');
@@ -134,17 +136,22 @@ pub fn can_fail(tokens: impl IntoIterator<Item = TokenTree>) -> bool {
     tokens.into_iter().any(|token| match token {
         TokenTree::Ident(word) => {
             is_in_harmless_call |=
-                ["size_of", "align_of", "needs_drop"].iter().any(|one| word == one);
+                ["size_of", "align_of", "needs_drop"].iter().any(|harmless| word == harmless);
             false
         }
         TokenTree::Group(group) if group.delimiter() == Delimiter::Brace => {
             can_fail(group.stream())
         }
         TokenTree::Group(group) if group.delimiter() == Delimiter::Bracket => !is_in_harmless_call,
-        TokenTree::Group(_) => !std::mem::take(&mut is_in_harmless_call),
+        TokenTree::Group(_) => {
+            // Parentheses end the harmless call. Any others may be those of a call that panics.
+            let is_other_call = !is_in_harmless_call;
+            is_in_harmless_call = false;
+            is_other_call
+        }
         TokenTree::Punct(mark) => {
             let is_shift = matches!(mark.as_char(), '<' | '>') && mark.spacing() == Spacing::Joint;
-            "+-*/%".contains(mark.as_char()) || is_shift && !is_in_harmless_call
+            "+-*/%".contains(mark.as_char()) || (is_shift && !is_in_harmless_call)
         }
         TokenTree::Literal(_) => false,
     })
@@ -194,6 +201,7 @@ fn hash_token(token: &TokenTree, docs: Docs, hasher: &mut Xxh3Default) {
         TokenTree::Group(group) => {
             (group.delimiter() as u8).hash(hasher);
             hash_tokens(&group.stream().into_iter().collect::<Vec<_>>(), docs, hasher);
+            // This marks the end of the group, so that `(a) b` differs from `(a b)`.
             "".hash(hasher);
         }
         // `a & &b` is not `a && b`.
@@ -215,8 +223,9 @@ pub fn after_doc_comment(tokens: &[TokenTree]) -> Option<&[TokenTree]> {
     (name == "doc" && is_mark(equals, '=')).then_some(rest)
 }
 
-/// A macro's `x` and its caller's `x` print alike, but for a comment: `x /* NAME#CONTEXT */`. The
-/// contexts are numbered through the crate, so we number those of a block anew.
+/// A macro's `x` and its caller's `x` differ only in a comment that rustc prints: `x /* NAME#CONTEXT */`.
+/// Contexts are numbered through the whole crate, so an edit elsewhere shifts them. We therefore hash them
+/// by their order of appearance in this block.
 fn hash_hygiene(block: &Group, hasher: &mut Xxh3Default) {
     let text = block.span().source_text().unwrap_or_default();
     let mut contexts = Vec::new();
@@ -228,6 +237,8 @@ fn hash_hygiene(block: &Group, hasher: &mut Xxh3Default) {
         }
         let known = contexts.iter().position(|&known| known == context);
         known.hash(hasher);
-        contexts.extend(known.is_none().then_some(context));
+        if known.is_none() {
+            contexts.push(context);
+        }
     }
 }

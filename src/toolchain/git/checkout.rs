@@ -1,7 +1,7 @@
 //! The work tree of a repository, and those of the repositories within it.
 //!
-//! We ask each by itself. When git descends into a submodule, it obeys settings that hide the
-//! submodule, drops most of our flags, and leaves out untracked files.
+//! We run git in each repository separately. When git itself descends into a submodule, it obeys settings
+//! that hide the submodule, drops most of our flags, and leaves out untracked files.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -15,19 +15,19 @@ use crate::toolchain::{paths, process};
 /// The mode of a submodule in a tree or an index.
 const GITLINK: &str = "160000 ";
 
-/// For our copy of an index.
+/// Settings for the commands that work on our copy of the index. <https://git-scm.com/docs/git-config>
 const INDEX_SETTINGS: [&str; 4] = [
     // A split index keeps a part in the user's `.git`.
     "core.splitIndex=false",
     // A sparse checkout refuses new files outside of its folders.
     "core.sparseCheckout=false",
-    // It would mark the new files as unchanged.
+    // `git add` would otherwise mark the new files as `assume-unchanged`.
     "core.ignoreStat=false",
     // Otherwise a file with a new date counts as edited.
     "diff.autoRefreshIndex=true",
 ];
 
-/// Paths start at `top`.
+/// The work tree of one repository. The paths of its files are relative to `top`.
 pub struct Checkout {
     pub top: Utf8PathBuf,
     pub base: Base,
@@ -46,14 +46,15 @@ pub struct Checkout {
 /// What a checkout held at some commit of the outermost repository.
 pub enum Base {
     Commit(String),
-    /// It was not there yet.
+    /// The checkout did not exist at that commit.
     Absent,
     /// A commit that the clone lacks, as a shallow one may.
     NotFetched(String),
 }
 
 impl Checkout {
-    /// The one that holds `root`, then all that are within that one. Each has its base at `commit`.
+    /// Lists the checkout that contains `root`, and then every checkout nested in it. The base of each is
+    /// what it held at `commit` of the outermost one.
     pub fn all(root: &Utf8Path, commit: Option<&str>) -> Result<Vec<Self>> {
         let depth = Utf8Path::new(&prefix(root)?).components().count();
         let root = paths::canonical(root);
@@ -109,7 +110,8 @@ impl Checkout {
             self.nested.push(path.to_owned());
             return;
         }
-        // A sparse checkout marks the files that it leaves out, and those are not deleted.
+        // These tags stand for `assume-unchanged`, `skip-worktree`, and both. A sparse checkout also
+        // marks the files that it leaves out, which must not count as deleted.
         if matches!(tag, "h" | "S" | "s") && self.top.join(path).is_file() {
             self.overlooked.push(path.to_owned());
         }
@@ -125,7 +127,7 @@ impl Checkout {
             && prefix(&folder).is_ok_and(|prefix| prefix.is_empty())
     }
 
-    /// The path and the commit of each.
+    /// Returns the path and the commit of each submodule that the base commit has.
     fn submodules_at_base(&self) -> Result<Vec<(String, String)>> {
         let base = match &self.base {
             Base::Commit(base) if !self.nested.is_empty() => base,
@@ -144,14 +146,19 @@ impl Checkout {
         if let Base::NotFetched(commit) = &self.base {
             return Base::NotFetched(commit.clone());
         }
-        let has = |commit: &str| resolve(&self.top.join(path), commit).is_ok();
+        let has_commit = |commit: &str| resolve(&self.top.join(path), commit).is_ok();
         if let Some((_, commit)) = submodules.iter().find(|(old_path, _)| old_path == path) {
             let commit = commit.clone();
-            return if has(&commit) { Base::Commit(commit) } else { Base::NotFetched(commit) };
+            return if has_commit(&commit) {
+                Base::Commit(commit)
+            } else {
+                Base::NotFetched(commit)
+            };
         }
-        // After `git mv`, it is the one that is gone from its place and whose commit it has.
+        // The submodule may have been moved with `git mv`. It is then the one that is missing from its
+        // old path, and whose commit this repository has.
         let mut gone = submodules.iter().filter(|(old_path, _)| !self.nested.contains(old_path));
-        let moved = gone.find(|(_, commit)| has(commit));
+        let moved = gone.find(|(_, commit)| has_commit(commit));
         moved.map_or(Base::Absent, |(_, commit)| Base::Commit(commit.clone()))
     }
 
@@ -165,8 +172,8 @@ impl Checkout {
         Ok(entries(&self.diff(&args, &[])?))
     }
 
-    /// What `git diff` prints if it overlooks no file and also tracks `new_files`. With those, it
-    /// sees a file that was moved without `git mv` as renamed.
+    /// Runs `git diff` as if no file were marked as unchanged, and `new_files` were tracked. That lets git
+    /// report a file that was moved without `git mv` as renamed.
     pub fn diff(&self, args: &[&str], new_files: &[&String]) -> Result<Vec<u8>> {
         let scratch = tempfile::tempdir()?;
         let index = self.copy_index(scratch.path())?;
@@ -196,7 +203,8 @@ impl Checkout {
         let index = self.top.join(line(&self.top, &["rev-parse", "--git-path", "index"])?);
         let copy = scratch.join("index");
         if index.exists() {
-            // By the index's date, git tells which files may have changed within the second.
+            // Git compares each file's date with the index's own, to find edits that were made within the same
+            // second. So the copy must keep that date. https://git-scm.com/docs/racy-git
             let date = fs_err::metadata(&index)?.modified()?;
             let mut file = fs_err::File::create(&copy)?;
             std::io::copy(&mut fs_err::File::open(&index)?, &mut file)?;
@@ -209,7 +217,8 @@ impl Checkout {
 /// Runs a command that reads `paths` from its stdin.
 fn run_on(mut git: Command, paths: &[impl AsRef<str>], scratch: &Path) -> Result<()> {
     let list = scratch.join("paths");
-    fs_err::write(&list, paths.iter().flat_map(|path| [path.as_ref(), "\0"]).collect::<String>())?;
+    let separated: String = paths.iter().flat_map(|path| [path.as_ref(), "\0"]).collect();
+    fs_err::write(&list, separated)?;
     let output = process::output(git.stdin(fs_err::File::open(list)?.into_file()))?;
     process::checked(output, "git", Exit::Unfinished).map(drop)
 }

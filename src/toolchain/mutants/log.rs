@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 
 use crate::model::{Suite, TestName};
 
-/// Why a log does not tell all the tests that fail.
+/// Why a log does not name all the tests that fail.
 #[derive(Debug, PartialEq)]
 pub enum Gap {
+    /// The run stopped at its first failure.
     FailedFast,
     /// The runner, or a binary with many tests in it, ended without a report.
     Crashed,
@@ -24,8 +25,10 @@ pub enum Gap {
 pub fn of_nextest(log: &str) -> Result<Vec<TestName>, Gap> {
     let (_, report) = log.rsplit_once("\n     Summary [").ok_or(Gap::Crashed)?;
     let mut lines = report.lines();
-    let summary = lines.next().and_then(|line| line.split_once("] ")).ok_or(Gap::Unlisted)?.1;
+    let first_line = lines.next().ok_or(Gap::Unlisted)?;
+    let (_, summary) = first_line.split_once("] ").ok_or(Gap::Unlisted)?;
     let run = summary.split(' ').next().unwrap_or_default();
+    // A run that was cut short says so as in `7/9 tests run`.
     if run.contains('/') {
         return Err(Gap::FailedFast);
     }
@@ -39,12 +42,15 @@ pub fn of_nextest(log: &str) -> Result<Vec<TestName>, Gap> {
 
 fn nextest_failure(line: &str) -> Option<TestName> {
     let (status, rest) = line.split_once(" [")?;
-    // Statuses end in the twelfth column. What a test prints seldom does.
+    // nextest right-aligns each status to the twelfth column. A test's own output seldom looks like that.
     let is_status = status.len() == 12 && !status.contains(char::is_lowercase);
     let fails = ["FAIL", "FL+LK", "SIG", "ABORT", "TIMEOUT", "TMT", "TRY"];
     let is_failure = fails.iter().any(|word| status.contains(word))
         && !["PASS", "SLOW"].iter().any(|word| status.contains(word));
-    let (_, rest) = rest.split_once("] ").filter(|_| is_status && is_failure)?;
+    if !is_status || !is_failure {
+        return None;
+    }
+    let (_, rest) = rest.split_once("] ")?;
     let name = if rest.starts_with('(') { rest.split_once(") ")?.1 } else { rest };
     name.split_once(' ').map(|(binary, test)| TestName::new(binary, test))
 }
@@ -59,12 +65,12 @@ fn nextest_failure(line: &str) -> Option<TestName> {
 ///
 /// error: test failed, to rerun pass `-p semver --test test_version_req`
 /// ```
-pub fn of_cargo_test(log: &str, goes_on: bool, suite: &Suite) -> Result<Vec<TestName>, Gap> {
+pub fn of_cargo_test(log: &str, keeps_going: bool, suite: &Suite) -> Result<Vec<TestName>, Gap> {
     const RERUN: &str = "error: test failed, to rerun pass `";
     let mut binaries = suite.tests.chunk_by(|a, b| a.name.binary == b.name.binary);
     let mut failed = Vec::new();
     for (end, _) in log.match_indices(RERUN) {
-        if !goes_on && binaries.nth(1).is_some() {
+        if !keeps_going && binaries.nth(1).is_some() {
             return Err(Gap::FailedFast);
         }
         let flags = log[end + RERUN.len()..].split('`').next().unwrap_or_default();
@@ -97,7 +103,8 @@ fn binary_id(flags: &str) -> Option<String> {
 }
 
 fn number_before(word: &str, text: &str) -> Option<usize> {
-    text.split_once(word)?.0.rsplit(' ').next()?.parse().ok()
+    let (before, _) = text.split_once(word)?;
+    before.rsplit(' ').next()?.parse().ok()
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::model::{Place, Span, Suite, TestName};
 use crate::text;
 
-/// Mutants go by their names.
+/// The results of one run of cargo-mutants. Both maps are keyed by the mutant's name.
 #[derive(Default)]
 pub struct MutantsOut {
     pub fates: BTreeMap<String, MutantFate>,
@@ -24,7 +24,7 @@ pub struct Site {
     pub function: Option<Place>,
 }
 
-/// Whose tests passed before any mutation.
+/// The packages whose tests passed before any mutation.
 pub enum Baseline {
     Workspace,
     Packages(BTreeSet<String>),
@@ -37,7 +37,7 @@ impl Default for Baseline {
 }
 
 impl Baseline {
-    /// From the command that ran the tests.
+    /// Reads the packages from the command that ran the tests.
     fn of(argv: &[String]) -> Self {
         if argv.iter().any(|flag| flag == "--workspace") {
             return Self::Workspace;
@@ -56,7 +56,7 @@ impl Baseline {
 
 #[derive(Debug, PartialEq)]
 pub enum MutantFate {
-    /// By these tests, of which there is at least one, and by no others.
+    /// These tests failed, and no others. There is at least one.
     Caught(Vec<TestName>),
     Missed,
     /// It does not build.
@@ -91,7 +91,7 @@ enum Scenario {
     Mutant(Mutant),
 }
 
-/// Older releases give fewer of these.
+/// Older releases of cargo-mutants leave out some of these fields.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Mutant {
@@ -103,8 +103,11 @@ struct Mutant {
 
 impl Mutant {
     fn site(&self) -> Site {
-        let line =
-            |end: &str| self.function.as_ref()?["span"][end]["line"].as_u64()?.try_into().ok();
+        let line = |end: &str| {
+            let function = self.function.as_ref()?;
+            let number = function["span"][end]["line"].as_u64()?;
+            number.try_into().ok()
+        };
         let function = line("start").zip(line("end")).map(|(first, last)| Place {
             path: self.file.as_str().into(),
             span: Span::new([first, 0, last, 0]),

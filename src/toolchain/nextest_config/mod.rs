@@ -1,7 +1,7 @@
 //! The user's nextest configuration, and copies of it with our additions.
 //!
-//! A tool config file loses to the user's settings without a word. So we copy their file, and put
-//! our overrides first in the active profile.
+//! The user's settings silently take precedence over those of a `--tool-config-file`. So we copy their
+//! file, and put our overrides first in the active profile. <https://nexte.st/docs/configuration/>
 
 mod outcomes;
 
@@ -35,8 +35,10 @@ impl NextestConfig {
         file: Option<&Utf8Path>,
         profile: Option<&str>,
     ) -> Result<Self> {
-        let path =
-            file.map_or_else(|| workspace_root.join(".config/nextest.toml"), Utf8Path::to_owned);
+        let path = match file {
+            Some(file) => file.to_owned(),
+            None => workspace_root.join(".config/nextest.toml"),
+        };
         let source =
             if file.is_some() || path.exists() { text::read(&path)? } else { String::new() };
         let table: Table =
@@ -53,7 +55,8 @@ impl NextestConfig {
                     text::nearest(profile, known)
                 )));
         }
-        let parent = table.get("profile").and_then(|all| all.get(profile)?.get("inherits"));
+        let parent =
+            table.get("profile").and_then(|profiles| profiles.get(profile)?.get("inherits"));
         Ok(Self {
             inherits_filters: parent.is_some() && nextest_version::inherits_filters()?,
             table,
@@ -73,7 +76,7 @@ impl NextestConfig {
         std::iter::successors(named(&self.profile), move |profile| {
             named(profile.get("inherits")?.as_str()?)
         })
-        // nextest reports a cycle; we only must not follow it.
+        // A cycle must not make this endless. Reporting it is left to nextest.
         .take(profiles.map_or(0, Table::len))
         .chain(named("default"))
     }
@@ -81,9 +84,10 @@ impl NextestConfig {
     /// The filterset that decides which tests run by default, when building for `target`.
     pub fn default_filter(&self, target: Option<&str>) -> Option<&str> {
         let named = |name: &str| self.table.get("profile")?.get(name);
-        let profiles: Vec<&Value> = match self.inherits_filters {
-            true => self.profiles().collect(),
-            false => [&*self.profile, "default"].into_iter().filter_map(named).collect(),
+        let profiles: Vec<&Value> = if self.inherits_filters {
+            self.profiles().collect()
+        } else {
+            [&*self.profile, "default"].into_iter().filter_map(named).collect()
         };
         let profiles = || profiles.iter().copied();
         let overrides =
@@ -135,17 +139,15 @@ impl NextestConfig {
         let path =
             self.profiles().find_map(|profile| profile.get("junit")?.get("path")?.as_str())?;
         let store = self.table.get("store").and_then(|store| store.get("dir")?.as_str());
-        Some(
-            self.workspace_root
-                .join(store.unwrap_or("target/nextest"))
-                .join(&self.profile)
-                .join(path),
-        )
+        let store = self.workspace_root.join(store.unwrap_or("target/nextest"));
+        Some(store.join(&self.profile).join(path))
     }
 
-    /// For a command that has run no test, after which the user's report would be an earlier run's.
+    /// Writes an empty JUnit report, if the profile asks for one. Otherwise a command that has run no test
+    /// would leave the report of an earlier run in place.
     pub fn report_no_tests(&self) -> Result<()> {
-        self.junit_path().map_or(Ok(()), |path| Junit::empty().save(&path))
+        let Some(path) = self.junit_path() else { return Ok(()) };
+        Junit::empty().save(&path)
     }
 
     /// Adds these tests to the JUnit report that a run has just written, if the profile asks for one.
@@ -153,7 +155,10 @@ impl NextestConfig {
         &self,
         tests: impl ExactSizeIterator<Item = (&'a TestName, &'a str)>,
     ) -> Result<()> {
-        let Some(path) = self.junit_path().filter(|_| tests.len() > 0) else { return Ok(()) };
+        let Some(path) = self.junit_path() else { return Ok(()) };
+        if tests.len() == 0 {
+            return Ok(());
+        }
         let mut junit = Junit::default();
         junit.add(&path)?;
         junit.add_skipped(tests);
@@ -167,8 +172,8 @@ impl NextestConfig {
         if self.junit_path().is_none() {
             junit.insert("store-failure-output".to_owned(), false.into());
             // A report makes nextest create its store, which by default is in the workspace.
-            child(&mut copy.table, "store")
-                .insert("dir".to_owned(), path.with_file_name("store").as_str().into());
+            let store_dir = path.with_file_name("store");
+            child(&mut copy.table, "store").insert("dir".to_owned(), store_dir.as_str().into());
         }
         copy
     }
@@ -184,7 +189,8 @@ impl NextestConfig {
         copy
     }
 
-    /// By default a wrapper script takes the place of the target runner, which is our shim.
+    /// Makes nextest start the target runner, which is our shim, around each wrapper script. By default the
+    /// script would take its place. <https://nexte.st/docs/configuration/wrapper-scripts/>
     pub fn with_runner_around_wrappers(&self) -> Self {
         let mut copy = self.clone();
         let wrappers = copy
@@ -199,12 +205,13 @@ impl NextestConfig {
         copy
     }
 
-    /// For a build in `ours`: a script that is not there is looked for in the user's target directory.
+    /// Points each script that is relative to the target directory at the user's directory, `theirs`, unless
+    /// our build in `ours` has it too.
     pub fn with_scripts_from(&self, theirs: &Utf8Path, ours: &Utf8Path) -> Self {
         let mut copy = self.clone();
         let kinds =
             copy.table.get_mut("scripts").and_then(Value::as_table_mut).into_iter().flatten();
-        let scripts = kinds.filter_map(|(_, all)| all.as_table_mut()).flatten();
+        let scripts = kinds.filter_map(|(_, of_kind)| of_kind.as_table_mut()).flatten();
         for command in scripts.filter_map(|(_, script)| script.get_mut("command")) {
             let words = match command.get("command-line") {
                 Some(Value::String(line)) => shell_words::split(line).ok(),
@@ -221,7 +228,8 @@ impl NextestConfig {
         copy
     }
 
-    /// Spells out each `default()` in the filters of overrides and scripts.
+    /// Spells out each `default()` in the filters of overrides and scripts. We are about to replace the
+    /// default filter, which would change their meaning.
     fn without_default(&self, target: Option<&str>) -> Self {
         let meaning = format!("({})", self.default_filter(target).unwrap_or("all()"));
         let mut copy = self.clone();
@@ -239,7 +247,7 @@ impl NextestConfig {
     /// Makes nextest run exactly these tests, and start them as nearly in this order as it can.
     pub fn with_selection(&self, tests: &[&TestName], target: Option<&str>) -> Self {
         let entry = |fields: [(&str, Value); 2]| {
-            Value::Table(fields.map(|(k, v)| (k.to_owned(), v)).into_iter().collect())
+            Value::Table(fields.map(|(key, value)| (key.to_owned(), value)).into_iter().collect())
         };
         let filter = |tests: &[&TestName]| Value::from(filterset::write(tests.iter().copied()));
         let mut overrides =
@@ -249,9 +257,9 @@ impl NextestConfig {
         }
         let mut copy = self.without_default(target);
         let profile = copy.active_profile();
-        overrides.extend(
-            profile.get("overrides").and_then(Value::as_array).into_iter().flatten().cloned(),
-        );
+        if let Some(users_overrides) = profile.get("overrides").and_then(Value::as_array) {
+            overrides.extend(users_overrides.iter().cloned());
+        }
         profile.insert("overrides".to_owned(), overrides.into());
         copy
     }
@@ -271,7 +279,7 @@ impl std::fmt::Display for NextestConfig {
 #[derive(Clone, Copy, Debug)]
 pub enum Threads {
     AllCores,
-    /// If negative, all cores but so many.
+    /// A negative count is subtracted from the number of cores.
     Count(i64),
 }
 
@@ -287,6 +295,7 @@ impl std::str::FromStr for Threads {
     }
 }
 
+/// Returns the table under `key`, after making an empty one if something else or nothing is there.
 fn child<'a>(table: &'a mut Table, key: &str) -> &'a mut Table {
     let value = table.entry(key).or_insert_with(|| Table::new().into());
     if !value.is_table() {

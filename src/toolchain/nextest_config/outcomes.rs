@@ -1,11 +1,11 @@
-//! What in nextest's configuration and flags can decide how a test ends. A key or a flag counts unless it
-//! is listed here, and docs/promise.md prints the lists.
+//! Finds the keys and flags of nextest that can change a test's outcome, so that the test reruns when they
+//! change. Each counts unless it is listed here. docs/promise.md prints the lists.
 
 use toml::{Table, Value};
 
 use super::NextestConfig;
 
-/// A profile's keys that say which tests run and what is told of them.
+/// A profile's keys that only decide which tests run and how they are reported.
 const WITHOUT_EFFECT: [&str; 10] = [
     "archive",
     "default-filter",
@@ -18,14 +18,15 @@ const WITHOUT_EFFECT: [&str; 10] = [
     "success-output",
     "test-threads",
 ];
-/// Those that say which tests an override is for, or that no single test can notice.
+/// Keys that say which tests an override is for, or that no single test can notice.
 const NOT_OF_ONE_TEST: [&str; 6] =
     ["bench", "filter", "global-timeout", "overrides", "priority", "scripts"];
-/// Of keys and of flags.
+/// These are both keys and flags.
 const FOR_RETRIES: [&str; 2] = ["retries", "flaky-result"];
 const RETRY_VARIABLES: [&str; 2] = ["NEXTEST_RETRIES", "NEXTEST_FLAKY_RESULT"];
 
-/// Flags like the keys above, and whether each takes a value. We know how many tests run at once.
+/// Flags that cannot change an outcome, and whether each takes a value. `--no-capture` runs tests one at a
+/// time, but we account for that separately.
 const FLAGS_WITHOUT_EFFECT: [(&str, bool); 18] = [
     ("color", true),
     ("fail-fast", false),
@@ -49,7 +50,7 @@ const FLAGS_WITHOUT_EFFECT: [(&str, bool); 18] = [
 
 #[derive(Debug, PartialEq)]
 pub struct RunSetting {
-    /// The filterset of the tests that it is for, unless it is for all.
+    /// The filterset of the tests that the setting applies to, or `None` for all tests.
     pub filter: Option<String>,
     pub text: String,
     pub is_for_retries: bool,
@@ -57,7 +58,7 @@ pub struct RunSetting {
 }
 
 impl NextestConfig {
-    /// All of it at once, as the passes of store format 2 have it.
+    /// All settings that can change an outcome, as one text. Passes from store format 2 were recorded with it.
     pub fn for_outcomes(&self) -> String {
         let profiles = self.profiles().filter_map(Value::as_table).flatten();
         let settings = profiles.filter(|(key, _)| !WITHOUT_EFFECT.contains(&key.as_str()));
@@ -65,12 +66,13 @@ impl NextestConfig {
         settings.chain(scripts).map(|(key, value)| format!("{key} = {value}\n")).collect()
     }
 
-    /// Those that win come first. One that loses to another counts all the same.
+    /// Lists the settings in order of precedence. One that is overridden by another still counts.
     pub fn run_settings(&self, flags: &[String]) -> Vec<RunSetting> {
         let mut profiles: Vec<&Table> = self.profiles().filter_map(Value::as_table).collect();
-        // The default profile is its own last parent.
+        // If the active profile is the default one, it is listed twice.
         profiles.dedup();
-        let lists = profiles.iter().flat_map(|one| [one.get("overrides"), one.get("scripts")]);
+        let lists =
+            profiles.iter().flat_map(|profile| [profile.get("overrides"), profile.get("scripts")]);
         let overrides: Vec<&Table> = lists
             .flatten()
             .filter_map(Value::as_array)
@@ -87,22 +89,21 @@ impl NextestConfig {
                     && !WITHOUT_EFFECT.contains(&key)
                     && !NOT_OF_ONE_TEST.contains(&key)
             };
-            settings.extend(table.iter().filter(|(key, _)| counts(key)).map(|(key, value)| {
-                RunSetting {
+            for (key, value) in table.iter().filter(|(key, _)| counts(key)) {
+                let meaning = self.meaning(key, value, &overrides);
+                settings.push(RunSetting {
                     filter: filter.map(str::to_owned),
-                    text: format!(
-                        "{platform} {key} = {value} {}",
-                        self.meaning(key, value, &overrides)
-                    ),
+                    text: format!("{platform} {key} = {value} {meaning}"),
                     is_for_retries: FOR_RETRIES.contains(&key.as_str()),
                     is_from_flag: false,
-                }
-            }));
+                });
+            }
         }
         settings
     }
 
-    /// What a name of a test group or of a script stands for.
+    /// Returns the definitions of the test groups or scripts that `value` names, as editing a definition
+    /// changes the setting too.
     fn meaning(&self, key: &str, value: &Value, overrides: &[&Table]) -> String {
         let mut parts = Vec::new();
         let names = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
@@ -115,8 +116,8 @@ impl NextestConfig {
                 "test-group" => {
                     parts.extend(definition(&["test-groups"]));
                     // A test that leaves the group can run beside the others.
-                    let members = overrides.iter().filter(|one| one.get(key) == Some(value));
-                    parts.extend(members.filter_map(|one| one.get("filter")));
+                    let members = overrides.iter().filter(|rule| rule.get(key) == Some(value));
+                    parts.extend(members.filter_map(|rule| rule.get("filter")));
                 }
                 "setup" => {
                     parts.extend(definition(&["scripts", "setup"]).or(definition(&["script"])))
@@ -140,13 +141,18 @@ fn of_flags(flags: &[String]) -> Vec<RunSetting> {
     let mut settings: Vec<_> = variables.map(|pair| setting(format!("{pair:?}"), true)).collect();
     let mut words = flags.iter();
     while let Some(word) = words.next() {
-        let (flag, attached) =
-            word.split_once('=').map_or((&**word, None), |(flag, value)| (flag, Some(value)));
+        let (flag, attached) = match word.split_once('=') {
+            Some((flag, value)) => (flag, Some(value)),
+            None => (word.as_str(), None),
+        };
         let name = flag.strip_prefix("--").unwrap_or_default();
         let mut value =
             || attached.or_else(|| words.next().map(String::as_str)).unwrap_or_default();
         match FLAGS_WITHOUT_EFFECT.iter().find(|(known, _)| *known == name) {
-            Some((_, true)) => drop(value()),
+            Some((_, true)) => {
+                // Skip the flag's value, which may be the next word.
+                value();
+            }
             Some((_, false)) => {}
             None if FOR_RETRIES.contains(&name) => {
                 settings.push(setting(format!("{flag}={}", value()), true))
@@ -165,8 +171,10 @@ mod tests {
     fn a_flag_counts_unless_it_is_known_to_have_no_effect() {
         let flags = "--status-level all --retries 2 --color=never --stress-count 3 --no-capture";
         let flags: Vec<String> = flags.split(' ').map(str::to_owned).collect();
-        let settings = of_flags(&flags).into_iter().filter(|one| !one.text.contains("NEXTEST"));
-        let settings: Vec<_> = settings.map(|one| (one.text, one.is_for_retries)).collect();
+        let settings =
+            of_flags(&flags).into_iter().filter(|setting| !setting.text.contains("NEXTEST"));
+        let settings: Vec<_> =
+            settings.map(|setting| (setting.text, setting.is_for_retries)).collect();
         let expected = [("--retries=2", true), ("--stress-count", false), ("3", false)];
         assert_eq!(
             settings,

@@ -1,4 +1,5 @@
-//! Where a path is, as far as that decides whether it counts. docs/promise.md prints these lists.
+//! Sorts paths by where they lie, which decides whether a test depends on them. docs/promise.md prints
+//! these lists.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf, is_separator};
@@ -7,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::toolchain::file_state::Checkout;
 
-/// What is the process's own, or tells how many processors it may use.
-const OF_THE_PROCESS: [&str; 9] = [
+/// Paths that describe the process itself, or tell how many processors it may use.
+const PROCESS_PATHS: [&str; 9] = [
     "/dev/fd",
     "/dev/pts",
     "/dev/stderr",
@@ -20,7 +21,7 @@ const OF_THE_PROCESS: [&str; 9] = [
     "/sys/fs/cgroup",
 ];
 
-/// How the names start of the files that every program loads.
+/// Prefixes of the names of the files that every program loads.
 const C_RUNTIME: [&str; 9] = [
     "ld-linux",
     "ld.so.",
@@ -33,7 +34,8 @@ const C_RUNTIME: [&str; 9] = [
     "libstd-",
 ];
 
-/// How the names start of the folders in which glibc's loader looks for libraries that suit the processor.
+/// Prefixes of the names of the folders in which glibc's loader looks for libraries that suit the
+/// processor. See "Hardware capabilities" in <https://man7.org/linux/man-pages/man8/ld.so.8.html>.
 const LOADERS_FOLDERS: [&str; 9] = [
     "glibc-hwcaps",
     "x86-64-v",
@@ -46,17 +48,20 @@ const LOADERS_FOLDERS: [&str; 9] = [
     "atomics",
 ];
 
+/// The folders that the observer has to tell apart.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Bounds {
+    /// Where the shim announces each attempt.
     pub socket: PathBuf,
+    /// The folder that has a directory for each attempt.
     pub attempts: PathBuf,
-    /// The workspace's.
+    /// The root of the workspace.
     pub root: PathBuf,
     /// The repository, and any member outside it.
     pub homes: Vec<PathBuf>,
-    /// Cargo's, where nothing is the user's source.
+    /// Cargo's target directory, in which nothing is the user's source.
     pub target_dir: PathBuf,
-    /// Those of cargo and of the toolchain. Versions stand for what is in them.
+    /// The folders of cargo and of the toolchain. We compare their versions instead of their files.
     pub tools: Vec<PathBuf>,
     /// The directories that nextest has the loader search for shared libraries.
     pub library_paths: Vec<PathBuf>,
@@ -87,7 +92,7 @@ impl Bounds {
         self.homes.iter().any(|home| is_under(path, home))
     }
 
-    /// `path` must lead through no link.
+    /// `path` must not lead through a symbolic link.
     pub fn place(&self, path: &Path) -> Place {
         let kinds = [
             (&self.temporary[..], Place::Scratch),
@@ -97,31 +102,36 @@ impl Bounds {
         ];
         let folders = kinds
             .into_iter()
-            .flat_map(|(all, place)| all.iter().map(move |folder| (folder, place)));
-        // The innermost decides, as a repository can be in /tmp, and cargo's home in a repository.
-        let around = folders.filter(|(folder, _)| is_under(path, folder));
-        match around.max_by_key(|(folder, _)| folder.as_os_str().len()) {
+            .flat_map(|(folders, place)| folders.iter().map(move |folder| (folder, place)));
+        // The innermost folder decides, as a repository can be in /tmp, and cargo's home in a repository.
+        let enclosing = folders.filter(|(folder, _)| is_under(path, folder));
+        match enclosing.max_by_key(|(folder, _)| folder.as_os_str().len()) {
             Some((_, place)) if self.is_home(path) => place,
-            _ if is_the_runtimes(path) => Place::Ignored,
+            _ if is_used_by_runtime(path) => Place::Ignored,
             Some((_, place)) => place,
             None => Place::Elsewhere,
         }
     }
 
-    /// The rest of a path that is in one of the system's temporary folders, and in no checkout there.
+    /// Returns `path` relative to the system's temporary folder that contains it. Returns `None` for a
+    /// path in a checkout or in the target directory, even if that lies in a temporary folder.
     pub fn within_temporary<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         let is_scratch = self.place(path) == Place::Scratch && !is_under(path, &self.target_dir);
-        let mut folders = self.temporary.iter().filter(|_| is_scratch);
-        folders.find_map(|folder| path.strip_prefix(folder).ok())
+        if !is_scratch {
+            return None;
+        }
+        self.temporary.iter().find_map(|folder| path.strip_prefix(folder).ok())
     }
 
-    /// Whether it is a folder that is there on every machine, though under another name.
-    pub fn is_on_the_way(&self, path: &Path) -> bool {
-        let ends = self.homes.iter().chain(&self.temporary).chain(&self.tools);
-        ends.chain([&self.attempts]).any(|end| end.starts_with(path))
+    /// Whether `path` is one of the folders that we know, or an ancestor of one. Every machine has such a
+    /// folder, though under another name.
+    pub fn is_or_contains_known_folder(&self, path: &Path) -> bool {
+        let known_folders = self.homes.iter().chain(&self.temporary).chain(&self.tools);
+        known_folders.chain([&self.attempts]).any(|folder| folder.starts_with(path))
     }
 
-    /// Every program starts with a hundred of these. A library that is found counts as any file does.
+    /// Whether `path` is a place where the loader has looked for a library in vain. Every program tries
+    /// about a hundred of those as it starts. A library that is found counts like any other file.
     pub fn is_loaders_guess(&self, path: &Path) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_library = name.contains(".so") && !self.own_libraries.contains(&*name);
@@ -133,8 +143,8 @@ impl Bounds {
     }
 }
 
-pub fn is_the_processes_own(path: &Path) -> bool {
-    OF_THE_PROCESS.iter().any(|folder| is_under(path, Path::new(folder)))
+pub fn describes_process(path: &Path) -> bool {
+    PROCESS_PATHS.iter().any(|folder| is_under(path, Path::new(folder)))
 }
 
 pub fn is_c_runtime(path: &Path) -> bool {
@@ -142,11 +152,12 @@ pub fn is_c_runtime(path: &Path) -> bool {
     C_RUNTIME.iter().any(|start| name.starts_with(start.as_bytes()))
 }
 
-/// Whether every test uses it before its own code runs. libtest looks its terminal up.
-fn is_the_runtimes(path: &Path) -> bool {
+/// Whether every test uses this path before its own code runs. For example, libtest looks up its
+/// terminal in terminfo.
+fn is_used_by_runtime(path: &Path) -> bool {
     let in_proc = path.as_os_str().as_encoded_bytes().strip_prefix(b"/proc/");
     in_proc.is_some_and(|rest| rest.first().is_some_and(u8::is_ascii_digit))
-        || is_the_processes_own(path)
+        || describes_process(path)
         || is_c_runtime(path)
         || path.iter().any(|part| part == "terminfo" || part == ".terminfo")
 }

@@ -13,10 +13,11 @@ const OTHER_PROGRAM: &str = "start a program that has no recorder";
 
 #[derive(Default)]
 pub struct Bypasses {
-    /// For each path, how often it was started, less how often a recorder has then said so. A program
-    /// that is not ours cannot hide behind one that is, as that one is started by another path.
+    /// For each path, how often a test has started it, minus how often a recorder has reported that it was
+    /// started by that path. A program without a recorder cannot hide behind a child that has one, because
+    /// that child is started by another path.
     unanswered: BTreeMap<PathBuf, i64>,
-    /// What the test has done first, as in "they …".
+    /// The first other bypass that we have seen. It completes the sentence "they …".
     first: Option<String>,
 }
 
@@ -29,7 +30,7 @@ impl Bypasses {
         *self.unanswered.entry(program).or_default() -= 1;
     }
 
-    /// A shared library calls the C library directly.
+    /// A shared library calls the C library directly, so the recorder does not see its calls.
     pub fn see_library(&mut self, library: &Path) {
         if !bounds::is_c_runtime(library) {
             let name = library.file_name().unwrap_or_default().display();
@@ -43,14 +44,17 @@ impl Bypasses {
         }
     }
 
-    /// For [`Seen::hidden`].
+    /// Says how the test got past the recorders, if it did. This becomes [`Seen::hidden`].
     pub fn reason(&self) -> Option<String> {
-        let starts_other = self.unanswered.values().any(|&count| count != 0);
-        starts_other.then_some(OTHER_PROGRAM).or(self.first.as_deref()).map(in_words)
+        let starts_other_program = self.unanswered.values().any(|&count| count != 0);
+        if starts_other_program {
+            return Some(in_words(OTHER_PROGRAM));
+        }
+        self.first.as_deref().map(in_words)
     }
 }
 
-/// Why `seen` may not be all that code with these `abilities` has done.
+/// Says why `seen` may be incomplete for code that has these `abilities`, or `None` if it is complete.
 pub fn bypass_by(abilities: Abilities, seen: &Seen) -> Option<String> {
     if !seen.has_only_recorders {
         None

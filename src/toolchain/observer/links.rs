@@ -7,10 +7,11 @@ use rustc_hash::FxHashMap;
 
 use crate::platform;
 
-/// Linux gives up after as many.
+/// Linux follows at most this many links in one path.
+/// <https://man7.org/linux/man-pages/man7/path_resolution.7.html>
 const MOST_LINKS: usize = 40;
 
-/// Remembers what it has found out about folders.
+/// Resolves symbolic links, and caches the results for folders.
 #[derive(Default)]
 pub struct Links {
     targets: FxHashMap<PathBuf, Option<PathBuf>>,
@@ -18,17 +19,20 @@ pub struct Links {
     spellings: FxHashMap<PathBuf, PathBuf>,
 }
 
+/// A resolved path.
 #[derive(Debug, Default, PartialEq)]
 pub struct Way {
-    /// It leads through no link.
+    /// Where the path leads. No part of this is a link, but perhaps the last.
     pub end: PathBuf,
     /// What else must be there for the path to lead to its end: each link, and each folder that `..` leaves.
     pub steps: Vec<PathBuf>,
+    /// Whether a `..` was followed.
     pub goes_up: bool,
 }
 
 impl Links {
-    /// `thread` is the one that `/proc/self` means. Nothing under a path that `has_no_links` is looked at.
+    /// Resolves `path`, in which `/proc/self` stands for `thread`. Below a path for which `has_no_links`
+    /// returns true, we do not look for links.
     pub fn follow(
         &mut self,
         path: &Path,
@@ -39,21 +43,22 @@ impl Links {
         let mut way = Way { end: self.root_of(path), ..Way::default() };
         let mut rest = parts_from_last(path);
         let mut links = 0;
-        let mut is_plain = false;
+        let mut is_free_of_links = false;
         while let Some(part) = rest.pop() {
             if part == ".." {
                 way.steps.push(way.end.clone());
                 way.end.pop();
                 way.goes_up = true;
-                is_plain = false;
+                is_free_of_links = false;
                 continue;
             }
             let is_self =
                 way.end == Path::new("/proc") && (part == "self" || part == "thread-self");
             way.end.push(if is_self { thread.to_string().into() } else { part });
             self.respell(&mut way.end, !rest.is_empty());
-            is_plain = is_plain || has_no_links(&way.end);
-            if is_plain || links >= MOST_LINKS || rest.is_empty() && !follows_last {
+            is_free_of_links = is_free_of_links || has_no_links(&way.end);
+            let keeps_last_link = rest.is_empty() && !follows_last;
+            if is_free_of_links || links >= MOST_LINKS || keeps_last_link {
                 continue;
             }
             let Some(target) = self.target_of(&way.end, !rest.is_empty()) else { continue };
@@ -68,10 +73,10 @@ impl Links {
         way
     }
 
-    /// On Windows, that is a drive or a share.
+    /// On Windows, the root is a drive or a share.
     fn root_of(&mut self, path: &Path) -> PathBuf {
-        let mut root =
-            path.ancestors().last().filter(|it| it.has_root()).unwrap_or("/".as_ref()).to_owned();
+        let topmost = path.ancestors().last().filter(|ancestor| ancestor.has_root());
+        let mut root = topmost.unwrap_or("/".as_ref()).to_owned();
         self.respell(&mut root, true);
         root
     }
@@ -82,7 +87,9 @@ impl Links {
             path.clone_from(known);
         } else if let Some(stored) = platform::stored_spelling(path) {
             let given = std::mem::replace(path, stored);
-            self.spellings.extend(is_folder.then(|| (given, path.clone())));
+            if is_folder {
+                self.spellings.insert(given, path.clone());
+            }
         }
     }
 

@@ -26,13 +26,16 @@ use crate::platform;
 pub const ROLE: &str = "__observer";
 
 /// A path for the observer's socket, in a directory that the observer removes. `None` if tests cannot
-/// be watched here. The path of a socket must be short, as one in the workspace may not be.
+/// be watched here. The path of a socket must be short, so it cannot be in the workspace.
 pub fn socket() -> Option<PathBuf> {
-    let directory = platform::CAN_OBSERVE.then(|| tempfile::tempdir().ok())??;
+    if !platform::CAN_OBSERVE {
+        return None;
+    }
+    let directory = tempfile::tempdir().ok()?;
     Some(directory.keep().join("covrel"))
 }
 
-/// The observer's command, for nextest's.
+/// Wraps nextest's command in one that starts the observer.
 pub fn around(nextest: &Command, bounds: &Bounds) -> Result<Command> {
     let mut command = Command::new(process::own_executable()?);
     command.arg(ROLE).arg(serde_json::to_string(bounds).map_err(Error::unfinished)?);

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-/// Whether a part of this path looks made up for one run, by the test whose `process` has made it. A name
-/// that we wrongly take for a fixed one only costs runs of its test.
+/// Whether a part of this path looks generated for a single run: the id of the test's `process`, a long
+/// number, or the name of a temporary file. Mistaking such a name for a fixed one only reruns its test.
 pub fn is_for_one_run(path: &Path, process: u32) -> bool {
     let path = path.to_string_lossy();
     let process = process.to_string();
@@ -12,12 +12,13 @@ pub fn is_for_one_run(path: &Path, process: u32) -> bool {
         let is_hex = word.len() >= 8 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
         word == process || is_number || is_hex
     };
-    // Those of the tempfile crate, and of mktemp(1).
-    let is_a_tools = |name: &str| {
-        let has = |start, length| name.strip_prefix(start).is_some_and(|it| it.len() == length);
-        has(".tmp", 6) || has("tmp.", 10)
+    // The tempfile crate makes names like `.tmpAb3xYz`, and mktemp(1) like `tmp.a1B2c3D4e5`.
+    let is_temporary_name = |name: &str| {
+        let has_form =
+            |prefix, length| name.strip_prefix(prefix).is_some_and(|random| random.len() == length);
+        has_form(".tmp", 6) || has_form("tmp.", 10)
     };
-    path.split(std::path::is_separator).any(is_a_tools)
+    path.split(std::path::is_separator).any(is_temporary_name)
         || path.split(|letter: char| !letter.is_ascii_alphanumeric()).any(is_made_up)
 }
 

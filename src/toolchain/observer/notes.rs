@@ -18,12 +18,14 @@ use crate::platform::{
 };
 use crate::toolchain::secret;
 
-/// In an attempt's directory, once its last process has gone.
+/// The file with the [`Seen`] of an attempt. It appears in the attempt's directory once its last process
+/// has ended.
 pub const SEEN: &str = "seen";
 
-/// Rust's test harness reads these to find the terminal, which would tie every test to one. It does so
-/// before it asks for the other, and that before it starts the test.
+/// libtest reads these variables to find the terminal, which would make every test depend on them. So we
+/// forget the reads that come before that of [`HARNESS_IS_READY`].
 pub const TERMINAL: [&str; 4] = ["TERM", "TERMINFO", "TERMINFO_DIRS", "HOME"];
+/// libtest reads this variable after it has found the terminal, and before it starts the test.
 const HARNESS_IS_READY: &str = "RUST_TEST_THREADS";
 
 pub struct Notes<'a> {
@@ -31,16 +33,16 @@ pub struct Notes<'a> {
     directory: PathBuf,
     seen: Seen,
     files: FileNotes<'a>,
-    /// By their first thread, the programs whose counts are not sure to be in a profile yet.
+    /// The programs whose counts may not be in a profile yet, by the id of their first thread.
     uncounted: BTreeMap<u32, PathBuf>,
-    /// The same for those whose recorder has not spoken yet.
+    /// The first threads of the programs from which no recorder has reported yet.
     unrecorded: FxHashSet<u32>,
     /// Whether the test's own binary is running. A recorder may tell of that before any call is stopped.
     has_begun: bool,
     has_recorder: bool,
-    /// Those that the first program has read before its `main`, once that has begun.
+    /// The variables that the first program read before its `main`. `None` until `main` has begun.
     early_variables: Option<BTreeSet<String>>,
-    /// See [`Call::Binds`].
+    /// The TCP sockets that were bound, but do not listen yet. See [`Call::Binds`].
     binding: BTreeMap<(u32, i32), Address>,
     served: FxHashSet<Address>,
     contacted: FxHashSet<Address>,
@@ -50,7 +52,8 @@ pub struct Notes<'a> {
 impl<'a> Notes<'a> {
     pub fn new(bounds: &'a Bounds, attempt: &str) -> Self {
         let directory = bounds.attempts.join(attempt);
-        // The shim has made it just before the test began, and we may be late.
+        // We may hear of the test late, so we take its start from the directory, which the shim made just
+        // before it.
         let made = directory.metadata().and_then(|folder| folder.modified());
         let started = made.ok().and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
         // The shim names an attempt after its process.
@@ -74,7 +77,7 @@ impl<'a> Notes<'a> {
 
     fn see_path(&mut self, thread: u32, path: PathBuf, how: Use, source: Source) {
         if is_under(&path, &self.bounds.attempts) {
-            // From then on, each count goes straight to that file.
+            // Once a program has opened its profile, each count goes straight to that file.
             if HAS_CONTINUOUS_PROFILES && path.extension().is_some_and(|end| end == "profraw") {
                 self.see_counts(thread);
             }
@@ -90,16 +93,23 @@ impl<'a> Notes<'a> {
             if let Ok(program) = dunce::canonicalize(interpreter.as_ref().unwrap_or(&path)) {
                 self.see_start(thread, program);
             }
-            interpreter.into_iter().for_each(|one| self.files.note(thread, one, how, source));
+            if let Some(interpreter) = interpreter {
+                self.files.note(thread, interpreter, how, source);
+            }
         }
         self.files.note(thread, path, how, source);
     }
 
     fn see_start(&mut self, thread: u32, program: PathBuf) {
-        self.seen.has_children |= std::mem::replace(&mut self.has_begun, true);
-        self.seen.reads_any_variable |= !self.unrecorded.insert(thread);
-        let earlier = self.uncounted.insert(thread, program);
-        self.seen.programs.extend(earlier.map(|program| (program, false)));
+        self.seen.has_children |= self.has_begun;
+        self.has_begun = true;
+
+        // The process may be replacing an earlier program, which now can no longer report anything.
+        let replaces_unrecorded = !self.unrecorded.insert(thread);
+        self.seen.reads_any_variable |= replaces_unrecorded;
+        if let Some(replaced) = self.uncounted.insert(thread, program) {
+            self.seen.programs.insert(replaced, false);
+        }
     }
 
     fn see_counts(&mut self, thread: u32) {
@@ -121,10 +131,13 @@ impl<'a> Notes<'a> {
             self.served.insert(address);
             return;
         };
-        // The call fails if the path is taken.
-        let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
-        let new = folder.zip(path.file_name()).filter(|_| !path.exists());
-        self.served.extend(new.map(|(folder, name)| Address::Path(folder.join(name))));
+        // `bind` fails if the path is taken, and the test then serves nothing there.
+        if let Some(folder) = path.parent().and_then(|folder| folder.canonicalize().ok())
+            && let Some(name) = path.file_name()
+            && !path.exists()
+        {
+            self.served.insert(Address::Path(folder.join(name)));
+        }
         self.files.note(0, path, Use::Create, Source::Watcher);
     }
 
@@ -137,11 +150,14 @@ impl<'a> Notes<'a> {
             }
             // glibc does this to sort the addresses of a name, and sends nothing.
             Address::Internet(address) if address.port() == 0 && address.ip().is_loopback() => {}
-            address => drop(self.contacted.insert(address)),
+            address => {
+                self.contacted.insert(address);
+            }
         }
     }
 
-    /// The words name no address, which can be private.
+    /// Describes a service that the test has contacted but not started. The description has no address,
+    /// because that can be private.
     fn service(&self) -> Option<&'static str> {
         let is_local = |host: IpAddr| host.is_loopback() || host.is_unspecified();
         let ports = self.served.iter().filter_map(|address| match address {
@@ -179,7 +195,9 @@ impl Witness for Notes<'_> {
             Call::ReadsVariable(name) => self.see_variable(name),
             Call::ReadsAnyVariable => self.seen.reads_any_variable = true,
             Call::Serves(address) => self.see_server(address),
-            Call::Binds { socket, address } => drop(self.binding.insert(socket, address)),
+            Call::Binds { socket, address } => {
+                self.binding.insert(socket, address);
+            }
             Call::Listens { socket } => self.served.extend(self.binding.remove(&socket)),
             Call::Contacts(address) => self.see_contact(address),
             Call::Alone => self.seen.has_only_recorders = true,
@@ -207,9 +225,10 @@ impl Witness for Notes<'_> {
         seen.reads_any_variable |= !self.has_recorder || !self.unrecorded.is_empty();
         seen.has_children |= !self.has_begun;
         files.finish(&mut seen);
-        add_loaders_variables(&mut seen, bounds);
+        adjust_variables(&mut seen, bounds);
 
-        // It has plain digests of private files. Without it, the test counts as one that was not watched.
+        // The file has unsealed digests of private files, so it is saved as a secret. If it is missing, the
+        // test counts as one that was not watched.
         let path = directory.join(SEEN);
         if secret::save(&path, &seen).is_err() {
             let hidden = Some("they use a file whose name is not UTF-8".to_owned());
@@ -218,9 +237,9 @@ impl Witness for Notes<'_> {
     }
 }
 
-/// The loader reads its variables before any recorder runs. And each job may have a temporary folder of
-/// its own, which matters only to a test that has found something there.
-fn add_loaders_variables(seen: &mut Seen, bounds: &Bounds) {
+/// Adds the variables that the loader reads before any recorder runs. Also drops `TMPDIR` unless the test
+/// has found something in that folder, because each CI job may have a different one.
+fn adjust_variables(seen: &mut Seen, bounds: &Bounds) {
     let found = || seen.files.iter().filter(|(_, file)| file.existed()).map(|(path, _)| path);
     let is_library = |path: &PathBuf| {
         path.file_name().is_some_and(|name| name.to_string_lossy().contains(".so"))
@@ -238,14 +257,20 @@ fn add_loaders_variables(seen: &mut Seen, bounds: &Bounds) {
         seen.variables.extend(["TEMP", "TMP"].map(str::to_owned));
     }
     seen.variables.insert("LD_PRELOAD".to_owned());
-    seen.variables.extend(has_library.then(|| "LD_LIBRARY_PATH".to_owned()));
+    if has_library {
+        seen.variables.insert("LD_LIBRARY_PATH".to_owned());
+    }
 }
 
-/// The program that the system starts for a script.
+/// The program that a script's `#!` line names. Linux reads only the first 256 bytes for that.
+/// <https://man7.org/linux/man-pages/man2/execve.2.html>
 fn interpreter_of(script: &Path) -> Option<PathBuf> {
+    if !script.is_file() {
+        return None;
+    }
+    let mut file = fs_err::File::open(script).ok()?;
     let mut head = [0; 256];
-    let length =
-        script.is_file().then(|| fs_err::File::open(script).ok())??.read(&mut head).ok()?;
+    let length = file.read(&mut head).ok()?;
     let line = String::from_utf8_lossy(head[..length].strip_prefix(b"#!")?);
     line.split_whitespace().next().map(PathBuf::from).filter(|path| path.is_absolute())
 }

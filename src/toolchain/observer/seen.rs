@@ -9,35 +9,37 @@ use crate::model::Access;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Seen {
-    /// By paths that lead through no link. Each link on the way is a file of its own here.
+    /// The files that the test has used, by their resolved paths. Each link on the way has its own entry.
     pub files: BTreeMap<PathBuf, FileUse>,
     /// Each program that was started, and whether its counts have reached a profile each time.
     pub programs: BTreeMap<PathBuf, bool>,
-    /// Whether it has started any program but its own binary, or that a second time.
+    /// Whether the test has started any program, which includes a second copy of its own binary.
     pub has_children: bool,
     pub variables: BTreeSet<String>,
-    /// Whether a program had the environment that does not tell us which variables it reads.
+    /// Whether some program ran that could read variables without our knowing which.
     pub reads_any_variable: bool,
-    /// What it has written, made or removed in the repository.
+    /// The paths in the repository that the test has written, made or removed.
     pub written: BTreeSet<PathBuf>,
-    /// What it has connected to that it did not start, in words.
+    /// Describes a service that the test has connected to, but did not start.
     pub service: Option<String>,
-    /// Whether there was no kernel's watcher. Then this is all only if its code cannot get past a recorder.
+    /// Whether the kernel's watcher was missing. These notes are then complete only if the test's code
+    /// cannot get past a recorder.
     pub has_only_recorders: bool,
-    /// Why this may not be all.
+    /// Why these notes may be incomplete, if they may.
     pub hidden: Option<String>,
     /// Whether being watched may have changed the outcome.
     pub is_disturbed: bool,
-    /// Whether it may have, if the outcome is a failure.
+    /// Whether a signal has woken a thread only because we traced it. That may explain a failure.
     pub was_woken: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileUse {
     pub asked: BTreeSet<Access>,
-    /// Whether the test's own code got its metadata, or could. That code tells how much it can learn.
+    /// Whether the test's own code got the file's metadata, or could get it. The abilities of that code
+    /// tell which parts of it matter.
     pub gives_metadata: bool,
-    /// Whether the test came to it by `..`, so that it is another from another checkout.
+    /// Whether the test reached the file through `..`, so that another checkout would reach another file.
     pub is_above: bool,
     pub before: Before,
 }
@@ -48,7 +50,7 @@ pub enum Before {
     Missing,
     /// The test has not changed it, so it is still the same unless someone else has.
     Unchanged,
-    /// The digest for each question, from before the test changed it. That of any other is not known.
+    /// The test has changed it. These digests are from before that, and any other is unknown.
     Kept(BTreeMap<Access, u64>),
 }
 

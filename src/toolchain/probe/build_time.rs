@@ -1,7 +1,8 @@
-//! No module of ours: the probe that is linked into procedural macros and build scripts.
+//! The probe that is linked into procedural macros and build scripts. This is not a module of covrel:
+//! the user's rustc compiles it as a crate of its own.
 //!
-//! Under the kernel's watcher, it turns their questions into calls at which that stops. Without one, it
-//! adds them to the log that `layout.rs` describes.
+//! Under the kernel's watcher, it turns each lookup of a file or a variable into a system call that the
+//! watcher stops. Without a watcher, it appends the lookups to the log that `layout.rs` describes.
 
 #![no_std]
 
@@ -25,10 +26,11 @@ extern "C" {
     fn snprintf(into: *mut c_char, size: usize, format: Text, ...) -> c_int;
 }
 
+/// `AT_FDCWD`.
 const HERE: c_int = -100;
 const PATH_MAX: usize = 4096;
 
-/// Negative under the kernel's watcher.
+/// The descriptor of the log. It is negative under the kernel's watcher, where there is no log.
 static mut LOG: c_int = -1;
 
 const fn text(bytes: &[u8]) -> Text {
@@ -47,13 +49,14 @@ unsafe extern "C" fn start() {
     let log = __real_getenv(text(layout::LOG_VARIABLE.as_bytes()));
     if !log.is_null() {
         LOG = __real_openat(HERE, log, APPENDING);
-        // The observer looks into this file for what can get past us.
+        // The observer checks this file's imports for functions that can get past us.
         let mut found = [null(); 4];
         dladdr(start as *const (), &mut found);
         log_call(layout::LOADS, HERE, found[0]);
     }
 }
 
+/// Appends an entry to the log, if there is one. A relative `path` is resolved against `folder`.
 unsafe fn log_call(kind: u8, folder: c_int, path: Text) {
     if LOG < 0 || path.is_null() || *path == 0 {
         return;
@@ -71,7 +74,8 @@ unsafe fn log_call(kind: u8, folder: c_int, path: Text) {
     *__errno_location() = errno;
 }
 
-/// The compiler is stopped only where it opens a file, as it looks at many more.
+/// Shows a path to the kernel's watcher by opening it. The watcher stops the compiler only where it opens
+/// a file, because it looks at many more.
 unsafe fn show(folder: c_int, path: Text) {
     /// `O_PATH | O_CLOEXEC`.
     const ONLY_THE_PATH: c_int = 0o10000000 | 0o2000000;
@@ -82,7 +86,7 @@ unsafe fn show(folder: c_int, path: Text) {
     *__errno_location() = errno;
 }
 
-/// Looks for a file that is named after the variable.
+/// Reports the variable as a lookup of the file `/proc/covrel/NAME`, which does not exist.
 #[no_mangle]
 pub unsafe extern "C" fn __wrap_getenv(name: Text) -> Text {
     let mut path = [0 as c_char; 256];
@@ -92,7 +96,7 @@ pub unsafe extern "C" fn __wrap_getenv(name: Text) -> Text {
     __real_getenv(name)
 }
 
-// A variadic function gets its integers as any other does, on both of our processors.
+// On x86-64 and AArch64 Linux, a variadic function gets integer arguments in the same registers as any other.
 #[no_mangle]
 pub unsafe extern "C" fn __wrap_openat(folder: c_int, path: Text, flags: c_int, mode: u32) -> c_int {
     log_call(layout::opening(flags), folder, path);
@@ -132,7 +136,8 @@ mod glibc {
         if !layout::is_harmless_system_call(number) { log_call(layout::INVOKES, HERE, text(b"syscall\0")) });
 }
 
-/// Cargo has no wrapper for build scripts, so a script hands itself to ours. See `build_script.rs`.
+/// Cargo has no wrapper for build scripts, so a script replaces itself with covrel, which then runs it
+/// under the watcher. See `build_script.rs`.
 #[cfg(for_script)]
 mod script {
     use super::*;
@@ -150,7 +155,7 @@ mod script {
         }
     }
 
-    /// The script's imports cannot tell its own call of this from ours.
+    /// The probe imports `execv` itself, so the script's imports do not show whether it calls that too.
     #[no_mangle]
     pub unsafe extern "C" fn __wrap_execv(program: Text, arguments: *const Text) -> c_int {
         log_call(layout::INVOKES, HERE, text(b"execv\0"));

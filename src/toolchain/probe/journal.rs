@@ -1,6 +1,6 @@
 //! A part of the recorder: adding entries to the journal that all processes of a test share.
 //!
-//! It takes no lock, so it works in a signal handler, and after a fork or another process's kill.
+//! It takes no lock, so it works in a signal handler, after a fork, and after another process is killed.
 
 use core::ptr::{copy_nonoverlapping, null_mut};
 use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
@@ -8,15 +8,16 @@ use core::sync::atomic::{AtomicU32, AtomicU64, AtomicU8};
 
 use super::layout;
 
-/// Null in a program that no test has started.
+/// Where the journal is mapped. It is null in a program that no test has started.
 pub static mut JOURNAL: *mut u8 = null_mut();
+/// The id of this process, which each entry carries.
 pub static mut PROCESS: u32 = 0;
 
 pub unsafe fn word(offset: usize) -> &'static AtomicU32 {
     &*JOURNAL.add(offset).cast()
 }
 
-/// Whether many threads could each add a few entries.
+/// Whether there is enough room left for many threads to add a few entries each.
 pub unsafe fn has_room() -> bool {
     !JOURNAL.is_null() && (word(layout::TAIL).load(Relaxed) as usize) < layout::BYTES / 16 * 15
 }
@@ -30,7 +31,8 @@ pub unsafe fn add(kind: u8, found: u8, text: *const u8, length: usize) -> bool {
         if length > u16::MAX as usize || at as usize + size + 8 > layout::BYTES {
             return false;
         }
-        // The size claims the place, so a reader can step over an entry that is never completed.
+        // Writing the size claims the place, so a reader can step over an entry that is never completed.
+        // Any thread then moves the tail past it, so none has to wait for the one that claimed it.
         let claimed = word(at as usize + layout::ENTRY_SIZE);
         let claim = claimed.compare_exchange(0, size as u32, Relaxed, Relaxed);
         let _ = tail.compare_exchange(at, at + claimed.load(Relaxed), Relaxed, Relaxed);
@@ -52,7 +54,7 @@ pub unsafe fn add_or_lose(kind: u8, found: u8, text: *const u8, length: usize) {
     }
 }
 
-/// The test then counts as one that was not watched.
+/// Marks the journal as incomplete. The test then counts as one that was not watched.
 pub unsafe fn lose_call() {
     word(layout::HAS_LOST_CALL).store(1, SeqCst);
 }
@@ -62,7 +64,7 @@ pub unsafe fn give_up_on_observer() {
     word(layout::ANSWERED).store(layout::NEVER_AGAIN, SeqCst);
 }
 
-/// The observer follows a test until each such process has ended.
+/// Names a process of the test. The observer follows the test until each such process has ended.
 pub unsafe fn note_process(process: u32) {
     add_or_lose(layout::HAS_PROCESS, 0, process.to_ne_bytes().as_ptr(), 4);
 }
@@ -73,8 +75,8 @@ pub unsafe fn note_variable(name: *const u8, length: usize) {
     }
 }
 
-/// A loop must not fill the journal. The first calls are all noted, as their order tells the
-/// harness's from the test's.
+/// Whether this variable has been noted before, so that a loop does not fill the journal. The first calls
+/// are always noted, because their order shows which are the harness's and which are the test's.
 unsafe fn is_repeat(name: *const u8, length: usize) -> bool {
     const ALWAYS_NOTED: u32 = 64;
     const FREE: AtomicU64 = AtomicU64::new(0);

@@ -39,7 +39,7 @@ extern "C" {
     fn usleep(microseconds: c_uint) -> c_int;
 }
 
-/// The function that `name` has in libSystem, which `known` remembers. `name` ends in a zero.
+/// Looks up libSystem's function `name`, and caches its address in `known`. `name` ends in a zero.
 unsafe fn real(known: &AtomicUsize, name: &str) -> usize {
     const RTLD_NEXT: isize = -1;
     if known.load(Relaxed) == 0 {
@@ -149,7 +149,7 @@ stand_in! {
         polled::note(layout::INVOKES, b"getpwuid_r");
 }
 
-/// The linker keeps the order of its files here, and the probe is the first.
+/// The linker keeps constructors in the order of its input files, and the probe is the first of those.
 #[used]
 #[link_section = "__DATA,__mod_init_func,mod_init_funcs"]
 static AT_START: unsafe extern "C" fn() = start;
@@ -175,7 +175,7 @@ unsafe extern "C" fn start() {
     }
 
     with_program(|program, given| polled::begin(getpid() as u32, program, given));
-    // Its parent can have had libSystem change the folder, past any recorder.
+    // The parent may have had libSystem change the working directory, which no recorder sees.
     announce(layout::CHECK, HERE, b".\0".as_ptr().cast());
     for number in 0.._dyld_image_count() {
         let library = text(_dyld_get_image_name(number));
@@ -185,14 +185,14 @@ unsafe extern "C" fn start() {
     }
 }
 
-/// A process that `fork` has made has counts of its own, which it may never write.
+/// Reports a forked process as a program of its own, as it has its own counts and may never write them.
 unsafe fn begin_copy() {
     PROCESS = getpid() as u32;
     with_program(|program, _| polled::note(layout::START, program));
     polled::note(layout::RECORDING, b"");
 }
 
-/// Gives `take` the program's path from the root, and the one that it was started by.
+/// Calls `take` with the program's absolute path, and the path that it was started by.
 unsafe fn with_program(take: impl FnOnce(&[u8], &[u8])) {
     let mut given = [0; PATH_MAX];
     _NSGetExecutablePath(given.as_mut_ptr(), &mut (PATH_MAX as u32));
@@ -206,7 +206,7 @@ unsafe fn is_program(image: u32) -> bool {
     _dyld_get_image_header(image).as_ref().map_or(false, |header| header[3] == MH_EXECUTE)
 }
 
-/// `-e` makes this the program's entry.
+/// The linker's `-e` makes this the program's entry point.
 #[cfg(not(for_macro))]
 #[no_mangle]
 unsafe extern "C" fn __wrap_main(count: c_int, words: usize) -> c_int {
@@ -225,7 +225,7 @@ unsafe fn text<'a>(text: Text) -> &'a [u8] {
     }
 }
 
-/// [`layout::opening`] takes Linux's flags.
+/// Translates macOS's flags for `open` to Linux's, which [`layout::opening`] takes.
 fn opening(flags: c_int) -> u8 {
     const ACCESS: c_int = 3;
     const CREATING: (c_int, c_int) = (0x200, 0o100);
@@ -235,7 +235,7 @@ fn opening(flags: c_int) -> u8 {
     layout::opening(flags & ACCESS | on_linux(CREATING) | on_linux(TRUNCATING) | on_linux(EXCLUSIVE))
 }
 
-/// Gives `take` the path from the root. If there is none, the call is lost.
+/// Calls `take` with the absolute path. If that cannot be found, the call counts as lost.
 unsafe fn with_whole(folder: c_int, path: Text, take: impl FnOnce(Text)) {
     const F_GETPATH: c_int = 50;
     let name = text(path);
@@ -257,9 +257,10 @@ unsafe fn with_whole(folder: c_int, path: Text, take: impl FnOnce(Text)) {
     take(whole.cast());
 }
 
-/// For a call that is about to be made.
+/// Reports a call on a path, before it is made.
 unsafe fn announce(kind: u8, folder: c_int, path: Text) {
-    /// Of a `struct stat`, in which the mode follows a device of four bytes.
+    /// The position of `st_ctimespec` in a `struct stat`, in words of eight bytes. The mode is in the first
+    /// word, after a device number of four bytes.
     const CHANGED: usize = 8;
     const FOLDER: i64 = 0o040000;
     const LINK: i64 = 0o120000;
@@ -277,7 +278,7 @@ unsafe fn announce(kind: u8, folder: c_int, path: Text) {
     });
 }
 
-/// An address that is refused still tells what is at a path.
+/// Notes the outcome of `bind`. Even if that fails for a Unix socket, the test learns what is at its path.
 unsafe fn note_binding(socket: c_int, given: *const u8, size: u32, error: c_int) {
     const AF_UNIX: u8 = 1;
     let mut address = [0; 128];

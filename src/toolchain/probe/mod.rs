@@ -42,8 +42,8 @@ const LAYOUT: (&str, &str) = ("layout.rs", include_str!("../../platform/shim/lay
 
 /// Whether the probe for macros and build scripts stands in for this function of the C library.
 pub fn is_logged(function: &str) -> bool {
-    let mut wrappers = BUILD_TIME.split("__wrap_").skip(1);
-    wrappers
+    let mut after_prefixes = BUILD_TIME.split("__wrap_").skip(1);
+    after_prefixes
         .any(|rest| rest.strip_prefix(function).is_some_and(|rest| rest.starts_with(['(', ','])))
 }
 
@@ -61,12 +61,12 @@ pub struct Probe {
     system: System,
     host: Host,
     object: PathBuf,
-    /// The functions that it stands in front of.
+    /// The system's functions whose calls the probe intercepts.
     wrapped: Vec<String>,
 }
 
 impl Probe {
-    /// It is compiled once, and kept in `cache`. Without a `target` it is for the compiler's host.
+    /// Compiles the probe, unless `cache` has it. Without a `target`, it is compiled for the compiler's host.
     pub fn new(
         system: System,
         host: Host,
@@ -89,7 +89,7 @@ impl Probe {
         Ok(Self { system, host, wrapped: names.map(str::to_owned).collect(), object })
     }
 
-    /// What the linker must be given.
+    /// The arguments that make the linker put this probe into a program.
     pub fn arguments(&self) -> Vec<OsString> {
         let flag = match (self.system, self.host) {
             (System::Linux, _) => {
@@ -99,21 +99,23 @@ impl Probe {
             (System::MacOs, Host::Program) => Some("-Wl,-e,___wrap_main".to_owned()),
             _ => None,
         };
-        [self.object.clone().into()].into_iter().chain(flag.map(Into::into)).collect()
+        let mut arguments = vec![OsString::from(&self.object)];
+        arguments.extend(flag.map(OsString::from));
+        arguments
     }
 
-    /// Whether a call of this function of the system's cannot get past it.
+    /// Whether the probe intercepts this function of the system, or it is harmless to miss its calls.
     pub fn knows(&self, function: &str) -> bool {
         self.wrapped.iter().any(|wrapped| wrapped == function)
             || imports::is_harmless(self.system, function)
     }
 
-    /// The same for a call that std makes.
+    /// Like [`Self::knows`], for a call that the standard library makes.
     pub fn knows_in_std(&self, function: &str) -> bool {
         self.knows(function) || imports::is_harmless_in_std(self.system, function)
     }
 
-    /// Whether it notes calls on files, and on Linux can install the filter.
+    /// Whether the probe notes calls on files, and on Linux can install the filter.
     pub fn has_recorder(&self) -> bool {
         match self.system {
             System::Linux => self.wrapped.iter().any(|function| function == "open64"),
@@ -144,8 +146,10 @@ fn compile(mut rustc: Command, system: System, host: Host, object: &Path) -> Res
     rustc.arg(directory.path().join(root));
     process::checked(rustc.output()?, "compiling the probe", Exit::BuildFailed)?;
     // Another crate's wrapper may have been quicker, and on Windows its file cannot be replaced while in use.
-    let moved = fs_err::rename(directory.path().join("probe.o"), object);
-    Ok(moved.or_else(|error| if object.exists() { Ok(()) } else { Err(error) })?)
+    match fs_err::rename(directory.path().join("probe.o"), object) {
+        Err(error) if !object.exists() => Err(error.into()),
+        _ => Ok(()),
+    }
 }
 
 #[cfg(test)]
@@ -156,8 +160,9 @@ mod tests {
     use crate::llvm::code::imports_of_archive;
     use crate::platform::SYSTEM;
 
-    /// If this fails, no test is left out where the recorder is alone. Have it stand in for each new
-    /// function that takes a path, an address or a program, and add the others to `platform/imports`.
+    /// If this fails, no test is skipped on a system without the kernel's watcher. Make the recorder
+    /// intercept each new function that takes a path, an address or a program, and add the others to
+    /// `platform/imports`.
     fn assert_knows_std(system: System, compiler: &str, target: &str, opener: &str) {
         let cache = tempfile::tempdir().unwrap();
         let probe = Probe::new(system, Host::Program, compiler, Some(target), cache.path());
@@ -169,7 +174,7 @@ mod tests {
         for file in files.map(|file| file.unwrap().path()) {
             let name = file.file_name().unwrap().to_string_lossy();
             let is_linked =
-                ["libstd", "libtest-", "libpanic_"].iter().any(|it| name.starts_with(it));
+                ["libstd", "libtest-", "libpanic_"].iter().any(|prefix| name.starts_with(prefix));
             if is_linked && name.ends_with(".rlib") {
                 names.extend(imports_of_archive(&fs_err::read(&file).unwrap()).unwrap());
             }
@@ -178,7 +183,7 @@ mod tests {
         names.retain(|name| !probe.knows_in_std(name));
         assert!(names.is_empty(), "{target}: {names:?}");
 
-        // What a probe needs of Rust's own libraries, LTO can take away.
+        // The probe must need no symbol from Rust's own libraries, because LTO can remove those.
         let bytes = fs_err::read(&probe.object).unwrap();
         let file = object::File::parse(&bytes[..]).unwrap();
         let needed = file.symbols().filter(ObjectSymbol::is_undefined);

@@ -1,5 +1,5 @@
-//! What the recorders for macOS and Windows share. They are always alone, and their observer looks at
-//! the journal every millisecond, as neither system lets it wait on a word in a file.
+//! What the recorders for macOS and Windows share. They never have a kernel's watcher, and their observer
+//! polls the journal every millisecond, as neither system lets it wait on a word in a file.
 
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::SeqCst;
@@ -25,7 +25,8 @@ pub unsafe fn note(kind: u8, text: &[u8]) {
     journal::add_or_lose(kind, layout::FOUND_UNKNOWN, text.as_ptr(), text.len());
 }
 
-/// For a process that has mapped its journal. `started_as` is what its parent has noted of it.
+/// Reports a process that has just mapped its journal. `started_as` is the name under which its parent
+/// has noted it.
 pub unsafe fn begin(process: u32, program: &[u8], started_as: &[u8]) {
     PROCESS = process;
     if cfg!(for_macro) {
@@ -38,18 +39,19 @@ pub unsafe fn begin(process: u32, program: &[u8], started_as: &[u8]) {
     }
     note(layout::START, program);
     note(layout::RECORDING, b"");
-    // These run last to first, and the profile runtime's constructor has yet to add its own.
+    // Exit handlers run in reverse order. The profile runtime registers its handler later, so ours runs
+    // after the profile is written.
     atexit(note_counts);
 }
 
-/// A program writes its counts as it exits. One that is killed before it is done never says this.
+/// Reports that the program has written its counts. One that is killed never gets here.
 unsafe extern "C" fn note_counts() {
     if HAS_PROFILE {
         note(layout::HAS_WRITTEN_COUNTS, b"");
     }
 }
 
-/// For a file that is being opened. Returns whether it is the program's profile.
+/// Call this for each file that is being opened. Returns whether it is the program's profile.
 pub unsafe fn see_profile(path: &[u8]) -> bool {
     let is_profile = path.ends_with(&PROFILE_ENDING);
     HAS_PROFILE |= is_profile;
@@ -73,16 +75,16 @@ fn found(entry: Option<&Entry>, is_missing: bool) -> u8 {
     }
 }
 
-/// For a call that is about to be made. If it changes what the test has found there, the observer must
-/// see that first.
+/// Notes a call that is about to be made. If it changes a file from before the test, this waits for the
+/// observer to save the file's state.
 pub unsafe fn announce(kind: u8, path: &[u8], entry: Option<Entry>, is_missing: bool, sleep: unsafe fn()) {
     journal::add_or_lose(kind, found(entry.as_ref(), is_missing), path.as_ptr(), path.len());
     let Some(entry) = entry.filter(|_| matches!(kind, layout::UPDATE..=layout::MOVE_OVER | layout::ALTER)) else {
         return;
     };
     let [seconds, nanoseconds] = *JOURNAL.add(layout::STARTED).cast::<[i64; 2]>();
-    // Paths that were noted earlier may lead through these. And an old folder that has just been emptied
-    // has a new date.
+    // Paths that were noted earlier may lead through this link or folder, so the observer must resolve them
+    // first. Also, an old folder that has just been emptied has a new date.
     let changes_paths = entry.is_link || entry.is_folder && kind >= layout::REMOVE;
     if entry.changed < (seconds, nanoseconds) || changes_paths {
         wait_for_observer(sleep);
@@ -103,8 +105,8 @@ unsafe fn wait_for_observer(sleep: unsafe fn()) {
     journal::give_up_on_observer();
 }
 
-/// `kind` is for a `sockaddr`. One of another family than the internet's can name a file, which we do not
-/// follow here.
+/// Notes a `sockaddr` in an entry of this `kind`. An address that is not IPv4 or IPv6 can name a file,
+/// which we do not follow here.
 pub unsafe fn note_address(kind: u8, address: *const u8, size: c_int) {
     /// The size of a `sockaddr_storage`.
     const LONGEST: c_int = 128;

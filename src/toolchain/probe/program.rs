@@ -1,8 +1,8 @@
-//! No module of ours: the root of the probe that is linked into test binaries and programs. On
-//! macOS and Windows, procedural macros get it too, with `--cfg=for_macro`.
+//! The root of the probe that is linked into test binaries and programs. This is not a module of covrel:
+//! the user's rustc compiles it. On macOS and Windows, procedural macros get it too, with `--cfg=for_macro`.
 //!
-//! Nothing in the probe may allocate or leave a trace in `errno`. Nor may it panic, or on Linux call
-//! through a pointer, which takes symbols of std's that LTO hides. It must compile with Rust 1.71.
+//! Nothing in the probe may allocate or change `errno`. Nor may it panic, or on Linux call through a
+//! pointer, because that needs symbols of std which LTO hides. It must compile with Rust 1.71.
 
 #![no_std]
 
@@ -17,7 +17,8 @@ mod polled;
 #[macro_use]
 mod precede;
 
-// Elsewhere on Linux the kernel's watcher sees to files, and a test depends on every variable.
+// Other Linux targets have no recorder. There the kernel's watcher sees the files, and a test depends on
+// every variable.
 #[cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu", target_pointer_width = "64"))]
 mod linux {
     use super::{journal, layout};

@@ -1,6 +1,6 @@
-//! The self-check. We rest on much that nobody has promised us: cargo's dep-info, libtest's table, the
-//! linker's arguments, the C library and the kernel. So on each new machine we edit a tiny crate, and see
-//! whether `--changed` takes the tests that it must.
+//! The self-check. We rely on much that is not guaranteed: cargo's dep-info, libtest's table, the linker's
+//! arguments, the C library and the kernel. So on each new machine we edit a tiny crate, and check that
+//! `--changed` selects the tests that it must.
 
 mod outcome;
 
@@ -29,7 +29,7 @@ path = "lib.rs"
 [workspace]
 "#;
 const SOURCE: &str = include_str!("subject.rs");
-/// It does not tell cargo of the file that it reads.
+/// The build script, which on purpose does not tell cargo of the file that it reads.
 const SCRIPT: &str = r#"fn main() {
     println!("cargo:rerun-if-changed=build.rs");
     println!("cargo:rustc-env=FROM_SCRIPT={}", std::fs::read_to_string("scripts.txt").unwrap());
@@ -37,8 +37,8 @@ const SCRIPT: &str = r#"fn main() {
 const DATA: [&str; 5] = ["included.txt", "read.txt", "measured.txt", "childs.txt", "by-c.txt"];
 const SCRIPTS_DATA: &str = "scripts.txt";
 
-/// Each test, and what its being taken shows that we observe. They come in two rounds, as an edit to
-/// the source, to a build script's input or to a variable would take some of the first for another reason.
+/// Each test of the crate, and the kind of edit that must select it. There are two rounds, because the
+/// edits of the second would also select some tests of the first, which would then prove nothing.
 const ROUNDS: [&[(&str, &str)]; 2] = [
     &[
         ("inclusion", "files that are compiled in"),
@@ -54,11 +54,11 @@ const ROUNDS: [&[(&str, &str)]; 2] = [
         ("variable", "variables"),
     ],
 ];
-/// No edit affects it.
+/// A test that no edit affects.
 const IDLE: &str = "idle";
-/// It starts another program, and no edit of the first round affects it.
+/// A test that starts another program, and that no edit of the first round affects.
 const STARTER: &str = "starter";
-/// These get past the recorder too, so they fare as that one does.
+/// These tests get past the recorder as [`STARTER`] does, so they are selected whenever that is.
 const PAST_RECORDER: [&str; 2] = ["child", "foreign_function"];
 
 /// Replacing one of these programs calls for a new check.
@@ -68,54 +68,56 @@ const LINKER_VARIABLES: [&str; 2] = ["RUSTC", "LD_PRELOAD"];
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Findings {
     pub observations: Vec<Observation>,
-    /// Why a test that no edit affects is taken, if it is.
+    /// Why a test that no edit affects is selected. It is empty if that test is skipped.
     pub takes_all_because: Vec<String>,
-    /// The same for one that starts another program, if only such tests are taken.
+    /// Why an unaffected test that starts another program is selected, if only such tests are.
     pub takes_some_because: Vec<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Observation {
     pub of: String,
-    /// Whether an edit to it took its test.
+    /// Whether an edit of this kind selected its test.
     pub is_noticed: bool,
-    /// Whether any other edit would have taken it too.
+    /// Whether any other edit would have selected that test too.
     pub is_only_covered: bool,
 }
 
 impl Findings {
     pub fn missed(&self) -> Vec<&str> {
-        let missed = self.observations.iter().filter(|one| !one.is_noticed);
-        missed.map(|one| one.of.as_str()).collect()
+        let missed = self.observations.iter().filter(|observation| !observation.is_noticed);
+        missed.map(|observation| observation.of.as_str()).collect()
     }
 }
 
-/// The findings for this machine, from memory if it has been checked. `toolchain` is a digest of the compiler, its
-/// flags and its linker.
+/// Returns the cached findings for this machine, or else runs the check. `toolchain` is a digest of the
+/// compiler, its flags and its linker.
 fn remembered_or_run(toolchain: &str) -> Result<Findings> {
-    match memory(toolchain).and_then(|file| side_file::load(&file)) {
+    match cache_file(toolchain).and_then(|file| side_file::load(&file)) {
         Some(findings) => Ok(findings),
         None => run(toolchain),
     }
 }
 
-/// Remembers what it finds. A check that cannot run is tried again by the next command.
+/// Runs the check, and caches its findings. A check that cannot run is tried again by the next command.
 pub fn run(toolchain: &str) -> Result<Findings> {
     events::debug("running the self-check");
     let folder = tempfile::tempdir()?;
     let findings = Subject(folder.path()).check()?;
-    if let Some(file) = memory(toolchain) {
-        let saved = fs_err::create_dir_all(file.with_file_name("")).map_err(Error::from);
-        events::survive(
-            "remember the self-check",
-            saved.and_then(|()| side_file::save(&file, &findings)),
-        );
+    if let Some(file) = cache_file(toolchain) {
+        events::survive("remember the self-check", save(&file, &findings));
     }
     Ok(findings)
 }
 
-/// A file of the user's, whose name stands for all that the findings depend on.
-fn memory(toolchain: &str) -> Option<PathBuf> {
+fn save(file: &Path, findings: &Findings) -> Result<()> {
+    fs_err::create_dir_all(file.with_file_name(""))?;
+    side_file::save(file, findings)
+}
+
+/// The file in the user's state directory that caches the findings. Its name is a digest of all that they
+/// depend on.
+fn cache_file(toolchain: &str) -> Option<PathBuf> {
     let folders: Vec<PathBuf> = std::env::split_paths(&std::env::var_os("PATH")?).collect();
     let on_path = |name: &str| {
         let name = format!("{name}{}", std::env::consts::EXE_SUFFIX);
@@ -124,8 +126,8 @@ fn memory(toolchain: &str) -> Option<PathBuf> {
     let programs = TOOLS.map(on_path).into_iter().chain([std::env::current_exe().ok()]);
     let versions: Vec<_> = programs.map(|file| platform::file_version(&file?)).collect();
     let variables = LINKER_VARIABLES.map(std::env::var_os);
-    let all = (toolchain, versions, variables, platform::system_version());
-    let name = secret::key().seal("a self-check", digest(format!("{all:?}")));
+    let inputs = (toolchain, versions, variables, platform::system_version());
+    let name = secret::key().seal("a self-check", digest(format!("{inputs:?}")));
     Some(secret::state_directory()?.join("checks").join(format!("{name:016x}")))
 }
 
@@ -141,11 +143,13 @@ impl Subject<'_> {
         DATA.iter().try_for_each(|file| self.write(file, "1"))?;
         self.covrel(&["collect"], "1")?;
 
+        // The first round edits only the data files.
         DATA.iter().try_for_each(|file| self.write(file, "22"))?;
         let first = self.taken("1")?;
         let takes_some = first.contains(STARTER) && !first.contains(IDLE);
         let takes_some_because = if takes_some { self.reasons(STARTER, "1")? } else { Vec::new() };
 
+        // The second undoes that, and edits the script's input, the source and the variable.
         self.write(SCRIPTS_DATA, "22")?;
         DATA.iter().try_for_each(|file| self.write(file, "1"))?;
         let edited =
@@ -161,7 +165,7 @@ impl Subject<'_> {
                 of: of.to_owned(),
                 is_noticed: taken.contains(test),
                 is_only_covered: taken.contains(IDLE)
-                    || takes_some && PAST_RECORDER.contains(&test),
+                    || (takes_some && PAST_RECORDER.contains(&test)),
             }));
         }
         Ok(Findings { observations, takes_all_because, takes_some_because })
@@ -171,6 +175,7 @@ impl Subject<'_> {
         Ok(fs_err::write(self.0.join(file), text)?)
     }
 
+    /// The names of the tests that `--changed` selects, with `SELF_CHECK_VARIABLE` set to `variable`.
     fn taken(&self, variable: &str) -> Result<BTreeSet<String>> {
         let list = self.covrel(&["select", "--changed", "--format=list"], variable)?;
         Ok(list.lines().filter_map(|line| Some(line.split_once(' ')?.1.to_owned())).collect())
@@ -183,18 +188,18 @@ impl Subject<'_> {
         Ok(reasons.filter_map(|reason| Some(reason["why"].as_str()?.to_owned())).collect())
     }
 
-    /// It runs in the user's directory, so that it has their toolchain and cargo's configuration.
+    /// Runs covrel on the crate. It starts in the user's directory, to get their toolchain and cargo configuration.
     fn covrel(&self, arguments: &[&str], variable: &str) -> Result<String> {
         let mut command = Command::new(process::own_executable()?);
         command.args(arguments).arg("--manifest-path").arg(self.0.join("Cargo.toml"));
-        let is_nextests =
+        let is_set_by_nextest =
             |name: &std::ffi::OsString| name.to_string_lossy().starts_with("NEXTEST_");
-        for name in std::env::vars_os().map(|(name, _)| name).filter(is_nextests) {
+        for name in std::env::vars_os().map(|(name, _)| name).filter(is_set_by_nextest) {
             command.env_remove(name);
         }
         command.env_remove("COVREL_PASSES");
         command.env(VARIABLE, "1").env("SELF_CHECK_VARIABLE", variable);
-        // A wrapper such as sccache would keep the crate, and it observes nothing for us.
+        // A wrapper such as sccache would cache this throwaway crate, and plays no part in what we check.
         command.env("RUSTC_WRAPPER", "").env("CARGO_TARGET_DIR", self.0.join("target"));
         let output = process::stdout(&mut command, "the self-check", Exit::Unfinished)?;
         Ok(String::from_utf8_lossy(&output).into_owned())

@@ -11,7 +11,7 @@ use crate::toolchain::cargo_config::CargoConfig;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Outcome {
     Passed,
-    /// Some edit goes unnoticed, so no test is left out.
+    /// Some kind of edit goes unnoticed, so no test is skipped.
     MissesEdits,
     /// The tiny crate does not build, or its tests fail. What we link into programs may be the cause,
     /// so builds also go without that.
@@ -33,7 +33,7 @@ pub fn outcome() -> Result<Outcome> {
     }
 }
 
-/// For `watch`, under which the toolchain can change.
+/// Makes the next call of [`outcome`] look again. `watch` needs that, as the toolchain can change while it runs.
 pub fn forget_outcome() {
     *KNOWN.lock().unwrap_or_else(PoisonError::into_inner) = None;
 }

@@ -16,11 +16,12 @@ use crate::error::{Error, Result};
 use crate::llvm::code::Roots;
 use crate::llvm::home;
 use crate::model::CrateKind;
+use crate::model::outline::Survey;
 use crate::{platform, text};
 
 /// In the scratch directory: a file for each library that has got no survey, with the reason.
 const COMPLAINTS: &str = "without-survey";
-/// Also there: the note on each test binary or example that was declined.
+/// In the scratch directory: a note for each test binary or example that was declined.
 const DECLINED: &str = "declined";
 
 /// One call of the compiler by cargo.
@@ -43,12 +44,13 @@ impl<'a> Call<'a> {
         Some(Self { rustc, orders, build_dir, scratch, note: Note::new(rustc, build_dir)? })
     }
 
-    /// Returns the exit code for cargo, if the orders are not to compile this crate.
+    /// If the orders are not to compile this crate, returns the exit code to give cargo instead.
     pub fn decline(&self) -> Result<Option<i32>> {
         let root = self.orders.root(self.rustc);
         let is_declined = root.is_some_and(|root| root.is_declined)
             || self.orders.declined_packages.contains(&self.note.package);
         if self.orders.is_background && root.is_none() && !is_declined {
+            // A background build must not rebuild anything that running tests use, so it fails instead.
             return Ok(Some(1));
         }
         if !is_declined {
@@ -58,7 +60,7 @@ impl<'a> Call<'a> {
         let note = &self.note;
         remove_output(&note.output)?;
         if note.kind == Some(CrateKind::BuildScript) {
-            // Cargo is going to run it.
+            // Cargo is going to run the script, so there must be a program in its place.
             platform::write_idle_program(&note.output)?;
         } else if root.is_some() {
             let directory = self.scratch.join(DECLINED);
@@ -68,7 +70,7 @@ impl<'a> Call<'a> {
         Ok(Some(0))
     }
 
-    /// For a crate that cargo has downloaded, before it is compiled.
+    /// Saves the note of a crate that cargo has downloaded. Call this before the crate is compiled.
     pub fn note(&self) -> Result<()> {
         let mut note = self.note.clone();
         note.is_downloaded = true;
@@ -76,27 +78,23 @@ impl<'a> Call<'a> {
     }
 
     /// Calls `compile` on a local crate, and returns its exit code. `compiled` is the command that
-    /// `compile` runs in the place of cargo's.
+    /// `compile` runs in the place of cargo's. Meanwhile other threads expand the crate's source, if later
+    /// builds can use that.
     pub fn compile(
         mut self,
         compiled: &[OsString],
         roots: &Roots,
         compile: impl FnOnce() -> Result<i32>,
     ) -> Result<i32> {
+        // This looks for the note of an earlier build, so it must come before we save ours.
         let wants_words = self.wants_words();
         let survey_path = notes::survey_path(&self.note.output);
         side_file::remove(&survey_path)?;
         side_file::remove(&self.note.words_path())?;
-        let is_rlib = arguments::values(self.rustc, "--crate-type")
-            .any(|kind| kind.ends_with("lib"))
-            && self.note.kind == Some(CrateKind::Library);
-        let name = arguments::after(self.rustc, "--crate-name").unwrap_or_default();
-        // We tell the standard library's symbols by their crates' names.
-        let wants_survey =
-            is_rlib && self.note.keeps_functions_apart && !home::STANDARD_CRATES.contains(&name);
-        let identity = arguments::setting(compiled, "metadata").into_iter();
-        let variant = identity.chain(arguments::values(compiled, "--cfg"));
-        self.note.variant = text::digest(variant.collect::<Vec<_>>().join(" "));
+        let wants_survey = self.wants_survey();
+        let metadata = arguments::setting(compiled, "metadata").into_iter();
+        let variant: Vec<_> = metadata.chain(arguments::values(compiled, "--cfg")).collect();
+        self.note.variant = text::digest(variant.join(" "));
         self.note.save()?;
 
         let (code, survey, words) = std::thread::scope(|scope| {
@@ -118,25 +116,43 @@ impl<'a> Call<'a> {
             None => {}
         }
         let rlib = self.note.library("rlib");
-        if let Some(survey) = survey.filter(|_| rlib.exists()) {
-            match survey.and_then(|all| Ok((all, expansion::loaded_crates(self.rustc, &rlib)?))) {
-                Ok((mut survey, loaded)) => {
-                    survey.outline.loaded = loaded;
-                    survey.outline.variant.clone_from(&self.note.variant);
-                    secret::save(&survey_path, &survey)?;
-                }
+        if let Some(survey) = survey
+            && rlib.exists()
+        {
+            match survey.and_then(|survey| self.complete_survey(survey, &rlib)) {
+                Ok(survey) => secret::save(&survey_path, &survey)?,
                 Err(error) => self.complain(&error)?,
             }
         }
         Ok(0)
     }
 
-    /// A test binary's words serve when a library's names change, and its own source does not.
+    fn wants_survey(&self) -> bool {
+        let is_rlib = arguments::values(self.rustc, "--crate-type")
+            .any(|kind| kind.ends_with("lib"))
+            && self.note.kind == Some(CrateKind::Library);
+        let name = arguments::after(self.rustc, "--crate-name").unwrap_or_default();
+        // We recognize the standard library's symbols by their crate's name, so a local crate with such a
+        // name would be mistaken for it.
+        is_rlib && self.note.keeps_functions_apart && !home::STANDARD_CRATES.contains(&name)
+    }
+
+    /// Adds what the expanded source does not show.
+    fn complete_survey(&self, mut survey: Survey, rlib: &Path) -> Result<Survey> {
+        survey.outline.loaded = expansion::loaded_crates(self.rustc, rlib)?;
+        survey.outline.variant.clone_from(&self.note.variant);
+        Ok(survey)
+    }
+
+    /// Whether to list the identifiers in this test binary. They let us skip its rebuild when names in a
+    /// library change, and the binary mentions none of them.
     fn wants_words(&self) -> bool {
         let note = &self.note;
-        let uses_survey = || note.dependencies.iter().any(|one| notes::survey_path(one).exists());
-        // Cargo sets this for integration tests and benchmarks. Unit tests change with each edit to
-        // their crate, which is large, so expanding them each time would cost more than it saves.
+        let uses_survey =
+            || note.dependencies.iter().any(|library| notes::survey_path(library).exists());
+        // Cargo sets this variable only for integration tests and benchmarks. Unit tests change with each
+        // edit to their crate, which is large, so expanding them each time would cost more than it saves.
+        // https://doc.rust-lang.org/cargo/reference/environment-variables.html
         let is_unit_test = std::env::var_os("CARGO_TARGET_TMPDIR").is_none()
             && arguments::after(self.rustc, "--crate-type").is_none();
         note.kind.is_none()
@@ -148,7 +164,7 @@ impl<'a> Call<'a> {
 
     fn complain(&self, error: &Error) -> Result<()> {
         let name = arguments::after(self.rustc, "--crate-name").unwrap_or_default();
-        // The compiler's own message can quote the value of a variable.
+        // Only the first line is kept, because the compiler's message can quote the value of a variable.
         let reason = error.to_string().lines().next().unwrap_or_default().to_owned();
         let directory = self.scratch.join(COMPLAINTS);
         fs_err::create_dir_all(&directory)?;

@@ -15,8 +15,8 @@ use crate::platform;
 use crate::toolchain::inputs::Inputs;
 use crate::toolchain::{arguments, secret, side_file};
 
-/// In the build's directory: the notes on test binaries and examples. That on any other crate lies beside
-/// its output, where a CI cache keeps it for as long as it keeps the crate.
+/// The folder, within the build's directory, for the notes on test binaries and examples. The note on any
+/// other crate lies beside its output, where a CI cache keeps it for as long as it keeps the crate.
 const ROOTS: &str = "notes/roots";
 /// How deep an output can lie, as in `TRIPLE/PROFILE/build/PACKAGE/HASH/out/FILE`.
 const DEPTH: usize = 7;
@@ -29,7 +29,7 @@ pub struct Note {
     pub package: Utf8PathBuf,
     /// Whether cargo has downloaded the package, and we compile it as cargo would.
     pub is_downloaded: bool,
-    /// The build's directory, as it was called then.
+    /// The path that the build's directory had when this note was written.
     build_dir: PathBuf,
     /// `None` for a test binary or an example.
     pub kind: Option<CrateKind>,
@@ -59,7 +59,8 @@ impl Note {
             Some("bin") => Some(CrateKind::Programs),
             Some(_) => Some(CrateKind::Library),
         };
-        let externs = arguments::values(rustc, "--extern").filter_map(|one| one.split_once('='));
+        let externs =
+            arguments::values(rustc, "--extern").filter_map(|value| value.split_once('='));
         Some(Self {
             output,
             package: std::env::var("CARGO_MANIFEST_DIR").ok()?.into(),
@@ -84,18 +85,20 @@ impl Note {
         side_file::save(&directory.join(file_name(&self.output)), self)
     }
 
-    /// That of a test binary or an example, by the path that it was linked under.
+    /// Loads the note on a test binary or an example, given the path that it was linked to.
     pub fn of_root(build_dir: &Path, output: &Path) -> Option<Self> {
         side_file::load(&build_dir.join(ROOTS).join(file_name(&platform::program_stem(output))))
     }
 
-    /// Those of the libraries, programs and build scripts that are compiled there, for any build.
+    /// Loads the notes on all libraries, programs and build scripts in `build_dir`, whichever build
+    /// compiled them.
     pub fn of_components(build_dir: &Path) -> Vec<Self> {
         let outputs = outputs_in(build_dir).into_iter();
         outputs.filter_map(|output| Self::of_component(build_dir, &output)).collect()
     }
 
-    /// That of one of them. Its paths are in `build_dir`, even if that has moved since.
+    /// Loads the note on a library, program or build script. If `build_dir` has moved since, the paths in
+    /// the note are moved with it.
     pub fn of_component(build_dir: &Path, output: &Path) -> Option<Self> {
         let mut note: Self = side_file::load(&note_path(output))?;
         let earlier = std::mem::replace(&mut note.build_dir, build_dir.to_owned());
@@ -113,7 +116,7 @@ impl Note {
         Inputs::of_crate(&self.dep_info())
     }
 
-    /// A library has one if it is local and not optimized.
+    /// Loads the survey, which only a local library that is not optimized has.
     pub fn survey(&self) -> Option<Survey> {
         secret::load(&survey_path(&self.output))
     }
@@ -143,14 +146,18 @@ pub fn outputs_in(build_dir: &Path) -> Vec<PathBuf> {
     walk.standard_filters(false).hidden(true).max_depth(Some(DEPTH));
     // Tests keep their own files in `tmp`, and some run cargo there.
     walk.filter_entry(|entry| {
-        !(entry.depth() <= 3 && matches!(entry.file_name().to_str(), Some("incremental" | "tmp")))
+        let is_near_top = entry.depth() <= 3;
+        let has_no_outputs = matches!(entry.file_name().to_str(), Some("incremental" | "tmp"));
+        !(is_near_top && has_no_outputs)
     });
     let output = |file: &Path| {
         let name = file.file_name()?.to_str()?.strip_suffix(".d")?;
         let (_, hash) = name.rsplit_once('-').unwrap_or_default();
-        let is_cargos = hash.len() == 16 && hash.bytes().all(|digit| digit.is_ascii_hexdigit());
+        let has_cargo_hash =
+            hash.len() == 16 && hash.bytes().all(|digit| digit.is_ascii_hexdigit());
         // For MSVC, cargo gives a program no hash.
-        Some(file.with_file_name(name)).filter(|output| is_cargos || note_path(output).exists())
+        Some(file.with_file_name(name))
+            .filter(|output| has_cargo_hash || note_path(output).exists())
     };
     let mut outputs: Vec<_> =
         walk.build().flatten().filter_map(|file| output(file.path())).collect();
@@ -158,12 +165,12 @@ pub fn outputs_in(build_dir: &Path) -> Vec<PathBuf> {
     outputs
 }
 
-/// Without its files, cargo asks for a crate again.
+/// Removes a crate's files, so that cargo rebuilds it the next time.
 pub fn remove_output(output: &Path) -> Result<()> {
     let libraries = ["rlib", "rmeta", "so", "a"].map(|extension| library_path(output, extension));
-    for file in
-        [platform::program_file(output), output.with_added_extension("d")].iter().chain(&libraries)
-    {
+    let program = platform::program_file(output);
+    let dep_info = output.with_added_extension("d");
+    for file in [program, dep_info].iter().chain(&libraries) {
         side_file::remove(file)?;
     }
     Ok(())
@@ -193,7 +200,8 @@ pub(super) fn file_name(output: &Path) -> String {
 }
 
 /// Whether each function that a program can run keeps a symbol of its own there. Optimization inlines
-/// and merges functions, and an unstable flag can do anything.
+/// and merges functions, an unstable flag can do anything, and an `@file` can hide any flag.
+/// <https://doc.rust-lang.org/rustc/codegen-options/index.html>
 fn keeps_functions_apart(rustc: &[OsString]) -> bool {
     let runs_passes = |(name, value)| match name {
         "lto" => value != "off",
@@ -207,7 +215,7 @@ fn keeps_functions_apart(rustc: &[OsString]) -> bool {
 }
 
 fn native_paths(rustc: &[OsString]) -> Vec<PathBuf> {
-    let searched = arguments::values(rustc, "-L").filter(|one| !one.starts_with("dependency="));
+    let searched = arguments::values(rustc, "-L").filter(|value| !value.starts_with("dependency="));
     let folders = searched.map(|value| value.split_once('=').map_or(value, |(_, path)| path));
     let for_linker = arguments::values(rustc, "-C").filter(|option| option.starts_with("link-arg"));
     let parts = for_linker.flat_map(|option| option.split([',', '=', ' ']));

@@ -16,12 +16,12 @@ use crate::toolchain::{arguments, secret, side_file};
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Orders {
     pub roots: Vec<RootOrder>,
-    /// By their directories.
+    /// The directories of the packages that are not to be compiled.
     pub declined_packages: BTreeSet<Utf8PathBuf>,
-    /// For a build that goes on while tests run. It compiles only [`Self::roots`], so that it changes
-    /// nothing that those tests use.
+    /// Whether this build goes on while tests run. It then compiles only [`Self::roots`], so that it
+    /// changes nothing that those tests use.
     pub is_background: bool,
-    /// If there are any, cargo is asked for these alone. That spares it a look at all the others.
+    /// If there are any, cargo is asked for these targets alone, and need not check the others.
     #[serde(skip)]
     pub targets: BTreeSet<Target>,
     /// The platforms that are built for, if they are known.
@@ -29,7 +29,7 @@ pub struct Orders {
     pub triples: Vec<String>,
 }
 
-/// For a test binary or an example.
+/// What to do with one test binary or example.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RootOrder {
     pub id: String,
@@ -46,7 +46,7 @@ pub struct RootOrder {
 }
 
 impl Orders {
-    /// Whether a test binary that is there unlinked, with these prints, can stay so.
+    /// Whether a test binary that was compiled but not linked, and has these prints, can stay unlinked.
     pub fn allow_unlinked(&self, id: &str, prints: impl FnOnce() -> Option<Prints>) -> bool {
         let Some(root) = self.roots.iter().find(|root| root.id == id) else { return false };
         let is_met = |expected: &Expectation| {
@@ -55,7 +55,8 @@ impl Orders {
         root.is_declined || root.expectation.as_ref().is_some_and(is_met)
     }
 
-    /// Writes what is too large for each call of the wrapper to read.
+    /// Writes each expectation to a file of its own. They are too large for every call of the wrapper to
+    /// read them all.
     pub fn save_expectations(&self, scratch: &Path) -> Result<()> {
         for (position, root) in self.roots.iter().enumerate() {
             if let Some(expectation) = &root.expectation {
@@ -67,11 +68,13 @@ impl Orders {
 
     /// The file with the expectation of the root that `rustc` compiles, if it has one.
     pub fn expectation_for(&self, rustc: &[OsString], scratch: &Path) -> Option<PathBuf> {
-        Some(expectation_path(scratch, self.position(rustc)?)).filter(|path| path.exists())
+        let path = expectation_path(scratch, self.position(rustc)?);
+        path.exists().then_some(path)
     }
 
     pub(super) fn root(&self, rustc: &[OsString]) -> Option<&RootOrder> {
-        Some(&self.roots[self.position(rustc)?])
+        let position = self.position(rustc)?;
+        Some(&self.roots[position])
     }
 
     fn position(&self, rustc: &[OsString]) -> Option<usize> {

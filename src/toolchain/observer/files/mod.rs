@@ -1,4 +1,5 @@
-//! From a test's calls on files to the questions that it has asked, and the states that it has found.
+//! Turns a test's calls on files into what it has asked about each file, and the state that it found
+//! the file in.
 //!
 //! What a test has written itself tells it nothing new, so only a file's state before the first change
 //! counts. The call that makes that change is stopped, and we keep the state then.
@@ -28,23 +29,23 @@ const HASHED_IN_CASE: u64 = 16 << 20;
 
 pub struct FileNotes<'a> {
     bounds: &'a Bounds,
-    /// When the test started, since 1970.
+    /// When the test started, as the time since the Unix epoch.
     started: Duration,
-    /// The test's first.
+    /// The id of the test's first process.
     process: u32,
     links: Links,
     files: FxHashMap<PathBuf, FileUse>,
-    /// What the test has put there itself, with all that is under it.
-    own: FxHashMap<PathBuf, Origin>,
-    /// Whether any of that can be a link.
-    has_own_links: bool,
-    /// What it has tried to make, and found there already.
+    /// The paths that the test has made, replaced or removed. It does not depend on anything under them.
+    changed_by_test: FxHashMap<PathBuf, Origin>,
+    /// Whether any of those paths can be a symbolic link.
+    may_have_made_links: bool,
+    /// The paths that the test has tried to create, but that existed already.
     taken: FxHashSet<PathBuf>,
-    /// What it has made in a temporary folder, by a name that its next run will use again.
+    /// The paths that the test has made in a temporary folder, and that its next run will use again.
     fixed_names: FxHashSet<PathBuf>,
     /// Each entry of a folder that the test has changed, as it was before.
     earlier_entries: FxHashMap<PathBuf, Option<Entry>>,
-    /// The questions since the last change. Asking again adds nothing.
+    /// The calls since the last change to a file. Repeating one of them tells the test nothing new.
     recent: FxHashSet<(PathBuf, Use, bool)>,
     written: BTreeSet<PathBuf>,
     moves_folder: bool,
@@ -55,7 +56,7 @@ pub struct FileNotes<'a> {
 enum Origin {
     /// Nothing was there before.
     Made,
-    /// For these two we have seen the call, which may have failed.
+    /// For this variant and the next, we have only seen the call, which may have failed.
     Replaced,
     Removed,
 }
@@ -68,8 +69,8 @@ impl<'a> FileNotes<'a> {
             process,
             links: Links::default(),
             files: FxHashMap::default(),
-            own: FxHashMap::default(),
-            has_own_links: false,
+            changed_by_test: FxHashMap::default(),
+            may_have_made_links: false,
             taken: FxHashSet::default(),
             fixed_names: FxHashSet::default(),
             earlier_entries: FxHashMap::default(),
@@ -81,7 +82,7 @@ impl<'a> FileNotes<'a> {
     }
 
     pub fn note(&mut self, thread: u32, path: PathBuf, how: Use, source: Source) {
-        if bounds::is_the_processes_own(&path) || self.bounds.is_loaders_guess(&path) {
+        if bounds::describes_process(&path) || self.bounds.is_loaders_guess(&path) {
             return;
         }
         if how.can_change() {
@@ -89,8 +90,9 @@ impl<'a> FileNotes<'a> {
         } else if !self.recent.insert((path.clone(), how, source == Source::Watcher)) {
             return;
         }
-        let Self { links, own, has_own_links, .. } = self;
-        let is_made = |path: &Path| !*has_own_links && own.get(path) == Some(&Origin::Made);
+        let Self { links, changed_by_test, may_have_made_links, .. } = self;
+        let is_made =
+            |path: &Path| !*may_have_made_links && changed_by_test.get(path) == Some(&Origin::Made);
         let way = links.follow(&path, how.follows_link(), thread, is_made);
         let is_above = way.goes_up && self.bounds.is_home(&path);
         let bounds = self.bounds;
@@ -99,7 +101,7 @@ impl<'a> FileNotes<'a> {
             self.note_end(step, Use::ReadLink, Source::Watcher, is_above);
         }
         self.reads_environment |= way.end.starts_with("/proc") && way.end.ends_with("environ");
-        // The answer to such a call may have come from a step on the way.
+        // If the path has a `..`, "not found" may be about a folder on the way, and not about its end.
         let source = match source {
             Source::Recorder { existed: Some(false) } if way.goes_up => {
                 Source::Recorder { existed: None }
@@ -107,7 +109,7 @@ impl<'a> FileNotes<'a> {
             source => source,
         };
         self.note_end(&way.end, how, source, is_above);
-        if self.own.get(&way.end) == Some(&Origin::Made)
+        if self.changed_by_test.get(&way.end) == Some(&Origin::Made)
             && let Some(within) = bounds.within_temporary(&way.end)
             && !names::is_for_one_run(within, self.process)
         {
@@ -115,63 +117,70 @@ impl<'a> FileNotes<'a> {
         }
     }
 
+    /// Notes one use of a path whose symbolic links have been resolved.
     fn note_end(&mut self, path: &Path, how: Use, source: Source, is_above: bool) {
         let place = self.bounds.place(path);
         if how.can_change() {
             self.before_change(path, how, place);
         }
-        if place == Place::Ignored || self.is_own(path) {
+        if place == Place::Ignored || self.is_tests_work(path) {
             return;
         }
         let existed = match source {
             Source::Recorder { existed: Some(existed) } => existed,
             _ => path.symlink_metadata().is_ok(),
         };
-        // These fail on a folder.
+        // These calls fail on a folder, so the test only learns what is there.
         let how = match how {
             Use::Replace | Use::Append | Use::Update if existed && path.is_dir() => Use::Check,
             how => how,
         };
         let before = if existed { Before::Unchanged } else { Before::Missing };
-        let new = || FileUse { asked: BTreeSet::new(), gives_metadata: false, is_above, before };
-        let file = self.files.entry(path.to_owned()).or_insert_with(new);
+        let first_use =
+            || FileUse { asked: BTreeSet::new(), gives_metadata: false, is_above, before };
+        let file = self.files.entry(path.to_owned()).or_insert_with(first_use);
         file.asked.extend(questions(how, source));
         file.gives_metadata |=
             matches!(how, Use::Look | Use::LookAtLink | Use::Read | Use::Update | Use::Append);
-        // That fails unless the folder is empty.
-        file.asked
-            .extend((how == Use::Remove && existed && is_folder(path)).then_some(Access::Opened));
+        // Removing a folder fails unless it is empty, so the result depends on its entries.
+        if how == Use::Remove && existed && is_folder(path) {
+            file.asked.insert(Access::Opened);
+        }
         file.is_above |= is_above;
         if how.can_change() {
             self.note_change(path, how, existed, place, is_above);
         }
     }
 
-    /// For any path, also one of the test's own.
+    /// Drops the cached links that a change makes stale. This also applies to the test's own paths.
     fn before_change(&mut self, path: &Path, how: Use, place: Place) {
         self.links.forget(path);
         let moves_others =
-            how == Use::Move && path.symlink_metadata().is_ok_and(|it| !it.is_file());
+            how == Use::Move && path.symlink_metadata().is_ok_and(|entry| !entry.is_file());
         if moves_others {
             self.links = Links::default();
         }
-        self.has_own_links |= how == Use::CreateLink || how == Use::Move && !self.is_own(path);
+        if how == Use::CreateLink || (how == Use::Move && !self.is_tests_work(path)) {
+            self.may_have_made_links = true;
+        }
         if place == Place::Source {
             self.written.insert(path.to_owned());
         }
     }
 
     fn note_change(&mut self, path: &Path, how: Use, existed: bool, place: Place, is_above: bool) {
-        // Both calls fail.
+        // A call that is going to fail changes nothing.
         if existed && matches!(how, Use::Create | Use::CreateLink) {
             self.taken.insert(path.to_owned());
             return;
-        } else if !existed && matches!(how, Use::Alter | Use::Remove | Use::Move) {
+        }
+        if !existed && matches!(how, Use::Alter | Use::Remove | Use::Move) {
             return;
         }
         let entry = path.symlink_metadata().ok().filter(|_| existed);
         let name = path.file_name().unwrap_or_default();
-        let earlier = entry.as_ref().map(|it| (name.to_owned(), it.is_dir(), it.is_symlink()));
+        let earlier =
+            entry.as_ref().map(|entry| (name.to_owned(), entry.is_dir(), entry.is_symlink()));
         self.earlier_entries.entry(path.to_owned()).or_insert(earlier);
         if let Some(parent) = path.parent() {
             self.note_end(parent, Use::ReadLink, Source::Watcher, is_above);
@@ -179,25 +188,30 @@ impl<'a> FileNotes<'a> {
 
         let keeps_contents = matches!(how, Use::Update | Use::Alter | Use::Append);
         if !existed {
-            // Next time a file that was appended to is there, and reading it gives more.
+            // A file that the test appends to will exist in its next run, which then reads more from it.
+            // So outside scratch folders such a file stays an input.
             if !keeps_contents || place == Place::Scratch {
-                self.own.insert(path.to_owned(), Origin::Made);
+                self.changed_by_test.insert(path.to_owned(), Origin::Made);
             }
             return;
         }
         let is_small = entry.as_ref().is_some_and(|file| file.len() <= HASHED_IN_CASE);
         self.keep_state(path, keeps_contents && is_small);
-        self.moves_folder |= how == Use::Move && entry.as_ref().is_some_and(|it| it.is_dir());
-        let is_device = entry.is_some_and(|it| !it.is_file() && !it.is_dir() && !it.is_symlink());
+        self.moves_folder |= how == Use::Move && entry.as_ref().is_some_and(|entry| entry.is_dir());
+        let is_device =
+            entry.is_some_and(|entry| !entry.is_file() && !entry.is_dir() && !entry.is_symlink());
         match how {
-            Use::Remove | Use::Move => drop(self.own.insert(path.to_owned(), Origin::Removed)),
+            Use::Remove | Use::Move => {
+                self.changed_by_test.insert(path.to_owned(), Origin::Removed);
+            }
             Use::Replace | Use::MoveOver if !is_device => {
-                self.own.insert(path.to_owned(), Origin::Replaced);
+                self.changed_by_test.insert(path.to_owned(), Origin::Replaced);
             }
             _ => {}
         }
     }
 
+    /// Takes the digests of a file that the test is about to change for the first time.
     fn keep_state(&mut self, path: &Path, may_be_read_later: bool) {
         let Some(file) = self.files.get_mut(path).filter(|file| file.before == Before::Unchanged)
         else {
@@ -223,13 +237,14 @@ impl<'a> FileNotes<'a> {
         file.before = Before::Kept(digests.collect());
     }
 
-    fn is_own(&self, path: &Path) -> bool {
+    /// Whether the present state of `path` is the test's own work, so that the test cannot depend on it.
+    fn is_tests_work(&self, path: &Path) -> bool {
         let is_changed = |path: &Path| {
             let file = path.symlink_metadata().ok();
             file.is_none_or(|file| file_state::is_written_since(&file, self.started))
         };
-        !self.own.is_empty()
-            && path.ancestors().any(|above| match self.own.get(above) {
+        !self.changed_by_test.is_empty()
+            && path.ancestors().any(|above| match self.changed_by_test.get(above) {
                 Some(Origin::Made) => true,
                 Some(_) => is_changed(above) && (above == path || is_changed(path)),
                 None => false,
@@ -238,12 +253,16 @@ impl<'a> FileNotes<'a> {
 
     pub fn finish(mut self, seen: &mut Seen) {
         let mut files = std::mem::take(&mut self.files);
-        let mut folders_of_own = FxHashSet::default();
-        for path in self.own.keys() {
-            // Those above a known one are known too.
-            path.ancestors().skip(1).all(|folder| folders_of_own.insert(folder));
+        let mut folders_with_changes = FxHashSet::default();
+        for path in self.changed_by_test.keys() {
+            for folder in path.ancestors().skip(1) {
+                // If a folder is in the set already, so are its ancestors.
+                if !folders_with_changes.insert(folder) {
+                    break;
+                }
+            }
         }
-        files.retain(|path, file| self.counts(path, file, &folders_of_own));
+        files.retain(|path, file| self.counts(path, file, &folders_with_changes));
 
         let mut changes = FxHashMap::<&Path, Vec<(&OsStr, Option<&Entry>)>>::default();
         for (path, entry) in &self.earlier_entries {
@@ -265,31 +284,47 @@ impl<'a> FileNotes<'a> {
         }
     }
 
-    /// Takes out the questions that were only a part of clearing or making something.
-    fn counts(&self, path: &Path, file: &mut FileUse, folders_of_own: &FxHashSet<&Path>) -> bool {
+    /// Whether the test depends on this file. It does not if its calls only served to clear or prepare
+    /// a place to work in. For a folder that the test has cleared, this also forgets the listing.
+    fn counts(
+        &self,
+        path: &Path,
+        file: &mut FileUse,
+        folders_with_changes: &FxHashSet<&Path>,
+    ) -> bool {
         let was_folder = matches!(self.earlier_entries.get(path), Some(Some((_, true, _))));
-        let is_own = self.is_own(path);
-        if was_folder && is_own {
+        let is_tests_work = self.is_tests_work(path);
+        if was_folder && is_tests_work {
             file.asked.remove(&Access::Opened);
         }
         if file.existed() && file.is_read() {
             return true;
         }
-        // It has found nothing there, and its next run will find what it has left.
+        // The test found nothing at this path, but its next run will find what this run has left there.
         let is_left = || self.fixed_names.contains(path) && path.symlink_metadata().is_ok();
         if file.asked.contains(&Access::Kind) && is_left() {
             return true;
         }
         // What a test clears away with its folder is what its last run has left.
         let mut folders = path.ancestors().skip(1);
-        let is_cleared = is_own && folders.any(|one| self.own.get(one) == Some(&Origin::Removed));
-        let is_prepared = || is_own || folders_of_own.contains(path) || self.taken.contains(path);
-        !(is_cleared
-            || self.bounds.is_on_the_way(path) && !self.bounds.is_home(path)
-            || self.bounds.place(path) == Place::Scratch && is_prepared())
+        let is_cleared = is_tests_work
+            && folders.any(|folder| self.changed_by_test.get(folder) == Some(&Origin::Removed));
+        if is_cleared {
+            return false;
+        }
+        if self.bounds.is_or_contains_known_folder(path) && !self.bounds.is_home(path) {
+            return false;
+        }
+        if self.bounds.place(path) != Place::Scratch {
+            return true;
+        }
+        let is_prepared =
+            is_tests_work || folders_with_changes.contains(path) || self.taken.contains(path);
+        !is_prepared
     }
 
-    /// Gives a folder that the test has listed the names that it had before the test changed them.
+    /// For a folder that the test has listed and changed, takes the digest of the entries that it had
+    /// before those changes.
     fn undo_in_listing(
         &self,
         path: &Path,
@@ -314,9 +349,10 @@ fn is_folder(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|entry| entry.is_dir())
 }
 
+/// What a call can tell the test about a file.
 fn questions(how: Use, source: Source) -> &'static [Access] {
     match how {
-        // We know nothing of the code that gets this answer.
+        // The call got past the recorder, so we know nothing of the code that gets the metadata.
         Use::Look | Use::LookAtLink if source == Source::Watcher => {
             &[Access::Kind, Access::Metadata, Access::Date]
         }

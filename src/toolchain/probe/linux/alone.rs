@@ -1,7 +1,7 @@
 //! A part of the recorder: the calls that it leaves to the kernel's watcher wherever there is one.
 //!
-//! Where it is alone, it tells the observer of each before making it. For some it can only say that it
-//! does not know what they do.
+//! Without a watcher, the recorder reports each of these calls to the observer before making it. For
+//! some, it can only report that it does not know what they do.
 
 use core::ffi::{c_char, c_int, c_uint};
 
@@ -60,7 +60,7 @@ precede!(__wrap_getaddrinfo, __real_getaddrinfo(a: usize, b: usize, c: usize, d:
     note_invocation(b"getaddrinfo"));
 precede!(__wrap_getpwuid_r, __real_getpwuid_r(a: c_uint, b: usize, c: usize, d: usize, e: usize) -> c_int,
     note_invocation(b"getpwuid_r"));
-// On x86-64 a variadic function gets its integers as any other does.
+// On x86-64, a variadic function gets integer arguments in the same registers as any other.
 precede!(__wrap_syscall, __real_syscall(number: usize, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize,
     if !layout::is_harmless_system_call(number) { note_invocation(b"syscall") });
 
@@ -87,7 +87,8 @@ pub unsafe extern "C" fn __wrap_fork() -> c_int {
     child
 }
 
-/// The child carries these out within the C library, past any recorder.
+/// Notes the file actions of a `posix_spawn`. The child carries them out within the C library, where no
+/// recorder sees them. <https://man7.org/linux/man-pages/man3/posix_spawn.3.html>
 unsafe fn note_actions(actions: *const Actions) {
     const CLOSE: c_int = 0;
     const DUPLICATE: c_int = 1;

@@ -1,5 +1,5 @@
-//! A part of the recorder: it stands in for the C library's most used functions on files, notes each
-//! call, and makes it without a stop.
+//! A part of the recorder: it replaces the C library's most used functions on files. It notes each call,
+//! and then makes the system call in a way that the kernel's watcher does not stop.
 //!
 //! Whatever it does not handle goes to the real function, and so to the kernel's watcher or to [`stop_at`].
 
@@ -11,6 +11,8 @@ use super::journal::{self, JOURNAL};
 use super::kernel::{self, unstopped, IS_ALONE};
 use super::layout;
 
+// System call numbers on x86-64.
+// https://github.com/torvalds/linux/blob/v6.17/arch/x86/entry/syscalls/syscall_64.tbl
 const GETCWD: usize = 79;
 const READLINK: usize = 89;
 const OPENAT: usize = 257;
@@ -22,6 +24,7 @@ const READLINKAT: usize = 267;
 const FACCESSAT: usize = 269;
 const STATX: usize = 332;
 
+/// `AT_FDCWD`.
 pub const HERE: c_int = -100;
 const NOFOLLOW: c_int = 0x100;
 const REMOVEDIR: c_int = 0x200;
@@ -60,7 +63,7 @@ extern "C" {
     fn __real_rename(from: Text, to: Text) -> c_int;
 }
 
-/// A path as a call has it, and from the root.
+/// A path as the call gives it (`folder` and `path`), and as an absolute path (`whole`).
 struct Name {
     folder: c_int,
     path: Text,
@@ -68,7 +71,8 @@ struct Name {
     length: usize,
 }
 
-/// Whether we may make the system call in the place of `real`. A program can define it for itself.
+/// Whether we may make the system call instead of calling `real`. We may not if the program defines that
+/// function itself, as it can then do anything.
 pub unsafe fn can_stand_in(real: *const ()) -> bool {
     let in_program = addr_of!(__ehdr_start) as usize..addr_of!(_end) as usize;
     IS_ON && journal::has_room() && !in_program.contains(&(real as usize))
@@ -79,7 +83,7 @@ impl Name {
         Self { folder, path, whole: MaybeUninit::uninit(), length: 0 }
     }
 
-    /// Returns false if the call is one for the watcher.
+    /// Works out the absolute path. Returns false if the call must be left to the watcher.
     unsafe fn locate(&mut self) -> bool {
         let whole = self.whole.as_ptr().cast::<c_char>();
         let starts = |with: &[u8]| strncmp(whole, with.as_ptr().cast(), with.len()) == 0;
@@ -103,10 +107,10 @@ impl Name {
         *whole == b'/'
     }
 
-    /// With a slash at its end. Returns the length, or an error's negative number.
+    /// Writes the folder's path, with a slash at its end. Returns the length, or a negated error number.
     unsafe fn write_folder(&self, into: *mut u8) -> isize {
         let length = if self.folder == HERE {
-            // This counts the zero at the end.
+            // The length that the system call returns includes the zero at the end.
             unstopped(GETCWD, [into as usize, LONGEST, 0, 0, 0]) - 1
         } else {
             let mut link = *b"/proc/thread-self/fd/\0\0\0\0\0\0\0\0\0\0\0";
@@ -129,10 +133,10 @@ impl Name {
         journal::add_or_lose(kind, found, self.whole.as_ptr().cast(), self.length);
     }
 
-    /// For a call that is about to change what is there. The observer must see that first, unless it
-    /// is missing or has been changed since the test started.
+    /// Notes a call that is about to change the file. It waits for the observer to save the file's state,
+    /// unless the file is missing or has been changed since the test started.
     unsafe fn announce(&self, kind: u8) {
-        /// Of a `struct stat`.
+        /// Positions of `st_mode` and `st_ctime` in a `struct stat`, in words of eight bytes.
         const MODE: usize = 3;
         const CHANGED: usize = 13;
         const FOLDER: i64 = 0o040000;
@@ -147,8 +151,8 @@ impl Name {
         let started = *JOURNAL.add(layout::STARTED).cast::<[i64; 2]>();
         let is_old = (file[CHANGED], file[CHANGED + 1]) < (started[0], started[1]);
         let file_type = file[MODE] & 0o170000;
-        // Paths that were noted earlier may lead through these. And an old folder that has just been
-        // emptied has a new date.
+        // Paths that were noted earlier may lead through this link or folder, so the observer must resolve
+        // them first. Also, an old folder that has just been emptied has a new date.
         let changes_paths = file_type == LINK || file_type == FOLDER && kind >= layout::REMOVE;
         if result == 0 && (is_old || changes_paths) {
             kernel::wait_for_observer();
@@ -163,8 +167,8 @@ pub unsafe fn note_as_read(path: Text) {
     }
 }
 
-/// For a call that is left to the kernel's watcher. If there is none, this does as that would: it holds
-/// the call back until the observer has seen it.
+/// Call this before a call that is left to the kernel's watcher. If there is no watcher, this does its
+/// job: it holds the call back until the observer has seen it.
 #[inline(never)]
 pub unsafe fn stop_at(kind: u8, folder: c_int, path: Text) {
     // Without a path, the call is about a file whose opening was seen.
@@ -188,6 +192,7 @@ fn found(result: isize) -> u8 {
     }
 }
 
+/// Turns the result of a system call into that of a C function: on an error, sets `errno` and returns -1.
 pub unsafe fn with_errno(result: isize) -> isize {
     if result >= 0 {
         return result;
@@ -196,13 +201,15 @@ pub unsafe fn with_errno(result: isize) -> isize {
     -1
 }
 
-/// Makes the system call `number` on a folder, a path and the `rest`. `None` if it is left to `real`.
+/// Makes and notes the system call `number`, with the arguments `folder`, `path` and `rest`. Returns
+/// `None` if the caller must call `real` instead.
 unsafe fn noted(real: *const (), kind: u8, number: usize, folder: c_int, path: Text, rest: [usize; 3]) -> Option<isize> {
     let mut name = Name::new(folder, path);
     if !can_stand_in(real) || !name.locate() {
         stop_at(kind, folder, path);
         return None;
     }
+    // A call that can change an existing file is noted before it is made, and any other after.
     if kind > layout::CREATE {
         name.announce(kind);
     }
@@ -238,7 +245,7 @@ pub fn looking(flags: c_int) -> u8 {
     }
 }
 
-// On x86-64 a variadic function gets its integers as any other does.
+// On x86-64, a variadic function gets integer arguments in the same registers as any other.
 stand_in!(__wrap_open, __real_open(path: Text, flags: c_int, mode: c_uint) -> c_int,
     layout::opening(flags), OPENAT, HERE, path, [flags, mode, 0]);
 stand_in!(__wrap_open64, __real_open64(path: Text, flags: c_int, mode: c_uint) -> c_int,

@@ -16,7 +16,8 @@ pub unsafe fn unstopped(number: usize, arguments: [usize; 5]) -> isize {
     system_call(number, arguments, layout::NOTED)
 }
 
-/// Waits until the observer has read the journal, as it does at every stop.
+/// Waits until the observer has read the journal. It does that whenever a call is stopped, so any
+/// harmless call that the filter stops will do.
 pub unsafe fn wait_for_observer() {
     const ACCESS: usize = 21;
     const EINTR: isize = 4;
@@ -26,6 +27,8 @@ pub unsafe fn wait_for_observer() {
     while system_call(ACCESS, [b"/\0".as_ptr() as usize, 0, 0, 0, 0], 0) == -EINTR {}
 }
 
+/// Without a filter, wakes the observer and waits for its answer on words in the journal.
+/// <https://man7.org/linux/man-pages/man2/futex.2.html>
 unsafe fn ask_observer() {
     const FUTEX: usize = 202;
     const WAIT: usize = 0;
@@ -52,7 +55,8 @@ unsafe fn ask_observer() {
 
 unsafe fn system_call(number: usize, [a, b, c, d, e]: [usize; 5], sixth: u64) -> isize {
     let result;
-    // The sixth must not stay in its register, where a later call with fewer arguments would have it.
+    // The sixth argument is cleared afterwards. Otherwise a later call with fewer arguments would still
+    // have our mark in that register, and the filter would let it through.
     core::arch::asm!(
         "syscall",
         "xor r9d, r9d",

@@ -1,7 +1,7 @@
 //! A part of the recorder: which addresses the program's sockets have, and which they reach out to.
 //!
-//! It notes the first with or without the kernel's watcher. That one stops a call before it has given
-//! the socket a port, and needs rights to ask for the port which a container lacks.
+//! A socket's own address is noted even under the kernel's watcher. The watcher stops a call before the
+//! socket has got its port, and in a container it lacks the rights to ask for the port later.
 
 use core::ffi::c_int;
 use core::ptr::addr_of_mut;
@@ -36,7 +36,7 @@ unsafe fn family(address: Address, size: u32) -> Option<u16> {
     (!address.is_null() && size >= 2).then(|| address.cast::<u16>().read_unaligned())
 }
 
-/// Does for a call that is about to be made what the kernel's watcher would, if there is none.
+/// If there is no kernel's watcher, reports the address of a call that is about to be made.
 unsafe fn announce(kind: u8, address: Address, size: u32) {
     let Some(family) = family(address, size).filter(|_| IS_ALONE) else { return };
     journal::add_or_lose(kind, 0, address, size.min(LONGEST) as usize);
@@ -55,8 +55,8 @@ unsafe fn note_own_address(socket: c_int) {
     }
 }
 
-/// A datagram socket gets a port as it first sends or connects. A reply goes there, though the program
-/// has never asked which it is.
+/// A datagram socket gets a port when it first sends or connects. Replies go to that port, even if the
+/// program never asks which it is, so it must count as one of the test's own.
 unsafe fn note_address_for_replies(socket: c_int, peer: Address, size: u32) {
     const SOL_SOCKET: usize = 1;
     const SO_TYPE: usize = 3;

@@ -34,7 +34,7 @@ extern "C-unwind" {
     fn __real_main(count: c_int, words: usize, environment: usize) -> c_int;
 }
 
-/// This array runs before the constructors of shared libraries, and before libc has set `environ`.
+/// Functions in this array run before the constructors of shared libraries, and before libc has set `environ`.
 #[used]
 #[link_section = ".preinit_array"]
 static AT_START: unsafe extern "C" fn(c_int, usize, *const *const u8) = start;
@@ -71,7 +71,7 @@ unsafe extern "C" fn start(_: c_int, _: usize, environment: *const *const u8) {
     }
 }
 
-/// For the first program of a test.
+/// Installs the filter and contacts the observer. Only the first program of a test does this.
 unsafe fn start_test(socket: usize) {
     let listener = install_filter();
     if listener < 0 {
@@ -83,12 +83,12 @@ unsafe fn start_test(socket: usize) {
     if !hand_over(socket, listener) {
         journal::give_up_on_observer();
     } else if IS_ALONE {
-        // Otherwise a short test could be over, and the run with it, before the observer has come.
+        // Otherwise a short test, and the whole run with it, could end before the observer has seen it.
         kernel::wait_for_observer();
     }
 }
 
-/// No watcher has seen this program being started, so it tells of that itself.
+/// No watcher has seen this program being started, so it reports that itself.
 unsafe fn start_child_alone() {
     /// The path that `execve` was given.
     const AT_EXECFN: usize = 31;
@@ -120,7 +120,8 @@ unsafe extern "C" fn note_library(library: *const Library, _: usize, _: *mut c_v
     0
 }
 
-/// As `platform/shim/filter.rs` does it. Returns the listener, or an error's negative number.
+/// Installs the filter as `platform/shim/filter.rs` does. Returns the listener, or a negated error number.
+/// <https://man7.org/linux/man-pages/man2/seccomp.2.html>
 unsafe fn install_filter() -> isize {
     const SET_MODE_FILTER: usize = 1;
     const SPEC_ALLOW_AND_NEW_LISTENER: usize = 4 | 8;

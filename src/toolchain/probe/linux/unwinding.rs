@@ -8,7 +8,7 @@
 use core::ffi::{c_char, c_int, c_void, CStr};
 use core::ptr::{addr_of, addr_of_mut, null};
 
-/// In an attempt's directory, as `shim.rs` has them.
+/// Names of files in an attempt's directory. They must match those in `shim.rs`.
 const LABEL: &CStr = name(b"test\0");
 const NOTES: &CStr = name(b"unfinished\0");
 const LOST: &CStr = name(b"unfinished-lost\0");
@@ -124,14 +124,14 @@ unsafe fn note_stack(kind: u8, can_be_caught: bool) {
     let errno = *__errno_location();
     let is_in_test = retried(|| access(addr_of!(LABEL_PATH).cast(), 0) as isize) == 0;
     if is_in_test && !(is_harmless() && write_stack(kind, can_be_caught)) {
-        // A directory takes neither a descriptor nor a write.
+        // Making a directory needs neither a free descriptor nor a write, so it works where the note failed.
         retried(|| mkdir(addr_of!(LOST_PATH).cast(), 0o700) as isize);
     }
     *__errno_location() = errno;
 }
 
-/// A write past a limit on file sizes would kill the test, and so could a walk from the small stack
-/// on which an overflow is handled.
+/// Whether it is safe to write a note. A write past a limit on file sizes would kill the test, and so
+/// could a backtrace from the small stack on which a stack overflow is handled.
 unsafe fn is_harmless() -> bool {
     let mut limits = [0; 2];
     let mut stack = SignalStack(0, 0, 0);
@@ -196,7 +196,7 @@ unsafe fn flush(note: &mut Note) {
     note.length = 1;
 }
 
-/// A signal can interrupt a call while it waits for the observer.
+/// Repeats a call that fails with `EINTR`. A signal can interrupt any call while it waits for the observer.
 unsafe fn retried(call: impl Fn() -> isize) -> isize {
     loop {
         let result = call();

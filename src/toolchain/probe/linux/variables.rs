@@ -1,7 +1,7 @@
 //! A part of the recorder: noting each variable that the program asks for.
 //!
-//! The C library reads `TZ` or `PATH` by calling its own `getenv` directly, and so do shared libraries
-//! past any `--wrap`. So we make the function itself jump to ours.
+//! `--wrap` would miss the C library's own calls of `getenv`, as for `TZ` or `PATH`, and those of shared
+//! libraries. So we overwrite the start of the function itself with a jump to ours.
 
 use core::ffi::c_int;
 use core::ptr::{copy_nonoverlapping, null};
@@ -16,12 +16,12 @@ extern "C" {
     fn strlen(text: *const core::ffi::c_char) -> usize;
 }
 
-/// Returns false if that cannot be done. The test then depends on every variable.
+/// Redirects `getenv` to ours. Returns false if it cannot, and the test then depends on every variable.
 pub unsafe fn stand_in_for_getenv() -> bool {
     const MPROTECT: usize = 10;
     const READ_AND_RUN: usize = 1 | 4;
     const WRITE: usize = 2;
-    /// In the C library these two are neighbours. If they are not, `getenv` is someone else's.
+    /// In the C library, `getenv` lies near `clearenv`. If it does not, something else has replaced it.
     const NEARBY: usize = 1 << 16;
 
     let entry = getenv as *const () as usize;

@@ -62,7 +62,7 @@ stand_in! {
         file: Handle, class: c_int, information: *const u8, size: u32
     ) -> c_int, announce_change(file, class, information);
 
-    // A pattern can match any name in its folder.
+    // A pattern can match any name in its folder, so this counts as listing the folder.
     __wrap_FindFirstFileExW, FindFirstFileExW(
         pattern: Wide, level: c_int, into: usize, search: c_int, filter: usize, flags: u32
     ) -> Handle, if let Some(path) = Path::of_name(pattern) { path.folder().announce(layout::READ) };
@@ -88,7 +88,7 @@ stand_in! {
     __wrap_CreateSymbolicLinkW, CreateSymbolicLinkW(new: Wide, to: Wide, flags: u32) -> u8,
         announce(layout::CREATE_LINK, new);
 
-    // std never calls this one, and the profile runtime opens its file with it.
+    // std never calls this function, but the profile runtime opens its file with it.
     __wrap_CreateFileA, CreateFileA(
         path: *const c_char, access: u32, sharing: u32, security: usize, how: u32, flags: u32, model: Handle
     ) -> Handle, if !polled::see_profile(text(path)) { polled::note(layout::INVOKES, b"CreateFileA") };
@@ -164,7 +164,7 @@ impl Opening {
     }
 }
 
-/// Both families of functions have the same bit for it.
+/// The Win32 and the NT functions use the same bit for this flag.
 const OPEN_REPARSE_POINT: u32 = 0x0020_0000;
 
 /// <https://learn.microsoft.com/en-us/windows/win32/fileio/file-access-rights-constants>
@@ -201,7 +201,8 @@ unsafe fn announce_object(kind: u8, object: &Object) {
     }
 }
 
-/// Any other change takes a right to write, which was noted as the file was opened.
+/// Reports a rename, a removal or a truncation through a handle. Any other change needs write access,
+/// which was noted when the file was opened.
 unsafe fn announce_change(file: Handle, class: c_int, information: *const u8) {
     const RENAME: c_int = 3;
     const DISPOSITION: c_int = 4;
@@ -237,7 +238,8 @@ unsafe fn note_variable(name: Wide) {
     }
 }
 
-/// A process never becomes another program here, so its id tells whether the child itself has answered.
+/// Spells a process id in letters, as the name under which a parent and its child both report the child.
+/// Windows has no `exec`, so a report with this id can only come from the child itself.
 pub fn name_of(process: u32) -> [u8; 8] {
     let mut digits = [0; 8];
     for (at, digit) in digits.iter_mut().enumerate() {
@@ -247,7 +249,7 @@ pub fn name_of(process: u32) -> [u8; 8] {
 }
 
 unsafe fn note_child(program: Wide, child: *const Child, has_started: bool) {
-    // Windows has then searched for the program, and we do not know where.
+    // Without a path, Windows has searched for the program, and we do not know where.
     if program.is_null() {
         journal::lose_call();
     }

@@ -26,10 +26,10 @@ extern "system" {
 pub static mut IS_REPLACING: bool = false;
 
 pub struct StandIn {
-    /// It ends in a zero.
+    /// The function's name, with a zero at its end.
     pub name: &'static str,
     pub ours: *const (),
-    /// Gets the address that the loader has found.
+    /// Where to store the address of the real function, which the loader has found.
     pub real: *mut usize,
 }
 
@@ -64,7 +64,7 @@ macro_rules! stand_in {
     };
 }
 
-/// Callers read the last error even after some calls that succeed.
+/// Runs `note`, and restores the last error. Callers read that even after some calls that succeed.
 pub unsafe fn keeping_error(note: impl FnOnce()) {
     let error = GetLastError();
     note();
@@ -92,7 +92,7 @@ unsafe fn directory(number: u32) -> u32 {
     *at(*at::<u32>(SIGNATURE) + DIRECTORIES + 8 * number)
 }
 
-/// Also notes each DLL that the program imports from.
+/// Puts the stand-ins into the import table. Also notes each DLL that the program imports from.
 pub unsafe fn replace(stand_ins: &[StandIn]) {
     const IMPORTS: u32 = 1;
     const DELAYED_IMPORTS: u32 = 13;

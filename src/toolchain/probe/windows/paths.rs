@@ -1,4 +1,4 @@
-//! A part of the recorder: from what a call names to the absolute path in UTF-8 that the journal has.
+//! A part of the recorder: turning the name or handle in a call into the absolute UTF-8 path for the journal.
 
 use core::ffi::c_int;
 use core::mem::MaybeUninit;
@@ -45,14 +45,14 @@ extern "system" {
     pub fn lstrlenW(text: Wide) -> c_int;
 }
 
-/// It ends in a zero.
+/// An absolute path in UTF-16, with a zero at its end.
 pub struct Path {
     units: [u16; LONGEST],
     length: usize,
 }
 
 impl Path {
-    /// `fill` gets a buffer and its size, and returns a length. With 0 or too much, the call is lost.
+    /// `fill` gets a buffer and its size, and returns a length. If that is 0 or too long, the call is lost.
     unsafe fn new(fill: impl FnOnce(*mut u16, u32) -> u32) -> Option<Self> {
         let mut units = [0; LONGEST];
         let length = fill(units.as_mut_ptr(), LONGEST as u32) as usize;
@@ -75,7 +75,7 @@ impl Path {
         Self::new(|into, size| GetFinalPathNameByHandleW(file, into, size, 0))
     }
 
-    /// For a `name` that has no zero at its end, within `folder` unless that is 0.
+    /// Joins `name`, which has no zero at its end, to the path of `folder`, unless that handle is 0.
     pub unsafe fn of_counted(folder: Handle, name: &[u16]) -> Option<Self> {
         Self::new(|into, size| {
             let mut start = 0;
@@ -106,14 +106,14 @@ impl Path {
         self
     }
 
-    /// For a call that is about to be made.
+    /// Reports a call on this path, before it is made.
     pub unsafe fn announce(&self, kind: u8) {
         let (entry, is_missing) = self.look();
         let units = self.units.get_unchecked(..self.length);
         with_utf8(units, |path| polled::announce(kind, path, entry, is_missing, || Sleep(1)));
     }
 
-    /// What is there, or else whether we know that nothing is.
+    /// Returns what is at this path, and whether we know for sure that nothing is.
     unsafe fn look(&self) -> (Option<Entry>, bool) {
         const FILE_NOT_FOUND: u32 = 2;
         const PATH_NOT_FOUND: u32 = 3;
@@ -123,7 +123,7 @@ impl Path {
         const STEPS: i64 = 10_000_000;
         const SECONDS_TO_1970: i64 = 11_644_473_600;
 
-        // To look at a pipe would connect to it.
+        // Asking for a pipe's attributes would connect to it.
         if self.is_device() {
             return (None, false);
         }
@@ -155,7 +155,7 @@ pub unsafe fn announce(kind: u8, name: Wide) {
     }
 }
 
-/// Gives `take` the file of a DLL that is loaded, or for 0 that of the program.
+/// Calls `take` with the path of a loaded DLL, or with that of the program if `module` is 0.
 pub unsafe fn with_module(module: usize, take: impl FnOnce(&[u8])) {
     if let Some(path) = Path::new(|into, size| GetModuleFileNameW(module, into, size)) {
         with_utf8(path.units.get_unchecked(..path.length), take);

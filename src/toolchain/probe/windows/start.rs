@@ -26,7 +26,7 @@ static AT_START: unsafe extern "C" fn() -> c_int = start;
 #[link_section = ".CRT$XCY"]
 static BEFORE_MAIN: unsafe extern "C" fn() = reach_main;
 
-/// Any other result than 0 would end the program.
+/// This must return 0, or the C runtime ends the program.
 unsafe extern "C" fn start() -> c_int {
     imports::keeping_error(|| {
         JOURNAL = map_journal();
