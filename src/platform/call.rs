@@ -134,7 +134,7 @@ pub enum Interest {
 }
 
 /// Takes note of one attempt at one test.
-pub trait Witness {
+pub trait CallSink {
     /// The file to which the attempt's recorders write.
     fn journal(&self) -> PathBuf;
 

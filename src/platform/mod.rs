@@ -31,7 +31,7 @@ pub mod watchdog;
 
 use std::path::{Path, PathBuf};
 
-pub use call::{Address, Call, Interest, Source, Use, Witness};
+pub use call::{Address, Call, CallSink, Interest, Source, Use};
 pub use linker_line::LinkerLine;
 pub use observe::{LINGER_ROLE, linger, observe, observe_one};
 pub use system::{

@@ -16,7 +16,9 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use self::files::{CONTENTS, OWN_CODE, PASSED, PIECES, PRINTS, beside, forget};
-pub use self::files::{contents, is_unlinked, mark_empty, mark_passed, prints, record, rename};
+pub use self::files::{
+    contents, is_unlinked, linked_path, mark_empty, mark_passed, prints, rename,
+};
 use super::probe::{Host, Probe};
 use super::{arguments, inlined, process, secret, side_file};
 use crate::error::{Error, Exit, Result};
@@ -38,7 +40,7 @@ pub struct Linking {
     /// A directory that is removed when this command ends.
     pub scratch: PathBuf,
     /// A directory whose libraries will never be linked again, and so are not worth caching.
-    pub fleeting: Option<PathBuf>,
+    pub uncached_dir: Option<PathBuf>,
 }
 
 /// What the wrapper tells the stand-in about one link.
@@ -150,7 +152,7 @@ impl Linking {
             }
             Err(_) => unit.add_opaque(&fs_err::read(path)?),
         }
-        if !self.fleeting.as_ref().is_some_and(|directory| path.starts_with(directory)) {
+        if !self.uncached_dir.as_ref().is_some_and(|directory| path.starts_with(directory)) {
             fs_err::create_dir_all(&self.cache)?;
             side_file::save(&cached, &(version, &unit))?;
         }
@@ -169,7 +171,7 @@ impl Linking {
     }
 
     fn try_trace(&self, program: &Path, parts: &[&Part]) -> Option<Vec<Vec<String>>> {
-        let linked = record(program)?;
+        let linked = linked_path(program)?;
         let OwnCode { libraries, unit } = side_file::load(&beside(&linked, OWN_CODE))?;
         let mut units = vec![unit];
         units.extend(self.libraries(&libraries).ok()?);

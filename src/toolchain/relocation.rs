@@ -24,7 +24,7 @@ pub fn tag_as_cache(directory: &Utf8Path) -> Result<()> {
 }
 
 /// If `build_dir` has moved, removes what local crates were compiled to. The caller must hold its lock.
-pub fn settle(build_dir: &Utf8Path) -> Result<()> {
+pub fn clean_if_moved(build_dir: &Utf8Path) -> Result<()> {
     let place = build_dir.join(PLACE);
     if fs_err::read_to_string(&place).is_ok_and(|path| path == build_dir.as_str()) {
         return Ok(());

@@ -33,7 +33,7 @@ impl Scratch {
         }
         remove_abandoned(build_dir)?;
         relocation::tag_as_cache(&workspace.own_dir())?;
-        relocation::settle(build_dir)?;
+        relocation::clean_if_moved(build_dir)?;
         Self::within(build_dir, Some(build_lock))
     }
 

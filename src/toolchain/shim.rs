@@ -37,7 +37,10 @@ pub fn runner(attempts: &Utf8Path, socket: Option<&Path>) -> Result<Vec<String>>
 }
 
 /// Has the shim start these tests without watching them.
-pub fn spare<'a>(attempts: &Utf8Path, tests: impl IntoIterator<Item = &'a TestName>) -> Result<()> {
+pub fn leave_unwatched<'a>(
+    attempts: &Utf8Path,
+    tests: impl IntoIterator<Item = &'a TestName>,
+) -> Result<()> {
     let labels: String =
         tests.into_iter().map(|name| format!("\n{}\n{}\n", name.binary, name.test)).collect();
     if !labels.is_empty() {

@@ -40,7 +40,7 @@ pub const PROFILE_NAME: &str = if CONTINUOUS { "%m%c.profraw" } else { "%m.profr
 
 /// Raise this whenever the wrapper or the linker's stand-in does something else with the same plan.
 /// It changes the name of the build directory, which forces a rebuild.
-const REVISION: u32 = 16;
+const REVISION: u32 = 17;
 
 /// <https://insta.rs/docs/advanced/#workspace-root>
 const INSTA_ROOT: &str = "INSTA_WORKSPACE_ROOT";

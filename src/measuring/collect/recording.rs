@@ -182,7 +182,7 @@ impl<'a> Recording<'a> {
         self.session.watch(self.workspace)?;
         let Session { build, config, present, attempts, suite, source, .. } = &mut self.session;
         let Decoding { reader, catalog, .. } = &self.decoding;
-        shim::spare(attempts, &self.spared)?;
+        shim::leave_unwatched(attempts, &self.spared)?;
         let decoder = Decoder::new(attempts, reader, catalog, source, &mut self.finder, present);
         let is_collection = matches!(showing, Showing::Slow);
         let only = (!is_collection || tests.len() < suite.tests.len()).then_some(tests);

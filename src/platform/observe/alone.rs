@@ -17,7 +17,7 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::entries;
-use crate::platform::call::{Call, Witness};
+use crate::platform::call::{Call, CallSink};
 use crate::platform::journal::{self, Entry};
 use crate::platform::shim::layout;
 use crate::platform::system::has_ended;
@@ -26,24 +26,24 @@ use crate::platform::system::has_ended;
 const INTERVAL: Duration = Duration::from_millis(20);
 
 /// Returns once the test's processes have gone, or `ended` says that the run has.
-pub fn follow(ended: &impl AsFd, mut witness: impl Witness) {
-    witness.see(Call::Alone);
-    if try_follow(ended, &mut witness).is_err() {
-        witness.see(Call::Hidden(journal::UNREADABLE));
+pub fn follow(ended: &impl AsFd, mut sink: impl CallSink) {
+    sink.see(Call::Alone);
+    if try_follow(ended, &mut sink).is_err() {
+        sink.see(Call::Hidden(journal::UNREADABLE));
     }
-    witness.finish();
+    sink.finish();
 }
 
-fn try_follow(ended: &impl AsFd, witness: &mut impl Witness) -> io::Result<()> {
-    let header = Header::map(&witness.journal())?;
-    let mut journal = entries::open(&witness.journal())?;
+fn try_follow(ended: &impl AsFd, sink: &mut impl CallSink) -> io::Result<()> {
+    let header = Header::map(&sink.journal())?;
+    let mut journal = entries::open(&sink.journal())?;
     let mut processes = BTreeSet::new();
     let mut catch_up = |processes: &mut BTreeSet<u32>| {
         journal.read(entries::tell, &mut |call| match call {
             Call::HasProcess(process) => {
                 processes.insert(process);
             }
-            call => witness.see(call),
+            call => sink.see(call),
         })
     };
     loop {

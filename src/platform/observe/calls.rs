@@ -8,7 +8,7 @@ use super::listener::{Stop, read_memory};
 use super::{process, sockets};
 use crate::platform::call::{Call, Source, Use};
 use crate::platform::journal::use_of;
-use crate::platform::shim::filter::{FCHMODAT2, ON_SOCKETS, RENAMEAT};
+use crate::platform::shim::filter::{ON_SOCKETS, RENAMEAT};
 use crate::platform::shim::layout;
 
 /// The positions of the arguments that name a file: a directory's descriptor, if the call takes one, and a
@@ -105,7 +105,7 @@ fn uses(stop: &Stop) -> io::Result<Option<Vec<(Operand, Use)>>> {
             vec![(AT, Use::Move), (SECOND_AT, Use::Create)]
         }
         libc::SYS_renameat2 | RENAMEAT => vec![(AT, Use::Move), (SECOND_AT, Use::MoveOver)],
-        libc::SYS_fchmodat | FCHMODAT2 | libc::SYS_fchownat | libc::SYS_utimensat => {
+        libc::SYS_fchmodat | libc::SYS_fchmodat2 | libc::SYS_fchownat | libc::SYS_utimensat => {
             vec![(AT, Use::Alter)]
         }
         libc::SYS_truncate => vec![(FIRST, Use::Alter)],

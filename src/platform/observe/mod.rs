@@ -27,19 +27,19 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use signals::Guard;
 
-use super::call::{Call, Interest, Witness};
+use super::call::{Call, CallSink, Interest};
 use super::journal;
 use super::shim::filter;
 
 /// The first argument that tells `main` to call [`linger`].
 pub const LINGER_ROLE: &str = "__linger";
 
-/// Runs `command` to its end, and returns its exit code. `witness` is called with the name of each
+/// Runs `command` to its end, and returns its exit code. `sink` is called with the name of each
 /// attempt that the shim announces at `socket`.
-pub fn observe<W: Witness>(
+pub fn observe<W: CallSink>(
     socket: &Path,
     command: &mut Command,
-    witness: impl Fn(&str) -> W + Sync,
+    sink: impl Fn(&str) -> W + Sync,
 ) -> io::Result<i32> {
     // If there is no socket, the shim says why and the tests run all the same.
     let channel = UnixDatagram::bind(socket).or_else(|_| UnixDatagram::unbound())?;
@@ -48,14 +48,14 @@ pub fn observe<W: Witness>(
     let mut child = command.spawn()?;
     listener::ignore_signals();
     let ended = &ended;
-    let witness = &witness;
+    let sink = &sink;
     std::thread::scope(|scope| {
         scope.spawn(move || {
             while is_readable(&channel, ended) {
                 let Ok((name, listener)) = receive(&channel) else { continue };
                 scope.spawn(move || match listener {
-                    Some(listener) => follow(Listener::new(listener), ended, witness(&name)),
-                    None => alone::follow(ended, witness(&name)),
+                    Some(listener) => follow(Listener::new(listener), ended, sink(&name)),
+                    None => alone::follow(ended, sink(&name)),
                 });
             }
         });
@@ -130,8 +130,8 @@ fn receive(channel: &UnixDatagram) -> io::Result<(String, Option<OwnedFd>)> {
     Ok((String::from_utf8_lossy(&name[..length]).into_owned(), listener))
 }
 
-fn follow(listener: Listener, ended: &impl AsFd, mut witness: impl Witness) {
-    let mut journal = entries::open(&witness.journal());
+fn follow(listener: Listener, ended: &impl AsFd, mut sink: impl CallSink) {
+    let mut journal = entries::open(&sink.journal());
     let mut catch_up = |see: &mut dyn FnMut(Call)| {
         let is_read =
             journal.as_mut().is_ok_and(|journal| journal.read(entries::tell, see).is_ok());
@@ -139,9 +139,9 @@ fn follow(listener: Listener, ended: &impl AsFd, mut witness: impl Witness) {
             see(Call::Hidden(journal::UNREADABLE));
         }
     };
-    decode(&listener, ended, &mut |call| witness.see(call), &mut catch_up);
-    catch_up(&mut |call| witness.see(call));
-    witness.finish();
+    decode(&listener, ended, &mut |call| sink.see(call), &mut catch_up);
+    catch_up(&mut |call| sink.see(call));
+    sink.finish();
     release(listener);
 }
 

@@ -23,19 +23,33 @@ pub fn decode(stop: &Stop, tell: &mut dyn FnMut(Call)) -> io::Result<()> {
         libc::SYS_getsockname => own_address(stop).map(Call::Serves),
         libc::SYS_connect => read(stop, args[1], args[2] as u32)?.map(Call::Contacts),
         libc::SYS_sendto => read(stop, args[4], args[5] as u32)?.map(Call::Contacts),
-        // A `msghdr` starts with the address and its length.
-        _ => {
-            let mut pointer = [0; 8];
-            let mut length = [0; 4];
-            read_memory(stop.pid, args[1], &mut pointer)?;
-            read_memory(stop.pid, args[1].wrapping_add(8), &mut length)?;
-            read(stop, u64::from_ne_bytes(pointer), u32::from_ne_bytes(length))?.map(Call::Contacts)
+        libc::SYS_sendmmsg => {
+            // The kernel sends at most `UIO_MAXIOV` messages in one call.
+            // <https://man7.org/linux/man-pages/man2/sendmmsg.2.html>
+            let count = (args[2] as u32).min(libc::UIO_MAXIOV as u32);
+            for position in 0..u64::from(count) {
+                let header = args[1].wrapping_add(position * size_of::<libc::mmsghdr>() as u64);
+                if let Some(address) = recipient(stop, header)? {
+                    tell(Call::Contacts(address));
+                }
+            }
+            None
         }
+        _ => recipient(stop, args[1])?.map(Call::Contacts),
     };
     if let Some(call) = call {
         tell(call);
     }
     Ok(())
+}
+
+/// Reads the address in a `msghdr`, which starts with a pointer to it and its length.
+fn recipient(stop: &Stop, header: u64) -> io::Result<Option<Address>> {
+    let mut pointer = [0; 8];
+    let mut length = [0; 4];
+    read_memory(stop.pid, header, &mut pointer)?;
+    read_memory(stop.pid, header.wrapping_add(8), &mut length)?;
+    read(stop, u64::from_ne_bytes(pointer), u32::from_ne_bytes(length))
 }
 
 /// Whether the call could wait for its peer. One that sends a datagram hardly ever does.

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use mapping::Mapping;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::call::{Call, Interest, Witness};
+use super::call::{Call, CallSink, Interest};
 use super::journal::{self, Journal};
 use super::shim::announce::create_journal;
 use super::shim::layout;
@@ -36,12 +36,12 @@ pub fn linger() -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// Runs `command` to its end, and returns its exit code. `witness` is called with the name of each
+/// Runs `command` to its end, and returns its exit code. `sink` is called with the name of each
 /// attempt that the shim adds to the file `announcements`.
-pub fn observe<W: Witness>(
+pub fn observe<W: CallSink>(
     announcements: &Path,
     command: &mut Command,
-    witness: impl Fn(&str) -> W,
+    sink: impl Fn(&str) -> W,
 ) -> io::Result<i32> {
     fs_err::write(announcements, "")?;
     let mut announcements = BufReader::new(fs_err::File::open(announcements)?);
@@ -57,7 +57,7 @@ pub fn observe<W: Witness>(
         // A line that is still being written is completed by a later call.
         while announcements.read_line(&mut line)? > 0 && line.ends_with('\n') {
             if let Some((process, name)) = line.trim_end().split_once(' ') {
-                tests.extend(Test::start(process.parse().ok(), witness(name)));
+                tests.extend(Test::start(process.parse().ok(), sink(name)));
             }
             line.clear();
         }
@@ -94,7 +94,7 @@ fn exit_code(status: ExitStatus) -> i32 {
 
 /// An attempt that is running.
 struct Test<W> {
-    witness: W,
+    sink: W,
     journal: Journal<Mapping>,
     /// The test's processes that may still be running.
     processes: BTreeSet<u32>,
@@ -103,17 +103,17 @@ struct Test<W> {
     has_recorder: bool,
 }
 
-impl<W: Witness> Test<W> {
+impl<W: CallSink> Test<W> {
     /// `shim` is the process that starts the test or becomes it.
-    fn start(shim: Option<u32>, mut witness: W) -> Option<Self> {
-        witness.see(Call::Alone);
-        let Some((shim, mapping)) = shim.zip(Mapping::open(&witness.journal()).ok()) else {
-            witness.see(Call::Hidden(journal::UNREADABLE));
-            witness.finish();
+    fn start(shim: Option<u32>, mut sink: W) -> Option<Self> {
+        sink.see(Call::Alone);
+        let Some((shim, mapping)) = shim.zip(Mapping::open(&sink.journal()).ok()) else {
+            sink.see(Call::Hidden(journal::UNREADABLE));
+            sink.finish();
             return None;
         };
         Some(Self {
-            witness,
+            sink,
             journal: Journal::new(mapping),
             processes: BTreeSet::from([shim]),
             asked_at: Instant::now(),
@@ -134,11 +134,11 @@ impl<W: Witness> Test<W> {
             Call::HasProcess(process) => drop(self.processes.insert(process)),
             call => {
                 self.has_recorder |= matches!(call, Call::Records { .. });
-                self.witness.see(call);
+                self.sink.see(call);
             }
         });
         if read.is_err() {
-            self.witness.see(Call::Hidden(journal::UNREADABLE));
+            self.sink.see(Call::Hidden(journal::UNREADABLE));
             return false;
         }
         self.answer(asked);
@@ -155,8 +155,8 @@ impl<W: Witness> Test<W> {
         // On Windows a file cannot be removed while it is mapped.
         drop(self.journal);
         if !self.has_recorder {
-            self.witness.see(Call::Hidden(SILENT));
+            self.sink.see(Call::Hidden(SILENT));
         }
-        self.witness.finish();
+        self.sink.finish();
     }
 }

@@ -20,9 +20,8 @@ use super::layout::{HANDOVER_FLAGS, NOTED};
 /// `AUDIT_ARCH_X86_64` or `AUDIT_ARCH_AARCH64`.
 const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
 
-/// libc does not name these two on both architectures.
+/// libc does not name this call on both architectures.
 pub const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
-pub const FCHMODAT2: c_long = 452;
 
 /// The system calls that name a file. `observe/calls.rs` says what each means.
 const ON_FILES: &[c_long] = &[
@@ -44,7 +43,7 @@ const ON_FILES: &[c_long] = &[
     libc::SYS_renameat2,
     RENAMEAT,
     libc::SYS_fchmodat,
-    FCHMODAT2,
+    libc::SYS_fchmodat2,
     libc::SYS_fchownat,
     libc::SYS_utimensat,
     libc::SYS_truncate,

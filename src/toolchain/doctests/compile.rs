@@ -105,11 +105,13 @@ fn run_all(
         command.stdin(Stdio::null()).stdout(fs_err::File::create(&path)?.into_file());
         if let Some(linking) = &orders.linking {
             let rustc = orders.rustdoc.with_file_name(executable("rustc")).into_os_string();
-            let linking = Linking { fleeting: Some(temporary.clone()), ..linking.clone() };
+            let linking = Linking { uncached_dir: Some(temporary.clone()), ..linking.clone() };
             linking.intercept(&mut command, &[&[rustc], args].concat(), Host::Program, None)?;
         }
         let mut read = BTreeMap::new();
+        let mut is_partial = false;
         platform::observe_one(&mut command, Interest::Files, |call| {
+            is_partial |= matches!(call, Call::Hidden(_));
             // A macro's probe reports only some of the reads, so we go by the kernel's watcher alone.
             if let Call::Names { path, how, source: Source::Watcher, .. } = call
                 && !how.can_change()
@@ -120,7 +122,7 @@ fn run_all(
                 read.insert(path, stamp);
             }
         })?;
-        Ok((fs_err::read_to_string(path)?, read))
+        Ok((fs_err::read_to_string(path)?, (!is_partial).then_some(read)))
     };
     let results: Vec<_> = std::thread::scope(|scope| {
         let threads: Vec<_> = (0..shares).map(|share| scope.spawn(move || run(share))).collect();
@@ -132,13 +134,15 @@ fn run_all(
     fs_err::remove_dir_all(temporary)?;
 
     let mut logs = Vec::new();
-    let mut all_read = BTreeMap::new();
+    let mut reads = Vec::new();
     for result in results {
         let (log, read) = result?;
         logs.push(log);
-        all_read.extend(read);
+        reads.push(read);
     }
-    Ok((logs, all_read))
+    // If the watcher has missed some reads, we claim none, and the doctests are compiled every time.
+    let reads: Option<Vec<_>> = reads.into_iter().collect();
+    Ok((logs, reads.into_iter().flatten().flatten().collect()))
 }
 
 /// Drops the user's target runner from rustdoc's arguments. nextest applies it to the stand-in instead.

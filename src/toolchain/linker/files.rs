@@ -33,7 +33,7 @@ pub fn beside(program: &Path, extension: &str) -> PathBuf {
 
 /// The path that a program was linked under, beside which our files lie. Cargo gives a program a second
 /// name without a hash, so we look for a file of the same size and date.
-pub fn record(program: &Path) -> Option<PathBuf> {
+pub fn linked_path(program: &Path) -> Option<PathBuf> {
     let program = &platform::program_file(program);
     let version = |path: &Path| path.metadata().ok().map(|file| (file.len(), file.modified().ok()));
     if beside(program, PRINTS).exists() {
@@ -56,12 +56,12 @@ pub fn record(program: &Path) -> Option<PathBuf> {
 
 /// `None` if the program was not linked through us.
 pub fn prints(program: &Path) -> Option<Prints> {
-    side_file::load(&beside(&record(program)?, PRINTS))
+    side_file::load(&beside(&linked_path(program)?, PRINTS))
 }
 
 /// What a program has code of, and the libraries that it was linked with.
 pub fn contents(program: &Path) -> Option<(Contents, Vec<PathBuf>)> {
-    side_file::load(&beside(&record(program)?, CONTENTS))
+    side_file::load(&beside(&linked_path(program)?, CONTENTS))
 }
 
 /// Whether the link of a test binary was skipped, so that only an empty file is in its place.
@@ -83,8 +83,8 @@ pub fn mark_empty(program: &Path) -> Result<()> {
 /// Remembers a program's code, so that a later trace can tell what is new. That only serves
 /// explanations, so errors are ignored.
 pub fn mark_passed(program: &Path) {
-    if let Some(record) = record(program) {
-        let _ = fs_err::remove_file(beside(&record, PASSED));
-        let _ = fs_err::hard_link(beside(&record, PIECES), beside(&record, PASSED));
+    if let Some(linked) = linked_path(program) {
+        let _ = fs_err::remove_file(beside(&linked, PASSED));
+        let _ = fs_err::hard_link(beside(&linked, PIECES), beside(&linked, PASSED));
     }
 }

@@ -14,7 +14,7 @@ use super::files::FileNotes;
 use super::seen::Seen;
 use crate::platform::shim::JOURNAL;
 use crate::platform::{
-    Address, Call, HAS_CONTINUOUS_PROFILES, SYSTEM, Source, System, Use, Witness,
+    Address, Call, CallSink, HAS_CONTINUOUS_PROFILES, SYSTEM, Source, System, Use,
 };
 use crate::toolchain::secret;
 
@@ -175,7 +175,7 @@ impl<'a> Notes<'a> {
     }
 }
 
-impl Witness for Notes<'_> {
+impl CallSink for Notes<'_> {
     fn journal(&self) -> PathBuf {
         self.directory.join(JOURNAL)
     }

@@ -167,10 +167,11 @@ pub fn outputs_in(build_dir: &Path) -> Vec<PathBuf> {
 
 /// Removes a crate's files, so that cargo rebuilds it the next time.
 pub fn remove_output(output: &Path) -> Result<()> {
-    let libraries = ["rlib", "rmeta", "so", "a"].map(|extension| library_path(output, extension));
+    let prefixed = ["rlib", "rmeta", "so", "dylib", "a"].map(|end| library_path(output, end));
+    // The dep-info, and the libraries of Windows.
+    let plain = ["d", "dll", "lib"].map(|end| output.with_added_extension(end));
     let program = platform::program_file(output);
-    let dep_info = output.with_added_extension("d");
-    for file in [program, dep_info].iter().chain(&libraries) {
+    for file in prefixed.iter().chain(&plain).chain([&program]) {
         side_file::remove(file)?;
     }
     Ok(())

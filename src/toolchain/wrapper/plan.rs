@@ -69,7 +69,7 @@ impl Comparable {
             roots: self.roots.clone(),
             cache: self.cache.clone().into(),
             scratch: scratch.to_owned(),
-            fleeting: None,
+            uncached_dir: None,
         }
     }
 

@@ -90,6 +90,14 @@ fn a_test_that_connects_to_what_it_did_not_start_is_never_left_out() {
         #[test] fn absent() { UnixStream::connect("no-socket").unwrap_err(); }
         #[test] fn tries_first() { TcpListener::bind(var("ONE_ADDRESS").unwrap()).unwrap_err(); tcp() }
         #[test] fn named() {}
+        #[test] fn batch() {
+            unsafe extern "C" { fn sendmmsg(socket: i32, headers: *mut [usize; 8], count: u32, flags: i32) -> i32; }
+            let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+            let peers = [socket.local_addr().unwrap(), var("ONE_ADDRESS").unwrap().parse().unwrap()];
+            let addresses = peers.map(|peer| [2, peer.port().to_be(), 127, 256, 0, 0, 0, 0]);
+            let mut headers = addresses.each_ref().map(|address| [address.as_ptr() as usize, 16, 0, 0, 0, 0, 0, 0]);
+            assert_eq!(unsafe { sendmmsg(std::os::fd::AsRawFd::as_raw_fd(&socket), headers.as_mut_ptr(), 2, 0) }, 2);
+        }
         #[test] fn replies() {
             let server = UdpSocket::bind("127.0.0.1:0").unwrap();
             UdpSocket::bind("127.0.0.1:0").unwrap().send_to(b"", server.local_addr().unwrap()).unwrap();
@@ -106,10 +114,10 @@ fn a_test_that_connects_to_what_it_did_not_start_is_never_left_out() {
     let _unix = std::os::unix::net::UnixListener::bind(sandbox.path("socket")).unwrap();
     sandbox.set("ONE_ADDRESS", &server.local_addr().unwrap().to_string());
     sandbox.write("covrel.toml", "passes.always = 'test(named)'").covrel("collect").succeeds();
-    assert_eq!(affected(&sandbox, "--changed"), "named tcp tries_first udp unix");
+    assert_eq!(affected(&sandbox, "--changed"), "batch named tcp tries_first udp unix");
     let run = sandbox.covrel("run --changed");
     run.succeeds().says("they connect to a port of this machine").says("never left out");
-    assert_eq!(affected(&sandbox, "--changed"), "named tcp tries_first udp unix");
+    assert_eq!(affected(&sandbox, "--changed"), "batch named tcp tries_first udp unix");
 }
 
 #[test]

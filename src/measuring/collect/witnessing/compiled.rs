@@ -198,7 +198,7 @@ fn notes_of_roots(blueprint: &Blueprint, built: &Built) -> BTreeMap<String, Note
         RootKind::Program => {
             let name = root.target.name.as_deref()?;
             let mut folders = built.build.profile_directories().into_iter();
-            folders.find_map(|folder| linker::record(&folder.join("examples").join(name)))
+            folders.find_map(|folder| linker::linked_path(&folder.join("examples").join(name)))
         }
         RootKind::Libraries => None,
     };
