@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds cargo-covrel, then runs the most valuable fifth of the example crate's tests.
+# Builds cargo-covrel, then does to a copy of the example crate what the README shows.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/tools.sh
@@ -11,4 +11,11 @@ rm -rf target/example
 cp -R testdata/example target/example
 cd target/example
 mv Cargo_test.toml Cargo.toml
-cargo nextest run -E "$(cargo covrel select --budget 20%)"
+cargo covrel run --changed
+
+echo "Now a slip in src/parse.rs, which some tests must catch."
+sed 's/checked_mul/checked_add/' ../../testdata/example/src/parse.rs >src/parse.rs
+status=0
+cargo covrel run --changed || status=$?
+# This is nextest's exit code for a failed test.
+[ "$status" = 100 ]

@@ -10,12 +10,12 @@ use super::{Coverage, Entity, EntityId, EntityKind, Spectrum};
 pub type Entities = BTreeMap<EntityKind, Vec<Entity>>;
 
 /// A standing for each of [`Entities`].
-pub type Standings = BTreeMap<EntityKind, Vec<Standing>>;
+pub type ScopeStatuses = BTreeMap<EntityKind, Vec<ScopeStatus>>;
 
 /// Where an entity stands. Of two findings about one entity, the greater holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Standing {
+pub enum ScopeStatus {
     /// In a package that is not measured, so not even traditional coverage counts it.
     Unmeasured,
     Outside,
@@ -24,7 +24,7 @@ pub enum Standing {
     Inside,
 }
 
-impl Standing {
+impl ScopeStatus {
     pub fn is_in_scope(self) -> bool {
         self >= Self::Unknown
     }
@@ -36,7 +36,7 @@ pub struct Scope {
     /// named.
     pub name: Option<String>,
     /// Every entity of a kind that is not here is inside.
-    pub standings: Standings,
+    pub standings: ScopeStatuses,
     /// What a reader of the figures should know about how they were found.
     pub notes: Vec<String>,
     /// How the entries reach each function that they reach. Callers come before their callees.
@@ -56,8 +56,8 @@ pub struct Step {
 }
 
 impl Scope {
-    pub fn standing(&self, kind: EntityKind, entity: usize) -> Standing {
-        self.standings.get(&kind).map_or(Standing::Inside, |standings| standings[entity])
+    pub fn standing(&self, kind: EntityKind, entity: usize) -> ScopeStatus {
+        self.standings.get(&kind).map_or(ScopeStatus::Inside, |standings| standings[entity])
     }
 
     /// The steps from an entry to the function at this position in the store.
@@ -75,7 +75,7 @@ impl Scope {
         let standings = self.standings.get(&coverage.kind)?;
         let count = |spectrum: &Option<Spectrum>| {
             let entities = spectrum.iter().flat_map(Spectrum::entities);
-            entities.filter(|entity| standings[entity.index()] == Standing::Outside).count()
+            entities.filter(|entity| standings[entity.index()] == ScopeStatus::Outside).count()
         };
         Some(coverage.spectra.iter().map(count).collect())
     }
@@ -152,7 +152,7 @@ impl Packages {
 
 #[cfg(test)]
 mod tests {
-    use super::Standing::*;
+    use super::ScopeStatus::*;
     use super::*;
 
     #[test]

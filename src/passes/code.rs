@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::proofs::{Proof, Witness};
 use crate::error::Result;
-use crate::llvm::code::Roots;
+use crate::llvm::code::PathPrefixes;
 use crate::model::{Part, Prints, digest};
 use crate::platform;
 use crate::toolchain::cargo_config::CargoConfig;
@@ -68,7 +68,7 @@ pub struct Overrides(BTreeMap<String, u64>);
 
 impl Overrides {
     /// `variables` is the whole environment in which nextest listed the binary's tests.
-    pub fn new(variables: &BTreeMap<String, String>, roots: &Roots) -> Self {
+    pub fn new(variables: &BTreeMap<String, String>, roots: &PathPrefixes) -> Self {
         let is_users = |name: &str, value: &str| {
             !name.starts_with("CARGO_PKG_") && std::env::var(name).is_ok_and(|ours| ours == value)
         };

@@ -113,7 +113,7 @@ pub struct Fact {
 }
 
 /// Names a fact in every log and on every machine, as a [`FactId`] does not.
-pub fn fingerprint(subject: &Subject, state: State) -> u64 {
+pub fn key(subject: &Subject, state: State) -> u64 {
     digest(postcard::to_allocvec(&(subject, state)).expect("facts serialize"))
 }
 

@@ -12,7 +12,7 @@ use crate::passes::fact::{FactId, Subject};
 use crate::passes::terms::FROM_TERMS;
 use crate::passes::writer::LogWriter;
 use crate::passes::{Present, variables};
-use crate::toolchain::file_state::Checkout;
+use crate::toolchain::file_state::CheckoutDirs;
 use crate::toolchain::observer::{self, Before, FileUse, Seen};
 
 const NO_PRINTS: &str = "compiled code cannot be compared for this platform or linker";
@@ -326,7 +326,7 @@ impl AttemptFacts<'_> {
         }
         for access in asked {
             let digest = match &file.before {
-                Before::Missing => Some(Checkout::digest_of_nothing(access)),
+                Before::Missing => Some(CheckoutDirs::digest_of_nothing(access)),
                 Before::Unchanged => self.present.files.digest_at(path, access, started),
                 Before::Kept(digests) => digests.get(&access).copied(),
             };

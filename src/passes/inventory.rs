@@ -31,7 +31,7 @@ pub struct Check {
     /// The records whose facts were checked. A log can gain more records of a run that it has, so the
     /// run alone would not do.
     pub records: BTreeSet<RecordKey>,
-    /// The [fingerprints](super::fact::fingerprint) of the facts that did not hold.
+    /// The [keys](super::fact::key) of the facts that did not hold.
     pub broken: BTreeSet<u64>,
     /// The [version](super::code::Programs::version) of each program that the facts are about.
     pub programs: BTreeMap<String, u64>,
@@ -52,7 +52,7 @@ impl Check {
     }
 
     pub fn is_broken(&self, subject: &Subject, state: State) -> bool {
-        !self.broken.is_empty() && self.broken.contains(&fact::fingerprint(subject, state))
+        !self.broken.is_empty() && self.broken.contains(&fact::key(subject, state))
     }
 
     /// The facts that it covers, and has not found broken.

@@ -17,7 +17,7 @@ use super::proofs::Proof;
 use super::terms::{FROM_TERMS, Terms, Vouched};
 use super::variables;
 use super::verdict::Finding;
-use crate::llvm::code::Roots;
+use crate::llvm::code::PathPrefixes;
 use crate::model::{Access, Place, SourceTree, digest};
 use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::nextest_config::NextestConfig;
@@ -88,17 +88,14 @@ impl Present {
         let mut check = Check::default();
         let mut findings = Vec::with_capacity(log.facts.len());
         for ((subject, state), was_checked) in log.facts().zip(earlier.covers(log)) {
-            let is_as_checked = match (&proved, subject) {
-                // The programs that cargo builds for a binary's tests are among its inputs.
-                (Some((proof, _)), Subject::Code { program, .. }) => {
-                    *proof == Proof::Inputs || program == binary
-                }
-                (Some(_), _) => false,
-                (None, _) => self.is_as_checked(subject, earlier, &mut check),
+            let has_same_code = match &proved {
+                Some((proof, _)) => is_covered_by(*proof, binary, subject),
+                None => self.is_as_checked(subject, earlier, &mut check),
             };
+            let can_reuse_check = was_checked && has_same_code;
             let finding = if matches!(subject, Subject::Setting(_)) {
                 Finding::PerTest
-            } else if !(was_checked && is_as_checked) {
+            } else if !can_reuse_check {
                 self.finding(subject, state)
             } else if earlier.is_broken(subject, state) {
                 Finding::Broken
@@ -106,7 +103,7 @@ impl Present {
                 Finding::Holds
             };
             if finding == Finding::Broken && subject.needs_build() {
-                check.broken.insert(fact::fingerprint(subject, state));
+                check.broken.insert(fact::key(subject, state));
             }
             // This comes after the check, which must stay true if the user stops ignoring the subject.
             let is_vouched = finding == Finding::Broken && self.vouched.covers(subject);
@@ -224,7 +221,7 @@ impl Present {
     fn variable(&self, name: &str) -> u64 {
         let value = variables::value(name);
         value.map_or(MISSING, |value| {
-            digest(Roots::new(&[&self.files.root]).strip(value.as_encoded_bytes()))
+            digest(PathPrefixes::new(&[&self.files.root]).strip(value.as_encoded_bytes()))
         })
     }
 
@@ -288,6 +285,13 @@ impl Present {
                 .iter()
                 .all(|(name, state)| state.holds(name, self.variable(name), key))
     }
+}
+
+/// Whether a `proof` for a test binary shows that a subject is as it was for the witness.
+fn is_covered_by(proof: Proof, binary: &str, subject: &Subject) -> bool {
+    let Subject::Code { program, .. } = subject else { return false };
+    // The programs that cargo builds for a binary's tests are among its inputs.
+    program == binary || proof == Proof::Inputs
 }
 
 /// The records of which no fact is left unchecked.

@@ -8,7 +8,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use super::project::Project;
 use crate::error::{Error, Result};
 use crate::measuring::collect::sources::MeasuredFiles;
-use crate::model::scope::{Entities, Scope, Standings};
+use crate::model::scope::{Entities, Scope, ScopeStatuses};
 use crate::model::{Coverage, Origin, Suite};
 use crate::selecting::usage::code::{Code, Package};
 use crate::selecting::usage::file::Usage;
@@ -155,7 +155,7 @@ impl LearnedUsage {
 
     /// Which entities the usage has executed, for a scope that is defined by it. Also returns a
     /// note if the usage is stale.
-    pub fn standings(&self, entities: &Entities) -> (Standings, Option<String>) {
+    pub fn standings(&self, entities: &Entities) -> (ScopeStatuses, Option<String>) {
         let applied = self.applied();
         let standings = entities
             .iter()

@@ -38,10 +38,17 @@ pub fn codegen_options(words: &[impl AsRef<OsStr>]) -> impl Iterator<Item = (&st
     options.map(|option| option.split_once('=').unwrap_or((option, "")))
 }
 
-/// Whether the profile or any flag asks for optimization.
+/// Whether the compiler optimizes. It goes by the last level, and rustflags come after the profile's.
+/// <https://doc.rust-lang.org/rustc/command-line-arguments.html#-o-optimize-your-code>
 pub fn is_optimized(words: &[impl AsRef<OsStr>]) -> bool {
-    let is_level = |(name, level)| matches!(name, "opt-level" | "opt_level") && level != "0";
-    words.iter().any(|word| word.as_ref() == "-O") || codegen_options(words).any(is_level)
+    let mut levels = words.iter().filter_map(|word| match word.as_ref().to_str()? {
+        "-O" => Some("3"),
+        word => {
+            let option = word.trim_start_matches("-C").trim_start_matches("--codegen=");
+            option.strip_prefix("opt-level=").or(option.strip_prefix("opt_level="))
+        }
+    });
+    levels.next_back().is_some_and(|level| level != "0")
 }
 
 /// The same call with the compiler's default backend, LLVM. Cargo passes a profile's choice as two
@@ -86,7 +93,7 @@ mod tests {
         for flags in spellings {
             assert!(optimizes(&format!("rustc -C opt-level=0 {flags} a.rs")), "{flags}");
         }
-        assert!(!optimizes("rustc -Copt-level=0 -C debuginfo=2 a.rs"));
+        assert!(!optimizes("rustc -C opt-level=3 -Copt-level=0 -C debuginfo=2 a.rs"));
     }
 
     #[test]

@@ -19,12 +19,12 @@ pub type Entry = (OsString, bool, bool);
 
 /// The directories whose paths differ between checkouts, and so must stay out of digests.
 #[derive(Clone, Copy)]
-pub struct Checkout<'a> {
+pub struct CheckoutDirs<'a> {
     pub root: &'a Path,
     pub target_dir: &'a Path,
 }
 
-impl Checkout<'_> {
+impl CheckoutDirs<'_> {
     /// A digest of what a test can learn about `path` by this kind of access. `hash` gives the digest of
     /// a regular file's contents.
     pub fn digest(

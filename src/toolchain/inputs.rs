@@ -30,6 +30,8 @@ pub struct Inputs {
     /// The inputs of each build script, by its `OUT_DIR`. A script's untold files and variables are only
     /// here, and not in the fields above.
     pub scripts: BTreeMap<PathBuf, Inputs>,
+    /// Whether there may be more inputs than these, which we could not see.
+    pub is_partial: bool,
     /// A [`SEEN`] file that cannot be read. The other fields then lack what it listed.
     pub damaged: Option<PathBuf>,
 }

@@ -22,18 +22,18 @@ pub use self::files::{
 use super::probe::{Host, Probe};
 use super::{arguments, inlined, process, secret, side_file};
 use crate::error::{Error, Exit, Result};
-use crate::llvm::code::{Graph, Roots, Unit, imports_of_archive};
+use crate::llvm::code::{Graph, PathPrefixes, Unit, imports_of_archive};
 use crate::model::{Abilities, Expectation, Part, Prints, digest};
 use crate::platform::shim::HAS_RECORDER;
 use crate::platform::{self, LinkerLine, SYSTEM, System};
 
-/// Holds the [`Orders`] as JSON. With it set, we act as the linker if we are started under its name.
+/// Holds the [`LinkOrders`] as JSON. With it set, we act as the linker if we are started under its name.
 const VARIABLE: &str = "COVREL_LINKER";
 
 /// The stand-in's settings that are the same for a whole build.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Linking {
-    /// The directories that are stripped from paths, starting with the build directory. See [`Roots`].
+    /// The directories that are stripped from paths, starting with the build directory. See [`PathPrefixes`].
     pub roots: Vec<String>,
     /// Where the compiled probe and the code of libraries are cached.
     pub cache: PathBuf,
@@ -45,7 +45,7 @@ pub struct Linking {
 
 /// What the wrapper tells the stand-in about one link.
 #[derive(Serialize, Deserialize)]
-struct Orders {
+struct LinkOrders {
     linking: Linking,
     linker: PathBuf,
     probe: Option<Probe>,
@@ -111,13 +111,13 @@ impl Linking {
         let compiler = words.iter().find_map(|word| word.to_str()).unwrap_or_default();
         let probe = Probe::new(SYSTEM, host, compiler, target, &self.cache).ok();
         let orders =
-            Orders { linking: self.clone(), linker, probe, host, is_optimized, expectation };
+            LinkOrders { linking: self.clone(), linker, probe, host, is_optimized, expectation };
         rustc.env(VARIABLE, serde_json::to_string(&orders).map_err(Error::unfinished)?);
         Ok(())
     }
 
     /// Reads the code of a library. The result is cached until the library is rebuilt.
-    fn library(&self, path: &Path, roots: &Roots) -> Result<Unit> {
+    fn library(&self, path: &Path, roots: &PathPrefixes) -> Result<Unit> {
         let file = fs_err::metadata(path)?;
         let version = (file.len(), file.modified()?);
         let cached = self.cache.join(format!("{:x}", digest(path.as_os_str().as_encoded_bytes())));
@@ -160,7 +160,7 @@ impl Linking {
     }
 
     fn libraries(&self, paths: &[PathBuf]) -> Result<Vec<Unit>> {
-        let roots = Roots::new(&self.roots);
+        let roots = PathPrefixes::new(&self.roots);
         paths.par_iter().map(|path| self.library(path, &roots)).collect()
     }
 
@@ -205,14 +205,14 @@ fn is_metadata_or_debug_info(name: &[u8]) -> bool {
 
 /// Links a program. Returns `None` unless this process was started as the linker.
 pub fn main(own_name: &OsStr, args: &[OsString]) -> Option<Result<Exit>> {
-    let orders: Orders = serde_json::from_str(&std::env::var(VARIABLE).ok()?).ok()?;
+    let orders: LinkOrders = serde_json::from_str(&std::env::var(VARIABLE).ok()?).ok()?;
     if Path::new(own_name).file_name() != orders.linker.file_name() {
         return None;
     }
     Some(orders.link(args))
 }
 
-impl Orders {
+impl LinkOrders {
     fn link(&self, args: &[OsString]) -> Result<Exit> {
         let line = LinkerLine::new(SYSTEM, args);
         let Some(output) = line.output() else {
@@ -344,7 +344,7 @@ impl Orders {
     /// [`Linking::trace`] and [`contents`] later answer.
     fn prints(&self, line: &LinkerLine, output: &Path) -> Result<Prints> {
         let LinkerInputs { objects, libraries, opaque: mut unit } = self.inputs(line, output)?;
-        let roots = Roots::new(&self.linking.roots);
+        let roots = PathPrefixes::new(&self.linking.roots);
         let read_objects = || -> io::Result<_> {
             let bytes = objects.iter().map(fs_err::read).collect::<io::Result<Vec<_>>>()?;
             unit.add_objects(bytes.iter().map(Vec::as_slice), &roots);

@@ -25,7 +25,7 @@ use super::skipping::Orders;
 use super::workspace::{Workspace, binary_kind};
 use super::{build_script, process};
 use crate::error::{Exit, Result};
-use crate::llvm::code::Roots;
+use crate::llvm::code::PathPrefixes;
 use crate::model::{self, Compilation};
 use crate::platform::HAS_CONTINUOUS_PROFILES as CONTINUOUS;
 use crate::text;
@@ -186,7 +186,7 @@ impl Instrumentation {
     }
 
     /// A digest of what the instrumentation adds to a build. It is the same wherever the workspace is.
-    pub fn digest(&self, roots: &Roots) -> u64 {
+    pub fn digest(&self, roots: &PathPrefixes) -> u64 {
         let Plan { manifest_dirs, untested_dirs, flags, user_wrapper, .. } = &self.plan;
         let all = serde_json::json!([REVISION, manifest_dirs, untested_dirs, flags, user_wrapper]);
         model::digest(roots.strip(all.to_string().as_bytes()))

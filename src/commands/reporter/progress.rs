@@ -6,7 +6,7 @@ use std::time::Duration;
 use camino::Utf8Path;
 
 use crate::events::{Event, Stage};
-use crate::model::scope::{Scope, Standing};
+use crate::model::scope::{Scope, ScopeStatus};
 use crate::model::{self, Covered, PartitionShare, Summary};
 use crate::text::table::Table;
 use crate::text::{self, count};
@@ -153,7 +153,7 @@ fn scope_size(scope: &Scope) -> String {
     for (kind, standings) in &scope.standings {
         let inside = standings.iter().filter(|standing| standing.is_in_scope()).count();
         let measured =
-            standings.iter().filter(|standing| **standing != Standing::Unmeasured).count();
+            standings.iter().filter(|standing| **standing != ScopeStatus::Unmeasured).count();
         shares.push(format!("{inside} of {}", count(measured, kind)));
     }
     let name = scope.name.as_deref().unwrap_or("the workspace");

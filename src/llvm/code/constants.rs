@@ -7,7 +7,7 @@ use memchr::memmem;
 
 /// The directories whose paths differ from one checkout to the next, the innermost first.
 #[derive(Default)]
-pub struct Roots(Vec<memmem::Finder<'static>>);
+pub struct PathPrefixes(Vec<memmem::Finder<'static>>);
 
 /// What a relocation of a constant points at.
 #[derive(Clone, Copy)]
@@ -18,7 +18,7 @@ pub struct Pointer<'a> {
     pub bytes: Option<&'a [u8]>,
 }
 
-impl Roots {
+impl PathPrefixes {
     pub fn new(directories: &[impl AsRef<str>]) -> Self {
         let finder = |path: &str| memmem::Finder::new(path.as_bytes()).into_owned();
         let paths = directories.iter().map(AsRef::as_ref).filter(|path| path.len() > 1);
@@ -118,7 +118,7 @@ pub fn blank_length_in_aarch64(code: &mut [u8], pointer: usize, length: usize) {
 /// Since Rust 1.93, each piece of text in a template is preceded by its length, and the code does not
 /// pass the length of the whole.
 /// <https://github.com/rust-lang/rust/blob/1.95.0/library/core/src/fmt/mod.rs>, at `struct Arguments`.
-pub fn stripped_template(mut bytes: &[u8], roots: &Roots) -> Option<Vec<u8>> {
+pub fn stripped_template(mut bytes: &[u8], roots: &PathPrefixes) -> Option<Vec<u8>> {
     let mut stripped = Vec::new();
     let mut has_placeholder = false;
     loop {
@@ -229,7 +229,7 @@ mod tests {
 
     #[test]
     fn the_innermost_root_is_stripped_first() {
-        let roots = Roots::new(&["/w/target/build", "/w", ""]);
+        let roots = PathPrefixes::new(&["/w/target/build", "/w", ""]);
         assert_eq!(*roots.strip(b"/w/a:/w/target/build/b:/v"), *b"$1/a:$0/b:/v");
     }
 

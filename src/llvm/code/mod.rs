@@ -19,7 +19,7 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-pub use constants::Roots;
+pub use constants::PathPrefixes;
 pub use contents::{CompiledFunction, Contents};
 pub use graph::Graph;
 pub use linked::{LinkedFile, imports_of_archive};

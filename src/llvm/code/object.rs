@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 
 use rustc_hash::FxHashSet;
 
-use super::constants::{self, Pointer, Roots};
+use super::constants::{self, PathPrefixes, Pointer};
 use super::layout::{self, Atom, Layout, Maker, Processor, Relocation, SymbolKind};
 use super::{Edge, Node, Unit, abilities, instructions, lasting_name, mix};
 use crate::llvm::home::{self, Home};
@@ -20,7 +20,7 @@ struct Object<'a> {
     named: Vec<Vec<usize>>,
     /// Each symbol's lasting name, once it is needed.
     names: Vec<OnceCell<Option<String>>>,
-    roots: &'a Roots,
+    roots: &'a PathPrefixes,
 }
 
 /// What an atom says about a position in the source. Such a position must not count in a digest, or
@@ -58,7 +58,11 @@ impl SourceInfo {
 
 impl Unit {
     /// Adds object files. If one cannot be parsed, every test depends on all of its bytes.
-    pub fn add_objects<'a>(&mut self, objects: impl IntoIterator<Item = &'a [u8]>, roots: &Roots) {
+    pub fn add_objects<'a>(
+        &mut self,
+        objects: impl IntoIterator<Item = &'a [u8]>,
+        roots: &PathPrefixes,
+    ) {
         let mut counted = FxHashSet::<u64>::default();
         let mut functions = Vec::new();
         for bytes in objects {
@@ -100,7 +104,7 @@ impl Unit {
 }
 
 impl<'a> Object<'a> {
-    fn new(layout: Layout<'a>, first_node: u32, roots: &'a Roots) -> Self {
+    fn new(layout: Layout<'a>, first_node: u32, roots: &'a PathPrefixes) -> Self {
         let mut numbers = first_node..;
         let nodes =
             layout.atoms.iter().map(|atom| if atom.is_loaded { numbers.next() } else { None });
@@ -444,7 +448,7 @@ mod tests {
         assert!(rustc.current_dir(&directory).status().unwrap().success());
         let mut unit = Unit::default();
         let object = fs_err::read(directory.path().join("a.o")).unwrap();
-        unit.add_objects([&object[..]], &Roots::new(&[root]));
+        unit.add_objects([&object[..]], &PathPrefixes::new(&[root]));
         let named = unit.nodes.iter().filter(|node| node.name != 0);
         let mut digests: Vec<u64> = named.map(|node| node.local_digest).collect();
         digests.sort();
@@ -473,7 +477,7 @@ mod tests {
         rustc.args(["a.rs", "--crate-type=lib", "--emit=obj"]).current_dir(&directory);
         assert!(rustc.status().unwrap().success());
         let whole = fs_err::read(directory.path().join("a.o")).unwrap();
-        let roots = Roots::new(&["/checkout"]);
+        let roots = PathPrefixes::new(&["/checkout"]);
         for at in (0..whole.len() - 8).step_by(8) {
             for extreme in [i64::MAX, i64::MIN, -1] {
                 let mut damaged = whole.clone();

@@ -32,7 +32,8 @@ pub struct BuildInputs {
     pub untold_variables: BTreeSet<String>,
     /// By the script's `OUT_DIR`.
     scripts: BTreeMap<PathBuf, Script>,
-    /// False if we have not found what the compiler says of its sources.
+    /// False if we have not found what the compiler says of its sources, or have not seen all that rustdoc
+    /// has read.
     are_known: bool,
 }
 
@@ -58,8 +59,8 @@ impl BuildInputs {
             ));
         }
         let is_source = |file: &PathBuf| file.extension().is_some_and(|end| end == "rs");
-        let are_known = build.test_binaries().is_empty() || inputs.files.iter().any(is_source);
-        if !are_known {
+        let has_dep_info = build.test_binaries().is_empty() || inputs.files.iter().any(is_source);
+        if !has_dep_info {
             events::debug("no dep-info names a source file, so each command will call cargo");
         }
 
@@ -88,7 +89,7 @@ impl BuildInputs {
             variables: inputs.variables,
             untold_variables: inputs.untold_variables,
             scripts: scripts.collect(),
-            are_known,
+            are_known: has_dep_info && !of_doctests.is_partial,
         })
     }
 

@@ -8,7 +8,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::events;
-use crate::llvm::code::Roots;
+use crate::llvm::code::PathPrefixes;
 use crate::model::{Access, SourceTree};
 use crate::passes::Present;
 use crate::passes::code::Overrides;
@@ -83,7 +83,7 @@ impl Listings {
         &mut self,
         listed: Listed<'_>,
         directory: &Utf8Path,
-        roots: &Roots,
+        roots: &PathPrefixes,
         present: &Present,
         source: &SourceTree,
     ) {

@@ -12,7 +12,7 @@ use super::reader;
 use super::witnessing::{Blueprint, Compiled, Notary, Standings};
 use crate::error::Result;
 use crate::events::{self, Stage};
-use crate::llvm::code::Roots;
+use crate::llvm::code::PathPrefixes;
 use crate::model::{Moves, Part, Request, Shard, SourceTree, Suite, TestName, digest};
 use crate::passes::Present;
 use crate::passes::code::{Programs, Runners};
@@ -172,7 +172,8 @@ impl Session {
             let mut tests = self.build.list_binaries(&self.config, &stale, &secret)?;
             let calls = shim::listing_calls(&self.attempts, &secret);
             let directory = self.build.directory();
-            let roots = Roots::new(&[directory, &self.cargo_config.home(), workspace.root()]);
+            let roots =
+                PathPrefixes::new(&[directory, &self.cargo_config.home(), workspace.root()]);
             for id in stale {
                 let binary = &binaries[id];
                 let calls =

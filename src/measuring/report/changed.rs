@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::figures::Share;
 use super::gaps::{self, Missed};
 use super::measurement::{Item, Measurement};
-use crate::model::scope::Standing;
+use crate::model::scope::ScopeStatus;
 use crate::model::{EntityKind, Place};
 use crate::toolchain::diff::Diff;
 
@@ -44,7 +44,7 @@ impl<'a> Changed<'a> {
         let is_changed = |place: &Place| diff.has(&place.path, place.span.start.line);
         let mut total = Share::default();
         let mut files = Vec::new();
-        for (path, mut lines) in measurement.by_file(EntityKind::Line, Standing::is_in_scope) {
+        for (path, mut lines) in measurement.by_file(EntityKind::Line, ScopeStatus::is_in_scope) {
             lines.retain(|(place, _)| is_changed(place));
             let first_missed = lines.iter().find(|(_, line)| line.is_missed());
             let Some((to_review, _)) = first_missed.or(lines.first()) else { continue };

@@ -7,7 +7,7 @@ use std::fmt::{self, Display};
 use serde::Serialize;
 
 use crate::model::EntityKind;
-use crate::model::scope::Standing;
+use crate::model::scope::ScopeStatus;
 use crate::text;
 
 pub type ByKind = BTreeMap<EntityKind, Figures>;
@@ -60,19 +60,19 @@ impl Figures {
         Self { relevant: has_scope.then(Share::default), ..Self::default() }
     }
 
-    pub fn add(&mut self, standing: Standing, is_covered: bool) {
+    pub fn add(&mut self, standing: ScopeStatus, is_covered: bool) {
         self.shares(standing).for_each(|share| share.add(is_covered));
     }
 
     /// Counts as covered an entity that was added as missed.
-    pub fn cover(&mut self, standing: Standing) {
+    pub fn cover(&mut self, standing: ScopeStatus) {
         self.shares(standing).for_each(|share| share.covered += 1);
     }
 
     /// The shares that count an entity of this standing.
-    fn shares(&mut self, standing: Standing) -> impl Iterator<Item = &mut Share> {
+    fn shares(&mut self, standing: ScopeStatus) -> impl Iterator<Item = &mut Share> {
         let relevant = self.relevant.as_mut().filter(|_| standing.is_in_scope());
-        let unknown = (standing == Standing::Unknown).then_some(&mut self.unknown);
+        let unknown = (standing == ScopeStatus::Unknown).then_some(&mut self.unknown);
         [Some(&mut self.traditional), relevant, unknown].into_iter().flatten()
     }
 
@@ -95,7 +95,7 @@ impl Figures {
 
 #[cfg(test)]
 mod tests {
-    use super::Standing::*;
+    use super::ScopeStatus::*;
     use super::*;
 
     #[test]

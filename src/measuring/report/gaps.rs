@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::measurement::{Item, Measurement};
 use crate::llvm::symbol;
-use crate::model::scope::Standing;
+use crate::model::scope::ScopeStatus;
 use crate::model::{Entity, EntityKind, Place};
 use crate::selecting::usage::AppliedUsage;
 
@@ -60,7 +60,7 @@ pub fn missed<'a>(measurement: &'a Measurement<'_>) -> Vec<Missed<'a>> {
         first_line: None,
         last_line: None,
         function: None,
-        scope_unknown: item.standing == Standing::Unknown,
+        scope_unknown: item.standing == ScopeStatus::Unknown,
         size: 1,
     }));
     ranges
@@ -126,7 +126,7 @@ fn runs<'a>(
         };
         // Neighbours are in one range only if they have the same key. Unwanted items have none.
         let key_of = |place: &'a Place, item: &Item<'_>| {
-            let scope_unknown = item.standing == Standing::Unknown;
+            let scope_unknown = item.standing == ScopeStatus::Unknown;
             is_wanted(place, item).then(|| (function_at(place), scope_unknown))
         };
         let keyed: Vec<_> =

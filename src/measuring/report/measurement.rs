@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::exclusion::{Cause, Exclusions};
 use super::figures::{ByKind, Figures};
-use crate::model::scope::{Packages, Scope, Standing};
+use crate::model::scope::{Packages, Scope, ScopeStatus};
 use crate::model::{Coverage, Entity, EntityKind, Place, TestId, lines};
 use crate::selecting::budget::Plan;
 
@@ -27,7 +27,7 @@ pub struct Measurement<'a> {
 pub(super) struct Item<'a> {
     pub index: usize,
     pub entity: &'a Entity,
-    pub standing: Standing,
+    pub standing: ScopeStatus,
     pub count: u64,
 }
 
@@ -100,11 +100,11 @@ impl<'a> Measurement<'a> {
             standing: self.scope.standing(kind, index),
             count,
         });
-        items.filter(|item| item.standing != Standing::Unmeasured)
+        items.filter(|item| item.standing != ScopeStatus::Unmeasured)
     }
 
     /// For each entity of a kind, its standing if it is among the [`Self::items`].
-    pub(super) fn standings(&self, kind: EntityKind) -> Vec<Option<Standing>> {
+    pub(super) fn standings(&self, kind: EntityKind) -> Vec<Option<ScopeStatus>> {
         let mut standings = vec![None; self.coverage[&kind].entities.len()];
         for item in self.items(kind) {
             standings[item.index] = Some(item.standing);
@@ -116,7 +116,7 @@ impl<'a> Measurement<'a> {
     pub(super) fn by_file(
         &self,
         kind: EntityKind,
-        wanted: impl Fn(Standing) -> bool,
+        wanted: impl Fn(ScopeStatus) -> bool,
     ) -> BTreeMap<&str, Vec<(&Place, Item<'_>)>> {
         let items = self.items(kind).filter(|item| wanted(item.standing));
         let items: Vec<_> =

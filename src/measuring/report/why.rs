@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::printable;
-use crate::model::scope::{Scope, Standing};
+use crate::model::scope::{Scope, ScopeStatus};
 use crate::model::{Coverage, Entity, EntityId};
 
 #[derive(Serialize)]
@@ -17,7 +17,7 @@ pub struct Why<'a> {
 #[derive(Serialize)]
 struct FunctionMatch<'a> {
     name: &'a Entity,
-    standing: Standing,
+    standing: ScopeStatus,
     /// The calls that lead from an entry to the function. There are none if no entry reaches it.
     path: Vec<PathCall<'a>>,
 }
@@ -48,13 +48,15 @@ impl<'a> Why<'a> {
             let gap = if index > 0 { "\n" } else { "" };
             let scope = self.scope;
             let verdict = match standing {
-                Standing::Inside if path.is_empty() => format!(
+                ScopeStatus::Inside if path.is_empty() => format!(
                     "is in scope `{scope}` with no call path: it was seen to run, or nothing rules it out"
                 ),
-                Standing::Inside => format!("is in scope `{scope}`"),
-                Standing::Unknown => format!("counts as in scope `{scope}`: it was not ruled out"),
-                Standing::Outside => format!("is outside scope `{scope}`"),
-                Standing::Unmeasured => format!("is in no package of scope `{scope}`"),
+                ScopeStatus::Inside => format!("is in scope `{scope}`"),
+                ScopeStatus::Unknown => {
+                    format!("counts as in scope `{scope}`: it was not ruled out")
+                }
+                ScopeStatus::Outside => format!("is outside scope `{scope}`"),
+                ScopeStatus::Unmeasured => format!("is in no package of scope `{scope}`"),
             };
             writeln!(out, "{gap}{} {verdict}", printable(&name.label))?;
             for (depth, PathCall { function, how }) in path.iter().enumerate() {

@@ -18,9 +18,9 @@ use crate::measuring::collect::sources::MeasuredFiles;
 use crate::model::Entity;
 use crate::model::scope::{Scope, Step};
 use crate::text;
+use crate::toolchain::call_graph_build;
 use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::scratch::Scratch;
-use crate::toolchain::unlinked;
 use crate::toolchain::wrapper::{Instrumentation, Purpose};
 
 /// The call graph of the workspace as it is now, beside the functions of a store.
@@ -42,7 +42,8 @@ impl<'a> Calls<'a> {
         let instrumentation = Instrumentation::new(workspace, &reused, &config, Purpose::CallGraph);
         let scratch = Scratch::claim(workspace, &instrumentation.target_dir)?;
         events::emit(Event::BuildingCallGraph);
-        let files = unlinked::build(workspace, &request.build, &instrumentation, &scratch.path)?;
+        let files =
+            call_graph_build::build(workspace, &request.build, &instrumentation, &scratch.path)?;
 
         let start = Instant::now();
         let read = |file| {

@@ -23,7 +23,7 @@ use operations::{Explorer, Reach};
 
 use crate::config::Definition;
 use crate::error::Result;
-use crate::model::scope::{Entities, Packages, Scope, Standing, Standings};
+use crate::model::scope::{Entities, Packages, Scope, ScopeStatus, ScopeStatuses};
 use crate::model::{Entity, EntityKind, Origin, Request};
 use crate::store::Store;
 use crate::text;
@@ -61,12 +61,12 @@ pub struct ScopeResolver<'a> {
 }
 
 /// Finds what the usage at a path from the workspace root executed, with a note if it is stale.
-pub type UsageLookup<'a> = dyn Fn(&str) -> Result<(Standings, Option<String>)> + 'a;
+pub type UsageLookup<'a> = dyn Fn(&str) -> Result<(ScopeStatuses, Option<String>)> + 'a;
 
 impl ScopeResolver<'_> {
     /// The workspace's own code.
     pub fn default_scope(&self) -> Scope {
-        let mut standings = self.uniform(Standing::Inside);
+        let mut standings = self.uniform(ScopeStatus::Inside);
         packages::limit(&mut standings, self.entities, |path| !self.packages.is_reused(path));
         Scope { standings, ..Scope::default() }
     }
@@ -99,8 +99,11 @@ impl ScopeResolver<'_> {
                 self.store.remember(&name, &fingerprint, work_out)?
             }
         } else {
-            let start =
-                if definition.usage().is_some() { Standing::Outside } else { Standing::Inside };
+            let start = if definition.usage().is_some() {
+                ScopeStatus::Outside
+            } else {
+                ScopeStatus::Inside
+            };
             Scope { standings: self.uniform(start), ..Scope::default() }
         };
         if let Some(path) = definition.usage() {
@@ -137,7 +140,7 @@ impl ScopeResolver<'_> {
         explored: Option<&Reach>,
     ) -> Result<Scope> {
         let definition = context.definition;
-        let mut scope = Scope { standings: self.uniform(Standing::Outside), ..Scope::default() };
+        let mut scope = Scope { standings: self.uniform(ScopeStatus::Outside), ..Scope::default() };
         // Each source that runs code widens the scope here, before exclusions are traced.
         let mut outside = BTreeSet::new();
         if !definition.workload().is_empty() {
@@ -172,7 +175,7 @@ impl ScopeResolver<'_> {
             narrow(&mut scope.standings, &owners::spread(self.entities, &kept));
         }
         if !definition.entry().is_empty() {
-            let mut found = self.uniform(Standing::Inside);
+            let mut found = self.uniform(ScopeStatus::Inside);
             let reached = calls.reach_from_entries(&mut scope)?;
             narrow(&mut found, &owners::spread(self.entities, &reached));
             widen(&mut scope.standings, &found);
@@ -198,14 +201,14 @@ impl ScopeResolver<'_> {
     }
 
     /// Gives every entity the same standing.
-    fn uniform(&self, standing: Standing) -> Standings {
+    fn uniform(&self, standing: ScopeStatus) -> ScopeStatuses {
         let kinds = self.entities.iter();
         kinds.map(|(&kind, entities)| (kind, vec![standing; entities.len()])).collect()
     }
 }
 
 /// Adds what one more source has found.
-fn widen(standings: &mut Standings, found: &Standings) {
+fn widen(standings: &mut ScopeStatuses, found: &ScopeStatuses) {
     for (kind, standings) in standings {
         let found = found.get(kind).into_iter().flatten();
         for (standing, &found) in standings.iter_mut().zip(found) {
@@ -215,11 +218,11 @@ fn widen(standings: &mut Standings, found: &Standings) {
 }
 
 /// Puts outside what is not `kept`.
-fn narrow(standings: &mut Standings, kept: &BTreeMap<EntityKind, Vec<bool>>) {
+fn narrow(standings: &mut ScopeStatuses, kept: &BTreeMap<EntityKind, Vec<bool>>) {
     for (kind, standings) in standings {
         for (standing, &is_kept) in standings.iter_mut().zip(&kept[kind]) {
             if !is_kept {
-                *standing = Standing::Outside;
+                *standing = ScopeStatus::Outside;
             }
         }
     }

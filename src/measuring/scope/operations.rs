@@ -17,7 +17,7 @@ use crate::error::Result;
 use crate::events::{self, Event};
 use crate::model::EntityKind;
 use crate::model::operation::Operations;
-use crate::model::scope::{Standing, Standings};
+use crate::model::scope::{ScopeStatus, ScopeStatuses};
 use crate::probing::driver::{Build, Checks, Driver, Flavour};
 use crate::probing::inputs::literals::Literals;
 use crate::probing::inputs::{self};
@@ -47,7 +47,7 @@ pub struct Explorer<'a> {
 /// What operations reach of the store's entities.
 #[derive(Clone)]
 pub struct Reach {
-    pub standings: Standings,
+    pub standings: ScopeStatuses,
     pub notes: Vec<String>,
 }
 
@@ -55,18 +55,18 @@ pub struct Reach {
 #[derive(Serialize, Deserialize)]
 struct StoredVerdicts {
     /// The standings in each build, indexed by the marks of that build.
-    tested: Vec<Standing>,
-    released: Vec<Standing>,
+    tested: Vec<ScopeStatus>,
+    released: Vec<ScopeStatus>,
     may_start_programs: bool,
     notes: Vec<String>,
 }
 
 impl StoredVerdicts {
-    fn new(operations: &Operations, explored: &[Explored], released: &[Vec<Standing>]) -> Self {
+    fn new(operations: &Operations, explored: &[Explored], released: &[Vec<ScopeStatus>]) -> Self {
         let tested = greatest(explored.iter().map(|operation| &operation.standings));
         let notes = operations.list.iter().zip(explored).filter_map(|(operation, explored)| {
             let mut pairs = explored.standings.iter().zip(&tested);
-            let matters = pairs.any(|pair| pair == (&Standing::Unknown, &Standing::Unknown))
+            let matters = pairs.any(|pair| pair == (&ScopeStatus::Unknown, &ScopeStatus::Unknown))
                 || explored
                     .obstacles
                     .iter()
@@ -88,7 +88,7 @@ impl StoredVerdicts {
 }
 
 /// For each mark, its greatest standing with any operation.
-fn greatest<'a>(by_operation: impl Iterator<Item = &'a Vec<Standing>>) -> Vec<Standing> {
+fn greatest<'a>(by_operation: impl Iterator<Item = &'a Vec<ScopeStatus>>) -> Vec<ScopeStatus> {
     let join = |greatest: Vec<_>, standings: Vec<_>| {
         greatest.into_iter().zip(standings).map(|(a, b)| Ord::max(a, b)).collect()
     };
@@ -197,7 +197,11 @@ impl<'a> Explorer<'a> {
     }
 
     /// Each operation's standings in the release build. One that may reach more there gets an obstacle.
-    fn confirm(&self, explored: &mut [Explored], settings: Settings) -> Result<Vec<Vec<Standing>>> {
+    fn confirm(
+        &self,
+        explored: &mut [Explored],
+        settings: Settings,
+    ) -> Result<Vec<Vec<ScopeStatus>>> {
         let Some(probe) = &self.released else { return Ok(Vec::new()) };
         let by_operation =
             probe.with_session(&self.operations, |session| session.confirm(explored, settings))?;
@@ -241,11 +245,11 @@ impl<'a> Explorer<'a> {
 }
 
 /// Makes unknown what is outside only in the `tested` build. Returns whether there is any.
-fn allow_for(tested: &mut Standings, released: &Standings) -> bool {
+fn allow_for(tested: &mut ScopeStatuses, released: &ScopeStatuses) -> bool {
     let mut has_changed = false;
     for (standing, released) in tested.values_mut().flatten().zip(released.values().flatten()) {
-        if *standing == Standing::Outside && released.is_in_scope() {
-            *standing = Standing::Unknown;
+        if *standing == ScopeStatus::Outside && released.is_in_scope() {
+            *standing = ScopeStatus::Unknown;
             has_changed = true;
         }
     }

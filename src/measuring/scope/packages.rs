@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::config::{Config, Definition};
 use crate::error::Result;
 use crate::model::Origin;
-use crate::model::scope::{Entities, Packages, Standing, Standings};
+use crate::model::scope::{Entities, Packages, ScopeStatus, ScopeStatuses};
 use crate::text;
 use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::workspace::Workspace;
@@ -101,7 +101,7 @@ pub(super) fn note_on_absent(
 
 /// Marks the entities of files that are not measured.
 pub(super) fn limit(
-    standings: &mut Standings,
+    standings: &mut ScopeStatuses,
     entities: &Entities,
     is_measured: impl Fn(&str) -> bool,
 ) {
@@ -110,7 +110,7 @@ pub(super) fn limit(
         for (standing, entity) in standings.iter_mut().zip(entities) {
             let path = entity.place.as_ref().map_or("", |place| &place.path);
             if !*known.entry(path).or_insert_with(|| is_measured(path)) {
-                *standing = Standing::Unmeasured;
+                *standing = ScopeStatus::Unmeasured;
             }
         }
     }

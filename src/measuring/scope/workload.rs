@@ -13,7 +13,7 @@ use crate::llvm::{FunctionKey, Mapping};
 use crate::measuring::collect::ReaderChoice;
 use crate::measuring::collect::reader::Reader;
 use crate::measuring::collect::sources::MeasuredFiles;
-use crate::model::scope::{Standing, Standings};
+use crate::model::scope::{ScopeStatus, ScopeStatuses};
 use crate::model::{Entity, EntityKind};
 use crate::text;
 use crate::toolchain::cargo_config::CargoConfig;
@@ -23,7 +23,7 @@ use crate::toolchain::wrapper::{Instrumentation, Purpose};
 
 #[derive(Default)]
 pub struct WorkloadRun {
-    pub standings: Standings,
+    pub standings: ScopeStatuses,
     pub note: Option<String>,
     /// The words of the examples and tests that ran, whose calls no call graph has.
     pub unmeasured_words: BTreeSet<String>,
@@ -71,7 +71,7 @@ pub fn observe(context: &ScopeContext<'_>) -> Result<WorkloadRun> {
             executed.iter().map(|entity| entity.identity(coverage.kind)).collect();
         let standing = |entity: &Entity| {
             let has_run = executed.contains(&entity.identity(coverage.kind));
-            if has_run { Standing::Inside } else { Standing::Outside }
+            if has_run { ScopeStatus::Inside } else { ScopeStatus::Outside }
         };
         observed.standings.insert(coverage.kind, stored.iter().map(standing).collect());
     }

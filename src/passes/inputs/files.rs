@@ -10,7 +10,7 @@ use super::digests::Digests;
 use crate::model::Access;
 use crate::passes::fact::MISSING;
 use crate::text;
-use crate::toolchain::file_state::{self, Checkout};
+use crate::toolchain::file_state::{self, CheckoutDirs};
 use crate::toolchain::git;
 use crate::toolchain::paths::{self, canonical};
 use crate::toolchain::workspace::Workspace;
@@ -53,7 +53,8 @@ impl Files {
 
     /// `path` starts at the workspace root, unless it is absolute.
     pub fn digest(&mut self, path: &Path, access: Access) -> u64 {
-        let checkout = Checkout { root: self.root.as_ref(), target_dir: self.target_dir.as_ref() };
+        let checkout =
+            CheckoutDirs { root: self.root.as_ref(), target_dir: self.target_dir.as_ref() };
         checkout.digest(&self.full(path), access, |file| {
             let name = text::name_of(path.as_os_str().as_encoded_bytes());
             self.digests.of(&name, &file, || text::digest_all(BufReader::new(&file)))

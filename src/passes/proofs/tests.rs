@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use super::libraries::{ChangedNames, Edits};
-use crate::llvm::code::Roots;
+use crate::llvm::code::PathPrefixes;
 use crate::model::Key;
 use crate::model::outline::{Survey, Word};
 use crate::toolchain::expansion;
@@ -65,7 +65,7 @@ fn survey(source: &str) -> Survey {
     fs_err::write(&file, source).unwrap();
     let words = ["rustc", "--crate-name", "app", "--edition=2021", "--crate-type=lib"];
     let rustc: Vec<OsString> = words.into_iter().map(Into::into).chain([file.into()]).collect();
-    expansion::survey(&rustc, &Roots::default()).unwrap()
+    expansion::survey(&rustc, &PathPrefixes::default()).unwrap()
 }
 
 /// The items that an edit makes compile to other code, then `/`, then the names that reach dependents.

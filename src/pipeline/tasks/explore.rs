@@ -11,7 +11,7 @@ use crate::measuring::scope::ScopeContext;
 use crate::measuring::scope::operations::{Explorer, Reach};
 use crate::model::EntityKind;
 use crate::model::operation::Operation;
-use crate::model::scope::{Scope, Standing, Standings};
+use crate::model::scope::{Scope, ScopeStatus, ScopeStatuses};
 use crate::pipeline::choice::Preference;
 use crate::pipeline::refresh::{self, Freshness};
 use crate::pipeline::{Project, SuiteOptions, load, scope};
@@ -106,8 +106,8 @@ impl<'a> SearchBaseline<'a> {
         // The search knows nothing of which code the scope leaves unmeasured.
         for (&kind, standings) in &mut standings {
             for (index, standing) in standings.iter_mut().enumerate() {
-                if scope.standing(kind, index) == Standing::Unmeasured {
-                    *standing = Standing::Unmeasured;
+                if scope.standing(kind, index) == ScopeStatus::Unmeasured {
+                    *standing = ScopeStatus::Unmeasured;
                 }
             }
         }
@@ -160,7 +160,7 @@ impl<'a> SearchBaseline<'a> {
         &self,
         session: &mut Session<'_>,
         explored: &[Explored],
-        standings: &Standings,
+        standings: &ScopeStatuses,
     ) -> Result<Vec<Judged<'a>>> {
         let mut calls = Vec::new();
         // `by_entity` keeps the greatest value of an entity's marks, and we want the earliest call.

@@ -137,7 +137,7 @@ impl Waves<'_> {
         let Some(mut verdicts) = planned.verdicts.take() else { return Ok(None) };
         let done_before = self.done();
         planned.plan.budget = self.budget;
-        planned.plan.leave_out(|name| done_before.contains(name));
+        planned.plan.exclude(|name| done_before.contains(name));
 
         let mut waiting = Waiting::new();
         if let Some(prover) = &mut verdicts.prover {
@@ -161,7 +161,7 @@ impl Waves<'_> {
         // others.
         let all_allowed = planned.plan.allowed.clone();
         let all_urgency = planned.plan.urgency.clone();
-        planned.plan.leave_out(|name| waiting.contains_key(name.binary.as_str()));
+        planned.plan.exclude(|name| waiting.contains_key(name.binary.as_str()));
         let is_last = waiting.is_empty();
         let Some(mut prover) = self.run_ready_tests(planned, verdicts, is_last)? else {
             return Ok(None);
@@ -182,16 +182,29 @@ impl Waves<'_> {
 
         plan.allowed = all_allowed;
         plan.urgency = all_urgency;
+        let has_next_wave = self.prepare_next_wave(plan, &mut prover, &waiting, reruns);
+        Ok(has_next_wave.then_some(prover))
+    }
+
+    /// Has the prover want the binaries of the next wave, which is chosen among the `waiting` ones. Returns
+    /// false if there is nothing more to run. `reruns` tests of the last wave must run again.
+    fn prepare_next_wave(
+        &self,
+        plan: &mut Plan,
+        prover: &mut Prover,
+        waiting: &Waiting,
+        reruns: usize,
+    ) -> bool {
         plan.budget = self.budget;
-        plan.leave_out(|name| !waiting.contains_key(name.binary.as_str()));
+        plan.exclude(|name| !waiting.contains_key(name.binary.as_str()));
         match self.budget {
             // Only reruns come here, and the prover already wants what those need.
             _ if plan.by_confidence().is_some() => {}
             Budget::Everything => prover.want_the_rest(),
-            _ if reruns == 0 && plan.select().is_empty() => return Ok(None),
-            _ => want_next_wave(plan, &mut prover, &waiting),
+            _ if reruns == 0 && plan.select().is_empty() => return false,
+            _ => want_next_wave(plan, prover, waiting),
         }
-        Ok(Some(prover))
+        true
     }
 
     /// Links the binaries that the plan needs, and runs it. Returns the prover, if there is one.

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::llvm::catalog::Catalog;
 use crate::model::operation::{Argument, Operation, Value};
-use crate::model::scope::{Packages, Standing};
+use crate::model::scope::{Packages, ScopeStatus};
 use crate::model::{Entity, EntityKind, Place};
 use crate::probing::driver::{Checks, Outcome, wire};
 use crate::probing::symbolic;
@@ -50,12 +50,12 @@ pub enum Reachability {
 }
 
 impl Reachability {
-    pub fn of(standing: Standing) -> Option<Self> {
+    pub fn of(standing: ScopeStatus) -> Option<Self> {
         match standing {
-            Standing::Unmeasured => None,
-            Standing::Outside => Some(Self::Unreachable),
-            Standing::Unknown => Some(Self::Unknown),
-            Standing::Inside => Some(Self::Witnessed),
+            ScopeStatus::Unmeasured => None,
+            ScopeStatus::Outside => Some(Self::Unreachable),
+            ScopeStatus::Unknown => Some(Self::Unknown),
+            ScopeStatus::Inside => Some(Self::Witnessed),
         }
     }
 }
@@ -68,7 +68,7 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub fn of(standings: &[Standing]) -> Self {
+    pub fn of(standings: &[ScopeStatus]) -> Self {
         let count = |verdict| {
             standings
                 .iter()

@@ -52,7 +52,7 @@ use crate::error::{Error, Result};
 use crate::llvm::catalog::Catalog;
 use crate::model::EntityKind;
 use crate::model::operation::{Operation, Operations};
-use crate::model::scope::Standing;
+use crate::model::scope::ScopeStatus;
 use crate::probing::driver;
 use crate::probing::driver::{Driver, Outcome};
 use crate::probing::inputs::literals::Literals;
@@ -74,7 +74,7 @@ impl Default for Settings {
 /// What the search of one operation has found.
 pub struct Explored {
     /// The standing of each [`Mark`].
-    pub standings: Vec<Standing>,
+    pub standings: Vec<ScopeStatus>,
     pub witnesses: Vec<Witness>,
     /// Why some entities are unknown. Empty if none is.
     pub obstacles: BTreeSet<Obstacle>,
@@ -229,7 +229,7 @@ impl Session<'_> {
         &mut self,
         explored: &mut [Explored],
         settings: Settings,
-    ) -> Result<Vec<Vec<Standing>>> {
+    ) -> Result<Vec<Vec<ScopeStatus>>> {
         let target = self.native.target;
         let reach = self.within_reach()?;
         let shares = explored.iter().filter(|explored| explored.has_proofs).count() as u32;
@@ -239,7 +239,7 @@ impl Session<'_> {
                 explored.may_start_programs |= target.can_start_programs(reach);
                 let goals = target.marks_in(reach);
                 let standing = |mark| {
-                    if goals.contains(&mark) { Standing::Unknown } else { Standing::Outside }
+                    if goals.contains(&mark) { ScopeStatus::Unknown } else { ScopeStatus::Outside }
                 };
                 return Ok((0..target.marks()).map(standing).collect());
             }
@@ -357,12 +357,12 @@ fn conclude(
         open[mark] = true;
     }
     let standings = evidence.witnessed.iter().zip(open).map(|pair| match pair {
-        (true, _) => Standing::Inside,
-        (false, true) => Standing::Unknown,
-        (false, false) => Standing::Outside,
+        (true, _) => ScopeStatus::Inside,
+        (false, true) => ScopeStatus::Unknown,
+        (false, false) => ScopeStatus::Outside,
     });
-    let standings: Vec<Standing> = standings.collect();
-    if !standings.contains(&Standing::Unknown) {
+    let standings: Vec<ScopeStatus> = standings.collect();
+    if !standings.contains(&ScopeStatus::Unknown) {
         obstacles.clear();
     } else if obstacles.is_empty() {
         let detail = "an input panics, and then the counts do not show which regions ran";
@@ -371,7 +371,7 @@ fn conclude(
     let witnesses = evidence.witnesses;
     let failures = evidence.failures;
     Explored {
-        has_proofs: goals.iter().any(|&goal| standings[goal] == Standing::Outside),
+        has_proofs: goals.iter().any(|&goal| standings[goal] == ScopeStatus::Outside),
         may_start_programs: target.can_start_programs(&doubtful),
         refusal: evidence.refusal,
         standings,

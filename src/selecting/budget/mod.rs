@@ -103,9 +103,9 @@ impl Plan {
     }
 
     /// Stops these tests from being chosen, and counts them as unaffected.
-    pub fn leave_out(&mut self, is_left_out: impl Fn(&TestName) -> bool) {
+    pub fn exclude(&mut self, is_excluded: impl Fn(&TestName) -> bool) {
         for (position, test) in self.suite.tests.iter().enumerate() {
-            if is_left_out(&test.name) {
+            if is_excluded(&test.name) {
                 let allowed = self.allowed.get_or_insert_with(|| vec![true; self.urgency.len()]);
                 allowed[position] = false;
                 self.urgency[position] = None;

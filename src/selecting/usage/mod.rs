@@ -25,7 +25,7 @@ pub use follow::UsageDrift;
 pub use outline::BY_LINE;
 use rustc_hash::FxHashMap;
 
-use crate::model::scope::Standing;
+use crate::model::scope::ScopeStatus;
 use crate::model::{Coverage, Entity, EntityKind, Spectrum};
 
 /// A usage, applied to some version of the code.
@@ -104,15 +104,15 @@ impl<'a> AppliedUsage<'a> {
 
     /// The usage as a scope. What was seen to run is inside, and what is known not to have run is
     /// outside.
-    pub fn standings(&self, kind: EntityKind, entities: &[Entity]) -> Vec<Standing> {
-        let mut standings = vec![Standing::Outside; entities.len()];
+    pub fn standings(&self, kind: EntityKind, entities: &[Entity]) -> Vec<ScopeStatus> {
+        let mut standings = vec![ScopeStatus::Outside; entities.len()];
         for (part, _) in &self.parts {
             for (standing, evidence) in standings.iter_mut().zip(part.on(kind, entities)) {
                 *standing = (*standing).max(match evidence {
-                    Evidence::Counted(0) | Evidence::Called(0) => Standing::Outside,
-                    Evidence::Counted(_) => Standing::Inside,
-                    Evidence::Within(..) if kind == EntityKind::Function => Standing::Inside,
-                    _ => Standing::Unknown,
+                    Evidence::Counted(0) | Evidence::Called(0) => ScopeStatus::Outside,
+                    Evidence::Counted(_) => ScopeStatus::Inside,
+                    Evidence::Within(..) if kind == EntityKind::Function => ScopeStatus::Inside,
+                    _ => ScopeStatus::Unknown,
                 });
             }
         }

@@ -284,7 +284,7 @@ impl Conversion<'_> {
             };
             let fact = self.privacy.fact(subject, Some(digest));
             if outdated.contains(&position) {
-                check.broken.insert(fact::fingerprint(&fact.subject, fact.state));
+                check.broken.insert(fact::key(&fact.subject, fact.state));
             }
             ids.push(writer.fact(fact));
         }

@@ -13,7 +13,8 @@ use std::process::{Command, Stdio};
 
 use super::log::{self, Case, Ending};
 use super::records::{
-    COMPILED, Compiled, KEEPER, ORDERS, Orders, Script, executable, script_of, stem,
+    COMPILED, CompiledDoctests, KEEPER, ORDERS, Reads, RustdocOrders, Script, executable,
+    script_of, stem,
 };
 use crate::error::{Error, Exit, Result};
 use crate::model::digest;
@@ -38,7 +39,7 @@ const INCIDENTAL: [&str; 5] =
 
 /// Acts as rustdoc: compiles a library's doctests, unless those from the last call are up to date.
 pub fn main(own_path: &Path, args: &[OsString]) -> Result<Exit> {
-    let orders: Orders = serde_json::from_str(&env::var(ORDERS).unwrap_or_default())
+    let orders: RustdocOrders = serde_json::from_str(&env::var(ORDERS).unwrap_or_default())
         .map_err(|_| Error::usage("this program is not for direct use"))?;
     if !args.iter().any(|word| word == "--test") {
         let mut rustdoc = Command::new(&orders.rustdoc);
@@ -53,16 +54,18 @@ pub fn main(own_path: &Path, args: &[OsString]) -> Result<Exit> {
         env::vars_os().filter(|(name, _)| !is_incidental(name)).collect();
     let call = digest(format!("{:?}", (&orders.rustdoc, &orders.flags, args, variables)));
     let call = secret::key().seal("a call of rustdoc", call);
-    let is_fresh = side_file::load::<Compiled>(&directory.join(COMPILED)).is_some_and(|last| {
-        let is_same = |(path, last_stamp): (&PathBuf, &u64)| stamp(path) == *last_stamp;
-        last.call == call && !last.read.is_empty() && last.read.iter().all(is_same)
-    });
+    let is_fresh =
+        side_file::load::<CompiledDoctests>(&directory.join(COMPILED)).is_some_and(|last| {
+            let is_same = |(path, last_stamp): (&PathBuf, &u64)| stamp(path) == *last_stamp;
+            let Reads { stamps, is_partial } = &last.read;
+            last.call == call && !is_partial && !stamps.is_empty() && stamps.iter().all(is_same)
+        });
     if !is_fresh {
         let _ = fs_err::remove_dir_all(directory);
         fs_err::create_dir_all(directory)?;
         let keeper = own_path.with_file_name(executable(KEEPER));
         let (logs, read) = run_all(&orders, &keeper, args, directory)?;
-        let compiled = Compiled { call, read, ..settle(directory, &logs)? };
+        let compiled = CompiledDoctests { call, read, ..settle(directory, &logs)? };
         side_file::save(&directory.join(COMPILED), &compiled)?;
     }
     Ok(Exit::Success)
@@ -73,13 +76,13 @@ fn stamp(path: &Path) -> u64 {
     digest(format!("{stamp:?}"))
 }
 
-/// Returns the logs, and the stamp of each file that was read or missed, and each folder that was listed.
+/// Runs the rustdocs. Returns their logs, and what they have read.
 fn run_all(
-    orders: &Orders,
+    orders: &RustdocOrders,
     keeper: &Path,
     args: &[OsString],
     directory: &Path,
-) -> Result<(Vec<String>, BTreeMap<PathBuf, u64>)> {
+) -> Result<(Vec<String>, Reads)> {
     // With merged doctests, every rustdoc would compile the whole merged program, so we start only one.
     let is_merged = args.iter().any(|word| word == "--edition=2024");
     let shares = if is_merged { 1 } else { orders.jobs.clamp(1, 10) };
@@ -122,7 +125,7 @@ fn run_all(
                 read.insert(path, stamp);
             }
         })?;
-        Ok((fs_err::read_to_string(path)?, (!is_partial).then_some(read)))
+        Ok((fs_err::read_to_string(path)?, Reads { stamps: read, is_partial }))
     };
     let results: Vec<_> = std::thread::scope(|scope| {
         let threads: Vec<_> = (0..shares).map(|share| scope.spawn(move || run(share))).collect();
@@ -134,15 +137,14 @@ fn run_all(
     fs_err::remove_dir_all(temporary)?;
 
     let mut logs = Vec::new();
-    let mut reads = Vec::new();
+    let mut all_read = Reads::default();
     for result in results {
         let (log, read) = result?;
         logs.push(log);
-        reads.push(read);
+        all_read.stamps.extend(read.stamps);
+        all_read.is_partial |= read.is_partial;
     }
-    // If the watcher has missed some reads, we claim none, and the doctests are compiled every time.
-    let reads: Option<Vec<_>> = reads.into_iter().collect();
-    Ok((logs, reads.into_iter().flatten().flatten().collect()))
+    Ok((logs, all_read))
 }
 
 /// Drops the user's target runner from rustdoc's arguments. nextest applies it to the stand-in instead.
@@ -159,7 +161,7 @@ fn draft(case: Case<'_>) -> String {
 
 /// Moves what the keeper has left from its draft names to names without line numbers, which survive an
 /// edit further up in the file.
-fn settle(directory: &Path, logs: &[String]) -> Result<Compiled> {
+fn settle(directory: &Path, logs: &[String]) -> Result<CompiledDoctests> {
     let mut endings = BTreeMap::new();
     for log in logs {
         let Some(endings_in_log) = log::endings(log) else {
@@ -190,7 +192,11 @@ fn settle(directory: &Path, logs: &[String]) -> Result<Compiled> {
         side_file::save(&script_of(directory, &name), &script)?;
         labels.insert(name, case.label.to_owned());
     }
-    Ok(Compiled { labels, programs: programs.into_iter().collect(), ..Compiled::default() })
+    Ok(CompiledDoctests {
+        labels,
+        programs: programs.into_iter().collect(),
+        ..CompiledDoctests::default()
+    })
 }
 
 /// Acts as the keeper: saves the program that rustdoc asks us to run, and does not run it.

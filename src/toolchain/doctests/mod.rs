@@ -15,7 +15,9 @@ use std::path::{Path, PathBuf};
 
 use camino::{Utf8Path, Utf8PathBuf};
 use nextest_metadata::{BinaryListSummary, RustTestBinaryKind, RustTestBinarySummary};
-use records::{COMPILED, Compiled, KEEPER, ORDERS, Orders, RUSTDOC, STAND_IN, executable};
+use records::{
+    COMPILED, CompiledDoctests, KEEPER, ORDERS, RUSTDOC, RustdocOrders, STAND_IN, executable,
+};
 
 use super::cargo_config::CargoConfig;
 use super::inputs::Inputs;
@@ -96,7 +98,7 @@ impl Doctests {
         }
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let root = paths::canonical(workspace.root());
-        let orders = Orders {
+        let orders = RustdocOrders {
             top: git::top(&root).unwrap_or(&root).into(),
             target_dir: paths::canonical(workspace.target_dir()).into(),
             rustdoc: config.rustdoc(),
@@ -127,12 +129,13 @@ impl Doctests {
         }
         for stand_in in doctests.stand_ins.clone() {
             let directory = stand_in.binary_path.with_file_name("");
-            let compiled: Compiled =
+            let compiled: CompiledDoctests =
                 side_file::load(directory.join(COMPILED).as_ref()).ok_or_else(failed)?;
             link(directory.as_ref(), STAND_IN)?;
             linker::mark_empty(stand_in.binary_path.as_ref())?;
             doctests.programs.extend(compiled.programs.iter().map(|name| directory.join(name)));
-            for path in compiled.read.into_keys() {
+            doctests.inputs.is_partial |= compiled.read.is_partial;
+            for path in compiled.read.stamps.into_keys() {
                 let path = path.canonicalize().unwrap_or(path);
                 if orders.is_source(&path) {
                     doctests.add_input(path);

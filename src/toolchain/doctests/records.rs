@@ -13,13 +13,13 @@ pub const RUSTDOC: &str = "covrel-rustdoc";
 pub const KEEPER: &str = "covrel-keeper";
 pub const STAND_IN: &str = "covrel-doctests";
 
-/// The variable that holds the [`Orders`], as JSON.
+/// The variable that holds the [`RustdocOrders`], as JSON.
 pub const ORDERS: &str = "COVREL_DOCTESTS";
-/// The file in a library's directory that holds its [`Compiled`].
+/// The file in a library's directory that holds its [`CompiledDoctests`].
 pub const COMPILED: &str = "compiled";
 
 #[derive(Serialize, Deserialize)]
-pub struct Orders {
+pub struct RustdocOrders {
     pub rustdoc: PathBuf,
     pub flags: Vec<String>,
     pub linking: Option<Linking>,
@@ -31,7 +31,7 @@ pub struct Orders {
     pub target_dir: PathBuf,
 }
 
-impl Orders {
+impl RustdocOrders {
     pub fn is_source(&self, path: &Path) -> bool {
         path.starts_with(&self.top) && !path.starts_with(&self.target_dir)
     }
@@ -39,14 +39,23 @@ impl Orders {
 
 /// One library's doctests.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Compiled {
+pub struct CompiledDoctests {
     /// Maps our name for each doctest to rustdoc's.
     pub labels: BTreeMap<String, String>,
     pub programs: Vec<String>,
     /// A digest of rustdoc's arguments and variables. The doctests are rebuilt when it changes.
     pub call: u64,
-    /// The stamp of each file that rustdoc has read. The doctests are also rebuilt when one changes.
-    pub read: BTreeMap<PathBuf, u64>,
+    /// The doctests are also rebuilt when one of these files changes.
+    pub read: Reads,
+}
+
+/// What rustdoc was seen to read.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Reads {
+    /// The stamp of each file that it has read or missed, and of each folder that it has listed.
+    pub stamps: BTreeMap<PathBuf, u64>,
+    /// Whether the watcher has lost sight of it, so that it may have read more.
+    pub is_partial: bool,
 }
 
 /// How to run one doctest. The test reads this file and so depends on it, which is why it must not

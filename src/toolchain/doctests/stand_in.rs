@@ -5,14 +5,16 @@ use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 
-use super::records::{COMPILED, Compiled, Script, script_of};
+use super::records::{COMPILED, CompiledDoctests, Script, script_of};
 use crate::error::{Error, Exit, Result};
 use crate::toolchain::{arguments, shim, side_file};
 
 pub fn main(directory: &Path, args: &[OsString]) -> Result<Exit> {
     let lost = || Error::unfinished("the doctests are not built").hint("run this command again");
-    let labels =
-        || side_file::load::<Compiled>(&directory.join(COMPILED)).map(|compiled| compiled.labels);
+    let labels = || {
+        side_file::load::<CompiledDoctests>(&directory.join(COMPILED))
+            .map(|compiled| compiled.labels)
+    };
     let has_flag = |flag: &str| args.iter().any(|word| word == flag);
     // nextest lists a binary twice, the second time for its ignored tests. We have none of those.
     // https://nexte.st/docs/design/custom-test-harnesses/

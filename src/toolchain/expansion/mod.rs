@@ -14,7 +14,7 @@ use std::process::{Command, Stdio};
 
 use super::{arguments, process};
 use crate::error::{Error, Exit, Result};
-use crate::llvm::code::Roots;
+use crate::llvm::code::PathPrefixes;
 use crate::model::outline::{Survey, Word};
 use crate::text;
 
@@ -23,7 +23,7 @@ const WRITING_FLAGS: [&str; 3] = ["--emit=", "--json=", "--error-format="];
 
 /// Surveys the library that the command `rustc` compiles. The caller must fill in the outline's variant
 /// and the [`loaded_crates`].
-pub fn survey(rustc: &[OsString], roots: &Roots) -> Result<Survey> {
+pub fn survey(rustc: &[OsString], roots: &PathPrefixes) -> Result<Survey> {
     let name = arguments::after(rustc, "--crate-name").unwrap_or_default();
     let source = expand(rustc, "-Zunpretty=expanded,hygiene")?;
     let source = String::from_utf8_lossy(&roots.strip(source.as_bytes())).into_owned();

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf, is_separator};
 
 use serde::{Deserialize, Serialize};
 
-use crate::toolchain::file_state::Checkout;
+use crate::toolchain::file_state::CheckoutDirs;
 
 /// Paths that describe the process itself, or tell how many processors it may use.
 const PROCESS_PATHS: [&str; 9] = [
@@ -84,8 +84,8 @@ pub enum Place {
 }
 
 impl Bounds {
-    pub fn checkout(&self) -> Checkout<'_> {
-        Checkout { root: &self.root, target_dir: &self.target_dir }
+    pub fn checkout(&self) -> CheckoutDirs<'_> {
+        CheckoutDirs { root: &self.root, target_dir: &self.target_dir }
     }
 
     pub fn is_home(&self, path: &Path) -> bool {

@@ -13,7 +13,7 @@ pub use orders::{Orders, RootOrder};
 
 use super::{arguments, expansion, secret, side_file};
 use crate::error::{Error, Result};
-use crate::llvm::code::Roots;
+use crate::llvm::code::PathPrefixes;
 use crate::llvm::home;
 use crate::model::CrateKind;
 use crate::model::outline::Survey;
@@ -25,7 +25,7 @@ const COMPLAINTS: &str = "without-survey";
 const DECLINED: &str = "declined";
 
 /// One call of the compiler by cargo.
-pub(super) struct Call<'a> {
+pub(super) struct RustcCall<'a> {
     rustc: &'a [OsString],
     orders: &'a Orders,
     build_dir: &'a Path,
@@ -33,7 +33,7 @@ pub(super) struct Call<'a> {
     note: Note,
 }
 
-impl<'a> Call<'a> {
+impl<'a> RustcCall<'a> {
     /// `None` if the caller is not cargo.
     pub fn new(
         rustc: &'a [OsString],
@@ -83,7 +83,7 @@ impl<'a> Call<'a> {
     pub fn compile(
         mut self,
         compiled: &[OsString],
-        roots: &Roots,
+        roots: &PathPrefixes,
         compile: impl FnOnce() -> Result<i32>,
     ) -> Result<i32> {
         // This looks for the note of an earlier build, so it must come before we save ours.

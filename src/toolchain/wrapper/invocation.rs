@@ -13,11 +13,11 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use super::plan::{Comparable, Plan};
 use crate::error::{Error, Exit, Result};
-use crate::llvm::code::Roots;
+use crate::llvm::code::PathPrefixes;
 use crate::platform::HAS_ALL_PROBES;
 use crate::text;
 use crate::toolchain::probe::Host;
-use crate::toolchain::skipping::Call;
+use crate::toolchain::skipping::RustcCall;
 use crate::toolchain::{arguments, build_script, git, inputs, macro_inputs, paths, process};
 
 /// Runs the compiler, instrumented if the plan says so.
@@ -36,7 +36,7 @@ pub fn main(plan_file: &Path, rustc: &[OsString]) -> Result<Exit> {
     let scratch = plan_file.parent().unwrap_or(plan_file);
 
     if let Some(comparable) = &plan.comparable
-        && let Some(call) = Call::new(rustc, &plan.orders, plan.target_dir.as_ref(), scratch)
+        && let Some(call) = RustcCall::new(rustc, &plan.orders, plan.target_dir.as_ref(), scratch)
     {
         return compile_for_comparison(&plan, comparable, call, rustc, scratch);
     }
@@ -50,7 +50,7 @@ pub fn main(plan_file: &Path, rustc: &[OsString]) -> Result<Exit> {
 fn compile_for_comparison(
     plan: &Plan,
     comparable: &Comparable,
-    call: Call<'_>,
+    call: RustcCall<'_>,
     rustc: &[OsString],
     scratch: &Path,
 ) -> Result<Exit> {
@@ -80,7 +80,7 @@ fn compile_for_comparison(
     let words = std::iter::once(command.get_program()).chain(command.get_args());
     let words: Vec<OsString> = words.map(Into::into).collect();
     let compile = || compile_local_crate(comparable, command, rustc);
-    let code = call.compile(&words, &Roots::new(&comparable.roots), compile)?;
+    let code = call.compile(&words, &PathPrefixes::new(&comparable.roots), compile)?;
     std::process::exit(code)
 }
 

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use serde::Deserialize;
 
 use super::{APPLE, LINUX, WINDOWS};
-use crate::llvm::code::{Graph, Roots, Unit, lasting_name};
+use crate::llvm::code::{Graph, PathPrefixes, Unit, lasting_name};
 
 const CHECKOUT: &str = "checkout";
 /// The name under which we list the print of all that can run around `main`.
@@ -81,7 +81,10 @@ fn unit_of(root: &Path, name: &str) -> Unit {
         files.filter(|file| file.starts_with(name) && file.ends_with(".o")).collect();
     let objects: Vec<_> = files.iter().map(|file| fs_err::read(root.join(file)).unwrap()).collect();
     let mut unit = Unit::default();
-    unit.add_objects(objects.iter().map(Vec::as_slice), &Roots::new(&[root.to_str().unwrap()]));
+    unit.add_objects(
+        objects.iter().map(Vec::as_slice),
+        &PathPrefixes::new(&[root.to_str().unwrap()]),
+    );
     assert!(unit.opaque == 0 && !unit.nodes.is_empty(), "{name} was not taken apart");
     unit
 }

@@ -4,7 +4,7 @@ mod edits;
 
 use std::process::Command;
 
-use super::{Edge, Graph, Roots, Unit};
+use super::{Edge, Graph, PathPrefixes, Unit};
 
 const LINUX: &str = "x86_64-unknown-linux-gnu";
 const APPLE: &str = "aarch64-apple-darwin";
@@ -143,7 +143,10 @@ impl Program {
     /// The digests of `a::f`, and of what counts for every test.
     fn prints(&self, edits: &[(&str, &str)], checkout: &str) -> (u64, u64) {
         let mut unit = Unit::default();
-        unit.add_objects(self.objects(edits).iter().map(Vec::as_slice), &Roots::new(&[checkout]));
+        unit.add_objects(
+            self.objects(edits).iter().map(Vec::as_slice),
+            &PathPrefixes::new(&[checkout]),
+        );
         assert_eq!(unit.opaque, 0, "{} was not taken apart", self.target);
         let prints = Graph::new(&[unit]).prints();
         (prints.functions[&crate::model::digest("a::f")].digest, prints.startup.digest)
@@ -185,7 +188,7 @@ fn a_constructor_counts_for_every_test() {
 /// The digest of what counts for every test, in a program with one ELF object.
 fn startup_of(object: &[u8]) -> u64 {
     let mut unit = Unit::default();
-    unit.add_objects([object], &Roots::default());
+    unit.add_objects([object], &PathPrefixes::default());
     Graph::new(&[unit]).prints().startup.digest
 }
 
@@ -228,7 +231,7 @@ fn elf_with_relocations_of_another_kind_counts_as_a_whole() {
         let mut changed = object.clone();
         changed[type_at..type_at + 4].copy_from_slice(&kind.to_le_bytes());
         let mut unit = Unit::default();
-        unit.add_objects([&changed[..]], &Roots::default());
+        unit.add_objects([&changed[..]], &PathPrefixes::default());
         assert_eq!(unit.has_unread_code, !is_read, "{kind}");
     }
 }
@@ -239,13 +242,13 @@ fn mach_o_that_the_linker_cannot_split_counts_as_a_whole() {
     // The header's flags, of which rustc sets only `MH_SUBSECTIONS_VIA_SYMBOLS`.
     object[24..28].fill(0);
     let mut unit = Unit::default();
-    unit.add_objects([&object[..]], &Roots::default());
+    unit.add_objects([&object[..]], &PathPrefixes::default());
     assert!(unit.opaque != 0 && unit.nodes.is_empty());
 }
 
 #[test]
 fn an_extreme_number_anywhere_in_mach_o_or_coff_leaves_no_edge_dangling() {
-    let roots = Roots::new(&["/checkout"]);
+    let roots = PathPrefixes::new(&["/checkout"]);
     for program in [MACH_O, COFF] {
         let whole = program.objects(&[]).remove(0);
         for at in 0..whole.len() - 4 {

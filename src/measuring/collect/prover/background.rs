@@ -24,8 +24,8 @@ impl Prover {
         let compiled = self.waiting_positions().into_iter().collect();
         let mut orders = self.orders(workspace, &WantedRoots { compiled, ..Default::default() });
         orders.is_background = true;
-        // The wrapper puts an empty file in the place of what it declines. Nothing that the running
-        // tests use may be among that.
+        // The wrapper removes the output of what it declines, so it must not decline anything that the
+        // running tests use.
         orders.roots.retain(|root| !self.is_linked(&root.id));
         if self.wanted.has_all_programs {
             orders.roots.retain(|root| root.is_test);

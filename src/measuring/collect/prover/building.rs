@@ -44,12 +44,12 @@ impl Prover {
         let awaits_libraries =
             |standing: &Standing| matches!(standing, Standing::AwaitsLibraries(_));
         let has_edited_libraries = self.standings.all.iter().any(awaits_libraries);
-        self.want_the_rest_unless(postponing);
+        self.want_the_rest_unless_postponed(postponing);
         if has_edited_libraries {
             let call = self.call_cargo(workspace)?;
             // The proof by libraries has now failed for some roots, or for none.
             let wanted_before = self.wanted.clone();
-            self.want_the_rest_unless(postponing);
+            self.want_the_rest_unless_postponed(postponing);
             if self.wanted == wanted_before {
                 return self.session(workspace, call).map(Some);
             }
@@ -66,7 +66,7 @@ impl Prover {
         self.session(workspace, call)
     }
 
-    fn want_the_rest_unless(&mut self, postponing: Postponing) {
+    fn want_the_rest_unless_postponed(&mut self, postponing: Postponing) {
         let postpones = match postponing {
             Postponing::Never => false,
             Postponing::IfSlow => self.is_slow(),
@@ -125,7 +125,7 @@ impl Prover {
         // A binary gets no witness if its inputs are edited during the build. If it was left unlinked,
         // nothing lists its tests, so it is built again.
         let without_witness: BTreeSet<usize> = (self.wanted.compiled.iter().copied())
-            .filter(|&position| self.standing(position).is_unproved())
+            .filter(|&position| self.standing(position).must_be_compiled())
             .collect();
         if !without_witness.is_subset(&self.wanted.linked) {
             self.wanted.linked.extend(without_witness);

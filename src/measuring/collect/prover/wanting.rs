@@ -112,7 +112,7 @@ impl Prover {
 
     pub(super) fn waiting_positions(&self) -> Vec<usize> {
         self.unwanted_positions()
-            .filter(|&position| self.standing(position).is_unproved())
+            .filter(|&position| self.standing(position).must_be_compiled())
             .collect()
     }
 

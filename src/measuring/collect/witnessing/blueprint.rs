@@ -5,7 +5,7 @@ use std::sync::Arc;
 use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::error::Result;
-use crate::llvm::code::Roots;
+use crate::llvm::code::PathPrefixes;
 use crate::measuring::collect::built;
 use crate::model::{Request, State, digest};
 use crate::passes::Present;
@@ -30,7 +30,7 @@ pub struct Blueprint {
     /// See [`Runners::digest`].
     pub runners: u64,
     /// The directories whose paths differ between machines.
-    pub(super) roots: Roots,
+    pub(super) roots: PathPrefixes,
     /// Cargo's home.
     pub(super) home: Utf8PathBuf,
     /// A digest of the settings that all binaries share.
@@ -51,7 +51,7 @@ impl Blueprint {
         let instrumentation = built::instrumentation(workspace, request, config)?;
         let build_dir = instrumentation.target_dir.clone();
         let home = config.home();
-        let roots = Roots::new(&[build_dir.as_path(), &home, workspace.root()]);
+        let roots = PathPrefixes::new(&[build_dir.as_path(), &home, workspace.root()]);
         let runners = Runners::of(config, &graph.triples)?.digest(workspace.root());
 
         // Whether cargo sets a variable of `[env]` depends on whether the user has.

@@ -54,8 +54,8 @@ impl Standing {
         matches!(self, Self::Proved(..))
     }
 
-    /// Not true of a root that awaits its libraries, which may yet be proved.
-    pub fn is_unproved(&self) -> bool {
+    /// A root that awaits its libraries may yet be proved, so this is not the opposite of `is_proved`.
+    pub fn must_be_compiled(&self) -> bool {
         matches!(self, Self::Unproved { .. })
     }
 

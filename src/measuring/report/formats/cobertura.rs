@@ -10,7 +10,7 @@ use super::lcov::hit;
 use crate::measuring::report::figures::Share;
 use crate::measuring::report::{Measurement, printable};
 use crate::model::EntityKind;
-use crate::model::scope::Standing;
+use crate::model::scope::ScopeStatus;
 
 struct Class<'a> {
     path: &'a str,
@@ -23,9 +23,9 @@ pub fn write(
     measurement: &Measurement<'_>,
     root: &Utf8Path,
 ) -> io::Result<()> {
-    let branches = measurement.by_file(EntityKind::Branch, Standing::is_in_scope);
+    let branches = measurement.by_file(EntityKind::Branch, ScopeStatus::is_in_scope);
     let mut packages = BTreeMap::<&str, Vec<Class<'_>>>::new();
-    for (path, lines) in measurement.by_file(EntityKind::Line, Standing::is_in_scope) {
+    for (path, lines) in measurement.by_file(EntityKind::Line, ScopeStatus::is_in_scope) {
         let branches = branches.get(path).map_or(&[][..], Vec::as_slice);
         let before = |line| branches.partition_point(|(place, _)| place.span.start.line < line);
         let lines = lines.iter().map(|(place, item)| {

@@ -8,7 +8,7 @@ use camino::Utf8Path;
 use crate::measuring::report::Measurement;
 use crate::measuring::report::figures::Share;
 use crate::model::EntityKind;
-use crate::model::scope::Standing;
+use crate::model::scope::ScopeStatus;
 use crate::toolchain::paths::joined;
 
 pub fn write(
@@ -16,9 +16,9 @@ pub fn write(
     measurement: &Measurement<'_>,
     root: &Utf8Path,
 ) -> io::Result<()> {
-    let regions = measurement.by_file(EntityKind::Region, Standing::is_in_scope);
+    let regions = measurement.by_file(EntityKind::Region, ScopeStatus::is_in_scope);
     let mut files = BTreeMap::new();
-    for (path, lines) in measurement.by_file(EntityKind::Line, Standing::is_in_scope) {
+    for (path, lines) in measurement.by_file(EntityKind::Line, ScopeStatus::is_in_scope) {
         let mut shares = BTreeMap::<u32, Share>::new();
         for (place, region) in regions.get(path).into_iter().flatten() {
             for number in place.span.lines() {

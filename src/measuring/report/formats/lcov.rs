@@ -8,7 +8,7 @@ use camino::Utf8Path;
 use crate::measuring::report::measurement::Items;
 use crate::measuring::report::{Measurement, printable};
 use crate::model::EntityKind;
-use crate::model::scope::Standing;
+use crate::model::scope::ScopeStatus;
 use crate::toolchain::paths::joined;
 
 /// Writes the tracefile. Paths start at `root`, so that genhtml finds the sources from any
@@ -19,7 +19,7 @@ pub fn write(
     root: &Utf8Path,
 ) -> io::Result<()> {
     let [functions, lines, branches] = [EntityKind::Function, EntityKind::Line, EntityKind::Branch]
-        .map(|kind| measurement.by_file(kind, Standing::is_in_scope));
+        .map(|kind| measurement.by_file(kind, ScopeStatus::is_in_scope));
     for (path, lines) in lines {
         writeln!(out, "SF:{}", printable(joined(root, path).as_str()))?;
         if let Some(functions) = functions.get(path) {

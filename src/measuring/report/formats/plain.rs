@@ -8,7 +8,7 @@ use super::for_log;
 use crate::measuring::report::sections::{Section, SectionRow};
 use crate::measuring::report::{Detail, Measurement, Report};
 use crate::model::EntityKind;
-use crate::model::scope::Standing;
+use crate::model::scope::ScopeStatus;
 use crate::text::table::Table;
 
 /// A partition's row is the widest: its name, three figures, and two for each kind of entity.
@@ -58,7 +58,7 @@ pub fn write_source(
     measurement: &Measurement<'_>,
     sources: &BTreeMap<&str, String>,
 ) -> io::Result<()> {
-    for (path, lines) in measurement.by_file(EntityKind::Line, Standing::is_in_scope) {
+    for (path, lines) in measurement.by_file(EntityKind::Line, ScopeStatus::is_in_scope) {
         let Some(source) = sources.get(path) else { continue };
         let counts: BTreeMap<u32, u64> =
             lines.iter().map(|(place, line)| (place.span.start.line, line.count)).collect();

@@ -5,7 +5,7 @@ use maud::Markup;
 use crate::measuring::report::sections::plural;
 use crate::measuring::report::{Measurement, Report};
 use crate::model::Budget;
-use crate::model::scope::Standing;
+use crate::model::scope::ScopeStatus;
 use crate::selecting::budget::Plan;
 use crate::selecting::strategy::StrategyName;
 use crate::text::plot::{Plot, Series};
@@ -26,7 +26,7 @@ pub fn render(report: &Report<'_>) -> Markup {
     };
     let standings = measurement.standings(report.entity).into_iter();
     let in_scope: Vec<bool> =
-        standings.map(|standing| standing.is_some_and(Standing::is_in_scope)).collect();
+        standings.map(|standing| standing.is_some_and(ScopeStatus::is_in_scope)).collect();
     let series = StrategyName::all().filter(applies).map(|strategy| {
         plan.strategy = strategy;
         Series { name: strategy.to_string(), points: curve(measurement, &plan, in_scope.clone()) }

@@ -12,7 +12,7 @@ use crate::llvm::symbol;
 use crate::measuring::report::gaps::Missed;
 use crate::measuring::report::measurement::{Item, Items};
 use crate::measuring::report::{Measurement, Report};
-use crate::model::scope::Standing;
+use crate::model::scope::ScopeStatus;
 use crate::model::{EntityKind, Place};
 use crate::toolchain::filterset;
 
@@ -123,7 +123,7 @@ fn list_files<'a>(report: &'a Report<'_>, context: &'a PageContext<'_>) -> Vec<L
             if report.changed.as_ref().is_some_and(|changed| changed.diff.has(path, number)) {
                 changed.push(number);
             }
-            if line.standing == Standing::Unknown {
+            if line.standing == ScopeStatus::Unknown {
                 unknown.push(number);
             }
         }
@@ -241,8 +241,8 @@ fn parts(source: &str, regions: &Items<'_>, lines: &Items<'_>) -> Vec<(u32, usiz
 
 fn state(line: &Item<'_>) -> &'static str {
     match (line.standing, line.count) {
-        (Standing::Outside | Standing::Unmeasured, _) => "outside",
-        (Standing::Inside | Standing::Unknown, 1..) => "covered",
-        (Standing::Inside | Standing::Unknown, 0) => "missed",
+        (ScopeStatus::Outside | ScopeStatus::Unmeasured, _) => "outside",
+        (ScopeStatus::Inside | ScopeStatus::Unknown, 1..) => "covered",
+        (ScopeStatus::Inside | ScopeStatus::Unknown, 0) => "missed",
     }
 }

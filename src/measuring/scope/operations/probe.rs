@@ -12,7 +12,7 @@ use crate::measuring::collect::reader::Reader;
 use crate::measuring::collect::sources::MeasuredFiles;
 use crate::measuring::scope::{ScopeContext, owners, packages};
 use crate::model::operation::Operations;
-use crate::model::scope::{Standing, Standings};
+use crate::model::scope::{ScopeStatus, ScopeStatuses};
 use crate::model::{Entity, EntityKind, Place, lines};
 use crate::probing::driver::{Build, Driver};
 use crate::probing::symbolic::{self, Mark, Session, marks_of};
@@ -104,7 +104,7 @@ impl<'a> BuiltDriver<'a> {
     ///
     /// A function that the driver lacks is outside, unless it has only moved. A part of a function
     /// that it lacks, such as code under `cfg(test)`, is unknown if the function is in scope.
-    pub fn reach(&self, verdicts: &[Standing]) -> (Standings, Option<String>) {
+    pub fn reach(&self, verdicts: &[ScopeStatus]) -> (ScopeStatuses, Option<String>) {
         let functions = self.catalog.entities(EntityKind::Function).iter();
         let functions = functions.zip(&verdicts[marks_of(&self.catalog, EntityKind::Function)]);
         let reached = functions.filter(|(_, standing)| standing.is_in_scope());
@@ -125,17 +125,18 @@ impl<'a> BuiltDriver<'a> {
                 None => is_in(&stale, function),
             })
             .collect();
-        let mut standings = Standings::new();
+        let mut standings = ScopeStatuses::new();
         for (kind, in_scope) in owners::spread(self.context.entities, &in_scope) {
             let of_kind = found(kind).into_iter().zip(in_scope).map(|pair| match pair {
                 (Some(standing), _) => standing,
-                (None, true) => Standing::Unknown,
-                (None, false) => Standing::Outside,
+                (None, true) => ScopeStatus::Unknown,
+                (None, false) => ScopeStatus::Outside,
             });
             standings.insert(kind, of_kind.collect());
         }
         if let Some(regions) = standings.get(&EntityKind::Region) {
-            let lines = self.lines(regions).map(|standing| standing.unwrap_or(Standing::Unknown));
+            let lines =
+                self.lines(regions).map(|standing| standing.unwrap_or(ScopeStatus::Unknown));
             standings.insert(EntityKind::Line, lines.collect());
         }
         (standings, note)

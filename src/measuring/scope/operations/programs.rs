@@ -7,7 +7,7 @@ use cargo_metadata::{DependencyKind, Package, Target};
 
 use crate::error::Result;
 use crate::measuring::scope::ScopeContext;
-use crate::model::scope::{Standing, Standings};
+use crate::model::scope::{ScopeStatus, ScopeStatuses};
 use crate::toolchain::cargo_config::CargoConfig;
 
 /// The packages that are part of a program, or of a library that can be loaded.
@@ -39,7 +39,11 @@ pub fn packages<'a>(context: &ScopeContext<'a>) -> Result<BTreeSet<&'a str>> {
 }
 
 /// Makes unknown what is outside and belongs to these `packages`.
-pub fn allow_for(standings: &mut Standings, context: &ScopeContext<'_>, packages: &BTreeSet<&str>) {
+pub fn allow_for(
+    standings: &mut ScopeStatuses,
+    context: &ScopeContext<'_>,
+    packages: &BTreeSet<&str>,
+) {
     if packages.is_empty() {
         return;
     }
@@ -48,9 +52,10 @@ pub fn allow_for(standings: &mut Standings, context: &ScopeContext<'_>, packages
             let package =
                 entity.place.as_ref().and_then(|place| context.packages.name_of(&place.path));
             // A `#[path]` can lead out of every package's directory.
-            if *standing == Standing::Outside && package.is_none_or(|name| packages.contains(name))
+            if *standing == ScopeStatus::Outside
+                && package.is_none_or(|name| packages.contains(name))
             {
-                *standing = Standing::Unknown;
+                *standing = ScopeStatus::Unknown;
             }
         }
     }
