@@ -106,7 +106,7 @@ def measure(spec: str, rounds: int) -> list[str]:
     chosen = run([*select, "--format=list"], crate).stdout.splitlines()
     ran = reported([*NEXTEST, "-E", run(select, crate).stdout], crate)
     wrong += differences(ran, {name: plain[name] for name in chosen})
-    run(ours("report"), crate)
+    run(ours("report", "--ignore-run-fail"), crate)
 
     commands = {"nextest": NEXTEST, "collect": ours("collect"), "select": select}
     seconds = median_seconds(commands, crate, rounds, TESTS_MAY_FAIL)

@@ -20,10 +20,12 @@ pub enum Access {
     Date,
     /// Whether a file can be written there, which is the same if there is none yet.
     Written,
+    /// All of its mode, which a file keeps when it is written afresh.
+    Mode,
 }
 
 impl Access {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::LookedAt,
         Self::Opened,
         Self::Kind,
@@ -31,5 +33,6 @@ impl Access {
         Self::Metadata,
         Self::Date,
         Self::Written,
+        Self::Mode,
     ];
 }

@@ -19,6 +19,11 @@ impl Word {
     pub fn new(identifier: &str) -> Self {
         Self(digest(identifier) as u32)
     }
+
+    /// Stands among the words of code that has a `use …::*` of another crate than std.
+    pub fn glob() -> Self {
+        Self::new("*")
+    }
 }
 
 /// A short digest of a crate, its modules and an item's name: what source and symbols have in common.
@@ -71,6 +76,11 @@ impl ItemKind {
         !matches!(self, Self::Declaration | Self::Reexport | Self::Unbounded | Self::TraitMethod)
     }
 
+    /// Whether it is a `use` that gives a name.
+    pub fn is_import(self) -> bool {
+        matches!(self, Self::Import | Self::Reexport)
+    }
+
     /// Whether a type can be written with its name.
     pub fn is_for_types(self) -> bool {
         matches!(self, Self::Constant | Self::Type | Self::Alias)
@@ -90,13 +100,18 @@ pub struct Item {
     #[serde(with = "postcard::fixint::le")]
     pub header: u64,
     pub body: u64,
-    pub is_public: bool,
+    /// Such as `pub` or `pub(crate)`, as one word.
+    pub visibility: Word,
     pub is_generic: bool,
     /// Whether a dependent compiles it to code, as it does a generic or an `#[inline]` function.
     pub is_instantiated: bool,
 }
 
 impl Item {
+    pub fn is_public(&self) -> bool {
+        self.visibility == Word::new("pub")
+    }
+
     /// The type for which it helps to implement a trait. Operators and generic code use it without its
     /// name, but only with that type, so a change to it counts as a change to the type.
     pub fn part_of(&self) -> Option<Word> {
@@ -159,6 +174,10 @@ impl Survey {
         innermost.map_or(self.outline.items[position].module, |module| module.path)
     }
 
+    pub fn reexports_any_glob(&self) -> bool {
+        self.modules.iter().any(|module| module.reexports_glob)
+    }
+
     /// A block such as a derive's counts as a module of its own, with the path of the one around it.
     pub fn imports_glob(&self, path: ItemPath) -> bool {
         self.modules.iter().any(|module| module.path == path && module.imports_glob)
@@ -174,6 +193,9 @@ pub struct Mentions {
     pub body: Vec<Word>,
     /// Whether it has a `.name(…)`, whose meaning depends on which traits are imported.
     pub has_method_call: bool,
+    /// Whether an instance of it may fail to compile, through a generic constant of this library that
+    /// it has or leads to.
+    pub may_fail_in_instance: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -184,5 +206,6 @@ pub struct Module {
     /// Whether it has a `pub use …::*`, from which even a private name can take something away.
     pub reexports_glob: bool,
     /// Whether it has any `use …::*`, at its top or in a body. That can bring in its parents' imports.
+    /// The prelude does not count, as its traits stay in scope whatever hides their names.
     pub imports_glob: bool,
 }

@@ -22,7 +22,7 @@ pub struct Print {
 
 /// What some code can learn without a call that shows it to the observer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Abilities(u8);
+pub struct Abilities(u16);
 
 impl Abilities {
     /// It can go through all the variables, so that we never see which it wants.
@@ -40,6 +40,8 @@ impl Abilities {
     pub const SYSTEM_CALLS: Self = Self(64);
     /// It calls code that we have not read, and that the recorder does not stand in for.
     pub const UNKNOWN_CODE: Self = Self(128);
+    /// It asks which directory it is in.
+    pub const WORKING_DIRECTORY: Self = Self(256);
 
     pub fn has(self, ability: Self) -> bool {
         self.0 & ability.0 != 0

@@ -48,6 +48,8 @@ pub enum Subject {
     Lines { path: String, first: u32, last: u32 },
     /// Something that the test has connected to and did not start, in words. This never holds.
     Service(String),
+    /// The umask, for a test that can see the mode of a file which it has made.
+    Umask,
 }
 
 /// How nextest runs a test.

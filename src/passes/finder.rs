@@ -205,7 +205,11 @@ impl AttemptFacts<'_> {
 
     fn add_variables(&mut self, seen: &Seen) {
         let binary = self.test.binary.as_str();
-        for name in seen.variables.iter().filter(|name| !variables::is_per_attempt(name)) {
+        // Another harness than libtest may have read those for the test.
+        let is_libtest = self.prints(binary).is_some_and(|prints| !prints.tests.is_empty());
+        let of_harness = seen.variables_of_harness.iter().filter(|_| !is_libtest);
+        let names = seen.variables.iter().chain(of_harness);
+        for name in names.filter(|name| !variables::is_per_attempt(name)) {
             self.add(Subject::Variable(name.clone()));
             if !FROM_TERMS.contains(&name.as_str()) {
                 self.add_code(binary, Part::Variable(Some(name.clone())));
@@ -289,7 +293,10 @@ impl AttemptFacts<'_> {
                 }
             }
         }
-        if uses_checkout {
+        if observed.seen.looks_at_new_file && self.abilities.has(Abilities::METADATA) {
+            self.add(Subject::Umask);
+        }
+        if uses_checkout || self.abilities.has(Abilities::WORKING_DIRECTORY) {
             // A relative path starts in the package's folder, which can move.
             let part = Part::Variable(Some("CARGO_MANIFEST_DIR".to_owned()));
             self.add_code(self.test.binary.as_str(), part);

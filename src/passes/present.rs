@@ -23,7 +23,7 @@ use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::nextest_config::NextestConfig;
 use crate::toolchain::workspace::Workspace;
 use crate::toolchain::{git, secret};
-use crate::{events, text};
+use crate::{events, platform, text};
 
 pub struct Present {
     pub files: Files,
@@ -178,6 +178,7 @@ impl Present {
             Subject::Lines { path, first, last } => self.cached(subject, |present| {
                 present.lines(path, *first, *last).map_or(MISSING, digest)
             }),
+            Subject::Umask => self.cached(subject, |_| digest(platform::files::umask())),
             Subject::AllSettings => self.all_settings,
             Subject::Toolchain => digest(&self.source.toolchain),
             Subject::Setting(_) | Subject::Service(_) => return None,

@@ -62,7 +62,7 @@ impl Privacy {
             Subject::Lines { path, .. } => source.is_private(path),
             Subject::Built { .. } | Subject::Setting(_) => true,
             Subject::AllSettings | Subject::Toolchain => source.has_private_flags,
-            Subject::VariableNames | Subject::Service(_) => false,
+            Subject::VariableNames | Subject::Service(_) | Subject::Umask => false,
             Subject::Source(_) | Subject::Repository => self.has_private_source,
             Subject::Rule(patterns) => {
                 source.named_by(patterns).any(|path| source.is_private(path))

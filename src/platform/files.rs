@@ -1,4 +1,4 @@
-//! What it takes to put a new file in the place of an old one.
+//! What only some systems can tell of a file, and what it takes to put a new file in the place of an old one.
 
 #![expect(clippy::disallowed_types, reason = "these files have no path for fs-err to name")]
 
@@ -18,6 +18,26 @@ pub fn survive_size_limit() -> io::Result<()> {
 /// process has open. `/dev/stdout` leads to such an entry.
 pub fn holds_descriptors(directory: &Path) -> bool {
     directory == Path::new("/dev/fd") || directory.starts_with("/proc") && directory.ends_with("fd")
+}
+
+#[cfg(unix)]
+pub fn is_named_pipe(path: &Path) -> bool {
+    use std::os::unix::fs::FileTypeExt;
+    path.symlink_metadata().is_ok_and(|file| file.file_type().is_fifo())
+}
+
+/// The recorder reports those of Windows as sockets.
+#[cfg(not(unix))]
+pub fn is_named_pipe(_path: &Path) -> bool {
+    false
+}
+
+/// The permissions that new files do not get, as text. It is empty where only a change to it would tell.
+/// <https://man7.org/linux/man-pages/man2/umask.2.html#NOTES>
+pub fn umask() -> String {
+    let status = fs_err::read_to_string("/proc/self/status").unwrap_or_default();
+    let line = status.lines().find(|line| line.starts_with("Umask:"));
+    line.unwrap_or_default().to_owned()
 }
 
 /// Gives `file` the owner and the group of `model`, as far as we may.

@@ -235,6 +235,15 @@ impl CargoConfig {
         self.config.env.keys().chain(tables.flat_map(Table::keys)).cloned().collect()
     }
 
+    /// All that the `[env]` tables say of a variable, as text that changes when any of it does.
+    pub fn definition_of(&self, variable: &str) -> String {
+        let tables = self.given.iter().chain(&self.included);
+        let entries: Vec<_> =
+            tables.filter_map(|(table, _)| table.get("env")?.get(variable)).collect();
+        let entry = self.config.env.get(variable).map(|entry| (&entry.value, entry.force));
+        format!("{entry:?} {entries:?}")
+    }
+
     /// The compiler, without any wrapper.
     pub(super) fn rustc(&self) -> &std::path::Path {
         self.config.build.rustc.as_deref().unwrap_or("rustc".as_ref())

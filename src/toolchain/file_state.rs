@@ -40,11 +40,14 @@ impl CheckoutDirs<'_> {
         let file = if link.is_some() { path.metadata().ok() } else { Some(entry) };
         match access {
             Access::Kind => digest(format!("{link:?} {kind:?}")),
+            // A write would go to the link's target, which may not even have a folder.
+            Access::Written if link.is_some() => digest(format!("{link:?}")),
             Access::Written if file.as_ref().is_none_or(platform::can_be_written) => {
                 Self::digest_of_nothing(access)
             }
             Access::Written => digest("it cannot be written"),
             Access::Permissions => digest(format!("{:?}", file.as_ref().map(platform::owner_mode))),
+            Access::Mode => digest(format!("{:?}", file.as_ref().map(platform::mode))),
             Access::Metadata => {
                 let size = |file: &Metadata| file.is_file().then_some(file.len());
                 digest(format!("{:?}", file.map(|file| (platform::mode(&file), size(&file)))))
@@ -113,9 +116,7 @@ impl CheckoutDirs<'_> {
         for entry in fs_err::read_dir(folder)? {
             let entry = entry?;
             let path = entry.path();
-            let is_ours =
-                path == self.target_dir || path.extension() == Some(OsStr::new("profraw"));
-            if !is_ours {
+            if path != self.target_dir && !is_stray_profile(&entry.file_name()) {
                 let kind = entry.file_type()?;
                 entries.push((entry.file_name(), kind.is_dir(), kind.is_symlink()));
             }
@@ -123,6 +124,12 @@ impl CheckoutDirs<'_> {
         entries.sort();
         Ok(entries)
     }
+}
+
+/// Whether a file has the name that an instrumented program gives its profile if its environment is cleared.
+/// <https://doc.rust-lang.org/rustc/instrument-coverage.html#running-the-instrumented-binary-to-generate-raw-coverage-profiling-data>
+pub fn is_stray_profile(name: &OsStr) -> bool {
+    name.to_str().is_some_and(|name| name.starts_with("default_") && name.ends_with(".profraw"))
 }
 
 /// Whether the kernel generates the file at each read, so that its dates say nothing.

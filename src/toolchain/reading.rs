@@ -23,6 +23,9 @@ pub struct Reading {
     read: BTreeSet<PathBuf>,
     /// What it has written without reading it first.
     changed: BTreeSet<PathBuf>,
+    /// What it has made only because it was missing, such as a default configuration. The user can edit
+    /// that, and the next run then keeps it.
+    defaults: BTreeSet<PathBuf>,
     variables: BTreeSet<String>,
     /// Whether the kernel's watcher is missing, so that we know only what the probes report.
     has_only_probes: bool,
@@ -80,9 +83,15 @@ impl Reading {
             }
         }
 
+        let is_missing = how.can_change() && !path.exists();
+        let has_asked = matches!(how, Use::Create | Use::Update) || self.files.contains(&path);
+        if is_missing && has_asked && !is_in_git && !self.changed.contains(&path) {
+            self.defaults.insert(path);
+            return;
+        }
         if how.can_change() {
             // Git rewrites its index as it reads it, so a write there never makes an input.
-            let is_output = is_in_git || !path.exists();
+            let is_output = is_in_git || is_missing;
             if is_output || how != Use::Update {
                 if is_output || !self.read.contains(&path) {
                     self.changed.insert(path);
@@ -129,6 +138,8 @@ impl Reading {
             self.files.extend(all_under(top));
             self.variables.insert(ANY_VARIABLE.to_owned());
         }
+        // What it has made and removed again was a temporary file.
+        self.changed.extend(self.defaults.into_iter().filter(|path| !path.exists()));
         let real = |path: &PathBuf| dunce::canonicalize(path).unwrap_or_else(|_| path.clone());
         let left_out: BTreeSet<PathBuf> = told.iter().chain(&self.changed).map(real).collect();
         let untold = self.files.iter().filter(|path| !left_out.contains(&real(path)));

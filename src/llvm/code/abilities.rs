@@ -17,6 +17,10 @@ pub fn gained(caller: Option<&str>, callee: &str) -> Abilities {
     match callee {
         "std::env::vars" | "std::env::vars_os" | "environ" | "__environ" => Abilities::VARIABLES,
         "_NSGetEnviron" | "GetEnvironmentStringsW" => Abilities::VARIABLES,
+        "std::env::current_dir" | "getcwd" | "GetCurrentDirectoryW" => Abilities::WORKING_DIRECTORY,
+        _ if callee.starts_with("std::path::absolute") => Abilities::WORKING_DIRECTORY,
+        // The offset in a file that is opened for appending is its size.
+        _ if callee.contains("std::fs::File as std::io::Seek>") => Abilities::METADATA,
         "GetFileAttributesW" | "GetFileSizeEx" => Abilities::METADATA,
         "FindFirstFileExW"
         | "FindNextFileW"

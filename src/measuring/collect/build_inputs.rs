@@ -94,10 +94,14 @@ impl BuildInputs {
     }
 
     /// The state of all that each build script has read, by its `OUT_DIR`.
-    pub fn script_inputs(&self, stamp: &BuildStamp) -> BTreeMap<PathBuf, ScriptInputs> {
+    pub fn script_inputs(
+        &self,
+        stamp: &BuildStamp,
+        config: &CargoConfig,
+    ) -> BTreeMap<PathBuf, ScriptInputs> {
         let states = |script: &Script| ScriptInputs {
             files: script.files.iter().map(|path| (path.clone(), stamp.untold[path])).collect(),
-            variables: value_digests(&script.inputs.untold_variables),
+            variables: value_digests(&script.inputs.untold_variables, config),
             is_assumed: script.inputs.is_untold_assumed,
         };
         self.scripts.iter().map(|(out_dir, script)| (out_dir.clone(), states(script))).collect()

@@ -73,7 +73,7 @@ impl Built {
         let reason_to_clean = if is_unreadable {
             Some("the notes on the last build were made with another key".to_owned())
         } else {
-            last.misleads_cargo(workspace, &source)
+            last.misleads_cargo(workspace, &source, &cargo_config)
         };
         if let Some(reason) = reason_to_clean {
             events::note(format!("{reason}, so the workspace is built afresh"));
@@ -82,7 +82,7 @@ impl Built {
             last.untold.values_mut().for_each(|state| *state = State::Unsettled);
             last.untold_variables.values_mut().for_each(|digest| *digest = u64::MAX);
         }
-        last.rerun_scripts(workspace)?;
+        last.rerun_scripts(workspace, &cargo_config)?;
         // The notes are also saved before the build, as one that fails has compiled some of these files.
         last.started = source.scanned_at;
         last.hashes = source.hashes.clone();
@@ -120,8 +120,8 @@ impl Built {
 
         last.hashes = source.hashes.clone();
         last.untold = read.untold.iter().map(|path| (path.clone(), stamp.untold[path])).collect();
-        last.untold_variables = value_digests(&read.untold_variables);
-        last.scripts = read.script_inputs(&stamp);
+        last.untold_variables = value_digests(&read.untold_variables, &cargo_config);
+        last.scripts = read.script_inputs(&stamp, &cargo_config);
         last.inputs = read.files;
         secret::save(notes.as_ref(), &last)?;
         Ok(Self {

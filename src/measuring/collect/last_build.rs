@@ -14,6 +14,7 @@ use crate::model::{Access, Compilation, SourceTree, digest};
 use crate::passes::fact::State;
 use crate::passes::inputs::Files;
 use crate::passes::variables;
+use crate::toolchain::cargo_config::CargoConfig;
 use crate::toolchain::inputs::script_output;
 use crate::toolchain::reading::ANY_VARIABLE;
 use crate::toolchain::workspace::Workspace;
@@ -52,12 +53,12 @@ impl LastBuild {
     }
 
     /// Makes cargo run each build script again for which something has changed that it has read.
-    pub fn rerun_scripts(&self, workspace: &Workspace) -> Result<()> {
+    pub fn rerun_scripts(&self, workspace: &Workspace, config: &CargoConfig) -> Result<()> {
         let mut files = None;
         for (out_dir, script) in &self.scripts {
             // The whole environment sorts first, and any other name says more.
             let changed = first_changed_file(&script.files, &mut files, workspace)
-                .or_else(|| changed_variables(&script.variables).next_back());
+                .or_else(|| changed_variables(&script.variables, config).next_back());
             if let Some(changed) = changed {
                 events::debug(format!("a build script runs again, as `{changed}` has changed"));
                 side_file::remove(&script_output(out_dir))?;
@@ -71,7 +72,12 @@ impl LastBuild {
     }
 
     /// Why cargo, which goes by dates and by what it is told, would take old programs for fresh.
-    pub fn misleads_cargo(&self, workspace: &Workspace, source: &SourceTree) -> Option<String> {
+    pub fn misleads_cargo(
+        &self,
+        workspace: &Workspace,
+        source: &SourceTree,
+        config: &CargoConfig,
+    ) -> Option<String> {
         let is_old = |path: &str| {
             let modified = workspace.root().join(path).metadata().and_then(|file| file.modified());
             modified.is_ok_and(|modified| modified <= SystemTime::UNIX_EPOCH + self.started)
@@ -82,7 +88,7 @@ impl LastBuild {
         {
             return Some(format!("`{path}` has changed, but has an old date"));
         }
-        if let Some(name) = changed_variables(&self.untold_variables).next() {
+        if let Some(name) = changed_variables(&self.untold_variables, config).next() {
             return Some(format!(
                 "`${name}` has changed, and a macro reads it without telling cargo"
             ));
@@ -106,14 +112,24 @@ fn first_changed_file<'a>(
 }
 
 /// In the order of their names.
-fn changed_variables(digests: &BTreeMap<String, u64>) -> impl DoubleEndedIterator<Item = &String> {
-    digests.iter().filter(|(name, then)| value_digest(name) != **then).map(|(name, _)| name)
+fn changed_variables<'a>(
+    digests: &'a BTreeMap<String, u64>,
+    config: &CargoConfig,
+) -> impl DoubleEndedIterator<Item = &'a String> {
+    let has_changed = |(name, then): &(&String, &u64)| value_digest(name, config) != **then;
+    digests.iter().filter(has_changed).map(|(name, _)| name)
 }
 
-fn value_digest(variable: &str) -> u64 {
-    digest(format!("{:?}", variables::value(variable)))
+/// A script or a macro gets a variable from the user, or from cargo's `[env]`.
+/// <https://doc.rust-lang.org/cargo/reference/config.html#env>
+fn value_digest(variable: &str, config: &CargoConfig) -> u64 {
+    let mut of_cargo = config.variable_names();
+    of_cargo.retain(|name| name == variable || variable == ANY_VARIABLE);
+    let definitions: Vec<_> =
+        of_cargo.iter().map(|name| (name, config.definition_of(name))).collect();
+    digest(format!("{:?} {definitions:?}", variables::value(variable)))
 }
 
-pub fn value_digests(variables: &BTreeSet<String>) -> BTreeMap<String, u64> {
-    variables.iter().map(|name| (name.clone(), value_digest(name))).collect()
+pub fn value_digests(variables: &BTreeSet<String>, config: &CargoConfig) -> BTreeMap<String, u64> {
+    variables.iter().map(|name| (name.clone(), value_digest(name, config))).collect()
 }

@@ -9,6 +9,7 @@ use memchr::memmem;
 use crate::error::Result;
 use crate::llvm::coverage_map;
 use crate::model::SourceTree;
+use crate::toolchain::file_state;
 use crate::toolchain::workspace::Workspace;
 use crate::{events, text};
 
@@ -54,9 +55,8 @@ impl Strays {
 
 fn find(directories: &BTreeSet<Utf8PathBuf>) -> BTreeSet<PathBuf> {
     let entries = directories.iter().flat_map(fs_err::read_dir).flatten().flatten();
-    let is_stray = |name: &str| name.starts_with("default_") && name.ends_with(".profraw");
     entries
-        .filter(|entry| entry.file_name().to_str().is_some_and(is_stray))
+        .filter(|entry| file_state::is_stray_profile(&entry.file_name()))
         .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()))
         .map(|entry| entry.path())
         .collect()

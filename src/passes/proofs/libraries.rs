@@ -40,6 +40,7 @@ impl Edits {
         for import in changed_imports.all() {
             reach.follow_import(import, changed_imports.has_both_in(import.module))?;
         }
+        reach.follow_globs()?;
         reach.follow_names()?;
 
         let edited = |&position: &usize| reach.paths.contains(&then.items[position].path);

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::model::outline::{Item, ItemKind, ItemPath, Mentions, Outline, Survey, Word};
+use crate::model::outline::{Item, ItemKind, ItemPath, Mentions, Module, Outline, Survey, Word};
 
 /// Names that may mean something else than they did.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -110,6 +110,9 @@ impl<'a> Reach<'a> {
                     if item.is_generic {
                         self.generics.push(position);
                     }
+                    if self.survey.mentions[position].may_fail_in_instance {
+                        self.export_with_renames(item.name);
+                    }
                 }
                 None => {
                     self.has_other_header[position] = true;
@@ -118,6 +121,14 @@ impl<'a> Reach<'a> {
             }
         }
         let mut removed: Vec<&Item> = unmatched.into_values().flatten().collect();
+        for (these, those) in [(&added, &removed), (&removed, &added)] {
+            for item in these.iter().filter(|item| has_no_counterpart(item, those)) {
+                self.names.insert(Word::glob(), false);
+                if self.is_exported(item) {
+                    self.exported.insert(Word::glob(), false);
+                }
+            }
+        }
         let mut changed: Vec<&Item> = added.iter().chain(&removed).copied().collect();
         changed.retain(|item| item.kind != ItemKind::Import);
         // Types come first, as their methods are then covered by them.
@@ -162,12 +173,47 @@ impl<'a> Reach<'a> {
     fn change_name(&mut self, item: &Item, is_for_types: bool) {
         self.paths.insert(item.path);
         self.names.insert(item.name, is_for_types);
-        let mut modules = self.survey.modules.iter();
-        if item.is_public
-            || modules.any(|module| module.path == item.module && module.reexports_glob)
-        {
+        if self.is_exported(item) {
             self.exported.insert(item.name, is_for_types);
         }
+    }
+
+    /// Whether a dependent can notice the item's name. One that is not public can still hide a name that a
+    /// `pub use …::*` gives, or make it ambiguous. A method cannot.
+    fn is_exported(&self, item: &Item) -> bool {
+        item.is_public() || item.owner.is_none() && self.survey.reexports_any_glob()
+    }
+
+    /// Reaches each dependent that names a function, also by a name that a `use … as …` gives it.
+    fn export_with_renames(&mut self, name: Word) {
+        let mut names = vec![name];
+        let mut next = 0;
+        while let Some(&name) = names.get(next) {
+            self.exported.insert(name, false);
+            for (item, mentions) in self.survey.outline.items.iter().zip(&self.survey.mentions) {
+                let is_rename = item.kind.is_import() && mentions.header.contains(&name);
+                if is_rename && !names.contains(&item.name) {
+                    names.push(item.name);
+                }
+            }
+            next += 1;
+        }
+    }
+
+    /// A type that is new or gone, here or in a library that this one uses, can hide a trait of the same
+    /// name that a glob gives, or reveal one. Method calls under a glob can then mean something else,
+    /// though they name neither.
+    pub fn follow_globs(&mut self) -> Result<(), Unbounded> {
+        if !self.names.all.contains(&Word::glob()) {
+            return Ok(());
+        }
+        let survey = self.survey;
+        for (position, mentions) in survey.mentions.iter().enumerate() {
+            if mentions.has_method_call && survey.imports_glob(survey.module_of(position)) {
+                self.change_by_import(position, false)?;
+            }
+        }
+        Ok(())
     }
 
     /// This must come before any import or name is followed.
@@ -197,6 +243,12 @@ impl<'a> Reach<'a> {
         for module in survey.modules.iter().filter(|module| module.path == import.module) {
             if module.reexports_glob {
                 return Err("an import has changed in a module that re-exports a glob");
+            }
+            // A module within can pass the name on, with `pub use super::*`.
+            let is_within = |other: &&Module| module.items.contains(&other.items.start);
+            if survey.modules.iter().filter(is_within).any(|inner| inner.reexports_glob) {
+                self.exported.insert(import.name, true);
+                self.exported.insert(Word::glob(), false);
             }
             for position in module.items.clone() {
                 let home = survey.module_of(position);
@@ -260,7 +312,7 @@ impl<'a> Reach<'a> {
         mentions: &Mentions,
     ) -> Result<(), Unbounded> {
         let mentions_type = self.names.any_for_types_among(&mentions.header);
-        if matches!(item.kind, ItemKind::Import | ItemKind::Reexport) {
+        if item.kind.is_import() {
             if self.names.any_among(&mentions.header) {
                 self.change_name(item, mentions_type);
             }
@@ -277,4 +329,13 @@ impl<'a> Reach<'a> {
         }
         Ok(())
     }
+}
+
+/// Whether `item` is a type, and none of the `others` has its path and its visibility.
+fn has_no_counterpart(item: &Item, others: &[&Item]) -> bool {
+    let is_type = |item: &Item| matches!(item.kind, ItemKind::Type | ItemKind::Alias);
+    let is_counterpart = |other: &&Item| {
+        is_type(other) && other.path == item.path && other.visibility == item.visibility
+    };
+    is_type(item) && !others.iter().any(is_counterpart)
 }

@@ -256,3 +256,90 @@ fn a_generic_method_is_followed_by_its_own_name_only_while_its_type_is_the_same(
     assert!(reaches_callers_of_any_new(&with_other_body));
     assert!(!reaches_callers_of_any_new(&with_other_body.replace("u8", "u16")));
 }
+
+/// The edits between two versions of a whole library.
+fn edits_between(before: &str, after: &str) -> Edits {
+    let after = survey(after);
+    Edits::between(&survey(before).outline, &after.outline, &after, &ChangedNames::default())
+        .unwrap()
+}
+
+#[test]
+fn a_new_type_can_hide_a_trait_that_a_glob_gives() {
+    let source = "trait Far { fn not(&self) {} } impl Far for u8 {} pub fn elsewhere() { 0u8.not() }
+        pub mod bits { use {crate::Far, std::ops::*}; pub fn flip() { 0u8.not(); } pub fn idle() {} /* more */ }";
+    let with = |more: &str| source.replace("/* more */", more);
+    let reach = |before: &str, after: &str| {
+        reach_among(&["flip", "idle", "elsewhere", "*"], &survey(&with(before)), &with(after))
+    };
+    assert_eq!(reach("", "struct Not;").unwrap(), "flip /");
+    assert_eq!(reach("pub type Not = u8;", "").unwrap(), "flip / *");
+    assert_eq!(reach("struct Other;", "pub(crate) struct Other;").unwrap(), "flip /");
+    assert_eq!(reach("pub struct Other;", "pub struct Other(u8);").unwrap(), "/");
+}
+
+#[test]
+fn a_name_that_is_not_public_can_clash_in_a_reexported_glob() {
+    let source = "mod a { pub fn f() {} pub mod c { pub use super::*; } /* in a */ }
+        mod b { pub struct B; /* in b */ } pub use {a::*, b::*};";
+    for (place, more, is_exported) in [
+        ("/* in b */", "pub(crate) fn max() {}", true),
+        ("/* in a */", "use std::cmp::max;", true),
+        ("/* in b */", "impl B { fn max() {} }", false),
+    ] {
+        let edits = edits_between(source, &source.replace(place, more));
+        assert_eq!(edits.names.any_among(&[Word::new("max")]), is_exported, "{more}");
+    }
+}
+
+#[test]
+fn a_body_is_read_for_what_it_is_however_it_is_written() {
+    let source = "pub struct W<F>(F);
+        impl<F> W<F> where F: for<'a> Fn(&'a str) { pub const fn width() -> u8 { 11 } }
+        pub fn inlined() -> u8 { #![inline(always)] 12 }
+        macro_rules! first { ($a:expr, $b:expr) => { $a } }
+        macro_rules! second { ($a:expr, $b:expr) => { $b } }
+        macro_rules! define { ($a:ident, $pick:ident) => {
+            pub fn picked($a: u8, x: u8) -> u8 { $pick!($a, x) }
+            pub const PICKED: fn(u8, u8) -> u8 = |$a, x| $pick!($a, x);
+        } }
+        define!(x, first);";
+    let before = survey(source);
+    for (from, to, expected) in [
+        ("11", "1", Some("width / width")),
+        ("12", "1", Some("inlined / inlined")),
+        ("x, first", "x, second", Some("picked PICKED / PICKED")),
+        ("12", "fn hook() { #![no_mangle] } 12", None),
+    ] {
+        let names = ["width", "inlined", "picked", "PICKED"];
+        let found = reach_among(&names, &before, &source.replace(from, to));
+        assert_eq!(found.as_deref(), expected, "{from} to {to}");
+    }
+}
+
+#[test]
+fn an_edited_function_whose_instance_can_fail_reaches_all_that_name_it() {
+    let source = "fn check<const N: usize>() { const { assert!(N < 4) } }
+        fn step<const N: usize>() { check::<N>() }
+        #[inline] pub fn inlined() { step::<1>() }
+        mod inner { pub fn make<const N: usize>() { 2; } } pub use inner::make as build;";
+    for (from, to, name, is_exported) in [
+        ("<1>", "<9>", "inlined", true),
+        ("2;", "crate::step::<N>()", "build", true),
+        ("2;", "3;", "build", false),
+    ] {
+        let edits = edits_between(source, &source.replace(from, to));
+        assert_eq!(edits.names.any_among(&[Word::new(name)]), is_exported, "{to}");
+    }
+}
+
+#[test]
+fn an_import_counts_among_the_macros_only_if_a_reexport_can_lead_through_it() {
+    let source =
+        "pub mod old { pub use std::vec as get; } pub mod new { pub use std::format as get; }
+        use old as inner; use inner as backend; pub use backend::get; use std::cmp::min as pick;";
+    let macros = |from, to| survey(&source.replace(from, to)).outline.macros;
+    let before = macros("min", "min");
+    assert_ne!(macros("use old as", "use new as"), before);
+    assert_eq!(macros("min", "max"), before);
+}

@@ -259,6 +259,9 @@ pub fn describe(subject: &Subject, state: State) -> (String, String) {
                 format!("that tests did not start may have changed: they connect to {service}"),
             );
         }
+        Subject::Umask => {
+            ("the umask".to_owned(), "has changed, and tests look at files that they make")
+        }
         Subject::Toolchain => ("the toolchain".to_owned(), "has another version or other flags"),
         Subject::Setting(setting) => (
             "nextest".to_owned(),

@@ -3,6 +3,8 @@
 //! The output of `-Zunpretty` and `-Zls` has no stable format. If we cannot parse it, we return an error,
 //! and the test binaries that depend on the crate are rebuilt instead of skipped.
 
+mod instances;
+mod macro_paths;
 mod owners;
 mod reader;
 mod tokens;

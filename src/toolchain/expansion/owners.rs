@@ -8,9 +8,13 @@ use syn::ext::IdentExt;
 
 use crate::model::outline::{ItemKind, ItemPath, Survey, Word};
 
-/// The `Name` in the `head` of `impl … Name<…>` or `impl … for Name<…>`, unless it is a parameter.
-pub fn named_in(head: &[TokenTree]) -> Option<Word> {
-    let block: syn::ItemImpl = syn::parse2(quote!(#(#head)* {})).ok()?;
+/// `None` if the tokens before a block are not those of an `impl`.
+pub fn parse_impl(head: &[TokenTree]) -> Option<syn::ItemImpl> {
+    syn::parse2(quote!(#(#head)* {})).ok()
+}
+
+/// The `Name` in `impl … Name<…>` or `impl … for Name<…>`, unless it is a parameter.
+pub fn named_in(block: &syn::ItemImpl) -> Option<Word> {
     let syn::Type::Path(self_type) = &*block.self_ty else { return None };
     let path = &self_type.path;
     if self_type.qself.is_some() || path.leading_colon.is_some() || path.segments.len() != 1 {

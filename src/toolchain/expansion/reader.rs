@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use proc_macro2::{Delimiter, Group, TokenTree};
+use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::ext::IdentExt;
 use syn::parse::discouraged::Speculative;
 use syn::parse::{ParseStream, Parser};
 use syn::{Attribute, Ident, Signature, Token, UseTree, Visibility};
 
-use super::owners;
+use super::macro_paths::MacroPaths;
 use super::tokens::{self, Docs, Scan, is_mark};
+use super::{instances, owners};
 use crate::model::digest;
 use crate::model::outline::{Item, ItemKind, ItemPath, Mentions, Module, Outline, Survey, Word};
 
@@ -32,11 +33,12 @@ pub fn read(source: &str, name: &str) -> syn::Result<Survey> {
     let read_crate = |input: ParseStream<'_>| reader.module(input, place);
     read_crate.parse_str(source)?;
     reader.mark_users_of_generic_constants();
+    instances::mark_callers_of_failing(&reader.items, &mut reader.mentions);
     let outline = Outline {
         name: Word::new(name),
         variant: String::new(),
         loaded: BTreeSet::new(),
-        macros: reader.macros,
+        macros: reader.macros.wrapping_add(reader.macro_paths.digest()),
         items: reader.items,
         is_sealed: false,
     };
@@ -79,8 +81,7 @@ struct Draft<'a> {
     place: Place<'a>,
     /// The item's tokens from its attributes on, without a function's body.
     header: Vec<TokenTree>,
-    is_public: bool,
-    is_private: bool,
+    visibility: &'a Visibility,
     attributes: Scan,
 }
 
@@ -89,7 +90,9 @@ struct Reader {
     items: Vec<Item>,
     mentions: Vec<Mentions>,
     modules: Vec<Module>,
+    /// The sum of the digests of the macros.
     macros: u64,
+    macro_paths: MacroPaths,
     /// Whether the module that is being read has a `pub use …::*`.
     reexports_glob: bool,
     /// See [`Module::imports_glob`].
@@ -125,7 +128,7 @@ impl Reader {
             match ahead.parse::<Signature>() {
                 Ok(signature) if ahead.peek(syn::token::Brace) => {
                     input.advance_to(&ahead);
-                    self.function(draft, &signature, input.parse()?);
+                    self.function(draft, &signature, input.parse()?)?;
                 }
                 Err(_) if input.peek(Token![const]) || input.peek(Token![static]) => {
                     self.constant(draft, input)?;
@@ -137,8 +140,20 @@ impl Reader {
         Ok(())
     }
 
-    fn function(&mut self, mut draft: Draft<'_>, signature: &Signature, block: Group) {
+    fn function(
+        &mut self,
+        mut draft: Draft<'_>,
+        signature: &Signature,
+        block: Group,
+    ) -> syn::Result<()> {
         let name = signature.ident.unraw().to_string();
+        // `fn f() { #![inline] … }` means the same as `#[inline] fn f() { … }`.
+        let inner_attributes = |input: ParseStream<'_>| {
+            let attributes = input.call(Attribute::parse_inner)?;
+            input.parse::<TokenStream>().map(|_| attributes)
+        };
+        draft.add_attributes(&inner_attributes.parse2(block.stream())?);
+        let hygiene = tokens::hygiene(signature.paren_token.span.open(), block.span());
         let body = [TokenTree::Group(block)];
         let code = Scan::of(body.clone());
         let is_opaque = signature.asyncness.is_some()
@@ -151,23 +166,25 @@ impl Reader {
 
         // `always` is that of `#[inline(always)]`.
         let is_transparent = is_opaque || draft.attributes.has("always");
+        let is_const = signature.constness.is_some();
         let kind = match draft.place.container {
             _ if code.reaches_outside || draft.attributes.reaches_outside => ItemKind::Unbounded,
             _ if has_generic_constant => ItemKind::Unbounded,
-            Container::TraitOrItsImpl if is_transparent => ItemKind::Unbounded,
+            Container::TraitOrItsImpl if is_transparent || is_const => ItemKind::Unbounded,
             Container::TraitOrItsImpl => ItemKind::TraitMethod,
-            _ if signature.constness.is_some() => ItemKind::Constant,
+            _ if is_const => ItemKind::Constant,
             _ if is_transparent => ItemKind::Transparent,
             _ => ItemKind::Function,
         };
         draft.header.extend(signature.to_token_stream());
-        let body = tokens::digest(0, &body, Docs::Dropped);
+        let body = tokens::digest(hygiene, &body, Docs::Dropped);
         if code.has("macro_export") {
             self.macros = self.macros.wrapping_add(body);
         }
         self.imports_glob |= code.has_glob_import;
         let (item, mentions) = self.add(&draft, kind, &name);
         mentions.has_method_call |= code.has_method_call;
+        mentions.may_fail_in_instance = has_generic_constant;
         item.is_generic = is_generic;
         item.is_instantiated = is_generic || is_opaque || draft.attributes.has("inline");
         item.body = body;
@@ -175,13 +192,16 @@ impl Reader {
         if !matches!(kind, ItemKind::Function | ItemKind::TraitMethod) {
             move_body_to_header(item, mentions);
         }
+        Ok(())
     }
 
     fn constant(&mut self, mut draft: Draft<'_>, input: ParseStream<'_>) -> syn::Result<()> {
         let mut item = Vec::new();
-        while !input.is_empty() && input.parse::<Option<Token![;]>>()?.is_none() {
+        let start = input.span();
+        while !input.is_empty() && !input.peek(Token![;]) {
             item.push(input.parse::<TokenTree>()?);
         }
+        let end = input.parse::<Token![;]>()?.span;
         let name = item.iter().skip(1).find_map(|token| match token {
             TokenTree::Ident(name) if name != "mut" => Some(name.unraw().to_string()),
             _ => None,
@@ -201,6 +221,8 @@ impl Reader {
         }
 
         draft.header.extend(item);
+        // A closure's variables need not be in any block.
+        draft.place.digest ^= tokens::hygiene(start, end);
         let code = Scan::of(draft.header.clone());
         let Place { container, is_generic, .. } = draft.place;
         let value = draft.header.iter().skip_while(|token| !is_mark(token, '=')).cloned();
@@ -227,24 +249,23 @@ impl Reader {
             let mut header = draft.header.clone();
             header.extend(item.leading_colon.to_token_stream());
             header.extend(path.into_iter().chain(name.clone()).map(TokenTree::Ident));
+            let is_private = matches!(draft.visibility, Visibility::Inherited);
             let kind = match name {
                 None => ItemKind::Declaration,
-                Some(_) if draft.is_private => ItemKind::Import,
+                Some(_) if is_private => ItemKind::Import,
                 Some(_) => ItemKind::Reexport,
             };
-            self.imports_glob |= name.is_none();
-            self.reexports_glob |= name.is_none() && !draft.is_private;
+            self.imports_glob |= name.is_none() && !draft.attributes.has("prelude_import");
+            self.reexports_glob |= name.is_none() && !is_private;
             let name = name.map(|name| name.unraw().to_string()).unwrap_or_default();
             let leaf = Draft { header, attributes: Scan::default(), ..*draft };
-            let (item, _) = self.add(&leaf, kind, &name);
+            let (item, mentions) = self.add(&leaf, kind, &name);
             // Without this, `use a::*` would have the same digest as `use a`.
             if name.is_empty() {
                 item.header ^= 1;
             }
-            let header = item.header;
-            if draft.is_public {
-                self.macros = self.macros.wrapping_add(header);
-            }
+            let import = (item.clone(), mentions.header.clone());
+            self.macro_paths.add_import(import);
         }
     }
 
@@ -294,6 +315,12 @@ impl Reader {
                 self.add(draft, ItemKind::Type, name)
             }
             ["type", name, ..] if is_named => self.add(draft, ItemKind::Alias, name),
+            ["extern", "crate", ..] => {
+                // A re-export of a macro can go through the name that it gives.
+                let header = tokens::digest(draft.place.digest, &draft.header, Docs::Dropped);
+                self.macros = self.macros.wrapping_add(header);
+                self.add(draft, ItemKind::Declaration, "")
+            }
             _ => self.add(draft, ItemKind::Declaration, ""),
         };
     }
@@ -302,12 +329,12 @@ impl Reader {
     fn container(&mut self, draft: &Draft<'_>, words: &[&str], block: &Group) -> syn::Result<()> {
         let outer = draft.place;
         let digest = tokens::digest(outer.digest, &draft.header, Docs::Dropped);
-        let owner = owners::named_in(&draft.header);
+        let as_impl = owners::parse_impl(&draft.header);
+        let owner = as_impl.as_ref().and_then(owners::named_in);
         let mut place = Place { digest, head: &[], is_generic: false, owner, ..outer };
-        let is_for = |token: &TokenTree| matches!(token, TokenTree::Ident(word) if word == "for");
         place.container = match words {
             ["mod", ..] => Container::Module,
-            ["impl", ..] if !draft.header.iter().any(is_for) => Container::InherentImpl,
+            _ if as_impl.is_some_and(|head| head.trait_.is_none()) => Container::InherentImpl,
             _ => Container::TraitOrItsImpl,
         };
         if let ["mod" | "trait", name, ..] = words {
@@ -328,7 +355,7 @@ impl Reader {
     }
 
     fn add(&mut self, draft: &Draft<'_>, kind: ItemKind, name: &str) -> (&mut Item, &mut Mentions) {
-        let Draft { place, header, is_public, .. } = draft;
+        let Draft { place, header, visibility, .. } = draft;
         let scan = Scan::of([place.head, header].concat());
         self.imports_glob |= scan.has_glob_import;
         self.mentions.push(Mentions {
@@ -336,6 +363,7 @@ impl Reader {
             header_code: scan.in_expressions,
             body: Vec::new(),
             has_method_call: scan.has_method_call,
+            may_fail_in_instance: false,
         });
         self.items.push(Item {
             kind,
@@ -345,7 +373,7 @@ impl Reader {
             owner: place.owner,
             header: tokens::digest(place.digest, header, Docs::Dropped),
             body: 0,
-            is_public: *is_public,
+            visibility: Word::new(&visibility.to_token_stream().to_string()),
             is_generic: false,
             is_instantiated: false,
         });
@@ -361,6 +389,7 @@ impl Reader {
             let mut words = mentions.body.iter().chain(&mentions.header_code);
             if item.is_generic && words.any(|word| self.generic_constants.contains(word)) {
                 item.kind = ItemKind::Unbounded;
+                mentions.may_fail_in_instance = true;
                 move_body_to_header(item, mentions);
             }
         }
@@ -368,19 +397,22 @@ impl Reader {
 }
 
 impl<'a> Draft<'a> {
-    fn new(place: Place<'a>, attributes: &[Attribute], visibility: &Visibility) -> Self {
-        let mut header = Vec::new();
+    fn new(place: Place<'a>, attributes: &[Attribute], visibility: &'a Visibility) -> Self {
+        let mut draft = Self { place, header: Vec::new(), visibility, attributes: Scan::default() };
+        draft.add_attributes(attributes);
+        draft.header.extend(visibility.to_token_stream());
+        draft
+    }
+
+    /// This must come before the header gets anything but attributes and the visibility.
+    fn add_attributes(&mut self, attributes: &[Attribute]) {
         for attribute in attributes {
             let tokens: Vec<TokenTree> = attribute.to_token_stream().into_iter().collect();
             if tokens::after_doc_comment(&tokens).is_none() {
-                header.extend(tokens);
+                self.header.extend(tokens);
             }
         }
-        let attributes = Scan::of(header.iter().filter(|token| !is_mark(token, '!')).cloned());
-        header.extend(visibility.to_token_stream());
-        let is_public = matches!(visibility, Visibility::Public(_));
-        let is_private = matches!(visibility, Visibility::Inherited);
-        Self { place, header, is_public, is_private, attributes }
+        self.attributes = Scan::of(self.header.clone());
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::hash::{Hash, Hasher};
 
-use proc_macro2::{Delimiter, Group, Spacing, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, Spacing, Span, TokenStream, TokenTree};
 use syn::ext::IdentExt;
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -75,12 +75,15 @@ impl Scan {
             let following = &tokens[position + 1..];
             match token {
                 TokenTree::Group(group) => {
-                    self.add_group(group, tokens[..position].last(), is_expression);
+                    self.add_group(group, &tokens[..position], is_expression);
                 }
                 TokenTree::Ident(identifier) => {
                     let text = identifier.unraw().to_string();
                     self.reaches_outside |= REACHING_KEYWORDS.contains(&text.as_str());
-                    self.has_glob_import |= text == "use" && has_star(following.iter().cloned());
+                    if text == "use" && has_star(following.iter().cloned()) {
+                        self.has_glob_import = true;
+                        self.words.extend((!starts_with_std(following)).then(Word::glob));
+                    }
                     self.words.push(Word::new(&text));
                     if is_expression {
                         self.in_expressions.push(Word::new(&text));
@@ -95,10 +98,13 @@ impl Scan {
         }
     }
 
-    fn add_group(&mut self, group: &Group, previous: Option<&TokenTree>, is_expression: bool) {
+    fn add_group(&mut self, group: &Group, before: &[TokenTree], is_expression: bool) {
+        let previous = before.last();
         let follows = |mark| previous.is_some_and(|token| is_mark(token, mark));
         let is_block = group.delimiter() == Delimiter::Brace;
-        if group.delimiter() == Delimiter::Bracket && follows('#') {
+        let is_inner_attribute =
+            matches!(before, [.., hash, bang] if is_mark(hash, '#') && is_mark(bang, '!'));
+        if group.delimiter() == Delimiter::Bracket && (follows('#') || is_inner_attribute) {
             let name = group.stream().into_iter().next().map(|name| name.to_string());
             self.reaches_outside |= !name.is_some_and(|name| HARMLESS_ATTRIBUTES.contains(&&*name));
         }
@@ -119,6 +125,12 @@ fn starts_with_call(tokens: &[TokenTree]) -> bool {
         [TokenTree::Ident(_), next, ..] => is_mark(next, ':'),
         _ => false,
     }
+}
+
+/// Whether the tokens start with a path in the standard library.
+fn starts_with_std(tokens: &[TokenTree]) -> bool {
+    let first = tokens.iter().find(|token| !is_mark(token, ':'));
+    matches!(first, Some(TokenTree::Ident(name)) if name == "std" || name == "core")
 }
 
 /// Whether a `*` comes before the end of the statement.
@@ -177,7 +189,7 @@ pub fn digest(place: u64, tokens: &[TokenTree], docs: Docs) -> u64 {
     place.hash(&mut hasher);
     for token in tokens {
         if let TokenTree::Group(group) = token {
-            hash_hygiene(group, &mut hasher);
+            hygiene(group.span(), group.span()).hash(&mut hasher);
         }
     }
     hash_tokens(tokens, docs, &mut hasher);
@@ -223,11 +235,14 @@ pub fn after_doc_comment(tokens: &[TokenTree]) -> Option<&[TokenTree]> {
     (name == "doc" && is_mark(equals, '=')).then_some(rest)
 }
 
+/// A digest of which identifiers can refer to each other, in the text from `first` to `last`.
+///
 /// A macro's `x` and its caller's `x` differ only in a comment that rustc prints: `x /* NAME#CONTEXT */`.
 /// Contexts are numbered through the whole crate, so an edit elsewhere shifts them. We therefore hash them
-/// by their order of appearance in this block.
-fn hash_hygiene(block: &Group, hasher: &mut Xxh3Default) {
-    let text = block.span().source_text().unwrap_or_default();
+/// by their order of appearance in this text, which must hold the variables' declarations too.
+pub fn hygiene(first: Span, last: Span) -> u64 {
+    let text = first.join(last).and_then(|span| span.source_text()).unwrap_or_default();
+    let mut hasher = Xxh3Default::new();
     let mut contexts = Vec::new();
     for (at, opening) in text.match_indices("/*") {
         let mark = text[at + opening.len()..].split_whitespace().next();
@@ -236,9 +251,10 @@ fn hash_hygiene(block: &Group, hasher: &mut Xxh3Default) {
             continue;
         }
         let known = contexts.iter().position(|&known| known == context);
-        known.hash(hasher);
+        known.hash(&mut hasher);
         if known.is_none() {
             contexts.push(context);
         }
     }
+    hasher.finish()
 }

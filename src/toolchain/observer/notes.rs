@@ -121,7 +121,8 @@ impl<'a> Notes<'a> {
     fn see_variable(&mut self, name: String) {
         let is_ready = name == HARNESS_IS_READY;
         if self.seen.variables.insert(name) && is_ready {
-            self.seen.variables.retain(|name| !TERMINAL.contains(&name.as_str()));
+            let of_terminal = TERMINAL.iter().filter_map(|name| self.seen.variables.take(*name));
+            self.seen.variables_of_harness = of_terminal.collect();
             self.seen.variables.extend(self.early_variables.iter().flatten().cloned());
         }
     }

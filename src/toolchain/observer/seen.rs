@@ -16,6 +16,11 @@ pub struct Seen {
     /// Whether the test has started any program, which includes a second copy of its own binary.
     pub has_children: bool,
     pub variables: BTreeSet<String>,
+    /// The variables that libtest reads to find the terminal, if they were read before the test began. They
+    /// are not in [`Self::variables`].
+    pub variables_of_harness: BTreeSet<String>,
+    /// Whether the test has got the metadata of a file that it has made. Its mode depends on the umask.
+    pub looks_at_new_file: bool,
     /// Whether some program ran that could read variables without our knowing which.
     pub reads_any_variable: bool,
     /// The paths in the repository that the test has written, made or removed.

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::time::SystemTime;
 
 use super::affected;
-use crate::support::{Sandbox, manifest};
+use crate::support::{Ran, Sandbox, manifest};
 
 #[test]
 fn a_variable_counts_whoever_reads_it() {
@@ -78,6 +78,29 @@ fn only_what_a_test_can_learn_of_a_file_counts() {
     dated.file().set_modified(SystemTime::UNIX_EPOCH).unwrap();
     fs_err::remove_dir_all(sandbox.path("passed")).unwrap();
     assert_eq!(affected(&sandbox, "--changed"), "date mode open_mode passing writes_back");
+}
+
+#[test]
+fn what_a_test_inherits_or_finds_in_the_place_of_a_file_counts() {
+    let mut sandbox = Sandbox::library(
+        r#"use std::{fs, io::Seek};
+        #[test] fn new_mode() { fs::write("target/new", "").unwrap(); fs::metadata("target/new").unwrap(); }
+        #[test] fn moved() { fs::rename("key", "old").unwrap(); fs::metadata("old").unwrap(); fs::rename("old", "key").unwrap(); }
+        #[test] fn offset() { fs::File::options().append(true).open("log").unwrap().stream_position().unwrap(); }
+        #[test] fn saves() { fs::write("report", "").unwrap(); }
+        #[test] fn lists() { fs::read_dir("fixtures").unwrap(); }
+        #[test] fn pipe() { fs::File::options().read(true).write(true).open("pipe").unwrap(); }"#,
+    );
+    sandbox.write("key", "").write("log", "").write("fixtures/a", "");
+    sandbox.install();
+    let shell = |script: &str| Ran::of(sandbox.command("sh").args(["-ec", script]));
+    shell("mkfifo pipe; umask 022; cargo covrel collect").succeeds();
+    let select = "cargo covrel select --changed --format list";
+    assert_eq!(shell(&format!("umask 022; {select}")).succeeds().lines(), ["one pipe"]);
+
+    let edits =
+        "chmod 600 key; echo more > log; ln -sf gone/report report; touch fixtures/b.profraw";
+    assert_eq!(shell(&format!("{edits}; umask 027; {select}")).succeeds().lines().len(), 6);
 }
 
 #[test]
@@ -213,6 +236,8 @@ fn our_build_is_as_a_fresh_one_whatever_scripts_and_macros_look_at() {
         #[test] fn git() { std::hint::black_box(env!("HEAD")); }
         #[test] fn checked() { std::hint::black_box(macros::has_file!()); }
         #[test] fn folder() { std::hint::black_box(env!("VENDORED")); }
+        #[test] fn default() { std::hint::black_box(env!("DEFAULT")); }
+        #[test] fn configured() { std::hint::black_box(env!("CONFIGURED")); }
         #[test] fn typed() { std::hint::black_box(std::any::TypeId::of::<Marker>()); }
         pub struct Marker;"#,
     );
@@ -231,6 +256,9 @@ fn our_build_is_as_a_fresh_one_whatever_scripts_and_macros_look_at() {
             println!("cargo:rerun-if-changed=build.rs\ncargo:rustc-env=HEAD={}", String::from_utf8(head.stdout).unwrap());
             println!("cargo:rustc-env=PORT={}", std::fs::read_to_string("link").unwrap());
             println!("cargo:rustc-env=VENDORED={}", std::path::Path::new("vendor").exists());
+            if !std::path::Path::new("default").exists() { std::fs::write("default", "1").unwrap() }
+            println!("cargo:rustc-env=DEFAULT={}", std::fs::read_to_string("default").unwrap());
+            println!("cargo:rustc-env=CONFIGURED={:?}", std::env::var("ONE_SETTING"));
         }"#,
     );
     std::os::unix::fs::symlink("port", sandbox.path("link")).unwrap();
@@ -242,6 +270,10 @@ fn our_build_is_as_a_fresh_one_whatever_scripts_and_macros_look_at() {
         .git("add .")
         .git("commit -m one");
     sandbox.covrel("collect").succeeds();
+    assert_eq!(affected(sandbox.write("default", "2"), "--changed"), "default");
+    sandbox.write(".cargo/config.toml", "env.ONE_SETTING = 'a'");
+    assert_eq!(affected(&sandbox, "--changed"), "configured default");
+    sandbox.covrel("run --changed").succeeds();
     sandbox.covrel("select --changed").succeeds().never_says("Finished");
     assert_eq!(affected(sandbox.write("port", "81"), "--changed"), "unnamed");
     assert_eq!(affected(sandbox.git("commit -am two"), "--changed"), "git unnamed");

@@ -20,7 +20,7 @@ use super::links::Links;
 use super::names;
 use super::seen::{Before, FileUse, Seen};
 use crate::model::Access;
-use crate::platform::{Source, Use};
+use crate::platform::{self, Source, Use};
 use crate::text;
 use crate::toolchain::file_state::{self, Entry};
 
@@ -45,8 +45,17 @@ pub struct FileNotes<'a> {
     fixed_names: FxHashSet<PathBuf>,
     /// Each entry of a folder that the test has changed, as it was before.
     earlier_entries: FxHashMap<PathBuf, Option<Entry>>,
-    /// The calls since the last change to a file. Repeating one of them tells the test nothing new.
-    recent: FxHashSet<(PathBuf, Use, bool)>,
+    /// The files that the test has made by appending to them.
+    appended: FxHashSet<PathBuf>,
+    /// The folders in which the test has written a file. That fails if the folder is not there.
+    written_in: FxHashSet<PathBuf>,
+    /// The paths that the test has read twice. Clearing a folder lists it once, so the test has looked at
+    /// such a folder for its own sake.
+    read_again: FxHashSet<PathBuf>,
+    /// How often each call was made since the last change to a file. A third tells us nothing new.
+    recent: FxHashMap<(PathBuf, Use, bool), u8>,
+    /// See [`Seen::looks_at_new_file`].
+    looks_at_new_file: bool,
     written: BTreeSet<PathBuf>,
     moves_folder: bool,
     reads_environment: bool,
@@ -74,7 +83,11 @@ impl<'a> FileNotes<'a> {
             taken: FxHashSet::default(),
             fixed_names: FxHashSet::default(),
             earlier_entries: FxHashMap::default(),
-            recent: FxHashSet::default(),
+            appended: FxHashSet::default(),
+            written_in: FxHashSet::default(),
+            read_again: FxHashSet::default(),
+            recent: FxHashMap::default(),
+            looks_at_new_file: false,
             written: BTreeSet::new(),
             moves_folder: false,
             reads_environment: false,
@@ -86,9 +99,14 @@ impl<'a> FileNotes<'a> {
             return;
         }
         if how.can_change() {
-            self.recent = FxHashSet::default();
-        } else if !self.recent.insert((path.clone(), how, source == Source::Watcher)) {
-            return;
+            self.recent = FxHashMap::default();
+        } else {
+            let call = (path.clone(), how, source == Source::Watcher);
+            let times = self.recent.entry(call).or_default();
+            if *times == 2 {
+                return;
+            }
+            *times += 1;
         }
         let Self { links, changed_by_test, may_have_made_links, .. } = self;
         let is_made =
@@ -123,8 +141,11 @@ impl<'a> FileNotes<'a> {
         if how.can_change() {
             self.before_change(path, how, place);
         }
-        if place == Place::Ignored || self.is_tests_work(path) {
+        if place == Place::Ignored {
             return;
+        }
+        if self.is_tests_work(path) {
+            return self.note_use_of_own_file(path, how, place);
         }
         let existed = match source {
             Source::Recorder { existed: Some(existed) } => existed,
@@ -139,9 +160,15 @@ impl<'a> FileNotes<'a> {
         let first_use =
             || FileUse { asked: BTreeSet::new(), gives_metadata: false, is_above, before };
         let file = self.files.entry(path.to_owned()).or_insert_with(first_use);
+        if how == Use::Read && file.asked.contains(&Access::Opened) && place != Place::Scratch {
+            self.read_again.insert(path.to_owned());
+        }
         file.asked.extend(questions(how, source));
-        file.gives_metadata |=
-            matches!(how, Use::Look | Use::LookAtLink | Use::Read | Use::Update | Use::Append);
+        // An open file can be asked for its metadata, and a moved one keeps it.
+        file.gives_metadata |= matches!(
+            how,
+            Use::Look | Use::LookAtLink | Use::Read | Use::Update | Use::Append | Use::Move
+        );
         // Removing a folder fails unless it is empty, so the result depends on its entries.
         if how == Use::Remove && existed && is_folder(path) {
             file.asked.insert(Access::Opened);
@@ -149,6 +176,22 @@ impl<'a> FileNotes<'a> {
         file.is_above |= is_above;
         if how.can_change() {
             self.note_change(path, how, existed, place, is_above);
+        }
+    }
+
+    /// A file that the test has written can still tell it something of what was there before.
+    fn note_use_of_own_file(&mut self, path: &Path, how: Use, place: Place) {
+        let is_look = matches!(how, Use::Look | Use::LookAtLink);
+        let is_overwritten = self.changed_by_test.get(path) == Some(&Origin::Replaced);
+        self.looks_at_new_file |= is_look && !is_overwritten;
+        let Some(file) = self.files.get_mut(path) else { return };
+        let asks_for_mode = is_look || matches!(how, Use::Check | Use::Start);
+        if is_overwritten && asks_for_mode && place != Place::Scratch {
+            file.asked.insert(Access::Mode);
+        }
+        // If the file had been there, the test would now find more in it than it has appended.
+        if (is_look || matches!(how, Use::Read | Use::Update)) && self.appended.contains(path) {
+            file.asked.insert(Access::Kind);
         }
     }
 
@@ -177,6 +220,9 @@ impl<'a> FileNotes<'a> {
         if !existed && matches!(how, Use::Alter | Use::Remove | Use::Move) {
             return;
         }
+        if how == Use::Remove && has_entries(path) {
+            return;
+        }
         let entry = path.symlink_metadata().ok().filter(|_| existed);
         let name = path.file_name().unwrap_or_default();
         let earlier =
@@ -184,6 +230,9 @@ impl<'a> FileNotes<'a> {
         self.earlier_entries.entry(path.to_owned()).or_insert(earlier);
         if let Some(parent) = path.parent() {
             self.note_end(parent, Use::ReadLink, Source::Watcher, is_above);
+            if matches!(how, Use::Replace | Use::Append | Use::Update | Use::MoveOver) {
+                self.written_in.insert(parent.to_owned());
+            }
         }
 
         let keeps_contents = matches!(how, Use::Update | Use::Alter | Use::Append);
@@ -192,6 +241,9 @@ impl<'a> FileNotes<'a> {
             // So outside scratch folders such a file stays an input.
             if !keeps_contents || place == Place::Scratch {
                 self.changed_by_test.insert(path.to_owned(), Origin::Made);
+            }
+            if how == Use::Append {
+                self.appended.insert(path.to_owned());
             }
             return;
         }
@@ -276,6 +328,14 @@ impl<'a> FileNotes<'a> {
             }
         }
 
+        let is_anothers_pipe = |(path, file): (&PathBuf, &FileUse)| {
+            let is_opened = file.is_read() || file.asked.contains(&Access::Written);
+            file.existed() && is_opened && platform::files::is_named_pipe(path)
+        };
+        if files.iter().any(is_anothers_pipe) {
+            seen.service.get_or_insert_with(|| "a named pipe".to_owned());
+        }
+        seen.looks_at_new_file = self.looks_at_new_file;
         seen.files = files.into_iter().collect();
         seen.written = self.written;
         seen.reads_any_variable |= self.reads_environment;
@@ -294,7 +354,7 @@ impl<'a> FileNotes<'a> {
     ) -> bool {
         let was_folder = matches!(self.earlier_entries.get(path), Some(Some((_, true, _))));
         let is_tests_work = self.is_tests_work(path);
-        if was_folder && is_tests_work {
+        if was_folder && is_tests_work && !self.read_again.contains(path) {
             file.asked.remove(&Access::Opened);
         }
         if file.existed() && file.is_read() {
@@ -318,8 +378,9 @@ impl<'a> FileNotes<'a> {
         if self.bounds.place(path) != Place::Scratch {
             return true;
         }
-        let is_prepared =
-            is_tests_work || folders_with_changes.contains(path) || self.taken.contains(path);
+        // A test that makes a folder mostly makes its parents too, if they are missing.
+        let is_on_the_way = folders_with_changes.contains(path) && !self.written_in.contains(path);
+        let is_prepared = is_tests_work || is_on_the_way || self.taken.contains(path);
         !is_prepared
     }
 
@@ -347,6 +408,10 @@ impl<'a> FileNotes<'a> {
 
 fn is_folder(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|entry| entry.is_dir())
+}
+
+fn has_entries(path: &Path) -> bool {
+    is_folder(path) && fs_err::read_dir(path).is_ok_and(|mut entries| entries.next().is_some())
 }
 
 /// What a call can tell the test about a file.

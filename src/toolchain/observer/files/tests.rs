@@ -145,3 +145,40 @@ fn each_folder_that_a_path_leaves_is_a_step_on_its_way() {
     assert_eq!(files.keys().collect::<Vec<_>>(), ["beside", "ws", "ws/passed"]);
     assert!(files["beside"].is_above);
 }
+
+#[test]
+fn what_outlasts_a_write_still_counts() {
+    let bench = Bench::with(&["ws/script", "tmp/needed/a", "tmp/ensured/a"]);
+    let files = bench.after(&[
+        (Use::Replace, "ws/script"),
+        (Use::Start, "ws/script"),
+        (Use::Append, "tmp/read-back"),
+        (Use::Read, "tmp/read-back"),
+        (Use::Append, "tmp/only-appended"),
+        (Use::Replace, "tmp/needed/output"),
+        (Use::Create, "tmp/ensured"),
+        (Use::Replace, "tmp/ensured/output"),
+    ]);
+    assert_eq!(files["ws/script"].asked, [Access::Written, Access::Mode].into());
+    let temporary: Vec<_> = files.keys().filter(|name| name.starts_with("tmp")).collect();
+    assert_eq!(temporary, ["tmp/needed", "tmp/read-back"]);
+}
+
+#[test]
+fn a_listing_is_forgotten_only_if_it_served_to_clear_the_folder() {
+    let bench = Bench::with(&["ws/cleared/a", "ws/counted/a", "ws/refused/a"]);
+    let files = bench.after(&[
+        (Use::Read, "ws/cleared"),
+        (Use::Remove, "ws/cleared/a"),
+        (Use::Remove, "ws/cleared"),
+        (Use::Read, "ws/counted"),
+        (Use::Read, "ws/counted"),
+        (Use::Remove, "ws/counted/a"),
+        (Use::Remove, "ws/counted"),
+        (Use::Remove, "ws/refused"),
+        (Use::Replace, "ws/refused/lock"),
+        (Use::Read, "ws/refused"),
+    ]);
+    let is_listed = ["ws/cleared", "ws/counted", "ws/refused"].map(|name| files[name].is_read());
+    assert_eq!(is_listed, [false, true, true]);
+}
