@@ -16,6 +16,7 @@ pub mod features;
 pub mod file_state;
 pub mod filterset;
 pub mod git;
+pub mod inheritance;
 mod inlined;
 pub mod inputs;
 pub mod junit;

@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::cargo_config::CargoConfig;
-use super::secret;
 use super::workspace::{Resolved, Workspace};
+use super::{inheritance, secret};
 use crate::error::Result;
 use crate::events;
 use crate::model::{Compilation, digest};
@@ -64,7 +64,13 @@ pub(super) fn remembered<T: Serialize + DeserializeOwned>(
     let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     let (manifests, answer) = ask()?;
     let in_root = ["Cargo.toml", "Cargo.lock"].map(|name| workspace.root().join(name));
-    let paths = manifests.into_iter().chain(in_root);
+    let is_member = |path: &&Utf8PathBuf| {
+        workspace.members().iter().any(|member| member.manifest_path == **path)
+    };
+    let others = manifests.iter().filter(|path| !is_member(path));
+    let of_other_workspaces: Vec<_> =
+        others.filter_map(|path| inheritance::workspace_manifest(path)).collect();
+    let paths = manifests.into_iter().chain(in_root).chain(of_other_workspaces);
     let files = paths.map(|path| (path.clone(), platform::file_version(path.as_ref())));
     let cached = Cached { question, files: files.collect(), answer };
     // If a file was written just before or while cargo ran, the answer may be for its older contents.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cargo_config::CargoConfig;
 use super::workspace::Workspace;
-use super::{process, resolution};
+use super::{inheritance, process, resolution};
 use crate::error::{Error, Exit, Result};
 use crate::model::{BuildSpec, Component, CrateKind, Target, digest, index_type};
 
@@ -392,7 +392,7 @@ fn packages(
     let resolved = resolution::resolve(workspace, triples, &build.compilation)?;
     let metadata: cargo_metadata::Metadata =
         serde_json::from_slice(&resolved.json).map_err(Error::unfinished)?;
-    let inherited = inherited_keys(workspace.root());
+    let of_members = inheritance::inherited_keys(&workspace.root().join("Cargo.toml"));
     let mut packages = BTreeMap::new();
     for package in metadata.packages {
         let directory = package.manifest_path.parent().unwrap_or(workspace.root()).to_owned();
@@ -400,6 +400,11 @@ fn packages(
             Some(source) => (format!("{} {} {source}", package.name, package.version), None),
             None => {
                 let text = fs_err::read(&package.manifest_path)?;
+                let inherited = if metadata.workspace_members.contains(&package.id) {
+                    of_members
+                } else {
+                    inheritance::inherited_keys(&package.manifest_path)
+                };
                 (workspace.directory_of(&package), Some(digest(text) ^ inherited))
             }
         };
@@ -408,12 +413,4 @@ fn packages(
         packages.insert(id.clone(), Package { id, name, directory, key, manifest });
     }
     Ok(packages)
-}
-
-/// A digest of what members can take from the workspace's manifest, and the graph does not show.
-fn inherited_keys(root: &Utf8Path) -> u64 {
-    let text = fs_err::read(root.join("Cargo.toml")).unwrap_or_default();
-    let Ok(manifest) = toml::from_slice::<toml::Table>(&text) else { return digest(text) };
-    let tables = ["package", "lints"].map(|key| manifest.get("workspace")?.get(key));
-    digest(format!("{tables:?}"))
 }

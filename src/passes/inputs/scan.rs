@@ -15,9 +15,9 @@ use crate::error::Result;
 use crate::model::{SourceTree, is_store};
 use crate::text::{self, PathSet};
 use crate::toolchain::cargo_config::CargoConfig;
-use crate::toolchain::paths::normalized;
-use crate::toolchain::tracking;
+use crate::toolchain::paths::{self, normalized};
 use crate::toolchain::workspace::Workspace;
+use crate::toolchain::{inheritance, tracking};
 
 /// Projects often keep these out of git, though they decide the build.
 const ALWAYS: [&str; 4] = ["Cargo.toml", "Cargo.lock", ".cargo/config.toml", ".cargo/config"];
@@ -71,7 +71,14 @@ fn add_packages(
             continue;
         }
         let mut files = Tree::under(paths, &directory, Ignoring::AsGit).files;
-        files.insert(manifest.clone(), paths.root.join(manifest).into());
+        let manifest_path = paths.root.join(&manifest);
+        if !directory.is_empty()
+            && let Some(above) = inheritance::workspace_manifest(&paths::canonical(&manifest_path))
+            && let Some(name) = paths.relative(&above)
+        {
+            add_file(source, digests, &name, above.as_ref())?;
+        }
+        files.insert(manifest, manifest_path.into());
         for (name, path) in &files {
             add_file(source, digests, name, path)?;
         }

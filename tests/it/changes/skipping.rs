@@ -365,3 +365,38 @@ fn a_compiler_whose_expansion_we_cannot_read_skips_less_and_says_so() {
     sandbox.covrel("run --changed").succeeds().says("we cannot read what this compiler prints");
     assert_eq!(ran(sandbox.edit("src/lib.rs", "    1\n", "    2\n"), "", 100), "of_one");
 }
+
+#[test]
+fn a_dependency_counts_with_what_it_inherits_from_a_workspace_of_its_own() {
+    let mut sandbox = Sandbox::empty();
+    let dependency = "[dependencies]\nmid.path = '../other/mid'\n";
+    package(&sandbox, "app", dependency, "#[test] fn one() { assert_eq!(mid::n(), 1) }");
+    let header = |name| format!("package = {{ name = '{name}', edition = '2021' }}\n");
+    sandbox
+        .write(
+            "other/mid/Cargo.toml",
+            header("mid") + "lints.workspace = true\ndependencies.low.workspace = true",
+        )
+        .write("other/mid/src/lib.rs", "pub fn n() -> u8 { low::N } fn idle() {}")
+        .write("other/low/Cargo.toml", header("low") + "features.two = []")
+        .write("other/low/src/lib.rs", "pub const N: u8 = 1 + cfg!(feature = \"two\") as u8;")
+        .write(
+            "other/Cargo.toml",
+            "[workspace]\nmembers = ['mid']\nlints.rust.dead_code = 'allow'\n\
+            dependencies.low = { path = 'low', features = [] }",
+        );
+    sandbox.run_in("app");
+    assert_eq!(ran(&sandbox, "", 0), "one");
+    sandbox.edit("other/Cargo.toml", "[]", "['two']");
+    assert_eq!(ran(&sandbox, "", 100), "one");
+    sandbox.edit("other/Cargo.toml", "['two']", "[]").edit("other/Cargo.toml", "allow", "deny");
+    sandbox.covrel("run --changed").exits(101).says("never used");
+}
+
+#[test]
+fn a_second_file_for_one_module_fails_a_job_without_a_target_directory() {
+    let sandbox = Sandbox::library("mod inner; #[test] fn one() {}");
+    assert_eq!(ran(sandbox.write("src/inner.rs", ""), "", 0), "one");
+    remove_builds(sandbox.write("src/inner/mod.rs", ""));
+    sandbox.covrel("run --changed").exits(101).says("E0761");
+}

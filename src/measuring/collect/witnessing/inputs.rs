@@ -131,7 +131,8 @@ impl<'a> InputReader<'a> {
     /// What the compiler has read for a crate.
     pub fn of_crate(&self, read: &Inputs) -> Vec<Input> {
         let files = read.files.iter().chain(&read.untold).flat_map(|path| self.names_of(path));
-        files.map(Input::File).chain(variables(read)).collect()
+        let with_rivals = files.flat_map(|name| rival_module_file(&name).into_iter().chain([name]));
+        with_rivals.map(Input::File).chain(variables(read)).collect()
     }
 
     /// What a build script has read or named. If it names nothing, that is all of its package.
@@ -185,6 +186,15 @@ impl<'a> InputReader<'a> {
 
 pub fn variables(read: &Inputs) -> impl Iterator<Item = Input> {
     read.variables.iter().cloned().map(Input::Variable)
+}
+
+/// A module is in `x.rs` or in `x/mod.rs`. It is an error if both exist, so the absent one is an input too.
+/// <https://doc.rust-lang.org/error_codes/E0761.html>
+fn rival_module_file(file: &str) -> Option<String> {
+    match file.strip_suffix("/mod.rs") {
+        Some(module) => Some(format!("{module}.rs")),
+        None => Some(format!("{}/mod.rs", file.strip_suffix(".rs")?)),
+    }
 }
 
 /// All files and folders in `folder`, and that one itself.
