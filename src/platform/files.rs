@@ -35,9 +35,14 @@ pub fn is_named_pipe(_path: &Path) -> bool {
 /// The permissions that new files do not get, as text. It is empty where only a change to it would tell.
 /// <https://man7.org/linux/man-pages/man2/umask.2.html#NOTES>
 pub fn umask() -> String {
+    status_lines("Umask:")
+}
+
+/// What Linux says of this process in the lines that begin with `start`. It is empty on other systems.
+/// <https://man7.org/linux/man-pages/man5/proc_pid_status.5.html>
+pub(super) fn status_lines(start: &str) -> String {
     let status = fs_err::read_to_string("/proc/self/status").unwrap_or_default();
-    let line = status.lines().find(|line| line.starts_with("Umask:"));
-    line.unwrap_or_default().to_owned()
+    status.lines().filter(|line| line.starts_with(start)).collect()
 }
 
 /// Gives `file` the owner and the group of `model`, as far as we may.

@@ -21,8 +21,7 @@ pub fn replace_process(command: &mut Command) -> io::Error {
 
 /// Names the kernel, and says whether we run under a filter such as a container's.
 pub fn system_version() -> String {
-    let status = fs_err::read_to_string("/proc/self/status").unwrap_or_default();
-    let filters: String = status.lines().filter(|line| line.starts_with("Seccomp")).collect();
+    let filters = super::files::status_lines("Seccomp");
     format!("{:?} {filters}", rustix::system::uname().release())
 }
 

@@ -9,9 +9,8 @@ use syn::parse::discouraged::Speculative;
 use syn::parse::{ParseStream, Parser};
 use syn::{Attribute, Ident, Signature, Token, UseTree, Visibility};
 
-use super::macro_paths::MacroPaths;
 use super::tokens::{self, Docs, Scan, is_mark};
-use super::{instances, owners};
+use super::{instances, macro_paths, owners};
 use crate::model::digest;
 use crate::model::outline::{Item, ItemKind, ItemPath, Mentions, Module, Outline, Survey, Word};
 
@@ -38,7 +37,7 @@ pub fn read(source: &str, name: &str) -> syn::Result<Survey> {
         name: Word::new(name),
         variant: String::new(),
         loaded: BTreeSet::new(),
-        macros: reader.macros.wrapping_add(reader.macro_paths.digest()),
+        macros: reader.macros.wrapping_add(macro_paths::digest(reader.imports)),
         items: reader.items,
         is_sealed: false,
     };
@@ -92,7 +91,7 @@ struct Reader {
     modules: Vec<Module>,
     /// The sum of the digests of the macros.
     macros: u64,
-    macro_paths: MacroPaths,
+    imports: Vec<macro_paths::Import>,
     /// Whether the module that is being read has a `pub use …::*`.
     reexports_glob: bool,
     /// See [`Module::imports_glob`].
@@ -265,7 +264,7 @@ impl Reader {
                 item.header ^= 1;
             }
             let import = (item.clone(), mentions.header.clone());
-            self.macro_paths.add_import(import);
+            self.imports.push(import);
         }
     }
 
